@@ -1,0 +1,1 @@
+"""Oarlock runs programs written for PaddlePaddle, unmodified."""
