@@ -1,0 +1,1 @@
+"""Times Oarlock beside Paddle, PyTorch and ONNX Runtime: `python -m benchmarks`."""

@@ -1,0 +1,46 @@
+"""Checks that the engines computed the same thing."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .driver import Measurement
+from .workloads import CHECKED_LOSSES, Case
+
+# The first of these that ran is the one that the others are compared with.
+_REFERENCES = ("torch", "paddle", "onnxruntime")
+OUTPUT_TOLERANCE = 1e-4
+# Peers differ by up to 4e-4; a learning rate stuck at its first value moves a loss by over 1e-2.
+LOSS_TOLERANCE = 3e-3
+
+
+class Comparison(NamedTuple):
+    reference: str
+    error: float
+    tolerance: float
+
+    @property
+    def agrees(self) -> bool:
+        return self.error <= self.tolerance  # False for NaN.
+
+
+def _relative_error(actual: list, expected: list) -> float:
+    if np.shape(actual) != np.shape(expected):
+        return float("inf")
+    return float(np.abs(np.subtract(actual, expected)).max() / np.abs(expected).max())
+
+
+def compare(measurements: list[Measurement]) -> dict[Case, Comparison]:
+    """Compare each case's warm-up results with a peer's. The peer itself has no entry."""
+    results = {m.case: m.results for m in measurements if not m.failure}
+    comparisons = {}
+    for case, actual in results.items():
+        peers = (case._replace(engine=engine) for engine in _REFERENCES)
+        reference = next((peer for peer in peers if peer in results), case)
+        if reference != case:
+            steps, tolerance = (
+                (None, OUTPUT_TOLERANCE) if case.mode == "infer" else (CHECKED_LOSSES, LOSS_TOLERANCE)
+            )
+            error = _relative_error(actual[:steps], results[reference][:steps])
+            comparisons[case] = Comparison(reference.engine, error, tolerance)
+    return comparisons

@@ -1,0 +1,59 @@
+"""One step in PyTorch's eager mode."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from .torch_models import MODELS
+from .workloads import WEIGHT_DECAY, Batches, Case, Step, cores, learning_rate, weight
+
+VERSION = torch.__version__
+
+
+def _shared_weight(name, shape):
+    """The value that the Paddle model holds, under PyTorch's name and in its layout."""
+    if "in_proj_" in name:
+        third = (shape[0] // 3, *shape[1:])
+        return np.concatenate([_shared_weight(name.replace("in_proj_", f"{p}_proj."), third) for p in "qkv"])
+    if len(shape) == 2:
+        return weight(name, shape[::-1]).T
+    return weight(name.replace("running_mean", "_mean").replace("running_var", "_variance"), shape)
+
+
+def load_model(name: str) -> torch.nn.Module:
+    """Build a model with the weights that all engines share."""
+    model = MODELS[name]()
+    for key, value in model.state_dict().items():
+        if value.is_floating_point():
+            value.copy_(torch.from_numpy(_shared_weight(key, tuple(value.shape))))
+    return model
+
+
+def prepare(case: Case) -> Step:
+    """Build the model and return its step."""
+    torch.set_num_threads(cores())
+    model = load_model(case.model)
+    batches = Batches(case)
+
+    def infer(step):
+        with torch.inference_mode():
+            return model(torch.from_numpy(batches.inputs(step))).numpy()
+
+    if case.mode == "infer":
+        model.eval()
+        return infer
+
+    optimizer = torch.optim.AdamW(model.parameters(), weight_decay=WEIGHT_DECAY)
+
+    def train(step):
+        optimizer.param_groups[0]["lr"] = learning_rate(step)
+        logits = model(torch.from_numpy(batches.inputs(step)))
+        loss = F.cross_entropy(logits, torch.from_numpy(batches.labels(step)))
+        if case.mode == "train-read":
+            loss.item()
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        return loss.item()
+
+    return train

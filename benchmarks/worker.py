@@ -1,0 +1,75 @@
+"""The process that runs one case: `python -m benchmarks.worker ENGINE MODEL MODE`.
+
+It warms up and prints one line of JSON. Each line that it then reads is a number of seconds
+to time steps for, and is answered by another line of JSON.
+"""
+
+import contextlib
+import importlib
+import importlib.metadata
+import itertools
+import json
+import os
+import sys
+import time
+from collections.abc import Iterator
+
+import numpy as np
+
+from .workloads import Case, Step
+
+WARM_UP_STEPS = 10
+STEPS_THAT_MAY_COMPILE = 2
+
+
+def warm_up(case: Case) -> tuple[Step, dict]:
+    """Build the case and run its untimed steps, whose results are compared between engines."""
+    is_oarlock = case.engine == "oarlock"
+    if is_oarlock:
+        import oarlock
+
+        oarlock.install()
+    engine = importlib.import_module(f".{'paddle' if is_oarlock else case.engine}_engine", __package__)
+    if "paddle" in sys.modules and (sys.modules["paddle"] is sys.modules.get("oarlock.paddle")) != is_oarlock:
+        raise RuntimeError(f"this worker times {case.engine}, but imported {sys.modules['paddle']}")
+
+    step = engine.prepare(case)
+    results = [np.array(step(number)) for number in range(STEPS_THAT_MAY_COMPILE)]
+    with oarlock.observe() if is_oarlock else contextlib.nullcontext() as seen:
+        results += [np.array(step(number)) for number in range(STEPS_THAT_MAY_COMPILE, WARM_UP_STEPS)]
+    return step, {
+        "version": importlib.metadata.version("oarlock") if is_oarlock else engine.VERSION,
+        "results": np.stack(results).tolist(),
+        "late_compilations": len(seen.compilations) if is_oarlock else None,
+    }
+
+
+def time_round(step: Step, numbers: Iterator[int], seconds: float) -> dict:
+    """Time steps for about `seconds`, and at least one."""
+    step(next(numbers))  # Other engines have run since the last round: refill caches and wake threads.
+    durations = []
+    processor_start = time.process_time()
+    end = time.perf_counter()
+    deadline = end + seconds
+    while not durations or end < deadline:
+        number = next(numbers)
+        start = time.perf_counter()
+        step(number)
+        end = time.perf_counter()
+        durations.append(end - start)
+    return {"durations": durations, "processor_seconds": time.process_time() - processor_start}
+
+
+def main() -> None:
+    # Native libraries print on standard output, so the replies get a descriptor of their own.
+    with os.fdopen(os.dup(1), "w", buffering=1) as replies:
+        os.dup2(2, 1)
+        step, summary = warm_up(Case(*sys.argv[1:]))
+        print(json.dumps(summary), file=replies)
+        numbers = itertools.count(WARM_UP_STEPS)
+        for line in sys.stdin:
+            print(json.dumps(time_round(step, numbers, float(line))), file=replies)
+
+
+if __name__ == "__main__":
+    main()
