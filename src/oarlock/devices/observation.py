@@ -1,0 +1,61 @@
+"""A record of what was compiled and what ran."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+watching: list[Observation] = []
+
+
+@dataclass(frozen=True)
+class Compilation:
+    reason: str
+    recorded: str  # the graph as the program recorded it
+    optimized: str  # after composites were opened and the passes ran
+    kernels: str
+    seconds: float
+
+    def __str__(self) -> str:
+        parts = {"Recorded": self.recorded, "After passes": self.optimized, "Kernels": self.kernels}
+        head = f"Compiled in {self.seconds * 1e3:.0f} ms: {self.reason}"
+        return "\n".join([head, *(f"{title}:\n{text}" for title, text in parts.items() if text)])
+
+
+@dataclass
+class KernelTime:
+    calls: int = 0
+    seconds: float = 0.0
+
+
+@dataclass
+class Observation:
+    compilations: list[Compilation] = field(default_factory=list)
+    kernels: dict[str, KernelTime] = field(default_factory=dict)
+
+    def timings(self) -> str:
+        """The kernels, slowest first."""
+        rows = sorted(self.kernels.items(), key=lambda row: -row[1].seconds)
+        lines = [f"{time.seconds * 1e3:10.3f} {time.calls:7}  {name}" for name, time in rows]
+        return "\n".join([f"{'total ms':>10} {'calls':>7}  kernel", *lines])
+
+    def __str__(self) -> str:
+        return "\n\n".join([*map(str, self.compilations), self.timings()])
+
+
+@contextlib.contextmanager
+def observe() -> Iterator[Observation]:
+    observation = Observation()
+    watching.append(observation)
+    try:
+        yield observation
+    finally:
+        watching[:] = [other for other in watching if other is not observation]
+
+
+def note_kernel(name: str, seconds: float) -> None:
+    for observation in watching:
+        time = observation.kernels.setdefault(name, KernelTime())
+        time.calls += 1
+        time.seconds += seconds

@@ -1,0 +1,13 @@
+"""Element types, sizes, operators and graphs: the vocabulary that every other layer shares."""
+
+from oarlock.graph import dtypes, sizes
+from oarlock.graph.dtypes import DType
+from oarlock.graph.graph import Attrs, Graph, Node, Value, build, inline, prune
+from oarlock.graph.op import OPS, Composite, Op, Primitive
+from oarlock.graph.sizes import Dim, Shape, Size, SizeScope
+from oarlock.graph.types import TensorType
+
+__all__ = [
+    "OPS", "Attrs", "Composite", "DType", "Dim", "Graph", "Node", "Op", "Primitive", "Shape", "Size",
+    "SizeScope", "TensorType", "Value", "build", "dtypes", "inline", "prune", "sizes",
+]  # fmt: skip

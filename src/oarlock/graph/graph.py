@@ -1,0 +1,174 @@
+"""Graphs of operator calls, and how they are built."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from oarlock.graph.dtypes import DType
+from oarlock.graph.sizes import Dim, Shape, source
+from oarlock.graph.types import TensorType
+
+if TYPE_CHECKING:
+    from oarlock.graph.op import Op
+
+Attrs: TypeAlias = dict[str, Any]
+Operand: TypeAlias = "Value | float | Dim"
+
+OPS: dict[str, Op] = {}
+
+
+def _binary(name: str, swapped: bool = False) -> Callable[[Value, Operand], Value]:
+    def method(self: Value, other: Operand) -> Value:
+        return OPS[name](other, self) if swapped else OPS[name](self, other)
+
+    return method
+
+
+class Value:
+    """An input of a graph or a result of one of its nodes. Arithmetic on it adds nodes; `==` is identity."""
+
+    __slots__ = ("type",)
+
+    def __init__(self, type: TensorType) -> None:
+        self.type = type
+
+    def __repr__(self) -> str:
+        return f"Value({self.type})"
+
+    @property
+    def dtype(self) -> DType:
+        return self.type.dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self.type.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.type.shape)
+
+    __add__, __radd__ = _binary("add"), _binary("add", True)
+    __sub__, __rsub__ = _binary("subtract"), _binary("subtract", True)
+    __mul__, __rmul__ = _binary("multiply"), _binary("multiply", True)
+    __truediv__, __rtruediv__ = _binary("divide"), _binary("divide", True)
+    __lt__, __gt__ = _binary("less_than"), _binary("less_than", True)
+    __le__, __ge__ = _binary("less_equal"), _binary("less_equal", True)
+    __and__, __or__, __xor__ = _binary("bitwise_and"), _binary("bitwise_or"), _binary("bitwise_xor")
+
+    def __neg__(self) -> Value:
+        return OPS["neg"](self)
+
+    def __invert__(self) -> Value:
+        return OPS["bitwise_not"](self)
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    """One call. An absent optional operand is None; a list operand is the tail of `inputs`."""
+
+    op: Op
+    inputs: tuple[Value | None, ...]
+    attrs: Attrs
+    outputs: tuple[Value, ...]
+    origin: int = -1  # which recorded call this node came from, for errors found late
+
+    @property
+    def operands(self) -> list[Value]:
+        return [value for value in self.inputs if value is not None]
+
+    @property
+    def regions(self) -> list[Graph]:
+        return [attr for attr in self.attrs.values() if isinstance(attr, Graph)]
+
+    @property
+    def has_effect(self) -> bool:
+        return self.op.effect or any(node.has_effect for graph in self.regions for node in graph.nodes)
+
+
+@dataclass(eq=False)
+class Graph:
+    """Nodes in running order. A nested graph is an attribute of a node, and sees only its own inputs."""
+
+    inputs: list[Value] = field(default_factory=list)
+    nodes: list[Node] = field(default_factory=list)
+    outputs: list[Value] = field(default_factory=list)
+
+    def used(self) -> set[Value]:
+        return {*self.outputs, *(value for node in self.nodes for value in node.operands)}
+
+    def __str__(self) -> str:
+        names: dict[Value | None, str] = {None: "None"}
+
+        def declare(values: Iterable[Value]) -> str:
+            return ", ".join(f"{names.setdefault(v, f'v{len(names) - 1}')}: {v.type}" for v in values)
+
+        lines = [f"graph({declare(self.inputs)}):"]
+        for node in self.nodes:
+            arguments = [names[value] for value in node.inputs]
+            arguments += [f"{name}={_text(attr)}" for name, attr in node.attrs.items()]
+            results = f"{declare(node.outputs)} = " if node.outputs else ""
+            lines.append(f"  {results}{node.op.name}({', '.join(arguments)})")
+        return "\n".join([*lines, f"  return {', '.join(names[value] for value in self.outputs)}"])
+
+
+def _text(attr: Any) -> str:
+    if isinstance(attr, tuple):
+        return f"[{', '.join(map(_text, attr))}]"
+    if isinstance(attr, Graph):
+        return "\n".join(["{", *(f"    {line}" for line in str(attr).splitlines()), "  }"])
+    if isinstance(attr, Dim):
+        return source(attr)
+    return attr.name if isinstance(attr, DType) else repr(attr)
+
+
+class _Building(threading.local):
+    nodes: list[Node]
+
+
+_building = _Building()
+
+
+def append(op: Op, inputs: Sequence[Value | None], attrs: Attrs, types: Iterable[TensorType]) -> list[Value]:
+    """Adds a node to the graph that this thread is building."""
+    outputs = [Value(type) for type in types]
+    _building.nodes.append(Node(op, tuple(inputs), attrs, tuple(outputs)))
+    return outputs
+
+
+def build(function: Callable[..., Value | Sequence[Value]], types: Iterable[TensorType | None]) -> Graph:
+    """The graph of the operator calls that `function` makes on inputs of these types."""
+    arguments = [None if type is None else Value(type) for type in types]
+    graph = Graph([value for value in arguments if value is not None])
+    outer = getattr(_building, "nodes", [])
+    _building.nodes = graph.nodes
+    try:
+        results = function(*arguments)
+    finally:
+        _building.nodes = outer
+    graph.outputs = [results] if isinstance(results, Value) else list(results)
+    return prune(graph)
+
+
+def inline(graph: Graph, inputs: Sequence[Value]) -> tuple[list[Node], dict[Value, Value]]:
+    """Copies `graph` into the one being built. Returns the copied nodes and where each value went."""
+    copies = dict(zip(graph.inputs, inputs, strict=True))
+    start = len(_building.nodes)
+    for node in graph.nodes:
+        operands = [value and copies[value] for value in node.inputs]
+        results = append(node.op, operands, node.attrs, (value.type for value in node.outputs))
+        copies.update(zip(node.outputs, results))
+    return _building.nodes[start:], copies
+
+
+def prune(graph: Graph) -> Graph:
+    """Drops the nodes that neither have an effect nor lead to an output."""
+    needed = set(graph.outputs)
+    kept = []
+    for node in reversed(graph.nodes):
+        if not needed.isdisjoint(node.outputs) or node.has_effect:
+            needed.update(node.operands)
+            kept.append(node)
+    return replace(graph, nodes=kept[::-1])

@@ -1,0 +1,136 @@
+"""What an operator is: a name with its rules."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from oarlock.graph.dtypes import ALL, DType, bool_
+from oarlock.graph.graph import OPS, Attrs, Graph, Operand, Value, append, build
+from oarlock.graph.sizes import UnknownSizeError
+from oarlock.graph.types import TensorType
+
+__all__ = ["OPS", "Composite", "Op", "Primitive"]
+
+Types = Sequence[TensorType | None]
+
+
+class Op:
+    """An operator. Operands are positional; attributes are hashable keywords.
+
+    Attributes named `shape` or `shapes` hold the sizes that may become symbolic.
+
+    `grad(g, out, *operands, **attrs)` gives the operands' gradients, None for those without one. With
+    several results, `g` and `out` are tuples, and an unused result's `g` is None. Whatever the rule reads
+    is what the tape saves.
+    """
+
+    effect = False
+
+    def __init__(self, name: str, signature: Callable[..., Any], dtypes: Sequence[DType]) -> None:
+        self.name = name
+        self.dtypes = tuple(dtypes)  # accepted for the first operand
+        self.grad: Callable[..., Any] | None = None
+        self._signature = signature
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def register(self) -> None:
+        if OPS.setdefault(self.name, self) is not self:
+            raise ValueError(f"there is already an operator named {self.name}")
+
+    def gradient(self, rule: Callable[..., Any]) -> Callable[..., Any]:
+        """Decorator that sets the gradient rule."""
+        self.grad = rule
+        return rule
+
+    def __call__(self, *operands: Operand | None, **attrs: Any) -> Value:
+        (result,) = self.results(*operands, **attrs)
+        return result
+
+    def results(self, *operands: Operand | None, **attrs: Any) -> list[Value]:
+        """Adds a node to the graph being built. A number takes the type of the tensors beside it."""
+        given = [value.dtype for value in operands if isinstance(value, Value)]
+        dtype = next((dtype for dtype in given if dtype is not bool_), bool_)
+        inputs = [
+            value if value is None or isinstance(value, Value) else OPS["constant"](value=value, dtype=dtype)
+            for value in operands
+        ]
+        return append(self, inputs, attrs, self.infer([value and value.type for value in inputs], attrs))
+
+    def infer(self, types: Types, attrs: Attrs) -> tuple[TensorType, ...]:
+        """The result types. An invalid call raises an error that names the operator and its operands."""
+        try:
+            if types and types[0] is not None and types[0].dtype not in self.dtypes:
+                raise TypeError(f"accepts {', '.join(dtype.name for dtype in self.dtypes)}")
+            return self._infer(types, attrs)
+        except UnknownSizeError:
+            raise
+        except (TypeError, ValueError) as error:
+            # Through nested composites, the user hears of the outermost call and the innermost cause.
+            cause = getattr(error, "cause", str(error))
+            refusal = type(error)(f"{self.name}: {cause}{self._describe(types)}")
+            refusal.cause = cause  # type: ignore[union-attr]
+            raise refusal from None
+
+    def _infer(self, types: Types, attrs: Attrs) -> tuple[TensorType, ...]:
+        raise NotImplementedError
+
+    def _describe(self, types: Types) -> str:
+        names: list[str] = []
+        for parameter in inspect.signature(self._signature).parameters.values():
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                names += [f"{parameter.name}[{position}]" for position in range(len(types))]
+            names.append(parameter.name)
+        described = ", ".join(f"{name} is {type}" for name, type in zip(names, types) if type is not None)
+        return described and f": {described}"
+
+
+class Primitive(Op):
+    """An operator defined by a type rule and a NumPy reference.
+
+    `host`: no device is expected to have it. `effect`: it is never dropped, merged or reordered.
+    `overwrites`: the reference may write its result into its first operand.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        type_rule: Callable[..., TensorType | tuple[TensorType, ...]],
+        reference: Callable[..., Any],
+        dtypes: Sequence[DType] = ALL,
+        *,
+        host: bool = False,
+        effect: bool = False,
+        overwrites: bool = False,
+    ) -> None:
+        super().__init__(name, type_rule, dtypes)
+        self.type_rule, self.reference = type_rule, reference
+        self.host, self.effect, self.overwrites = host, effect, overwrites
+
+    def _infer(self, types: Types, attrs: Attrs) -> tuple[TensorType, ...]:
+        result = self.type_rule(*types, **attrs)
+        return result if isinstance(result, tuple) else (result,)
+
+
+class Composite(Op):
+    """An operator defined by a pure body in simpler ones, which gives it types, gradients and every device."""
+
+    def __init__(self, name: str, body: Callable[..., Any], dtypes: Sequence[DType] = ALL) -> None:
+        super().__init__(name, body, dtypes)
+        self.body = body
+
+    def open(self, types: Types, attrs: Attrs) -> Graph:
+        """The body as a graph over the operands that are present."""
+        return _open(self, tuple(types), tuple(attrs.items()))
+
+    def _infer(self, types: Types, attrs: Attrs) -> tuple[TensorType, ...]:
+        return tuple(value.type for value in self.open(types, attrs).outputs)
+
+
+@functools.lru_cache(maxsize=4096)
+def _open(op: Composite, types: tuple[TensorType | None, ...], attrs: tuple[tuple[str, Any], ...]) -> Graph:
+    return build(functools.partial(op.body, **dict(attrs)), types)

@@ -1,0 +1,44 @@
+"""Elementwise operators that are formulas in the primitives."""
+
+from __future__ import annotations
+
+from oarlock.graph import Value
+from oarlock.graph.dtypes import FLOATS, NUMBERS, ORDERED, REALS
+from oarlock.ops.define import composite
+from oarlock.ops.elementwise import equal, maximum, minimum, sqrt, where
+
+
+@composite()
+def not_equal(x: Value, y: Value) -> Value:
+    return ~equal(x, y)
+
+
+@composite(ORDERED)
+def greater_than(x: Value, y: Value) -> Value:
+    return x > y
+
+
+@composite(ORDERED)
+def greater_equal(x: Value, y: Value) -> Value:
+    return x >= y
+
+
+@composite(NUMBERS)
+def square(x: Value) -> Value:
+    return x * x
+
+
+@composite(FLOATS)
+def rsqrt(x: Value) -> Value:
+    return 1 / sqrt(x)
+
+
+@composite(REALS)
+def clip(x: Value, low: Value, high: Value) -> Value:
+    return minimum(maximum(x, low), high)
+
+
+@clip.gradient
+def _clip_grad(g: Value, out: Value, x: Value, low: Value, high: Value) -> tuple[Value, ...]:
+    above = maximum(x, low) > high
+    return where((x < low) | above, 0, g), where((x < low) & ~above, g, 0), where(above, g, 0)

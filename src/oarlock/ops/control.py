@@ -1,0 +1,84 @@
+"""Operators with nested graphs or effects. The runtime drives a region that a device does not claim."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oarlock.graph import Graph, TensorType, Value, build, inline
+from oarlock.graph.dtypes import bool_
+from oarlock.ops.autodiff import pull_back
+from oarlock.ops.define import primitive, require
+from oarlock.ops.movement import filled
+
+Array = NDArray[Any]
+# A reference receives each nested graph as a function from arrays to arrays.
+Region = Callable[..., list[Array]]
+
+
+def _types(values: Sequence[Value]) -> tuple[TensorType, ...]:
+    return tuple(value.type for value in values)
+
+
+def _is_flag(types: Sequence[TensorType]) -> bool:
+    return len(types) == 1 and types[0].dtype is bool_ and types[0].size == 1
+
+
+@primitive(lambda flag, *operands, then, otherwise: (then if flag.item() else otherwise)(*operands), [bool_])
+def if_(flag: TensorType, *operands: TensorType, then: Graph, otherwise: Graph) -> tuple[TensorType, ...]:
+    require(_is_flag([flag]), "the condition must be one bool")
+    require(_types(then.inputs) == _types(otherwise.inputs) == operands, "the branches take other operands")
+    require(_types(then.outputs) == _types(otherwise.outputs), "the branches give different types")
+    return _types(then.outputs)
+
+
+@if_.gradient
+def _if_grad(g: Any, out: Any, flag: Value, *operands: Value, then: Graph, otherwise: Graph) -> Any:
+    given = {
+        position: by for position, by in enumerate(g if isinstance(g, tuple) else (g,)) if by is not None
+    }
+
+    def backward(branch: Graph) -> Graph:
+        def body(*arguments: Value) -> list[Value]:
+            inputs, cotangents = arguments[: len(operands)], arguments[len(operands) :]
+            nodes, copies = inline(pure, inputs)
+            seeds = [(copies[branch.outputs[position]], by) for position, by in zip(given, cotangents)]
+            return [
+                by or filled(0, x.dtype, x.shape) for by, x in zip(pull_back(nodes, seeds, inputs), inputs)
+            ]
+
+        # The branch runs again for its gradient, but its effects must not.
+        pure = Graph(branch.inputs, [node for node in branch.nodes if node.outputs], branch.outputs)
+        return build(body, _types([*operands, *given.values()]))
+
+    return None, *if_.results(
+        flag, *operands, *given.values(), then=backward(then), otherwise=backward(otherwise)
+    )
+
+
+def _while(*state: Array, condition: Region, body: Region) -> list[Array]:
+    values = list(state)
+    while condition(*values)[0].item():
+        values = body(*values)
+    return values
+
+
+@primitive(_while)
+def while_(*state: TensorType, condition: Graph, body: Graph) -> tuple[TensorType, ...]:
+    require(_is_flag(_types(condition.outputs)), "the condition must give one bool")
+    steady = _types(condition.inputs) == _types(body.inputs) == _types(body.outputs) == state
+    require(steady, "the state must keep its types")
+    return state
+
+
+def _print(x: Array, *, message: str) -> list[Array]:
+    print(message, np.array2string(x))
+    return []
+
+
+@primitive(_print, host=True, effect=True)
+def print_(x: TensorType, *, message: str) -> tuple[TensorType, ...]:
+    return ()

@@ -1,0 +1,70 @@
+"""Decorators that define operators, and checks that their type rules share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from oarlock.graph import Composite, DType, Primitive, Shape, Size, TensorType, Value, sizes
+from oarlock.graph.dtypes import ALL
+
+
+def primitive(
+    reference: Callable[..., Any], dtypes: Sequence[DType] = ALL, **traits: bool
+) -> Callable[[Callable[..., Any]], Primitive]:
+    """Makes a type rule into the primitive of the same name, less a trailing underscore."""
+
+    def define(type_rule: Callable[..., Any]) -> Primitive:
+        op = Primitive(type_rule.__name__.rstrip("_"), type_rule, reference, dtypes, **traits)
+        op.register()
+        return op
+
+    return define
+
+
+def composite(dtypes: Sequence[DType] = ALL) -> Callable[[Callable[..., Any]], Composite]:
+    """Makes a body into the composite of the same name, less a trailing underscore."""
+
+    def define(body: Callable[..., Any]) -> Composite:
+        op = Composite(body.__name__.rstrip("_"), body, dtypes)
+        op.register()
+        return op
+
+    return define
+
+
+def require(condition: bool, problem: str) -> None:
+    if not condition:
+        raise ValueError(problem)
+
+
+def require_shape(name: str, value: Value | TensorType | None, shape: Sequence[Size]) -> None:
+    if value is not None and not sizes.shapes_agree(value.shape, shape):
+        raise ValueError(f"{name} must have shape {list(shape)}")
+
+
+def require_axes(axes: Sequence[int], rank: int) -> None:
+    valid = len(set(axes)) == len(axes) and all(0 <= axis < rank for axis in axes)
+    require(valid, f"{list(axes)} are not distinct axes of a tensor of rank {rank}")
+
+
+def common_dtype(*operands: TensorType | Value) -> DType:
+    require(len({operand.dtype for operand in operands}) == 1, "dtypes differ")
+    return operands[0].dtype
+
+
+def broadcast(*shapes: Shape) -> Shape:
+    result: list[Size] = [1] * max(map(len, shapes))
+    for shape in shapes:
+        for axis, size in enumerate(shape, len(result) - len(shape)):
+            if sizes.surely_equal(result[axis], 1):
+                result[axis] = size
+            elif not sizes.surely_equal(size, 1):
+                require(sizes.maybe_equal(result[axis], size), "shapes do not broadcast")
+                if isinstance(size, int):
+                    result[axis] = size
+    return tuple(result)
+
+
+def replaced(shape: Shape, axis: int, *new: Size) -> Shape:
+    return (*shape[:axis], *new, *shape[axis + 1 :])

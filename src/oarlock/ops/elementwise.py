@@ -1,0 +1,162 @@
+"""Elementwise primitives. Operands broadcast and must share a dtype: promotion belongs to the public API."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oarlock.graph import OPS, DType, Primitive, TensorType, Value
+from oarlock.graph.dtypes import (
+    ALL,
+    BITS,
+    COMPLEX,
+    FLOATS,
+    INTEGERS,
+    NUMBERS,
+    ORDERED,
+    REALS,
+    accumulator,
+    bool_,
+)
+from oarlock.ops.define import broadcast, common_dtype, primitive
+
+Array = NDArray[Any]
+Rule = Callable[..., Any]
+
+INEXACT = (*FLOATS, *COMPLEX)
+ELEMENTWISE: set[Primitive] = set()
+
+
+def _define(name: str, rule: Rule, reference: Rule, dtypes: Sequence[DType], grad: Rule | None) -> Primitive:
+    op = Primitive(name, rule, reference, dtypes)
+    op.grad = grad
+    op.register()
+    ELEMENTWISE.add(op)
+    return op
+
+
+def _unary(name: str, dtypes: Sequence[DType], reference: Rule, grad: Rule | None = None) -> Primitive:
+    return _define(name, lambda x: x, reference, dtypes, grad)
+
+
+def _binary(
+    name: str, dtypes: Sequence[DType], reference: Rule, grad: Rule | None = None, result: DType | None = None
+) -> Primitive:
+    def rule(x: TensorType, y: TensorType) -> TensorType:
+        dtype = common_dtype(x, y)
+        return TensorType(result or dtype, broadcast(x.shape, y.shape))
+
+    return _define(name, rule, reference, dtypes, grad)
+
+
+def _erf(x: Array) -> Any:
+    from scipy.special import erf
+
+    return erf(x)
+
+
+def _power(x: Array, y: Array) -> Any:
+    if x.dtype.kind not in "iu":
+        return np.power(x, y)
+    # A negative power truncates to zero, except for the bases 1 and -1.
+    return np.where(y >= 0, np.power(x, np.maximum(y, 0)), np.where(np.abs(x) == 1, np.power(x, y & 1), 0))
+
+
+def _power_grad(g: Value, out: Value, x: Value, y: Value) -> tuple[Value, Value]:
+    by_base = where(equal(y, 0), 0, y * pow_(x, y - 1))
+    return g * by_base, g * out * log(where(equal(x, 0), 1, x))
+
+
+def _extremum_grad(g: Value, out: Value, x: Value, y: Value) -> tuple[Value, Value]:
+    share = where(equal(x, y), g * 0.5, g)
+    return where(equal(x, out), share, 0), where(equal(y, out), share, 0)
+
+
+def _flat(g: Value, out: Value, *operands: Value) -> tuple[Value, ...]:
+    return tuple(OPS["expand"](OPS["constant"](value=0, dtype=x.dtype), shape=x.shape) for x in operands)
+
+
+def _shift_right_logical(x: Array, y: Array) -> Any:
+    unsigned = np.dtype(f"u{x.itemsize}")
+    return np.right_shift(x.astype(unsigned), y.astype(unsigned)).astype(x.dtype)
+
+
+neg = _unary("neg", NUMBERS, np.negative, lambda g, out, x: -g)
+abs_ = _unary("abs", REALS, np.abs, lambda g, out, x: g * sign(x))
+sign = _unary("sign", REALS, np.sign, _flat)
+floor = _unary("floor", FLOATS, np.floor, _flat)
+ceil = _unary("ceil", FLOATS, np.ceil, _flat)
+round_ = _unary("round", FLOATS, np.rint, _flat)
+trunc = _unary("trunc", FLOATS, np.trunc, _flat)
+sqrt = _unary("sqrt", FLOATS, np.sqrt, lambda g, out, x: g * 0.5 / out)
+exp = _unary("exp", FLOATS, np.exp, lambda g, out, x: g * out)
+expm1 = _unary("expm1", FLOATS, np.expm1, lambda g, out, x: g * (out + 1))
+log = _unary("log", FLOATS, np.log, lambda g, out, x: g / x)
+log1p = _unary("log1p", FLOATS, np.log1p, lambda g, out, x: g / (1 + x))
+sin = _unary("sin", FLOATS, np.sin, lambda g, out, x: g * cos(x))
+cos = _unary("cos", FLOATS, np.cos, lambda g, out, x: -g * sin(x))
+tanh = _unary("tanh", FLOATS, np.tanh, lambda g, out, x: g * (1 - out * out))
+erf = _unary("erf", FLOATS, _erf, lambda g, out, x: g * (2 / math.sqrt(math.pi)) * exp(-x * x))
+bitwise_not = _unary("bitwise_not", BITS, np.invert)
+
+add = _binary("add", ALL, np.add, lambda g, out, x, y: (g, g))
+subtract = _binary("subtract", NUMBERS, np.subtract, lambda g, out, x, y: (g, -g))
+multiply = _binary("multiply", ALL, np.multiply, lambda g, out, x, y: (g * y, g * x))
+divide = _binary("divide", INEXACT, np.divide, lambda g, out, x, y: (g / y, -g * out / y))
+# An integer division by zero gives 0 here; the public API checks the divisor first.
+floor_divide = _binary("floor_divide", REALS, np.floor_divide, _flat)
+remainder = _binary("remainder", REALS, np.remainder, lambda g, out, x, y: (g, -g * floor_divide(x, y)))
+pow_ = _binary("pow", REALS, _power, _power_grad)
+maximum = _binary("maximum", ORDERED, np.maximum, _extremum_grad)
+minimum = _binary("minimum", ORDERED, np.minimum, _extremum_grad)
+bitwise_and = _binary("bitwise_and", BITS, np.bitwise_and)
+bitwise_or = _binary("bitwise_or", BITS, np.bitwise_or)
+bitwise_xor = _binary("bitwise_xor", BITS, np.bitwise_xor)
+bitwise_left_shift = _binary("bitwise_left_shift", INTEGERS, np.left_shift)
+bitwise_right_shift = _binary("bitwise_right_shift", INTEGERS, np.right_shift)
+logical_right_shift = _binary("logical_right_shift", INTEGERS, _shift_right_logical)
+equal = _binary("equal", ALL, np.equal, result=bool_)
+less_than = _binary("less_than", ORDERED, np.less, result=bool_)
+less_equal = _binary("less_equal", ORDERED, np.less_equal, result=bool_)
+
+
+@primitive(np.where, [bool_])
+def where(condition: TensorType, x: TensorType, y: TensorType) -> TensorType:
+    return TensorType(common_dtype(x, y), broadcast(condition.shape, x.shape, y.shape))
+
+
+def _cast(x: Array, *, dtype: DType) -> Array:
+    if dtype is bool_:
+        return np.asarray(x != 0)
+    if x.dtype.kind == "c" and dtype.kind != "complex":
+        x = x.real
+    if x.dtype.kind == "f" and dtype.kind == "int":
+        # C leaves this open. Here it truncates, saturates at int64's range, takes NaN to 0, then wraps.
+        inside = np.where(np.abs(x) < 2.0**63, x, 0).astype(np.int64)
+        x = np.where(x >= 2.0**63, 2**63 - 1, np.where(x <= -(2.0**63), -(2**63), inside))
+    return x.astype(accumulator(dtype).numpy)
+
+
+@primitive(_cast)
+def cast(x: TensorType, *, dtype: DType) -> TensorType:
+    return TensorType(dtype, x.shape)
+
+
+where.grad = lambda g, out, condition, x, y: (None, where(condition, g, 0), where(condition, 0, g))
+cast.grad = lambda g, out, x, dtype: cast(g, dtype=x.dtype)
+
+detach = _unary("detach", ALL, lambda x: x, lambda g, out, x: None)
+ELEMENTWISE.update((where, cast))
+
+
+def to(x: Value, dtype: DType) -> Value:
+    return x if x.dtype is dtype else cast(x, dtype=dtype)
+
+
+def widened(x: Value) -> Value:
+    """`x` in the type that sums and long formulas are carried out in."""
+    return to(x, accumulator(x.dtype))

@@ -1,0 +1,193 @@
+"""Reading and writing at positions that are themselves tensors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oarlock.graph import Attrs, DType, Size, TensorType, Value, sizes
+from oarlock.graph.dtypes import INTEGERS, bool_, int64
+from oarlock.ops.creation import iota, positions
+from oarlock.ops.define import (
+    common_dtype,
+    composite,
+    primitive,
+    replaced,
+    require,
+    require_axes,
+    require_shape,
+)
+from oarlock.ops.elementwise import equal, to, where
+from oarlock.ops.movement import along, expand, filled, reshape
+
+Array = NDArray[Any]
+
+
+class CheckFailedError(Exception):
+    """A `check` met a bad value while its graph ran. The runtime turns this into the user's error."""
+
+    def __init__(self, attrs: Attrs, value: int, limit: int, origin: int = -1) -> None:
+        super().__init__(attrs["problem"].format(value=value, limit=limit))
+        self.kind: type[Exception] = attrs["error"]
+        self.origin = origin
+
+
+def _check(x: Array, valid: Array, limit: Array, **attrs: Any) -> Array:
+    if not valid.all():
+        raise CheckFailedError(attrs, int(x[~valid].max()), int(limit))
+    return x
+
+
+@primitive(_check, INTEGERS)
+def check(x: TensorType, valid: TensorType, limit: TensorType, *, error: type, problem: str) -> TensorType:
+    """`x` itself if `valid` holds throughout. `problem` may quote the bad `{value}` and the `{limit}`."""
+    require(valid is TensorType(bool_, x.shape) and limit.shape == (), "needs a flag for each element")
+    return x
+
+
+def checked_index(index: Value, size: Size, negative: bool = True) -> Value:
+    """`index` as int64 positions in an axis of that size; with `negative`, those count from the end."""
+    if index.dtype not in INTEGERS:
+        raise TypeError("indices must be integers")
+    index = to(index, int64)
+    valid = (index >= (-size if negative else 0)) & (index < size)
+    index = check(
+        index, valid, size, error=IndexError, problem="index {value} is out of range for size {limit}"
+    )
+    return where(index < 0, index + size, index) if negative else index
+
+
+@composite(INTEGERS)
+def checked_divisor(y: Value) -> Value:
+    return check(y, ~equal(y, 0), 0, error=ZeroDivisionError, problem="integer division by zero")
+
+
+def _check_rows(x: TensorType, index: TensorType, axis: int) -> TensorType:
+    require_axes([axis], x.ndim)
+    require(index.dtype is int64, "the index must be int64")
+    impossible = sizes.surely_equal(x.shape[axis], 0) and not sizes.surely_equal(index.size, 0)
+    require(not impossible, f"axis {axis} has no elements to index")
+    return TensorType(x.dtype, replaced(x.shape, axis, *index.shape))
+
+
+@primitive(lambda x, index, *, axis: np.take(x, index, axis, mode="clip"))
+def take_rows(x: TensorType, index: TensorType, *, axis: int) -> TensorType:
+    """Whole slices of `x` along `axis`. An index out of range is clamped, so callers check first."""
+    return _check_rows(x, index, axis)
+
+
+def _put_rows(x: Array, index: Array, rows: Array, *, axis: int, accumulate: bool) -> Array:
+    place = (*[slice(None)] * axis, np.clip(index, 0, x.shape[axis] - 1))
+    if accumulate:
+        np.add.at(x, place, rows)
+    else:
+        x[place] = rows
+    return x
+
+
+@primitive(_put_rows, overwrites=True)
+def put_rows(
+    x: TensorType, index: TensorType, rows: TensorType, *, axis: int, accumulate: bool
+) -> TensorType:
+    """`x` with `rows` added or written where `take_rows` would read. The last of equal indices wins."""
+    require(index.ndim == 1, "the index must be a vector")
+    require_shape("rows", rows, _check_rows(x, index, axis).shape)
+    return TensorType(common_dtype(x, rows), x.shape)
+
+
+def _put(x: Value, index: Value, rows: Value, axis: int, accumulate: bool) -> Value:
+    """`put_rows` for an index of any rank, and rows that broadcast."""
+    rows = expand(rows, shape=replaced(x.shape, axis, *index.shape))
+    rows = reshape(rows, shape=replaced(x.shape, axis, index.type.size))
+    return put_rows(x, reshape(index, shape=(index.type.size,)), rows, axis=axis, accumulate=accumulate)
+
+
+take_rows.grad = lambda g, out, x, index, axis: _put(filled(0, x.dtype, x.shape), index, g, axis, True)
+
+
+@put_rows.gradient
+def _put_rows_grad(
+    g: Value, out: Value, x: Value, index: Value, rows: Value, *, axis: int, accumulate: bool
+) -> Any:
+    taken = take_rows(g, index, axis=axis)
+    if accumulate:
+        return g, None, taken
+    order = positions(index, 0)
+    winners = put_rows(filled(0, int64, (x.shape[axis],)), index, order, axis=0, accumulate=False)
+    won = along(equal(take_rows(winners, index, axis=0), order), axis, x.ndim)
+    return (
+        put_rows(g, index, filled(0, g.dtype, rows.shape), axis=axis, accumulate=False),
+        None,
+        where(won, taken, 0),
+    )
+
+
+@composite()
+def gather(x: Value, index: Value, *, axis: int) -> Value:
+    """Whole slices of `x`: the index's axes take the place of `axis`."""
+    require_axes([axis], x.ndim)
+    return take_rows(x, checked_index(index, x.shape[axis]), axis=axis)
+
+
+def _merge_indexed(x: Value, indices: tuple[Value, ...], axis: int) -> tuple[Value, Value]:
+    """`x` with the indexed axes merged into one, and the index into that."""
+    end = axis + len(indices)
+    require(axis >= 0 and axis < end <= x.ndim, f"{len(indices)} indices do not fit from axis {axis}")
+    flat = checked_index(indices[0], x.shape[axis])
+    for index, size in zip(indices[1:], x.shape[axis + 1 : end]):
+        flat = flat * size + checked_index(index, size)
+    return reshape(x, shape=(*x.shape[:axis], sizes.product(x.shape[axis:end]), *x.shape[end:])), flat
+
+
+@composite()
+def index_get(x: Value, *indices: Value, axis: int) -> Value:
+    """NumPy's `x[:, ..., i, j]`: indices that broadcast together, for consecutive axes from `axis`."""
+    return take_rows(*_merge_indexed(x, indices, axis), axis=axis)
+
+
+@composite()
+def index_put(x: Value, value: Value, *indices: Value, axis: int, accumulate: bool) -> Value:
+    """`x` with `value` written or added where `index_get` would read."""
+    return reshape(_put(*_merge_indexed(x, indices, axis), value, axis, accumulate), shape=x.shape)
+
+
+def _flat_positions(x: Value, index: Value, axis: int) -> Value:
+    require_axes([axis], x.ndim)
+    require(index.ndim == x.ndim, "the ranks differ")
+    flat = checked_index(index, x.shape[axis]) * sizes.product(x.shape[axis + 1 :])
+    for other in range(x.ndim):
+        if other != axis:
+            flat = flat + positions(x, other) * sizes.product(x.shape[other + 1 :])
+    return flat
+
+
+@composite()
+def take_along_axis(x: Value, index: Value, *, axis: int) -> Value:
+    """One element for each of `index`, whose other axes broadcast against those of `x`."""
+    return take_rows(reshape(x, shape=(x.type.size,)), _flat_positions(x, index, axis), axis=0)
+
+
+@composite()
+def put_along_axis(x: Value, index: Value, value: Value, *, axis: int, accumulate: bool) -> Value:
+    flat = _put(reshape(x, shape=(x.type.size,)), _flat_positions(x, index, axis), value, 0, accumulate)
+    return reshape(flat, shape=x.shape)
+
+
+@composite(INTEGERS)
+def embedding(x: Value, weight: Value, *, padding_idx: int | None) -> Value:
+    require(weight.ndim == 2, "weight must be a matrix")
+    index = checked_index(x, weight.shape[0], negative=False)
+    rows = take_rows(weight, index, axis=0)
+    return (
+        rows
+        if padding_idx is None
+        else where(equal(reshape(index, shape=(*x.shape, 1)), padding_idx), 0, rows)
+    )
+
+
+@composite(INTEGERS)
+def one_hot(x: Value, *, num_classes: int, dtype: DType) -> Value:
+    index = reshape(checked_index(x, num_classes, negative=False), shape=(*x.shape, 1))
+    return to(equal(index, iota(shape=(num_classes,), dtype=int64)), dtype)

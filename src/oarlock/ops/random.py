@@ -1,0 +1,79 @@
+"""Counter-based random numbers: a keyed hash of each element's position, in 32-bit arithmetic.
+
+The key is two int32 operands, so one key gives the same numbers on every device and a new key needs no new plan.
+"""
+
+from __future__ import annotations
+
+import math
+
+from oarlock.graph import DType, Shape, Value, sizes
+from oarlock.graph.dtypes import FLOATS, accumulator, bfloat16, float16, float32, float64, int32, int64
+from oarlock.ops.creation import iota
+from oarlock.ops.define import composite, require
+from oarlock.ops.elementwise import (
+    bitwise_left_shift,
+    cos,
+    log,
+    logical_right_shift,
+    remainder,
+    sqrt,
+    to,
+    where,
+    widened,
+)
+
+_SIGNIFICANT_BITS = {bfloat16: 8, float16: 11, float32: 24, float64: 53}
+# Odd constants from the fractional parts of the golden ratio and of the square root of 3, as int32.
+_MULTIPLIERS = (0x9E3779B1 - 2**32, 0xBB67AE85 - 2**32)
+
+
+def _avalanche(x: Value) -> Value:
+    for multiplier in _MULTIPLIERS:
+        x = (x ^ logical_right_shift(x, 15)) * multiplier
+    return x ^ logical_right_shift(x, 16)
+
+
+def _bits(low: Value, high: Value, shape: Shape, stream: int) -> Value:
+    require(not sizes.surely_less(2**32, sizes.product(shape)), f"shape {list(shape)} exceeds 2**32 elements")
+    return _avalanche(_avalanche(iota(shape=shape, dtype=int32) + low) ^ _avalanche(high + stream))
+
+
+def _wide_bits(low: Value, high: Value, shape: Shape, stream: int) -> Value:
+    upper, lower = (to(_bits(low, high, shape, 2 * stream + half), int64) for half in (0, 1))
+    return bitwise_left_shift(upper, 32) | (lower & 0xFFFFFFFF)
+
+
+def _unit(low: Value, high: Value, shape: Shape, dtype: DType, stream: int = 0) -> Value:
+    """Uniform on [0, 1), with as many bits as `dtype` holds exactly."""
+    if dtype not in FLOATS:
+        raise TypeError(f"the dtype must be floating-point, not {dtype.name}")
+    bits, kept = (
+        (_wide_bits if dtype is float64 else _bits)(low, high, shape, stream),
+        _SIGNIFICANT_BITS[dtype],
+    )
+    return to(logical_right_shift(bits, 8 * bits.dtype.itemsize - kept), accumulator(dtype)) * 2.0**-kept
+
+
+@composite([int32])
+def uniform(low: Value, high: Value, *, shape: Shape, dtype: DType) -> Value:
+    return to(_unit(low, high, shape, dtype), dtype)
+
+
+@composite([int32])
+def gaussian(low: Value, high: Value, *, shape: Shape, dtype: DType) -> Value:
+    radius, turn = (_unit(low, high, shape, accumulator(dtype), stream) for stream in (0, 1))
+    return to(sqrt(-2 * log(1 - radius)) * cos(turn * math.tau), dtype)
+
+
+@composite([int32])
+def randint(low: Value, high: Value, count: Value, *, shape: Shape) -> Value:
+    """int64 values from 0 up to, but not including, `count`."""
+    return remainder(logical_right_shift(_wide_bits(low, high, shape, 0), 1), count)
+
+
+@composite(FLOATS)
+def dropout(x: Value, low: Value, high: Value, p: Value, scale: Value, *, shape: Shape) -> Value:
+    """Zeroes elements with float32 probability `p` and scales the rest. The mask has that `shape`."""
+    wide = widened(x)
+    return to(where(_unit(low, high, shape, float32) >= p, wide * to(scale, wide.dtype), 0), x.dtype)

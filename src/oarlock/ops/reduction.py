@@ -1,0 +1,133 @@
+"""Reductions. `axis` is a tuple of non-negative axes; the result keeps the operand's dtype."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oarlock.graph import DType, Primitive, Shape, TensorType, Value, sizes
+from oarlock.graph.dtypes import ALL, FLOATS, NUMBERS, ORDERED, int64
+from oarlock.ops.creation import positions
+from oarlock.ops.define import composite, primitive, require, require_axes
+from oarlock.ops.elementwise import INEXACT, abs_, detach, equal, exp, log, to, where, widened
+from oarlock.ops.movement import expand, flip, reshape
+
+
+def reduced_shape(shape: Shape, axis: Sequence[int], keepdim: bool) -> Shape:
+    return tuple(1 if i in axis else size for i, size in enumerate(shape) if keepdim or i not in axis)
+
+
+def _reduction(name: str, ufunc: np.ufunc, dtypes: Sequence[DType], grad: Callable[..., Value]) -> Primitive:
+    def rule(x: TensorType, *, axis: tuple[int, ...], keepdim: bool) -> TensorType:
+        require_axes(axis, x.ndim)
+        empty = any(sizes.surely_equal(x.shape[i], 0) for i in axis)
+        require(ufunc.identity is not None or not empty, f"there are no elements along axis {list(axis)}")
+        return TensorType(x.dtype, reduced_shape(x.shape, axis, keepdim))
+
+    def reference(x: NDArray[Any], *, axis: tuple[int, ...], keepdim: bool) -> Any:
+        wide = np.float64 if x.dtype == np.float32 else x.dtype
+        return ufunc.reduce(x, axis=axis, keepdims=keepdim, dtype=wide)
+
+    def grad_rule(g: Value, out: Value, x: Value, *, axis: tuple[int, ...], keepdim: bool) -> Value:
+        kept = reduced_shape(x.shape, axis, True)
+        return grad(reshape(g, shape=kept), reshape(out, shape=kept), x, axis)
+
+    op = Primitive(name, rule, reference, dtypes)
+    op.grad = grad_rule
+    op.register()
+    return op
+
+
+def _extremum_grad(g: Value, out: Value, x: Value, axis: tuple[int, ...]) -> Value:
+    chosen = equal(x, out)
+    return where(chosen, g / sum_(to(chosen, x.dtype), axis=axis, keepdim=True), 0)
+
+
+def _product_grad(g: Value, out: Value, x: Value, axis: tuple[int, ...]) -> Value:
+    # Dividing the product by x fails at zeros, so they are counted and set aside.
+    is_zero = equal(x, 0)
+    zero, others = to(is_zero, x.dtype), where(is_zero, 1, x)
+    zeros_elsewhere = sum_(zero, axis=axis, keepdim=True) - zero
+    lone = sum_(x * zero, axis=axis, keepdim=True) - x * zero  # 0, but with the right second derivative
+    factor = where(equal(zeros_elsewhere, 0), 1, where(equal(zeros_elsewhere, 1), lone, 0))
+    return g * prod(others, axis=axis, keepdim=True) / others * factor
+
+
+sum_ = _reduction("sum", np.add, NUMBERS, lambda g, out, x, axis: expand(g, shape=x.shape))
+prod = _reduction("prod", np.multiply, NUMBERS, _product_grad)
+max_ = _reduction("max", np.maximum, ORDERED, _extremum_grad)
+min_ = _reduction("min", np.minimum, ORDERED, _extremum_grad)
+
+
+def sum_to(x: Value, shape: Shape) -> Value:
+    """Undoes broadcasting."""
+    extra = x.ndim - len(shape)
+    stretched = [
+        axis
+        for axis, size in enumerate(shape, extra)
+        if sizes.surely_equal(size, 1) and not sizes.surely_equal(x.shape[axis], 1)
+    ]
+    if extra or stretched:
+        x = sum_(x, axis=(*range(extra), *stretched), keepdim=bool(stretched))
+    return x if x.type is TensorType(x.dtype, shape) else reshape(x, shape=shape)
+
+
+@composite(INEXACT)
+def mean(x: Value, *, axis: tuple[int, ...], keepdim: bool) -> Value:
+    total = sum_(widened(x), axis=axis, keepdim=keepdim)
+    return to(total / sizes.product(x.shape[i] for i in axis), x.dtype)
+
+
+@composite(FLOATS)
+def logsumexp(x: Value, *, axis: tuple[int, ...], keepdim: bool) -> Value:
+    peak = detach(max_(widened(x), axis=axis, keepdim=True))
+    peak = where(abs_(peak) < np.inf, peak, 0)
+    total = log(sum_(exp(widened(x) - peak), axis=axis, keepdim=True)) + peak
+    return to(reshape(total, shape=reduced_shape(x.shape, axis, keepdim)), x.dtype)
+
+
+def _first_position(extremum: Primitive, x: Value, axis: int, keepdim: bool) -> Value:
+    chosen = equal(x, extremum(x, axis=(axis,), keepdim=True)) | ~equal(x, x)
+    return min_(where(chosen, positions(x, axis), x.shape[axis]), axis=(axis,), keepdim=keepdim)
+
+
+@composite(ORDERED)
+def argmax(x: Value, *, axis: int, keepdim: bool) -> Value:
+    return _first_position(max_, x, axis, keepdim)
+
+
+@composite(ORDERED)
+def argmin(x: Value, *, axis: int, keepdim: bool) -> Value:
+    return _first_position(min_, x, axis, keepdim)
+
+
+@primitive(lambda x, *, axis: np.cumsum(x, axis, x.dtype), NUMBERS, host=True)
+def cumsum(x: TensorType, *, axis: int) -> TensorType:
+    require_axes([axis], x.ndim)
+    return x
+
+
+cumsum.grad = lambda g, out, x, axis: flip(cumsum(flip(g, axis=(axis,)), axis=axis), axis=(axis,))
+
+
+def _argsort(x: NDArray[Any], *, axis: int, descending: bool) -> Any:
+    if not descending:
+        return np.argsort(x, axis, kind="stable")
+    return x.shape[axis] - 1 - np.flip(np.argsort(np.flip(x, axis), axis, kind="stable"), axis)
+
+
+@primitive(_argsort, ORDERED, host=True)
+def argsort(x: TensorType, *, axis: int, descending: bool) -> TensorType:
+    """Stable in both directions; NaN counts as the greatest value."""
+    require_axes([axis], x.ndim)
+    return TensorType(int64, x.shape)
+
+
+@primitive(lambda x, *, shape: np.argwhere(x).reshape(shape), ALL, host=True)
+def nonzero(x: TensorType, *, shape: Shape) -> TensorType:
+    """The coordinates of the true elements. The caller counts them first, which ends the graph before."""
+    require(len(shape) == 2 and shape[1] == x.ndim, f"shape {list(shape)} is not [count, rank]")
+    return TensorType(int64, shape)

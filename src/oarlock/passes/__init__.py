@@ -1,0 +1,1 @@
+"""Graph-to-graph rewrites that any device may use."""

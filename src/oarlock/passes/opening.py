@@ -1,0 +1,58 @@
+"""Opens composites until a device claims every node."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from oarlock.graph import Composite, Graph, Node, Value, prune
+
+Claims = Callable[[Node], bool]
+
+
+def body_of(node: Node) -> Graph | None:
+    if not isinstance(node.op, Composite):
+        return None
+    return node.op.open([value and value.type for value in node.inputs], node.attrs)
+
+
+def can_run(node: Node, claims: Claims) -> bool:
+    """Whether the node is claimed whole, or opens into parts that all are."""
+    waiting = [node]
+    while waiting:
+        part = waiting.pop()
+        if not claims(part):
+            body = body_of(part)
+            if body is None:
+                return False
+            waiting += body.nodes
+    return True
+
+
+def open_composites(graph: Graph, claims: Claims) -> Graph:
+    nodes: list[Node] = []
+    renamed: dict[Value, Value] = {value: value for value in graph.inputs}
+    # Each entry is a graph being copied: its remaining nodes, its values' copies, and the call that it replaces.
+    stack: list[tuple[list[Node], dict[Value, Value], Graph, Node | None]] = [
+        (graph.nodes[::-1], renamed, graph, None)
+    ]
+    origin = -1
+    while stack:
+        waiting, copies, source, call = stack[-1]
+        if not waiting:
+            stack.pop()
+            if call is not None:
+                stack[-1][1].update(zip(call.outputs, (copies[value] for value in source.outputs)))
+            continue
+        node = waiting.pop()
+        origin = node.origin if call is None else origin
+        body = None if claims(node) else body_of(node)
+        if body is None:
+            inputs = tuple(value and copies[value] for value in node.inputs)
+            nodes.append(
+                Node(node.op, inputs, node.attrs, tuple(Value(v.type) for v in node.outputs), origin)
+            )
+            copies.update(zip(node.outputs, nodes[-1].outputs))
+        else:
+            arguments = dict(zip(body.inputs, (copies[value] for value in node.operands)))
+            stack.append((body.nodes[::-1], arguments, body, node))
+    return prune(Graph(graph.inputs, nodes, [renamed[value] for value in graph.outputs]))

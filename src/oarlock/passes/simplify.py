@@ -1,0 +1,50 @@
+"""Removes steps that do nothing, and computes equal nodes once."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from oarlock.graph import Graph, Node, Value, prune
+from oarlock.ops import elementwise, movement
+
+_IDLE_WHEN_TYPE_IS_KEPT = (movement.reshape, movement.expand, elementwise.cast, elementwise.detach)
+
+
+def _shortened(node: Node, makers: dict[Value, Node]) -> Node:
+    """Merges a reshape or transpose with the one before it."""
+    before = makers.get(node.operands[0]) if node.op in (movement.reshape, movement.transpose) else None
+    if before is None or before.op is not node.op:
+        return node
+    if node.op is movement.reshape:
+        return replace(node, inputs=before.inputs)
+    perm = tuple(before.attrs["perm"][axis] for axis in node.attrs["perm"])
+    return replace(node, inputs=before.inputs, attrs={"perm": perm})
+
+
+def _is_idle(node: Node) -> bool:
+    if node.op is movement.transpose:
+        return list(node.attrs["perm"]) == sorted(node.attrs["perm"])
+    return node.op in _IDLE_WHEN_TYPE_IS_KEPT and node.operands[0].type is node.outputs[0].type
+
+
+def simplify(graph: Graph) -> Graph:
+    same: dict[Value, Value] = {}
+    makers: dict[Value, Node] = {}
+    seen: dict[Any, Node] = {}
+    nodes = []
+    for original in graph.nodes:
+        node = replace(original, inputs=tuple(value and same.get(value, value) for value in original.inputs))
+        node = _shortened(node, makers)
+        if _is_idle(node):
+            same[node.outputs[0]] = node.operands[0]
+            continue
+        first = (
+            node if node.has_effect else seen.setdefault((node.op, node.inputs, *node.attrs.items()), node)
+        )
+        if first is node:
+            nodes.append(node)
+            makers.update(dict.fromkeys(node.outputs, node))
+        else:
+            same.update(zip(node.outputs, first.outputs))
+    return prune(Graph(graph.inputs, nodes, [same.get(value, value) for value in graph.outputs]))

@@ -1,0 +1,1 @@
+"""Recorded execution: cells and views, the tape, the pending graph and the plan cache."""

@@ -1,0 +1,117 @@
+"""The one point through which every operator call on tensors passes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+from oarlock.graph import Attrs, Op, TensorType
+from oarlock.ops.movement import expand
+from oarlock.runtime import calls
+from oarlock.runtime.calls import Call
+from oarlock.runtime.state import thread
+from oarlock.runtime.values import Lazy, Scalar
+from oarlock.runtime.variables import Edge, TapeNode, Variable, edge_of, holding
+
+Operand = Variable | Scalar | None
+
+
+def apply(op: Op, operands: Sequence[Operand], attrs: Attrs) -> list[Variable]:
+    """Checks the call, records it, and puts it on the tape if a gradient may be wanted."""
+    pending = thread.pending
+    values: list[Any] = []
+    key: list[Any] = [op]
+    tracked, parameters = False, 0
+    for operand in operands:
+        if isinstance(operand, Variable):
+            if operand._view is not None:
+                operand._view.refresh(operand)
+            value = operand._cell.value
+            if value.pending is not pending and value.pending is not None:
+                value.computed()
+            if operand._tracked:
+                tracked = True
+            if operand._is_parameter:
+                parameters |= 1 << len(values)
+            values.append(value)
+            key.append(value.type)
+        elif operand is None or operand.__class__ is Scalar:
+            values.append(operand)
+            key.append(operand and operand.type)
+        else:
+            raise TypeError(
+                f"{op.name}: operand {len(values)} must be a Tensor, not {type(operand).__name__}"
+            )
+    signature = (*key, *attrs.items()) if attrs else tuple(key)
+    call = calls.known.get(signature) or calls.learn(signature, op, tuple(key[1:]), attrs)
+    results = pending.record(call, values, parameters)
+    if tracked and thread.grad_enabled:
+        return _taped(call, operands, values, results, parameters)
+    return [holding(results[0])] if len(results) == 1 else [holding(result) for result in results]
+
+
+def _taped(
+    call: Call, operands: Sequence[Operand], values: list[Any], results: list[Lazy], parameters: int
+) -> list[Variable]:
+    edges = [
+        edge_of(x) if isinstance(x, Variable) and x._tracked and value.type.dtype.differentiable else None
+        for x, value in zip(operands, values)
+    ]
+    wanted = tuple([edge is not None for edge in edges])
+    if True not in wanted or not call.differentiable:
+        return [holding(result) for result in results]
+    saved = [value if kept else None for value, kept in zip(values + results, call.saves(wanted))]
+    node = _OpNode(call, edges, saved, parameters)
+    return [holding(x, (node, n) if x.type.dtype.differentiable else None) for n, x in enumerate(results)]
+
+
+class _OpNode(TapeNode):
+    """Saved values are immutable, so a later write to a tensor cannot spoil its gradient."""
+
+    __slots__ = ("_call", "_parameters", "_saved")
+
+    def __init__(self, call: Call, edges: Sequence[Edge | None], saved: list[Any], parameters: int) -> None:
+        super().__init__(edges, call.outputs)
+        self._call, self._parameters = call, parameters
+        self._saved: list[Any] | None = saved
+
+    def backward(self, given: Sequence[Variable | None], wanted: tuple[bool, ...]) -> list[Variable | None]:
+        if self._saved is None:
+            raise RuntimeError(
+                f"backward: the graph through {self._call.op.name} was freed by an earlier backward pass;"
+                " pass retain_graph=True to that one"
+            )
+        backward = self._call.backward(wanted, tuple([by is not None for by in given]))
+        operands = [self._restored(n) if read else None for n, read in enumerate(backward.saves)]
+        found = iter(apply(backward.op, [*operands, *given], backward.attrs))
+        return [next(found) if reached else None for reached in backward.reaches]
+
+    def _restored(self, position: int) -> Operand:
+        assert self._saved is not None
+        value = self._saved[position]
+        if value.__class__ is Scalar:
+            return value  # type: ignore[no-any-return]
+        result = position - len(self.edges)
+        variable = holding(value, self.edges[position] if result < 0 else (self, result))
+        variable._is_parameter = bool(self._parameters >> position & 1)
+        return variable
+
+    def release(self) -> None:
+        self._saved = None
+
+
+def value_of(variable: Variable) -> Lazy:
+    if variable._view is not None:
+        variable._view.refresh(variable)
+    return variable._cell.value
+
+
+def from_array(array: NDArray[Any]) -> Variable:
+    """A tensor with a copy of the array."""
+    return holding(Lazy.of(thread.pending.device.write(array)))
+
+
+def filled(number: Any, type: TensorType) -> Variable:
+    return apply(expand, [Scalar(number, type.dtype)], {"shape": type.shape})[0]

@@ -1,0 +1,29 @@
+"""The source of keys for the random operators."""
+
+from __future__ import annotations
+
+import hashlib
+import secrets
+import struct
+import threading
+
+from oarlock.graph.dtypes import int32
+from oarlock.runtime.values import Scalar
+
+
+class Generator:
+    """A seed and a count of the keys given out. Each key is a hash of the two."""
+
+    def __init__(self, seed: int | None = None) -> None:
+        self._lock = threading.Lock()
+        self.state = (secrets.randbits(63) if seed is None else seed, 0)
+
+    def next_key(self) -> tuple[Scalar, Scalar]:
+        with self._lock:
+            seed, count = self.state
+            self.state = (seed, count + 1)
+        low, high = struct.unpack("<ii", hashlib.blake2b(f"{seed} {count}".encode(), digest_size=8).digest())
+        return Scalar(low, int32), Scalar(high, int32)
+
+
+default = Generator()

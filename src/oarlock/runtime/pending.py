@@ -1,0 +1,195 @@
+"""The calls that a thread has recorded and not yet run."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from oarlock.devices import Buffer, Device, Source
+from oarlock.graph import Graph, Node, Value, prune
+from oarlock.graph.location import user_line
+from oarlock.ops.indexing import CheckFailedError
+from oarlock.runtime.bounded import BoundedCache
+from oarlock.runtime.calls import Call
+from oarlock.runtime.plans import Plan
+from oarlock.runtime.values import Cell, Lazy, Scalar
+
+# A recorded call is `(Call, slot of its first result, *operands)`. An operand is None when absent, the slot
+# of a result, `_NUMBER` for the next of the numbers, or `_FIRST_INPUT - n` for the nth input.
+Record = tuple[Any, ...]
+_NUMBER, _FIRST_INPUT = -1, -3  # -2 has the hash of -1
+
+_SOFT_CALLS, _SOFT_BYTES = 2048, 256 << 20
+HARD_CALLS, _HARD_BYTES = 8192, 1 << 30
+
+_plans: BoundedCache[Plan] = BoundedCache(512)
+
+
+class Pending:
+    """Results are held weakly: one that the program has let go of by the time of a flush is never stored."""
+
+    def __init__(self, device: Device, limit: int) -> None:
+        self.device = device
+        self.limit = limit  # calls after which a flush is forced
+        self._lock = threading.RLock()
+        self._reset()
+
+    def _reset(self) -> None:
+        self._records: list[Record] = []
+        self._results: list[weakref.ref[Lazy]] = []
+        self._inputs: dict[Lazy, int] = {}
+        self._buffers: list[Buffer] = []
+        self._traits: list[Any] = []  # each input's layout, and whether it is a parameter
+        self._numbers: list[Any] = []
+        self._lines: dict[int, str] = {}
+        self._writes: list[tuple[weakref.ref[Cell], weakref.ref[Lazy], Buffer]] = []
+        self._held_bytes = 0
+
+    def record(self, call: Call, operands: Sequence[Lazy | Scalar | None], parameters: int) -> list[Lazy]:
+        """Bit n of `parameters` marks operand n. No operand may be pending elsewhere."""
+        with self._lock:
+            results = self._results
+            record: list[Any] = [call, len(results)]
+            numbers = []
+            for operand in operands:
+                if operand.__class__ is Lazy:
+                    if operand.pending is self:
+                        record.append(operand.slot)
+                    else:
+                        record.append(self._inputs.get(operand) or self._add_input(operand, parameters & 1))
+                elif operand is None:
+                    record.append(None)
+                else:
+                    record.append(_NUMBER)
+                    numbers.append(operand.number)  # type: ignore[union-attr]
+                parameters >>= 1
+            values = []
+            for type in call.outputs:
+                value = Lazy()
+                value.type, value.pending, value.slot, value.buffer = type, self, len(results), None
+                results.append(weakref.ref(value))
+                values.append(value)
+            if call.fallible:
+                self._lines[len(self._records)] = user_line()
+            self._numbers += numbers
+            self._records.append(tuple(record))
+            if len(self._records) >= self.limit or self._held_bytes > _HARD_BYTES:
+                self.flush()
+            return values
+
+    def _add_input(self, value: Lazy, parameter: int) -> int:
+        buffer = value.buffer or value.computed()
+        if buffer.device is not self.device:
+            buffer = value.buffer = self.device.write(buffer.device.read(buffer))
+        if not parameter:
+            self._held_bytes += buffer.type.nbytes  # type: ignore[assignment]
+        reference = self._inputs[value] = _FIRST_INPUT - len(self._buffers)
+        self._buffers.append(buffer)
+        self._traits += buffer.layout, parameter
+        return reference
+
+    def note_write(self, cell: Cell) -> None:
+        """Remembers what the cell holds now, to donate its memory or, after a failure, to put it back."""
+        old = cell.value
+        if old.buffer is not None:
+            with self._lock:
+                self._writes.append((weakref.ref(cell), weakref.ref(old), old.buffer))
+
+    def move_to(self, device: Device) -> None:
+        with self._lock:
+            self.flush()
+            self.device = device
+
+    def flush_if_large(self) -> None:
+        """Called at points that recur in a loop, so that the cuts recur too."""
+        if len(self._records) > _SOFT_CALLS or self._held_bytes > _SOFT_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        with self._lock:
+            if not self._records:
+                return
+            live = [value for reference in self._results if (value := reference()) is not None]
+            try:
+                self._run(live, self._donated() if self._writes else (), effects=True)
+            except BaseException as error:
+                raise self._recover(live, error) from error.__cause__
+            finally:
+                self._reset()
+
+    def _donated(self) -> tuple[int, ...]:
+        """The inputs that were overwritten and that nothing else refers to. Those are let go of."""
+        donated = []
+        for _, old, buffer in self._writes:
+            reference = self._inputs.pop(old(), None)  # type: ignore[arg-type]
+            if reference is None:
+                continue
+            if (value := old()) is not None:
+                self._inputs[value] = reference
+                del value
+            elif not buffer.shared:
+                donated.append(_FIRST_INPUT - reference)
+        return tuple(donated)
+
+    def _run(self, live: list[Lazy], donated: tuple[int, ...], effects: bool) -> None:
+        slots = tuple([value.slot for value in live])
+        key = (self.device, tuple(self._records), tuple(self._traits), slots, donated, effects)
+        plan = _plans.get(key) or _plans.put(key, self._plan(slots, set(donated), effects))
+        for value, buffer in zip(live, plan.run(self._buffers, self._numbers)):
+            value.buffer, value.pending = buffer, None
+
+    def _graph(self) -> tuple[Graph, dict[int, Value]]:
+        """All that was recorded, and its values by slot."""
+        graph = Graph([Value(buffer.type) for buffer in self._buffers])
+        values = {_FIRST_INPUT - position: value for position, value in enumerate(graph.inputs)}
+        for origin, (call, first, *references) in enumerate(self._records):
+            operands = []
+            for reference, type in zip(references, call.inputs):
+                if reference == _NUMBER:
+                    values[_NUMBER] = Value(type)
+                    graph.inputs.append(values[_NUMBER])
+                operands.append(None if reference is None else values[reference])
+            results = tuple(map(Value, call.outputs))
+            values.update(enumerate(results, first))
+            graph.nodes.append(Node(call.op, tuple(operands), call.attrs, results, origin))
+        return graph, values
+
+    def _plan(self, slots: Sequence[int], donated: set[int], effects: bool) -> Plan:
+        graph, values = self._graph()
+        nodes = [node for node in graph.nodes if effects or node.outputs]
+        sources = [
+            Source(layout, parameter=bool(parameter), donated=position in donated)
+            for position, (layout, parameter) in enumerate(zip(self._traits[::2], self._traits[1::2]))
+        ]
+        sources += [Source(scalar=True)] * len(self._numbers)
+        return Plan(
+            prune(replace(graph, nodes=nodes, outputs=[values[slot] for slot in slots])), sources, self.device
+        )
+
+    def _recover(self, live: list[Lazy], error: BaseException) -> BaseException:
+        """Fails the values that depend on the fault, computes the others, and gives the user's error."""
+        reported = error
+        if isinstance(error, CheckFailedError):
+            graph, values = self._graph()
+            culprit = graph.nodes[error.origin]
+            reported = error.kind(f"{culprit.op.name}: {error} (called at {self._lines[error.origin]})")
+            tainted = set(culprit.outputs)
+            for node in graph.nodes[error.origin :]:
+                if not tainted.isdisjoint(node.operands):
+                    tainted.update(node.outputs)
+            sound = [value for value in live if values[value.slot] not in tainted]
+            try:
+                self._run(sound, (), effects=False)
+            except BaseException as further:
+                self._recover(sound, further)
+        for value in live:
+            if value.pending is self:
+                value.error, value.pending = reported, None
+        for cell_reference, old, buffer in self._writes:
+            cell = cell_reference()
+            if cell is not None and cell.value.buffer is None and cell.value.pending is None:
+                cell.write(old() or Lazy.of(buffer))
+        return reported

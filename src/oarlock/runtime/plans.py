@@ -1,0 +1,143 @@
+"""A plan runs one graph on one device: what the device claims is compiled, and the rest falls back."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from oarlock import settings
+from oarlock.devices import Buffer, Device, Executable, Source, observation
+from oarlock.devices.reference import Interpreter, run_primitive
+from oarlock.graph import Graph, Node, Value, sizes
+from oarlock.ops.creation import number_array
+from oarlock.passes.opening import can_run
+from oarlock.runtime.compilation import executable_for
+
+# Below this many elements, NumPy finishes a graph sooner than LLVM would compile it.
+_SMALL_WORK = 1 << 20
+
+always_compile = settings.choice("OARLOCK_COMPILE", ("auto", "always")) == "always"
+
+
+def _worth_compiling(graph: Graph, sources: Sequence[Source]) -> bool:
+    """Whether to compile at first sight. Work on parameters is part of a model, and will be repeated."""
+    work = sum(
+        sizes.example(value.type.size)
+        for node in graph.nodes
+        for value in (*node.operands[1:], *node.outputs)
+    )
+    return always_compile or any(source.parameter for source in sources) or work > _SMALL_WORK
+
+
+def _timed(
+    name: str, executable: Executable, buffers: Sequence[Buffer], numbers: Sequence[Any]
+) -> list[Buffer]:
+    started = time.perf_counter()
+    results = executable(buffers, numbers)
+    observation.note_kernel(name, time.perf_counter() - started)
+    return results
+
+
+def _on_numpy(graph: Graph, device: Device) -> Executable:
+    names = ", ".join(dict.fromkeys(node.op.name for node in graph.nodes))
+    return functools.partial(_timed, f"NumPy: {names}", Interpreter(graph).on(device))
+
+
+def _driven(graph: Graph, device: Device) -> Executable:
+    """Runs the control flow of the graph's one node here, and its nested graphs on the device."""
+    (node,) = graph.nodes
+
+    def region(nested: Graph) -> Any:
+        plan = Plan(nested, [Source()] * len(nested.inputs), device)
+        return lambda *arrays: [
+            device.read(x).copy() for x in plan.run([device.write(x) for x in arrays], ())
+        ]
+
+    attrs = {name: region(attr) if isinstance(attr, Graph) else attr for name, attr in node.attrs.items()}
+
+    def run(buffers: Sequence[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
+        arrays = dict(zip(graph.inputs, map(device.read, buffers)))
+        arrays |= {
+            x: number_array(number, x.dtype) for x, number in zip(graph.inputs[len(buffers) :], numbers)
+        }
+        results = dict(zip(node.outputs, run_primitive(node, [arrays[x] for x in node.operands], attrs)))
+        return [device.write(results[value]) for value in graph.outputs]
+
+    return run
+
+
+class Plan:
+    """`run` takes the buffers and then the numbers for the graph's inputs, and gives its outputs."""
+
+    run: Executable
+
+    def __init__(self, graph: Graph, sources: Sequence[Source], device: Device) -> None:
+        self._graph, self._sources, self._device = graph, tuple(sources), device
+        claimed = [can_run(node, device.claims) for node in graph.nodes]
+        if all(claimed):
+            self.run = self._compile_and_run if _worth_compiling(graph, sources) else self._try_once
+        elif len(claimed) == 1:
+            self.run = (_driven if graph.nodes[0].regions else _on_numpy)(graph, device)
+        else:
+            self.run = _Sequence(graph, self._sources, device, claimed).run
+
+    def _try_once(self, buffers: Sequence[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
+        self.run = self._compile_and_run
+        return _on_numpy(self._graph, self._device)(buffers, numbers)
+
+    def _compile_and_run(self, buffers: Sequence[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
+        self.run = executable_for(self._graph, self._sources, self._device)
+        return self.run(buffers, numbers)
+
+
+class _Sequence:
+    """A graph cut into stretches that the device runs, and single nodes that it does not."""
+
+    def __init__(
+        self, graph: Graph, sources: Sequence[Source], device: Device, claimed: Sequence[bool]
+    ) -> None:
+        self._graph, self._device = graph, device
+        self._sources = dict(zip(graph.inputs, sources))
+        self._plans: dict[Any, Plan] = {}
+        stretches: list[list[Node]] = []
+        for is_claimed, group in itertools.groupby(zip(claimed, graph.nodes), key=lambda pair: pair[0]):
+            nodes = [node for _, node in group]
+            stretches += [nodes] if is_claimed else [[node] for node in nodes]
+        needed = set(graph.outputs)
+        self._parts: list[tuple[Graph, set[Value]]] = []
+        for nodes in reversed(stretches):
+            made = dict.fromkeys(value for node in nodes for value in node.outputs)
+            taken = dict.fromkeys(value for node in nodes for value in node.operands if value not in made)
+            inputs = sorted(taken, key=lambda value: self._source(value).scalar)
+            self._parts.insert(
+                0, (Graph(inputs, nodes, [v for v in made if v in needed]), taken.keys() - needed)
+            )
+            needed.update(taken)
+
+    def _source(self, value: Value) -> Source:
+        return self._sources.get(value, Source())
+
+    def run(self, buffers: Sequence[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
+        known: dict[Value, Any] = dict(zip(self._graph.inputs, [*buffers, *numbers]))
+        for part, finished in self._parts:
+            given = [known[value] for value in part.inputs if not self._source(value).scalar]
+            key = (part, *((buffer.layout, buffer.shared) for buffer in given))
+            if key not in self._plans:
+                self._plans[key] = Plan(part, self._part_sources(part, given), self._device)
+            scalars = [known[value] for value in part.inputs[len(given) :]]
+            known.update(zip(part.outputs, self._plans[key].run(given, scalars)))
+            for value in finished:
+                del known[value]
+        return [known[value] for value in self._graph.outputs]
+
+    def _part_sources(self, part: Graph, given: Sequence[Buffer]) -> list[Source]:
+        # Only the last part may write over its inputs: after any other, a check could still fail.
+        last = part is self._parts[-1][0]
+        sources = [self._source(value) for value in part.inputs]
+        for position, (source, buffer) in enumerate(zip(sources, given)):
+            donated = source.donated and last and not buffer.shared
+            sources[position] = source._replace(layout=buffer.layout, donated=donated)
+        return sources

@@ -1,0 +1,54 @@
+"""Memory that another library can see and change, as DLPack requires."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+from numpy.typing import NDArray
+
+from oarlock.runtime import state
+from oarlock.runtime.values import Cell, Lazy
+from oarlock.runtime.variables import Variable
+
+_versions = itertools.count(-1, -1)
+
+
+class SharedCell(Cell):
+    """The array is the truth: each use takes a snapshot of it, and each write lands in it at once."""
+
+    __slots__ = ()
+
+    @property
+    def value(self) -> Lazy:  # type: ignore[override]
+        return Lazy.of(state.current_device().write(self.array))
+
+    @property
+    def version(self) -> int:  # type: ignore[override]
+        return next(_versions)
+
+    def write(self, value: Lazy) -> None:
+        self.array[...] = value.to_numpy()
+
+
+def share(variable: Variable) -> NDArray[Any]:
+    """An array that from now on is the tensor's memory."""
+    cell, steps = (
+        (variable._cell, ()) if variable._view is None else (variable._view.cell, variable._view.steps)
+    )
+    if not isinstance(cell, SharedCell):
+        cell.array = cell.value.to_numpy()
+        del cell.value
+        cell.__class__ = SharedCell
+    array = cell.array
+    for step in steps:
+        array = step.of_array(array)
+    return array
+
+
+def adopt(array: NDArray[Any]) -> Variable:
+    """A tensor whose memory is the array."""
+    variable = object.__new__(Variable._result_class)
+    variable._cell = SharedCell()
+    variable._cell.array = array
+    return variable

@@ -1,0 +1,164 @@
+"""The backward pass."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from oarlock.ops.elementwise import add
+from oarlock.runtime import state
+from oarlock.runtime.dispatch import apply, filled, value_of
+from oarlock.runtime.variables import Edge, Hooks, TapeNode, Variable, edge_of, holding
+
+
+def _key(edge: Edge) -> Hashable:
+    return edge if isinstance(edge, tuple) else id(edge)  # `==` on tensors compares elements
+
+
+def _sum(total: Variable | None, more: Variable) -> Variable:
+    return more if total is None else apply(add, (total, more), {})[0]
+
+
+def _hooked(gradient: Variable, hooks: Hooks | None) -> Variable:
+    for hook in list(hooks.values()) if hooks else ():
+        expected = value_of(gradient).type
+        gradient = _copy(gradient)  # the hook may write to it, and other edges may share it
+        replacement = hook(gradient)
+        if replacement is not None:
+            if not isinstance(replacement, Variable) or value_of(replacement).type is not expected:
+                raise ValueError(f"a gradient hook must return None or a {expected} tensor")
+            gradient = replacement
+    return gradient
+
+
+def _copy(gradient: Variable) -> Variable:
+    value = value_of(gradient)
+    return holding(value, edge_of(gradient) if gradient._tracked and state.thread.grad_enabled else None)
+
+
+def _leading_to(
+    roots: Sequence[Edge], targets: set[Hashable], blocked: set[Hashable]
+) -> Callable[[Edge], bool]:
+    """A test of whether a gradient sent along an edge would reach one of the targets."""
+    found: dict[TapeNode, None] = {}
+    waiting: list[Edge | None] = list(roots)
+    while waiting:
+        edge = waiting.pop()
+        if isinstance(edge, tuple) and edge[0] not in found:
+            found[edge[0]] = None
+            waiting += edge[0].edges
+    useful: set[TapeNode] = set()
+
+    def leads(edge: Edge) -> bool:
+        return _key(edge) not in blocked and (
+            _key(edge) in targets or (isinstance(edge, tuple) and edge[0] in useful)
+        )
+
+    for node in sorted(found, key=lambda node: node.serial):
+        if any(edge is not None and leads(edge) for edge in node.edges):
+            useful.add(node)
+    return leads
+
+
+def _propagate(
+    outputs: Sequence[Variable],
+    seeds: Sequence[Variable | None],
+    wants: Callable[[Edge], bool] | None,
+    targets: set[Hashable],
+    retain: bool,
+) -> dict[Hashable, tuple[Edge, Variable]]:
+    """The gradients of the leaves that were reached, and of the `targets`."""
+    totals: dict[TapeNode, list[Variable | None]] = {}
+    queue: list[tuple[int, TapeNode]] = []
+    reached: dict[Hashable, tuple[Edge, Variable]] = {}
+
+    def send(edge: Edge, gradient: Variable) -> None:
+        if isinstance(edge, tuple):
+            node, position = edge
+            if node not in totals:
+                totals[node] = [None] * len(node.types)
+                heapq.heappush(queue, (-node.serial, node))
+            totals[node][position] = _sum(totals[node][position], gradient)
+        else:
+            reached[id(edge)] = edge, _sum(reached[id(edge)][1] if id(edge) in reached else None, gradient)
+
+    for output, seed in zip(outputs, seeds, strict=True):
+        type = value_of(output).type
+        if seed is not None and value_of(seed).type is not type:
+            raise ValueError(f"backward: the gradient is {value_of(seed).type}, but the tensor is {type}")
+        if output._tracked:
+            send(edge_of(output), filled(1, type) if seed is None else seed)
+    # Every user of a node's results is later than it, so its gradients are complete when its turn comes.
+    while queue:
+        node = heapq.heappop(queue)[1]
+        given = totals.pop(node)
+        for position, gradient in enumerate(given if node.hooks or targets else ()):
+            if gradient is not None:
+                given[position] = gradient = _hooked(gradient, (node.hooks or {}).get(position))
+                if (node, position) in targets:
+                    reached[node, position] = (node, position), gradient
+        wanted = tuple([edge is not None and (wants is None or wants(edge)) for edge in node.edges])
+        if True in wanted:
+            for edge, want, gradient in zip(node.edges, wanted, node.backward(given, wanted)):
+                if want and edge is not None and gradient is not None:
+                    send(edge, gradient)
+            if not retain:
+                node.release()
+    for key, (edge, gradient) in reached.items():
+        if isinstance(edge, Variable) and edge._hooks:
+            reached[key] = edge, _hooked(gradient, edge._hooks)
+    return reached
+
+
+def accumulate(variable: Variable, gradient: Variable) -> None:
+    """Adds to a tensor's `grad`, in place for anyone who holds that."""
+    if variable._grad is None:
+        variable._grad, variable._grad_cleared = holding(value_of(gradient)), False
+    else:
+        variable._grad._cell.write(value_of(_sum(variable._grad, gradient)))
+
+
+def backward(outputs: Sequence[Variable], seeds: Sequence[Variable | None], retain: bool) -> None:
+    """Adds the gradient of `outputs` to the `grad` of every leaf that they depend on."""
+    with state.grad_mode(False):
+        _accumulate_all(_propagate(outputs, seeds, None, set(), retain))
+    state.flush_if_large()
+
+
+def _accumulate_all(reached: dict[Hashable, tuple[Edge, Variable]]) -> None:
+    for leaf, gradient in reached.values():
+        if isinstance(leaf, Variable) and leaf._tracked:
+            accumulate(leaf, gradient)
+
+
+def gradients(
+    outputs: Sequence[Variable],
+    seeds: Sequence[Variable | None],
+    inputs: Sequence[Variable],
+    *,
+    retain: bool,
+    create_graph: bool,
+    blocked: Sequence[Variable] = (),
+) -> list[Variable | None]:
+    """The gradient for each input, or None where there is no path. No gradient flows through `blocked`."""
+    for variable in (*outputs, *inputs, *blocked):
+        value_of(variable)  # a stale view has a stale edge
+    keys = [_key(edge_of(variable)) for variable in inputs]
+    wants = _leading_to([edge_of(y) for y in outputs], set(keys), {_key(edge_of(x)) for x in blocked})
+    with state.grad_mode(create_graph):
+        reached = _propagate(outputs, seeds, wants, set(keys), retain)
+        return [_copy(reached[key][1]) if key in reached else None for key in keys]
+
+
+def hooks_of(variable: Variable) -> dict[object, Callable[[Any], Any]]:
+    """The functions that see, and may replace, this tensor's gradient."""
+    value_of(variable)
+    edge = edge_of(variable)
+    if isinstance(edge, tuple):
+        node, position = edge
+        node.hooks = node.hooks or {}
+        return node.hooks.setdefault(position, {})
+    if edge._hooks is None:
+        edge._hooks = {}
+    return edge._hooks

@@ -1,0 +1,73 @@
+"""Values, which never change, and the cells that hold a tensor's current value."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import NDArray
+
+from oarlock.devices import Buffer
+from oarlock.graph import DType, TensorType, dtypes
+
+if TYPE_CHECKING:
+    from oarlock.runtime.pending import Pending
+
+_CONVERT: dict[str, Any] = {"bool": bool, "int": int, "float": float, "complex": complex}
+_SCALAR_TYPES = {dtype: TensorType(dtype, ()) for dtype in dtypes.ALL}
+
+
+class Scalar:
+    """A Python number as an operand. It is no part of the plan's key, so a new number needs no new plan."""
+
+    __slots__ = ("number", "type")
+
+    def __init__(self, number: Any, dtype: DType) -> None:
+        self.type = _SCALAR_TYPES[dtype]
+        self.number = _CONVERT[dtype.kind](number)
+        if dtype.kind == "int" and not -(2**63) <= self.number < 2**63:
+            raise OverflowError(f"{number} does not fit in 64 bits")
+
+
+class Lazy:
+    """A value that is pending (`pending` and `slot`), computed (`buffer`) or failed (`error`)."""
+
+    __slots__ = ("__weakref__", "buffer", "error", "pending", "slot", "type")
+    type: TensorType
+    pending: Pending | None
+    slot: int
+    buffer: Buffer | None
+    error: BaseException
+
+    @staticmethod
+    def of(buffer: Buffer) -> Lazy:
+        value = Lazy()
+        value.type, value.pending, value.buffer = buffer.type, None, buffer
+        return value
+
+    def computed(self) -> Buffer:
+        if (pending := self.pending) is not None:
+            pending.flush()
+        if self.buffer is None:
+            raise RuntimeError(
+                f"this tensor has no value, because computing it failed: {self.error}"
+            ) from self.error
+        return self.buffer
+
+    def to_numpy(self) -> NDArray[Any]:
+        buffer = self.computed()
+        return buffer.device.read(buffer).copy()
+
+
+class Cell:
+    """Memory as a program sees it: tensors that share a cell see each other's writes."""
+
+    __slots__ = ("__weakref__", "array", "value", "version")
+    value: Lazy
+    version: int
+    array: NDArray[Any]  # only in a `SharedCell`
+
+    def write(self, value: Lazy) -> None:
+        if (pending := value.pending) is not None:
+            pending.note_write(self)
+        self.value = value
+        self.version += 1

@@ -1,0 +1,70 @@
+"""The state behind a tensor: its cell, how it views another tensor, and its place on the tape."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+
+from oarlock.graph import TensorType
+from oarlock.runtime.values import Cell, Lazy
+
+if TYPE_CHECKING:
+    from oarlock.runtime.views import View
+
+# Where a gradient goes next: to one result of a tape node, or to a leaf.
+Edge: TypeAlias = "tuple[TapeNode, int] | Variable"
+Hooks: TypeAlias = "dict[object, Callable[[Any], Any]]"
+
+_serials = itertools.count()
+
+
+class Variable:
+    """The base of `paddle.Tensor`. Defaults live on the class, so making one sets a single attribute."""
+
+    _result_class: ClassVar[type[Variable]]
+
+    _cell: Cell
+    _view: View | None = None
+    _edge: Edge | None = None  # None for a leaf
+    _tracked = False  # the opposite of `stop_gradient`
+    _is_parameter = False
+    _grad: Variable | None = None
+    _grad_cleared = False  # the gradient is zeros that have not been made
+    _hooks: Hooks | None = None
+
+
+Variable._result_class = Variable
+
+
+def holding(value: Lazy, edge: Edge | None = None) -> Variable:
+    """A new tensor with a cell of its own."""
+    variable = object.__new__(Variable._result_class)
+    variable._cell = cell = Cell()
+    cell.value, cell.version = value, 0
+    if edge is not None:
+        variable._edge, variable._tracked = edge, True
+    return variable
+
+
+def edge_of(variable: Variable) -> Edge:
+    return variable if variable._edge is None else variable._edge
+
+
+class TapeNode:
+    """One step that gradients flow back through. Later steps have greater serials."""
+
+    __slots__ = ("edges", "hooks", "serial", "types")
+
+    def __init__(self, edges: Sequence[Edge | None], types: Sequence[TensorType]) -> None:
+        self.edges, self.types, self.serial = edges, types, next(_serials)
+        self.hooks: dict[int, Hooks] | None = None
+
+    def backward(
+        self, given: Sequence[Variable | None], wanted: tuple[bool, ...]
+    ) -> Sequence[Variable | None]:
+        """The gradient for each edge, from those of the results."""
+        raise NotImplementedError
+
+    def release(self) -> None:
+        """Lets go of what was saved."""

@@ -1,0 +1,147 @@
+"""Views and writes. A view is a base tensor and a chain of steps; a write gives the base's cell a new value."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oarlock.graph import Attrs, Op
+from oarlock.ops import movement
+from oarlock.runtime import state
+from oarlock.runtime.dispatch import apply, value_of
+from oarlock.runtime.values import Scalar
+from oarlock.runtime.variables import Variable, edge_of, holding
+
+
+class Step(NamedTuple):
+    """A `reshape`, `transpose` or `strided_slice`."""
+
+    op: Op
+    starts: Sequence[Scalar]
+    attrs: Attrs
+
+    def read(self, x: Variable) -> Variable:
+        return apply(self.op, (x, *self.starts), self.attrs)[0]
+
+    def put_back(self, x: Variable, part: Variable) -> Variable:
+        """`x` as it would be if this step read `part` from it."""
+        if self.op is movement.reshape:
+            return apply(self.op, (part,), {"shape": x._cell.value.type.shape})[0]
+        if self.op is movement.transpose:
+            return apply(self.op, (part,), {"perm": movement.inverse(self.attrs["perm"])})[0]
+        region = {"axes": self.attrs["axes"], "steps": self.attrs["steps"]}
+        return apply(movement.set_value, (x, part, *self.starts), region)[0]
+
+    def of_array(self, array: NDArray[Any]) -> NDArray[Any]:
+        if self.op is movement.strided_slice:
+            return array[movement.region_of(array, [start.number for start in self.starts], **self.attrs)]  # type: ignore[no-any-return]
+        return self.op.reference(array, **self.attrs)  # type: ignore[attr-defined, no-any-return]
+
+
+class View:
+    __slots__ = ("_base", "_version", "cell", "steps")
+
+    def __init__(self, base: Variable, steps: tuple[Step, ...]) -> None:
+        self._base, self.cell, self.steps, self._version = base, base._cell, steps, base._cell.version
+
+    @property
+    def base(self) -> Variable:
+        if self._base._cell is not self.cell or self._base._view is not None:
+            self.cut_from_tape()  # the base has since become another tensor, as by `reshape_`
+        return self._base
+
+    def cut_from_tape(self) -> None:
+        self._base = object.__new__(Variable._result_class)
+        self._base._cell = self.cell
+
+    def refresh(self, view: Variable) -> None:
+        """Reads the view again if its base was written to."""
+        version = self.cell.version
+        if version != self._version:
+            fresh = self.base
+            with state.grad_mode(True):
+                for step in self.steps:
+                    fresh = step.read(fresh)
+            view._cell.value, self._version = fresh._cell.value, version
+            if fresh._tracked:
+                view._edge, view._tracked = fresh._edge, True
+
+
+def view(x: Variable, step: Step) -> Variable:
+    result = step.read(x)
+    outer = x._view
+    result._view = View(x, (step,)) if outer is None else View(outer.base, (*outer.steps, step))
+    if result._view.base._tracked and not result._tracked:
+        result._view.cut_from_tape()
+    return result
+
+
+def detach(x: Variable) -> Variable:
+    """A tensor that shares the memory of `x` but not its history."""
+    result = holding(value_of(x))
+    if x._view is None:
+        result._cell = x._cell
+    else:
+        result._view = View(detach(x._view.base), x._view.steps)
+    return result
+
+
+def set_tracked(x: Variable, tracked: bool) -> None:
+    value_of(x)
+    if x._view is not None and tracked != x._tracked:
+        x._view.cut_from_tape()
+    x._tracked = tracked
+
+
+def is_contiguous(x: Variable) -> bool:
+    """Whether the elements of `x` lie in row-major order in the memory that it shares."""
+    if x._view is None:
+        return True
+    shape: Any = x._view.cell.value.type.shape
+    strides = np.cumprod((1, *shape[:0:-1]))[::-1] if shape else ()
+    array: NDArray[Any] = np.lib.stride_tricks.as_strided(np.empty(1, np.uint8), shape, strides)  # never read
+    for step in x._view.steps:
+        array = step.of_array(array)
+    return array.flags.c_contiguous
+
+
+def write(target: Variable, source: Variable, name: str) -> None:
+    """Makes the memory of `target` hold `source`, which has the same type. `name` is for errors."""
+    assert value_of(source).type is value_of(target).type
+    base, steps = (target, ()) if target._view is None else (target._view.base, target._view.steps)
+    recording = state.thread.grad_enabled
+    if recording and any(x._tracked and x._edge is None for x in (target, base)):
+        raise ValueError(
+            f"{name}: a leaf tensor that needs a gradient cannot be changed in place; use no_grad()"
+        )
+    if recording and target is not base and target._tracked and not base._tracked:
+        target._edge = edge_of(source)  # its history does not come from its base
+    parents = [base]
+    for step in steps[:-1]:
+        parents.append(step.read(parents[-1]))
+    for step, parent in zip(steps[::-1], parents[::-1]):
+        source = step.put_back(parent, source)
+    base._cell.write(value_of(source))
+    if recording and (source._tracked or base._tracked):
+        base._edge, base._tracked = (edge_of(source), True) if source._tracked else (None, False)
+
+
+def alias(x: Variable) -> Variable:
+    """Another tensor object with the memory and history of `x`."""
+    other = object.__new__(Variable._result_class)
+    become(other, x)
+    return other
+
+
+def become(target: Variable, source: Variable) -> None:
+    """Makes the object `target` stand for `source`. Tensors that shared its memory keep that memory."""
+    value_of(source)
+    target._cell, target._view = source._cell, source._view
+    if source._view is not None:
+        target._cell = holding(source._cell.value)._cell
+        target._view = View(source._view.base, source._view.steps)
+    if state.thread.grad_enabled or not target._tracked:
+        target._edge, target._tracked = (edge_of(source), True) if source._tracked else (None, False)

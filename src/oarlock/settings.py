@@ -1,0 +1,18 @@
+"""The environment variables that Oarlock reads."""
+
+import os
+
+
+def choice(name: str, options: tuple[str, ...]) -> str:
+    """The variable's value, or the first option if it is not set."""
+    value = os.environ.get(name) or options[0]
+    if value not in options:
+        raise ValueError(f"{name} must be one of {', '.join(options)}, not {value!r}")
+    return value
+
+
+def count(name: str, default: int) -> int:
+    value = os.environ.get(name) or str(default)
+    if not value.isdecimal() or int(value) < 1:
+        raise ValueError(f"{name} must be a positive integer, not {value!r}")
+    return int(value)
