@@ -259,3 +259,8 @@ def product(sizes: Iterable[Size]) -> Size:
 
 def ceil_div(a: Size, b: Size) -> Size:
     return (a + b - 1) // b
+
+
+def alike(a: Size, b: Size) -> bool:
+    """Equality for optimisations that are safe to miss: "no" adds no guard, and a coincidence is not trusted."""
+    return isinstance(a, int) == isinstance(b, int) and example(a) == example(b) and surely_equal(a, b)

@@ -1,0 +1,1 @@
+"""The CPU compiler: graphs to fused loop nests and tiled contractions, and those to native code."""

@@ -1,0 +1,344 @@
+"""A small typed builder of LLVM IR.
+
+A pure instruction is written once, in the outermost loop where its operands are known. That does the work
+of common-subexpression and loop-invariant passes, so none need to run.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import struct
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+
+class Type(NamedTuple):
+    element: str
+    lanes: int = 1
+
+    def __str__(self) -> str:
+        return self.element if self.lanes == 1 else f"<{self.lanes} x {self.element}>"
+
+    @property
+    def is_float(self) -> bool:
+        return self.element in ("float", "double")
+
+    @property
+    def bits(self) -> int:
+        return {"float": 32, "double": 64, "ptr": 64}.get(self.element) or int(self.element[1:])
+
+    @property
+    def suffix(self) -> str:
+        """As in the names of intrinsics."""
+        return f"{f'v{self.lanes}' if self.lanes > 1 else ''}{'f' if self.is_float else 'i'}{self.bits}"
+
+
+I1, I32, I64, PTR = Type("i1"), Type("i32"), Type("i64"), Type("ptr")
+
+Int: TypeAlias = "Val | int"
+Operand: TypeAlias = "Val | float"
+
+
+@dataclass(eq=False)
+class _Scope:
+    depth: int
+    fence: _Scope | None  # the innermost conditional around it, which a load must not leave
+    lines: list[str] = field(default_factory=list)
+    known: dict[str, Val] = field(default_factory=dict)
+
+
+def _operator(integer: str, floating: str | None = None, swapped: bool = False) -> Any:
+    def method(self: Val, other: Operand) -> Val:
+        left, right = (other, self) if swapped else (self, other)
+        return self.builder.binary(floating if floating and self.type.is_float else integer, left, right)
+
+    return method
+
+
+def _comparison(integer: str, floating: str) -> Any:
+    return lambda self, other: self.builder.compare(floating if self.type.is_float else integer, self, other)
+
+
+@dataclass(eq=False)
+class Val:
+    """A value in the IR. Integers count as signed; `//` and `%` are for those known not to be negative."""
+
+    builder: Builder
+    type: Type
+    text: str
+    scope: _Scope
+    constant: Any = None
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.text}"
+
+    __add__ = __radd__ = _operator("add", "fadd")
+    __mul__ = __rmul__ = _operator("mul", "fmul")
+    __sub__, __rsub__ = _operator("sub", "fsub"), _operator("sub", "fsub", True)
+    __truediv__, __rtruediv__ = _operator("fdiv"), _operator("fdiv", None, True)
+    __floordiv__, __rfloordiv__ = _operator("udiv"), _operator("udiv", None, True)
+    __mod__, __rmod__ = _operator("urem"), _operator("urem", None, True)
+    __and__, __or__, __xor__ = _operator("and"), _operator("or"), _operator("xor")
+    __lshift__, __rshift__ = _operator("shl"), _operator("ashr")
+    __lt__, __le__ = _comparison("slt", "olt"), _comparison("sle", "ole")
+    __gt__, __ge__ = _comparison("sgt", "ogt"), _comparison("sge", "oge")
+    equals, differs = _comparison("eq", "oeq"), _comparison("ne", "une")
+
+    def __neg__(self) -> Val:
+        return (
+            self.builder.pure(self.type, f"fneg {self}", self)
+            if self.type.is_float
+            else self.builder.binary("sub", 0, self)
+        )
+
+    def __invert__(self) -> Val:
+        return self.builder.binary("xor", self, -1)
+
+
+@dataclass
+class Loop:
+    """`carried` holds the values from the turn before; the body replaces it, and afterwards it is the result."""
+
+    index: Val
+    carried: list[Val]
+
+
+class Builder:
+    """Builds one module, a function at a time."""
+
+    def __init__(self) -> None:
+        self._names = itertools.count()
+        self._declarations: dict[str, None] = {}
+        self._functions: list[str] = []
+        self._root = self._scope = _Scope(0, None)
+
+    def module(self) -> str:
+        return "\n".join([*self._declarations, *self._functions])
+
+    @contextlib.contextmanager
+    def function(self, name: str, parameters: Sequence[Type], attributes: str = "") -> Iterator[list[Val]]:
+        self._root = self._scope = _Scope(0, None)
+        values = [Val(self, type, self._name(), self._root) for type in parameters]
+        yield values
+        head = f"define void @{name}({', '.join(map(str, values))}) nounwind {attributes} {{"
+        self._functions.append("\n".join([head, *self._root.lines, "ret void", "}"]))
+
+    def _name(self) -> str:
+        return f"%v{next(self._names)}"
+
+    # Values
+
+    def const(self, value: Any, type: Type = I64) -> Val:
+        if type.is_float:
+            value = float(value)
+            exact = struct.unpack("f", struct.pack("f", value))[0] if type.bits == 32 else value
+            text = f"0x{struct.pack('>d', exact).hex()}"
+        else:
+            value = int(value)
+            half = 1 << type.bits - 1
+            text = str((value + half) % (2 * half) - half)
+        return Val(
+            self, type, text if type.lanes == 1 else f"splat ({type.element} {text})", self._root, value
+        )
+
+    def ramp(self, type: Type) -> Val:
+        return Val(self, type, f"<{', '.join(f'{type.element} {n}' for n in range(type.lanes))}>", self._root)
+
+    def value(self, x: Int) -> Val:
+        return x if isinstance(x, Val) else self.const(x)
+
+    def splat(self, x: Val, lanes: int) -> Val:
+        if x.type.lanes == lanes:
+            return x
+        type = Type(x.type.element, lanes)
+        if x.constant is not None:
+            return self.const(x.constant, type)
+        return self.shuffle(self.insert(self.undefined(type), x, 0), None, [0] * lanes)
+
+    def undefined(self, type: Type) -> Val:
+        return Val(self, type, "poison", self._root)
+
+    def _unify(self, *operands: Operand, lanes: int = 1) -> list[Val]:
+        values = [x for x in operands if isinstance(x, Val)]
+        type = Type(values[0].type.element, max(lanes, *(x.type.lanes for x in values)))
+        return [self.splat(x, type.lanes) if isinstance(x, Val) else self.const(x, type) for x in operands]
+
+    # Pure instructions
+
+    def pure(self, type: Type, text: str, *operands: Val, fenced: bool = False) -> Val:
+        scopes = [x.scope for x in operands] + [(fenced and self._scope.fence) or self._root]
+        scope = max(scopes, key=lambda scope: scope.depth)
+        if text not in scope.known:
+            scope.known[text] = result = Val(self, type, self._name(), scope)
+            scope.lines.append(f"{result.text} = {text}")
+        return scope.known[text]
+
+    def binary(self, op: str, left: Operand, right: Operand) -> Val:
+        a, b = self._unify(left, right)
+        if (op, b.constant) in (("add", 0), ("sub", 0), ("mul", 1), ("udiv", 1)):
+            return a
+        return self.pure(a.type, f"{op} {a}, {b.text}", a, b)
+
+    def compare(self, predicate: str, left: Operand, right: Operand) -> Val:
+        a, b = self._unify(left, right)
+        return self.pure(
+            Type("i1", a.type.lanes),
+            f"{'fcmp' if a.type.is_float else 'icmp'} {predicate} {a}, {b.text}",
+            a,
+            b,
+        )
+
+    def select(self, condition: Val, yes: Operand, no: Operand) -> Val:
+        a, b = self._unify(yes, no, lanes=condition.type.lanes)
+        return self.pure(a.type, f"select {condition}, {a}, {b}", condition, a, b)
+
+    def convert(self, op: str, x: Val, element: str) -> Val:
+        type = Type(element, x.type.lanes)
+        return x if type == x.type else self.pure(type, f"{op} {x} to {type}", x)
+
+    def _call_text(self, name: str, result: Type | str, arguments: Sequence[Val]) -> str:
+        self._declarations[f"declare {result} @{name}({', '.join(str(x.type) for x in arguments)})"] = None
+        return f"call {result} @{name}({', '.join(map(str, arguments))})"
+
+    def call(self, name: str, result: Type, *arguments: Val, fenced: bool = False) -> Val:
+        """A pure function from outside the module."""
+        return self.pure(result, self._call_text(name, result, arguments), *arguments, fenced=fenced)
+
+    def intrinsic(self, name: str, *operands: Operand) -> Val:
+        values = self._unify(*operands)
+        return self.call(f"llvm.{name}.{values[0].type.suffix}", values[0].type, *values)
+
+    def minimum(self, a: Int, b: Int) -> Int:
+        return min(a, b) if isinstance(a, int) and isinstance(b, int) else self.intrinsic("smin", a, b)
+
+    def extract(self, x: Val, lane: int) -> Val:
+        return (
+            x if x.type.lanes == 1 else self.pure(Type(x.type.element), f"extractelement {x}, i32 {lane}", x)
+        )
+
+    def insert(self, x: Val, element: Val, lane: int) -> Val:
+        return self.pure(x.type, f"insertelement {x}, {element}, i32 {lane}", x, element)
+
+    def assemble(self, elements: Sequence[Val]) -> Val:
+        if len(elements) == 1:
+            return elements[0]
+        vector = self.undefined(Type(elements[0].type.element, len(elements)))
+        for lane, element in enumerate(elements):
+            vector = self.insert(vector, element, lane)
+        return vector
+
+    def shuffle(self, a: Val, b: Val | None, lanes: Sequence[int]) -> Val:
+        b = b or self.undefined(a.type)
+        mask = f"<{len(lanes)} x i32> <{', '.join(f'i32 {lane}' for lane in lanes)}>"
+        return self.pure(Type(a.type.element, len(lanes)), f"shufflevector {a}, {b}, {mask}", a, b)
+
+    # Memory
+
+    def offset(self, pointer: Val, element: str, count: Int) -> Val:
+        step = self.value(count)
+        return (
+            pointer
+            if step.constant == 0
+            else self.pure(PTR, f"getelementptr {element}, {pointer}, {step}", pointer, step)
+        )
+
+    def read_only(self, pointer: Val, type: Type) -> Val:
+        """Loads what no earlier instruction of this function has stored."""
+        return self.pure(type, f"load {type}, {pointer}, align {type.bits // 8}", pointer, fenced=True)
+
+    def load(self, pointer: Val, type: Type) -> Val:
+        return self.effect(f"load {type}, {pointer}, align {type.bits // 8}", type)
+
+    def store(self, pointer: Val, value: Val) -> None:
+        self.statement(f"store {value}, {pointer}, align {value.type.bits // 8}")
+
+    def scratch(self, element: str, count: int) -> Val:
+        result = Val(self, PTR, self._name(), self._root)
+        self._root.lines.insert(0, f"{result.text} = alloca {element}, i32 {count}, align 64")
+        return result
+
+    def zeros(self, byte_count: int) -> Val:
+        self._declarations[
+            f"@zeros{byte_count} = internal global [{byte_count} x i8] zeroinitializer, align 64"
+        ] = None
+        return Val(self, PTR, f"@zeros{byte_count}", self._root)
+
+    # Effects and control
+
+    def statement(self, text: str) -> None:
+        self._scope.lines.append(text)
+
+    def effect(self, text: str, type: Type) -> Val:
+        result = Val(self, type, self._name(), self._scope)
+        self.statement(f"{result.text} = {text}")
+        return result
+
+    def perform(self, name: str, *arguments: Val) -> None:
+        """Calls a function from outside the module for its effect."""
+        self.statement(self._call_text(name, "void", arguments))
+
+    @contextlib.contextmanager
+    def _nested(self, conditional: bool = False) -> Iterator[_Scope]:
+        outer = self._scope
+        self._scope = inner = _Scope(outer.depth + 1, outer.fence)
+        inner.fence = inner if conditional else outer.fence
+        yield inner
+        self._scope = outer
+
+    @contextlib.contextmanager
+    def when(self, condition: Val) -> Iterator[None]:
+        with self._nested(conditional=True) as inner:
+            yield
+        name = self._name()[1:]
+        self._scope.lines += [f"br {condition}, label %{name}.then, label %{name}.end", f"{name}.then:"]
+        self._scope.lines += [*inner.lines, f"br label %{name}.end", f"{name}.end:"]
+
+    @contextlib.contextmanager
+    def forever(self) -> Iterator[Any]:
+        """Gives a function that leaves the loop if its argument is true."""
+        name = self._name()[1:]
+
+        def leave_if(condition: Val) -> None:
+            onward = self._name()[1:]
+            self._scope.lines += [f"br {condition}, label %{name}.end, label %{onward}", f"{onward}:"]
+
+        with self._nested(conditional=True) as inner:
+            yield leave_if
+        self._scope.lines += [
+            f"br label %{name}",
+            f"{name}:",
+            *inner.lines,
+            f"br label %{name}",
+            f"{name}.end:",
+        ]
+
+    @contextlib.contextmanager
+    def loop(self, start: Int, stop: Int, step: int = 1, carried: Sequence[Val] = ()) -> Iterator[Loop]:
+        if isinstance(start, int) and isinstance(stop, int) and start < stop <= start + step:
+            yield Loop(self.const(start), list(carried))
+            return
+        name, first, end = self._name()[1:], self.value(start), self.value(stop)
+        entered = first < end
+        with self._nested() as inner:
+            initial = [first, *carried]
+            current = [Val(self, x.type, self._name(), inner) for x in initial]
+            loop = Loop(current[0], current[1:])
+            yield loop
+            following = [self.effect(f"add nsw {loop.index}, {step}", I64)]
+            following += [
+                self.splat(new, old.type.lanes) for new, old in zip(loop.carried, carried, strict=True)
+            ]
+            again = following[0] < end
+        joins = [
+            f"phi {a.type} [{a.text}, %{name}.before], [{b.text}, %{name}.after]"
+            for a, b in zip(initial, following)
+        ]
+        self._scope.lines += [
+            f"br label %{name}.before", f"{name}.before:", f"br {entered}, label %{name}, label %{name}.end",
+            f"{name}:", *(f"{x.text} = {join}" for x, join in zip(current, joins)), *inner.lines,
+            f"br label %{name}.after", f"{name}.after:", f"br {again}, label %{name}, label %{name}.end",
+            f"{name}.end:",
+        ]  # fmt: skip
+        loop.carried = [self.effect(join, x.type) for x, join in zip(carried, joins[1:])]

@@ -1,0 +1,21 @@
+"""A kernel as a function: `void entry(arguments, frame, first task, end of tasks)`."""
+
+from __future__ import annotations
+
+from oarlock.devices.cpu.codegen import nest, product
+from oarlock.devices.cpu.codegen.builder import I64, PTR, Builder
+from oarlock.devices.cpu.codegen.evaluation import Context
+from oarlock.devices.cpu.kernels import Kernel, Signature
+from oarlock.devices.cpu.native.jit import ENTRY
+from oarlock.devices.cpu.target import Target
+
+
+def generate(kernel: Kernel, signature: Signature, target: Target) -> str:
+    b = Builder()
+    width = 8 * target.vector_bytes
+    attributes = f'"min-legal-vector-width"="{width}" "prefer-vector-width"="{width}" "no-builtins"'
+    with b.function(ENTRY, [PTR, PTR, I64, I64], attributes) as (arguments, frame, first, end):
+        context = Context(b, kernel, signature, arguments, frame)
+        with b.loop(first, end) as task:
+            (product if kernel.tile else nest).emit(context, task.index, target)
+    return b.module()

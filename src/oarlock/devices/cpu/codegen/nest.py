@@ -1,0 +1,99 @@
+"""The loop-nest template: elementwise work, broadcasts, gathers, scatters and reductions."""
+
+from __future__ import annotations
+
+import contextlib
+
+from oarlock.devices.cpu import folding
+from oarlock.devices.cpu.codegen import formats, functions
+from oarlock.devices.cpu.codegen.builder import Int, Type, Val
+from oarlock.devices.cpu.codegen.evaluation import Context, Point
+from oarlock.devices.cpu.codegen.operations import operate
+from oarlock.devices.cpu.expressions import Expr
+from oarlock.devices.cpu.target import Target
+
+
+def emit(context: Context, task: Val, target: Target) -> None:
+    b, kernel = context.b, context.kernel
+    rank, split = len(kernel.extents), kernel.task_axis
+    if not rank:
+        _body(context, {}, 1, target)
+        return
+    length = context.extents[split]
+    blocks = (length + (kernel.block - 1)) // kernel.block
+    at = context.unravel(task // blocks, range(split))
+    start: Int = 0 if blocks == 1 else task % blocks * kernel.block
+    stop = length if blocks == 1 else b.minimum(start + kernel.block, length)
+    ranges = [(start, stop)] + [(0, extent) for extent in context.extents[split + 1 : rank]]
+    vectorised = kernel.vector_axis == rank - 1
+    with contextlib.ExitStack() as loops:
+        for number, bounds in enumerate(ranges[:-1] if vectorised else ranges, split):
+            at[number] = loops.enter_context(b.loop(*bounds)).index
+        if not vectorised:
+            _body(context, at, 1, target)
+            return
+        for first, end, lanes in context.vectors(*ranges[-1], context.extents[rank - 1], target.lanes):
+            with b.loop(first, end, lanes) as loop:
+                _body(context, at | {rank - 1: loop.index}, lanes, target)
+
+
+def _body(context: Context, at: dict[int, Int], lanes: int, target: Target) -> None:
+    kernel = context.kernel
+    point = Point(context, at, len(kernel.extents) - 1 if lanes > 1 else None, lanes)
+    if kernel.reduced:
+        point.folded = dict(zip(kernel.folds, _fold(point, kernel.folds, target)))
+    point.store_all(kernel.stores)
+
+
+def _fold(outer: Point, folds: list[Expr], target: Target) -> list[Val]:
+    """Runs the reduced axes. The vector lies either across results, or along the last of those axes."""
+    context, b = outer.context, outer.context.b
+    first, last = len(context.kernel.extents), len(context.extents) - 1
+    length = context.fold_extent(last, outer.at)
+    along = context.kernel.vector_axis == last
+    pieces = list(context.vectors(0, length, length, target.lanes)) if along else [(0, length, 1)]
+    widths = [lanes if along else outer.lanes for _, _, lanes in pieces]
+    totals = [
+        b.const(folding.identity(x.data, x.dtype), Type(formats.in_registers(x.dtype), lanes))
+        for lanes in widths
+        for x in folds
+    ]
+
+    def run(number: int, at: dict[int, Int], totals: list[Val]) -> list[Val]:
+        if number < last:
+            with b.loop(0, context.fold_extent(number, at), carried=totals) as loop:
+                loop.carried = run(number + 1, at | {number: loop.index}, loop.carried)
+            return loop.carried
+        results = []
+        for piece, ((start, stop, step), lanes) in enumerate(zip(pieces, widths)):
+            with b.loop(start, stop, step, totals[piece * len(folds) : (piece + 1) * len(folds)]) as loop:
+                point = Point(context, at | {last: loop.index}, last if along else outer.vector_axis, lanes)
+                loop.carried = [_step(point, x, total) for x, total in zip(folds, loop.carried)]
+            results += loop.carried
+        return results
+
+    totals = run(first, outer.at, totals)
+    return [_across_lanes(x, totals[n :: len(folds)]) for n, x in enumerate(folds)] if along else totals
+
+
+def _step(point: Point, fold: Expr, total: Val) -> Val:
+    (term,) = fold.args
+    if fold.data == "add" and term.op == "multiply" and term.dtype.kind == "float":
+        return functions.fma(*map(point.value, term.args), total)  # type: ignore[call-arg]
+    return operate(fold.data, fold.dtype, total, point.value(term))
+
+
+def _across_lanes(fold: Expr, vectors: list[Val]) -> Val:
+    b = vectors[0].builder
+    scalars = []
+    for vector in vectors:
+        while (lanes := vector.type.lanes) > 3:
+            if lanes % 2:
+                scalars.append(b.extract(vector, lanes - 1))
+            halves = (b.shuffle(vector, None, range(start, start + lanes // 2)) for start in (0, lanes // 2))
+            vector = operate(fold.data, fold.dtype, *halves)
+        scalars += [b.extract(vector, lane) for lane in range(vector.type.lanes)]
+    total = scalars[0]
+    for scalar in scalars[1:]:
+        total = operate(fold.data, fold.dtype, total, scalar)
+    return total

@@ -1,0 +1,175 @@
+"""The native loop that runs a table of steps and shares their tasks among threads.
+
+Each thread starts on its own part of a step's tasks, so it meets the same data from one step to the next,
+and then helps with the others' parts. The caller waits only for workers that joined the step, so one that is
+asleep or descheduled holds nothing up. A caller that finds the pool busy runs alone.
+"""
+
+from __future__ import annotations
+
+from oarlock.devices.cpu.codegen.builder import I32, I64, PTR, Builder, Int, Val
+from oarlock.devices.cpu.native.jit import ENTRY
+from oarlock.devices.cpu.target import Target
+
+# entry(state, command, a, b, frame)
+RUN, SERVE, DISMISS = 1, 2, 3  # b steps from address a; serve as thread a; make the workers return
+
+# A step is its kernel, its tasks, how many a thread takes at once, and the distance to its arguments.
+STEP_WORDS = 4
+
+# Words of the shared state. Those that change apart lie in separate cache lines.
+_LINE = 16
+THREADS, ACQUIRE, RELEASE, QUIT = range(4)
+_TICKET, _STEP, _FRAME = range(_LINE, _LINE + 3)  # the ticket is odd while a step is open
+_ACTIVE, _BUSY = 2 * _LINE, 3 * _LINE
+_NEXT, _END, _ASLEEP, LOCK = 0, 1, _LINE, _LINE + 1  # of each thread
+
+_SPINS = 20_000  # about half a millisecond: longer than Python usually takes between two plans
+
+
+def thread_word(thread: Int, word: int) -> Int:
+    return thread * (2 * _LINE) + (4 * _LINE + word)
+
+
+def state_words(threads: int) -> int:
+    return (4 + 2 * threads) * _LINE
+
+
+class _Runner:
+    def __init__(self, b: Builder, state: Val, target: Target) -> None:
+        self.b, self._state, self._target = b, state, target
+        self._threads = self.get(THREADS)
+
+    def _word(self, word: Int) -> Val:
+        return self.b.offset(self._state, "i64", word)
+
+    def get(self, word: Int) -> Val:
+        return self.b.effect(f"load atomic i64, {self._word(word)} seq_cst, align 8", I64)
+
+    def put(self, word: Int, value: Int, order: str = "seq_cst") -> None:
+        self.b.statement(f"store atomic {self.b.value(value)}, {self._word(word)} {order}, align 8")
+
+    def change(self, op: str, word: Int, value: Int) -> Val:
+        """Gives the old value."""
+        return self.b.effect(f"atomicrmw {op} {self._word(word)}, {self.b.value(value)} seq_cst", I64)
+
+    def _call(self, function: Val, *arguments: Val) -> None:
+        self.b.statement(
+            f"call void {self.b.convert('inttoptr', function, 'ptr').text}({', '.join(map(str, arguments))})"
+        )
+
+    def _pause(self) -> None:
+        if self._target.name == "neon":
+            self.b.perform("llvm.aarch64.hint", self.b.const(1, I32))
+        else:
+            self.b.perform("llvm.x86.sse2.pause")
+
+    def _field(self, step: Val, word: int) -> Val:
+        return self.b.load(self.b.offset(self.b.convert("inttoptr", step, "ptr"), "i64", word), I64)
+
+    def _run_tasks(self, step: Val, frame: Val, first: Int, end: Int) -> None:
+        self._call(
+            self._field(step, 0),
+            step + self._field(step, 3) * 8,
+            frame,
+            self.b.value(first),
+            self.b.value(end),
+        )
+
+    def _work(self, me: Int) -> None:
+        step, frame = self.get(_STEP), self.get(_FRAME)
+        grain = self._field(step, 2)
+        with self.b.loop(0, self._threads) as turn:
+            owner = (turn.index + me) % self._threads
+            end = self.get(thread_word(owner, _END))
+            with self.b.forever() as leave_if:
+                first = self.change("add", thread_word(owner, _NEXT), grain)
+                leave_if(first >= end)
+                self._run_tasks(step, frame, first, self.b.minimum(first + grain, end))
+
+    def wake(self) -> None:
+        with self.b.loop(1, self._threads) as thread:
+            asleep = thread_word(thread.index, _ASLEEP)
+            with (
+                self.b.when(self.get(asleep).equals(1)),
+                self.b.when(self.change("xchg", asleep, 0).equals(1)),
+            ):
+                self._call(self.get(RELEASE), self.get(thread_word(thread.index, LOCK)))
+
+    def _share(self, step: Val, frame: Val, tasks: Val) -> None:
+        self.put(_STEP, step, "monotonic")
+        self.put(_FRAME, frame, "monotonic")
+        with self.b.loop(0, self._threads) as thread:
+            self.put(thread_word(thread.index, _NEXT), tasks * thread.index // self._threads, "monotonic")
+            self.put(
+                thread_word(thread.index, _END), tasks * (thread.index + 1) // self._threads, "monotonic"
+            )
+        self.change("add", _TICKET, 1)
+        self.wake()
+        self._work(0)
+        self.change("add", _TICKET, 1)
+        with self.b.forever() as leave_if:
+            leave_if(self.get(_ACTIVE).equals(0))
+            self._pause()
+
+    def run(self, table: Val, count: Val, frame: Val) -> None:
+        b = self.b
+        ours = self.change("xchg", _BUSY, 1).equals(0)
+        with b.loop(0, count) as number:
+            step = table + number.index * (8 * STEP_WORDS)
+            tasks = self._field(step, 1)
+            shared = ours & (self._field(step, 2) < tasks)
+            with b.when(shared):
+                self._share(step, frame, tasks)
+            with b.when(~shared):
+                self._run_tasks(step, frame, 0, tasks)
+        with b.when(ours):
+            self.put(_BUSY, 0)
+
+    def serve(self, me: Val) -> None:
+        b = self.b
+        seen, spins = b.scratch("i64", 1), b.scratch("i64", 1)
+        b.store(seen, b.const(0))
+        b.store(spins, b.const(0))
+        with b.forever() as leave_if:
+            leave_if(self.get(QUIT).equals(1))
+            ticket = self.get(_TICKET)
+            with b.when(ticket.differs(b.load(seen, I64))):
+                b.store(seen, ticket)
+                b.store(spins, b.const(0))
+                with b.when((ticket & 1).equals(1)):
+                    self.change("add", _ACTIVE, 1)
+                    with b.when(self.get(_TICKET).equals(ticket)):
+                        self._work(me)
+                    self.change("sub", _ACTIVE, 1)
+            self._pause()
+            waited = b.load(spins, I64) + 1
+            b.store(spins, waited)
+            with b.when(waited > _SPINS):
+                self._sleep(me, ticket)
+                b.store(spins, b.const(0))
+
+    def _sleep(self, me: Val, ticket: Val) -> None:
+        b, asleep = self.b, thread_word(me, _ASLEEP)
+        self.put(asleep, 1)
+        # With news, the thread takes its flag back. If a waker took it first, the lock is being released.
+        stays = b.scratch("i64", 1)
+        b.store(stays, b.const(0))
+        with b.when(self.get(_TICKET).differs(ticket) | self.get(QUIT).equals(1)):
+            b.store(stays, self.change("xchg", asleep, 0))
+        with b.when(b.load(stays, I64).equals(0)):
+            self._call(self.get(ACQUIRE), self.get(thread_word(me, LOCK)), b.const(1, I32))
+
+
+def generate(target: Target) -> str:
+    b = Builder()
+    with b.function(ENTRY, [PTR, I64, I64, I64, I64]) as (state, command, first, second, frame):
+        runner = _Runner(b, state, target)
+        with b.when(command.equals(RUN)):
+            runner.run(first, second, frame)
+        with b.when(command.equals(SERVE)):
+            runner.serve(first)
+        with b.when(command.equals(DISMISS)):
+            runner.put(QUIT, 1)
+            runner.wake()
+    return b.module()

@@ -1,0 +1,198 @@
+"""Matrix products and convolutions, each written as the indices of one product."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from oarlock.devices.cpu import folding
+from oarlock.devices.cpu.expressions import Expr, Index, Storage, axis, cast, combine, const, guard, inside
+from oarlock.devices.cpu.fields import Field, Stages, laid_out, own_axes
+from oarlock.devices.cpu.kernels import Store
+from oarlock.graph import Op, Shape, Size, TensorType, dtypes, sizes
+from oarlock.ops import convolution, linear
+from oarlock.ops.windows import Window
+
+_CHANNELS_LAST = (0, 2, 3, 1)
+_FILTERS_LAST = (2, 3, 1, 0)
+_FEW_CHANNELS = 4  # an image with no more than these is read as it lies
+
+
+def _widened(x: Field) -> Field:
+    return x._replace(expr=cast(x.expr, dtypes.accumulator(x.expr.dtype)))
+
+
+def _result(
+    stages: Stages, out: TensorType, a: Expr, b: Expr, extents: Sequence[Size], depth: Sequence[Size]
+) -> Storage:
+    fold = folding.product(stages, a, b, extents, depth)
+    return stages.compute(extents, cast(fold.value, out.dtype), fold.reduced, tile=fold.tile)
+
+
+def _matmul(
+    stages: Stages, out: TensorType, x: Field, y: Field, *, transpose_x: bool, transpose_y: bool
+) -> Field:
+    *batch, row, column, inner = map(axis, range(out.ndim + 1))
+
+    def element(operand: Field, matrix: list[Index], transposed: bool) -> Expr:
+        return operand.at(*batch[out.ndim - len(operand.shape) :], *(matrix[::-1] if transposed else matrix))
+
+    a = element(stages.in_memory(_widened(x)), [row, inner], transpose_x)
+    b = element(_widened(y), [inner, column], transpose_y)
+    return laid_out(
+        _result(stages, out, a, b, out.shape, [x.shape[-2 if transpose_x else -1]]),
+        out.shape,
+        range(out.ndim),
+    )
+
+
+def padded(x: Field, paddings: Sequence[tuple[int, int]], fill: float) -> Field:
+    """`x` with its last axes padded."""
+    kept = len(x.shape) - len(paddings)
+    shape = (*x.shape[:kept], *(size + sum(pair) for size, pair in zip(x.shape[kept:], paddings)))
+    indices, conditions = own_axes(shape), []
+    for n, (before, after) in enumerate(paddings, kept):
+        indices[n] = indices[n]._replace(offset=-before)
+        if before or after:
+            conditions.append(inside(indices[n], x.shape[n]))
+    return Field(shape, guard(conditions, x.at(*indices), fill), x.pitches)
+
+
+def image_in_memory(stages: Stages, x: Field) -> Field:
+    """`x` stored so that vectors can run along its channels, if it has enough of them."""
+    many = len(x.shape) == 4 and sizes.example(x.shape[1]) > _FEW_CHANNELS
+    if many and not (x.is_plain and sizes.alike(x.expr.index.stride(-3), 1)):
+        return stages.store(x, _CHANNELS_LAST)
+    return stages.in_memory(x)
+
+
+def _image(stages: Stages, x: Field, paddings: Sequence[tuple[int, int]], tiled: bool) -> Field:
+    """The padded image. The tiled template has no bounds checks, so for it the padding is really stored."""
+    x = _widened(x)
+    if not tiled or not any(map(sum, paddings)):
+        return padded(image_in_memory(stages, x), paddings, 0)
+    x = padded(x, paddings, 0)
+    name, stages.name = stages.name, f"pad for {stages.name}"
+    x = stages.store(x, _CHANNELS_LAST if sizes.example(x.shape[1]) > _FEW_CHANNELS else None)
+    stages.name = name
+    return x
+
+
+def _filters(stages: Stages, weight: Field, tiled: bool) -> Field:
+    return _widened(weight) if tiled else stages.store(_widened(weight), _FILTERS_LAST)
+
+
+def _channel(group: Index, member: Index, members: Size) -> Index:
+    return combine([(group, members), (member, 1)])
+
+
+def cells(window: Sequence[Window], pixel: Sequence[Index], tap: Sequence[Index]) -> list[Index]:
+    return [combine([(p, along.stride), (t, along.dilation)]) for along, p, t in zip(window, pixel, tap)]
+
+
+def paddings_of(window: Sequence[Window]) -> list[tuple[int, int]]:
+    return [(along.before, along.after) for along in window]
+
+
+def _conv(stages: Stages, out: TensorType, x: Field, weight: Field, *, groups: int, **sliding: Any) -> Field:
+    window, _ = convolution.geometry(x.shape, weight.shape, groups, **sliding)
+    made, taken = out.shape[1] // groups, weight.shape[1]
+    n, row, column, group, filter, tap_row, tap_column, channel = map(axis, range(8))
+    image = _image(stages, x, paddings_of(window), made != 1)
+    a = image.at(n, _channel(group, channel, taken), *cells(window, (row, column), (tap_row, tap_column)))
+    b = _filters(stages, weight, made != 1).at(_channel(group, filter, made), channel, tap_row, tap_column)
+    extents, depth = (out.shape[0], *out.shape[2:], groups, made), (*(along.size for along in window), taken)
+    return laid_out(_result(stages, out, a, b, extents, depth), out.shape, _CHANNELS_LAST)
+
+
+def _conv_filter(
+    stages: Stages, out: TensorType, x: Field, y: Field, *, filters: Shape, groups: int, **sliding: Any
+) -> Field:
+    window, _ = convolution.geometry(x.shape, filters, groups, **sliding)
+    made, taken = filters[0] // groups, filters[1]
+    tap_row, tap_column, channel, group, filter, n, row, column = map(axis, range(8))
+    image = _image(stages, x, paddings_of(window), made != 1)
+    a = image.at(n, _channel(group, channel, taken), *cells(window, (row, column), (tap_row, tap_column)))
+    b = image_in_memory(stages, _widened(y)).at(n, _channel(group, filter, made), row, column)
+    extents, depth = (*filters[2:], taken, groups, made), (y.shape[0], *y.shape[2:])
+    return laid_out(_result(stages, out, a, b, extents, depth), out.shape, _FILTERS_LAST)
+
+
+class _Phase(NamedTuple):
+    """The pixels `first`, `first + stride`, ... along one axis of a transposed convolution.
+
+    They all meet the same taps of the filter, so over them it is a plain convolution with a smaller filter.
+    """
+
+    first: int
+    pixels: Size
+    taps: range  # descending, so that the cells they meet ascend
+    window: Window
+    margin: int  # padding before the input
+
+    def cell(self, pixel: Index, step: Index) -> Index:
+        stride, dilation = self.window.stride, self.window.dilation
+        start = (self.first + self.window.before - self.taps.start * dilation) // stride + self.margin
+        return combine([(pixel, 1), (step, -self.taps.step * dilation // stride)], start)
+
+    def tap(self, step: Index) -> Index:
+        return combine([(step, self.taps.step)], self.taps.start)
+
+
+def _margins(along: Window) -> tuple[int, int]:
+    reach = along.span - 1
+    return max((reach - along.before) // along.stride, 0), max(-((along.after - reach) // along.stride), 0)
+
+
+def _phases(along: Window, size: Size) -> list[_Phase]:
+    phases = []
+    for first in range(along.stride):
+        if size > first:
+            met = [
+                k
+                for k in range(along.size)
+                if (first + along.before - k * along.dilation) % along.stride == 0
+            ]
+            gap = along.stride // math.gcd(along.stride, along.dilation)
+            taps = range(met[-1], -1, -gap) if met else range(0)
+            phases.append(
+                _Phase(first, sizes.ceil_div(size - first, along.stride), taps, along, _margins(along)[0])
+            )
+    return phases
+
+
+def _conv_transpose(
+    stages: Stages, out: TensorType, x: Field, weight: Field, *, shape: Shape, groups: int, **sliding: Any
+) -> Field:
+    window, _ = convolution.geometry(shape, weight.shape, groups, **sliding)
+    made, taken = weight.shape[1], weight.shape[0] // groups
+    n, row, column, group, filter, row_step, column_step, channel = map(axis, range(8))
+    image = _image(stages, x, [_margins(along) for along in window], made != 1)
+    weight = _filters(stages, weight, made != 1)
+    result = laid_out(Storage(out.dtype, out.size), shape, _CHANNELS_LAST)
+    phases = list(itertools.product(*map(_phases, window, shape[2:])))
+    for down, across in phases:
+        extents = (shape[0], down.pixels, across.pixels, groups, made)
+        fold = folding.Fold(const(0, out.dtype))
+        if down.taps and across.taps:
+            source = _channel(group, channel, taken)
+            a = image.at(n, source, down.cell(row, row_step), across.cell(column, column_step))
+            b = weight.at(source, filter, down.tap(row_step), across.tap(column_step))
+            fold = folding.product(stages, a, b, extents, (len(down.taps), len(across.taps), taken))
+        pixel = [
+            combine([(at, phase.window.stride)], phase.first) for at, phase in ((row, down), (column, across))
+        ]
+        place = result.at(n, _channel(group, filter, made), *pixel).index
+        store = Store(result.expr.data, place, cast(fold.value, out.dtype))
+        stages.add(extents, fold.reduced, store, tile=fold.tile, whole=len(phases) == 1)
+    return result
+
+
+RULES: dict[Op, Callable[..., Field]] = {
+    linear.matmul: _matmul,
+    convolution.conv2d: _conv,
+    convolution.conv2d_transpose: _conv_transpose,
+    convolution.conv2d_filter: _conv_filter,
+}

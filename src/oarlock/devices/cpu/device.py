@@ -1,0 +1,49 @@
+"""The `cpu` device."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+from oarlock.devices.cpu import lowering, target
+from oarlock.devices.cpu.native.memory import Block, CpuBuffer, size_class
+from oarlock.devices.protocol import Buffer, Compiled, Device, Source
+from oarlock.graph import Graph, Node, SizeScope, TensorType, dtypes
+
+# Expressions are interned and LLVM has one context, so one thread compiles at a time, and never across a fork.
+_compiling = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release
+    )
+
+
+class Cpu(Device):
+    name = "cpu"
+    symbolic = True
+
+    def __init__(self, isa: str | None = None) -> None:
+        self._isa = isa
+
+    def claims(self, node: Node) -> bool:
+        return lowering.claims(node)
+
+    def compile(self, graph: Graph, sources: Sequence[Source], scope: SizeScope) -> Compiled:
+        with _compiling:
+            from oarlock.devices.cpu.program import Program  # loads LLVM, which is slow
+
+            return Program(self, target.select(self._isa), graph, sources, scope)
+
+    def write(self, array: NDArray[Any]) -> Buffer:
+        type = TensorType(dtypes.BY_NUMPY[array.dtype], array.shape)
+        buffer = CpuBuffer(self, Block(size_class(array.nbytes)), type, None, False)
+        buffer.array()[...] = array
+        return buffer
+
+    def read(self, buffer: Buffer) -> NDArray[Any]:
+        assert isinstance(buffer, CpuBuffer)
+        return buffer.array()

@@ -1,0 +1,166 @@
+"""Fields: tensors as expressions, which cost nothing until they are stored."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from oarlock.devices.cpu.expressions import Expr, Index, Rewrite, Storage, axis, combine, dense, load
+from oarlock.devices.cpu.kernels import Kernel, Store
+from oarlock.devices.cpu.target import Target
+from oarlock.graph import Shape, Size, sizes
+
+# The axes longer than 1, from the slowest in memory to the fastest; None when that is their own order.
+Layout = tuple[int, ...] | None
+
+
+class Field(NamedTuple):
+    """Axes are numbered from the end, -1 being the last, so broadcasting needs no rewriting.
+
+    An axis of size 1 never occurs in `expr`. `pitches` rank the axes by their distance in the memory that
+    is read, with 0 for "no preference"; the layout of a result follows them.
+    """
+
+    shape: Shape
+    expr: Expr
+    pitches: tuple[int, ...]
+
+    @property
+    def axes(self) -> range:
+        return range(-len(self.shape), 0)
+
+    @property
+    def order(self) -> list[int]:
+        """The axes, counted from 0, as they are best laid out."""
+        ranked = [n for n, pitch in enumerate(self.pitches) if pitch and self.shape[n] != 1]
+        slowest_first = iter(sorted(ranked, key=lambda n: -self.pitches[n]))
+        return [next(slowest_first) if n in ranked else n for n in range(len(self.shape))]
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is strides over memory or over positions."""
+        extra = self.expr.index.extra
+        return self.expr.op in ("load", "coord") and (extra is None or not extra.axes)
+
+    @property
+    def is_free(self) -> bool:
+        """Whether reading it involves no arithmetic on elements."""
+        x = self.expr.args[1] if self.expr.op == "guard" else self.expr
+        return self._replace(expr=x).is_plain or not x.axes
+
+    def at(self, *indices: Index) -> Expr:
+        return Rewrite(dict(zip(self.axes, indices, strict=True)))(self.expr)
+
+    def over(self, order: Sequence[int], first: int = 0) -> Expr:
+        """The element when loop axis `first + n` runs along axis `order[n]`."""
+        return self.at(*(axis(first + order.index(n)) for n in range(len(self.shape))))
+
+
+def own_axes(shape: Shape) -> list[Index]:
+    return [Index() if size == 1 else axis(number) for number, size in enumerate(shape, -len(shape))]
+
+
+def plain(shape: Shape, expr: Expr) -> Field:
+    return Field(shape, expr, tuple(abs(sizes.example(expr.index.stride(n))) for n in range(-len(shape), 0)))
+
+
+def strides_of(shape: Shape, order: Sequence[int]) -> list[Size]:
+    strides: list[Size] = [0] * len(shape)
+    step: Size = 1
+    for n in reversed(order):
+        strides[n], step = step, step * shape[n]
+    return strides
+
+
+def laid_out(storage: Storage, shape: Shape, order: Sequence[int]) -> Field:
+    return plain(shape, load(storage, combine(zip(own_axes(shape), strides_of(shape, order)))))
+
+
+def layout_of(field: Field) -> Layout:
+    order = [n for n in field.order if field.shape[n] != 1]
+    return None if order == sorted(order) else tuple(order)
+
+
+def fills_storage(field: Field, order: Sequence[int]) -> bool:
+    """Whether the field is a whole storage, with its axes in that order."""
+    x = field.expr
+    if x.op != "load" or x.data.number or not sizes.alike(x.data.size, sizes.product(field.shape)):
+        return False
+    return x.index.alike(laid_out(x.data, field.shape, order).expr.index)
+
+
+def restrided(field: Field, shape: Shape) -> Field | None:
+    """A plain field under another shape, if its strides allow that."""
+    x = field.expr
+    old = [(size, x.index.stride(n)) for n, size in zip(field.axes, field.shape) if size != 1]
+    terms = []
+    run: Size = 1  # elements in the current run of axes that are contiguous with each other
+    taken: Size = 1  # and how many of them new axes have covered
+    unit: Size = 0
+    for index, size in reversed(list(zip(own_axes(shape), shape))):
+        if not index.strides:
+            continue
+        if sizes.example(run) == sizes.example(taken):
+            if run != taken:
+                return None
+            (run, unit), taken = old.pop(), 1
+        while sizes.example(run) % sizes.example(taken * size):
+            if not old or not sizes.alike(old[-1][1], unit * run):
+                return None
+            run = run * old.pop()[0]
+        terms.append((index, unit * taken))
+        taken = taken * size
+    index = combine(terms, x.index.offset)._replace(extra=x.index.extra)
+    return plain(shape, Expr(x.op, x.dtype, data=x.data, index=index))
+
+
+class Stages:
+    """Collects one kernel for each field that is stored. Fusion merges them afterwards."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.kernels: list[Kernel] = []
+        self.name = ""  # of the operator being lowered
+        self._made: dict[Any, Storage] = {}
+
+    def add(self, extents: Sequence[Size], reduced: Sequence[Size], store: Store, **traits: Any) -> None:
+        kernel = Kernel(self.name, tuple(extents), tuple(reduced), [store], **traits)
+        self.kernels.append(kernel.keeping([n for n, size in enumerate([*extents, *reduced]) if size != 1]))
+
+    def compute(
+        self, extents: Sequence[Size], value: Expr, reduced: Sequence[Size] = (), **traits: Any
+    ) -> Storage:
+        """A storage that holds `value` for every point of `extents`, row-major."""
+        key = (tuple(extents), tuple(reduced), value)
+        if key not in self._made:
+            stable = bool(value.reads) and all(x.data.stable for x in value.reads)
+            self._made[key] = storage = Storage(value.dtype, sizes.product(extents), stable=stable)
+            self.add(extents, reduced, Store(storage, dense(extents, range(len(extents))), value), **traits)
+        return self._made[key]
+
+    def store(self, field: Field, order: Sequence[int] | None = None) -> Field:
+        """The field as a whole storage."""
+        order = field.order if order is None else order
+        if fills_storage(field, order):
+            return field
+        return laid_out(self.compute([field.shape[n] for n in order], field.over(order)), field.shape, order)
+
+    def in_memory(self, field: Field) -> Field:
+        """The field as strides over some storage."""
+        is_there = field.is_plain and field.expr.op == "load" and not field.expr.data.number
+        return field if is_there else self.store(field)
+
+    def copy(self, field: Field) -> Field:
+        """A new storage with the field's elements, which later kernels may write into."""
+        order = field.order
+        extents = [field.shape[n] for n in order]
+        storage = Storage(field.expr.dtype, sizes.product(extents))
+        self.add(extents, (), Store(storage, dense(extents, range(len(order))), field.over(order)))
+        return laid_out(storage, field.shape, order)
+
+    def write(self, place: Field, value: Field, accumulate: bool = False, serial: bool = False) -> None:
+        """Stores `value` where `place` would load."""
+        order = place.order
+        target = place.over(order)
+        store = Store(target.data, target.index, value.over(order), accumulate)
+        self.add([place.shape[n] for n in order], (), store, whole=False, serial=serial)

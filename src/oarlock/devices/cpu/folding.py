@@ -1,0 +1,123 @@
+"""Folds over some axes: written out when short, as a reduction when long, tiled when a matrix product."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from oarlock.devices.cpu.expressions import (
+    Expr,
+    Index,
+    Rewrite,
+    apply,
+    axis,
+    cast,
+    combine,
+    const,
+    dense,
+    guard,
+    inside,
+    load,
+    walk,
+)
+from oarlock.devices.cpu.fields import Stages
+from oarlock.devices.cpu.kernels import Tile, count
+from oarlock.devices.cpu.target import Target
+from oarlock.graph import DType, Size, dtypes, sizes
+
+_UNROLLED_TERMS, _UNROLLED_OPERATIONS = 9, 400
+_UNROLLED_TAPS = 25
+
+
+class Fold(NamedTuple):
+    """The makings of a kernel: `value` folds over `reduced`, whose axes are numbered after the result's."""
+
+    value: Expr
+    reduced: Sequence[Size] = ()
+    tile: Tile | None = None
+
+
+def identity(op: str, dtype: DType) -> Any:
+    return {"add": 0, "multiply": 1, "maximum": dtype.bounds[0], "minimum": dtype.bounds[1]}[op]
+
+
+def fold_step(op: str, total: Expr, term: Expr) -> Expr:
+    if op == "add" and term.op == "multiply" and term.dtype.kind == "float":
+        return apply("fma", *term.args, total)
+    return apply(op, total, term)
+
+
+def reduction(op: str, body: Expr, first: int, reduced: Sequence[Size]) -> Fold:
+    """Folds `body` with the primitive `op` over the axes numbered from `first`."""
+    dtype, terms = body.dtype, sizes.product(reduced)
+    if terms == 0:
+        return Fold(const(identity(op, dtype), dtype))
+    body = cast(body, dtypes.accumulator(dtype))
+    parts = walk([body])
+    most = _UNROLLED_TAPS if any(x.op == "guard" for x in parts) else _UNROLLED_TERMS
+    if terms != 1 and not (
+        isinstance(terms, int) and terms <= most and terms * len(parts) <= _UNROLLED_OPERATIONS
+    ):
+        return Fold(cast(Expr("reduce", body.dtype, (body,), op), dtype), reduced)
+    total = None
+    for point in itertools.product(*(range(sizes.example(extent)) for extent in reduced)):
+        term = Rewrite({number: Index(offset=at) for number, at in enumerate(point, first)})(body)
+        total = term if total is None else fold_step(op, total, term)
+    assert total is not None
+    return Fold(cast(total, dtype))
+
+
+def choose_tile(target: Target, dtype: DType, rows: int, columns: int) -> Tile:
+    """The tile with the fewest cycles for one step along the inner axis of the whole product."""
+    lanes = min(target.vector_bytes // dtype.itemsize, target.lanes)
+
+    def cycles(tile: tuple[int, int]) -> float:
+        height, vectors = tile
+        # Two multiply-adds and two loads a cycle, four cycles' latency, and a little for each load.
+        step = max(height * vectors / 2, (height + vectors) / 2, 4.5) + 0.1 * height + 0.25 * vectors
+        return -(-rows // height) * -(-columns // (vectors * lanes)) * step
+
+    spare = 2 if target.name == "sse" else 1  # without FMA, a product needs a register too
+    fitting = [
+        (height, vectors)
+        for height in range(1, 9)
+        for vectors in range(1, 9)
+        if height * vectors + (vectors if height > 1 else 0) + spare <= target.registers
+    ]
+    height, vectors = min(fitting, key=cycles)
+    return Tile(height, vectors * lanes)
+
+
+def product(stages: Stages, a: Expr, b: Expr, extents: Sequence[Size], depth: Sequence[Size]) -> Fold:
+    """The sum of a * b over `depth`. Only `b` varies along the last of `extents`; `a` is read in place."""
+    column = len(extents) - 1
+    batch = [n for n in range(column) if n in b.axes]
+    rows = sizes.product(extents[n] for n in range(column) if n not in batch)
+    cached = all(x.data.stable for x in b.reads)
+    steps = sizes.product(depth)
+    if extents[column] == 1 or steps in (0, 1) or (sizes.alike(rows, 1) and not cached) or a.op != "load":
+        return reduction("add", apply("multiply", a, b), len(extents), depth)
+
+    # The inner axes are visited in the order that `a` has in memory, and `b` is packed to match.
+    inner = sorted(range(len(depth)), key=lambda n: -abs(sizes.example(a.index.stride(len(extents) + n))))
+    reorder = Rewrite({len(extents) + old: axis(len(extents) + new) for new, old in enumerate(inner)})
+    a, b, depth = reorder(a), reorder(b), [depth[n] for n in inner]
+    inner_axes = range(len(extents), len(extents) + len(depth))
+    tile = choose_tile(stages.target, a.dtype, count([rows]), count([extents[column]]))
+
+    outer = [extents[n] for n in batch]
+    packed = [*outer, sizes.ceil_div(extents[column], tile.columns), *depth, tile.columns]
+    position = combine([(axis(len(batch)), tile.columns), (axis(len(packed) - 1), 1)])
+    moves = {old: axis(new) for new, old in enumerate([*batch, column, *inner_axes])} | {column: position}
+    ragged = not sizes.alike(extents[column] % tile.columns, 0)
+    name, stages.name = stages.name, f"pack for {stages.name}"
+    panels = stages.compute(packed, guard([inside(position, extents[column])] * ragged, Rewrite(moves)(b), 0))
+    stages.name = name
+    # The column's stride holds at the first column of each panel, the only place where it is used.
+    place = combine([
+        (dense(outer, batch), sizes.product(packed[len(batch) :])),
+        (axis(column), steps),
+        (dense(depth, inner_axes), tile.columns),
+    ])  # fmt: skip
+    return Fold(Expr("product", a.dtype, (a, load(panels, place))), depth, tile)

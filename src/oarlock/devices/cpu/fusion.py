@@ -1,0 +1,131 @@
+"""Merges kernels that run over the same points, so that what one computes the next takes from a register."""
+
+from __future__ import annotations
+
+import heapq
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from oarlock.devices.cpu.expressions import Expr, Rewrite, Storage, walk
+from oarlock.devices.cpu.kernels import Kernel
+from oarlock.graph import Size, sizes
+
+_LARGEST, _DEEPEST, _MOST_STORAGES = 500, 100, 24
+_RECENT_READERS = 4
+
+
+def fuse(stages: Sequence[Kernel], kept: Collection[Storage]) -> list[Kernel]:
+    """The merged kernels in running order, without the stores that neither they nor `kept` need."""
+    fusion = _Fusion()
+    for stage in stages:
+        fusion.add(stage)
+    return _without_dead_stores(fusion.in_order(), kept)
+
+
+def _alike(a: Sequence[Size], b: Sequence[Size]) -> bool:
+    return len(a) == len(b) and all(map(sizes.alike, a, b))
+
+
+def _merged(host: Kernel, stage: Kernel) -> Kernel | None:
+    (store,) = stage.stores
+    if not (host.whole and stage.whole and stage.tile is None and _alike(host.extents, stage.extents)):
+        return None
+    if store.storage.stable != host.stores[0].storage.stable:
+        return None  # what comes from parameters alone is cached, so it stays apart
+    if stage.reduced and (host.tile is not None or not _alike(host.reduced, stage.reduced)):
+        return None
+    if host.tile is not None and any(read.data.donated for read in stage.loads):
+        return None  # an optimizer's many streams are better read in order than tile by tile
+    made = {earlier.storage: earlier for earlier in host.stores}
+    forwarded: dict[Expr, Expr] = {}
+    for read in stage.loads:
+        if read.data in made:
+            if stage.reduced or not read.index.alike(made[read.data].index):
+                return None
+            forwarded[read] = made[read.data].value
+    if any(x.op == "guard" and not forwarded.keys().isdisjoint(x.loads) for x in walk(stage.roots)):
+        return None
+    value = Rewrite({}, forwarded.get)(store.value)
+    names = dict.fromkeys([*host.name.split(" + "), stage.name])
+    merged = replace(host, name=" + ".join(names), stores=[*host.stores, store._replace(value=value)])
+    small = value.depth <= _DEEPEST and len(walk(merged.roots)) <= _LARGEST
+    return merged if small and len({read.data for read in merged.loads}) <= _MOST_STORAGES else None
+
+
+class _Fusion:
+    def __init__(self) -> None:
+        self._kernels: list[Kernel] = []
+        self._needs: list[set[int]] = []
+        self._ancestors: list[int] = []  # bit sets
+        self._writers: dict[Storage, list[int]] = defaultdict(list)
+        self._readers: dict[Storage, list[int]] = defaultdict(list)
+
+    def add(self, stage: Kernel) -> None:
+        needs = {writer for storage in stage.storages for writer in self._writers[storage]}
+        ancestors = 0
+        for need in needs:
+            ancestors |= self._ancestors[need]
+        # A host that another needed kernel waits for would have to wait for itself.
+        for number in self._candidates(stage, needs):
+            if not ancestors >> number & 1 and (merged := _merged(self._kernels[number], stage)):
+                self._kernels[number] = merged
+                break
+        else:
+            number = len(self._kernels)
+            self._kernels.append(stage)
+            self._needs.append(set())
+            self._ancestors.append(0)
+        needs.discard(number)
+        self._needs[number] |= needs
+        self._inherit(number, ancestors | sum(1 << need for need in needs))
+        self._writers[stage.stores[0].storage].append(number)
+        for read in stage.loads:
+            self._readers[read.data].append(number)
+
+    def _candidates(self, stage: Kernel, needs: set[int]) -> list[int]:
+        """The kernels that produce what the stage reads, then those that stream through the same memory."""
+        streams = [
+            read.data for read in stage.loads if len(read.axes) == len(stage.extents + stage.reduced) > 0
+        ]
+        siblings = {number for storage in streams for number in self._readers[storage][-_RECENT_READERS:]}
+        similar = (n for n in siblings - needs if len(self._kernels[n].reduced) == len(stage.reduced))
+        return sorted(needs, reverse=True) + sorted(similar, reverse=True)
+
+    def _inherit(self, number: int, ancestors: int) -> None:
+        gained = ancestors & ~self._ancestors[number]
+        self._ancestors[number] |= gained
+        if gained and len(self._kernels[number].stores) > 1:  # a new kernel has no dependents yet
+            for other, known in enumerate(self._ancestors):
+                if known >> number & 1:
+                    self._ancestors[other] |= gained
+
+    def in_order(self) -> list[Kernel]:
+        """As near to the program's order as the merges allow."""
+        missing = [len(needs) for needs in self._needs]
+        dependents: dict[int, list[int]] = defaultdict(list)
+        for number, needs in enumerate(self._needs):
+            for need in needs:
+                dependents[need].append(number)
+        ready = [number for number, count in enumerate(missing) if not count]
+        order = []
+        while ready:
+            number = heapq.heappop(ready)
+            order.append(self._kernels[number])
+            for dependent in dependents[number]:
+                missing[dependent] -= 1
+                if not missing[dependent]:
+                    heapq.heappush(ready, dependent)
+        assert len(order) == len(self._kernels)
+        return order
+
+
+def _without_dead_stores(kernels: Sequence[Kernel], kept: Collection[Storage]) -> list[Kernel]:
+    needed = set(kept)
+    result = []
+    for kernel in reversed(kernels):
+        kernel = replace(kernel, stores=[store for store in kernel.stores if store.storage in needed])
+        if kernel.stores:
+            needed.update(read.data for read in kernel.loads)
+            result.append(kernel if kernel.folds else replace(kernel, reduced=(), tile=None))
+    return result[::-1]

@@ -1,0 +1,127 @@
+"""A kernel: stores made at every point of a space of loops, and the text that identifies it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from oarlock.devices.cpu.expressions import Expr, Index, Rewrite, Storage, axis, walk
+from oarlock.graph import Dim, Size, sizes
+
+
+class Store(NamedTuple):
+    storage: Storage
+    index: Index
+    value: Expr
+    accumulate: bool = False
+
+
+class Tile(NamedTuple):
+    """The block of a product's result that is held in registers."""
+
+    rows: int
+    columns: int
+
+
+@dataclass(eq=False)
+class Kernel:
+    """Axes are numbered through `extents`, outermost first, and on through `reduced`."""
+
+    name: str
+    extents: tuple[Size, ...]
+    reduced: tuple[Size, ...]
+    stores: list[Store]
+    tile: Tile | None = None
+    whole: bool = True  # it writes each element of each storage once
+    serial: bool = False  # its stores may collide, so their order matters
+    limit: Index | None = None  # a tighter bound on the first reduced axis
+    # Chosen by `scheduling`: the axis run in vectors, and the axis that tasks share out, in blocks.
+    vector_axis: int | None = None
+    lanes: int = 1
+    task_axis: int = 0
+    block: int = 1
+    tasks: Size = field(default=1, repr=False)
+
+    @property
+    def roots(self) -> list[Expr]:
+        return [x for store in self.stores for x in (store.value, store.index.extra) if x is not None]
+
+    @property
+    def loads(self) -> list[Expr]:
+        return list(dict.fromkeys(found for root in self.roots for found in root.reads))
+
+    @property
+    def folds(self) -> list[Expr]:
+        return [x for x in walk(self.roots) if x.folds]
+
+    @property
+    def indices(self) -> list[Index]:
+        return [store.index for store in self.stores] + [x.index for x in walk(self.roots) if x.index.strides]
+
+    @property
+    def storages(self) -> list[Storage]:
+        return list(dict.fromkeys([x.data for x in self.loads] + [store.storage for store in self.stores]))
+
+    def rewritten(self, rewrite: Rewrite, **changes: Any) -> Kernel:
+        stores = [
+            store._replace(index=rewrite.index(store.index), value=rewrite(store.value))
+            for store in self.stores
+        ]
+        return replace(self, stores=stores, limit=self.limit and rewrite.index(self.limit), **changes)
+
+    def keeping(self, kept: Sequence[int], resized: Mapping[int, Size] | None = None) -> Kernel:
+        """The kernel over these axes, renumbered in this order, with the others at 0."""
+        old = dict(enumerate(self.extents + self.reduced)) | dict(resized or {})
+        moves = dict.fromkeys(old, Index()) | {number: axis(position) for position, number in enumerate(kept)}
+        extents = tuple(old[number] for number in kept if number < len(self.extents))
+        return self.rewritten(
+            Rewrite(moves), extents=extents, reduced=tuple(old[n] for n in kept[len(extents) :])
+        )
+
+
+class Signature:
+    """A kernel's text, in which storages and symbolic sizes are numbered arguments.
+
+    Kernels with equal text have equal code, so the text finds code in the caches. People read it too.
+    """
+
+    def __init__(self, kernel: Kernel) -> None:
+        self.storages = kernel.storages
+        self.dims: dict[Dim, int] = {}
+        names: dict[Expr, str] = {}
+        places = {storage: f"{'n' if storage.number else 'p'}{n}" for n, storage in enumerate(self.storages)}
+
+        def index(at: Index) -> str:
+            terms = [f"{self._size(stride)}*i{number}" for number, stride in at.strides]
+            return " + ".join([*terms, *([names[at.extra]] if at.extra else []), self._size(at.offset)])
+
+        lines = [
+            f"for {self._sizes(kernel.extents)} reduce {self._sizes(kernel.reduced)}"
+            + (f" limit {index(kernel.limit)}" if kernel.limit else "")
+            + (f" tile {kernel.tile.rows}x{kernel.tile.columns}" if kernel.tile else "")
+            + f" vector i{kernel.vector_axis}x{kernel.lanes} tasks i{kernel.task_axis}/{kernel.block}"
+        ]
+        for x in walk(kernel.roots):
+            names[x] = f"t{len(names)}"
+            parts = [names[arg] for arg in x.args]
+            if x.op in ("load", "coord"):
+                parts.append(f"{places.get(x.data, '')}[{index(x.index)}]")
+            elif x.data is not None:
+                parts.append(self._size(x.data))
+            lines.append(f"  {names[x]}: {x.dtype.name} = {x.op}({', '.join(parts)})")
+        for store in kernel.stores:
+            sign = "+=" if store.accumulate else "="
+            lines.append(f"  {places[store.storage]}[{index(store.index)}] {sign} {names[store.value]}")
+        self.text = "\n".join(lines)
+
+    def _size(self, size: Any) -> str:
+        return f"d{self.dims.setdefault(size, len(self.dims))}" if isinstance(size, Dim) else str(size)
+
+    def _sizes(self, extents: Sequence[Size]) -> str:
+        return f"[{', '.join(map(self._size, extents))}]"
+
+
+def count(extents: Sequence[Size]) -> int:
+    """A typical number of points, for choices that affect speed alone."""
+    return sizes.example(sizes.product(extents))

@@ -1,0 +1,79 @@
+"""Finds or makes a kernel's machine code, and loads it for as long as it is referred to."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import itertools
+import weakref
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+
+from oarlock.devices.cpu.native import disk_cache
+from oarlock.devices.cpu.target import Target
+
+ENTRY = "entry"
+
+_libraries = itertools.count()
+
+
+class Code:
+    def __init__(self, object_code: bytes) -> None:
+        # A symbol that the process lacks makes `link` raise; it never becomes a call into nowhere.
+        library = (
+            llvm.JITLibraryBuilder().add_object_img(object_code).add_current_process().export_symbol(ENTRY)
+        )
+        self._tracker = library.link(_engine(), f"oarlock{next(_libraries)}")
+        self.address: int = self._tracker[ENTRY]
+
+
+_loaded: weakref.WeakValueDictionary[str, Code] = weakref.WeakValueDictionary()
+
+
+@functools.cache
+def _engine() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.create_lljit_compiler(suppress_errors=True)
+
+
+@functools.cache
+def _machine(target: Target) -> Any:
+    _engine()
+    host = llvm.Target.from_triple(llvm.get_process_triple())
+    return host.create_target_machine(
+        target.cpu, target.features, opt=2, reloc="pic", codemodel="small", jit=True
+    )
+
+
+@functools.cache
+def _compiler_version() -> str:
+    """Changes whenever the generated code could."""
+    sources = sorted(Path(__file__).parent.parent.rglob("*.py"))
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources))
+    return f"{digest.hexdigest()} {llvmlite.__version__} {llvm.get_process_triple()}"
+
+
+def object_code(ir: str, target: Target) -> bytes:
+    """The IR is written in its final form, so no optimisation passes run."""
+    with llvm.parse_assembly(ir) as module:
+        module.verify()
+        code: bytes = _machine(target).emit_object(module)
+        return code
+
+
+def load(description: str, target: Target, generate: Callable[[], str]) -> Code:
+    """The code for a description. `generate` gives its IR, and is called only if no cache has it."""
+    name = hashlib.sha256(f"{_compiler_version()} {target} {description}".encode()).hexdigest()
+    code = _loaded.get(name)
+    if code is None:
+        found = disk_cache.read(name)
+        if found is None:
+            found = object_code(generate(), target)
+            disk_cache.write(name, found)
+        code = _loaded[name] = Code(found)
+    return code

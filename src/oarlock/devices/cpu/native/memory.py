@@ -1,0 +1,85 @@
+"""Aligned memory that is used again, because fresh pages cost more than most kernels do."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oarlock.devices.cpu.fields import Layout, strides_of
+from oarlock.devices.protocol import Buffer, Device
+from oarlock.graph import TensorType
+
+_ALIGNMENT = 64
+_SLACK = 32 << 20
+
+_serials = itertools.count()
+
+
+def size_class(count: int) -> int:
+    """The size of block for that many bytes: at most an eighth more."""
+    step = max(_ALIGNMENT, 1 << max(count.bit_length() - 4, 0))
+    return max(-(-count // step), 1) * step
+
+
+class _Pool:
+    """Keeps freed memory, up to half again as much in all as was ever in use at once."""
+
+    def __init__(self) -> None:
+        self.free: dict[int, list[tuple[NDArray[np.uint8], int]]] = {}  # in the order of their last miss
+        self._owned = self._peak = 0
+
+    def grow(self, size: int) -> tuple[NDArray[np.uint8], int]:
+        self.free[size] = self.free.pop(size, [])
+        spare = list(self.free.items())
+        self._peak = max(self._peak, self._owned - sum(n * len(blocks) for n, blocks in spare) + size)
+        for count, blocks in spare:
+            while self._owned + size > 1.5 * self._peak + _SLACK and blocks:
+                del blocks[-1:]
+                self._owned -= count
+        stagger = _ALIGNMENT * (next(_serials) % 32 if size >= 1 << 16 else 0)  # see `placement.pack`
+        raw = np.empty(size + stagger + _ALIGNMENT, np.uint8)
+        start = -raw.ctypes.data % _ALIGNMENT + stagger
+        self._owned += size
+        return raw[start : start + size], raw.ctypes.data + start
+
+
+_pool = _Pool()
+
+
+class Block:
+    """Memory that returns to the pool when the last reference to it goes."""
+
+    __slots__ = ("_spares", "address", "memory")
+
+    def __init__(self, size: int) -> None:
+        try:
+            spares = _pool.free[size]
+            self.memory, self.address = spares.pop()
+        except LookupError:
+            self.memory, self.address = _pool.grow(size)
+            spares = _pool.free.setdefault(size, [])
+        self._spares = spares
+
+    def __del__(self) -> None:
+        try:  # noqa: SIM105
+            self._spares.append((self.memory, self.address))
+        except AttributeError:  # the allocation failed
+            pass
+
+
+class CpuBuffer(Buffer):
+    __slots__ = ("block", "serial")
+    layout: Layout
+
+    def __init__(self, device: Device, block: Block, type: TensorType, layout: Layout, shared: bool) -> None:
+        self.device, self.block, self.type, self.layout, self.shared = device, block, type, layout, shared
+        self.serial = next(_serials)
+
+    def array(self) -> NDArray[Any]:
+        shape: Any = self.type.shape
+        dtype = self.type.dtype
+        strides: Any = self.layout and [stride * dtype.itemsize for stride in strides_of(shape, self.layout)]
+        return np.ndarray(shape, dtype.numpy, self.block.memory, 0, strides)

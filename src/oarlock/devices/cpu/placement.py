@@ -1,0 +1,117 @@
+"""Memory planning: which kernels are cached, which results overwrite an operand, and where the rest lie."""
+
+from __future__ import annotations
+
+import bisect
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from oarlock.devices.cpu.expressions import Storage
+from oarlock.devices.cpu.kernels import Kernel, Signature, Store
+from oarlock.graph import sizes
+
+ALIGNMENT = 64
+_PAGE = 4096
+
+
+class Lifetime(NamedTuple):
+    first: int
+    last: int
+
+
+def split_cached(
+    kernels: Sequence[Kernel], inputs: Iterable[Storage], kept: Collection[Storage]
+) -> tuple[list[Kernel], list[Kernel]]:
+    """The kernels that read only parameters, whose results last as long as those do; and the others."""
+    stable = {storage for storage in inputs if storage.stable}
+    writers = Counter(store.storage for kernel in kernels for store in kernel.stores)
+    cached, others = [], []
+    for kernel in kernels:
+        reads, writes = {read.data for read in kernel.loads}, [store.storage for store in kernel.stores]
+        private = all(writers[storage] == 1 and storage not in kept for storage in writes)
+        if reads and reads <= stable and private and not Signature(kernel).dims:
+            stable.update(writes)
+            cached.append(kernel)
+        else:
+            others.append(kernel)
+    return cached, others
+
+
+def lifetimes(kernels: Sequence[Kernel]) -> dict[Storage, Lifetime]:
+    found: dict[Storage, Lifetime] = {}
+    for step, kernel in enumerate(kernels):
+        for storage in kernel.storages:
+            found[storage] = Lifetime(found[storage].first if storage in found else step, step)
+    return found
+
+
+def _fits_over(kernel: Kernel, store: Store, old: Storage) -> bool:
+    """Whether each element of `old` is read only where the store then replaces it."""
+    same_bytes = old.dtype.itemsize == store.storage.dtype.itemsize and sizes.alike(
+        old.size, store.storage.size
+    )
+    return same_bytes and all(read.index.alike(store.index) for read in kernel.loads if read.data is old)
+
+
+def overwrites(
+    kernels: Sequence[Kernel], inputs: Collection[Storage], kept: Collection[Storage], checked: int
+) -> dict[Storage, Storage]:
+    """For each storage that takes over another's memory, the first storage that had it.
+
+    `inputs` holds all that exists before these kernels. Of those, donated ones may be overwritten, but
+    only from step `checked` on: until then the run can still fail.
+    """
+    lives = lifetimes(kernels)
+    homes: dict[Storage, Storage] = {}
+    for step, kernel in enumerate(kernels):
+        if not kernel.whole:
+            continue
+        ending = [
+            storage
+            for storage in dict.fromkeys(read.data for read in kernel.loads)
+            if lives[storage].last == step
+            and storage not in kept
+            and (storage not in inputs or (storage.donated and step >= checked))
+        ]
+        for store in kernel.stores:
+            # Donated memory is best spent on what outlives the run.
+            ending.sort(key=lambda storage: homes.get(storage, storage).donated != (store.storage in kept))
+            old = next((storage for storage in ending if _fits_over(kernel, store, storage)), None)
+            if old is not None:
+                ending.remove(old)
+                homes[store.storage] = homes.get(old, old)
+    return homes
+
+
+def is_idle(kernel: Kernel, homes: dict[Storage, Storage]) -> bool:
+    """Whether the kernel only copies memory onto itself."""
+    return all(
+        store.value.op == "load" and homes.get(store.storage) is homes.get(store.value.data, store.value.data)
+        for store in kernel.stores
+    )
+
+
+def pack(byte_counts: Sequence[int], lives: Sequence[Lifetime]) -> tuple[list[int], int]:
+    """An offset for each block, such that blocks alive together do not overlap; and the total size."""
+    ending: dict[int, list[tuple[int, int]]] = defaultdict(list)
+    taken: list[tuple[int, int]] = []
+    offsets = [0] * len(lives)
+    total = now = 0
+    for number in sorted(range(len(lives)), key=lambda n: lives[n].first):
+        for step in range(now, lives[number].first):
+            for block in ending.pop(step, ()):
+                del taken[bisect.bisect_left(taken, block)]
+        now = lives[number].first
+        size = -(-max(byte_counts[number], 1) // ALIGNMENT) * ALIGNMENT
+        if size % _PAGE == 0:
+            size += 5 * ALIGNMENT  # streams a whole number of pages apart fight over cache sets
+        start = 0
+        for begin, end in taken:
+            if begin - start >= size:
+                break
+            start = end
+        bisect.insort(taken, (start, start + size))
+        ending[lives[number].last].append((start, start + size))
+        offsets[number], total = start, max(total, start + size)
+    return offsets, total

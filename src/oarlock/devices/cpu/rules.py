@@ -1,0 +1,216 @@
+"""How each primitive that moves or reduces elements turns fields into a field."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from oarlock.devices.cpu import contractions, folding
+from oarlock.devices.cpu.expressions import (
+    Expr,
+    Index,
+    Storage,
+    apply,
+    axis,
+    combine,
+    const,
+    coord,
+    guard,
+    inside,
+)
+from oarlock.devices.cpu.fields import Field, Stages, laid_out, own_axes, restrided, strides_of
+from oarlock.graph import Dim, DType, Op, Shape, Size, TensorType, sizes
+from oarlock.ops import creation, indexing, movement, reduction, windows
+
+Ints = tuple[int, ...]
+
+
+def uniform(shape: Shape, expr: Expr) -> Field:
+    return Field(shape, expr, (0,) * len(shape))
+
+
+def _constant(stages: Stages, out: TensorType, *, value: Any, dtype: DType) -> Field:
+    return uniform(
+        (), const(value if isinstance(value, Dim) else creation.number_array(value, dtype).item(), dtype)
+    )
+
+
+def _iota(stages: Stages, out: TensorType, *, shape: Shape, dtype: DType) -> Field:
+    return uniform(shape, coord(combine(zip(own_axes(shape), strides_of(shape, range(len(shape))))), dtype))
+
+
+def _reshape(stages: Stages, out: TensorType, x: Field, *, shape: Shape) -> Field:
+    if not x.expr.axes:
+        return uniform(shape, x.expr)
+    x = x if x.is_plain else stages.store(x)
+    found = restrided(x, shape)
+    if found is None:
+        return laid_out(stages.store(x, range(len(x.shape))).expr.data, shape, range(len(shape)))
+    return found if found.expr.op == "load" else uniform(shape, found.expr)
+
+
+def _transpose(stages: Stages, out: TensorType, x: Field, *, perm: Ints) -> Field:
+    indices = own_axes(out.shape)
+    return Field(
+        out.shape, x.at(*(indices[n] for n in movement.inverse(perm))), tuple(x.pitches[n] for n in perm)
+    )
+
+
+def _expand(stages: Stages, out: TensorType, x: Field, *, shape: Shape) -> Field:
+    return Field(shape, x.expr, (0,) * (len(shape) - len(x.shape)) + x.pitches)
+
+
+def _clamped(position: Expr, least: Size, greatest: Size) -> Index:
+    if position.op == "const":
+        return Index(offset=sizes.maximum(sizes.minimum(position.data, greatest), least))
+    return Index(extra=apply("maximum", apply("minimum", position, const(greatest)), const(least)))
+
+
+def _slice(
+    stages: Stages, out: TensorType, x: Field, *starts: Field, axes: Ints, shape: Shape, steps: Ints
+) -> Field:
+    indices = own_axes(shape)
+    for n, start, step in zip(axes, starts, steps):
+        first = _clamped(start.expr, *movement.start_range(x.shape[n], shape[n], step))
+        indices[n] = combine([(indices[n], step), (first, 1)])
+    return Field(shape, x.at(*indices), x.pitches)
+
+
+def _set_value(
+    stages: Stages, out: TensorType, x: Field, value: Field, *starts: Field, **region: Ints
+) -> Field:
+    if sizes.product(value.shape) == 0:
+        return x
+    value = _apart_from(stages, value, x)
+    result = stages.copy(x if any(x.pitches) else x._replace(pitches=value.pitches))
+    stages.write(_slice(stages, out, result, *starts, shape=value.shape, **region), value)
+    return result
+
+
+def _apart_from(stages: Stages, value: Field, x: Field) -> Field:
+    """`value`, no longer reading the memory of `x`, so that `x` can be overwritten in place."""
+    return stages.store(value) if any(read.data is x.expr.data for read in value.expr.reads) else value
+
+
+def _concat(stages: Stages, out: TensorType, *xs: Field, axis: int) -> Field:
+    widest = max(xs, key=lambda x: sum(bool(pitch) and size != 1 for pitch, size in zip(x.pitches, x.shape)))
+    order = Field(out.shape, widest.expr, widest.pitches).order
+    result = laid_out(Storage(out.dtype, out.size), out.shape, order)
+    start: Size = 0
+    for x in xs:
+        if x.shape[axis] != 0:
+            indices = own_axes(x.shape)
+            indices[axis] = indices[axis]._replace(offset=start)
+            stages.write(Field(x.shape, result.at(*indices), result.pitches), x)
+        start += x.shape[axis]
+    return result
+
+
+def _rows(x: Field, index: Field, shape: Shape, axis: int) -> Field:
+    """The rows of `x` that `index` picks."""
+    indices, end = own_axes(shape), axis + len(index.shape)
+    row = _clamped(index.at(*indices[axis:end]), 0, x.shape[axis] - 1)
+    pitch = max(x.pitches[axis], 1)
+    pitches = (*x.pitches[:axis], *[pitch] * len(index.shape), *x.pitches[axis + 1 :])
+    return Field(shape, x.at(*indices[:axis], row, *indices[end:]), pitches)
+
+
+def _take_rows(stages: Stages, out: TensorType, x: Field, index: Field, *, axis: int) -> Field:
+    return _rows(x, index, out.shape, axis)
+
+
+def _put_rows(
+    stages: Stages, out: TensorType, x: Field, index: Field, rows: Field, *, axis: int, accumulate: bool
+) -> Field:
+    if sizes.product(rows.shape) == 0:
+        return x
+    rows, index = _apart_from(stages, rows, x), _apart_from(stages, index, x)
+    result = stages.copy(x)
+    stages.write(_rows(result, index, rows.shape, axis), rows, accumulate, serial=True)
+    return result
+
+
+def _folded(stages: Stages, shape: Shape, order: Sequence[int], fold: folding.Fold) -> Field:
+    """The field of a fold whose loop axis n runs along axis `order[n]` of the result."""
+    return laid_out(stages.compute([shape[n] for n in order], fold.value, fold.reduced), shape, order)
+
+
+def reduce(op: str, stages: Stages, out: TensorType, x: Field, *, axis: Ints, keepdim: bool) -> Field:
+    kept, folded = [n for n in x.order if n not in axis], [n for n in x.order if n in axis]
+    fold = folding.reduction(op, x.over(kept + folded), len(kept), [x.shape[n] for n in folded])
+    return _folded(stages, out.shape, kept if keepdim else [sorted(kept).index(n) for n in kept], fold)
+
+
+def _windows(
+    stages: Stages, out: TensorType, x: Field, *, window: Sequence[windows.Window], fill: float
+) -> Field:
+    x = contractions.image_in_memory(stages, x) if x.expr.reads else x
+    indices, rank = own_axes(out.shape), len(window)
+    image = contractions.padded(x, contractions.paddings_of(window), fill)
+    cells = contractions.cells(window, indices[-2 * rank : -rank], indices[-rank:])
+    return Field(out.shape, image.at(*indices[: -2 * rank], *cells), x.pitches + (0,) * rank)
+
+
+def _overlap_add(
+    stages: Stages, out: TensorType, x: Field, *, window: Sequence[windows.Window], shape: Shape
+) -> Field:
+    """Each cell gathers from the windows that cover it, so that no two stores collide."""
+    rank = len(shape)
+    order = Field(shape, x.expr, x.pitches[:rank]).order
+    indices = [axis(order.index(n)) for n in range(rank)]
+    conditions, taps, reaches = [], [], []
+    for step, (n, along) in enumerate(enumerate(window, rank - len(window)), rank):
+        # Without dilation, only every stride-th tap can meet a given cell, so only those are visited.
+        cell = indices[n]._replace(offset=along.before)
+        if along.dilation == 1:
+            whole, rest = _divided(cell, along.stride)
+            indices[n], tap = (
+                combine([(whole, 1), (axis(step), -1)]),
+                combine([(rest, 1), (axis(step), along.stride)]),
+            )
+            conditions.append(inside(tap, along.size))
+            reaches.append(-(-along.size // along.stride))
+        else:
+            tap = axis(step)
+            indices[n], rest = _divided(combine([(cell, 1), (tap, -along.dilation)]), along.stride)
+            conditions.append(inside(rest, 1))
+            reaches.append(along.size)
+        conditions.append(inside(indices[n], x.shape[n]))
+        taps.append(tap)
+    return _folded(
+        stages,
+        shape,
+        order,
+        folding.reduction("add", guard(conditions, x.at(*indices, *taps), 0), rank, reaches),
+    )
+
+
+def _divided(index: Index, divisor: int) -> tuple[Index, Index]:
+    if divisor == 1:
+        return index, Index()
+    whole, rest = (
+        Index(extra=apply(op, coord(index), const(divisor))) for op in ("floor_divide", "remainder")
+    )
+    return whole, rest
+
+
+RULES: dict[Op, Callable[..., Field]] = {
+    creation.constant: _constant,
+    creation.iota: _iota,
+    movement.reshape: _reshape,
+    movement.transpose: _transpose,
+    movement.expand: _expand,
+    movement.strided_slice: _slice,
+    movement.set_value: _set_value,
+    movement.concat: _concat,
+    indexing.take_rows: _take_rows,
+    indexing.put_rows: _put_rows,
+    reduction.sum_: functools.partial(reduce, "add"),
+    reduction.prod: functools.partial(reduce, "multiply"),
+    reduction.max_: functools.partial(reduce, "maximum"),
+    reduction.min_: functools.partial(reduce, "minimum"),
+    windows.windows: _windows,
+    windows.overlap_add: _overlap_add,
+    **contractions.RULES,
+}

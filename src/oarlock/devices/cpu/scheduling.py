@@ -1,0 +1,176 @@
+"""Shapes each kernel's loops: merges axes, splits long folds, and picks the vector axis and the tasks."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from oarlock.devices.cpu.expressions import Expr, Index, Rewrite, Storage, axis, combine, dense, load, walk
+from oarlock.devices.cpu.kernels import Kernel, Store, count
+from oarlock.devices.cpu.target import Target
+from oarlock.graph import Size, sizes
+
+_TASK_POINTS = 2048  # enough to hide the cost of finding a task's coordinates
+_FEWEST_TASKS = 16
+_FOLD_POINTS = 16384  # of a stretch of a long fold: it stays in cache, and rounding errors stay small
+_PRODUCT_STEPS = 768
+_PANEL_BYTES = 192 << 10  # of the packed operand that one task reads: it should stay in the L2 cache
+_WIDEST_BLOCK = 256
+
+
+def schedule(kernel: Kernel, target: Target) -> list[Kernel]:
+    """One kernel, or several when a long fold is split."""
+    done = []
+    waiting = [kernel]
+    while waiting:
+        kernel = _coalesced(waiting.pop())
+        if parts := _split(kernel, target):
+            first, rest = parts
+            waiting.append(rest)
+            kernel = first
+        done.append(_tile_tasks(kernel, target) if kernel.tile else _nest_tasks(kernel, target))
+    return done
+
+
+def _coalesced(kernel: Kernel) -> Kernel:
+    """Makes one axis of neighbours that every access walks through as one."""
+    extents = dict(enumerate(kernel.extents + kernel.reduced))
+    barriers = {len(kernel.extents)} | ({len(kernel.extents) - 1} if kernel.tile else set())
+    indices = kernel.indices
+    for inner in range(1, len(extents)):
+        pairs = ((index.stride(inner - 1), index.stride(inner) * extents[inner]) for index in indices)
+        if inner not in barriers and all(sizes.alike(*pair) for pair in pairs):
+            extents[inner] = extents[inner] * extents.pop(inner - 1)
+    return kernel.keeping(list(extents), extents)
+
+
+def _vector_axis(kernel: Kernel, target: Target) -> int | None:
+    """The axis along which the loads and stores that run most often are contiguous."""
+    extents = kernel.extents + kernel.reduced
+    repeats = count(kernel.reduced)
+    accesses = [(store.index, 2.0) for store in kernel.stores]
+    accesses += [
+        (read.index, repeats if max(read.axes, default=-1) >= len(kernel.extents) else 1)
+        for read in kernel.loads
+    ]
+
+    def scattered(index: Index, number: int) -> bool:
+        stride = index.stride(number)
+        return not (sizes.alike(stride, 0) or sizes.alike(stride, 1)) or bool(
+            index.extra and number in index.extra.axes
+        )
+
+    def cost(number: int) -> float:
+        lanes = min(sizes.example(extents[number]), target.lanes)
+        memory = sum(weight * (1 if scattered(index, number) else 1 / lanes) for index, weight in accesses)
+        sideways = 8 if number >= len(kernel.extents) else 0  # folding a vector's lanes at the end
+        return memory + (repeats * 2) / lanes + sideways
+
+    choices = [n for n in range(len(extents)) if not (kernel.serial and scattered(kernel.stores[0].index, n))]
+    return min(reversed(choices), key=cost, default=None)
+
+
+def _stretch(kernel: Kernel, target: Target) -> int:
+    """How many steps of a fold one task should take."""
+    if kernel.tile:
+        # Partial results cost memory traffic, which a large result does not repay.
+        return max(_PRODUCT_STEPS, count(kernel.extents) // 128)
+    vector = _vector_axis(kernel, target)
+    across = count([kernel.extents[vector]]) if vector is not None and vector < len(kernel.extents) else 1
+    return max(_FOLD_POINTS // across, 64)
+
+
+def _split(kernel: Kernel, target: Target) -> tuple[Kernel, Kernel] | None:
+    """A kernel that folds stretches side by side, and one that folds their results."""
+    if not kernel.reduced:
+        return None
+    stretch = _stretch(kernel, target)
+    if sizes.product(kernel.reduced) <= 2 * stretch:
+        return None
+    cut = next(n for n in range(len(kernel.reduced)) if count(kernel.reduced[n + 1 :]) <= stretch)
+    length = kernel.reduced[cut]
+    size = max(stretch // count(kernel.reduced[cut + 1 :]), 1)
+    if isinstance(length, int):
+        size = -(-length // -(-length // size))
+    pieces = (*kernel.reduced[:cut], sizes.ceil_div(length, size))
+    rank, outer = len(kernel.extents), len(pieces)
+
+    # In the first kernel the pieces are the outermost axes; in the second they are what is folded.
+    within = axis(outer + rank)
+    moves = {n: axis(outer + n) for n in range(rank)} | {rank + n: axis(n) for n in range(cut)}
+    moves[rank + cut] = combine([(axis(cut), size), (within, 1)])
+    moves |= {rank + cut + n: axis(outer + rank + n) for n in range(1, len(kernel.reduced) - cut)}
+    extents = pieces + kernel.extents
+    stores, totals = [], {}
+    for fold in kernel.folds:
+        partial = Storage(fold.dtype, sizes.product(extents))
+        stores.append(Store(partial, dense(extents, range(len(extents))), Rewrite(moves)(fold)))
+        piece = load(partial, dense(extents, [*range(rank, rank + outer), *range(rank)]))
+        totals[fold] = Expr("reduce", fold.dtype, (piece,), fold.data or "add")
+    limit = None if sizes.alike(length % size, 0) else combine([(axis(cut), -size)], length)
+    first = Kernel(kernel.name, extents, (size, *kernel.reduced[cut + 1 :]), stores, kernel.tile, limit=limit)
+    if size == 1:
+        first = first.keeping([n for n in range(len(extents + first.reduced)) if n != len(extents)])
+    name = f"total of {kernel.name}"
+    return first, kernel.rewritten(Rewrite({}, totals.get), name=name, reduced=pieces, tile=None)
+
+
+def _unrolling(kernel: Kernel) -> int:
+    """How many vectors to work on at once, so that their latencies overlap."""
+    if kernel.reduced:
+        return max(4 // len(kernel.folds), 2) if len(walk(kernel.roots)) < 60 else 1
+    return 2 if len(walk(kernel.roots)) < 16 else 1
+
+
+def _nest_tasks(kernel: Kernel, target: Target) -> Kernel:
+    rank, vector = len(kernel.extents), _vector_axis(kernel, target)
+    lanes = 1
+    if vector is not None:
+        # The vector axis becomes the innermost of its kind.
+        kept, folded = list(range(rank)), list(range(rank, rank + len(kernel.reduced)))
+        kind = kept if vector < rank else folded
+        if kind is kept or kernel.limit is None or vector == kind[-1]:
+            kind.append(kind.pop(kind.index(vector)))
+        kernel, vector = kernel.keeping(kept + folded), rank - 1 if kind is kept else rank + len(folded) - 1
+        lanes = target.lanes * _unrolling(kernel)
+    points = count(kernel.reduced)
+    task_axis = rank - 1
+    while task_axis > 0 and points * count([kernel.extents[task_axis]]) <= _TASK_POINTS:
+        points *= count([kernel.extents[task_axis]])
+        task_axis -= 1
+    block = -(-_TASK_POINTS // points)
+    if task_axis == vector:
+        block = -(-block // lanes) * lanes
+    tasks: Size = 1
+    if rank:
+        tasks = sizes.product(kernel.extents[:task_axis]) * sizes.ceil_div(kernel.extents[task_axis], block)
+    return replace(kernel, vector_axis=vector, lanes=lanes, task_axis=task_axis, block=block, tasks=tasks)
+
+
+def product_axes(kernel: Kernel) -> tuple[list[int], list[int]]:
+    """The axes along which both operands of a product vary, and its rows. The last axis is its columns."""
+    (product,) = kernel.folds
+    varying = product.args[1].axes | {number for number, _ in (kernel.limit or Index()).strides}
+    outer = range(len(kernel.extents) - 1)
+    return [n for n in outer if n in varying], [n for n in outer if n not in varying]
+
+
+def _tile_tasks(kernel: Kernel, target: Target) -> Kernel:
+    """A task is one tile's rows across a block of columns."""
+    assert kernel.tile is not None
+    batch, rows = (sizes.product(kernel.extents[n] for n in axes) for axes in product_axes(kernel))
+    strips = batch * sizes.ceil_div(rows, kernel.tile.rows)
+    panels = -(-count(kernel.extents[-1:]) // kernel.tile.columns)
+    panel_bytes = count(kernel.reduced) * kernel.tile.columns * kernel.folds[0].dtype.itemsize
+    most = min(
+        _PANEL_BYTES // panel_bytes,
+        _WIDEST_BLOCK // kernel.tile.columns,
+        count([strips]) * panels // _FEWEST_TASKS,
+    )
+    blocks = -(-panels // max(most, 1))
+    block = -(-panels // blocks) * kernel.tile.columns
+    column = len(kernel.extents) - 1
+    # Blocks start at multiples of the tile's width, so the vectors of the stores must divide that.
+    lanes = math.gcd(target.lanes * _unrolling(replace(kernel, reduced=())), kernel.tile.columns)
+    tasks = strips * sizes.ceil_div(kernel.extents[column], block)
+    return replace(kernel, vector_axis=column, lanes=lanes, task_axis=column, block=block, tasks=tasks)

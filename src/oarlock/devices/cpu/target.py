@@ -1,0 +1,53 @@
+"""The instruction set that code is generated for."""
+
+from __future__ import annotations
+
+import functools
+from typing import NamedTuple
+
+from oarlock import settings
+
+
+class Target(NamedTuple):
+    name: str
+    vector_bytes: int
+    registers: int
+    cpu: str  # LLVM's name for it
+    features: str = ""
+
+    @property
+    def lanes(self) -> int:
+        """Of float32."""
+        return self.vector_bytes // 4
+
+
+# Best first, each with the host features that it needs.
+_KNOWN = {
+    Target("avx512", 64, 32, "x86-64-v4"): ("avx512f", "avx512bw", "avx512dq", "avx512vl"),
+    Target("avx2", 32, 16, "x86-64-v3"): ("avx2", "fma", "bmi2"),
+    Target("sse", 16, 16, "x86-64-v2"): ("sse2",),
+    Target("neon", 16, 32, "generic"): ("neon",),
+}
+
+
+@functools.cache
+def _runnable() -> dict[str, Target]:
+    import llvmlite.binding as llvm
+
+    features = llvm.get_host_cpu_features()
+    targets = [target for target, needs in _KNOWN.items() if all(map(features.get, needs))]
+    if not targets:
+        raise RuntimeError(
+            "the cpu device needs an x86-64 or AArch64 processor; set OARLOCK_DEVICE=reference"
+        )
+    targets[0] = targets[0]._replace(cpu=llvm.get_host_cpu_name(), features=features.flatten())
+    return {target.name: target for target in targets}
+
+
+def available() -> tuple[str, ...]:
+    """The instruction sets that this host runs, best first."""
+    return tuple(_runnable())
+
+
+def select(name: str | None = None) -> Target:
+    return _runnable()[name or settings.choice("OARLOCK_CPU_ISA", available())]
