@@ -1,0 +1,116 @@
+"""A case made concrete: a graph with an array for each input, and the trials derived from it."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from oarlock.conformance.operands import Array, Operand, between
+from oarlock.conformance.records import Case, Record
+from oarlock.graph import DType, Graph, Shape, TensorType, Value, build, inline
+from oarlock.ops.autodiff import pull_back
+from oarlock.ops.movement import filled, inverse, transpose
+from oarlock.passes.resizing import with_sizes
+
+
+@dataclass(frozen=True)
+class Trial:
+    graph: Graph
+    operands: tuple[Operand, ...]  # for each input; each has its dtype
+    arrays: tuple[Array, ...]
+    labels: tuple[str, ...]  # for each output
+
+    @property
+    def varied(self) -> list[int]:
+        """The inputs whose gradients are checked."""
+        pairs = enumerate(zip(self.operands, self.graph.inputs))
+        return [position for position, (operand, x) in pairs if operand.grad and x.dtype.kind == "float"]
+
+    @property
+    def weighed(self) -> list[int]:
+        """The outputs from which gradients flow back."""
+        return [position for position, y in enumerate(self.graph.outputs) if y.dtype.kind == "float"]
+
+
+def _concrete(shape: Shape) -> tuple[int, ...]:
+    return tuple(map(int, shape))
+
+
+def _draw(operands: Sequence[Operand], seed: str) -> tuple[Array, ...]:
+    rng = np.random.default_rng(zlib.crc32(seed.encode()))
+    return tuple(operand.draw(rng, operand.dtype) for operand in operands if operand.dtype)
+
+
+def _types(graph: Graph) -> list[TensorType]:
+    return [x.type for x in graph.inputs]
+
+
+def _outputs(graph: Graph, inputs: Sequence[Value]) -> list[Value]:
+    copies = inline(graph, inputs)[1]
+    return [copies[y] for y in graph.outputs]
+
+
+def trial_of(record: Record, case: Case, dtype: DType) -> Trial:
+    """The operator alone, on the case's operands."""
+    attrs = case.attrs_for(dtype)
+    types = [operand and TensorType(operand.dtype or dtype, operand.shape) for operand in case.operands]
+    graph = build(lambda *inputs: record.op.results(*inputs, **attrs), types)
+    operands = tuple(replace(operand, dtype=operand.dtype or dtype) for operand in case.present)
+    labels = tuple(f"result {position}" for position in range(len(graph.outputs)))
+    return Trial(graph, operands, _draw(operands, f"{record.op.name} {types}"), labels)
+
+
+def with_gradients(trial: Trial) -> Trial:
+    """Adds an input for the gradient of each weighed output, and an output for that of each varied input."""
+    count, weighed = len(trial.operands), [trial.graph.outputs[position] for position in trial.weighed]
+
+    def both(*arguments: Value) -> list[Value]:
+        nodes, copies = inline(trial.graph, arguments[:count])
+        sources = [arguments[position] for position in trial.varied]
+        found = pull_back(nodes, [(copies[y], by) for y, by in zip(weighed, arguments[count:])], sources)
+        gradients = [by or filled(0, x.dtype, x.shape) for by, x in zip(found, sources)]
+        return [*(copies[y] for y in trial.graph.outputs), *gradients]
+
+    weights = tuple(Operand(_concrete(y.shape), between(-1, 1), y.dtype) for y in weighed)
+    return Trial(
+        build(both, [*_types(trial.graph), *(y.type for y in weighed)]),
+        trial.operands + weights,
+        trial.arrays + _draw(weights, f"weights {count}"),
+        trial.labels + tuple(f"gradient of input {position}" for position in trial.varied),
+    )
+
+
+def full_trial(record: Record, case: Case, dtype: DType) -> Trial:
+    """The operator, with its gradients where they can be compared."""
+    trial = trial_of(record, case, dtype)
+    comparable = record.gradient and case.tame and trial.varied and trial.weighed
+    return with_gradients(trial) if comparable else trial
+
+
+def transposed(trial: Trial) -> Trial:
+    """The same computation, on inputs that lie in memory with their axes rotated."""
+    orders = [(*range(1, x.ndim), 0) if x.ndim else () for x in trial.arrays]
+    arrays = tuple(x.transpose(order) for x, order in zip(trial.arrays, orders))
+
+    def restored(*inputs: Value) -> list[Value]:
+        upright = [transpose(x, perm=inverse(order)) if x.ndim > 1 else x for x, order in zip(inputs, orders)]
+        return _outputs(trial.graph, upright)
+
+    graph = build(
+        restored, [TensorType(x.dtype, array.shape) for x, array in zip(trial.graph.inputs, arrays)]
+    )
+    operands = tuple(replace(operand, shape=x.shape) for operand, x in zip(trial.operands, arrays))
+    return Trial(graph, operands, arrays, trial.labels)
+
+
+def resized(trial: Trial, sizes: Sequence[Any]) -> Trial:
+    """The trial with these sizes in place of those that `split_sizes` finds, and new arrays to match."""
+    graph = with_sizes(trial.graph, (), sizes)
+    operands = tuple(
+        replace(operand, shape=_concrete(x.shape)) for operand, x in zip(trial.operands, graph.inputs)
+    )
+    return Trial(graph, operands, _draw(operands, f"resized {sizes}"), trial.labels)

@@ -1,0 +1,112 @@
+"""Results and gradients of compiled code against the references."""
+
+import math
+
+import pytest
+
+from oarlock.conformance import running
+from oarlock.conformance.judging import assert_like_reference
+from oarlock.conformance.samples import RECORDS
+from oarlock.conformance.trials import full_trial, resized, transposed, trial_of
+from oarlock.graph import Primitive, SizeScope
+from oarlock.passes.opening import open_composites
+from oarlock.passes.resizing import split_sizes, with_sizes
+
+
+def param(record, case, *more):
+    number = next(number for number, other in enumerate(record.cases) if other is case)
+    return pytest.param(
+        record, case, *more, id="-".join([record.op.name, str(number), *(x.name for x in more)])
+    )
+
+
+def cases(keep):
+    return [param(record, case) for record in RECORDS.values() for case in record.cases if keep(record, case)]
+
+
+def is_first(record, case):
+    return case is record.cases[0]
+
+
+def is_wide(record, case):
+    """Whether there are enough elements for vectors and tiles to matter."""
+    return is_first(record, case) or any(math.prod(operand.shape) > 64 for operand in case.present)
+
+
+def has_layout(record, case):
+    return is_wide(record, case) and case.tame and any(len(operand.shape) > 1 for operand in case.present)
+
+
+IN_EVERY_DTYPE = [
+    param(record, case, dtype)
+    for record in RECORDS.values()
+    for dtype in record.dtypes
+    for case in record.cases_in(dtype)
+]
+
+
+@pytest.mark.parametrize(("record", "case", "dtype"), IN_EVERY_DTYPE)
+def test_agrees_with_reference(record, case, dtype, device):
+    trial = full_trial(record, case, dtype)
+    assert_like_reference(trial, running.run(trial, device), record.slack)
+
+
+@pytest.mark.parametrize("name", RECORDS)
+def test_cpu_leaves_only_host_operators_regions_and_complex_numbers_to_the_runtime(name, cpu):
+    record = RECORDS[name]
+    for dtype in record.dtypes:
+        for case in record.cases_in(dtype):
+            for node in open_composites(full_trial(record, case, dtype).graph, cpu.claims).nodes:
+                complex_ = any(x.dtype.kind == "complex" for x in (*node.operands, *node.outputs))
+                left = isinstance(node.op, Primitive) and (node.op.host or node.regions or complex_)
+                assert cpu.claims(node) != bool(left), f"{node.op.name} on {node.operands}"
+
+
+@pytest.fixture(scope="module", params=["avx512", "avx2", "sse"])
+def narrowed(request):
+    from oarlock.devices.cpu import target
+    from oarlock.devices.cpu.device import Cpu
+
+    if request.param not in target.available():
+        pytest.skip(f"this processor has no {request.param}")
+    if request.param == target.select().name:
+        pytest.skip(f"the other tests run with {request.param}")
+    return Cpu(request.param)
+
+
+@pytest.mark.parametrize(("record", "case"), cases(is_wide))
+def test_agrees_at_other_vector_widths(record, case, cpu, narrowed):
+    trial = full_trial(record, case, record.main_dtype)
+    assert_like_reference(trial, running.run(trial, narrowed), record.slack)
+
+
+@pytest.mark.parametrize(("record", "case"), cases(has_layout))
+def test_agrees_on_transposed_inputs(record, case, device):
+    trial = transposed(full_trial(record, case, record.main_dtype))
+    assert_like_reference(trial, running.run(trial, device), record.slack)
+
+
+def can_resize(record, case):
+    graph = trial_of(record, case, record.main_dtype).graph
+    on_host = any(getattr(node.op, "host", False) or node.regions for node in graph.nodes)
+    return is_wide(record, case) and case.tame and split_sizes(graph, ())[1] and not on_host
+
+
+@pytest.mark.parametrize(("record", "case"), cases(can_resize))
+def test_agrees_with_symbolic_sizes(record, case, cpu):
+    trial = full_trial(record, case, record.main_dtype)
+    if not running.is_claimed(trial.graph, cpu):
+        pytest.skip("part of it runs on the host")
+    sizes = split_sizes(trial.graph, ())[1]
+    examples, scope = list(dict.fromkeys(sizes)), SizeScope()
+    dims = {size: scope.symbol(size) for size in examples}
+    compiled = running.compiled(trial, with_sizes(trial.graph, (), [dims[n] for n in sizes]), cpu, scope)
+    assert_like_reference(trial, running.execute(compiled.bind(examples), trial, cpu), record.slack)
+
+    # Sizes only grow, so that indices stay in range. Whatever passes the guards must be valid, and right.
+    others = [[n + 3 for n in examples], [2 * n for n in examples]]
+    others += [[n + 13 * (n == changed) for n in examples] for changed in examples]
+    for other in others:
+        if (executable := compiled.bind(other)) is not None:
+            grown = resized(trial, [other[examples.index(n)] for n in sizes])
+            assert_like_reference(grown, running.execute(executable, grown, cpu), record.slack)

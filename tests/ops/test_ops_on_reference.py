@@ -1,0 +1,106 @@
+"""What the records say about the operators themselves, whatever the device."""
+
+import numpy as np
+import pytest
+
+from oarlock import devices
+from oarlock.conformance import judging, running
+from oarlock.conformance.samples import RECORDS
+from oarlock.conformance.trials import trial_of, with_gradients
+from oarlock.graph import OPS, Primitive
+from oarlock.graph.dtypes import float64
+from oarlock.ops.indexing import CheckFailedError
+from oarlock.passes.opening import open_composites
+
+REFERENCE = devices.find("reference")
+
+
+def cases(keep, field="cases"):
+    return [
+        pytest.param(record, case, id=f"{name}-{number}")
+        for name, record in RECORDS.items()
+        for number, case in enumerate(getattr(record, field))
+        if keep(record, case)
+    ]
+
+
+def has_slopes(record, case):
+    if not (record.gradient and case.smooth and float64 in record.dtypes):
+        return False
+    trial = trial_of(record, case, float64)
+    ends = [trial.graph.inputs[n] for n in trial.varied] + [trial.graph.outputs[n] for n in trial.weighed]
+    return trial.varied and trial.weighed and all(value.dtype is float64 for value in ends)
+
+
+SLOPED = cases(has_slopes)
+
+
+@pytest.mark.parametrize("name", OPS)
+def test_every_operator_has_a_record(name):
+    assert name in RECORDS, f"add samples of {name} to oarlock/conformance/samples"
+    assert RECORDS[name].cases
+
+
+@pytest.mark.parametrize(("record", "case"), cases(lambda record, case: record.expected and case.tame))
+def test_result_matches_the_formula(record, case):
+    dtype = float64 if float64 in record.dtypes else record.main_dtype
+    trial = trial_of(record, case, dtype)
+    arrays = iter(trial.arrays)
+    with np.errstate(all="ignore"):
+        wanted = record.expected(*(x and next(arrays).copy() for x in case.operands), **case.attrs_for(dtype))
+    wanted = wanted if isinstance(wanted, list) else [wanted]
+    found = running.run(trial, REFERENCE)
+    assert 0 < len(wanted) <= len(found)
+    for label, result, formula in zip(trial.labels, found, wanted):
+        judging.assert_agree(label, result, np.asarray(formula).astype(result.dtype), record.slack)
+
+
+@pytest.mark.parametrize(("record", "case"), SLOPED)
+def test_gradient_matches_finite_differences(record, case):
+    judging.assert_like_finite_differences(trial_of(record, case, float64))
+
+
+@pytest.mark.parametrize(("record", "case"), SLOPED)
+def test_second_gradient_matches_finite_differences(record, case):
+    judging.assert_like_finite_differences(judging.gradients_alone(trial_of(record, case, float64)))
+
+
+def contractions(graph):
+    nodes = open_composites(graph, lambda node: isinstance(node.op, Primitive)).nodes
+    return sum(node.op.name == "matmul" for node in nodes)
+
+
+def contracts(record, case):
+    return record.gradient and contractions(trial_of(record, case, record.main_dtype).graph)
+
+
+@pytest.mark.parametrize(("record", "case"), cases(contracts))
+def test_gradient_recomputes_no_contraction(record, case):
+    # Each product costs one more for each of its operands that depends on a varied input, and no others.
+    trial = trial_of(record, case, record.main_dtype)
+    opened = open_composites(trial.graph, lambda node: isinstance(node.op, Primitive))
+    active, allowed = {opened.inputs[n] for n in trial.varied}, 0
+    for node in opened.nodes:
+        reached = sum(x in active for x in node.operands)
+        if reached:
+            active.update(node.outputs)
+        if node.op.name == "matmul":
+            allowed += 1 + reached
+    assert contractions(with_gradients(trial).graph) <= allowed
+
+
+@pytest.mark.parametrize(("record", "case"), cases(lambda record, case: True, "invalid"))
+def test_invalid_call_is_refused(record, case, device):
+    try:
+        trial = trial_of(record, case, record.main_dtype)
+    except (TypeError, ValueError) as error:
+        assert str(error).startswith(f"{record.op.name}: ")
+        assert "required" not in str(error), "the case lacks an operand or an attribute"
+        return
+    # The types are valid, so the fault is in the elements.
+    with pytest.raises(CheckFailedError) as wanted:
+        running.run(trial, REFERENCE)
+    with pytest.raises(CheckFailedError) as found:
+        running.run(trial, device)
+    assert found.value.kind is wanted.value.kind
+    assert str(found.value) == str(wanted.value)
