@@ -53,7 +53,7 @@ class Device(ABC):
 
     @abstractmethod
     def claims(self, node: Node) -> bool:
-        """Whether `compile` takes this node whole. Other composites are opened; other primitives fall back."""
+        """Whether `compile` takes this node whole. If not, it is opened or else falls back."""
 
     @abstractmethod
     def compile(self, graph: Graph, sources: Sequence[Source], scope: SizeScope) -> Compiled:

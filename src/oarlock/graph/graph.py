@@ -65,6 +65,10 @@ class Value:
         return OPS["bitwise_not"](self)
 
 
+def types_of(values: Iterable[Value | None]) -> tuple[TensorType | None, ...]:
+    return tuple(None if value is None else value.type for value in values)
+
+
 @dataclass(eq=False, slots=True)
 class Node:
     """One call. An absent optional operand is None; a list operand is the tail of `inputs`."""

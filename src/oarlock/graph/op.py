@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from oarlock.graph.dtypes import ALL, DType, bool_
-from oarlock.graph.graph import OPS, Attrs, Graph, Operand, Value, append, build
+from oarlock.graph.graph import OPS, Attrs, Graph, Operand, Value, append, build, types_of
 from oarlock.graph.sizes import UnknownSizeError
 from oarlock.graph.types import TensorType
 
@@ -59,7 +59,7 @@ class Op:
             value if value is None or isinstance(value, Value) else OPS["constant"](value=value, dtype=dtype)
             for value in operands
         ]
-        return append(self, inputs, attrs, self.infer([value and value.type for value in inputs], attrs))
+        return append(self, inputs, attrs, self.infer(types_of(inputs), attrs))
 
     def infer(self, types: Types, attrs: Attrs) -> tuple[TensorType, ...]:
         """The result types. An invalid call raises an error that names the operator and its operands."""
@@ -117,7 +117,7 @@ class Primitive(Op):
 
 
 class Composite(Op):
-    """An operator defined by a pure body in simpler ones, which gives it types, gradients and every device."""
+    """An operator defined by a pure body in simpler ones, which gives it types, gradients and devices."""
 
     def __init__(self, name: str, body: Callable[..., Any], dtypes: Sequence[DType] = ALL) -> None:
         super().__init__(name, body, dtypes)

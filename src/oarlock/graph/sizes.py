@@ -10,7 +10,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, TypeAlias
 
 from oarlock.graph.location import user_line
 
@@ -101,7 +101,8 @@ class Dim:
             terms[atoms] = terms.get(atoms, 0) + a * b
         return _normal(self.scope, terms)
 
-    __radd__, __rmul__ = __add__, __mul__
+    __radd__ = __add__
+    __rmul__ = __mul__
 
     def __neg__(self) -> Size:
         return self * -1
@@ -146,8 +147,12 @@ class Dim:
     def __bool__(self) -> bool:
         return self != 0
 
-    def __index__(self) -> NoReturn:
-        raise UnknownSizeError(f"{user_line()}: a size that is unknown until run time is used as an integer")
+    def __index__(self) -> int:
+        if self.example is None or self != self.example:  # the comparison adds the guard
+            raise UnknownSizeError(
+                f"{user_line()}: a size that is unknown until run time is used as an integer"
+            )
+        return self.example
 
 
 def _terms(size: Size) -> _Terms:
@@ -262,5 +267,5 @@ def ceil_div(a: Size, b: Size) -> Size:
 
 
 def alike(a: Size, b: Size) -> bool:
-    """Equality for optimisations that are safe to miss: "no" adds no guard, and a coincidence is not trusted."""
+    """Equality for optional optimisations: "no" adds no guard, and a coincidence is not trusted."""
     return isinstance(a, int) == isinstance(b, int) and example(a) == example(b) and surely_equal(a, b)

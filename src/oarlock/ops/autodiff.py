@@ -10,7 +10,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from oarlock.graph import Attrs, Composite, DType, Node, Op, Shape, TensorType, Value, build, inline
+from oarlock.graph import Attrs, Composite, DType, Node, Op, Shape, TensorType, Value, build, inline, types_of
 from oarlock.ops.elementwise import to
 from oarlock.ops.movement import filled
 from oarlock.ops.reduction import sum_to
@@ -42,7 +42,7 @@ def _gradients(
     if not isinstance(op, Composite):
         raise NotImplementedError(f"{op.name} has no gradient")
     present = [value for value in inputs if value is not None]
-    body = op.open([value and value.type for value in inputs], attrs)
+    body = op.open(types_of(inputs), attrs)
     nodes, copies = inline(body, present)
     results = [copies[value] for value in body.outputs]
     known = {result: output for result, output in zip(results, outputs) if result not in present}
@@ -134,9 +134,7 @@ def pull_back(
         wanted = tuple(value in active for value in node.inputs)
         if not any(given) or not any(wanted):
             continue
-        inputs, outputs = (
-            tuple(value and value.type for value in part) for part in (node.inputs, node.outputs)
-        )
+        inputs, outputs = types_of(node.inputs), types_of(node.outputs)
         backward = backward_of(node.op, node.attrs, inputs, outputs, wanted, tuple(map(bool, given)))
         values: list[Any] = [*node.inputs, *node.outputs]
         saved = [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ def constant(*, value: Any, dtype: DType) -> TensorType:
     return TensorType(dtype, ())
 
 
-@primitive(lambda *, shape, dtype: np.arange(sizes.product(shape)).reshape(shape))
+@primitive(lambda *, shape, dtype: np.arange(math.prod(shape)).reshape(shape))
 def iota(*, shape: Shape, dtype: DType) -> TensorType:
     """Each element's position in row-major order."""
     require(dtype in (int32, int64), f"positions are int32 or int64, not {dtype.name}")

@@ -79,7 +79,7 @@ def take_rows(x: TensorType, index: TensorType, *, axis: int) -> TensorType:
 
 
 def _put_rows(x: Array, index: Array, rows: Array, *, axis: int, accumulate: bool) -> Array:
-    place = (*[slice(None)] * axis, np.clip(index, 0, x.shape[axis] - 1))
+    place: Any = (*[slice(None)] * axis, np.clip(index, 0, x.shape[axis] - 1))
     if accumulate:
         np.add.at(x, place, rows)
     else:

@@ -1,6 +1,6 @@
 """Counter-based random numbers: a keyed hash of each element's position, in 32-bit arithmetic.
 
-The key is two int32 operands, so one key gives the same numbers on every device and a new key needs no new plan.
+A key gives the same numbers on every device. It is two int32 operands, so a new key needs no new plan.
 """
 
 from __future__ import annotations

@@ -75,7 +75,8 @@ def _padded(image: Any, window: Sequence[Window], fill: float, dtype: Any) -> tu
     """A padded image full of `fill`, and the view of its interior."""
     lengths = list(zip(window, image[-len(window) :]))
     whole = np.full((*image[: -len(window)], *(a.before + n + a.after for a, n in lengths)), fill, dtype)
-    return whole, whole[(..., *(slice(axis.before, axis.before + n) for axis, n in lengths))]
+    interior: Any = (..., *(slice(axis.before, axis.before + n) for axis, n in lengths))
+    return whole, whole[interior]
 
 
 def _windows_shape(image: Shape, window: Sequence[Window]) -> Any:

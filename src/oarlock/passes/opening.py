@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from oarlock.graph import Composite, Graph, Node, Value, prune
+from oarlock.graph import Composite, Graph, Node, Value, prune, types_of
 
 Claims = Callable[[Node], bool]
 
@@ -12,7 +12,7 @@ Claims = Callable[[Node], bool]
 def body_of(node: Node) -> Graph | None:
     if not isinstance(node.op, Composite):
         return None
-    return node.op.open([value and value.type for value in node.inputs], node.attrs)
+    return node.op.open(types_of(node.inputs), node.attrs)
 
 
 def can_run(node: Node, claims: Claims) -> bool:
@@ -31,7 +31,7 @@ def can_run(node: Node, claims: Claims) -> bool:
 def open_composites(graph: Graph, claims: Claims) -> Graph:
     nodes: list[Node] = []
     renamed: dict[Value, Value] = {value: value for value in graph.inputs}
-    # Each entry is a graph being copied: its remaining nodes, its values' copies, and the call that it replaces.
+    # For each graph being copied: its remaining nodes, its values' copies, and the call that it replaces.
     stack: list[tuple[list[Node], dict[Value, Value], Graph, Node | None]] = [
         (graph.nodes[::-1], renamed, graph, None)
     ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from oarlock.graph import Graph, Node, Op, Size, TensorType, Value
+from oarlock.graph import Graph, Node, Op, Size, TensorType, Value, types_of
 
 Items = tuple[tuple[str, Any], ...]
 Change = Callable[[int], Any]
@@ -68,7 +68,7 @@ def with_sizes(graph: Graph, fixed: Collection[Value], sizes: Sequence[Size]) ->
     for node in graph.nodes:
         inputs = tuple(value and copies[value] for value in node.inputs)
         attrs = dict(_map_attrs(node.attrs.items(), change))
-        outputs = tuple(map(Value, node.op.infer([value and value.type for value in inputs], attrs)))
+        outputs = tuple(map(Value, node.op.infer(types_of(inputs), attrs)))
         copies.update(zip(node.outputs, outputs))
         nodes.append(Node(node.op, inputs, attrs, outputs, node.origin))
     return Graph([copies[x] for x in graph.inputs], nodes, [copies[value] for value in graph.outputs])

@@ -92,7 +92,7 @@ class _OpNode(TapeNode):
         assert self._saved is not None
         value = self._saved[position]
         if value.__class__ is Scalar:
-            return value  # type: ignore[no-any-return]
+            return value
         result = position - len(self.edges)
         variable = holding(value, self.edges[position] if result < 0 else (self, result))
         variable._is_parameter = bool(self._parameters >> position & 1)

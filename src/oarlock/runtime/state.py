@@ -51,7 +51,7 @@ def flush_if_large() -> None:
 def set_aside() -> Iterator[None]:
     """Records the block apart from the thread's other work. It runs on first use, or never if it is not used.
 
-    That keeps parameter initialisation out of a model's first plan, and makes it free when weights are loaded.
+    That keeps parameter initialisation out of a model's first plan, and skips it if weights are loaded.
     """
     outer, thread.pending = thread.pending, Pending(_device, _limit)
     try:

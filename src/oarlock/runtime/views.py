@@ -1,4 +1,4 @@
-"""Views and writes. A view is a base tensor and a chain of steps; a write gives the base's cell a new value."""
+"""Views and writes. A view is a base tensor and a chain of steps; a write gives the base a new value."""
 
 from __future__ import annotations
 

@@ -14,7 +14,7 @@ from oarlock.devices.cpu.native.memory import Block, CpuBuffer, size_class
 from oarlock.devices.protocol import Buffer, Compiled, Device, Source
 from oarlock.graph import Graph, Node, SizeScope, TensorType, dtypes
 
-# Expressions are interned and LLVM has one context, so one thread compiles at a time, and never across a fork.
+# Expressions are interned and LLVM has one context, so one thread compiles at a time, never across a fork.
 _compiling = threading.RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(

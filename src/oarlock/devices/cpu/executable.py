@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import ctypes
 import itertools
-import operator
 import struct
 import time
-import weakref
-from collections.abc import Sequence
+from collections.abc import MutableMapping, Sequence
 from typing import Any, NamedTuple
 
 from oarlock.devices import observation
@@ -20,10 +18,25 @@ from oarlock.devices.protocol import Buffer, Device
 from oarlock.graph import Node, TensorType
 from oarlock.ops.indexing import CheckFailedError
 
+# A run's frame holds the addresses of its arena, its cache, its inputs and its new outputs, then its numbers.
+ARENA, CACHE, FIRST_INPUT = 0, 1, 2
+
 _SHARED_WORK = 60_000  # below this, handing out tasks costs more than it saves
 _STRETCH_WORK = 2_000_000_000  # between returns to Python, which is where Ctrl-C is noticed
 
-_serial = operator.attrgetter("serial")
+
+class Outline(NamedTuple):
+    """What holds for a program whatever its sizes."""
+
+    device: Device
+    inputs: int
+    number_format: str
+    cached_steps: int  # the first steps, which fill the cache
+    parameters: list[int]  # the inputs that those read
+    # The cache and the parameters' serials, kept for as long as the first of those parameters is.
+    caches: MutableMapping[Buffer, tuple[list[int], Block]]
+    checked: int  # the step before which all checks have run
+    overwriting: int  # the first step that writes over an input
 
 
 class Step(NamedTuple):
@@ -49,83 +62,61 @@ class Output(NamedTuple):
     shared: bool
 
 
-# For each program, the results of its cached steps, kept for as long as the first parameter that they read.
-_caches: weakref.WeakKeyDictionary[Any, weakref.WeakKeyDictionary[Buffer, tuple[list[int], Block]]]
-_caches = weakref.WeakKeyDictionary()
+def _stretches(outline: Outline, steps: Sequence[Step]) -> list[tuple[int, int]]:
+    """There is no stop once an input has been overwritten: an interruption could not leave it whole."""
+    stops = {outline.cached_steps, max(outline.checked, outline.cached_steps), len(steps)}
+    work = 0
+    for number in range(outline.cached_steps, outline.overwriting):
+        work += steps[number].work
+        if work > _STRETCH_WORK:
+            stops.add(number + 1)
+            work = 0
+    return list(itertools.pairwise(sorted(stops)))
 
 
 class NativeExecutable:
     def __init__(
         self,
-        device: Device,
-        program: object,
+        outline: Outline,
         steps: Sequence[Step],
-        cached_steps: int,
-        parameters: Sequence[int],
         checks: Sequence[Findings],
-        checked: int,
-        arena_bytes: int,
-        cache_bytes: int,
-        fresh_bytes: Sequence[int],
-        inputs: int,
-        number_format: str,
         outputs: Sequence[Output],
+        byte_counts: Sequence[int],
     ) -> None:
-        self._device, self._steps, self._checks, self._checked, self._outputs = (
-            device,
-            steps,
-            checks,
-            checked,
-            outputs,
-        )
-        self._cached_steps, self._parameters = cached_steps, parameters
-        self._cache = _caches.setdefault(program, weakref.WeakKeyDictionary())
-        self._arena_size, self._cache_size = size_class(arena_bytes), size_class(cache_bytes)
-        self._fresh_sizes = [size_class(count) for count in fresh_bytes]
-        self._frame = struct.Struct(f"{2 + inputs + len(fresh_bytes)}q{number_format}").pack
-        self._viewed = [output.block for output in outputs if output.shared and output.block < inputs]
+        """`byte_counts` are those of the arena, the cache and each new output."""
+        self._outline, self._steps, self._checks, self._outputs = outline, steps, checks, outputs
+        self._arena_size, self._cache_size, *self._fresh_sizes = map(size_class, byte_counts)
+        self._frame = struct.Struct(f"{len(byte_counts) + outline.inputs}q{outline.number_format}").pack
+        self._viewed = [output.block for output in outputs if output.shared and output.block < outline.inputs]
+        self._stretches = _stretches(outline, steps)
         self._table = threads.StepTable(
             [(step.code.address, step.tasks, step.work >= _SHARED_WORK, step.arguments) for step in steps]
         )
-        # Once inputs may have been overwritten, an interruption could not leave them whole.
-        overwriting = (output.block + 2 for output in outputs if output.block < inputs and not output.shared)
-        slots = set(overwriting)
-        stops, work = {cached_steps, len(steps), *([checked] if checks else [])}, 0
-        for number, step in enumerate(steps):
-            work += step.work
-            if work > _STRETCH_WORK and not (
-                slots and number >= checked and not slots.isdisjoint(step.arguments[::2])
-            ):
-                stops.add(number)
-                work = 0
-        self._stretches = list(itertools.pairwise(sorted(stop for stop in stops if stop >= cached_steps)))
 
     def __call__(self, buffers: Sequence[Any], numbers: Sequence[Any]) -> list[Buffer]:
+        device, _, _, cached_steps, parameters, caches, checked, _ = self._outline
         blocks = [buffer.block for buffer in buffers]
         blocks += map(Block, self._fresh_sizes)
         arena = cache = Block(self._arena_size)
-        stamp = None
-        if self._parameters:
-            stamp = [buffers[position].serial for position in self._parameters]
-            known, cache = self._cache.get(buffers[self._parameters[0]], (None, cache))
-            if known == stamp:
-                stamp = None
-            else:
+        stale = False
+        if parameters:
+            serials = [buffers[position].serial for position in parameters]
+            known, cache = caches.get(buffers[parameters[0]], (None, cache))
+            if stale := known != serials:
                 cache = Block(self._cache_size)
         frame = self._frame(arena.address, cache.address, *[block.address for block in blocks], *numbers)
         run = self._run_timed if observation.watching else self._table.run
-        if stamp is not None:
-            run(0, self._cached_steps, frame)
-            self._cache[buffers[self._parameters[0]]] = stamp, cache
+        if stale:
+            run(0, cached_steps, frame)
+            caches[buffers[parameters[0]]] = serials, cache
         for first, last in self._stretches:
             run(first, last, frame)
-            if last == self._checked:
+            if last == checked:
                 self._raise_findings(arena)
         for position in self._viewed:
             buffers[position].shared = True
         return [
-            CpuBuffer(self._device, blocks[block], type, layout, shared)
-            for block, type, layout, shared in self._outputs
+            CpuBuffer(device, blocks[n], type, layout, shared) for n, type, layout, shared in self._outputs
         ]
 
     def _run_timed(self, first: int, last: int, frame: bytes) -> None:

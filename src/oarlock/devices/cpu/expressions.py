@@ -67,6 +67,7 @@ def dense(extents: Sequence[Size], axes: Iterable[int]) -> Index:
     return combine((axis(number), sizes.product(extents[n + 1 :])) for n, number in enumerate(axes))
 
 
+_NOWHERE = Index()
 _interned: weakref.WeakValueDictionary[Any, Expr] = weakref.WeakValueDictionary()
 
 
@@ -93,8 +94,8 @@ class Expr:
     depth: int
 
     def __new__(
-        cls, op: str, dtype: DType, args: tuple[Expr, ...] = (), data: Any = None, index: Index = Index()
-    ) -> Expr:  # noqa: B008
+        cls, op: str, dtype: DType, args: tuple[Expr, ...] = (), data: Any = None, index: Index = _NOWHERE
+    ) -> Expr:
         key = (op, dtype, args, repr(data) if isinstance(data, float) else data, index)  # -0.0 is not 0.0
         self = _interned.get(key)
         if self is None:

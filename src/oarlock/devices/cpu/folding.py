@@ -28,6 +28,7 @@ from oarlock.graph import DType, Size, dtypes, sizes
 
 _UNROLLED_TERMS, _UNROLLED_OPERATIONS = 9, 400
 _UNROLLED_TAPS = 25
+_NEAR_BYTES = 640  # rows of an operand this close together are as good as packed
 
 
 class Fold(NamedTuple):
@@ -68,7 +69,7 @@ def reduction(op: str, body: Expr, first: int, reduced: Sequence[Size]) -> Fold:
     return Fold(cast(total, dtype))
 
 
-def choose_tile(target: Target, dtype: DType, rows: int, columns: int) -> Tile:
+def choose_tile(target: Target, dtype: DType, rows: Size, columns: int) -> Tile:
     """The tile with the fewest cycles for one step along the inner axis of the whole product."""
     lanes = min(target.vector_bytes // dtype.itemsize, target.lanes)
 
@@ -76,7 +77,7 @@ def choose_tile(target: Target, dtype: DType, rows: int, columns: int) -> Tile:
         height, vectors = tile
         # Two multiply-adds and two loads a cycle, four cycles' latency, and a little for each load.
         step = max(height * vectors / 2, (height + vectors) / 2, 4.5) + 0.1 * height + 0.25 * vectors
-        return -(-rows // height) * -(-columns // (vectors * lanes)) * step
+        return -(-sizes.example(rows) // height) * -(-columns // (vectors * lanes)) * step
 
     spare = 2 if target.name == "sse" else 1  # without FMA, a product needs a register too
     fitting = [
@@ -85,7 +86,7 @@ def choose_tile(target: Target, dtype: DType, rows: int, columns: int) -> Tile:
         for vectors in range(1, 9)
         if height * vectors + (vectors if height > 1 else 0) + spare <= target.registers
     ]
-    height, vectors = min(fitting, key=cycles)
+    height, vectors = next(tile for tile in sorted(fitting, key=cycles) if rows >= tile[0])
     return Tile(height, vectors * lanes)
 
 
@@ -104,13 +105,18 @@ def product(stages: Stages, a: Expr, b: Expr, extents: Sequence[Size], depth: Se
     reorder = Rewrite({len(extents) + old: axis(len(extents) + new) for new, old in enumerate(inner)})
     a, b, depth = reorder(a), reorder(b), [depth[n] for n in inner]
     inner_axes = range(len(extents), len(extents) + len(depth))
-    tile = choose_tile(stages.target, a.dtype, count([rows]), count([extents[column]]))
+    tile = choose_tile(stages.target, a.dtype, rows, count([extents[column]]))
+
+    ragged = not sizes.alike(extents[column] % tile.columns, 0)
+    in_vectors = b.op == "load" and b.index.extra is None and sizes.alike(b.index.stride(column), 1)
+    pitch = abs(sizes.example(b.index.stride(max(b.axes, default=0)))) * b.dtype.itemsize
+    if in_vectors and pitch <= _NEAR_BYTES and not ragged and not cached:
+        return Fold(Expr("product", a.dtype, (a, b)), depth, tile)
 
     outer = [extents[n] for n in batch]
     packed = [*outer, sizes.ceil_div(extents[column], tile.columns), *depth, tile.columns]
     position = combine([(axis(len(batch)), tile.columns), (axis(len(packed) - 1), 1)])
     moves = {old: axis(new) for new, old in enumerate([*batch, column, *inner_axes])} | {column: position}
-    ragged = not sizes.alike(extents[column] % tile.columns, 0)
     name, stages.name = stages.name, f"pack for {stages.name}"
     panels = stages.compute(packed, guard([inside(position, extents[column])] * ragged, Rewrite(moves)(b), 0))
     stages.name = name

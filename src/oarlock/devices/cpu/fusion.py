@@ -48,7 +48,7 @@ def _merged(host: Kernel, stage: Kernel) -> Kernel | None:
         return None
     value = Rewrite({}, forwarded.get)(store.value)
     names = dict.fromkeys([*host.name.split(" + "), stage.name])
-    merged = replace(host, name=" + ".join(names), stores=[*host.stores, store._replace(value=value)])
+    merged = replace(host, name=" + ".join(names), stores=[*host.stores, replace(store, value=value)])
     small = value.depth <= _DEEPEST and len(walk(merged.roots)) <= _LARGEST
     return merged if small and len({read.data for read in merged.loads}) <= _MOST_STORAGES else None
 

@@ -10,7 +10,8 @@ from oarlock.devices.cpu.expressions import Expr, Index, Rewrite, Storage, axis,
 from oarlock.graph import Dim, Size, sizes
 
 
-class Store(NamedTuple):
+@dataclass(frozen=True)
+class Store:
     storage: Storage
     index: Index
     value: Expr
@@ -22,6 +23,7 @@ class Tile(NamedTuple):
 
     rows: int
     columns: int
+    gathered: int = 0  # if not 0, a task takes this many tiles and first copies their rows together
 
 
 @dataclass(eq=False)
@@ -65,7 +67,7 @@ class Kernel:
 
     def rewritten(self, rewrite: Rewrite, **changes: Any) -> Kernel:
         stores = [
-            store._replace(index=rewrite.index(store.index), value=rewrite(store.value))
+            replace(store, index=rewrite.index(store.index), value=rewrite(store.value))
             for store in self.stores
         ]
         return replace(self, stores=stores, limit=self.limit and rewrite.index(self.limit), **changes)
@@ -99,7 +101,7 @@ class Signature:
         lines = [
             f"for {self._sizes(kernel.extents)} reduce {self._sizes(kernel.reduced)}"
             + (f" limit {index(kernel.limit)}" if kernel.limit else "")
-            + (f" tile {kernel.tile.rows}x{kernel.tile.columns}" if kernel.tile else "")
+            + (f" tile {'x'.join(map(str, kernel.tile))}" if kernel.tile else "")
             + f" vector i{kernel.vector_axis}x{kernel.lanes} tasks i{kernel.task_axis}/{kernel.block}"
         ]
         for x in walk(kernel.roots):

@@ -17,21 +17,9 @@ from oarlock.graph.dtypes import float64, int64
 from oarlock.ops import elementwise, indexing, movement, windows
 
 _DEEPEST = 40
-_CHEAP = {
-    "const",
-    "load",
-    "coord",
-    "add",
-    "subtract",
-    "multiply",
-    "maximum",
-    "minimum",
-    "neg",
-    "cast",
-    "where",
-}
-_CHEAP |= {"equal", "less_than", "less_equal", "bitwise_and", "bitwise_or", "bitwise_not"}
-# These rearrange their first operand. Storing it first lets the kernel that produces it absorb its arithmetic.
+_CHEAP = {"const", "load", "coord", "cast", "where", "add", "subtract", "multiply", "neg", "maximum"}
+_CHEAP |= {"minimum", "equal", "less_than", "less_equal", "bitwise_and", "bitwise_or", "bitwise_not"}
+# These rearrange their first operand. Storing it first lets its producer absorb its arithmetic.
 _VIEWS = (movement.reshape, movement.transpose, movement.strided_slice, indexing.take_rows, windows.windows)
 
 

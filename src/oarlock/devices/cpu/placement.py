@@ -76,7 +76,7 @@ def overwrites(
         ]
         for store in kernel.stores:
             # Donated memory is best spent on what outlives the run.
-            ending.sort(key=lambda storage: homes.get(storage, storage).donated != (store.storage in kept))
+            ending.sort(key=lambda old: (homes.get(old) or old).donated != (store.storage in kept))
             old = next((storage for storage in ending if _fits_over(kernel, store, storage)), None)
             if old is not None:
                 ending.remove(old)

@@ -6,7 +6,7 @@ import math
 from dataclasses import replace
 
 from oarlock.devices.cpu.expressions import Expr, Index, Rewrite, Storage, axis, combine, dense, load, walk
-from oarlock.devices.cpu.kernels import Kernel, Store, count
+from oarlock.devices.cpu.kernels import Kernel, Store, Tile, count
 from oarlock.devices.cpu.target import Target
 from oarlock.graph import Size, sizes
 
@@ -16,6 +16,8 @@ _FOLD_POINTS = 16384  # of a stretch of a long fold: it stays in cache, and roun
 _PRODUCT_STEPS = 768
 _PANEL_BYTES = 192 << 10  # of the packed operand that one task reads: it should stay in the L2 cache
 _WIDEST_BLOCK = 256
+_FAR_BYTES = 256
+_MOST_GATHERED = 8
 
 
 def schedule(kernel: Kernel, target: Target) -> list[Kernel]:
@@ -91,7 +93,7 @@ def _split(kernel: Kernel, target: Target) -> tuple[Kernel, Kernel] | None:
     length = kernel.reduced[cut]
     size = max(stretch // count(kernel.reduced[cut + 1 :]), 1)
     if isinstance(length, int):
-        size = -(-length // -(-length // size))
+        size = _even_share(length, size)
     pieces = (*kernel.reduced[:cut], sizes.ceil_div(length, size))
     rank, outer = len(kernel.extents), len(pieces)
 
@@ -155,22 +157,42 @@ def product_axes(kernel: Kernel) -> tuple[list[int], list[int]]:
     return [n for n in outer if n in varying], [n for n in outer if n not in varying]
 
 
+def _gathered_tiles(kernel: Kernel, tile: Tile) -> int:
+    """How many tiles to copy together, when each step would otherwise touch a new, distant cache line."""
+    rows, a, steps = product_axes(kernel)[1], kernel.folds[0].args[0], sizes.product(kernel.reduced)
+    if not rows or not isinstance(steps, int) or not sizes.alike(a.index.stride(rows[-1]), 1):
+        return 0
+    side_by_side = len(rows) == 1 or sizes.alike(kernel.extents[rows[-1]] % tile.rows, 0)
+    pitch = abs(sizes.example(a.index.stride(len(kernel.extents + kernel.reduced) - 1))) * a.dtype.itemsize
+    if not side_by_side or pitch < _FAR_BYTES or count(kernel.extents[-1:]) < 4 * tile.columns:
+        return 0
+    tiles = -(-count([kernel.extents[n] for n in rows]) // tile.rows)
+    most = min(_PANEL_BYTES // (steps * tile.rows * a.dtype.itemsize), _MOST_GATHERED)
+    return most and _even_share(tiles, most)
+
+
+def _even_share(total: int, most: int) -> int:
+    """The size of the fewest, most even parts of at most that size."""
+    return -(-total // -(-total // max(most, 1)))
+
+
 def _tile_tasks(kernel: Kernel, target: Target) -> Kernel:
-    """A task is one tile's rows across a block of columns."""
+    """A task is a strip of rows across a block of columns."""
     assert kernel.tile is not None
+    tile = kernel.tile._replace(gathered=_gathered_tiles(kernel, kernel.tile))
     batch, rows = (sizes.product(kernel.extents[n] for n in axes) for axes in product_axes(kernel))
-    strips = batch * sizes.ceil_div(rows, kernel.tile.rows)
-    panels = -(-count(kernel.extents[-1:]) // kernel.tile.columns)
-    panel_bytes = count(kernel.reduced) * kernel.tile.columns * kernel.folds[0].dtype.itemsize
-    most = min(
-        _PANEL_BYTES // panel_bytes,
-        _WIDEST_BLOCK // kernel.tile.columns,
-        count([strips]) * panels // _FEWEST_TASKS,
-    )
-    blocks = -(-panels // max(most, 1))
-    block = -(-panels // blocks) * kernel.tile.columns
+    strips = batch * sizes.ceil_div(rows, tile.rows * max(tile.gathered, 1))
     column = len(kernel.extents) - 1
+    panels = -(-count(kernel.extents[column:]) // tile.columns)
+    most = min(_WIDEST_BLOCK // tile.columns, count([strips]) * panels // _FEWEST_TASKS)
+    if not tile.gathered:  # then it is the panels that the next task should find in the cache
+        most = min(
+            most, _PANEL_BYTES // (count(kernel.reduced) * tile.columns * kernel.folds[0].dtype.itemsize)
+        )
+    block = _even_share(panels, most) * tile.columns
     # Blocks start at multiples of the tile's width, so the vectors of the stores must divide that.
-    lanes = math.gcd(target.lanes * _unrolling(replace(kernel, reduced=())), kernel.tile.columns)
+    lanes = math.gcd(target.lanes * _unrolling(replace(kernel, reduced=())), tile.columns)
     tasks = strips * sizes.ceil_div(kernel.extents[column], block)
-    return replace(kernel, vector_axis=column, lanes=lanes, task_axis=column, block=block, tasks=tasks)
+    return replace(
+        kernel, tile=tile, vector_axis=column, lanes=lanes, task_axis=column, block=block, tasks=tasks
+    )

@@ -99,7 +99,7 @@ class Val:
 
 @dataclass
 class Loop:
-    """`carried` holds the values from the turn before; the body replaces it, and afterwards it is the result."""
+    """`carried` comes from the turn before. The body replaces it, and afterwards it is the result."""
 
     index: Val
     carried: list[Val]
@@ -177,6 +177,8 @@ class Builder:
 
     def binary(self, op: str, left: Operand, right: Operand) -> Val:
         a, b = self._unify(left, right)
+        if op == "mul" and 0 in (a.constant, b.constant):
+            return self.const(0, a.type)
         if (op, b.constant) in (("add", 0), ("sub", 0), ("mul", 1), ("udiv", 1)):
             return a
         return self.pure(a.type, f"{op} {a}, {b.text}", a, b)

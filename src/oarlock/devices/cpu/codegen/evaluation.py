@@ -122,9 +122,8 @@ class Point:
         terms.append(self.context.size(index.offset))
         if index.extra is not None and self.value(index.extra, mask).type.lanes == 1:
             terms.append(self.value(index.extra, mask))
-        changing: list[Int] = sorted(
-            (term for term in terms if isinstance(term, Val)), key=lambda term: term.scope.depth
-        )  # type: ignore[union-attr]
+        changing = [term for term in terms if isinstance(term, Val)]
+        changing.sort(key=lambda term: term.scope.depth)
         return [*changing, sum(term for term in terms if isinstance(term, int))]
 
     def position(self, index: Index, mask: Val | None = None) -> Int:

@@ -31,7 +31,7 @@ def is_unsigned(dtype: DType) -> bool:
 def unpack(x: Val, dtype: DType) -> Val:
     b = x.builder
     if dtype not in HALVES:
-        return x.differs(0) if dtype is bool_ else x  # type: ignore[no-any-return]
+        return x.differs(0) if dtype is bool_ else x
     bits = b.convert("zext", x, "i32")
     if dtype is bfloat16:
         return float_of(bits << 16)

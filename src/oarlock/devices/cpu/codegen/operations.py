@@ -112,7 +112,7 @@ def _floor_division(x: Val, y: Val, unsigned: bool) -> tuple[Val, Val]:
     b = x.builder
     if not unsigned and y.constant is not None and y.constant > 0 and y.constant.bit_count() == 1:
         return x >> y.constant.bit_length() - 1, x & y.constant - 1
-    # Dividing by 0, or the least integer by -1, would trap. Both divide by 1 instead, and are put right after.
+    # Dividing by 0, or the least integer by -1, would trap. Both divide by 1, and are put right after.
     by_zero = y.equals(0)
     awkward = by_zero if unsigned else by_zero | y.equals(-1)
     divisor = y if y.constant is not None and y.constant > 0 else b.select(awkward, 1, y)

@@ -2,17 +2,18 @@
 
 A tile of results stays in registers for the whole of the inner axes. Each step broadcasts one element for
 each row, from wherever it lies, and multiplies it by a few vectors of the packed operand. Finished tiles
-go to a strip on the stack, from which the kernel's stores, with whatever was fused into them, run row by row.
+go to a strip on the stack, from which the kernel's stores, with whatever was fused into them, run by rows.
 """
 
 from __future__ import annotations
 
+import contextlib
 import functools
-import math
 import operator
+from collections.abc import Iterable
 
 from oarlock.devices.cpu.codegen import formats, functions
-from oarlock.devices.cpu.codegen.builder import Int, Type, Val
+from oarlock.devices.cpu.codegen.builder import PTR, Int, Type, Val
 from oarlock.devices.cpu.codegen.evaluation import Context, Point
 from oarlock.devices.cpu.scheduling import product_axes
 from oarlock.devices.cpu.target import Target
@@ -21,91 +22,137 @@ _UNROLLED_STEPS = 4
 _FULLY_UNROLLED_STEPS = 9
 
 
+def _product(factors: Iterable[Int]) -> Int:
+    return functools.reduce(operator.mul, factors, 1)
+
+
 def emit(context: Context, task: Val, target: Target) -> None:
-    b, kernel, extents = context.b, context.kernel, context.extents
-    assert kernel.tile is not None
-    (product,) = kernel.folds
-    height, width = kernel.tile
-    batch_axes, row_axes = product_axes(kernel)
-    column = len(kernel.extents) - 1
-    element = formats.in_registers(product.dtype)
-
-    # Rows vary fastest, so neighbouring tasks find the same packed panels in the cache.
-    rows: Int = functools.reduce(operator.mul, (extents[n] for n in row_axes), 1)
-    strips, blocks = (rows + (height - 1)) // height, (extents[column] + (kernel.block - 1)) // kernel.block
-    at = context.unravel(task // strips // blocks, batch_axes)
-    top = task % strips * height
-    left: Int = 0 if blocks == 1 else task // strips % blocks * kernel.block
-    right = extents[column] if blocks == 1 else b.minimum(left + kernel.block, extents[column])
-    whole = isinstance(rows, int) and rows % height == 0
-
-    origin: dict[int, Int] = dict.fromkeys(range(column + 1, len(extents)), 0)
-    # Rows past the end repeat the last one, and are not stored.
-    row_numbers = [top + n if whole else b.minimum(top + n, rows - 1) for n in range(height)]
-    a, packed = product.args
-    starts = [
-        Point(context, at | origin | context.unravel(n, row_axes)).address(a.data, a.index)
-        for n in row_numbers
-    ]
-    strip = b.scratch(element, height * kernel.block)
-    vector = Type(element, min(target.vector_bytes // product.dtype.itemsize, target.lanes))
-    with b.loop(left, right, width) as panel:
-        panel_start = Point(context, at | origin | {column: panel.index}).address(packed.data, packed.index)
-        tile = _Tile(context, at, vector, width // vector.lanes)
-        totals = tile.run(column + 1, starts, panel_start, [b.const(0, vector)] * (height * tile.vectors))
-        corner = b.offset(strip, element, panel.index - left)
-        for position, total in enumerate(totals):
-            row, part = divmod(position, tile.vectors)
-            b.store(b.offset(corner, element, row * kernel.block + part * vector.lanes), total)
-
-    with b.loop(0, height if whole else b.minimum(rows - top, height)) as line:
-        here = at | context.unravel(top + line.index, row_axes)
-        line_start = b.offset(strip, element, line.index * kernel.block - left)
-        for first, end, lanes in context.vectors(left, right, extents[column], target.lanes):
-            with b.loop(first, end, lanes) as loop:
-                total = b.load(b.offset(line_start, element, loop.index), Type(element, lanes))
-                Point(context, here | {column: loop.index}, column, lanes, {product: total}).store_all(
-                    kernel.stores
-                )
+    _Task(context, task, target).run()
 
 
-class _Tile:
-    def __init__(self, context: Context, at: dict[int, Int], vector: Type, vectors: int) -> None:
-        self._context, self._at, self._vector, self.vectors = context, at, vector, vectors
-        self._operands = context.kernel.folds[0].args
+class _Task:
+    def __init__(self, context: Context, task: Val, target: Target) -> None:
+        b, kernel, extents = context.b, context.kernel, context.extents
+        assert kernel.tile is not None
+        self._context, self._tile, self._native = context, kernel.tile, target.lanes
+        (self._product,) = kernel.folds
+        self._column = len(kernel.extents) - 1
+        self._inner = range(self._column + 1, len(extents))
+        lanes = min(target.vector_bytes // self._product.dtype.itemsize, target.lanes)
+        self._vector = Type(formats.in_registers(self._product.dtype), lanes)
+        self._vectors = self._tile.columns // lanes
+        # How far each operand moves for a step along each inner axis.
+        self._row_steps, self._panel_steps = (
+            {n: context.size(x.index.stride(n)) for n in self._inner} for x in self._product.args
+        )
 
-    def run(self, number: int, rows: list[Val], panel: Val, totals: list[Val]) -> list[Val]:
-        """Accumulates over the inner axes from `number` on."""
-        context, b = self._context, self._context.b
-        if number == len(context.extents):
+        # Rows vary fastest, so neighbouring tasks find the same panels in the cache.
+        batch_axes, self._row_axes = product_axes(kernel)
+        self._rows = _product(extents[n] for n in self._row_axes)
+        height, columns = self._tile.rows * max(self._tile.gathered, 1), extents[self._column]
+        strips, blocks = (self._rows + (height - 1)) // height, (columns + (kernel.block - 1)) // kernel.block
+        self._at = context.unravel(task // strips // blocks, batch_axes)
+        self._top = task % strips * height
+        self._bottom = b.minimum(self._top + height, self._rows)
+        self._left: Int = 0 if blocks == 1 else task // strips % blocks * kernel.block
+        self._right = columns if blocks == 1 else b.minimum(self._left + kernel.block, columns)
+        self._strip = b.scratch(self._vector.element, height * kernel.block)
+
+    def _first_row(self, tile: Int) -> Int:
+        """A tile that would run past the last row starts earlier instead."""
+        return self._context.b.minimum(self._top + tile * self._tile.rows, self._rows - self._tile.rows)
+
+    def _address(self, operand: int, at: dict[int, Int]) -> Val:
+        x = self._product.args[operand]
+        return Point(self._context, self._at | dict.fromkeys(self._inner, 0) | at).address(x.data, x.index)
+
+    def _row_address(self, row: Int) -> Val:
+        return self._address(0, self._context.unravel(row, self._row_axes))
+
+    def _in_strip(self, row: Int, column: Int) -> Val:
+        b, element = self._context.b, self._vector.element
+        line = b.offset(
+            self._strip, element, (row - self._first_row(0)) * self._context.kernel.block - self._left
+        )
+        return b.offset(line, element, column)
+
+    def run(self) -> None:
+        b, element, height = self._context.b, self._vector.element, self._tile.rows
+        tiles = (self._bottom - self._top + (height - 1)) // height if self._tile.gathered else 1
+        gathered = self._gather(tiles) if self._tile.gathered else None
+        with b.loop(self._left, self._right, self._tile.columns) as panel, b.loop(0, tiles) as tile:
+            first = self._first_row(tile.index)
+            if gathered is None:
+                rows = [self._row_address(first + n) for n in range(height)]
+            else:
+                start = b.offset(gathered, element, tile.index * self._gathered_tile_size())
+                rows = [b.offset(start, element, n) for n in range(height)]
+            zeros = [b.const(0, self._vector)] * (height * self._vectors)
+            totals = self._accumulate(
+                self._inner.start, rows, self._address(1, {self._column: panel.index}), zeros
+            )
+            corner = self._in_strip(first, panel.index)
+            for position, total in enumerate(totals):
+                row, part = divmod(position, self._vectors)
+                place = row * self._context.kernel.block + part * self._vector.lanes
+                b.store(b.offset(corner, element, place), total)
+        self._store_results()
+
+    def _gathered_tile_size(self) -> int:
+        steps = _product(self._context.extents[self._inner.start :])
+        assert isinstance(steps, int)
+        return steps * self._tile.rows + self._vector.lanes  # staggered, so that tiles share no cache sets
+
+    def _gather(self, tiles: Int) -> Val:
+        """Copies each tile's rows, which lie side by side, so that its steps follow each other in memory."""
+        context, b, element = self._context, self._context.b, self._vector.element
+        copies = b.scratch(element, self._tile.gathered * self._gathered_tile_size())
+        sources = b.scratch("ptr", self._tile.gathered)
+        with b.loop(0, tiles) as tile:
+            b.store(b.offset(sources, "ptr", tile.index), self._row_address(self._first_row(tile.index)))
+        steps = {n: _product(context.extents[n + 1 :]) * self._tile.rows for n in self._inner}
+        with contextlib.ExitStack() as loops:
+            at = {
+                n: loops.enter_context(b.loop(0, context.fold_extent(n, self._at))).index for n in self._inner
+            }
+            step = b.offset(copies, element, sum(at[n] * steps[n] for n in at))
+            with b.loop(0, tiles) as tile:
+                first = b.load(b.offset(sources, "ptr", tile.index), PTR)
+                source = b.offset(first, element, sum(at[n] * self._row_steps[n] for n in at))
+                rows = b.load(source, Type(element, self._tile.rows))
+                b.store(b.offset(step, element, tile.index * self._gathered_tile_size()), rows)
+        self._row_steps = steps
+        return copies
+
+    def _accumulate(self, number: int, rows: list[Val], panel: Val, totals: list[Val]) -> list[Val]:
+        """Runs the inner axes from `number` on."""
+        if number == self._inner.stop:
             return self._step(rows, panel, totals)
-        length = context.fold_extent(number, self._at)
-        inner = [context.fold_extent(n, self._at) for n in range(number, len(context.extents))]
-        if all(isinstance(n, int) for n in inner) and math.prod(inner) <= _FULLY_UNROLLED_STEPS:  # type: ignore[arg-type]
+        lengths = [self._context.fold_extent(n, self._at) for n in range(number, self._inner.stop)]
+        length, steps = lengths[0], _product(lengths)
+        unrolled = _UNROLLED_STEPS if len(lengths) == 1 else 1
+        if isinstance(length, int) and isinstance(steps, int) and steps <= _FULLY_UNROLLED_STEPS:
             unrolled = length
-        else:
-            unrolled = _UNROLLED_STEPS if len(inner) == 1 else 1
-        assert isinstance(unrolled, int)
         bulk = length - length % unrolled if unrolled > 1 else length
         for start, stop, step in ((0, bulk, unrolled), (bulk, length, 1)):
-            if start is stop or start == stop:
-                continue
-            with b.loop(start, stop, step, totals) as loop:
-                here = self._advanced(rows, panel, number, loop.index)
-                for ahead in range(step):
-                    loop.carried = self.run(number + 1, *self._advanced(*here, number, ahead), loop.carried)
-            totals = loop.carried
+            if start != stop:
+                with self._context.b.loop(start, stop, step, totals) as loop:
+                    here = self._advanced(rows, panel, number, loop.index)
+                    for ahead in range(step):
+                        operands = self._advanced(*here, number, ahead)
+                        loop.carried = self._accumulate(number + 1, *operands, loop.carried)
+                totals = loop.carried
         return totals
 
     def _advanced(self, rows: list[Val], panel: Val, number: int, steps: Int) -> tuple[list[Val], Val]:
         b, element = self._context.b, self._vector.element
-        along_rows, along_panel = (steps * self._context.size(x.index.stride(number)) for x in self._operands)
-        return [b.offset(row, element, along_rows) for row in rows], b.offset(panel, element, along_panel)
+        moved = [b.offset(row, element, steps * self._row_steps[number]) for row in rows]
+        return moved, b.offset(panel, element, steps * self._panel_steps[number])
 
     def _step(self, rows: list[Val], panel: Val, totals: list[Val]) -> list[Val]:
         b, vector = self._context.b, self._vector
         parts = [
-            b.load(b.offset(panel, vector.element, n * vector.lanes), vector) for n in range(self.vectors)
+            b.load(b.offset(panel, vector.element, n * vector.lanes), vector) for n in range(self._vectors)
         ]
         results: list[Val] = []
         for row in rows:
@@ -116,3 +163,15 @@ class _Tile:
                     functions.fma(factor, part, total) if vector.is_float else factor * part + total
                 )
         return results
+
+    def _store_results(self) -> None:
+        context, b, column = self._context, self._context.b, self._column
+        with b.loop(self._top, self._bottom) as row:
+            here = self._at | context.unravel(row.index, self._row_axes)
+            for first, end, lanes in context.vectors(
+                self._left, self._right, context.extents[column], self._native
+            ):
+                with b.loop(first, end, lanes) as loop:
+                    total = b.load(self._in_strip(row.index, loop.index), Type(self._vector.element, lanes))
+                    point = Point(context, here | {column: loop.index}, column, lanes, {self._product: total})
+                    point.store_all(context.kernel.stores)

@@ -7,6 +7,8 @@ asleep or descheduled holds nothing up. A caller that finds the pool busy runs a
 
 from __future__ import annotations
 
+from typing import Any
+
 from oarlock.devices.cpu.codegen.builder import I32, I64, PTR, Builder, Int, Val
 from oarlock.devices.cpu.native.jit import ENTRY
 from oarlock.devices.cpu.target import Target
@@ -27,7 +29,7 @@ _NEXT, _END, _ASLEEP, LOCK = 0, 1, _LINE, _LINE + 1  # of each thread
 _SPINS = 20_000  # about half a millisecond: longer than Python usually takes between two plans
 
 
-def thread_word(thread: Int, word: int) -> Int:
+def thread_word(thread: Any, word: int) -> Any:
     return thread * (2 * _LINE) + (4 * _LINE + word)
 
 

@@ -10,6 +10,7 @@ import os
 import threading
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +27,10 @@ _acquire_lock = ctypes.PYFUNCTYPE(ctypes.c_int, _Word, ctypes.c_int)(
     ("PyThread_acquire_lock", ctypes.pythonapi)
 )
 _release_lock = ctypes.PYFUNCTYPE(None, _Word)(("PyThread_release_lock", ctypes.pythonapi))
+
+
+def _address_of(function: Any) -> int:
+    return ctypes.cast(function, _Word).value or 0
 
 
 def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
@@ -47,17 +52,17 @@ class _Pool:
         host = target.select(target.available()[0])
         self._code = jit.load("runner", host, lambda: runner.generate(host))
         self.enter = ctypes.CFUNCTYPE(None, _Word, _Word, _Word, _Word, ctypes.c_char_p)(self._code.address)
-        self._workers: list[threading.Thread] = []
         self._reset()
 
     def _reset(self) -> None:
         self._lock = threading.Lock()
+        self._workers: list[threading.Thread] = []
         self.started = False
         self._state = np.zeros(runner.state_words(self.size), np.int64)
         self.address = self._state.ctypes.data
         self._state[runner.THREADS] = self.size
-        self._state[runner.ACQUIRE] = ctypes.cast(_acquire_lock, _Word).value
-        self._state[runner.RELEASE] = ctypes.cast(_release_lock, _Word).value
+        self._state[runner.ACQUIRE] = _address_of(_acquire_lock)
+        self._state[runner.RELEASE] = _address_of(_release_lock)
         for number in range(1, self.size):
             self._state[runner.thread_word(number, runner.LOCK)] = lock = _allocate_lock()
             _acquire_lock(lock, 1)
@@ -91,7 +96,7 @@ class StepTable:
     """Kernels with their arguments, laid out for the native runner."""
 
     def __init__(self, steps: Sequence[tuple[int, int, bool, Sequence[int]]]) -> None:
-        """Each step is a kernel's address, its number of tasks, whether threads share them, and its arguments."""
+        """A step is a kernel's address, its count of tasks, whether threads share them, and its arguments."""
         words: list[int] = []
         arguments: list[int] = []
         self._shares = False
