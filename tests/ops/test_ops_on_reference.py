@@ -37,8 +37,8 @@ SLOPED = cases(has_slopes)
 
 @pytest.mark.parametrize("name", OPS)
 def test_every_operator_has_a_record(name):
-    assert name in RECORDS, f"add samples of {name} to oarlock/conformance/samples"
-    assert RECORDS[name].cases
+    if name not in RECORDS or not RECORDS[name].cases:
+        pytest.fail(f"add samples of {name} to oarlock/conformance/samples")
 
 
 @pytest.mark.parametrize(("record", "case"), cases(lambda record, case: record.expected and case.tame))

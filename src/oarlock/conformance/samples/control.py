@@ -1,0 +1,50 @@
+"""Samples of the operators with nested graphs or effects."""
+
+from collections.abc import Callable
+from typing import Any
+
+from oarlock.conformance.operands import between, exactly, mask, scalar, tensor
+from oarlock.conformance.records import ByDtype, case, record
+from oarlock.graph import TensorType, build
+from oarlock.graph.dtypes import FLOATS, bool_, int32
+from oarlock.ops import control as ops
+
+
+def _branch(function: Callable[..., Any]) -> ByDtype:
+    return ByDtype(lambda dtype: build(function, [TensorType(dtype, (3, 37)), TensorType(dtype, (37,))]))
+
+
+def _on_state(function: Callable[..., Any]) -> ByDtype:
+    return ByDtype(lambda dtype: build(function, [TensorType(int32, ()), TensorType(dtype, (3, 37))]))
+
+
+_PAIR = tensor(3, 37), tensor(37)
+_BRANCHES = {"then": _branch(lambda x, y: [x * y, y]), "otherwise": _branch(lambda x, y: [x * x, -y])}
+_STATE = tensor(3, 37, domain=between(-1, 1))
+_POSITIVE = _on_state(lambda left, x: left > 0)
+_DOUBLE = _on_state(lambda left, x: [left - 1, x + x])
+
+record(
+    ops.if_,
+    case(exactly(True, bool_, smooth=True), *_PAIR, **_BRANCHES),
+    case(scalar(False, bool_), *_PAIR, **_BRANCHES),
+    expected=lambda flag, x, y, **_: [x * y, y] if flag else [x * x, -y],
+    dtypes=[*FLOATS, int32],
+    invalid=[
+        case(mask(2), *_PAIR, **_BRANCHES),
+        case(mask(), tensor(3), tensor(37), **_BRANCHES),
+        case(mask(), *_PAIR, then=_branch(lambda x, y: x), otherwise=_branch(lambda x, y: y)),
+    ],
+)
+record(
+    ops.while_,
+    *(case(scalar(turns, int32), _STATE, condition=_POSITIVE, body=_DOUBLE) for turns in (3, 0)),
+    expected=lambda turns, x, **_: [0, x * 2**turns],
+    dtypes=[*FLOATS, int32],
+    gradient=False,
+    invalid=[
+        case(scalar(1, int32), _STATE, condition=_DOUBLE, body=_DOUBLE),
+        case(scalar(1, int32), _STATE, condition=_POSITIVE, body=_POSITIVE),
+    ],
+)
+record(ops.print_, case(tensor(2, 3), message="sample"))
