@@ -1,13 +1,14 @@
-"""Activation functions."""
+"""Activation functions. At a kink, the branch that `where` takes is the one whose slope Paddle uses."""
 
 from __future__ import annotations
 
 import math
 
-from oarlock.graph import Value
+from oarlock.graph import Value, sizes
 from oarlock.graph.dtypes import FLOATS, REALS
-from oarlock.ops.define import composite
-from oarlock.ops.elementwise import erf, exp, maximum, minimum, tanh, to, where, widened
+from oarlock.ops.define import composite, require, require_axes
+from oarlock.ops.elementwise import abs_, erf, exp, expm1, log1p, maximum, minimum, tanh, to, where, widened
+from oarlock.ops.movement import along, narrow, reshape
 
 
 @composite(REALS)
@@ -38,3 +39,94 @@ def gelu(x: Value, *, approximate: bool) -> Value:
     else:
         step = erf(wide * math.sqrt(0.5))
     return to(0.5 * wide * (1 + step), x.dtype)
+
+
+@composite(FLOATS)
+def leaky_relu(x: Value, *, negative_slope: float) -> Value:
+    return where(x < 0, x * negative_slope, x)
+
+
+@composite(FLOATS)
+def prelu(x: Value, weight: Value, *, axis: int) -> Value:
+    """`weight` holds one slope, or a slope for each channel along `axis`."""
+    if sizes.surely_equal(weight.type.size, 1):
+        return where(x > 0, x, x * reshape(weight, shape=()))
+    require_axes([axis], x.ndim)
+    require(sizes.shapes_agree(weight.shape, [x.shape[axis]]), "needs one weight, or one for each channel")
+    return where(x > 0, x, x * along(weight, axis, x.ndim))
+
+
+def _exponential_unit(x: Value, alpha: float, rate: float = 1.0) -> Value:
+    wide = widened(x)
+    # The branch that is not taken must not overflow, or its gradient would be NaN.
+    return where(wide > 0, wide, alpha * expm1(where(wide > 0, 0, wide) * rate))
+
+
+@composite(FLOATS)
+def elu(x: Value, *, alpha: float) -> Value:
+    return to(_exponential_unit(x, alpha), x.dtype)
+
+
+@composite(FLOATS)
+def selu(x: Value, *, scale: float, alpha: float) -> Value:
+    return to(scale * _exponential_unit(x, alpha), x.dtype)
+
+
+@composite(FLOATS)
+def celu(x: Value, *, alpha: float) -> Value:
+    return to(_exponential_unit(x, alpha, 1 / alpha), x.dtype)
+
+
+@composite(FLOATS)
+def silu(x: Value) -> Value:
+    return to(widened(x) * sigmoid(widened(x)), x.dtype)
+
+
+@composite(FLOATS)
+def log_sigmoid(x: Value) -> Value:
+    wide = widened(x)
+    return to(minimum(wide, 0) - log1p(exp(-abs_(wide))), x.dtype)
+
+
+log_sigmoid.grad = lambda g, out, x: g * sigmoid(-x)
+
+
+@composite(FLOATS)
+def softplus(x: Value, *, beta: float, threshold: float) -> Value:
+    wide = widened(x)
+    return to(where(wide * beta > threshold, wide, log_sigmoid(wide * -beta) / -beta), x.dtype)
+
+
+@composite(FLOATS)
+def mish(x: Value) -> Value:
+    wide = widened(x)
+    return to(wide * tanh(-log_sigmoid(-wide)), x.dtype)
+
+
+@composite(FLOATS)
+def softsign(x: Value) -> Value:
+    return to(widened(x) / (1 + abs_(widened(x))), x.dtype)
+
+
+@composite(FLOATS)
+def hardtanh(x: Value, *, low: float, high: float) -> Value:
+    return where(x <= low, low, where(x >= high, high, x))
+
+
+@composite(FLOATS)
+def hardsigmoid(x: Value, *, slope: float, offset: float) -> Value:
+    return to(hardtanh(widened(x) * slope + offset, low=0.0, high=1.0), x.dtype)
+
+
+@composite(FLOATS)
+def hardswish(x: Value) -> Value:
+    wide = widened(x)
+    return to(wide * (hardtanh(wide + 3, low=0.0, high=6.0) * (1 / 6)), x.dtype)
+
+
+@composite(FLOATS)
+def glu(x: Value, *, axis: int) -> Value:
+    require_axes([axis], x.ndim)
+    require(sizes.maybe_equal(x.shape[axis] % 2, 0), f"axis {axis} does not split into halves")
+    half = x.shape[axis] // 2
+    return narrow(x, axis, 0, half) * sigmoid(narrow(x, axis, half, half))

@@ -1,0 +1,166 @@
+"""Activation functions."""
+
+from __future__ import annotations
+
+from oarlock.graph import Op
+from oarlock.ops import activation, elementwise, normalization
+from oarlock.paddle._dispatch import call
+from oarlock.paddle._dtypes import DTypeLike, as_dtype
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.nn.functional._arguments import (
+    axis_of,
+    choice,
+    converted,
+    is_channels_last,
+    reshaped,
+    shape_of,
+)
+from oarlock.runtime import views
+
+
+def written(target: Tensor, result: Tensor, name: str) -> Tensor:
+    """`target`, after it has been overwritten with `result`."""
+    if target._type is not result._type:
+        raise ValueError(f"{name}: cannot write a {result._type} result into a {target._type} tensor")
+    views.write(target, result, name)
+    return target
+
+
+def relu(x: Tensor, name: str | None = None) -> Tensor:
+    """`max(x, 0)`."""
+    return call(activation.relu, x)
+
+
+def relu_(x: Tensor, name: str | None = None) -> Tensor:
+    """`relu` in place."""
+    return written(x, relu(x), "relu_")
+
+
+def relu6(x: Tensor, name: str | None = None) -> Tensor:
+    """`x` limited to [0, 6]."""
+    return call(activation.relu6, x)
+
+
+def leaky_relu(x: Tensor, negative_slope: float = 0.01, name: str | None = None) -> Tensor:
+    """Scales the negative elements by `negative_slope`."""
+    return call(activation.leaky_relu, x, negative_slope=float(negative_slope))
+
+
+def prelu(x: Tensor, weight: Tensor, data_format: str = "NCHW", name: str | None = None) -> Tensor:
+    """Scales the negative elements by `weight`: one slope, or one for each channel."""
+    last = len(shape_of("prelu", x)) - 1
+    return call(activation.prelu, x, weight, axis=last if is_channels_last("prelu", data_format) else 1)
+
+
+def elu(x: Tensor, alpha: float = 1.0, name: str | None = None) -> Tensor:
+    """`x` where positive, and `alpha * (exp(x) - 1)` elsewhere."""
+    return call(activation.elu, x, alpha=float(alpha))
+
+
+def selu(
+    x: Tensor, scale: float = 1.0507009873554805, alpha: float = 1.6732632423543772, name: str | None = None
+) -> Tensor:
+    """`scale * elu(x, alpha)`."""
+    if scale <= 1 or alpha < 0:
+        raise ValueError(f"selu: needs scale > 1 and alpha >= 0, not {scale} and {alpha}")
+    return call(activation.selu, x, scale=float(scale), alpha=float(alpha))
+
+
+def celu(x: Tensor, alpha: float = 1.0, name: str | None = None) -> Tensor:
+    """`x` where positive, and `alpha * (exp(x / alpha) - 1)` elsewhere."""
+    if alpha == 0:
+        raise ZeroDivisionError("celu: alpha is 0")
+    return call(activation.celu, x, alpha=float(alpha))
+
+
+def gelu(x: Tensor, approximate: bool | str = False, name: str | None = None) -> Tensor:
+    """`x` times the normal distribution function of `x`, or its approximation by tanh."""
+    choice("gelu", "approximate", approximate, (False, True, "none", "tanh"))
+    return call(activation.gelu, x, approximate=approximate in (True, "tanh"))
+
+
+def silu(x: Tensor, inplace: bool = False, name: str | None = None) -> Tensor:
+    """`x * sigmoid(x)`."""
+    return written(x, call(activation.silu, x), "silu") if inplace else call(activation.silu, x)
+
+
+def swish(x: Tensor, name: str | None = None) -> Tensor:
+    """Another name for `silu`."""
+    return call(activation.silu, x)
+
+
+def mish(x: Tensor, name: str | None = None) -> Tensor:
+    """`x * tanh(softplus(x))`."""
+    return call(activation.mish, x)
+
+
+def sigmoid(x: Tensor, name: str | None = None, *, out: Tensor | None = None) -> Tensor:
+    """`1 / (1 + exp(-x))`."""
+    return call(activation.sigmoid, x) if out is None else written(out, sigmoid(x), "sigmoid")
+
+
+def tanh(x: Tensor, name: str | None = None, *, out: Tensor | None = None) -> Tensor:
+    """The hyperbolic tangent."""
+    return call(elementwise.tanh, x) if out is None else written(out, tanh(x), "tanh")
+
+
+def hardsigmoid(x: Tensor, slope: float = 0.1666667, offset: float = 0.5, name: str | None = None) -> Tensor:
+    """`slope * x + offset`, limited to [0, 1]."""
+    return call(activation.hardsigmoid, x, slope=float(slope), offset=float(offset))
+
+
+def hardswish(x: Tensor, name: str | None = None) -> Tensor:
+    """`x * relu6(x + 3) / 6`."""
+    return call(activation.hardswish, x)
+
+
+def hardtanh(x: Tensor, min: float = -1.0, max: float = 1.0, name: str | None = None) -> Tensor:
+    """`x` limited to [min, max]."""
+    if min > max:
+        raise ValueError(f"hardtanh: min {min} exceeds max {max}")
+    return call(activation.hardtanh, x, low=float(min), high=float(max))
+
+
+def softplus(x: Tensor, beta: float = 1, threshold: float = 20, name: str | None = None) -> Tensor:
+    """`log(1 + exp(beta * x)) / beta`, and `x` itself once `beta * x` passes `threshold`."""
+    return call(activation.softplus, x, beta=float(beta), threshold=float(threshold))
+
+
+def softsign(x: Tensor, name: str | None = None) -> Tensor:
+    """`x / (1 + |x|)`."""
+    return call(activation.softsign, x)
+
+
+def log_sigmoid(x: Tensor, name: str | None = None) -> Tensor:
+    """`log(sigmoid(x))`, without overflow."""
+    return call(activation.log_sigmoid, x)
+
+
+def glu(x: Tensor, axis: int = -1, name: str | None = None) -> Tensor:
+    """The first half along `axis`, times the sigmoid of the second."""
+    return call(activation.glu, x, axis=axis_of("glu", x, axis))
+
+
+def _along(op: Op, x: Tensor, axis: int, dtype: DTypeLike) -> Tensor:
+    if not shape_of(op.name, x):
+        return reshaped(_along(op, reshaped(x, 1), axis, dtype))
+    return call(op, x if dtype is None else converted(x, as_dtype(dtype)), axis=axis_of(op.name, x, axis))
+
+
+def softmax(
+    x: Tensor,
+    axis: int = -1,
+    dtype: DTypeLike = None,
+    name: str | None = None,
+    *,
+    out: Tensor | None = None,
+    dim: int | None = None,
+) -> Tensor:
+    """`exp(x)` scaled to sum to 1 along `axis`, also called `dim`. `x` is first cast to `dtype`."""
+    result = _along(normalization.softmax, x, axis if dim is None else dim, dtype)
+    return result if out is None else written(out, result, "softmax")
+
+
+def log_softmax(x: Tensor, axis: int = -1, dtype: DTypeLike = None, name: str | None = None) -> Tensor:
+    """The logarithm of `softmax`, without overflow."""
+    return _along(normalization.log_softmax, x, axis, dtype)

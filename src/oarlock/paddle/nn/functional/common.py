@@ -1,0 +1,116 @@
+"""Linear maps, lookups and dropout."""
+
+from __future__ import annotations
+
+from oarlock.graph import dtypes
+from oarlock.ops import elementwise, indexing, movement, random
+from oarlock.ops import linear as products
+from oarlock.paddle._dispatch import Scalar, call
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.nn.functional import _arguments as arguments
+from oarlock.paddle.nn.functional._arguments import Sizes
+from oarlock.paddle.nn.functional.activation import written
+from oarlock.paddle.nn.functional.norm import vector_norm
+from oarlock.runtime import generator, state, views
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, name: str | None = None) -> Tensor:
+    """`x @ weight + bias`, with a weight of shape `[in, out]`."""
+    return call(products.linear, x, weight, bias)
+
+
+def padding_row(padding_idx: int | None, rows: int) -> int | None:
+    if padding_idx is not None and not -rows <= padding_idx < rows:
+        raise ValueError(f"embedding: padding_idx {padding_idx} is out of range for {rows} rows")
+    return None if padding_idx is None else int(padding_idx) % rows
+
+
+def _limit_rows(weight: Tensor, ids: Tensor, max_norm: float, norm_type: float) -> None:
+    with state.grad_mode(False):
+        rows = call(indexing.embedding, ids, weight, padding_idx=None)
+        norm = vector_norm(rows, norm_type, rows.ndim - 1)
+        rows = call(elementwise.where, norm > max_norm, rows * (max_norm / (norm + 1e-7)), rows)
+        views.write(
+            weight, call(indexing.index_put, weight, rows, ids, axis=0, accumulate=False), "embedding"
+        )
+
+
+def _averaging_gradients(rows: Tensor, ids: Tensor, count: int) -> Tensor:
+    """The same rows, but each one's gradient is divided by how often its id occurs."""
+    zeros = call(movement.expand, Scalar(0, rows.dtype), shape=(count, 1))
+    uses = call(indexing.index_put, zeros, Scalar(1, rows.dtype), ids, axis=0, accumulate=True)
+    fixed = call(elementwise.detach, rows)
+    return call(elementwise.add, fixed, (rows - fixed) / call(indexing.gather, uses, ids, axis=0))
+
+
+def embedding(
+    x: Tensor,
+    weight: Tensor,
+    padding_idx: int | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
+    sparse: bool = False,
+    scale_grad_by_freq: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """The row of `weight` for each id, and zeros for `padding_idx`.
+
+    With `max_norm`, the rows that are used are first shrunk in place. The gradient is dense even if `sparse`.
+    """
+    count = arguments.shape_of("embedding", weight, 2)[0]
+    padding_idx = padding_row(padding_idx, count)
+    if max_norm:
+        _limit_rows(weight, x, max_norm, norm_type)
+    rows = call(indexing.embedding, x, weight, padding_idx=padding_idx)
+    return _averaging_gradients(rows, x, count) if scale_grad_by_freq else rows
+
+
+def one_hot(x: Tensor, num_classes: int = -1, name: str | None = None) -> Tensor:
+    """float32 rows with a 1 at each label. With -1 classes, the greatest label is the last."""
+    arguments.shape_of("one_hot", x)
+    count = int(x.max().item()) + 1 if num_classes == -1 else num_classes
+    (count,) = arguments.positive("one_hot", "num_classes", count, 1)
+    return call(indexing.one_hot, x, num_classes=count, dtype=dtypes.float32)
+
+
+def dropout(
+    x: Tensor,
+    p: float | Tensor = 0.5,
+    axis: Sizes | None = None,
+    training: bool = True,
+    inplace: bool = False,
+    mode: str = "upscale_in_train",
+    name: str | None = None,
+) -> Tensor:
+    """Zeroes elements with probability `p`. With `axis`, the mask varies along those axes alone.
+
+    The mean is kept by scaling up in training, or in mode "downscale_in_infer" by scaling down outside it.
+    """
+    rate = p.item() if isinstance(p, Tensor) else p
+    if not 0 <= rate <= 1:
+        raise ValueError(f"dropout: p must be from 0 to 1, not {rate}")
+    upscale = mode == "upscale_in_train"
+    if not upscale:
+        arguments.choice("dropout", "mode", mode, ("upscale_in_train", "downscale_in_infer"))
+    if rate == 0 or (upscale and not training):
+        return x
+    shape = arguments.shape_of("dropout", x)
+    if axis is not None:
+        axes = [arguments.axis_of("dropout", x, n) for n in arguments.integers("dropout", "axis", axis)]
+        shape = tuple(size if n in axes else 1 for n, size in enumerate(shape))
+    if training:
+        scale = Scalar(1 / (1 - rate) if upscale and rate < 1 else 1, dtypes.accumulator(x.dtype))
+        y = call(
+            random.dropout, x, *generator.default.next_key(), Scalar(rate, dtypes.float32), scale, shape=shape
+        )
+    else:
+        y = x * (1.0 - rate)
+    return written(x, y, "dropout") if inplace else y
+
+
+def dropout2d(
+    x: Tensor, p: float = 0.5, training: bool = True, data_format: str = "NCHW", name: str | None = None
+) -> Tensor:
+    """Zeroes whole channels of images."""
+    arguments.shape_of("dropout2d", x, 4)
+    return dropout(x, p, (0, 3 if arguments.is_channels_last("dropout2d", data_format, 2) else 1), training)

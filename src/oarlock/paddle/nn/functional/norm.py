@@ -1,0 +1,170 @@
+"""Normalisation."""
+
+from __future__ import annotations
+
+import math
+
+from oarlock.ops import arithmetic, elementwise, normalization, reduction
+from oarlock.paddle._dispatch import Scalar, call, call_many
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.nn.functional import _arguments as arguments
+from oarlock.paddle.nn.functional._arguments import Ints, Sizes
+from oarlock.paddle.nn.functional.activation import written
+from oarlock.runtime import state, views
+
+
+def batch_norm(
+    x: Tensor,
+    running_mean: Tensor,
+    running_var: Tensor,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float = 0.9,
+    epsilon: float = 1e-05,
+    data_format: str = "NCHW",
+    use_global_stats: bool | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Normalises each channel, by the running statistics or else by the batch's, which then update them.
+
+    `use_global_stats`, unless None, chooses in place of `training`. `momentum` weighs the old statistics.
+    """
+    axis = (
+        len(arguments.shape_of("batch_norm", x)) - 1
+        if arguments.is_channels_last("batch_norm", data_format)
+        else 1
+    )
+    if not training if use_global_stats is None else use_global_stats:
+        return call(
+            normalization.batch_norm, x, running_mean, running_var, weight, bias, axis=axis, epsilon=epsilon
+        )
+    y, mean, variance = call_many(
+        normalization.batch_norm_training, x, weight, bias, axis=axis, epsilon=epsilon
+    )
+    for running in running_mean, running_var:
+        if arguments.shape_of("batch_norm", running) != mean._shape:
+            raise ValueError(
+                f"batch_norm: statistics of shape {running.shape} do not fit x of shape {x.shape}"
+            )
+    if 0 not in x._shape:  # an empty batch has no statistics
+        with state.grad_mode(False):
+            for running, current in (running_mean, mean), (running_var, variance):
+                updated = call(
+                    normalization.running_average, running, current, Scalar(momentum, running.dtype)
+                )
+                views.write(running, updated, "batch_norm")
+    return y
+
+
+def _normalized_axes(name: str, x: Tensor, normalized_shape: Sizes) -> tuple[int, Ints]:
+    shape = arguments.shape_of(name, x)
+    if isinstance(normalized_shape, list | tuple):
+        tail = tuple(normalized_shape)
+    else:
+        tail = arguments.integers(name, "normalized_shape", normalized_shape)
+    if not tail or shape[-len(tail) :] != tail:
+        raise ValueError(f"{name}: shape {list(shape)} does not end in normalized_shape {list(tail)}")
+    return len(shape) - len(tail), shape[-len(tail) :]
+
+
+def _unflattened(vector: Tensor | None, shape: Ints) -> Tensor | None:
+    return None if vector is None else arguments.reshaped(vector, *shape)
+
+
+def layer_norm(
+    x: Tensor,
+    normalized_shape: Sizes,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    epsilon: float = 1e-05,
+    name: str | None = None,
+) -> Tensor:
+    """Normalises over the last axes, which have `normalized_shape`. `weight` and `bias` may be flat."""
+    first, shape = _normalized_axes("layer_norm", x, normalized_shape)
+    if len(shape) > 1:
+        weight, bias = _unflattened(weight, shape), _unflattened(bias, shape)
+    return call(normalization.layer_norm, x, weight, bias, begin_norm_axis=first, epsilon=epsilon)
+
+
+def rms_norm(
+    input: Tensor,
+    normalized_shape: Sizes,
+    weight: Tensor | None = None,
+    eps: float = 1e-05,
+    name: str | None = None,
+) -> Tensor:
+    """Divides by the root mean square over the last axes, which have `normalized_shape`."""
+    first, shape = _normalized_axes("rms_norm", input, normalized_shape)
+    if len(shape) > 1:
+        weight = _unflattened(weight, shape)
+    return call(normalization.rms_norm, input, weight, begin_norm_axis=first, epsilon=eps)
+
+
+def group_norm(
+    x: Tensor,
+    num_groups: int,
+    epsilon: float = 1e-05,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Tensor:
+    """Normalises each sample over each of `num_groups` groups of channels."""
+    arguments.shape_of("group_norm", x)
+    channels_last = arguments.is_channels_last("group_norm", data_format)
+    x = arguments.channels_to_front(x) if channels_last else x
+    y = call(normalization.group_norm, x, weight, bias, groups=num_groups, epsilon=epsilon)
+    return arguments.channels_to_back(y) if channels_last else y
+
+
+def instance_norm(
+    x: Tensor,
+    running_mean: Tensor | None = None,
+    running_var: Tensor | None = None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.9,
+    eps: float = 1e-05,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Tensor:
+    """Normalises each channel of each sample. As in Paddle, no running statistics are kept."""
+    if not use_input_stats:
+        raise NotImplementedError(
+            "instance_norm: Oarlock does not have use_input_stats=False; use batch_norm"
+        )
+    shape = arguments.shape_of("instance_norm", x, 2, 3, 4, 5)
+    channels = shape[-1 if arguments.is_channels_last("instance_norm", data_format) else 1]
+    return group_norm(x, channels, eps, weight, bias, data_format)
+
+
+def vector_norm(x: Tensor, p: float, axis: int) -> Tensor:
+    """The p-norm along `axis`, which is kept. Where the norm is zero, so is its gradient."""
+    sizes = call(elementwise.abs_, x)
+    if math.isinf(p):
+        return call(reduction.max_ if p > 0 else reduction.min_, sizes, axis=(axis,), keepdim=True)
+    if p == 0:
+        return call(reduction.sum_, arguments.converted(x != 0, x.dtype), axis=(axis,), keepdim=True)
+    total = call(
+        reduction.sum_, call(arithmetic.square, x) if p == 2 else sizes**p, axis=(axis,), keepdim=True
+    )
+    zero = total == 0
+    total = call(elementwise.where, zero, Scalar(1, x.dtype), total)
+    root = call(elementwise.sqrt, total) if p == 2 else total ** (1 / p)
+    return call(elementwise.where, zero, Scalar(0, x.dtype), root)
+
+
+def normalize(
+    x: Tensor,
+    p: float = 2,
+    axis: int = 1,
+    epsilon: float = 1e-12,
+    out: Tensor | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Divides by the p-norm along `axis`, or by `epsilon` if that is greater."""
+    norm = vector_norm(x, p, arguments.axis_of("normalize", x, axis))
+    result = call(elementwise.divide, x, call(elementwise.maximum, norm, Scalar(epsilon, x.dtype)))
+    return result if out is None else written(out, result, "normalize")

@@ -1,0 +1,1 @@
+"""The layer classes, by family. `paddle.nn` exports them."""

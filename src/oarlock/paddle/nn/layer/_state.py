@@ -1,0 +1,70 @@
+"""Loading values into a layer's tensors, and changing their dtype."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oarlock.graph import DType
+from oarlock.ops import elementwise
+from oarlock.paddle._dispatch import call
+from oarlock.paddle._dtypes import as_dtype
+from oarlock.paddle._tensor import Tensor, tensor_from_array
+from oarlock.runtime import state, views
+from oarlock.runtime.dispatch import value_of
+from oarlock.runtime.variables import holding
+
+
+class Mismatches(NamedTuple):
+    missing_keys: list[str]
+    unexpected_keys: list[str]
+
+
+def _as_tensor(key: str, value: Any) -> Tensor:
+    if isinstance(value, Tensor):
+        return value
+    if not isinstance(value, np.ndarray | np.generic):
+        raise TypeError(f"set_state_dict: {key} must be a Tensor or an array, not {type(value).__name__}")
+    dtype = as_dtype(value.dtype).numpy
+    return tensor_from_array(
+        np.asarray(value).view(dtype) if value.dtype == np.uint16 else np.asarray(value, dtype)
+    )
+
+
+def load(targets: Mapping[str, Tensor], values: Mapping[str, Any], by_key: bool, strict: bool) -> Mismatches:
+    """Copies the values that fit. If it raises, nothing has been changed."""
+    missing, writes, used = [], [], set()
+    for key, target in targets.items():
+        name = key if by_key else target.name
+        source = _as_tensor(name, values[name]) if name in values else None
+        if source is None or source._shape != target._shape:
+            missing.append(key)
+            why = "is absent" if source is None else f"has shape {source.shape}, not {target.shape}"
+            if not strict:
+                warnings.warn(f"set_state_dict: skipped {key}, which {why}", stacklevel=3)
+        elif source.dtype is not target.dtype:
+            raise AssertionError(f"set_state_dict: {key} is {target.dtype.name}, but got {source.dtype.name}")
+        else:
+            used.add(name)
+            # A copy, in case this tensor is itself overwritten before its turn.
+            writes.append((target, holding(value_of(source))))
+    found = Mismatches(missing, [name for name in values if name not in used])
+    if strict and any(found):
+        raise RuntimeError(f"load_state_dict: missing or misshapen: {found[0]}; unexpected: {found[1]}")
+    with state.grad_mode(False):
+        for target, copy in writes:
+            views.write(target, copy, "set_state_dict")
+    return found
+
+
+def convert(tensor: Tensor, dtype: DType) -> None:
+    """Gives the same tensor object, and its gradient, another dtype."""
+    if tensor.dtype is dtype:
+        return
+    with state.set_aside(), state.grad_mode(False):
+        views.become(tensor, call(elementwise.cast, tensor, dtype=dtype))
+        if isinstance(tensor._grad, Tensor):
+            tensor._grad = call(elementwise.cast, tensor._grad, dtype=dtype)

@@ -1,0 +1,155 @@
+"""Linear, embedding, dropout and shape layers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from oarlock.ops.linear import linear
+from oarlock.paddle._dispatch import call
+from oarlock.paddle._dtypes import DTypeLike, get_default_dtype
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.nn import functional as F
+from oarlock.paddle.nn._param_attr import ParamAttr
+from oarlock.paddle.nn.functional._arguments import Sizes, positive
+from oarlock.paddle.nn.functional.common import padding_row
+from oarlock.paddle.nn.initializer import Assign
+from oarlock.paddle.nn.layer.layers import Layer
+from oarlock.runtime import state
+
+
+class Identity(Layer):
+    """Returns its input. It takes any arguments, so that it can stand in for another layer."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
+
+    def forward(self, input: Any) -> Any:
+        return input
+
+
+class Linear(Layer):
+    """`x @ weight + bias`, with a weight of shape `[in_features, out_features]`."""
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(dtype=get_default_dtype())
+        self._weight_attr, self._bias_attr, self.name = weight_attr, bias_attr, name
+        self.weight = self.create_parameter([in_features, out_features], weight_attr)
+        self.bias = self.create_parameter([out_features], bias_attr, is_bias=True)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return call(linear, input, self.weight, self.bias)
+
+    def extra_repr(self) -> str:
+        return "in_features={}, out_features={}, dtype={}".format(*self.weight.shape, self._dtype)
+
+
+class Embedding(Layer):
+    """A table with a row for each id."""
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        padding_idx: int | None = None,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        *,
+        scale_grad_by_freq: bool = False,
+        sparse: bool = False,
+        _weight: Tensor | None = None,
+        _freeze: bool = False,
+        device: Any = None,
+        dtype: DTypeLike = None,
+        weight_attr: Any = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(dtype=dtype or get_default_dtype())
+        self._size = list(positive("Embedding", "the table's size", [num_embeddings, embedding_dim], 2))
+        self._num_embeddings, self._embedding_dim = self._size
+        self._padding_idx, self._max_norm, self._norm_type = padding_idx, max_norm, norm_type
+        self._sparse, self._scale_grad_by_freq, self._name = sparse, scale_grad_by_freq, name
+        row = padding_row(padding_idx, num_embeddings)
+        if _weight is not None:
+            weight_attr, dtype = ParamAttr(initializer=Assign(_weight)), _weight.dtype
+        self.weight = self.create_parameter(self._size, weight_attr, dtype, device=device)
+        if _freeze:
+            self.weight.trainable = False
+        if row is not None and _weight is None:
+            with state.set_aside(), state.grad_mode(False):
+                self.weight[row] = 0
+
+    @property
+    def padding_idx(self) -> int | None:
+        """The id that gives zeros."""
+        return self._padding_idx
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.embedding(
+            x,
+            self.weight,
+            self._padding_idx,
+            self._max_norm,
+            self._norm_type,
+            self._sparse,
+            self._scale_grad_by_freq,
+        )
+
+    def extra_repr(self) -> str:
+        padding = "" if self._padding_idx is None else f", padding_idx={self._padding_idx}"
+        return (
+            f"{self._num_embeddings}, {self._embedding_dim}{padding}, sparse={self._sparse},"
+            f" scale_grad_by_freq={self._scale_grad_by_freq}"
+        )
+
+
+class Dropout(Layer):
+    """Zeroes elements at random while training."""
+
+    def __init__(
+        self,
+        p: float = 0.5,
+        inplace: bool = False,
+        axis: Sizes | None = None,
+        mode: str = "upscale_in_train",
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.p, self.inplace, self.axis, self.mode, self.name = p, inplace, axis, mode, name
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.dropout(input, self.p, self.axis, self.training, self.inplace, self.mode)
+
+    def extra_repr(self) -> str:
+        return f"p={self.p}, axis={self.axis}, mode={self.mode}, inplace={self.inplace}"
+
+
+class Dropout2D(Layer):
+    """Zeroes whole channels at random while training."""
+
+    def __init__(self, p: float = 0.5, data_format: str = "NCHW", name: str | None = None) -> None:
+        super().__init__()
+        self.p, self.data_format, self.name = p, data_format, name
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.dropout2d(input, self.p, self.training, self.data_format)
+
+    def extra_repr(self) -> str:
+        return f"p={self.p}, data_format={self.data_format}"
+
+
+class Flatten(Layer):
+    """Merges the axes from `start_axis` to `stop_axis`."""
+
+    def __init__(self, start_axis: int = 1, stop_axis: int = -1) -> None:
+        super().__init__()
+        self.start_axis, self.stop_axis = start_axis, stop_axis
+
+    def forward(self, input: Tensor) -> Any:
+        return input.flatten(self.start_axis, self.stop_axis)

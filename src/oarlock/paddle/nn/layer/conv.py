@@ -1,0 +1,215 @@
+"""Convolution layers."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+from oarlock.ops.resize import pad_from_edges
+from oarlock.paddle._dispatch import call
+from oarlock.paddle._dtypes import DTypeLike, get_default_dtype
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.nn.functional import _arguments as arguments
+from oarlock.paddle.nn.functional._arguments import Sizes
+from oarlock.paddle.nn.functional.conv import Convolution
+from oarlock.paddle.nn.initializer import Normal
+from oarlock.paddle.nn.layer.layers import Configured
+
+
+class _ConvNd(Configured):
+    _rank: int
+    _transposed = False
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        kernel_size: Sizes,
+        stride: Sizes,
+        padding: Any,
+        dilation: Sizes,
+        groups: int,
+        weight_attr: Any,
+        bias_attr: Any,
+        data_format: str,
+        padding_mode: str = "zeros",
+        output_padding: Sizes = 0,
+        device: Any = None,
+        dtype: DTypeLike = None,
+    ) -> None:
+        super().__init__(dtype=dtype or get_default_dtype())
+        name = type(self).__name__
+        self._in_channels, self._out_channels, self._groups = inputs, outputs, groups
+        self._kernel_size = list(arguments.positive(name, "kernel_size", kernel_size, self._rank))
+        self._stride = list(arguments.positive(name, "stride", stride, self._rank))
+        self._dilation = list(arguments.positive(name, "dilation", dilation, self._rank))
+        self._padding, self._padding_mode, self.output_padding = padding, padding_mode, output_padding
+        self._param_attr, self._bias_attr, self._data_format = weight_attr, bias_attr, data_format
+        if inputs % self._settings.groups or outputs % groups:
+            raise ValueError(f"{name}: {inputs} and {outputs} channels do not divide into {groups} groups")
+        if weight_attr is False:
+            raise ValueError(f"{name}: weight_attr cannot be False")
+        if self._transposed:
+            channels, default = [inputs, outputs // groups], None
+        else:
+            channels = [outputs, inputs // groups]
+            default = Normal(0, math.sqrt(2 / (inputs * math.prod(self._kernel_size) or 1)))
+        self.weight = self.create_parameter(
+            channels + self._kernel_size, weight_attr, dtype, False, default, device
+        )
+        self.bias = self.create_parameter([outputs], bias_attr, dtype, is_bias=True)
+
+    @functools.cached_property
+    def _settings(self) -> Convolution:
+        name = type(self).__name__
+        arguments.choice(
+            name, "padding_mode", self._padding_mode, ("zeros", "reflect", "replicate", "circular")
+        )
+        padding = self._padding if self._padding_mode == "zeros" else 0
+        return Convolution(
+            name, self._rank, self._stride, padding, self._dilation, self._groups, self._data_format
+        )
+
+    def _padded_from_edges(self, x: Tensor) -> Tensor:
+        name, last = type(self).__name__, self._settings.channels_last
+        pairs = arguments.window_padding(name, self._padding, self._rank, last)
+        if pairs is None:
+            raise ValueError(f"{name}: padding 'SAME' does not go with padding_mode {self._padding_mode!r}")
+        paddings = ((0, 0), *pairs, (0, 0)) if last else ((0, 0), (0, 0), *pairs)
+        return call(pad_from_edges, x, paddings=paddings, mode=self._padding_mode)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self._padding_mode != "zeros":
+            x = self._padded_from_edges(x)
+        return self._settings.forward(x, self.weight, self.bias)
+
+    def extra_repr(self) -> str:
+        ones = [1] * self._rank
+        optional = [
+            ("stride", self._stride, ones),
+            ("padding", self._padding, 0),
+            ("padding_mode", self._padding_mode, "zeros"),
+            ("output_padding", self.output_padding, 0),
+            ("dilation", self._dilation, ones),
+            ("groups", self._groups, 1),
+        ]
+        shown = "".join(f"{key}={value}, " for key, value, usual in optional if value != usual)
+        channels = f"{self._in_channels}, {self._out_channels}"
+        return f"{channels}, kernel_size={self._kernel_size}, {shown}data_format={self._data_format}"
+
+
+class Conv1D(_ConvNd):
+    """Convolves signals."""
+
+    _rank = 1
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Any = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        *,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: Any = None,
+        dtype: DTypeLike = None,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str = "NCL",
+    ) -> None:
+        super().__init__(
+            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, weight_attr,
+            bias_attr if bias else False, data_format, padding_mode, 0, device, dtype,
+        )  # fmt: skip
+
+
+class Conv2D(_ConvNd):
+    """Convolves images."""
+
+    _rank = 2
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Any = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        *,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: Any = None,
+        dtype: DTypeLike = None,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str = "NCHW",
+    ) -> None:
+        super().__init__(
+            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, weight_attr,
+            bias_attr if bias else False, data_format, padding_mode, 0, device, dtype,
+        )  # fmt: skip
+
+
+class _ConvTranspose(_ConvNd):
+    _transposed = True
+
+    def forward(self, x: Tensor, output_size: Sizes | None = None) -> Tensor:
+        extra = self.output_padding if output_size is None else 0
+        return self._settings.transposed(x, self.weight, self.bias, extra, output_size)
+
+
+class Conv1DTranspose(_ConvTranspose):
+    """The adjoint of `Conv1D`."""
+
+    _rank = 1
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Any = 0,
+        output_padding: Sizes = 0,
+        groups: int = 1,
+        dilation: Sizes = 1,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str = "NCL",
+    ) -> None:
+        super().__init__(
+            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, weight_attr, bias_attr,
+            data_format, output_padding=output_padding,
+        )  # fmt: skip
+
+
+class Conv2DTranspose(_ConvTranspose):
+    """The adjoint of `Conv2D`."""
+
+    _rank = 2
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Any = 0,
+        output_padding: Sizes = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str = "NCHW",
+    ) -> None:
+        super().__init__(
+            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, weight_attr, bias_attr,
+            data_format, output_padding=output_padding,
+        )  # fmt: skip

@@ -1,0 +1,314 @@
+"""The base class of all layers."""
+
+from __future__ import annotations
+
+import itertools
+import re
+import textwrap
+import threading
+import weakref
+from collections import OrderedDict
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+from oarlock import devices
+from oarlock.graph import DType, dtypes
+from oarlock.paddle._dtypes import DTypeLike, as_dtype
+from oarlock.paddle.nn._param_attr import make_parameter
+from oarlock.paddle.nn.initializer import Initializer
+from oarlock.paddle.nn.layer import _state
+from oarlock.paddle.nn.layer._members import Members
+from oarlock.paddle.utils import unique_name
+from oarlock.runtime.state import flush_if_large
+
+_Hook = Callable[..., Any]
+_Classes = type | Sequence[type] | None
+_WORD_START = re.compile(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])")
+
+
+class _Calls(threading.local):
+    inside_a_layer = False
+
+
+_calls = _Calls()
+
+
+class HookRemoveHelper:
+    """The handle of a registered hook."""
+
+    def __init__(self, hooks: OrderedDict[int, Any], key: int) -> None:
+        self._hooks, self._key = weakref.ref(hooks), key
+
+    def remove(self) -> None:
+        """Takes the hook off its layer."""
+        if (hooks := self._hooks()) is not None:
+            hooks.pop(self._key, None)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return HookRemoveHelper, (self._hooks() or OrderedDict(), self._key)
+
+
+class Layer(Members):
+    """A part of a network. Parameters, layers and tensors that are assigned as attributes become members."""
+
+    def __init__(self, name_scope: str | None = None, dtype: DTypeLike = "float32") -> None:
+        super().__init__()
+        self.training = True
+        self._full_name = unique_name.generate(
+            name_scope or _WORD_START.sub("_", type(self).__name__).lower()
+        )
+        self._dtype = dtype
+        self._forward_pre_hooks: OrderedDict[int, _Hook] = OrderedDict()
+        self._forward_post_hooks: OrderedDict[int, _Hook] = OrderedDict()
+        self._state_dict_hooks: OrderedDict[int, _Hook] = OrderedDict()
+        self._hook_options: list[tuple[bool, bool]] = []  # `with_kwargs` and `always_call`, by a hook's key
+
+    def forward(self, *inputs: Any, **kwargs: Any) -> Any:
+        """What a call computes. Subclasses define it."""
+        raise NotImplementedError(f"{type(self).__name__} does not define forward")
+
+    def __call__(self, *inputs: Any, **kwargs: Any) -> Any:
+        forward = self._hooked if self._forward_pre_hooks or self._forward_post_hooks else self.forward
+        if _calls.inside_a_layer:
+            return forward(*inputs, **kwargs)
+        _calls.inside_a_layer = True
+        try:
+            result = forward(*inputs, **kwargs)
+        finally:
+            _calls.inside_a_layer = False
+        flush_if_large()
+        return result
+
+    def _hooked(self, /, *inputs: Any, **kwargs: Any) -> Any:
+        result, remaining = None, list(self._forward_post_hooks.items())
+
+        def run_post_hook(key: int, hook: _Hook) -> Any:
+            with_kwargs = self._hook_options[key][0]
+            changed = hook(self, inputs, kwargs, result) if with_kwargs else hook(self, inputs, result)
+            return result if changed is None else changed
+
+        try:
+            for key, hook in list(self._forward_pre_hooks.items()):
+                if self._hook_options[key][0]:
+                    inputs, kwargs = hook(self, inputs, kwargs) or (inputs, kwargs)
+                elif (changed := hook(self, inputs)) is not None:
+                    inputs = changed if isinstance(changed, tuple) else (changed,)
+            result = self.forward(*inputs, **kwargs)
+            while remaining:
+                result = run_post_hook(*remaining.pop(0))
+        except Exception:
+            for key, hook in remaining:
+                if self._hook_options[key][1]:
+                    run_post_hook(key, hook)
+            raise
+        return result
+
+    def _add_hook(
+        self, hooks: OrderedDict[int, _Hook], hook: _Hook, prepend: bool, options: tuple[bool, bool]
+    ) -> HookRemoveHelper:
+        if not callable(hook):
+            raise TypeError(f"a hook must be callable, not {type(hook).__name__}")
+        key = len(self._hook_options)
+        self._hook_options.append(options)
+        hooks[key] = hook
+        hooks.move_to_end(key, last=not prepend)
+        return HookRemoveHelper(hooks, key)
+
+    def register_forward_pre_hook(
+        self, hook: _Hook, *, prepend: bool = False, with_kwargs: bool = False
+    ) -> HookRemoveHelper:
+        """Calls `hook(layer, inputs)` before `forward`. What it returns replaces the inputs."""
+        return self._add_hook(self._forward_pre_hooks, hook, prepend, (with_kwargs, False))
+
+    def register_forward_post_hook(
+        self, hook: _Hook, *, prepend: bool = False, with_kwargs: bool = False, always_call: bool = False
+    ) -> HookRemoveHelper:
+        """Calls `hook(layer, inputs, result)` after `forward`. What it returns replaces the result."""
+        return self._add_hook(self._forward_post_hooks, hook, prepend, (with_kwargs, always_call))
+
+    register_forward_hook = register_forward_post_hook
+
+    def register_state_dict_hook(self, hook: _Hook) -> HookRemoveHelper:
+        """Calls `hook(state)` at the end of `state_dict`. What it returns replaces the state."""
+        return self._add_hook(self._state_dict_hooks, hook, False, (False, False))
+
+    def full_name(self) -> str:
+        """The generated name, such as `linear_0`."""
+        return self._full_name
+
+    def create_parameter(
+        self,
+        shape: Sequence[int],
+        attr: Any = None,
+        dtype: DTypeLike = None,
+        is_bias: bool = False,
+        default_initializer: Initializer | None = None,
+        device: Any = None,
+    ) -> Any:
+        """A parameter named after this layer, or None if `attr` is False. Assign it to make it a member."""
+        _check_device(device)
+        return make_parameter(
+            self._full_name, shape, None if attr == "" else attr, dtype, is_bias, default_initializer
+        )
+
+    def train(self, mode: bool = True) -> Self:
+        """Puts this layer and all below it in training mode, or with False in evaluation mode."""
+        if not isinstance(mode, bool):
+            raise ValueError(f"train: mode must be a bool, not {mode!r}")
+        for layer in self.sublayers(include_self=True):
+            layer.training = mode
+        return self
+
+    def eval(self) -> Self:
+        """Puts this layer and all below it in evaluation mode."""
+        return Layer.train(self, False)  # an override of `train` need not take a mode
+
+    def clear_gradients(self, set_to_zero: bool = True) -> None:
+        """Clears the gradients of the trainable parameters."""
+        for parameter in self.parameters():
+            if parameter.trainable:
+                parameter.clear_grad(set_to_zero)
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Drops the parameters' gradients, or else zeroes them."""
+        for parameter in self.parameters():
+            parameter.clear_grad(not set_to_none)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Unfreezes or freezes every parameter."""
+        for parameter in self.parameters():
+            parameter.stop_gradient = not requires_grad
+        return self
+
+    def state_dict(
+        self,
+        destination: Any = None,
+        include_sublayers: bool = True,
+        structured_name_prefix: str = "",
+        use_hook: bool = True,
+        keep_vars: bool = True,
+        *,
+        prefix: str = "",
+    ) -> Any:
+        """The parameters and persistable buffers by dotted name. They are the layer's own, not copies."""
+        prefix += structured_name_prefix
+        state = OrderedDict() if destination is None else destination
+        kept = (
+            item for item in self._buffers.items() if item[0] not in self._non_persistable_buffer_names_set
+        )
+        for name, tensor in itertools.chain(self._parameters.items(), kept):
+            if tensor is not None:
+                state[prefix + name] = tensor if keep_vars else tensor.detach()
+        for name, layer in self._sub_layers.items() if include_sublayers else ():
+            if layer is not None:
+                state.update(Layer.state_dict(layer, None, True, f"{prefix}{name}.", use_hook, keep_vars))
+        for hook in self._state_dict_hooks.values() if use_hook else ():
+            changed = hook(state)
+            state = state if changed is None else changed
+        return state
+
+    def set_state_dict(self, state_dict: Mapping[str, Any], use_structured_name: bool = True) -> Any:
+        """Loads tensors or arrays. Returns the keys that were left unset and those that were not used.
+
+        An absent or misshapen value is skipped with a warning; a wrong dtype is an error.
+        """
+        return tuple(
+            _state.load(Layer.state_dict(self, use_hook=False), state_dict, use_structured_name, False)
+        )
+
+    set_dict = load_dict = set_state_dict
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
+    ) -> Any:
+        """Like `set_state_dict`, but with `strict` any mismatch is an error."""
+        if assign:
+            raise NotImplementedError("load_state_dict: Oarlock does not have assign=True")
+        return _state.load(Layer.state_dict(self, use_hook=False), state_dict, True, strict)
+
+    def _convert(self, dtype: DType, excluded: _Classes = None) -> Self:
+        if not dtype.differentiable:
+            raise ValueError(f"a layer's dtype must be floating-point or complex, not {dtype.name}")
+        skipped = (excluded,) if isinstance(excluded, type) else tuple(excluded or ())
+        for layer in self.sublayers(include_self=True):
+            if not isinstance(layer, skipped):
+                layer._dtype = dtype.name
+                for tensor in (*layer._parameters.values(), *layer._buffers.values()):
+                    if tensor is not None and tensor.dtype.kind in ("float", dtype.kind):
+                        _state.convert(tensor, dtype)
+        return self
+
+    def to(
+        self,
+        device: Any = None,
+        dtype: DTypeLike = None,
+        blocking: bool | None = None,
+        non_blocking: bool | None = None,
+    ) -> Self:
+        """Converts the floating-point members in place. Values follow the current device by themselves."""
+        if isinstance(device, DType) or (isinstance(device, str) and device in dtypes.BY_NAME):
+            device, dtype = None, device
+        _check_device(device)
+        return self if dtype is None else self._convert(as_dtype(dtype))
+
+    def astype(self, dtype: DTypeLike = None) -> Self:
+        """Converts the floating-point members in place."""
+        return self._convert(as_dtype(dtype))
+
+    def cpu(self) -> Self:
+        """The same as `to("cpu")`."""
+        return self.to("cpu")
+
+    def double(self) -> Self:
+        """Converts the floating-point members to float64."""
+        return self._convert(dtypes.float64)
+
+    def half(self) -> Self:
+        """Converts the floating-point members to float16."""
+        return self._convert(dtypes.float16)
+
+    def float(self, excluded_layers: _Classes = None) -> Self:
+        """Converts to float32, but for layers of the excluded classes."""
+        return self._convert(dtypes.float32, excluded_layers)
+
+    def float16(self, excluded_layers: _Classes = None) -> Self:
+        """Converts to float16, but for layers of the excluded classes: by default, `BatchNorm`."""
+        return self._convert(dtypes.float16, _or_batch_norm(excluded_layers))
+
+    def bfloat16(self, excluded_layers: _Classes = None) -> Self:
+        """Converts to bfloat16, but for layers of the excluded classes: by default, `BatchNorm`."""
+        return self._convert(dtypes.bfloat16, _or_batch_norm(excluded_layers))
+
+    def extra_repr(self) -> str:
+        """The settings that `repr` shows."""
+        return ""
+
+    def __repr__(self) -> str:
+        lines = self.extra_repr().splitlines()
+        if len(lines) <= 1 and not self._sub_layers:
+            return f"{type(self).__name__}({''.join(lines)})"
+        lines += [f"({name}): {layer!r}" for name, layer in self._sub_layers.items()]
+        return "\n".join([f"{type(self).__name__}(", *(textwrap.indent(line, "  ") for line in lines), ")"])
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+
+def _check_device(device: Any) -> None:
+    if isinstance(device, str):
+        devices.find(device.partition(":")[0])
+
+
+def _or_batch_norm(excluded: _Classes) -> _Classes:
+    from oarlock.paddle.nn.layer.norm import BatchNorm  # it is itself a layer
+
+    return BatchNorm if excluded is None else excluded
+
+
+class Configured(Layer):
+    """A layer that normalises its settings once, as `_settings`, and again if a program changes one."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self.__dict__.pop("_settings", None)
+        super().__setattr__(name, value)

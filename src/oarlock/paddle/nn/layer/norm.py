@@ -1,0 +1,293 @@
+"""Normalisation layers."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from oarlock.graph import dtypes
+from oarlock.paddle._dtypes import DTypeLike, dtype_or_default
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.nn import functional as F
+from oarlock.paddle.nn._param_attr import ParamAttr
+from oarlock.paddle.nn.functional import _arguments as arguments
+from oarlock.paddle.nn.functional._arguments import Sizes
+from oarlock.paddle.nn.initializer import Constant
+from oarlock.paddle.nn.layer.activation import activation_named
+from oarlock.paddle.nn.layer.layers import Layer
+
+
+class _Norm(Layer):
+    def _affine(self, size: int, weight_attr: Any, bias_attr: Any, device: Any = None) -> tuple[Any, Any]:
+        self._weight_attr, self._bias_attr = weight_attr, bias_attr
+        weight = self.create_parameter([size], weight_attr, self._dtype, False, Constant(1), device)
+        return weight, self.create_parameter([size], bias_attr, self._dtype, is_bias=True)
+
+
+class _RunningNorm(_Norm):
+    """The running statistics are parameters that are not trained."""
+
+    def _create(
+        self,
+        size: int,
+        weight_attr: Any,
+        bias_attr: Any,
+        dtype: DTypeLike,
+        names: tuple[str | None, str | None],
+    ) -> None:
+        self._dtype = dtypes.accumulator(dtype_or_default(dtype)).name
+        self.weight, self.bias = self._affine(size, weight_attr, bias_attr)
+        self._mean, self._variance = (
+            self.create_parameter([size], ParamAttr(name, Constant(start), trainable=False), self._dtype)
+            for start, name in enumerate(names)
+        )
+
+
+class _BatchNormBase(_RunningNorm):
+    _ranks: tuple[int, ...] = (2, 3, 4, 5)
+
+    def __init__(
+        self,
+        num_features: int,
+        momentum: float = 0.9,
+        epsilon: float = 1e-05,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str = "NCHW",
+        use_global_stats: bool | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        arguments.is_channels_last(type(self).__name__, data_format)
+        self._num_features, self._momentum, self._epsilon = num_features, momentum, epsilon
+        self._data_format, self._use_global_stats, self._name = data_format, use_global_stats, name
+        self._create(num_features, weight_attr, bias_attr, None, (None, None))
+
+    def forward(self, input: Tensor) -> Tensor:
+        arguments.shape_of(type(self).__name__, input, *self._ranks)
+        return F.batch_norm(
+            input, self._mean, self._variance, self.weight, self.bias, self.training,
+            self._momentum, self._epsilon, self._data_format, self._use_global_stats,
+        )  # fmt: skip
+
+    def extra_repr(self) -> str:
+        layout = "" if self._data_format == "NCHW" else f", data_format={self._data_format}"
+        return (
+            f"num_features={self._num_features}, momentum={self._momentum}, epsilon={self._epsilon}{layout}"
+        )
+
+
+class BatchNorm1D(_BatchNormBase):
+    """Batch normalisation of vectors or signals."""
+
+    _ranks = (2, 3)
+
+    def __init__(
+        self,
+        num_features: int,
+        momentum: float = 0.9,
+        epsilon: float = 1e-05,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str = "NCL",
+        use_global_stats: bool | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(
+            num_features, momentum, epsilon, weight_attr, bias_attr, data_format, use_global_stats, name
+        )
+
+
+class BatchNorm2D(_BatchNormBase):
+    """Batch normalisation of images."""
+
+    _ranks = (4,)
+
+
+class BatchNorm3D(_BatchNormBase):
+    """Batch normalisation of volumes."""
+
+    _ranks = (5,)
+
+    def __init__(
+        self,
+        num_features: int,
+        momentum: float = 0.9,
+        epsilon: float = 1e-05,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str = "NCDHW",
+        use_global_stats: bool | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(
+            num_features, momentum, epsilon, weight_attr, bias_attr, data_format, use_global_stats, name
+        )
+
+
+class BatchNorm(_RunningNorm):
+    """The older batch normalisation, for any rank. `act` names an activation to apply afterwards."""
+
+    def __init__(
+        self,
+        num_channels: int,
+        act: str | None = None,
+        is_test: bool = False,
+        momentum: float = 0.9,
+        epsilon: float = 1e-05,
+        param_attr: Any = None,
+        bias_attr: Any = None,
+        dtype: DTypeLike = "float32",
+        data_layout: str = "NCHW",
+        in_place: bool = False,
+        moving_mean_name: str | None = None,
+        moving_variance_name: str | None = None,
+        do_model_average_for_mean_and_var: bool = True,
+        use_global_stats: bool = False,
+        trainable_statistics: bool = False,
+    ) -> None:
+        super().__init__()
+        if act is not None:
+            activation_named("BatchNorm", act)
+        self._act, self._is_test, self._momentum, self._epsilon = act, is_test, momentum, epsilon
+        self._data_layout, self._in_place = data_layout, in_place
+        self._use_global_stats, self._trainable_statistics = use_global_stats, trainable_statistics
+        self._create(num_channels, param_attr, bias_attr, dtype, (moving_mean_name, moving_variance_name))
+
+    def forward(self, input: Tensor) -> Tensor:
+        learning = (self.training and not self._is_test) or self._trainable_statistics
+        y = F.batch_norm(
+            input, self._mean, self._variance, self.weight, self.bias,
+            learning and not self._use_global_stats, self._momentum, self._epsilon, self._data_layout,
+        )  # fmt: skip
+        return y if self._act is None else activation_named("BatchNorm", self._act)(y)
+
+
+class LayerNorm(_Norm):
+    """Normalises over the last axes. The weight and the bias are flat."""
+
+    def __init__(
+        self,
+        normalized_shape: Sizes,
+        epsilon: float = 1e-05,
+        *,
+        elementwise_affine: bool = True,
+        bias: bool = True,
+        device: Any = None,
+        dtype: DTypeLike = None,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(dtype=dtype_or_default(dtype).name)
+        self._normalized_shape = list(arguments.integers("LayerNorm", "normalized_shape", normalized_shape))
+        self._epsilon = epsilon
+        attrs = (weight_attr, bias_attr if bias else False) if elementwise_affine else (False, False)
+        self.weight, self.bias = self._affine(math.prod(self._normalized_shape), *attrs, device)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.layer_norm(input, self._normalized_shape, self.weight, self.bias, self._epsilon)
+
+    def extra_repr(self) -> str:
+        return f"normalized_shape={self._normalized_shape}, epsilon={self._epsilon}"
+
+
+class GroupNorm(_Norm):
+    """Normalises each sample over groups of channels."""
+
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        epsilon: float = 1e-05,
+        *,
+        affine: bool = True,
+        device: Any = None,
+        dtype: DTypeLike = None,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str = "NCHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(dtype=dtype_or_default(dtype).name)
+        arguments.is_channels_last("GroupNorm", data_format)
+        self._num_groups, self._num_channels = num_groups, num_channels
+        self._epsilon, self._data_format = epsilon, data_format
+        attrs = (weight_attr, bias_attr) if affine else (False, False)
+        self.weight, self.bias = self._affine(num_channels, *attrs, device)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.group_norm(input, self._num_groups, self._epsilon, self.weight, self.bias, self._data_format)
+
+    def extra_repr(self) -> str:
+        return f"num_groups={self._num_groups}, num_channels={self._num_channels}, epsilon={self._epsilon}"
+
+
+class _InstanceNormBase(_Norm):
+    _ranks: tuple[int, ...]
+
+    def __init__(
+        self,
+        num_features: int,
+        epsilon: float = 1e-05,
+        momentum: float = 0.9,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str = "NCHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(dtype=dtype_or_default(None).name)
+        self._num_features, self._epsilon = num_features, epsilon
+        self._momentum, self._data_format = momentum, data_format
+        self.scale, self.bias = self._affine(num_features, weight_attr, bias_attr)
+
+    def forward(self, input: Tensor) -> Tensor:
+        arguments.shape_of(type(self).__name__, input, *self._ranks)
+        return F.instance_norm(
+            input, weight=self.scale, bias=self.bias, eps=self._epsilon, data_format=self._data_format
+        )
+
+    def extra_repr(self) -> str:
+        return f"num_features={self._num_features}, epsilon={self._epsilon}"
+
+
+class InstanceNorm1D(_InstanceNormBase):
+    """Normalises each channel of each signal."""
+
+    _ranks = (2, 3)
+
+    def __init__(
+        self,
+        num_features: int,
+        epsilon: float = 1e-05,
+        momentum: float = 0.9,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str = "NCL",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(num_features, epsilon, momentum, weight_attr, bias_attr, data_format, name)
+
+
+class InstanceNorm2D(_InstanceNormBase):
+    """Normalises each channel of each image."""
+
+    _ranks = (4,)
+
+
+class InstanceNorm3D(_InstanceNormBase):
+    """Normalises each channel of each volume."""
+
+    _ranks = (5,)
+
+    def __init__(
+        self,
+        num_features: int,
+        epsilon: float = 1e-05,
+        momentum: float = 0.9,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str = "NCDHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(num_features, epsilon, momentum, weight_attr, bias_attr, data_format, name)
