@@ -22,7 +22,7 @@ class DType:
         self.name = name
         self.kind = kind
         self.numpy: np.dtype[Any] = np.dtype(numpy)
-        self.itemsize = self.numpy.itemsize
+        self.itemsize: int = self.numpy.itemsize
         BY_NAME[name] = BY_NUMPY[self.numpy] = self
 
     def __repr__(self) -> str:

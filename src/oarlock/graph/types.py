@@ -7,7 +7,7 @@ from typing import Any
 
 from oarlock.graph import sizes
 from oarlock.graph.dtypes import DType
-from oarlock.graph.sizes import Dim, Shape, Size
+from oarlock.graph.sizes import Shape, Size
 
 _interned: weakref.WeakValueDictionary[tuple[DType, Shape], TensorType] = weakref.WeakValueDictionary()
 
@@ -18,7 +18,7 @@ class TensorType:
     __slots__ = ("__weakref__", "dtype", "shape", "size")
     dtype: DType
     shape: Shape
-    size: int | Dim
+    size: Size
 
     def __new__(cls, dtype: DType, shape: Shape) -> TensorType:
         found = _interned.get((dtype, shape))

@@ -1,0 +1,90 @@
+"""The kernel cache, the loader and the thread pool."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from oarlock.devices.cpu import target
+from oarlock.devices.cpu.native import disk_cache, jit, threads
+
+NOTHING = "define void @entry() { ret void }"
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("OARLOCK_CACHE_DIR", str(tmp_path))
+    return tmp_path / "kernels"
+
+
+def generations(description):
+    """How many times the IR is asked for when the kernel is loaded and let go."""
+    asked = []
+    assert jit.load(description, target.select(), lambda: asked.append(1) or NOTHING).address
+    return len(asked)
+
+
+def test_a_kernel_on_disk_is_found_without_its_ir(cache):
+    assert [generations("one"), generations("one"), generations("two")] == [1, 0, 1]
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[:-9], lambda data: b"", lambda data: data[:99] + b"?" + data[100:]]
+)
+def test_a_damaged_kernel_is_made_again(cache, damage):
+    generations("one")
+    (path,) = cache.iterdir()
+    path.write_bytes(damage(path.read_bytes()))
+    assert [generations("one"), generations("one")] == [1, 0]
+
+
+def test_a_cache_that_cannot_be_written_only_costs_time(cache):
+    cache.write_text("a file is in the way")
+    assert [generations("one"), generations("one")] == [1, 1]
+
+
+def test_trimming_keeps_the_most_recently_used(cache, monkeypatch):
+    for number in range(5):
+        disk_cache.write(f"kernel{number}", bytes(400_000))
+        os.utime(cache / f"kernel{number}", (number, number))
+    assert disk_cache.read("kernel0")
+    monkeypatch.setenv("OARLOCK_CACHE_MB", "1")
+    disk_cache.trim()
+    assert sorted(path.name for path in cache.iterdir()) == ["kernel0", "kernel4"]
+
+
+def test_a_missing_library_function_is_an_error_not_a_crash(cache):
+    calls_nothing = "declare void @absent()\ndefine void @entry() { call void @absent()\nret void }"
+    with pytest.raises(RuntimeError):
+        jit.load("absent", target.select(), lambda: calls_nothing)
+
+
+def test_container_quotas_limit_the_threads(tmp_path):
+    unlimited = threads.usable_cores(tmp_path)
+    for quota, expected in [("max 100000", unlimited), ("50000 100000", 1), ("99900000 100000", unlimited)]:
+        (tmp_path / "cpu.max").write_text(f"{quota}\n")
+        assert threads.usable_cores(tmp_path) == expected
+
+
+SAME_BITS = """
+import hashlib, time
+from oarlock import paddle
+paddle.seed(0)
+x = paddle.randn([300, 200])
+for pause in (0, 0.05, 0):  # the workers fall asleep in between
+    time.sleep(pause)
+    print(hashlib.sha256((x.T @ x.tanh() + x.sum(0)).numpy().tobytes()).hexdigest())
+"""
+
+
+def test_results_do_not_depend_on_the_number_of_threads():
+    digests = []
+    for count in ("1", "5"):
+        environment = os.environ | {"OARLOCK_NUM_THREADS": count, "OARLOCK_COMPILE": "always"}
+        run = subprocess.run(
+            [sys.executable, "-c", SAME_BITS], env=environment, capture_output=True, text=True, timeout=120
+        )
+        assert run.returncode == 0, run.stderr
+        digests.append(run.stdout.split())
+    assert digests[0] == digests[1] and len(digests[0]) == 3

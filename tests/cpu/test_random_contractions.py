@@ -1,0 +1,87 @@
+"""Random products, convolutions and reductions, large enough to be split, gathered and shared among threads.
+
+Each runs at three sets of sizes: compiled for exact sizes, compiled for symbolic ones, and then, where the
+guards allow, only bound.
+"""
+
+import os
+
+import numpy as np
+import pytest
+
+from oarlock.devices import Source
+from oarlock.devices.cpu import target
+from oarlock.devices.cpu.device import Cpu
+from oarlock.devices.reference import Interpreter
+from oarlock.graph import TensorType, build
+from oarlock.graph.dtypes import float32, float64
+from oarlock.ops import convolution, elementwise, linear, movement, reduction
+from oarlock.runtime.compilation import executable_for
+
+SEEDS = range(int(os.environ.get("OARLOCK_TEST_PROGRAMS", 24)))
+
+
+def matmul(pick):
+    inner, columns = pick([1, 5, 64, 130, 1700]), pick([1, 7, 16, 70, 300])
+    flip_x, flip_y, batched = pick([0, 1]), pick([0, 1]), pick([0, 1])
+
+    def shapes():
+        rows, batch, steps = pick([1, 4, 13, 96, 101]), pick([2, 3]), inner + pick([0, 0, 3])
+        x, y = (rows, steps)[:: 1 - 2 * flip_x], (steps, columns)[:: 1 - 2 * flip_y]
+        return [(batch, *x), (batch, *y) if batched else y, (columns,)]
+
+    return lambda x, y, bias: [
+        elementwise.maximum(linear.dot(x, y, bool(flip_x), bool(flip_y)) + bias, 0)
+    ], shapes
+
+
+def conv(pick):
+    groups = pick([1, 1, 1, 2, 19])
+    taken, made = (pick([1, 1, 2]), pick([1, 1, 3])) if groups > 2 else (pick([3, 10, 66]), pick([1, 9, 64]))
+    filters = (groups * made, taken, pick([1, 2, 3]), pick([1, 3, 5]))
+    attrs = {
+        "groups": groups,
+        "strides": (pick([1, 2, 3]), pick([1, 2])),
+        "dilations": (pick([1, 1, 2]), pick([1, 1, 2])),
+        "paddings": tuple((pick([0, 1, 3]), pick([0, 1, 2])) for _ in range(2)),
+    }
+
+    def all_three(x, weight):
+        y = convolution.conv2d(x, weight, **attrs)
+        by_x = convolution.conv2d_transpose(y, weight, shape=x.shape, **attrs)
+        return [y, by_x, convolution.conv2d_filter(x, y, filters=filters, **attrs)]
+
+    return all_three, lambda: [
+        (pick([1, 2, 5]), groups * taken, pick([6, 17, 30]), pick([9, 14, 41])),
+        filters,
+    ]
+
+
+def reduce(pick):
+    axis, perm = pick([(0,), (1,), (2,), (0, 1), (0, 2), (0, 1, 2)]), pick([(0, 1, 2), (2, 0, 1), (1, 2, 0)])
+
+    def centred(x):
+        x = movement.transpose(x, perm=perm)
+        shifted = x - reduction.max_(x, axis=axis, keepdim=True)
+        return [reduction.sum_(y, axis=axis, keepdim=False) for y in (shifted, shifted * x)]
+
+    return centred, lambda: [(pick([2, 3, 37]), pick([5, 200, 1501]), pick([3, 33, 70]))]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("kind", [matmul, conv, reduce])
+def test_agrees_with_the_reference(kind, seed):
+    random = np.random.default_rng(seed)
+
+    def pick(options):
+        return options[random.integers(len(options))]
+
+    device = Cpu(pick(target.available()))
+    function, shapes = kind(pick)
+    for _ in range(3):
+        arrays = [random.normal(size=shape).astype("float32") for shape in shapes()]
+        graph, exact = (build(function, [TensorType(t, x.shape) for x in arrays]) for t in (float32, float64))
+        executable = executable_for(graph, (Source(),) * len(arrays), device)
+        results = executable([device.write(x) for x in arrays], [])
+        for result, expected in zip(results, Interpreter(exact)(*(x.astype("float64") for x in arrays))):
+            np.testing.assert_allclose(device.read(result), expected, atol=2e-5 * max(abs(expected).max(), 1))
