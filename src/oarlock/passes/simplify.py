@@ -28,6 +28,12 @@ def _is_idle(node: Node) -> bool:
     return node.op in _IDLE_WHEN_TYPE_IS_KEPT and node.operands[0].type is node.outputs[0].type
 
 
+def _identity(node: Node) -> tuple[Any, ...]:
+    """Floats go by their text, since 0.0 equals -0.0."""
+    attrs = ((name, repr(attr) if isinstance(attr, float) else attr) for name, attr in node.attrs.items())
+    return (node.op, node.inputs, *attrs)
+
+
 def simplify(graph: Graph) -> Graph:
     same: dict[Value, Value] = {}
     makers: dict[Value, Node] = {}
@@ -39,9 +45,7 @@ def simplify(graph: Graph) -> Graph:
         if _is_idle(node):
             same[node.outputs[0]] = node.operands[0]
             continue
-        first = (
-            node if node.has_effect else seen.setdefault((node.op, node.inputs, *node.attrs.items()), node)
-        )
+        first = node if node.has_effect else seen.setdefault(_identity(node), node)
         if first is node:
             nodes.append(node)
             makers.update(dict.fromkeys(node.outputs, node))
