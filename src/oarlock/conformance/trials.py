@@ -57,7 +57,7 @@ def _outputs(graph: Graph, inputs: Sequence[Value]) -> list[Value]:
 def trial_of(record: Record, case: Case, dtype: DType) -> Trial:
     """The operator alone, on the case's operands."""
     attrs = case.attrs_for(dtype)
-    types = [operand and TensorType(operand.dtype or dtype, operand.shape) for operand in case.operands]
+    types = [None if x is None else TensorType(x.dtype or dtype, x.shape) for x in case.operands]
     graph = build(lambda *inputs: record.op.results(*inputs, **attrs), types)
     operands = tuple(replace(operand, dtype=operand.dtype or dtype) for operand in case.present)
     labels = tuple(f"result {position}" for position in range(len(graph.outputs)))

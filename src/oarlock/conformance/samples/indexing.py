@@ -25,9 +25,8 @@ def _place(indices: Any, axis: int) -> Any:
 
 
 def _put_along_axis(x: Array, positions: Array, value: Array, axis: int, accumulate: bool) -> Array:
-    place = [
-        positions if other == axis else grid for other, grid in enumerate(np.indices(x.shape, sparse=True))
-    ]
+    place: list[Any] = list(np.indices(x.shape, sparse=True))
+    place[axis] = positions
     return _written(x, tuple(place), value, accumulate)
 
 
