@@ -110,7 +110,7 @@ def value_of(variable: Variable) -> Lazy:
 
 def from_array(array: NDArray[Any]) -> Variable:
     """A tensor with a copy of the array."""
-    return holding(Lazy.of(thread.pending.device.write(array)))
+    return holding(thread.pending.copy_in(array))
 
 
 def filled(number: Any, type: TensorType) -> Variable:

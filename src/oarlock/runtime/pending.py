@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from numpy.typing import NDArray
+
 from oarlock.devices import Buffer, Device, Source
 from oarlock.graph import Graph, Node, Value, prune
 from oarlock.graph.location import user_line
@@ -35,6 +37,7 @@ class Pending:
         self.device = device
         self.limit = limit  # calls after which a flush is forced
         self._lock = threading.RLock()
+        self._copied_bytes = 0
         self._reset()
 
     def _reset(self) -> None:
@@ -46,7 +49,6 @@ class Pending:
         self._numbers: list[Any] = []
         self._lines: dict[int, str] = {}
         self._writes: list[tuple[weakref.ref[Cell], weakref.ref[Lazy], Buffer]] = []
-        self._held_bytes = 0
 
     def record(self, call: Call, operands: Sequence[Lazy | Scalar | None], parameters: int) -> list[Lazy]:
         """Bit n of `parameters` marks operand n. No operand may be pending elsewhere."""
@@ -76,7 +78,7 @@ class Pending:
                 self._lines[len(self._records)] = user_line()
             self._numbers += numbers
             self._records.append(tuple(record))
-            if len(self._records) >= self.limit or self._held_bytes > _HARD_BYTES:
+            if len(self._records) >= self.limit:
                 self.flush()
             return values
 
@@ -84,12 +86,17 @@ class Pending:
         buffer = value.buffer or value.computed()
         if buffer.device is not self.device:
             buffer = value.buffer = self.device.write(buffer.device.read(buffer))
-        if not parameter:
-            self._held_bytes += buffer.type.nbytes  # type: ignore[assignment]
         reference = self._inputs[value] = _FIRST_INPUT - len(self._buffers)
         self._buffers.append(buffer)
         self._traits += buffer.layout, parameter
         return reference
+
+    def copy_in(self, array: NDArray[Any]) -> Lazy:
+        """Such copies are the only memory that recording piles up, so they are what the caps count."""
+        if self._copied_bytes > _HARD_BYTES:
+            self.flush()
+        self._copied_bytes += array.nbytes
+        return Lazy.of(self.device.write(array))
 
     def note_write(self, cell: Cell) -> None:
         """Remembers what the cell holds now, to donate its memory or, after a failure, to put it back."""
@@ -105,11 +112,12 @@ class Pending:
 
     def flush_if_large(self) -> None:
         """Called at points that recur in a loop, so that the cuts recur too."""
-        if len(self._records) > _SOFT_CALLS or self._held_bytes > _SOFT_BYTES:
+        if len(self._records) > _SOFT_CALLS or self._copied_bytes > _SOFT_BYTES:
             self.flush()
 
     def flush(self) -> None:
         with self._lock:
+            self._copied_bytes = 0
             if not self._records:
                 return
             live = [value for reference in self._results if (value := reference()) is not None]

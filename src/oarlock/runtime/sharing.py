@@ -21,7 +21,7 @@ class SharedCell(Cell):
 
     @property
     def value(self) -> Lazy:  # type: ignore[override]
-        return Lazy.of(state.current_device().write(self.array))
+        return state.thread.pending.copy_in(self.array)
 
     @property
     def version(self) -> int:  # type: ignore[override]
