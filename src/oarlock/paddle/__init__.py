@@ -1,6 +1,51 @@
-"""Paddle's public API."""
+"""Paddle's public API. Submodules that are not imported here load on first use."""
 
-from oarlock.paddle._tensor import Tensor
+from math import e, inf, nan, pi
 
-__all__ = ["Tensor"]
-__version__ = "3.3.1"
+from oarlock.graph.dtypes import (
+    DType as dtype,
+    bfloat16,
+    bool_ as bool,
+    complex64,
+    complex128,
+    float16,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+)
+from oarlock.paddle import autograd, nn, tensor
+from oarlock.paddle._dtypes import finfo, get_default_dtype, iinfo, set_default_dtype
+from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._place import CPUPlace
+from oarlock.paddle._serialization import load, save
+from oarlock.paddle._tensor import Size, Tensor
+from oarlock.paddle.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
+from oarlock.paddle.device import (
+    get_device,
+    is_compiled_with_cuda,
+    is_compiled_with_rocm,
+    is_compiled_with_xpu,
+    set_device,
+)
+from oarlock.paddle.nn._param_attr import ParamAttr, create_parameter
+from oarlock.paddle.tensor._registry import FUNCTIONS as _FUNCTIONS
+from oarlock.paddle.utils.dlpack import from_dlpack, from_numpy, to_dlpack
+from oarlock.paddle.version import full_version as __version__
+
+newaxis = None
+globals().update(_FUNCTIONS)
+
+__all__ = [
+    "CPUPlace", "ParamAttr", "Size", "Tensor", "__version__", "autograd", "bfloat16", "bool", "complex64",
+    "complex128", "create_parameter", "dtype", "e", "enable_grad", "finfo", "float16", "float32", "float64",
+    "from_dlpack", "from_numpy", "get_default_dtype", "get_device", "grad", "iinfo", "inf", "int8", "int16",
+    "int32", "int64", "is_compiled_with_cuda", "is_compiled_with_rocm", "is_compiled_with_xpu",
+    "is_grad_enabled", "load", "nan", "newaxis", "nn", "no_grad", "pi", "save", "set_default_dtype",
+    "set_device", "set_grad_enabled", "tensor", "to_dlpack", "uint8", *_FUNCTIONS,
+]  # fmt: skip
+
+__getattr__ = attribute_reader(__name__)

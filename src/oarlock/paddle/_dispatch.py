@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from oarlock.graph import Op
+from oarlock.graph import DType, Op, TensorType
+from oarlock.ops import elementwise, movement
+from oarlock.runtime import views
 from oarlock.runtime.dispatch import Operand, apply
 from oarlock.runtime.values import Scalar
 
 if TYPE_CHECKING:
     from oarlock.paddle._tensor import Tensor
 
-__all__ = ["Scalar", "call", "call_many"]
+__all__ = ["Scalar", "call", "call_many", "converted", "expanded", "reshaped", "written"]
 
 
 def call(op: Op, *operands: Operand, **attrs: Any) -> Tensor:
@@ -21,3 +23,26 @@ def call(op: Op, *operands: Operand, **attrs: Any) -> Tensor:
 
 def call_many(op: Op, *operands: Operand, **attrs: Any) -> list[Tensor]:
     return apply(op, operands, attrs)  # type: ignore[return-value]
+
+
+def reshaped(x: Tensor, *shape: int) -> Tensor:
+    """`x` itself if it has that shape, and otherwise a copy."""
+    return x if x._type is TensorType(x.dtype, shape) else call(movement.reshape, x, shape=shape)
+
+
+def expanded(x: Tensor | Scalar, shape: tuple[int, ...]) -> Tensor:
+    if not isinstance(x, Scalar) and x._type is TensorType(x.dtype, shape):
+        return x
+    return call(movement.expand, x, shape=shape)
+
+
+def converted(x: Tensor, dtype: DType) -> Tensor:
+    return x if x.dtype is dtype else call(elementwise.cast, x, dtype=dtype)
+
+
+def written(target: Tensor, result: Tensor, name: str) -> Tensor:
+    """`target`, after it has been overwritten with `result`."""
+    if target._type is not result._type:
+        raise ValueError(f"{name}: cannot write a {result._type} result into a {target._type} tensor")
+    views.write(target, result, name)
+    return target

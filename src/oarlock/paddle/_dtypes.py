@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from oarlock.graph import DType, dtypes
@@ -14,7 +15,10 @@ _default = dtypes.float32
 
 
 def as_dtype(dtype: DTypeLike) -> DType:
-    """Accepts a dtype, its name, or anything that NumPy takes for one. As in Paddle, uint16 means bfloat16."""
+    """Accepts a dtype, its name, or anything that NumPy takes for one.
+
+    As in Paddle, uint16 means bfloat16.
+    """
     if isinstance(dtype, DType):
         return dtype
     found = dtypes.BY_NAME.get(dtype) if isinstance(dtype, str) else None
@@ -41,3 +45,22 @@ def set_default_dtype(d: DTypeLike) -> None:
     if as_dtype(d).kind != "float":
         raise TypeError(f"set_default_dtype: the dtype must be floating-point, not {as_dtype(d).name}")
     _default = as_dtype(d)
+
+
+class finfo:
+    """The limits of a floating-point dtype."""
+
+    def __init__(self, dtype: DTypeLike) -> None:
+        info = ml_dtypes.finfo(as_dtype(dtype).numpy)  # type: ignore[no-untyped-call]
+        self.dtype, self.bits = str(info.dtype), 8 * as_dtype(dtype).itemsize
+        self.min, self.max, self.eps = float(info.min), float(info.max), float(info.eps)
+        self.resolution = float(info.resolution)
+        self.tiny = self.smallest_normal = float(info.tiny)
+
+
+class iinfo:
+    """The limits of an integer dtype."""
+
+    def __init__(self, dtype: DTypeLike) -> None:
+        info = np.iinfo(as_dtype(dtype).numpy)
+        self.dtype, self.bits, self.min, self.max = str(info.dtype), info.bits, info.min, info.max

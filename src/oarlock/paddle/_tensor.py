@@ -1,16 +1,60 @@
-"""The Tensor class: its state, and its ways out to Python. `tensor/_methods.py` adds the mathematics."""
+"""The Tensor class: its state, and its ways out to Python. The `tensor` package adds the mathematics."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+import itertools
+import math
+from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
 
 from oarlock.graph import DType, TensorType, dtypes
+from oarlock.paddle._place import Place, current_place
 from oarlock.runtime import views
 from oarlock.runtime.dispatch import filled, from_array, value_of
-from oarlock.runtime.variables import Variable
+from oarlock.runtime.variables import Variable, holding
+
+_serials = itertools.count()
+
+
+class Size(list[int]):
+    """A shape: a list that also equals, and joins with, tuples."""
+
+    def __repr__(self) -> str:
+        return f"paddle.Size({list(self)})"
+
+    def __eq__(self, other: object) -> bool:
+        return list.__eq__(self, list(other) if isinstance(other, tuple) else other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __add__(self, other: Any) -> Size:  # type: ignore[override]
+        return Size([*self, *other]) if isinstance(other, list | tuple) else NotImplemented
+
+    def __radd__(self, other: Any) -> Size:
+        return Size([*other, *self]) if isinstance(other, list | tuple) else NotImplemented
+
+    def __getitem__(self, index: SupportsIndex | slice) -> Any:
+        found = list.__getitem__(self, index)
+        return Size(found) if isinstance(found, list) else found
+
+    def numel(self) -> int:
+        """The number of elements in a tensor of this shape."""
+        return math.prod(self)
+
+
+class _Count(int):
+    """`x.size` is the number of elements, and `x.size()` the shape."""
+
+    shape: Size
+
+    def __call__(self, dim: int | None = None) -> Any:
+        return self.shape if dim is None else self.shape[dim]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return int, (int(self),)
 
 
 class Tensor(Variable):
@@ -18,18 +62,26 @@ class Tensor(Variable):
 
     __array_priority__ = 100
     __hash__ = object.__hash__
+    persistable = False
+    _name: str | None = None
+
+    def __init__(self, value: Any = (), *, dtype: Any = None, device: Any = None) -> None:
+        from oarlock.paddle.tensor.creation import to_tensor
+
+        self._cell = holding(value_of(to_tensor(value, dtype, device)))._cell
 
     @property
     def _type(self) -> TensorType:
         return self._cell.value.type
 
     @property
-    def _shape(self) -> tuple[int, ...]:
-        return self._cell.value.type.shape  # type: ignore[return-value]
+    def _shape(self) -> tuple[Any, ...]:
+        """Integers, or while a program is traced also `Dim`s."""
+        return self._cell.value.type.shape
 
     @property
-    def shape(self) -> list[int]:
-        return list(self._shape)
+    def shape(self) -> Size:
+        return Size(self._cell.value.type.shape)  # type: ignore[arg-type]
 
     @property
     def dtype(self) -> DType:
@@ -38,6 +90,30 @@ class Tensor(Variable):
     @property
     def ndim(self) -> int:
         return len(self._cell.value.type.shape)
+
+    @property
+    def size(self) -> Any:
+        """The number of elements. Called, it gives the shape or one of its sizes."""
+        if not isinstance(self._type.size, int):
+            return self._type.size
+        count = _Count(self._type.size)
+        count.shape = self.shape
+        return count
+
+    @property
+    def name(self) -> str:
+        if self._name is None:
+            self._name = f"generated_tensor_{next(_serials)}"
+        return self._name
+
+    @name.setter
+    def name(self, name: str) -> None:
+        self._name = name
+
+    @property
+    def place(self) -> Place:
+        """The current device, which values follow."""
+        return current_place()
 
     @property
     def stop_gradient(self) -> bool:
@@ -49,25 +125,128 @@ class Tensor(Variable):
         views.set_tracked(self, not stop)
 
     @property
+    def requires_grad(self) -> bool:
+        return not self.stop_gradient
+
+    @requires_grad.setter
+    def requires_grad(self, required: bool) -> None:
+        self.stop_gradient = not required
+
+    @property
+    def is_leaf(self) -> bool:
+        """Whether no recorded step leads to this tensor."""
+        value_of(self)
+        return self._edge is None
+
+    @property
     def grad(self) -> Tensor | None:
         """The accumulated gradient, or None if there has been none."""
         if self._grad_cleared:
             self._grad, self._grad_cleared = filled(0, self._type), False
         return self._grad  # type: ignore[return-value]
 
+    @grad.setter
+    def grad(self, gradient: Tensor | None) -> None:
+        if gradient is not None and not (isinstance(gradient, Tensor) and gradient._type is self._type):
+            raise ValueError(f"grad: the gradient of a {self._type} tensor must be a tensor of that type")
+        self._grad, self._grad_cleared = None if gradient is None else views.detach(gradient), False
+
     def clear_grad(self, set_to_zero: bool = True) -> None:
         """Sets an existing gradient to zeros, or else to None."""
         self._grad_cleared = set_to_zero and (self._grad_cleared or self._grad is not None)
         self._grad = None
+
+    clear_gradient = clear_grad
 
     def numpy(self) -> NDArray[Any]:
         """A copy of the elements. As in Paddle, bfloat16 comes out as its bits, in uint16."""
         array = value_of(self).to_numpy()
         return array.view(np.uint16) if self.dtype is dtypes.bfloat16 else array
 
+    def tolist(self) -> Any:
+        """The elements as nested lists of Python numbers."""
+        return value_of(self).to_numpy().tolist()
+
+    def item(self, *index: int) -> Any:
+        """The only element, or the one at a flat or full index, as a Python number."""
+        if not index and self._type.size != 1:
+            raise ValueError(f"item: needs a tensor with one element, not {self._type}")
+        return value_of(self).to_numpy().item(*index)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError(
+                "a tensor's elements reach NumPy only as a copy; use np.from_dlpack to share them"
+            )
+        return self.numpy() if dtype is None else value_of(self).to_numpy().astype(dtype, copy=False)
+
+    def __bool__(self) -> bool:
+        if self._type.size != 1:
+            raise _UsageError(f"only a tensor with one element is true or false, not {self._type}")
+        return bool(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
+    def __index__(self) -> int:
+        if self.dtype.kind not in ("int", "bool") or self._type.size != 1:
+            raise TypeError(f"only a tensor of one integer can be an index, not {self._type}")
+        return int(self.item())
+
+    def __len__(self) -> int:
+        if not self._shape:
+            raise _UsageError("a 0-d tensor has no length")
+        return int(self._shape[0])
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if not self._shape or (spec and self.size == 1) else str(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The elements and the program's own attributes, without history."""
+        state = {key: item for key, item in vars(self).items() if key not in Variable.__annotations__}
+        return state | {"_array": value_of(self).to_numpy(), "_tracked": self._tracked}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._cell = from_array(state.pop("_array"))._cell
+        vars(self).update(state)
+
+    def __copy__(self) -> Tensor:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        views.become(twin, self)
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
+        twin = object.__new__(type(self))
+        vars(twin).update({key: x for key, x in vars(self).items() if key not in Variable.__annotations__})
+        twin._cell, twin._tracked = holding(value_of(self))._cell, self._tracked
+        twin._name = f"{self.name}_deepcopy_{next(_serials)}"
+        return twin
+
     if TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any: ...
+        def __getitem__(self, index: Any) -> Tensor: ...
+        def __setitem__(self, index: Any, value: Any) -> None: ...
+        def __eq__(self, other: Any) -> Tensor: ...  # type: ignore[override]
+        def __ne__(self, other: Any) -> Tensor: ...  # type: ignore[override]
+        def __neg__(self) -> Tensor: ...
+        def __invert__(self) -> Tensor: ...
+        def __add__(self, other: Any) -> Tensor: ...
+
+        __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __add__
+        __floordiv__ = __mod__ = __pow__ = __rpow__ = __matmul__ = __and__ = __or__ = __xor__ = __add__
+        __lt__ = __le__ = __gt__ = __ge__ = __add__
+
+
+class _UsageError(TypeError, ValueError, AssertionError):
+    """Paddle asserts where Python and NumPy expect one of the others."""
 
 
 Variable._result_class = Tensor

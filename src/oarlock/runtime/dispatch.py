@@ -11,6 +11,7 @@ from oarlock.graph import Attrs, Op, TensorType
 from oarlock.ops.movement import expand
 from oarlock.runtime import calls
 from oarlock.runtime.calls import Call
+from oarlock.runtime.known import Known, fold
 from oarlock.runtime.state import thread
 from oarlock.runtime.values import Lazy, Scalar
 from oarlock.runtime.variables import Edge, TapeNode, Variable, edge_of, holding
@@ -30,7 +31,11 @@ def apply(op: Op, operands: Sequence[Operand], attrs: Attrs) -> list[Variable]:
                 operand._view.refresh(operand)
             value = operand._cell.value
             if value.pending is not pending and value.pending is not None:
-                value.computed()
+                if value.__class__ is Known:
+                    current = [value_of(x) if isinstance(x, Variable) else x for x in operands]
+                    if (folded := fold(op, current, attrs)) is not None:
+                        return [holding(folded)]
+                value = pending.admit(value)
             if operand._tracked:
                 tracked = True
             if operand._is_parameter:

@@ -82,6 +82,11 @@ class Pending:
                 self.flush()
             return values
 
+    def admit(self, value: Lazy) -> Lazy:
+        """A value that is held elsewhere, as an operand that can be recorded here."""
+        buffer = value.computed()
+        return value if value.pending is None else Lazy.of(buffer)
+
     def _add_input(self, value: Lazy, parameter: int) -> int:
         buffer = value.buffer or value.computed()
         if buffer.device is not self.device:
@@ -101,7 +106,7 @@ class Pending:
     def note_write(self, cell: Cell) -> None:
         """Remembers what the cell holds now, to donate its memory or, after a failure, to put it back."""
         old = cell.value
-        if old.buffer is not None:
+        if old.buffer is not None and old.pending is None:
             with self._lock:
                 self._writes.append((weakref.ref(cell), weakref.ref(old), old.buffer))
 

@@ -13,7 +13,7 @@ from oarlock.devices import Device
 from oarlock.runtime.pending import HARD_CALLS, Pending
 
 _limit = 1 if settings.choice("OARLOCK_SYNC", ("0", "1")) == "1" else HARD_CALLS
-_device = devices.find(settings.choice("OARLOCK_DEVICE", devices.NAMES))
+_device = start_up_device = devices.find(settings.choice("OARLOCK_DEVICE", devices.NAMES))
 _of_threads: weakref.WeakSet[Pending] = weakref.WeakSet()
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import NDArray
 
 from oarlock.devices import Buffer
-from oarlock.graph import DType, TensorType, dtypes
+from oarlock.graph import Dim, DType, TensorType, dtypes
 
 if TYPE_CHECKING:
     from oarlock.runtime.pending import Pending
@@ -23,6 +23,9 @@ class Scalar:
 
     def __init__(self, number: Any, dtype: DType) -> None:
         self.type = _SCALAR_TYPES[dtype]
+        if number.__class__ is Dim:
+            self.number: Any = number
+            return
         self.number = _CONVERT[dtype.kind](number)
         if dtype.kind == "int" and not -(2**63) <= self.number < 2**63:
             raise OverflowError(f"{number} does not fit in 64 bits")

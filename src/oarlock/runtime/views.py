@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
 
-from oarlock.graph import Attrs, Op
+from oarlock.graph import Attrs, Op, Shape, TensorType, sizes
 from oarlock.ops import movement
 from oarlock.runtime import state
 from oarlock.runtime.dispatch import apply, value_of
@@ -100,12 +101,40 @@ def is_contiguous(x: Variable) -> bool:
     """Whether the elements of `x` lie in row-major order in the memory that it shares."""
     if x._view is None:
         return True
-    shape: Any = x._view.cell.value.type.shape
-    strides = np.cumprod((1, *shape[:0:-1]))[::-1] if shape else ()
-    array: NDArray[Any] = np.lib.stride_tricks.as_strided(np.empty(1, np.uint8), shape, strides)  # never read
-    for step in x._view.steps:
-        array = step.of_array(array)
-    return array.flags.c_contiguous
+    steps = [(step.op, *step.attrs.items()) for step in x._view.steps]
+    return _stays_contiguous(x._view.cell.value.type, *steps)
+
+
+@functools.lru_cache(maxsize=1024)
+def _stays_contiguous(base: TensorType, *steps: Any) -> bool:
+    def typical(shape: Shape) -> tuple[int, ...]:
+        return tuple(map(sizes.example, shape))
+
+    # Axes of length 1 lie anywhere, so a reshape that only adds or drops those keeps the other strides.
+    shape = typical(base.shape)
+    strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    for op, *items in steps:
+        attrs = dict(items)
+        if op is movement.transpose:
+            shape, strides = tuple(shape[n] for n in attrs["perm"]), [strides[n] for n in attrs["perm"]]
+            continue
+        former, shape = shape, typical(attrs["shape"])
+        if op is movement.strided_slice:
+            for axis, step in zip(attrs["axes"], attrs["steps"]):
+                strides[axis] *= step
+        elif [n for n in former if n != 1] == [n for n in shape if n != 1]:
+            kept = iter([stride for n, stride in zip(former, strides) if n != 1])
+            strides = [0 if n == 1 else next(kept) for n in shape]
+        else:
+            strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    return 0 in shape or all(n == 1 or strides[i] == math.prod(shape[i + 1 :]) for i, n in enumerate(shape))
+
+
+def refuse_leaf(x: Variable, name: str) -> None:
+    if x._tracked and x._edge is None:
+        raise ValueError(
+            f"{name}: a leaf tensor that needs a gradient cannot be changed in place; use no_grad()"
+        )
 
 
 def write(target: Variable, source: Variable, name: str) -> None:
@@ -113,10 +142,9 @@ def write(target: Variable, source: Variable, name: str) -> None:
     assert value_of(source).type is value_of(target).type
     base, steps = (target, ()) if target._view is None else (target._view.base, target._view.steps)
     recording = state.thread.grad_enabled
-    if recording and any(x._tracked and x._edge is None for x in (target, base)):
-        raise ValueError(
-            f"{name}: a leaf tensor that needs a gradient cannot be changed in place; use no_grad()"
-        )
+    if recording:
+        refuse_leaf(target, name)
+        refuse_leaf(base, name)
     if recording and target is not base and target._tracked and not base._tracked:
         target._edge = edge_of(source)  # its history does not come from its base
     parents = [base]

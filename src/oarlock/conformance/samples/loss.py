@@ -22,7 +22,7 @@ def _weighted_likelihood(
     return losses.sum() if reduction == "sum" else losses
 
 
-def _one_hot(x: Array, label: Array, axis: int, ignore_index: int, smoothing: float = 0) -> Array:
+def _one_hot(x: Array, label: Array, axis: int, ignore_index: int, smoothing: float = 0) -> Any:
     label = label.reshape(*x.shape[:axis], *x.shape[axis + 1 :], 1)
     target = (label == np.arange(x.shape[axis])) * (1 - smoothing) + smoothing / x.shape[axis]
     return np.moveaxis(target * (label != ignore_index), -1, axis)

@@ -1,5 +1,6 @@
 """Layers, and the functions and initialisers that go with them."""
 
+from oarlock.paddle._missing import attribute_reader
 from oarlock.paddle.nn import functional, initializer
 from oarlock.paddle.nn.clip import ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue
 from oarlock.paddle.nn.layer.activation import (
@@ -94,3 +95,5 @@ __all__ = [
     "TransformerEncoder", "TransformerEncoderLayer", "Upsample", "UpsamplingBilinear2D",
     "UpsamplingNearest2D", "ZeroPad2D", "functional", "initializer",
 ]  # fmt: skip
+
+__getattr__ = attribute_reader(__name__)

@@ -1,5 +1,6 @@
 """The layers as plain functions."""
 
+from oarlock.paddle._missing import attribute_reader
 from oarlock.paddle.nn.functional.activation import (
     celu,
     elu,
@@ -69,3 +70,5 @@ __all__ = [
     "sigmoid", "silu", "smooth_l1_loss", "softmax", "softplus", "softsign", "swish", "tanh", "upsample",
     "zeropad2d",
 ]  # fmt: skip
+
+__getattr__ = attribute_reader(__name__)

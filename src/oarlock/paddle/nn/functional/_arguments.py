@@ -1,53 +1,20 @@
-"""Reading the arguments that the functions share: axes, sizes, paddings and data formats."""
+"""Reading the arguments that the layers' functions share: window sizes, paddings and data formats."""
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from typing import Any
 
-from oarlock.graph import DType
-from oarlock.ops import elementwise, movement
-from oarlock.paddle._dispatch import call
+from oarlock.ops import movement
+from oarlock.paddle._arguments import Ints, choice, integers, shape_of
+from oarlock.paddle._dispatch import call, reshaped
 from oarlock.paddle._tensor import Tensor
 
-Ints = tuple[int, ...]
 Pairs = tuple[tuple[int, int], ...]
 Sizes = int | Sequence[int]
 
 _CHANNELS_LAST = {"NC": False, "NCL": False, "NCW": False, "NCHW": False, "NCDHW": False}
 _CHANNELS_LAST |= {"NLC": True, "NWC": True, "NHWC": True, "NDHWC": True}
-
-
-def shape_of(name: str, x: Tensor, *ranks: int) -> Ints:
-    """The shape of `x`, which must be a tensor, and of one of the ranks if any are given."""
-    if not isinstance(x, Tensor):
-        raise TypeError(f"{name}: needs a Tensor, not {type(x).__name__}")
-    shape = x._shape
-    if ranks and len(shape) not in ranks:
-        raise ValueError(f"{name}: needs {' or '.join(map(str, ranks))} axes, but got shape {list(shape)}")
-    return shape
-
-
-def axis_of(name: str, x: Tensor, axis: int) -> int:
-    rank = len(shape_of(name, x))
-    if not -rank <= axis < rank:
-        raise ValueError(f"{name}: axis {axis} is out of range for shape {list(x._shape)}")
-    return operator.index(axis) % rank
-
-
-def choice(name: str, argument: str, value: Any, choices: Sequence[Any]) -> None:
-    if value not in choices:
-        raise ValueError(f"{name}: {argument} must be one of {list(choices)}, not {value!r}")
-
-
-def integers(name: str, argument: str, value: Any) -> Ints:
-    """One integer or several, which may be tensors."""
-    listed = value.tolist() if hasattr(value, "tolist") else value
-    try:
-        return tuple(map(operator.index, listed if isinstance(listed, list | tuple) else [listed]))
-    except TypeError:
-        raise ValueError(f"{name}: {argument} must be made of integers, not {value!r}") from None
 
 
 def per_axis(name: str, argument: str, value: Any, rank: int) -> Ints:
@@ -97,14 +64,6 @@ def same_padding(image: Ints, kernel: Ints, strides: Ints) -> Pairs:
     """Enough for a window at every stride. The odd cell goes at the end."""
     totals = (max(k - 1 - (size - 1) % stride, 0) for size, k, stride in zip(image, kernel, strides))
     return tuple((total // 2, total - total // 2) for total in totals)
-
-
-def reshaped(x: Tensor, *shape: int) -> Tensor:
-    return x if x._shape == shape else call(movement.reshape, x, shape=shape)
-
-
-def converted(x: Tensor, dtype: DType) -> Tensor:
-    return x if x.dtype is dtype else call(elementwise.cast, x, dtype=dtype)
 
 
 def channels_to_front(x: Tensor) -> Tensor:

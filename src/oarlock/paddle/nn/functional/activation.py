@@ -4,26 +4,11 @@ from __future__ import annotations
 
 from oarlock.graph import Op
 from oarlock.ops import activation, elementwise, normalization
-from oarlock.paddle._dispatch import call
+from oarlock.paddle._arguments import axis_of, choice, shape_of
+from oarlock.paddle._dispatch import call, converted, reshaped, written
 from oarlock.paddle._dtypes import DTypeLike, as_dtype
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.nn.functional._arguments import (
-    axis_of,
-    choice,
-    converted,
-    is_channels_last,
-    reshaped,
-    shape_of,
-)
-from oarlock.runtime import views
-
-
-def written(target: Tensor, result: Tensor, name: str) -> Tensor:
-    """`target`, after it has been overwritten with `result`."""
-    if target._type is not result._type:
-        raise ValueError(f"{name}: cannot write a {result._type} result into a {target._type} tensor")
-    views.write(target, result, name)
-    return target
+from oarlock.paddle.nn.functional._arguments import is_channels_last
 
 
 def relu(x: Tensor, name: str | None = None) -> Tensor:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from oarlock.ops import attention, movement
-from oarlock.paddle._dispatch import Scalar, call, call_many
+from oarlock.paddle._arguments import shape_of
+from oarlock.paddle._dispatch import Scalar, call, call_many, reshaped
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.nn.functional._arguments import reshaped, shape_of
 from oarlock.paddle.nn.functional.common import dropout
 
 

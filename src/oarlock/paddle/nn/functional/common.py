@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from oarlock.graph import dtypes
-from oarlock.ops import elementwise, indexing, movement, random
-from oarlock.ops import linear as products
-from oarlock.paddle._dispatch import Scalar, call
+from oarlock.ops import elementwise, indexing, linear as products, movement, random
+from oarlock.paddle._arguments import axis_of, choice, integers, shape_of
+from oarlock.paddle._dispatch import Scalar, call, written
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional import _arguments as arguments
 from oarlock.paddle.nn.functional._arguments import Sizes
-from oarlock.paddle.nn.functional.activation import written
-from oarlock.paddle.nn.functional.norm import vector_norm
+from oarlock.paddle.tensor.linalg import vector_norm
 from oarlock.runtime import generator, state, views
 
 
@@ -28,7 +27,7 @@ def padding_row(padding_idx: int | None, rows: int) -> int | None:
 def _limit_rows(weight: Tensor, ids: Tensor, max_norm: float, norm_type: float) -> None:
     with state.grad_mode(False):
         rows = call(indexing.embedding, ids, weight, padding_idx=None)
-        norm = vector_norm(rows, norm_type, rows.ndim - 1)
+        norm = vector_norm(rows, norm_type, -1, keepdim=True)
         rows = call(elementwise.where, norm > max_norm, rows * (max_norm / (norm + 1e-7)), rows)
         views.write(
             weight, call(indexing.index_put, weight, rows, ids, axis=0, accumulate=False), "embedding"
@@ -57,7 +56,7 @@ def embedding(
 
     With `max_norm`, the rows that are used are first shrunk in place. The gradient is dense even if `sparse`.
     """
-    count = arguments.shape_of("embedding", weight, 2)[0]
+    count = shape_of("embedding", weight, 2)[0]
     padding_idx = padding_row(padding_idx, count)
     if max_norm:
         _limit_rows(weight, x, max_norm, norm_type)
@@ -67,7 +66,7 @@ def embedding(
 
 def one_hot(x: Tensor, num_classes: int = -1, name: str | None = None) -> Tensor:
     """float32 rows with a 1 at each label. With -1 classes, the greatest label is the last."""
-    arguments.shape_of("one_hot", x)
+    shape_of("one_hot", x)
     count = int(x.max().item()) + 1 if num_classes == -1 else num_classes
     (count,) = arguments.positive("one_hot", "num_classes", count, 1)
     return call(indexing.one_hot, x, num_classes=count, dtype=dtypes.float32)
@@ -91,12 +90,12 @@ def dropout(
         raise ValueError(f"dropout: p must be from 0 to 1, not {rate}")
     upscale = mode == "upscale_in_train"
     if not upscale:
-        arguments.choice("dropout", "mode", mode, ("upscale_in_train", "downscale_in_infer"))
+        choice("dropout", "mode", mode, ("upscale_in_train", "downscale_in_infer"))
     if rate == 0 or (upscale and not training):
         return x
-    shape = arguments.shape_of("dropout", x)
+    shape = shape_of("dropout", x)
     if axis is not None:
-        axes = [arguments.axis_of("dropout", x, n) for n in arguments.integers("dropout", "axis", axis)]
+        axes = [axis_of("dropout", x, n) for n in integers("dropout", "axis", axis)]
         shape = tuple(size if n in axes else 1 for n, size in enumerate(shape))
     if training:
         scale = Scalar(1 / (1 - rate) if upscale and rate < 1 else 1, dtypes.accumulator(x.dtype))
@@ -112,5 +111,5 @@ def dropout2d(
     x: Tensor, p: float = 0.5, training: bool = True, data_format: str = "NCHW", name: str | None = None
 ) -> Tensor:
     """Zeroes whole channels of images."""
-    arguments.shape_of("dropout2d", x, 4)
+    shape_of("dropout2d", x, 4)
     return dropout(x, p, (0, 3 if arguments.is_channels_last("dropout2d", data_format, 2) else 1), training)

@@ -5,10 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from oarlock.ops import convolution, elementwise, movement
+from oarlock.paddle._arguments import Ints, shape_of
 from oarlock.paddle._dispatch import call
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional import _arguments as arguments
-from oarlock.paddle.nn.functional._arguments import Ints, Pairs, Sizes
+from oarlock.paddle.nn.functional._arguments import Pairs, Sizes
 
 
 class Convolution:
@@ -47,7 +48,7 @@ class Convolution:
     def _finished(self, y: Tensor, bias: Tensor | None) -> Tensor:
         if bias is not None:
             channels = y._shape[1]
-            if arguments.shape_of(self.name, bias) not in ((channels,), (1,)):
+            if shape_of(self.name, bias) not in ((channels,), (1,)):
                 raise ValueError(f"{self.name}: the bias has shape {bias.shape}, for {channels} filters")
             y = call(elementwise.add, y, call(movement.reshape, bias, shape=(*bias._shape, 1, 1)))
         return arguments.from_image(y, self.rank, self.channels_last)

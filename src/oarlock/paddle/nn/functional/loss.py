@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from oarlock.ops import arithmetic, elementwise, loss
 from oarlock.ops.reduction import mean, sum_
+from oarlock.paddle._arguments import axis_of, choice, shape_of
 from oarlock.paddle._dispatch import call
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.nn.functional._arguments import axis_of, choice, shape_of
 
 REDUCTIONS = ("mean", "sum", "none")
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
-
-from oarlock.ops import arithmetic, elementwise, normalization, reduction
-from oarlock.paddle._dispatch import Scalar, call, call_many
+from oarlock.ops import elementwise, normalization
+from oarlock.paddle._arguments import Ints, axis_of, integers, shape_of
+from oarlock.paddle._dispatch import Scalar, call, call_many, reshaped, written
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional import _arguments as arguments
-from oarlock.paddle.nn.functional._arguments import Ints, Sizes
-from oarlock.paddle.nn.functional.activation import written
+from oarlock.paddle.nn.functional._arguments import Sizes
+from oarlock.paddle.tensor.linalg import vector_norm
 from oarlock.runtime import state, views
 
 
@@ -30,11 +29,7 @@ def batch_norm(
 
     `use_global_stats`, unless None, chooses in place of `training`. `momentum` weighs the old statistics.
     """
-    axis = (
-        len(arguments.shape_of("batch_norm", x)) - 1
-        if arguments.is_channels_last("batch_norm", data_format)
-        else 1
-    )
+    axis = len(shape_of("batch_norm", x)) - 1 if arguments.is_channels_last("batch_norm", data_format) else 1
     if not training if use_global_stats is None else use_global_stats:
         return call(
             normalization.batch_norm, x, running_mean, running_var, weight, bias, axis=axis, epsilon=epsilon
@@ -43,7 +38,7 @@ def batch_norm(
         normalization.batch_norm_training, x, weight, bias, axis=axis, epsilon=epsilon
     )
     for running in running_mean, running_var:
-        if arguments.shape_of("batch_norm", running) != mean._shape:
+        if shape_of("batch_norm", running) != mean._shape:
             raise ValueError(
                 f"batch_norm: statistics of shape {running.shape} do not fit x of shape {x.shape}"
             )
@@ -58,18 +53,18 @@ def batch_norm(
 
 
 def _normalized_axes(name: str, x: Tensor, normalized_shape: Sizes) -> tuple[int, Ints]:
-    shape = arguments.shape_of(name, x)
+    shape = shape_of(name, x)
     if isinstance(normalized_shape, list | tuple):
         tail = tuple(normalized_shape)
     else:
-        tail = arguments.integers(name, "normalized_shape", normalized_shape)
+        tail = integers(name, "normalized_shape", normalized_shape)
     if not tail or shape[-len(tail) :] != tail:
         raise ValueError(f"{name}: shape {list(shape)} does not end in normalized_shape {list(tail)}")
     return len(shape) - len(tail), shape[-len(tail) :]
 
 
 def _unflattened(vector: Tensor | None, shape: Ints) -> Tensor | None:
-    return None if vector is None else arguments.reshaped(vector, *shape)
+    return None if vector is None else reshaped(vector, *shape)
 
 
 def layer_norm(
@@ -111,7 +106,7 @@ def group_norm(
     name: str | None = None,
 ) -> Tensor:
     """Normalises each sample over each of `num_groups` groups of channels."""
-    arguments.shape_of("group_norm", x)
+    shape_of("group_norm", x)
     channels_last = arguments.is_channels_last("group_norm", data_format)
     x = arguments.channels_to_front(x) if channels_last else x
     y = call(normalization.group_norm, x, weight, bias, groups=num_groups, epsilon=epsilon)
@@ -135,25 +130,9 @@ def instance_norm(
         raise NotImplementedError(
             "instance_norm: Oarlock does not have use_input_stats=False; use batch_norm"
         )
-    shape = arguments.shape_of("instance_norm", x, 2, 3, 4, 5)
+    shape = shape_of("instance_norm", x, 2, 3, 4, 5)
     channels = shape[-1 if arguments.is_channels_last("instance_norm", data_format) else 1]
     return group_norm(x, channels, eps, weight, bias, data_format)
-
-
-def vector_norm(x: Tensor, p: float, axis: int) -> Tensor:
-    """The p-norm along `axis`, which is kept. Where the norm is zero, so is its gradient."""
-    sizes = call(elementwise.abs_, x)
-    if math.isinf(p):
-        return call(reduction.max_ if p > 0 else reduction.min_, sizes, axis=(axis,), keepdim=True)
-    if p == 0:
-        return call(reduction.sum_, arguments.converted(x != 0, x.dtype), axis=(axis,), keepdim=True)
-    total = call(
-        reduction.sum_, call(arithmetic.square, x) if p == 2 else sizes**p, axis=(axis,), keepdim=True
-    )
-    zero = total == 0
-    total = call(elementwise.where, zero, Scalar(1, x.dtype), total)
-    root = call(elementwise.sqrt, total) if p == 2 else total ** (1 / p)
-    return call(elementwise.where, zero, Scalar(0, x.dtype), root)
 
 
 def normalize(
@@ -165,6 +144,6 @@ def normalize(
     name: str | None = None,
 ) -> Tensor:
     """Divides by the p-norm along `axis`, or by `epsilon` if that is greater."""
-    norm = vector_norm(x, p, arguments.axis_of("normalize", x, axis))
+    norm = vector_norm(x, p, axis_of("normalize", x, axis), keepdim=True)
     result = call(elementwise.divide, x, call(elementwise.maximum, norm, Scalar(epsilon, x.dtype)))
     return result if out is None else written(out, result, "normalize")

@@ -8,7 +8,7 @@ from typing import Any
 
 from oarlock.graph.dtypes import int32
 from oarlock.ops import creation, indexing, movement, pooling, reduction
-from oarlock.paddle._dispatch import Scalar, call, call_many
+from oarlock.paddle._dispatch import Scalar, call, call_many, converted
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional import _arguments as arguments
 from oarlock.paddle.nn.functional._arguments import Sizes
@@ -70,7 +70,8 @@ class Pooling:
 
     def average(self, x: Tensor, exclusive: bool, divisor_override: float | None = None) -> Tensor:
         x = arguments.as_image(self.name, x, self.rank, self.channels_last)
-        window = self._window(x) | {"exclusive": bool(exclusive)}
+        window = self._window(x)
+        window["exclusive"] = bool(exclusive)
         y = call(pooling.avg_pool2d, x, **window)
         surplus = tuple((0, max(after - before, 0)) for before, after in window["paddings"])
         if not exclusive and surplus != ((0, 0), (0, 0)):
@@ -78,7 +79,7 @@ class Pooling:
             counted = (size + pair[0] + min(pair) for size, pair in zip(x._shape[2:], window["paddings"]))
             ones = call(movement.expand, Scalar(1, x.dtype), shape=(1, 1, *counted))
             share = call(pooling.avg_pool2d, ones, **window | {"paddings": surplus})
-            y = y / (share + arguments.converted(share == 0, x.dtype))
+            y = y / (share + converted(share == 0, x.dtype))
         if divisor_override is not None:
             if divisor_override <= 0:
                 raise ValueError(f"{self.name}: divisor_override must be positive, not {divisor_override}")
@@ -177,7 +178,7 @@ def _adaptive_maximum(name: str, x: Tensor, size: _OutputSize, rank: int, return
     columns = _best_of_bins(x, 3, width)
     rows = _best_of_bins(call(indexing.take_along_axis, x, columns, axis=3), 2, height)
     mask = rows * x._shape[3] + call(indexing.take_along_axis, columns, rows, axis=2)
-    return peaks, arguments.from_image(arguments.converted(mask, int32), rank, False)
+    return peaks, arguments.from_image(converted(mask, int32), rank, False)
 
 
 def adaptive_avg_pool1d(x: Tensor, output_size: _OutputSize, name: str | None = None) -> Tensor:

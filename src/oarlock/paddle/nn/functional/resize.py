@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from oarlock.ops import movement, resize
-from oarlock.paddle._dispatch import Scalar, call
+from oarlock.paddle._arguments import choice, integers, shape_of
+from oarlock.paddle._dispatch import Scalar, call, converted, reshaped
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional import _arguments as arguments
 from oarlock.paddle.nn.functional.pooling import adaptive_avg_pool1d, adaptive_avg_pool2d
@@ -26,8 +27,8 @@ def pad(
 
     A pair for every axis runs from the first, unless `pad_from_left_axis` is off. Fewer run from the last.
     """
-    arguments.choice("pad", "mode", mode, ("constant", "reflect", "replicate", "circular"))
-    shape, sides = arguments.shape_of("pad", x), arguments.integers("pad", "pad", pad)
+    choice("pad", "mode", mode, ("constant", "reflect", "replicate", "circular"))
+    shape, sides = shape_of("pad", x), integers("pad", "pad", pad)
     if len(sides) % 2 or len(sides) > 2 * len(shape):
         raise ValueError(f"pad: {list(sides)} is not a list of pairs for shape {list(shape)}")
     pairs = list(zip(sides[::2], sides[1::2]))
@@ -48,17 +49,13 @@ def pad(
     paddings = tuple((max(before, 0), max(after, 0)) for before, after in pairs)
     if mode != "constant":
         return call(resize.pad_from_edges, x, paddings=paddings, mode=mode)
-    fill = (
-        arguments.converted(arguments.reshaped(value), x.dtype)
-        if isinstance(value, Tensor)
-        else Scalar(value, x.dtype)
-    )
+    fill = converted(reshaped(value), x.dtype) if isinstance(value, Tensor) else Scalar(value, x.dtype)
     return call(movement.pad, x, fill, paddings=paddings)
 
 
 def zeropad2d(x: Tensor, padding: Any, data_format: str = "NCHW", name: str | None = None) -> Tensor:
     """Pads images with zeros: left, right, top, bottom."""
-    arguments.shape_of("zeropad2d", x, 4)
+    shape_of("zeropad2d", x, 4)
     return pad(x, arguments.per_axis("zeropad2d", "padding", padding, 4), data_format=data_format)
 
 
@@ -89,13 +86,13 @@ def interpolate(
     mode = mode.lower()
     if mode == "bicubic" or antialias:
         raise NotImplementedError("interpolate: Oarlock does not have mode 'bicubic' or antialias")
-    arguments.choice("interpolate", "mode", mode, list(_RANKS))
-    arguments.choice("interpolate", "align_mode", align_mode, (0, 1))
+    choice("interpolate", "mode", mode, list(_RANKS))
+    choice("interpolate", "align_mode", align_mode, (0, 1))
     if align_corners and mode == "nearest":
         raise ValueError("interpolate: align_corners does not go with mode 'nearest'")
     if (size is None) == (scale_factor is None):
         raise ValueError(f"interpolate: give one of size and scale_factor, not {size} and {scale_factor}")
-    rank = len(arguments.shape_of(f"interpolate in mode {mode!r}", x, *_RANKS[mode])) - 2
+    rank = len(shape_of(f"interpolate in mode {mode!r}", x, *_RANKS[mode])) - 2
     channels_last = data_format is not None and arguments.is_channels_last(
         "interpolate", data_format.upper(), rank
     )

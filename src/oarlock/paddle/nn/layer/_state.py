@@ -11,8 +11,8 @@ import numpy as np
 from oarlock.graph import DType
 from oarlock.ops import elementwise
 from oarlock.paddle._dispatch import call
-from oarlock.paddle._dtypes import as_dtype
-from oarlock.paddle._tensor import Tensor, tensor_from_array
+from oarlock.paddle._host_arrays import tensor_of_array
+from oarlock.paddle._tensor import Tensor
 from oarlock.runtime import state, views
 from oarlock.runtime.dispatch import value_of
 from oarlock.runtime.variables import holding
@@ -28,10 +28,7 @@ def _as_tensor(key: str, value: Any) -> Tensor:
         return value
     if not isinstance(value, np.ndarray | np.generic):
         raise TypeError(f"set_state_dict: {key} must be a Tensor or an array, not {type(value).__name__}")
-    dtype = as_dtype(value.dtype).numpy
-    return tensor_from_array(
-        np.asarray(value).view(dtype) if value.dtype == np.uint16 else np.asarray(value, dtype)
-    )
+    return tensor_of_array("set_state_dict", np.asarray(value))
 
 
 def load(targets: Mapping[str, Tensor], values: Mapping[str, Any], by_key: bool, strict: bool) -> Mismatches:

@@ -7,6 +7,7 @@ import math
 from typing import Any
 
 from oarlock.ops.resize import pad_from_edges
+from oarlock.paddle._arguments import choice
 from oarlock.paddle._dispatch import call
 from oarlock.paddle._dtypes import DTypeLike, get_default_dtype
 from oarlock.paddle._tensor import Tensor
@@ -63,9 +64,7 @@ class _ConvNd(Configured):
     @functools.cached_property
     def _settings(self) -> Convolution:
         name = type(self).__name__
-        arguments.choice(
-            name, "padding_mode", self._padding_mode, ("zeros", "reflect", "replicate", "circular")
-        )
+        choice(name, "padding_mode", self._padding_mode, ("zeros", "reflect", "replicate", "circular"))
         padding = self._padding if self._padding_mode == "zeros" else 0
         return Convolution(
             name, self._rank, self._stride, padding, self._dilation, self._groups, self._data_format

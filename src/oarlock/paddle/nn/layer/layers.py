@@ -11,9 +11,9 @@ from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-from oarlock import devices
 from oarlock.graph import DType, dtypes
 from oarlock.paddle._dtypes import DTypeLike, as_dtype
+from oarlock.paddle._place import device_of
 from oarlock.paddle.nn._param_attr import make_parameter
 from oarlock.paddle.nn.initializer import Initializer
 from oarlock.paddle.nn.layer import _state
@@ -146,7 +146,7 @@ class Layer(Members):
         device: Any = None,
     ) -> Any:
         """A parameter named after this layer, or None if `attr` is False. Assign it to make it a member."""
-        _check_device(device)
+        device_of(device)
         return make_parameter(
             self._full_name, shape, None if attr == "" else attr, dtype, is_bias, default_initializer
         )
@@ -248,7 +248,7 @@ class Layer(Members):
         """Converts the floating-point members in place. Values follow the current device by themselves."""
         if isinstance(device, DType) or (isinstance(device, str) and device in dtypes.BY_NAME):
             device, dtype = None, device
-        _check_device(device)
+        device_of(device)
         return self if dtype is None else self._convert(as_dtype(dtype))
 
     def astype(self, dtype: DTypeLike = None) -> Self:
@@ -293,11 +293,6 @@ class Layer(Members):
     if TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any: ...
-
-
-def _check_device(device: Any) -> None:
-    if isinstance(device, str):
-        devices.find(device.partition(":")[0])
 
 
 def _or_batch_norm(excluded: _Classes) -> _Classes:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from oarlock.paddle._arguments import choice
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
-from oarlock.paddle.nn.functional._arguments import choice
 from oarlock.paddle.nn.functional.loss import REDUCTIONS
 from oarlock.paddle.nn.layer.layers import Layer
 

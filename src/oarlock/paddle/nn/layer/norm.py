@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from oarlock.graph import dtypes
+from oarlock.paddle._arguments import integers, shape_of
 from oarlock.paddle._dtypes import DTypeLike, dtype_or_default
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
@@ -64,7 +65,7 @@ class _BatchNormBase(_RunningNorm):
         self._create(num_features, weight_attr, bias_attr, None, (None, None))
 
     def forward(self, input: Tensor) -> Tensor:
-        arguments.shape_of(type(self).__name__, input, *self._ranks)
+        shape_of(type(self).__name__, input, *self._ranks)
         return F.batch_norm(
             input, self._mean, self._variance, self.weight, self.bias, self.training,
             self._momentum, self._epsilon, self._data_format, self._use_global_stats,
@@ -180,10 +181,13 @@ class LayerNorm(_Norm):
         name: str | None = None,
     ) -> None:
         super().__init__(dtype=dtype_or_default(dtype).name)
-        self._normalized_shape = list(arguments.integers("LayerNorm", "normalized_shape", normalized_shape))
+        self._normalized_shape = list(integers("LayerNorm", "normalized_shape", normalized_shape))
         self._epsilon = epsilon
-        attrs = (weight_attr, bias_attr if bias else False) if elementwise_affine else (False, False)
-        self.weight, self.bias = self._affine(math.prod(self._normalized_shape), *attrs, device)
+        weight_attr = weight_attr if elementwise_affine else False
+        bias_attr = bias_attr if elementwise_affine and bias else False
+        self.weight, self.bias = self._affine(
+            math.prod(self._normalized_shape), weight_attr, bias_attr, device
+        )
 
     def forward(self, input: Tensor) -> Tensor:
         return F.layer_norm(input, self._normalized_shape, self.weight, self.bias, self._epsilon)
@@ -213,8 +217,9 @@ class GroupNorm(_Norm):
         arguments.is_channels_last("GroupNorm", data_format)
         self._num_groups, self._num_channels = num_groups, num_channels
         self._epsilon, self._data_format = epsilon, data_format
-        attrs = (weight_attr, bias_attr) if affine else (False, False)
-        self.weight, self.bias = self._affine(num_channels, *attrs, device)
+        if not affine:
+            weight_attr = bias_attr = False
+        self.weight, self.bias = self._affine(num_channels, weight_attr, bias_attr, device)
 
     def forward(self, input: Tensor) -> Tensor:
         return F.group_norm(input, self._num_groups, self._epsilon, self.weight, self.bias, self._data_format)
@@ -242,7 +247,7 @@ class _InstanceNormBase(_Norm):
         self.scale, self.bias = self._affine(num_features, weight_attr, bias_attr)
 
     def forward(self, input: Tensor) -> Tensor:
-        arguments.shape_of(type(self).__name__, input, *self._ranks)
+        shape_of(type(self).__name__, input, *self._ranks)
         return F.instance_norm(
             input, weight=self.scale, bias=self.bias, eps=self._epsilon, data_format=self._data_format
         )

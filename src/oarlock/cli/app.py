@@ -1,0 +1,27 @@
+"""The command's global options and its list of subcommands."""
+
+from typing import Annotated
+
+import typer
+
+from oarlock.cli.run import run
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.command(context_settings={"allow_interspersed_args": False, "ignore_unknown_options": True})(run)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"oarlock {version('oarlock')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Oarlock runs programs written for PaddlePaddle, unmodified."""

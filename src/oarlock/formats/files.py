@@ -1,0 +1,34 @@
+"""What all readers and writers share."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import secrets
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+
+class FormatError(ValueError):
+    """A file is damaged, is of another kind, or holds something that we refuse to read."""
+
+
+@contextlib.contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only once it is whole. Missing folders are made."""
+    target = Path(os.path.realpath(path))
+    if os.fspath(path).endswith(os.sep) or (target.exists() and not target.is_file()):
+        raise ValueError(f"{os.fspath(path)!r} does not name a regular file")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{secrets.token_hex(8)}.partial")
+    try:
+        with open(draft, "xb") as file:
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,93 @@
+"""The layout of Paddle's saved objects (`.pdparams`, `.pdopt`, `.pd`) within a pickle.
+
+A flat dict of tensors is stored as arrays and a table of their names. Anywhere else, a tensor is a (name,
+array) pair. In a file with neither, every array stands for a tensor. bfloat16 is stored as its bits, in
+uint16.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oarlock.formats import plain_pickle
+from oarlock.formats.files import FormatError
+from oarlock.formats.plain_pickle import KEEP, transform
+from oarlock.graph.dtypes import bfloat16
+
+_NAME_TABLE = "StructuredToParameterName@@"
+_SLICE_TABLE = "UnpackBigParamInfor@@"
+
+
+@dataclass(eq=False)
+class NamedArray:
+    """A tensor, as far as a file knows it."""
+
+    name: str | None
+    array: NDArray[Any]
+
+
+def _contains(root: Any, test: Callable[[Any], bool]) -> bool:
+    results: list[bool] = []
+
+    def note(item: Any, where: str) -> Any:
+        results.append(test(item))
+        return KEEP
+
+    transform(root, note)
+    return any(results)
+
+
+def _is_named(item: Any) -> bool:
+    return isinstance(item, NamedArray)
+
+
+def _is_pair(item: Any) -> bool:
+    return type(item) is tuple and len(item) == 2 and isinstance(item[0], str) and type(item[1]) is np.ndarray
+
+
+def _stored(item: Any, where: str) -> Any:
+    if isinstance(item, NamedArray):
+        return item.name or "", _bits(item.array)
+    return _bits(item) if type(item) is np.ndarray else KEEP
+
+
+def _bits(array: NDArray[Any]) -> NDArray[Any]:
+    return array.view(np.uint16) if array.dtype == bfloat16.numpy else array
+
+
+def write(data: Any, file: BinaryIO, protocol: int) -> None:
+    """Writes nested plain data in which each tensor is a `NamedArray`."""
+    if type(data) in plain_pickle.MAPPINGS and all(
+        _is_named(x) or (isinstance(x, dict) and not _contains(x, _is_named)) for x in data.values()
+    ):
+        names = {key: x.name for key, x in data.items() if _is_named(x)}
+        data = {key: x.array if key in names else x for key, x in data.items()} | {_NAME_TABLE: names}
+    plain_pickle.dump(transform(data, _stored), file, protocol)
+
+
+def read(file: BinaryIO, keep_name_table: bool = False) -> Any:
+    """The next object in the file, with a `NamedArray` for each tensor."""
+    data = plain_pickle.load(file)
+    if isinstance(data, dict) and _SLICE_TABLE in data:
+        _join_slices(data)
+    if isinstance(data, dict) and isinstance(names := data.get(_NAME_TABLE), dict):
+        if not keep_name_table:
+            del data[_NAME_TABLE]
+        return {key: NamedArray(names.get(key), x) if type(x) is np.ndarray else x for key, x in data.items()}
+    if _contains(data, _is_pair):
+        return transform(data, lambda x, _: NamedArray(*x) if _is_pair(x) else KEEP)
+    return transform(data, lambda x, _: NamedArray(None, x) if type(x) is np.ndarray else KEEP)
+
+
+def _join_slices(data: dict[Any, Any]) -> None:
+    """Under protocols 2 and 3, Paddle cuts arrays of over a gigabyte into flat slices."""
+    try:
+        for key, cut in data.pop(_SLICE_TABLE).items():
+            data[key] = np.concatenate([data.pop(part) for part in cut["slices"]]).reshape(cut["OriginShape"])
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise FormatError(f"the slices of a large array do not fit together ({error!r})") from None

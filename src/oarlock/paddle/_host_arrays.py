@@ -1,0 +1,26 @@
+"""Tensors from the arrays that files and datasets hold."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oarlock.graph import dtypes
+from oarlock.paddle._tensor import Tensor, tensor_from_array
+
+
+def tensor_if_possible(array: NDArray[Any]) -> Tensor | NDArray[Any]:
+    """As in Paddle, uint16 holds the bits of bfloat16. An array of strings, say, stays an array."""
+    native = array.astype(array.dtype.newbyteorder("="), copy=False) if not array.dtype.isnative else array
+    if native.dtype == np.uint16:
+        native = native.view(dtypes.bfloat16.numpy)
+    return tensor_from_array(native) if native.dtype in dtypes.BY_NUMPY else array
+
+
+def tensor_of_array(name: str, array: NDArray[Any]) -> Tensor:
+    tensor = tensor_if_possible(array)
+    if not isinstance(tensor, Tensor):
+        raise TypeError(f"{name}: a tensor cannot hold elements of dtype {array.dtype}")
+    return tensor

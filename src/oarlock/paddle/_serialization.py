@@ -1,0 +1,113 @@
+"""`paddle.save` and `paddle.load`."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Mapping
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from oarlock.formats import saved_objects
+from oarlock.formats.files import FormatError, replacing
+from oarlock.formats.plain_pickle import KEEP, transform
+from oarlock.formats.saved_objects import NamedArray
+from oarlock.graph.dtypes import bfloat16
+from oarlock.paddle._host_arrays import tensor_if_possible
+from oarlock.paddle._tensor import Size, Tensor
+from oarlock.runtime.dispatch import value_of
+
+_Place = str | os.PathLike[str] | BinaryIO
+
+
+class _MissingFileError(FileNotFoundError, ValueError):
+    """Paddle raises `ValueError` for a missing file, and programs catch either."""
+
+
+def save(obj: Any, path: _Place, protocol: int = 4, **configs: Any) -> None:
+    """Writes tensors, arrays and plain Python data, nested in any way, in Paddle's format.
+
+    A file is replaced only once the new one is whole. `safetensors=True` writes a flat dict in that format.
+    """
+    _check_call("save", path, configs, ("safetensors", "use_binary_format", "pickle_protocol"))
+    protocol = configs.get("pickle_protocol") or protocol
+    if protocol not in (2, 3, 4):
+        raise ValueError(f"save: protocol must be 2, 3 or 4, not {protocol!r}")
+    if configs.get("use_binary_format"):
+        raise NotImplementedError("save: Oarlock does not have use_binary_format")
+    try:
+        data = _flat_arrays(obj) if configs.get("safetensors") else transform(obj, _to_stored)
+        with replacing(path) if isinstance(path, str | os.PathLike) else contextlib.nullcontext(path) as file:
+            if configs.get("safetensors"):
+                from oarlock.formats import safetensors_file
+
+                safetensors_file.write(data, file)
+            else:
+                saved_objects.write(data, file, protocol)
+    except ValueError as error:
+        raise ValueError(f"save: {error}") from None
+
+
+def load(path: _Place, **configs: Any) -> Any:
+    """Reads what `save` wrote, here or in Paddle. No file can make it run code.
+
+    `return_numpy=True` gives arrays in place of tensors. `safetensors=True` reads that format.
+    """
+    _check_call("load", path, configs, ("return_numpy", "keep_name_table", "safetensors"))
+    is_path = isinstance(path, str | os.PathLike)
+    title = repr(os.fspath(path)) if isinstance(path, str | os.PathLike) else f"the {type(path).__name__}"
+    if is_path and not os.path.isfile(path):  # type: ignore[arg-type]
+        raise _MissingFileError(f"load: there is no file {title}")
+    try:
+        with (
+            open(path, "rb") if isinstance(path, str | os.PathLike) else contextlib.nullcontext(path) as file
+        ):
+            if configs.get("safetensors"):
+                from oarlock.formats import safetensors_file
+
+                data = {key: NamedArray(None, array) for key, array in safetensors_file.read(file).items()}
+            else:
+                data = saved_objects.read(file, bool(configs.get("keep_name_table")))
+    except FormatError as error:
+        raise ValueError(f"load: cannot read {title}: {error}") from None
+    convert = _to_array if configs.get("return_numpy") else _to_tensor
+    return transform(data, lambda item, _: convert(item) if isinstance(item, NamedArray) else KEEP)
+
+
+def _check_call(name: str, path: Any, configs: Mapping[str, Any], known: tuple[str, ...]) -> None:
+    if not isinstance(path, str | os.PathLike) and not hasattr(path, "write" if name == "save" else "read"):
+        raise ValueError(f"{name}: path must be a path or a binary file, not {type(path).__name__}")
+    if unknown := configs.keys() - known:
+        raise ValueError(f"{name}: there is no option {min(unknown)}; the options are {', '.join(known)}")
+
+
+def _to_stored(item: Any, where: str) -> Any:
+    if isinstance(item, Tensor):
+        return NamedArray(item.name, value_of(item).to_numpy())
+    if hasattr(type(item), "state_dict"):
+        raise ValueError(f"{where} is a {type(item).__name__}; save its state_dict() instead")
+    return list(item) if isinstance(item, Size) else KEEP
+
+
+def _flat_arrays(obj: Any) -> dict[str, Any]:
+    if not isinstance(obj, Mapping):
+        raise ValueError(f"safetensors holds a dict of tensors, not a {type(obj).__name__}")
+    for key, item in obj.items():
+        if not isinstance(key, str) or not isinstance(item, Tensor | np.ndarray):
+            raise ValueError(
+                f"safetensors holds tensors by name, but obj[{key!r}] is a {type(item).__name__}"
+            )
+    arrays = {key: value_of(x).to_numpy() if isinstance(x, Tensor) else x for key, x in obj.items()}
+    return {key: x.view(bfloat16.numpy) if x.dtype == np.uint16 else x for key, x in arrays.items()}
+
+
+def _to_array(stored: NamedArray) -> Any:
+    return stored.array.view(np.uint16) if stored.array.dtype == bfloat16.numpy else stored.array
+
+
+def _to_tensor(stored: NamedArray) -> Any:
+    tensor = tensor_if_possible(stored.array)
+    if isinstance(tensor, Tensor) and stored.name:
+        tensor.name = stored.name
+    return tensor

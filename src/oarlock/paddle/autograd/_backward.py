@@ -1,0 +1,115 @@
+"""Running the tape backwards, and watching the gradients pass."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from oarlock.paddle._arguments import tensors_of
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.tensor._registry import api
+from oarlock.runtime import tape
+from oarlock.runtime.variables import Hooks
+
+_Tensors = Tensor | Sequence[Tensor]
+_Seeds = Tensor | Sequence[Tensor | None] | None
+
+
+def _listed(name: str, tensors: _Tensors) -> list[Tensor]:
+    return tensors_of(name, tensors if isinstance(tensors, list | tuple) else [tensors])
+
+
+def _seeds(name: str, seeds: _Seeds, count: int) -> list[Tensor | None]:
+    found: list[Any] = (
+        list(seeds) if isinstance(seeds, list | tuple) else [None] * count if seeds is None else [seeds]
+    )
+    if len(found) != count or not all(seed is None or isinstance(seed, Tensor) for seed in found):
+        raise ValueError(f"{name}: needs a tensor or None as the gradient of each of the {count} outputs")
+    return found
+
+
+def backward(tensors: _Tensors, grad_tensors: _Seeds = None, retain_graph: bool = False) -> None:
+    """Adds to the `grad` of every leaf that the tensors depend on. Their own gradients default to ones."""
+    outputs = _listed("backward", tensors)
+    tape.backward(outputs, _seeds("backward", grad_tensors, len(outputs)), bool(retain_graph))
+
+
+def grad(
+    outputs: _Tensors,
+    inputs: _Tensors,
+    grad_outputs: _Seeds = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    only_inputs: bool = True,
+    allow_unused: bool = False,
+    no_grad_vars: _Tensors | set[Tensor] | None = None,
+) -> list[Any]:
+    """The gradient of the outputs for each input. With `create_graph`, it has gradients of its own."""
+    if not only_inputs:
+        raise ValueError("grad: only_inputs must be true; use backward() for all the leaves")
+    results, sources = _listed("grad", outputs), _listed("grad", inputs)
+    blocked = [no_grad_vars] if isinstance(no_grad_vars, Tensor) else list(no_grad_vars or ())
+    found = tape.gradients(
+        results,
+        _seeds("grad", grad_outputs, len(results)),
+        sources,
+        retain=create_graph if retain_graph is None else retain_graph,
+        create_graph=create_graph,
+        blocked=blocked,
+    )
+    for position, gradient in enumerate(found):
+        if gradient is None and not allow_unused:
+            why = (
+                "has stop_gradient set" if sources[position].stop_gradient else "does not lead to the outputs"
+            )
+            raise ValueError(f"grad: input {position} {why}; pass allow_unused=True to get None for it")
+    return found
+
+
+class HookHandle:
+    """The handle of a gradient hook."""
+
+    def __init__(self, hooks: Hooks) -> None:
+        self._hooks, self._key = hooks, object()
+
+    def remove(self) -> bool:
+        """Takes the hook off, and says whether it was still on."""
+        return self._hooks.pop(self._key, None) is not None
+
+
+@api(function=False)
+def register_hook(x: Tensor, hook: Callable[[Tensor], Tensor | None]) -> HookHandle:
+    """Calls `hook` with this tensor's gradient. What it returns replaces that gradient."""
+    if x.stop_gradient:
+        raise RuntimeError("register_hook: this tensor has stop_gradient set, so it gets no gradient")
+    handle = HookHandle(tape.hooks_of(x))
+    handle._hooks[handle._key] = hook
+    return handle
+
+
+@api(function=False)
+def retain_grads(x: Tensor) -> None:
+    """Makes `backward` keep the gradient of a tensor that is not a leaf."""
+    reference = weakref.ref(x)
+
+    def keep(gradient: Tensor) -> None:
+        if (tensor := reference()) is not None:
+            tape.accumulate(tensor, gradient)
+
+    if not x.is_leaf:
+        tape.hooks_of(x)[retain_grads] = keep
+
+
+@api(function=False)
+def gradient(x: Tensor) -> Any:
+    """`grad` as an array, or None."""
+    return None if x.grad is None else x.grad.numpy()
+
+
+def _backward_method(x: Tensor, grad_tensor: Tensor | None = None, retain_graph: bool = False) -> None:
+    """Adds this tensor's gradient to the `grad` of every leaf that it depends on."""
+    backward([x], [grad_tensor], retain_graph)
+
+
+Tensor.backward = _backward_method  # type: ignore[attr-defined]

@@ -1,0 +1,1 @@
+"""The parts of `paddle.io`, under the module names that programs import them from."""

@@ -1,0 +1,116 @@
+"""A loader's worker processes, from the training process. Each has its own pipe and answers in order."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import math
+import multiprocessing
+import os
+import pickle
+import time
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from multiprocessing.connection import Connection
+from typing import Any
+
+from oarlock.paddle.io.dataloader._fetching import Fetcher
+from oarlock.paddle.io.dataloader._randomness import shuffling_random
+from oarlock.paddle.io.dataloader.worker import WorkerInfo, _serve
+
+_GRACE_SECONDS = 0.5
+_POLL_SECONDS = 0.5
+
+_Worker = tuple[multiprocessing.Process, Connection]
+
+
+class Pool:
+    def __init__(
+        self, fetcher: Fetcher, count: int, init: Callable[[int], Any] | None, prefetch: int, timeout: float
+    ) -> None:
+        self._prefetch, self._timeout = prefetch, timeout
+        self._workers: list[_Worker] = []
+        self.close = weakref.finalize(self, _stop, self._workers, os.getpid())
+        seed = int(shuffling_random().randint(0, 2**63 - 1, dtype="int64"))
+        for n in range(count):
+            ours, theirs = multiprocessing.Pipe()
+            info = WorkerInfo(n, count, fetcher.dataset, (seed + n) % 2**32)
+            process = multiprocessing.Process(target=_serve, args=(theirs, fetcher, info, init), daemon=True)
+            with theirs:  # closed here, so that the worker's death ends a read
+                process.start()
+            self._workers.append((process, ours))
+
+    def fetch(self, batches: Iterable[Any]) -> Iterator[Any]:
+        """The batch for each list of indices, in order."""
+        waiting: deque[int] = deque()
+        for n, indices in zip(itertools.cycle(range(len(self._workers))), batches):
+            self._send(n, "fetch", indices)
+            waiting.append(n)
+            if len(waiting) > self._prefetch * len(self._workers):
+                yield self._receive(waiting.popleft())[1]
+        for n in waiting:
+            yield self._receive(n)[1]
+
+    def stream(self, *batching: Any) -> Iterator[Any]:
+        """A batch from each worker in turn, until all their streams have ended."""
+        waiting: deque[int] = deque()
+        for kind in ["start", *["next"] * (self._prefetch - 1)]:
+            for n in range(len(self._workers)):
+                self._send(n, kind, batching)
+                waiting.append(n)
+        while waiting:
+            n = waiting.popleft()
+            kind, batch = self._receive(n)
+            if kind == "batch":
+                self._send(n, "next", batching)
+                waiting.append(n)
+                yield batch
+
+    def _send(self, n: int, kind: str, argument: Any) -> None:
+        with contextlib.suppress(ConnectionError):  # a death is reported when that worker's batch is due
+            self._workers[n][1].send((kind, argument))
+
+    def _receive(self, n: int) -> tuple[str, Any]:
+        process, connection = self._workers[n]
+        deadline = time.monotonic() + (self._timeout or math.inf)
+        # A child of the worker may hold the pipe open, so the process is watched too.
+        while not connection.poll(max(0, min(_POLL_SECONDS, deadline - time.monotonic()))):
+            if not process.is_alive():
+                raise self._death(n)
+            if time.monotonic() >= deadline:
+                raise RuntimeError(
+                    f"DataLoader: worker {n} gave no batch within the timeout of {self._timeout} s"
+                )
+        try:
+            message = connection.recv_bytes()
+        except (EOFError, OSError):
+            raise self._death(n) from None
+        kind, content = pickle.loads(message)
+        if kind == "error":
+            error = pickle.loads(content[0])
+            error.add_note(f"It was raised in DataLoader worker {n}:\n{content[1]}")
+            raise error
+        return kind, content
+
+    def _death(self, n: int) -> RuntimeError:
+        process = self._workers[n][0]
+        process.join(_GRACE_SECONDS)
+        code = process.exitcode
+        how = f"was killed by signal {-code}" if code and code < 0 else f"exited with status {code}"
+        return RuntimeError(f"DataLoader: worker {n} (process {process.pid}) {how}")
+
+
+def _stop(workers: list[_Worker], owner: int) -> None:
+    if os.getpid() != owner:  # a forked process has a copy of the pool, but the workers are not its own
+        return
+    for _, connection in workers:
+        with contextlib.suppress(OSError):
+            os.set_blocking(connection.fileno(), False)  # a stuck worker's pipe may be full
+            connection.send(None)
+    deadline = time.monotonic() + _GRACE_SECONDS
+    for process, connection in workers:
+        process.join(max(0, deadline - time.monotonic()))
+        process.kill()
+        process.join()
+        connection.close()

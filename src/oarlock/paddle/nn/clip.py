@@ -1,0 +1,87 @@
+"""Limits on gradients, given to an optimizer as `grad_clip`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable
+
+from oarlock.graph import dtypes
+from oarlock.ops.arithmetic import clip, square
+from oarlock.ops.elementwise import add, divide, maximum, multiply, sqrt
+from oarlock.ops.reduction import sum_
+from oarlock.paddle._dispatch import Scalar, call, converted
+from oarlock.paddle._tensor import Tensor
+from oarlock.runtime import views
+from oarlock.runtime.state import grad_mode
+
+__all__ = ["ClipGradByGlobalNorm", "ClipGradByNorm", "ClipGradByValue"]
+
+
+class ClipGradBase:
+    """Maps (parameter, gradient) pairs to pairs. Parameters whose `need_clip` is false are passed over."""
+
+    def __call__(self, params_grads: Iterable[tuple[Tensor, Tensor | None]]) -> list[tuple[Tensor, Tensor]]:
+        pairs = [(parameter, gradient) for parameter, gradient in params_grads if gradient is not None]
+        chosen = [n for n, (parameter, _) in enumerate(pairs) if getattr(parameter, "need_clip", True)]
+        if chosen:
+            with grad_mode(False):
+                for n, gradient in zip(chosen, self._clipped([pairs[n][1] for n in chosen])):
+                    pairs[n] = pairs[n][0], gradient
+        return pairs
+
+    def _clipped(self, gradients: list[Tensor]) -> list[Tensor]:
+        raise NotImplementedError(f"{type(self).__name__} must define __call__")
+
+
+class ClipGradByValue(ClipGradBase):
+    """Keeps each element between `min` (by default `-max`) and `max`."""
+
+    def __init__(self, max: float, min: float | None = None) -> None:
+        self.max, self.min = float(max), float(-max if min is None else min)
+        if self.min > self.max:
+            raise ValueError(f"ClipGradByValue: min ({self.min}) is above max ({self.max})")
+
+    def _clipped(self, gradients: list[Tensor]) -> list[Tensor]:
+        return [call(clip, x, Scalar(self.min, x.dtype), Scalar(self.max, x.dtype)) for x in gradients]
+
+
+class ClipGradByNorm(ClipGradBase):
+    """Scales each gradient down, on its own, to a Euclidean norm of at most `clip_norm`."""
+
+    def __init__(self, clip_norm: float) -> None:
+        self.clip_norm = _positive("ClipGradByNorm", clip_norm)
+
+    def _clipped(self, gradients: list[Tensor]) -> list[Tensor]:
+        return [_within_norm([gradient], self.clip_norm)[0] for gradient in gradients]
+
+
+class ClipGradByGlobalNorm(ClipGradBase):
+    """Scales all gradients down, in place and by one factor, to a joint norm of at most `clip_norm`."""
+
+    def __init__(
+        self, clip_norm: float, group_name: str = "default_group", auto_skip_clip: bool = False
+    ) -> None:
+        self.clip_norm = _positive("ClipGradByGlobalNorm", clip_norm)
+        # Skipping would only save a multiplication by exactly 1.
+        self.group_name, self.auto_skip_clip = group_name, auto_skip_clip
+
+    def _clipped(self, gradients: list[Tensor]) -> list[Tensor]:
+        for gradient, scaled in zip(gradients, _within_norm(gradients, self.clip_norm)):
+            views.write(gradient, scaled, "ClipGradByGlobalNorm")
+        return gradients
+
+
+def _positive(name: str, clip_norm: float) -> float:
+    if not clip_norm > 0:
+        raise ValueError(f"{name}: clip_norm must be positive, not {clip_norm}")
+    return float(clip_norm)
+
+
+def _within_norm(gradients: list[Tensor], limit: float) -> list[Tensor]:
+    dtype = dtypes.float64 if any(x.dtype is dtypes.float64 for x in gradients) else dtypes.float32
+    wide = [converted(x, dtype) for x in gradients]
+    squares = [call(sum_, call(square, x), axis=tuple(range(x.ndim)), keepdim=False) for x in wide]
+    norm = call(sqrt, functools.reduce(functools.partial(call, add), squares))
+    bound = Scalar(min(limit, 1e38), dtype)  # an infinite limit would give inf / inf
+    factor = call(divide, bound, call(maximum, norm, bound))
+    return [converted(call(multiply, x, factor), gradient.dtype) for x, gradient in zip(wide, gradients)]

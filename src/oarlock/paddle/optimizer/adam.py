@@ -1,0 +1,95 @@
+"""Adam (Kingma and Ba, 2015), with the AMSGrad variant."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from oarlock.graph import DType, dtypes
+from oarlock.ops.optimizers import adam
+from oarlock.paddle._dispatch import Scalar, call_many
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.optimizer._state import State
+from oarlock.paddle.optimizer.lr import LRScheduler
+from oarlock.paddle.optimizer.optimizer import Optimizer, _Clip, _Decay, _Group, _Parameters, _Rule
+
+
+class Adam(Optimizer):
+    """Steps by the running mean of the gradient over the root of the running mean of its square.
+
+    `weight_decay` is added to the gradient. `use_multi_tensor` asks for the updates to run together, which
+    they always do.
+    """
+
+    def __init__(
+        self,
+        learning_rate: float | LRScheduler = 0.001,
+        beta1: float | Tensor = 0.9,
+        beta2: float | Tensor = 0.999,
+        epsilon: float | Tensor = 1e-8,
+        parameters: _Parameters = None,
+        weight_decay: _Decay = None,
+        grad_clip: _Clip = None,
+        lazy_mode: bool = False,
+        multi_precision: bool = False,
+        use_multi_tensor: bool = False,
+        amsgrad: bool = False,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
+        if lazy_mode or any(group.get("lazy_mode") for group in self._groups):
+            raise NotImplementedError(
+                f"{type(self).__name__}: lazy_mode needs sparse gradients; ours are dense"
+            )
+        self._beta1, self._beta2, self._epsilon = beta1, beta2, epsilon
+        self._multi_precision = multi_precision
+        self._tensor_slots = ("moment1", "moment2", "moment2_max") if amsgrad else ("moment1", "moment2")
+        for group in self._groups:
+            for key, value in self._settings(group).items():
+                if not (value >= 0 and (value < 1 or key == "epsilon")):
+                    allowed = "at least 0" if key == "epsilon" else "in [0, 1)"
+                    raise ValueError(f"{type(self).__name__}: {key} must be {allowed}, not {value}")
+
+    def _settings(self, group: _Group) -> dict[str, float]:
+        return {
+            "beta1": _number(group.get("beta1", self._beta1)),
+            "beta2": _number(group.get("beta2", self._beta2)),
+            "epsilon": _number(group.get("epsilon", self._epsilon)),
+        }
+
+    def _first_numbers(self, group: _Group, dtype: DType) -> dict[str, float]:
+        settings = self._settings(group)
+        return {f"{beta}_pow_acc": _product(1.0, settings[beta], dtype) for beta in ("beta1", "beta2")}
+
+    def _rule(self, group: _Group) -> _Rule:
+        settings = self._settings(group)
+        return lambda _, state, operands: call_many(adam, *operands, *_state_operands(state), **settings)
+
+    def _count_step(self, group: _Group, states: list[State]) -> None:
+        beta1, beta2, _ = self._settings(group).values()
+        for state in states:
+            powers, dtype = state.numbers, dtypes.accumulator(state.tensors["moment1"].dtype)
+            powers["beta1_pow_acc"] = _product(powers["beta1_pow_acc"], beta1, dtype)
+            powers["beta2_pow_acc"] = _product(powers["beta2_pow_acc"], beta2, dtype)
+
+
+def _number(value: float | Tensor) -> float:
+    return float(value.item() if isinstance(value, Tensor) else value)
+
+
+@functools.lru_cache(maxsize=64)
+def _product(power: float, beta: float, dtype: DType) -> float:
+    """Rounded to the dtype that it is saved in, so that a resumed run repeats an unbroken one exactly."""
+    return float(dtype.numpy.type(power) * dtype.numpy.type(beta))
+
+
+def _state_operands(state: State) -> tuple[Any, ...]:
+    moments, powers = state.tensors, state.numbers
+    dtype = dtypes.accumulator(moments["moment1"].dtype)
+    return (
+        Scalar(powers["beta1_pow_acc"], dtype),
+        Scalar(powers["beta2_pow_acc"], dtype),
+        moments["moment1"],
+        moments["moment2"],
+        moments.get("moment2_max"),
+    )

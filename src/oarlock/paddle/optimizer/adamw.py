@@ -1,0 +1,84 @@
+"""Adam with decoupled weight decay (Loshchilov and Hutter, 2019)."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Callable
+from typing import Any
+
+from oarlock.graph import DType, dtypes
+from oarlock.ops.optimizers import adamw
+from oarlock.paddle._dispatch import Scalar, call_many
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.optimizer._state import State
+from oarlock.paddle.optimizer.adam import Adam, _number, _state_operands
+from oarlock.paddle.optimizer.lr import LRScheduler
+from oarlock.paddle.optimizer.optimizer import _Clip, _Group, _Parameters, _Rule
+
+
+class AdamW(Adam):
+    """Multiplies each parameter by `1 - rate * weight_decay`, then takes Adam's step.
+
+    `apply_decay_param_fun(name)` says whether a parameter decays, and `lr_ratio(parameter)` multiplies its
+    rate. `use_lowprecision_moment` keeps the moments of bfloat16 parameters in bfloat16.
+    """
+
+    def __init__(
+        self,
+        learning_rate: float | LRScheduler = 0.001,
+        beta1: float | Tensor = 0.9,
+        beta2: float | Tensor = 0.999,
+        epsilon: float | Tensor = 1e-8,
+        parameters: _Parameters = None,
+        weight_decay: float | Tensor = 0.01,
+        use_lowprecision_moment: bool = False,
+        lr_ratio: Callable[[Tensor], float] | None = None,
+        apply_decay_param_fun: Callable[[str], bool] | None = None,
+        grad_clip: _Clip = None,
+        lazy_mode: bool = False,
+        multi_precision: bool = False,
+        amsgrad: bool = False,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(
+            learning_rate,
+            beta1,
+            beta2,
+            epsilon,
+            parameters,
+            grad_clip=grad_clip,
+            lazy_mode=lazy_mode,
+            multi_precision=multi_precision,
+            amsgrad=amsgrad,
+            name=name,
+        )
+        for group in self._groups:
+            if not isinstance(decay := group.get("weight_decay", weight_decay), numbers.Real | Tensor):
+                raise TypeError(
+                    f"AdamW: weight_decay must be a number or a Tensor, not {type(decay).__name__}"
+                )
+        self._weight_decay, self._use_lowprecision_moment = weight_decay, use_lowprecision_moment
+        self._lr_ratio, self._apply_decay_param_fun = lr_ratio, apply_decay_param_fun
+
+    def _penalty_of(self, group: _Group) -> None:
+        """A group's `weight_decay` is decoupled too, so it adds nothing to the gradient."""
+
+    def _rate_factor(self, parameter: Tensor) -> float:
+        factor = super()._rate_factor(parameter)
+        return factor if self._lr_ratio is None else factor * self._lr_ratio(parameter)
+
+    def _state_dtype(self, parameter: Tensor) -> DType:
+        narrow = self._use_lowprecision_moment and parameter.dtype is dtypes.bfloat16
+        return dtypes.bfloat16 if narrow else super()._state_dtype(parameter)
+
+    def _rule(self, group: _Group) -> _Rule:
+        settings, decays = self._settings(group), self._apply_decay_param_fun
+        amount = _number(group.get("weight_decay", self._weight_decay))
+
+        def update(parameter: Tensor, state: State, operands: tuple[Any, ...]) -> list[Tensor]:
+            decay = None
+            if decays is None or decays(parameter.name):
+                decay = Scalar(amount, dtypes.accumulator(parameter.dtype))
+            return call_many(adamw, *operands, decay, *_state_operands(state), **settings)
+
+        return update

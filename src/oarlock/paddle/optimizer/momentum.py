@@ -1,0 +1,54 @@
+"""Gradient descent with momentum."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from oarlock.graph import dtypes
+from oarlock.ops import optimizers
+from oarlock.paddle._dispatch import Scalar, call_many
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.optimizer._state import State
+from oarlock.paddle.optimizer.lr import LRScheduler
+from oarlock.paddle.optimizer.optimizer import Optimizer, _Clip, _Decay, _Group, _Parameters, _Rule
+
+
+class Momentum(Optimizer):
+    """Follows `velocity = momentum * velocity + rescale_grad * gradient`.
+
+    `use_multi_tensor` asks for the updates to run together, which they always do.
+    """
+
+    _tensor_slots = ("velocity",)
+
+    def __init__(
+        self,
+        learning_rate: float | LRScheduler = 0.001,
+        momentum: float = 0.9,
+        parameters: _Parameters = None,
+        use_nesterov: bool = False,
+        weight_decay: _Decay = None,
+        grad_clip: _Clip = None,
+        multi_precision: bool = False,
+        rescale_grad: float = 1.0,
+        use_multi_tensor: bool = False,
+        name: str | None = None,
+    ) -> None:
+        if momentum is None:
+            raise ValueError("Momentum: momentum must be a number, not None")
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
+        self._momentum, self._use_nesterov, self._rescale_grad = momentum, use_nesterov, rescale_grad
+        self._multi_precision = multi_precision
+
+    def _rule(self, group: _Group) -> _Rule:
+        momentum = group.get("momentum", self._momentum)
+        nesterov = bool(group.get("use_nesterov", self._use_nesterov))
+        rescale = group.get("rescale_grad", self._rescale_grad)
+
+        def update(parameter: Tensor, state: State, operands: tuple[Any, ...]) -> list[Tensor]:
+            dtype = dtypes.accumulator(parameter.dtype)
+            factors = Scalar(momentum, dtype), None if rescale == 1 else Scalar(rescale, dtype)
+            velocity = state.tensors["velocity"]
+            return call_many(optimizers.momentum, *operands, *factors, velocity, use_nesterov=nesterov)
+
+        return update

@@ -1,0 +1,27 @@
+"""Plain gradient descent."""
+
+from __future__ import annotations
+
+from oarlock.ops.optimizers import sgd
+from oarlock.paddle._dispatch import call_many
+from oarlock.paddle.optimizer.lr import LRScheduler
+from oarlock.paddle.optimizer.optimizer import Optimizer, _Clip, _Decay, _Group, _Parameters, _Rule
+
+
+class SGD(Optimizer):
+    """Subtracts the rate times the gradient."""
+
+    def __init__(
+        self,
+        learning_rate: float | LRScheduler = 0.001,
+        parameters: _Parameters = None,
+        weight_decay: _Decay = None,
+        grad_clip: _Clip = None,
+        multi_precision: bool = False,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
+        self._multi_precision = multi_precision
+
+    def _rule(self, group: _Group) -> _Rule:
+        return lambda parameter, state, operands: call_many(sgd, *operands)

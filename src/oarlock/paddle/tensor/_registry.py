@@ -1,0 +1,146 @@
+"""Makes functions public: as names in `paddle`, as methods, and in their in-place forms."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from oarlock.graph import Dim
+from oarlock.paddle._dispatch import written
+from oarlock.paddle._place import device_of
+from oarlock.paddle._tensor import Tensor
+from oarlock.runtime import state, views
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+FUNCTIONS: dict[str, Callable[..., Any]] = {}
+
+# Paddle also takes PyTorch's keywords. Each stands for the first of these that the function has.
+_SPELLINGS = {
+    "input": ("x", "arr"), "tensor": ("x",), "tensors": ("x", "inputs"), "x": ("input",), "other": ("y",),
+    "mat2": ("y",), "exponent": ("y",), "dim": ("axis",), "dims": ("axis", "perm", "repeat_times"),
+    "axis": ("dim",), "size": ("shape",), "keepdims": ("keepdim",), "device": ("place",),
+    "start_dim": ("start_axis",), "end_dim": ("stop_axis",), "index": ("indices",), "ord": ("p",),
+    "n": ("num_rows",), "m": ("num_columns",), "steps": ("num",), "end": ("stop",),
+    "src": ("values", "updates"),
+}  # fmt: skip
+
+
+def overwrite(target: Tensor, value: Tensor, name: str) -> Tensor:
+    """Writes into an output argument, which takes on another shape or dtype if it must."""
+    if target._type is value._type:
+        return written(target, value, name)
+    views.become(target, value)
+    return target
+
+
+def _respelled(function: Callable[..., Any], names: tuple[str, ...], args: Any, given: dict[str, Any]) -> Any:
+    """Calls with the keywords that Paddle accepts beyond the function's own."""
+    title = function.__name__
+    keywords = {}
+    for key, value in given.items():
+        own = next((name for name in (key, *_SPELLINGS.get(key, ())) if name in names), key)
+        if own in keywords:
+            raise TypeError(f"{title}: {own} is given under two names")
+        keywords[own] = value
+    out, tracked, device, _ = (
+        None if key in names else keywords.pop(key, None)
+        for key in ("out", "requires_grad", "device", "pin_memory")
+    )
+    device_of(device)
+    result = function(*args, **keywords)
+    if tracked:
+        result.stop_gradient = False
+    if out is None:
+        return result
+    for target, value in zip(out, result) if isinstance(result, tuple) else [(out, result)]:
+        overwrite(target, value, title)
+    return out
+
+
+def _gathering(function: Callable[..., Any], position: int) -> Callable[..., Any]:
+    """Lets the list at that position be written out as separate integers."""
+
+    @functools.wraps(function)
+    def gathering(*args: Any, **keywords: Any) -> Any:
+        if len(args) > position + 1 and _is_integer(args[position]) and _is_integer(args[position + 1]):
+            return function(*args[:position], args[position:], **keywords)
+        return function(*args, **keywords)
+
+    return gathering
+
+
+def _is_integer(value: Any) -> bool:
+    return isinstance(value, int | Dim | np.integer | Tensor)
+
+
+def _public(function: F, variadic: bool) -> F:
+    code = function.__code__
+    names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    accepted = frozenset(names)
+    if variadic:
+        function = _gathering(function, int(names[0] in ("x", "input")))  # type: ignore[assignment]
+
+    @functools.wraps(function)
+    def public(*args: Any, **keywords: Any) -> Any:
+        try:
+            if not keywords or accepted.issuperset(keywords):
+                return function(*args, **keywords)
+            return _respelled(function, names, args, keywords)
+        except AttributeError:
+            # Looking only now keeps good calls cheap.
+            for name, value in (*zip(names, args), *keywords.items()):
+                if function.__annotations__.get(name) == "Tensor" and not isinstance(value, Tensor):
+                    problem = f"{name} must be a Tensor, not {type(value).__name__}"
+                    raise TypeError(f"{function.__name__}: {problem}") from None
+            raise
+
+    return public  # type: ignore[return-value]
+
+
+def _in_place(function: Callable[..., Tensor], name: str, retypes: bool) -> Callable[..., Tensor]:
+    @functools.wraps(function)
+    def in_place(x: Tensor, *args: Any, **keywords: Any) -> Tensor:
+        if not retypes:
+            return written(x, function(x, *args, **keywords), name)
+        if state.thread.grad_enabled:
+            views.refuse_leaf(x, name)
+        views.become(x, function(views.alias(x), *args, **keywords))
+        return x
+
+    in_place.__name__ = in_place.__qualname__ = name
+    in_place.__doc__ = f"`{name[:-1]}`, in place."
+    return in_place
+
+
+def api(
+    *aliases: str,
+    method: bool = True,
+    function: bool = True,
+    in_place: bool = False,
+    retypes: bool = False,
+    variadic: bool = False,
+) -> Callable[[F], F]:
+    """Publishes a function under its own name and the `aliases`.
+
+    `in_place` adds `name_`, which overwrites the first argument. `retypes` adds one that may change its shape
+    or dtype, and so leaves its old memory alone. With `variadic`, `f(2, 3)` means `f([2, 3])`.
+    """
+
+    def publish(defined: F) -> F:
+        public = _public(defined, variadic)
+        for name in (defined.__name__, *aliases):
+            forms: dict[str, Callable[..., Any]] = {name: public}
+            if in_place or retypes:
+                forms[f"{name}_"] = _in_place(public, f"{name}_", retypes)
+            for title, form in forms.items():
+                if function:
+                    FUNCTIONS[title] = form
+                if method:
+                    setattr(Tensor, title, form)
+        return public
+
+    return publish

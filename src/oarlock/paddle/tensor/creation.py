@@ -1,0 +1,287 @@
+"""Making tensors."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from oarlock.graph import Dim, DType, TensorType, dtypes, sizes
+from oarlock.ops import creation, elementwise, movement
+from oarlock.paddle._arguments import Ints, Name, ShapeLike, choice, integer, integers, shape_of, tensors_of
+from oarlock.paddle._dispatch import Scalar, call, converted, expanded, reshaped
+from oarlock.paddle._dtypes import DTypeLike, as_dtype, dtype_or_default
+from oarlock.paddle._host_arrays import tensor_of_array
+from oarlock.paddle._place import device_of
+from oarlock.paddle._promotion import common, dtype_of_kind, operand_in
+from oarlock.paddle._tensor import Tensor, tensor_from_array
+from oarlock.paddle.tensor._registry import api, overwrite
+from oarlock.runtime import known, state
+from oarlock.runtime.dispatch import value_of
+from oarlock.runtime.variables import holding
+
+
+def known_tensor(elements: Any, dtype: DType) -> Tensor:
+    """A small tensor of integers or sizes that the host keeps track of."""
+    return holding(known.Known(elements, dtype))  # type: ignore[return-value]
+
+
+def _leaves(data: Any) -> Iterator[Any]:
+    """One item of each type at the bottom of nested lists."""
+    if isinstance(data, list | tuple):
+        for item in (
+            data
+            if any(isinstance(x, list | tuple) for x in data[:1])
+            else {type(x): x for x in data}.values()
+        ):
+            yield from _leaves(item)
+    else:
+        yield data
+
+
+def _stacked(data: Any, dtype: DType) -> Tensor:
+    if not isinstance(data, list | tuple):
+        return to_tensor(data, dtype)
+    rows = [_stacked(item, dtype) for item in data]
+    return call(movement.concat, *(reshaped(row, 1, *row._shape) for row in rows), axis=0)
+
+
+def _from_python(data: Any, dtype: DType | None) -> Tensor:
+    leaves = list(_leaves(data))
+    if any(isinstance(leaf, Tensor | Dim) for leaf in leaves):
+        if isinstance(data, Dim):
+            return converted(known_tensor(data, dtypes.int64), dtype or dtypes.int64)
+        found = [to_tensor(leaf).dtype for leaf in leaves]
+        for other in found:
+            found[0] = common(found[0], other)
+        return _stacked(data, dtype or found[0])
+    try:
+        array = np.array(data)
+    except ValueError:
+        raise ValueError("to_tensor: the nested lists have different lengths") from None
+    if dtype is None and array.dtype in (np.float64, np.complex128):
+        dtype = dtype_of_kind("float" if array.dtype == np.float64 else "complex")
+    return _from_array(array, dtype)
+
+
+def _from_array(array: Any, dtype: DType | None) -> Tensor:
+    if dtype is None or array.dtype == np.uint16 or array.dtype.kind not in "biufc":
+        tensor = tensor_of_array("to_tensor", array)
+        return converted(tensor, dtype or tensor.dtype)
+    return tensor_from_array(creation.number_array(array, dtype))
+
+
+@api(method=False)
+def to_tensor(data: Any, dtype: DTypeLike = None, place: Any = None, stop_gradient: bool = True) -> Tensor:
+    """A copy of a number, nested lists, an array or a tensor. Python floats get the default dtype."""
+    device_of(place)
+    wanted = None if dtype is None else as_dtype(dtype)
+    if isinstance(data, Tensor):
+        copy: Any = holding(value_of(data))
+        result = converted(copy, wanted or data.dtype)
+    elif hasattr(data, "__array__"):
+        result = _from_array(np.asarray(data), wanted)
+    else:
+        result = _from_python(data, wanted)
+    if not stop_gradient:
+        result._tracked = True
+    return result
+
+
+@api(method=False)
+def as_tensor(data: Any, dtype: DTypeLike = None, device: Any = None) -> Tensor:
+    """`to_tensor`, under PyTorch's name."""
+    return to_tensor(data, dtype, device)
+
+
+def new_shape(name: str, shape: ShapeLike) -> Ints:
+    found = integers(name, "shape", shape)
+    if any(sizes.surely_less(size, 0) for size in found):
+        raise ValueError(f"{name}: shape {list(found)} has a negative size")
+    return found
+
+
+def _filled(name: str, shape: ShapeLike, value: Any, dtype: DType) -> Tensor:
+    type = TensorType(dtype, found := new_shape(name, shape))
+    fill = operand_in(name, float(value) if isinstance(value, str) else value, dtype)
+    if isinstance(fill, Tensor):
+        return call(movement.expand, reshaped(fill), shape=found)
+    if known.holds(type) and (isinstance(fill.number, Dim) or abs(fill.number) < 2**31):
+        return known_tensor(np.full(found, fill.number, object), dtype)
+    return expanded(fill, found)
+
+
+@api(method=False)
+def full(shape: ShapeLike, fill_value: Any, dtype: DTypeLike = None, name: Name = None) -> Tensor:
+    """A tensor with one value throughout. Even an integer value gets the default dtype."""
+    if dtype is None and isinstance(fill_value, bool | complex):
+        dtype = dtype_of_kind(type(fill_value).__name__)
+    return _filled("full", shape, fill_value, dtype_or_default(dtype))
+
+
+@api("empty", method=False, variadic=True)
+def zeros(shape: ShapeLike, dtype: DTypeLike = None, name: Name = None) -> Tensor:
+    """A tensor of zeros."""
+    return _filled("zeros", shape, 0, dtype_or_default(dtype))
+
+
+@api(method=False, variadic=True)
+def ones(shape: ShapeLike, dtype: DTypeLike = None, name: Name = None) -> Tensor:
+    """A tensor of ones."""
+    return _filled("ones", shape, 1, dtype_or_default(dtype))
+
+
+@api(method=False)
+def full_like(x: Tensor, fill_value: Any, dtype: DTypeLike = None, name: Name = None) -> Tensor:
+    """One value throughout, in the shape of `x` and by default its dtype."""
+    return _filled("full_like", x._shape, fill_value, x.dtype if dtype is None else as_dtype(dtype))
+
+
+@api("empty_like", method=False)
+def zeros_like(x: Tensor, dtype: DTypeLike = None, name: Name = None) -> Tensor:
+    """Zeros in the shape of `x`."""
+    return full_like(x, 0, dtype)
+
+
+@api(method=False)
+def ones_like(x: Tensor, dtype: DTypeLike = None, name: Name = None) -> Tensor:
+    """Ones in the shape of `x`."""
+    return full_like(x, 1, dtype)
+
+
+@api(function=False)
+def new_full(x: Tensor, shape: ShapeLike, fill_value: Any, *, dtype: DTypeLike = None) -> Tensor:
+    """`full`, by default in this tensor's dtype."""
+    return full(shape, fill_value, dtype or x.dtype)
+
+
+@api("new_empty", function=False, variadic=True)
+def new_zeros(x: Tensor, shape: ShapeLike, *, dtype: DTypeLike = None) -> Tensor:
+    """`zeros`, by default in this tensor's dtype."""
+    return full(shape, 0, dtype or x.dtype)
+
+
+@api(function=False, variadic=True)
+def new_ones(x: Tensor, shape: ShapeLike, *, dtype: DTypeLike = None) -> Tensor:
+    """`ones`, by default in this tensor's dtype."""
+    return full(shape, 1, dtype or x.dtype)
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return known.elements_of(value_of(value)).item()
+    return value.item() if isinstance(value, np.generic | np.ndarray) else value
+
+
+def positions(*shape: int) -> Tensor:
+    """Each element's int64 position in row-major order."""
+    return call(creation.iota, shape=shape, dtype=dtypes.int64)
+
+
+@api(method=False)
+def arange(
+    start: Any = 0, end: Any = None, step: Any = 1, dtype: DTypeLike = None, name: Name = None
+) -> Tensor:
+    """The numbers from `start` up to, but not including, `end`."""
+    start, end, step = map(_number, (0, start, step) if end is None else (start, end, step))
+    if step == 0:
+        raise ValueError("arange: step is 0")
+    if any(isinstance(number, float) for number in (start, end, step)):
+        if not all(map(math.isfinite, (start, end, step))):
+            raise ValueError(f"arange: {start} to {end} by {step} is not finite")
+        steps = converted(positions(max(math.ceil((end - start) / step), 0)), dtypes.float64)
+        return converted(steps * step + start, dtype_or_default(dtype))
+    count: Any = -((start - end) // step)
+    steps = positions(0 if sizes.surely_less(count, 0) else count)
+    return converted(steps * step + start, as_dtype(dtype or dtypes.int64))
+
+
+@api(method=False)
+def linspace(start: Any, stop: Any, num: Any, dtype: DTypeLike = None, name: Name = None) -> Tensor:
+    """`num` evenly spaced numbers, with both ends."""
+    (count,), start, stop = new_shape("linspace", [num]), _number(start), _number(stop)
+    share = converted(positions(count), dtypes.float64)
+    if not sizes.surely_equal(count, 1):
+        share = share / (count - 1)
+    values = call(
+        elementwise.where, share < 0.5, share * (stop - start) + start, (share - 1) * (stop - start) + stop
+    )
+    return converted(values, dtype_or_default(dtype))
+
+
+def _offsets(rows: int, columns: int) -> Tensor:
+    """Which diagonal each cell of a matrix is on."""
+    return positions(columns) - positions(rows, 1)
+
+
+@api(method=False)
+def eye(num_rows: Any, num_columns: Any = None, dtype: DTypeLike = None, name: Name = None) -> Tensor:
+    """A matrix with ones on its diagonal."""
+    rows, columns = new_shape("eye", [num_rows, num_rows if num_columns is None else num_columns])
+    return converted(_offsets(rows, columns) == 0, dtype_or_default(dtype))
+
+
+def _diagonals(name: str, x: Tensor) -> Tensor:
+    if x.ndim < 2:
+        raise ValueError(f"{name}: needs at least two axes, but x is {x._type}")
+    return _offsets(*x._shape[-2:])
+
+
+@api(in_place=True)
+def tril(x: Tensor, diagonal: int = 0, name: Name = None) -> Tensor:
+    """Zeroes each matrix above that diagonal."""
+    return call(elementwise.where, _diagonals("tril", x) <= diagonal, x, Scalar(0, x.dtype))
+
+
+@api(in_place=True)
+def triu(x: Tensor, diagonal: int = 0, name: Name = None) -> Tensor:
+    """Zeroes each matrix below that diagonal."""
+    return call(elementwise.where, _diagonals("triu", x) >= diagonal, x, Scalar(0, x.dtype))
+
+
+@api()
+def diag(x: Tensor, offset: int = 0, padding_value: float = 0, name: Name = None) -> Tensor:
+    """A matrix with a vector on one diagonal, or that diagonal of a matrix."""
+    shape, offset = shape_of("diag", x, 1, 2), integer("diag", "offset", offset)
+    if len(shape) == 2:
+        return clone(x.diagonal(offset))
+    size, fill = shape[0] + abs(offset), Scalar(padding_value, x.dtype)
+    row = call(movement.pad, x, fill, paddings=((max(offset, 0), max(-offset, 0)),))
+    return call(elementwise.where, _offsets(size, size) == offset, row, fill)
+
+
+@api(method=False)
+def meshgrid(*args: Any, indexing: str = "ij", name: Name = None) -> list[Tensor]:
+    """For each vector, a grid that varies along that vector's axis. "xy" swaps the first two axes."""
+    choice("meshgrid", "indexing", indexing, ("ij", "xy"))
+    vectors = tensors_of(
+        "meshgrid", args[0] if len(args) == 1 and isinstance(args[0], list | tuple) else args
+    )
+    lengths = [(*shape_of("meshgrid", x, 0, 1), 1)[0] for x in vectors]
+    if len({x.dtype for x in vectors}) > 1:
+        raise ValueError(f"meshgrid: dtypes differ: {', '.join(str(x._type) for x in vectors)}")
+    axes = list(range(len(vectors)))
+    if indexing == "xy":
+        axes[:2] = axes[:2][::-1]
+    shape = tuple(lengths[axis] for axis in axes)
+    return [
+        call(movement.expand, reshaped(x, length, *[1] * (len(axes) - axis - 1)), shape=shape)
+        for x, length, axis in zip(vectors, lengths, axes)
+    ]
+
+
+@api()
+def clone(x: Tensor, name: Name = None) -> Tensor:
+    """A copy that gradients flow back through."""
+    if x._tracked and state.thread.grad_enabled:
+        return call(movement.reshape, x, shape=x._shape)
+    return holding(value_of(x))  # type: ignore[return-value]
+
+
+@api(method=False)
+def assign(x: Any, output: Tensor | None = None) -> Tensor:
+    """A copy of a tensor, array, list or number, written into `output` if that is given."""
+    copy = clone(x) if isinstance(x, Tensor) else to_tensor(x)
+    return copy if output is None else overwrite(output, copy, "assign")

@@ -1,0 +1,344 @@
+"""Changing shapes and dtypes, joining and splitting. Functions that say "view" share their input's memory."""
+
+from __future__ import annotations
+
+import builtins
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from oarlock.graph import sizes
+from oarlock.ops import elementwise, indexing, movement
+from oarlock.ops.define import broadcast
+from oarlock.paddle._arguments import (
+    Axes,
+    Ints,
+    Name,
+    ShapeLike,
+    axes_of,
+    axis_of,
+    integer,
+    integers,
+    tensors_of,
+)
+from oarlock.paddle._dispatch import call, reshaped
+from oarlock.paddle._dtypes import DTypeLike, as_dtype
+from oarlock.paddle._tensor import Tensor, tensor_from_array
+from oarlock.paddle.tensor._registry import api
+from oarlock.paddle.tensor._subscripts import narrowed, relabelled
+from oarlock.paddle.tensor.creation import clone, positions
+from oarlock.runtime import views
+
+
+@api(retypes=True)
+def cast(x: Tensor, dtype: DTypeLike) -> Tensor:
+    """A copy in another dtype. Floats are truncated to integers."""
+    return call(elementwise.cast, x, dtype=as_dtype(dtype))
+
+
+def _rearranged(x: Tensor, shape: Ints) -> Tensor:
+    """A view if the elements lie in order, and otherwise a copy."""
+    return relabelled(x, shape) if views.is_contiguous(x) else call(movement.reshape, x, shape=shape)
+
+
+def _is(size: Any, number: int) -> bool:
+    return isinstance(size, int) and size == number
+
+
+@api(retypes=True, variadic=True)
+def reshape(x: Tensor, shape: ShapeLike, name: Name = None) -> Tensor:
+    """The same elements in another shape, as a view where possible. -1 is worked out, and 0 keeps a size."""
+    given = integers("reshape", "shape", shape)
+    wanted: list[Any] = list(given)
+    free = []
+    for axis, size in enumerate(given):
+        if size.__class__ is int and size < 1:
+            if size == -1:
+                free.append(axis)
+            elif size == 0 and axis < x.ndim and not _is(x._type.size, 0):
+                wanted[axis] = x._shape[axis]
+    if free:
+        rest = sizes.product(size for axis, size in enumerate(wanted) if axis != free[0])
+        if len(free) > 1 or _is(rest, 0) or not sizes.maybe_equal(x._type.size % rest, 0):
+            raise ValueError(f"reshape: the elements do not fit shape {list(given)}: x is {x._type}")
+        wanted[free[0]] = x._type.size // rest
+    return _rearranged(x, tuple(wanted))
+
+
+@api(variadic=True)
+def view(x: Tensor, shape_or_dtype: ShapeLike, name: Name = None) -> Tensor:
+    """`reshape`, under PyTorch's name."""
+    if not isinstance(shape_or_dtype, list | tuple | int | Tensor):
+        raise NotImplementedError("view: Oarlock does not have views in another dtype")
+    return reshape(x, shape_or_dtype)
+
+
+@api()
+def view_as(x: Tensor, other: Tensor, name: Name = None) -> Tensor:
+    """`x` in the shape of `other`."""
+    return _rearranged(x, other._shape)
+
+
+@api("ravel", retypes=True)
+def flatten(x: Tensor, start_axis: int = 0, stop_axis: int = -1, name: Name = None) -> Tensor:
+    """Merges the axes from `start_axis` through `stop_axis`, as a view where possible."""
+    shape: Any = x._shape
+    first, last = (axis_of("flatten", x, axis, not shape) for axis in (start_axis, stop_axis))
+    if first > last:
+        raise ValueError(f"flatten: start_axis {start_axis} comes after stop_axis {stop_axis}")
+    return _rearranged(x, (*shape[:first], sizes.product(shape[first : last + 1]), *shape[last + 1 :]))
+
+
+@api()
+def unflatten(x: Tensor, axis: int, shape: ShapeLike, name: Name = None) -> Tensor:
+    """Splits one axis into several."""
+    axis = axis_of("unflatten", x, axis)
+    return reshape(x, (*x._shape[:axis], *integers("unflatten", "shape", shape), *x._shape[axis + 1 :]))
+
+
+@api(retypes=True)
+def squeeze(x: Tensor, axis: Axes = None, name: Name = None) -> Tensor:
+    """A view without those of the given axes that have length 1."""
+    axes = axes_of("squeeze", x, axis)
+    return relabelled(x, tuple(n for i, n in enumerate(x._shape) if i not in axes or not _is(n, 1)))
+
+
+@api(retypes=True)
+def unsqueeze(x: Tensor, axis: Axes, name: Name = None) -> Tensor:
+    """A view with axes of length 1 put in, one after another."""
+    shape = list(x._shape)
+    for extra, one in enumerate(integers("unsqueeze", "axis", axis), 1):
+        shape.insert(axis_of("unsqueeze", x, one, extra), 1)
+    return relabelled(x, tuple(shape))
+
+
+def _permuted(x: Tensor, perm: Sequence[int]) -> Tensor:
+    return views.view(x, views.Step(movement.transpose, (), {"perm": tuple(perm)}))  # type: ignore[return-value]
+
+
+@api("swapaxes", "swapdims", retypes=True)
+def transpose(x: Tensor, perm: Any = None, name: Any = None, *, dim0: Any = None, dim1: Any = None) -> Tensor:
+    """A view with the axes in the order `perm`. Given two integers, it swaps those axes."""
+    if dim1 is not None or isinstance(name, int):
+        a, b = (
+            axis_of("transpose", x, n)
+            for n in (perm if dim0 is None else dim0, name if dim1 is None else dim1)
+        )
+        return _permuted(x, [{a: b, b: a}.get(axis, axis) for axis in range(x.ndim)])
+    rank = x.ndim
+    return _permuted(x, [n + rank if n < 0 else n for n in integers("transpose", "perm", perm)])
+
+
+@api(variadic=True)
+def permute(input: Tensor, dims: ShapeLike) -> Tensor:
+    """A view with the axes in that order."""
+    return transpose(input, dims)
+
+
+@api(retypes=True)
+def t(input: Tensor, name: Name = None) -> Tensor:
+    """The transpose of a matrix, as a view. A vector stays as it is."""
+    if input.ndim > 2:
+        raise ValueError(f"t: needs at most two axes, but got {input._type}; use transpose")
+    return _permuted(input, range(input.ndim)[::-1])
+
+
+@api()
+def moveaxis(x: Tensor, source: Axes, destination: Axes, name: Name = None) -> Tensor:
+    """A view with some axes moved, and the others in their old order."""
+    moved, places = (
+        [axis_of("moveaxis", x, n) for n in integers("moveaxis", "axis", axes)]
+        for axes in (source, destination)
+    )
+    if not len(set(moved)) == len(moved) == len(places) == len(set(places)):
+        raise ValueError(f"moveaxis: {source} and {destination} are not equally many distinct axes")
+    perm = [axis for axis in range(x.ndim) if axis not in moved]
+    for place, axis in sorted(zip(places, moved)):
+        perm.insert(place, axis)
+    return _permuted(x, perm)
+
+
+@api()
+def diagonal(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, name: Name = None) -> Tensor:
+    """A view of one diagonal of the matrices in two axes. It becomes the last axis."""
+    matrices = moveaxis(x, [axis1, axis2], [-2, -1])
+    *batch, rows, columns = matrices._shape
+    count = max(min(rows + min(offset, 0), columns - max(offset, 0)), 0)
+    flat = relabelled(matrices, (*batch, rows * columns))
+    return narrowed(flat, len(batch), offset if offset > 0 else -offset * columns, count, columns + 1)
+
+
+@api("broadcast_to", variadic=True)
+def expand(x: Tensor, shape: ShapeLike, name: Name = None) -> Tensor:
+    """A copy, repeated along axes of length 1 to fill `shape`. -1 keeps a size."""
+    wanted = integers("expand", "shape", shape)
+    own = (-1,) * (len(wanted) - x.ndim) + x._shape
+    return call(movement.expand, x, shape=tuple(old if _is(n, -1) else n for old, n in zip(own, wanted)))
+
+
+@api()
+def expand_as(x: Tensor, y: Tensor, name: Name = None) -> Tensor:
+    """`x` expanded to the shape of `y`."""
+    return call(movement.expand, x, shape=y._shape)
+
+
+@api(method=False)
+def broadcast_shape(x_shape: Sequence[int], y_shape: Sequence[int]) -> list[Any]:
+    """The shape that two shapes broadcast to."""
+    try:
+        return list(broadcast(tuple(x_shape), tuple(y_shape)))
+    except ValueError:
+        raise ValueError(f"broadcast_shape: {list(x_shape)} and {list(y_shape)} do not broadcast") from None
+
+
+@api(method=False)
+def broadcast_tensors(input: Sequence[Tensor], name: Name = None) -> list[Tensor]:
+    """The tensors, expanded to their common shape."""
+    shape: list[int] = []
+    for x in tensors_of("broadcast_tensors", input):
+        shape = broadcast_shape(shape, x._shape)
+    return [expand(x, shape) for x in input]
+
+
+@api("repeat", variadic=True)
+def tile(x: Tensor, repeat_times: ShapeLike, name: Name = None) -> Tensor:
+    """Repeats the whole of `x` so many times along each of the last axes."""
+    counts = integers("tile", "repeat_times", repeat_times)
+    rank = max(x.ndim, len(counts))
+    pairs = list(zip((1,) * (rank - len(counts)) + counts, (1,) * (rank - x.ndim) + x._shape))
+    spaced = reshaped(x, *itertools.chain(*((1, size) for _, size in pairs)))
+    repeated = call(movement.expand, spaced, shape=tuple(itertools.chain(*pairs)))
+    return reshaped(repeated, *(count * size for count, size in pairs))
+
+
+@api()
+def repeat_interleave(
+    x: Tensor, repeats: Any, axis: int | None = None, name: Name = None, *, output_size: int | None = None
+) -> Tensor:
+    """Repeats each slice along `axis`, or each element. `repeats` is one count, or one for each."""
+    x, axis = (flatten(x), 0) if axis is None else (x, axis_of("repeat_interleave", x, axis))
+    counts = integers("repeat_interleave", "repeats", repeats)
+    before, size, after = x._shape[:axis], x._shape[axis], x._shape[axis + 1 :]
+    if len(counts) not in (1, size) or any(sizes.surely_less(count, 0) for count in counts):
+        raise ValueError(f"repeat_interleave: repeats {list(counts)} do not fit axis {axis} of {x._type}")
+    total = size * counts[0] if len(counts) == 1 else sum(counts)
+    if output_size not in (None, -1, total):
+        raise ValueError(f"repeat_interleave: output_size is {output_size}, but the repeats come to {total}")
+    if len(counts) == 1:
+        spaced = reshaped(x, *before, size, 1, *after)
+        return reshaped(
+            call(movement.expand, spaced, shape=(*before, size, *counts, *after)), *before, total, *after
+        )
+    return call(indexing.gather, x, tensor_from_array(np.repeat(np.arange(size), counts)), axis=axis)
+
+
+@api("cat", "concatenate", method=False)
+def concat(x: Sequence[Tensor], axis: Any = 0, name: Name = None) -> Tensor:
+    """Joins tensors along an existing axis. Empty tensors of another rank are left out."""
+    parts = tensors_of("concat", x)
+    rank = max(part.ndim for part in parts)
+    parts = [part for part in parts if part.ndim == rank or not _is(part._type.size, 0)]
+    return call(movement.concat, *parts, axis=axis_of("concat", parts[0], axis))
+
+
+@api(method=False)
+def stack(x: Sequence[Tensor], axis: int = 0, name: Name = None) -> Tensor:
+    """Joins tensors of one shape along a new axis."""
+    parts = tensors_of("stack", x)
+    axis = axis_of("stack", parts[0], axis, 1)
+    for part in parts:
+        if part.dtype is not parts[0].dtype or not sizes.shapes_agree(part._shape, parts[0]._shape):
+            raise ValueError(f"stack: the tensors differ: {parts[0]._type} and {part._type}")
+    rows = [call(movement.reshape, x, shape=(*x._shape[:axis], 1, *x._shape[axis:])) for x in parts]
+    return call(movement.concat, *rows, axis=axis)
+
+
+@api()
+def split(x: Tensor, num_or_sections: Any, axis: Any = 0, name: Name = None) -> list[Tensor]:
+    """Copies of that many equal pieces, or of pieces of the listed lengths, one of which may be -1."""
+    axis, lengths = axis_of("split", x, axis), list(integers("split", "num_or_sections", num_or_sections))
+    size = x._shape[axis]
+    if not isinstance(num_or_sections, list | tuple) and len(lengths) == 1:
+        lengths = [size // lengths[0]] * lengths[0] if lengths[0] > 0 else []
+    free = [n for n, length in enumerate(lengths) if _is(length, -1)]
+    if free:
+        lengths[free[0]] = size - (sum(lengths) + 1)
+    negative = any(sizes.surely_less(length, 0) for length in lengths)
+    if negative or not lengths or not sizes.maybe_equal(sum(lengths), size):
+        raise ValueError(f"split: axis {axis} of {x._type} does not split into {num_or_sections}")
+    starts = itertools.accumulate(lengths, initial=0)
+    return [clone(narrowed(x, axis, start, length)) for start, length in zip(starts, lengths)]
+
+
+@api()
+def chunk(x: Tensor, chunks: int, axis: Any = 0, name: Name = None) -> list[Tensor]:
+    """Copies of that many equal pieces."""
+    return split(x, integer("chunk", "chunks", chunks), axis)
+
+
+@api()
+def unbind(input: Tensor, axis: int = 0) -> list[Tensor]:
+    """A view of each slice along `axis`."""
+    axis = axis_of("unbind", input, axis)
+    return [input[(*[builtins.slice(None)] * axis, n)] for n in range(input._shape[axis])]
+
+
+@api()
+def unstack(x: Tensor, axis: int = 0, num: int | None = None) -> list[Tensor]:
+    """A copy of each slice along `axis`."""
+    axis = axis_of("unstack", x, axis)
+    if num is not None and not sizes.maybe_equal(num, x._shape[axis]):
+        raise ValueError(f"unstack: num is {num}, but axis {axis} of {x._type} has another length")
+    count = x._shape[axis] if num is None else num
+    return [clone(x[(*[builtins.slice(None)] * axis, n)]) for n in range(count)]
+
+
+@api()
+def strided_slice(x: Tensor, axes: Any, starts: Any, ends: Any, strides: Any, name: Name = None) -> Tensor:
+    """A view of `start:end:stride` along each of the axes."""
+    given = [integers("strided_slice", "each list", items) for items in (axes, starts, ends, strides)]
+    if len({len(items) for items in given}) > 1:
+        raise ValueError(f"slice: axes, starts, ends and strides differ in length: {given}")
+    index = [builtins.slice(None)] * x.ndim
+    for axis, *bounds in zip(*given):
+        index[axis_of("slice", x, axis)] = builtins.slice(*bounds)
+    return x[tuple(index)]
+
+
+@api()
+def slice(input: Tensor, axes: Any, starts: Any, ends: Any) -> Tensor:
+    """A view of `start:end` along each of the axes."""
+    return strided_slice(input, axes, starts, ends, [1] * len(axes))
+
+
+@api()
+def narrow(input: Tensor, dim: int, start: Any, length: int) -> Tensor:
+    """A view of `length` slices from `start`."""
+    axis, first = axis_of("narrow", input, dim), integer("narrow", "start", start)
+    first += input._shape[axis] * (first < 0)
+    if not 0 <= first <= first + length <= input._shape[axis]:
+        raise ValueError(f"narrow: {length} slices from {start} do not fit axis {dim} of {input._type}")
+    return narrowed(input, axis, first, length)
+
+
+@api("reverse")
+def flip(x: Tensor, axis: Axes, name: Name = None) -> Tensor:
+    """A copy in reverse order along the axes."""
+    return call(movement.flip, x, axis=axes_of("flip", x, axis) if integers("flip", "axis", axis) else ())
+
+
+@api()
+def roll(x: Tensor, shifts: Any, axis: Axes = None, name: Name = None) -> Tensor:
+    """Shifts along the axes, or along the flattened tensor. What falls off one end comes in at the other."""
+    if axis is None:
+        return reshaped(roll(flatten(x), shifts, 0), *x._shape)
+    amounts, axes = integers("roll", "shifts", shifts), integers("roll", "axis", axis)
+    if len(amounts) != len(axes):
+        raise ValueError(f"roll: shifts {list(amounts)} do not match axes {list(axes)}")
+    for amount, given in zip(amounts, axes):
+        size = x._shape[one := axis_of("roll", x, given)]
+        if not _is(size, 0):
+            x = call(indexing.take_rows, x, (positions(size) - amount) % size, axis=one)
+    return clone(x)

@@ -1,0 +1,251 @@
+"""Elementwise arithmetic."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import ml_dtypes
+
+from oarlock.graph import Dim, Op, dtypes
+from oarlock.ops import activation, arithmetic, elementwise, indexing
+from oarlock.paddle._arguments import Name, choice, tensors_of
+from oarlock.paddle._dispatch import Scalar, call, converted, written
+from oarlock.paddle._promotion import Operand, dtype_of, floating, operand_in, promoted
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.tensor._registry import api
+from oarlock.paddle.tensor.creation import clone
+from oarlock.runtime import state
+
+_Unary = Callable[..., Tensor]
+
+
+def _unary(op: Op, doc: str, prepare: Callable[[Tensor], Tensor] | None, *aliases: str) -> _Unary:
+    def function(x: Tensor, name: Name = None) -> Tensor:
+        return call(op, x if prepare is None else prepare(x))
+
+    function.__name__, function.__qualname__, function.__doc__ = op.name, op.name, doc
+    return api(*aliases, in_place=True)(function)
+
+
+def _rounding(op: Op, doc: str) -> _Unary:
+    def function(x: Tensor, name: Name = None) -> Tensor:
+        return call(op, x) if x.dtype.differentiable else clone(x)
+
+    function.__name__, function.__qualname__, function.__doc__ = op.name, op.name, doc
+    return api(in_place=True)(function)
+
+
+abs = _unary(elementwise.abs_, "The absolute value.", None)
+neg = _unary(elementwise.neg, "`-x`.", None, "negative")
+sign = _unary(elementwise.sign, "-1, 0 or 1.", None)
+square = _unary(arithmetic.square, "`x * x`.", None)
+sqrt = _unary(elementwise.sqrt, "The square root.", floating)
+rsqrt = _unary(arithmetic.rsqrt, "`1 / sqrt(x)`.", floating)
+exp = _unary(elementwise.exp, "e to the power `x`.", floating)
+expm1 = _unary(elementwise.expm1, "`exp(x) - 1`, accurate near 0.", floating)
+log = _unary(elementwise.log, "The natural logarithm.", floating)
+log1p = _unary(elementwise.log1p, "`log(1 + x)`, accurate near 0.", floating)
+sin = _unary(elementwise.sin, "The sine.", floating)
+cos = _unary(elementwise.cos, "The cosine.", floating)
+tanh = _unary(elementwise.tanh, "The hyperbolic tangent.", floating)
+erf = _unary(elementwise.erf, "The error function.", floating)
+sigmoid = _unary(activation.sigmoid, "`1 / (1 + exp(-x))`.", floating)
+floor = _rounding(elementwise.floor, "Rounds down.")
+ceil = _rounding(elementwise.ceil, "Rounds up.")
+trunc = _rounding(elementwise.trunc, "Rounds towards zero.")
+
+
+@api(in_place=True)
+def round(x: Tensor, decimals: int = 0, name: Name = None) -> Tensor:
+    """Rounds to that many decimal places, and halves to even."""
+    if decimals == 0 or (decimals > 0 and not x.dtype.differentiable):
+        return call(elementwise.round_, x) if x.dtype.differentiable else clone(x)
+    wide, unit = converted(x, x.dtype if x.dtype is dtypes.float32 else dtypes.float64), 10.0**decimals
+    return converted(
+        round(wide * unit) / unit if decimals > 0 else round(wide / 10.0**-decimals) * 10.0**-decimals,
+        x.dtype,
+    )
+
+
+@api(in_place=True)
+def reciprocal(x: Tensor, name: Name = None) -> Tensor:
+    """`1 / x`."""
+    return divide(1, x)
+
+
+@api(in_place=True)
+def log2(x: Tensor, name: Name = None) -> Tensor:
+    """The logarithm to base 2."""
+    return _logarithm(floating(x), 2)
+
+
+@api(in_place=True)
+def log10(x: Tensor, name: Name = None) -> Tensor:
+    """The logarithm to base 10."""
+    return _logarithm(floating(x), 10)
+
+
+def _logarithm(x: Tensor, base: int) -> Tensor:
+    # In float64, so that a narrower power of the base gives a whole number.
+    return converted(log(converted(x, dtypes.float64)) / math.log(base), x.dtype)
+
+
+@api(in_place=True)
+def add(x: Any, y: Any, name: Name = None, *, alpha: float = 1) -> Tensor:
+    """`x + alpha * y`."""
+    return call(elementwise.add, *promoted("add", x, y if alpha == 1 else y * alpha))
+
+
+@api("sub", in_place=True)
+def subtract(x: Any, y: Any, name: Name = None, *, alpha: float = 1) -> Tensor:
+    """`x - alpha * y`."""
+    return call(elementwise.subtract, *promoted("subtract", x, y if alpha == 1 else y * alpha))
+
+
+@api("mul", in_place=True)
+def multiply(x: Any, y: Any, name: Name = None) -> Tensor:
+    """`x * y`."""
+    return call(elementwise.multiply, *promoted("multiply", x, y))
+
+
+@api("div", "true_divide", in_place=True)
+def divide(x: Any, y: Any, name: Name = None, *, rounding_mode: str | None = None) -> Tensor:
+    """`x / y`, in float32 for integers. `rounding_mode` "floor" or "trunc" gives whole numbers."""
+    a, b = promoted("divide", x, y)
+    whole = not dtype_of(a).differentiable
+    if rounding_mode is None:
+        if whole:
+            a, b = operand_in("divide", a, dtypes.float32), operand_in("divide", b, dtypes.float32)
+        return call(elementwise.divide, a, b)
+    choice("divide", "rounding_mode", rounding_mode, ("floor", "trunc"))
+    if rounding_mode == "floor":
+        return floor_divide(x, y)
+    if not whole:
+        return trunc(call(elementwise.divide, a, b))
+    quotient = floor_divide(x, y)
+    return quotient + converted((quotient < 0) & (remainder(x, y) != 0), quotient.dtype)
+
+
+def _dividing(op: Op, x: Any, y: Any) -> Tensor:
+    a, b = promoted(op.name, x, y)
+    if dtype_of(b).kind == "int":
+        if isinstance(b, Tensor):
+            b = call(indexing.checked_divisor, b)
+        elif not isinstance(b.number, Dim) and b.number == 0:
+            raise ZeroDivisionError(f"{op.name}: integer division by zero")
+    return call(op, a, b)
+
+
+@api(in_place=True)
+def floor_divide(x: Any, y: Any, name: Name = None) -> Tensor:
+    """`x / y`, rounded down."""
+    return _dividing(elementwise.floor_divide, x, y)
+
+
+@api("mod", "floor_mod", in_place=True)
+def remainder(x: Any, y: Any, name: Name = None) -> Tensor:
+    """What `floor_divide` leaves over. It has the sign of `y`."""
+    return _dividing(elementwise.remainder, x, y)
+
+
+# The general power is many times slower than these.
+_POWERS: dict[float, _Unary] = {1: clone, 2: square, 3: lambda x: square(x) * x, 0.5: sqrt, -0.5: rsqrt}
+_POWERS |= {-1: reciprocal, 4: lambda x: square(square(x))}
+
+
+@api(in_place=True)
+def pow(x: Any, y: Any, name: Name = None) -> Tensor:
+    """`x` to the power `y`."""
+    a, b = promoted("pow", x, y)
+    if isinstance(a, Tensor) and isinstance(b, Scalar) and a.dtype.kind == "float" and b.number in _POWERS:
+        return _POWERS[b.number](a)
+    return call(elementwise.pow_, a, b)
+
+
+@api()
+def maximum(x: Any, y: Any, name: Name = None) -> Tensor:
+    """The greater of each pair, or NaN if either is."""
+    return call(elementwise.maximum, *promoted("maximum", x, y))
+
+
+@api()
+def minimum(x: Any, y: Any, name: Name = None) -> Tensor:
+    """The lesser of each pair, or NaN if either is."""
+    return call(elementwise.minimum, *promoted("minimum", x, y))
+
+
+@api("clamp", in_place=True)
+def clip(x: Tensor, min: Any = None, max: Any = None, name: Name = None) -> Tensor:
+    """`x` limited to [min, max]. A float bound makes integers float32."""
+    if any(isinstance(bound, float) for bound in (min, max)):
+        x = floating(x)
+    if isinstance(min, int | float) and isinstance(max, int | float) and min > max:
+        raise ValueError(f"clip: min {min} exceeds max {max}")
+    least, greatest = x.dtype.bounds
+
+    def bound(given: Any, default: float) -> Operand:
+        outside = given is None or (isinstance(given, int | float) and not least <= given <= greatest)
+        found = operand_in("clip", default if outside and given == given else given, x.dtype)
+        return found.reshape([]) if isinstance(found, Tensor) and found._shape == (1,) else found
+
+    return call(arithmetic.clip, x, bound(min, least), bound(max, greatest))
+
+
+@api(in_place=True)
+def scale(
+    x: Tensor,
+    scale: Any = 1.0,
+    bias: float = 0.0,
+    bias_after_scale: bool = True,
+    act: Name = None,
+    name: Name = None,
+) -> Tensor:
+    """`x * scale + bias`, or `(x + bias) * scale`, in the dtype of `x`. `act` names an activation."""
+    factor = operand_in("scale", scale.reshape([]) if isinstance(scale, Tensor) else scale, x.dtype)
+    shift = Scalar(bias, x.dtype)
+    y = x if bias_after_scale or bias == 0 else call(elementwise.add, x, shift)
+    y = call(elementwise.multiply, y, factor)
+    y = call(elementwise.add, y, shift) if bias_after_scale and bias != 0 else y
+    if act is None:
+        return y
+    activations = {"relu": activation.relu, "sigmoid": activation.sigmoid, "tanh": elementwise.tanh}
+    choice("scale", "act", act, list(activations))
+    return call(activations[act], y)
+
+
+@api()
+def add_n(inputs: Any, name: Name = None) -> Tensor:
+    """The sum of a list of tensors."""
+    first, *others = tensors_of("add_n", [inputs] if isinstance(inputs, Tensor) else inputs)
+    return sum(others, clone(first))
+
+
+@api()
+def increment(x: Tensor, value: float = 1.0, name: Name = None) -> Tensor:
+    """Adds `value` to a tensor of one element, in place."""
+    if x._type.size != 1:
+        raise ValueError(f"increment: needs one element, but x is {x._type}")
+    with state.grad_mode(False):
+        return written(x, call(elementwise.add, x, Scalar(value, x.dtype)), "increment")
+
+
+@api(in_place=True)
+def lerp(x: Tensor, y: Tensor, weight: Any, name: Name = None) -> Tensor:
+    """`x + weight * (y - x)`."""
+    return add(x, weight * (y - x))
+
+
+@api(in_place=True)
+def nan_to_num(
+    x: Tensor, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None, name: Name = None
+) -> Tensor:
+    """Replaces NaN and the infinities, the latter by default with the dtype's extremes."""
+    if x.dtype.kind != "float":
+        return clone(x)
+    greatest = float(ml_dtypes.finfo(x.dtype.numpy).max)  # type: ignore[no-untyped-call]
+    replacements = (nan, greatest if posinf is None else posinf, -greatest if neginf is None else neginf)
+    for found, replacement in zip([x != x, x == math.inf, x == -math.inf], replacements):
+        x = call(elementwise.where, found, Scalar(replacement, x.dtype), x)
+    return x

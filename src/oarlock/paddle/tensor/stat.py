@@ -1,0 +1,123 @@
+"""Reductions and statistics. `axis` is one axis or several; None or an empty list means all."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from oarlock.graph import Op, dtypes, sizes
+from oarlock.ops import reduction
+from oarlock.paddle._arguments import Axes, Name, axes_of, axis_of
+from oarlock.paddle._dispatch import call, converted, reshaped
+from oarlock.paddle._dtypes import DTypeLike, as_dtype
+from oarlock.paddle._promotion import floating
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.tensor._registry import api
+
+
+def _reduce(op: Op, x: Tensor, axis: Axes, keepdim: bool) -> Tensor:
+    return call(op, x, axis=axes_of(op.name, x, axis), keepdim=bool(keepdim))
+
+
+def _summable(x: Tensor, dtype: DTypeLike) -> Tensor:
+    if dtype is not None:
+        return converted(x, as_dtype(dtype))
+    return x if x.dtype.differentiable else converted(x, dtypes.int64)
+
+
+@api()
+def sum(
+    x: Tensor, axis: Axes = None, dtype: DTypeLike = None, keepdim: bool = False, name: Name = None
+) -> Tensor:
+    """The total, in int64 for integers and bools."""
+    if isinstance(dtype, bool):  # PyTorch's order
+        dtype, keepdim = None, dtype
+    return _reduce(reduction.sum_, _summable(x, dtype), axis, keepdim)
+
+
+@api()
+def prod(
+    x: Tensor, axis: Axes = None, keepdim: bool = False, dtype: DTypeLike = None, name: Name = None
+) -> Tensor:
+    """The product."""
+    return _reduce(reduction.prod, x if dtype is None else converted(x, as_dtype(dtype)), axis, keepdim)
+
+
+@api()
+def mean(
+    x: Tensor, axis: Axes = None, keepdim: bool = False, name: Name = None, *, dtype: DTypeLike = None
+) -> Tensor:
+    """The average, in the dtype of `x` even if that is an integer one."""
+    x = x if dtype is None else converted(x, as_dtype(dtype))
+    if x.dtype.differentiable:
+        return _reduce(reduction.mean, x, axis, keepdim)
+    return converted(_reduce(reduction.mean, converted(x, dtypes.float64), axis, keepdim), x.dtype)
+
+
+@api("amax")
+def max(x: Tensor, axis: Axes = None, keepdim: bool = False, name: Name = None) -> Tensor:
+    """The greatest value. Ties share the gradient."""
+    return _reduce(reduction.max_, x, axis, keepdim)
+
+
+@api("amin")
+def min(x: Tensor, axis: Axes = None, keepdim: bool = False, name: Name = None) -> Tensor:
+    """The least value. Ties share the gradient."""
+    return _reduce(reduction.min_, x, axis, keepdim)
+
+
+@api()
+def count_nonzero(x: Tensor, axis: Axes = None, keepdim: bool = False, name: Name = None) -> Tensor:
+    """How many elements are not zero."""
+    return sum(converted(x, dtypes.bool_), axis, keepdim=keepdim)
+
+
+@api()
+def any(x: Tensor, axis: Axes = None, keepdim: bool = False, name: Name = None) -> Tensor:
+    """Whether some element is nonzero."""
+    return count_nonzero(x, axes_of("any", x, axis), keepdim) > 0
+
+
+@api()
+def all(x: Tensor, axis: Axes = None, keepdim: bool = False, name: Name = None) -> Tensor:
+    """Whether every element is nonzero."""
+    return ~any(~converted(x, dtypes.bool_), axes_of("all", x, axis), keepdim)
+
+
+@api()
+def logsumexp(x: Tensor, axis: Axes = None, keepdim: bool = False, name: Name = None) -> Tensor:
+    """`log(sum(exp(x)))`, without overflow."""
+    return _reduce(reduction.logsumexp, floating(x), axis, keepdim)
+
+
+@api()
+def var(
+    x: Tensor,
+    axis: Axes = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    name: Name = None,
+    *,
+    correction: float = 1,
+) -> Tensor:
+    """The variance. The divisor is the count less `correction`, which `unbiased=False` makes 0."""
+    axes, wide = axes_of("var", x, axis), converted(floating(x), dtypes.accumulator(floating(x).dtype))
+    count: Any = sizes.product(x._shape[n] for n in axes)
+    divisor = count - (correction if unbiased is None else int(unbiased))
+    spread = call(reduction.sum_, (wide - mean(wide, axes, True)).square(), axis=axes, keepdim=bool(keepdim))
+    return converted(spread / (0 if isinstance(count, int) and divisor < 0 else divisor), floating(x).dtype)
+
+
+@api()
+def std(x: Tensor, axis: Axes = None, unbiased: bool = True, keepdim: bool = False, name: Name = None) -> Any:
+    """The standard deviation."""
+    return var(x, axes_of("std", x, axis), unbiased, keepdim).sqrt()
+
+
+@api(retypes=True)
+def cumsum(x: Tensor, axis: int | None = None, dtype: DTypeLike = None, name: Name = None) -> Tensor:
+    """Running totals along `axis`, or along the flattened tensor."""
+    x = _summable(x, dtype)
+    if axis is None or x.ndim == 0:
+        totals = call(reduction.cumsum, reshaped(x, x.size), axis=0)
+        return totals if axis is None else reshaped(totals)
+    return call(reduction.cumsum, x, axis=axis_of("cumsum", x, axis))

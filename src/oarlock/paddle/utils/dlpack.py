@@ -1,0 +1,67 @@
+"""Sharing memory with other libraries."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oarlock.graph import dtypes
+from oarlock.paddle._place import device_of
+from oarlock.paddle._tensor import Tensor, tensor_from_array
+from oarlock.runtime import sharing
+
+__all__ = ["from_dlpack", "from_numpy", "to_dlpack"]
+
+_HOST = (1, 0)  # DLPack's device type and number
+
+
+class _Capsule:
+    """NumPy takes only objects that can make a capsule."""
+
+    def __init__(self, capsule: Any) -> None:
+        self._capsule = capsule
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self._capsule
+
+
+def _export(x: Tensor, **options: Any) -> Any:
+    if x.dtype is dtypes.bfloat16:
+        raise BufferError("to_dlpack: Oarlock does not have DLPack exchange for bfloat16")
+    return (x.numpy() if options.get("copy") else sharing.share(x)).__dlpack__(**options)
+
+
+def to_dlpack(x: Tensor) -> Any:
+    """A capsule for the memory of `x`. From then on, each side sees the other's writes."""
+    if not isinstance(x, Tensor):
+        raise TypeError(f"to_dlpack: needs a Tensor, not {type(x).__name__}")
+    return _export(x)
+
+
+def from_numpy(ndarray: NDArray[Any]) -> Any:
+    """A tensor that shares an array's memory. A read-only array is copied."""
+    if not isinstance(ndarray, np.ndarray) or ndarray.dtype not in dtypes.BY_NUMPY:
+        raise TypeError(f"a tensor cannot share the memory of a {getattr(ndarray, 'dtype', type(ndarray))}")
+    return sharing.adopt(ndarray) if ndarray.flags.writeable else tensor_from_array(ndarray)
+
+
+def from_dlpack(dlpack: Any, *, device: Any = None, copy: bool | None = None) -> Any:
+    """A tensor that shares the memory of a capsule, or of anything that has `__dlpack__`."""
+    device_of(device)
+    array = np.from_dlpack(dlpack if hasattr(dlpack, "__dlpack__") else _Capsule(dlpack))
+    if not hasattr(dlpack, "__dlpack__") and not array.flags.writeable:
+        # NumPy marks every old-style capsule read-only, since those cannot say.
+        array = np.asarray(_Writable(array))
+    return from_numpy(array.copy() if copy else array)
+
+
+class _Writable:
+    def __init__(self, array: NDArray[Any]) -> None:
+        self._array = array
+        self.__array_interface__ = array.__array_interface__ | {"data": (array.ctypes.data, False)}
+
+
+Tensor.__dlpack__ = _export  # type: ignore[attr-defined]
+Tensor.__dlpack_device__ = lambda x: _HOST  # type: ignore[attr-defined]
