@@ -42,7 +42,7 @@ def test_half_precision_conversions_are_exact(isa, half):
         wide = every.astype(np.float32)
         np.testing.assert_array_equal(run(isa, lambda x: OPS["cast"](x, dtype=dtypes.float32), every), wide)
         values = np.concatenate([EVERY_MAGNITUDE, EDGES, wide[:-1] / 2 + wide[1:] / 2])  # ties included
-        found = run(isa, lambda x: OPS["cast"](x, dtype=dtypes.BY_NUMPY[np.dtype(half)]), values)
+        found = run(isa, lambda x: OPS["cast"](x, dtype=dtypes.find(np.dtype(half))), values)
         np.testing.assert_array_equal(found.astype(np.float32), values.astype(half).astype(np.float32))
 
 

@@ -156,7 +156,7 @@ def test_a_leaf_that_is_a_view_is_updated():
 def test_later_steps_compile_nothing_and_keep_no_old_values():
     x, schedule = parameter(np.ones(29)), lr.ExponentialDecay(0.1, 0.9)
     optimizer = AdamW(schedule, parameters=[x], grad_clip=ClipGradByGlobalNorm(1.0))
-    train(optimizer, x, np.ones((1, 29)))
+    train(optimizer, x, np.ones((2, 29)))
     old = [weakref.ref(held._cell.value) for held in (x, *optimizer._states[x].tensors.values())]
     with oarlock.observe() as seen:
         for _ in range(3):

@@ -39,7 +39,7 @@ def assert_agree(label: str, found: Array, wanted: Array, slack: float = 1) -> N
         raise AssertionError(f"{label} has shape {list(found.shape)}, not {list(wanted.shape)}")
     if found.dtype != wanted.dtype:
         raise AssertionError(f"{label} has dtype {found.dtype}, not {wanted.dtype}")
-    tolerance = TOLERANCES.get(dtypes.BY_NUMPY[wanted.dtype])
+    tolerance = TOLERANCES.get(dtypes.of(wanted))
     right = np.asarray(found == wanted if tolerance is None else _close(found, wanted, tolerance * slack))
     if not right.all():
         wrong = [tuple(place) for place in np.argwhere(~right).tolist()]

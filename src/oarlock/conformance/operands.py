@@ -7,7 +7,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -57,7 +56,7 @@ def special_values(dtype: DType) -> list[Any]:
     if dtype.kind == "int":
         least, greatest = dtype.bounds
         return [0, 1, -1, 2, -7, least, least + 1, greatest]
-    info = ml_dtypes.finfo(dtype.numpy)  # type: ignore[no-untyped-call]
+    info = dtype.limits
     sizes = [0.0, float(info.tiny), 0.5, 1.0, 2.5, 100.0, float(info.max), math.inf]
     return [math.nan, *sizes, *(-size for size in sizes)]
 

@@ -102,7 +102,7 @@ class _HostBuffer(Buffer):
 
     def __init__(self, device: Device, array: Array) -> None:
         self.device, self.array, self.layout, self.shared = device, array, None, False
-        self.type = TensorType(dtypes.BY_NUMPY[array.dtype], array.shape)
+        self.type = TensorType(dtypes.of(array), array.shape)
 
 
 class _Interpreted(Compiled):

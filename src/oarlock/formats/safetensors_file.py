@@ -30,7 +30,7 @@ _DTYPES = {
 
 def write(arrays: Mapping[str, NDArray[Any]], file: BinaryIO) -> None:
     for key, array in arrays.items():
-        if dtypes.BY_NUMPY.get(array.dtype) not in _DTYPES.values():
+        if dtypes.find(array.dtype) not in _DTYPES.values():
             raise ValueError(f"{key!r} has dtype {array.dtype}, which cannot be stored as safetensors")
     file.write(safetensors.numpy.save({key: np.asarray(array, order="C") for key, array in arrays.items()}))
 

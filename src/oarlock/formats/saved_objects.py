@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from oarlock.formats import plain_pickle
 from oarlock.formats.files import FormatError
 from oarlock.formats.plain_pickle import KEEP, transform
-from oarlock.graph.dtypes import bfloat16
+from oarlock.graph.dtypes import to_bits
 
 _NAME_TABLE = "StructuredToParameterName@@"
 _SLICE_TABLE = "UnpackBigParamInfor@@"
@@ -52,12 +52,8 @@ def _is_pair(item: Any) -> bool:
 
 def _stored(item: Any, where: str) -> Any:
     if isinstance(item, NamedArray):
-        return item.name or "", _bits(item.array)
-    return _bits(item) if type(item) is np.ndarray else KEEP
-
-
-def _bits(array: NDArray[Any]) -> NDArray[Any]:
-    return array.view(np.uint16) if array.dtype == bfloat16.numpy else array
+        return item.name or "", to_bits(item.array)
+    return to_bits(item) if type(item) is np.ndarray else KEEP
 
 
 def write(data: Any, file: BinaryIO, protocol: int) -> None:

@@ -2,28 +2,42 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, Literal
 
-import ml_dtypes
 import numpy as np
+from numpy.typing import NDArray
 
 Kind = Literal["bool", "int", "float", "complex"]
 
 BY_NAME: dict[str, DType] = {}
-BY_NUMPY: dict[np.dtype[Any], DType] = {}
 
 
 class DType:
     """An element type. There is one instance of each, so `is` compares them."""
 
-    __slots__ = ("itemsize", "kind", "name", "numpy")
-
-    def __init__(self, name: str, kind: Kind, numpy: Any) -> None:
+    def __init__(self, name: str, kind: Kind, itemsize: int) -> None:
         self.name = name
         self.kind = kind
-        self.numpy: np.dtype[Any] = np.dtype(numpy)
-        self.itemsize: int = self.numpy.itemsize
-        BY_NAME[name] = BY_NUMPY[self.numpy] = self
+        self.itemsize = itemsize
+        BY_NAME[name] = self
+
+    @functools.cached_property
+    def numpy(self) -> Any:
+        if self is bfloat16:
+            import ml_dtypes  # takes up to two seconds, so only programs that use it wait
+
+            return np.dtype(ml_dtypes.bfloat16)
+        return np.dtype(self.name)
+
+    @property
+    def limits(self) -> Any:
+        """The `finfo` of a floating-point type."""
+        if self is bfloat16:
+            import ml_dtypes
+
+            return ml_dtypes.finfo(self.numpy)  # type: ignore[no-untyped-call]
+        return np.finfo(self.numpy)
 
     def __repr__(self) -> str:
         return f"paddle.{self.name}"
@@ -48,18 +62,18 @@ def _named(name: str) -> DType:
     return BY_NAME[name]
 
 
-bool_ = DType("bool", "bool", np.bool_)
-uint8 = DType("uint8", "int", np.uint8)
-int8 = DType("int8", "int", np.int8)
-int16 = DType("int16", "int", np.int16)
-int32 = DType("int32", "int", np.int32)
-int64 = DType("int64", "int", np.int64)
-float16 = DType("float16", "float", np.float16)
-bfloat16 = DType("bfloat16", "float", ml_dtypes.bfloat16)
-float32 = DType("float32", "float", np.float32)
-float64 = DType("float64", "float", np.float64)
-complex64 = DType("complex64", "complex", np.complex64)
-complex128 = DType("complex128", "complex", np.complex128)
+bool_ = DType("bool", "bool", 1)
+uint8 = DType("uint8", "int", 1)
+int8 = DType("int8", "int", 1)
+int16 = DType("int16", "int", 2)
+int32 = DType("int32", "int", 4)
+int64 = DType("int64", "int", 8)
+float16 = DType("float16", "float", 2)
+bfloat16 = DType("bfloat16", "float", 2)
+float32 = DType("float32", "float", 4)
+float64 = DType("float64", "float", 8)
+complex64 = DType("complex64", "complex", 8)
+complex128 = DType("complex128", "complex", 16)
 
 INTEGERS = (uint8, int8, int16, int32, int64)
 HALVES = (float16, bfloat16)
@@ -75,3 +89,25 @@ ALL = (bool_, *NUMBERS)
 def accumulator(dtype: DType) -> DType:
     """The type that arithmetic on `dtype` is carried out in."""
     return float32 if dtype in HALVES else dtype
+
+
+@functools.lru_cache(maxsize=256)
+def find(numpy: np.dtype[Any]) -> DType | None:
+    """Our type for one of NumPy's, if we have it."""
+    return BY_NAME.get(numpy.name) if numpy.isnative else None
+
+
+def of(array: NDArray[Any]) -> DType:
+    found = find(array.dtype)
+    if found is None:
+        raise TypeError(f"a tensor cannot hold elements of dtype {array.dtype}")
+    return found
+
+
+def from_bits(array: NDArray[Any]) -> NDArray[Any]:
+    """In Paddle's arrays and files, uint16 holds the bits of bfloat16."""
+    return array.view(bfloat16.numpy) if array.dtype == np.uint16 else array
+
+
+def to_bits(array: NDArray[Any]) -> NDArray[Any]:
+    return array.view(np.uint16) if find(array.dtype) is bfloat16 else array

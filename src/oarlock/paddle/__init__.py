@@ -17,11 +17,10 @@ from oarlock.graph.dtypes import (
     int64,
     uint8,
 )
-from oarlock.paddle import autograd, nn, tensor
+from oarlock.paddle import autograd, tensor
 from oarlock.paddle._dtypes import finfo, get_default_dtype, iinfo, set_default_dtype
 from oarlock.paddle._missing import attribute_reader
 from oarlock.paddle._place import CPUPlace
-from oarlock.paddle._serialization import load, save
 from oarlock.paddle._tensor import Size, Tensor
 from oarlock.paddle.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
 from oarlock.paddle.device import (
@@ -31,21 +30,27 @@ from oarlock.paddle.device import (
     is_compiled_with_xpu,
     set_device,
 )
-from oarlock.paddle.nn._param_attr import ParamAttr, create_parameter
 from oarlock.paddle.tensor._registry import FUNCTIONS as _FUNCTIONS
 from oarlock.paddle.utils.dlpack import from_dlpack, from_numpy, to_dlpack
 from oarlock.paddle.version import full_version as __version__
+
+_ON_FIRST_USE = {
+    "ParamAttr": "nn._param_attr",
+    "create_parameter": "nn._param_attr",
+    "load": "_serialization",
+    "save": "_serialization",
+}
 
 newaxis = None
 globals().update(_FUNCTIONS)
 
 __all__ = [
-    "CPUPlace", "ParamAttr", "Size", "Tensor", "__version__", "autograd", "bfloat16", "bool", "complex64",
-    "complex128", "create_parameter", "dtype", "e", "enable_grad", "finfo", "float16", "float32", "float64",
+    "CPUPlace", "Size", "Tensor", "__version__", "autograd", "bfloat16", "bool", "complex64",
+    "complex128", "dtype", "e", "enable_grad", "finfo", "float16", "float32", "float64",
     "from_dlpack", "from_numpy", "get_default_dtype", "get_device", "grad", "iinfo", "inf", "int8", "int16",
     "int32", "int64", "is_compiled_with_cuda", "is_compiled_with_rocm", "is_compiled_with_xpu",
-    "is_grad_enabled", "load", "nan", "newaxis", "nn", "no_grad", "pi", "save", "set_default_dtype",
-    "set_device", "set_grad_enabled", "tensor", "to_dlpack", "uint8", *_FUNCTIONS,
+    "is_grad_enabled", "nan", "newaxis", "no_grad", "pi", "set_default_dtype",
+    "set_device", "set_grad_enabled", "tensor", "to_dlpack", "uint8", *_FUNCTIONS, *_ON_FIRST_USE,
 ]  # fmt: skip
 
-__getattr__ = attribute_reader(__name__)
+__getattr__ = attribute_reader(__name__, **_ON_FIRST_USE)

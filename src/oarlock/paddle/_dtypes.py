@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from oarlock.graph import DType, dtypes
@@ -24,7 +23,7 @@ def as_dtype(dtype: DTypeLike) -> DType:
     found = dtypes.BY_NAME.get(dtype) if isinstance(dtype, str) else None
     if found is None and dtype is not None:
         numpy = np.dtype(dtype)
-        found = dtypes.bfloat16 if numpy == np.uint16 else dtypes.BY_NUMPY.get(numpy.newbyteorder("="))
+        found = dtypes.bfloat16 if numpy == np.uint16 else dtypes.find(numpy.newbyteorder("="))
     if found is None:
         raise TypeError(f"dtype must be one of {', '.join(dtypes.BY_NAME)}, not {dtype!r}")
     return found
@@ -51,7 +50,7 @@ class finfo:
     """The limits of a floating-point dtype."""
 
     def __init__(self, dtype: DTypeLike) -> None:
-        info = ml_dtypes.finfo(as_dtype(dtype).numpy)  # type: ignore[no-untyped-call]
+        info = as_dtype(dtype).limits
         self.dtype, self.bits = str(info.dtype), 8 * as_dtype(dtype).itemsize
         self.min, self.max, self.eps = float(info.min), float(info.max), float(info.eps)
         self.resolution = float(info.resolution)

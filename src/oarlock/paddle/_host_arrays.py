@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from oarlock.graph import dtypes
@@ -13,10 +12,8 @@ from oarlock.paddle._tensor import Tensor, tensor_from_array
 
 def tensor_if_possible(array: NDArray[Any]) -> Tensor | NDArray[Any]:
     """As in Paddle, uint16 holds the bits of bfloat16. An array of strings, say, stays an array."""
-    native = array.astype(array.dtype.newbyteorder("="), copy=False) if not array.dtype.isnative else array
-    if native.dtype == np.uint16:
-        native = native.view(dtypes.bfloat16.numpy)
-    return tensor_from_array(native) if native.dtype in dtypes.BY_NUMPY else array
+    native = dtypes.from_bits(array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("=")))
+    return array if dtypes.find(native.dtype) is None else tensor_from_array(native)
 
 
 def tensor_of_array(name: str, array: NDArray[Any]) -> Tensor:

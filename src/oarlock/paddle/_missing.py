@@ -1,4 +1,4 @@
-"""The error for a name of Paddle's that we lack."""
+"""Names that a module does not hold: they load on first use, or else Oarlock lacks them."""
 
 from __future__ import annotations
 
@@ -8,10 +8,14 @@ from collections.abc import Callable
 from typing import Any
 
 
-def attribute_reader(module: str) -> Callable[[str], Any]:
-    """A module's `__getattr__`: it imports a submodule on first use, and refuses any other name."""
+def attribute_reader(module: str, **homes: str) -> Callable[[str], Any]:
+    """A module's `__getattr__`. It imports submodules, and names from their `homes`, on first use."""
 
     def read(name: str) -> Any:
+        if name in homes:
+            found = getattr(importlib.import_module(f"oarlock.paddle.{homes[name]}"), name)
+            setattr(importlib.import_module(module), name, found)
+            return found
         is_package = hasattr(importlib.import_module(module), "__path__") if name != "__path__" else False
         if is_package and name.isidentifier() and importlib.util.find_spec(f"{module}.{name}"):
             return importlib.import_module(f"{module}.{name}")

@@ -36,7 +36,7 @@ def common(a: DType, b: DType) -> DType:
     low, high = sorted((a, b), key=lambda dtype: _RANKS[dtype.kind])
     if not low.differentiable and low.kind != high.kind:
         return high
-    return dtypes.BY_NUMPY[np.promote_types(*(dtypes.accumulator(dtype).numpy for dtype in (a, b)))]
+    return dtypes.BY_NAME[np.promote_types(*(dtypes.accumulator(dtype).numpy for dtype in (a, b))).name]
 
 
 def _of_tensors(name: str, x: Tensor, y: Tensor) -> DType:

@@ -13,7 +13,7 @@ from oarlock.formats import saved_objects
 from oarlock.formats.files import FormatError, replacing
 from oarlock.formats.plain_pickle import KEEP, transform
 from oarlock.formats.saved_objects import NamedArray
-from oarlock.graph.dtypes import bfloat16
+from oarlock.graph.dtypes import from_bits, to_bits
 from oarlock.paddle._host_arrays import tensor_if_possible
 from oarlock.paddle._tensor import Size, Tensor
 from oarlock.runtime.dispatch import value_of
@@ -99,11 +99,11 @@ def _flat_arrays(obj: Any) -> dict[str, Any]:
                 f"safetensors holds tensors by name, but obj[{key!r}] is a {type(item).__name__}"
             )
     arrays = {key: value_of(x).to_numpy() if isinstance(x, Tensor) else x for key, x in obj.items()}
-    return {key: x.view(bfloat16.numpy) if x.dtype == np.uint16 else x for key, x in arrays.items()}
+    return {key: from_bits(x) for key, x in arrays.items()}
 
 
 def _to_array(stored: NamedArray) -> Any:
-    return stored.array.view(np.uint16) if stored.array.dtype == bfloat16.numpy else stored.array
+    return to_bits(stored.array)
 
 
 def _to_tensor(stored: NamedArray) -> Any:

@@ -6,7 +6,6 @@ import itertools
 import math
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
-import numpy as np
 from numpy.typing import NDArray
 
 from oarlock.graph import DType, TensorType, dtypes
@@ -160,8 +159,7 @@ class Tensor(Variable):
 
     def numpy(self) -> NDArray[Any]:
         """A copy of the elements. As in Paddle, bfloat16 comes out as its bits, in uint16."""
-        array = value_of(self).to_numpy()
-        return array.view(np.uint16) if self.dtype is dtypes.bfloat16 else array
+        return dtypes.to_bits(value_of(self).to_numpy())
 
     def tolist(self) -> Any:
         """The elements as nested lists of Python numbers."""

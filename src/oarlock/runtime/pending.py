@@ -27,6 +27,7 @@ _NUMBER, _FIRST_INPUT = -1, -3  # -2 has the hash of -1
 _SOFT_CALLS, _SOFT_BYTES = 2048, 256 << 20
 HARD_CALLS, _HARD_BYTES = 8192, 1 << 30
 
+_weak = weakref.ref
 _plans: BoundedCache[Plan] = BoundedCache(512)
 
 
@@ -50,35 +51,44 @@ class Pending:
         self._lines: dict[int, str] = {}
         self._writes: list[tuple[weakref.ref[Cell], weakref.ref[Lazy], Buffer]] = []
 
-    def record(self, call: Call, operands: Sequence[Lazy | Scalar | None], parameters: int) -> list[Lazy]:
-        """Bit n of `parameters` marks operand n. No operand may be pending elsewhere."""
+    def record(self, call: Call, operands: Sequence[Any], parameters: int) -> list[Lazy]:
+        """Each operand is None, a `Scalar`, or a `Lazy` that is not pending elsewhere.
+
+        Bit n of `parameters` marks operand n.
+        """
         with self._lock:
-            results = self._results
-            record: list[Any] = [call, len(results)]
-            numbers = []
+            results, records = self._results, self._records
+            slot = len(results)
+            record: list[Any] = [call, slot]
             for operand in operands:
-                if operand.__class__ is Lazy:
-                    if operand.pending is self:
-                        record.append(operand.slot)
-                    else:
-                        record.append(self._inputs.get(operand) or self._add_input(operand, parameters & 1))
-                elif operand is None:
+                if operand is None:
                     record.append(None)
-                else:
+                elif operand.__class__ is Scalar:
                     record.append(_NUMBER)
-                    numbers.append(operand.number)  # type: ignore[union-attr]
-                parameters >>= 1
+                    self._numbers.append(operand.number)
+                elif operand.pending is self:
+                    record.append(operand.slot)
+                elif operand in self._inputs:
+                    record.append(self._inputs[operand])
+                else:
+                    buffer, buffers = operand.buffer, self._buffers
+                    if buffer is None or buffer.device is not self.device:
+                        buffer = self._fetch(operand, record.count(_NUMBER))
+                    self._inputs[operand] = reference = _FIRST_INPUT - len(buffers)
+                    self._traits += buffer.layout, parameters >> (len(record) - 2) & 1
+                    buffers.append(buffer)
+                    record.append(reference)
             values = []
             for type in call.outputs:
                 value = Lazy()
-                value.type, value.pending, value.slot, value.buffer = type, self, len(results), None
-                results.append(weakref.ref(value))
+                value.type, value.pending, value.slot, value.buffer = type, self, slot, None
+                results.append(_weak(value))
                 values.append(value)
+                slot += 1
             if call.fallible:
-                self._lines[len(self._records)] = user_line()
-            self._numbers += numbers
-            self._records.append(tuple(record))
-            if len(self._records) >= self.limit:
+                self._lines[len(records)] = user_line()
+            records.append(tuple(record))
+            if len(records) >= self.limit:
                 self.flush()
             return values
 
@@ -87,14 +97,13 @@ class Pending:
         buffer = value.computed()
         return value if value.pending is None else Lazy.of(buffer)
 
-    def _add_input(self, value: Lazy, parameter: int) -> int:
-        buffer = value.buffer or value.computed()
-        if buffer.device is not self.device:
-            buffer = value.buffer = self.device.write(buffer.device.read(buffer))
-        reference = self._inputs[value] = _FIRST_INPUT - len(self._buffers)
-        self._buffers.append(buffer)
-        self._traits += buffer.layout, parameter
-        return reference
+    def _fetch(self, value: Lazy, numbers_taken: int) -> Buffer:
+        """Brings an operand from another device. If it has no value, the call leaves no numbers behind."""
+        if value.buffer is None:
+            del self._numbers[len(self._numbers) - numbers_taken :]
+        buffer = value.computed()
+        value.buffer = self.device.write(buffer.device.read(buffer))
+        return value.buffer
 
     def copy_in(self, array: NDArray[Any]) -> Lazy:
         """Such copies are the only memory that recording piles up, so they are what the caps count."""
@@ -108,7 +117,7 @@ class Pending:
         old = cell.value
         if old.buffer is not None and old.pending is None:
             with self._lock:
-                self._writes.append((weakref.ref(cell), weakref.ref(old), old.buffer))
+                self._writes.append((_weak(cell), _weak(old), old.buffer))
 
     def move_to(self, device: Device) -> None:
         with self._lock:

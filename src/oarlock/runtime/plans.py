@@ -13,23 +13,30 @@ from oarlock.devices import Buffer, Device, Executable, Source, observation
 from oarlock.devices.reference import Interpreter, run_primitive
 from oarlock.graph import Graph, Node, Value, sizes
 from oarlock.ops.creation import number_array
+from oarlock.ops.movement import set_value
 from oarlock.passes.opening import can_run
 from oarlock.runtime.compilation import executable_for
 
-# Below this many elements, NumPy finishes a graph sooner than LLVM would compile it.
-_SMALL_WORK = 1 << 20
+# With fewer elements than this for each call, NumPy finishes a graph sooner than LLVM would compile it.
+_SMALL_WORK = 1 << 17
+# A long graph takes seconds to compile, so it must first prove that it keeps coming back.
+_LONG, _RUNS_OF_LONG = 512, 16
 
 always_compile = settings.choice("OARLOCK_COMPILE", ("auto", "always")) == "always"
 
 
-def _worth_compiling(graph: Graph, sources: Sequence[Source]) -> bool:
-    """Whether to compile at first sight. Work on parameters is part of a model, and will be repeated."""
+def _runs_before_compiling(graph: Graph, sources: Sequence[Source]) -> int:
+    """Work on parameters is part of a model and will be repeated, so it is compiled at first sight."""
+    if always_compile or any(source.parameter for source in sources):
+        return 0
     work = sum(
         sizes.example(value.type.size)
         for node in graph.nodes
-        for value in (*node.operands[1:], *node.outputs)
+        for value in (*node.operands[1:], *(() if node.op is set_value else node.outputs))
     )
-    return always_compile or any(source.parameter for source in sources) or work > _SMALL_WORK
+    if work > _SMALL_WORK * max(len(graph.nodes), 8):
+        return 0
+    return _RUNS_OF_LONG if len(graph.nodes) > _LONG else 1
 
 
 def _timed(
@@ -78,15 +85,22 @@ class Plan:
         self._graph, self._sources, self._device = graph, tuple(sources), device
         claimed = [can_run(node, device.claims) for node in graph.nodes]
         if all(claimed):
-            self.run = self._compile_and_run if _worth_compiling(graph, sources) else self._try_once
+            self._trials = _runs_before_compiling(graph, sources)
+            self.run = (
+                functools.partial(self._try, _on_numpy(graph, device))
+                if self._trials
+                else self._compile_and_run
+            )
         elif len(claimed) == 1:
             self.run = (_driven if graph.nodes[0].regions else _on_numpy)(graph, device)
         else:
             self.run = _Sequence(graph, self._sources, device, claimed).run
 
-    def _try_once(self, buffers: Sequence[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
-        self.run = self._compile_and_run
-        return _on_numpy(self._graph, self._device)(buffers, numbers)
+    def _try(self, on_numpy: Executable, buffers: Sequence[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
+        self._trials -= 1
+        if self._trials <= 0:
+            self.run = self._compile_and_run
+        return on_numpy(buffers, numbers)
 
     def _compile_and_run(self, buffers: Sequence[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
         self.run = executable_for(self._graph, self._sources, self._device)

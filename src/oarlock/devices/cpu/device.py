@@ -9,7 +9,6 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from oarlock.devices.cpu import lowering, target
 from oarlock.devices.cpu.native.memory import Block, CpuBuffer, size_class
 from oarlock.devices.protocol import Buffer, Compiled, Device, Source
 from oarlock.graph import Graph, Node, SizeScope, TensorType, dtypes
@@ -30,16 +29,19 @@ class Cpu(Device):
         self._isa = isa
 
     def claims(self, node: Node) -> bool:
+        from oarlock.devices.cpu import lowering  # the compiler loads on first use
+
         return lowering.claims(node)
 
     def compile(self, graph: Graph, sources: Sequence[Source], scope: SizeScope) -> Compiled:
         with _compiling:
-            from oarlock.devices.cpu.program import Program  # loads LLVM, which is slow
+            from oarlock.devices.cpu import target
+            from oarlock.devices.cpu.program import Program
 
             return Program(self, target.select(self._isa), graph, sources, scope)
 
     def write(self, array: NDArray[Any]) -> Buffer:
-        type = TensorType(dtypes.BY_NUMPY[array.dtype], array.shape)
+        type = TensorType(dtypes.of(array), array.shape)
         buffer = CpuBuffer(self, Block(size_class(array.nbytes)), type, None, False)
         buffer.array()[...] = array
         return buffer

@@ -10,7 +10,7 @@ from collections.abc import MutableMapping, Sequence
 from typing import Any, NamedTuple
 
 from oarlock.devices import observation
-from oarlock.devices.cpu.fields import Layout
+from oarlock.devices.cpu.layout import Layout
 from oarlock.devices.cpu.native import threads
 from oarlock.devices.cpu.native.jit import Code
 from oarlock.devices.cpu.native.memory import Block, CpuBuffer, size_class

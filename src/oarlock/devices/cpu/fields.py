@@ -7,11 +7,9 @@ from typing import Any, NamedTuple
 
 from oarlock.devices.cpu.expressions import Expr, Index, Rewrite, Storage, axis, combine, dense, load
 from oarlock.devices.cpu.kernels import Kernel, Store
+from oarlock.devices.cpu.layout import Layout, strides_of
 from oarlock.devices.cpu.target import Target
 from oarlock.graph import Shape, Size, sizes
-
-# The axes longer than 1, from the slowest in memory to the fastest; None when that is their own order.
-Layout = tuple[int, ...] | None
 
 
 class Field(NamedTuple):
@@ -62,14 +60,6 @@ def own_axes(shape: Shape) -> list[Index]:
 
 def plain(shape: Shape, expr: Expr) -> Field:
     return Field(shape, expr, tuple(abs(sizes.example(expr.index.stride(n))) for n in range(-len(shape), 0)))
-
-
-def strides_of(shape: Shape, order: Sequence[int]) -> list[Size]:
-    strides: list[Size] = [0] * len(shape)
-    step: Size = 1
-    for n in reversed(order):
-        strides[n], step = step, step * shape[n]
-    return strides
 
 
 def laid_out(storage: Storage, shape: Shape, order: Sequence[int]) -> Field:

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 from oarlock.devices.cpu import contractions, rules
 from oarlock.devices.cpu.expressions import Expr, Index, Storage, apply, cast, const, load, walk
-from oarlock.devices.cpu.fields import Field, Layout, Stages, laid_out, layout_of
+from oarlock.devices.cpu.fields import Field, Stages, laid_out, layout_of
 from oarlock.devices.cpu.kernels import Kernel
+from oarlock.devices.cpu.layout import Layout
 from oarlock.devices.cpu.target import Target
 from oarlock.devices.protocol import Source
 from oarlock.graph import Graph, Node, Primitive, TensorType, Value, sizes

@@ -19,7 +19,8 @@ from oarlock.devices.cpu.expressions import (
     guard,
     inside,
 )
-from oarlock.devices.cpu.fields import Field, Stages, laid_out, own_axes, restrided, strides_of
+from oarlock.devices.cpu.fields import Field, Stages, laid_out, own_axes, restrided
+from oarlock.devices.cpu.layout import strides_of
 from oarlock.graph import Dim, DType, Op, Shape, Size, TensorType, sizes
 from oarlock.ops import creation, indexing, movement, reduction, windows
 

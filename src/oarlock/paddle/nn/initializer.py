@@ -95,7 +95,7 @@ class Assign(Initializer):
         if not isinstance(value, np.ndarray | list | tuple | Tensor):
             raise TypeError(f"Assign: value must be an array, a list or a Tensor, not {type(value).__name__}")
         array = value.numpy() if isinstance(value, Tensor) else np.array(value)
-        self._value = array.view(dtypes.bfloat16.numpy) if array.dtype == np.uint16 else array
+        self._value = dtypes.from_bits(array)
 
     def _values(self, shape: _Shape, dtype: DType) -> Tensor:
         if [n for n in self._value.shape if n != 1] != [n for n in shape if n != 1]:

@@ -296,9 +296,7 @@ class Optimizer:
                 raise ValueError(
                     f"set_state_dict: {slot} of {name} has shape {list(array.shape)}, not {list(shape)}"
                 )
-            return (array.view(dtypes.bfloat16.numpy) if array.dtype == np.uint16 else array).astype(
-                dtype.numpy
-            )
+            return dtypes.from_bits(array).astype(dtype.numpy)
 
         state = self._new_state(parameter, {})
         for slot, blank in state.tensors.items():

@@ -76,9 +76,12 @@ def _from_array(array: Any, dtype: DType | None) -> Tensor:
 @api(method=False)
 def to_tensor(data: Any, dtype: DTypeLike = None, place: Any = None, stop_gradient: bool = True) -> Tensor:
     """A copy of a number, nested lists, an array or a tensor. Python floats get the default dtype."""
-    device_of(place)
+    if place is not None:
+        device_of(place)
     wanted = None if dtype is None else as_dtype(dtype)
-    if isinstance(data, Tensor):
+    if data.__class__ is np.ndarray and (own := dtypes.find(data.dtype)) and (wanted or own) is own:
+        result = tensor_from_array(data)
+    elif isinstance(data, Tensor):
         copy: Any = holding(value_of(data))
         result = converted(copy, wanted or data.dtype)
     elif hasattr(data, "__array__"):

@@ -6,8 +6,6 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import ml_dtypes
-
 from oarlock.graph import Dim, Op, dtypes
 from oarlock.ops import activation, arithmetic, elementwise, indexing
 from oarlock.paddle._arguments import Name, choice, tensors_of
@@ -244,7 +242,7 @@ def nan_to_num(
     """Replaces NaN and the infinities, the latter by default with the dtype's extremes."""
     if x.dtype.kind != "float":
         return clone(x)
-    greatest = float(ml_dtypes.finfo(x.dtype.numpy).max)  # type: ignore[no-untyped-call]
+    greatest = float(x.dtype.limits.max)
     replacements = (nan, greatest if posinf is None else posinf, -greatest if neginf is None else neginf)
     for found, replacement in zip([x != x, x == math.inf, x == -math.inf], replacements):
         x = call(elementwise.where, found, Scalar(replacement, x.dtype), x)

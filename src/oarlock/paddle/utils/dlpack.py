@@ -42,7 +42,7 @@ def to_dlpack(x: Tensor) -> Any:
 
 def from_numpy(ndarray: NDArray[Any]) -> Any:
     """A tensor that shares an array's memory. A read-only array is copied."""
-    if not isinstance(ndarray, np.ndarray) or ndarray.dtype not in dtypes.BY_NUMPY:
+    if not isinstance(ndarray, np.ndarray) or dtypes.find(ndarray.dtype) is None:
         raise TypeError(f"a tensor cannot share the memory of a {getattr(ndarray, 'dtype', type(ndarray))}")
     return sharing.adopt(ndarray) if ndarray.flags.writeable else tensor_from_array(ndarray)
 

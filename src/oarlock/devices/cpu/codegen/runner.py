@@ -26,7 +26,7 @@ _TICKET, _STEP, _FRAME = range(_LINE, _LINE + 3)  # the ticket is odd while a st
 _ACTIVE, _BUSY = 2 * _LINE, 3 * _LINE
 _NEXT, _END, _ASLEEP, LOCK = 0, 1, _LINE, _LINE + 1  # of each thread
 
-_SPINS = 20_000  # about half a millisecond: longer than Python usually takes between two plans
+_SPINS = 80_000  # a few milliseconds: longer than Python usually takes between two plans
 
 
 def thread_word(thread: Any, word: int) -> Any:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from oarlock.devices.cpu.fields import Layout, strides_of
+from oarlock.devices.cpu.layout import Layout, strides_of
 from oarlock.devices.protocol import Buffer, Device
 from oarlock.graph import TensorType
 
@@ -18,6 +19,7 @@ _SLACK = 32 << 20
 _serials = itertools.count()
 
 
+@functools.lru_cache(maxsize=1024)
 def size_class(count: int) -> int:
     """The size of block for that many bytes: at most an eighth more."""
     step = max(_ALIGNMENT, 1 << max(count.bit_length() - 4, 0))

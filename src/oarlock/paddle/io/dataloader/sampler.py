@@ -61,7 +61,7 @@ class RandomSampler(Sampler[int]):
     def __iter__(self) -> Iterator[int]:
         if self.generator is not None:
             return itertools.islice(self.generator, len(self))
-        return iter(shuffling_random().choice(len(self.data_source), len(self), self.replacement).tolist())
+        return map(int, shuffling_random().choice(len(self.data_source), len(self), self.replacement))
 
     def __len__(self) -> int:
         return self.num_samples
@@ -81,7 +81,7 @@ class WeightedRandomSampler(Sampler[int]):
 
     def __iter__(self) -> Iterator[int]:
         chances = self.weights / self.weights.sum()
-        return iter(shuffling_random().choice(len(chances), len(self), self.replacement, chances).tolist())
+        return map(int, shuffling_random().choice(len(chances), len(self), self.replacement, chances))
 
     def __len__(self) -> int:
         return self.num_samples

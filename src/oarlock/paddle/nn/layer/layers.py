@@ -70,7 +70,7 @@ class Layer(Members):
     def __call__(self, *inputs: Any, **kwargs: Any) -> Any:
         forward = self._hooked if self._forward_pre_hooks or self._forward_post_hooks else self.forward
         if _calls.inside_a_layer:
-            return forward(*inputs, **kwargs)
+            return forward(*inputs, **kwargs) if kwargs else forward(*inputs)
         _calls.inside_a_layer = True
         try:
             result = forward(*inputs, **kwargs)
