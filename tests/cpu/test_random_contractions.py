@@ -4,6 +4,7 @@ Each runs at three sets of sizes: compiled for exact sizes, compiled for symboli
 guards allow, only bound.
 """
 
+import itertools
 import os
 
 import numpy as np
@@ -13,7 +14,7 @@ from oarlock.devices import Source
 from oarlock.devices.cpu import target
 from oarlock.devices.cpu.device import Cpu
 from oarlock.devices.reference import Interpreter
-from oarlock.graph import TensorType, build
+from oarlock.graph import SizeScope, TensorType, build
 from oarlock.graph.dtypes import float32, float64
 from oarlock.ops import convolution, elementwise, linear, movement, reduction
 from oarlock.runtime.compilation import executable_for
@@ -46,15 +47,29 @@ def conv(pick):
         "paddings": tuple((pick([0, 1, 3]), pick([0, 1, 2])) for _ in range(2)),
     }
 
-    def all_three(x, weight):
+    return _all_three(filters, attrs), lambda: [
+        (pick([1, 2, 5]), groups * taken, pick([6, 17, 30]), pick([9, 14, 41])),
+        filters,
+    ]
+
+
+def winograd(pick):
+    filters = (pick([40, 64, 70]), pick([48, 64, 65]), 3, 3)
+    paddings = tuple((pick([0, 1, 1, 3]), pick([0, 1, 1, 2])) for _ in range(2))
+    attrs = {"groups": 1, "strides": (1, 1), "dilations": (1, 1), "paddings": paddings}
+    return _all_three(filters, attrs), lambda: [
+        (pick([1, 2, 5]), filters[1], pick([3, 4, 16, 27]), pick([19, 32])),
+        filters,
+    ]
+
+
+def _all_three(filters, attrs):
+    def convolutions(x, weight):
         y = convolution.conv2d(x, weight, **attrs)
         by_x = convolution.conv2d_transpose(y, weight, shape=x.shape, **attrs)
         return [y, by_x, convolution.conv2d_filter(x, y, filters=filters, **attrs)]
 
-    return all_three, lambda: [
-        (pick([1, 2, 5]), groups * taken, pick([6, 17, 30]), pick([9, 14, 41])),
-        filters,
-    ]
+    return convolutions
 
 
 def reduce(pick):
@@ -68,8 +83,10 @@ def reduce(pick):
     return centred, lambda: [(pick([2, 3, 37]), pick([5, 200, 1501]), pick([3, 33, 70]))]
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("kind", [matmul, conv, reduce])
+@pytest.mark.parametrize(
+    ("kind", "seed"),
+    [*itertools.product([matmul, conv, reduce], SEEDS), *((winograd, n) for n in SEEDS[::3])],
+)
 def test_agrees_with_the_reference(kind, seed):
     random = np.random.default_rng(seed)
 
@@ -85,3 +102,19 @@ def test_agrees_with_the_reference(kind, seed):
         results = executable([device.write(x) for x in arrays], [])
         for result, expected in zip(results, Interpreter(exact)(*(x.astype("float64") for x in arrays))):
             np.testing.assert_allclose(device.read(result), expected, atol=2e-5 * max(abs(expected).max(), 1))
+
+
+@pytest.mark.parametrize(("channels", "expected"), [(8, False), (64, True)])
+def test_winograd_serves_wide_convolutions_only(channels, expected):
+    function = _all_three(
+        (channels, channels, 3, 3),
+        {"groups": 1, "strides": (1, 1), "dilations": (1, 1), "paddings": ((1, 1), (1, 1))},
+    )
+    graph = build(
+        function,
+        [TensorType(float32, shape) for shape in [(2, channels, 32, 32), (channels, channels, 3, 3)]],
+    )
+    listing = Cpu().compile(graph, (Source(),) * 2, SizeScope()).listing()
+    assert [f"points for conv2d{name}:" in listing for name in ("", "_transpose", "_filter")] == [
+        expected
+    ] * 3

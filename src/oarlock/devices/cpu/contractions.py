@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from oarlock.devices.cpu import folding
+from oarlock.devices.cpu import folding, winograd
 from oarlock.devices.cpu.expressions import Expr, Index, Storage, axis, cast, combine, const, guard, inside
 from oarlock.devices.cpu.fields import Field, Stages, laid_out, own_axes
 from oarlock.devices.cpu.kernels import Store
@@ -74,10 +74,8 @@ def _image(stages: Stages, x: Field, paddings: Sequence[tuple[int, int]], tiled:
     if not tiled or not any(map(sum, paddings)):
         return padded(image_in_memory(stages, x), paddings, 0)
     x = padded(x, paddings, 0)
-    name, stages.name = stages.name, f"pad for {stages.name}"
-    x = stages.store(x, _CHANNELS_LAST if sizes.example(x.shape[1]) > _FEW_CHANNELS else None)
-    stages.name = name
-    return x
+    with stages.naming("pad"):
+        return stages.store(x, _CHANNELS_LAST if sizes.example(x.shape[1]) > _FEW_CHANNELS else None)
 
 
 def _filters(stages: Stages, weight: Field, tiled: bool) -> Field:
@@ -96,8 +94,26 @@ def paddings_of(window: Sequence[Window]) -> list[tuple[int, int]]:
     return [(along.before, along.after) for along in window]
 
 
+def _winograd_edge(
+    stages: Stages, x: Field, result: Shape, window: Sequence[Window], groups: int, weight: Field | None
+) -> int | None:
+    plain = all((along.size, along.stride, along.dilation) == (winograd.TAPS, 1, 1) for along in window)
+    if not plain or groups != 1 or dtypes.accumulator(x.expr.dtype) is not dtypes.float32:
+        return None
+    cached = weight is not None and all(read.data.stable for read in weight.expr.reads)
+    return winograd.best_edge(stages.target, result, x.shape[1], cached) if x.expr.reads else None
+
+
 def _conv(stages: Stages, out: TensorType, x: Field, weight: Field, *, groups: int, **sliding: Any) -> Field:
     window, _ = convolution.geometry(x.shape, weight.shape, groups, **sliding)
+    if edge := _winograd_edge(stages, x, out.shape, window, groups, weight):
+        taps = stages.in_memory(_widened(weight))
+
+        def tap(filter: Index, channel: Index, *at: int) -> Expr:
+            return taps.at(filter, channel, *(Index(offset=n) for n in at))
+
+        x, corner = image_in_memory(stages, _widened(x)), [-along.before for along in window]
+        return winograd.convolve(stages, x, tap, out.shape, out.dtype, edge, corner)
     made, taken = out.shape[1] // groups, weight.shape[1]
     n, row, column, group, filter, tap_row, tap_column, channel = map(axis, range(8))
     image = _image(stages, x, paddings_of(window), made != 1)
@@ -111,6 +127,10 @@ def _conv_filter(
     stages: Stages, out: TensorType, x: Field, y: Field, *, filters: Shape, groups: int, **sliding: Any
 ) -> Field:
     window, _ = convolution.geometry(x.shape, filters, groups, **sliding)
+    if edge := _winograd_edge(stages, x, y.shape, window, groups, None):
+        x, y = (image_in_memory(stages, _widened(image)) for image in (x, y))
+        taps = winograd.filter_gradient(stages, x, y, out.dtype, edge, [-along.before for along in window])
+        return laid_out(taps, out.shape, _FILTERS_LAST)
     made, taken = filters[0] // groups, filters[1]
     tap_row, tap_column, channel, group, filter, n, row, column = map(axis, range(8))
     image = _image(stages, x, paddings_of(window), made != 1)
@@ -167,6 +187,14 @@ def _conv_transpose(
     stages: Stages, out: TensorType, x: Field, weight: Field, *, shape: Shape, groups: int, **sliding: Any
 ) -> Field:
     window, _ = convolution.geometry(shape, weight.shape, groups, **sliding)
+    if edge := _winograd_edge(stages, x, shape, window, groups, weight):
+        taps, last = stages.in_memory(_widened(weight)), winograd.TAPS - 1
+
+        def mirrored(filter: Index, channel: Index, *at: int) -> Expr:
+            return taps.at(channel, filter, *(Index(offset=last - n) for n in at))
+
+        x, corner = image_in_memory(stages, _widened(x)), [along.before - last for along in window]
+        return winograd.convolve(stages, x, mirrored, shape, out.dtype, edge, corner)
     made, taken = weight.shape[1], weight.shape[0] // groups
     n, row, column, group, filter, row_step, column_step, channel = map(axis, range(8))
     image = _image(stages, x, [_margins(along) for along in window], made != 1)

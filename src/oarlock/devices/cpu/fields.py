@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from oarlock.devices.cpu.expressions import Expr, Index, Rewrite, Storage, axis, combine, dense, load
@@ -113,8 +114,15 @@ class Stages:
         self.name = ""  # of the operator being lowered
         self._made: dict[Any, Storage] = {}
 
-    def add(self, extents: Sequence[Size], reduced: Sequence[Size], store: Store, **traits: Any) -> None:
-        kernel = Kernel(self.name, tuple(extents), tuple(reduced), [store], **traits)
+    @contextlib.contextmanager
+    def naming(self, role: str) -> Iterator[None]:
+        """Names the kernels that are added in the block as helpers of the current operator."""
+        name, self.name = self.name, f"{role} for {self.name}"
+        yield
+        self.name = name
+
+    def add(self, extents: Sequence[Size], reduced: Sequence[Size], *stores: Store, **traits: Any) -> None:
+        kernel = Kernel(self.name, tuple(extents), tuple(reduced), list(stores), **traits)
         self.kernels.append(kernel.keeping([n for n, size in enumerate([*extents, *reduced]) if size != 1]))
 
     def compute(

@@ -76,7 +76,7 @@ def choose_tile(target: Target, dtype: DType, rows: Size, columns: int) -> Tile:
     def cycles(tile: tuple[int, int]) -> float:
         height, vectors = tile
         # Two multiply-adds and two loads a cycle, four cycles' latency, and a little for each load.
-        step = max(height * vectors / 2, (height + vectors) / 2, 4.5) + 0.1 * height + 0.25 * vectors
+        step = max(height * vectors / 2, (height + vectors) / 2, 4.5) + 0.2 * height + 0.25 * vectors
         return -(-sizes.example(rows) // height) * -(-columns // (vectors * lanes)) * step
 
     spare = 2 if target.name == "sse" else 1  # without FMA, a product needs a register too
@@ -117,9 +117,10 @@ def product(stages: Stages, a: Expr, b: Expr, extents: Sequence[Size], depth: Se
     packed = [*outer, sizes.ceil_div(extents[column], tile.columns), *depth, tile.columns]
     position = combine([(axis(len(batch)), tile.columns), (axis(len(packed) - 1), 1)])
     moves = {old: axis(new) for new, old in enumerate([*batch, column, *inner_axes])} | {column: position}
-    name, stages.name = stages.name, f"pack for {stages.name}"
-    panels = stages.compute(packed, guard([inside(position, extents[column])] * ragged, Rewrite(moves)(b), 0))
-    stages.name = name
+    with stages.naming("pack"):
+        panels = stages.compute(
+            packed, guard([inside(position, extents[column])] * ragged, Rewrite(moves)(b), 0)
+        )
     # The column's stride holds at the first column of each panel, the only place where it is used.
     place = combine([
         (dense(outer, batch), sizes.product(packed[len(batch) :])),

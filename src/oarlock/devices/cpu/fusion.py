@@ -28,9 +28,9 @@ def _alike(a: Sequence[Size], b: Sequence[Size]) -> bool:
 
 
 def _merged(host: Kernel, stage: Kernel) -> Kernel | None:
-    (store,) = stage.stores
     if not (host.whole and stage.whole and stage.tile is None and _alike(host.extents, stage.extents)):
         return None
+    (store,) = stage.stores
     if store.storage.stable != host.stores[0].storage.stable:
         return None  # what comes from parameters alone is cached, so it stays apart
     if stage.reduced and (host.tile is not None or not _alike(host.reduced, stage.reduced)):
@@ -80,8 +80,8 @@ class _Fusion:
         self._needs[number] |= needs
         self._inherit(number, ancestors | sum(1 << need for need in needs))
         self._writers[stage.stores[0].storage].append(number)
-        for read in stage.loads:
-            self._readers[read.data].append(number)
+        for storage in dict.fromkeys(read.data for read in stage.loads):
+            self._readers[storage].append(number)
 
     def _candidates(self, stage: Kernel, needs: set[int]) -> list[int]:
         """The kernels that produce what the stage reads, then those that stream through the same memory."""

@@ -25,7 +25,7 @@ def split_cached(
 ) -> tuple[list[Kernel], list[Kernel]]:
     """The kernels that read only parameters, whose results last as long as those do; and the others."""
     stable = {storage for storage in inputs if storage.stable}
-    writers = Counter(store.storage for kernel in kernels for store in kernel.stores)
+    writers = Counter(storage for kernel in kernels for storage in {store.storage for store in kernel.stores})
     cached, others = [], []
     for kernel in kernels:
         reads, writes = {read.data for read in kernel.loads}, [store.storage for store in kernel.stores]

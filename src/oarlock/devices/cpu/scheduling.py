@@ -135,7 +135,7 @@ def _nest_tasks(kernel: Kernel, target: Target) -> Kernel:
             kind.append(kind.pop(kind.index(vector)))
         kernel, vector = kernel.keeping(kept + folded), rank - 1 if kind is kept else rank + len(folded) - 1
         lanes = target.lanes * _unrolling(kernel)
-    points = count(kernel.reduced)
+    points = count(kernel.reduced) * (1 if kernel.whole else len(kernel.stores))
     task_axis = rank - 1
     while task_axis > 0 and points * count([kernel.extents[task_axis]]) <= _TASK_POINTS:
         points *= count([kernel.extents[task_axis]])

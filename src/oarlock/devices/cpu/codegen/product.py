@@ -13,11 +13,14 @@ import operator
 from collections.abc import Iterable
 
 from oarlock.devices.cpu.codegen import formats, functions
-from oarlock.devices.cpu.codegen.builder import PTR, Int, Type, Val
+from oarlock.devices.cpu.codegen.builder import I32, PTR, Int, Type, Val
 from oarlock.devices.cpu.codegen.evaluation import Context, Point
+from oarlock.devices.cpu.kernels import count
 from oarlock.devices.cpu.scheduling import product_axes
 from oarlock.devices.cpu.target import Target
 
+_LINE = 64
+_PREFETCHED_LINES = 8
 _UNROLLED_STEPS = 4
 _FULLY_UNROLLED_STEPS = 9
 
@@ -48,6 +51,9 @@ class _Task:
 
         # Rows vary fastest, so neighbouring tasks find the same panels in the cache.
         batch_axes, self._row_axes = product_axes(kernel)
+        # A batch of weights is used for few rows each, so it comes from main memory.
+        weights = self._product.args[1]
+        self._streams = weights.data.stable and any(weights.index.stride(n) != 0 for n in batch_axes)
         self._rows = _product(extents[n] for n in self._row_axes)
         height, columns = self._tile.rows * max(self._tile.gathered, 1), extents[self._column]
         strips, blocks = (self._rows + (height - 1)) // height, (columns + (kernel.block - 1)) // kernel.block
@@ -138,11 +144,27 @@ class _Task:
             if start != stop:
                 with self._context.b.loop(start, stop, step, totals) as loop:
                     here = self._advanced(rows, panel, number, loop.index)
+                    if len(lengths) == 1 and start == 0:
+                        self._prefetch(here[1], step)
                     for ahead in range(step):
                         operands = self._advanced(*here, number, ahead)
                         loop.carried = self._accumulate(number + 1, *operands, loop.carried)
                 totals = loop.carried
         return totals
+
+    def _prefetch(self, panel: Val, steps: int) -> None:
+        """Each strip of rows fetches its share of the next block of weights."""
+        b, kernel, size = self._context.b, self._context.kernel, self._product.dtype.itemsize
+        lines = steps * self._tile.columns * size // _LINE
+        if not lines or not self._streams:
+            return
+        strips = -(-count([kernel.extents[n] for n in self._row_axes]) // self._tile.rows)
+        share = min(-(-lines // strips), _PREFETCHED_LINES)
+        block = _product(self._context.extents[self._inner.start :]) * kernel.block * size
+        first = b.offset(panel, "i8", self._top // self._tile.rows * share % lines * _LINE + block)
+        for line in range(share):
+            read, into_second_level, data = (b.const(n, I32) for n in (0, 2, 1))
+            b.perform("llvm.prefetch.p0", b.offset(first, "i8", line * _LINE), read, into_second_level, data)
 
     def _advanced(self, rows: list[Val], panel: Val, number: int, steps: Int) -> tuple[list[Val], Val]:
         b, element = self._context.b, self._vector.element

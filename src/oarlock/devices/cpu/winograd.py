@@ -1,0 +1,218 @@
+"""3x3 convolutions and their gradients by Winograd's minimal filtering (Lavin and Gray, 2015).
+
+Tiles of the image and the filters are each transformed to `side` x `side` points. At each point the
+convolution is one matrix product over the channels, and a last transform brings the results back.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from oarlock.devices.cpu import folding
+from oarlock.devices.cpu.expressions import (
+    Expr,
+    Index,
+    Storage,
+    apply,
+    axis,
+    cast,
+    combine,
+    const,
+    dense,
+    guard,
+    inside,
+    load,
+)
+from oarlock.devices.cpu.fields import Field, Stages, laid_out, own_axes
+from oarlock.devices.cpu.kernels import Store, Tile, count
+from oarlock.devices.cpu.target import Target
+from oarlock.graph import DType, Shape, Size, sizes
+from oarlock.graph.dtypes import float32
+
+TAPS = 3
+# By the outputs along a tile's edge. These points round less than the usual 1 and 2 do.
+_POINTS = {2: (0, 1, -1), 4: (0, 0.625, -0.625, 1.5, -1.5)}
+_MARGIN = 0.85  # the estimates are rough, and the direct form keeps its epilogue
+
+_Matrix = list[list[float]]
+_Grid = list[list[Expr]]
+
+
+class _Transforms(NamedTuple):
+    """Each takes a tile to the points. Transposed, `outputs` and `filters` bring results back."""
+
+    inputs: _Matrix
+    outputs: _Matrix
+    filters: _Matrix
+
+
+@functools.cache
+def _transforms(edge: int) -> _Transforms:
+    """Polynomials are evaluated at the points and at infinity, and their product is interpolated."""
+
+    def evaluation(terms: int) -> np.ndarray:
+        return np.vstack([np.vander(_POINTS[edge], terms, increasing=True), np.eye(terms)[-1]])
+
+    interpolation = np.linalg.inv(evaluation(edge + TAPS - 1)).T.round(12)
+    return _Transforms(interpolation.tolist(), evaluation(edge).tolist(), evaluation(TAPS).tolist())
+
+
+def best_edge(target: Target, result: Shape, channels: Size, cached: bool) -> int | None:
+    """The tile that should beat the direct form, if any. `cached` filters are transformed only once."""
+    batch, made, height, width = map(sizes.example, result)
+    taken = sizes.example(channels)
+    move = 2 + target.lanes * 0.6  # multiply-adds in the time that one element goes to or from memory
+
+    def weights(points: int) -> float:
+        return points * taken * made * move * (2 if cached else 3)
+
+    def cost(edge: int) -> float:
+        tiles, points = batch * -(-height // edge) * -(-width // edge), (edge + TAPS - 1) ** 2
+        traffic = 2 * tiles * (points * (taken + made) + edge * edge * made)
+        return tiles * points * taken * made + traffic * move + weights(points)
+
+    edge = min(_POINTS, key=cost)
+    direct = batch * height * width * TAPS**2 * taken * made + weights(TAPS**2)
+    return edge if min(taken, made) >= target.lanes and cost(edge) < _MARGIN * direct else None
+
+
+def _mixed(factors: Sequence[float], terms: Sequence[Expr]) -> Expr:
+    total = None
+    for factor, term in sorted(zip(factors, terms), key=lambda pair: pair[0] != 1):
+        if factor:
+            scaled = term if factor == 1 else apply("multiply", const(float(factor), float32), term)
+            total = scaled if total is None else folding.fold_step("add", total, scaled)
+    assert total is not None
+    return total
+
+
+def _both_ways(matrix: _Matrix, element: Callable[[int, int], Expr]) -> _Grid:
+    """matrix @ elements @ matrix.T"""
+    span = range(len(matrix[0]))
+    columns = [[element(row, column) for row in span] for column in span]
+    halves = [[_mixed(factors, column) for column in columns] for factors in matrix]
+    return [[_mixed(factors, half) for factors in matrix] for half in halves]
+
+
+def _transposed(matrix: _Matrix) -> _Matrix:
+    return [list(row) for row in zip(*matrix)]
+
+
+def _planes(
+    stages: Stages, role: str, extents: Sequence[Size], grid: _Grid, dtype: DType = float32
+) -> Storage:
+    """One kernel that stores a row-major plane for each element of the grid."""
+    values, plane = list(itertools.chain(*grid)), sizes.product(extents)
+    stable = all(read.data.stable for value in values for read in value.reads)
+    storage, within = Storage(dtype, len(values) * plane, stable=stable), dense(extents, range(len(extents)))
+    stores = [Store(storage, within._replace(offset=n * plane), cast(x, dtype)) for n, x in enumerate(values)]
+    with stages.naming(role):
+        stages.add(extents, (), *stores, whole=False)
+    return storage
+
+
+def _pixel(x: Field, image: Index, channel: Index, at: Sequence[Index], more: Sequence[Expr] = ()) -> Expr:
+    """Zero outside the image."""
+    conditions = [inside(index, size) for index, size in zip(at, x.shape[2:])]
+    return guard([*conditions, *more], x.at(image, channel, *at), 0)
+
+
+def _in_tile(tile: Sequence[Index], edge: int, offsets: Sequence[int]) -> list[Index]:
+    return [combine([(index, edge)], offset) for index, offset in zip(tile, offsets)]
+
+
+def _tiles(result: Shape, edge: int) -> list[Size]:
+    return [result[0], *(sizes.ceil_div(size, edge) for size in result[2:])]
+
+
+def _image_points(
+    stages: Stages, x: Field, tiles: Sequence[Size], edge: int, corner: Sequence[int]
+) -> Storage:
+    """`[point, tile, channel]`. The first tile starts at `corner`."""
+    image, *tile, channel = map(axis, range(4))
+
+    def element(row: int, column: int) -> Expr:
+        return _pixel(x, image, channel, _in_tile(tile, edge, (corner[0] + row, corner[1] + column)))
+
+    return _planes(
+        stages, "image points", [*tiles, x.shape[1]], _both_ways(_transforms(edge).inputs, element)
+    )
+
+
+def _panel_column(tile: Tile, last: int, columns: Size) -> tuple[Index, list[Expr]]:
+    """In a kernel over `[panel, ..., column]`: the column, and whether it exists."""
+    column = combine([(axis(0), tile.columns), (axis(last), 1)])
+    return column, [] if sizes.alike(columns % tile.columns, 0) else [inside(column, columns)]
+
+
+def _products(
+    stages: Stages, a: Expr, panels: Storage, extents: Sequence[Size], depth: Size, tile: Tile
+) -> Storage:
+    """`[point, row, column]`, where `a` is read at (point, row, step) in axes 0, 1 and 3."""
+    plane = sizes.ceil_div(extents[2], tile.columns) * depth * tile.columns
+    b = load(panels, combine([(axis(0), plane), (axis(2), depth), (axis(3), tile.columns)]))
+    with stages.naming("points"):
+        return stages.compute(extents, Expr("product", float32, (a, b)), [depth], tile=tile)
+
+
+def _reader(storage: Storage, extents: Sequence[Size], side: int) -> Callable[[int, int], Expr]:
+    within, plane = dense(extents, range(len(extents))), sizes.product(extents)
+    return lambda row, column: load(storage, within._replace(offset=(row * side + column) * plane))
+
+
+def convolve(
+    stages: Stages,
+    x: Field,
+    weight: Callable[[Index, Index, int, int], Expr],
+    result: Shape,
+    dtype: DType,
+    edge: int,
+    corner: Sequence[int],
+) -> Field:
+    """`weight(filter, channel, row, column)` is one tap. `x` is in memory, with its channels last."""
+    transforms, tiles, side = _transforms(edge), _tiles(result, edge), edge + TAPS - 1
+    taken, made, rows = x.shape[1], result[1], sizes.product(tiles)
+    tile = folding.choose_tile(stages.target, float32, rows, count([made]))
+    filter, exists = _panel_column(tile, 2, made)
+    filters = _both_ways(transforms.filters, lambda *tap: guard(exists, weight(filter, axis(1), *tap), 0))
+    panels = _planes(
+        stages, "filter points", [sizes.ceil_div(made, tile.columns), taken, tile.columns], filters
+    )
+    a = load(_image_points(stages, x, tiles, edge, corner), dense([side**2, rows, taken], [0, 1, 3]))
+    products = _products(stages, a, panels, [side**2, rows, made], taken, tile)
+
+    # Whole tiles are stored, and the result is a view of their top left.
+    extents, whole = [*tiles, made], (tiles[0], made, tiles[1] * edge, tiles[2] * edge)
+    canvas = laid_out(Storage(dtype, sizes.product(whole)), whole, (0, 2, 3, 1))
+    grid = _both_ways(_transposed(transforms.outputs), _reader(products, extents, side))
+    stores = []
+    for offsets in itertools.product(range(edge), repeat=2):
+        place = canvas.at(axis(0), axis(3), *_in_tile((axis(1), axis(2)), edge, offsets))
+        stores.append(Store(place.data, place.index, cast(grid[offsets[0]][offsets[1]], dtype)))
+    stages.add(extents, (), *stores, whole=False)
+    return Field(result, canvas.at(*own_axes(result)), canvas.pitches)
+
+
+def filter_gradient(
+    stages: Stages, x: Field, y: Field, dtype: DType, edge: int, corner: Sequence[int]
+) -> Storage:
+    """`[tap row, tap column, channel, filter]`, from the image and the gradient `y` of its convolution."""
+    transforms, tiles, side = _transforms(edge), _tiles(y.shape, edge), edge + TAPS - 1
+    taken, made, depth = x.shape[1], y.shape[1], sizes.product(tiles)
+    tile = folding.choose_tile(stages.target, float32, taken, count([made]))
+    filter, exists = _panel_column(tile, 4, made)
+
+    def element(*offsets: int) -> Expr:
+        return _pixel(y, axis(1), filter, _in_tile((axis(2), axis(3)), edge, offsets), exists)
+
+    extents = [sizes.ceil_div(made, tile.columns), *tiles, tile.columns]
+    panels = _planes(stages, "gradient points", extents, _both_ways(transforms.outputs, element))
+    a = load(_image_points(stages, x, tiles, edge, corner), dense([side**2, depth, taken], [0, 3, 1]))
+    products = _products(stages, a, panels, [side**2, taken, made], depth, tile)
+    taps = _both_ways(_transposed(transforms.filters), _reader(products, [taken, made], side))
+    return _planes(stages, "taps", [taken, made], taps, dtype)
