@@ -14,6 +14,10 @@ class FormatError(ValueError):
     """A file is damaged, is of another kind, or holds something that we refuse to read."""
 
 
+class MissingFileError(FileNotFoundError, ValueError):
+    """Paddle raises `ValueError` for a missing file, and programs catch either."""
+
+
 @contextlib.contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is whole. Missing folders are made."""

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from oarlock.formats import saved_objects
-from oarlock.formats.files import FormatError, replacing
+from oarlock.formats.files import FormatError, MissingFileError, replacing
 from oarlock.formats.plain_pickle import KEEP, transform
 from oarlock.formats.saved_objects import NamedArray
 from oarlock.graph.dtypes import from_bits, to_bits
@@ -19,10 +19,6 @@ from oarlock.paddle._tensor import Size, Tensor
 from oarlock.runtime.dispatch import value_of
 
 _Place = str | os.PathLike[str] | BinaryIO
-
-
-class _MissingFileError(FileNotFoundError, ValueError):
-    """Paddle raises `ValueError` for a missing file, and programs catch either."""
 
 
 def save(obj: Any, path: _Place, protocol: int = 4, **configs: Any) -> None:
@@ -58,7 +54,7 @@ def load(path: _Place, **configs: Any) -> Any:
     is_path = isinstance(path, str | os.PathLike)
     title = repr(os.fspath(path)) if isinstance(path, str | os.PathLike) else f"the {type(path).__name__}"
     if is_path and not os.path.isfile(path):  # type: ignore[arg-type]
-        raise _MissingFileError(f"load: there is no file {title}")
+        raise MissingFileError(f"load: there is no file {title}")
     try:
         with (
             open(path, "rb") if isinstance(path, str | os.PathLike) else contextlib.nullcontext(path) as file

@@ -1,0 +1,74 @@
+"""An inference model as its files describe it, in either format."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from oarlock.formats.files import FormatError
+from oarlock.graph import DType
+
+# The names of the values in each slot. The `.json` format numbers its slots, and the legacy one names them.
+Slots = dict[Any, list[str]]
+
+
+class Declared(NamedTuple):
+    name: str
+    dtype: DType
+    shape: tuple[int, ...]  # -1 for a size that may vary
+    trainable: bool = False
+
+    @property
+    def type_text(self) -> str:
+        return f"{self.dtype.name}{list(self.shape)}"
+
+
+@dataclass
+class Operation:
+    kind: str
+    inputs: Slots
+    attrs: dict[str, Any]
+    outputs: Slots
+    blocks: list[Block] = field(default_factory=list)
+
+
+@dataclass
+class Block:
+    """A nested block may also use the values of those around it."""
+
+    arguments: list[str] = field(default_factory=list)
+    operations: list[Operation] = field(default_factory=list)
+    results: list[str] = field(default_factory=list)
+
+    def walk(self) -> Iterator[Operation]:
+        waiting = self.operations[::-1]
+        while waiting:
+            yield (operation := waiting.pop())
+            waiting += [inner for block in operation.blocks for inner in block.operations][::-1]
+
+
+@dataclass
+class Model:
+    """The main block's arguments are the values of the inputs, and then those of the parameters."""
+
+    inputs: list[Declared]
+    parameters: list[Declared]
+    outputs: list[str]  # the names that programs know the block's results by
+    block: Block
+    legacy: bool = False
+
+
+def check_uses(block: Block, outer: frozenset[str] = frozenset()) -> None:
+    known = {*outer, *block.arguments}
+
+    def require(names: list[str], user: str) -> None:
+        if missing := [name for name in names if name not in known]:
+            raise FormatError(f"{user} uses the value {missing[0]!r}, which nothing before it makes")
+
+    for operation in block.operations:
+        require([name for names in operation.inputs.values() for name in names], operation.kind)
+        for inner in operation.blocks:
+            check_uses(inner, frozenset(known))
+        known.update(name for names in operation.outputs.values() for name in names)
+    require(block.results, "a result")
