@@ -1,0 +1,70 @@
+"""Samples of the optimizers' steps."""
+
+from typing import Any
+
+import numpy as np
+
+from oarlock.conformance.operands import POSITIVE, scalar, tensor
+from oarlock.conformance.records import case, record
+from oarlock.graph.dtypes import float32, float64
+from oarlock.ops import optimizers as ops
+
+_WIDE = (float32, float64)  # numbers arrive in the parameter's own dtype only for these
+_X, _SQUARES = tensor(3, 37), tensor(3, 37, domain=POSITIVE)
+_PLAIN, _PENALIZED = (_X, _X, scalar(0.1), None, None), (_X, _X, scalar(0.1), scalar(0.2), scalar(0.3))
+_MISFIT = (_X, tensor(37), scalar(0.1), None, None)
+_MOMENTS = (scalar(0.81), scalar(0.98), _X, _SQUARES)
+_BETAS = {"beta1": 0.9, "beta2": 0.99, "epsilon": 1e-3}
+
+
+def _total(x: Any, grad: Any, l1: Any, l2: Any) -> Any:
+    return grad + (l1 or 0) * np.sign(x) + (l2 or 0) * x
+
+
+def _momentum(x: Any, grad: Any, rate: Any, *rest: Any, use_nesterov: bool) -> list[Any]:
+    l1, l2, mu, rescale, velocity = rest
+    grad = _total(x, grad * (rescale or 1), l1, l2)
+    velocity = mu * velocity + grad
+    return [x - rate * (grad + mu * velocity if use_nesterov else velocity), velocity]
+
+
+def _adamw(x: Any, grad: Any, rate: Any, *rest: Any, beta1: float, beta2: float, epsilon: float) -> list[Any]:
+    l1, l2, decay, power1, power2, first, second, peak = rest
+    grad = _total(x, grad, l1, l2)
+    moments = [first + (1 - beta1) * (grad - first), second + (1 - beta2) * (grad**2 - second)]
+    moments += [] if peak is None else [np.maximum(peak, moments[1])]
+    step = moments[0] / (1 - power1) / (np.sqrt(moments[-1] / (1 - power2)) + epsilon)
+    return [x - rate * (step + (decay or 0) * x), *moments]
+
+
+record(
+    ops.sgd,
+    case(*_PENALIZED),
+    case(*_PLAIN),
+    expected=lambda x, grad, rate, l1, l2: x - rate * _total(x, grad, l1, l2),
+    invalid=[case(*_MISFIT)],
+    dtypes=_WIDE,
+)
+record(
+    ops.momentum,
+    case(*_PENALIZED, scalar(0.9), scalar(0.5), _X, use_nesterov=True),
+    case(*_PLAIN, scalar(0.9), None, _X, use_nesterov=False),
+    expected=_momentum,
+    invalid=[case(*_PLAIN, scalar(0.9), None, tensor(37), use_nesterov=False)],
+    dtypes=_WIDE,
+)
+record(
+    ops.adamw,
+    case(*_PLAIN, scalar(0.01), *_MOMENTS, None, **_BETAS),
+    case(*_PENALIZED, None, *_MOMENTS, _SQUARES, **_BETAS),
+    expected=_adamw,
+    invalid=[case(*_MISFIT, None, *_MOMENTS, None, **_BETAS)],
+    dtypes=_WIDE,
+)
+record(
+    ops.adam,
+    case(*_PENALIZED, *_MOMENTS, None, **_BETAS),
+    expected=lambda *operands, **attrs: _adamw(*operands[:5], None, *operands[5:], **attrs),
+    invalid=[case(*_PLAIN, *_MOMENTS, tensor(37), **_BETAS)],
+    dtypes=_WIDE,
+)
