@@ -88,3 +88,25 @@ def test_results_do_not_depend_on_the_number_of_threads():
         assert run.returncode == 0, run.stderr
         digests.append(run.stdout.split())
     assert digests[0] == digests[1] and len(digests[0]) == 3
+
+
+SCATTERED = """
+import ctypes, mmap
+from oarlock.devices.cpu import target
+from oarlock.devices.cpu.native import jit
+
+code = jit.object_code("define double @entry() { ret double 1.25 }", target.select())
+loaded = [jit.Code(code)]
+near = [mmap.mmap(-1, mmap.PAGESIZE) for _ in range(8)]
+gulf = mmap.mmap(-1, 8 << 30, prot=0, flags=mmap.MAP_PRIVATE)
+filling = [mmap.mmap(-1, mmap.PAGESIZE) for _ in range(10_000)]
+for page in near:
+    page.close()
+    loaded.append(jit.Code(code))
+assert all(ctypes.CFUNCTYPE(ctypes.c_double)(one.address)() == 1.25 for one in loaded)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it arranges the address space in Linux's way")
+def test_code_reaches_its_constants_when_free_pages_lie_gigabytes_apart():
+    subprocess.run([sys.executable, "-c", SCATTERED], check=True)

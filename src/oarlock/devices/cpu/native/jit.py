@@ -38,7 +38,8 @@ _loaded: weakref.WeakValueDictionary[str, Code] = weakref.WeakValueDictionary()
 def _engine() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    return llvm.create_lljit_compiler(suppress_errors=True)
+    # JITLink maps code and constants as one block. The other linker can put them out of each other's reach.
+    return llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
 
 
 @functools.cache
