@@ -180,7 +180,7 @@ def test_a_branch_inside_a_loop(run):
 
 
 def noted(x, message):
-    print_.results(x, message=message)
+    print_.results(x, message=message, limit=-1, turns=None)
     return x
 
 
@@ -211,7 +211,7 @@ def test_effects_in_an_unused_region_still_happen(run, capsys):
 def test_recorded_effects_run_once_and_in_order(capsys):
     x = dispatch.from_array(np.array(1, "int32"))
     for turn in range(3):
-        dispatch.apply(print_, [x], {"message": f"turn {turn}"})
+        dispatch.apply(print_, [x], {"message": f"turn {turn}", "limit": -1, "turns": None})
         (x,) = dispatch.apply(add, [x, x], {})
     state.synchronize()
     state.synchronize()

@@ -54,6 +54,7 @@ class Value:
     __sub__, __rsub__ = _binary("subtract"), _binary("subtract", True)
     __mul__, __rmul__ = _binary("multiply"), _binary("multiply", True)
     __truediv__, __rtruediv__ = _binary("divide"), _binary("divide", True)
+    __floordiv__, __rfloordiv__ = _binary("floor_divide"), _binary("floor_divide", True)
     __lt__, __gt__ = _binary("less_than"), _binary("less_than", True)
     __le__, __ge__ = _binary("less_equal"), _binary("less_equal", True)
     __and__, __or__, __xor__ = _binary("bitwise_and"), _binary("bitwise_or"), _binary("bitwise_xor")

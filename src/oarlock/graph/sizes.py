@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from oarlock.graph.location import user_line
@@ -213,6 +213,11 @@ def source(size: Size) -> str:
     return (
         products[0] if products[0].isalnum() and len(products) == 1 else f"({' + '.join(sorted(products))})"
     )
+
+
+def evaluate(size: Size, symbols: Mapping[str, Any], least: Callable[[Any, Any], Any] = min) -> Any:
+    """The size for these values of its symbols, which may be anything that has arithmetic."""
+    return size if isinstance(size, int) else eval(source(size), {"min": least}, symbols)
 
 
 def example(size: Size) -> int:

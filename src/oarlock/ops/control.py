@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from oarlock.graph import Graph, TensorType, Value, build, inline
 from oarlock.graph.dtypes import bool_
 from oarlock.ops.autodiff import pull_back
-from oarlock.ops.define import primitive, require
+from oarlock.ops.define import composite, primitive, require
 from oarlock.ops.movement import filled
 
 Array = NDArray[Any]
@@ -74,11 +74,25 @@ def while_(*state: TensorType, condition: Graph, body: Graph) -> tuple[TensorTyp
     return state
 
 
-def _print(x: Array, *, message: str) -> list[Array]:
-    print(message, np.array2string(x))
+@composite()
+def by_phase(trained: Value, tested: Value, *, training: bool) -> Value:
+    """Lets a recorded program be turned from training to testing."""
+    require(trained.type is tested.type, "the types differ")
+    return trained if training else tested
+
+
+def _print(x: Array, *, message: str, limit: int, turns: Iterator[bool] | None) -> list[Array]:
+    if turns is None or next(turns, False):
+        print(
+            message,
+            np.array2string(x, threshold=limit if limit >= 0 else x.size, edgeitems=max(limit // 2, 1)),
+        )
     return []
 
 
 @primitive(_print, host=True, effect=True)
-def print_(x: TensorType, *, message: str) -> tuple[TensorType, ...]:
+def print_(
+    x: TensorType, *, message: str, limit: int, turns: Iterator[bool] | None
+) -> tuple[TensorType, ...]:
+    """Shows about `limit` elements, or all if that is negative, until the `turns` run out."""
     return ()

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from oarlock.graph import DType, TensorType, dtypes
 from oarlock.paddle._place import Place, current_place
-from oarlock.runtime import views
+from oarlock.runtime import state, views
 from oarlock.runtime.dispatch import filled, from_array, value_of
 from oarlock.runtime.variables import Variable, holding
 
@@ -61,7 +61,6 @@ class Tensor(Variable):
 
     __array_priority__ = 100
     __hash__ = object.__hash__
-    persistable = False
     _name: str | None = None
 
     def __init__(self, value: Any = (), *, dtype: Any = None, device: Any = None) -> None:
@@ -102,12 +101,14 @@ class Tensor(Variable):
     @property
     def name(self) -> str:
         if self._name is None:
-            self._name = f"generated_tensor_{next(_serials)}"
-        return self._name
+            self.name = f"generated_tensor_{next(_serials)}"
+        return self._name  # type: ignore[return-value]
 
     @name.setter
     def name(self, name: str) -> None:
         self._name = name
+        if (trace := state.current_trace()) is not None and not self.persistable:
+            trace.names[name] = trace.local(self)
 
     @property
     def place(self) -> Place:
@@ -207,12 +208,12 @@ class Tensor(Variable):
 
     def __getstate__(self) -> dict[str, Any]:
         """The elements and the program's own attributes, without history."""
-        state = {key: item for key, item in vars(self).items() if key not in Variable.__annotations__}
-        return state | {"_array": value_of(self).to_numpy(), "_tracked": self._tracked}
+        own = {key: item for key, item in vars(self).items() if key not in Variable.__annotations__}
+        return own | {"_array": value_of(self).to_numpy(), "_tracked": self._tracked}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self._cell = from_array(state.pop("_array"))._cell
-        vars(self).update(state)
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        self._cell = from_array(saved.pop("_array"))._cell
+        vars(self).update(saved)
 
     def __copy__(self) -> Tensor:
         twin = object.__new__(type(self))

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+import functools
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from oarlock.graph import Graph, Node, Op, Size, TensorType, Value, types_of
+from oarlock.graph import Dim, Graph, Node, Op, Size, TensorType, Value, types_of
+from oarlock.graph.sizes import evaluate, minimum
 
 Items = tuple[tuple[str, Any], ...]
 Change = Callable[[int], Any]
@@ -72,3 +74,32 @@ def with_sizes(graph: Graph, fixed: Collection[Value], sizes: Sequence[Size]) ->
         copies.update(zip(node.outputs, outputs))
         nodes.append(Node(node.op, inputs, attrs, outputs, node.origin))
     return Graph([copies[x] for x in graph.inputs], nodes, [copies[value] for value in graph.outputs])
+
+
+def with_symbols(graph: Graph, symbols: Mapping[str, Size]) -> Graph:
+    """The graph with these values for the symbols in its sizes. A missing one is a `NameError`."""
+
+    @functools.cache
+    def resolved(size: Dim) -> Size:
+        return evaluate(size, symbols, minimum)  # type: ignore[no-any-return]
+
+    def changed(attr: Any) -> Any:
+        if isinstance(attr, Dim):
+            return resolved(attr)
+        if isinstance(attr, Graph):
+            return with_symbols(attr, symbols)
+        return tuple(map(changed, attr)) if attr.__class__ is tuple else attr
+
+    copies: dict[Value | None, Any] = {None: None}
+
+    def made(values: Iterable[Value]) -> list[Value]:
+        return [copies.setdefault(x, Value(TensorType(x.dtype, changed(x.shape)))) for x in values]
+
+    inputs, nodes = made(graph.inputs), []
+    for node in graph.nodes:
+        operands, attrs = (
+            tuple(copies[x] for x in node.inputs),
+            {k: changed(x) for k, x in node.attrs.items()},
+        )
+        nodes.append(Node(node.op, operands, attrs, tuple(made(node.outputs)), node.origin))
+    return Graph(inputs, nodes, [copies[value] for value in graph.outputs])

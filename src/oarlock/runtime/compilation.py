@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from oarlock.devices import Compiled, Device, Executable, Source, observation
@@ -44,6 +44,20 @@ def _choose_symbols(history: Sequence[Sequence[int]]) -> tuple[int | None, ...]:
     )
 
 
+def compile_graph(
+    graph: Graph, sources: Sequence[Source], device: Device, scope: SizeScope, reason: Callable[[], str]
+) -> Compiled:
+    started = time.perf_counter()
+    optimized = simplify(open_composites(graph, device.claims))
+    compiled = device.compile(optimized, sources, scope)
+    if observation.watching:
+        seconds = time.perf_counter() - started
+        record = observation.Compilation(reason(), str(graph), str(optimized), compiled.listing(), seconds)
+        for observer in observation.watching:
+            observer.compilations.append(record)
+    return compiled
+
+
 def executable_for(graph: Graph, sources: tuple[Source, ...], device: Device) -> Executable:
     fixed = {value for value, source in zip(graph.inputs, sources) if source.parameter}
     structure, sizes = split_sizes(graph, fixed)
@@ -54,25 +68,22 @@ def executable_for(graph: Graph, sources: tuple[Source, ...], device: Device) ->
         if (executable := variant.bind(sizes)) is not None:
             return executable
 
-    started = time.perf_counter()
     symbols = _choose_symbols([*(variant.sizes for variant in variants if device.symbolic), sizes])
     scope = SizeScope()
     examples = {symbol: size for symbol, size in zip(symbols, sizes) if symbol is not None}
     dims = [scope.symbol(size) for size in examples.values()]
     general: list[Size] = [size if symbol is None else dims[symbol] for symbol, size in zip(symbols, sizes)]
-    optimized = simplify(open_composites(with_sizes(graph, fixed, general) if dims else graph, device.claims))
-    variant = _Variant(sizes, symbols, device.compile(optimized, sources, scope))
-    executable = variant.bind(sizes)
-    assert executable is not None, "guards hold for the sizes that they came from"
-    if observation.watching:
-        seconds = time.perf_counter() - started
-        reason = (
+
+    def reason() -> str:
+        return (
             reasons.resized(variants[-1].sizes, sizes) if variants else reasons.novel(key, _families.keys())
         )
-        record = observation.Compilation(
-            reason, str(graph), str(optimized), variant.compiled.listing(), seconds
-        )
-        for observer in observation.watching:
-            observer.compilations.append(record)
+
+    compiled = compile_graph(
+        with_sizes(graph, fixed, general) if dims else graph, sources, device, scope, reason
+    )
+    variant = _Variant(sizes, symbols, compiled)
+    executable = variant.bind(sizes)
+    assert executable is not None, "guards hold for the sizes that they came from"
     (family or _families.put(key, deque(maxlen=_VARIANTS))).append(variant)
     return executable

@@ -7,12 +7,13 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from oarlock.graph import Attrs, Op, TensorType
+from oarlock.graph import Attrs, Op, TensorType, types_of
 from oarlock.ops.movement import expand
 from oarlock.runtime import calls
 from oarlock.runtime.calls import Call
 from oarlock.runtime.known import Known, fold
 from oarlock.runtime.state import thread
+from oarlock.runtime.tracing import Trace, Traced
 from oarlock.runtime.values import Lazy, Scalar
 from oarlock.runtime.variables import Edge, TapeNode, Variable, edge_of, holding
 
@@ -22,6 +23,8 @@ Operand = Variable | Scalar | None
 def apply(op: Op, operands: Sequence[Operand], attrs: Attrs) -> list[Variable]:
     """Checks the call, records it, and puts it on the tape if a gradient may be wanted."""
     pending = thread.pending
+    if pending.trace is not None:
+        return _trace(pending.trace, op, operands, attrs)
     values: list[Any] = []
     key: list[Any] = [op]
     tracked, parameters = False, 0
@@ -46,15 +49,36 @@ def apply(op: Op, operands: Sequence[Operand], attrs: Attrs) -> list[Variable]:
             values.append(operand)
             key.append(operand and operand.type)
         else:
-            raise TypeError(
-                f"{op.name}: operand {len(values)} must be a Tensor, not {type(operand).__name__}"
-            )
+            raise _not_a_tensor(op, len(values), operand)
     signature = (*key, *attrs.items()) if attrs else tuple(key)
     call = calls.known.get(signature) or calls.learn(signature, op, tuple(key[1:]), attrs)
     results = pending.record(call, values, parameters)
     if tracked and thread.grad_enabled:
         return _taped(call, operands, values, results, parameters)
     return [holding(results[0])] if len(results) == 1 else [holding(result) for result in results]
+
+
+def _not_a_tensor(op: Op, position: int, operand: object) -> TypeError:
+    return TypeError(f"{op.name}: operand {position} must be a Tensor, not {type(operand).__name__}")
+
+
+def _trace(trace: Trace, op: Op, operands: Sequence[Operand], attrs: Attrs) -> list[Variable]:
+    for position, operand in enumerate(operands):
+        if not isinstance(operand, Variable | Scalar | None):
+            raise _not_a_tensor(op, position, operand)
+    tensors = [x for x in operands if isinstance(x, Variable)]
+    current = [value_of(x) if isinstance(x, Variable) else x for x in operands]
+    constant = tensors and not any(x.persistable for x in tensors)
+    if constant and (folded := fold(op, current, attrs)) is not None:
+        return [holding(folded)]
+    inputs = [None if x is None else trace.local(x) for x in operands]
+    results: list[Lazy] = [Traced(value) for value in trace.record(op, inputs, attrs)]
+    if not thread.grad_enabled or not any(x._tracked for x in tensors):
+        return [holding(result) for result in results]
+    types = types_of(inputs)
+    signature = (op, *types, *attrs.items())
+    call = calls.known.get(signature) or calls.learn(signature, op, types, attrs)
+    return _taped(call, operands, [value and Traced(value) for value in inputs], results, 0)
 
 
 def _taped(
@@ -111,6 +135,13 @@ def value_of(variable: Variable) -> Lazy:
     if variable._view is not None:
         variable._view.refresh(variable)
     return variable._cell.value
+
+
+def copy_of(variable: Variable) -> Variable:
+    """A tensor with the same elements, and no history."""
+    value, trace = value_of(variable), thread.pending.trace
+    # A program finds its state by cell, which a copy does not share.
+    return holding(Traced(trace.local(variable)) if trace and variable.persistable else value)
 
 
 def from_array(array: NDArray[Any]) -> Variable:

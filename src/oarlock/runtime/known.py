@@ -6,6 +6,7 @@ program is traced, its elements may be sizes that are not known yet.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,12 +18,11 @@ from oarlock.graph import Attrs, Dim, DType, Op, Size, TensorType, dtypes, sizes
 from oarlock.ops import elementwise, indexing, movement, reduction
 from oarlock.ops.creation import number_array
 from oarlock.runtime import state
-from oarlock.runtime.values import Lazy, Scalar
+from oarlock.runtime.values import ELSEWHERE, Lazy, Scalar
 
 DTYPES = (dtypes.int32, dtypes.int64)
 LARGEST = 16
 
-_HOST: Any = object()  # in place of a pending list, so that dispatch notices these values at no extra cost
 _OWN_RULES: dict[Op, Any] = {
     elementwise.cast: lambda x, dtype: x,
     elementwise.maximum: np.frompyfunc(sizes.maximum, 2, 1),
@@ -46,7 +46,7 @@ class Known(Lazy):
 
     def __init__(self, elements: Sequence[Size] | NDArray[Any] | Size, dtype: DType) -> None:
         self.elements = np.array(elements, object)
-        self.type, self.pending, self.buffer = TensorType(dtype, self.elements.shape), _HOST, None
+        self.type, self.pending, self.buffer = TensorType(dtype, self.elements.shape), ELSEWHERE, None
 
     @property
     def symbolic(self) -> bool:
@@ -58,7 +58,8 @@ class Known(Lazy):
         return self.buffer
 
     def to_numpy(self) -> NDArray[Any]:
-        return self.elements.astype(self.type.dtype.numpy)
+        numbers = [operator.index(element) for element in self.elements.flat]
+        return np.array(numbers, self.type.dtype.numpy).reshape(self.elements.shape)
 
 
 def holds(type: TensorType) -> bool:

@@ -6,7 +6,7 @@ import threading
 import weakref
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
@@ -18,6 +18,9 @@ from oarlock.runtime.bounded import BoundedCache
 from oarlock.runtime.calls import Call
 from oarlock.runtime.plans import Plan
 from oarlock.runtime.values import Cell, Lazy, Scalar
+
+if TYPE_CHECKING:
+    from oarlock.runtime.tracing import Trace
 
 # A recorded call is `(Call, slot of its first result, *operands)`. An operand is None when absent, the slot
 # of a result, `_NUMBER` for the next of the numbers, or `_FIRST_INPUT - n` for the nth input.
@@ -37,6 +40,7 @@ class Pending:
     def __init__(self, device: Device, limit: int) -> None:
         self.device = device
         self.limit = limit  # calls after which a flush is forced
+        self.trace: Trace | None = None  # if set, it takes the calls instead
         self._lock = threading.RLock()
         self._copied_bytes = 0
         self._reset()

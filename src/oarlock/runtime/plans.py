@@ -6,15 +6,18 @@ import functools
 import itertools
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from oarlock import settings
 from oarlock.devices import Buffer, Device, Executable, Source, observation
-from oarlock.devices.reference import Interpreter, run_primitive
-from oarlock.graph import Graph, Node, Value, sizes
+from oarlock.devices.reference import Interpreter
+from oarlock.graph import Graph, Node, Value, prune, sizes
+from oarlock.ops.control import if_, while_
 from oarlock.ops.creation import number_array
+from oarlock.ops.indexing import CheckFailedError
 from oarlock.ops.movement import set_value
-from oarlock.passes.opening import can_run
+from oarlock.passes.opening import can_run, open_composites
 from oarlock.runtime.compilation import executable_for
 
 # With fewer elements than this for each call, NumPy finishes a graph sooner than LLVM would compile it.
@@ -53,25 +56,66 @@ def _on_numpy(graph: Graph, device: Device) -> Executable:
     return functools.partial(_timed, f"NumPy: {names}", Interpreter(graph).on(device))
 
 
-def _driven(graph: Graph, device: Device) -> Executable:
+def _hides_control(node: Node) -> bool:
+    """Whether this is the gradient of a branch, or the gradient of that."""
+    return node.op.name.startswith("if_grad")
+
+
+class _Nested:
+    """A nested graph, with a plan for each way that its operands may lie."""
+
+    def __init__(self, graph: Graph, device: Device, steady: Sequence[bool]) -> None:
+        self._graph, self._device, self._steady = prune(graph), device, steady
+        self._plans: dict[tuple[Source, ...], Plan] = {}
+
+    def __call__(self, operands: Sequence[Buffer], spent: bool = False) -> list[Buffer]:
+        """If `spent`, nobody else holds the operands that are not steady."""
+        sources = tuple(
+            Source(x.layout, parameter=steady, donated=spent and not steady and not x.shared)
+            for x, steady in zip(operands, self._steady)
+        )
+        if sources not in self._plans:
+            self._plans[sources] = Plan(self._graph, sources, self._device)
+        return self._plans[sources].run(operands, ())
+
+
+def _driven(graph: Graph, sources: Sequence[Source], device: Device) -> Executable:
     """Runs the control flow of the graph's one node here, and its nested graphs on the device."""
     (node,) = graph.nodes
+    parameters = {value for value, source in zip(graph.inputs, sources) if source.parameter}
+    if node.op is if_:
+        steady = [value in parameters for value in node.operands[1:]]
+        then, otherwise = (_Nested(node.attrs[name], device, steady) for name in ("then", "otherwise"))
+    else:
+        turn: Graph = node.attrs["body"]
+        steady = [before is after for before, after in zip(turn.inputs, turn.outputs)]
+        moving = [position for position, stays in enumerate(steady) if not stays]
+        body = _Nested(replace(turn, outputs=[turn.outputs[n] for n in moving]), device, steady)
+        condition = _Nested(node.attrs["condition"], device, [False] * len(steady))
 
-    def region(nested: Graph) -> Any:
-        plan = Plan(nested, [Source()] * len(nested.inputs), device)
-        return lambda *arrays: [
-            device.read(x).copy() for x in plan.run([device.write(x) for x in arrays], ())
-        ]
-
-    attrs = {name: region(attr) if isinstance(attr, Graph) else attr for name, attr in node.attrs.items()}
+    def control(operands: list[Buffer]) -> list[Buffer]:
+        if node.op is if_:
+            return (then if device.read(operands[0]).item() else otherwise)(operands[1:])
+        spent = False
+        while device.read(condition(operands)[0]).item():
+            for position, result in zip(moving, body(operands, spent)):
+                operands[position] = result
+            spent = True
+        for buffer in operands:
+            buffer.shared = True  # it may be one of the inputs
+        return operands
 
     def run(buffers: Sequence[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
-        arrays = dict(zip(graph.inputs, map(device.read, buffers)))
-        arrays |= {
-            x: number_array(number, x.dtype) for x, number in zip(graph.inputs[len(buffers) :], numbers)
-        }
-        results = dict(zip(node.outputs, run_primitive(node, [arrays[x] for x in node.operands], attrs)))
-        return [device.write(results[value]) for value in graph.outputs]
+        written = [
+            device.write(number_array(n, x.dtype)) for x, n in zip(graph.inputs[len(buffers) :], numbers)
+        ]
+        known = dict(zip(graph.inputs, [*buffers, *written]))
+        try:
+            known.update(zip(node.outputs, control([known[value] for value in node.operands])))
+        except CheckFailedError as failure:
+            failure.origin = node.origin
+            raise
+        return [known[value] for value in graph.outputs]
 
     return run
 
@@ -82,6 +126,8 @@ class Plan:
     run: Executable
 
     def __init__(self, graph: Graph, sources: Sequence[Source], device: Device) -> None:
+        if any(map(_hides_control, graph.nodes)):
+            graph = open_composites(graph, lambda node: not _hides_control(node))
         self._graph, self._sources, self._device = graph, tuple(sources), device
         claimed = [can_run(node, device.claims) for node in graph.nodes]
         if all(claimed):
@@ -92,7 +138,11 @@ class Plan:
                 else self._compile_and_run
             )
         elif len(claimed) == 1:
-            self.run = (_driven if graph.nodes[0].regions else _on_numpy)(graph, device)
+            self.run = (
+                _driven(graph, sources, device)
+                if graph.nodes[0].op in (if_, while_)
+                else _on_numpy(graph, device)
+            )
         else:
             self.run = _Sequence(graph, self._sources, device, claimed).run
 

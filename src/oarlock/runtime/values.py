@@ -16,6 +16,15 @@ _CONVERT: dict[str, Any] = {"bool": bool, "int": int, "float": float, "complex":
 _SCALAR_TYPES = {dtype: TensorType(dtype, ()) for dtype in dtypes.ALL}
 
 
+class _Elsewhere:
+    def note_write(self, cell: Cell) -> None:
+        """No memory waits to be donated."""
+
+
+# In place of a pending list, for values that are on none. Dispatch then notices them at no extra cost.
+ELSEWHERE: Any = _Elsewhere()
+
+
 class Scalar:
     """A Python number as an operand. It is no part of the plan's key, so a new number needs no new plan."""
 

@@ -24,6 +24,8 @@ class Variable:
 
     _result_class: ClassVar[type[Variable]]
 
+    persistable = False  # part of a model's state, which outlives a run of a program
+
     _cell: Cell
     _view: View | None = None
     _edge: Edge | None = None  # None for a leaf

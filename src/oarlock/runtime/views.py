@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 from collections.abc import Sequence
@@ -66,7 +67,9 @@ class View:
             with state.grad_mode(True):
                 for step in self.steps:
                     fresh = step.read(fresh)
-            view._cell.value, self._version = fresh._cell.value, version
+            view._cell.value = fresh._cell.value
+            if state.current_trace() is None:  # a traced value must not outlive its trace
+                self._version = version
             if fresh._tracked:
                 view._edge, view._tracked = fresh._edge, True
 
@@ -147,6 +150,8 @@ def write(target: Variable, source: Variable, name: str) -> None:
         refuse_leaf(base, name)
     if recording and target is not base and target._tracked and not base._tracked:
         target._edge = edge_of(source)  # its history does not come from its base
+    if (trace := state.current_trace()) is not None:
+        trace.note_write(base)
     parents = [base]
     for step in steps[:-1]:
         parents.append(step.read(parents[-1]))
@@ -155,6 +160,13 @@ def write(target: Variable, source: Variable, name: str) -> None:
     base._cell.write(value_of(source))
     if recording and (source._tracked or base._tracked):
         base._edge, base._tracked = (edge_of(source), True) if source._tracked else (None, False)
+
+
+def reset(target: Variable, source: Variable, name: str) -> None:
+    """A write with no gradient. To a program's parameter, it happens now and not in each run."""
+    now = target.persistable and state.current_trace() is state.current_program() is not None
+    with state.set_aside() if now else contextlib.nullcontext(), state.grad_mode(False):
+        write(target, source, name)
 
 
 def alias(x: Variable) -> Variable:

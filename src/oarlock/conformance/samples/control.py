@@ -47,4 +47,10 @@ record(
         case(scalar(1, int32), _STATE, condition=_POSITIVE, body=_POSITIVE),
     ],
 )
-record(ops.print_, case(tensor(2, 3), message="sample"))
+record(ops.print_, case(tensor(2, 3), message="sample", limit=20, turns=None))
+record(
+    ops.by_phase,
+    *(case(tensor(3), tensor(3), training=flag) for flag in (True, False)),
+    expected=lambda trained, tested, training: trained if training else tested,
+    invalid=[case(tensor(3), tensor(4), training=True)],
+)

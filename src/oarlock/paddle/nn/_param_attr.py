@@ -76,6 +76,8 @@ def make_parameter(
             zero, name, attr.trainable, attr.learning_rate, attr.regularizer, attr.need_clip
         )
         initialize(parameter)
+    if (program := state.current_program()) is not None:
+        program.local(parameter)  # it belongs to the program even if nothing uses it
     return parameter
 
 

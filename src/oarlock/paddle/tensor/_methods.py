@@ -92,8 +92,10 @@ def contiguous(x: Tensor) -> Tensor:
 @method
 def set_value(x: Tensor, value: Any) -> None:
     """Overwrites the elements, outside the tape, with a tensor or array of the same shape and dtype."""
-    with state.grad_mode(False):
-        written(x, to_tensor(value, x.dtype if isinstance(value, list | int | float) else None), "set_value")
+    new = to_tensor(value, x.dtype if isinstance(value, list | int | float) else None)
+    if x._type is not new._type:
+        raise ValueError(f"set_value: cannot write {new._type} elements into a {x._type} tensor")
+    views.reset(x, new, "set_value")
 
 
 @method

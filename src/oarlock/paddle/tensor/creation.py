@@ -19,7 +19,7 @@ from oarlock.paddle._promotion import common, dtype_of_kind, operand_in
 from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.paddle.tensor._registry import api, overwrite
 from oarlock.runtime import known, state
-from oarlock.runtime.dispatch import value_of
+from oarlock.runtime.dispatch import copy_of, value_of
 from oarlock.runtime.variables import holding
 
 
@@ -82,7 +82,7 @@ def to_tensor(data: Any, dtype: DTypeLike = None, place: Any = None, stop_gradie
     if data.__class__ is np.ndarray and (own := dtypes.find(data.dtype)) and (wanted or own) is own:
         result = tensor_from_array(data)
     elif isinstance(data, Tensor):
-        copy: Any = holding(value_of(data))
+        copy: Any = copy_of(data)
         result = converted(copy, wanted or data.dtype)
     elif hasattr(data, "__array__"):
         result = _from_array(np.asarray(data), wanted)
@@ -280,7 +280,7 @@ def clone(x: Tensor, name: Name = None) -> Tensor:
     """A copy that gradients flow back through."""
     if x._tracked and state.thread.grad_enabled:
         return call(movement.reshape, x, shape=x._shape)
-    return holding(value_of(x))  # type: ignore[return-value]
+    return copy_of(x)  # type: ignore[return-value]
 
 
 @api(method=False)

@@ -14,7 +14,7 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._registry import api
 from oarlock.paddle.tensor.creation import new_shape
 from oarlock.paddle.tensor.math import add, multiply
-from oarlock.runtime import generator
+from oarlock.runtime import generator, state
 from oarlock.runtime.generator import Generator
 
 
@@ -39,8 +39,8 @@ def set_rng_state(state_list: list[tuple[int, int]], device: Any = None) -> None
 
 
 def _draw(op: Op, shape: ShapeLike, dtype: DType, seed: int = 0) -> Tensor:
-    source = Generator(seed) if seed else generator.default
-    return call(op, *source.next_key(), shape=new_shape(op.name, shape), dtype=dtype)
+    key = Generator(seed).next_key() if seed else state.random_key()
+    return call(op, *key, shape=new_shape(op.name, shape), dtype=dtype)
 
 
 @api(method=False, variadic=True)
@@ -113,7 +113,7 @@ def randint(
     if low >= high:
         raise ValueError(f"randint: there is no integer from {low} up to {high}")
     count, size = Scalar(high - low, dtypes.int64), new_shape("randint", shape)
-    drawn = call(random.randint, *generator.default.next_key(), count, shape=size)
+    drawn = call(random.randint, *state.random_key(), count, shape=size)
     return converted(drawn + low, as_dtype(dtype or dtypes.int64))
 
 

@@ -10,6 +10,8 @@ from oarlock.graph import dtypes
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._registry import api
 from oarlock.runtime.dispatch import value_of
+from oarlock.runtime.known import Known
+from oarlock.runtime.tracing import Traced
 
 _MARGIN = " " * len("Tensor(")
 _options: dict[str, Any] = {
@@ -46,7 +48,10 @@ def _number(value: Any) -> str:
 
 
 def _text(x: Tensor) -> str:
-    array = value_of(x).to_numpy().astype(dtypes.accumulator(x.dtype).numpy)
+    value = value_of(x)
+    if isinstance(value, Traced) or (isinstance(value, Known) and value.symbolic):
+        return f"Value(name={x.name}, shape={list(x._shape)}, dtype={x.dtype.name})"
+    array = value.to_numpy().astype(dtypes.accumulator(x.dtype).numpy)
     shown: list[str] = []
 
     def lay_out(element: Any) -> str:

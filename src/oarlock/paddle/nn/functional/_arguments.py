@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from oarlock.graph import sizes
 from oarlock.ops import movement
 from oarlock.paddle._arguments import Ints, choice, integers, shape_of
 from oarlock.paddle._dispatch import call, reshaped
@@ -28,7 +29,7 @@ def per_axis(name: str, argument: str, value: Any, rank: int) -> Ints:
 
 def positive(name: str, argument: str, value: Any, rank: int) -> Ints:
     found = per_axis(name, argument, value, rank)
-    if min(found) < 1:
+    if any(sizes.surely_less(size, 1) for size in found):
         raise ValueError(f"{name}: {argument} must be positive, not {value!r}")
     return found
 
@@ -62,7 +63,7 @@ def window_padding(name: str, padding: Any, rank: int, channels_last: bool) -> P
 
 def same_padding(image: Ints, kernel: Ints, strides: Ints) -> Pairs:
     """Enough for a window at every stride. The odd cell goes at the end."""
-    totals = (max(k - 1 - (size - 1) % stride, 0) for size, k, stride in zip(image, kernel, strides))
+    totals = (max(k - 1 - int((size - 1) % stride), 0) for size, k, stride in zip(image, kernel, strides))
     return tuple((total // 2, total - total // 2) for total in totals)
 
 

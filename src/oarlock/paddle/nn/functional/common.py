@@ -10,7 +10,8 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional import _arguments as arguments
 from oarlock.paddle.nn.functional._arguments import Sizes
 from oarlock.paddle.tensor.linalg import vector_norm
-from oarlock.runtime import generator, state, views
+from oarlock.runtime import state, views
+from oarlock.runtime.regions import only_in_training
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, name: str | None = None) -> Tensor:
@@ -99,9 +100,8 @@ def dropout(
         shape = tuple(size if n in axes else 1 for n, size in enumerate(shape))
     if training:
         scale = Scalar(1 / (1 - rate) if upscale and rate < 1 else 1, dtypes.accumulator(x.dtype))
-        y = call(
-            random.dropout, x, *generator.default.next_key(), Scalar(rate, dtypes.float32), scale, shape=shape
-        )
+        y = call(random.dropout, x, *state.random_key(), Scalar(rate, dtypes.float32), scale, shape=shape)
+        y = only_in_training(y, lambda: x if upscale else x * (1.0 - rate))
     else:
         y = x * (1.0 - rate)
     return written(x, y, "dropout") if inplace else y

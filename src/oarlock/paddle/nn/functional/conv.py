@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from oarlock.graph import sizes
 from oarlock.ops import convolution, elementwise, movement
 from oarlock.paddle._arguments import Ints, shape_of
 from oarlock.paddle._dispatch import call
@@ -85,7 +86,12 @@ class Convolution:
             if any(extra):
                 raise ValueError(f"{self.name}: give output_padding or output_size, not both")
             size = (1,) * row + arguments.per_axis(self.name, "output_size", output_size, self.rank)
-        if not all(max(low, 1) <= n < low + stride for n, low, stride in zip(size, least, self.strides)):
+        bounds = [
+            pair
+            for n, low, step in zip(size, least, self.strides)
+            for pair in ((n, 1), (n, low), (low + step - 1, n))
+        ]
+        if any(sizes.surely_less(*pair) for pair in bounds):
             raise ValueError(
                 f"{self.name}: the output size {list(size[row:])} must be positive, and exceed"
                 f" {list(least[row:])} by less than the stride"

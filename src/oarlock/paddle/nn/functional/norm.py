@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from oarlock.graph import sizes
 from oarlock.ops import elementwise, normalization
 from oarlock.paddle._arguments import Ints, axis_of, integers, shape_of
 from oarlock.paddle._dispatch import Scalar, call, call_many, reshaped, written
@@ -10,6 +11,7 @@ from oarlock.paddle.nn.functional import _arguments as arguments
 from oarlock.paddle.nn.functional._arguments import Sizes
 from oarlock.paddle.tensor.linalg import vector_norm
 from oarlock.runtime import state, views
+from oarlock.runtime.regions import only_in_training
 
 
 def batch_norm(
@@ -30,10 +32,14 @@ def batch_norm(
     `use_global_stats`, unless None, chooses in place of `training`. `momentum` weighs the old statistics.
     """
     axis = len(shape_of("batch_norm", x)) - 1 if arguments.is_channels_last("batch_norm", data_format) else 1
-    if not training if use_global_stats is None else use_global_stats:
+
+    def by_running_statistics() -> Tensor:
         return call(
             normalization.batch_norm, x, running_mean, running_var, weight, bias, axis=axis, epsilon=epsilon
         )
+
+    if not training if use_global_stats is None else use_global_stats:
+        return by_running_statistics()
     y, mean, variance = call_many(
         normalization.batch_norm_training, x, weight, bias, axis=axis, epsilon=epsilon
     )
@@ -42,13 +48,14 @@ def batch_norm(
             raise ValueError(
                 f"batch_norm: statistics of shape {running.shape} do not fit x of shape {x.shape}"
             )
-    if 0 not in x._shape:  # an empty batch has no statistics
+    y = only_in_training(y, by_running_statistics)
+    if not sizes.surely_equal(x._type.size, 0):  # an empty batch has no statistics
         with state.grad_mode(False):
             for running, current in (running_mean, mean), (running_var, variance):
                 updated = call(
                     normalization.running_average, running, current, Scalar(momentum, running.dtype)
                 )
-                views.write(running, updated, "batch_norm")
+                views.write(running, only_in_training(updated, running.detach), "batch_norm")
     return y
 
 
@@ -58,7 +65,7 @@ def _normalized_axes(name: str, x: Tensor, normalized_shape: Sizes) -> tuple[int
         tail = tuple(normalized_shape)
     else:
         tail = integers(name, "normalized_shape", normalized_shape)
-    if not tail or shape[-len(tail) :] != tail:
+    if not tail or not sizes.shapes_agree(shape[-len(tail) :], tail):
         raise ValueError(f"{name}: shape {list(shape)} does not end in normalized_shape {list(tail)}")
     return len(shape) - len(tail), shape[-len(tail) :]
 

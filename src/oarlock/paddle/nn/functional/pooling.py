@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from oarlock.graph import sizes
 from oarlock.graph.dtypes import int32
 from oarlock.ops import creation, indexing, movement, pooling, reduction
 from oarlock.paddle._dispatch import Scalar, call, call_many, converted
@@ -46,7 +47,12 @@ class Pooling:
         paddings = self.paddings or arguments.same_padding(image, self.kernel, self.strides)
         # Paddle keeps a lone window that overhangs the input by less than a stride.
         room = [size + before + after for size, (before, after) in zip(image, paddings)]
-        kernel = tuple([n if 0 < k - n < step else k for n, k, step in zip(room, self.kernel, self.strides)])
+        kernel = tuple(
+            [
+                int(n) if step > 1 and sizes.surely_less(n, k) and k - n < step else k
+                for n, k, step in zip(room, self.kernel, self.strides)
+            ]
+        )
         return {
             "kernel_size": kernel,
             "strides": self.strides,

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from fractions import Fraction
 from typing import Any
 
+from oarlock.graph import Dim, sizes
 from oarlock.ops import movement, resize
 from oarlock.paddle._arguments import choice, integers, shape_of
 from oarlock.paddle._dispatch import Scalar, call, converted, reshaped
@@ -41,7 +43,7 @@ def pad(
     if len(pairs) < len(shape) or not pad_from_left_axis:
         pairs = [(0, 0)] * (len(shape) - len(pairs)) + pairs[::-1]
     if min(sides, default=0) < 0:
-        if any(size + min(before, 0) + min(after, 0) < 0 for size, (before, after) in zip(shape, pairs)):
+        if any(sizes.surely_less(size + min(a, 0) + min(b, 0), 0) for size, (a, b) in zip(shape, pairs)):
             raise ValueError(f"pad: {list(sides)} crops more than there is of shape {list(shape)}")
         x = x[
             tuple(slice(-min(before, 0), size + min(after, 0)) for size, (before, after) in zip(shape, pairs))
@@ -65,6 +67,13 @@ def _scales(scale_factor: Any, rank: int) -> tuple[float, ...]:
     if len(scales) != rank or min(scales) <= 0:
         raise ValueError(f"interpolate: scale_factor must be 1 or {rank} positive numbers, not {listed}")
     return scales
+
+
+def _scaled(length: Any, factor: float) -> Any:
+    ratio = Fraction(factor).limit_denominator(1024)
+    if isinstance(length, Dim) and (ratio == factor or length.example is None):
+        return length * ratio.numerator // ratio.denominator
+    return int(int(length) * factor)
 
 
 def interpolate(
@@ -100,9 +109,9 @@ def interpolate(
     scales: tuple[float | None, ...] = (None,) * rank
     if size is None:
         factors = _scales(scale_factor, rank)
-        size = [int(length * factor) for length, factor in zip(x._shape[2:], factors)]
+        size = [_scaled(length, factor) for length, factor in zip(x._shape[2:], factors)]
         # As in Paddle, an image that keeps its size is copied, whatever the factors.
-        if not recompute_scale_factor and tuple(size) != x._shape[2:]:
+        if not recompute_scale_factor and not all(map(sizes.surely_equal, size, x._shape[2:])):
             scales = factors
     shape = arguments.positive("interpolate", "size", size, rank)
     if mode == "area":

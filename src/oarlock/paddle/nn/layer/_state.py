@@ -51,9 +51,8 @@ def load(targets: Mapping[str, Tensor], values: Mapping[str, Any], by_key: bool,
     found = Mismatches(missing, [name for name in values if name not in used])
     if strict and any(found):
         raise RuntimeError(f"load_state_dict: missing or misshapen: {found[0]}; unexpected: {found[1]}")
-    with state.grad_mode(False):
-        for target, copy in writes:
-            views.write(target, copy, "set_state_dict")
+    for target, copy in writes:
+        views.reset(target, copy, "set_state_dict")
     return found
 
 

@@ -1,0 +1,140 @@
+"""Runs a pure function of tensors without its Python: traced once for all sizes, and bound for each."""
+
+from __future__ import annotations
+
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from oarlock.devices import Device, Source
+from oarlock.graph import Graph, SizeScope, TensorType, prune
+from oarlock.ops.indexing import CheckFailedError
+from oarlock.passes.opening import can_run
+from oarlock.passes.resizing import with_symbols
+from oarlock.runtime import state
+from oarlock.runtime.bounded import BoundedCache
+from oarlock.runtime.compilation import compile_graph
+from oarlock.runtime.dispatch import value_of
+from oarlock.runtime.replay import random_keys, replay
+from oarlock.runtime.tracing import Trace, UntraceableError
+from oarlock.runtime.values import Lazy
+from oarlock.runtime.variables import Variable, holding
+
+Body = Callable[[list[Variable]], list[Variable]]
+
+_VARIANTS, _BINDINGS = 32, 64
+
+
+class _Variant:
+    """One trace. It serves all sizes that pass the guards which it gathered."""
+
+    def __init__(self, body: Body, types: Sequence[TensorType], free: Sequence[Sequence[bool]]) -> None:
+        self._scope, self._trace, self._device = SizeScope(), Trace(), state.current_device()
+        self._types = [self._general(type, flags) for type, flags in zip(types, free)]
+        arguments = [self._trace.argument(type) for type in self._types]
+        with state.set_aside(self._trace), state.grad_mode(False):
+            try:
+                outputs = [self._trace.local(x) for x in body(arguments)]
+            finally:
+                self._trace.swap_writes()
+        if any(write.variable.persistable for write in self._trace.writes.values()):
+            raise UntraceableError("the function changes its parameters")
+        graph = prune(replace(self._trace.graph, outputs=outputs))
+        used = graph.used()
+        self._captured = [value for value in self._trace.captured if value in used]
+        self._graph = replace(graph, inputs=[*graph.inputs[: len(types)], *self._captured, *self._trace.keys])
+        whole = all(can_run(node, self._device.claims) for node in graph.nodes)
+        self._compiled = self._compile() if whole and self._device.symbolic else None
+        self._admits = self._scope.evaluator(())
+
+    def _general(self, type: TensorType, free: Sequence[bool]) -> TensorType:
+        """Sizes 0 and 1 stay as they are, since they change what broadcasting means."""
+        shape = (self._scope.symbol(n) if flag and n > 1 else n for n, flag in zip(type.shape, free))  # type: ignore[arg-type]
+        return TensorType(type.dtype, tuple(shape))
+
+    def _compile(self) -> Any:
+        self._buffers = [self._trace.contents[value].computed() for value in self._captured]
+        self._buffers = [_on(self._device, buffer) for buffer in self._buffers]
+        sources = [Source()] * len(self._types)
+        sources += [Source(buffer.layout, parameter=True) for buffer in self._buffers]
+        sources += [Source(scalar=True)] * len(self._trace.keys)
+        reason = f"a model met inputs of {', '.join(map(str, self._types))}"
+        return compile_graph(self._graph, sources, self._device, self._scope, lambda: reason)
+
+    def bind(self, types: Sequence[TensorType]) -> Body | None:
+        symbols = []
+        for general, type in zip(self._types, types):
+            if (general.dtype, general.ndim) != (type.dtype, type.ndim):
+                return None
+            for own, size in zip(general.shape, type.shape):
+                if not isinstance(own, int):
+                    symbols.append(size)
+                if size < 2 if not isinstance(own, int) else size != own:
+                    return None
+        if self._device is not state.current_device() or self._admits(*symbols) is None:
+            return None
+        if self._compiled is None:
+            return self._replaying(with_symbols(self._graph, dict(zip(self._scope.symbols, symbols))))
+        return self._running(self._compiled.bind(symbols))
+
+    def _replaying(self, graph: Graph) -> Body:
+        captured = [holding(self._trace.contents[value]) for value in self._captured]
+        for variable in captured:
+            variable._is_parameter = True
+        return lambda inputs: replay(graph, [*inputs, *captured, *random_keys(self._trace.keys).values()])
+
+    def _running(self, executable: Any) -> Body:
+        def run(inputs: list[Variable]) -> list[Variable]:
+            given = [_on(self._device, value_of(x).computed(), None) for x in inputs]
+            keys: Any = random_keys(self._trace.keys).values() if self._trace.keys else ()
+            try:
+                results = executable(given + self._buffers, [half.number for half in keys])
+            except CheckFailedError as failure:
+                raise failure.kind(str(failure)) from None
+            return [holding(Lazy.of(buffer)) for buffer in results]
+
+        return run
+
+
+def _on(device: Device, buffer: Any, *layouts: Any) -> Any:
+    """The buffer on that device, and in the default layout if that is asked for."""
+    fits = buffer.device is device and (not layouts or buffer.layout in layouts)
+    return buffer if fits else device.write(buffer.device.read(buffer))
+
+
+class Function:
+    """Safe to call from several threads. `free` marks, for each input, the axes whose sizes may vary.
+
+    The tensors that the body takes from outside must never change. No gradients are recorded.
+    """
+
+    def __init__(self, body: Body, free: Sequence[Sequence[bool]]) -> None:
+        self._body, self._free = body, free
+        self._variants: deque[_Variant] = deque(maxlen=_VARIANTS)
+        self._bound: BoundedCache[Body] = BoundedCache(_BINDINGS)
+        self._traceable = True
+        self._lock = threading.Lock()
+
+    def __call__(self, inputs: list[Variable]) -> list[Variable]:
+        key = (state.current_device(), *[x._cell.value.type for x in inputs])
+        run = self._bound.get(key)
+        if run is None:
+            with self._lock:
+                run = self._bound.put(key, self._bind(key[1:]))
+        with state.grad_mode(False):
+            return run(inputs)
+
+    def _bind(self, types: Sequence[Any]) -> Body:
+        for variant in self._variants:
+            if (run := variant.bind(types)) is not None:
+                return run
+        if self._traceable:
+            try:
+                self._variants.appendleft(_Variant(self._body, types, self._free))
+            except UntraceableError:  # some size depends on the data, so the Python has to run each time
+                self._traceable = False
+            else:
+                return self._variants[0].bind(types) or self._body
+        return self._body

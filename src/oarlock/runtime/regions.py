@@ -1,0 +1,174 @@
+"""Branches and loops. They run as Python in eager mode, and become nested graphs in a trace."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
+
+from oarlock.graph import Graph, TensorType, Value, dtypes, sizes
+from oarlock.graph.location import user_line
+from oarlock.ops import control, elementwise, movement
+from oarlock.runtime import state, views
+from oarlock.runtime.dispatch import apply, value_of
+from oarlock.runtime.known import Known
+from oarlock.runtime.tracing import Trace, UntraceableError, traced
+from oarlock.runtime.values import Scalar
+from oarlock.runtime.variables import Variable, holding
+
+T = TypeVar("T", bound=Variable)
+Tensors = list[Variable]
+
+_ODD = 0x2545F491  # takes successive turns far apart among the keys
+
+
+class _Loop(Trace):
+    """A loop's body, which must draw other random numbers in each turn."""
+
+    def __init__(self, parent: Trace, turn: Variable) -> None:
+        super().__init__(parent)
+        self._turn = turn
+
+    def random_key(self) -> tuple[Variable, Variable]:
+        low, high = super().random_key()
+        views.write(self._turn, apply(elementwise.add, [self._turn, Scalar(_ODD, dtypes.int32)], {})[0], "")
+        return low, apply(elementwise.add, [high, self._turn], {})[0]
+
+
+class _Region(NamedTuple):
+    trace: Trace
+    arguments: list[Value]
+    results: list[Value]
+    written: dict[Variable, Value]  # tensors from outside, and what it leaves in them
+
+    def closed(self, results: Sequence[Value], types: Sequence[TensorType], shared: _Shared) -> Graph:
+        """The graph that takes the arguments and then all the shared operands, and gives those types."""
+        outputs = [self._as(value, type) for value, type in zip(results, types, strict=True)]
+        own = {shared.key(outer): value for value, outer in self.trace.captured.items()}
+        inputs = [own.get(key) or Value(value_of(outer).type) for key, outer in shared.operands.items()]
+        return Graph([*self.arguments, *inputs], self.trace.graph.nodes, outputs)
+
+    def _as(self, value: Value, type: TensorType) -> Value:
+        if value.type is type:
+            return value
+        if value.dtype is not type.dtype or not sizes.shapes_agree(value.shape, type.shape):
+            raise UntraceableError(
+                f"{user_line()}: a result is {type} one way and {value.type} the other; in a recorded graph,"
+                " branches and the turns of a loop must agree in dtype and shape"
+            )
+        return self.trace.record(movement.reshape, [value], {"shape": type.shape})[0]
+
+
+class _Shared:
+    """The tensors that any of some regions take from the graph around them."""
+
+    def __init__(self, *regions: _Region) -> None:
+        self.operands = {self.key(x): x for region in regions for x in region.trace.captured.values()}
+
+    @staticmethod
+    def key(outer: Variable) -> object:
+        return traced(outer), outer._edge if isinstance(outer._edge, tuple) else id(outer._edge)
+
+
+@contextlib.contextmanager
+def _inside(trace: Trace) -> Iterator[None]:
+    with state.set_aside(trace):
+        try:
+            yield
+        finally:
+            trace.swap_writes()
+
+
+def _record(
+    trace: Trace,
+    function: Callable[..., Tensors],
+    given: Sequence[Variable] = (),
+    carried: Sequence[Variable] = (),
+) -> _Region:
+    """Traces `function` on stand-ins for `given`. The `carried` tensors hold stand-ins meanwhile."""
+    with _inside(trace):
+        stand_ins = [trace.argument(value_of(x).type) for x in (*given, *carried)]
+        arguments = [traced(x) for x in stand_ins]
+        for variable, stand_in in zip(carried, stand_ins[len(given) :]):
+            trace.note_write(variable)
+            variable._cell.write(value_of(stand_in))
+        results = [trace.local(x) for x in function(*stand_ins[: len(given)])]
+        written = {write.variable: trace.local(write.variable) for write in trace.writes.values()}
+    return _Region(trace, arguments, results, written)
+
+
+def _write_back(variables: Tensors, results: Tensors) -> None:
+    for variable, result in zip(variables, results, strict=True):
+        is_state = variable.persistable or (variable._tracked and variable._edge is None)
+        with state.grad_mode(state.thread.grad_enabled and not is_state):
+            views.write(variable, result, "cond")
+
+
+def _flag(condition: Variable) -> Variable:
+    type = value_of(condition).type
+    if not sizes.maybe_equal(type.size, 1):
+        raise ValueError(f"a condition must have one element, but this one is {type}")
+    flag = apply(movement.reshape, [condition], {"shape": ()})[0]
+    return flag if type.dtype is dtypes.bool_ else apply(elementwise.cast, [flag], {"dtype": dtypes.bool_})[0]
+
+
+def _is_true(condition: Variable) -> bool:
+    array = value_of(condition).to_numpy()
+    if array.size != 1:
+        raise ValueError(f"a condition must have one element, but this one is {value_of(condition).type}")
+    return bool(array.item())
+
+
+def branch(condition: Variable, then: Callable[[], Tensors], otherwise: Callable[[], Tensors]) -> Tensors:
+    parent = state.current_trace()
+    if parent is None:
+        return then() if _is_true(condition) else otherwise()
+    flag = _flag(condition)
+    regions = [_record(Trace(parent), function) for function in (then, otherwise)]
+    if len(regions[0].results) != len(regions[1].results):
+        raise ValueError(
+            f"cond: the branches give {len(regions[0].results)} and {len(regions[1].results)} tensors"
+        )
+    written = list({x._cell: x for region in regions for x in region.written}.values())
+    ends = []
+    for region in regions:
+        left = {x._cell: value for x, value in region.written.items()}
+        ends.append([*region.results, *(left.get(x._cell) or region.trace.local(x) for x in written)])
+    shared, types = _Shared(*regions), [value.type for value in ends[0]]
+    graphs = [region.closed(end, types, shared) for region, end in zip(regions, ends)]
+    results = apply(control.if_, [flag, *shared.operands.values()], dict(zip(("then", "otherwise"), graphs)))
+    count = len(regions[0].results)
+    _write_back(written, results[count:])
+    return results[:count]
+
+
+def loop(test: Callable[..., Variable], body: Callable[..., Tensors], first: Tensors) -> Tensors:
+    parent = state.current_trace()
+    if parent is None:
+        while _is_true(test(*first)):
+            first = body(*first)
+            state.synchronize()  # so that every turn is the same plan
+        return first
+    turn = holding(Known(0, dtypes.int32))
+    step = _record(_Loop(parent, turn), body, first)
+    # What the body overwrites outside itself is state too, which only a first look can reveal.
+    carried = list(step.written)
+    if carried:
+        step = _record(_Loop(parent, turn), body, first, carried)
+    check = _record(Trace(parent), lambda *xs: [_flag(test(*xs))], first, carried)
+    shared, types = _Shared(step, check), [value.type for value in step.arguments]
+    moved = step.closed([*step.results, *(step.written[x] for x in carried)], types, shared)
+    moved.outputs += moved.inputs[len(types) :]
+    attrs = {"condition": check.closed(check.results, [check.results[0].type], shared), "body": moved}
+    results = apply(control.while_, [*first, *carried, *shared.operands.values()], attrs)
+    _write_back(carried, results[len(first) : len(types)])
+    return results[: len(first)]
+
+
+def only_in_training(result: T, in_inference: Callable[[], Variable]) -> T:
+    """`result`, with a note of what takes its place when a program is cloned for testing."""
+    if state.current_trace() is None:
+        return result
+    with state.grad_mode(False):
+        other = apply(elementwise.detach, [in_inference()], {})[0]
+    return apply(control.by_phase, [result, other], {"training": True})[0]  # type: ignore[return-value]

@@ -1,0 +1,158 @@
+"""Records calls into a graph without running them: for programs, exports, predictors and branches."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from oarlock.devices import Buffer
+from oarlock.graph import Attrs, Dim, Graph, Node, Op, TensorType, Value, types_of
+from oarlock.graph.dtypes import int32
+from oarlock.graph.location import user_line
+from oarlock.ops import creation, elementwise, movement
+from oarlock.runtime import state
+from oarlock.runtime.known import Known
+from oarlock.runtime.values import ELSEWHERE, Cell, Lazy, Scalar
+from oarlock.runtime.variables import Edge, Variable, edge_of, holding
+
+
+class UntraceableError(TypeError):
+    """The program needs something that is known only once it runs."""
+
+
+class Traced(Lazy):
+    """A value of a graph that is being recorded."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: Value) -> None:
+        self.value, self.type, self.pending, self.buffer = value, value.type, ELSEWHERE, None
+
+    def computed(self) -> Buffer:
+        raise UntraceableError(
+            f"{user_line()}: Python needs the value of a {self.type} tensor, which has none while a graph is"
+            " recorded. Write control flow with paddle.static.nn.cond or while_loop"
+        )
+
+
+@dataclass
+class Write:
+    """A tensor that outlives the trace, and the contents and history that it does not have just now."""
+
+    variable: Variable
+    other: tuple[Lazy, Edge | None, bool]
+
+    def swap(self, cell: Cell) -> None:
+        variable = self.variable
+        mine = cell.value, variable._edge, variable._tracked
+        cell.value, variable._edge, variable._tracked = self.other
+        cell.version += 1
+        self.other = mine
+
+
+class Trace:
+    """Tensors from outside become inputs of the graph. A nested trace takes those from its `parent`."""
+
+    def __init__(self, parent: Trace | None = None) -> None:
+        self.parent, self.graph = parent, Graph()
+        # For each such input, a tensor that stands for it: in the parent, or else the one outside.
+        self.captured: dict[Value, Variable] = {}
+        self.contents: dict[Value, Lazy] = {}  # what the ones outside held
+        self.keys: list[Value] = []  # halves of random keys, which must be new in each run
+        self.writes: dict[Cell, Write] = {}
+        self.names: dict[str, Value] = {}
+        self.values: set[Value] = set()
+        self._inputs: dict[Hashable, Value] = {}
+        self._active: set[Value] = set()  # what depends on a captured tensor that needs a gradient
+
+    def argument(self, type: TensorType) -> Variable:
+        return holding(Traced(self._input(type)))
+
+    def _input(self, type: TensorType) -> Value:
+        self.graph.inputs.append(value := Value(type))
+        self.values.add(value)
+        return value
+
+    def record(self, op: Op, inputs: Sequence[Value | None], attrs: Attrs) -> tuple[Value, ...]:
+        outputs = tuple(map(Value, op.infer(types_of(inputs), attrs)))
+        self.graph.nodes.append(Node(op, tuple(inputs), attrs, outputs))
+        self.values.update(outputs)
+        if not self._active.isdisjoint(inputs) and op is not elementwise.detach:
+            self._active.update(value for value in outputs if value.dtype.differentiable)
+        return outputs
+
+    def holds(self, value: Lazy) -> bool:
+        return isinstance(value, Traced) and value.value in self.values
+
+    def local(self, operand: Variable | Scalar) -> Value:
+        """The graph's value for a number, or for what a tensor holds now."""
+        if isinstance(operand, Scalar):
+            return self._number(operand)
+        if operand._view is not None:
+            operand._view.refresh(operand)
+        held = operand._cell.value
+        if isinstance(held, Known) and not operand.persistable and (held.symbolic or held.type.size == 1):
+            return self._spelled(held)
+        value = held.value if isinstance(held, Traced) and self.holds(held) else self._capture(operand, held)
+        # A nested graph is differentiated whole, without the tape, so it has to show where gradients stop.
+        if value in self._active and not (operand._tracked and state.thread.grad_enabled):
+            return self.record(elementwise.detach, [value], {})[0]
+        return value
+
+    def _number(self, number: Scalar) -> Value:
+        if isinstance(number.number, Dim) and self.parent is not None:
+            # As an operand, a size leaves the nested graph's structure the same for all its values.
+            return self.local(holding(Traced(self.parent.local(number))))
+        return self.record(creation.constant, [], {"value": number.number, "dtype": number.type.dtype})[0]
+
+    def _spelled(self, known: Known) -> Value:
+        numbers = [self._number(Scalar(element, known.type.dtype)) for element in known.elements.flat]
+        if len(numbers) > 1:
+            rows = [self.record(movement.reshape, [number], {"shape": (1,)})[0] for number in numbers]
+            numbers = list(self.record(movement.concat, rows, {"axis": 0}))
+        if numbers[0].type is known.type:
+            return numbers[0]
+        return self.record(movement.reshape, numbers, {"shape": known.type.shape})[0]
+
+    def _capture(self, variable: Variable, held: Lazy) -> Value:
+        edge = edge_of(variable) if variable._tracked else None
+        key: Hashable = (variable._cell, held)
+        if self.parent is not None:
+            outer = self.parent.local(variable)
+            key, is_parameter = (outer, edge if isinstance(edge, tuple) else id(edge)), variable._is_parameter
+            variable = holding(Traced(outer), edge)
+            variable._is_parameter = is_parameter
+        elif isinstance(held, Traced):
+            raise ValueError(
+                f"{user_line()}: a {held.type} tensor comes from another program, or from inside a branch"
+            )
+        if key not in self._inputs:
+            self._inputs[key] = value = self._input(held.type)
+            self.captured[value], self.contents[value] = variable, held
+            if self.parent is not None and edge is not None:
+                self._active.add(value)
+        return self._inputs[key]
+
+    def random_key(self) -> tuple[Variable, Variable]:
+        if self.parent is not None:
+            return self.parent.random_key()
+        self.keys += [self._input(TensorType(int32, ())) for _ in range(2)]
+        return holding(Traced(self.keys[-2])), holding(Traced(self.keys[-1]))
+
+    def note_write(self, variable: Variable) -> None:
+        """Called before a write, so that one to a tensor from outside can be undone."""
+        cell = variable._cell
+        if cell not in self.writes and not self.holds(cell.value):
+            self.writes[cell] = Write(variable, (cell.value, variable._edge, variable._tracked))
+
+    def swap_writes(self) -> None:
+        """Undoes the writes to tensors from outside, or does them again."""
+        for cell, write in self.writes.items():
+            write.swap(cell)
+
+
+def traced(value: Any) -> Value:
+    """The graph's value behind a tensor that is known to be traced."""
+    found: Value = value._cell.value.value
+    return found
