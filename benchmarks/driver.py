@@ -69,7 +69,7 @@ class _Worker:
         return None
 
 
-def _environment() -> dict[str, str]:
+def environment() -> dict[str, str]:
     # These two override OpenBLAS's own choice of kernels, which would handicap whoever uses it.
     inherited = {k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
     # Paddle runs on one thread unless it is told otherwise.
@@ -83,7 +83,7 @@ def _start(case: Case, python: str) -> Iterator[_Worker]:
         subprocess.Popen(
             [python, "-m", "benchmarks.worker", *case],
             cwd=Path(__file__).parent.parent,
-            env=_environment(),
+            env=environment(),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,

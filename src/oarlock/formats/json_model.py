@@ -83,14 +83,17 @@ def read(data: bytes) -> Model:
         elif entry["#"] in ("1.data", "1.feed", "1.fetch"):
             attrs = {attr["N"]: _untagged(attr["AT"]) for attr in entry["A"]}
             if entry["#"] == "1.fetch":
-                outputs.append((attrs["col"], attrs["name"], str(entry["I"][0]["%"])))
+                outputs.append(
+                    (attrs["col"], _declared(attrs["name"], entry["O"][0]), str(entry["I"][0]["%"]))
+                )
             else:
                 inputs[str(entry["O"][0]["%"])] = _declared(attrs["name"], entry["O"][0])
         else:
             rest.append(entry)
     block = _read_block(rest, ())
-    block.arguments, block.results = [*inputs, *parameters], [value for _, _, value in sorted(outputs)]
-    return Model([*inputs.values()], [*parameters.values()], [name for _, name, _ in sorted(outputs)], block)
+    outputs.sort(key=lambda output: output[0])
+    block.arguments, block.results = [*inputs, *parameters], [value for _, _, value in outputs]
+    return Model([*inputs.values()], [*parameters.values()], [x for _, x, _ in outputs], block)
 
 
 def _tagged(tag: str, value: Any) -> Any:
@@ -162,8 +165,8 @@ def write(model: Model, types: Types, tags: Tags) -> bytes:
         attrs = {"name": given.name, "shape": given.shape, "dtype": given.dtype, "place": [0, 0, ""]}
         entries.append(writer.operation(Operation("data", {}, attrs, {0: [value]})))
     entries += map(writer.operation, model.block.operations)
-    for column, (name, value, result) in enumerate(zip(model.outputs, model.block.results, fetched)):
-        fetch = Operation("fetch", {0: [value]}, {"name": name, "col": column}, {0: [result]})
+    for column, (output, value, result) in enumerate(zip(model.outputs, model.block.results, fetched)):
+        fetch = Operation("fetch", {0: [value]}, {"name": output.name, "col": column}, {0: [result]})
         entries.append(writer.operation(fetch, "persistable"))
     base = {"magic": "pir", "trainable": True, "version": _VERSION}
     document = {"base_code": base, "program": {"regions": [_region(0, [], entries)]}}

@@ -41,7 +41,7 @@ def read(data: bytes) -> Model:
 
     def declared(name: str) -> Declared:
         if name not in variables:
-            raise FormatError(f"it does not declare its input {name!r}")
+            raise FormatError(f"it does not declare its input or output {name!r}")
         tensor = variables[name].type.dense.tensor
         dtype = messages.dtype_of(tensor.dtype)
         return Declared(name, dtype, tuple(tensor.shape), not variables[name].stop_gradient)
@@ -56,4 +56,5 @@ def read(data: bytes) -> Model:
     parameters = [declared(name) for name, variable in variables.items() if variable.persistable]
     body = [operation for operation in operations if operation.kind not in ("feed", "fetch")]
     block = Block([x.name for x in (*inputs, *parameters)], body, outputs)
-    return Model(inputs, parameters, outputs, block, legacy=True)
+    single = frozenset(name for name, x in variables.items() if list(x.type.dense.tensor.shape) == [1])
+    return Model(inputs, parameters, [declared(name) for name in outputs], block, True, single)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from oarlock.formats.files import FormatError
-from oarlock.graph import DType
+from oarlock.graph import DType, TensorType
 
 # The names of the values in each slot. The `.json` format numbers its slots, and the legacy one names them.
 Slots = dict[Any, list[str]]
@@ -18,6 +18,10 @@ class Declared(NamedTuple):
     dtype: DType
     shape: tuple[int, ...]  # -1 for a size that may vary
     trainable: bool = False
+
+    @classmethod
+    def of(cls, name: str, type: TensorType, trainable: bool = False) -> Declared:
+        return cls(name, type.dtype, tuple(n if isinstance(n, int) else -1 for n in type.shape), trainable)
 
     @property
     def type_text(self) -> str:
@@ -54,9 +58,10 @@ class Model:
 
     inputs: list[Declared]
     parameters: list[Declared]
-    outputs: list[str]  # the names that programs know the block's results by
+    outputs: list[Declared]  # how programs know the block's results
     block: Block
     legacy: bool = False
+    single: frozenset[str] = frozenset()  # values of shape [1], which old versions had in place of 0-d ones
 
 
 def check_uses(block: Block, outer: frozenset[str] = frozenset()) -> None:

@@ -7,6 +7,7 @@ import contextlib
 import io
 import os
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any, BinaryIO
 
 from numpy.typing import NDArray
@@ -15,15 +16,33 @@ from oarlock.formats import json_model, legacy_model, parameter_records
 from oarlock.formats.files import FormatError, MissingFileError, replacing
 from oarlock.formats.model import Model, check_uses
 
+_Path = str | os.PathLike[str]
 # A path, or the file's contents.
-Source = str | os.PathLike[str] | bytes
+Source = _Path | bytes
 
 
-def paths_of(prefix: str | os.PathLike[str]) -> tuple[str, str]:
-    """The graph and the parameters that share this prefix. The newer format is preferred."""
+def paths_of(prefix: _Path, graph: str | None = None, parameters: str | None = None) -> tuple[str, str]:
+    """The two files that share a prefix, in the newer format if any. Names make the prefix a folder."""
     stem = os.fspath(prefix)
+    if graph is not None:
+        parameters = parameters or f"{os.path.splitext(graph)[0]}.pdiparams"
+        return os.path.join(stem, graph), os.path.join(stem, parameters)
     legacy = not os.path.isfile(f"{stem}.json") and os.path.isfile(f"{stem}.pdmodel")
-    return f"{stem}.pdmodel" if legacy else f"{stem}.json", f"{stem}.pdiparams"
+    return f"{stem}.pdmodel" if legacy else f"{stem}.json", os.path.join(
+        stem, parameters
+    ) if parameters else f"{stem}.pdiparams"
+
+
+def paths_in(folder: _Path, stem: _Path | None) -> tuple[str, str]:
+    """The files of the folder's model of that name, or of its only one."""
+    if stem is None:
+        stems = sorted(path.stem for path in Path(folder).glob("*.pdiparams"))
+        if len(stems) != 1:
+            raise FormatError(
+                f"the folder {title_of(folder)} must hold one .pdiparams file, but it has {len(stems)}"
+            )
+        stem = stems[0]
+    return paths_of(os.path.join(folder, stem))
 
 
 def title_of(source: Source) -> str:
@@ -66,7 +85,7 @@ def read_parameters(source: Source, model: Model) -> dict[str, NDArray[Any]]:
         return parameter_records.read(file, model.parameters)
 
 
-def write(prefix: str | os.PathLike[str], graph: bytes, arrays: Mapping[str, NDArray[Any]]) -> None:
+def write(prefix: _Path, graph: bytes, arrays: Mapping[str, NDArray[Any]]) -> None:
     """Neither file replaces an old one until both are whole."""
     stem = os.fspath(prefix)
     if not os.path.basename(stem):

@@ -37,6 +37,9 @@ from oarlock.paddle.version import full_version as __version__
 _ON_FIRST_USE = {
     "ParamAttr": "nn._param_attr",
     "create_parameter": "nn._param_attr",
+    "disable_static": "static._program",
+    "enable_static": "static._program",
+    "in_dynamic_mode": "framework",
     "load": "_serialization",
     "save": "_serialization",
 }

@@ -146,6 +146,13 @@ class Trace:
         if cell not in self.writes and not self.holds(cell.value):
             self.writes[cell] = Write(variable, (cell.value, variable._edge, variable._tracked))
 
+    def written(self, cell: Cell) -> tuple[Lazy, Edge | None, bool]:
+        """The contents and history that the trace has left in a tensor from outside."""
+        write = self.writes[cell]
+        if state.current_program() is self:
+            return cell.value, write.variable._edge, write.variable._tracked
+        return write.other
+
     def swap_writes(self) -> None:
         """Undoes the writes to tensors from outside, or does them again."""
         for cell, write in self.writes.items():

@@ -48,8 +48,8 @@ class Optimizer:
         name: str | None = None,
     ) -> None:
         title = type(self).__name__
-        if parameters is None:
-            raise AttributeError(f"{title}: parameters must be given")
+        if parameters is None and runtime.current_program() is None:
+            raise AttributeError(f"{title}: parameters must be given, except in static mode")
         if isinstance(parameters, Tensor | dict):
             raise TypeError(f"{title}: parameters must be a list of tensors or of dicts, not one of them")
         if not isinstance(learning_rate, numbers.Real | LRScheduler):
@@ -61,7 +61,7 @@ class Optimizer:
         self._learning_rate, self._grad_clip, self._name = learning_rate, grad_clip, name
         self.regularization = self._regularizer(weight_decay)
         self._states: dict[Tensor, State] = {}
-        given: list[Any] = list(parameters)
+        given: list[Any] = [] if parameters is None else list(parameters)
         if given and isinstance(given[0], dict):
             self._groups = self._param_groups = [self._read_group(group) for group in given]
         else:
@@ -133,6 +133,8 @@ class Optimizer:
 
     def step(self) -> None:
         """Updates each trainable parameter that has a gradient."""
+        if runtime.current_trace() is not None:
+            raise RuntimeError("step: in static mode, call minimize(loss) and then run the program")
         self._apply([(group, _with_gradients(group["params"])) for group in self._groups])
 
     def minimize(
@@ -142,9 +144,21 @@ class Optimizer:
         parameters: Iterable[Tensor] | None = None,
         no_grad_set: Iterable[Tensor | str] | None = None,
     ) -> tuple[list[Any], _Pairs]:
-        """`step`, for all parameters or for those given. Call `loss.backward()` first."""
+        """`step`, for all parameters or for those given. Call `loss.backward()` first.
+
+        In static mode, it adds the gradients and the step to the loss's program.
+        """
         if not isinstance(loss, Tensor):
             raise TypeError(f"minimize: loss must be a Tensor, not {type(loss).__name__}")
+        if runtime.current_trace() is not None:
+            from oarlock.paddle.static import _backward, _program
+
+            with _program.inside_program_of("minimize", loss):
+                pairs = _backward.append_backward(
+                    loss, parameters or self._parameter_list or None, no_grad_set
+                )
+                self.apply_gradients(pairs)
+            return [], pairs
         left_out = {x if isinstance(x, str) else x.name for x in no_grad_set or ()}
         chosen = self._parameter_list if parameters is None else self._tensors(list(parameters))
         pairs = _with_gradients([x for x in chosen if not left_out or x.name not in left_out])
@@ -153,6 +167,10 @@ class Optimizer:
 
     def apply_gradients(self, params_grads: Iterable[tuple[Tensor, Tensor | None]]) -> None:
         """`step` with these (parameter, gradient) pairs."""
+        if runtime.current_trace() is not None:
+            from oarlock.paddle.static._backward import add_step
+
+            return add_step(self, list(params_grads))
         positions = {x: n for n, group in enumerate(self._groups) for x in group["params"]}
         work: list[tuple[_Group, _Pairs]] = [(group, []) for group in self._groups]
         for parameter, gradient in params_grads:

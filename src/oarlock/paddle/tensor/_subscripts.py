@@ -43,7 +43,10 @@ def coordinates(mask: Tensor) -> Tensor:
 
 
 def _is_negative(bound: Any) -> bool:
-    return bound < 0 if isinstance(bound, int) else all(factor < 0 for factor in bound.terms.values())
+    """A bound that depends on unknown sizes has the sign that it has when those are large."""
+    if isinstance(bound, Dim) and bound.example is None:
+        bound = sizes.evaluate(bound, dict.fromkeys(bound.scope.symbols, 1 << 20))
+    return bool(bound < 0)
 
 
 def _span(item: slice, size: Any) -> Ints:

@@ -1,0 +1,1 @@
+"""Running and writing Paddle's model files."""

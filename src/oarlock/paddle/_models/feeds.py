@@ -1,0 +1,31 @@
+"""Checks what is fed to a model or a program against what it declares."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from oarlock.formats.model import Declared
+from oarlock.graph import sizes
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.tensor.creation import to_tensor
+
+
+def fed_tensor(declared: Declared, given: Any, exact: bool = False) -> Tensor:
+    """Unless `exact`, sizes may differ: many models work at other sizes than they were saved with."""
+    try:
+        wanted = None if hasattr(given, "__array__") else declared.dtype
+        tensor: Tensor = given if isinstance(given, Tensor) else to_tensor(given, wanted)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"the input {declared.name!r} must be {declared.type_text}: {error}") from None
+    fits = tensor.dtype is declared.dtype and tensor.ndim == len(declared.shape)
+    if fits and exact:
+        fits = all(n < 0 or sizes.maybe_equal(n, size) for n, size in zip(declared.shape, tensor._shape))
+    if not fits:
+        raise ValueError(
+            f"the input {declared.name!r} must be {declared.type_text}, but it is {type_text(tensor)}"
+        )
+    return tensor
+
+
+def type_text(x: Tensor) -> str:
+    return f"{x.dtype.name}{[size if isinstance(size, int) else size.example or -1 for size in x._shape]}"

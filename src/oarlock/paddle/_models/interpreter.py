@@ -1,0 +1,125 @@
+"""Runs a model's operations as calls on tensors, so a model can be run, traced or trained like any code."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from oarlock.formats import model_files
+from oarlock.formats.files import FormatError
+from oarlock.formats.model import Block, Operation
+from oarlock.graph import sizes
+from oarlock.paddle._models import operators, spellings  # noqa: F401
+from oarlock.paddle._models.feeds import fed_tensor, type_text
+from oarlock.paddle._parameter import Parameter
+from oarlock.paddle._tensor import Tensor, tensor_from_array
+from oarlock.runtime import regions
+from oarlock.runtime.tracing import UntraceableError
+
+_Values = dict[str, Any]
+_CONTROL = ("if", "while")
+
+
+class _OperationError(ValueError):
+    pass
+
+
+class LoadedModel:
+    """A model and its parameters, read from files or from their contents."""
+
+    def __init__(self, graph: model_files.Source, parameters: model_files.Source) -> None:
+        self.title, model = model_files.title_of(graph), model_files.read_graph(graph)
+        self.inputs, self.outputs, self._model = model.inputs, model.outputs, model
+        kinds = {operation.kind for operation in model.block.walk()}
+        kinds -= set() if model.legacy else set(_CONTROL)
+        if lacking := sorted(kind for kind in kinds if spellings.find(kind, model.legacy) is None):
+            raise FormatError(
+                f"the model in {self.title} has operators that Oarlock does not: {', '.join(lacking)}"
+            )
+        arrays = model_files.read_parameters(parameters, model)
+        declared = {x.name: x for x in model.parameters}
+        self.parameters = {
+            name: Parameter(tensor_from_array(arrays.pop(name)), name, x.trainable and x.dtype.differentiable)
+            for name, x in declared.items()
+        }
+
+    def run(
+        self, inputs: Sequence[Tensor], parameters: dict[str, Any] | None = None, training: bool = False
+    ) -> list[Tensor]:
+        if len(inputs) != len(self.inputs):
+            names = [x.name for x in self.inputs]
+            raise ValueError(f"the model in {self.title} takes the inputs {names}, but got {len(inputs)}")
+        stored = [(parameters or self.parameters)[x.name] for x in self._model.parameters]
+        try:
+            return list(self._block(self._model.block, {}, [*inputs, *stored], training))
+        except _OperationError as error:
+            for declared, given in zip(self.inputs, inputs):
+                fed_tensor(declared, given, exact=True)
+            fed = ", ".join(f"{x.name!r} of {type_text(given)}" for x, given in zip(self.inputs, inputs))
+            raise ValueError(f"the model in {self.title} cannot run on {fed}: {error}") from None
+
+    def _block(self, block: Block, outer: _Values, arguments: Sequence[Any], training: bool) -> Any:
+        values = outer | dict(zip(block.arguments, arguments, strict=True))
+        for operation in block.operations:
+            try:
+                self._operation(operation, values, training)
+            except (_OperationError, UntraceableError):
+                raise
+            except sizes.UnknownSizeError as error:
+                raise UntraceableError(f"{operation.kind}: {error}") from None
+            except (
+                ArithmeticError,
+                AttributeError,
+                LookupError,
+                NotImplementedError,
+                TypeError,
+                ValueError,
+            ) as error:
+                raise _OperationError(f"at its operator {operation.kind}, {error}") from None
+        if missing := [name for name in block.results if not isinstance(values.get(name), Tensor)]:
+            raise _OperationError(f"Oarlock does not compute its value {missing[0]!r}")
+        return [values[name] for name in block.results]
+
+    def _operation(self, operation: Operation, values: _Values, training: bool) -> None:
+        spelling = spellings.find(operation.kind, self._model.legacy)
+        if self._model.legacy and spelling is not None:
+            operands = [_legacy_operand(text, operation, values) for text in spelling.operands]
+            slots: Sequence[Any] = spelling.results
+        else:
+            operands = [values[names[0]] if names else None for names in operation.inputs.values()]
+            slots = list(operation.outputs)
+        if spelling is None:
+            results = tuple(self._control(operation, operands, values, training))
+        else:
+            attributes = spelling.attributes(operation.attrs | {"is_test": not training})
+            results = spelling.function(*operands, **attributes)
+        for slot, result in zip(slots, results if isinstance(results, tuple) else (results,)):
+            spread = isinstance(slot, str) and slot.endswith("*")
+            names = operation.outputs.get(slot.rstrip("*") if spread else slot, ())
+            for name, value in zip(names, result if spread else [result]):
+                if isinstance(value, Tensor):
+                    if value.ndim == 0 and name in self._model.single:
+                        value = value.reshape([1])
+                    if not any(value is operand for operand in operands):
+                        value._view = None  # a model's values share no memory
+                values[name] = value
+
+    def _control(self, operation: Operation, operands: list[Any], values: _Values, training: bool) -> Any:
+        def run(block: Block, *arguments: Any) -> Any:
+            return self._block(block, values, arguments, training)
+
+        if operation.kind == "if":
+            then, otherwise = operation.blocks
+            return regions.branch(operands[0], lambda: run(then), lambda: run(otherwise))
+        (body,) = operation.blocks
+        return regions.loop(lambda going, *_: going, lambda _, *state: run(body, *state), operands)[1:]
+
+
+def _legacy_operand(text: str, operation: Operation, values: _Values) -> Any:
+    found = None
+    for name in text.split("|"):
+        if names := operation.inputs.get(name.rstrip("*")):
+            return [values[one] for one in names] if name.endswith("*") else values[names[0]]
+        if (found := operation.attrs.get(name, found)) not in (None, [], ""):
+            break
+    return found

@@ -1,0 +1,139 @@
+"""Convolution, pooling, normalisation, resizing and dropout."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from oarlock.paddle._arguments import integers
+from oarlock.paddle._models.spellings import f32, f64, f64s, i32, i32s, i64s, number, spelled
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.nn import functional as F
+
+
+def _layout(data_format: str) -> str:
+    return "NHWC" if data_format.endswith("C") and data_format != "NC" else "NCHW"
+
+
+def _padding(paddings: i32s, algorithm: str) -> Any:
+    return paddings if algorithm == "EXPLICIT" else algorithm
+
+
+@spelled("depthwise_conv2d", "conv2d(Input, Filter) -> Output", "depthwise_conv2d(Input, Filter) -> Output")
+def conv2d(
+    x: Tensor, weight: Tensor, *, strides: i32s, paddings: i32s, padding_algorithm: str = "EXPLICIT",
+    dilations: i32s = (1, 1), groups: i32 = 1, data_format: str = "NCHW",
+) -> Any:  # fmt: skip
+    padding = _padding(paddings, padding_algorithm)
+    return F.conv2d(x, weight, None, strides, padding, dilations, groups, _layout(data_format))
+
+
+@spelled(
+    "depthwise_conv2d_transpose",
+    "conv2d_transpose(Input, Filter, output_size) -> Output",
+    "depthwise_conv2d_transpose(Input, Filter, output_size) -> Output",
+)
+def conv2d_transpose(
+    x: Tensor, weight: Tensor, output_size: Any, *, strides: i32s, paddings: i32s, output_padding: i32s = (),
+    padding_algorithm: str = "EXPLICIT", groups: i32 = 1, dilations: i32s = (1, 1), data_format: str = "NCHW",
+) -> Any:  # fmt: skip
+    size = integers("conv2d_transpose", "output_size", () if output_size is None else output_size) or None
+    padding, extra = _padding(paddings, padding_algorithm), 0 if size else output_padding or 0
+    return F.conv2d_transpose(
+        x, weight, None, strides, padding, extra, dilations, groups, size, _layout(data_format)
+    )
+
+
+@spelled("pool2d(X, ksize)")
+def pool2d(
+    x: Tensor, kernel: Any, *, strides: i64s = (1, 1), paddings: i64s = (0, 0), ceil_mode: bool = False,
+    exclusive: bool = True, data_format: str = "NCHW", pooling_type: str, global_pooling: bool = False,
+    adaptive: bool = False, padding_algorithm: str = "EXPLICIT",
+) -> Any:  # fmt: skip
+    last = _layout(data_format) == "NHWC"
+    image, size = x.transpose([0, 3, 1, 2]) if last else x, integers("pool2d", "the kernel", kernel)
+    padding = _padding(paddings, padding_algorithm)
+    if global_pooling or adaptive:
+        pool: Any = F.adaptive_max_pool2d if pooling_type == "max" else F.adaptive_avg_pool2d
+        y = pool(image, 1 if global_pooling else size)
+    elif pooling_type == "max":
+        y = F.max_pool2d(image, size, strides, padding, ceil_mode=ceil_mode)
+    else:
+        y = F.avg_pool2d(image, size, strides, padding, ceil_mode, exclusive)
+    return y.transpose([0, 2, 3, 1]) if last else y
+
+
+@spelled("max_pool2d_with_index(X, kernel_size=ksize) -> Out, Mask")
+def max_pool2d_with_index(
+    x: Tensor, *, kernel_size: i32s, strides: i32s, paddings: i32s, global_pooling: bool = False,
+    adaptive: bool = False, ceil_mode: bool = False,
+) -> Any:  # fmt: skip
+    if global_pooling or adaptive:
+        return F.adaptive_max_pool2d(x, 1 if global_pooling else kernel_size, True)
+    return F.max_pool2d(x, kernel_size, strides, paddings, True, ceil_mode)
+
+
+@spelled(
+    "sync_batch_norm",
+    "batch_norm(X, Mean, Variance, Scale, Bias, data_format=data_layout) -> Y",
+    "sync_batch_norm(X, Mean, Variance, Scale, Bias, data_format=data_layout) -> Y",
+)
+def batch_norm(
+    x: Tensor, mean: Tensor, variance: Tensor, weight: Any, bias: Any, *, is_test: bool = True,
+    momentum: f32 = 0.9, epsilon: f32 = 1e-5, data_format: str = "NCHW", use_global_stats: bool = False,
+    trainable_statistics: bool = False,
+) -> Any:  # fmt: skip
+    training = not is_test and not use_global_stats
+    return F.batch_norm(x, mean, variance, weight, bias, training, momentum, epsilon, _layout(data_format))
+
+
+@spelled("layer_norm(X, Scale, Bias) -> Y")
+def layer_norm(x: Tensor, weight: Any, bias: Any, *, epsilon: f32 = 1e-5, begin_norm_axis: i32 = 1) -> Any:
+    return F.layer_norm(x, x._shape[begin_norm_axis:], weight, bias, epsilon)
+
+
+@spelled("group_norm(X, Scale, Bias, data_format=data_layout) -> Y")
+def group_norm(
+    x: Tensor, weight: Any, bias: Any, *, epsilon: f64 = 1e-5, groups: i32, data_format: str = "NCHW"
+) -> Any:
+    return F.group_norm(x, groups, epsilon, weight, bias, _layout(data_format))
+
+
+@spelled("instance_norm(X, Scale, Bias) -> Y")
+def instance_norm(x: Tensor, weight: Any, bias: Any, *, epsilon: f32 = 1e-5) -> Any:
+    return F.instance_norm(x, weight=weight, bias=bias, eps=epsilon)
+
+
+@spelled("dropout(X, _, dropout_prob, mode=dropout_implementation)")
+def dropout(
+    x: Tensor, seed: Any, rate: Any, *, is_test: bool = True, mode: str = "downgrade_in_infer"
+) -> Any:
+    return F.dropout(x, number(rate), training=not is_test, mode=mode.replace("downgrade", "downscale"))
+
+
+_METHODS = ("nearest", "linear", "bilinear", "trilinear")
+
+
+@spelled(
+    *(f"{method}_interp" for method in _METHODS),
+    *(
+        f"{method}_interp{version}(X, OutSize, SizeTensor*, Scale, data_format=data_layout)"
+        for method in _METHODS
+        for version in ("", "_v2")
+    ),
+    named=False,
+)
+def interpolate(
+    x: Tensor, size: Any, sizes: Any, factors: Any, *, data_format: str = "NCHW", out_d: i32 = -1,
+    out_h: i32 = -1, out_w: i32 = -1, scale: f64s = (), interp_method: str, align_corners: bool = False,
+    align_mode: i32 = 0,
+) -> Any:  # fmt: skip
+    rank, size = x.ndim - 2, sizes or size
+    if size is None:
+        given: Any = scale if factors is None else factors.tolist()
+        listed = list(given) if isinstance(given, list | tuple) else [given]
+        factors = listed * (rank // len(listed)) if listed and min(listed) > 0 else None
+        size = None if factors else [out_d, out_h, out_w][-rank:]
+    layout = "N" + "DHW"[-rank:] + "C" if _layout(data_format) == "NHWC" else None
+    return F.interpolate(
+        x, size, factors if size is None else None, interp_method, align_corners, align_mode, layout
+    )

@@ -1,0 +1,275 @@
+"""Operators that rearrange, pick or replace elements."""
+
+from __future__ import annotations
+
+import builtins
+from typing import Any
+
+import numpy as np
+
+from oarlock import paddle
+from oarlock.graph import sizes
+from oarlock.paddle._arguments import integers
+from oarlock.paddle._models.spellings import Legacy, f32, f64, f64s, i32, i32s, i64, i64s, number, spelled
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.nn import functional as F
+
+_STARTS, _ENDS = "StartsTensor|StartsTensorList*|starts", "EndsTensor|EndsTensorList*|ends"
+
+
+@spelled("reshape2(X, ShapeTensor*|Shape|shape)", "reshape(X, ShapeTensor*|Shape|shape)")
+def reshape(x: Tensor, shape: Any) -> Any:
+    return paddle.reshape(x, shape)
+
+
+@spelled("flatten_contiguous_range(X)")
+def flatten(x: Tensor, *, start_axis: i32 = 1, stop_axis: i32 = 1) -> Any:
+    return paddle.flatten(x, start_axis, stop_axis)
+
+
+@spelled("flatten2(X)", named=False)
+def as_matrix(x: Tensor, *, axis: Legacy = 1) -> Any:
+    return paddle.reshape(x, [sizes.product(x._shape[:axis]), -1])
+
+
+@spelled("squeeze2(X, axes)")
+def squeeze(x: Tensor, axes: Any) -> Any:
+    return paddle.squeeze(x, axes)
+
+
+@spelled("unsqueeze2(X, AxesTensor|AxesTensorList*|axes)")
+def unsqueeze(x: Tensor, axes: Any) -> Any:
+    return paddle.unsqueeze(x, axes)
+
+
+@spelled("transpose2(X, perm=axis)", "transpose(X, perm=axis)")
+def transpose(x: Tensor, *, perm: i32s) -> Any:
+    return paddle.transpose(x, perm)
+
+
+@spelled("expand_v2(X, Shape|expand_shapes_tensor*|shape)")
+def expand(x: Tensor, shape: Any) -> Any:
+    return paddle.expand(x, shape)
+
+
+@spelled("expand_as_v2(X, Y)")
+def expand_as(x: Tensor, like: Tensor | None, *, target_shape: i64s = ()) -> Any:
+    return paddle.expand(x, target_shape if like is None else like._shape)
+
+
+@spelled("tile(X, RepeatTimes|repeat_times_tensor*|repeat_times)")
+def tile(x: Tensor, counts: Any) -> Any:
+    return paddle.tile(x, counts)
+
+
+@spelled("repeat_interleave(X, repeats=Repeats, axis=dim)")
+def repeat_interleave(x: Tensor, *, repeats: i32, axis: i32) -> Any:
+    return paddle.repeat_interleave(x, repeats, axis)
+
+
+@spelled("concat(X*, AxisTensor|axis)")
+def concat(parts: list[Tensor], axis: Any) -> Any:
+    return paddle.concat(parts, axis)
+
+
+@spelled("stack(X*) -> Y")
+def stack(parts: list[Tensor], *, axis: i32 = 0) -> Any:
+    return paddle.stack(parts, axis)
+
+
+@spelled("split(X, SectionsTensorList*|sections, AxisTensor|axis) -> Out*")
+def split(x: Tensor, sections: Any, axis: Any, *, num: Legacy = 0) -> Any:
+    return paddle.split(x, num or integers("split", "sections", sections), axis)
+
+
+@spelled()
+def split_with_num(x: Tensor, axis: Any, *, num: i32) -> Any:
+    return paddle.split(x, num, axis)
+
+
+@spelled("unstack", "unbind(X) -> Out*", "unstack(X) -> Y*")
+def unbind(x: Tensor, *, axis: i32 = 0) -> Any:
+    return paddle.unstack(x, axis)
+
+
+@spelled("meshgrid(X*) -> Out*")
+def meshgrid(vectors: list[Tensor]) -> Any:
+    return paddle.meshgrid(vectors)
+
+
+@spelled("flip(X)")
+def flip(x: Tensor, *, axis: i32s) -> Any:
+    return paddle.flip(x, axis)
+
+
+@spelled("roll(X, ShiftsTensor|shifts)")
+def roll(x: Tensor, shifts: Any, *, axis: i64s = ()) -> Any:
+    return paddle.roll(x, shifts, axis or None)
+
+
+@spelled("tril_triu(X)")
+def tril(x: Tensor, *, diagonal: i32 = 0, lower: Legacy = True) -> Any:
+    return (paddle.tril if lower else paddle.triu)(x, diagonal)
+
+
+@spelled()
+def triu(x: Tensor, *, diagonal: i32 = 0) -> Any:
+    return paddle.triu(x, diagonal)
+
+
+@spelled("diag_v2(X)")
+def diag(x: Tensor, *, offset: i32 = 0, padding_value: f32 = 0.0) -> Any:
+    return paddle.diag(x, offset, padding_value)
+
+
+def _subscript(x: Tensor, axes: i64s, dropped: i64s, *bounds: Any) -> tuple[Any, ...]:
+    index: list[Any] = [builtins.slice(None)] * x.ndim
+    for axis, *span in zip(axes, *(integers("slice", "a bound", n) for n in bounds), strict=True):
+        index[axis] = span[0] if axis in dropped else builtins.slice(*span)
+    return tuple(index)
+
+
+@spelled(f"slice(Input, {_STARTS}, {_ENDS})")
+def slice_(
+    x: Tensor, starts: Any, ends: Any, *, axes: i64s, infer_flags: i64s = (), decrease_axis: i64s = ()
+) -> Any:
+    return x[_subscript(x, axes, decrease_axis, starts, ends)]
+
+
+@spelled(f"strided_slice(Input, {_STARTS}, {_ENDS}, StridesTensor|StridesTensorList*|strides)")
+def strided_slice(x: Tensor, *bounds: Any, axes: i32s, decrease_axis: Legacy = ()) -> Any:
+    return x[_subscript(x, axes, decrease_axis, *bounds)]
+
+
+@spelled()
+def set_value_with_tensor(
+    x: Tensor, value: Tensor, *bounds: Any, axes: i64s, decrease_axes: i64s = (), none_axes: i64s = ()
+) -> Any:
+    result = x.clone()
+    part = result[_subscript(x, axes, decrease_axes, *bounds)]
+    (part.unsqueeze(none_axes) if none_axes and value.ndim > part.ndim else part)[...] = value
+    return result
+
+
+@spelled()
+def set_value(
+    x: Tensor,
+    *bounds: Any,
+    axes: i64s,
+    decrease_axes: i64s = (),
+    none_axes: i64s = (),
+    shape: i64s,
+    values: f64s,
+) -> Any:
+    value = paddle.to_tensor(np.reshape(values, shape), x.dtype)
+    return set_value_with_tensor(
+        x, value, *bounds, axes=axes, decrease_axes=decrease_axes, none_axes=none_axes
+    )
+
+
+@spelled(
+    "set_value(Input, ValueTensor|values|fp32_values|fp64_values|int32_values|int64_values|bool_values,"
+    " StartsTensorList*|starts, EndsTensorList*|ends, StepsTensorList*|steps)",
+    named=False,
+)
+def set_either(
+    x: Tensor,
+    value: Any,
+    *bounds: Any,
+    axes: Legacy,
+    decrease_axes: Legacy = (),
+    none_axes: Legacy = (),
+    shape: Legacy = (),
+) -> Any:
+    value = value if isinstance(value, Tensor) else paddle.to_tensor(np.reshape(value, shape), x.dtype)
+    return set_value_with_tensor(
+        x, value, *bounds, axes=axes, decrease_axes=decrease_axes, none_axes=none_axes
+    )
+
+
+@spelled("pad(X, pad_value)")
+def pad(x: Tensor, value: Any, *, paddings: i32s) -> Any:
+    return F.pad(x, [*paddings, *[0] * (2 * x.ndim - len(paddings))], value=number(value))
+
+
+@spelled("pad3d(X, Paddings|paddings, pad_value=value)")
+def pad3d(
+    x: Tensor, sides: Any, *, mode: str = "constant", pad_value: f64 = 0.0, data_format: str = "NCDHW"
+) -> Any:
+    return F.pad(x, sides, mode, pad_value, data_format)
+
+
+@spelled("pixel_shuffle(X)")
+def pixel_shuffle(x: Tensor, *, upscale_factor: i32, data_format: str = "NCHW") -> Any:
+    image, n = x if data_format == "NCHW" else x.transpose([0, 3, 1, 2]), upscale_factor
+    batch, channels, height, width = image._shape
+    cells = image.reshape([batch, channels // (n * n), n, n, height, width]).transpose([0, 1, 4, 2, 5, 3])
+    result = cells.reshape([batch, channels // (n * n), height * n, width * n])
+    return result if data_format == "NCHW" else result.transpose([0, 2, 3, 1])
+
+
+@spelled("gather(X, Index, Axis|axis)")
+def gather(x: Tensor, index: Tensor, axis: Any) -> Any:
+    return paddle.gather(x, index, None if axis is None else integers("gather", "axis", axis)[0])
+
+
+@spelled("index_select(X, Index, axis=dim)")
+def index_select(x: Tensor, index: Tensor, *, axis: i32 = 0) -> Any:
+    return paddle.index_select(x, index, axis)
+
+
+@spelled("gather_nd(X, Index)")
+def gather_nd(x: Tensor, index: Tensor) -> Any:
+    return paddle.gather_nd(x, index)
+
+
+@spelled("index_sample(X, Index)")
+def index_sample(x: Tensor, index: Tensor) -> Any:
+    return paddle.index_sample(x, index)
+
+
+@spelled("take_along_axis(Input, Index, axis=Axis) -> Result")
+def take_along_axis(x: Tensor, index: Tensor, *, axis: i32) -> Any:
+    return paddle.take_along_axis(x, index, axis, broadcast=False)
+
+
+@spelled("put_along_axis(Input, Index, Value, axis=Axis, reduce=Reduce) -> Result")
+def put_along_axis(
+    x: Tensor, index: Tensor, value: Tensor, *, axis: i32, reduce: str, include_self: bool = True
+) -> Any:
+    return paddle.put_along_axis(x, index, value, axis, reduce, include_self, broadcast=False)
+
+
+@spelled("scatter(X, Ids, Updates)")
+def scatter(x: Tensor, index: Tensor, rows: Tensor, *, overwrite: bool = True) -> Any:
+    return paddle.scatter(x, index, rows, overwrite)
+
+
+@spelled("scatter_nd_add(X, Index, Updates)")
+def scatter_nd_add(x: Tensor, index: Tensor, rows: Tensor) -> Any:
+    return paddle.scatter_nd_add(x, index, rows)
+
+
+@spelled("index_add(X, Index, AddValue)")
+def index_add(x: Tensor, index: Tensor, rows: Tensor, *, axis: i32 = 0) -> Any:
+    return paddle.index_add(x, index, axis, rows)
+
+
+@spelled()
+def index_put(x: Tensor, indices: list[Tensor], value: Tensor, *, accumulate: bool = False) -> Any:
+    return paddle.index_put(x, indices, value, accumulate)
+
+
+@spelled("masked_select(X, Mask) -> Y")
+def masked_select(x: Tensor, mask: Tensor) -> Any:
+    return paddle.masked_select(x, mask)
+
+
+@spelled("lookup_table_v2(Ids, W)")
+def embedding(ids: Tensor, weight: Tensor, *, padding_idx: i64 = -1, sparse: bool = False) -> Any:
+    return F.embedding(ids, weight, None if padding_idx < 0 else padding_idx)
+
+
+@spelled("one_hot_v2(X, depth_tensor|depth)")
+def one_hot(x: Tensor, depth: Any) -> Any:
+    return F.one_hot(x, number(depth))

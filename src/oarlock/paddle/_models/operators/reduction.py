@@ -1,0 +1,99 @@
+"""Operators that reduce, search or sort along axes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from oarlock import paddle
+from oarlock.graph import dtypes
+from oarlock.paddle._models.spellings import Legacy, dtype, f32, i32, i32s, i64s, spelled
+from oarlock.paddle._tensor import Tensor
+
+
+def _declare_folding(name: str) -> None:
+    @spelled(name, f"reduce_{name}(X, dim, keepdim=keep_dim)", named=False)
+    def fold(x: Tensor, axes: Any, *, keepdim: bool = False, reduce_all: Legacy = False) -> Any:
+        return getattr(paddle, name)(x, None if reduce_all else axes, keepdim)
+
+
+def _declare_fixed(name: str) -> None:
+    @spelled(name, f"reduce_{name}(X, axis=dim, keepdim=keep_dim)", named=False)
+    def fold(x: Tensor, *, axis: i64s = (), keepdim: bool = False, reduce_all: Legacy = False) -> Any:
+        return getattr(paddle, name)(x, None if reduce_all else axis, keepdim)
+
+
+def _declare_position(name: str) -> None:
+    @spelled(f"arg{name}", f"arg_{name}(X, axis)", named=False)
+    def position(
+        x: Tensor, axis: Any, *, keepdims: bool = False, flatten: bool = False, dtype: dtype = dtypes.int64
+    ) -> Any:
+        return getattr(paddle, f"arg{name}")(x, None if flatten else axis, keepdims, dtype or dtypes.int64)
+
+
+for _name in ("mean", "max", "min"):
+    _declare_folding(_name)
+for _name in ("all", "any", "amax", "amin"):
+    _declare_fixed(_name)
+for _name in ("max", "min"):
+    _declare_position(_name)
+
+
+@spelled("reduce_sum(X, dim, keepdim=keep_dim, dtype=out_dtype)")
+def sum_(
+    x: Tensor, axes: Any, *, dtype: dtype = None, keepdim: bool = False, reduce_all: Legacy = False
+) -> Any:
+    return paddle.sum(x, None if reduce_all else axes, dtype, keepdim)
+
+
+@spelled("reduce_prod(X, dim, keepdim=keep_dim)")
+def prod(x: Tensor, axes: Any, *, keepdim: bool = False, reduce_all: bool = False) -> Any:
+    return paddle.prod(x, None if reduce_all else axes, keepdim, x.dtype)
+
+
+@spelled("mean(X)")
+def mean_all(x: Tensor) -> Any:
+    return paddle.mean(x)
+
+
+@spelled("logsumexp(X)")
+def logsumexp(x: Tensor, *, axis: i32s = (), keepdim: bool = False, reduce_all: bool = False) -> Any:
+    return paddle.logsumexp(x, None if reduce_all else axis, keepdim)
+
+
+@spelled("p_norm(X)")
+def p_norm(
+    x: Tensor, *, porder: f32 = 2.0, axis: i32 = -1, keepdim: bool = False, asvector: bool = False
+) -> Any:
+    return paddle.linalg.vector_norm(x, porder, None if asvector else axis, keepdim)
+
+
+@spelled("norm(X)")
+def norm(x: Tensor, *, axis: i32, epsilon: f32 = 1e-10) -> Any:
+    return x / paddle.sqrt((x * x).sum(axis, keepdim=True) + epsilon)
+
+
+@spelled("cumsum(X, axis)")
+def cumsum(
+    x: Tensor, axis: Any, *, flatten: bool = False, exclusive: bool = False, reverse: bool = False
+) -> Any:
+    x, axis = (x.flatten(), 0) if flatten else (x, axis)
+    totals = (
+        paddle.cumsum(x.flip(axis), axis, x.dtype).flip(axis) if reverse else paddle.cumsum(x, axis, x.dtype)
+    )
+    return totals - x if exclusive else totals
+
+
+@spelled("argsort(X) -> Out, Indices")
+def argsort(x: Tensor, *, axis: i32 = -1, descending: bool = False, stable: bool = True) -> Any:
+    order = paddle.argsort(x, axis, descending)
+    return paddle.take_along_axis(x, order, axis), order
+
+
+@spelled("top_k_v2(X, K|k) -> Out, Indices", "top_k(X, K|k) -> Out, Indices")
+def topk(x: Tensor, k: Any, *, axis: i32 = -1, largest: bool = True) -> Any:
+    return tuple(paddle.topk(x, k, axis, largest))
+
+
+@spelled("where_index(Condition)")
+def nonzero(x: Tensor) -> Any:
+    return paddle.nonzero(x)

@@ -1,0 +1,86 @@
+"""The handles through which a predictor's inputs and outputs are reached."""
+
+from __future__ import annotations
+
+import enum
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oarlock.formats.model import Declared
+from oarlock.graph import dtypes
+from oarlock.paddle import _tensor
+from oarlock.paddle._models.feeds import fed_tensor
+from oarlock.runtime.dispatch import copy_of
+
+
+class DataType(enum.Enum):
+    """The dtypes of inputs and outputs."""
+
+    FLOAT32 = 0
+    INT64 = 1
+    INT32 = 2
+    UINT8 = 3
+    INT8 = 4
+    FLOAT16 = 5
+    BOOL = 6
+    FLOAT64 = 7
+    BFLOAT16 = 8
+
+
+def get_num_bytes_of_data_type(dtype: DataType) -> int:
+    """The bytes that one element takes."""
+    return dtypes.BY_NAME[dtype.name.lower()].itemsize
+
+
+class Tensor:
+    """One input or output. Each thread sees what it put there; one that put nothing sees the latest."""
+
+    def __init__(self, declared: Declared) -> None:
+        self._declared, self._shape = declared, list(declared.shape)
+        self._latest: Any = None
+        self._own = threading.local()
+
+    def _put(self, tensor: Any) -> None:
+        self._own.tensor = self._latest = tensor
+
+    def _get(self, advice: str) -> _tensor.Tensor:
+        tensor: _tensor.Tensor | None = getattr(self._own, "tensor", self._latest)
+        if tensor is None:
+            raise RuntimeError(f"{self._declared.name!r} has no value yet: {advice}")
+        return tensor
+
+    def name(self) -> str:
+        """The name in the model."""
+        return self._declared.name
+
+    def type(self) -> DataType:
+        """The dtype that the model declares."""
+        return DataType[self._declared.dtype.name.upper()]
+
+    def shape(self) -> list[int]:
+        """The sizes of the value, or before there is one those that were declared."""
+        return list(self._shape if self._latest is None else self._get("").shape)
+
+    def reshape(self, shape: Sequence[int]) -> None:
+        """Announces the next value's shape. That is never needed: each value brings its own."""
+        self._shape = [int(size) for size in shape]
+
+    def copy_from_cpu(self, data: NDArray[Any]) -> None:
+        """Sets the value to a copy of the array."""
+        if not isinstance(data, np.ndarray):
+            raise TypeError(
+                f"copy_from_cpu: the input {self.name()!r} takes a NumPy array, not {type(data).__name__}"
+            )
+        self._put(fed_tensor(self._declared, data))
+
+    def share_external_data(self, data: _tensor.Tensor) -> None:
+        """Sets the value to what the tensor holds now."""
+        self._put(copy_of(fed_tensor(self._declared, data)))
+
+    def copy_to_cpu(self) -> NDArray[Any]:
+        """A copy of the value."""
+        return self._get("call run() first").numpy()

@@ -1,0 +1,117 @@
+"""Predictors: a model compiled once, for all sizes."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from oarlock.paddle import version
+from oarlock.paddle._models.interpreter import LoadedModel
+from oarlock.paddle.inference._config import Config
+from oarlock.paddle.inference._handles import Tensor
+from oarlock.runtime import state
+from oarlock.runtime.dispatch import value_of
+from oarlock.runtime.functions import Function
+
+
+def _eagerly() -> contextlib.AbstractContextManager[None]:
+    return contextlib.nullcontext() if state.current_trace() is None else state.set_aside()
+
+
+def _find(handles: Mapping[str, Tensor], name: str, side: str) -> Tensor:
+    if name not in handles:
+        raise ValueError(f"the model has no {side} named {name!r}, only {', '.join(map(repr, handles))}")
+    return handles[name]
+
+
+class Predictor:
+    """Runs one model. Any number of threads may use it, or its clones, at once."""
+
+    def __init__(self, config: Config) -> None:
+        if not isinstance(config, Config):
+            raise TypeError(f"a predictor needs a Config, not {type(config).__name__}")
+        with _eagerly():
+            model = LoadedModel(config.prog_file(), config.params_file())
+        free = [[size < 0 for size in declared.shape] for declared in model.inputs]
+        self._start(model, Function(model.run, free))  # type: ignore[arg-type]
+
+    def _start(self, model: LoadedModel, function: Function) -> None:
+        self._model, self._function = model, function
+        self._inputs = {declared.name: Tensor(declared) for declared in model.inputs}
+        self._outputs = [Tensor(declared) for declared in model.outputs]
+
+    def get_input_names(self) -> list[str]:
+        """The inputs' names, in the model's order."""
+        return list(self._inputs)
+
+    def get_output_names(self) -> list[str]:
+        """The outputs' names, in the model's order."""
+        return [handle.name() for handle in self._outputs]
+
+    def get_input_handle(self, name: str) -> Tensor:
+        """The handle of that input, which serves for all runs."""
+        return _find(self._inputs, name, "input")
+
+    def get_output_handle(self, name: str) -> Tensor:
+        """The handle of that output, which serves for all runs."""
+        return _find({handle.name(): handle for handle in self._outputs}, name, "output")
+
+    def run(self, inputs: Sequence[Any] | None = None) -> Any:
+        """Runs on the handles' values. Given a list of tensors, it runs on those and returns the outputs."""
+        handles = self._inputs.values()
+        if inputs is not None:
+            if len(inputs) != len(handles):
+                raise ValueError(
+                    f"run: the model takes the inputs {list(self._inputs)}, but got {len(inputs)}"
+                )
+            for handle, tensor in zip(handles, inputs):
+                handle.share_external_data(tensor)
+        with _eagerly():
+            results = self._function([handle._get("call copy_from_cpu on this input") for handle in handles])
+            for result in results:
+                value_of(result).computed()
+        for handle, result in zip(self._outputs, results):
+            handle._put(result)
+        return True if inputs is None else results
+
+    def clone(self) -> Predictor:
+        """A predictor with handles of its own. It shares the parameters and the compiled code."""
+        twin = object.__new__(Predictor)
+        twin._start(self._model, self._function)
+        return twin
+
+    def try_shrink_memory(self) -> int:
+        """The bytes that were freed: none, since a predictor keeps no working memory between runs."""
+        return 0
+
+    def clear_intermediate_tensor(self) -> None:
+        """There are none to clear."""
+
+
+def create_predictor(config: Config) -> Predictor:
+    """Reads the model. It is compiled in the first run."""
+    return Predictor(config)
+
+
+class PredictorPool:
+    """A predictor and its clones."""
+
+    def __init__(self, config: Config, size: int = 1) -> None:
+        if size < 1:
+            raise ValueError(f"PredictorPool: size must be positive, not {size}")
+        first = Predictor(config)
+        self._predictors = [first, *(first.clone() for _ in range(size - 1))]
+
+    def retrieve(self, idx: int) -> Predictor:
+        """The predictor with that number."""
+        if not 0 <= idx < len(self._predictors):
+            raise ValueError(
+                f"retrieve: the pool has {len(self._predictors)} predictors, so there is no number {idx}"
+            )
+        return self._predictors[idx]
+
+
+def get_version() -> str:
+    """The version of Paddle whose API this is, as Paddle reports it."""
+    return f"version: {version.full_version}\n"

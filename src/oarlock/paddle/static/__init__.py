@@ -1,0 +1,38 @@
+"""Programs that are built first and run later, from the same functions and layers as eager code."""
+
+from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._printing import Print
+from oarlock.paddle._tensor import Tensor as Variable
+from oarlock.paddle.nn._param_attr import create_parameter
+from oarlock.paddle.static import nn
+from oarlock.paddle.static._backward import append_backward, gradients
+from oarlock.paddle.static._executor import BuildStrategy, CompiledProgram, Executor, cpu_places
+from oarlock.paddle.static._program import (
+    Program,
+    create_global_var,
+    data,
+    default_main_program,
+    default_startup_program,
+    name_scope,
+    program_guard,
+)
+from oarlock.paddle.static._scope import Scope, global_scope, scope_guard
+from oarlock.paddle.static.input import InputSpec
+from oarlock.paddle.static.io import (
+    load,
+    load_inference_model,
+    load_program_state,
+    save,
+    save_inference_model,
+    set_program_state,
+)
+
+__all__ = [
+    "BuildStrategy", "CompiledProgram", "Executor", "InputSpec", "Print", "Program", "Scope", "Variable",
+    "append_backward", "cpu_places", "create_global_var", "create_parameter", "data", "default_main_program",
+    "default_startup_program", "global_scope", "gradients", "load", "load_inference_model",
+    "load_program_state", "name_scope", "nn", "program_guard", "save", "save_inference_model", "scope_guard",
+    "set_program_state",
+]  # fmt: skip
+
+__getattr__ = attribute_reader(__name__)

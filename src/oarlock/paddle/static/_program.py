@@ -1,0 +1,298 @@
+"""Programs, and the switch that makes calls go into one."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from oarlock.graph import Graph, Node, SizeScope, Value, prune
+from oarlock.ops.control import by_phase
+from oarlock.paddle._dtypes import DTypeLike
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.static._scope import Scope, global_scope
+from oarlock.paddle.static.input import InputSpec
+from oarlock.paddle.tensor import creation, random
+from oarlock.paddle.utils import unique_name
+from oarlock.passes.opening import open_composites
+from oarlock.runtime import state
+from oarlock.runtime.bounded import BoundedCache
+from oarlock.runtime.tracing import Trace, Traced, Write, traced
+from oarlock.runtime.variables import holding
+
+# An optimizer, with the parameters that it updates in each run and their gradients.
+Step = tuple[Any, list[tuple[Tensor, Value]]]
+
+_programs: weakref.WeakSet[Program] = weakref.WeakSet()
+
+
+class _Operation:
+    """One call in a program."""
+
+    def __init__(self, node: Node) -> None:
+        self._node, self.type = node, node.op.name
+
+    def name(self) -> str:
+        """The operator's name, with the prefix of Paddle's dialect."""
+        return f"pd_op.{self.type}"
+
+
+class Program:
+    """A graph of calls. It is its own, only, block."""
+
+    num_blocks = 1
+
+    def __init__(self) -> None:
+        self._trace, self._sizes = Trace(), SizeScope()
+        self._feeds: dict[str, Value] = {}
+        self._steps: list[Step] = []
+        self._starts: list[Program] = []  # running this one gives their parameters their first values
+        self._graphs: BoundedCache[Graph] = BoundedCache(64)
+        self._seed = 0
+        _programs.add(self)
+
+    @property
+    def random_seed(self) -> int:
+        """Setting it, to anything but 0, is `paddle.seed`."""
+        return self._seed
+
+    @random_seed.setter
+    def random_seed(self, seed: int) -> None:
+        self._seed = seed
+        if seed:
+            random.seed(seed)
+
+    def global_block(self) -> Program:
+        """The program itself."""
+        return self
+
+    current_block = global_block
+
+    @property
+    def ops(self) -> list[_Operation]:
+        """The calls, in order."""
+        return [_Operation(node) for node in self._trace.graph.nodes if node.op.name != "constant"]
+
+    def _state(self) -> dict[str, Tensor]:
+        """The tensors whose values live in a scope."""
+        return {x.name: x for x in self._trace.captured.values() if isinstance(x, Tensor) and x.persistable}
+
+    def all_parameters(self) -> list[Tensor]:
+        """The parameters that were made or used in this program."""
+        return [x for x in self._state().values() if x._is_parameter]
+
+    def list_vars(self) -> list[Tensor]:
+        """The parameters, the inputs, and the values whose names have been asked for."""
+        return [self.var(name) for name in (*self._state(), *self._trace.names)]
+
+    def has_var(self, name: str) -> bool:
+        """Whether `var` knows the name."""
+        return name in self._trace.names or name in self._state()
+
+    def var(self, name: str) -> Tensor:
+        """The tensor of that name."""
+        if name in self._trace.names:
+            found: Any = holding(Traced(self._trace.names[name]))
+            found._name = name
+            return found  # type: ignore[no-any-return]
+        if name not in self._state():
+            raise ValueError(f"the program has no value named {name!r}")
+        return self._state()[name]
+
+    def state_dict(self, mode: str = "all", scope: Scope | None = None) -> dict[str, Any]:
+        """The scope's values: of the parameters in mode "param", of the optimizers in "opt", or all."""
+        if mode not in ("param", "opt", "all"):
+            raise ValueError(f"state_dict: mode must be 'param', 'opt' or 'all', not {mode!r}")
+        scope = scope or global_scope()
+        with state.set_aside():
+            found: dict[str, Any] = {}
+            if mode != "opt":
+                found |= {name: copy.deepcopy(scope._current(x)) for name, x in self._state().items()}
+                for name, tensor in found.items():
+                    tensor._name = name
+            for optimizer, pairs in self._steps if mode != "param" else ():
+                found |= in_scope(optimizer, [x for x, _ in pairs], scope).state_dict()
+        return found
+
+    def set_state_dict(self, state_dict: Mapping[str, Any], scope: Scope | None = None) -> None:
+        """Puts values, from `state_dict` or from files, into the scope. A misfit changes nothing."""
+        scope, declared = scope or global_scope(), self._state()
+        with state.set_aside():
+            given = {name: creation.to_tensor(x) for name, x in state_dict.items() if name in declared}
+            for name, tensor in given.items():
+                if tensor._type is not declared[name]._type:
+                    raise ValueError(
+                        f"{name!r} is {declared[name]._type} in the program, but {tensor._type} here"
+                    )
+            for name, tensor in given.items():
+                scope._initialize(declared[name])
+                scope._assign(name, tensor)
+            for optimizer, pairs in self._steps:
+                stems = ("LR_Scheduler", "master_weights", *(f"{x.name}_" for x, _ in pairs))
+                own = {
+                    key: x for key, x in state_dict.items() if key not in declared and key.startswith(stems)
+                }
+                if own:
+                    twin = in_scope(optimizer, [x for x, _ in pairs], scope)
+                    twin.set_state_dict(own)
+                    scope._optimizer_states[optimizer] = twin._states
+
+    def clone(self, for_test: bool = False) -> Program:
+        """A copy. For testing, it does not train, drop out, or use a batch's own statistics."""
+        twin = copy.copy(self)
+        twin._trace = trace = copy.copy(self._trace)
+        vars(trace).update({name: copy.copy(x) for name, x in vars(trace).items()})
+        trace.graph = replace(trace.graph, inputs=list(trace.graph.inputs), nodes=list(trace.graph.nodes))
+        trace.graph = _for_test(trace.graph) if for_test else trace.graph
+        trace.writes = {
+            cell: Write(x.variable, self._trace.written(cell)) for cell, x in trace.writes.items()
+        }
+        twin._feeds, twin._starts, twin._graphs = dict(self._feeds), list(self._starts), BoundedCache(64)
+        twin._steps = [] if for_test else list(self._steps)
+        _programs.add(twin)
+        return twin
+
+    def _value_of(self, tensor: Tensor) -> Value:
+        """What the tensor holds at the end of the program."""
+        written = tensor._cell in self._trace.writes
+        return self._trace.local(holding(self._trace.written(tensor._cell)[0]) if written else tensor)
+
+    def _needed_for(self, outputs: Sequence[Value]) -> Graph:
+        graph = open_composites(
+            prune(replace(self._trace.graph, outputs=list(outputs))), lambda x: x.op is not by_phase
+        )
+        used = graph.used()
+        return replace(graph, inputs=[value for value in graph.inputs if value in used])
+
+    def __str__(self) -> str:
+        return str(self._trace.graph)
+
+
+def _for_test(graph: Graph) -> Graph:
+    def turned(node: Node) -> Node:
+        nested = {name: _for_test(x) for name, x in node.attrs.items() if isinstance(x, Graph)}
+        return replace(node, attrs={"training": False} if node.op is by_phase else node.attrs | nested)
+
+    return replace(graph, nodes=[turned(node) for node in graph.nodes])
+
+
+def in_scope(optimizer: Any, parameters: Sequence[Tensor], scope: Scope) -> Any:
+    """The optimizer as it acts on the scope's tensors, with the state that it has there."""
+    own = {x: scope._current(x) for x in parameters}
+    twin = copy.copy(optimizer)
+    twin._groups = [
+        group | {"params": [own[x] for x in group["params"] if x in own]} for group in twin._groups
+    ]
+    twin._parameter_list, twin._states = list(own.values()), scope._optimizer_states.setdefault(optimizer, {})
+    return twin
+
+
+_main, _startup = Program(), Program()
+_startup._starts.append(_main)
+
+
+def default_main_program() -> Program:
+    """The program that calls go into in static mode."""
+    return _main
+
+
+def default_startup_program() -> Program:
+    """The program that gives the main one's parameters their first values."""
+    return _startup
+
+
+def enable_static() -> None:
+    """From here on, calls in every thread go into the main program."""
+    state.set_program(_main._trace)
+
+
+def disable_static(place: Any = None) -> None:
+    """From here on, calls run."""
+    state.set_program(None)
+
+
+def require_static(name: str) -> None:
+    if state.current_program() is None:
+        raise RuntimeError(f"{name} needs static mode: call paddle.enable_static() first")
+
+
+@contextlib.contextmanager
+def _current(main: Program, startup: Program) -> Iterator[None]:
+    def switch(pair: tuple[Program, Program]) -> None:
+        global _main, _startup
+        _main, _startup = pair
+        if state.current_program() is not None:
+            enable_static()
+
+    outer = _main, _startup
+    switch((main, startup))
+    try:
+        yield
+    finally:
+        switch(outer)
+
+
+@contextlib.contextmanager
+def program_guard(main_program: Program, startup_program: Program | None = None) -> Iterator[None]:
+    """Makes these the default programs inside the block."""
+    startup = _startup if startup_program is None else startup_program
+    for program in main_program, startup:
+        if not isinstance(program, Program):
+            raise TypeError(f"program_guard: needs a Program, not {type(program).__name__}")
+    if main_program not in startup._starts:
+        startup._starts.append(main_program)
+    with _current(main_program, startup):
+        yield
+
+
+@contextlib.contextmanager
+def inside_program_of(name: str, tensor: Tensor) -> Iterator[Program]:
+    """Makes the program that computes the tensor the main one."""
+    require_static(name)
+    if not isinstance(tensor, Tensor):
+        raise TypeError(f"{name}: needs a Tensor, not {type(tensor).__name__}")
+    program = program_of(tensor)
+    with _current(program, _startup):
+        yield program
+
+
+def program_of(tensor: Tensor) -> Program:
+    return next((x for x in (_main, *_programs) if x._trace.holds(tensor._cell.value)), _main)
+
+
+def name_scope(prefix: str | None = None) -> contextlib.AbstractContextManager[None]:
+    """Paddle's label for a part of a graph's picture. It changes no name."""
+    return contextlib.nullcontext()
+
+
+def data(name: str, shape: Sequence[Any], dtype: DTypeLike = None, lod_level: int = 0) -> Tensor:
+    """An input of the main program. A size of None or -1 may vary."""
+    require_static("data")
+    if lod_level:
+        raise NotImplementedError("data: Oarlock does not have ragged inputs, so lod_level must be 0")
+    spec = InputSpec(shape, dtype)
+    if name in _main._feeds:
+        result: Any = holding(Traced(_main._feeds[name]))
+        if InputSpec(result._shape, result.dtype) != spec:
+            raise ValueError(f"data: the program already has an input {name!r}, which is {result._type}")
+    else:
+        result = _main._trace.argument(spec._type_in(_main._sizes))
+    _main._feeds[name] = _main._trace.names[name] = traced(result)
+    result._name = name
+    return result  # type: ignore[no-any-return]
+
+
+def create_global_var(
+    shape: Sequence[int], value: float, dtype: DTypeLike, persistable: bool = False, force_cpu: bool = False,
+    name: str | None = None,
+) -> Tensor:  # fmt: skip
+    """A tensor whose value lives in the scope, and starts as `value` throughout."""
+    with state.set_aside():
+        result: Tensor = creation.full(shape, value, dtype)
+    result.persistable = True
+    result.name = name or unique_name.generate("global_var")
+    _main._trace.local(result)
+    return result

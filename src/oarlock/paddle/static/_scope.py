@@ -1,0 +1,114 @@
+"""Scopes hold the values of programs' parameters, by name."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from oarlock.paddle._parameter import Parameter
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.tensor.creation import to_tensor
+from oarlock.runtime import state
+from oarlock.runtime.values import Lazy
+
+
+class _Entry:
+    """One name in a scope. It is both Paddle's variable and that variable's tensor."""
+
+    def __init__(self, scope: Scope, name: str) -> None:
+        self._scope, self._name = scope, name
+
+    def get_tensor(self) -> _Entry:
+        """What `set` and `numpy.array` take."""
+        return self
+
+    def set(self, array: Any, place: Any = None) -> None:
+        """Replaces the elements with a copy of the array."""
+        self._scope._assign(self._name, array)
+
+    def shape(self) -> list[int]:
+        """The sizes."""
+        return list(self._scope._get(self._name).shape)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.asarray(self._scope._get(self._name), dtype)
+
+
+class Scope:
+    """Parameter values, and the state of the optimizers that train them."""
+
+    def __init__(self) -> None:
+        self._tensors: dict[str, Tensor] = {}
+        self._optimizer_states: dict[Any, dict[Tensor, Any]] = {}
+        self._first_values: dict[Tensor, Lazy] = {}  # what each declared parameter held when it was copied
+
+    def var(self, name: str) -> _Entry:
+        """The entry of that name, which may not have a value yet."""
+        return _Entry(self, name)
+
+    def find_var(self, name: str) -> _Entry | None:
+        """The entry of that name, if it has a value."""
+        return _Entry(self, name) if name in self._tensors else None
+
+    def _get(self, name: str) -> Tensor:
+        if name not in self._tensors:
+            raise RuntimeError(
+                f"{name!r} has no value in this scope: run the start-up program first, or load it"
+            )
+        return self._tensors[name]
+
+    def _assign(self, name: str, elements: Any) -> None:
+        with state.set_aside():
+            given = to_tensor(elements)
+        if name in self._tensors and self._tensors[name]._type is given._type:
+            self._tensors[name]._cell.write(given._cell.value)
+        else:
+            self._tensors[name] = Parameter(given, name)
+
+    def _initialize(self, declared: Tensor) -> None:
+        old = self._tensors.get(declared.name)
+        for states in self._optimizer_states.values():
+            states.pop(old, None)  # type: ignore[arg-type]
+        own = self._tensors[declared.name] = copy.deepcopy(declared)
+        own._name = declared.name
+        own._cell.value = self._first_values[declared] = _first_value(declared)
+
+    def _current(self, declared: Tensor) -> Tensor:
+        """The parameter's tensor here. It follows a `set_value` of the declared one."""
+        if self._first_values.get(declared, first := _first_value(declared)) is not first:
+            self._initialize(declared)
+        own = self._get(declared.name)
+        if own._type is not declared._type:
+            raise ValueError(
+                f"{declared.name!r} is {declared._type} in the program, but {own._type} in the scope"
+            )
+        return own
+
+
+def _first_value(declared: Tensor) -> Lazy:
+    program = state.current_program()
+    write = program and program.writes.get(declared._cell)
+    return write.other[0] if write else declared._cell.value
+
+
+_scope = Scope()
+
+
+def global_scope() -> Scope:
+    """The scope that programs run in by default."""
+    return _scope
+
+
+@contextlib.contextmanager
+def scope_guard(scope: Scope) -> Iterator[None]:
+    """Makes `scope` the global one inside the block."""
+    global _scope
+    outer, _scope = _scope, scope
+    try:
+        yield
+    finally:
+        _scope = outer

@@ -1,0 +1,152 @@
+"""Saving and loading programs' parameters, and inference models."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from oarlock.formats import model_files
+from oarlock.graph import prune
+from oarlock.paddle import _serialization
+from oarlock.paddle._models.feeds import fed_tensor
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.static._program import Program, program_of
+from oarlock.paddle.static._scope import Scope, global_scope
+from oarlock.paddle.static.input import InputSpec
+from oarlock.runtime import state
+from oarlock.runtime.tracing import traced
+from oarlock.runtime.variables import holding
+
+_Path = str | os.PathLike[str]
+
+
+def _stem(path: _Path) -> str:
+    stem, suffix = os.path.splitext(path)
+    return stem if suffix in (".pdparams", ".pdopt", ".pdmodel", ".json") else os.fspath(path)
+
+
+def save(program: Program, model_path: _Path, protocol: int = 4) -> None:
+    """Writes the scope's values for the program: the parameters to `.pdparams`, and the rest to `.pdopt`."""
+    if not os.path.basename(model_path):
+        raise ValueError(
+            f"save: {os.fspath(model_path)!r} names a folder, not a prefix such as 'folder/model'"
+        )
+    for mode, suffix in ("param", "pdparams"), ("opt", "pdopt"):
+        arrays = {
+            name: x.numpy() if isinstance(x, Tensor) else x for name, x in program.state_dict(mode).items()
+        }
+        _serialization.save(arrays, f"{os.fspath(model_path)}.{suffix}", protocol)
+
+
+def load_program_state(model_path: _Path, var_list: Sequence[Tensor] | None = None) -> dict[str, Any]:
+    """The arrays that `save` wrote, by name: all of them, or those in `var_list`."""
+    stem = _stem(model_path)
+    found: dict[str, Any] = _serialization.load(f"{stem}.pdparams", return_numpy=True)
+    if os.path.isfile(f"{stem}.pdopt"):
+        found |= _serialization.load(f"{stem}.pdopt", return_numpy=True)
+    return found if var_list is None else {x.name: found[x.name] for x in var_list if x.name in found}
+
+
+def set_program_state(program: Program, state_dict: Mapping[str, Any]) -> None:
+    """Puts those of the values that the program has into the global scope."""
+    program.set_state_dict(state_dict)
+
+
+def load(
+    program: Program, model_path: _Path, executor: Any = None, var_list: Sequence[Tensor] | None = None
+) -> None:
+    """Reads what `save` wrote into the global scope. It must hold every parameter, or `var_list`."""
+    found = load_program_state(model_path, var_list)
+    wanted = program._state() if var_list is None else [x.name for x in var_list]
+    if missing := [name for name in wanted if name not in found]:
+        raise ValueError(f"load: {_stem(model_path)}.pdparams lacks {', '.join(missing)}")
+    program.set_state_dict(found)
+
+
+def _listed(name: str, tensors: Any) -> list[Tensor]:
+    found = list(tensors) if isinstance(tensors, list | tuple) else [tensors]
+    if not all(isinstance(x, Tensor) for x in found):
+        raise ValueError(f"save_inference_model: {name} must be a tensor or a list of tensors")
+    return found
+
+
+def save_inference_model(
+    path_prefix: _Path, feed_vars: Any, fetch_vars: Any, executor: Any, *, program: Program | None = None,
+    clip_extra: bool = True,
+) -> None:  # fmt: skip
+    """Writes the part of the program between these tensors, cloned for testing, with the scope's values."""
+    from oarlock.paddle._models import writing
+
+    feeds, fetches = _listed("feed_vars", feed_vars), _listed("fetch_vars", fetch_vars)
+    if not fetches:
+        raise ValueError("save_inference_model: fetch_vars is empty")
+    tested = (program or program_of(fetches[0])).clone(for_test=True)
+    graph = tested._needed_for([tested._value_of(x) for x in fetches])
+    # Only what is printed on the way to the outputs stays.
+    on_the_way = prune(replace(graph, nodes=[node for node in graph.nodes if node.outputs])).used()
+    graph = prune(
+        replace(graph, nodes=[x for x in graph.nodes if x.outputs or on_the_way.issuperset(x.operands)])
+    )
+    names, used = [x.name for x in feeds], graph.used()
+    if strays := [name for name in names if name not in tested._feeds]:
+        raise ValueError(f"save_inference_model: {strays[0]!r} was not made by static.data in this program")
+    if missing := [name for name, value in tested._feeds.items() if value in used and name not in names]:
+        raise ValueError(
+            f"save_inference_model: fetch_vars depend on {missing[0]!r}, which is not in feed_vars"
+        )
+    trace, declared = tested._trace, {x._cell: x for x in tested._state().values()}
+    stored: Any = {
+        value: global_scope()._current(declared[x._cell])
+        if x._cell in declared
+        else holding(trace.contents[value])
+        for value, x in trace.captured.items()
+        if value in used
+    }
+    writing.write(path_prefix, graph, {name: tested._feeds[name] for name in names}, stored, trace.keys)
+
+
+class LoadedProgram(Program):
+    """An inference model from files. It can be run, but not built upon."""
+
+    def __init__(self, prefix: _Path, model_filename: str | None, params_filename: str | None) -> None:
+        from oarlock.paddle._models.interpreter import LoadedModel
+
+        super().__init__()
+        with state.set_aside():
+            self._model = LoadedModel(*model_files.paths_of(prefix, model_filename, params_filename))
+        for declared in (*self._model.inputs, *self._model.outputs):
+            type = InputSpec(declared.shape, declared.dtype)._type_in(self._sizes)
+            self._trace.names[declared.name] = traced(self._trace.argument(type))
+
+    def _state(self) -> dict[str, Any]:
+        return self._model.parameters
+
+    def _run(self, feed: Mapping[str, Any], wanted: Sequence[Tensor], scope: Scope) -> list[Tensor]:
+        if missing := [x.name for x in self._model.inputs if x.name not in feed]:
+            raise ValueError(f"run: the feed lacks the input {', '.join(map(repr, missing))}")
+        inputs = [fed_tensor(x, feed[x.name]) for x in self._model.inputs]
+        found = {name: scope._current(x) for name, x in self._state().items()}
+        found |= dict(zip([x.name for x in self._model.outputs], self._model.run(inputs, found)))
+        if strays := [x.name for x in wanted if x.name not in found]:
+            raise ValueError(f"run: {strays[0]!r} is not an output of the model in {self._model.title}")
+        return [found[x.name] for x in wanted]
+
+
+def load_inference_model(
+    path_prefix: _Path,
+    executor: Any,
+    *,
+    model_filename: str | None = None,
+    params_filename: str | None = None,
+) -> list[Any]:
+    """The program, its inputs' names and its outputs. The parameters go into the global scope."""
+    program = LoadedProgram(path_prefix, model_filename, params_filename)
+    for parameter in program._state().values():
+        global_scope()._initialize(parameter)
+    return [
+        program,
+        [x.name for x in program._model.inputs],
+        [program.var(x.name) for x in program._model.outputs],
+    ]

@@ -1,0 +1,96 @@
+"""Branches and loops that a graph can hold. In eager mode they are plain Python."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from oarlock.paddle._arguments import Name
+from oarlock.paddle._nests import leaves, map_leaves, refilled
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.tensor.creation import to_tensor
+from oarlock.runtime import regions
+
+_Branch = Callable[[], Any]
+
+
+def _tensor(value: Any) -> Any:
+    return value if isinstance(value, Tensor) else to_tensor(value)
+
+
+def _tensors(nest: Any) -> list[Any]:
+    return [_tensor(leaf) for leaf in leaves(nest) if leaf is not None]
+
+
+def _outline(nest: Any) -> Any:
+    return repr(map_leaves(lambda leaf: leaf if leaf is None else "tensor", nest)).replace(
+        "'tensor'", "tensor"
+    )
+
+
+def cond(
+    pred: Any, true_fn: _Branch | None = None, false_fn: _Branch | None = None, name: Name = None,
+    return_names: Any = None,
+) -> Any:  # fmt: skip
+    """The result of the function that `pred` picks. In a graph, both must give tensors of the same types."""
+    outlines: list[Any] = []
+
+    def flat(function: _Branch | None) -> list[Any]:
+        result = None if function is None else function()
+        outlines.append(result)
+        if [x is None for x in leaves(outlines[0])] != [x is None for x in leaves(result)]:
+            raise ValueError(
+                f"cond: one branch gives {_outline(outlines[0])}, and the other {_outline(result)}"
+            )
+        return _tensors(result)
+
+    results = regions.branch(_tensor(pred), lambda: flat(true_fn), lambda: flat(false_fn))
+    return refilled(outlines[0], results)
+
+
+def case(
+    pred_fn_pairs: Sequence[tuple[Any, _Branch]], default: _Branch | None = None, name: Name = None
+) -> Any:
+    """The result of the first function whose condition holds, or else of `default`, or else of the last."""
+    if not pred_fn_pairs:
+        if default is None:
+            raise ValueError("case: there are no branches")
+        return default()
+    (pred, function), *rest = pred_fn_pairs
+    return cond(pred, function, lambda: case(rest, default)) if rest or default else function()
+
+
+def switch_case(
+    branch_index: Tensor, branch_fns: Any, default: _Branch | None = None, name: Name = None
+) -> Any:
+    """The result of the function with that number, or else of `default`, or else of the highest."""
+    items = branch_fns.items() if isinstance(branch_fns, Mapping) else branch_fns
+    pairs = sorted(((n, x) if callable(x) else x for n, x in enumerate(items)), key=lambda pair: pair[0])
+    if len({number for number, _ in pairs}) < len(pairs):
+        raise ValueError("switch_case: two branches have the same number")
+    return case([(branch_index == number, function) for number, function in pairs], default)
+
+
+def while_loop(
+    cond: Callable[..., Tensor], body: Callable[..., Any], loop_vars: Sequence[Any], is_test: bool = False,
+    name: Name = None,
+) -> Any:  # fmt: skip
+    """Replaces `loop_vars` by what `body` makes of them for as long as `cond` holds.
+
+    In a graph, they must keep their dtypes and shapes, and no gradient flows back through the loop.
+    """
+    if not isinstance(loop_vars, list | tuple) or not loop_vars:
+        raise ValueError("while_loop: loop_vars must be a list or a tuple that is not empty")
+    first = _tensors(loop_vars)
+
+    def turn(*state: Tensor) -> list[Any]:
+        moved = _tensors(body(*refilled(loop_vars, state)))
+        if len(moved) != len(first):
+            raise ValueError(f"while_loop: there are {len(first)} loop tensors, but body gives {len(moved)}")
+        return moved
+
+    # Copies, so that a body which writes in place leaves the caller's tensors alone in every mode.
+    last = regions.loop(
+        lambda *state: _tensor(cond(*refilled(loop_vars, state))), turn, [x.clone() for x in first]
+    )
+    return refilled(loop_vars, last)
