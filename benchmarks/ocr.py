@@ -63,7 +63,9 @@ def _measure(engine: str, total: int) -> dict:
 
 def _in_own_process(python: str, engine: str, total: int) -> dict:
     command = [python, "-m", "benchmarks.ocr", "--measure", engine, "--pages", str(total)]
-    done = subprocess.run(command, cwd=Path(__file__).parent.parent, env=environment(), capture_output=True, text=True)
+    done = subprocess.run(
+        command, cwd=Path(__file__).parent.parent, env=environment(), capture_output=True, text=True
+    )
     if done.returncode:
         sys.exit(f"{engine} ended with status {done.returncode}\n{done.stderr}")
     return json.loads(done.stdout.splitlines()[-1])
@@ -81,7 +83,9 @@ def main() -> int:
         return 0
 
     found = {
-        engine: _in_own_process(arguments.paddle_python if engine == "paddle" else sys.executable, engine, arguments.pages)
+        engine: _in_own_process(
+            arguments.paddle_python if engine == "paddle" else sys.executable, engine, arguments.pages
+        )
         for engine in arguments.engines
     }
     headings = ["first page, s", "new size, ms", "repeated, ms", "ratio", "peak MiB: 24, half, all pages"]
@@ -90,8 +94,18 @@ def main() -> int:
     for engine, x in found.items():
         new, repeated, peaks = x["new_size_ms"], x["repeated_ms"], x["peaks_mib"]
         memory = f"{peaks[0]}, {peaks[len(peaks) // 2]}, {peaks[-1]}"
-        alike = "" if wanted is None else f"{sum(a == b for a, b in zip(x['texts'], wanted))} of {len(wanted)}"
-        table.add_row(engine, f"{x['first_page_s']:.1f}", f"{new:.0f}", f"{repeated:.0f}", f"{new / repeated:.2f}", memory, alike)
+        alike = (
+            "" if wanted is None else f"{sum(a == b for a, b in zip(x['texts'], wanted))} of {len(wanted)}"
+        )
+        table.add_row(
+            engine,
+            f"{x['first_page_s']:.1f}",
+            f"{new:.0f}",
+            f"{repeated:.0f}",
+            f"{new / repeated:.2f}",
+            memory,
+            alike,
+        )
     Console(width=120).print(table)
     return int(wanted is not None and "oarlock" in found and found["oarlock"]["texts"] != wanted)
 

@@ -23,12 +23,14 @@ def _draw(width: int, height: int, rng: random.Random) -> np.ndarray:
     for line in range(LINES):
         text = " ".join(rng.choices(_WORDS.split(), k=rng.randint(2, 4)))
         font = ImageFont.load_default(rng.randint(24, 34))
-        ImageDraw.Draw(page).text((rng.randint(20, 60), 30 + line * (height - 60) // LINES), text, "black", font)
+        ImageDraw.Draw(page).text(
+            (rng.randint(20, 60), 30 + line * (height - 60) // LINES), text, "black", font
+        )
     return np.asarray(page)
 
 
 def pages(distinct: int) -> Iterator[np.ndarray]:
-    """The same endless series each time. The first pages, up to 60 of them, are of `distinct` rounded sizes."""
+    """The same endless series each time. The first `distinct` pages all differ in rounded size."""
     rng, seen = random.Random(0), set()
     for number in itertools.count():
         while True:

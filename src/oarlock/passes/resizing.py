@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 from oarlock.graph import Dim, Graph, Node, Op, Size, TensorType, Value, types_of
 from oarlock.graph.sizes import evaluate, minimum
+from oarlock.ops.creation import constant
+from oarlock.ops.movement import set_value, start_range, strided_slice
 
 Items = tuple[tuple[str, Any], ...]
 Change = Callable[[int], Any]
@@ -103,3 +105,29 @@ def with_symbols(graph: Graph, symbols: Mapping[str, Size]) -> Graph:
         )
         nodes.append(Node(node.op, operands, attrs, tuple(made(node.outputs)), node.origin))
     return Graph(inputs, nodes, [copies[value] for value in graph.outputs])
+
+
+def checked(graph: Graph) -> Graph:
+    """The graph with its types inferred again, now that its sizes are known. Nested graphs are left alone."""
+    copies: dict[Value | None, Any] = {None: None} | {value: value for value in graph.inputs}
+    numbers, nodes = {}, []
+    for node in graph.nodes:
+        operands = tuple(copies[value] for value in node.inputs)
+        outputs = tuple(map(Value, node.op.infer(types_of(operands), node.attrs)))
+        copies.update(zip(node.outputs, outputs))
+        nodes.append(Node(node.op, operands, node.attrs, outputs, node.origin))
+        if node.op is constant:
+            numbers[outputs[0]] = node.attrs["value"]
+        elif node.op in (strided_slice, set_value):
+            _check_starts(nodes[-1], numbers)
+    return Graph(graph.inputs, nodes, [copies[value] for value in graph.outputs])
+
+
+def _check_starts(node: Node, numbers: Mapping[Value, Any]) -> None:
+    """The operator would clamp a start, where a subscript must be refused."""
+    whole, axes = node.operands[0], node.attrs["axes"]
+    part = node.operands[1] if node.op is set_value else node.outputs[0]
+    for axis, step, start in zip(axes, node.attrs["steps"], node.operands[len(node.operands) - len(axes) :]):
+        least, greatest = start_range(whole.shape[axis], part.shape[axis], step)
+        if start in numbers and part.shape[axis] != 0 and not least <= numbers[start] <= greatest:
+            raise IndexError(f"a subscript is out of range for axis {axis} of {whole.type}")

@@ -12,12 +12,13 @@ from typing import Any
 from oarlock import settings
 from oarlock.devices import Buffer, Device, Executable, Source, observation
 from oarlock.devices.reference import Interpreter
-from oarlock.graph import Graph, Node, Value, prune, sizes
+from oarlock.graph import Graph, Node, Value, prune, sizes, types_of
 from oarlock.ops.control import if_, while_
 from oarlock.ops.creation import number_array
 from oarlock.ops.indexing import CheckFailedError
 from oarlock.ops.movement import set_value
 from oarlock.passes.opening import can_run, open_composites
+from oarlock.passes.resizing import checked
 from oarlock.runtime.compilation import executable_for
 
 # With fewer elements than this for each call, NumPy finishes a graph sooner than LLVM would compile it.
@@ -75,7 +76,11 @@ class _Nested:
             for x, steady in zip(operands, self._steady)
         )
         if sources not in self._plans:
-            self._plans[sources] = Plan(self._graph, sources, self._device)
+            # It may have been recorded for unknown sizes, and only a graph that runs has to fit these.
+            graph = checked(self._graph)
+            if (found := types_of(graph.outputs)) != (wanted := types_of(self._graph.outputs)):
+                raise ValueError(f"a branch or a loop gives {list(found)} in place of {list(wanted)}")
+            self._plans[sources] = Plan(graph, sources, self._device)
         return self._plans[sources].run(operands, ())
 
 

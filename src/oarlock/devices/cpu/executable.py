@@ -13,7 +13,7 @@ from oarlock.devices import observation
 from oarlock.devices.cpu.layout import Layout
 from oarlock.devices.cpu.native import threads
 from oarlock.devices.cpu.native.jit import Code
-from oarlock.devices.cpu.native.memory import Block, CpuBuffer, size_class
+from oarlock.devices.cpu.native.memory import Block, CpuBuffer, give_arena, size_class, take_arena
 from oarlock.devices.protocol import Buffer, Device
 from oarlock.graph import Node, TensorType
 from oarlock.ops.indexing import CheckFailedError
@@ -97,7 +97,7 @@ class NativeExecutable:
         device, _, _, cached_steps, parameters, caches, checked, _ = self._outline
         blocks = [buffer.block for buffer in buffers]
         blocks += map(Block, self._fresh_sizes)
-        arena = cache = Block(self._arena_size)
+        arena = cache = take_arena(self._arena_size)
         stale = False
         if parameters:
             serials = [buffers[position].serial for position in parameters]
@@ -113,6 +113,7 @@ class NativeExecutable:
             run(first, last, frame)
             if last == checked:
                 self._raise_findings(arena)
+        give_arena(arena)
         for position in self._viewed:
             buffers[position].shared = True
         return [

@@ -123,7 +123,8 @@ class Stages:
 
     def add(self, extents: Sequence[Size], reduced: Sequence[Size], *stores: Store, **traits: Any) -> None:
         kernel = Kernel(self.name, tuple(extents), tuple(reduced), list(stores), **traits)
-        self.kernels.append(kernel.keeping([n for n, size in enumerate([*extents, *reduced]) if size != 1]))
+        long = [n for n, size in enumerate([*extents, *reduced]) if not sizes.alike(size, 1)]
+        self.kernels.append(kernel.keeping(long))
 
     def compute(
         self, extents: Sequence[Size], value: Expr, reduced: Sequence[Size] = (), **traits: Any

@@ -58,9 +58,8 @@ class Program(Compiled):
 
         cached, others = placement.split_cached(kernels, lowered.inputs, kept)
         used_later = placement.lifetimes(others)
-        self._cache = [
-            store.storage for kernel in cached for store in kernel.stores if store.storage in used_later
-        ]
+        filled = dict.fromkeys(store.storage for kernel in cached for store in kernel.stores)
+        self._cache = [storage for storage in filled if storage in used_later]
         checked = max(_steps_writing(others, findings), default=-1) + 1
         self._homes = placement.overwrites(others, {*lowered.inputs, *self._cache}, kept, checked)
         self._kernels = cached + [kernel for kernel in others if not placement.is_idle(kernel, self._homes)]

@@ -14,6 +14,7 @@ _TASK_POINTS = 2048  # enough to hide the cost of finding a task's coordinates
 _FEWEST_TASKS = 16
 _FOLD_POINTS = 16384  # of a stretch of a long fold: it stays in cache, and rounding errors stay small
 _PRODUCT_STEPS = 768
+_STRAYING = 32
 _PANEL_BYTES = 192 << 10  # of the packed operand that one task reads: it should stay in the L2 cache
 _WIDEST_BLOCK = 256
 _FAR_BYTES = 256
@@ -87,7 +88,8 @@ def _split(kernel: Kernel, target: Target) -> tuple[Kernel, Kernel] | None:
     if not kernel.reduced:
         return None
     stretch = _stretch(kernel, target)
-    if sizes.product(kernel.reduced) <= 2 * stretch:
+    # Either form is right for any length, so a changing one may stray far before it costs a compilation.
+    if count(kernel.reduced) <= 2 * stretch and sizes.product(kernel.reduced) <= _STRAYING * stretch:
         return None
     cut = next(n for n in range(len(kernel.reduced)) if count(kernel.reduced[n + 1 :]) <= stretch)
     length = kernel.reduced[cut]

@@ -13,7 +13,7 @@ from typing import Any
 from oarlock.graph import OPS, Dim, Op, Primitive, Shape, Size, TensorType, Value, dtypes, sizes
 from oarlock.graph.dtypes import bool_, int32, int64
 from oarlock.ops import convolution, normalization, pooling
-from oarlock.ops.creation import constant, iota
+from oarlock.ops.creation import constant, iota, number_array
 from oarlock.ops.define import replaced
 from oarlock.ops.elementwise import maximum, minimum, to
 from oarlock.ops.indexing import put_rows, take_rows
@@ -108,6 +108,7 @@ def _constant(out: TensorType, *, value: Any, dtype: Any) -> Any:
         return to(size, dtype)
     if isinstance(value, complex):
         raise NotImplementedError("a complex constant cannot be written to a model file")
+    value = number_array(value, dtype).item()
     if dtype is int64 and abs(value) > 2**53:  # the file holds a double
         return reshape(_ints([int(value)]), shape=())
     return emit("full", out, shape=(), value=value, dtype=dtype)

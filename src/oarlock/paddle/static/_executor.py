@@ -14,7 +14,7 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.static._program import Program, default_main_program, in_scope
 from oarlock.paddle.static._scope import Scope, global_scope
 from oarlock.paddle.static.io import LoadedProgram
-from oarlock.passes.resizing import with_symbols
+from oarlock.passes.resizing import checked, with_symbols
 from oarlock.runtime import state
 from oarlock.runtime.dispatch import Operand, copy_of, value_of
 from oarlock.runtime.replay import random_keys, replay
@@ -105,7 +105,7 @@ def _graph_for(
         try:
             sized = (key, *symbols.items())
             return general, program._graphs.get(sized) or program._graphs.put(
-                sized, with_symbols(general, symbols)
+                sized, checked(with_symbols(general, symbols))
             )
         except NameError as error:
             needed = [

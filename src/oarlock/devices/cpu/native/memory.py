@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 from typing import Any
@@ -14,7 +15,7 @@ from oarlock.devices.protocol import Buffer, Device
 from oarlock.graph import TensorType
 
 _ALIGNMENT = 64
-_SLACK = 32 << 20
+_SLACK, _LARGE = 32 << 20, 1 << 20
 
 _serials = itertools.count()
 
@@ -33,7 +34,15 @@ class _Pool:
         self.free: dict[int, list[tuple[NDArray[np.uint8], int]]] = {}  # in the order of their last miss
         self._owned = self._peak = 0
 
-    def grow(self, size: int) -> tuple[NDArray[np.uint8], int]:
+    def find(self, size: int) -> tuple[NDArray[np.uint8], int]:
+        """For a size with no spare. When sizes keep changing, a few large blocks must serve for them all."""
+        larger = [n for n in list(self.free) if size < n <= 2 * size] if size >= _LARGE else []
+        for count in sorted(larger):
+            with contextlib.suppress(LookupError):
+                return self.free[count].pop()
+        return self._grow(size)
+
+    def _grow(self, size: int) -> tuple[NDArray[np.uint8], int]:
         self.free[size] = self.free.pop(size, [])
         spare = list(self.free.items())
         self._peak = max(self._peak, self._owned - sum(n * len(blocks) for n, blocks in spare) + size)
@@ -46,6 +55,11 @@ class _Pool:
         start = -raw.ctypes.data % _ALIGNMENT + stagger
         self._owned += size
         return raw[start : start + size], raw.ctypes.data + start
+
+    def forget(self, block: Block) -> None:
+        """Lets the block's memory go back to the system."""
+        self._owned -= block.memory.size
+        block._spares = []
 
 
 _pool = _Pool()
@@ -61,8 +75,8 @@ class Block:
             spares = _pool.free[size]
             self.memory, self.address = spares.pop()
         except LookupError:
-            self.memory, self.address = _pool.grow(size)
-            spares = _pool.free.setdefault(size, [])
+            self.memory, self.address = _pool.find(size)
+            spares = _pool.free.setdefault(self.memory.size, [])
         self._spares = spares
 
     def __del__(self) -> None:
@@ -70,6 +84,22 @@ class Block:
             self._spares.append((self.memory, self.address))
         except AttributeError:  # the allocation failed
             pass
+
+
+_arenas: list[Block] = []  # one for each run that has been going on at once
+
+
+def take_arena(size: int) -> Block:
+    """Working memory of at least that size. Runs of all sizes share it, in turn."""
+    with contextlib.suppress(IndexError):
+        if (arena := _arenas.pop()).memory.size >= size:
+            return arena
+        _pool.forget(arena)
+        del arena
+    return Block(size)
+
+
+give_arena = _arenas.append
 
 
 class CpuBuffer(Buffer):

@@ -1,0 +1,97 @@
+"""The other side of the tests that compare with the real Paddle: `python on_real_paddle.py FUNCTION FILE`."""
+
+import pickle
+import sys
+from pathlib import Path
+
+import numpy as np
+import paddle
+from paddle import nn
+from paddle.static import InputSpec
+
+assert paddle.__name__ == "paddle", "this must not run on Oarlock"
+
+
+def run(jobs):
+    """For each prefix and its inputs: the predictor's outputs, or its complaint."""
+    results = []
+    for prefix, arrays in jobs:
+        config = paddle.inference.Config(f"{prefix}.json", f"{prefix}.pdiparams")
+        config.disable_mkldnn()
+        config.disable_glog_info()
+        try:
+            predictor = paddle.inference.create_predictor(config)
+            for name, array in zip(predictor.get_input_names(), arrays, strict=True):
+                predictor.get_input_handle(name).copy_from_cpu(array)
+            predictor.run()
+            results.append(
+                [predictor.get_output_handle(x).copy_to_cpu() for x in predictor.get_output_names()]
+            )
+        except Exception as error:
+            results.append(repr(error)[-600:])
+    return results
+
+
+def load_and_call(prefix, arrays):
+    return [y.numpy() for y in paddle.utils.flatten(paddle.jit.load(prefix)(*map(paddle.to_tensor, arrays)))]
+
+
+class Causal(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.decoder = nn.TransformerDecoder(nn.TransformerDecoderLayer(32, 4, 64), 2)
+
+    def forward(self, x):
+        length = paddle.shape(x)[1]
+        return self.decoder(x, x[:, 1:] * 2, paddle.triu(paddle.full([length, length], -np.inf), 1))
+
+
+class Flow(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.linear = nn.Linear(32, 32)
+
+    def forward(self, x):
+        turn = paddle.zeros([1], "int64")
+        while turn < paddle.shape(x)[0] + 1:
+            x = paddle.tanh(self.linear(x))
+            if x.mean() > 0:
+                x = x * 2
+            turn += 1
+        return x, turn
+
+
+class Padded(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.lstm = nn.LSTM(32, 8, 2, direction="bidirect")
+
+    def forward(self, x):
+        return self.lstm(x, sequence_length=paddle.shape(x)[1] - paddle.arange(paddle.shape(x)[0]))
+
+
+SEQUENCE_MODELS = {
+    "encoder": lambda: nn.TransformerEncoder(nn.TransformerEncoderLayer(32, 4, 64, activation="gelu"), 2),
+    "decoder": Causal,
+    "lstm": lambda: nn.LSTM(32, 8, 2),
+    "padded_lstm": Padded,
+    "gru": lambda: nn.GRU(32, 8, direction="bidirect"),
+    "flow": Flow,
+}
+
+
+def export(name, side, prefix):
+    """Saves the model, and gives its inputs and outputs at two batch sizes."""
+    paddle.seed(0)
+    rng, tail = np.random.default_rng(0), (1 if name == "LeNet" else 3, side, side)
+    model = getattr(paddle.vision.models, name)() if side else SEQUENCE_MODELS[name]()
+    model.eval()
+    inputs = [rng.standard_normal((n, *tail) if side else (n, 4 + n, 32), "float32") for n in (1, 3)]
+    outputs = [[y.numpy() for y in paddle.utils.flatten(model(paddle.to_tensor(x)))] for x in inputs]
+    paddle.jit.save(model, prefix, [InputSpec([None, *tail] if side else [None, None, 32])])
+    return list(zip(inputs, outputs))
+
+
+if __name__ == "__main__":
+    exchange = Path(sys.argv[2])
+    exchange.write_bytes(pickle.dumps(globals()[sys.argv[1]](*pickle.loads(exchange.read_bytes()))))

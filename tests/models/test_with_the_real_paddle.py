@@ -1,0 +1,75 @@
+"""Model files travel in both directions. These tests need `OARLOCK_TEST_PADDLE`."""
+
+import importlib
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from oarlock import paddle
+from oarlock.paddle.static import InputSpec
+from oarlock.paddle.static.nn import cond, while_loop
+
+# One model of each family, with the side of its image; and the models of sequences.
+THEIRS = {
+    "LeNet": 28, "alexnet": 224, "vgg11": 32, "resnet18": 64, "resnext50_32x4d": 64, "wide_resnet50_2": 64,
+    "mobilenet_v1": 64, "mobilenet_v2": 64, "mobilenet_v3_small": 64, "densenet121": 64, "squeezenet1_1": 96,
+    "googlenet": 224, "inception_v3": 139, "shufflenet_v2_swish": 64,
+    **dict.fromkeys(["encoder", "decoder", "lstm", "padded_lstm", "gru", "flow"], 0),
+}  # fmt: skip
+OURS = {"mlp": [784], "resnet18": [3, 64, 64], "mobilenetv2": [3, 64, 64], "transformer": [128, 256]}
+
+
+def assert_close(found, wanted):
+    """To 1e-4 of the largest value, since untrained networks give outputs of any scale."""
+    assert not isinstance(found, str), found
+    for x, y in zip(found, wanted, strict=True):
+        assert (x.dtype, x.shape) == (y.dtype, y.shape)
+        np.testing.assert_allclose(x, y, rtol=0, atol=1e-4 * np.abs(y).max())
+
+
+@pytest.mark.parametrize("name", THEIRS)
+def test_their_export_runs_here_and_survives_being_saved_again(name, real_paddle, predict, tmp_path):
+    theirs, ours = str(tmp_path / "theirs"), str(tmp_path / "ours")
+    samples = real_paddle("export", name, THEIRS[name], theirs)
+    paddle.jit.save(paddle.jit.load(theirs), ours)
+    for (x, wanted), again in zip(samples, real_paddle("run", [(ours, [x]) for x, _ in samples])):
+        assert_close(predict(theirs, x), wanted)
+        assert_close(again, wanted)
+
+
+def assert_runs_there(function, tail, real_paddle, prefix):
+    paddle.jit.save(function, prefix, [InputSpec([None, *tail])])
+    inputs = [np.random.default_rng(n).standard_normal((n, *tail), "float32") + n - 2 for n in (1, 3)]
+    wanted = [[y.numpy() for y in as_list(function(paddle.to_tensor(x)))] for x in inputs]
+    for found, expected in zip(real_paddle("run", [(prefix, [x]) for x in inputs]), wanted):
+        assert_close(found, expected)
+    assert_close(real_paddle("load_and_call", prefix, inputs[1:]), wanted[1])
+
+
+def as_list(result):
+    return list(result) if isinstance(result, list | tuple) else [result]
+
+
+@pytest.mark.parametrize("name", OURS)
+def test_our_export_of_a_benchmark_model_runs_there(name, real_paddle, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "paddle", paddle)
+    monkeypatch.syspath_prepend(Path(__file__).parents[2])
+    model = importlib.import_module("benchmarks.paddle_models").MODELS[name]()
+    model.eval()
+    assert_runs_there(model, OURS[name], real_paddle, str(tmp_path / name))
+
+
+def test_our_export_of_branches_and_loops_runs_there(real_paddle, tmp_path):
+    linear = paddle.nn.Linear(4, 4)
+
+    def turn(count, x):
+        return count + 1, cond(x.mean() > 0, lambda: paddle.tanh(linear(x)), lambda: x + 0.5)
+
+    def function(x):
+        first = cond(x.sum() > 0, lambda: [x * 2, x], lambda: [linear(x), -x])
+        count = paddle.zeros([1], "int64")
+        return *first, *while_loop(lambda count, _: count < paddle.shape(x)[0] + 2, turn, [count, x])
+
+    assert_runs_there(function, [4], real_paddle, str(tmp_path / "flow"))
