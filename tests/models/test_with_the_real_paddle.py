@@ -70,6 +70,6 @@ def test_our_export_of_branches_and_loops_runs_there(real_paddle, tmp_path):
     def function(x):
         first = cond(x.sum() > 0, lambda: [x * 2, x], lambda: [linear(x), -x])
         count = paddle.zeros([1], "int64")
-        return *first, *while_loop(lambda count, _: count < paddle.shape(x)[0] + 2, turn, [count, x])
+        return x, x, *first, *while_loop(lambda count, _: count < paddle.shape(x)[0] + 2, turn, [count, x])
 
     assert_runs_there(function, [4], real_paddle, str(tmp_path / "flow"))

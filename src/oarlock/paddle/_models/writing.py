@@ -7,6 +7,8 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from oarlock.formats import json_model, model_files
 from oarlock.formats.model import Block, Declared, Model, Operation
 from oarlock.graph import Composite, Dim, Graph, Node, TensorType, Value, build, dtypes, inline, prune, sizes
@@ -24,7 +26,7 @@ from oarlock.paddle._models.writing_rules import (
     emit,
     random_half_key,
 )
-from oarlock.paddle._tensor import Tensor
+from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.passes.simplify import simplify
 from oarlock.runtime.dispatch import value_of
 
@@ -32,7 +34,7 @@ _serials = itertools.count()
 
 
 def _own_copies(values: Sequence[Value]) -> list[Value]:
-    """Paddle wants each result of a block to be a different value, made in that block."""
+    """Paddle uses up a loop's operands and a block's results, so each has to be a value of its own."""
     return [emit("assign", value.type, value, _serial=next(_serials)) for value in values]
 
 
@@ -152,6 +154,7 @@ class _Namer:
 
     def block(self, graph: Graph, arguments: list[str], outer: Sequence[str] = ()) -> Block:
         names, block = dict(zip(graph.inputs, [*arguments, *outer], strict=True)), Block(arguments)
+        copies: dict[Value, Value] = {}
         for node in graph.nodes:
             kind, left, operands = node.attrs["_kind"], iter(node.operands), []
             if kind == "size":
@@ -165,6 +168,10 @@ class _Namer:
                     )
                 else:
                     operands.append(count and names[next(left)])
+            if kind == "assign" and node.outputs[0] in graph.outputs:
+                # Paddle would merge two copies of one value, and then lose an output.
+                operands = [names[copies.get(node.operands[0], node.operands[0])]]
+                copies[node.operands[0]] = node.outputs[0]
             attrs = {name: x for name, x in node.attrs.items() if not name.startswith("_")}
             names.update(zip(node.outputs, self._add(block, kind, operands, node.attrs["_types"], **attrs)))
             shared = [names[value] for value in left]
@@ -187,6 +194,8 @@ def write(
     graph = prune(graph)
     used = graph.used()
     stored = {value: tensor for value, tensor in stored.items() if value in used}
+    if not stored:  # Paddle's predictor refuses a model with no parameters
+        stored[Value(TensorType(dtypes.float32, (1,)))] = tensor_from_array(np.zeros(1, np.float32))
     given = [*inputs.values(), *stored]
     whole = Graph([*given, *keys], graph.nodes, graph.outputs)
     lowered = _lowered(

@@ -6,6 +6,7 @@ A rule is a body, like a composite's: it may call other operators, and `emit` gi
 from __future__ import annotations
 
 import itertools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -86,7 +87,7 @@ def _alike(name: str, kind: str, **fixed: Any) -> None:
 _SAME_IN_FILES = """abs sign floor ceil round trunc sqrt exp expm1 log log1p sin cos tanh erf cast add
 subtract multiply divide floor_divide remainder maximum minimum bitwise_not bitwise_and bitwise_or
 bitwise_xor bitwise_left_shift bitwise_right_shift equal less_than less_equal transpose matmul relu6 sigmoid
-silu gelu hardswish hardsigmoid leaky_relu softmax log_softmax"""
+silu gelu hardswish hardsigmoid leaky_relu softmax"""  # not log_softmax, which Paddle cuts off at -64
 for _name in _SAME_IN_FILES.split():
     _alike(_name, _name)
 _alike("pow", "elementwise_pow")
@@ -109,6 +110,8 @@ def _constant(out: TensorType, *, value: Any, dtype: Any) -> Any:
     if isinstance(value, complex):
         raise NotImplementedError("a complex constant cannot be written to a model file")
     value = number_array(value, dtype).item()
+    if value != value:  # Paddle cannot read a NaN, even in its own files
+        return constant(value=math.inf, dtype=dtype) - math.inf
     if dtype is int64 and abs(value) > 2**53:  # the file holds a double
         return reshape(_ints([int(value)]), shape=())
     return emit("full", out, shape=(), value=value, dtype=dtype)
@@ -209,8 +212,8 @@ def _put_rows(out: TensorType, x: Value, index: Value, rows: Value, *, axis: int
 def _check(out: TensorType, x: Value, valid: Value, limit: Value, **attrs: Any) -> Any:
     """The format has no assertion, so a bad value makes a lookup fail."""
     failed = max_(_flat(to(~valid, int64)), axis=(0,), keepdim=True)
-    zero = emit("index_select", TensorType(x.dtype, (1,)), _one(0, x.dtype), failed, axis=0)
-    return x + reshape(zero, shape=())
+    zero = emit("index_select", failed.type, _one(0, int64), failed, axis=0)
+    return x + to(reshape(zero, shape=()), x.dtype)
 
 
 @_rule("embedding")
