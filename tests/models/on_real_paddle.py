@@ -36,6 +36,17 @@ def load_and_call(prefix, arrays):
     return [y.numpy() for y in paddle.utils.flatten(paddle.jit.load(prefix)(*map(paddle.to_tensor, arrays)))]
 
 
+def resume_for_one_step(stem):
+    model = nn.Linear(3, 2)
+    optimizer = paddle.optimizer.AdamW(0.1, parameters=model.parameters())
+    model.set_state_dict(paddle.load(f"{stem}.pdparams"))
+    optimizer.set_state_dict(paddle.load(f"{stem}.pdopt"))
+    model(paddle.ones([4, 3])).square().sum().backward()
+    optimizer.step()
+    paddle.save(model.state_dict(), f"{stem}.pdparams")
+    paddle.save(optimizer.state_dict(), f"{stem}.pdopt")
+
+
 class Causal(nn.Layer):
     def __init__(self):
         super().__init__()

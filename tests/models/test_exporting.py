@@ -33,6 +33,8 @@ def counting(x):
 
 FUNCTIONS = {
     "sizes in arithmetic": lambda x: x.reshape([x.shape[0] * x.shape[1], -1]) / x.shape[2],
+    "sizes in fractions": lambda x: x * x.shape[2] ** -0.5 + x.shape[0] / 2 + 0.5 * x.shape[2] ** 2,
+    "diagonals": lambda x: x.narrow(2, 1, 3).sum(2, keepdim=True) + x.diagonal(1, 2, 1).sum(),
     "sizes in a tensor": lambda x: paddle.ones(paddle.shape(x)[:2] * 2) + paddle.numel(x).astype("float32"),
     "slices": lambda x: paddle.concat([x[:, :, 1:-1], x[:, :, ::-2], x[:, :, -2:]], 2)[:, -1],
     "ranges": lambda x: paddle.tril(x) + paddle.arange(x.shape[2]).astype("float32"),
@@ -49,6 +51,7 @@ FUNCTIONS = {
     "convolution": lambda x: F.conv1d_transpose(
         F.conv1d(x, sample(5, 4, 3), stride=2), sample(5, 2, 4), stride=2
     ),
+    "same padding": lambda x: F.conv1d(x, sample(5, 4, 4), stride=3, padding="SAME"),
     "attention": lambda x: F.scaled_dot_product_attention(*[x.mT[:, :, None]] * 3, is_causal=True),
     "losses": lambda x: F.cross_entropy(x, x.argmin(2)) + F.mse_loss(x, x * 2),
     "a loop with a branch": counting,

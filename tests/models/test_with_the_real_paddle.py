@@ -73,3 +73,24 @@ def test_our_export_of_branches_and_loops_runs_there(real_paddle, tmp_path):
         return x, x, *first, *while_loop(lambda count, _: count < paddle.shape(x)[0] + 2, turn, [count, x])
 
     assert_runs_there(function, [4], real_paddle, str(tmp_path / "flow"))
+
+
+def test_parameters_and_optimizer_state_travel_both_ways(real_paddle, tmp_path):
+    with paddle.utils.unique_name.guard():
+        model = paddle.nn.Linear(3, 2)
+    optimizer, stem = paddle.optimizer.AdamW(0.1, parameters=model.parameters()), str(tmp_path / "run")
+
+    def step():
+        model(paddle.ones([4, 3])).square().sum().backward()
+        optimizer.step()
+        optimizer.clear_grad()
+        return model.weight.numpy()
+
+    step()
+    paddle.save(model.state_dict(), f"{stem}.pdparams")
+    paddle.save(optimizer.state_dict(), f"{stem}.pdopt")
+    wanted = [step(), step()][1]
+    real_paddle("resume_for_one_step", stem)
+    model.set_state_dict(paddle.load(f"{stem}.pdparams"))
+    optimizer.set_state_dict(paddle.load(f"{stem}.pdopt"))
+    assert_close([step()], [wanted])

@@ -10,7 +10,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 from oarlock.graph.location import user_line
 
@@ -65,6 +65,8 @@ class Dim:
     """A polynomial in sizes. To programs it looks like Paddle's -1, but it is never used as one."""
 
     __slots__ = ("_hash", "example", "scope", "terms")
+    # The public API replaces this with a function that gives a tensor.
+    as_float: ClassVar[Callable[[Dim], Any]] = float
 
     def __init__(self, scope: SizeScope, terms: _Terms) -> None:
         self.scope, self.terms = scope, terms
@@ -84,9 +86,26 @@ class Dim:
     def __hash__(self) -> int:
         return self._hash
 
+    def _inexact(self, operation: Callable[[Any, Any], Any], other: Any) -> Any:
+        """Arithmetic that leaves the integers is done on a tensor."""
+        return (
+            operation(Dim.as_float(self), other) if isinstance(other, int | float | Dim) else NotImplemented
+        )
+
+    def __truediv__(self, divisor: Any) -> Any:
+        return self._inexact(operator.truediv, divisor)
+
+    def __rtruediv__(self, dividend: Any) -> Any:
+        return self._inexact(lambda size, other: other / size, dividend)
+
+    def __pow__(self, exponent: Any) -> Any:
+        if isinstance(exponent, int) and exponent >= 0:
+            return product([self] * exponent)
+        return self._inexact(operator.pow, exponent)
+
     def __add__(self, other: Size) -> Size:
         if not isinstance(other, int | Dim):
-            return NotImplemented
+            return self._inexact(operator.add, other)
         terms = dict(self.terms)
         for atoms, factor in _terms(other).items():
             terms[atoms] = terms.get(atoms, 0) + factor
@@ -94,7 +113,7 @@ class Dim:
 
     def __mul__(self, other: Size) -> Size:
         if not isinstance(other, int | Dim):
-            return NotImplemented
+            return self._inexact(operator.mul, other)
         terms: _Terms = {}
         for (left, a), (right, b) in itertools.product(self.terms.items(), _terms(other).items()):
             atoms = tuple(sorted(left + right, key=lambda atom: atom.serial))

@@ -72,7 +72,8 @@ def avg_pool2d(
 
 def _check_adaptive(x: Value, output_size: Ints) -> None:
     require(x.ndim == 4, "the image needs four axes")
-    require(len(output_size) == 2 and min(output_size) > 0, f"output size {list(output_size)} is not valid")
+    positive = not any(sizes.surely_less(size, 1) for size in output_size)
+    require(len(output_size) == 2 and positive, f"output size {list(output_size)} is not valid")
 
 
 @composite(FLOATS)

@@ -24,7 +24,7 @@ from oarlock.runtime.variables import Variable, holding
 
 Body = Callable[[list[Variable]], list[Variable]]
 
-_VARIANTS, _BINDINGS = 32, 64
+_VARIANTS, _BINDINGS = 32, 16
 
 
 class _Variant:

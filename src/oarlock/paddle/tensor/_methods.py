@@ -12,7 +12,7 @@ from oarlock.ops import elementwise
 from oarlock.paddle._dispatch import converted, expanded, reshaped, written
 from oarlock.paddle._dtypes import DTypeLike, as_dtype
 from oarlock.paddle._place import device_of
-from oarlock.paddle._promotion import operand_in, promoted
+from oarlock.paddle._promotion import dtype_of_kind, operand_in, promoted
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor import _subscripts, linalg, logic, math
 from oarlock.paddle.tensor._registry import api
@@ -203,3 +203,4 @@ _MEMBERS: dict[str, Any] = {
 }
 for _name, _member in _MEMBERS.items():
     setattr(Tensor, _name, _member)
+Dim.as_float = lambda size: to_tensor(size, dtype_of_kind("float"))

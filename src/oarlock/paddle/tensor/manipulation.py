@@ -165,7 +165,7 @@ def diagonal(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, name: N
     """A view of one diagonal of the matrices in two axes. It becomes the last axis."""
     matrices = moveaxis(x, [axis1, axis2], [-2, -1])
     *batch, rows, columns = matrices._shape
-    count = max(min(rows + min(offset, 0), columns - max(offset, 0)), 0)
+    count: Any = sizes.maximum(sizes.minimum(rows + min(offset, 0), columns - max(offset, 0)), 0)
     flat = relabelled(matrices, (*batch, rows * columns))
     return narrowed(flat, len(batch), offset if offset > 0 else -offset * columns, count, columns + 1)
 
@@ -317,8 +317,8 @@ def slice(input: Tensor, axes: Any, starts: Any, ends: Any) -> Tensor:
 def narrow(input: Tensor, dim: int, start: Any, length: int) -> Tensor:
     """A view of `length` slices from `start`."""
     axis, first = axis_of("narrow", input, dim), integer("narrow", "start", start)
-    first += input._shape[axis] * (first < 0)
-    if not 0 <= first <= first + length <= input._shape[axis]:
+    first += input._shape[axis] * sizes.surely_less(first, 0)
+    if any(sizes.surely_less(n, 0) for n in (first, length, input._shape[axis] - first - length)):
         raise ValueError(f"narrow: {length} slices from {start} do not fit axis {dim} of {input._type}")
     return narrowed(input, axis, first, length)
 

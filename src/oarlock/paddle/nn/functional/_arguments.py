@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from oarlock.graph import sizes
+from oarlock.graph import Dim, sizes
 from oarlock.ops import movement
 from oarlock.paddle._arguments import Ints, choice, integers, shape_of
 from oarlock.paddle._dispatch import call, reshaped
@@ -61,9 +61,15 @@ def window_padding(name: str, padding: Any, rank: int, channels_last: bool) -> P
     return tuple((side, side) for side in sides) * (rank // len(sides))
 
 
+def _settled(size: Any) -> Any:
+    """An integer, unless the size is wholly unknown."""
+    return size if isinstance(size, Dim) and size.example is None else int(size)
+
+
 def same_padding(image: Ints, kernel: Ints, strides: Ints) -> Pairs:
     """Enough for a window at every stride. The odd cell goes at the end."""
-    totals = (max(k - 1 - int((size - 1) % stride), 0) for size, k, stride in zip(image, kernel, strides))
+    overhangs = (_settled((size - 1) % stride) for size, stride in zip(image, strides))
+    totals: Any = (sizes.maximum(k - 1 - over, 0) for k, over in zip(kernel, overhangs))
     return tuple((total // 2, total - total // 2) for total in totals)
 
 

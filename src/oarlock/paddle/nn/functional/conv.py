@@ -4,13 +4,24 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock.graph import sizes
+from oarlock.graph import Dim, sizes
 from oarlock.ops import convolution, elementwise, movement
 from oarlock.paddle._arguments import Ints, shape_of
-from oarlock.paddle._dispatch import call
+from oarlock.paddle._dispatch import Scalar, call, expanded
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional import _arguments as arguments
 from oarlock.paddle.nn.functional._arguments import Pairs, Sizes
+
+
+def _padded(image: Tensor, paddings: Pairs) -> Tensor:
+    """For paddings that depend on unknown sizes, which cannot be the operator's attributes."""
+    for axis, pair in enumerate(paddings, 2):
+        before, after = (
+            expanded(Scalar(0, image.dtype), (*image._shape[:axis], n, *image._shape[axis + 1 :]))
+            for n in pair
+        )
+        image = call(movement.concat, before, image, after, axis=axis)
+    return image
 
 
 class Convolution:
@@ -56,6 +67,8 @@ class Convolution:
 
     def forward(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         x, weight, paddings = self._operands(x, weight)
+        if self.paddings is None and any(isinstance(pair[1], Dim) for pair in paddings):
+            x, paddings = _padded(x, paddings), ((0, 0), (0, 0))
         y = call(
             convolution.conv2d, x, weight,
             groups=self.groups, strides=self.strides, dilations=self.dilations, paddings=paddings,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from oarlock.graph import sizes
 from oarlock.ops import arithmetic, elementwise, loss
 from oarlock.ops.reduction import mean, sum_
 from oarlock.paddle._arguments import axis_of, choice, shape_of
@@ -39,7 +40,7 @@ def cross_entropy(
     if label_smoothing:
         if not 0 <= label_smoothing <= 1:
             raise ValueError(f"cross_entropy: label_smoothing must be from 0 to 1, not {label_smoothing}")
-        soft_label = shape_of("cross_entropy", label) == shape_of("cross_entropy", input)
+        soft_label = sizes.shapes_agree(shape_of("cross_entropy", label), shape_of("cross_entropy", input))
     return call(
         loss.cross_entropy, input, label, weight,
         axis=axis_of("cross_entropy", input, axis), ignore_index=ignore_index, reduction=reduction,
