@@ -79,6 +79,18 @@ def test_a_legacy_model_follows_its_own_conventions(tmp_path):
             np.testing.assert_allclose(y.numpy(), wanted, 1e-5)
 
 
+def test_a_factor_stored_as_float32_gives_the_size_that_was_meant(tmp_path):
+    attrs = {"scale": [0.7, 2.3], "interp_method": "nearest"}
+    prefix = legacy_model(tmp_path, [-1] * 4, [("nearest_interp_v2", {"X": "x"}, {"Out": "y"}, attrs)], {})
+    assert paddle.jit.load(prefix)(paddle.ones([1, 1, 10, 10])).shape == [1, 1, 7, 23]
+
+
+def test_a_legacy_slice_runs_backwards_through_the_first_element(tmp_path):
+    attrs = {"axes": [0], "starts": [2**31 - 1], "ends": [-1], "strides": [-1]}
+    prefix = legacy_model(tmp_path, [-1], [("strided_slice", {"Input": "x"}, {"Out": "y"}, attrs)], {})
+    assert paddle.jit.load(prefix)(paddle.to_tensor([1.0, 2, 3])).tolist() == [3, 2, 1]
+
+
 def test_sizes_that_depend_on_the_data_work_in_a_predictor(tmp_path):
     operations = [
         ("relu", {"X": "x"}, {"Out": "a"}, {}),

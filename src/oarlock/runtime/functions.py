@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from oarlock.devices import Device, Source
+from oarlock.devices import Buffer, Device, Source
 from oarlock.graph import Graph, SizeScope, TensorType, prune
 from oarlock.ops.indexing import CheckFailedError
 from oarlock.passes.opening import can_run
@@ -55,8 +55,8 @@ class _Variant:
         return TensorType(type.dtype, tuple(shape))
 
     def _compile(self) -> Any:
-        self._buffers = [self._trace.contents[value].computed() for value in self._captured]
-        self._buffers = [_on(self._device, buffer) for buffer in self._buffers]
+        held = [self._trace.contents[value].computed() for value in self._captured]
+        self._buffers = [x if x.device is self._device else _copied_to(self._device, x) for x in held]
         sources = [Source()] * len(self._types)
         sources += [Source(buffer.layout, parameter=True) for buffer in self._buffers]
         sources += [Source(scalar=True)] * len(self._trace.keys)
@@ -87,7 +87,11 @@ class _Variant:
 
     def _running(self, executable: Any) -> Body:
         def run(inputs: list[Variable]) -> list[Variable]:
-            given = [_on(self._device, value_of(x).computed(), None) for x in inputs]
+            held = [value_of(x).computed() for x in inputs]
+            given = [
+                x if x.device is self._device and x.layout is None else _copied_to(self._device, x)
+                for x in held
+            ]
             keys: Any = random_keys(self._trace.keys).values() if self._trace.keys else ()
             try:
                 results = executable(given + self._buffers, [half.number for half in keys])
@@ -98,10 +102,8 @@ class _Variant:
         return run
 
 
-def _on(device: Device, buffer: Any, *layouts: Any) -> Any:
-    """The buffer on that device, and in the default layout if that is asked for."""
-    fits = buffer.device is device and (not layouts or buffer.layout in layouts)
-    return buffer if fits else device.write(buffer.device.read(buffer))
+def _copied_to(device: Device, buffer: Buffer) -> Buffer:
+    return device.write(buffer.device.read(buffer))
 
 
 class Function:

@@ -104,19 +104,22 @@ def _write_back(variables: Tensors, results: Tensors) -> None:
             views.write(variable, result, "cond")
 
 
-def _flag(condition: Variable) -> Variable:
+def _type_of(condition: Variable) -> TensorType:
     type = value_of(condition).type
     if not sizes.maybe_equal(type.size, 1):
         raise ValueError(f"a condition must have one element, but this one is {type}")
+    return type
+
+
+def _flag(condition: Variable) -> Variable:
+    type = _type_of(condition)
     flag = apply(movement.reshape, [condition], {"shape": ()})[0]
     return flag if type.dtype is dtypes.bool_ else apply(elementwise.cast, [flag], {"dtype": dtypes.bool_})[0]
 
 
 def _is_true(condition: Variable) -> bool:
-    array = value_of(condition).to_numpy()
-    if array.size != 1:
-        raise ValueError(f"a condition must have one element, but this one is {value_of(condition).type}")
-    return bool(array.item())
+    _type_of(condition)
+    return bool(value_of(condition).to_numpy().item())
 
 
 def branch(condition: Variable, then: Callable[[], Tensors], otherwise: Callable[[], Tensors]) -> Tensors:

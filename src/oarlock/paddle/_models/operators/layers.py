@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from oarlock.paddle._arguments import integers
 from oarlock.paddle._models.spellings import f32, f64, f64s, i32, i32s, i64s, number, spelled
 from oarlock.paddle._tensor import Tensor
@@ -131,6 +133,8 @@ def interpolate(
     if size is None:
         given: Any = scale if factors is None else factors.tolist()
         listed = list(given) if isinstance(given, list | tuple) else [given]
+        # A factor that was stored as float32 stands for the decimal that it prints as: 10 * 0.7 is 7.
+        listed = [float(str(np.float32(n))) if float(np.float32(n)) == n else n for n in listed]
         factors = listed * (rank // len(listed)) if listed and min(listed) > 0 else None
         size = None if factors else [out_d, out_h, out_w][-rank:]
     layout = "N" + "DHW"[-rank:] + "C" if _layout(data_format) == "NHWC" else None

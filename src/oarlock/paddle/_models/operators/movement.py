@@ -136,9 +136,17 @@ def slice_(
     return x[_subscript(x, axes, decrease_axis, starts, ends)]
 
 
-@spelled(f"strided_slice(Input, {_STARTS}, {_ENDS}, StridesTensor|StridesTensorList*|strides)")
-def strided_slice(x: Tensor, *bounds: Any, axes: i32s, decrease_axis: Legacy = ()) -> Any:
-    return x[_subscript(x, axes, decrease_axis, *bounds)]
+@spelled()
+def strided_slice(x: Tensor, *bounds: Any, axes: i32s) -> Any:
+    return x[_subscript(x, axes, (), *bounds)]
+
+
+@spelled(f"strided_slice(Input, {_STARTS}, {_ENDS}, StridesTensor|StridesTensorList*|strides)", named=False)
+def old_strided_slice(x: Tensor, *bounds: Any, axes: Legacy, decrease_axis: Legacy = ()) -> Any:
+    """Going backwards, an end of -1 meant "through the first element"."""
+    starts, ends, steps = (integers("strided_slice", "a bound", n) for n in bounds)
+    stops = [-(2**31) if step < 0 and end == -1 else end for end, step in zip(ends, steps)]
+    return x[_subscript(x, axes, decrease_axis, starts, stops, steps)]
 
 
 @spelled()
