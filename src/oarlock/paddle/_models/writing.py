@@ -24,6 +24,7 @@ from oarlock.paddle._models.writing_rules import (
     WRITTEN_EFFECT,
     Number,
     emit,
+    empty,
     random_half_key,
 )
 from oarlock.paddle._tensor import Tensor, tensor_from_array
@@ -75,7 +76,7 @@ def _replacement(node: Node, operands: list[Any]) -> Any:
     if op in (if_, while_):
         return _control(node, operands)
     if types and all(sizes.surely_equal(type.size, 0) for type in types):
-        return [_empty(type) for type in types]
+        return [empty(type) for type in types]
     data = operands[op is where :]
     if op in RULES and op not in IN_ANY_DTYPE and any(x and x.dtype in WIDER for x in data):
         wide = [x and to(x, WIDER.get(x.dtype, x.dtype)) for x in data]
@@ -85,11 +86,6 @@ def _replacement(node: Node, operands: list[Any]) -> Any:
         return found
     assert isinstance(op, Composite), f"every primitive has a rule, but not {op.name}"
     return op.body(*operands, **node.attrs)
-
-
-def _empty(type: TensorType) -> Value:
-    shape = tuple(size if isinstance(size, int) else 0 for size in type.shape)
-    return emit("full", type, shape=shape, value=0, dtype=type.dtype)
 
 
 def _lowered(graph: Graph) -> Graph:

@@ -76,6 +76,11 @@ def _one(number: Any, dtype: Any = int32) -> Value:
     return emit("full", TensorType(dtype, (1,)), shape=(1,), value=number, dtype=dtype)
 
 
+def empty(type: TensorType) -> Value:
+    """A tensor with no elements."""
+    return emit("full_with_tensor", type, _one(0, dtypes.float32), _ints(type.shape), dtype=type.dtype)
+
+
 def _rule(name: str) -> Callable[[Callable[..., Any]], Any]:
     return lambda function: RULES.setdefault(OPS[name], function)
 
