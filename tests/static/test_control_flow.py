@@ -136,3 +136,20 @@ def test_sizes_are_checked_in_what_runs_and_only_there(executor):
     for outside in x[2], x[-3]:
         with pytest.raises(IndexError, match="out of range for axis 0"):
             executor.run(feed=feed, fetch_list=[outside])
+
+
+@pytest.mark.parametrize("second", ["the sum", "the same tensor"])
+def test_a_loop_overwrites_no_tensor_that_is_still_in_use(executor, always_compile, second):
+    def turn(n, a, b):
+        total = a * cond(n >= 0, lambda: paddle.ones([]), lambda: paddle.zeros([])) + b
+        return (n + 1, b, total) if second == "the sum" else (n + 1, total, total)
+
+    x, y = static.data("x", [40]), static.data("y", [40])
+    _, a, b = while_loop(lambda n, *_: n < 5, turn, [paddle.zeros([], "int64"), x, y])
+    found = executor.run(
+        feed={"x": np.full(40, 2, "float32"), "y": np.ones(40, "float32")}, fetch_list=[a, b, x, y]
+    )
+    assert [set(values) for values in found] == ([{11}, {18}] if second == "the sum" else [{48}, {48}]) + [
+        {2},
+        {1},
+    ]

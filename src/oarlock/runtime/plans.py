@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -55,6 +55,15 @@ def _timed(
 def _on_numpy(graph: Graph, device: Device) -> Executable:
     names = ", ".join(dict.fromkeys(node.op.name for node in graph.nodes))
     return functools.partial(_timed, f"NumPy: {names}", Interpreter(graph).on(device))
+
+
+def _outputs_of(graph: Graph, known: Mapping[Value, Buffer]) -> list[Buffer]:
+    """A nested graph may give an input back, or one value twice. Such a buffer must never be donated."""
+    held = set(graph.inputs)
+    for value in graph.outputs:
+        known[value].shared |= value in held
+        held.add(value)
+    return [known[value] for value in graph.outputs]
 
 
 def _hides_control(node: Node) -> bool:
@@ -120,7 +129,7 @@ def _driven(graph: Graph, sources: Sequence[Source], device: Device) -> Executab
         except CheckFailedError as failure:
             failure.origin = node.origin
             raise
-        return [known[value] for value in graph.outputs]
+        return _outputs_of(graph, known)
 
     return run
 
@@ -200,13 +209,13 @@ class _Sequence:
             known.update(zip(part.outputs, self._plans[key].run(given, scalars)))
             for value in finished:
                 del known[value]
-        return [known[value] for value in self._graph.outputs]
+        return _outputs_of(self._graph, known)
 
     def _part_sources(self, part: Graph, given: Sequence[Buffer]) -> list[Source]:
         # Only the last part may write over its inputs: after any other, a check could still fail.
         last = part is self._parts[-1][0]
         sources = [self._source(value) for value in part.inputs]
-        for position, (source, buffer) in enumerate(zip(sources, given)):
-            donated = source.donated and last and not buffer.shared
+        for position, (value, source, buffer) in enumerate(zip(part.inputs, sources, given)):
+            donated = source.donated and last and not buffer.shared and value not in self._graph.outputs
             sources[position] = source._replace(layout=buffer.layout, donated=donated)
         return sources
