@@ -34,11 +34,8 @@ class _Variant:
         self._scope, self._trace, self._device = SizeScope(), Trace(), state.current_device()
         self._types = [self._general(type, flags) for type, flags in zip(types, free)]
         arguments = [self._trace.argument(type) for type in self._types]
-        with state.set_aside(self._trace), state.grad_mode(False):
-            try:
-                outputs = [self._trace.local(x) for x in body(arguments)]
-            finally:
-                self._trace.swap_writes()
+        with self._trace.recording(), state.grad_mode(False):
+            outputs = [self._trace.local(x) for x in body(arguments)]
         if any(write.variable.persistable for write in self._trace.writes.values()):
             raise UntraceableError("the function changes its parameters")
         graph = prune(replace(self._trace.graph, outputs=outputs))
@@ -69,9 +66,9 @@ class _Variant:
             if (general.dtype, general.ndim) != (type.dtype, type.ndim):
                 return None
             for own, size in zip(general.shape, type.shape):
-                if not isinstance(own, int):
+                if not isinstance(own, int) and size > 1:
                     symbols.append(size)
-                if size < 2 if not isinstance(own, int) else size != own:
+                elif not isinstance(own, int) or size != own:
                     return None
         if self._device is not state.current_device() or self._admits(*symbols) is None:
             return None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -25,6 +25,8 @@ from oarlock.runtime.compilation import executable_for
 _SMALL_WORK = 1 << 17
 # A long graph takes seconds to compile, so it must first prove that it keeps coming back.
 _LONG, _RUNS_OF_LONG = 512, 16
+
+_Control = Callable[[list[Buffer]], list[Buffer]]
 
 always_compile = settings.choice("OARLOCK_COMPILE", ("auto", "always")) == "always"
 
@@ -93,23 +95,20 @@ class _Nested:
         return self._plans[sources].run(operands, ())
 
 
-def _driven(graph: Graph, sources: Sequence[Source], device: Device) -> Executable:
-    """Runs the control flow of the graph's one node here, and its nested graphs on the device."""
-    (node,) = graph.nodes
-    parameters = {value for value, source in zip(graph.inputs, sources) if source.parameter}
-    if node.op is if_:
-        steady = [value in parameters for value in node.operands[1:]]
-        then, otherwise = (_Nested(node.attrs[name], device, steady) for name in ("then", "otherwise"))
-    else:
-        turn: Graph = node.attrs["body"]
-        steady = [before is after for before, after in zip(turn.inputs, turn.outputs)]
-        moving = [position for position, stays in enumerate(steady) if not stays]
-        body = _Nested(replace(turn, outputs=[turn.outputs[n] for n in moving]), device, steady)
-        condition = _Nested(node.attrs["condition"], device, [False] * len(steady))
+def _branching(node: Node, parameters: set[Value], device: Device) -> _Control:
+    steady = [value in parameters for value in node.operands[1:]]
+    then, otherwise = (_Nested(node.attrs[name], device, steady) for name in ("then", "otherwise"))
+    return lambda operands: (then if device.read(operands[0]).item() else otherwise)(operands[1:])
 
-    def control(operands: list[Buffer]) -> list[Buffer]:
-        if node.op is if_:
-            return (then if device.read(operands[0]).item() else otherwise)(operands[1:])
+
+def _looping(node: Node, device: Device) -> _Control:
+    turn: Graph = node.attrs["body"]
+    steady = [before is after for before, after in zip(turn.inputs, turn.outputs)]
+    moving = [position for position, stays in enumerate(steady) if not stays]
+    body = _Nested(replace(turn, outputs=[turn.outputs[n] for n in moving]), device, steady)
+    condition = _Nested(node.attrs["condition"], device, [False] * len(steady))
+
+    def loop(operands: list[Buffer]) -> list[Buffer]:
         spent = False
         while device.read(condition(operands)[0]).item():
             for position, result in zip(moving, body(operands, spent)):
@@ -118,6 +117,15 @@ def _driven(graph: Graph, sources: Sequence[Source], device: Device) -> Executab
         for buffer in operands:
             buffer.shared = True  # it may be one of the inputs
         return operands
+
+    return loop
+
+
+def _driven(graph: Graph, sources: Sequence[Source], device: Device) -> Executable:
+    """Runs the control flow of the graph's one node here, and its nested graphs on the device."""
+    (node,) = graph.nodes
+    parameters = {value for value, source in zip(graph.inputs, sources) if source.parameter}
+    control = _branching(node, parameters, device) if node.op is if_ else _looping(node, device)
 
     def run(buffers: Sequence[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
         written = [

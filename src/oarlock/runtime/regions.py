@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
 from oarlock.graph import Graph, TensorType, Value, dtypes, sizes
@@ -70,15 +69,6 @@ class _Shared:
         return traced(outer), outer._edge if isinstance(outer._edge, tuple) else id(outer._edge)
 
 
-@contextlib.contextmanager
-def _inside(trace: Trace) -> Iterator[None]:
-    with state.set_aside(trace):
-        try:
-            yield
-        finally:
-            trace.swap_writes()
-
-
 def _record(
     trace: Trace,
     function: Callable[..., Tensors],
@@ -86,7 +76,7 @@ def _record(
     carried: Sequence[Variable] = (),
 ) -> _Region:
     """Traces `function` on stand-ins for `given`. The `carried` tensors hold stand-ins meanwhile."""
-    with _inside(trace):
+    with trace.recording():
         stand_ins = [trace.argument(value_of(x).type) for x in (*given, *carried)]
         arguments = [traced(x) for x in stand_ins]
         for variable, stand_in in zip(carried, stand_ins[len(given) :]):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+import contextlib
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,6 +66,15 @@ class Trace:
         self.values: set[Value] = set()
         self._inputs: dict[Hashable, Value] = {}
         self._active: set[Value] = set()  # what depends on a captured tensor that needs a gradient
+
+    @contextlib.contextmanager
+    def recording(self) -> Iterator[None]:
+        """Takes this thread's calls in the block, and then undoes their writes to tensors from outside."""
+        with state.set_aside(self):
+            try:
+                yield
+            finally:
+                self.swap_writes()
 
     def argument(self, type: TensorType) -> Variable:
         return holding(Traced(self._input(type)))

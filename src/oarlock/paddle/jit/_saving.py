@@ -16,7 +16,6 @@ from oarlock.paddle.jit._marking import StaticFunction
 from oarlock.paddle.nn.layer.layers import Layer
 from oarlock.paddle.static.input import InputSpec
 from oarlock.paddle.tensor.creation import to_tensor
-from oarlock.runtime import state
 from oarlock.runtime.tracing import Trace, traced
 from oarlock.runtime.variables import holding
 
@@ -101,12 +100,9 @@ def save(
     args = list(map(inputs.argument, _argument_names(function, len(args)), args))
     keywords = {name: inputs.argument(name, nest) for name, nest in keywords.items()}
     owner = getattr(getattr(function, "dygraph_function", function), "__self__", layer)
-    with _evaluating(owner), state.set_aside(trace):
-        try:
-            results = [leaf for leaf in leaves(layer(*args, **keywords)) if leaf is not None]
-            outputs = [trace.local(x if isinstance(x, Tensor) else to_tensor(x)) for x in results]
-        finally:
-            trace.swap_writes()
+    with _evaluating(owner), trace.recording():
+        results = [leaf for leaf in leaves(layer(*args, **keywords)) if leaf is not None]
+        outputs = [trace.local(x if isinstance(x, Tensor) else to_tensor(x)) for x in results]
     if not outputs:
         raise ValueError("jit.save: the function gives no tensors")
     if changed := [write.variable for write in trace.writes.values() if write.variable.persistable]:

@@ -35,7 +35,7 @@ class Type(NamedTuple):
         return f"{f'v{self.lanes}' if self.lanes > 1 else ''}{'f' if self.is_float else 'i'}{self.bits}"
 
 
-I1, I32, I64, PTR = Type("i1"), Type("i32"), Type("i64"), Type("ptr")
+I32, I64, PTR = Type("i32"), Type("i64"), Type("ptr")
 
 Int: TypeAlias = "Val | int"
 Operand: TypeAlias = "Val | float"
