@@ -16,3 +16,12 @@ def count(name: str, default: int) -> int:
     if not value.isdecimal() or int(value) < 1:
         raise ValueError(f"{name} must be a positive integer, not {value!r}")
     return int(value)
+
+
+# Paddle's flags, which start from the variables of the same names.
+flags: dict[str, object] = {}
+
+
+def flag(name: str, default: bool) -> bool:
+    value = flags.get(name, os.environ.get(name) or default)
+    return str(value).strip().lower() not in ("0", "false", "no", "off")

@@ -91,7 +91,7 @@ def test_device_and_explain(launch):
         (["-m"], "module"),
         (["absent.py"], "absent.py"),
         (["--fast", "main.py"], "--fast"),
-        (["--device", "abacus", "main.py"], "abacus"),
+        (["--device", "sextant", "main.py"], "sextant"),
     ],
 )
 def test_wrong_usage_exits_with_2(launch, arguments, cause):

@@ -159,6 +159,6 @@ def test_tuning_switches_are_remembered():
         10,
         False,
     )
-    with pytest.warns(UserWarning, match="no GPU"):
+    with pytest.warns(UserWarning, match="no gpu"):
         config.enable_use_gpu(100, 0)
     assert not config.use_gpu()

@@ -71,7 +71,7 @@ def narrowed(request):
         pytest.skip(f"this processor has no {request.param}")
     if request.param == target.select().name:
         pytest.skip(f"the other tests run with {request.param}")
-    return Cpu(request.param)
+    return Cpu(isa=request.param)
 
 
 @pytest.mark.parametrize(("record", "case"), cases(is_wide))

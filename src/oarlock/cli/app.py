@@ -4,10 +4,14 @@ from typing import Annotated
 
 import typer
 
+from oarlock.cli.devices import devices
 from oarlock.cli.run import run
+from oarlock.cli.test import test
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command(context_settings={"allow_interspersed_args": False, "ignore_unknown_options": True})(run)
+app.command()(devices)
+app.command()(test)
 
 
 def _show_version(wanted: bool) -> None:

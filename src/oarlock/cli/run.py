@@ -6,7 +6,22 @@ from typing import Annotated
 
 import typer
 
+from oarlock.cli.devices import examine
+
 _STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
+
+
+Device = Annotated[str | None, typer.Option(help="The device to start on; sets OARLOCK_DEVICE.")]
+
+
+def environment_for(device: str | None) -> dict[str, str]:
+    """That of a Python which has Oarlock as `paddle`."""
+    environment = dict(os.environ, OARLOCK_RUN_PREFIX=os.path.realpath(sys.prefix))
+    environment["PYTHONPATH"] = os.pathsep.join(filter(None, [_STARTUP, os.environ.get("PYTHONPATH")]))
+    if device is not None:
+        require_device(device)
+        environment["OARLOCK_DEVICE"] = device
+    return environment
 
 
 def run(
@@ -17,18 +32,17 @@ def run(
             metavar="SCRIPT|-m MODULE [ARGS]...", help="The program, as you would give it to python."
         ),
     ],
-    device: Annotated[str | None, typer.Option(help="The device to start on; sets OARLOCK_DEVICE.")] = None,
+    device: Device = None,
     explain: Annotated[
-        bool, typer.Option("--explain", help="At exit, print what was compiled and each kernel's time.")
+        bool,
+        typer.Option(
+            "--explain", help="At exit, print what was compiled, each kernel's time, and what fell back."
+        ),
     ] = False,
 ) -> None:
     """Run a program, and its child processes, with Oarlock as `paddle`."""
     _check_program(program)
-    environment = dict(os.environ, OARLOCK_RUN_PREFIX=os.path.realpath(sys.prefix))
-    environment["PYTHONPATH"] = os.pathsep.join(filter(None, [_STARTUP, os.environ.get("PYTHONPATH")]))
-    if device is not None:
-        _check_device(device)
-        environment["OARLOCK_DEVICE"] = device
+    environment = environment_for(device)
     if explain:
         environment["OARLOCK_RUN_EXPLAIN"] = "1"
     os.execve(sys.executable, [sys.executable, *program], environment)
@@ -46,8 +60,13 @@ def _check_program(program: list[str]) -> None:
         raise typer.BadParameter(f"there is no script {first!r}")
 
 
-def _check_device(device: str) -> None:
-    from oarlock.devices import NAMES
+def require_device(device: str) -> None:
+    """A child process tries it, since a card may be held by whichever process has opened it."""
+    from oarlock.devices import registry
 
-    if device not in NAMES:
-        raise typer.BadParameter(f"{device!r} is not one of {', '.join(NAMES)}", param_hint="--device")
+    try:
+        name, index = registry.parse(device)
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--device") from None
+    if name not in ("cpu", "reference") and (problem := examine(name, index).problem):
+        raise typer.BadParameter(problem, param_hint="--device")

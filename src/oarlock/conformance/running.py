@@ -10,7 +10,7 @@ from oarlock.conformance.operands import Array
 from oarlock.conformance.trials import Trial
 from oarlock.devices import Compiled, Device, Executable, Source
 from oarlock.graph import Graph, SizeScope
-from oarlock.passes.opening import can_run, open_composites
+from oarlock.passes.opening import open_composites
 from oarlock.passes.simplify import simplify
 from oarlock.runtime import plans
 
@@ -26,7 +26,7 @@ def forced_compilation() -> Iterator[None]:
 
 
 def is_claimed(graph: Graph, device: Device) -> bool:
-    return all(can_run(node, device.claims) for node in graph.nodes)
+    return all(device.can_run(node) for node in graph.nodes)
 
 
 def _scalars_last(trial: Trial, graph: Graph) -> tuple[Graph, list[Source]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -33,6 +34,8 @@ class KernelTime:
 class Observation:
     compilations: list[Compilation] = field(default_factory=list)
     kernels: dict[str, KernelTime] = field(default_factory=dict)
+    # How often the CPU ran an operator for a device, by the device's name, the operator and its dtype.
+    fallbacks: Counter[tuple[str, str, str]] = field(default_factory=Counter)
 
     def timings(self) -> str:
         """The kernels, slowest first."""
@@ -41,7 +44,12 @@ class Observation:
         return "\n".join([f"{'total ms':>10} {'calls':>7}  kernel", *lines])
 
     def __str__(self) -> str:
-        return "\n\n".join([*map(str, self.compilations), self.timings()])
+        fallen = "".join(
+            f"\n{count:7}  {op} in {dtype}, from {device}"
+            for (device, op, dtype), count in self.fallbacks.most_common()
+        )
+        parts = [*map(str, self.compilations), self.timings(), fallen and f"Fell back to the CPU:{fallen}"]
+        return "\n\n".join(filter(None, parts))
 
 
 @contextlib.contextmanager

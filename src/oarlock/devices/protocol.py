@@ -3,12 +3,31 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from oarlock.graph import Graph, Node, SizeScope, TensorType
+from oarlock.graph import DType, Graph, Node, SizeScope, TensorType, build
+from oarlock.ops.elementwise import cast, where
+from oarlock.ops.linear import dot
+from oarlock.passes.opening import can_run
+
+
+class AbsentError(ValueError):
+    """A device is not installed, has no such card, or failed to start."""
+
+
+class UnsupportedError(RuntimeError):
+    """A device cannot hold a value or run an operator, and nothing may take its place."""
+
+
+def dtypes_of(node: Node) -> tuple[DType, ...]:
+    """What a table lists a node under: its first floating-point dtype, or else that of its data."""
+    found = [value.dtype for value in (*node.operands[node.op is where :], *node.outputs)]
+    if node.op is cast:
+        return tuple(found)
+    return (next((dtype for dtype in found if dtype.differentiable), found[0]),)
 
 
 class Buffer:
@@ -48,12 +67,51 @@ class Compiled(ABC):
 
 
 class Device(ABC):
-    name: str
+    """One card. It is made on first use, with its index."""
+
+    name: str  # as it is registered
+    description = ""
+    simulated = False
+    table: Mapping[str, Collection[str]] = {}  # for each operator that it takes whole, the dtypes
+    immediate = False  # whether each call runs as it is made
+    falls_back = True  # whether the CPU may run what it lacks
+    host = False  # whether NumPy can stand in for it, which is then no fallback
     symbolic = False  # whether `compile` takes graphs with `Dim` sizes
 
-    @abstractmethod
+    def __init__(self, index: int = 0) -> None:
+        self.index = index
+
+    def __str__(self) -> str:
+        return self.name if self.name == "cpu" else f"{self.name}:{self.index}"
+
+    @classmethod
+    def count(cls) -> int:
+        """How many cards there are."""
+        return 1
+
     def claims(self, node: Node) -> bool:
-        """Whether `compile` takes this node whole. If not, it is opened or else falls back."""
+        """Whether `compile` takes this node whole."""
+        row = self.table.get(node.op.name, ())
+        return all(dtype.name in row for dtype in dtypes_of(node))
+
+    def can_run(self, node: Node) -> bool:
+        """Whether the node is claimed, or opens into parts that are. If not, it falls back."""
+        return can_run(node, self.claims)
+
+    def computes_in(self, dtype: DType) -> bool:
+        """Whether it multiplies matrices of that dtype itself, which stands for its arithmetic at large."""
+        return self.can_run(build(lambda x: dot(x, x), [TensorType(dtype, (2, 2))]).nodes[0])
+
+    def precision(self, operator: str, dtype: str) -> str:
+        """The dtype whose accuracy that operator has here, for the checker's tolerance."""
+        return dtype
+
+    def synchronize(self) -> None:  # noqa: B027
+        """Waits for the work that has been started."""
+
+    def memory(self) -> Mapping[str, int]:
+        """Those that it knows of `allocated`, `reserved`, `max_allocated` and `max_reserved`, in bytes."""
+        return {}
 
     @abstractmethod
     def compile(self, graph: Graph, sources: Sequence[Source], scope: SizeScope) -> Compiled:
@@ -66,3 +124,7 @@ class Device(ABC):
     @abstractmethod
     def read(self, buffer: Buffer) -> NDArray[Any]:
         """The buffer's elements. The array may share its memory: read it while holding the buffer."""
+
+    def adopt(self, buffer: Buffer) -> Buffer:
+        """The buffer if it is here, and otherwise a copy."""
+        return buffer if buffer.device is self else self.write(buffer.device.read(buffer))

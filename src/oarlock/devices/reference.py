@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from oarlock.devices.protocol import Buffer, Compiled, Device, Executable, Source
-from oarlock.graph import Attrs, Graph, Node, Primitive, SizeScope, TensorType, Value, dtypes
+from oarlock.devices.graph_device import GraphDevice
+from oarlock.graph import Attrs, Graph, Node, Primitive, Value, dtypes
 from oarlock.ops.creation import number_array
 from oarlock.ops.indexing import CheckFailedError
 from oarlock.passes.opening import open_composites
@@ -86,45 +85,20 @@ class Interpreter:
                     arrays.pop(value, None)
         return [arrays[value] for value in self._graph.outputs]
 
-    def on(self, device: Device) -> Executable:
-        """An executable that takes and gives that device's buffers."""
-        return functools.partial(_on_device, self, device)
 
-
-def _on_device(
-    interpreter: Interpreter, device: Device, buffers: Sequence[Buffer], numbers: Sequence[Any]
-) -> list[Buffer]:
-    return [device.write(array) for array in interpreter(*map(device.read, buffers), *numbers)]
-
-
-class _HostBuffer(Buffer):
-    __slots__ = ("array",)
-
-    def __init__(self, device: Device, array: Array) -> None:
-        self.device, self.array, self.layout, self.shared = device, array, None, False
-        self.type = TensorType(dtypes.of(array), array.shape)
-
-
-class _Interpreted(Compiled):
-    def __init__(self, executable: Executable) -> None:
-        self._executable = executable
-
-    def bind(self, symbols: Sequence[int]) -> Executable:
-        return self._executable
-
-
-class Reference(Device):
-    name = "reference"
+class Reference(GraphDevice):
+    description = "The NumPy references, one operator at a time"
+    host = _takes_checks = True
 
     def claims(self, node: Node) -> bool:
         return is_primitive(node)
 
-    def compile(self, graph: Graph, sources: Sequence[Source], scope: SizeScope) -> Compiled:
-        return _Interpreted(Interpreter(graph).on(self))
+    def upload(self, array: Array) -> Array:
+        return np.array(array, order="C")
 
-    def write(self, array: Array) -> Buffer:
-        return _HostBuffer(self, np.array(array, order="C"))
+    def download(self, memory: Array) -> Array:
+        return memory
 
-    def read(self, buffer: Buffer) -> Array:
-        assert isinstance(buffer, _HostBuffer)
-        return buffer.array
+    def build(self, graph: Graph) -> Callable[..., list[Array]]:
+        interpreter = Interpreter(graph)
+        return lambda *inputs: [self.upload(array) for array in interpreter(*inputs)]

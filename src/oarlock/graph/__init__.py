@@ -2,12 +2,25 @@
 
 from oarlock.graph import dtypes, sizes
 from oarlock.graph.dtypes import DType
-from oarlock.graph.graph import Attrs, Graph, Node, Value, build, inline, prune, types_of
+from oarlock.graph.graph import (
+    Attrs,
+    Graph,
+    Node,
+    Rule,
+    Value,
+    build,
+    inline,
+    prune,
+    repeat,
+    rewrite,
+    types_of,
+)
 from oarlock.graph.op import OPS, Composite, Op, Primitive
 from oarlock.graph.sizes import Dim, Shape, Size, SizeScope
 from oarlock.graph.types import TensorType
 
 __all__ = [
-    "OPS", "Attrs", "Composite", "DType", "Dim", "Graph", "Node", "Op", "Primitive", "Shape", "Size",
-    "SizeScope", "TensorType", "Value", "build", "dtypes", "inline", "prune", "sizes", "types_of",
+    "OPS", "Attrs", "Composite", "DType", "Dim", "Graph", "Node", "Op", "Primitive", "Rule", "Shape",
+    "Size", "SizeScope", "TensorType", "Value", "build", "dtypes", "inline", "prune", "repeat", "rewrite",
+    "sizes", "types_of",
 ]  # fmt: skip

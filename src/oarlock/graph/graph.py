@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -135,6 +136,19 @@ class _Building(threading.local):
 
 _building = _Building()
 
+# Given a node and what has become of its operands, it builds what becomes of its results.
+Rule: TypeAlias = Callable[[Node, list[Any]], Sequence[Value]]
+
+
+@contextlib.contextmanager
+def _appending_to(graph: Graph) -> Iterator[None]:
+    outer = getattr(_building, "nodes", [])
+    _building.nodes = graph.nodes
+    try:
+        yield
+    finally:
+        _building.nodes = outer
+
 
 def append(op: Op, inputs: Sequence[Value | None], attrs: Attrs, types: Iterable[TensorType]) -> list[Value]:
     """Adds a node to the graph that this thread is building."""
@@ -147,14 +161,29 @@ def build(function: Callable[..., Value | Sequence[Value]], types: Iterable[Tens
     """The graph of the operator calls that `function` makes on inputs of these types."""
     arguments = [None if type is None else Value(type) for type in types]
     graph = Graph([value for value in arguments if value is not None])
-    outer = getattr(_building, "nodes", [])
-    _building.nodes = graph.nodes
-    try:
+    with _appending_to(graph):
         results = function(*arguments)
-    finally:
-        _building.nodes = outer
     graph.outputs = [results] if isinstance(results, Value) else list(results)
     return prune(graph)
+
+
+def repeat(node: Node, operands: Sequence[Value | None]) -> list[Value]:
+    """Adds the same call on other operands of the same types."""
+    return append(node.op, operands, node.attrs, (value.type for value in node.outputs))
+
+
+def rewrite(graph: Graph, rule: Rule, finish: Callable[[list[Value]], list[Value]] = list) -> Graph:
+    """The graph, on the same inputs, with what `rule` builds for each node and `finish` for the outputs."""
+    result = Graph(graph.inputs)
+    copies: dict[Value | None, Any] = {None: None} | {value: value for value in graph.inputs}
+    with _appending_to(result):
+        for node in graph.nodes:
+            first = len(result.nodes)
+            copies.update(zip(node.outputs, rule(node, [copies[x] for x in node.inputs]), strict=True))
+            for made in result.nodes[first:]:
+                made.origin = node.origin
+        result.outputs = finish([copies[value] for value in graph.outputs])
+    return prune(result)
 
 
 def inline(graph: Graph, inputs: Sequence[Value]) -> tuple[list[Node], dict[Value, Value]]:
@@ -162,9 +191,7 @@ def inline(graph: Graph, inputs: Sequence[Value]) -> tuple[list[Node], dict[Valu
     copies = dict(zip(graph.inputs, inputs, strict=True))
     start = len(_building.nodes)
     for node in graph.nodes:
-        operands = [value and copies[value] for value in node.inputs]
-        results = append(node.op, operands, node.attrs, (value.type for value in node.outputs))
-        copies.update(zip(node.outputs, results))
+        copies.update(zip(node.outputs, repeat(node, [value and copies[value] for value in node.inputs])))
     return _building.nodes[start:], copies
 
 

@@ -64,7 +64,7 @@ def _wanted_gradients(
 
 
 @functools.cache
-def _grad_op(op: Op) -> Composite:
+def gradient_operator(op: Op) -> Composite:
     def body(
         *operands: Value | None, shapes: tuple[Shape, ...], dtypes: tuple[DType | None, ...], wanted: Flags,
         forward: tuple[tuple[str, Any], ...],
@@ -105,7 +105,7 @@ def _backward_of(
         "forward": forward,
     }
     saves = tuple(value in read for value in arguments[: len(types)])
-    return Backward(_grad_op(op), attrs, saves, tuple(by is not None for by in found))
+    return Backward(gradient_operator(op), attrs, saves, tuple(by is not None for by in found))
 
 
 def pull_back(

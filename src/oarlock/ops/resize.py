@@ -50,7 +50,9 @@ def linear_interp(x: Value, *, shape: Shape, scales: Scales, coordinates: str) -
                 source = source * _ratio(size - 1, count - 1, None, y.dtype)
             else:
                 shift = 0.5 * (coordinates == "half_pixel")
-                source = maximum((source + shift) * _ratio(size, count, scale, y.dtype) - shift, 0)
+                # With the maximum between them, no compiler fuses the product and the difference. If it did
+                # so for the index and not for the share, a position near a pixel would be a whole pixel off.
+                source = maximum((source + shift) * _ratio(size, count, scale, y.dtype), shift) - shift
         left, right = (take_rows(y, minimum(to(source, int64) + n, size - 1), axis=axis) for n in (0, 1))
         share = along(source - floor(source), axis, y.ndim)
         y = left * (1 - share) + right * share

@@ -17,15 +17,27 @@ from oarlock.graph.dtypes import (
     int64,
     uint8,
 )
-from oarlock.paddle import autograd, tensor
+from oarlock.paddle import autograd, device, tensor
 from oarlock.paddle._dtypes import finfo, get_default_dtype, iinfo, set_default_dtype
 from oarlock.paddle._missing import attribute_reader
-from oarlock.paddle._place import CPUPlace
+from oarlock.paddle._place import (
+    CPUPlace,
+    CUDAPinnedPlace,
+    CUDAPlace,
+    CustomPlace,
+    IPUPlace,
+    XPUPinnedPlace,
+    XPUPlace,
+)
 from oarlock.paddle._tensor import Size, Tensor
 from oarlock.paddle.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
 from oarlock.paddle.device import (
+    device_guard,
     get_device,
+    is_compiled_with_cinn,
     is_compiled_with_cuda,
+    is_compiled_with_custom_device,
+    is_compiled_with_ipu,
     is_compiled_with_rocm,
     is_compiled_with_xpu,
     set_device,
@@ -39,21 +51,25 @@ _ON_FIRST_USE = {
     "create_parameter": "nn._param_attr",
     "disable_static": "static._program",
     "enable_static": "static._program",
+    "get_flags": "_flags",
     "in_dynamic_mode": "framework",
     "load": "_serialization",
     "save": "_serialization",
+    "set_flags": "_flags",
 }
 
 newaxis = None
 globals().update(_FUNCTIONS)
 
 __all__ = [
-    "CPUPlace", "Size", "Tensor", "__version__", "autograd", "bfloat16", "bool", "complex64",
-    "complex128", "dtype", "e", "enable_grad", "finfo", "float16", "float32", "float64",
-    "from_dlpack", "from_numpy", "get_default_dtype", "get_device", "grad", "iinfo", "inf", "int8", "int16",
-    "int32", "int64", "is_compiled_with_cuda", "is_compiled_with_rocm", "is_compiled_with_xpu",
-    "is_grad_enabled", "nan", "newaxis", "no_grad", "pi", "set_default_dtype",
-    "set_device", "set_grad_enabled", "tensor", "to_dlpack", "uint8", *_FUNCTIONS, *_ON_FIRST_USE,
+    "CPUPlace", "CUDAPinnedPlace", "CUDAPlace", "CustomPlace", "IPUPlace", "Size", "Tensor", "XPUPinnedPlace",
+    "XPUPlace", "__version__", "autograd", "bfloat16", "bool", "complex64", "complex128", "device",
+    "device_guard", "dtype", "e", "enable_grad", "finfo", "float16", "float32", "float64", "from_dlpack",
+    "from_numpy", "get_default_dtype", "get_device", "grad", "iinfo", "inf", "int8", "int16", "int32",
+    "int64", "is_compiled_with_cinn", "is_compiled_with_cuda", "is_compiled_with_custom_device",
+    "is_compiled_with_ipu", "is_compiled_with_rocm", "is_compiled_with_xpu", "is_grad_enabled", "nan",
+    "newaxis", "no_grad", "pi", "set_default_dtype", "set_device", "set_grad_enabled", "tensor", "to_dlpack",
+    "uint8", *_FUNCTIONS, *_ON_FIRST_USE,
 ]  # fmt: skip
 
 __getattr__ = attribute_reader(__name__, **_ON_FIRST_USE)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,32 @@ DTypeLike = Any
 _default = dtypes.float32
 
 
+class VarType(enum.Enum):
+    """Paddle's older dtypes. They never equal the newer ones, but any function takes them."""
+
+    BOOL, INT16, INT32, INT64, FP16, FP32, FP64 = range(7)
+    UINT8, INT8, BF16, COMPLEX64, COMPLEX128 = range(20, 25)
+
+    def __int__(self) -> int:
+        return int(self.value)
+
+
+_OF_VAR_TYPE = {
+    kind: dtypes.BY_NAME[kind.name.lower().replace("fp", "float").replace("bf", "bfloat")] for kind in VarType
+}
+_NUMBERS = {
+    "bool": 1, "uint8": 2, "int8": 3, "int16": 5, "int32": 7, "int64": 9, "float32": 10, "float64": 11,
+    "complex64": 12, "complex128": 13, "float16": 15, "bfloat16": 16,
+}  # fmt: skip
+for _dtype in dtypes.ALL:  # as members of Paddle's `DataType`
+    setattr(DType, _dtype.name.upper(), _dtype)
+    vars(_dtype)["value"] = _NUMBERS[_dtype.name]
+
+
+def var_type_of(dtype: DType) -> VarType:
+    return next(kind for kind, other in _OF_VAR_TYPE.items() if other is dtype)
+
+
 def as_dtype(dtype: DTypeLike) -> DType:
     """Accepts a dtype, its name, or anything that NumPy takes for one.
 
@@ -21,6 +48,7 @@ def as_dtype(dtype: DTypeLike) -> DType:
     if isinstance(dtype, DType):
         return dtype
     found = dtypes.BY_NAME.get(dtype) if isinstance(dtype, str) else None
+    found = _OF_VAR_TYPE[dtype] if isinstance(dtype, VarType) else found
     if found is None and dtype is not None:
         numpy = np.dtype(dtype)
         found = dtypes.bfloat16 if numpy == np.uint16 else dtypes.find(numpy.newbyteorder("="))

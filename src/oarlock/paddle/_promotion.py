@@ -11,6 +11,7 @@ from oarlock.paddle._dispatch import Scalar, converted
 from oarlock.paddle._dtypes import dtype_or_default
 from oarlock.paddle._host_arrays import tensor_of_array
 from oarlock.paddle._tensor import Tensor
+from oarlock.runtime.placement import follows_inputs
 
 Operand = Tensor | Scalar
 
@@ -52,12 +53,17 @@ def _with_number(dtype: DType, kind: str) -> DType:
     return dtype if _RANKS[kind] <= _RANKS[dtype.kind] else common(dtype, dtype_of_kind(kind))
 
 
+@follows_inputs
+def _array_beside(name: str, array: Any, beside: Any) -> Tensor:
+    return tensor_of_array(name, array)
+
+
 def _read(name: str, value: Any, beside: Any) -> Any:
     """A tensor or a Python number."""
     if isinstance(value, Tensor) or value.__class__ in _NUMBER_KINDS:
         return value
     if isinstance(value, np.ndarray | list | tuple):
-        tensor = tensor_of_array(name, np.asarray(value))
+        tensor = _array_beside(name, np.asarray(value), beside)
         weak = not isinstance(value, np.ndarray) or not tensor.dtype.differentiable
         if weak and isinstance(beside, Tensor):
             return converted(tensor, _with_number(beside.dtype, tensor.dtype.kind))

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, SupportsIndex
 from numpy.typing import NDArray
 
 from oarlock.graph import DType, TensorType, dtypes
-from oarlock.paddle._place import Place, current_place
-from oarlock.runtime import state, views
+from oarlock.paddle._place import Place, place_of
+from oarlock.runtime import placement, state, views
 from oarlock.runtime.dispatch import filled, from_array, value_of
 from oarlock.runtime.variables import Variable, holding
 
@@ -112,8 +112,21 @@ class Tensor(Variable):
 
     @property
     def place(self) -> Place:
-        """The current device, which values follow."""
-        return current_place()
+        """Where the elements are. As in Paddle, it is a plain `Place`."""
+        place = Place()
+        place.set_place(place_of(placement.device_of(self)))
+        return place
+
+    @property
+    def device(self) -> str:
+        """`place`, as PyTorch spells it."""
+        from oarlock.paddle.device import Device
+
+        return Device(self.place)
+
+    @property
+    def is_cuda(self) -> bool:
+        return self.place.is_gpu_place()
 
     @property
     def stop_gradient(self) -> bool:
@@ -142,14 +155,15 @@ class Tensor(Variable):
     def grad(self) -> Tensor | None:
         """The accumulated gradient, or None if there has been none."""
         if self._grad_cleared:
-            self._grad, self._grad_cleared = filled(0, self._type), False
+            self._grad, self._grad_cleared = filled(0, self._type, self), False
         return self._grad  # type: ignore[return-value]
 
     @grad.setter
     def grad(self, gradient: Tensor | None) -> None:
         if gradient is not None and not (isinstance(gradient, Tensor) and gradient._type is self._type):
             raise ValueError(f"grad: the gradient of a {self._type} tensor must be a tensor of that type")
-        self._grad, self._grad_cleared = None if gradient is None else views.detach(gradient), False
+        own = None if gradient is None else placement.moved(views.detach(gradient), placement.device_of(self))
+        self._grad, self._grad_cleared = own, False
 
     def clear_grad(self, set_to_zero: bool = True) -> None:
         """Sets an existing gradient to zeros, or else to None."""

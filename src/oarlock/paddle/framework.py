@@ -1,9 +1,10 @@
 """Which mode the program is in."""
 
 from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._place import current_place as _current_expected_place
 from oarlock.runtime import state
 
-__all__ = ["in_dynamic_mode", "in_pir_mode", "use_pir_api"]
+__all__ = ["_current_expected_place", "in_dynamic_mode", "in_pir_mode", "use_pir_api"]
 
 
 def in_dynamic_mode() -> bool:
@@ -21,4 +22,4 @@ def use_pir_api() -> bool:
     return True
 
 
-__getattr__ = attribute_reader(__name__)
+__getattr__ = attribute_reader(__name__, core="base")

@@ -5,17 +5,21 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from oarlock.graph import Graph, Node, Value, prune
+from oarlock.graph import Graph, Node, Value, dtypes, prune
 from oarlock.ops import elementwise, movement
 
 _IDLE_WHEN_TYPE_IS_KEPT = (movement.reshape, movement.expand, elementwise.cast, elementwise.detach)
+_MERGING = (movement.reshape, movement.transpose, elementwise.cast)
 
 
 def _shortened(node: Node, makers: dict[Value, Node]) -> Node:
-    """Merges a reshape or transpose with the one before it."""
-    before = makers.get(node.operands[0]) if node.op in (movement.reshape, movement.transpose) else None
+    """Merges a reshape, a transpose or a cast with the one before it."""
+    before = makers.get(node.operands[0]) if node.op in _MERGING else None
     if before is None or before.op is not node.op:
         return node
+    if node.op is elementwise.cast:
+        exact = before.operands[0].dtype in dtypes.HALVES and node.operands[0].dtype is dtypes.float32
+        return replace(node, inputs=before.inputs) if exact else node
     if node.op is movement.reshape:
         return replace(node, inputs=before.inputs)
     perm = tuple(before.attrs["perm"][axis] for axis in node.attrs["perm"])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import Any
 
-from oarlock.graph import Attrs, Node, Op, Primitive, TensorType, build
+from oarlock.graph import Attrs, Graph, Node, Op, Primitive, TensorType, build
 from oarlock.ops.autodiff import Backward, Flags, backward_of
 from oarlock.ops.indexing import check
 from oarlock.passes.opening import can_run
@@ -30,12 +30,14 @@ class Call:
     def __init__(self, op: Op, inputs: tuple[TensorType | None, ...], attrs: Attrs) -> None:
         self.op, self.inputs, self.attrs = op, inputs, attrs
         self.outputs = op.infer(inputs, attrs)
-        graph = build(lambda *operands: op.results(*operands, **attrs), inputs)
         # Only a call that can fail while it runs pays for finding the user's line.
-        self.fallible = not all(can_run(node, _cannot_fail) for node in graph.nodes)
+        self.fallible = not all(can_run(node, _cannot_fail) for node in self.graph().nodes)
         self._differentiable = tuple(type.dtype.differentiable for type in self.outputs)
         self.differentiable = any(self._differentiable)
         self._backwards: dict[Any, Backward] = {}
+
+    def graph(self) -> Graph:
+        return build(lambda *operands: self.op.results(*operands, **self.attrs), self.inputs)
 
     def backward(self, wanted: Flags, given: Flags) -> Backward:
         found = self._backwards.get((wanted, given))

@@ -12,7 +12,8 @@ from oarlock.ops.movement import expand
 from oarlock.runtime import calls
 from oarlock.runtime.calls import Call
 from oarlock.runtime.known import Known, fold
-from oarlock.runtime.state import thread
+from oarlock.runtime.placement import device_of, home_of, moved
+from oarlock.runtime.state import on, thread
 from oarlock.runtime.tracing import Trace, Traced
 from oarlock.runtime.values import Lazy, Scalar
 from oarlock.runtime.variables import Edge, TapeNode, Variable, edge_of, holding
@@ -22,9 +23,10 @@ Operand = Variable | Scalar | None
 
 def apply(op: Op, operands: Sequence[Operand], attrs: Attrs) -> list[Variable]:
     """Checks the call, records it, and puts it on the tape if a gradient may be wanted."""
-    pending = thread.pending
-    if pending.trace is not None:
-        return _trace(pending.trace, op, operands, attrs)
+    desk = thread.desk
+    if desk.trace is not None:
+        return _trace(desk.trace, op, operands, attrs)
+    pending = desk.pending
     values: list[Any] = []
     key: list[Any] = [op]
     tracked, parameters = False, 0
@@ -33,12 +35,13 @@ def apply(op: Op, operands: Sequence[Operand], attrs: Attrs) -> list[Variable]:
             if operand._view is not None:
                 operand._view.refresh(operand)
             value = operand._cell.value
-            if value.pending is not pending and value.pending is not None:
-                if value.__class__ is Known:
-                    current = [value_of(x) if isinstance(x, Variable) else x for x in operands]
-                    if (folded := fold(op, current, attrs)) is not None:
+            if value.pending is not pending:
+                if value.device is not pending.device:
+                    return _apply_at_home(op, operands, attrs)
+                if value.pending is not None:
+                    if value.__class__ is Known and (folded := _folded(op, operands, attrs)) is not None:
                         return [holding(folded)]
-                value = pending.admit(value)
+                    value = pending.admit(value)
             if operand._tracked:
                 tracked = True
             if operand._is_parameter:
@@ -58,6 +61,26 @@ def apply(op: Op, operands: Sequence[Operand], attrs: Attrs) -> list[Variable]:
     return [holding(results[0])] if len(results) == 1 else [holding(result) for result in results]
 
 
+def _apply_at_home(op: Op, operands: Sequence[Operand], attrs: Attrs) -> list[Variable]:
+    """A call runs where its operands are, whatever the current device."""
+    home, desk = home_of(operands), thread.desk
+    assert home is not None
+    gathered = [moved(x, home) if isinstance(x, Variable) else x for x in operands]
+    outer = desk.guard
+    desk.choose(home)
+    try:
+        return apply(op, gathered, attrs)
+    finally:
+        desk.choose(outer)
+
+
+def _folded(op: Op, operands: Sequence[Operand], attrs: Attrs) -> Known | None:
+    folded = fold(op, [value_of(x) if isinstance(x, Variable) else x for x in operands], attrs)
+    if folded is not None:
+        folded.device = home_of(operands) or folded.device
+    return folded
+
+
 def _not_a_tensor(op: Op, position: int, operand: object) -> TypeError:
     return TypeError(f"{op.name}: operand {position} must be a Tensor, not {type(operand).__name__}")
 
@@ -67,9 +90,8 @@ def _trace(trace: Trace, op: Op, operands: Sequence[Operand], attrs: Attrs) -> l
         if not isinstance(operand, Variable | Scalar | None):
             raise _not_a_tensor(op, position, operand)
     tensors = [x for x in operands if isinstance(x, Variable)]
-    current = [value_of(x) if isinstance(x, Variable) else x for x in operands]
     constant = tensors and not any(x.persistable for x in tensors)
-    if constant and (folded := fold(op, current, attrs)) is not None:
+    if constant and (folded := _folded(op, operands, attrs)) is not None:
         return [holding(folded)]
     inputs = [None if x is None else trace.local(x) for x in operands]
     results: list[Lazy] = [Traced(value) for value in trace.record(op, inputs, attrs)]
@@ -139,15 +161,18 @@ def value_of(variable: Variable) -> Lazy:
 
 def copy_of(variable: Variable) -> Variable:
     """A tensor with the same elements, and no history."""
-    value, trace = value_of(variable), thread.pending.trace
+    value, trace = value_of(variable), thread.desk.trace
     # A program finds its state by cell, which a copy does not share.
     return holding(Traced(trace.local(variable)) if trace and variable.persistable else value)
 
 
 def from_array(array: NDArray[Any]) -> Variable:
     """A tensor with a copy of the array."""
-    return holding(thread.pending.copy_in(array))
+    return holding(thread.desk.pending.copy_in(array))
 
 
-def filled(number: Any, type: TensorType) -> Variable:
+def filled(number: Any, type: TensorType, beside: Variable | None = None) -> Variable:
+    if beside is not None and device_of(beside) is not thread.desk.pending.device:
+        with on(device_of(beside)):
+            return filled(number, type)
     return apply(expand, [Scalar(number, type.dtype)], {"shape": type.shape})[0]

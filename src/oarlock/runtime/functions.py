@@ -8,15 +8,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from oarlock.devices import Buffer, Device, Source
+from oarlock.devices import Source
 from oarlock.graph import Graph, SizeScope, TensorType, prune
 from oarlock.ops.indexing import CheckFailedError
-from oarlock.passes.opening import can_run
 from oarlock.passes.resizing import with_symbols
 from oarlock.runtime import state
 from oarlock.runtime.bounded import BoundedCache
 from oarlock.runtime.compilation import compile_graph
 from oarlock.runtime.dispatch import value_of
+from oarlock.runtime.placement import moved, value_on
 from oarlock.runtime.replay import random_keys, replay
 from oarlock.runtime.tracing import Trace, UntraceableError
 from oarlock.runtime.values import Lazy
@@ -42,7 +42,8 @@ class _Variant:
         used = graph.used()
         self._captured = [value for value in self._trace.captured if value in used]
         self._graph = replace(graph, inputs=[*graph.inputs[: len(types)], *self._captured, *self._trace.keys])
-        whole = all(can_run(node, self._device.claims) for node in graph.nodes)
+        self._contents = [value_on(self._trace.contents[value], self._device) for value in self._captured]
+        whole = all(self._device.can_run(node) for node in graph.nodes)
         self._compiled = self._compile() if whole and self._device.symbolic else None
         self._admits = self._scope.evaluator(())
 
@@ -52,8 +53,7 @@ class _Variant:
         return TensorType(type.dtype, tuple(shape))
 
     def _compile(self) -> Any:
-        held = [self._trace.contents[value].computed() for value in self._captured]
-        self._buffers = [x if x.device is self._device else _copied_to(self._device, x) for x in held]
+        self._buffers = [value.computed() for value in self._contents]
         sources = [Source()] * len(self._types)
         sources += [Source(buffer.layout, parameter=True) for buffer in self._buffers]
         sources += [Source(scalar=True)] * len(self._trace.keys)
@@ -77,7 +77,7 @@ class _Variant:
         return self._running(self._compiled.bind(symbols))
 
     def _replaying(self, graph: Graph) -> Body:
-        captured = [holding(self._trace.contents[value]) for value in self._captured]
+        captured = [holding(value) for value in self._contents]
         for variable in captured:
             variable._is_parameter = True
         return lambda inputs: replay(graph, [*inputs, *captured, *random_keys(self._trace.keys).values()])
@@ -85,10 +85,7 @@ class _Variant:
     def _running(self, executable: Any) -> Body:
         def run(inputs: list[Variable]) -> list[Variable]:
             held = [value_of(x).computed() for x in inputs]
-            given = [
-                x if x.device is self._device and x.layout is None else _copied_to(self._device, x)
-                for x in held
-            ]
+            given = [x if x.layout is None else self._device.write(self._device.read(x)) for x in held]
             keys: Any = random_keys(self._trace.keys).values() if self._trace.keys else ()
             try:
                 results = executable(given + self._buffers, [half.number for half in keys])
@@ -97,10 +94,6 @@ class _Variant:
             return [holding(Lazy.of(buffer)) for buffer in results]
 
         return run
-
-
-def _copied_to(device: Device, buffer: Buffer) -> Buffer:
-    return device.write(buffer.device.read(buffer))
 
 
 class Function:
@@ -117,13 +110,13 @@ class Function:
         self._lock = threading.Lock()
 
     def __call__(self, inputs: list[Variable]) -> list[Variable]:
-        key = (state.current_device(), *[x._cell.value.type for x in inputs])
+        key: Any = (state.current_device(), *[x._cell.value.type for x in inputs])
         run = self._bound.get(key)
         if run is None:
             with self._lock:
                 run = self._bound.put(key, self._bind(key[1:]))
         with state.grad_mode(False):
-            return run(inputs)
+            return run([moved(x, key[0]) for x in inputs] if state.several_devices else inputs)
 
     def _bind(self, types: Sequence[Any]) -> Body:
         for variant in self._variants:

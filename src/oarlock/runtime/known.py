@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from oarlock.devices import Buffer
+from oarlock.devices import Buffer, Device
 from oarlock.graph import Attrs, Dim, DType, Op, Size, TensorType, dtypes, sizes
 from oarlock.ops import elementwise, indexing, movement, reduction
 from oarlock.ops.creation import number_array
@@ -44,8 +44,10 @@ _RULES = _OWN_RULES | {
 class Known(Lazy):
     __slots__ = ("elements",)
 
-    def __init__(self, elements: Sequence[Size] | NDArray[Any] | Size, dtype: DType) -> None:
-        self.elements = np.array(elements, object)
+    def __init__(
+        self, elements: Sequence[Size] | NDArray[Any] | Size, dtype: DType, device: Device | None = None
+    ) -> None:
+        self.elements, self.device = np.array(elements, object), device or state.current_device()
         self.type, self.pending, self.buffer = TensorType(dtype, self.elements.shape), ELSEWHERE, None
 
     @property
@@ -54,7 +56,7 @@ class Known(Lazy):
 
     def computed(self) -> Buffer:
         if self.buffer is None:
-            self.buffer = state.current_device().write(self.to_numpy())
+            self.buffer = self.device.write(self.to_numpy())
         return self.buffer
 
     def to_numpy(self) -> NDArray[Any]:

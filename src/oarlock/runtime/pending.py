@@ -1,4 +1,4 @@
-"""The calls that a thread has recorded and not yet run."""
+"""The calls that a thread has recorded for one device and not yet run."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import threading
 import weakref
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from numpy.typing import NDArray
 
@@ -14,13 +14,11 @@ from oarlock.devices import Buffer, Device, Source
 from oarlock.graph import Graph, Node, Value, prune
 from oarlock.graph.location import user_line
 from oarlock.ops.indexing import CheckFailedError
+from oarlock.runtime import fallback
 from oarlock.runtime.bounded import BoundedCache
 from oarlock.runtime.calls import Call
 from oarlock.runtime.plans import Plan
 from oarlock.runtime.values import Cell, Lazy, Scalar
-
-if TYPE_CHECKING:
-    from oarlock.runtime.tracing import Trace
 
 # A recorded call is `(Call, slot of its first result, *operands)`. An operand is None when absent, the slot
 # of a result, `_NUMBER` for the next of the numbers, or `_FIRST_INPUT - n` for the nth input.
@@ -40,7 +38,7 @@ class Pending:
     def __init__(self, device: Device, limit: int) -> None:
         self.device = device
         self.limit = limit  # calls after which a flush is forced
-        self.trace: Trace | None = None  # if set, it takes the calls instead
+        self._may_fall_back = not device.host
         self._lock = threading.RLock()
         self._copied_bytes = 0
         self._reset()
@@ -56,10 +54,12 @@ class Pending:
         self._writes: list[tuple[weakref.ref[Cell], weakref.ref[Lazy], Buffer]] = []
 
     def record(self, call: Call, operands: Sequence[Any], parameters: int) -> list[Lazy]:
-        """Each operand is None, a `Scalar`, or a `Lazy` that is not pending elsewhere.
+        """Each operand is None, a `Scalar`, or a `Lazy` of this device that is not pending elsewhere.
 
         Bit n of `parameters` marks operand n.
         """
+        if self._may_fall_back:
+            fallback.vet(call, self.device)
         with self._lock:
             results, records = self._results, self._records
             slot = len(results)
@@ -76,8 +76,9 @@ class Pending:
                     record.append(self._inputs[operand])
                 else:
                     buffer, buffers = operand.buffer, self._buffers
-                    if buffer is None or buffer.device is not self.device:
-                        buffer = self._fetch(operand, record.count(_NUMBER))
+                    if buffer is None:  # it failed, and this call must leave no numbers behind
+                        del self._numbers[len(self._numbers) - record.count(_NUMBER) :]
+                        buffer = operand.computed()
                     self._inputs[operand] = reference = _FIRST_INPUT - len(buffers)
                     self._traits += buffer.layout, parameters >> (len(record) - 2) & 1
                     buffers.append(buffer)
@@ -86,6 +87,7 @@ class Pending:
             for type in call.outputs:
                 value = Lazy()
                 value.type, value.pending, value.slot, value.buffer = type, self, slot, None
+                value.device = self.device
                 results.append(_weak(value))
                 values.append(value)
                 slot += 1
@@ -101,14 +103,6 @@ class Pending:
         buffer = value.computed()
         return value if value.pending is None else Lazy.of(buffer)
 
-    def _fetch(self, value: Lazy, numbers_taken: int) -> Buffer:
-        """Brings an operand from another device. If it has no value, the call leaves no numbers behind."""
-        if value.buffer is None:
-            del self._numbers[len(self._numbers) - numbers_taken :]
-        buffer = value.computed()
-        value.buffer = self.device.write(buffer.device.read(buffer))
-        return value.buffer
-
     def copy_in(self, array: NDArray[Any]) -> Lazy:
         """Such copies are the only memory that recording piles up, so they are what the caps count."""
         if self._copied_bytes > _HARD_BYTES:
@@ -122,11 +116,6 @@ class Pending:
         if old.buffer is not None and old.pending is None:
             with self._lock:
                 self._writes.append((_weak(cell), _weak(old), old.buffer))
-
-    def move_to(self, device: Device) -> None:
-        with self._lock:
-            self.flush()
-            self.device = device
 
     def flush_if_large(self) -> None:
         """Called at points that recur in a loop, so that the cuts recur too."""

@@ -10,15 +10,16 @@ from dataclasses import replace
 from typing import Any
 
 from oarlock import settings
-from oarlock.devices import Buffer, Device, Executable, Source, observation
+from oarlock.devices import Buffer, Device, Executable, Source, find, observation
 from oarlock.devices.reference import Interpreter
 from oarlock.graph import Graph, Node, Value, prune, sizes, types_of
 from oarlock.ops.control import if_, while_
 from oarlock.ops.creation import number_array
 from oarlock.ops.indexing import CheckFailedError
 from oarlock.ops.movement import set_value
-from oarlock.passes.opening import can_run, open_composites
+from oarlock.passes.opening import open_composites
 from oarlock.passes.resizing import checked
+from oarlock.runtime import fallback
 from oarlock.runtime.compilation import executable_for
 
 # With fewer elements than this for each call, NumPy finishes a graph sooner than LLVM would compile it.
@@ -31,9 +32,9 @@ _Control = Callable[[list[Buffer]], list[Buffer]]
 always_compile = settings.choice("OARLOCK_COMPILE", ("auto", "always")) == "always"
 
 
-def _runs_before_compiling(graph: Graph, sources: Sequence[Source]) -> int:
+def _runs_before_compiling(graph: Graph, sources: Sequence[Source], device: Device) -> int:
     """Work on parameters is part of a model and will be repeated, so it is compiled at first sight."""
-    if always_compile or any(source.parameter for source in sources):
+    if always_compile or not device.host or any(source.parameter for source in sources):
         return 0
     work = sum(
         sizes.example(value.type.size)
@@ -45,18 +46,31 @@ def _runs_before_compiling(graph: Graph, sources: Sequence[Source]) -> int:
     return _RUNS_OF_LONG if len(graph.nodes) > _LONG else 1
 
 
-def _timed(
-    name: str, executable: Executable, buffers: Sequence[Buffer], numbers: Sequence[Any]
-) -> list[Buffer]:
-    started = time.perf_counter()
-    results = executable(buffers, numbers)
-    observation.note_kernel(name, time.perf_counter() - started)
-    return results
-
-
 def _on_numpy(graph: Graph, device: Device) -> Executable:
-    names = ", ".join(dict.fromkeys(node.op.name for node in graph.nodes))
-    return functools.partial(_timed, f"NumPy: {names}", Interpreter(graph).on(device))
+    title = f"NumPy: {', '.join(dict.fromkeys(node.op.name for node in graph.nodes))}"
+    interpreter = Interpreter(graph)
+
+    def run(buffers: Sequence[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
+        started = time.perf_counter()
+        results = [device.write(array) for array in interpreter(*map(device.read, buffers), *numbers)]
+        observation.note_kernel(title, time.perf_counter() - started)
+        return results
+
+    return run
+
+
+def _on_cpu(graph: Graph, sources: Sequence[Source], device: Device) -> Executable:
+    """Runs the graph's one node, which the device lacks. The results go back to the device."""
+    if not fallback.lacking(graph.nodes, device):
+        return _on_numpy(graph, device)
+    cpu = find("cpu")
+    plan = Plan(graph, [Source(scalar=source.scalar) for source in sources], cpu)
+
+    def run(buffers: Sequence[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
+        fallback.note(graph.nodes[0], device)
+        return [device.adopt(result) for result in plan.run([cpu.adopt(x) for x in buffers], numbers)]
+
+    return run
 
 
 def _outputs_of(graph: Graph, known: Mapping[Value, Buffer]) -> list[Buffer]:
@@ -151,20 +165,17 @@ class Plan:
         if any(map(_hides_control, graph.nodes)):
             graph = open_composites(graph, lambda node: not _hides_control(node))
         self._graph, self._sources, self._device = graph, tuple(sources), device
-        claimed = [can_run(node, device.claims) for node in graph.nodes]
+        claimed = [device.can_run(node) for node in graph.nodes]
         if all(claimed):
-            self._trials = _runs_before_compiling(graph, sources)
+            self._trials = _runs_before_compiling(graph, sources, device)
             self.run = (
                 functools.partial(self._try, _on_numpy(graph, device))
                 if self._trials
                 else self._compile_and_run
             )
         elif len(claimed) == 1:
-            self.run = (
-                _driven(graph, sources, device)
-                if graph.nodes[0].op in (if_, while_)
-                else _on_numpy(graph, device)
-            )
+            driven = graph.nodes[0].op in (if_, while_)
+            self.run = (_driven if driven else _on_cpu)(graph, sources, device)
         else:
             self.run = _Sequence(graph, self._sources, device, claimed).run
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from oarlock.graph import Graph, Value
@@ -26,6 +26,6 @@ def replay(graph: Graph, inputs: Sequence[Operand]) -> list[Variable]:
     return [apply(expand, [x], {"shape": ()})[0] if isinstance(x, Scalar) else x for x in results]
 
 
-def random_keys(halves: Sequence[Value]) -> dict[Value, Operand]:
+def random_keys(halves: Sequence[Value], draw: Callable[[], Any] = state.random_key) -> dict[Value, Operand]:
     """Fresh keys for a trace's `keys`."""
-    return dict(zip(halves, [half for _ in halves[::2] for half in state.random_key()]))
+    return dict(zip(halves, [half for _ in halves[::2] for half in draw()]))

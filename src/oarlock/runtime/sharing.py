@@ -7,6 +7,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from oarlock.devices import Device, find
 from oarlock.runtime import state
 from oarlock.runtime.values import Cell, Lazy
 from oarlock.runtime.variables import Variable
@@ -21,11 +22,14 @@ class SharedCell(Cell):
 
     @property
     def value(self) -> Lazy:  # type: ignore[override]
-        return state.thread.pending.copy_in(self.array)
+        return state.thread.desk.list_for(self.home).copy_in(self.array)
 
     @property
     def version(self) -> int:  # type: ignore[override]
         return next(_versions)
+
+    def device(self) -> Device:
+        return self.home
 
     def write(self, value: Lazy) -> None:
         self.array[...] = value.to_numpy()
@@ -37,7 +41,7 @@ def share(variable: Variable) -> NDArray[Any]:
         (variable._cell, ()) if variable._view is None else (variable._view.cell, variable._view.steps)
     )
     if not isinstance(cell, SharedCell):
-        cell.array = cell.value.to_numpy()
+        cell.array, cell.home = cell.value.to_numpy(), cell.device()
         del cell.value
         cell.__class__ = SharedCell
     array = cell.array
@@ -50,5 +54,6 @@ def adopt(array: NDArray[Any]) -> Variable:
     """A tensor whose memory is the array."""
     variable = object.__new__(Variable._result_class)
     variable._cell = SharedCell()
-    variable._cell.array = array
+    variable._cell.array, variable._cell.home = array, find("cpu")
+    state.thread.desk.list_for(variable._cell.home)
     return variable

@@ -1,4 +1,4 @@
-"""The process's device and static program, and each thread's pending calls and gradient mode."""
+"""The process's device and static program, and each thread's guard, pending calls and gradient mode."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ import contextlib
 import os
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from oarlock import devices, settings
-from oarlock.devices import Device
+from oarlock import settings
+from oarlock.devices import Device, registry
 from oarlock.runtime import generator
 from oarlock.runtime.pending import HARD_CALLS, Pending
 
@@ -18,35 +18,77 @@ if TYPE_CHECKING:
     from oarlock.runtime.tracing import Trace
 
 _limit = 1 if settings.choice("OARLOCK_SYNC", ("0", "1")) == "1" else HARD_CALLS
-_device = start_up_device = devices.find(settings.choice("OARLOCK_DEVICE", devices.NAMES))
+_device = start_up_device = registry.start_up()
 _program: Trace | None = None
-_of_threads: weakref.WeakSet[Pending] = weakref.WeakSet()
+
+# Until a second device is used, nothing has to ask where a tensor is.
+several_devices = False
+
+
+class Desk:
+    """Where a thread's calls go: into its trace, or else onto a pending list for each device."""
+
+    __slots__ = ("__weakref__", "guard", "lists", "pending", "trace")
+
+    def __init__(self, trace: Trace | None, guard: Device | None) -> None:
+        self.trace = trace
+        self.lists: dict[Device, Pending] = {}
+        self.choose(guard)
+
+    def choose(self, guard: Device | None) -> None:
+        """With None, the thread follows the process's device."""
+        self.guard, self.pending = guard, self.list_for(guard or _device)
+
+    def list_for(self, device: Device) -> Pending:
+        global several_devices
+        if device not in self.lists:
+            several_devices |= device is not start_up_device
+            self.lists.setdefault(device, Pending(device, 1 if device.immediate else _limit))
+        return self.lists[device]
+
+
+_of_threads: weakref.WeakSet[Desk] = weakref.WeakSet()
 
 
 class _Thread(threading.local):
     def __init__(self) -> None:
-        self.pending = Pending(_device, _limit)
-        self.pending.trace = _program
+        self.desk = Desk(_program, None)
         self.grad_enabled = True
-        _of_threads.add(self.pending)
+        self.labels: Mapping[str, Any] = {}  # for the calls that go into a trace
+        _of_threads.add(self.desk)
 
 
 thread = _Thread()
 
 
 def current_device() -> Device:
-    return _device
+    return thread.desk.pending.device
 
 
 def set_device(device: Device) -> None:
+    """Sets the process's device. Inside a guard, it sets that guard's."""
     global _device
+    if thread.desk.guard is not None:
+        return thread.desk.choose(device)
     _device = device
-    for pending in list(_of_threads):
-        pending.move_to(device)
+    for desk in (thread.desk, *_of_threads):
+        desk.choose(desk.guard)
+
+
+@contextlib.contextmanager
+def on(device: Device) -> Iterator[None]:
+    """Makes this thread's new tensors on that device."""
+    desk = thread.desk
+    outer = desk.guard
+    desk.choose(device)
+    try:
+        yield
+    finally:
+        desk.choose(outer)
 
 
 def current_trace() -> Trace | None:
-    return thread.pending.trace
+    return thread.desk.trace
 
 
 def current_program() -> Trace | None:
@@ -60,23 +102,26 @@ def set_program(program: Trace | None) -> None:
         if trace is not None:
             trace.swap_writes()
     _program = program
-    for pending in list(_of_threads):
-        pending.trace = program
+    for desk in list(_of_threads):
+        desk.trace = program
 
 
 def random_key() -> tuple[Any, Any]:
     """The two operands of a random operator."""
-    trace = thread.pending.trace
+    trace = thread.desk.trace
     return generator.default.next_key() if trace is None else trace.random_key()
 
 
 def synchronize() -> None:
     """Runs all that this thread has recorded."""
-    thread.pending.flush()
+    for pending in tuple(thread.desk.lists.values()):
+        pending.flush()
 
 
 def flush_if_large() -> None:
-    thread.pending.flush_if_large()
+    desk = thread.desk
+    for pending in tuple(desk.lists.values()) if several_devices else (desk.pending,):
+        pending.flush_if_large()
 
 
 @contextlib.contextmanager
@@ -86,12 +131,11 @@ def set_aside(trace: Trace | None = None) -> Iterator[None]:
     That keeps parameter initialisation out of a model's first plan, and skips it if weights are loaded.
     With a `trace`, the block is recorded into that. Without, it is not traced even if the thread was.
     """
-    outer, thread.pending = thread.pending, Pending(_device, _limit)
-    thread.pending.trace = trace
+    outer, thread.desk = thread.desk, Desk(trace, thread.desk.guard)
     try:
         yield
     finally:
-        thread.pending = outer
+        thread.desk = outer
 
 
 @contextlib.contextmanager
@@ -101,6 +145,17 @@ def grad_mode(enabled: bool) -> Iterator[None]:
         yield
     finally:
         thread.grad_enabled = outer
+
+
+@contextlib.contextmanager
+def labelled(**labels: Any) -> Iterator[None]:
+    """Puts these labels on the calls that the block traces. None takes one off."""
+    outer = thread.labels
+    thread.labels = {name: value for name, value in {**outer, **labels}.items() if value is not None}
+    try:
+        yield
+    finally:
+        thread.labels = outer
 
 
 if hasattr(os, "register_at_fork"):

@@ -9,6 +9,7 @@ from typing import Any
 from oarlock.ops.elementwise import add
 from oarlock.runtime import state
 from oarlock.runtime.dispatch import apply, filled, value_of
+from oarlock.runtime.placement import device_of, moved
 from oarlock.runtime.variables import Edge, Hooks, TapeNode, Variable, edge_of, holding
 
 
@@ -88,7 +89,7 @@ def _propagate(
         if seed is not None and value_of(seed).type is not type:
             raise ValueError(f"backward: the gradient is {value_of(seed).type}, but the tensor is {type}")
         if output._tracked:
-            send(edge_of(output), filled(1, type) if seed is None else seed)
+            send(edge_of(output), filled(1, type, output) if seed is None else moved(seed, device_of(output)))
     # Every user of a node's results is later than it, so its gradients are complete when its turn comes.
     while queue:
         node = heapq.heappop(queue)[1]
@@ -113,6 +114,8 @@ def _propagate(
 
 def accumulate(variable: Variable, gradient: Variable) -> None:
     """Adds to a tensor's `grad`, in place for anyone who holds that."""
+    if state.several_devices:
+        gradient = moved(gradient, device_of(variable))
     if variable._grad is None:
         variable._grad, variable._grad_cleared = holding(value_of(gradient)), False
     else:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,6 +29,7 @@ class Traced(Lazy):
 
     def __init__(self, value: Value) -> None:
         self.value, self.type, self.pending, self.buffer = value, value.type, ELSEWHERE, None
+        self.device = state.current_device()
 
     def computed(self) -> Buffer:
         raise UntraceableError(
@@ -63,6 +64,7 @@ class Trace:
         self.keys: list[Value] = []  # halves of random keys, which must be new in each run
         self.writes: dict[Cell, Write] = {}
         self.names: dict[str, Value] = {}
+        self.labels: dict[Value, Mapping[str, Any]] = {}  # those of each labelled call, by its first result
         self.values: set[Value] = set()
         self._inputs: dict[Hashable, Value] = {}
         self._active: set[Value] = set()  # what depends on a captured tensor that needs a gradient
@@ -88,6 +90,8 @@ class Trace:
         outputs = tuple(map(Value, op.infer(types_of(inputs), attrs)))
         self.graph.nodes.append(Node(op, tuple(inputs), attrs, outputs))
         self.values.update(outputs)
+        if outputs and state.thread.labels:
+            self.labels[outputs[0]] = state.thread.labels
         if not self._active.isdisjoint(inputs) and op is not elementwise.detach:
             self._active.update(value for value in outputs if value.dtype.differentiable)
         return outputs

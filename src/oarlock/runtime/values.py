@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
-from oarlock.devices import Buffer
+from oarlock.devices import Buffer, Device
 from oarlock.graph import Dim, DType, TensorType, dtypes
 
 if TYPE_CHECKING:
@@ -43,8 +43,9 @@ class Scalar:
 class Lazy:
     """A value that is pending (`pending` and `slot`), computed (`buffer`) or failed (`error`)."""
 
-    __slots__ = ("__weakref__", "buffer", "error", "pending", "slot", "type")
+    __slots__ = ("__weakref__", "buffer", "device", "error", "pending", "slot", "type")
     type: TensorType
+    device: Device
     pending: Pending | None
     slot: int
     buffer: Buffer | None
@@ -53,7 +54,7 @@ class Lazy:
     @staticmethod
     def of(buffer: Buffer) -> Lazy:
         value = Lazy()
-        value.type, value.pending, value.buffer = buffer.type, None, buffer
+        value.type, value.device, value.pending, value.buffer = buffer.type, buffer.device, None, buffer
         return value
 
     def computed(self) -> Buffer:
@@ -73,10 +74,14 @@ class Lazy:
 class Cell:
     """Memory as a program sees it: tensors that share a cell see each other's writes."""
 
-    __slots__ = ("__weakref__", "array", "value", "version")
+    __slots__ = ("__weakref__", "array", "home", "value", "version")
     value: Lazy
     version: int
-    array: NDArray[Any]  # only in a `SharedCell`
+    array: NDArray[Any]  # only in a `SharedCell`, as is `home`
+    home: Device
+
+    def device(self) -> Device:
+        return self.value.device
 
     def write(self, value: Lazy) -> None:
         if (pending := value.pending) is not None:

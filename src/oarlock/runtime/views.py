@@ -14,6 +14,7 @@ from oarlock.graph import Attrs, Op, Shape, TensorType, sizes
 from oarlock.ops import movement
 from oarlock.runtime import state
 from oarlock.runtime.dispatch import apply, value_of
+from oarlock.runtime.placement import device_of, moved
 from oarlock.runtime.values import Scalar
 from oarlock.runtime.variables import Variable, edge_of, holding
 
@@ -143,6 +144,8 @@ def refuse_leaf(x: Variable, name: str) -> None:
 def write(target: Variable, source: Variable, name: str) -> None:
     """Makes the memory of `target` hold `source`, which has the same type. `name` is for errors."""
     assert value_of(source).type is value_of(target).type
+    if state.several_devices:
+        source = moved(source, device_of(target))
     base, steps = (target, ()) if target._view is None else (target._view.base, target._view.steps)
     recording = state.thread.grad_enabled
     if recording:

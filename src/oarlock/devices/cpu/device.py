@@ -23,9 +23,11 @@ if hasattr(os, "register_at_fork"):
 
 class Cpu(Device):
     name = "cpu"
-    symbolic = True
+    description = "This machine's processor, through Oarlock's own compiler"
+    host = symbolic = True
 
-    def __init__(self, isa: str | None = None) -> None:
+    def __init__(self, index: int = 0, isa: str | None = None) -> None:
+        super().__init__(index)
         self._isa = isa
 
     def claims(self, node: Node) -> bool:

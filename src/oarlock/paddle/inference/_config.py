@@ -8,7 +8,10 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+from oarlock.devices import AbsentError, Device
 from oarlock.formats import model_files
+from oarlock.paddle._place import card_at, device_at
+from oarlock.runtime import state
 
 _Path = str | os.PathLike[str]
 
@@ -31,6 +34,7 @@ class Config:
         self._graph: model_files.Source = ""
         self._parameters: model_files.Source = ""
         self._folder = ""
+        self._device: Device | None = None  # None is the current one
         self._settings: dict[str, Any] = {}
         if isinstance(model, Config):
             vars(self).update(vars(model), _settings=dict(model._settings))
@@ -79,8 +83,29 @@ class Config:
     def enable_use_gpu(
         self, memory_pool_init_size_mb: int = 0, device_id: int = 0, precision_mode: Any = None
     ) -> None:
-        """As in Paddle's builds without one, this only warns."""
-        warnings.warn("enable_use_gpu: there is no GPU device, so the model runs on the CPU", stacklevel=2)
+        """Runs the model on that GPU. Without one, this only warns, as Paddle does."""
+        try:
+            self._device, self._settings["use_gpu"] = card_at("gpu", device_id), True
+        except AbsentError as error:
+            warnings.warn(f"enable_use_gpu has no effect: {error}", stacklevel=2)
+
+    def disable_gpu(self) -> None:
+        """Keeps the model off the GPU."""
+        if self._settings.pop("use_gpu", False) or state.current_device().name == "gpu":
+            self._device = device_at("cpu") if state.current_device().name == "gpu" else None
+
+    def enable_xpu(self, *tuning: Any, **more_tuning: Any) -> None:
+        """Runs the model on the XPU simulator."""
+        self._device, self._settings["use_xpu"] = card_at("xpu", None), True
+
+    def set_xpu_device_id(self, device_id: int = 0) -> None:
+        """Chooses the card, after `enable_xpu`."""
+        if self._settings.get("use_xpu"):
+            self._device = card_at("xpu", device_id)
+
+    def enable_custom_device(self, device_type: str, device_id: int = 0, precision: Any = None) -> None:
+        """Runs the model on that plug-in."""
+        self._device = card_at(device_type, device_id)
 
     def summary(self) -> str:
         """The files, and the switches that were set."""
@@ -104,7 +129,7 @@ _QUESTIONS: dict[str, tuple[Any, dict[str, Any]]] = {
     "ir_optim": (True, {"switch_ir_optim": None}),
     "new_ir_enabled": (False, {"enable_new_ir": None}),
     "use_feed_fetch_ops_enabled": (False, {"switch_use_feed_fetch_ops": None}),
-    "use_gpu": (False, {"disable_gpu": False}),
+    "use_gpu": (False, {}),
     "use_xpu": (False, {}),
     "tensorrt_engine_enabled": (False, {}),
 }  # fmt: skip

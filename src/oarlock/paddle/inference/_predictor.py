@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from oarlock.devices import Device
 from oarlock.paddle import version
 from oarlock.paddle._models.interpreter import LoadedModel
 from oarlock.paddle.inference._config import Config
@@ -31,13 +32,14 @@ class Predictor:
     def __init__(self, config: Config) -> None:
         if not isinstance(config, Config):
             raise TypeError(f"a predictor needs a Config, not {type(config).__name__}")
-        with _eagerly():
+        device = config._device or state.current_device()
+        with _eagerly(), state.on(device):
             model = LoadedModel(config.prog_file(), config.params_file())
         free = [[size < 0 for size in declared.shape] for declared in model.inputs]
-        self._start(model, Function(model.run, free))  # type: ignore[arg-type]
+        self._start(model, Function(model.run, free), device)  # type: ignore[arg-type]
 
-    def _start(self, model: LoadedModel, function: Function) -> None:
-        self._model, self._function = model, function
+    def _start(self, model: LoadedModel, function: Function, device: Device) -> None:
+        self._model, self._function, self._device = model, function, device
         self._inputs = {declared.name: Tensor(declared) for declared in model.inputs}
         self._outputs = [Tensor(declared) for declared in model.outputs]
 
@@ -67,7 +69,8 @@ class Predictor:
                 )
             for handle, tensor in zip(handles, inputs):
                 handle.share_external_data(tensor)
-        with _eagerly():
+        here = self._device is state.current_device()
+        with _eagerly(), contextlib.nullcontext() if here else state.on(self._device):
             results = self._function([handle._get("call copy_from_cpu on this input") for handle in handles])
             for result in results:
                 value_of(result).computed()
@@ -78,7 +81,7 @@ class Predictor:
     def clone(self) -> Predictor:
         """A predictor with handles of its own. It shares the parameters and the compiled code."""
         twin = object.__new__(Predictor)
-        twin._start(self._model, self._function)
+        twin._start(self._model, self._function, self._device)
         return twin
 
     def try_shrink_memory(self) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from oarlock.paddle._place import at
 from oarlock.paddle.io.dataloader._fetching import Fetcher, with_tensors
 from oarlock.paddle.io.dataloader.batch_sampler import BatchSampler, _check_batch_size
 from oarlock.paddle.io.dataloader.dataset import IterableDataset, _NoLengthError
@@ -124,7 +125,9 @@ class _Pass:
         return self
 
     def __next__(self) -> Any:
-        return with_tensors(next(self._batches))
+        batch, places = next(self._batches), self._loader.places
+        with at(places[0] if isinstance(places, list | tuple) else places):
+            return with_tensors(batch)
 
     def __len__(self) -> int:
         return len(self._loader)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -23,6 +23,8 @@ def _described(argument: Any) -> Any:
 class StaticFunction:
     """A function, with the inputs that it was declared to take and those of its last call."""
 
+    _route: ClassVar[Callable[..., Any] | None] = None  # an `IpuStrategy` puts its own way of calling here
+
     def __init__(self, function: Callable[..., Any], input_spec: Sequence[Any] | None) -> None:
         functools.update_wrapper(self, function)
         self.dygraph_function, self._input_spec = function, input_spec
@@ -37,6 +39,8 @@ class StaticFunction:
                 self._last_call = map_leaves(_described, (args, keywords))
             except TypeError:  # a container that cannot be rebuilt: `save` will ask for an input_spec
                 self._last_call = None
+        if StaticFunction._route is not None and state.current_trace() is None:
+            return StaticFunction._route(self.dygraph_function, args, keywords)
         return self.dygraph_function(*args, **keywords)
 
     def __get__(self, instance: Any, owner: Any = None) -> StaticFunction:

@@ -21,6 +21,8 @@ class Adam(Optimizer):
     they always do.
     """
 
+    _corrects_bias = True
+
     def __init__(
         self,
         learning_rate: float | LRScheduler = 0.001,
@@ -63,7 +65,18 @@ class Adam(Optimizer):
 
     def _rule(self, group: _Group) -> _Rule:
         settings = self._settings(group)
-        return lambda _, state, operands: call_many(adam, *operands, *_state_operands(state), **settings)
+        return lambda _, state, operands: call_many(adam, *operands, *self._state_operands(state), **settings)
+
+    def _state_operands(self, state: State) -> tuple[Any, ...]:
+        moments, powers = state.tensors, state.numbers
+        dtype = dtypes.accumulator(moments["moment1"].dtype)
+        return (
+            Scalar(powers["beta1_pow_acc"] * self._corrects_bias, dtype),
+            Scalar(powers["beta2_pow_acc"] * self._corrects_bias, dtype),
+            moments["moment1"],
+            moments["moment2"],
+            moments.get("moment2_max"),
+        )
 
     def _count_step(self, group: _Group, states: list[State]) -> None:
         beta1, beta2, _ = self._settings(group).values()
@@ -81,15 +94,3 @@ def _number(value: float | Tensor) -> float:
 def _product(power: float, beta: float, dtype: DType) -> float:
     """Rounded to the dtype that it is saved in, so that a resumed run repeats an unbroken one exactly."""
     return float(dtype.numpy.type(power) * dtype.numpy.type(beta))
-
-
-def _state_operands(state: State) -> tuple[Any, ...]:
-    moments, powers = state.tensors, state.numbers
-    dtype = dtypes.accumulator(moments["moment1"].dtype)
-    return (
-        Scalar(powers["beta1_pow_acc"], dtype),
-        Scalar(powers["beta2_pow_acc"], dtype),
-        moments["moment1"],
-        moments["moment2"],
-        moments.get("moment2_max"),
-    )

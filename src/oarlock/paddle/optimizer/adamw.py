@@ -11,7 +11,7 @@ from oarlock.ops.optimizers import adamw
 from oarlock.paddle._dispatch import Scalar, call_many
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.optimizer._state import State
-from oarlock.paddle.optimizer.adam import Adam, _number, _state_operands
+from oarlock.paddle.optimizer.adam import Adam, _number
 from oarlock.paddle.optimizer.lr import LRScheduler
 from oarlock.paddle.optimizer.optimizer import _Clip, _Group, _Parameters, _Rule
 
@@ -79,6 +79,6 @@ class AdamW(Adam):
             decay = None
             if decays is None or decays(parameter.name):
                 decay = Scalar(amount, dtypes.accumulator(parameter.dtype))
-            return call_many(adamw, *operands, decay, *_state_operands(state), **settings)
+            return call_many(adamw, *operands, decay, *self._state_operands(state), **settings)
 
         return update

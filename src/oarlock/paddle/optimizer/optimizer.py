@@ -17,7 +17,7 @@ from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.paddle.optimizer._state import State, attach, by_owner, key_of
 from oarlock.paddle.optimizer.lr import LRScheduler
 from oarlock.paddle.regularizer import L1Decay, L2Decay
-from oarlock.runtime import state as runtime, views
+from oarlock.runtime import placement, state as runtime, views
 
 _Group = dict[str, Any]
 _Pairs = list[tuple[Tensor, Tensor]]
@@ -192,6 +192,8 @@ class Optimizer:
             state = self._states.get(parameter)
             if state is None:
                 state = self._states[parameter] = self._new_state(parameter, group)
+            if runtime.several_devices:
+                gradient = _gathered(parameter, state, gradient)
             dtype = dtypes.accumulator(parameter.dtype)
             penalty = getattr(parameter, "regularizer", None) or self.regularization
             l1 = l2 = None
@@ -238,6 +240,7 @@ class Optimizer:
     def _has_master(self, parameter: Tensor) -> bool:
         return self._multi_precision and parameter.dtype in dtypes.HALVES
 
+    @placement.follows_inputs
     def _new_state(self, parameter: Tensor, group: _Group) -> State:
         # Nothing here joins the pending work, so the first step has the same graph as later ones.
         zeros = np.zeros(parameter._shape, self._state_dtype(parameter).numpy)
@@ -328,6 +331,15 @@ class Optimizer:
                 )
             state.master = tensor_from_array(read("master", dtypes.float32, parameter._shape))
         return state
+
+
+def _gathered(parameter: Tensor, state: State, gradient: Tensor) -> Tensor:
+    """The gradient on the parameter's device, to which the state moves too."""
+    device = placement.device_of(parameter)
+    for tensor in (*state.tensors.values(), state.master):
+        if tensor is not None:
+            placement.settle(tensor, device)
+    return placement.moved(gradient, device)
 
 
 def _with_gradients(parameters: Iterable[Tensor]) -> _Pairs:

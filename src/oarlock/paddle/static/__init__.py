@@ -6,7 +6,15 @@ from oarlock.paddle._tensor import Tensor as Variable
 from oarlock.paddle.nn._param_attr import create_parameter
 from oarlock.paddle.static import nn
 from oarlock.paddle.static._backward import append_backward, gradients
-from oarlock.paddle.static._executor import BuildStrategy, CompiledProgram, Executor, cpu_places
+from oarlock.paddle.static._executor import (
+    BuildStrategy,
+    CompiledProgram,
+    Executor,
+    cpu_places,
+    cuda_places,
+    xpu_places,
+)
+from oarlock.paddle.static._operations import device_guard
 from oarlock.paddle.static._program import (
     Program,
     create_global_var,
@@ -27,12 +35,19 @@ from oarlock.paddle.static.io import (
     set_program_state,
 )
 
+_ON_FIRST_USE = {
+    "IpuCompiledProgram": "static.ipu._compiled",
+    "IpuStrategy": "static.ipu._strategy",
+    "ipu_shard_guard": "static.ipu._sharding",
+    "set_ipu_shard": "static.ipu._sharding",
+}
+
 __all__ = [
     "BuildStrategy", "CompiledProgram", "Executor", "InputSpec", "Print", "Program", "Scope", "Variable",
-    "append_backward", "cpu_places", "create_global_var", "create_parameter", "data", "default_main_program",
-    "default_startup_program", "global_scope", "gradients", "load", "load_inference_model",
-    "load_program_state", "name_scope", "nn", "program_guard", "save", "save_inference_model", "scope_guard",
-    "set_program_state",
+    "append_backward", "cpu_places", "create_global_var", "create_parameter", "cuda_places", "data",
+    "default_main_program", "default_startup_program", "device_guard", "global_scope", "gradients", "load",
+    "load_inference_model", "load_program_state", "name_scope", "nn", "program_guard", "save",
+    "save_inference_model", "scope_guard", "set_program_state", "xpu_places", *_ON_FIRST_USE,
 ]  # fmt: skip
 
-__getattr__ = attribute_reader(__name__)
+__getattr__ = attribute_reader(__name__, **_ON_FIRST_USE)

@@ -9,6 +9,8 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.autograd import grad
 from oarlock.paddle.static._program import Program, default_main_program, inside_program_of
 from oarlock.runtime import state
+from oarlock.runtime.dispatch import filled
+from oarlock.runtime.tracing import traced
 
 _Named = Iterable[Tensor | str] | None
 
@@ -43,8 +45,13 @@ def append_backward(
     with inside_program_of("append_backward", loss) as program:
         chosen = program.all_parameters() if parameter_list is None else _tensors(program, parameter_list)
         trainable = [x for x in chosen if not x.stop_gradient]
-        found = gradients(loss, trainable, None, no_grad_set) if trainable else []
-    return [(parameter, gradient) for parameter, gradient in zip(trainable, found) if gradient is not None]
+        seed = filled(1, loss._type)
+        found = gradients(loss, trainable, seed, no_grad_set) if trainable else []
+        pairs = [
+            (parameter, gradient) for parameter, gradient in zip(trainable, found) if gradient is not None
+        ]
+        program._backwards.append((traced(seed), [program._value_of(gradient) for _, gradient in pairs]))
+    return pairs
 
 
 def add_step(optimizer: Any, pairs: Sequence[tuple[Tensor, Tensor | None]]) -> None:
@@ -55,3 +62,5 @@ def add_step(optimizer: Any, pairs: Sequence[tuple[Tensor, Tensor | None]]) -> N
             "an optimizer cannot step inside a branch, a loop or a model that is being saved"
         )
     program._steps.append((optimizer, [(x, program._value_of(by)) for x, by in pairs if by is not None]))
+    if callable(optimizer._learning_rate):
+        program.lr_scheduler = optimizer._learning_rate

@@ -9,15 +9,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from oarlock.graph import Graph, Node, SizeScope, Value, prune
+from oarlock.graph import Graph, Node, Rule, SizeScope, Value, prune, rewrite
 from oarlock.ops.control import by_phase
 from oarlock.paddle._dtypes import DTypeLike
+from oarlock.paddle._place import device_at
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.static._scope import Scope, global_scope
+from oarlock.paddle.static._operations import Operation, operations_of
+from oarlock.paddle.static._scope import Scope, fits, global_scope
 from oarlock.paddle.static.input import InputSpec
 from oarlock.paddle.tensor import creation, random
 from oarlock.paddle.utils import unique_name
 from oarlock.passes.opening import open_composites
+from oarlock.passes.precision import Halving
 from oarlock.runtime import state
 from oarlock.runtime.bounded import BoundedCache
 from oarlock.runtime.tracing import Trace, Traced, Write, traced
@@ -29,26 +32,18 @@ Step = tuple[Any, list[tuple[Tensor, Value]]]
 _programs: weakref.WeakSet[Program] = weakref.WeakSet()
 
 
-class _Operation:
-    """One call in a program."""
-
-    def __init__(self, node: Node) -> None:
-        self._node, self.type = node, node.op.name
-
-    def name(self) -> str:
-        """The operator's name, with the prefix of Paddle's dialect."""
-        return f"pd_op.{self.type}"
-
-
 class Program:
     """A graph of calls. It is its own, only, block."""
 
     num_blocks = 1
+    lr_scheduler: Any  # once an optimizer that has one trains it
 
     def __init__(self) -> None:
         self._trace, self._sizes = Trace(), SizeScope()
         self._feeds: dict[str, Value] = {}
         self._steps: list[Step] = []
+        self._backwards: list[tuple[Value, list[Value]]] = []  # each pass's first gradient, and its last ones
+        self._halving = Halving()  # what `static.amp` has turned into float16
         self._starts: list[Program] = []  # running this one gives their parameters their first values
         self._graphs: BoundedCache[Graph] = BoundedCache(64)
         self._seed = 0
@@ -72,9 +67,9 @@ class Program:
     current_block = global_block
 
     @property
-    def ops(self) -> list[_Operation]:
+    def ops(self) -> list[Operation]:
         """The calls, in order."""
-        return [_Operation(node) for node in self._trace.graph.nodes if node.op.name != "constant"]
+        return operations_of(self._trace)
 
     def _state(self) -> dict[str, Tensor]:
         """The tensors whose values live in a scope."""
@@ -123,7 +118,7 @@ class Program:
         with state.set_aside():
             given = {name: creation.to_tensor(x) for name, x in state_dict.items() if name in declared}
             for name, tensor in given.items():
-                if tensor._type is not declared[name]._type:
+                if not fits(tensor, declared[name]):
                     raise ValueError(
                         f"{name!r} is {declared[name]._type} in the program, but {tensor._type} here"
                     )
@@ -151,7 +146,7 @@ class Program:
             cell: Write(x.variable, self._trace.written(cell)) for cell, x in trace.writes.items()
         }
         twin._feeds, twin._starts, twin._graphs = dict(self._feeds), list(self._starts), BoundedCache(64)
-        twin._steps = [] if for_test else list(self._steps)
+        twin._steps, twin._backwards = ([], []) if for_test else (list(self._steps), list(self._backwards))
         _programs.add(twin)
         return twin
 
@@ -160,10 +155,12 @@ class Program:
         written = tensor._cell in self._trace.writes
         return self._trace.local(holding(self._trace.written(tensor._cell)[0]) if written else tensor)
 
-    def _needed_for(self, outputs: Sequence[Value]) -> Graph:
-        graph = open_composites(
-            prune(replace(self._trace.graph, outputs=list(outputs))), lambda x: x.op is not by_phase
-        )
+    def _needed_for(self, outputs: Sequence[Value], rule: Rule | None = None) -> Graph:
+        """A `rule` takes the place of the program's own precision."""
+        graph = prune(replace(self._trace.graph, outputs=list(outputs)))
+        if rule is not None or self._halving.results:
+            graph = rewrite(graph, rule or self._halving)
+        graph = open_composites(graph, lambda x: x.op is not by_phase)
         used = graph.used()
         return replace(graph, inputs=[value for value in graph.inputs if value in used])
 
@@ -210,8 +207,22 @@ def enable_static() -> None:
 
 
 def disable_static(place: Any = None) -> None:
-    """From here on, calls run."""
+    """From here on, calls run, and new tensors are made on that place."""
+    device = device_at(place)
     state.set_program(None)
+    if place is not None:
+        state.set_device(device)
+
+
+@contextlib.contextmanager
+def static_mode(wanted: bool) -> Iterator[None]:
+    """Turns static mode on or off for the block."""
+    before = state.current_program() is not None
+    (enable_static if wanted else disable_static)()
+    try:
+        yield
+    finally:
+        (enable_static if before else disable_static)()
 
 
 def require_static(name: str) -> None:

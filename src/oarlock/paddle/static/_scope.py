@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from oarlock.graph.dtypes import float16, float32
 from oarlock.paddle._parameter import Parameter
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor.creation import to_tensor
@@ -82,11 +83,17 @@ class Scope:
         if self._first_values.get(declared, first := _first_value(declared)) is not first:
             self._initialize(declared)
         own = self._get(declared.name)
-        if own._type is not declared._type:
+        if not fits(own, declared):
             raise ValueError(
                 f"{declared.name!r} is {declared._type} in the program, but {own._type} in the scope"
             )
         return own
+
+
+def fits(held: Tensor, declared: Tensor) -> bool:
+    """`static.amp` may have cast a float32 parameter to float16."""
+    halved = (held.dtype, declared.dtype) == (float16, float32)
+    return held._shape == declared._shape and (held.dtype is declared.dtype or halved)
 
 
 def _first_value(declared: Tensor) -> Lazy:

@@ -10,12 +10,14 @@ from typing import Any
 from oarlock.formats import model_files
 from oarlock.graph import prune
 from oarlock.paddle import _serialization
+from oarlock.paddle._dispatch import converted
 from oarlock.paddle._models.feeds import fed_tensor
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.static._program import Program, program_of
 from oarlock.paddle.static._scope import Scope, global_scope
 from oarlock.paddle.static.input import InputSpec
 from oarlock.runtime import state
+from oarlock.runtime.placement import moved, settle
 from oarlock.runtime.tracing import traced
 from oarlock.runtime.variables import holding
 
@@ -97,13 +99,14 @@ def save_inference_model(
             f"save_inference_model: fetch_vars depend on {missing[0]!r}, which is not in feed_vars"
         )
     trace, declared = tested._trace, {x._cell: x for x in tested._state().values()}
-    stored: Any = {
-        value: global_scope()._current(declared[x._cell])
-        if x._cell in declared
-        else holding(trace.contents[value])
-        for value, x in trace.captured.items()
-        if value in used
-    }
+    with state.set_aside():
+        stored: Any = {
+            value: converted(global_scope()._current(declared[x._cell]), value.dtype)
+            if x._cell in declared
+            else holding(trace.contents[value])
+            for value, x in trace.captured.items()
+            if value in used
+        }
     writing.write(path_prefix, graph, {name: tested._feeds[name] for name in names}, stored, trace.keys)
 
 
@@ -126,8 +129,11 @@ class LoadedProgram(Program):
     def _run(self, feed: Mapping[str, Any], wanted: Sequence[Tensor], scope: Scope) -> list[Tensor]:
         if missing := [x.name for x in self._model.inputs if x.name not in feed]:
             raise ValueError(f"run: the feed lacks the input {', '.join(map(repr, missing))}")
-        inputs = [fed_tensor(x, feed[x.name]) for x in self._model.inputs]
+        device = state.current_device()
+        inputs = [moved(fed_tensor(x, feed[x.name]), device) for x in self._model.inputs]
         found = {name: scope._current(x) for name, x in self._state().items()}
+        for tensor in found.values():
+            settle(tensor, device)
         found |= dict(zip([x.name for x in self._model.outputs], self._model.run(inputs, found)))
         if strays := [x.name for x in wanted if x.name not in found]:
             raise ValueError(f"run: {strays[0]!r} is not an output of the model in {self._model.title}")

@@ -10,8 +10,8 @@ import numpy as np
 from oarlock.graph import Dim, DType, dtypes
 from oarlock.ops import elementwise
 from oarlock.paddle._dispatch import converted, expanded, reshaped, written
-from oarlock.paddle._dtypes import DTypeLike, as_dtype
-from oarlock.paddle._place import device_of
+from oarlock.paddle._dtypes import DTypeLike, VarType, as_dtype
+from oarlock.paddle._place import card_at, device_at
 from oarlock.paddle._promotion import dtype_of_kind, operand_in, promoted
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor import _subscripts, linalg, logic, math
@@ -19,6 +19,7 @@ from oarlock.paddle.tensor._registry import api
 from oarlock.paddle.tensor.creation import clone, to_tensor
 from oarlock.runtime import state, views
 from oarlock.runtime.dispatch import apply
+from oarlock.runtime.placement import follows_inputs, moved
 
 method = api(function=False)
 
@@ -42,19 +43,39 @@ def to(x: Tensor, *args: Any, device: Any = None, dtype: DTypeLike = None, **fla
         raise TypeError(f"to: there is no argument {min(unknown)}")
     for item in args:
         if isinstance(item, Tensor):
-            dtype = item.dtype
-        elif isinstance(item, DType | np.dtype | type) or (isinstance(item, str) and item in dtypes.BY_NAME):
+            dtype, device = item.dtype, item.place
+        elif isinstance(item, DType | VarType | np.dtype | type) or (
+            isinstance(item, str) and item in dtypes.BY_NAME
+        ):
             dtype = item
         elif item is not None and not isinstance(item, bool):
             device = item
-    device_of(device)
-    return astype(clone(x) if flags.get("copy") else x, dtype or x.dtype)
+    result = clone(x) if flags.get("copy") else x
+    if device is None:
+        return astype(result, dtype or x.dtype)
+    # If either side is the host, it does the cast: the other may lack one of the dtypes.
+    target = device_at(device)
+    if target.host:
+        return astype(moved(result, target), dtype or x.dtype)
+    return moved(astype(result, dtype or x.dtype), target)
 
 
 @method
 def cpu(x: Tensor) -> Tensor:
     """`x` on the host."""
     return to(x, "cpu")
+
+
+@method
+def cuda(x: Tensor, device_id: Any = None, blocking: bool = True) -> Tensor:
+    """`x` on a GPU."""
+    return moved(x, card_at("gpu", device_id))
+
+
+@method
+def pin_memory(x: Tensor, blocking: bool = True) -> Tensor:
+    """`x` on the host, whose memory is all of one kind here."""
+    return cpu(x)
 
 
 @method
@@ -173,7 +194,7 @@ _BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "floordiv": math.floor_divide,
     "mod": math.remainder,
     "pow": math.pow,
-    "matmul": _matrix_product,
+    "matmul": follows_inputs(_matrix_product),
     "and": logic.bitwise_and,
     "or": logic.bitwise_or,
     "xor": logic.bitwise_xor,
@@ -193,8 +214,8 @@ _MEMBERS: dict[str, Any] = {
     "__pos__": clone,
     "__abs__": math.abs,
     "__invert__": logic.bitwise_not,
-    "__getitem__": _subscripts.get_item,
-    "__setitem__": _subscripts.set_item,
+    "__getitem__": follows_inputs(_subscripts.get_item),
+    "__setitem__": follows_inputs(_subscripts.set_item),
     "__iter__": _iterate,
     "__contains__": lambda x, item: bool((x == item).any()),
     "T": property(lambda x: x.transpose(range(x.ndim)[::-1]), doc="A view with the axes reversed."),

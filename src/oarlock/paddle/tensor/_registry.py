@@ -10,9 +10,9 @@ import numpy as np
 
 from oarlock.graph import Dim
 from oarlock.paddle._dispatch import written
-from oarlock.paddle._place import device_of
+from oarlock.paddle._place import at
 from oarlock.paddle._tensor import Tensor
-from oarlock.runtime import state, views
+from oarlock.runtime import placement, state, views
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -50,8 +50,11 @@ def _respelled(function: Callable[..., Any], names: tuple[str, ...], args: Any, 
         None if key in names else keywords.pop(key, None)
         for key in ("out", "requires_grad", "device", "pin_memory")
     )
-    device_of(device)
-    result = function(*args, **keywords)
+    if device is None:
+        result = function(*args, **keywords)
+    else:
+        with at(device):
+            result = placement.moved(function(*args, **keywords), state.current_device())
     if tracked:
         result.stop_gradient = False
     if out is None:
@@ -84,12 +87,16 @@ def _public(function: F, variadic: bool) -> F:
     if variadic:
         function = _gathering(function, int(names[0] in ("x", "input")))  # type: ignore[assignment]
 
+    def respelled(*args: Any, **keywords: Any) -> Any:
+        return _respelled(function, names, args, keywords)
+
     @functools.wraps(function)
     def public(*args: Any, **keywords: Any) -> Any:
         try:
-            if not keywords or accepted.issuperset(keywords):
-                return function(*args, **keywords)
-            return _respelled(function, names, args, keywords)
+            form = function if not keywords or accepted.issuperset(keywords) else respelled
+            if state.several_devices:
+                return placement.call_at_home(form, args, keywords)
+            return form(*args, **keywords)
         except AttributeError:
             # Looking only now keeps good calls cheap.
             for name, value in (*zip(names, args), *keywords.items()):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -14,11 +15,11 @@ from oarlock.paddle._arguments import Ints, Name, ShapeLike, choice, integer, in
 from oarlock.paddle._dispatch import Scalar, call, converted, expanded, reshaped
 from oarlock.paddle._dtypes import DTypeLike, as_dtype, dtype_or_default
 from oarlock.paddle._host_arrays import tensor_of_array
-from oarlock.paddle._place import device_of
+from oarlock.paddle._place import at
 from oarlock.paddle._promotion import common, dtype_of_kind, operand_in
 from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.paddle.tensor._registry import api, overwrite
-from oarlock.runtime import known, state
+from oarlock.runtime import known, placement, state
 from oarlock.runtime.dispatch import copy_of, value_of
 from oarlock.runtime.variables import holding
 
@@ -77,7 +78,10 @@ def _from_array(array: Any, dtype: DType | None) -> Tensor:
 def to_tensor(data: Any, dtype: DTypeLike = None, place: Any = None, stop_gradient: bool = True) -> Tensor:
     """A copy of a number, nested lists, an array or a tensor. Python floats get the default dtype."""
     if place is not None:
-        device_of(place)
+        with at(place):
+            result: Tensor = placement.moved(to_tensor(data, dtype), state.current_device())
+        result._tracked = not stop_gradient
+        return result
     wanted = None if dtype is None else as_dtype(dtype)
     if data.__class__ is np.ndarray and (own := dtypes.find(data.dtype)) and (wanted or own) is own:
         result = tensor_from_array(data)
@@ -178,6 +182,14 @@ def _number(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic | np.ndarray) else value
 
 
+def widest_float() -> DType:
+    """For working that the program never sees, which must not fail on a device without float64."""
+    return dtypes.float64 if _has_float64(state.current_device()) else dtypes.float32
+
+
+_has_float64 = functools.cache(lambda device: device.computes_in(dtypes.float64))
+
+
 def positions(*shape: int) -> Tensor:
     """Each element's int64 position in row-major order."""
     return call(creation.iota, shape=shape, dtype=dtypes.int64)
@@ -194,7 +206,7 @@ def arange(
     if any(isinstance(number, float) for number in (start, end, step)):
         if not all(map(math.isfinite, (start, end, step))):
             raise ValueError(f"arange: {start} to {end} by {step} is not finite")
-        steps = converted(positions(max(math.ceil((end - start) / step), 0)), dtypes.float64)
+        steps = converted(positions(max(math.ceil((end - start) / step), 0)), widest_float())
         return converted(steps * step + start, dtype_or_default(dtype))
     count: Any = -((start - end) // step)
     steps = positions(0 if sizes.surely_less(count, 0) else count)
@@ -205,7 +217,7 @@ def arange(
 def linspace(start: Any, stop: Any, num: Any, dtype: DTypeLike = None, name: Name = None) -> Tensor:
     """`num` evenly spaced numbers, with both ends."""
     (count,), start, stop = new_shape("linspace", [num]), _number(start), _number(stop)
-    share = converted(positions(count), dtypes.float64)
+    share = converted(positions(count), widest_float())
     if not sizes.surely_equal(count, 1):
         share = share / (count - 1)
     values = call(

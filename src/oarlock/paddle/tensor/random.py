@@ -12,7 +12,7 @@ from oarlock.paddle._dispatch import Scalar, call, converted, written
 from oarlock.paddle._dtypes import DTypeLike, as_dtype, dtype_or_default
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._registry import api
-from oarlock.paddle.tensor.creation import new_shape
+from oarlock.paddle.tensor.creation import new_shape, widest_float
 from oarlock.paddle.tensor.math import add, multiply
 from oarlock.runtime import generator, state
 from oarlock.runtime.generator import Generator
@@ -120,7 +120,7 @@ def randint(
 @api(method=False)
 def randperm(n: int, dtype: DTypeLike = "int64", name: Name = None) -> Tensor:
     """The numbers below `n`, shuffled."""
-    return converted(rand([n], dtypes.float64).argsort(), as_dtype(dtype))
+    return converted(randint(0, 2**62, [n]).argsort(), as_dtype(dtype))
 
 
 @api()
@@ -134,7 +134,7 @@ def bernoulli(x: Tensor, p: float | None = None, name: Name = None) -> Tensor:
 def multinomial(x: Tensor, num_samples: int = 1, replacement: bool = False, name: Name = None) -> Any:
     """Draws categories from each row of weights."""
     *batch, _ = shape_of("multinomial", x, 1, 2)
-    weights = converted(x.detach(), dtypes.float64)
+    weights = converted(x.detach(), widest_float())
     needed = 1 if replacement else num_samples
     if not ((weights >= 0) & (weights < math.inf)).all() or ((weights > 0).sum(-1) < needed).any():
         raise ValueError(
@@ -144,4 +144,4 @@ def multinomial(x: Tensor, num_samples: int = 1, replacement: bool = False, name
         # Each category waits an exponential time at its own rate, and the first to arrive are drawn.
         return (weights / -(1 - rand_like(weights)).log()).topk(num_samples).indices
     totals = weights.cumsum(-1).unsqueeze(-2)
-    return (totals <= rand([*batch, num_samples, 1], dtypes.float64) * totals[..., -1:]).sum(-1)
+    return (totals <= rand([*batch, num_samples, 1], weights.dtype) * totals[..., -1:]).sum(-1)

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oarlock.graph import dtypes
-from oarlock.paddle._place import device_of
+from oarlock.paddle._place import device_at
 from oarlock.paddle._tensor import Tensor, tensor_from_array
-from oarlock.runtime import sharing
+from oarlock.runtime import placement, sharing
 
 __all__ = ["from_dlpack", "from_numpy", "to_dlpack"]
 
@@ -49,12 +49,12 @@ def from_numpy(ndarray: NDArray[Any]) -> Any:
 
 def from_dlpack(dlpack: Any, *, device: Any = None, copy: bool | None = None) -> Any:
     """A tensor that shares the memory of a capsule, or of anything that has `__dlpack__`."""
-    device_of(device)
     array = np.from_dlpack(dlpack if hasattr(dlpack, "__dlpack__") else _Capsule(dlpack))
     if not hasattr(dlpack, "__dlpack__") and not array.flags.writeable:
         # NumPy marks every old-style capsule read-only, since those cannot say.
         array = np.asarray(_Writable(array))
-    return from_numpy(array.copy() if copy else array)
+    tensor = from_numpy(array.copy() if copy else array)
+    return tensor if device is None else placement.moved(tensor, device_at(device))
 
 
 class _Writable:

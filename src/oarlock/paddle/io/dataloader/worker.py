@@ -18,8 +18,9 @@ from typing import Any
 
 import numpy as np
 
+from oarlock import devices
 from oarlock.paddle.io.dataloader._fetching import Fetcher, with_arrays
-from oarlock.runtime import generator
+from oarlock.runtime import generator, state
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ def _serve(
     random.seed(info.seed)
     np.random.seed(info.seed)
     generator.default.state = (info.seed, 0)
+    state.set_device(devices.find("cpu"))  # an accelerator's driver does not survive a fork
     # A thread does the sending, so that the next batch is made while this one waits to be read.
     replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_send_all, args=(replies, connection), daemon=True).start()

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+from oarlock.graph import TensorType
 from oarlock.ops import attention, movement
 from oarlock.paddle._arguments import shape_of
-from oarlock.paddle._dispatch import Scalar, call, call_many, reshaped
+from oarlock.paddle._dispatch import call, call_many, reshaped
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional.common import dropout
+from oarlock.runtime.dispatch import filled
 
 
 def swap_heads(x: Tensor) -> Tensor:
@@ -28,7 +30,7 @@ def attend(
     """For operands with heads first: the result, the weights, and what dropout multiplied them by."""
     keep = None
     if p:
-        ones = call(movement.expand, Scalar(1, query.dtype), shape=(*query._shape[:3], key._shape[2]))
+        ones: Any = filled(1, TensorType(query.dtype, (*query._shape[:3], key._shape[2])), query)
         keep = dropout(ones, p)
     scale = max(query._shape[3], 1) ** -0.5 if scale is None else float(scale)
     result, weights = call_many(

@@ -13,12 +13,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 from oarlock.graph import DType, dtypes
 from oarlock.paddle._dtypes import DTypeLike, as_dtype
-from oarlock.paddle._place import device_of
+from oarlock.paddle._place import at, card_at, device_at, place_of
 from oarlock.paddle.nn._param_attr import make_parameter
 from oarlock.paddle.nn.initializer import Initializer
 from oarlock.paddle.nn.layer import _state
 from oarlock.paddle.nn.layer._members import Members
 from oarlock.paddle.utils import unique_name
+from oarlock.runtime.placement import settle
 from oarlock.runtime.state import flush_if_large
 
 _Hook = Callable[..., Any]
@@ -146,10 +147,10 @@ class Layer(Members):
         device: Any = None,
     ) -> Any:
         """A parameter named after this layer, or None if `attr` is False. Assign it to make it a member."""
-        device_of(device)
-        return make_parameter(
-            self._full_name, shape, None if attr == "" else attr, dtype, is_bias, default_initializer
-        )
+        with at(device):
+            return make_parameter(
+                self._full_name, shape, None if attr == "" else attr, dtype, is_bias, default_initializer
+            )
 
     def train(self, mode: bool = True) -> Self:
         """Puts this layer and all below it in training mode, or with False in evaluation mode."""
@@ -245,11 +246,15 @@ class Layer(Members):
         blocking: bool | None = None,
         non_blocking: bool | None = None,
     ) -> Self:
-        """Converts the floating-point members in place. Values follow the current device by themselves."""
+        """Moves the parameters, their gradients and the buffers, and converts the floating-point ones."""
         if isinstance(device, DType) or (isinstance(device, str) and device in dtypes.BY_NAME):
             device, dtype = None, device
-        device_of(device)
-        return self if dtype is None else self._convert(as_dtype(dtype))
+        target = None if device is None else device_at(device)
+        if dtype is not None:
+            self._convert(as_dtype(dtype))
+        for tensor in (*self.parameters(), *self.buffers()) if target else ():
+            settle(tensor, target)  # type: ignore[arg-type]
+        return self
 
     def astype(self, dtype: DTypeLike = None) -> Self:
         """Converts the floating-point members in place."""
@@ -258,6 +263,14 @@ class Layer(Members):
     def cpu(self) -> Self:
         """The same as `to("cpu")`."""
         return self.to("cpu")
+
+    def cuda(self, device: Any = None) -> Self:
+        """Moves the members to a GPU."""
+        return self.to(place_of(card_at("gpu", device)))
+
+    def xpu(self, device: Any = None) -> Self:
+        """Moves the members to a card of the XPU simulator."""
+        return self.to(place_of(card_at("xpu", device)))
 
     def double(self) -> Self:
         """Converts the floating-point members to float64."""

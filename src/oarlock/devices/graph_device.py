@@ -1,0 +1,104 @@
+"""The base of a device that compiles whole graphs, for fixed sizes, over memory of its own."""
+
+from __future__ import annotations
+
+import time
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from numpy.typing import NDArray
+
+from oarlock.devices import observation
+from oarlock.devices.protocol import Buffer, Compiled, Device, Executable, Source
+from oarlock.graph import Graph, Node, SizeScope, TensorType, Value, dtypes
+from oarlock.ops.creation import number_array
+from oarlock.ops.indexing import CheckFailedError, check
+from oarlock.passes.deferring import defer_checks, heirs
+
+Runner = Callable[..., Sequence[Any]]
+
+
+class HeldBuffer(Buffer):
+    __slots__ = ("memory",)
+
+    def __init__(self, device: Device, memory: Any, type: TensorType) -> None:
+        self.device, self.memory, self.type, self.layout, self.shared = device, memory, type, None, False
+
+
+class GraphDevice(Device):
+    """A subclass gives `table`, `upload`, `download` and `build`. Memory is any object of its choice."""
+
+    _takes_checks = False  # whether `build` gets them, and raises their errors itself
+    _reuses_inputs = False
+
+    @abstractmethod
+    def upload(self, array: NDArray[Any]) -> Any:
+        """New memory with a copy of the array. It is dropped when no tensor holds it."""
+
+    @abstractmethod
+    def download(self, memory: Any) -> NDArray[Any]:
+        """The elements, in their shape and dtype."""
+
+    @abstractmethod
+    def build(self, graph: Graph) -> Runner:
+        """A function from the memory of each input to that of each output. It leaves its inputs unchanged."""
+
+    def _build(self, graph: Graph, scalars: int, reused: Sequence[int]) -> Runner:
+        """The last inputs arrive as Python numbers. The first outputs may overwrite the `reused` inputs."""
+        run, count = self.build(graph), len(graph.inputs) - scalars
+        kinds = [value.dtype for value in graph.inputs[count:]]
+        return lambda *inputs: run(
+            *inputs[:count], *(self.upload(number_array(n, dtype)) for n, dtype in zip(inputs[count:], kinds))
+        )
+
+    def claims(self, node: Node) -> bool:
+        return node.op is check or super().claims(node)
+
+    def write(self, array: NDArray[Any]) -> Buffer:
+        type = TensorType(dtypes.of(array), array.shape)
+        return HeldBuffer(self, self.upload(array), type)
+
+    def read(self, buffer: Buffer) -> NDArray[Any]:
+        assert isinstance(buffer, HeldBuffer)
+        return self.download(buffer.memory)
+
+    def compile(self, graph: Graph, sources: Sequence[Source], scope: SizeScope) -> Compiled:
+        return _Built(self, graph, sources)
+
+
+class _Built(Compiled):
+    def __init__(self, device: GraphDevice, graph: Graph, sources: Sequence[Source]) -> None:
+        donated = {x for x, source in zip(graph.inputs, sources) if source.donated and device._reuses_inputs}
+        reused = heirs(graph, donated)
+        self._device, self._reused = device, [n for n, x in enumerate(graph.inputs) if x in reused]
+        self._made: list[Value] = list(dict.fromkeys([*reused.values(), *graph.outputs]))
+        self._outputs = list(map({value: n for n, value in enumerate(self._made)}.__getitem__, graph.outputs))
+        self._title = f"{device}: {', '.join(dict.fromkeys(node.op.name for node in graph.nodes))}"
+        graph = replace(graph, outputs=self._made)
+        graph, self._checks = (graph, []) if device._takes_checks else defer_checks(graph, reused)
+        self._run = device._build(graph, sum(source.scalar for source in sources), self._reused)
+
+    def bind(self, symbols: Sequence[int]) -> Executable:
+        return self._execute
+
+    def _execute(self, buffers: Sequence[Any], numbers: Sequence[Any]) -> list[Buffer]:
+        started = time.perf_counter()
+        found = self._run(*[buffer.memory for buffer in buffers], *numbers)
+        if observation.watching:
+            self._device.synchronize()
+            observation.note_kernel(self._title, time.perf_counter() - started)
+        for number, node in enumerate(self._checks):
+            x, valid, limit = found[len(self._made) + 3 * number :][:3]
+            if not (flags := self._device.download(valid)).all():
+                for position, memory in zip(self._reused, found):
+                    buffers[position].memory = memory
+                worst = self._device.download(x)[~flags].max()
+                raise CheckFailedError(node.attrs, int(worst), int(self._device.download(limit)), node.origin)
+        made = [HeldBuffer(self._device, memory, value.type) for memory, value in zip(found, self._made)]
+        results: list[Buffer] = [made[position] for position in self._outputs]
+        if len(results) > len(made):
+            for position, buffer in enumerate(made):
+                buffer.shared = self._outputs.count(position) > 1
+        return results

@@ -1,0 +1,1 @@
+"""The `gpu`, `tpu` and `xla` devices: XLA, through JAX."""

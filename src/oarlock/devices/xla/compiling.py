@@ -1,0 +1,77 @@
+"""Compiles a graph into one XLA executable, under settings that last only as long as each call."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+from oarlock.devices.xla.rules import RULES
+from oarlock.graph import DType, Graph, Value, dtypes
+from oarlock.ops.creation import number_array
+
+# Otherwise XLA may skip a rounding to half precision that the program asked for.
+_OPTIONS: Any = {"xla_allow_excess_precision": False}
+
+
+def _own_settings() -> contextlib.ExitStack:
+    stack = contextlib.ExitStack()
+    for setting in jax.enable_x64(True), jax.debug_nans(False), jax.debug_infs(False):
+        stack.enter_context(setting)
+    stack.enter_context(jax.transfer_guard("allow"))
+    return stack
+
+
+def put(array: NDArray[Any], card: Any) -> Any:
+    with _own_settings():
+        return jax.device_put(np.array(array, order="C"), card)  # JAX may go on using the array's memory
+
+
+def _evaluate(graph: Graph, known: dict[Value, Any]) -> list[Any]:
+    for node in graph.nodes:
+        rule = RULES[node.op]
+        operands = [known[value] for value in node.operands]
+        if not rule.takes_halves:
+            operands = [x.astype(dtypes.accumulator(v.dtype).numpy) for x, v in zip(operands, node.operands)]
+        (result,) = node.outputs
+        known[result] = rule.function(*operands, **node.attrs).astype(result.dtype.numpy)
+    return [known[value] for value in graph.outputs]
+
+
+def compile_graph(graph: Graph, scalars: int, donated: Sequence[int], card: Any) -> Callable[..., list[Any]]:
+    """The numbers of each dtype travel as one vector, since every transfer to a card has a fixed cost."""
+    count = len(graph.inputs) - scalars
+    packs: dict[DType, list[int]] = {}
+    for position in range(count, len(graph.inputs)):
+        packs.setdefault(graph.inputs[position].dtype, []).append(position)
+
+    def function(*arguments: Any) -> list[Any]:
+        known = dict(zip(graph.inputs, arguments[:count]))
+        for vector, positions in zip(arguments[count:], packs.values()):
+            known |= {graph.inputs[position]: vector[n] for n, position in enumerate(positions)}
+        return _evaluate(graph, known)
+
+    here = jax.sharding.SingleDeviceSharding(card)
+    types = [(x.shape, x.dtype) for x in graph.inputs[:count]]
+    types += [((len(positions),), dtype) for dtype, positions in packs.items()]
+    with (
+        _own_settings(),
+        jax.disable_jit(False),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+    ):
+        specs = [jax.ShapeDtypeStruct(shape, dtype.numpy, sharding=here) for shape, dtype in types]  # type: ignore[no-untyped-call]
+        staged = jax.jit(function, donate_argnums=tuple(donated), out_shardings=here)
+        executable = staged.lower(*specs).compile(_OPTIONS)
+
+    def run(*inputs: Any) -> list[Any]:
+        vectors = [number_array([inputs[n] for n in positions], dtype) for dtype, positions in packs.items()]
+        with _own_settings():
+            results: list[Any] = executable(*inputs[:count], *vectors)
+        return results
+
+    return run

@@ -1,0 +1,110 @@
+"""The devices. JAX is imported only when one of them is asked for."""
+
+from __future__ import annotations
+
+import importlib.util
+import pkgutil
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oarlock.devices.graph_device import GraphDevice, Runner
+from oarlock.devices.protocol import AbsentError
+from oarlock.graph import Graph
+
+_MEMORY = {
+    "allocated": "bytes_in_use", "max_allocated": "peak_bytes_in_use",
+    "reserved": "pool_bytes", "max_reserved": "peak_pool_bytes",
+}  # fmt: skip
+
+
+class Xla(GraphDevice):
+    description = "XLA, on whatever JAX finds"
+    _reuses_inputs = True
+    _platform: str | None = None
+    _advice = 'install Oarlock with its "xla" extra, or run `pip install jax`'
+
+    @classmethod
+    def _cards(cls) -> list[Any]:
+        try:
+            import jax
+
+            return list(jax.local_devices(backend=cls._platform))
+        except (ImportError, RuntimeError) as error:
+            raise AbsentError(
+                f"there is no {cls._platform or 'xla'} device ({error}): {cls._advice}"
+            ) from None
+
+    @classmethod
+    def count(cls) -> int:
+        return len(cls._cards())
+
+    def __init__(self, index: int = 0) -> None:
+        from oarlock.devices.xla import compiling, rules
+
+        super().__init__(index)
+        self._card, self._compiling, self.table = self._cards()[index], compiling, rules.TABLE
+        self._latest: Sequence[Any] = ()
+        self.description = f"XLA on {self._card.device_kind}, through JAX"
+
+    def upload(self, array: NDArray[Any]) -> Any:
+        return self._compiling.put(array, self._card)
+
+    def download(self, memory: Any) -> NDArray[Any]:
+        return np.asarray(memory)
+
+    def build(self, graph: Graph) -> Runner:
+        return self._build(graph, 0, ())
+
+    def _build(self, graph: Graph, scalars: int, reused: Sequence[int]) -> Runner:
+        executable = self._compiling.compile_graph(graph, scalars, reused, self._card)
+
+        def run(*inputs: Any) -> Sequence[Any]:
+            results = executable(*inputs)
+            self._latest = results[-1:]
+            return results
+
+        return run
+
+    def synchronize(self) -> None:
+        """A card works through its graphs in order, so the last one stands for all."""
+        for array in self._latest:
+            if not array.is_deleted():
+                array.block_until_ready()
+
+    def memory(self) -> Mapping[str, int]:
+        known = self._card.memory_stats() or {}
+        return {name: known[key] for name, key in _MEMORY.items() if key in known}
+
+
+class Gpu(Xla):
+    description = "XLA on a GPU, through JAX"
+    _platform = "gpu"
+    _advice = 'run `pip install "jax[cuda13]"`, or "jax[cuda12]" for an older driver'
+
+    @classmethod
+    def _cards(cls) -> list[Any]:
+        # Every start-up asks, and importing JAX takes a second.
+        spec = importlib.util.find_spec("jax_plugins")
+        builds = pkgutil.iter_modules(spec.submodule_search_locations or []) if spec else ()
+        if not any(build.name.startswith(("xla_cuda", "xla_rocm")) for build in builds):
+            raise AbsentError(f"there is no gpu device, as JAX is not compiled with CUDA here: {cls._advice}")
+        return super()._cards()
+
+    @property
+    def is_rocm(self) -> bool:
+        return "rocm" in self._card.client.platform_version
+
+
+class Tpu(Xla):
+    description = "XLA on a TPU, through JAX"
+    _platform = "tpu"
+    _advice = 'run `pip install "jax[tpu]"` on a machine that has one'
+
+    @classmethod
+    def _cards(cls) -> list[Any]:
+        if importlib.util.find_spec("libtpu") is None:
+            raise AbsentError(f"there is no tpu device: {cls._advice}")
+        return super()._cards()

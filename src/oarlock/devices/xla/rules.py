@@ -1,0 +1,234 @@
+"""Each primitive, and the convolutions, in JAX. Where the two differ at the edges, the reference wins."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from oarlock.graph import OPS, DType, Op, dtypes
+from oarlock.ops.creation import number_array
+from oarlock.ops.define import replaced
+from oarlock.ops.movement import start_range
+from oarlock.ops.windows import Window
+
+Array = Any
+Ints = tuple[int, ...]
+
+
+class Rule(NamedTuple):
+    function: Callable[..., Array]
+    takes_halves: bool  # if not, half-precision operands are widened for it
+
+
+RULES: dict[Op, Rule] = {}
+
+
+def _rule(name: str, takes_halves: bool = False) -> Callable[[Callable[..., Array]], Callable[..., Array]]:
+    def register(function: Callable[..., Array]) -> Callable[..., Array]:
+        RULES[OPS[name]] = Rule(function, takes_halves)
+        return function
+
+    return register
+
+
+_SAME_NAME = """abs sign floor ceil trunc sqrt exp expm1 log log1p sin cos tanh add subtract multiply
+maximum minimum bitwise_not bitwise_and bitwise_or bitwise_xor equal less_equal"""
+_OTHER_NAME: dict[str, Any] = {
+    "neg": jnp.negative, "round": jnp.rint, "erf": lax.erf, "less_than": jnp.less,
+    "bitwise_left_shift": jnp.left_shift, "bitwise_right_shift": jnp.right_shift,
+    "logical_right_shift": lambda x, y: lax.shift_right_logical(*jnp.broadcast_arrays(x, y)),
+}  # fmt: skip
+_MOVING: dict[str, Any] = {
+    "where": jnp.where,
+    "detach": lambda x: x,
+    "reshape": lambda x, shape: x.reshape(shape),
+    "transpose": lambda x, perm: x.transpose(perm),
+    "expand": lambda x, shape: jnp.broadcast_to(x, shape),
+    "concat": lambda *xs, axis: jnp.concatenate(xs, axis),
+    "constant": lambda value, dtype: jnp.asarray(number_array(value, dtype)),
+    "iota": lambda shape, dtype: lax.iota(dtype.numpy, math.prod(shape)).reshape(shape),
+    "nonzero": lambda x, shape: jnp.argwhere(x, size=shape[0]).reshape(shape),
+}
+for _name, _function in ({name: getattr(jnp, name) for name in _SAME_NAME.split()} | _OTHER_NAME).items():
+    _rule(_name)(_function)
+for _name, _function in _MOVING.items():
+    _rule(_name, takes_halves=True)(_function)
+
+
+def _is_integer(x: Array) -> bool:
+    return bool(x.dtype.kind in "iu")
+
+
+def _divisor(x: Array, y: Array) -> Array:
+    """XLA multiplies by the reciprocal of a broadcast divisor, so that `x / x` is not 1. This hides it."""
+    return jnp.where(x != x, x, y)
+
+
+_rule("divide")(lambda x, y: x / _divisor(x, y))
+
+
+@_rule("floor_divide")
+def _floor_divide(x: Array, y: Array) -> Array:
+    if _is_integer(x):
+        return jnp.where(y == 0, 0, jnp.floor_divide(x, y))
+    return jnp.where(y == 0, x / y, jnp.floor_divide(x, _divisor(x, y)))
+
+
+@_rule("remainder")
+def _remainder(x: Array, y: Array) -> Array:
+    return jnp.where(y == 0, 0, jnp.remainder(x, y)) if _is_integer(x) else jnp.remainder(x, y)
+
+
+@_rule("pow")
+def _power(x: Array, y: Array) -> Array:
+    if not _is_integer(x):
+        return jnp.power(x, y)
+    x, y = jnp.broadcast_arrays(x, y)
+
+    def square_and_multiply(bit: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        total, base = state
+        return jnp.where((y >> bit.astype(y.dtype)) & 1 == 1, total * base, total), base * base
+
+    total = lax.fori_loop(
+        jnp.int32(0), jnp.int32(8 * x.itemsize), square_and_multiply, (jnp.ones_like(x), x)
+    )[0]
+    return jnp.where((y >= 0) | (jnp.abs(x) == 1), total, 0)
+
+
+@_rule("cast")
+def _cast(x: Array, *, dtype: DType) -> Array:
+    if dtype is dtypes.bool_:
+        return x != 0
+    if x.dtype.kind == "c" and dtype.kind != "complex":
+        x = x.real
+    if x.dtype.kind == "f" and dtype.kind == "int":
+        x = x.astype(np.int64)  # XLA saturates, as the reference does at this width alone
+    return x.astype(dtypes.accumulator(dtype).numpy)
+
+
+def _reducing(function: Callable[..., Array], extremum: bool) -> Callable[..., Array]:
+    def reduce(x: Array, *, axis: Ints, keepdim: bool) -> Array:
+        result = function(x, axis=axis, keepdims=keepdim)
+        if extremum and x.dtype.kind == "f":  # the vectorised reductions of XLA's host code drop a NaN
+            return jnp.where(jnp.isnan(x).any(axis, keepdims=keepdim), jnp.nan, result)
+        return result
+
+    return reduce
+
+
+for _name in ("sum", "prod", "max", "min"):
+    _rule(_name)(_reducing(getattr(jnp, _name), _name in ("max", "min")))
+_rule("cumsum")(lambda x, axis: jnp.cumsum(x, axis, x.dtype))
+_rule("argsort")(lambda x, axis, descending: jnp.argsort(x, axis, stable=True, descending=descending))
+
+
+def _exactly(x: Array) -> dict[str, Any]:
+    """Without these, a GPU or a TPU rounds float32 operands, and may add halves up as halves."""
+    wide = dtypes.accumulator(dtypes.of(x)).numpy
+    return {"precision": lax.Precision.HIGHEST, "preferred_element_type": wide}
+
+
+@_rule("matmul", takes_halves=True)
+def _matmul(x: Array, y: Array, *, transpose_x: bool, transpose_y: bool) -> Array:
+    return jnp.matmul(x.mT if transpose_x else x, y.mT if transpose_y else y, **_exactly(x))
+
+
+@_rule("conv2d")
+def _conv(x: Array, weight: Array, *, groups: int, strides: Ints, dilations: Ints, paddings: Any) -> Array:
+    return lax.conv_general_dilated(
+        x, weight, strides, paddings, rhs_dilation=dilations, feature_group_count=groups, **_exactly(x)
+    )
+
+
+def _adjoint(linear: Callable[[Array], Array], shape: Ints, result: Array) -> Array:
+    return jax.linear_transpose(linear, jax.ShapeDtypeStruct(shape, result.dtype))(result)[0]  # type: ignore[no-untyped-call]
+
+
+_rule("conv2d_transpose")(lambda y, w, shape, **attrs: _adjoint(lambda x: _conv(x, w, **attrs), shape, y))
+_rule("conv2d_filter")(lambda x, y, filters, **attrs: _adjoint(lambda w: _conv(x, w, **attrs), filters, y))
+
+
+def _padded(x: Array, fill: Any, sides: dict[int, tuple[int, int, int]]) -> Array:
+    return lax.pad(x, np.array(fill).astype(x.dtype), [sides.get(axis, (0, 0, 0)) for axis in range(x.ndim)])
+
+
+@_rule("windows", takes_halves=True)
+def _windows(x: Array, *, window: tuple[Window, ...], fill: float) -> Array:
+    """One axis at a time, so a window takes the sum of its sides in slices, and not their product."""
+    for axis, slide in enumerate(window, x.ndim - len(window)):
+        reach = (int(slide.count(x.shape[axis])) - 1) * slide.stride + 1
+        x = _padded(x, fill, {axis: (slide.before, slide.after, 0)})
+        starts = range(0, slide.span, slide.dilation)
+        x = jnp.stack([lax.slice_in_dim(x, n, n + reach, slide.stride, axis) for n in starts], -1)
+    return x
+
+
+@_rule("overlap_add")
+def _overlap_add(x: Array, *, window: tuple[Window, ...], shape: Ints) -> Array:
+    for axis, slide in reversed(list(enumerate(window, len(shape) - len(window)))):
+        spare = shape[axis] - ((x.shape[axis] - 1) * slide.stride + 1)
+        starts = range(-slide.before, slide.span - slide.before, slide.dilation)
+        taps = [_padded(x[..., k], 0, {axis: (n, spare - n, slide.stride - 1)}) for k, n in enumerate(starts)]
+        x = functools.reduce(jnp.add, taps)
+    return x
+
+
+def _corner(whole: Array, starts: Sequence[Array], axes: Ints, shape: Ints, steps: Ints) -> tuple[Any, Any]:
+    """The least position and the sizes of the box that a strided region spans."""
+    corner, box = [np.int64(0)] * whole.ndim, list(shape)
+    for axis, start, step in zip(axes, starts, steps):
+        reach = (shape[axis] - 1) * abs(step)
+        first = jnp.clip(start, *start_range(whole.shape[axis], shape[axis], step))  # type: ignore[arg-type]
+        corner[axis], box[axis] = first - reach * (step < 0), reach + 1  # type: ignore[call-overload]
+    return corner, box
+
+
+def _stepping(rank: int, axes: Ints, steps: Ints) -> tuple[slice, ...]:
+    return tuple(slice(None, None, dict(zip(axes, steps)).get(axis)) for axis in range(rank))
+
+
+@_rule("strided_slice", takes_halves=True)
+def _slice(x: Array, *starts: Array, axes: Ints, shape: Ints, steps: Ints) -> Array:
+    if 0 in shape:
+        return jnp.zeros(shape, x.dtype)
+    return lax.dynamic_slice(x, *_corner(x, starts, axes, shape, steps))[_stepping(x.ndim, axes, steps)]
+
+
+@_rule("set_value", takes_halves=True)
+def _set_value(x: Array, value: Array, *starts: Array, axes: Ints, steps: Ints) -> Array:
+    if value.size == 0:
+        return x
+    corner, box = _corner(x, starts, axes, value.shape, steps)
+    if any(step != 1 for step in steps):
+        value = lax.dynamic_slice(x, corner, box).at[_stepping(x.ndim, axes, steps)].set(value)
+    return lax.dynamic_update_slice(x, value, corner)
+
+
+@_rule("take_rows", takes_halves=True)
+def _take_rows(x: Array, index: Array, *, axis: int) -> Array:
+    return jnp.take(x, index, axis, mode="clip").reshape(replaced(x.shape, axis, *index.shape))
+
+
+@_rule("put_rows")
+def _put_rows(x: Array, index: Array, rows: Array, *, axis: int, accumulate: bool) -> Array:
+    if rows.size == 0:
+        return x
+    size, before = x.shape[axis], (slice(None),) * axis
+    index = jnp.clip(index, 0, size - 1)
+    if accumulate:
+        place = x.at[(*before, index)]
+        return place.max(rows) if x.dtype == bool else place.add(rows)
+    # XLA writes equal indices in any order, so all but the last are sent out of range.
+    order = jnp.arange(index.size)
+    last = jnp.zeros(size, order.dtype).at[index].max(order)[index] == order
+    return x.at[(*before, jnp.where(last, index, size))].set(rows, mode="drop")
+
+
+TABLE = {op.name: [dtype.name for dtype in dtypes.ALL] for op in RULES}

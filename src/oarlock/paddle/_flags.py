@@ -1,0 +1,35 @@
+"""Paddle's flags. Only the one for fallback has an effect; the others tune Paddle's own engines."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from oarlock import settings
+from oarlock.runtime import fallback, state
+
+_SWITCHES = {fallback.FLAG: True, "FLAGS_enable_pir_api": True, "FLAGS_check_nan_inf": False}
+
+
+def set_flags(flags: Mapping[str, Any]) -> None:
+    """Sets flags by name."""
+    if not isinstance(flags, Mapping):
+        raise TypeError(f"set_flags: needs a dict, not {type(flags).__name__}")
+    if strays := [name for name in flags if not str(name).startswith("FLAGS_")]:
+        raise ValueError(f"set_flags: there is no flag {strays[0]!r}")
+    state.synchronize()  # what was recorded runs under the flags that it was recorded under
+    settings.flags.update(flags)
+
+
+def _value(name: str) -> Any:
+    if name in _SWITCHES:
+        return settings.flag(name, _SWITCHES[name])
+    if name not in settings.flags and not (name.startswith("FLAGS_") and name in os.environ):
+        raise ValueError(f"get_flags: {name!r} has not been set, and Oarlock has no default for it")
+    return settings.flags.get(name, os.environ.get(name))
+
+
+def get_flags(flags: str | Sequence[str]) -> dict[str, Any]:
+    """The values of one flag or of several, by name."""
+    return {name: _value(name) for name in ([flags] if isinstance(flags, str) else flags)}

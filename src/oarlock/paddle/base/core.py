@@ -1,0 +1,105 @@
+"""The names of Paddle's compiled core. Those of the two simulators work whatever the start-up device."""
+
+from __future__ import annotations
+
+import enum
+import types
+from typing import Any
+
+from oarlock import devices
+from oarlock.graph import DType as DataType, dtypes
+from oarlock.paddle._dtypes import VarType, as_dtype, var_type_of
+from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._place import (
+    CPUPlace,
+    CUDAPinnedPlace,
+    CUDAPlace,
+    CustomPlace,
+    IPUPlace,
+    Place,
+    XPUPinnedPlace,
+    XPUPlace,
+    device_at,
+)
+from oarlock.paddle.base import _xpu_rows
+from oarlock.paddle.device import (
+    is_compiled_with_cinn,
+    is_compiled_with_cuda,
+    is_compiled_with_custom_device,
+    is_compiled_with_ipu,
+    is_compiled_with_rocm,
+    is_compiled_with_xpu,
+)
+from oarlock.paddle.device.cuda import device_count as get_cuda_device_count
+from oarlock.paddle.static import Scope
+from oarlock.paddle.static.ipu._engine import IpuBackend
+
+__all__ = [
+    "CPUPlace", "CUDAPinnedPlace", "CUDAPlace", "CustomPlace", "DataType", "IPUPlace", "IpuBackend", "Place",
+    "Scope", "VarDesc", "XPUPinnedPlace", "XPUPlace", "XPUVersion", "get_cuda_device_count",
+    "get_custom_device_count", "get_ipu_device_count", "get_xpu_device_count", "get_xpu_device_op_list",
+    "get_xpu_device_op_support_types", "get_xpu_device_version", "is_bfloat16_supported",
+    "is_compiled_with_cinn", "is_compiled_with_cuda", "is_compiled_with_custom_device",
+    "is_compiled_with_ipu", "is_compiled_with_rocm", "is_compiled_with_xpu", "is_float16_supported",
+    "size_of_dtype",
+]  # fmt: skip
+
+VarDesc = types.SimpleNamespace(VarType=VarType)
+
+
+class XPUVersion(enum.IntEnum):
+    """The generations."""
+
+    XPU1 = 0
+    XPU2 = 1
+    XPU3 = 2
+
+
+def size_of_dtype(dtype: Any) -> int:
+    """The bytes that one element takes."""
+    return as_dtype(dtype).itemsize
+
+
+def get_custom_device_count(device_type: str) -> int:
+    """How many cards that plug-in has, or 0 if it is absent."""
+    return devices.find(device_type).count() if is_compiled_with_custom_device(device_type) else 0
+
+
+def get_ipu_device_count() -> int:
+    """How many the simulator shows. It takes any `num_ipus` all the same."""
+    return devices.find("ipu").count()
+
+
+def get_xpu_device_count() -> int:
+    """How many cards the simulator has."""
+    return devices.find("xpu").count()
+
+
+def get_xpu_device_version(device_id: int) -> XPUVersion:
+    """The card's generation, which `OARLOCK_XPU_VERSION` sets."""
+    card: Any = devices.find("xpu", device_id)
+    return XPUVersion(card.generation - 1)
+
+
+def get_xpu_device_op_support_types(op_name: str, version: XPUVersion) -> list[VarType]:
+    """Those of the row's published dtypes that run on the simulator without falling back."""
+    return [var_type_of(dtype) for dtype in _xpu_rows.running(op_name, XPUVersion(version) + 1)]
+
+
+def get_xpu_device_op_list(version: XPUVersion) -> dict[str, list[VarType]]:
+    """The generation's published table, cut down to what runs on the simulator."""
+    rows = {name: get_xpu_device_op_support_types(name, version) for name in _xpu_rows.names(version + 1)}
+    return {name: found for name, found in rows.items() if found}
+
+
+def is_float16_supported(place: Place) -> bool:
+    """Whether the device multiplies float16 matrices itself."""
+    return device_at(place).computes_in(dtypes.float16)
+
+
+def is_bfloat16_supported(place: Place) -> bool:
+    """Whether the device multiplies bfloat16 matrices itself."""
+    return device_at(place).computes_in(dtypes.bfloat16)
+
+
+__getattr__ = attribute_reader(__name__)

@@ -1,0 +1,29 @@
+"""How much of a device's memory is in use."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from oarlock.paddle._place import card_at
+from oarlock.runtime import state
+
+
+def reader(figure: str, kind: str | None = None) -> Callable[..., int]:
+    def read(device: Any = None) -> int:
+        card = card_at(kind or state.current_device().name, device)
+        state.synchronize()
+        if figure not in (known := card.memory()):
+            raise ValueError(f"{card} does not report its {figure.replace('_', ' ')} memory")
+        return known[figure]
+
+    read.__doc__ = f"The {figure.replace('max_', 'most ')} bytes, as the device reports them."
+    return read
+
+
+memory_allocated, max_memory_allocated = reader("allocated"), reader("max_allocated")
+memory_reserved, max_memory_reserved = reader("reserved"), reader("max_reserved")
+
+
+def empty_cache() -> None:
+    """Has no effect: each device manages its own pool."""

@@ -1,0 +1,38 @@
+"""The GPUs."""
+
+from typing import Any
+
+from oarlock.devices import AbsentError
+from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._place import card_at, place_of
+from oarlock.paddle.device import _choosing
+from oarlock.paddle.device._memory import empty_cache, reader
+
+__all__ = [
+    "device_count", "empty_cache", "get_device_name", "max_memory_allocated", "max_memory_reserved",
+    "memory_allocated", "memory_reserved", "synchronize",
+]  # fmt: skip
+
+memory_allocated, max_memory_allocated = reader("allocated", "gpu"), reader("max_allocated", "gpu")
+memory_reserved, max_memory_reserved = reader("reserved", "gpu"), reader("max_reserved", "gpu")
+
+
+def device_count() -> int:
+    """How many cards `gpu` names."""
+    try:
+        return card_at("gpu", None).count()
+    except AbsentError:
+        return 0
+
+
+def get_device_name(device: Any = None) -> str:
+    """The card's own description."""
+    return card_at("gpu", device).description
+
+
+def synchronize(device: Any = None) -> None:
+    """Runs this thread's work, and waits for the card."""
+    _choosing.synchronize(place_of(card_at("gpu", device)))
+
+
+__getattr__ = attribute_reader(__name__)

@@ -1,0 +1,8 @@
+"""Paddle's experimental names."""
+
+from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle.static.ipu._eager import identity_loss
+
+__all__ = ["identity_loss"]
+
+__getattr__ = attribute_reader(__name__)

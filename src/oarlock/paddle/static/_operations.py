@@ -1,0 +1,68 @@
+"""A program's calls as Paddle shows them, with the labels that guards put on them."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+from oarlock.devices import registry
+from oarlock.graph import Node
+from oarlock.ops.creation import constant
+from oarlock.ops.linear import linear
+from oarlock.passes.opening import body_of
+from oarlock.runtime import state
+from oarlock.runtime.tracing import Trace
+
+
+class Operation:
+    """One call in a program. It is its own `desc`."""
+
+    def __init__(self, node: Node, labels: Mapping[str, Any]) -> None:
+        self.type, self._attrs = node.op.name, {"op_device": "", **node.attrs, **labels}
+
+    @property
+    def desc(self) -> Operation:
+        return self
+
+    def name(self) -> str:
+        """The operator's name, with the prefix of Paddle's dialect."""
+        return f"pd_op.{self.type}"
+
+    def has_attr(self, name: str) -> bool:
+        """Whether the call has that attribute or label."""
+        return name in self._attrs
+
+    def attr(self, name: str) -> Any:
+        """The value of an attribute or a label."""
+        if name not in self._attrs:
+            raise ValueError(f"{self.type} has no attribute {name!r}")
+        return self._attrs[name]
+
+    def attrs(self) -> dict[str, Any]:
+        """The attributes and the labels."""
+        return dict(self._attrs)
+
+    all_attrs = attrs
+
+
+def operations_of(trace: Trace) -> list[Operation]:
+    """As in Paddle, a linear layer is a product and a sum."""
+    found = []
+    for node in trace.graph.nodes:
+        labels = trace.labels.get(node.outputs[0], {}) if node.outputs else {}
+        body = body_of(node) if node.op is linear else None
+        found += [Operation(x, labels) for x in (body.nodes if body else [node]) if x.op is not constant]
+    return found
+
+
+def device_guard(device: str | None = None) -> contextlib.AbstractContextManager[None]:
+    """Labels the calls that the block records with `op_device`. They run on the executor's place even so."""
+    if device is not None and not isinstance(device, str):
+        raise ValueError(f"The Attr(device) should be a string or None. But received {type(device).__name__}")
+    if device:
+        try:
+            registry.parse(device.removesuffix(":all"))
+        except ValueError as error:
+            raise ValueError(f"The Attr(device) should be a device. But received {device}. {error}") from None
+    return state.labelled(op_device=device or None)

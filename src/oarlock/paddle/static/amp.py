@@ -1,0 +1,121 @@
+"""Turning a program, or parts of it, into float16."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable
+from typing import Any
+
+from oarlock.graph import Node, Value
+from oarlock.graph.dtypes import float16, float32
+from oarlock.ops.creation import constant
+from oarlock.ops.legacy import legacy_names
+from oarlock.paddle._dtypes import as_dtype
+from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._place import device_at
+from oarlock.paddle.nn.layer._state import convert
+from oarlock.paddle.static._program import Program
+from oarlock.paddle.static._scope import Scope, global_scope
+from oarlock.passes.precision import Halving
+from oarlock.runtime import state
+from oarlock.runtime.bounded import BoundedCache
+
+__all__ = [
+    "AutoMixedPrecisionLists", "CustomOpLists", "cast_model_to_fp16", "cast_parameters_to_fp16", "fp16_guard",
+]  # fmt: skip
+
+_NORMS = ("batch_norm", "layer_norm", "group_norm", "running_average")
+_SCALING = ("add", "subtract", "multiply", "divide")
+
+
+def _require_float16(name: str, dtype: Any) -> None:
+    if as_dtype(dtype) is not float16:
+        raise NotImplementedError(f"{name}: Oarlock casts programs to float16 only, not to {dtype}")
+
+
+class AutoMixedPrecisionLists:
+    """Operators in `black_list` or `unsupported_list` stay float32, as do calls on `black_varnames`."""
+
+    def __init__(
+        self,
+        custom_white_list: Iterable[str] | None = None,
+        custom_black_list: Iterable[str] | None = None,
+        custom_black_varnames: Iterable[str] | None = None,
+        dtype: str = "float16",
+    ) -> None:
+        _require_float16("CustomOpLists", dtype)
+        self.white_list, self.black_list = set(custom_white_list or ()), set(custom_black_list or ())
+        if both := self.white_list & self.black_list:
+            raise ValueError(f"CustomOpLists: {min(both)!r} is in both the white and the black list")
+        self.unsupported_list: Any = set()
+        self.black_varnames = set(custom_black_varnames or ())
+
+
+CustomOpLists = AutoMixedPrecisionLists
+
+
+def fp16_guard() -> contextlib.AbstractContextManager[None]:
+    """Marks the calls that the block records for `cast_model_to_fp16`."""
+    return state.labelled(use_fp16=True)
+
+
+def _names_of(node: Node, numbers: set[Value]) -> set[str]:
+    """A gradient goes by the name of its operator too. Arithmetic with a number is Paddle's `scale`."""
+    name = node.op.name.removesuffix("_grad")
+    scales = name in _SCALING and not numbers.isdisjoint(node.operands)
+    return {"scale"} if scales else {name, *legacy_names(name), *["matmul_v2", "matmul"] * (name == "linear")}
+
+
+def cast_model_to_fp16(
+    program: Program,
+    amp_lists: AutoMixedPrecisionLists | None = None,
+    use_fp16_guard: bool = True,
+    dest_type: Any = "float16",
+    level: str = "O2",
+) -> set[str]:
+    """Makes the calls under `fp16_guard`, or else all, run in float16. Gives the names of what they take."""
+    _require_float16("cast_model_to_fp16", dest_type)
+    if level != "O2":
+        raise NotImplementedError(f"cast_model_to_fp16: Oarlock has level 'O2' only, not {level!r}")
+    lists, trace = amp_lists or CustomOpLists(), program._trace
+    banned = {*lists.unsupported_list, *lists.black_list, "running_average"}
+    spared = {program._value_of(program.var(name)) for name in lists.black_varnames if program.has_var(name)}
+    numbers = {node.outputs[0] for node in trace.graph.nodes if node.op is constant}
+    chosen = [
+        node
+        for node in trace.graph.nodes
+        if node.outputs
+        and node.op is not constant
+        and (not use_fp16_guard or "use_fp16" in trace.labels.get(node.outputs[0], ()))
+        and banned.isdisjoint(_names_of(node, numbers))
+        and spared.isdisjoint((*node.operands, *node.outputs))
+    ]
+    stored = {value: x for value, x in trace.captured.items() if x.persistable}
+    norms = [node for node in trace.graph.nodes if node.op.name.startswith(_NORMS)]
+    exact = frozenset(x for node in norms for x in node.operands if x in stored)
+    taken = {x for node in chosen for x in node.operands if x.dtype is float32} - exact
+    former: Any = program._halving
+    results = frozenset({*former.results, *(node.outputs[0] for node in chosen)})
+    program._halving = Halving(results, former.inputs | taken.intersection(trace.graph.inputs), exact)
+    program._graphs = BoundedCache(64)
+    names = {x.name for value, x in stored.items() if value in taken}  # type: ignore[attr-defined]
+    return names | {name for name, value in trace.names.items() if value in taken or value in results}
+
+
+def cast_parameters_to_fp16(
+    place: Any,
+    program: Program,
+    scope: Scope | None = None,
+    to_fp16_var_names: Iterable[str] | None = None,
+    dest_type: Any = "float16",
+) -> None:
+    """Casts the scope's values of the parameters with those names. Run the start-up program first."""
+    _require_float16("cast_parameters_to_fp16", dest_type)
+    device_at(place)
+    names = set(to_fp16_var_names or ())
+    for declared in program.all_parameters():
+        if declared.name in names and declared.dtype is float32:
+            convert((scope or global_scope())._current(declared), float16)
+
+
+__getattr__ = attribute_reader(__name__)

@@ -1,0 +1,95 @@
+"""Where tensors are, and how they move between devices."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+from oarlock.devices import Device
+from oarlock.graph import TensorType
+from oarlock.runtime import state
+from oarlock.runtime.known import Known
+from oarlock.runtime.values import Lazy
+from oarlock.runtime.variables import Edge, TapeNode, Variable, edge_of, holding
+
+F = TypeVar("F", bound=Callable[..., Any])
+V = TypeVar("V", bound=Variable)
+
+
+def device_of(variable: Variable) -> Device:
+    return (variable._cell if variable._view is None else variable._view.cell).device()
+
+
+def home_of(items: Iterable[Any]) -> Device | None:
+    """Where a call on these arguments runs: with its first tensor that is not on the CPU."""
+    found = None
+    for item in items:
+        if isinstance(item, Variable):
+            found = device_of(item)
+        elif isinstance(item, list | tuple) and item and isinstance(item[0], Variable):
+            found = home_of(item)
+        if found is not None and found.name != "cpu":
+            break
+    return found
+
+
+def call_at_home(function: Callable[..., Any], args: Sequence[Any], keywords: dict[str, Any]) -> Any:
+    """Whatever the function makes on the way, such as a mask or an index, is made beside its arguments."""
+    home = home_of((*args, *keywords.values()))
+    if home is None or home is state.current_device():
+        return function(*args, **keywords)
+    with state.on(home):
+        return function(*args, **keywords)
+
+
+def follows_inputs(function: F) -> F:
+    @functools.wraps(function)
+    def following(*args: Any, **keywords: Any) -> Any:
+        return (
+            call_at_home(function, args, keywords) if state.several_devices else function(*args, **keywords)
+        )
+
+    return following  # type: ignore[return-value]
+
+
+def value_on(value: Lazy, device: Device) -> Lazy:
+    if value.device is device:
+        return value
+    pending = state.thread.desk.list_for(device)
+    if isinstance(value, Known):
+        return Known(value.elements, value.type.dtype, device)
+    buffer = value.computed()
+    return pending.copy_in(buffer.device.read(buffer))
+
+
+class _Transfer(TapeNode):
+    __slots__ = ("_source",)
+
+    def __init__(self, edge: Edge, type: TensorType, source: Device) -> None:
+        super().__init__([edge], [type])
+        self._source = source
+
+    def backward(self, given: Sequence[Variable | None], wanted: tuple[bool, ...]) -> list[Variable | None]:
+        return [None if gradient is None else moved(gradient, self._source) for gradient in given]
+
+
+def moved(variable: V, device: Device) -> V:
+    """The tensor if it is there, or else a copy that gradients flow back from. A trace has no places."""
+    if device_of(variable) is device or state.current_trace() is not None:
+        return variable
+    if variable._view is not None:
+        variable._view.refresh(variable)
+    value, edge = variable._cell.value, None
+    if variable._tracked and state.thread.grad_enabled and value.type.dtype.differentiable:
+        edge = _Transfer(edge_of(variable), value.type, value.device), 0
+    return holding(value_on(value, device), edge)  # type: ignore[return-value]
+
+
+def settle(variable: Variable, device: Device) -> None:
+    """Moves the tensor itself, and its gradient. Tensors that shared its memory keep that memory."""
+    if device_of(variable) is not device:
+        with state.set_aside(), state.grad_mode(False):
+            variable._cell, variable._view = moved(variable, device)._cell, None
+    if variable._grad is not None:
+        settle(variable._grad, device)
