@@ -1,8 +1,15 @@
 import os
 import shutil
+import subprocess
+import sys
 import tempfile
+import textwrap
+import tomllib
+from pathlib import Path
 
 import pytest
+
+EXAMPLE_PLUG_IN = Path(__file__).parents[1] / "examples" / "plugin"
 
 
 def pytest_configure(config):
@@ -22,3 +29,54 @@ def always_compile(monkeypatch):
     monkeypatch.setattr(plans, "always_compile", True)
     monkeypatch.setattr(pending, "_plans", BoundedCache(512))
     monkeypatch.setattr(compilation, "_families", BoundedCache(256))
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    """Makes a package with those device entry points and modules visible, to child processes too."""
+    from oarlock.devices import registry
+
+    def install(entry_points, folder=None, **modules):
+        site = Path(tempfile.mkdtemp(dir=tmp_path))
+        (info := site / f"{site.name}-1.dist-info").mkdir()
+        (info / "METADATA").write_text(f"Name: {site.name}\nVersion: 1\n")
+        lines = ["[oarlock.devices]", *(f"{name} = {target}" for name, target in entry_points.items())]
+        (info / "entry_points.txt").write_text("\n".join(lines))
+        for name, text in modules.items():
+            (site / f"{name}.py").write_text(text)
+        for path in filter(None, [site, folder]):
+            monkeypatch.syspath_prepend(path)
+            monkeypatch.setenv("PYTHONPATH", str(path), prepend=os.pathsep)
+        registry.declared.cache_clear()
+
+    yield install
+    registry.declared.cache_clear()
+
+
+@pytest.fixture
+def abacus(install):
+    """The example plug-in, as its own project file declares it."""
+    project = tomllib.loads((EXAMPLE_PLUG_IN / "pyproject.toml").read_text())["project"]
+    install(project["entry-points"]["oarlock.devices"], EXAMPLE_PLUG_IN)
+
+
+@pytest.fixture
+def oarlock_command(tmp_path):
+    """Runs `oarlock` in a folder that holds the `files`."""
+
+    def run(*arguments, files=None, **variables):
+        for name, text in (files or {}).items():
+            (tmp_path / name).write_text(textwrap.dedent(text))
+        command = [sys.executable, "-m", "oarlock", *map(str, arguments)]
+        return subprocess.run(
+            command, cwd=tmp_path, env=os.environ | variables, capture_output=True, text=True
+        )
+
+    return run
+
+
+@pytest.fixture
+def no_fallback(monkeypatch):
+    from oarlock import settings
+
+    monkeypatch.setitem(settings.flags, "FLAGS_enable_api_kernel_fallback", False)

@@ -10,7 +10,8 @@ LINES = ["Harbour", "Invoice", "20480"]
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("rapidocr_paddle"), reason='needs the "ocr" extra')
-def test_the_real_models_read_a_page(tmp_path):
+@pytest.mark.parametrize("device", ["cpu", "xla"])
+def test_the_real_models_read_a_page(tmp_path, device):
     pytest.importorskip("cv2", exc_type=ImportError)
     from PIL import Image, ImageDraw, ImageFont
 
@@ -18,6 +19,18 @@ def test_the_real_models_read_a_page(tmp_path):
     for number, line in enumerate(LINES):
         ImageDraw.Draw(page).text((40, 50 + 100 * number), line, "black", ImageFont.load_default(40))
     page.save(tmp_path / "a pàge.png")
-    command = [sys.executable, "-m", "oarlock", "run", EXAMPLE, tmp_path / "a pàge.png"]
-    printed = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    command = [
+        sys.executable,
+        "-m",
+        "oarlock",
+        "run",
+        "--explain",
+        "--device",
+        device,
+        EXAMPLE,
+        tmp_path / "a pàge.png",
+    ]
+    result = subprocess.run(command, check=True, capture_output=True, text=True)
+    printed = result.stdout
+    assert ("xla:0: " in result.stderr) == (device == "xla") and "Fell back" not in result.stderr
     assert [line.split(maxsplit=1)[1] for line in printed.splitlines()] == LINES

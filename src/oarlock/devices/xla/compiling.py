@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,15 +11,19 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
+from oarlock.devices.protocol import UnsupportedError
 from oarlock.devices.xla.rules import RULES
 from oarlock.graph import DType, Graph, Value, dtypes
 from oarlock.ops.creation import number_array
 
 # Otherwise XLA may skip a rounding to half precision that the program asked for.
 _OPTIONS: Any = {"xla_allow_excess_precision": False}
+_PROCESS = os.getpid()
 
 
 def _own_settings() -> contextlib.ExitStack:
+    if os.getpid() != _PROCESS:
+        raise UnsupportedError("XLA would hang in a forked process: keep its tensors on the CPU, or spawn it")
     stack = contextlib.ExitStack()
     for setting in jax.enable_x64(True), jax.debug_nans(False), jax.debug_infs(False):
         stack.enter_context(setting)

@@ -15,7 +15,7 @@ from oarlock.devices.protocol import dtypes_of
 from oarlock.devices.reference import Interpreter, is_primitive
 from oarlock.devices.xpu.products import mode_for, product_for
 from oarlock.devices.xpu.table import published, rows_of
-from oarlock.graph import Graph, Node
+from oarlock.graph import DType, Graph, Node
 from oarlock.ops import creation, elementwise, indexing, linear
 from oarlock.passes.opening import body_of, open_composites
 
@@ -60,6 +60,9 @@ class Xpu(GraphDevice):
                     return False
                 waiting += body.nodes
         return True
+
+    def computes_in(self, dtype: DType) -> bool:
+        return dtype.name in published(self.generation)["matmul_v2"]
 
     def precision(self, operator: str, dtype: str) -> str:
         coarse = operator.startswith("matmul") and dtype == "float32"

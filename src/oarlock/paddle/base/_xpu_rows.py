@@ -31,10 +31,10 @@ _SLIDING = {"strides": [1, 1], "paddings": [0, 0]}
 # Rows, with the operands and attributes of one call of their operator in `_models/operators`.
 # fmt: off
 _CALLS: list[tuple[str, list[Any], dict[str, Any]]] = [
-    ("""abs acos assign atan bitwise_not cos elu exp flatten flatten2 flatten_contiguous_range floor gelu
+    ("""abs assign bitwise_not cos elu exp flatten flatten2 flatten_contiguous_range floor gelu
      hard_sigmoid hard_swish increment isnan_v2 leaky_relu log log_softmax logical_not logsumexp mean mish
      p_norm reciprocal reduce_all reduce_any relu relu6 round rsqrt shape shape64 sigmoid sign silu sin size
-     softmax softplus sqrt square squared_l2_norm swish tan tanh tril tril_triu triu unbind unstack argsort
+     softmax softplus sqrt square squared_l2_norm swish tanh tril tril_triu triu unbind unstack argsort
      where_index fill_any_like""", [_X], {}),
     ("""bce_loss bitwise_and bitwise_or elementwise_add elementwise_div elementwise_floordiv elementwise_max
      elementwise_min elementwise_mod elementwise_mul elementwise_pow elementwise_sub equal expand_as_v2

@@ -101,7 +101,7 @@ class DataLoader:
         from oarlock.paddle.io.dataloader._pool import Pool
 
         settings = self.num_workers, self.worker_init_fn, self.prefetch_factor, self.timeout
-        pool = self._idle_pools.pop() if self._idle_pools else Pool(fetcher, *settings)
+        pool = self._idle_pools.pop() if self._idle_pools else Pool(fetcher.for_workers(), *settings)
         try:
             yield from (
                 pool.stream(self.batch_size, self.drop_last)

@@ -135,10 +135,11 @@ class Work:
 
     def __init__(self, program: Program, fetches: Sequence[Tensor], trains: bool = True) -> None:
         self.program, self.steps = program, program._steps if trains else []
-        self._stored = {x._cell: x for x in program._state().values()}
-        self._updated = [
-            self._stored[cell] for cell in program._trace.writes if trains and cell in self._stored
-        ]
+        by_cell = {x._cell: x for x in program._state().values()}
+        self._stored = {
+            value: by_cell[x._cell] for value, x in program._trace.captured.items() if x._cell in by_cell
+        }
+        self._updated = [by_cell[cell] for cell in program._trace.writes if trains and cell in by_cell]
         self._ends = len(fetches), len(fetches) + len(self._updated)
         self.outputs = [program._value_of(x) for x in (*fetches, *self._updated)]
         self.outputs += [gradient for _, pairs in self.steps for _, gradient in pairs]
@@ -155,7 +156,7 @@ class Work:
         trace, device = self.program._trace, state.current_device()
 
         def operand(value: Value) -> Operand:
-            if (declared := self._stored.get(trace.captured[value]._cell)) is None:
+            if (declared := self._stored.get(value)) is None:
                 trace.contents[value] = value_on(trace.contents[value], device)
                 return holding(trace.contents[value])
             settle(tensor := scope._current(declared), device)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,12 @@ class Fetcher:
         """One pass over an `IterableDataset`."""
         for samples in _batched(self.dataset, batch_size, drop_last) if self.batched else self.dataset:
             yield self._collated(samples)
+
+    def for_workers(self) -> Fetcher:
+        """Workers have only the CPU."""
+        if not _is_table(self.dataset):
+            return self
+        return replace(self, dataset=TensorDataset([x.cpu() for x in self.dataset.tensors]))
 
     def _collated(self, samples: Any) -> Any:
         if self.collate is not None:
