@@ -65,7 +65,7 @@ def test_shape_dtype_and_values_are_judged_apart(found, wanted, fault):
 
 def test_an_overwritten_input_is_noticed():
     def careless(buffers, numbers):
-        buffers[0].array **= 3
+        buffers[0].memory **= 3
         return list(buffers)
 
     with pytest.raises(AssertionError, match="input 0 was overwritten"):

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from oarlock.cli.check import check
 from oarlock.cli.devices import devices
 from oarlock.cli.run import run
 from oarlock.cli.test import test
@@ -12,6 +13,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 app.command(context_settings={"allow_interspersed_args": False, "ignore_unknown_options": True})(run)
 app.command()(devices)
 app.command()(test)
+app.command()(check)
 
 
 def _show_version(wanted: bool) -> None:

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from oarlock.conformance.operands import Array
 from oarlock.conformance.trials import Trial, with_gradients
 from oarlock.devices.reference import Interpreter
-from oarlock.graph import dtypes
+from oarlock.graph import DType, dtypes
 
 # Relative to an element's size plus that of a typical element, since sums cancel.
-TOLERANCES = {
+TOLERANCES: dict[DType | None, float] = {
     dtypes.bfloat16: 3e-2,
     dtypes.float16: 4e-3,
     dtypes.float32: 1e-5,
@@ -22,29 +23,83 @@ TOLERANCES = {
     dtypes.complex128: 1e-11,
 }
 _STEP, _SLOPE_TOLERANCE = 1e-6, 1e-5
+_EXTREME, _CANCELLED, _MANY = 1e4, 1e-9, 64
 
 
-def _close(found: Array, wanted: Array, tolerance: float) -> Array:
+class Disagreement(AssertionError):
+    """A result is wrong, as opposed to a kernel having raised an error of its own."""
+
+
+class Tolerance(NamedTuple):
+    slack: float = 1
+    precision: DType | None = None  # a coarser dtype, whose tolerance applies
+
+
+def is_extreme(array: Array) -> bool:
+    if not dtypes.of(array).differentiable:
+        return False
+    sizes = np.abs(array).astype(np.float64)
+    return not np.all((sizes < _EXTREME) & ((sizes > 1e-30) | (sizes == 0)))
+
+
+def _typical(wanted: Array, scaled: bool) -> float:
+    """What rounding errors are relative to. Terms are near 1, so a few results may be far below it."""
+    finite = np.abs(wanted[np.isfinite(wanted)])
+    if not finite.size or finite.max() < _CANCELLED:
+        return 1
+    if scaled:
+        return float(finite.max())
+    if finite.max() >= _EXTREME:  # the elements then say nothing about each other's rounding
+        return 1
+    return max(float(np.median(finite)), min(float(finite.max()), 1) if finite.size >= _MANY else 1)
+
+
+def _close(found: Array, wanted: Array, tolerance: float, scaled: bool) -> Array:
+    step = float(dtypes.of(wanted).limits.smallest_subnormal)
     found, wanted = (x.astype(np.complex128 if x.dtype.kind == "c" else np.float64) for x in (found, wanted))
     with np.errstate(all="ignore"):
-        finite = np.abs(wanted[np.isfinite(wanted)])
-        # With extremes among them, the elements say nothing about each other's rounding.
-        typical = float(np.median(finite)) if finite.size and finite.max() < 1e4 else 1
-        return np.isclose(found, wanted, tolerance, tolerance * max(typical, 1), equal_nan=True)
+        return np.isclose(
+            found, wanted, tolerance, tolerance * _typical(wanted, scaled) + step, equal_nan=True
+        )
 
 
-def assert_agree(label: str, found: Array, wanted: Array, slack: float = 1) -> None:
-    """Integers and bools must be equal; NaN and infinities must be in the same places."""
+def assert_agree(
+    label: str,
+    found: Array,
+    wanted: Array,
+    slack: float = 1,
+    precision: DType | None = None,
+    *,
+    alternative: Array | None = None,
+    scaled: bool = False,
+) -> None:
+    """Integers and bools must be equal; NaN and infinities must be in the same places.
+
+    An element may agree with the `alternative` instead. If `scaled`, errors are relative to the largest one.
+    """
     if found.shape != wanted.shape:
-        raise AssertionError(f"{label} has shape {list(found.shape)}, not {list(wanted.shape)}")
+        raise Disagreement(f"{label} has shape {list(found.shape)}, not {list(wanted.shape)}")
     if found.dtype != wanted.dtype:
-        raise AssertionError(f"{label} has dtype {found.dtype}, not {wanted.dtype}")
-    tolerance = TOLERANCES.get(dtypes.of(wanted))
-    right = np.asarray(found == wanted if tolerance is None else _close(found, wanted, tolerance * slack))
+        raise Disagreement(f"{label} has dtype {found.dtype}, not {wanted.dtype}")
+    own = dtypes.of(wanted)
+    # The halves' tolerances are wide already, and with all the slack nothing could fail them.
+    limits = [
+        TOLERANCES[x] * (min(slack, 2) if x in dtypes.HALVES else slack)
+        for x in (own, precision)
+        if x in TOLERANCES
+    ]
+    right = np.zeros(wanted.shape, bool)
+    for expected in [wanted] if alternative is None or alternative is wanted else [wanted, alternative]:
+        right |= _close(found, expected, max(limits), scaled) if own in TOLERANCES else found == expected
     if not right.all():
-        wrong = [tuple(place) for place in np.argwhere(~right).tolist()]
-        shown = "; ".join(f"at {list(place)}, {found[place]} for {wanted[place]}" for place in wrong[:4])
-        raise AssertionError(f"{label} has wrong values, {len(wrong)} of {wanted.size}: {shown}")
+        wrong = np.argwhere(~right)
+        shown = "; ".join(f"at {x}, {found[*x]!s} for {wanted[*x]!s}" for x in wrong[:4].tolist())
+        raise Disagreement(f"{label} has wrong values, {len(wrong)} of {wanted.size}: {shown}")
+
+
+def assert_untouched(label: str, found: Array, given: Array) -> None:
+    if (found.shape, found.dtype) != (given.shape, given.dtype) or found.tobytes() != given.tobytes():
+        raise Disagreement(f"{label} was overwritten")
 
 
 def assert_like_reference(trial: Trial, found: Sequence[Array], slack: float = 1) -> None:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from oarlock.conformance.judging import assert_untouched
 from oarlock.conformance.operands import Array
 from oarlock.conformance.trials import Trial
-from oarlock.devices import Compiled, Device, Executable, Source
+from oarlock.devices import Buffer, Compiled, Device, Executable, Source
 from oarlock.graph import Graph, SizeScope
 from oarlock.passes.opening import open_composites
 from oarlock.passes.simplify import simplify
@@ -29,6 +30,11 @@ def is_claimed(graph: Graph, device: Device) -> bool:
     return all(device.can_run(node) for node in graph.nodes)
 
 
+def plan_for(graph: Graph, operands: Sequence[Buffer], device: Device) -> Executable:
+    with forced_compilation():
+        return plans.Plan(graph, [Source(buffer.layout) for buffer in operands], device).run
+
+
 def _scalars_last(trial: Trial, graph: Graph) -> tuple[Graph, list[Source]]:
     pairs = sorted(zip(graph.inputs, trial.operands), key=lambda pair: pair[1].scalar)
     return replace(graph, inputs=[x for x, _ in pairs]), [Source(scalar=x.scalar) for _, x in pairs]
@@ -47,8 +53,7 @@ def execute(executable: Executable, trial: Trial, device: Device) -> list[Array]
     buffers = [device.write(x) for x in arrays]
     results = executable(buffers, numbers)
     for position, (buffer, array) in enumerate(zip(buffers, arrays)):
-        if device.read(buffer).tobytes() != array.tobytes():
-            raise AssertionError(f"input {position} was overwritten")
+        assert_untouched(f"input {position}", device.read(buffer), array)
     for label, result, y in zip(trial.labels, results, trial.graph.outputs, strict=True):
         if result.type is not y.type:
             raise AssertionError(f"{label} is {result.type}, but the type rule says {y.type}")

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.conformance.operands import Array, Operand, between
+from oarlock.conformance.operands import ANY, Array, Operand, between
 from oarlock.conformance.records import Case, Record
-from oarlock.graph import DType, Graph, Shape, TensorType, Value, build, inline
+from oarlock.formats.graph_files import from_json, to_json
+from oarlock.graph import Attrs, DType, Graph, Op, Shape, TensorType, Value, build, dtypes, inline
 from oarlock.ops.autodiff import pull_back
 from oarlock.ops.movement import filled, inverse, transpose
 from oarlock.passes.resizing import with_sizes
@@ -24,6 +25,11 @@ class Trial:
     arrays: tuple[Array, ...]
     labels: tuple[str, ...]  # for each output
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For the process that holds the device, which needs the elements and not their domains."""
+        flags = [(operand.scalar, operand.grad) for operand in self.operands]
+        return _revived, (to_json(self.graph), flags, self.arrays, self.labels)
+
     @property
     def varied(self) -> list[int]:
         """The inputs whose gradients are checked."""
@@ -34,6 +40,11 @@ class Trial:
     def weighed(self) -> list[int]:
         """The outputs from which gradients flow back."""
         return [position for position, y in enumerate(self.graph.outputs) if y.dtype.kind == "float"]
+
+
+def _revived(graph: str, flags: Any, arrays: tuple[Array, ...], labels: tuple[str, ...]) -> Trial:
+    operands = (Operand(x.shape, ANY, dtypes.of(x), *pair) for x, pair in zip(arrays, flags))
+    return Trial(from_json(graph), tuple(operands), arrays, labels)
 
 
 def _concrete(shape: Shape) -> tuple[int, ...]:
@@ -56,12 +67,28 @@ def _outputs(graph: Graph, inputs: Sequence[Value]) -> list[Value]:
 
 def trial_of(record: Record, case: Case, dtype: DType) -> Trial:
     """The operator alone, on the case's operands."""
+    return _trial_of(record.op, case, dtype)
+
+
+def _trial_of(op: Op, case: Case, dtype: DType) -> Trial:
     attrs = case.attrs_for(dtype)
     types = [None if x is None else TensorType(x.dtype or dtype, x.shape) for x in case.operands]
-    graph = build(lambda *inputs: record.op.results(*inputs, **attrs), types)
+    graph = build(lambda *inputs: op.results(*inputs, **attrs), types)
     operands = tuple(replace(operand, dtype=operand.dtype or dtype) for operand in case.present)
     labels = tuple(f"result {position}" for position in range(len(graph.outputs)))
-    return Trial(graph, operands, _draw(operands, f"{record.op.name} {types}"), labels)
+    return Trial(graph, operands, _draw(operands, f"{op.name} {types}"), labels)
+
+
+def trial_on(op: Op, given: Sequence[Any], attrs: Attrs) -> Trial:
+    """The operator on these arrays. A NumPy scalar reaches the device as a Python number."""
+
+    def described(x: Any) -> Operand:
+        return Operand(x.shape, ANY, dtypes.of(x), isinstance(x, np.generic), isinstance(x, np.ndarray))
+
+    case = Case(tuple(None if x is None else described(x) for x in given), attrs)
+    return replace(
+        _trial_of(op, case, dtypes.float32), arrays=tuple(np.asarray(x) for x in given if x is not None)
+    )
 
 
 def with_gradients(trial: Trial) -> Trial:

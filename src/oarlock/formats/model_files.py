@@ -45,6 +45,14 @@ def paths_in(folder: _Path, stem: _Path | None) -> tuple[str, str]:
     return paths_of(os.path.join(folder, stem))
 
 
+def paths_named(path: _Path) -> tuple[str, str]:
+    """The files of a model that is given by its folder, its prefix or either file."""
+    stem, suffix = os.path.splitext(path)
+    if suffix in (".json", ".pdmodel"):
+        return os.fspath(path), f"{stem}.pdiparams"
+    return paths_in(path, None) if os.path.isdir(path) else paths_of(stem if suffix == ".pdiparams" else path)
+
+
 def title_of(source: Source) -> str:
     return "the buffer" if isinstance(source, bytes) else repr(os.fspath(source))
 

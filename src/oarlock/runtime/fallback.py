@@ -34,7 +34,7 @@ def lacking(nodes: Iterable[Node], device: Device) -> list[Node]:
     return found
 
 
-def _is_allowed(device: Device) -> bool:
+def is_allowed(device: Device) -> bool:
     return device.falls_back and settings.flag(FLAG, True)
 
 
@@ -51,7 +51,7 @@ def _refusal(node: Node, device: Device) -> UnsupportedError:
 
 def refuse(nodes: Iterable[Node], device: Device) -> None:
     """Raises if one of the nodes would have to fall back and may not."""
-    if not _is_allowed(device) and (found := lacking(nodes, device)):
+    if not is_allowed(device) and (found := lacking(nodes, device)):
         raise _refusal(found[0], device)
 
 
@@ -68,7 +68,7 @@ def vet(call: Call, device: Device) -> None:
 
 def note(node: Node, device: Device) -> None:
     """Called each time that the node is about to fall back."""
-    if not _is_allowed(device):
+    if not is_allowed(device):
         raise _refusal(node, device)
     for observer in observation.watching:
         observer.fallbacks[device.name, node.op.name, _dtype_text(node)] += 1

@@ -1,0 +1,210 @@
+"""Runs one trial on a device, through the same paths as a user's program, and judges it."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from oarlock.conformance import judging, running
+from oarlock.conformance.operands import Array
+from oarlock.conformance.oracle import exact_results
+from oarlock.conformance.samples import RECORDS
+from oarlock.conformance.trials import Trial, transposed, with_gradients
+from oarlock.devices import Device, UnsupportedError
+from oarlock.devices.reference import Interpreter
+from oarlock.graph import Graph, Node, TensorType, dtypes
+from oarlock.ops.indexing import CheckFailedError
+from oarlock.paddle import static
+from oarlock.paddle._place import place_of
+from oarlock.paddle._tensor import tensor_from_array
+from oarlock.passes.opening import can_run, open_composites
+from oarlock.runtime import fallback, state, tape
+from oarlock.runtime.dispatch import filled, value_of
+from oarlock.runtime.replay import replay
+from oarlock.runtime.tracing import traced
+from oarlock.runtime.values import Scalar
+
+RUNNING = ("native", "decomposed")
+
+
+@dataclass(frozen=True)
+class Experiment:
+    operator: str
+    trial: Trial  # of the forward call alone
+    judged: Literal["result", "gradient", "both"] = "result"
+    static: bool = False
+    strided: bool = False
+
+    @property
+    def forward(self) -> Trial:
+        return transposed(self.trial) if self.strided else self.trial
+
+    @property
+    def whole(self) -> Trial:
+        return self.forward if self.judged == "result" else with_gradients(self.forward)
+
+
+class Verdict(NamedTuple):
+    routes: tuple[str, ...] = ()  # how the result, and then the gradient, reach the device
+    status: str = ""  # "wrong" or "crashed"
+    problem: str = ""
+
+
+def route_of(nodes: Sequence[Node], device: Device) -> str:
+    if device.name == "cpu":  # it opens every composite, and has NumPy for the rest
+        driven = all(can_run(x, lambda part: device.claims(part) or bool(part.regions)) for x in nodes)
+        return "native" if driven else "fallback"
+    if fallback.lacking(nodes, device):
+        return "fallback" if fallback.is_allowed(device) else "unsupported"
+    return "native" if all(map(device.claims, nodes)) else "decomposed"
+
+
+def tolerance_of(graph: Graph, device: Device, operator: str) -> judging.Tolerance:
+    """That of the record, widened for long sums and for any precision that the device declares."""
+    nodes = open_composites(graph, device.claims).nodes
+    declared = {
+        dtypes.BY_NAME[device.precision(node.op.name, value.dtype.name)]
+        for node in nodes
+        for value in (*node.operands, *node.outputs)
+        if value.dtype.differentiable and device.precision(node.op.name, value.dtype.name) != value.dtype.name
+    }
+    large = any(int(x.type.size) > 2**14 for x in graph.inputs)
+    slack = (RECORDS[operator].slack if operator in RECORDS else 3) * (4 if large else 1)
+    return judging.Tolerance(slack, max(declared, key=judging.TOLERANCES.__getitem__, default=None))
+
+
+def _calls(experiment: Experiment, operands: Sequence[Any], between: Callable[[], None]) -> list[Any]:
+    forward = experiment.forward
+    inputs, seeds = operands[: len(forward.arrays)], operands[len(forward.arrays) :]
+    varied = [inputs[n] for n in forward.varied] if seeds else []
+    for tensor in varied:
+        tensor.stop_gradient = False
+    results: list[Any] = replay(forward.graph, inputs)
+    between()
+    found = (
+        tape.gradients([results[n] for n in forward.weighed], seeds, varied, retain=False, create_graph=False)
+        if seeds
+        else []
+    )
+    return results + [filled(0, x._type) if by is None else by for x, by in zip(varied, found)]
+
+
+def _as_program(experiment: Experiment, operands: Sequence[Any]) -> list[Any]:
+    program, feed = static.Program(), {str(number): tensor for number, tensor in enumerate(operands)}
+    with program._trace.recording():
+        stand_ins = [program._trace.argument(tensor._type) for tensor in operands]
+        program._feeds = dict(zip(feed, map(traced, stand_ins)))
+        fetches = _calls(experiment, stand_ins, lambda: None)
+    executor = static.Executor(place_of(state.current_device()))
+    return executor.run(program, feed, fetches, scope=static.Scope(), return_numpy=False)
+
+
+def _results(experiment: Experiment, whole: Trial, device: Device) -> list[Array]:
+    """In eager mode the forward call runs before the gradient is recorded. A program is one graph."""
+    with state.set_aside(), state.on(device), state.grad_mode(True), running.forced_compilation():
+        operands = [
+            Scalar(array.item(), dtypes.of(array))
+            if operand.scalar and not experiment.static
+            else tensor_from_array(array)
+            for operand, array in zip(whole.operands, whole.arrays)
+        ]
+        found = (
+            _as_program(experiment, operands)
+            if experiment.static
+            else _calls(experiment, operands, state.synchronize)
+        )
+        arrays = [value_of(tensor).to_numpy() for tensor in found]
+        for position, (operand, array) in enumerate(zip(operands, whole.arrays)):
+            if not isinstance(operand, Scalar):
+                judging.assert_untouched(f"input {position}", value_of(operand).to_numpy(), array)
+        return arrays
+
+
+def assert_right(
+    trial: Trial, found: Sequence[Array], tolerance: judging.Tolerance, positions: Sequence[int]
+) -> None:
+    """With extreme operands, a formula may overflow in its own dtype and not in float64. Either will do."""
+    wanted = exact_results(trial.graph, trial.arrays)
+    others = Interpreter(trial.graph)(*trial.arrays) if any(map(judging.is_extreme, trial.arrays)) else wanted
+    for n in positions:
+        judging.assert_agree(trial.labels[n], found[n], wanted[n], *tolerance, alternative=others[n])
+
+
+def _judge(experiment: Experiment, device: Device) -> None:
+    whole, count = experiment.whole, len(experiment.trial.labels)
+    try:
+        Interpreter(experiment.trial.graph)(*experiment.trial.arrays)
+    except CheckFailedError as failure:
+        try:
+            _results(experiment, whole, device)
+        except failure.kind:
+            return
+        raise judging.Disagreement(f"the call was not refused, though {failure}") from None
+    positions = range(count if experiment.judged == "gradient" else 0, len(whole.labels))
+    tolerance = tolerance_of(whole.graph, device, experiment.operator)
+    assert_right(whole, _results(experiment, whole, device), tolerance, positions)
+
+
+def failure_of(error: Exception) -> tuple[str, str]:
+    if isinstance(error, judging.Disagreement):
+        return "wrong", str(error)
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return "crashed", f"{type(error).__name__}: {error} (at {frame.filename}:{frame.lineno})"
+
+
+def conduct(device: Device, experiment: Experiment) -> Verdict:
+    """What would fall back is not run, since that would only compare the CPU with itself."""
+    routes = [route_of(experiment.trial.graph.nodes, device)]
+    if experiment.judged != "result":
+        nodes = [x for x in with_gradients(experiment.trial).graph.nodes if x.op.name.endswith("_grad")]
+        routes.append(route_of(nodes, device) if routes[0] in RUNNING else routes[0])
+    if routes[-1] not in RUNNING:
+        experiment = replace(experiment, judged="result")
+    try:
+        if routes[0] in RUNNING:
+            _judge(experiment, device)
+    except UnsupportedError:
+        return Verdict(("unsupported",) * len(routes))
+    except Exception as error:
+        return Verdict(tuple(routes), *failure_of(error))
+    return Verdict(tuple(routes))
+
+
+def find_culprit(device: Device, experiment: Experiment, announce: Callable[[str], None]) -> str | None:
+    """Runs the device's own steps one at a time, each on what the device gave, up to the first that fails."""
+    whole = experiment.whole
+    graph, name = open_composites(whole.graph, device.claims), "upload"
+    try:
+        announce(name)
+        buffers = {value: device.write(array) for value, array in zip(graph.inputs, whole.arrays)}
+        for value, array in zip(graph.inputs, whole.arrays):
+            judging.assert_untouched("an input", device.read(buffers[value]), array)
+        for node in graph.nodes:
+            announce(name := node.op.name)
+            step = Graph(list(dict.fromkeys(node.operands)), [node], list(node.outputs))
+            given = [buffers[value] for value in step.inputs]
+            arrays = tuple(np.array(device.read(buffer)) for buffer in given)
+            buffers.update(zip(node.outputs, running.plan_for(step, given, device)(given, ())))
+            for buffer, array in zip(given, arrays):
+                judging.assert_untouched("an input", device.read(buffer), array)
+            found = [device.read(buffers[value]) for value in node.outputs]
+            trial = Trial(step, (), arrays, ("a result",) * len(found))
+            assert_right(trial, found, tolerance_of(step, device, name), range(len(found)))
+    except CheckFailedError:
+        return None
+    except Exception:
+        return name
+    return None
+
+
+def is_valid(trial: Trial) -> bool:
+    """Whether the references accept the elements, and give the declared types."""
+    try:
+        results = Interpreter(trial.graph)(*trial.arrays)
+    except (CheckFailedError, ValueError):
+        return False
+    return all(TensorType(dtypes.of(x), x.shape) is y.type for x, y in zip(results, trial.graph.outputs))
