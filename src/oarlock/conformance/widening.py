@@ -12,6 +12,7 @@ from oarlock.conformance.records import Case, Record
 from oarlock.conformance.trials import Trial, resized, trial_of
 from oarlock.devices.reference import is_primitive
 from oarlock.graph import DType, dtypes
+from oarlock.ops.reduction import nonzero
 from oarlock.passes.opening import open_composites
 from oarlock.passes.resizing import split_sizes
 
@@ -51,7 +52,7 @@ def _of_other_sizes(trial: Trial) -> Iterator[tuple[str, Trial | None]]:
     shape = max((x.shape for x in (*trial.graph.inputs, *trial.graph.outputs)), key=math.prod)
     first = next((x.shape for x in trial.graph.inputs if x.ndim), ())
     inward = [int(size) for size in dict.fromkeys((*first[::-1], *shape[::-1])) if size > 1]
-    if any(node.op.name == "nonzero" for node in trial.graph.nodes):  # its sizes follow from its elements
+    if trial.graph.nodes[0].op is nonzero:  # its sizes follow from its elements
         return
     yield "empty", _resized(trial, [(size, 0) for size in inward[::-1]])
     for edge in _EDGES:
@@ -82,7 +83,7 @@ def _of_other_operands(record: Record, trial: Trial, dtype: DType) -> Iterator[t
     if dtype is record.main_dtype and len(first.present) > 1 and (last := first.present[-1]).shape[1:]:
         narrowed = replace(last, shape=(1, *last.shape[1:]))
         yield "broadcast", Case(tuple(narrowed if x is last else x for x in first.operands), first.attrs)
-    if all(case.tame for case in record.cases) and dtype.kind == "float":
+    if all(case.tame for case in record.cases) and dtype.kind == "float" and record.op is not nonzero:
         primitives = {node.op.name for node in open_composites(trial.graph, is_primitive).nodes}
         yield "special", _with_first(first, SPECIAL if primitives.isdisjoint(_ACCUMULATING) else SPOILED)
 

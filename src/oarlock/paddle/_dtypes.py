@@ -34,6 +34,7 @@ _NUMBERS = {
 for _dtype in dtypes.ALL:  # as members of Paddle's `DataType`
     setattr(DType, _dtype.name.upper(), _dtype)
     vars(_dtype)["value"] = _NUMBERS[_dtype.name]
+DType.__int__ = lambda dtype: _NUMBERS[dtype.name]  # type: ignore[attr-defined]
 
 
 def var_type_of(dtype: DType) -> VarType:

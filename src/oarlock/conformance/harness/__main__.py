@@ -9,7 +9,14 @@ import unittest
 from importlib.machinery import ModuleSpec
 from typing import Any
 
+import numpy as np
+
 _NO_TESTS = 5
+# Many suites are older than NumPy 2, which dropped these aliases and which Oarlock needs.
+_NUMPY_ALIASES = {
+    "product": "prod", "cumproduct": "cumprod", "alltrue": "all", "sometrue": "any", "round_": "round",
+    "float_": "float64", "Inf": "inf", "NaN": "nan",
+}  # fmt: skip
 
 
 class _Finder:
@@ -45,6 +52,7 @@ def _main() -> None:
     # Paddle's own harnesses need its internals, so ours win. A suite's own helpers win over ours.
     sys.meta_path.insert(0, _Finder("op_test", "op_test_ipu", "op_test_xpu"))
     sys.meta_path.append(_Finder("utils", "get_test_cover_info"))
+    vars(np).update({old: getattr(np, new) for old, new in _NUMPY_ALIASES.items()})
     unittest.main = _Program
     script: Any = types.ModuleType("__main__")
     vars(script).update(runpy.run_path(sys.argv[0], run_name="__main__"))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from oarlock.formats import model_files
@@ -81,28 +81,11 @@ class LoadedModel:
         return [values[name] for name in block.results]
 
     def _operation(self, operation: Operation, values: _Values, training: bool) -> None:
-        spelling = spellings.find(operation.kind, self._model.legacy)
-        if self._model.legacy and spelling is not None:
-            operands = [_legacy_operand(text, operation, values) for text in spelling.operands]
-            slots: Sequence[Any] = spelling.results
-        else:
-            operands = [values[names[0]] if names else None for names in operation.inputs.values()]
-            slots = list(operation.outputs)
-        if spelling is None:
-            results = tuple(self._control(operation, operands, values, training))
-        else:
-            attributes = spelling.attributes(operation.attrs | {"is_test": not training})
-            results = spelling.function(*operands, **attributes)
-        for slot, result in zip(slots, results if isinstance(results, tuple) else (results,)):
-            spread = isinstance(slot, str) and slot.endswith("*")
-            names = operation.outputs.get(slot.rstrip("*") if spread else slot, ())
-            for name, value in zip(names, result if spread else [result]):
-                if isinstance(value, Tensor):
-                    if value.ndim == 0 and name in self._model.single:
-                        value = value.reshape([1])
-                    if not any(value is operand for operand in operands):
-                        value._view = None  # a model's values share no memory
-                values[name] = value
+        if self._model.legacy or operation.kind not in _CONTROL:
+            return run_operation(operation, values, training, self._model.legacy, self._model.single)
+        operands = _operands_of(operation, values)
+        results = tuple(self._control(operation, operands, values, training))
+        _keep(results, list(operation.outputs), operation, operands, values, ())
 
     def _control(self, operation: Operation, operands: list[Any], values: _Values, training: bool) -> Any:
         def run(block: Block, *arguments: Any) -> Any:
@@ -113,6 +96,43 @@ class LoadedModel:
             return regions.branch(operands[0], lambda: run(then), lambda: run(otherwise))
         (body,) = operation.blocks
         return regions.loop(lambda going, *_: going, lambda _, *state: run(body, *state), operands)[1:]
+
+
+def run_operation(
+    operation: Operation, values: _Values, training: bool, legacy: bool = True, single: Collection[str] = ()
+) -> None:
+    """Adds its results to `values`. Those that are named in `single` have one axis, and not none."""
+    spelling = spellings.find(operation.kind, legacy)
+    if spelling is None:
+        raise NotImplementedError(f"Oarlock does not have the operator {operation.kind}")
+    if legacy:
+        operands = [_legacy_operand(text, operation, values) for text in spelling.operands]
+    else:
+        operands = _operands_of(operation, values)
+    results = spelling.function(*operands, **spelling.attributes(operation.attrs | {"is_test": not training}))
+    _keep(
+        results, spelling.results if legacy else list(operation.outputs), operation, operands, values, single
+    )
+
+
+def _operands_of(operation: Operation, values: _Values) -> list[Any]:
+    return [values[names[0]] if names else None for names in operation.inputs.values()]
+
+
+def _keep(
+    results: Any, slots: Sequence[Any], operation: Operation, operands: list[Any], values: _Values,
+    single: Collection[str],
+) -> None:  # fmt: skip
+    for slot, result in zip(slots, results if isinstance(results, tuple) else (results,)):
+        spread = isinstance(slot, str) and slot.endswith("*")
+        names = operation.outputs.get(slot.rstrip("*") if spread else slot, ())
+        for name, value in zip(names, result if spread else [result]):
+            if isinstance(value, Tensor):
+                if value.ndim == 0 and name in single:
+                    value = value.reshape([1])
+                if not any(value is operand for operand in operands):
+                    value._view = None  # a model's values share no memory
+            values[name] = value
 
 
 def _legacy_operand(text: str, operation: Operation, values: _Values) -> Any:

@@ -49,10 +49,10 @@ def full_with_tensor(value: Tensor, shape: Any, *, dtype: dtype) -> Any:
 
 
 @spelled("fill_constant(ShapeTensor|ShapeTensorList*|shape, ValueTensor|str_value|value)", named=False)
-def fill_constant(shape: Any, value: Any, *, dtype: dtype) -> Any:
+def fill_constant(shape: Any, value: Any, *, dtype: dtype = dtypes.float32) -> Any:
     if isinstance(value, str):
         value = int(value) if value.lstrip("-").isdigit() else float(value)
-    return _filled(shape, value, dtype)
+    return _filled(shape, value or 0, dtype)
 
 
 @spelled("fill_any_like(X, value)", "fill_zeros_like(X)")
@@ -109,12 +109,13 @@ def eye(*counts: Any, dtype: dtype) -> Any:
 
 
 @spelled("uniform_random(ShapeTensor|ShapeTensorList*|shape, min, max)")
-def uniform(shape: Any, low: Any, high: Any, *, dtype: dtype, seed: i32 = 0) -> Any:
+def uniform(shape: Any, low: Any, high: Any, *, dtype: dtype = dtypes.float32, seed: i32 = 0) -> Any:
+    low, high = -1.0 if low is None else low, 1.0 if high is None else high
     return paddle.uniform(shape, dtype, number(low), number(high), seed)
 
 
 @spelled("gaussian_random(ShapeTensor|ShapeTensorList*|shape)")
-def gaussian(shape: Any, *, mean: f32 = 0.0, std: f32 = 1.0, dtype: dtype) -> Any:
+def gaussian(shape: Any, *, mean: f32 = 0.0, std: f32 = 1.0, dtype: dtype = dtypes.float32) -> Any:
     return paddle.randn(shape, dtype) * std + mean
 
 

@@ -10,10 +10,15 @@ from oarlock.paddle._models.spellings import Legacy, dtype, f32, i32, i32s, i64s
 from oarlock.paddle._tensor import Tensor
 
 
+def _axes(x: Tensor, axes: Any, reduce_all: bool) -> Any:
+    """Only the legacy format can leave them out, and then means the first."""
+    return None if reduce_all or not x.ndim else 0 if axes is None else axes
+
+
 def _declare_folding(name: str) -> None:
     @spelled(name, f"reduce_{name}(X, dim, keepdim=keep_dim)", named=False)
     def fold(x: Tensor, axes: Any, *, keepdim: bool = False, reduce_all: Legacy = False) -> Any:
-        return getattr(paddle, name)(x, None if reduce_all else axes, keepdim)
+        return getattr(paddle, name)(x, _axes(x, axes, reduce_all), keepdim)
 
 
 def _declare_fixed(name: str) -> None:
@@ -42,12 +47,12 @@ for _name in ("max", "min"):
 def sum_(
     x: Tensor, axes: Any, *, dtype: dtype = None, keepdim: bool = False, reduce_all: Legacy = False
 ) -> Any:
-    return paddle.sum(x, None if reduce_all else axes, dtype, keepdim)
+    return paddle.sum(x, _axes(x, axes, reduce_all), dtype, keepdim)
 
 
 @spelled("reduce_prod(X, dim, keepdim=keep_dim)")
 def prod(x: Tensor, axes: Any, *, keepdim: bool = False, reduce_all: bool = False) -> Any:
-    return paddle.prod(x, None if reduce_all else axes, keepdim, x.dtype)
+    return paddle.prod(x, _axes(x, axes, reduce_all), keepdim, x.dtype)
 
 
 @spelled("mean(X)")

@@ -1,0 +1,149 @@
+"""Runs the operator that a test describes as data, on a device."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oarlock.conformance import running
+from oarlock.conformance.operands import Array
+from oarlock.devices import Device, observation
+from oarlock.formats.model import Operation
+from oarlock.graph import dtypes
+from oarlock.ops.creation import number_array
+from oarlock.paddle import static
+from oarlock.paddle._dtypes import VarType
+from oarlock.paddle._models import interpreter
+from oarlock.paddle._place import place_of
+from oarlock.paddle._tensor import Tensor, tensor_from_array
+from oarlock.runtime import generator, state, tape
+from oarlock.runtime.dispatch import filled, value_of
+from oarlock.runtime.tracing import traced
+
+Arrays = dict[str, Array]
+
+
+def named(slots: Mapping[str, Any]) -> dict[str, Arrays]:
+    """Each slot's arrays by name. A slot holds an array, an array and its sequence lengths, or named ones."""
+
+    def array(given: Any) -> Array:
+        return dtypes.from_bits(np.asarray(given[0] if isinstance(given, tuple) else given))
+
+    def is_list(given: Any) -> bool:
+        return isinstance(given, list) and all(isinstance(x, tuple) and isinstance(x[0], str) for x in given)
+
+    return {
+        slot: {name: array(x) for name, x in given} if is_list(given) else {slot: array(given)}
+        for slot, given in slots.items()
+        if given is not None
+    }
+
+
+def _plain(attr: Any, name: str = "") -> Any:
+    """As a model file would hold it. A dtype's number is of `VarType` if it can be, or else of `DataType`."""
+    if name.endswith("dtype") and isinstance(attr, int) and attr not in map(int, VarType):
+        return next((dtype.name for dtype in dtypes.ALL if vars(dtype)["value"] == attr), attr)
+    if isinstance(attr, np.ndarray | np.generic):
+        return attr.tolist()
+    if isinstance(attr, list | tuple):
+        return [_plain(item) for item in attr]
+    return int(attr) if isinstance(attr, VarType) else attr.name if isinstance(attr, dtypes.DType) else attr
+
+
+class Call(NamedTuple):
+    operation: Operation
+    inputs: Arrays
+    keys: tuple[int, int]  # the generator's state, so that every run draws the same numbers
+
+    @staticmethod
+    def of(
+        kind: str, inputs: Mapping[str, Any], attrs: Mapping[str, Any], outputs: Mapping[str, Any]
+    ) -> Call:
+        given = named(inputs)
+        slots = [{slot: list(arrays) for slot, arrays in side.items()} for side in (given, named(outputs))]
+        # An output may have the name of an input, so it gets a mark of its own.
+        results = {slot: [f">{name}" for name in names] for slot, names in slots[1].items()}
+        operation = Operation(
+            kind, slots[0], {k: _plain(x, k) for k, x in attrs.items() if x is not None}, results
+        )
+        return Call(
+            operation, {k: x for arrays in given.values() for k, x in arrays.items()}, generator.default.state
+        )
+
+    def names(self, wanted: str | Sequence[str], inputs: bool) -> list[str]:
+        """The names of the arrays that these slots or names stand for."""
+        slots = self.operation.inputs if inputs else self.operation.outputs
+        known = {name.removeprefix(">"): [name] for names in slots.values() for name in names} | slots
+        words = [wanted] if isinstance(wanted, str) else list(wanted)
+        if strays := [word for word in words if word not in known]:
+            raise ValueError(f"the test has no {'input' if inputs else 'output'} named {strays[0]!r}")
+        return [name.removeprefix(">") for word in words for name in known[word]]
+
+    def in_double(self) -> Call:
+        wide = {
+            k: x.astype(np.float64) if dtypes.of(x).kind == "float" else x for k, x in self.inputs.items()
+        }
+        return self._replace(inputs=wide)
+
+    def _outputs(self, tensors: Mapping[str, Any]) -> dict[str, Tensor]:
+        values = dict(tensors)
+        interpreter.run_operation(
+            self.operation, values, training=not self.operation.attrs.get("is_test", False)
+        )
+        return {name[1:]: x for name, x in values.items() if name.startswith(">") and isinstance(x, Tensor)}
+
+    @contextlib.contextmanager
+    def _tensors_on(self, device: Device) -> Iterator[dict[str, Tensor]]:
+        generator.default.state = self.keys
+        with state.set_aside(), state.on(device), state.grad_mode(True), running.forced_compilation():
+            yield {name: tensor_from_array(array) for name, array in self.inputs.items()}
+
+    def eager(self, device: Device) -> Arrays:
+        with self._tensors_on(device) as tensors:
+            return _arrays(self._outputs(tensors))
+
+    def as_program(self, device: Device) -> Arrays:
+        """Integer inputs may be sizes, which a program has to know, so they are constants of it."""
+        program = static.Program()
+        with self._tensors_on(device) as tensors:
+            feed = {name: x for name, x in tensors.items() if x.dtype.kind != "int"}
+            with program._trace.recording():
+                stand_ins = {name: program._trace.argument(x._type) for name, x in feed.items()}
+                program._feeds = {name: traced(x) for name, x in stand_ins.items()}
+                outputs = self._outputs(tensors | stand_ins)
+            run = static.Executor(place_of(device)).run
+            found = run(program, feed, [*outputs.values()], scope=static.Scope(), return_numpy=False)
+            return _arrays(dict(zip(outputs, found)))
+
+    def gradients(self, device: Device, inputs: Sequence[str], seeds: Arrays) -> Arrays:
+        """`seeds` are the gradients of outputs."""
+        with self._tensors_on(device) as tensors:
+            for name in inputs:
+                tensors[name].stop_gradient = False
+            outputs = self._outputs(tensors)
+            given = [
+                tensor_from_array(number_array(seed, outputs[name].dtype)) for name, seed in seeds.items()
+            ]
+            sources = [tensors[name] for name in inputs]
+            found = tape.gradients(
+                [outputs[x] for x in seeds], given, sources, retain=False, create_graph=False
+            )
+            return _arrays(
+                {k: filled(0, x._type) if by is None else by for k, x, by in zip(inputs, sources, found)}
+            )
+
+
+def _arrays(tensors: Mapping[str, Any]) -> Arrays:
+    return {name: value_of(tensor).to_numpy() for name, tensor in tensors.items()}
+
+
+@contextlib.contextmanager
+def fallbacks() -> Iterator[list[str]]:
+    """After the block, the list holds the operators that fell back in it."""
+    names: list[str] = []
+    with observation.observe() as seen:
+        yield names
+    names += dict.fromkeys(f"{operator} in {dtype}" for _, operator, dtype in seen.fallbacks)
