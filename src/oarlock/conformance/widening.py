@@ -57,10 +57,8 @@ def _of_other_sizes(trial: Trial) -> Iterator[tuple[str, Trial | None]]:
     yield "empty", _resized(trial, [(size, 0) for size in inward[::-1]])
     for edge in _EDGES:
         yield "edge", _resized(trial, [(size, edge) for size in inward])
-    yield (
-        "large",
-        _resized(trial, [(n, _LARGE * n // int(math.prod(shape)) + 3) for n in inward if n in shape]),
-    )
+    growths = [(n, _LARGE * n // int(math.prod(x)) + 3) for x in (shape, first) for n in inward if n in x]
+    yield "large", _resized(trial, growths)
 
 
 def _with_first(case: Case, domain: Domain) -> Case:
@@ -93,7 +91,7 @@ def _is_long(case: Case) -> bool:
 
 
 def samples_of(record: Record, dtype: DType) -> Iterator[Sample]:
-    """The other dtypes get the first case, special values, and if they are halves the long sums."""
+    """The other dtypes get the first case, strides, special values, and for halves the long sums."""
 
     def sample(kind: str, trial: Trial, tame: bool, strided: bool = False) -> Sample:
         return Sample(kind, trial, bool(record.gradient and tame and trial.varied and trial.weighed), strided)
@@ -108,9 +106,9 @@ def samples_of(record: Record, dtype: DType) -> Iterator[Sample]:
     for kind, case in _of_other_operands(record, first, dtype):
         if (trial := _built(record, case, dtype)) is not None:
             yield sample(kind, trial, case.tame)
+    if any(x.ndim > 1 for x in first.arrays):
+        yield sample("strided", first, True, strided=True)
     if main:
-        if any(x.ndim > 1 for x in first.arrays):
-            yield sample("strided", first, True, strided=True)
         yield from (sample(kind, trial, True) for kind, trial in _of_other_sizes(first) if trial is not None)
         # The other invalid calls are refused by their types, and never reach a device.
         refused = (_built(record, case, dtype) for case in record.invalid)
