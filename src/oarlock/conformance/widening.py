@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -41,10 +42,9 @@ def _resized(trial: Trial, changes: Iterable[tuple[int, int]]) -> Trial | None:
     """With the first change of one size to another that leaves the call valid."""
     sizes = split_sizes(trial.graph, ())[1]
     for old, new in changes:
-        try:
-            return resized(trial, [new if size == old else size for size in sizes])
-        except (TypeError, ValueError):
-            continue
+        with contextlib.suppress(TypeError, ValueError):
+            if old in sizes:
+                return resized(trial, [new if size == old else size for size in sizes])
     return None
 
 
