@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from oarlock import paddle
-from oarlock.paddle.optimizer import SGD, Adam, AdamW, Momentum, lr
+from oarlock.paddle.optimizer import SGD, Adadelta, Adagrad, Adam, Adamax, AdamW, Lamb, Momentum, RMSProp, lr
 
 
 def build(kind, depth=12, width=2, dtype="float32", **options):
@@ -28,6 +28,8 @@ def train(layers, optimizer, steps):
     ("kind", "options"),
     [
         (Momentum, {}),
+        *((kind, {"depth": 3}) for kind in (Adamax, Adagrad, Adadelta, Lamb)),
+        (RMSProp, {"centered": True, "momentum": 0.5, "depth": 3}),
         (Adam, {"amsgrad": True, "name": "mine"}),
         (AdamW, {"dtype": "bfloat16", "multi_precision": True, "use_lowprecision_moment": True, "depth": 3}),
         (SGD, {"dtype": "float16", "multi_precision": True, "depth": 3}),
@@ -43,6 +45,24 @@ def test_a_rebuilt_model_resumes_exactly(kind, options):
     again.set_state_dict(saved["model"])
     resumed.set_state_dict(dict(sorted(saved["optimizer"].items())))
     assert_array_equal(train(again, resumed, 2), train(layers, optimizer, 2))
+
+
+@pytest.mark.parametrize(
+    ("kind", "slots"),
+    [
+        (Adamax, "moment inf_norm beta1_pow_acc"),
+        (Adagrad, "moment"),
+        (RMSProp, "momentum mean_square mean_grad"),
+        (Adadelta, "_avg_squared_grad _avg_squared_update"),
+        (Lamb, "moment1 moment2 beta1_pow_acc beta2_pow_acc"),
+    ],
+)
+def test_slots_are_paddles(kind, slots):
+    x = paddle.create_parameter([1], "float32")
+    optimizer = kind(0.1, parameters=[x])
+    x.sum().backward()
+    optimizer.step()
+    assert list(optimizer.state_dict()) == [f"{x.name}_{slot}_0" for slot in slots.split()]
 
 
 def test_keys_are_paddles():

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import oarlock
 from oarlock import paddle
 from oarlock.paddle.nn import ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue
-from oarlock.paddle.optimizer import SGD, Adam, AdamW, Momentum, lr
+from oarlock.paddle.optimizer import SGD, Adadelta, Adagrad, Adam, Adamax, AdamW, Lamb, Momentum, RMSProp, lr
 from oarlock.paddle.regularizer import L1Decay, L2Decay
 
 START = np.array([1.0, -2.0, 0.5])
@@ -51,6 +51,46 @@ def textbook_adam(rate=0.1, b1=0.9, b2=0.999, epsilon=1e-8, l2=0, decay=0, amsgr
     return x
 
 
+def textbook_adamax(b1=0.9, l2=0):
+    x, m, most = START, 0, 0
+    for t, gradient in enumerate(GRADIENTS, 1):
+        gradient = gradient + l2 * x
+        m, most = b1 * m + (1 - b1) * gradient, np.maximum(0.999 * most + 1e-8, abs(gradient))
+        x = x - 0.1 / (1 - b1**t) * m / most
+    return x
+
+
+def textbook_adagrad(start=0):
+    return START - 0.1 * (GRADIENTS / (np.sqrt(start + np.cumsum(GRADIENTS**2, 0)) + 1e-6)).sum(0)
+
+
+def textbook_rmsprop(rho=0.95, mu=0, centered=False):
+    x, m, v, velocity = START, 0, 0, 0
+    for gradient in GRADIENTS:
+        m, v = rho * m + (1 - rho) * gradient, rho * v + (1 - rho) * gradient**2
+        velocity = mu * velocity + 0.1 * gradient / np.sqrt(v - centered * m**2 + 1e-6)
+        x = x - velocity
+    return x
+
+
+def textbook_adadelta(rho=0.95, epsilon=1e-6):
+    x, v, u = START, 0, 0
+    for gradient in GRADIENTS:
+        v = rho * v + (1 - rho) * gradient**2
+        change = gradient * np.sqrt((u + epsilon) / (v + epsilon))
+        x, u = x - 0.1 * change, rho * u + (1 - rho) * change**2
+    return x
+
+
+def textbook_lamb(decay=0.01):
+    x, m, v = START, 0, 0
+    for t, gradient in enumerate(GRADIENTS, 1):
+        m, v = 0.9 * m + 0.1 * gradient, 0.999 * v + 0.001 * gradient**2
+        direction = m / (1 - 0.9**t) / (np.sqrt(v / (1 - 0.999**t)) + 1e-6) + decay * x
+        x = x - 0.1 * direction * np.linalg.norm(x) / np.linalg.norm(direction)
+    return x
+
+
 @pytest.mark.parametrize(
     ("kind", "options", "expected"),
     [
@@ -74,12 +114,28 @@ def textbook_adam(rate=0.1, b1=0.9, b2=0.999, epsilon=1e-8, l2=0, decay=0, amsgr
         (AdamW, {}, textbook_adam(decay=0.01)),
         (AdamW, {"weight_decay": 0.5, "lr_ratio": lambda x: 0.5}, textbook_adam(0.05, decay=0.5)),
         (AdamW, {"apply_decay_param_fun": lambda name: False}, textbook_adam()),
+        (Adamax, {}, textbook_adamax()),
+        (Adamax, {"beta1": 0.5, "weight_decay": 2}, textbook_adamax(0.5, 2)),
+        (Adagrad, {}, textbook_adagrad()),
+        (Adagrad, {"initial_accumulator_value": 3}, textbook_adagrad(3)),
+        (RMSProp, {}, textbook_rmsprop()),
+        (RMSProp, {"rho": 0.5, "momentum": 0.7, "centered": True}, textbook_rmsprop(0.5, 0.7, True)),
+        (Adadelta, {}, textbook_adadelta()),
+        (Adadelta, {"rho": 0.5, "epsilon": 0.1}, textbook_adadelta(0.5, 0.1)),
+        (Lamb, {}, textbook_lamb()),
+        (Lamb, {"lamb_weight_decay": 0, "always_adapt": True}, textbook_lamb(0)),
+        (Lamb, {"exclude_from_weight_decay_fn": lambda x: x.ndim == 1}, textbook_adam(epsilon=1e-6)),
     ],
 )
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-5), ("float64", 1e-12)])
 def test_updates_follow_the_textbook(kind, options, expected, dtype, tolerance):
     x = parameter(dtype=dtype)
     assert_allclose(train(kind(0.1, parameters=[x], **options), x), expected, atol=tolerance, rtol=0)
+
+
+def test_lamb_moves_a_parameter_of_zeros():
+    x = parameter([0.0, 0.0])
+    assert_allclose(train(Lamb(0.1, parameters=[x]), x, [[2.0, -3.0]]), [-0.1, 0.1], 1e-5)
 
 
 def test_a_parameters_own_rate_multiplies_and_its_regularizer_replaces():
@@ -187,6 +243,9 @@ def test_a_failed_step_changes_nothing():
         (lambda x: SGD([x], [x]), TypeError, "learning_rate"),
         (lambda x: SGD(0.1, [{"params": [x]}, {"params": [x]}]), ValueError, "more than one group"),
         (lambda x: Adam(beta2=1, parameters=[x]), ValueError, "beta2"),
+        (lambda x: Adamax(beta1=1, parameters=[x]), ValueError, "beta1"),
+        (lambda x: RMSProp(0.1, momentum=-1, parameters=[x]), ValueError, "momentum"),
+        (lambda x: Adadelta(parameters=[{"params": [x], "rho": None}]), ValueError, "rho"),
         (lambda x: Adam(parameters=[x], lazy_mode=True), NotImplementedError, "lazy_mode"),
         (lambda x: AdamW(parameters=[x], weight_decay=L2Decay(1)), TypeError, "weight_decay"),
     ],

@@ -7,11 +7,14 @@ element.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from oarlock.graph import Value
-from oarlock.graph.dtypes import FLOATS
+from oarlock.graph.dtypes import FLOATS, accumulator
 from oarlock.ops.creation import constant
 from oarlock.ops.define import composite, require_shape
-from oarlock.ops.elementwise import maximum, sign, sqrt, to, widened
+from oarlock.ops.elementwise import abs_, maximum, sign, sqrt, to, where, widened
+from oarlock.ops.reduction import sum_
 
 
 def _penalized(wide: Value, grad: Value, l1: Value | None, l2: Value | None) -> Value:
@@ -107,3 +110,87 @@ def adam(
     return tuple(
         adamw.results(param, grad, rate, l1, l2, None, *state, beta1=beta1, beta2=beta2, epsilon=epsilon)
     )
+
+
+def _widened_state(param: Value, **state: Value) -> list[Value]:
+    for name, tensor in state.items():
+        require_shape(name, tensor, param.shape)
+    return [to(tensor, accumulator(param.dtype)) for tensor in state.values()]
+
+
+def _narrowed(new: Sequence[Value], *old: Value) -> tuple[Value, ...]:
+    return tuple(to(value, before.dtype) for value, before in zip(new, old, strict=True))
+
+
+def _averaged(old: Value, new: Value, beta: float) -> Value:
+    keep = constant(value=beta, dtype=old.dtype)  # rounded as in `adamw`
+    return keep * old + (1 - keep) * new
+
+
+@composite(FLOATS)
+def adamax(
+    param: Value, grad: Value, rate: Value, l1: Value | None, l2: Value | None, beta1_pow: Value,
+    moment: Value, inf_norm: Value, *, beta1: float, beta2: float, epsilon: float,
+) -> tuple[Value, ...]:  # fmt: skip
+    wide, (mean, peak) = widened(param), _widened_state(param, moment=moment, inf_norm=inf_norm)
+    grad = _penalized(wide, grad, l1, l2)
+    mean, peak = _averaged(mean, grad, beta1), maximum(abs_(grad), beta2 * peak + epsilon)
+    return _narrowed([wide - (rate / (1 - beta1_pow)) * (mean / peak), mean, peak], param, moment, inf_norm)
+
+
+@composite(FLOATS)
+def adagrad(
+    param: Value, grad: Value, rate: Value, l1: Value | None, l2: Value | None, moment: Value, *,
+    epsilon: float,
+) -> tuple[Value, ...]:  # fmt: skip
+    wide, (total,) = widened(param), _widened_state(param, moment=moment)
+    grad = _penalized(wide, grad, l1, l2)
+    total = total + grad * grad
+    return _narrowed([wide - rate * grad / (sqrt(total) + epsilon), total], param, moment)
+
+
+@composite(FLOATS)
+def rmsprop(
+    param: Value, grad: Value, rate: Value, l1: Value | None, l2: Value | None, mu: Value, velocity: Value,
+    mean_square: Value, mean_grad: Value | None, *, rho: float, epsilon: float,
+) -> tuple[Value, ...]:  # fmt: skip
+    """With `mean_grad` it is centred: the gradient's variance takes the place of its mean square."""
+    state = {"velocity": velocity, "mean_square": mean_square}
+    state |= {} if mean_grad is None else {"mean_grad": mean_grad}
+    wide, (moved, power, *means) = widened(param), _widened_state(param, **state)
+    grad = _penalized(wide, grad, l1, l2)
+    power, means = _averaged(power, grad * grad, rho), [_averaged(mean, grad, rho) for mean in means]
+    spread = power - means[0] * means[0] if means else power
+    moved = mu * moved + rate * grad / sqrt(spread + epsilon)
+    return _narrowed([wide - moved, moved, power, *means], param, *state.values())
+
+
+@composite(FLOATS)
+def adadelta(
+    param: Value, grad: Value, rate: Value, l1: Value | None, l2: Value | None, squared_grad: Value,
+    squared_update: Value, *, rho: float, epsilon: float,
+) -> tuple[Value, ...]:  # fmt: skip
+    grads, updates = _widened_state(param, squared_grad=squared_grad, squared_update=squared_update)
+    wide = widened(param)
+    grad = _penalized(wide, grad, l1, l2)
+    grads = _averaged(grads, grad * grad, rho)
+    update = sqrt((updates + epsilon) / (grads + epsilon)) * grad
+    new = [wide - rate * update, grads, _averaged(updates, update * update, rho)]
+    return _narrowed(new, param, squared_grad, squared_update)
+
+
+@composite(FLOATS)
+def lamb(
+    param: Value, grad: Value, rate: Value, l1: Value | None, l2: Value | None, decay: Value,
+    beta1_pow: Value, beta2_pow: Value, moment1: Value, moment2: Value, *, beta1: float, beta2: float,
+    epsilon: float, adapt: bool,
+) -> tuple[Value, ...]:  # fmt: skip
+    """With `adapt`, the direction is scaled to the parameter's length, unless either is all zeros."""
+    wide, (first, second) = widened(param), _widened_state(param, moment1=moment1, moment2=moment2)
+    grad = _penalized(wide, grad, l1, l2)
+    first, second = _averaged(first, grad, beta1), _averaged(second, grad * grad, beta2)
+    direction = first / (1 - beta1_pow) / (sqrt(second / (1 - beta2_pow)) + epsilon) + decay * wide
+    if adapt:
+        own, other = (sqrt(sum_(x * x, axis=tuple(range(x.ndim)), keepdim=False)) for x in (wide, direction))
+        rate = rate * where((own > 0) & (other > 0), own / other, 1)
+    return _narrowed([wide - rate * direction, first, second], param, moment1, moment2)

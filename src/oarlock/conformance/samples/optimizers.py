@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.conformance.operands import POSITIVE, scalar, tensor
+from oarlock.conformance.operands import POSITIVE, between, scalar, tensor
 from oarlock.conformance.records import case, record
 from oarlock.graph.dtypes import float32, float64
 from oarlock.ops import optimizers as ops
@@ -15,6 +15,7 @@ _PLAIN, _PENALIZED = (_X, _X, scalar(0.1), None, None), (_X, _X, scalar(0.1), sc
 _MISFIT = (_X, tensor(37), scalar(0.1), None, None)
 _MOMENTS = (scalar(0.81), scalar(0.98), _X, _SQUARES)
 _BETAS = {"beta1": 0.9, "beta2": 0.99, "epsilon": 1e-3}
+_RHO = {"rho": 0.9, "epsilon": 1e-3}
 
 
 def _total(x: Any, grad: Any, l1: Any, l2: Any) -> Any:
@@ -35,6 +36,45 @@ def _adamw(x: Any, grad: Any, rate: Any, *rest: Any, beta1: float, beta2: float,
     moments += [] if peak is None else [np.maximum(peak, moments[1])]
     step = moments[0] / (1 - power1) / (np.sqrt(moments[-1] / (1 - power2)) + epsilon)
     return [x - rate * (step + (decay or 0) * x), *moments]
+
+
+def _adamax(
+    x: Any, grad: Any, rate: Any, *rest: Any, beta1: float, beta2: float, epsilon: float
+) -> list[Any]:
+    l1, l2, power, mean, peak = rest
+    grad = _total(x, grad, l1, l2)
+    mean, peak = mean + (1 - beta1) * (grad - mean), np.maximum(np.abs(grad), beta2 * peak + epsilon)
+    return [x - rate * mean / (1 - power) / peak, mean, peak]
+
+
+def _adagrad(x: Any, grad: Any, rate: Any, l1: Any, l2: Any, total: Any, epsilon: float) -> list[Any]:
+    grad = _total(x, grad, l1, l2)
+    return [x - rate * grad / (np.hypot(total**0.5, grad) + epsilon), total + grad**2]
+
+
+def _rmsprop(x: Any, grad: Any, rate: Any, *rest: Any, rho: float, epsilon: float) -> list[Any]:
+    l1, l2, mu, velocity, power, mean = rest
+    grad = _total(x, grad, l1, l2)
+    power, means = (
+        power + (1 - rho) * (grad**2 - power),
+        [] if mean is None else [mean + (1 - rho) * (grad - mean)],
+    )
+    velocity = mu * velocity + rate * grad * (power - sum(means) ** 2 + epsilon) ** -0.5
+    return [x - velocity, velocity, power, *means]
+
+
+def _adadelta(x: Any, grad: Any, rate: Any, *rest: Any, rho: float, epsilon: float) -> list[Any]:
+    l1, l2, grads, updates = rest
+    grad = _total(x, grad, l1, l2)
+    grads = grads + (1 - rho) * (grad**2 - grads)
+    update = grad * np.sqrt(updates + epsilon) / np.sqrt(grads + epsilon)
+    return [x - rate * update, grads, updates + (1 - rho) * (update**2 - updates)]
+
+
+def _lamb(x: Any, grad: Any, rate: Any, *rest: Any, adapt: bool, **betas: float) -> list[Any]:
+    moved, *moments = _adamw(x, grad, 1, *rest, None, **betas)
+    trust = np.linalg.norm(x) / np.linalg.norm(x - moved) if adapt else 1
+    return [x - rate * trust * (x - moved), *moments]
 
 
 record(
@@ -66,5 +106,42 @@ record(
     case(*_PENALIZED, *_MOMENTS, None, **_BETAS),
     expected=lambda *operands, **attrs: _adamw(*operands[:5], None, *operands[5:], **attrs),
     invalid=[case(*_PLAIN, *_MOMENTS, tensor(37), **_BETAS)],
+    dtypes=_WIDE,
+)
+record(
+    ops.adamax,
+    case(*_PENALIZED, scalar(0.81), _X, _SQUARES, **_BETAS),
+    expected=_adamax,
+    invalid=[case(*_PLAIN, scalar(0.81), _X, tensor(37), **_BETAS)],
+    dtypes=_WIDE,
+)
+record(
+    ops.adagrad,
+    case(*_PENALIZED, _SQUARES, epsilon=1e-3),
+    expected=_adagrad,
+    invalid=[case(*_MISFIT, _SQUARES, epsilon=1e-3)],
+    dtypes=_WIDE,
+)
+record(
+    ops.rmsprop,
+    case(*_PENALIZED, scalar(0.9), _X, _SQUARES, tensor(3, 37, domain=between(-0.3, 0.3)), **_RHO),
+    case(*_PLAIN, scalar(0.9), _X, _SQUARES, None, **_RHO),
+    expected=_rmsprop,
+    invalid=[case(*_PLAIN, scalar(0.9), _X, _SQUARES, tensor(37), **_RHO)],
+    dtypes=_WIDE,
+)
+record(
+    ops.adadelta,
+    case(*_PENALIZED, _SQUARES, _SQUARES, **_RHO),
+    expected=_adadelta,
+    invalid=[case(*_PLAIN, _SQUARES, tensor(37), **_RHO)],
+    dtypes=_WIDE,
+)
+record(
+    ops.lamb,
+    case(*_PLAIN, scalar(0.01), *_MOMENTS, adapt=True, **_BETAS),
+    case(*_PENALIZED, scalar(0.01), *_MOMENTS, adapt=False, **_BETAS),
+    expected=_lamb,
+    invalid=[case(*_MISFIT, scalar(0.01), *_MOMENTS, adapt=True, **_BETAS)],
     dtypes=_WIDE,
 )

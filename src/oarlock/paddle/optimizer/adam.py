@@ -47,17 +47,10 @@ class Adam(Optimizer):
         self._multi_precision = multi_precision
         self._tensor_slots = ("moment1", "moment2", "moment2_max") if amsgrad else ("moment1", "moment2")
         for group in self._groups:
-            for key, value in self._settings(group).items():
-                if not (value >= 0 and (value < 1 or key == "epsilon")):
-                    allowed = "at least 0" if key == "epsilon" else "in [0, 1)"
-                    raise ValueError(f"{type(self).__name__}: {key} must be {allowed}, not {value}")
+            self._settings(group)
 
     def _settings(self, group: _Group) -> dict[str, float]:
-        return {
-            "beta1": _number(group.get("beta1", self._beta1)),
-            "beta2": _number(group.get("beta2", self._beta2)),
-            "epsilon": _number(group.get("epsilon", self._epsilon)),
-        }
+        return self._numbers(group, "beta1", "beta2", "epsilon")
 
     def _first_numbers(self, group: _Group, dtype: DType) -> dict[str, float]:
         settings = self._settings(group)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -127,6 +128,8 @@ class Optimizer:
         for parameter in self._parameter_list:
             parameter.clear_grad(set_to_zero)
 
+    clear_gradients = clear_grad
+
     def zero_grad(self, set_to_none: bool = True) -> None:
         """`clear_grad` with the opposite default."""
         self.clear_grad(not set_to_none)
@@ -225,6 +228,22 @@ class Optimizer:
         attributes = getattr(parameter, "optimize_attr", None)
         return attributes.get("learning_rate", 1.0) if attributes else 1.0
 
+    def _numbers(self, group: _Group, *keys: str) -> dict[str, float]:
+        """Settings that are never negative: the group's, or else the attributes with a leading underscore."""
+        found = {}
+        for key in keys:
+            given = group.get(key, getattr(self, f"_{key}"))
+            value = given.item() if isinstance(given, Tensor) else given
+            below = 1 if key.startswith("beta") else math.inf
+            if not (isinstance(value, numbers.Real) and 0 <= float(value) < below):
+                raise ValueError(f"{type(self).__name__}: {key} must be in [0, {below}), not {value}")
+            found[key] = float(value)
+        return found
+
+    def _check_settings(self) -> None:
+        for group in self._groups:
+            self._rule(group)
+
     def _rule(self, group: _Group) -> _Rule:
         raise NotImplementedError(f"{type(self).__name__} must define step")
 
@@ -233,6 +252,9 @@ class Optimizer:
 
     def _first_numbers(self, group: _Group, dtype: DType) -> dict[str, float]:
         return {}
+
+    def _first_element(self, group: _Group) -> float:
+        return 0.0
 
     def _state_dtype(self, parameter: Tensor) -> DType:
         return dtypes.accumulator(parameter.dtype)
@@ -243,8 +265,8 @@ class Optimizer:
     @placement.follows_inputs
     def _new_state(self, parameter: Tensor, group: _Group) -> State:
         # Nothing here joins the pending work, so the first step has the same graph as later ones.
-        zeros = np.zeros(parameter._shape, self._state_dtype(parameter).numpy)
-        state = State({slot: tensor_from_array(zeros) for slot in self._tensor_slots})
+        blank = np.full(parameter._shape, self._first_element(group), self._state_dtype(parameter).numpy)
+        state = State({slot: tensor_from_array(blank) for slot in self._tensor_slots})
         state.numbers = self._first_numbers(group, dtypes.accumulator(parameter.dtype))
         if self._has_master(parameter):
             with runtime.set_aside(), runtime.grad_mode(False):

@@ -57,7 +57,9 @@ def refuse_program(work: Work, options: Options) -> None:
     if work.steps and options["loss_scaling"] != 1 and not program._backwards:
         raise NotImplementedError("loss_scaling needs the gradients to come from minimize or append_backward")
     if options["use_no_bias_optimizer"] and not any(hasattr(x, "_corrects_bias") for x, _ in work.steps):
-        raise NotImplementedError("use_no_bias_optimizer needs a program that trains with Adam or AdamW")
+        raise NotImplementedError(
+            "use_no_bias_optimizer needs a program that trains with Adam, AdamW or Lamb"
+        )
 
 
 def fixed_sizes(feeds: Mapping[str, Value], micro_batch: int) -> dict[str, int]:

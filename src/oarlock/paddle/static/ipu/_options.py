@@ -59,7 +59,7 @@ _declare(
     ("random_seed", UNSET, "Gives the compiled program random numbers of its own, from this seed."),
     ("runtime_options.enable_eval", False, "Freezes weights and optimizer state. It is read at each run."),
     ("loss_scaling", 1.0, "Multiplies the loss for the backward pass, and then divides the gradients."),
-    ("use_no_bias_optimizer", False, "Runs Adam and AdamW without their bias correction."),
+    ("use_no_bias_optimizer", False, "Runs Adam, AdamW and Lamb without their bias correction."),
     ("partials_type_matmuls", "", "With `half`, float16 matrix products keep their totals in float16.",
      ("", "half", "float")),
     ("enable_half_partial", False, "Stands for `partials_type_matmuls`: true is `half`."),

@@ -1,0 +1,37 @@
+"""Adagrad (Duchi, Hazan and Singer, 2011)."""
+
+from __future__ import annotations
+
+from oarlock.ops import optimizers
+from oarlock.paddle._dispatch import call_many
+from oarlock.paddle.optimizer.lr import LRScheduler
+from oarlock.paddle.optimizer.optimizer import Optimizer, _Clip, _Decay, _Group, _Parameters, _Rule
+
+
+class Adagrad(Optimizer):
+    """Steps by the gradient over the root of the sum of all its squares so far."""
+
+    _tensor_slots = ("moment",)
+
+    def __init__(
+        self,
+        learning_rate: float | LRScheduler,
+        epsilon: float = 1e-6,
+        parameters: _Parameters = None,
+        weight_decay: _Decay = None,
+        grad_clip: _Clip = None,
+        name: str | None = None,
+        initial_accumulator_value: float = 0.0,
+    ) -> None:
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
+        self._epsilon, self.initial_accumulator_value = epsilon, initial_accumulator_value
+        self._check_settings()
+
+    def _first_element(self, group: _Group) -> float:
+        return float(group.get("initial_accumulator_value", self.initial_accumulator_value))
+
+    def _rule(self, group: _Group) -> _Rule:
+        settings = self._numbers(group, "epsilon")
+        return lambda _, state, operands: call_many(
+            optimizers.adagrad, *operands, *state.tensors.values(), **settings
+        )

@@ -1,0 +1,53 @@
+"""Adamax (Kingma and Ba, 2015)."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from oarlock.graph import DType, dtypes
+from oarlock.ops import optimizers
+from oarlock.paddle._dispatch import Scalar, call_many
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.optimizer._state import State
+from oarlock.paddle.optimizer.adam import _product
+from oarlock.paddle.optimizer.lr import LRScheduler
+from oarlock.paddle.optimizer.optimizer import Optimizer, _Clip, _Decay, _Group, _Parameters, _Rule
+
+
+class Adamax(Optimizer):
+    """Steps by the running mean of the gradient over a decaying maximum of its size."""
+
+    _tensor_slots = ("moment", "inf_norm")
+
+    def __init__(
+        self,
+        learning_rate: float | LRScheduler = 0.001,
+        beta1: float | Tensor = 0.9,
+        beta2: float | Tensor = 0.999,
+        epsilon: float | Tensor = 1e-8,
+        parameters: _Parameters = None,
+        weight_decay: _Decay = None,
+        grad_clip: _Clip = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
+        self._beta1, self._beta2, self._epsilon = beta1, beta2, epsilon
+        self._check_settings()
+
+    def _first_numbers(self, group: _Group, dtype: DType) -> dict[str, float]:
+        return {"beta1_pow_acc": _product(1.0, self._numbers(group, "beta1")["beta1"], dtype)}
+
+    def _rule(self, group: _Group) -> _Rule:
+        settings = self._numbers(group, "beta1", "beta2", "epsilon")
+
+        def update(parameter: Tensor, state: State, operands: tuple[Any, ...]) -> list[Tensor]:
+            power = Scalar(state.numbers["beta1_pow_acc"], dtypes.accumulator(parameter.dtype))
+            return call_many(optimizers.adamax, *operands, power, *state.tensors.values(), **settings)
+
+        return update
+
+    def _count_step(self, group: _Group, states: list[State]) -> None:
+        beta1 = self._numbers(group, "beta1")["beta1"]
+        for state in states:
+            powers = state.numbers
+            powers["beta1_pow_acc"] = _product(powers["beta1_pow_acc"], beta1, state.tensors["moment"].dtype)

@@ -1,0 +1,66 @@
+"""LAMB (You and others, 2020)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from oarlock.graph import dtypes
+from oarlock.ops import optimizers
+from oarlock.paddle._dispatch import Scalar, call_many
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.optimizer._state import State
+from oarlock.paddle.optimizer.adam import Adam
+from oarlock.paddle.optimizer.lr import LRScheduler
+from oarlock.paddle.optimizer.optimizer import _Clip, _Group, _Parameters, _Rule
+
+
+class Lamb(Adam):
+    """Takes AdamW's direction, scaled to the length of the parameter.
+
+    `exclude_from_weight_decay_fn(parameter)` exempts a parameter from decay. One that does not decay is not
+    scaled either, unless `always_adapt`.
+    """
+
+    def __init__(
+        self,
+        learning_rate: float | LRScheduler = 0.001,
+        lamb_weight_decay: float = 0.01,
+        beta1: float | Tensor = 0.9,
+        beta2: float | Tensor = 0.999,
+        epsilon: float | Tensor = 1e-6,
+        parameters: _Parameters = None,
+        grad_clip: _Clip = None,
+        exclude_from_weight_decay_fn: Callable[[Tensor], bool] | None = None,
+        multi_precision: bool = False,
+        always_adapt: bool = False,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(
+            learning_rate,
+            beta1,
+            beta2,
+            epsilon,
+            parameters,
+            None,
+            grad_clip,
+            False,
+            multi_precision,
+            name=name,
+        )
+        self._lamb_weight_decay, self.always_adapt = lamb_weight_decay, always_adapt
+        self._exclude_from_weight_decay_fn = exclude_from_weight_decay_fn
+        self._check_settings()
+
+    def _rule(self, group: _Group) -> _Rule:
+        settings, excluded = self._settings(group), self._exclude_from_weight_decay_fn
+        (amount,) = self._numbers(group, "lamb_weight_decay").values()
+
+        def update(parameter: Tensor, state: State, operands: tuple[Any, ...]) -> list[Tensor]:
+            decay = 0.0 if excluded is not None and excluded(parameter) else amount
+            own = Scalar(decay, dtypes.accumulator(parameter.dtype)), *self._state_operands(state)[:4]
+            return call_many(
+                optimizers.lamb, *operands, *own, adapt=bool(decay or self.always_adapt), **settings
+            )
+
+        return update

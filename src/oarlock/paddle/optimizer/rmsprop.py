@@ -1,0 +1,49 @@
+"""RMSProp (Tieleman and Hinton, 2012)."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from oarlock.graph import dtypes
+from oarlock.ops import optimizers
+from oarlock.paddle._dispatch import Scalar, call_many
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.optimizer._state import State
+from oarlock.paddle.optimizer.lr import LRScheduler
+from oarlock.paddle.optimizer.optimizer import Optimizer, _Clip, _Decay, _Group, _Parameters, _Rule
+
+
+class RMSProp(Optimizer):
+    """Steps by the gradient over its running root mean square, or if `centered` over its deviation.
+
+    `epsilon` is added inside the root.
+    """
+
+    _tensor_slots = ("momentum", "mean_square", "mean_grad")
+
+    def __init__(
+        self,
+        learning_rate: float | LRScheduler,
+        rho: float = 0.95,
+        epsilon: float = 1e-6,
+        momentum: float = 0.0,
+        centered: bool = False,
+        parameters: _Parameters = None,
+        weight_decay: _Decay = None,
+        grad_clip: _Clip = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
+        self._rho, self._epsilon, self._momentum, self._centered = rho, epsilon, momentum, centered
+        self._check_settings()
+
+    def _rule(self, group: _Group) -> _Rule:
+        settings = self._numbers(group, "rho", "epsilon", "momentum")
+        momentum, centered = settings.pop("momentum"), group.get("centered", self._centered)
+
+        def update(parameter: Tensor, state: State, operands: tuple[Any, ...]) -> list[Tensor]:
+            *kept, mean = state.tensors.values()
+            mu = Scalar(momentum, dtypes.accumulator(parameter.dtype))
+            return call_many(optimizers.rmsprop, *operands, mu, *kept, mean if centered else None, **settings)
+
+        return update
