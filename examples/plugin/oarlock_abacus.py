@@ -93,6 +93,7 @@ for name in ["add", "multiply", "maximum", "minimum", "equal", "less_equal", "wh
 for name in ["bitwise_not", "bitwise_and", "bitwise_or", "bitwise_xor"]:
     launch(name, BITS, getattr(np, name))
 launch("round", FLOATS, np.rint)
+launch("atan", FLOATS, np.arctan)
 launch("erf", FLOATS, erf)
 launch("pow", FLOATS, np.power)
 launch("neg", NUMBERS, np.negative)

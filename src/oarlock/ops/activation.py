@@ -125,6 +125,26 @@ def hardswish(x: Value) -> Value:
 
 
 @composite(FLOATS)
+def softshrink(x: Value, *, threshold: float) -> Value:
+    return where(abs_(x) <= threshold, 0, where(x > 0, x - threshold, x + threshold))
+
+
+@composite(FLOATS)
+def hardshrink(x: Value, *, threshold: float) -> Value:
+    return where(abs_(x) < threshold, 0, x)
+
+
+@composite(FLOATS)
+def tanhshrink(x: Value) -> Value:
+    return to(widened(x) - tanh(widened(x)), x.dtype)
+
+
+@composite(FLOATS)
+def thresholded_relu(x: Value, *, threshold: float, value: float) -> Value:
+    return where(x <= threshold, value, x)
+
+
+@composite(FLOATS)
 def glu(x: Value, *, axis: int) -> Value:
     require_axes([axis], x.ndim)
     require(sizes.maybe_equal(x.shape[axis] % 2, 0), f"axis {axis} does not split into halves")

@@ -12,8 +12,8 @@ _NAMES = {
     "cross_entropy": "softmax_with_cross_entropy", "divide": "elementwise_div",
     "embedding": "lookup_table_v2", "expand": "expand_v2 expand_as_v2",
     "floor_divide": "elementwise_floordiv", "gather": "gather index_select",
-    "gaussian": "gaussian_random", "hardsigmoid": "hard_sigmoid", "hardswish": "hard_swish",
-    "hardtanh": "brelu", "index_get": "gather_nd", "iota": "range",
+    "gaussian": "gaussian_random", "hardshrink": "hard_shrink", "hardsigmoid": "hard_sigmoid",
+    "hardswish": "hard_swish", "hardtanh": "brelu", "index_get": "gather_nd", "iota": "range",
     "linear_interp": "bilinear_interp_v2 bilinear_interp", "log_sigmoid": "logsigmoid",
     "matmul": "matmul_v2 matmul mul bmm", "max": "reduce_max", "max_pool2d": "pool2d max_pool2d_with_index",
     "maximum": "elementwise_max", "mean": "reduce_mean mean", "min": "reduce_min",
@@ -25,7 +25,7 @@ _NAMES = {
     " unsqueeze2 unsqueeze",
     "set_value": "set_value set_value_with_tensor", "silu": "silu swish",
     "strided_slice": "slice strided_slice", "subtract": "elementwise_sub", "sum": "reduce_sum",
-    "transpose": "transpose2 transpose", "uniform": "uniform_random",
+    "tanhshrink": "tanh_shrink", "transpose": "transpose2 transpose", "uniform": "uniform_random",
 }  # fmt: skip
 
 

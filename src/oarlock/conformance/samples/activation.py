@@ -60,6 +60,14 @@ _FORMULAS: list[tuple[Any, dict[str, Any], Any]] = [
         lambda x, slope, offset: np.clip(x * slope + offset, 0, 1),
     ),
     (ops.hardswish, {}, lambda x: x * np.clip(x + 3, 0, 6) / 6),
+    (ops.softshrink, {"threshold": 1.0}, lambda x, threshold: x - np.clip(x, -threshold, threshold)),
+    (ops.hardshrink, {"threshold": 1.0}, lambda x, threshold: x * (np.abs(x) >= threshold)),
+    (ops.tanhshrink, {}, lambda x: x + 1 - 2 * _sigmoid(2 * x)),
+    (
+        ops.thresholded_relu,
+        {"threshold": 1.0, "value": -0.5},
+        lambda x, threshold, value: np.where(x > threshold, x, value),
+    ),
 ]
 for op, attrs, formula in _FORMULAS:
     record(

@@ -17,7 +17,7 @@ from oarlock.ops import elementwise as ops
 
 for op in (ops.neg, ops.bitwise_not):
     record(op, *unary_cases())
-for op in (ops.exp, ops.expm1, ops.tanh, ops.erf, ops.sin, ops.cos):
+for op in (ops.exp, ops.expm1, ops.tanh, ops.erf, ops.sin, ops.cos, ops.atan):
     record(op, *unary_cases(), invalid=[case(tensor(3, dtype=dtypes.int32))])
 for op in (ops.sqrt, ops.log, ops.log1p):
     record(op, *unary_cases(POSITIVE), invalid=[case(tensor(3, dtype=dtypes.int32))])

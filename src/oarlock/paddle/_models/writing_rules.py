@@ -89,7 +89,7 @@ def _alike(name: str, kind: str, **fixed: Any) -> None:
     RULES[OPS[name]] = lambda out, *operands, **attrs: emit(kind, out, *operands, **attrs, **fixed)
 
 
-_SAME_IN_FILES = """abs sign floor ceil round trunc sqrt exp expm1 log log1p sin cos tanh erf cast add
+_SAME_IN_FILES = """abs sign floor ceil round trunc sqrt exp expm1 log log1p sin cos atan tanh erf cast add
 subtract multiply divide floor_divide remainder maximum minimum bitwise_not bitwise_and bitwise_or
 bitwise_xor bitwise_left_shift bitwise_right_shift equal less_than less_equal transpose matmul relu6 sigmoid
 silu gelu hardswish hardsigmoid leaky_relu softmax"""  # not log_softmax, which Paddle cuts off at -64

@@ -35,7 +35,7 @@ _CALLS: list[tuple[str, list[Any], dict[str, Any]]] = [
      hard_sigmoid hard_swish increment isnan_v2 leaky_relu log log_softmax logical_not logsumexp mean mish
      p_norm reciprocal reduce_all reduce_any relu relu6 round rsqrt shape shape64 sigmoid sign silu sin size
      softmax softplus sqrt square squared_l2_norm swish tanh tril tril_triu triu unbind unstack argsort
-     where_index fill_any_like""", [_X], {}),
+     where_index fill_any_like acos atan tan""", [_X], {}),
     ("""bce_loss bitwise_and bitwise_or elementwise_add elementwise_div elementwise_floordiv elementwise_max
      elementwise_min elementwise_mod elementwise_mul elementwise_pow elementwise_sub equal expand_as_v2
      greater_equal greater_than kldiv_loss less_equal less_than log_loss logical_and logical_or logical_xor

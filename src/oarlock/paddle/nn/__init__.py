@@ -9,6 +9,7 @@ from oarlock.paddle.nn.layer.activation import (
     GELU,
     GLU,
     SELU,
+    Hardshrink,
     Hardsigmoid,
     Hardswish,
     Hardtanh,
@@ -24,9 +25,12 @@ from oarlock.paddle.nn.layer.activation import (
     Silu,
     Softmax,
     Softplus,
+    Softshrink,
     Softsign,
     Swish,
     Tanh,
+    Tanhshrink,
+    ThresholdedReLU,
 )
 from oarlock.paddle.nn.layer.attention import MultiHeadAttention
 from oarlock.paddle.nn.layer.common import Dropout, Dropout2D, Embedding, Flatten, Identity, Linear
@@ -39,6 +43,7 @@ from oarlock.paddle.nn.layer.loss import (
     CrossEntropyLoss,
     KLDivLoss,
     L1Loss,
+    MarginRankingLoss,
     MSELoss,
     NLLLoss,
     SmoothL1Loss,
@@ -86,14 +91,15 @@ __all__ = [
     "AvgPool2D", "BCELoss", "BCEWithLogitsLoss", "BatchNorm", "BatchNorm1D", "BatchNorm2D", "BatchNorm3D",
     "CELU", "ClipGradByGlobalNorm", "ClipGradByNorm", "ClipGradByValue", "Conv1D", "Conv1DTranspose",
     "Conv2D", "Conv2DTranspose", "CrossEntropyLoss", "Dropout", "Dropout2D", "ELU", "Embedding", "Flatten",
-    "GELU", "GLU", "GroupNorm", "Hardsigmoid", "Hardswish", "Hardtanh", "Identity", "InstanceNorm1D",
-    "InstanceNorm2D", "InstanceNorm3D", "KLDivLoss", "L1Loss", "Layer", "LayerDict", "LayerList",
-    "LayerNorm", "LeakyReLU", "Linear", "LogSigmoid", "LogSoftmax", "MSELoss", "MaxPool1D", "MaxPool2D",
-    "Mish", "MultiHeadAttention", "NLLLoss", "PReLU", "Pad1D", "Pad2D", "Pad3D", "ParameterList", "ReLU",
-    "ReLU6", "SELU", "Sequential", "SiLU", "Sigmoid", "Silu", "SmoothL1Loss", "Softmax", "Softplus",
-    "Softsign", "Swish", "Tanh", "Transformer", "TransformerDecoder", "TransformerDecoderLayer",
-    "TransformerEncoder", "TransformerEncoderLayer", "Upsample", "UpsamplingBilinear2D",
-    "UpsamplingNearest2D", "ZeroPad2D", "functional", "initializer",
+    "GELU", "GLU", "GroupNorm", "Hardshrink", "Hardsigmoid", "Hardswish", "Hardtanh", "Identity",
+    "InstanceNorm1D", "InstanceNorm2D", "InstanceNorm3D", "KLDivLoss", "L1Loss", "Layer", "LayerDict",
+    "LayerList", "LayerNorm", "LeakyReLU", "Linear", "LogSigmoid", "LogSoftmax", "MSELoss",
+    "MarginRankingLoss", "MaxPool1D", "MaxPool2D", "Mish", "MultiHeadAttention", "NLLLoss", "PReLU", "Pad1D",
+    "Pad2D", "Pad3D", "ParameterList", "ReLU", "ReLU6", "SELU", "Sequential", "SiLU", "Sigmoid", "Silu",
+    "SmoothL1Loss", "Softmax", "Softplus", "Softshrink", "Softsign", "Swish", "Tanh", "Tanhshrink",
+    "ThresholdedReLU", "Transformer", "TransformerDecoder", "TransformerDecoderLayer", "TransformerEncoder",
+    "TransformerEncoderLayer", "Upsample", "UpsamplingBilinear2D", "UpsamplingNearest2D", "ZeroPad2D",
+    "functional", "initializer",
 ]  # fmt: skip
 
 __getattr__ = attribute_reader(__name__)

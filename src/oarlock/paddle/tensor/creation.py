@@ -128,6 +128,15 @@ def full(shape: ShapeLike, fill_value: Any, dtype: DTypeLike = None, name: Name 
     return _filled("full", shape, fill_value, dtype_or_default(dtype))
 
 
+def fill_constant(
+    shape: ShapeLike, dtype: DTypeLike, value: Any, force_cpu: bool = False, out: Tensor | None = None,
+    place: Any = None, name: Name = None,
+) -> Tensor:  # fmt: skip
+    """`full` with its older arguments. Only `paddle.tensor` has this name."""
+    keywords: Any = {"out": out, "device": "cpu" if force_cpu else place}
+    return full(shape, value, dtype, **keywords)
+
+
 @api("empty", method=False, variadic=True)
 def zeros(shape: ShapeLike, dtype: DTypeLike = None, name: Name = None) -> Tensor:
     """A tensor of zeros."""

@@ -6,10 +6,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from oarlock.graph import Dim, Op, dtypes
-from oarlock.ops import activation, arithmetic, elementwise, indexing
-from oarlock.paddle._arguments import Name, choice, tensors_of
-from oarlock.paddle._dispatch import Scalar, call, converted, written
+from oarlock.graph import Dim, Op, dtypes, sizes
+from oarlock.ops import activation, arithmetic, elementwise, indexing, trigonometry
+from oarlock.paddle._arguments import Name, choice, shape_of, tensors_of
+from oarlock.paddle._dispatch import Scalar, call, converted, reshaped, written
 from oarlock.paddle._promotion import Operand, dtype_of, floating, operand_in, promoted
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._registry import api
@@ -47,6 +47,15 @@ log = _unary(elementwise.log, "The natural logarithm.", floating)
 log1p = _unary(elementwise.log1p, "`log(1 + x)`, accurate near 0.", floating)
 sin = _unary(elementwise.sin, "The sine.", floating)
 cos = _unary(elementwise.cos, "The cosine.", floating)
+tan = _unary(trigonometry.tan, "The tangent.", floating)
+asin = _unary(trigonometry.asin, "The inverse sine.", floating)
+acos = _unary(trigonometry.acos, "The inverse cosine.", floating)
+atan = _unary(elementwise.atan, "The inverse tangent.", floating)
+sinh = _unary(trigonometry.sinh, "The hyperbolic sine.", floating)
+cosh = _unary(trigonometry.cosh, "The hyperbolic cosine.", floating)
+asinh = _unary(trigonometry.asinh, "The inverse hyperbolic sine.", floating)
+acosh = _unary(trigonometry.acosh, "The inverse hyperbolic cosine.", floating)
+atanh = _unary(trigonometry.atanh, "The inverse hyperbolic tangent.", floating)
 tanh = _unary(elementwise.tanh, "The hyperbolic tangent.", floating)
 erf = _unary(elementwise.erf, "The error function.", floating)
 sigmoid = _unary(activation.sigmoid, "`1 / (1 + exp(-x))`.", floating)
@@ -148,6 +157,28 @@ def remainder(x: Any, y: Any, name: Name = None) -> Tensor:
     return _dividing(elementwise.remainder, x, y)
 
 
+def aligned_at(name: str, x: Tensor, y: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    """The operands, ready to broadcast with the shorter shape starting at `axis`. -1 aligns their ends."""
+    if len(shape_of(name, x)) == len(shape_of(name, y)) or axis == -1 or 0 in (x.ndim, y.ndim):
+        return x, y
+    short, room = x if x.ndim < y.ndim else y, max(x.ndim, y.ndim) - axis
+    if axis < 0 or room < 1 or not all(sizes.surely_equal(size, 1) for size in short._shape[room:]):
+        raise ValueError(f"{name}: shapes {x.shape} and {y.shape} cannot be aligned at axis {axis}")
+    moved = reshaped(short, *(*short._shape, *[1] * room)[:room])
+    return (moved, y) if short is x else (x, moved)
+
+
+def _with_axis(function: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
+    def aligned(x: Tensor, y: Tensor, axis: int = -1, name: Name = None) -> Tensor:
+        return function(*aligned_at(function.__name__, x, y, axis))
+
+    return aligned
+
+
+# Private in Paddle, but its operator tests call them.
+_add_with_axis, _subtract_with_axis = _with_axis(add), _with_axis(subtract)
+_multiply_with_axis, _divide_with_axis = _with_axis(multiply), _with_axis(divide)
+
 # The general power is many times slower than these.
 _POWERS: dict[float, _Unary] = {1: clone, 2: square, 3: lambda x: square(x) * x, 0.5: sqrt, -0.5: rsqrt}
 _POWERS |= {-1: reciprocal, 4: lambda x: square(square(x))}
@@ -160,6 +191,15 @@ def pow(x: Any, y: Any, name: Name = None) -> Tensor:
     if isinstance(a, Tensor) and isinstance(b, Scalar) and a.dtype.kind == "float" and b.number in _POWERS:
         return _POWERS[b.number](a)
     return call(elementwise.pow_, a, b)
+
+
+@api()
+def atan2(x: Any, y: Any, name: Name = None) -> Tensor:
+    """The angle of the point that is `x` up and `y` across, in float64 for integers."""
+    a, b = promoted("atan2", x, y)
+    if not dtype_of(a).differentiable:
+        a, b = operand_in("atan2", a, dtypes.float64), operand_in("atan2", b, dtypes.float64)
+    return call(trigonometry.atan2, a, b)
 
 
 @api()

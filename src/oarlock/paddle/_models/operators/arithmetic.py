@@ -9,9 +9,10 @@ from oarlock import paddle
 from oarlock.paddle._models.spellings import Legacy, dtype, f32, f64, i32, number, spelled
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
+from oarlock.paddle.tensor.math import aligned_at
 
 _UNARY = """abs ceil cos erf exp expm1 floor log log10 log1p log2 reciprocal rsqrt sigmoid sign sin sqrt
-square tanh trunc bitwise_not logical_not"""
+square tanh trunc bitwise_not logical_not tan asin acos atan sinh cosh asinh acosh atanh"""
 _BINARY = """bitwise_and bitwise_or bitwise_xor logical_and logical_or logical_xor equal not_equal less_than
 less_equal greater_than greater_equal bmm dot"""
 
@@ -23,13 +24,7 @@ def _unary(function: Callable[[Tensor], Tensor], *spellings: str) -> None:
 def _binary(function: Callable[[Tensor, Tensor], Tensor], name: str, legacy: str) -> None:
     @spelled(name, f"{legacy}(X, Y)", named=False)
     def aligned(x: Tensor, y: Tensor, *, axis: Legacy = -1) -> Tensor:
-        """The shorter shape starts at `axis` of the longer one."""
-        rank = max(x.ndim, y.ndim)
-        if axis >= 0:
-            x, y = (
-                z if z.ndim == rank else z.reshape([*z._shape, *[1] * (rank - axis - z.ndim)]) for z in (x, y)
-            )
-        return function(x, y)
+        return function(*aligned_at(name, x, y, axis))
 
 
 def _divide(x: Tensor, y: Tensor) -> Any:
@@ -43,6 +38,7 @@ for _name in ("isnan", "isinf", "isfinite"):
 for _name in ("relu", "relu6", "silu", "mish", "softsign"):
     _unary(getattr(F, _name), _name, f"{_name}(X)")
 _unary(F.log_sigmoid, "logsigmoid", "logsigmoid(X)")
+_unary(F.tanhshrink, "tanh_shrink", "tanh_shrink(X)")
 _unary(paddle.clone, "assign", "share_data", "assign(X)", "share_data(X)")
 
 for _name in _BINARY.split():
@@ -64,6 +60,11 @@ def bitwise_left_shift(x: Tensor, y: Tensor, *, is_arithmetic: bool = True) -> A
 @spelled()
 def bitwise_right_shift(x: Tensor, y: Tensor, *, is_arithmetic: bool = True) -> Any:
     return paddle.bitwise_right_shift(x, y, is_arithmetic)
+
+
+@spelled("atan2(X1, X2)")
+def atan2(x: Tensor, y: Tensor) -> Any:
+    return paddle.atan2(x, y)
 
 
 @spelled("round(X)")
@@ -168,6 +169,21 @@ def selu(x: Tensor, *, scale: f32, alpha: f32) -> Any:
 @spelled("softplus(X)")
 def softplus(x: Tensor, *, beta: f64 = 1.0, threshold: f64 = 20.0) -> Any:
     return F.softplus(x, beta, threshold)
+
+
+@spelled("softshrink(X, threshold=lambda)")
+def softshrink(x: Tensor, *, threshold: f32 = 0.5) -> Any:
+    return F.softshrink(x, threshold)
+
+
+@spelled("hard_shrink(X)")
+def hardshrink(x: Tensor, *, threshold: f32 = 0.5) -> Any:
+    return F.hardshrink(x, threshold)
+
+
+@spelled("thresholded_relu(X)")
+def thresholded_relu(x: Tensor, *, threshold: f32 = 1.0, value: f32 = 0.0) -> Any:
+    return F.thresholded_relu(x, threshold, value)
 
 
 @spelled("softmax(X)")

@@ -51,7 +51,7 @@ def kldiv_loss(x: Tensor, label: Tensor, *, reduction: str = "mean", log_target:
 
 @spelled("log_loss(Predicted, Labels) -> Loss")
 def log_loss(x: Tensor, label: Tensor, *, epsilon: f32 = 1e-4) -> Any:
-    return (label - 1) * paddle.log(1 - x + epsilon) - label * paddle.log(x + epsilon)
+    return F.log_loss(x, label, epsilon)
 
 
 @spelled("nll_loss(X, Label, Weight)")
@@ -63,7 +63,7 @@ def nll_loss(
 
 @spelled("label_smooth(X, PriorDist)")
 def label_smooth(label: Tensor, prior: Any, *, epsilon: f32 = 0.0) -> Any:
-    return label * (1 - epsilon) + (epsilon / label._shape[-1] if prior is None else epsilon * prior)
+    return F.label_smooth(label, prior, epsilon)
 
 
 @spelled("squared_l2_norm(X)")

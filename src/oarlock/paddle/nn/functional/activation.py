@@ -121,6 +121,37 @@ def log_sigmoid(x: Tensor, name: str | None = None) -> Tensor:
     return call(activation.log_sigmoid, x)
 
 
+def softshrink(x: Tensor, threshold: float = 0.5, name: str | None = None) -> Tensor:
+    """Moves each element towards 0 by `threshold`, and no further than 0."""
+    if threshold < 0:
+        raise ValueError(f"softshrink: threshold must be at least 0, not {threshold}")
+    return call(activation.softshrink, x, threshold=float(threshold))
+
+
+def hardshrink(x: Tensor, threshold: float = 0.5, name: str | None = None) -> Tensor:
+    """Zeroes the elements that are nearer to 0 than `threshold`."""
+    return call(activation.hardshrink, x, threshold=float(threshold))
+
+
+def tanhshrink(x: Tensor, name: str | None = None) -> Tensor:
+    """`x - tanh(x)`."""
+    return call(activation.tanhshrink, x)
+
+
+def thresholded_relu(
+    x: Tensor, threshold: float = 1.0, value: float = 0.0, name: str | None = None
+) -> Tensor:
+    """`x` above `threshold`, and `value` elsewhere."""
+    return call(activation.thresholded_relu, x, threshold=float(threshold), value=float(value))
+
+
+def thresholded_relu_(
+    x: Tensor, threshold: float = 1.0, value: float = 0.0, name: str | None = None
+) -> Tensor:
+    """`thresholded_relu` in place."""
+    return written(x, thresholded_relu(x, threshold, value), "thresholded_relu_")
+
+
 def glu(x: Tensor, axis: int = -1, name: str | None = None) -> Tensor:
     """The first half along `axis`, times the sigmoid of the second."""
     return call(activation.glu, x, axis=axis_of("glu", x, axis))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from oarlock.graph import dtypes
 from oarlock.ops import elementwise, indexing, linear as products, movement, random
 from oarlock.paddle._arguments import axis_of, choice, integers, shape_of
-from oarlock.paddle._dispatch import Scalar, call, written
+from oarlock.paddle._dispatch import Scalar, call, reshaped, written
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional import _arguments as arguments
 from oarlock.paddle.nn.functional._arguments import Sizes
@@ -71,6 +71,21 @@ def one_hot(x: Tensor, num_classes: int = -1, name: str | None = None) -> Tensor
     count = int(x.max().item()) + 1 if num_classes == -1 else num_classes
     (count,) = arguments.positive("one_hot", "num_classes", count, 1)
     return call(indexing.one_hot, x, num_classes=count, dtype=dtypes.float32)
+
+
+def label_smooth(
+    label: Tensor, prior_dist: Tensor | None = None, epsilon: float = 0.1, name: str | None = None
+) -> Tensor:
+    """Mixes a share `epsilon` of `prior_dist`, or of the uniform distribution, into each row."""
+    classes = shape_of("label_smooth", label)[axis_of("label_smooth", label, -1)]
+    if not 0 <= epsilon <= 1:
+        raise ValueError(f"label_smooth: epsilon must be from 0 to 1, not {epsilon}")
+    if prior_dist is None:
+        prior = call(elementwise.divide, Scalar(1, label.dtype), Scalar(classes, label.dtype))
+    else:
+        prior = reshaped(prior_dist, classes)
+    smoothed: Tensor = label * (1 - epsilon) + prior * epsilon
+    return smoothed
 
 
 def dropout(

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from oarlock.graph import sizes
-from oarlock.ops import arithmetic, elementwise, loss
+from oarlock.ops import activation, arithmetic, elementwise, loss
 from oarlock.ops.reduction import mean, sum_
 from oarlock.paddle._arguments import axis_of, choice, shape_of
-from oarlock.paddle._dispatch import call
+from oarlock.paddle._dispatch import call, reshaped
 from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.nn.functional.activation import softmax
 
 REDUCTIONS = ("mean", "sum", "none")
 
@@ -46,6 +47,22 @@ def cross_entropy(
         axis=axis_of("cross_entropy", input, axis), ignore_index=ignore_index, reduction=reduction,
         soft_label=soft_label, use_softmax=use_softmax, smoothing=label_smoothing,
     )  # fmt: skip
+
+
+def softmax_with_cross_entropy(
+    logits: Tensor,
+    label: Tensor,
+    soft_label: bool = False,
+    ignore_index: int = -100,
+    numeric_stable_mode: bool = True,
+    return_softmax: bool = False,
+    axis: int = -1,
+) -> Tensor | tuple[Tensor, Tensor]:
+    """The unreduced `cross_entropy`, with `axis` kept at length 1. It is always computed the stable way."""
+    axis = axis_of("softmax_with_cross_entropy", logits, axis)
+    losses = cross_entropy(logits, label, None, ignore_index, "none", soft_label, axis)
+    losses = reshaped(losses, *logits._shape[:axis], 1, *logits._shape[axis + 1 :])
+    return (losses, softmax(logits, axis)) if return_softmax else losses
 
 
 def nll_loss(
@@ -120,3 +137,24 @@ def kl_div(
     if reduction == "batchmean":
         return _reduced("kl_div", losses, "sum") / (*input._shape, 1)[0]
     return _reduced("kl_div", losses, reduction)
+
+
+def log_loss(input: Tensor, label: Tensor, epsilon: float = 0.0001, name: str | None = None) -> Tensor:
+    """The unreduced cross entropy of probabilities, with `epsilon` added inside both logarithms."""
+    if not sizes.shapes_agree(shape_of("log_loss", input), shape_of("log_loss", label)):
+        raise ValueError(f"log_loss: shapes differ: input is {input._type}, label is {label._type}")
+    negative, positive = (call(elementwise.log, p + epsilon) for p in (1 - input, input))
+    losses: Tensor = (label - 1) * negative - label * positive
+    return losses
+
+
+def margin_ranking_loss(
+    input: Tensor,
+    other: Tensor,
+    label: Tensor,
+    margin: float = 0.0,
+    reduction: str = "mean",
+    name: str | None = None,
+) -> Tensor:
+    """How far `input` falls short of leading `other` by `margin`, or of trailing it where the label is -1."""
+    return _reduced("margin_ranking_loss", call(activation.relu, (other - input) * label + margin), reduction)

@@ -221,6 +221,46 @@ class Softplus(_Activation):
         return F.softplus(x, self._beta, self._threshold)
 
 
+class Softshrink(_Activation):
+    """Applies `softshrink`."""
+
+    def __init__(self, threshold: float = 0.5, name: str | None = None) -> None:
+        super().__init__(name)
+        self._keep(threshold=threshold)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.softshrink(x, self._threshold)
+
+
+class Hardshrink(_Activation):
+    """Applies `hardshrink`."""
+
+    def __init__(self, threshold: float = 0.5, name: str | None = None) -> None:
+        super().__init__(name)
+        self._keep(threshold=threshold)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.hardshrink(x, self._threshold)
+
+
+class Tanhshrink(_Activation):
+    """`x - tanh(x)`."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.tanhshrink(x)
+
+
+class ThresholdedReLU(_Activation):
+    """Applies `thresholded_relu`."""
+
+    def __init__(self, threshold: float = 1.0, value: float = 0.0, name: str | None = None) -> None:
+        super().__init__(name)
+        self._keep(threshold=threshold, value=value)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.thresholded_relu(x, self._threshold, self._value)
+
+
 class GLU(_Activation):
     """Applies `glu`."""
 

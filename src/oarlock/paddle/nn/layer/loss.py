@@ -141,3 +141,14 @@ class KLDivLoss(_Loss):
 
     def forward(self, input: Tensor, label: Tensor) -> Tensor:
         return F.kl_div(input, label, self.reduction, self.log_target)
+
+
+class MarginRankingLoss(_Loss):
+    """Applies `margin_ranking_loss`."""
+
+    def __init__(self, margin: float = 0.0, reduction: str = "mean", name: str | None = None) -> None:
+        super().__init__(reduction, name)
+        self.margin = margin
+
+    def forward(self, input: Tensor, other: Tensor, label: Tensor) -> Tensor:
+        return F.margin_ranking_loss(input, other, label, self.margin, self.reduction)

@@ -1,0 +1,113 @@
+"""The circular and hyperbolic functions that are formulas in the primitives.
+
+Each formula keeps its relative accuracy near zero and overflows no sooner than its result. Their branches
+would spoil a derived gradient, so the gradients are written out.
+"""
+
+from __future__ import annotations
+
+import math
+
+from oarlock.graph import Value
+from oarlock.graph.dtypes import FLOATS
+from oarlock.ops.define import common_dtype, composite
+from oarlock.ops.elementwise import (
+    abs_,
+    atan,
+    cos,
+    equal,
+    exp,
+    expm1,
+    log,
+    log1p,
+    sign,
+    sin,
+    sqrt,
+    to,
+    where,
+    widened,
+)
+
+_HUGE = 2.0**28  # beside its square, 1 is lost even in float64
+
+
+def _other_leg(x: Value) -> Value:
+    return sqrt((1 - x) * (1 + x))
+
+
+@composite(FLOATS)
+def tan(x: Value) -> Value:
+    return to(sin(widened(x)) / cos(widened(x)), x.dtype)
+
+
+@composite(FLOATS)
+def asin(x: Value) -> Value:
+    return to(atan(widened(x) / _other_leg(widened(x))), x.dtype)
+
+
+@composite(FLOATS)
+def acos(x: Value) -> Value:
+    wide = widened(x)
+    return to(2 * atan(sqrt((1 - wide) / (1 + wide))), x.dtype)
+
+
+def _has_minus(x: Value) -> Value:
+    return (x < 0) | (1 / x < 0)  # the reciprocal shows the sign of a zero
+
+
+@composite(FLOATS)
+def atan2(y: Value, x: Value) -> Value:
+    dtype = common_dtype(y, x)
+    y, x = widened(y), widened(x)
+    rise, run = abs_(y), abs_(x)
+    angle = atan(where(equal(rise, run), sign(rise), rise / run))  # two zeros or infinities have no quotient
+    angle = where(_has_minus(x), math.pi - angle, angle)
+    return to(where(_has_minus(y), -angle, angle), dtype)
+
+
+@atan2.gradient
+def _atan2_grad(g: Value, out: Value, y: Value, x: Value) -> tuple[Value, Value]:
+    y, x = widened(y), widened(x)
+    share = widened(g) / (x * x + y * y)
+    return share * x, -share * y
+
+
+@composite(FLOATS)
+def cosh(x: Value) -> Value:
+    root = exp(abs_(widened(x)) * 0.5)
+    return to(0.5 * root * root + 0.5 / (root * root), x.dtype)
+
+
+@composite(FLOATS)
+def sinh(x: Value) -> Value:
+    wide = widened(x)
+    return to(where(abs_(wide) < 20, 0.5 * (expm1(wide) - expm1(-wide)), sign(wide) * cosh(wide)), x.dtype)
+
+
+@composite(FLOATS)
+def asinh(x: Value) -> Value:
+    size = abs_(widened(x))
+    near = log1p(size + size * size / (1 + sqrt(1 + size * size)))
+    return to(sign(widened(x)) * where(size > _HUGE, log(size) + math.log(2), near), x.dtype)
+
+
+@composite(FLOATS)
+def acosh(x: Value) -> Value:
+    wide = widened(x)
+    near = log1p((wide - 1) + sqrt(wide - 1) * sqrt(wide + 1))
+    return to(where(wide > _HUGE, log(wide) + math.log(2), near), x.dtype)
+
+
+@composite(FLOATS)
+def atanh(x: Value) -> Value:
+    return to(0.5 * (log1p(widened(x)) - log1p(-widened(x))), x.dtype)
+
+
+tan.grad = lambda g, out, x: g * (1 + out * out)
+asin.grad = lambda g, out, x: g / _other_leg(x)
+acos.grad = lambda g, out, x: -g / _other_leg(x)
+cosh.grad = lambda g, out, x: g * sinh(x)
+sinh.grad = lambda g, out, x: g * cosh(x)
+asinh.grad = lambda g, out, x: widened(g) / sqrt(1 + widened(x) * widened(x))
+acosh.grad = lambda g, out, x: g / (sqrt(x - 1) * sqrt(x + 1))
+atanh.grad = lambda g, out, x: g / ((1 - x) * (1 + x))
