@@ -32,6 +32,38 @@ def run(jobs):
     return results
 
 
+def _legacy(kind, inputs, outputs, attrs):
+    program = paddle.static.Program()
+    block, feed = program.global_block(), {k: x for slot in inputs.values() for k, x in slot.items()}
+    for name, x in feed.items():
+        block.create_var(name=name, shape=x.shape, dtype=x.dtype)
+    proto = paddle.base.framework.OpProtoHolder.instance().get_op_proto(kind)
+    slots = {x.name: [x.name] for x in proto.outputs if not x.dispensable} | outputs
+    # Its kernels take for granted that a state's output is the input's memory.
+    states = {"LossScaling": "PrevLossScaling", "OutGoodSteps": "InGoodSteps", "OutBadSteps": "InBadSteps"}
+    states |= {f"{name}Out": name for name in feed}
+    if kind == "check_finite_and_unscale":
+        slots["Out"] = outputs.get("Out", [f"{name}_out" for name in inputs["X"]])
+    made = {
+        name: block.var(states[name]) if name in states else block.create_var(name=f"the_{name}")
+        for names in slots.values()
+        for name in names
+    }
+    results = {slot: [made[name] for name in names] for slot, names in slots.items()}
+    operands = {slot: list(map(block.var, names)) for slot, names in inputs.items()}
+    block.append_op(type=kind, inputs=operands, outputs=results, attrs=attrs)
+    feed = {name: x.copy() for name, x in feed.items()}
+    wanted = [name for names in outputs.values() for name in names]
+    return dict(zip(wanted, paddle.static.Executor().run(program, feed, [made[name] for name in wanted])))
+
+
+def run_legacy(jobs):
+    """For each operator with its slots and attributes: its results by name."""
+    paddle.enable_static()
+    with paddle.pir_utils.OldIrGuard():
+        return [_legacy(*job) for job in jobs]
+
+
 def load_and_call(prefix, arrays):
     return [y.numpy() for y in paddle.utils.flatten(paddle.jit.load(prefix)(*map(paddle.to_tensor, arrays)))]
 

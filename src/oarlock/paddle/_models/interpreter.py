@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Collection, Sequence
+from types import FunctionType
 from typing import Any
 
 from oarlock.formats import model_files
@@ -36,6 +38,7 @@ class LoadedModel:
             raise FormatError(
                 f"the model in {self.title} has operators that Oarlock does not: {', '.join(lacking)}"
             )
+        self._read = _names_read(model.block)
         arrays = model_files.read_parameters(parameters, model)
         declared = {x.name: x for x in model.parameters}
         self.parameters = {
@@ -82,7 +85,9 @@ class LoadedModel:
 
     def _operation(self, operation: Operation, values: _Values, training: bool) -> None:
         if self._model.legacy or operation.kind not in _CONTROL:
-            return run_operation(operation, values, training, self._model.legacy, self._model.single)
+            return run_operation(
+                operation, values, training, self._model.legacy, self._model.single, self._read
+            )
         operands = _operands_of(operation, values)
         results = tuple(self._control(operation, operands, values, training))
         _keep(results, list(operation.outputs), operation, operands, values, ())
@@ -98,10 +103,21 @@ class LoadedModel:
         return regions.loop(lambda going, *_: going, lambda _, *state: run(body, *state), operands)[1:]
 
 
+def _names_read(block: Block) -> set[str]:
+    read = set(block.results)
+    for operation in block.walk():
+        read.update(*operation.inputs.values(), *(inner.results for inner in operation.blocks))
+    return read
+
+
 def run_operation(
-    operation: Operation, values: _Values, training: bool, legacy: bool = True, single: Collection[str] = ()
-) -> None:
-    """Adds its results to `values`. Those that are named in `single` have one axis, and not none."""
+    operation: Operation, values: _Values, training: bool, legacy: bool = True, single: Collection[str] = (),
+    read: Collection[str] | None = None,
+) -> None:  # fmt: skip
+    """Adds its results to `values`, or at least those that are `read`.
+
+    Those that are named in `single` have one axis, and not none.
+    """
     spelling = spellings.find(operation.kind, legacy)
     if spelling is None:
         raise NotImplementedError(f"Oarlock does not have the operator {operation.kind}")
@@ -111,7 +127,13 @@ def run_operation(
         operands = _operands_of(operation, values)
     results = spelling.function(*operands, **spelling.attributes(operation.attrs | {"is_test": not training}))
     _keep(
-        results, spelling.results if legacy else list(operation.outputs), operation, operands, values, single
+        results,
+        spelling.results if legacy else list(operation.outputs),
+        operation,
+        operands,
+        values,
+        single,
+        read,
     )
 
 
@@ -121,11 +143,15 @@ def _operands_of(operation: Operation, values: _Values) -> list[Any]:
 
 def _keep(
     results: Any, slots: Sequence[Any], operation: Operation, operands: list[Any], values: _Values,
-    single: Collection[str],
+    single: Collection[str], read: Collection[str] | None = None,
 ) -> None:  # fmt: skip
     for slot, result in zip(slots, results if isinstance(results, tuple) else (results,)):
         spread = isinstance(slot, str) and slot.endswith("*")
         names = operation.outputs.get(slot.rstrip("*") if spread else slot, ())
+        if isinstance(result, FunctionType):
+            if not any(read is None or name in read for name in names):
+                continue
+            result = result()
         for name, value in zip(names, result if spread else [result]):
             if isinstance(value, Tensor):
                 if value.ndim == 0 and name in single:
@@ -138,6 +164,8 @@ def _keep(
 def _legacy_operand(text: str, operation: Operation, values: _Values) -> Any:
     found = None
     for name in text.split("|"):
+        if not name.rstrip("*").isidentifier():
+            return ast.literal_eval(name)
         if names := operation.inputs.get(name.rstrip("*")):
             return [values[one] for one in names] if name.endswith("*") else values[names[0]]
         if (found := operation.attrs.get(name, found)) not in (None, [], ""):

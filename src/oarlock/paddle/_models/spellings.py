@@ -2,11 +2,13 @@
 
 An operator is a function on tensors. Its positional parameters are the `.json` format's operands, in order.
 Its keywords are the attributes, annotated with the format's tags. It gives a tensor, a list of tensors as one
-result, or a tuple of its leading results.
+result, or a tuple of its leading results. A result that few models read is given as a function, which is
+called only if something does.
 
 A legacy spelling such as `"reduce_sum(X, dim, keepdim=keep_dim) -> Out"` names the slot or attribute that
 each operand comes from, the attributes whose names differ, and the result slots if they are not just `Out`.
-`A|B` takes the first that is present, `A*` is a list of tensors, and `_` is absent.
+`A|B` takes the first that is present, `A|0` falls back on a number, `A*` is a list of tensors, and `_` is
+absent.
 """
 
 from __future__ import annotations
@@ -18,6 +20,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from oarlock.formats.messages import dtype_of
 from oarlock.graph import dtypes
+from oarlock.paddle._dispatch import converted
 from oarlock.paddle._tensor import Tensor
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -109,3 +112,17 @@ def number(operand: Any) -> Any:
     if isinstance(operand, Tensor):
         return vars(operand)["_number"] if "_number" in vars(operand) else operand.reshape([])
     return operand
+
+
+def widened(x: Tensor) -> Tensor:
+    """`x` in the type that sums and long formulas are carried out in."""
+    return converted(x, dtypes.accumulator(x.dtype))
+
+
+def is_channels_last(data_format: str) -> bool:
+    """Files name one layout for every rank, or say "AnyLayout"."""
+    return data_format.endswith("C") and data_format != "NC"
+
+
+def layout_of(data_format: str) -> str:
+    return "NHWC" if is_channels_last(data_format) else "NCHW"

@@ -337,7 +337,9 @@ def _resize(method: str, out: TensorType, x: Value, shape: Shape, scales: Any, *
     return emit(f"{method}_interp", out, x, size, None, None, scale=scale, interp_method=method, **attrs)
 
 
-_rule("nearest_interp")(lambda out, x, shape, scales: _resize("nearest", out, x, shape, scales))
+_rule("nearest_interp")(
+    lambda out, x, shape, scales: _resize("nearest", out, x, shape, scales, align_corners=False, align_mode=0)
+)
 
 
 @_rule("linear_interp")

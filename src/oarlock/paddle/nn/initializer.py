@@ -136,9 +136,12 @@ class TruncatedNormal(Initializer):
         self._mean, self._std, self._a, self._b = mean, std, a, b
 
     def _values(self, shape: _Shape, dtype: DType) -> Tensor:
+        return self._quantiles(_uniform(shape, dtypes.float64, 0, 1))
+
+    def _quantiles(self, shares: Tensor) -> Tensor:
         scale = self._std * math.sqrt(2)
         low, high = (math.erf((bound - self._mean) / scale) * (1 - 1e-12) for bound in (self._a, self._b))
-        values = _stretched(_inverse_erf(_uniform(shape, dtypes.float64, low, high)), scale, self._mean)
+        values = _stretched(_inverse_erf(_stretched(shares, high - low, low)), scale, self._mean)
         return call(arithmetic.clip, values, Scalar(self._a, values.dtype), Scalar(self._b, values.dtype))
 
 

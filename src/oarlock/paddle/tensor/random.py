@@ -38,21 +38,25 @@ def set_rng_state(state_list: list[tuple[int, int]], device: Any = None) -> None
     generator.default.state = (int(seed), int(count))
 
 
-def _draw(op: Op, shape: ShapeLike, dtype: DType, seed: int = 0) -> Tensor:
-    key = Generator(seed).next_key() if seed else state.random_key()
-    return call(op, *key, shape=new_shape(op.name, shape), dtype=dtype)
+def _key_for(seed: int) -> tuple[Any, Any]:
+    """A seed other than 0 gives the same key each time, and the generator stays put."""
+    return Generator(seed).next_key() if seed else state.random_key()
+
+
+def draw(op: Op, shape: ShapeLike, dtype: DType, seed: int = 0) -> Tensor:
+    return call(op, *_key_for(seed), shape=new_shape(op.name, shape), dtype=dtype)
 
 
 @api(method=False, variadic=True)
 def rand(shape: ShapeLike, dtype: DTypeLike = None, name: Name = None) -> Tensor:
     """Uniform on [0, 1)."""
-    return _draw(random.uniform, shape, dtype_or_default(dtype))
+    return draw(random.uniform, shape, dtype_or_default(dtype))
 
 
 @api("standard_normal", method=False, variadic=True)
 def randn(shape: ShapeLike, dtype: DTypeLike = None, name: Name = None) -> Tensor:
     """Normally distributed, with mean 0 and deviation 1."""
-    return _draw(random.gaussian, shape, dtype_or_default(dtype))
+    return draw(random.gaussian, shape, dtype_or_default(dtype))
 
 
 @api(method=False)
@@ -77,7 +81,7 @@ def uniform(
     name: Name = None,
 ) -> Tensor:
     """Uniform from `min` to `max`. A nonzero `seed` gives the same numbers at each call."""
-    return add(multiply(_draw(random.uniform, shape, dtype_or_default(dtype), seed), max - min), min)
+    return add(multiply(draw(random.uniform, shape, dtype_or_default(dtype), seed), max - min), min)
 
 
 @api(method=False)
@@ -110,17 +114,24 @@ def randint(
     if isinstance(high, list | tuple):  # PyTorch's order
         high, shape = None, high
     low, high = (integer("randint", "a bound", n) for n in ((0, low) if high is None else (low, high)))
+    return draw_integers(low, high, shape, as_dtype(dtype or dtypes.int64))
+
+
+def draw_integers(low: int, high: int, shape: ShapeLike, dtype: DType, seed: int = 0) -> Tensor:
     if low >= high:
         raise ValueError(f"randint: there is no integer from {low} up to {high}")
     count, size = Scalar(high - low, dtypes.int64), new_shape("randint", shape)
-    drawn = call(random.randint, *state.random_key(), count, shape=size)
-    return converted(drawn + low, as_dtype(dtype or dtypes.int64))
+    return converted(call(random.randint, *_key_for(seed), count, shape=size) + low, dtype)
 
 
 @api(method=False)
 def randperm(n: int, dtype: DTypeLike = "int64", name: Name = None) -> Tensor:
     """The numbers below `n`, shuffled."""
-    return converted(randint(0, 2**62, [n]).argsort(), as_dtype(dtype))
+    return draw_order(n, as_dtype(dtype))
+
+
+def draw_order(n: int, dtype: DType, seed: int = 0) -> Tensor:
+    return converted(draw_integers(0, 2**62, [n], dtypes.int64, seed).argsort(), dtype)
 
 
 @api()

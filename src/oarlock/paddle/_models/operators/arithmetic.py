@@ -6,6 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from oarlock import paddle
+from oarlock.graph import sizes
+from oarlock.paddle._arguments import choice
 from oarlock.paddle._models.spellings import Legacy, dtype, f32, f64, i32, number, spelled
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
@@ -35,7 +37,7 @@ for _name in _UNARY.split():
     _unary(getattr(paddle, _name), _name, f"{_name}(X)")
 for _name in ("isnan", "isinf", "isfinite"):
     _unary(getattr(paddle, _name), _name, f"{_name}_v2(X)")
-for _name in ("relu", "relu6", "silu", "mish", "softsign"):
+for _name in ("relu", "silu", "softsign"):
     _unary(getattr(F, _name), _name, f"{_name}(X)")
 _unary(F.log_sigmoid, "logsigmoid", "logsigmoid(X)")
 _unary(F.tanhshrink, "tanh_shrink", "tanh_shrink(X)")
@@ -48,6 +50,7 @@ for _name, _legacy in {
     "remainder": "mod", "floor_divide": "floordiv",
 }.items():  # fmt: skip
     _binary(getattr(paddle, _name), _name, f"elementwise_{_legacy}")
+_binary(paddle.add, "add", "grad_add")
 _binary(_divide, "divide", "elementwise_div")
 _binary(paddle.pow, "elementwise_pow", "elementwise_pow")
 
@@ -72,12 +75,12 @@ def round_(x: Tensor, *, decimals: i32 = 0) -> Any:
     return paddle.round(x, decimals)
 
 
-@spelled("cast(X, dtype=out_dtype)")
+@spelled("cast(X, dtype=out_dtype)", "transfer_dtype(X, dtype=out_dtype)")
 def cast(x: Tensor, *, dtype: dtype) -> Any:
     return paddle.cast(x, dtype)
 
 
-@spelled("scale(X, ScaleTensor|scale)")
+@spelled("scale(X, ScaleTensor|scale|1)")
 def scale(x: Tensor, factor: Any, *, bias: f32 = 0.0, bias_after_scale: bool = True) -> Any:
     return paddle.scale(x, number(factor), bias, bias_after_scale)
 
@@ -87,9 +90,14 @@ def increment(x: Tensor, *, value: f32 = 1.0) -> Any:
     return paddle.scale(x, 1, value)
 
 
-@spelled("pow(X, y=factor)")
+@spelled()
 def pow_(x: Tensor, *, y: f32) -> Any:
     return x ** (y if x.dtype.differentiable else int(y))
+
+
+@spelled("pow(X, FactorTensor|factor|1)", named=False)
+def power_by_either(x: Tensor, y: Any) -> Any:
+    return x ** y.reshape([]).astype(x.dtype) if isinstance(y, Tensor) else pow_(x, y=y)
 
 
 @spelled("clip(X, Min|min, Max|max)")
@@ -110,12 +118,29 @@ def masked_fill(x: Tensor, mask: Tensor, value: Tensor) -> Any:
 
 @spelled("sum(X*)")
 def add_n(terms: list[Tensor]) -> Any:
-    return paddle.add_n(terms)
+    """As in Paddle, terms without elements are left out."""
+    return paddle.add_n([x for x in terms if not sizes.surely_equal(x._type.size, 0)] or terms)
 
 
 @spelled("gelu(X)")
 def gelu(x: Tensor, *, approximate: bool = False) -> Any:
     return F.gelu(x, approximate)
+
+
+@spelled("relu6(X)")
+def relu6(x: Tensor, *, threshold: Legacy = 6) -> Any:
+    return F.relu6(x) if threshold == 6 else F.hardtanh(x, 0, threshold)
+
+
+@spelled("mish(X)")
+def mish(x: Tensor, *, threshold: Legacy = 20) -> Any:
+    return F.mish(x) if threshold >= 20 or threshold <= 0 else x * F.tanh(F.softplus(x, 1, threshold))
+
+
+@spelled("swiglu(x, y) -> out")
+def swiglu(x: Tensor, y: Tensor | None) -> Any:
+    gate, values = x.chunk(2, -1) if y is None else (x, y)
+    return F.silu(gate) * values
 
 
 @spelled("swish(X)")
@@ -135,7 +160,7 @@ def hardsigmoid(x: Tensor, *, slope: f32 = 0.2, offset: f32 = 0.5) -> Any:
 
 
 @spelled("brelu(X)")
-def hardtanh(x: Tensor, *, t_min: f32, t_max: f32) -> Any:
+def hardtanh(x: Tensor, *, t_min: f32 = 0.0, t_max: f32 = 24.0) -> Any:
     return F.hardtanh(x, t_min, t_max)
 
 
@@ -162,7 +187,7 @@ def celu(x: Tensor, *, alpha: f32 = 1.0) -> Any:
 
 
 @spelled("selu(X)")
-def selu(x: Tensor, *, scale: f32, alpha: f32) -> Any:
+def selu(x: Tensor, *, scale: f32 = 1.0507009873554805, alpha: f32 = 1.6732632423543772) -> Any:
     return F.selu(x, scale, alpha)
 
 
@@ -191,6 +216,11 @@ def softmax(x: Tensor, *, axis: i32 = -1) -> Any:
     return F.softmax(x, axis)
 
 
+@spelled("fused_softmax_mask(X, Mask)")
+def fused_softmax_mask(x: Tensor, mask: Tensor) -> Any:
+    return F.softmax(x + mask.astype(x.dtype))
+
+
 @spelled("log_softmax(X)")
 def log_softmax(x: Tensor, *, axis: i32 = -1) -> Any:
     return F.log_softmax(x, axis)
@@ -216,6 +246,16 @@ def flat_product(x: Tensor, y: Tensor, *, x_num_col_dims: Legacy = 1, y_num_col_
 @spelled("addmm(Input, X, Y, beta=Beta, alpha=Alpha)")
 def addmm(start: Tensor, x: Tensor, y: Tensor, *, beta: f32 = 1.0, alpha: f32 = 1.0) -> Any:
     return paddle.addmm(start, x, y, beta, alpha)
+
+
+@spelled("fused_gemm_epilogue(X, Y, Bias)", named=False)
+def activated_product(
+    x: Tensor, y: Tensor, bias: Tensor, *, trans_x: Legacy = False, trans_y: Legacy = False,
+    activation: Legacy = "none",
+) -> Any:  # fmt: skip
+    choice("fused_gemm_epilogue", "activation", activation, ("none", "relu", "gelu"))
+    total = paddle.matmul(x, y, trans_x, trans_y) + bias
+    return total if activation == "none" else F.relu(total) if activation == "relu" else F.gelu(total, True)
 
 
 @spelled("einsum(Operands*)")

@@ -10,8 +10,8 @@ from oarlock import paddle
 from oarlock.graph import dtypes
 from oarlock.paddle._models.spellings import (
     ANYWHERE,
+    Legacy,
     dtype,
-    f32,
     f64,
     f64s,
     i32,
@@ -29,6 +29,8 @@ from oarlock.paddle.tensor.creation import known_tensor
 
 
 def _filled(shape: Any, value: Any, dtype: dtype) -> Tensor:
+    if isinstance(value, str):
+        value = int(value) if value.lstrip("-").isdigit() else float(value)
     if isinstance(value := number(value), Tensor):
         return paddle.full(shape, value, dtype)  # type: ignore[no-any-return]
     if dtype.kind == "int":
@@ -50,29 +52,33 @@ def full_with_tensor(value: Tensor, shape: Any, *, dtype: dtype) -> Any:
 
 @spelled("fill_constant(ShapeTensor|ShapeTensorList*|shape, ValueTensor|str_value|value)", named=False)
 def fill_constant(shape: Any, value: Any, *, dtype: dtype = dtypes.float32) -> Any:
-    if isinstance(value, str):
-        value = int(value) if value.lstrip("-").isdigit() else float(value)
     return _filled(shape, value or 0, dtype)
 
 
-@spelled("fill_any_like(X, value)", "fill_zeros_like(X)")
+@spelled(
+    "empty_like", "fill", "fill_any_like(X, value|0)", "fill_zeros_like(X)", "empty_like(X)",
+    "fill_any(X, value|value_float|0)",
+)  # fmt: skip
 def full_like(x: Tensor, value: Any = 0, *, dtype: dtype = None) -> Any:
     return _filled(x._shape, value, dtype or x.dtype)
 
 
 @spelled("fill_constant_batch_size_like(Input)")
 def full_batch_size_like(
-    x: Tensor, *, shape: i32s, dtype: dtype, value: f64, input_dim_idx: i32 = 0, output_dim_idx: i32 = 0
-) -> Any:
-    return _filled(
-        [x._shape[input_dim_idx] if n == output_dim_idx else size for n, size in enumerate(shape)],
-        value,
-        dtype,
-    )
+    x: Tensor, *, shape: i32s, dtype: dtype = dtypes.float32, value: f64 = 0.0, input_dim_idx: i32 = 0,
+    output_dim_idx: i32 = 0, str_value: Legacy = "",
+) -> Any:  # fmt: skip
+    batched = [x._shape[input_dim_idx] if n == output_dim_idx else size for n, size in enumerate(shape)]
+    return _filled(batched, str_value or value, dtype)
 
 
-@spelled()
-def empty(shape: Any, *, dtype: dtype) -> Any:
+@spelled("fill()", named=False)
+def listed(*, shape: Legacy, value: Legacy, dtype: dtype = dtypes.float32) -> Any:
+    return paddle.to_tensor(np.reshape(value, shape), dtype)
+
+
+@spelled("empty(ShapeTensor|ShapeTensorList*|shape)")
+def empty(shape: Any, *, dtype: dtype = dtypes.float32) -> Any:
     return paddle.zeros(shape, dtype)
 
 
@@ -98,30 +104,14 @@ def arange(start: Tensor, end: Tensor, step: Tensor, *, dtype: dtype = None, pla
 
 
 @spelled("linspace(Start, Stop, Num)")
-def linspace(start: Tensor, stop: Tensor, count: Tensor, *, dtype: dtype) -> Any:
+def linspace(start: Tensor, stop: Tensor, count: Tensor, *, dtype: dtype = dtypes.float32) -> Any:
     return paddle.linspace(number(start), number(stop), number(count), dtype)
 
 
-@spelled("eye(num_rows, num_columns)")
-def eye(*counts: Any, dtype: dtype) -> Any:
+@spelled("eye(num_rows, num_columns|-1)")
+def eye(*counts: Any, dtype: dtype = dtypes.float32) -> Any:
     rows, columns = (int(n) if isinstance(n, float) else n for n in map(number, counts))
     return paddle.eye(rows, rows if isinstance(columns, int) and columns < 0 else columns, dtype)
-
-
-@spelled("uniform_random(ShapeTensor|ShapeTensorList*|shape, min, max)")
-def uniform(shape: Any, low: Any, high: Any, *, dtype: dtype = dtypes.float32, seed: i32 = 0) -> Any:
-    low, high = -1.0 if low is None else low, 1.0 if high is None else high
-    return paddle.uniform(shape, dtype, number(low), number(high), seed)
-
-
-@spelled("gaussian_random(ShapeTensor|ShapeTensorList*|shape)")
-def gaussian(shape: Any, *, mean: f32 = 0.0, std: f32 = 1.0, dtype: dtype = dtypes.float32) -> Any:
-    return paddle.randn(shape, dtype) * std + mean
-
-
-@spelled("randint(ShapeTensor|ShapeTensorList*|shape)")
-def randint(shape: Any, *, low: i32, high: i32, dtype: dtype, place: place = ANYWHERE) -> Any:
-    return paddle.randint(low, high, shape, dtype)
 
 
 @spelled()
@@ -137,6 +127,11 @@ def shape(x: Tensor) -> Any:
 @spelled("size(Input)")
 def numel(x: Tensor) -> Any:
     return paddle.numel(x)
+
+
+@spelled("is_empty(X)")
+def is_empty(x: Tensor) -> Any:
+    return paddle.numel(x) == 0
 
 
 @spelled("0.combine", named=False)

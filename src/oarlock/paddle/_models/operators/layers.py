@@ -1,4 +1,4 @@
-"""Convolution, pooling, normalisation, resizing and dropout."""
+"""Convolution, pooling and resizing."""
 
 from __future__ import annotations
 
@@ -6,14 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from oarlock import paddle
+from oarlock.graph import dtypes, sizes
 from oarlock.paddle._arguments import integers
-from oarlock.paddle._models.spellings import f32, f64, f64s, i32, i32s, i64s, number, spelled
+from oarlock.paddle._models.spellings import f64s, i32, i32s, i64s, is_channels_last, layout_of, spelled
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
-
-
-def _layout(data_format: str) -> str:
-    return "NHWC" if data_format.endswith("C") and data_format != "NC" else "NCHW"
 
 
 def _padding(paddings: i32s, algorithm: str) -> Any:
@@ -22,11 +20,11 @@ def _padding(paddings: i32s, algorithm: str) -> Any:
 
 @spelled("depthwise_conv2d", "conv2d(Input, Filter) -> Output", "depthwise_conv2d(Input, Filter) -> Output")
 def conv2d(
-    x: Tensor, weight: Tensor, *, strides: i32s, paddings: i32s, padding_algorithm: str = "EXPLICIT",
-    dilations: i32s = (1, 1), groups: i32 = 1, data_format: str = "NCHW",
+    x: Tensor, weight: Tensor, *, strides: i32s = (1, 1), paddings: i32s = (0, 0),
+    padding_algorithm: str = "EXPLICIT", dilations: i32s = (1, 1), groups: i32 = 1, data_format: str = "NCHW",
 ) -> Any:  # fmt: skip
     padding = _padding(paddings, padding_algorithm)
-    return F.conv2d(x, weight, None, strides, padding, dilations, groups, _layout(data_format))
+    return F.conv2d(x, weight, None, strides, padding, dilations, groups, layout_of(data_format))
 
 
 @spelled(
@@ -35,13 +33,14 @@ def conv2d(
     "depthwise_conv2d_transpose(Input, Filter, output_size) -> Output",
 )
 def conv2d_transpose(
-    x: Tensor, weight: Tensor, output_size: Any, *, strides: i32s, paddings: i32s, output_padding: i32s = (),
-    padding_algorithm: str = "EXPLICIT", groups: i32 = 1, dilations: i32s = (1, 1), data_format: str = "NCHW",
+    x: Tensor, weight: Tensor, output_size: Any, *, strides: i32s = (1, 1), paddings: i32s = (0, 0),
+    output_padding: i32s = (), padding_algorithm: str = "EXPLICIT", groups: i32 = 1, dilations: i32s = (1, 1),
+    data_format: str = "NCHW",
 ) -> Any:  # fmt: skip
     size = integers("conv2d_transpose", "output_size", () if output_size is None else output_size) or None
     padding, extra = _padding(paddings, padding_algorithm), 0 if size else output_padding or 0
     return F.conv2d_transpose(
-        x, weight, None, strides, padding, extra, dilations, groups, size, _layout(data_format)
+        x, weight, None, strides, padding, extra, dilations, groups, size, layout_of(data_format)
     )
 
 
@@ -51,7 +50,7 @@ def pool2d(
     exclusive: bool = True, data_format: str = "NCHW", pooling_type: str, global_pooling: bool = False,
     adaptive: bool = False, padding_algorithm: str = "EXPLICIT",
 ) -> Any:  # fmt: skip
-    last = _layout(data_format) == "NHWC"
+    last = is_channels_last(data_format)
     image, size = x.transpose([0, 3, 1, 2]) if last else x, integers("pool2d", "the kernel", kernel)
     padding = _padding(paddings, padding_algorithm)
     if global_pooling or adaptive:
@@ -66,50 +65,12 @@ def pool2d(
 
 @spelled("max_pool2d_with_index(X, kernel_size=ksize) -> Out, Mask")
 def max_pool2d_with_index(
-    x: Tensor, *, kernel_size: i32s, strides: i32s, paddings: i32s, global_pooling: bool = False,
-    adaptive: bool = False, ceil_mode: bool = False,
+    x: Tensor, *, kernel_size: i32s, strides: i32s = (1, 1), paddings: i32s = (0, 0),
+    global_pooling: bool = False, adaptive: bool = False, ceil_mode: bool = False,
 ) -> Any:  # fmt: skip
     if global_pooling or adaptive:
         return F.adaptive_max_pool2d(x, 1 if global_pooling else kernel_size, True)
     return F.max_pool2d(x, kernel_size, strides, paddings, True, ceil_mode)
-
-
-@spelled(
-    "sync_batch_norm",
-    "batch_norm(X, Mean, Variance, Scale, Bias, data_format=data_layout) -> Y",
-    "sync_batch_norm(X, Mean, Variance, Scale, Bias, data_format=data_layout) -> Y",
-)
-def batch_norm(
-    x: Tensor, mean: Tensor, variance: Tensor, weight: Any, bias: Any, *, is_test: bool = True,
-    momentum: f32 = 0.9, epsilon: f32 = 1e-5, data_format: str = "NCHW", use_global_stats: bool = False,
-    trainable_statistics: bool = False,
-) -> Any:  # fmt: skip
-    training = not is_test and not use_global_stats
-    return F.batch_norm(x, mean, variance, weight, bias, training, momentum, epsilon, _layout(data_format))
-
-
-@spelled("layer_norm(X, Scale, Bias) -> Y")
-def layer_norm(x: Tensor, weight: Any, bias: Any, *, epsilon: f32 = 1e-5, begin_norm_axis: i32 = 1) -> Any:
-    return F.layer_norm(x, x._shape[begin_norm_axis:], weight, bias, epsilon)
-
-
-@spelled("group_norm(X, Scale, Bias, data_format=data_layout) -> Y")
-def group_norm(
-    x: Tensor, weight: Any, bias: Any, *, epsilon: f64 = 1e-5, groups: i32, data_format: str = "NCHW"
-) -> Any:
-    return F.group_norm(x, groups, epsilon, weight, bias, _layout(data_format))
-
-
-@spelled("instance_norm(X, Scale, Bias) -> Y")
-def instance_norm(x: Tensor, weight: Any, bias: Any, *, epsilon: f32 = 1e-5) -> Any:
-    return F.instance_norm(x, weight=weight, bias=bias, eps=epsilon)
-
-
-@spelled("dropout(X, _, dropout_prob, mode=dropout_implementation)")
-def dropout(
-    x: Tensor, seed: Any, rate: Any, *, is_test: bool = True, mode: str = "downgrade_in_infer"
-) -> Any:
-    return F.dropout(x, number(rate), training=not is_test, mode=mode.replace("downgrade", "downscale"))
 
 
 _METHODS = ("nearest", "linear", "bilinear", "trilinear")
@@ -125,11 +86,11 @@ _METHODS = ("nearest", "linear", "bilinear", "trilinear")
     named=False,
 )
 def interpolate(
-    x: Tensor, size: Any, sizes: Any, factors: Any, *, data_format: str = "NCHW", out_d: i32 = -1,
-    out_h: i32 = -1, out_w: i32 = -1, scale: f64s = (), interp_method: str, align_corners: bool = False,
-    align_mode: i32 = 0,
+    x: Tensor, size: Any, parts: Any, factors: Any, *, data_format: str = "NCHW", out_d: i32 = -1,
+    out_h: i32 = -1, out_w: i32 = -1, scale: f64s = (), interp_method: str = "bilinear",
+    align_corners: bool = True, align_mode: i32 = 1,
 ) -> Any:  # fmt: skip
-    rank, size = x.ndim - 2, sizes or size
+    rank, size = x.ndim - 2, parts or size
     if size is None:
         given: Any = scale if factors is None else factors.tolist()
         listed = list(given) if isinstance(given, list | tuple) else [given]
@@ -137,7 +98,18 @@ def interpolate(
         listed = [float(str(np.float32(n))) if float(np.float32(n)) == n else n for n in listed]
         factors = listed * (rank // len(listed)) if listed and min(listed) > 0 else None
         size = None if factors else [out_d, out_h, out_w][-rank:]
-    layout = "N" + "DHW"[-rank:] + "C" if _layout(data_format) == "NHWC" else None
-    return F.interpolate(
-        x, size, factors if size is None else None, interp_method, align_corners, align_mode, layout
-    )
+    layout = "N" + "DHW"[-rank:] + "C" if is_channels_last(data_format) else None
+    cornered = align_corners and interp_method == "nearest"
+    factors = factors if size is None else None
+    y = F.interpolate(x, size, factors, interp_method, align_corners and not cornered, align_mode, layout)
+    return _nearest_between_corners(x, y._shape) if cornered else y
+
+
+def _nearest_between_corners(x: Tensor, shape: tuple[Any, ...]) -> Tensor:
+    """The public function refuses this way of aligning, but the operator has it."""
+    for axis, (size, count) in enumerate(zip(x._shape, shape)):
+        if not sizes.surely_equal(size, count):
+            spans = paddle.to_tensor([size - 1, count - 1], dtypes.float32)
+            places = paddle.arange(count).astype(dtypes.float32) * (spans[0] / spans[1].clip(1))
+            x = paddle.index_select(x, (places + 0.5).astype(dtypes.int64), axis)
+    return x

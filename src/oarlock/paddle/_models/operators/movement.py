@@ -1,4 +1,4 @@
-"""Operators that rearrange, pick or replace elements."""
+"""Operators that rearrange, slice or pad."""
 
 from __future__ import annotations
 
@@ -9,7 +9,9 @@ import numpy as np
 
 from oarlock import paddle
 from oarlock.graph import sizes
+from oarlock.ops import windows
 from oarlock.paddle._arguments import integers
+from oarlock.paddle._dispatch import call
 from oarlock.paddle._models.spellings import Legacy, f32, f64, f64s, i32, i32s, i64, i64s, number, spelled
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
@@ -27,17 +29,17 @@ def flatten(x: Tensor, *, start_axis: i32 = 1, stop_axis: i32 = 1) -> Any:
     return paddle.flatten(x, start_axis, stop_axis)
 
 
-@spelled("flatten2(X)", named=False)
+@spelled("flatten2(X)", "flatten(X)", named=False)
 def as_matrix(x: Tensor, *, axis: Legacy = 1) -> Any:
     return paddle.reshape(x, [sizes.product(x._shape[:axis]), -1])
 
 
-@spelled("squeeze2(X, axes)")
+@spelled("squeeze2(X, axes)", "squeeze(X, axes)")
 def squeeze(x: Tensor, axes: Any) -> Any:
     return paddle.squeeze(x, axes)
 
 
-@spelled("unsqueeze2(X, AxesTensor|AxesTensorList*|axes)")
+@spelled(*(f"unsqueeze{version}(X, AxesTensor|AxesTensorList*|axes)" for version in ("", "2")))
 def unsqueeze(x: Tensor, axes: Any) -> Any:
     return paddle.unsqueeze(x, axes)
 
@@ -57,17 +59,25 @@ def expand_as(x: Tensor, like: Tensor | None, *, target_shape: i64s = ()) -> Any
     return paddle.expand(x, target_shape if like is None else like._shape)
 
 
-@spelled("tile(X, RepeatTimes|repeat_times_tensor*|repeat_times)")
+@spelled(
+    "tile(X, RepeatTimes|repeat_times_tensor*|repeat_times)",
+    "expand(X, ExpandTimes|expand_times_tensor*|expand_times)",
+)
 def tile(x: Tensor, counts: Any) -> Any:
     return paddle.tile(x, counts)
 
 
-@spelled("repeat_interleave(X, repeats=Repeats, axis=dim)")
+@spelled()
 def repeat_interleave(x: Tensor, *, repeats: i32, axis: i32) -> Any:
     return paddle.repeat_interleave(x, repeats, axis)
 
 
-@spelled("concat(X*, AxisTensor|axis)")
+@spelled("repeat_interleave(X, RepeatsTensor|Repeats, axis=dim)")
+def repeat_interleave_with_tensor_index(x: Tensor, repeats: Any, *, axis: i32 = 0) -> Any:
+    return paddle.repeat_interleave(x, repeats, axis)
+
+
+@spelled("concat(X*, AxisTensor|axis|0)")
 def concat(parts: list[Tensor], axis: Any) -> Any:
     return paddle.concat(parts, axis)
 
@@ -77,7 +87,7 @@ def stack(parts: list[Tensor], *, axis: i32 = 0) -> Any:
     return paddle.stack(parts, axis)
 
 
-@spelled("split(X, SectionsTensorList*|sections, AxisTensor|axis) -> Out*")
+@spelled("split(X, SectionsTensorList*|sections, AxisTensor|axis|0) -> Out*")
 def split(x: Tensor, sections: Any, axis: Any, *, num: Legacy = 0) -> Any:
     return paddle.split(x, num or integers("split", "sections", sections), axis)
 
@@ -107,12 +117,12 @@ def roll(x: Tensor, shifts: Any, *, axis: i64s = ()) -> Any:
     return paddle.roll(x, shifts, axis or None)
 
 
-@spelled("tril_triu(X)")
+@spelled("tril_triu(X)", "tril(X)")
 def tril(x: Tensor, *, diagonal: i32 = 0, lower: Legacy = True) -> Any:
     return (paddle.tril if lower else paddle.triu)(x, diagonal)
 
 
-@spelled()
+@spelled("triu(X)")
 def triu(x: Tensor, *, diagonal: i32 = 0) -> Any:
     return paddle.triu(x, diagonal)
 
@@ -120,6 +130,30 @@ def triu(x: Tensor, *, diagonal: i32 = 0) -> Any:
 @spelled("diag_v2(X)")
 def diag(x: Tensor, *, offset: i32 = 0, padding_value: f32 = 0.0) -> Any:
     return paddle.diag(x, offset, padding_value)
+
+
+@spelled("diagonal(Input)")
+def diagonal(x: Tensor, *, offset: i32 = 0, axis1: i32 = 0, axis2: i32 = 1) -> Any:
+    return paddle.diagonal(x, offset, axis1, axis2)
+
+
+@spelled("fill_diagonal(X)")
+def fill_diagonal(x: Tensor, *, value: f32 = 0.0, offset: i32 = 0, wrap: bool = False) -> Any:
+    """With `wrap`, the diagonal of a tall matrix starts again after a row's gap."""
+    first, *others = paddle.meshgrid([paddle.arange(size) for size in x._shape])
+    width = x._shape[-1]
+    first = first % (width + 1) if wrap else first
+    chosen = (others.pop() == first + offset) & (first < width)
+    for other in others:
+        chosen = chosen & (other == first)
+    return paddle.masked_fill(x, chosen, value)
+
+
+@spelled("fill_diagonal_tensor(X, Y)")
+def fill_diagonal_tensor(x: Tensor, y: Tensor, *, offset: i64 = 0, dim1: i32 = 0, dim2: i32 = 1) -> Any:
+    result = x.clone()
+    result.diagonal(offset, dim1, dim2)[...] = y
+    return result
 
 
 def _subscript(x: Tensor, axes: i64s, dropped: i64s, *bounds: Any) -> tuple[Any, ...]:
@@ -195,7 +229,7 @@ def set_either(
     )
 
 
-@spelled("pad(X, pad_value)")
+@spelled("pad(X, pad_value|0)")
 def pad(x: Tensor, value: Any, *, paddings: i32s) -> Any:
     return F.pad(x, [*paddings, *[0] * (2 * x.ndim - len(paddings))], value=number(value))
 
@@ -208,7 +242,7 @@ def pad3d(
 
 
 @spelled("pixel_shuffle(X)")
-def pixel_shuffle(x: Tensor, *, upscale_factor: i32, data_format: str = "NCHW") -> Any:
+def pixel_shuffle(x: Tensor, *, upscale_factor: i32 = 1, data_format: str = "NCHW") -> Any:
     image, n = x if data_format == "NCHW" else x.transpose([0, 3, 1, 2]), upscale_factor
     batch, channels, height, width = image._shape
     cells = image.reshape([batch, channels // (n * n), n, n, height, width]).transpose([0, 1, 4, 2, 5, 3])
@@ -216,68 +250,24 @@ def pixel_shuffle(x: Tensor, *, upscale_factor: i32, data_format: str = "NCHW") 
     return result if data_format == "NCHW" else result.transpose([0, 2, 3, 1])
 
 
-@spelled("gather(X, Index, Axis|axis)")
-def gather(x: Tensor, index: Tensor, axis: Any) -> Any:
-    return paddle.gather(x, index, None if axis is None else integers("gather", "axis", axis)[0])
+@spelled("temporal_shift(X)")
+def temporal_shift(x: Tensor, *, seg_num: i32, shift_ratio: f32 = 0.25, data_format: str = "NCHW") -> Any:
+    """One share of the channels comes from the frame before, and the next share from the frame after."""
+    axis = 2 if data_format == "NCHW" else 4
+    clips = x.reshape([-1, seg_num, *x._shape[1:]])
+    channels, padded = int(clips._shape[axis]), F.pad(clips, [0, 0, 1, 1, *[0] * 6])
+    edges = [0, *(int(np.float32(shift_ratio) * n * channels) for n in (1, 2)), channels]
+    parts = [
+        paddle.slice(padded, [1, axis], [frame, first], [frame + seg_num, end])
+        for frame, first, end in zip((0, 2, 1), edges, edges[1:])
+    ]
+    return paddle.concat(parts, axis).flatten(0, 1)
 
 
-@spelled("index_select(X, Index, axis=dim)")
-def index_select(x: Tensor, index: Tensor, *, axis: i32 = 0) -> Any:
-    return paddle.index_select(x, index, axis)
-
-
-@spelled("gather_nd(X, Index)")
-def gather_nd(x: Tensor, index: Tensor) -> Any:
-    return paddle.gather_nd(x, index)
-
-
-@spelled("index_sample(X, Index)")
-def index_sample(x: Tensor, index: Tensor) -> Any:
-    return paddle.index_sample(x, index)
-
-
-@spelled("take_along_axis(Input, Index, axis=Axis) -> Result")
-def take_along_axis(x: Tensor, index: Tensor, *, axis: i32) -> Any:
-    return paddle.take_along_axis(x, index, axis, broadcast=False)
-
-
-@spelled("put_along_axis(Input, Index, Value, axis=Axis, reduce=Reduce) -> Result")
-def put_along_axis(
-    x: Tensor, index: Tensor, value: Tensor, *, axis: i32, reduce: str, include_self: bool = True
-) -> Any:
-    return paddle.put_along_axis(x, index, value, axis, reduce, include_self, broadcast=False)
-
-
-@spelled("scatter(X, Ids, Updates)")
-def scatter(x: Tensor, index: Tensor, rows: Tensor, *, overwrite: bool = True) -> Any:
-    return paddle.scatter(x, index, rows, overwrite)
-
-
-@spelled("scatter_nd_add(X, Index, Updates)")
-def scatter_nd_add(x: Tensor, index: Tensor, rows: Tensor) -> Any:
-    return paddle.scatter_nd_add(x, index, rows)
-
-
-@spelled("index_add(X, Index, AddValue)")
-def index_add(x: Tensor, index: Tensor, rows: Tensor, *, axis: i32 = 0) -> Any:
-    return paddle.index_add(x, index, axis, rows)
-
-
-@spelled()
-def index_put(x: Tensor, indices: list[Tensor], value: Tensor, *, accumulate: bool = False) -> Any:
-    return paddle.index_put(x, indices, value, accumulate)
-
-
-@spelled("masked_select(X, Mask) -> Y")
-def masked_select(x: Tensor, mask: Tensor) -> Any:
-    return paddle.masked_select(x, mask)
-
-
-@spelled("lookup_table_v2(Ids, W)")
-def embedding(ids: Tensor, weight: Tensor, *, padding_idx: i64 = -1, sparse: bool = False) -> Any:
-    return F.embedding(ids, weight, None if padding_idx < 0 else padding_idx)
-
-
-@spelled("one_hot_v2(X, depth_tensor|depth)")
-def one_hot(x: Tensor, depth: Any) -> Any:
-    return F.one_hot(x, number(depth))
+@spelled("unfold(X) -> Y")
+def unfold(x: Tensor, *, kernel_sizes: i32s, strides: i32s, paddings: i32s, dilations: i32s) -> Any:
+    """`paddings` are top, left, bottom, right."""
+    sides = tuple(zip(paddings[:2], paddings[-2:]))
+    window = windows.slide(kernel_sizes, tuple(strides), tuple(dilations), sides)
+    patches = call(windows.windows, x, window=window, fill=0)
+    return patches.transpose([0, 1, 4, 5, 2, 3]).flatten(4).flatten(1, 3)

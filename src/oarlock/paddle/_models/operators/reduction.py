@@ -6,7 +6,7 @@ from typing import Any
 
 from oarlock import paddle
 from oarlock.graph import dtypes
-from oarlock.paddle._models.spellings import Legacy, dtype, f32, i32, i32s, i64s, spelled
+from oarlock.paddle._models.spellings import Legacy, dtype, f32, i32, i32s, i64s, spelled, widened
 from oarlock.paddle._tensor import Tensor
 
 
@@ -28,7 +28,7 @@ def _declare_fixed(name: str) -> None:
 
 
 def _declare_position(name: str) -> None:
-    @spelled(f"arg{name}", f"arg_{name}(X, axis)", named=False)
+    @spelled(f"arg{name}", f"arg_{name}(X, axis|0)", named=False)
     def position(
         x: Tensor, axis: Any, *, keepdims: bool = False, flatten: bool = False, dtype: dtype = dtypes.int64
     ) -> Any:
@@ -72,12 +72,13 @@ def p_norm(
     return paddle.linalg.vector_norm(x, porder, None if asvector else axis, keepdim)
 
 
-@spelled("norm(X)")
+@spelled("norm(X) -> Out, Norm")
 def norm(x: Tensor, *, axis: i32, epsilon: f32 = 1e-10) -> Any:
-    return x / paddle.sqrt((x * x).sum(axis, keepdim=True) + epsilon)
+    length = paddle.sqrt(widened(x).square().sum(axis, keepdim=True) + epsilon)
+    return (widened(x) / length).astype(x.dtype), lambda: length.astype(x.dtype)
 
 
-@spelled("cumsum(X, axis)")
+@spelled("cumsum(X, axis|-1)")
 def cumsum(
     x: Tensor, axis: Any, *, flatten: bool = False, exclusive: bool = False, reverse: bool = False
 ) -> Any:
@@ -88,13 +89,28 @@ def cumsum(
     return totals - x if exclusive else totals
 
 
+@spelled("cumprod(X)")
+def cumprod(x: Tensor, *, dim: i32, exclusive: bool = False, reverse: bool = False) -> Any:
+    """Each round doubles the products' reach. Nothing is divided, so zeros keep their gradients."""
+    rows = widened(x).reshape(x._shape or [1]).moveaxis(dim, 0)
+    rows, length = rows.flip(0) if reverse else rows, int(rows._shape[0])
+
+    def delayed(rows: Tensor, count: int) -> Any:
+        return paddle.concat([paddle.ones_like(rows[:count]), rows[:-count]])
+
+    rows = delayed(rows, 1) if exclusive else rows
+    for turn in range((length - 1).bit_length()):
+        rows = rows * delayed(rows, 2**turn)
+    return (rows.flip(0) if reverse else rows).moveaxis(0, dim).reshape(x._shape).astype(x.dtype)
+
+
 @spelled("argsort(X) -> Out, Indices")
 def argsort(x: Tensor, *, axis: i32 = -1, descending: bool = False, stable: bool = True) -> Any:
     order = paddle.argsort(x, axis, descending)
     return paddle.take_along_axis(x, order, axis), order
 
 
-@spelled("top_k_v2(X, K|k) -> Out, Indices", "top_k(X, K|k) -> Out, Indices")
+@spelled("top_k_v2(X, K|k|1) -> Out, Indices", "top_k(X, K|k|1) -> Out, Indices")
 def topk(x: Tensor, k: Any, *, axis: i32 = -1, largest: bool = True) -> Any:
     return tuple(paddle.topk(x, k, axis, largest))
 

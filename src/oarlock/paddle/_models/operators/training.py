@@ -1,4 +1,4 @@
-"""Losses and optimizer steps, which operator tests and devices' tables name."""
+"""Losses, metrics and the handling of gradients, which operator tests and devices' tables name."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from typing import Any
 
 from oarlock import paddle
 from oarlock.graph import dtypes
-from oarlock.ops import loss, optimizers
-from oarlock.paddle._dispatch import Scalar, call, call_many, converted
-from oarlock.paddle._models.spellings import Legacy, f32, i32, i64, number, spelled
+from oarlock.ops import loss
+from oarlock.paddle._dispatch import call, converted
+from oarlock.paddle._models.spellings import Legacy, f32, i32, i64, spelled, widened
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 
@@ -40,7 +40,7 @@ def bce_loss(x: Tensor, label: Tensor) -> Any:
 
 
 @spelled("huber_loss(X, Y) -> Out, Residual")
-def huber_loss(x: Tensor, label: Tensor, *, delta: f32) -> Any:
+def huber_loss(x: Tensor, label: Tensor, *, delta: f32 = 1.0) -> Any:
     return call(loss.huber_loss, x, label, delta=delta), label - x
 
 
@@ -54,11 +54,14 @@ def log_loss(x: Tensor, label: Tensor, *, epsilon: f32 = 1e-4) -> Any:
     return F.log_loss(x, label, epsilon)
 
 
-@spelled("nll_loss(X, Label, Weight)")
+@spelled("nll_loss(X, Label, Weight) -> Out, Total_weight")
 def nll_loss(
     x: Tensor, label: Tensor, weight: Any, *, ignore_index: i64 = -100, reduction: str = "mean"
 ) -> Any:
-    return F.nll_loss(x, label, weight, ignore_index, reduction)
+    def total_weight() -> Tensor:
+        return F.nll_loss(paddle.full_like(x, -1), label, weight, ignore_index, "sum")
+
+    return F.nll_loss(x, label, weight, ignore_index, reduction), total_weight
 
 
 @spelled("label_smooth(X, PriorDist)")
@@ -68,55 +71,42 @@ def label_smooth(label: Tensor, prior: Any, *, epsilon: f32 = 0.0) -> Any:
 
 @spelled("squared_l2_norm(X)")
 def squared_l2_norm(x: Tensor) -> Any:
-    return (x * x).sum().reshape([1])
+    return converted(widened(x).square().sum(), x.dtype).reshape([1])
 
 
 @spelled("clip_by_norm(X)")
 def clip_by_norm(x: Tensor, *, max_norm: f32) -> Any:
-    return x * (max_norm / (x * x).sum().sqrt().clip(max_norm))
+    wide = widened(x)
+    return converted(wide * (max_norm / wide.square().sum().sqrt().maximum(max_norm)), x.dtype)
 
 
-def _beside(param: Tensor, *numbers: Any) -> list[Any]:
-    """Operands of an optimizer's step, in the dtype of its arithmetic."""
-    wide = dtypes.accumulator(param.dtype)
-    return [converted(x.reshape([]), wide) if isinstance(x, Tensor) else Scalar(x, wide) for x in numbers]
+@spelled("accuracy(Out, Indices, Label) -> Accuracy, Correct, Total")
+def accuracy(_: Tensor, guesses: Tensor, label: Tensor) -> Any:
+    hits = (guesses.astype(label.dtype) == label.reshape([-1, 1])).any(1)
+    correct, total = hits.sum(dtype=dtypes.int32), paddle.numel(hits).astype(dtypes.int32)
+    return correct / total.clip(1), correct, total
 
 
-@spelled("sgd(Param, Grad, LearningRate) -> ParamOut", named=False)
-def sgd(param: Tensor, grad: Tensor, rate: Tensor) -> Any:
-    return call(optimizers.sgd, param, grad, *_beside(param, rate), None, None)
+@spelled("check_finite_and_unscale(X*, Scale) -> Out*, FoundInfinite", named=False)
+def check_finite_and_unscale(gradients: list[Tensor], scale: Tensor) -> Any:
+    finite = paddle.stack([x.isfinite().all() for x in gradients]).all()
+    return [converted(widened(x) / scale.reshape([]), x.dtype) for x in gradients], ~finite.reshape([1])
 
 
-@spelled("momentum(Param, Grad, Velocity, LearningRate) -> ParamOut, VelocityOut", named=False)
-def momentum(
-    param: Tensor, grad: Tensor, velocity: Tensor, rate: Tensor, *, mu: Legacy, use_nesterov: Legacy = False,
-    regularization_method: Legacy = "", regularization_coeff: Legacy = 0.0, rescale_grad: Legacy = 1.0,
-) -> Any:  # fmt: skip
-    decay = regularization_coeff if regularization_method == "l2_decay" else 0
-    rate, *factors = _beside(param, rate, decay, mu, rescale_grad)
-    return tuple(
-        call_many(optimizers.momentum, param, grad, rate, None, *factors, velocity, use_nesterov=use_nesterov)
-    )
-
-
-_ADAM = (
-    "(Param, Grad, LearningRate, Moment1, Moment2, Beta1Pow, Beta2Pow, Beta1Tensor|beta1, Beta2Tensor|beta2,"
-    " EpsilonTensor|epsilon) -> ParamOut, Moment1Out, Moment2Out, Beta1PowOut, Beta2PowOut"
+@spelled(
+    "update_loss_scaling(X*, FoundInfinite, PrevLossScaling, InGoodSteps, InBadSteps,"
+    " StopUpdate|stop_update|0) -> Out*, LossScaling, OutGoodSteps, OutBadSteps",
+    named=False,
 )
-
-
-@spelled(f"adam{_ADAM}", f"adamw{_ADAM}", named=False)
-def adam(
-    param: Tensor, grad: Tensor, rate: Tensor, *state: Any, coeff: Legacy = 0.01, with_decay: Legacy = False,
-    lr_ratio: Legacy = 1.0,
+def update_loss_scaling(
+    gradients: list[Tensor], failed: Tensor, scale: Tensor, good: Tensor, bad: Tensor, stop: Any, *,
+    incr_every_n_steps: Legacy, decr_every_n_nan_or_inf: Legacy, incr_ratio: Legacy, decr_ratio: Legacy,
 ) -> Any:  # fmt: skip
-    moments, powers = state[:2], state[2:4]
-    defaults = {"beta1": 0.9, "beta2": 0.999, "epsilon": 1e-8}
-    settings = {
-        key: x if given is None else float(number(given))
-        for (key, x), given in zip(defaults.items(), state[4:])
-    }
-    rate, *numbers = _beside(param, rate * lr_ratio, coeff, *powers)
-    op, numbers = (optimizers.adamw, numbers) if with_decay else (optimizers.adam, numbers[1:])
-    results = call_many(op, param, grad, rate, None, None, *numbers, *moments, None, **settings)
-    return *results, powers[0] * settings["beta1"], powers[1] * settings["beta2"]
+    """`good` and `bad` count the steps in a row without and with an overflow."""
+    goods, bads = paddle.where(failed, 0, good + 1), paddle.where(failed, bad + 1, 0)
+    grows, shrinks = goods == incr_every_n_steps, bads == decr_every_n_nan_or_inf
+    moved = paddle.where(grows & (scale * incr_ratio).isfinite(), scale * incr_ratio, scale)
+    moved = paddle.where(shrinks, (scale * decr_ratio).clip(1), moved)
+    new = moved, paddle.where(grows, 0, goods), paddle.where(shrinks, 0, bads)
+    state = [paddle.where(paddle.to_tensor(stop, "bool"), *pair) for pair in zip((scale, good, bad), new)]
+    return [paddle.where(failed.reshape([]), 0, x) for x in gradients], *state

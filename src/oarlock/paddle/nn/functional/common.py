@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 from oarlock.graph import dtypes
 from oarlock.ops import elementwise, indexing, linear as products, movement, random
 from oarlock.paddle._arguments import axis_of, choice, integers, shape_of
@@ -101,6 +104,14 @@ def dropout(
 
     The mean is kept by scaling up in training, or in mode "downscale_in_infer" by scaling down outside it.
     """
+    y = dropout_under(state.random_key, x, p, axis, training, mode)
+    return written(x, y, "dropout") if inplace and y is not x else y
+
+
+def dropout_under(
+    key: Callable[[], Any], x: Tensor, p: float | Tensor, axis: Sizes | None, training: bool, mode: str
+) -> Tensor:
+    """`dropout`, which calls `key` only if it draws."""
     rate = p.item() if isinstance(p, Tensor) else p
     if not 0 <= rate <= 1:
         raise ValueError(f"dropout: p must be from 0 to 1, not {rate}")
@@ -115,11 +126,11 @@ def dropout(
         shape = tuple(size if n in axes else 1 for n, size in enumerate(shape))
     if training:
         scale = Scalar(1 / (1 - rate) if upscale and rate < 1 else 1, dtypes.accumulator(x.dtype))
-        y = call(random.dropout, x, *state.random_key(), Scalar(rate, dtypes.float32), scale, shape=shape)
+        y = call(random.dropout, x, *key(), Scalar(rate, dtypes.float32), scale, shape=shape)
         y = only_in_training(y, lambda: x if upscale else x * (1.0 - rate))
     else:
         y = x * (1.0 - rate)
-    return written(x, y, "dropout") if inplace else y
+    return y
 
 
 def dropout2d(

@@ -1,0 +1,135 @@
+"""Operators that read images between their pixels."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+from oarlock import paddle
+from oarlock.graph import dtypes, sizes
+from oarlock.ops import windows
+from oarlock.paddle._arguments import choice, shape_of
+from oarlock.paddle._dispatch import converted
+from oarlock.paddle._models.spellings import f32, i32, i32s, spelled, widened
+from oarlock.paddle._tensor import Tensor
+
+
+def _pixels(x: Tensor, rows: Tensor, columns: Tensor) -> Any:
+    """`[N, C, points]` from an image and whole coordinates of shape `[N, points]`. Outside it is zero."""
+    batch, channels, height, width = x._shape
+    inside = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
+    cells = paddle.where(inside, rows.astype(dtypes.int64) * width + columns.astype(dtypes.int64), 0)
+    found = paddle.take_along_axis(x.flatten(2), cells[:, None].expand([batch, channels, -1]), 2, False)
+    return paddle.where(inside[:, None], found, 0)
+
+
+def _neighbours(places: Tensor) -> list[tuple[Tensor, Tensor]]:
+    """The whole coordinates on either side, each with its share."""
+    below = places.detach().floor()
+    return [(below, below + 1 - places), (below + 1, places - below)]
+
+
+def _between_pixels(x: Tensor, rows: Tensor, columns: Tensor) -> Any:
+    corners = itertools.product(_neighbours(rows), _neighbours(columns))
+    return paddle.add_n([_pixels(x, i, j) * (a * b)[:, None] for (i, a), (j, b) in corners])
+
+
+def _on_image(grid: Tensor, size: Any, padding_mode: str, align_corners: bool) -> Any:
+    """From -1 and 1 at the ends of an axis to pixels."""
+    first, span = (0, size - 1) if align_corners else (-0.5, size)
+    if padding_mode == "reflection":
+        grid = ((grid - 1) % 4 - 2).abs() - 1
+    places = (grid + 1) * span / 2 + first
+    if padding_mode == "zeros":
+        return places
+    return paddle.where(places <= 0, 0, paddle.where(places >= size - 1, size - 1, places))
+
+
+@spelled("grid_sampler(X, Grid) -> Output")
+def grid_sample(
+    x: Tensor,
+    grid: Tensor,
+    *,
+    mode: str = "bilinear",
+    padding_mode: str = "zeros",
+    align_corners: bool = True,
+) -> Any:
+    choice("grid_sample", "mode", mode, ("bilinear", "nearest"))
+    choice("grid_sample", "padding_mode", padding_mode, ("zeros", "border", "reflection"))
+    batch, channels, height, width = shape_of("grid_sample", x, 4)
+    if not sizes.shapes_agree(shape_of("grid_sample", grid, 4)[::3], (batch, 2)):
+        raise ValueError(f"grid_sample: a {grid._type} grid does not hold points for a {x._type} image")
+    columns, rows = (
+        _on_image(part.flatten(1), size, padding_mode, align_corners)
+        for part, size in zip(widened(grid).unbind(-1), (width, height))
+    )
+    if mode == "nearest":
+        y = _pixels(x, rows.round(), columns.round())
+    else:
+        y = converted(_between_pixels(widened(x), rows, columns), x.dtype)
+    return y.reshape([batch, channels, *grid._shape[1:3]])
+
+
+@spelled(
+    "deformable_conv(Input, Offset, Filter, Mask) -> Output",
+    "deformable_conv_v1(Input, Offset, Filter, _) -> Output",
+)
+def deformable_conv(
+    x: Tensor, offset: Tensor, weight: Tensor, mask: Tensor | None, *, strides: i32s = (1, 1),
+    paddings: i32s = (0, 0), dilations: i32s = (1, 1), deformable_groups: i32 = 1, groups: i32 = 1,
+) -> Any:  # fmt: skip
+    """For each group of channels and each cell of the filter, `offset` has a plane for each axis."""
+    (batch, channels, *image), (filters, _, *kernel) = (
+        shape_of("deformable_conv", z, 4) for z in (x, weight)
+    )
+    window = windows.slide(kernel, tuple(strides), tuple(dilations), tuple((n, n) for n in paddings))
+    counts, parts = windows.counts(tuple(image), window), batch * deformable_groups
+    moves = widened(offset).reshape([parts, *kernel, 2, *counts]).unbind(3)
+    places = []
+    for n, (axis, moved) in enumerate(zip(window, moves)):
+        cells = paddle.arange(axis.size).reshape([-1, *[1] * (3 - n)]) * axis.dilation
+        starts = paddle.arange(counts[n]).reshape([-1, *[1] * (1 - n)]) * axis.stride - axis.before
+        places.append((moved + (cells + starts).astype(moved.dtype)).flatten(1))
+    seen = _between_pixels(widened(x).reshape([parts, channels // deformable_groups, *image]), *places)
+    seen = (
+        converted(seen, x.dtype) if mask is None else converted(seen, x.dtype) * mask.reshape([parts, 1, -1])
+    )
+    y = weight.reshape([groups, filters // groups, -1]) @ seen.reshape(
+        [batch, groups, -1, counts[0] * counts[1]]
+    )
+    return y.reshape([batch, filters, *counts])
+
+
+def _bin_shares(start: Tensor, length: Tensor, bins: int, size: Any, samples: int) -> Any:
+    """`[regions, bins, size]`: how much each pixel of an axis counts in each bin."""
+    start, step = start[:, None, None], length[:, None, None] / bins
+    count = paddle.full_like(step, samples) if samples > 0 else step.ceil().maximum(0)
+    if samples <= 0:
+        samples = int(count.max().item()) if count.size else 0
+    turns = paddle.arange(samples).astype(step.dtype)
+    places = (
+        start + (paddle.arange(bins).astype(step.dtype)[:, None] + (turns + 0.5) / count.maximum(1)) * step
+    )
+    counted = (turns < count) & (places >= -1) & (places <= size)
+    distances = places.maximum(0).minimum(size - 1)[..., None] - paddle.arange(size).astype(step.dtype)
+    return paddle.where(counted[..., None], (1 - distances.abs()).maximum(0), 0).sum(2) / count.maximum(1)
+
+
+@spelled("roi_align(X, ROIs, RoisNum)")
+def roi_align(
+    x: Tensor, boxes: Tensor, counts: Tensor | None, *, pooled_height: i32 = 1, pooled_width: i32 = 1,
+    spatial_scale: f32 = 1.0, sampling_ratio: i32 = -1, aligned: bool = False,
+) -> Any:  # fmt: skip
+    """Bilinear sampling and averaging both act on each axis alone, so a region is two matrix products."""
+    batch, _, height, width = shape_of("roi_align", x, 4)
+    corners = (widened(boxes.detach()) * spatial_scale - 0.5 * aligned).astype(widened(x).dtype)
+    lengths = corners[:, 2:] - corners[:, :2] if aligned else (corners[:, 2:] - corners[:, :2]).maximum(1)
+    across = _bin_shares(corners[:, 0], lengths[:, 0], pooled_width, width, sampling_ratio)
+    down = _bin_shares(corners[:, 1], lengths[:, 1], pooled_height, height, sampling_ratio)
+    if counts is None and not sizes.maybe_equal(batch, 1):
+        raise ValueError("roi_align: with several images, RoisNum must say how many regions each has")
+    images = widened(x)
+    if counts is not None and not sizes.surely_equal(batch, 1):
+        owners = (paddle.arange(boxes._shape[0])[:, None] >= counts.cumsum(0)).sum(1)
+        images = paddle.index_select(images, owners)
+    return converted(paddle.matmul(down[:, None] @ images, across[:, None], transpose_y=True), x.dtype)

@@ -1,0 +1,107 @@
+"""Operators under their legacy spellings, as Paddle-style tests call them."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from oarlock import devices, paddle
+from oarlock.conformance.harness import op_test
+from oarlock.conformance.harness._calls import Call, named
+from oarlock.paddle._models import interpreter
+
+from .legacy_cases import CASES, INT32, one
+
+
+def flat(slots):
+    return {name: x for arrays in named(slots).values() for name, x in arrays.items()}
+
+
+def assert_gives(case, found):
+    for name, wanted in flat(case.outputs).items():
+        assert found[name].shape == wanted.shape, f"{case.kind}'s {name}"
+        tolerance = 1e-3 if found[name].dtype == np.float16 else 2e-5
+        np.testing.assert_allclose(found[name], wanted, tolerance, tolerance, err_msg=f"{case.kind}'s {name}")
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.kind)
+def test_an_operator_gives_what_numpy_does(case):
+    test = op_test.OpTest()
+    test.op_type, test.inputs, test.outputs, test.attrs = case[:4]
+    for _, found in test._runs(paddle.CPUPlace()):
+        assert_gives(case, found)
+
+
+def test_the_real_paddle_gives_the_same(real_paddle):
+    cases = [case for case in CASES if not case.gone]
+    jobs = [(case.kind, named(case.inputs), named(case.outputs), case.attrs) for case in cases]
+    for case, found in zip(cases, real_paddle("run_legacy", jobs), strict=True):
+        assert_gives(case, found)
+
+
+def drawn(kind, inputs=None, outputs=("Out",), how=Call.eager, **attrs):
+    found = how(Call.of(kind, inputs or {}, attrs, dict.fromkeys(outputs, 0)), devices.find("cpu"))
+    return found["Out"] if len(outputs) == 1 else [found[name] for name in outputs]
+
+
+@pytest.mark.parametrize("how", [Call.eager, Call.as_program])
+@pytest.mark.parametrize(
+    ("kind", "attrs"),
+    [
+        ("uniform_random", {"shape": [50]}),
+        ("gaussian_random", {"shape": [50]}),
+        ("truncated_gaussian_random", {"shape": [50]}),
+        ("randint", {"shape": [50], "low": 0, "high": 9}),
+        ("randperm", {"n": 50}),
+    ],
+)
+def test_a_seed_repeats_a_draw_and_no_seed_does_not(kind, attrs, how):
+    first, again, other, *unseeded = (drawn(kind, how=how, seed=n, **attrs).tolist() for n in (7, 7, 8, 0, 0))
+    assert first == again != other and unseeded[0] != unseeded[1]
+
+
+def test_draws_have_their_distributions():
+    paddle.seed(0)
+    for kind, attrs, law in [
+        ("uniform_random", {}, stats.uniform(-1, 2)),
+        ("gaussian_random", {"mean": 1.0, "std": 2.0}, stats.norm(1, 2)),
+        ("truncated_gaussian_random", {"mean": 1.0, "std": 2.0, "b": 3.0}, stats.truncnorm(-1.5, 1, 1, 2)),
+    ]:
+        assert stats.kstest(drawn(kind, shape=[4000], **attrs), law.cdf).statistic < 0.03
+    order = drawn("randperm", n=50, dtype=INT32)
+    assert order.dtype == np.int32 and order.tolist() != sorted(order) == list(range(50))
+    shares = np.array([0.2, 0, 0.8], "float32")
+    np.testing.assert_allclose(drawn("bernoulli", {"X": np.tile(shares, (4000, 1))}).mean(0), shares, 0.1)
+    chosen = drawn("multinomial", {"X": shares}, num_samples=4000, replacement=True)
+    np.testing.assert_allclose(np.bincount(chosen) / 4000, shares, 0.1)
+
+
+@pytest.mark.parametrize("how", [Call.eager, Call.as_program])
+def test_dropouts_mask_is_the_one_that_it_applied(how):
+    def dropped(inputs=None, **attrs):
+        out, mask = drawn("dropout", {"X": x} | (inputs or {}), ("Out", "Mask"), how, **attrs)
+        np.testing.assert_array_equal(out, x * mask)
+        assert mask.dtype == np.uint8 and 0.4 < mask.mean() < 0.6
+        return mask.tolist()
+
+    paddle.seed(0)
+    x = np.arange(1000, dtype="float32")
+    assert dropped(seed=3) != dropped(seed=3)
+    assert dropped(seed=3, fix_seed=True) == dropped({"Seed": one(3, "int32")}) != dropped(fix_seed=True)
+
+
+def test_a_result_that_nothing_reads_is_not_computed():
+    x = np.ones((2, 3), "float32")
+    operation = Call.of("layer_norm", {"X": x}, {}, dict.fromkeys(["Y", "Mean", "Variance"], 0)).operation
+    interpreter.run_operation(operation, values := {"X": paddle.to_tensor(x)}, False, read={">Y", ">Mean"})
+    assert values.keys() == {"X", ">Y", ">Mean"}
+
+
+def test_one_hot_has_the_dtype_that_it_is_asked_for():
+    assert drawn("one_hot_v2", {"X": np.array([1])}, depth=2, dtype=INT32).dtype == np.int32
+
+
+def test_an_attribute_that_oarlock_lacks_is_refused():
+    with pytest.raises(NotImplementedError, match="diag_num"):
+        drawn("uniform_random", shape=[3, 3], diag_num=2)
+    with pytest.raises(ValueError, match="activation"):
+        drawn("fused_gemm_epilogue", dict.fromkeys(["X", "Y", "Bias"], one(1)), activation="swish")
