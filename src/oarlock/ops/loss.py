@@ -135,6 +135,12 @@ def huber_loss(x: Value, label: Value, *, delta: float) -> Value:
     return to(where(abs_(error) <= delta, 0.5 * error * error, delta * (abs_(error) - 0.5 * delta)), x.dtype)
 
 
+@composite(FLOATS)
+def log_loss(x: Value, label: Value, *, epsilon: float) -> Value:
+    p, target = _paired(x, label)
+    return to((target - 1) * log(1 - p + epsilon) - target * log(p + epsilon), x.dtype)
+
+
 def _clamped_logs(p: Value) -> tuple[Value, Value]:
     return maximum(log(p), -100), maximum(log1p(-p), -100)
 

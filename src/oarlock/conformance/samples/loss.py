@@ -112,6 +112,12 @@ record(
     invalid=[case(tensor(3), tensor(3, 1), delta=1.0)],
 )
 record(
+    ops.log_loss,
+    case(tensor(3, 37, domain=UNIT), tensor(3, 37, domain=UNIT), epsilon=0.01),
+    case(exactly([0, 1, 1]), exactly([1, 0, 1]), epsilon=0.25),
+    expected=lambda p, q, epsilon: -q * np.log(p + epsilon) - (1 - q) * np.log(1 - p + epsilon),
+)
+record(
     ops.bce_loss,
     case(tensor(3, 37, domain=UNIT), tensor(3, 37, domain=UNIT)),
     case(exactly([0, 0.5]), exactly([0, 1])),

@@ -143,9 +143,7 @@ def log_loss(input: Tensor, label: Tensor, epsilon: float = 0.0001, name: str | 
     """The unreduced cross entropy of probabilities, with `epsilon` added inside both logarithms."""
     if not sizes.shapes_agree(shape_of("log_loss", input), shape_of("log_loss", label)):
         raise ValueError(f"log_loss: shapes differ: input is {input._type}, label is {label._type}")
-    negative, positive = (call(elementwise.log, p + epsilon) for p in (1 - input, input))
-    losses: Tensor = (label - 1) * negative - label * positive
-    return losses
+    return call(loss.log_loss, input, label, epsilon=float(epsilon))
 
 
 def margin_ranking_loss(
