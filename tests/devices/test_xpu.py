@@ -5,6 +5,7 @@ import pytest
 
 import oarlock
 from oarlock import paddle
+from oarlock.conformance.harness import get_test_cover_info as coverage
 from oarlock.devices.xpu.device import Xpu
 from oarlock.devices.xpu.table import published
 from oarlock.paddle.base import _xpu_rows, core
@@ -41,6 +42,11 @@ def test_the_reported_table_is_the_part_of_the_published_one_that_runs(version):
     assert {"matmul_v2", "conv2d_grad", "softmax", "reshape2", "adam"} <= reported.keys()
     assert "c_allreduce_sum" not in reported and core.get_xpu_device_op_support_types("none", version) == []
     assert (VarType.FP16 in reported["relu"]) == (version >= core.XPUVersion.XPU2)
+
+
+@pytest.mark.parametrize(("generation", "least"), [(1, 169), (2, 676), (3, 992)])
+def test_no_reported_pair_is_lost(generation, least):
+    assert len(coverage.make_xpu_op_list(core.XPUVersion(generation - 1))) >= least
 
 
 def test_every_trial_call_runs_on_the_cpu(monkeypatch):

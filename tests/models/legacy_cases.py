@@ -79,7 +79,7 @@ def add_arithmetic():
 
 def add_creation():
     x = normal(3, 4)
-    case("fill", {}, np.array([[1, 2], [3, 4]]), shape=[2, 2], value=[1.0, 2.0, 3.0, 4.0], dtype=INT64)
+    case("fill", {}, np.array([[1, 2], [3, 4]]), True, shape=[2, 2], value=[1.0, 2.0, 3.0, 4.0], dtype=INT64)
     case("fill_any", x, np.full((3, 4), 2.5), value=2.5)
     case("fill_any", x, np.full((3, 4), 2.5), gone=True, value_float=2.5)
     case("fill_any_like", x, x * 0)
@@ -106,7 +106,7 @@ def add_movement():
     case("repeat_interleave", tall, tall.repeat(2, 1), Repeats=2, dim=1)
     case("repeat_interleave", {"X": tall, "RepeatsTensor": counts}, tall.repeat(counts, 1), dim=1)
     case("diagonal", {"Input": image}, image.diagonal(1, 3, 1), offset=1, axis1=3, axis2=1)
-    for array, wrap in (tall, False), (tall, True), (tall.T, False), (normal(3, 3, 3), False):
+    for array, wrap in (tall, False), (tall, True), (tall.T, False), (normal(3, 3, 3), True):
         np.fill_diagonal(filled := array.copy(), 9, wrap)
         case("fill_diagonal", array, filled, value=9.0, wrap=wrap)
     case("fill_diagonal", tall, np.where(np.eye(8, 3, 1), 9, tall), value=9.0, offset=1)
@@ -178,7 +178,10 @@ def add_normalization():
 def add_training():
     x, y, label, weight = normal(4, 3), normal(4, 3), np.array([2, 0, 1, 2]), positive(3)
     gap = abs(y - x)
-    case("huber_loss", {"X": x, "Y": y}, np.where(gap < 1, gap**2 / 2, gap - 0.5))
+    case("huber_loss", {"X": x, "Y": y}, np.where(gap < 1, gap**2 / 2, gap - 0.5), gone=True)
+    p, q = positive(2, 4, 1)
+    losses = -q * np.log(p + 1e-4) - (1 - q) * np.log(1 - p + 1e-4)
+    case("log_loss", {"Predicted": p, "Labels": q}, {"Loss": losses}, epsilon=1e-4)
     shares = weight[label] * (label != 1)
     outputs = {"Out": -(x[range(4), label] * shares).sum() / shares.sum(), "Total_weight": shares.sum()}
     case("nll_loss", {"X": x, "Label": label, "Weight": weight}, outputs, ignore_index=1)
@@ -258,6 +261,8 @@ def add_steps():
         "lamb", old, new, decayed * np.linalg.norm(p) / np.linalg.norm(decayed), weight_decay=0.2, **settings
     )
     step("lamb", old, new, direction(power), weight_decay=0.0, **settings)
+    left = dict.fromkeys(["Beta1Pow", "Beta2Pow"], np.zeros(0))
+    step("adam", old, new | left, direction(power), gone=True, use_global_beta_pow=True, **settings)
     step("adam", old | {"SkipUpdate": one(True, bool)}, old, 0)
     step("lamb", old | {"SkipUpdate": one(True, bool)}, old, 0, weight_decay=0.2)
 
@@ -297,6 +302,12 @@ def add_windows():
     case("pool3d", x, y, pooling_type="avg", ksize=[1, 2, 2], adaptive=True)
     y = x.max((1, 2, 3), keepdims=True)
     case("pool3d", x, y, pooling_type="max", ksize=[1, 1, 1], global_pooling=True, data_format="NDHWC")
+    filters = normal(2, 2, 1, 1)
+    for kind, axes in ("conv2d", "oc"), ("conv2d_transpose", "co"):
+        y = np.einsum(f"nchw,{axes}->nohw", image, filters[..., 0, 0])
+        case(kind, {"Input": image, "Filter": filters}, {"Output": y})
+    y = patches(image, (2, 2), (1, 1), [(0, 0)] * 2).max((4, 5))
+    case("max_pool2d_with_index", image, y, ksize=[2, 2])
     y = image[:, :, [0, 1, 1, 2, 2, 3]][..., [0, 2, 4]]
     case("nearest_interp_v2", image, y, interp_method="nearest", out_h=6, out_w=3)
 
@@ -346,6 +357,10 @@ def add_sampling():
         inputs = {"X": x, "ROIs": boxes, "RoisNum": np.array([1, 2], "int32")}
         attrs = {"pooled_height": 2, "pooled_width": 3, "spatial_scale": 0.5, "sampling_ratio": ratio}
         case("roi_align", inputs, np.array(regions), aligned=aligned, **attrs)
+    boxes = np.array([[0, 0, 2, 2], [1, 1, 3, 4], [5, 5, 5, 5]], "float32")
+    inputs = {"X": boxes[::2], "Y": boxes}
+    case("iou_similarity", inputs, np.array([[1, 1 / 9, 0], [0, 0, 0]]), gone=True)
+    case("iou_similarity", inputs, np.array([[1, 4 / 17, 0], [0, 0, 1]]), gone=True, box_normalized=False)
 
 
 for add in (

@@ -38,10 +38,12 @@ def _legacy(kind, inputs, outputs, attrs):
     for name, x in feed.items():
         block.create_var(name=name, shape=x.shape, dtype=x.dtype)
     proto = paddle.base.framework.OpProtoHolder.instance().get_op_proto(kind)
-    slots = {x.name: [x.name] for x in proto.outputs if not x.dispensable} | outputs
+    slots = {x.name: [x.name] for x in proto.outputs if not x.dispensable or kind == "batch_norm"} | outputs
     # Its kernels take for granted that a state's output is the input's memory.
     states = {"LossScaling": "PrevLossScaling", "OutGoodSteps": "InGoodSteps", "OutBadSteps": "InBadSteps"}
     states |= {f"{name}Out": name for name in feed}
+    if kind == "update_loss_scaling":
+        states |= dict(zip(outputs["Out"], inputs["X"]))
     if kind == "check_finite_and_unscale":
         slots["Out"] = outputs.get("Out", [f"{name}_out" for name in inputs["X"]])
     made = {
@@ -133,6 +135,44 @@ def export(name, side, prefix):
     outputs = [[y.numpy() for y in paddle.utils.flatten(model(paddle.to_tensor(x)))] for x in inputs]
     paddle.jit.save(model, prefix, [InputSpec([None, *tail] if side else [None, None, 32])])
     return list(zip(inputs, outputs))
+
+
+def _rarer_operators(x):
+    """Of two images of 4 by 4 by 4."""
+    F, ops, vision = nn.functional, paddle._C_ops, paddle.vision.ops
+    boxes, counts = paddle.to_tensor([[0.5, 0, 3, 2.5], [1, 1, 2, 3.5]]), paddle.to_tensor([1, 1], "int32")
+    ids = paddle.arange(4)
+    return [
+        *(F.grid_sample(x, x[..., :2], padding_mode=mode) for mode in ("zeros", "border", "reflection")),
+        vision.deform_conv2d(x, x, x[:, :, :1, :1], deformable_groups=2, mask=x[:, :2]),
+        vision.roi_align(x, boxes, counts, 2, sampling_ratio=2),
+        F.conv3d(x[:, None], x[:, None, :2, :3, :2], stride=[1, 2, 1], padding=1),
+        F.unfold(x, 2, paddings=1),
+        F.temporal_shift(x, 2),
+        paddle.cumprod(x, 2),
+        paddle.diagonal(x, 1, 1, 3),
+        ops.fill_diagonal(x[0, 0], 2.0, 1, False),
+        ops.fill_diagonal_tensor(x, paddle.ones([2, 4, 4]), 0, 2, 3),
+        ops.affine_channel(x, x[0, 0, 0], x[1, 0, 0], "NCHW"),
+        ops.swiglu(x, None),
+        ops.fill(x, 3.0),
+        paddle.repeat_interleave(x, ids, 1),
+        paddle.shard_index(ids[:, None], 4, 2, 1),
+        paddle.is_empty(x),
+        paddle.static.accuracy(x[0, 0], ids[:, None], 2),
+    ]
+
+
+def export_rarer_operators(prefix, array):
+    """Gives the results, and the gradient of the sum of the sines of each of the first 14."""
+    paddle.enable_static()
+    with paddle.static.program_guard(program := paddle.static.Program()):
+        x = paddle.static.data("x", array.shape)
+        x.stop_gradient = False
+        results, executor = _rarer_operators(x), paddle.static.Executor()
+        paddle.static.save_inference_model(prefix, [x], results, executor, program=program)
+        gradients = [paddle.static.gradients(y.sin().sum(), x)[0] for y in results[:14]]
+        return [executor.run(program, {"x": array}, fetches) for fetches in (results, gradients)]
 
 
 if __name__ == "__main__":

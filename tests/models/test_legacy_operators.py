@@ -24,10 +24,13 @@ def assert_gives(case, found):
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.kind)
-def test_an_operator_gives_what_numpy_does(case):
+@pytest.mark.parametrize("place", [paddle.CPUPlace(), paddle.XPUPlace(0)], ids=["cpu", "xpu"])
+@pytest.mark.filterwarnings("ignore:xpu has no")
+def test_an_operator_gives_what_numpy_does(case, place, monkeypatch):
+    monkeypatch.setenv("XPU_PADDLE_FC_FLOAT", "1")
     test = op_test.OpTest()
     test.op_type, test.inputs, test.outputs, test.attrs = case[:4]
-    for _, found in test._runs(paddle.CPUPlace()):
+    for _, found in test._runs(place):
         assert_gives(case, found)
 
 

@@ -39,6 +39,15 @@ def test_their_export_runs_here_and_survives_being_saved_again(name, real_paddle
         assert_close(again, wanted)
 
 
+def test_their_export_of_rarer_operators_runs_here_with_its_gradients(real_paddle, predict, tmp_path):
+    prefix, array = str(tmp_path / "rare"), np.random.default_rng(0).standard_normal((2, 4, 4, 4), "float32")
+    results, gradients = real_paddle("export_rarer_operators", prefix, array)
+    assert_close(predict(prefix, array), results)
+    model, x = paddle.jit.load(prefix), paddle.to_tensor(array, stop_gradient=False)
+    for y, wanted in zip(model(x), gradients):
+        assert_close([paddle.grad(y.sin().sum(), x, retain_graph=True)[0].numpy()], [wanted])
+
+
 def assert_runs_there(function, tail, real_paddle, prefix):
     paddle.jit.save(function, prefix, [InputSpec([None, *tail])])
     inputs = [np.random.default_rng(n).standard_normal((n, *tail), "float32") + n - 2 for n in (1, 3)]

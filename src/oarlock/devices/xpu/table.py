@@ -16,12 +16,12 @@ _CODES = {
 
 # Paddle has a kernel for these rows, where Oarlock makes them of an operator. So it needs no row of its own.
 _ALSO_PART_OF = {
-    "add": "scale sum increment", "argsort": "top_k_v2 top_k", "bitwise_and": "logical_and",
+    "add": "scale sum increment", "argsort": "top_k_v2", "bitwise_and": "logical_and",
     "bitwise_not": "logical_not", "bitwise_or": "logical_or", "bitwise_xor": "logical_xor",
     "concat": "stack", "divide": "reciprocal", "expand": "fill_constant tile", "gather": "masked_select",
     "index_get": "masked_select", "index_put": "scatter scatter_nd_add index_add", "max": "reduce_any",
     "min": "reduce_all", "multiply": "scale", "neg": "scale", "not_equal": "isnan_v2",
-    "strided_slice": "split unbind unstack", "take_along_axis": "index_sample top_k_v2 top_k argsort",
+    "strided_slice": "split unbind unstack", "take_along_axis": "index_sample top_k_v2 argsort",
     "where": "tril_triu", "windows": "unfold conv3d",
 }  # fmt: skip
 

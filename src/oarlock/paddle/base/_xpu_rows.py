@@ -41,7 +41,7 @@ _CALLS: list[tuple[str, list[Any], dict[str, Any]]] = [
     ("""bce_loss bitwise_and bitwise_or elementwise_add elementwise_div elementwise_floordiv elementwise_max
      elementwise_min elementwise_mod elementwise_mul elementwise_pow elementwise_sub equal expand_as_v2
      greater_equal greater_than kldiv_loss less_equal less_than log_loss logical_and logical_or logical_xor
-     multiply not_equal fused_softmax_mask grad_add swiglu""", [_X, _X], {}),
+     multiply not_equal fused_softmax_mask grad_add iou_similarity swiglu""", [_X, _X], {}),
     ("matmul matmul_v2 mul", [_SQUARE, _SQUARE], {}),
     ("bmm", [_Ones((1, 2, 2))] * 2, {}),
     ("addmm", [_SQUARE] * 3, {}),

@@ -1,4 +1,4 @@
-"""Operators that read images between their pixels."""
+"""Operators that read images between their pixels, and the boxes that they read in."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from oarlock.graph import dtypes, sizes
 from oarlock.ops import windows
 from oarlock.paddle._arguments import choice, shape_of
 from oarlock.paddle._dispatch import converted
-from oarlock.paddle._models.spellings import f32, i32, i32s, spelled, widened
+from oarlock.paddle._models.spellings import Legacy, f32, i32, i32s, spelled, widened
 from oarlock.paddle._tensor import Tensor
 
 
@@ -133,3 +133,16 @@ def roi_align(
         owners = (paddle.arange(boxes._shape[0])[:, None] >= counts.cumsum(0)).sum(1)
         images = paddle.index_select(images, owners)
     return converted(paddle.matmul(down[:, None] @ images, across[:, None], transpose_y=True), x.dtype)
+
+
+@spelled("iou_similarity(X, Y)", named=False)
+def iou_similarity(x: Tensor, y: Tensor, *, box_normalized: Legacy = True) -> Any:
+    """Each pair's overlap over its union. A box in pixels includes its last row and column."""
+
+    def area(low: Tensor, high: Tensor) -> Any:
+        width, height = (high - low + (0 if box_normalized else 1)).maximum(0).unbind(-1)
+        return width * height
+
+    first, second = widened(x).unsqueeze(1).chunk(2, -1), widened(y).chunk(2, -1)
+    shared = area(first[0].maximum(second[0]), first[1].minimum(second[1]))
+    return converted(shared / (area(*first) + area(*second) - shared).maximum(1e-10), x.dtype)
