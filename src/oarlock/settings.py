@@ -11,10 +11,10 @@ def choice(name: str, options: tuple[str, ...]) -> str:
     return value
 
 
-def count(name: str, default: int) -> int:
+def count(name: str, default: int, least: int = 1) -> int:
     value = os.environ.get(name) or str(default)
-    if not value.isdecimal() or int(value) < 1:
-        raise ValueError(f"{name} must be a positive integer, not {value!r}")
+    if not value.isdecimal() or int(value) < least:
+        raise ValueError(f"{name} must be a {'positive' if least else 'non-negative'} integer, not {value!r}")
     return int(value)
 
 

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from oarlock.cli import ckpt
 from oarlock.cli.check import check
 from oarlock.cli.devices import devices
 from oarlock.cli.run import run
@@ -14,6 +15,7 @@ app.command(context_settings={"allow_interspersed_args": False, "ignore_unknown_
 app.command()(devices)
 app.command()(test)
 app.command()(check)
+app.add_typer(ckpt.app, name="ckpt")
 
 
 def _show_version(wanted: bool) -> None:

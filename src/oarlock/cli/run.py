@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from oarlock.cli.devices import examine
+from oarlock.distributed import job, launching
 
 _STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
 
@@ -33,6 +34,10 @@ def run(
         ),
     ],
     device: Device = None,
+    ranks: Annotated[
+        int | None,
+        typer.Option("--ranks", "-n", min=1, help="Run a job of that many processes on this host."),
+    ] = None,
     explain: Annotated[
         bool,
         typer.Option(
@@ -45,7 +50,12 @@ def run(
     environment = environment_for(device)
     if explain:
         environment["OARLOCK_RUN_EXPLAIN"] = "1"
-    os.execve(sys.executable, [sys.executable, *program], environment)
+    if ranks is None and not job.launched():
+        os.execve(sys.executable, [sys.executable, *program], environment)
+    try:
+        launching.become(program, ranks, environment)
+    except RuntimeError as error:
+        raise typer.BadParameter(str(error), param_hint="-n") from None
 
 
 def _check_program(program: list[str]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import os
@@ -9,6 +10,7 @@ import re
 import threading
 from typing import TYPE_CHECKING
 
+from oarlock import settings
 from oarlock.devices.protocol import AbsentError, Device
 
 if TYPE_CHECKING:
@@ -94,11 +96,20 @@ def _start(name: str, index: int) -> Device:
     return device
 
 
+@functools.cache
+def _card_of_this_rank(name: str) -> int:
+    """The ranks on a host take its cards in turn."""
+    rank = settings.count("PADDLE_LOCAL_RANK", 0, least=0)
+    with contextlib.suppress(Exception):  # starting the device will say what is wrong
+        return rank and rank % class_of(name).count()
+    return 0
+
+
 def find(name: str, index: int | None = None) -> Device:
     """The device, by default the card that `FLAGS_selected_<name>s` gives this process."""
     if index is None:
         first = os.environ.get(f"FLAGS_selected_{name}s", "").partition(",")[0].strip()
-        index = int(first) if first.isdecimal() else 0
+        index = int(first) if first.isdecimal() else _card_of_this_rank(name)
     if (name, index) not in _started:
         with _starting:
             if (name, index) not in _started:

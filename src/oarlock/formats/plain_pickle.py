@@ -6,14 +6,16 @@ Stand-ins collect their arguments, and the arrays are made from those afterwards
 
 from __future__ import annotations
 
+import contextlib
+import math
 import pickle
 import re
 from collections import OrderedDict
-from collections.abc import Callable
-from typing import Any, BinaryIO
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from oarlock.formats.files import FormatError
 
@@ -21,6 +23,7 @@ _ATOMS = (type(None), bool, int, float, complex, str, bytes)
 _COLLECTIONS = (list, tuple, set, frozenset)
 MAPPINGS = (dict, OrderedDict)
 _PLAIN_DTYPE = re.compile(r"[<>|=]?[biufcSU]\d+")
+_LARGE = 1 << 16
 
 KEEP = object()
 
@@ -92,7 +95,42 @@ class _Array:
         self.array = _from_buffer(data, dtype, shape, "F" if fortran else "C")
 
 
-def _from_buffer(data: Any, dtype: _DType, shape: tuple[int, ...], order: Any) -> NDArray[Any]:
+class _Span(NamedTuple):
+    offset: int
+    length: int
+
+
+@dataclass(frozen=True, eq=False)
+class ArrayInFile:
+    """A large array whose elements were left where they are."""
+
+    offset: int
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    fortran: bool
+
+
+class Inert:
+    """Stands for an object of another library. It only keeps what the pickle says of it."""
+
+    kind: str
+    arguments: tuple[Any, ...]
+    state: Any = None
+
+    def __new__(cls, *arguments: Any) -> Inert:
+        made = super().__new__(cls)
+        made.arguments = arguments
+        return made
+
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
+
+
+def _from_buffer(data: Any, dtype: _DType, shape: tuple[int, ...], order: Any) -> Any:
+    if isinstance(data, _Span):
+        if data.length != math.prod(shape) * dtype.dtype.itemsize or not dtype.dtype.isnative:
+            raise FormatError(f"an array of shape {list(shape)} has another length, or is big-endian")
+        return ArrayInFile(data.offset, dtype.dtype, tuple(shape), order == "F")
     raw = data.encode("latin1") if isinstance(data, str) else data  # Python 2 wrote bytes as text
     array = np.frombuffer(raw, dtype.dtype).reshape(shape, order=order)
     return array.astype(array.dtype.newbyteorder("="))
@@ -119,20 +157,74 @@ _ALLOWED: dict[str, Any] = {
 }
 
 
+def _allowed(module: str, name: str) -> Any:
+    current = module.replace("__builtin__", "builtins").replace("numpy.core.", "numpy._core.")
+    if f"{current}.{name}" not in _ALLOWED:
+        raise FormatError(f"it refers to {module}.{name}, and loading that could run code")
+    return _ALLOWED[f"{current}.{name}"]
+
+
 class _Unpickler(pickle.Unpickler):
+    inert: tuple[str, ...] = ()
+
     def find_class(self, module: str, name: str) -> Any:
-        current = module.replace("__builtin__", "builtins").replace("numpy.core.", "numpy._core.")
-        if f"{current}.{name}" not in _ALLOWED:
-            raise FormatError(f"it refers to {module}.{name}, and loading that could run code")
-        return _ALLOWED[f"{current}.{name}"]
+        if module.partition(".")[0] in self.inert:
+            return type(name, (Inert,), {"kind": name})
+        return _allowed(module, name)
+
+    def persistent_load(self, name: Any) -> Any:
+        return name if self.inert else super().persistent_load(name)
 
 
-def load(file: BinaryIO) -> Any:
-    """The next pickle in the file. Anything but whole, plain data raises `FormatError`."""
+class _Skimmer(pickle._Unpickler):
+    """Steps over large arrays' bytes, which protocol 4 keeps outside its frames."""
+
+    find_class = staticmethod(_allowed)
+    dispatch = dict(pickle._Unpickler.dispatch)  # noqa: RUF012
+
+    def __init__(self, file: BinaryIO) -> None:
+        super().__init__(file, encoding="latin1")
+        self._file = file
+
+    def _bytes(self: Any, width: int) -> None:
+        length, frame = int.from_bytes(self.read(width), "little"), self._unframer.current_frame
+        if length < _LARGE or (frame is not None and frame.tell() < len(frame.getbuffer())):
+            return self.append(self.read(length))  # type: ignore[no-any-return]
+        self.append(_Span(self._file.tell(), length))
+        self._file.seek(length, 1)
+
+    dispatch[pickle.BINBYTES[0]] = lambda self: self._bytes(4)  # type: ignore[attr-defined]
+    dispatch[pickle.BINBYTES8[0]] = dispatch[pickle.BYTEARRAY8[0]] = lambda self: self._bytes(8)  # type: ignore[attr-defined]
+
+
+@contextlib.contextmanager
+def _reading() -> Iterator[None]:
     try:
-        data = _Unpickler(file, encoding="latin1").load()
-        return transform(data, lambda x, where: x.array if type(x) is _Array else _require_plain(x, where))
+        yield
     except (FormatError, OSError):
         raise
     except Exception as error:  # pickle documents no limit to what damaged input may raise
         raise FormatError(f"it is cut short, damaged or not a pickle ({error})") from None
+
+
+def _finished(item: Any, where: str) -> Any:
+    if type(item) is _Array:
+        return item.array
+    return item if type(item) is ArrayInFile else _require_plain(item, where)
+
+
+def load(file: BinaryIO, skim: bool = False) -> Any:
+    """The next pickle in the file. Anything but whole, plain data raises `FormatError`.
+
+    With `skim`, a large array is an `ArrayInFile`.
+    """
+    with _reading():
+        return transform((_Skimmer(file) if skim else _Unpickler(file, encoding="latin1")).load(), _finished)
+
+
+def load_inert(file: BinaryIO, *packages: str) -> Any:
+    """With an `Inert` class for each name from those packages."""
+    with _reading():
+        unpickler = _Unpickler(file)
+        unpickler.inert = packages
+        return unpickler.load()

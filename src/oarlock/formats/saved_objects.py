@@ -19,7 +19,7 @@ from oarlock.formats.files import FormatError
 from oarlock.formats.plain_pickle import KEEP, transform
 from oarlock.graph.dtypes import to_bits
 
-_NAME_TABLE = "StructuredToParameterName@@"
+NAME_TABLE = "StructuredToParameterName@@"
 _SLICE_TABLE = "UnpackBigParamInfor@@"
 
 
@@ -46,8 +46,12 @@ def _is_named(item: Any) -> bool:
     return isinstance(item, NamedArray)
 
 
+def _is_array(item: Any) -> bool:
+    return type(item) in (np.ndarray, plain_pickle.ArrayInFile)
+
+
 def _is_pair(item: Any) -> bool:
-    return type(item) is tuple and len(item) == 2 and isinstance(item[0], str) and type(item[1]) is np.ndarray
+    return type(item) is tuple and len(item) == 2 and isinstance(item[0], str) and _is_array(item[1])
 
 
 def _stored(item: Any, where: str) -> Any:
@@ -62,22 +66,22 @@ def write(data: Any, file: BinaryIO, protocol: int) -> None:
         _is_named(x) or (isinstance(x, dict) and not _contains(x, _is_named)) for x in data.values()
     ):
         names = {key: x.name for key, x in data.items() if _is_named(x)}
-        data = {key: x.array if key in names else x for key, x in data.items()} | {_NAME_TABLE: names}
+        data = {key: x.array if key in names else x for key, x in data.items()} | {NAME_TABLE: names}
     plain_pickle.dump(transform(data, _stored), file, protocol)
 
 
-def read(file: BinaryIO, keep_name_table: bool = False) -> Any:
+def read(file: BinaryIO, keep_name_table: bool = False, skim: bool = False) -> Any:
     """The next object in the file, with a `NamedArray` for each tensor."""
-    data = plain_pickle.load(file)
+    data = plain_pickle.load(file, skim)
     if isinstance(data, dict) and _SLICE_TABLE in data:
         _join_slices(data)
-    if isinstance(data, dict) and isinstance(names := data.get(_NAME_TABLE), dict):
+    if isinstance(data, dict) and isinstance(names := data.get(NAME_TABLE), dict):
         if not keep_name_table:
-            del data[_NAME_TABLE]
-        return {key: NamedArray(names.get(key), x) if type(x) is np.ndarray else x for key, x in data.items()}
+            del data[NAME_TABLE]
+        return {key: NamedArray(names.get(key), x) if _is_array(x) else x for key, x in data.items()}
     if _contains(data, _is_pair):
         return transform(data, lambda x, _: NamedArray(*x) if _is_pair(x) else KEEP)
-    return transform(data, lambda x, _: NamedArray(None, x) if type(x) is np.ndarray else KEEP)
+    return transform(data, lambda x, _: NamedArray(None, x) if _is_array(x) else KEEP)
 
 
 def _join_slices(data: dict[Any, Any]) -> None:

@@ -47,6 +47,7 @@ from oarlock.paddle.utils.dlpack import from_dlpack, from_numpy, to_dlpack
 from oarlock.paddle.version import full_version as __version__
 
 _ON_FIRST_USE = {
+    "DataParallel": "distributed.parallel",
     "ParamAttr": "nn._param_attr",
     "create_parameter": "nn._param_attr",
     "disable_static": "static._program",

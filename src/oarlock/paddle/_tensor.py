@@ -12,6 +12,7 @@ from oarlock.graph import DType, TensorType, dtypes
 from oarlock.paddle._place import Place, place_of
 from oarlock.runtime import placement, state, views
 from oarlock.runtime.dispatch import filled, from_array, value_of
+from oarlock.runtime.values import Spread
 from oarlock.runtime.variables import Variable, holding
 
 _serials = itertools.count()
@@ -127,6 +128,34 @@ class Tensor(Variable):
     @property
     def is_cuda(self) -> bool:
         return self.place.is_gpu_place()
+
+    def is_dist(self) -> bool:
+        """Whether the elements are spread over a mesh of ranks."""
+        return isinstance(value_of(self), Spread)
+
+    @property
+    def process_mesh(self) -> Any:
+        """The mesh of a sharded tensor, and otherwise None."""
+        from oarlock.paddle.distributed.auto_parallel.api import mesh_of
+
+        return mesh_of(self)
+
+    @property
+    def placements(self) -> Any:
+        """How a sharded tensor lies along each axis of its mesh, and otherwise None."""
+        from oarlock.paddle.distributed.auto_parallel.api import placements_of
+
+        return placements_of(self)
+
+    def _local_value(self) -> Tensor:
+        """A copy of this rank's piece of a sharded tensor."""
+        from oarlock.paddle.distributed.auto_parallel.api import piece_of
+
+        return piece_of(self)
+
+    @property
+    def _local_shape(self) -> Size:
+        return self._local_value().shape
 
     @property
     def stop_gradient(self) -> bool:

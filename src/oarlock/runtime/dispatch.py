@@ -12,10 +12,11 @@ from oarlock.ops.movement import expand
 from oarlock.runtime import calls
 from oarlock.runtime.calls import Call
 from oarlock.runtime.known import Known, fold
+from oarlock.runtime.pending import Pending
 from oarlock.runtime.placement import device_of, home_of, moved
 from oarlock.runtime.state import on, thread
 from oarlock.runtime.tracing import Trace, Traced
-from oarlock.runtime.values import Lazy, Scalar
+from oarlock.runtime.values import Lazy, Scalar, Spread
 from oarlock.runtime.variables import Edge, TapeNode, Variable, edge_of, holding
 
 Operand = Variable | Scalar | None
@@ -27,6 +28,7 @@ def apply(op: Op, operands: Sequence[Operand], attrs: Attrs) -> list[Variable]:
     if desk.trace is not None:
         return _trace(desk.trace, op, operands, attrs)
     pending = desk.pending
+    recorder: Pending | Spread = pending
     values: list[Any] = []
     key: list[Any] = [op]
     tracked, parameters = False, 0
@@ -41,7 +43,10 @@ def apply(op: Op, operands: Sequence[Operand], attrs: Attrs) -> list[Variable]:
                 if value.pending is not None:
                     if value.__class__ is Known and (folded := _folded(op, operands, attrs)) is not None:
                         return [holding(folded)]
-                    value = pending.admit(value)
+                    if isinstance(value, Spread):
+                        recorder = value
+                    else:
+                        value = pending.admit(value)
             if operand._tracked:
                 tracked = True
             if operand._is_parameter:
@@ -55,7 +60,7 @@ def apply(op: Op, operands: Sequence[Operand], attrs: Attrs) -> list[Variable]:
             raise _not_a_tensor(op, len(values), operand)
     signature = (*key, *attrs.items()) if attrs else tuple(key)
     call = calls.known.get(signature) or calls.learn(signature, op, tuple(key[1:]), attrs)
-    results = pending.record(call, values, parameters)
+    results = recorder.record(call, values, parameters)
     if tracked and thread.grad_enabled:
         return _taped(call, operands, values, results, parameters)
     return [holding(results[0])] if len(results) == 1 else [holding(result) for result in results]

@@ -10,7 +10,7 @@ from oarlock.devices import Device
 from oarlock.graph import TensorType
 from oarlock.runtime import state
 from oarlock.runtime.known import Known
-from oarlock.runtime.values import Lazy
+from oarlock.runtime.values import Lazy, Spread
 from oarlock.runtime.variables import Edge, TapeNode, Variable, edge_of, holding
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -59,6 +59,8 @@ def value_on(value: Lazy, device: Device) -> Lazy:
     pending = state.thread.desk.list_for(device)
     if isinstance(value, Known):
         return Known(value.elements, value.type.dtype, device)
+    if isinstance(value, Spread):
+        return value.with_piece(lambda piece: value_on(piece, device), value.type.dtype, device)
     buffer = value.computed()
     return pending.copy_in(buffer.device.read(buffer))
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import heapq
+import threading
+import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -10,7 +12,19 @@ from oarlock.ops.elementwise import add
 from oarlock.runtime import state
 from oarlock.runtime.dispatch import apply, filled, value_of
 from oarlock.runtime.placement import device_of, moved
+from oarlock.runtime.values import ELSEWHERE, Spread
 from oarlock.runtime.variables import Edge, Hooks, TapeNode, Variable, edge_of, holding
+
+# Each is called, in the order of their making, when an outermost backward pass has added to the gradients.
+# It is given the `id`s of the leaves that were reached.
+listeners: weakref.WeakValueDictionary[int, Callable[[set[Hashable]], None]] = weakref.WeakValueDictionary()
+
+
+class _Running(threading.local):
+    leaves: set[Hashable] | None = None
+
+
+_running = _Running()
 
 
 def _key(edge: Edge) -> Hashable:
@@ -116,6 +130,12 @@ def accumulate(variable: Variable, gradient: Variable) -> None:
     """Adds to a tensor's `grad`, in place for anyone who holds that."""
     if state.several_devices:
         gradient = moved(gradient, device_of(variable))
+    value, own = gradient._cell.value, variable._cell.value
+    if value.pending is ELSEWHERE or own.pending is ELSEWHERE:
+        if isinstance(own, Spread):
+            gradient = holding(own.arranged(value_of(gradient)))
+        elif isinstance(value := value_of(gradient), Spread):
+            gradient = holding(value.replicated())
     if variable._grad is None:
         variable._grad, variable._grad_cleared = holding(value_of(gradient)), False
     else:
@@ -124,15 +144,25 @@ def accumulate(variable: Variable, gradient: Variable) -> None:
 
 def backward(outputs: Sequence[Variable], seeds: Sequence[Variable | None], retain: bool) -> None:
     """Adds the gradient of `outputs` to the `grad` of every leaf that they depend on."""
-    with state.grad_mode(False):
-        _accumulate_all(_propagate(outputs, seeds, None, set(), retain))
+    leaves: set[Hashable] = set()
+    outer, _running.leaves = _running.leaves, leaves
+    try:
+        with state.grad_mode(False):
+            leaves |= _accumulate_all(_propagate(outputs, seeds, None, set(), retain))
+            if outer is not None:
+                outer |= leaves
+            for listener in list(listeners.values()) if outer is None and listeners else ():
+                listener(leaves)
+    finally:
+        _running.leaves = outer
     state.flush_if_large()
 
 
-def _accumulate_all(reached: dict[Hashable, tuple[Edge, Variable]]) -> None:
+def _accumulate_all(reached: dict[Hashable, tuple[Edge, Variable]]) -> set[Hashable]:
     for leaf, gradient in reached.values():
         if isinstance(leaf, Variable) and leaf._tracked:
             accumulate(leaf, gradient)
+    return set(reached)
 
 
 def gradients(

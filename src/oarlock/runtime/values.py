@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
@@ -10,6 +11,7 @@ from oarlock.devices import Buffer, Device
 from oarlock.graph import Dim, DType, TensorType, dtypes
 
 if TYPE_CHECKING:
+    from oarlock.runtime.calls import Call
     from oarlock.runtime.pending import Pending
 
 _CONVERT: dict[str, Any] = {"bool": bool, "int": int, "float": float, "complex": complex}
@@ -71,6 +73,27 @@ class Lazy:
         return buffer.device.read(buffer).copy()
 
 
+class Spread(Lazy):
+    """A value whose elements lie in several processes. Its type is that of the whole."""
+
+    __slots__ = ()
+
+    def record(self, call: Call, operands: Sequence[Any], parameters: int) -> list[Lazy]:
+        """In place of a pending list's, for a call of which this is an operand."""
+        raise NotImplementedError
+
+    def arranged(self, value: Lazy) -> Lazy:
+        """That value, cut as this one is."""
+        raise NotImplementedError
+
+    def replicated(self) -> Lazy:
+        raise NotImplementedError
+
+    def with_piece(self, change: Callable[[Lazy], Lazy], dtype: DType, device: Device) -> Lazy:
+        """Cut like this value, with what `change` makes of this process's piece."""
+        raise NotImplementedError
+
+
 class Cell:
     """Memory as a program sees it: tensors that share a cell see each other's writes."""
 
@@ -84,6 +107,8 @@ class Cell:
         return self.value.device
 
     def write(self, value: Lazy) -> None:
+        if self.value.pending is ELSEWHERE and isinstance(self.value, Spread):
+            value = self.value.arranged(value)
         if (pending := value.pending) is not None:
             pending.note_write(self)
         self.value = value

@@ -8,7 +8,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from oarlock.paddle._tensor import Tensor
+import numpy as np
+from numpy.typing import NDArray
+
+from oarlock.graph import DType
+from oarlock.paddle._tensor import Tensor, tensor_from_array
+from oarlock.runtime.dispatch import value_of
+from oarlock.runtime.sharing import SharedCell
+from oarlock.runtime.state import current_device
+from oarlock.runtime.values import Lazy, Spread
+from oarlock.runtime.variables import holding
 
 Shape = tuple[int, ...]
 
@@ -18,6 +27,37 @@ class State:
     tensors: dict[str, Tensor]  # each of the parameter's shape
     numbers: dict[str, float] = field(default_factory=dict)  # on the host, and saved with shape [1]
     master: Tensor | None = None  # a half-precision parameter's float32 copy
+
+
+def full_like(parameter: Tensor, number: float, dtype: DType) -> Tensor:
+    """It is not recorded, and is sharded as the parameter is."""
+
+    def full(value: Lazy) -> Lazy:
+        return value_of(tensor_from_array(np.full(value.type.shape, number, dtype.numpy)))
+
+    own = value_of(parameter)
+    return holding(own.with_piece(full, dtype, own.device) if isinstance(own, Spread) else full(own))  # type: ignore[return-value]
+
+
+class _NumberCell(SharedCell):
+    __slots__ = ("dtype", "slot", "state")
+    dtype: DType
+    slot: str
+    state: State
+
+    @property
+    def array(self) -> NDArray[Any]:  # type: ignore[override]
+        return np.array([self.state.numbers[self.slot]], self.dtype.numpy)
+
+    def write(self, value: Lazy) -> None:
+        self.state.numbers[self.slot] = value.to_numpy().item()
+
+
+def live_number(state: State, slot: str, dtype: DType) -> Tensor:
+    """Like the state's other tensors, it follows the steps, and a write to it changes the state."""
+    tensor, cell = object.__new__(Tensor), _NumberCell()
+    tensor._cell, cell.state, cell.slot, cell.dtype, cell.home = cell, state, slot, dtype, current_device()
+    return tensor
 
 
 def key_of(parameter: str, master: bool, optimizer: str | None, slot: str) -> str:

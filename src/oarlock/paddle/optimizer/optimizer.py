@@ -9,13 +9,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from oarlock.graph import DType, dtypes
 from oarlock.ops.elementwise import cast
-from oarlock.paddle._dispatch import Scalar, call
+from oarlock.paddle._dispatch import Scalar, call, converted
 from oarlock.paddle._tensor import Tensor, tensor_from_array
-from oarlock.paddle.optimizer._state import State, attach, by_owner, key_of
+from oarlock.paddle.optimizer._state import State, attach, by_owner, key_of, live_number, full_like
 from oarlock.paddle.optimizer.lr import LRScheduler
 from oarlock.paddle.regularizer import L1Decay, L2Decay
 from oarlock.runtime import placement, state as runtime, views
@@ -39,6 +38,7 @@ class Optimizer:
 
     _tensor_slots: tuple[str, ...] = ()
     _multi_precision = False
+    _place_state: Callable[[str, Tensor, Tensor], Tensor] | None = None  # set by `shard_optimizer`
 
     def __init__(
         self,
@@ -265,8 +265,10 @@ class Optimizer:
     @placement.follows_inputs
     def _new_state(self, parameter: Tensor, group: _Group) -> State:
         # Nothing here joins the pending work, so the first step has the same graph as later ones.
-        blank = np.full(parameter._shape, self._first_element(group), self._state_dtype(parameter).numpy)
-        state = State({slot: tensor_from_array(blank) for slot in self._tensor_slots})
+        first, dtype = self._first_element(group), self._state_dtype(parameter)
+        state = State({slot: full_like(parameter, first, dtype) for slot in self._tensor_slots})
+        if self._place_state is not None:
+            state.tensors = {slot: self._place_state(slot, parameter, x) for slot, x in state.tensors.items()}
         state.numbers = self._first_numbers(group, dtypes.accumulator(parameter.dtype))
         if self._has_master(parameter):
             with runtime.set_aside(), runtime.grad_mode(False):
@@ -278,8 +280,9 @@ class Optimizer:
         saved: dict[str, Any] = {}
         masters: dict[str, Tensor] = {}
         for parameter, state in self._all_states().items():
-            dtype = dtypes.accumulator(parameter.dtype).numpy
-            counts = {slot: tensor_from_array(np.array([x], dtype)) for slot, x in state.numbers.items()}
+            counts = {
+                slot: live_number(state, slot, dtypes.accumulator(parameter.dtype)) for slot in state.numbers
+            }
             for slot, tensor in (state.tensors | counts).items():
                 tensor.name = key_of(parameter.name, state.master is not None, self._name, slot)
                 if saved.setdefault(tensor.name, tensor) is not tensor:
@@ -295,12 +298,15 @@ class Optimizer:
 
     def _all_states(self) -> dict[Tensor, State]:
         """With blank states for parameters yet to get a gradient: gaps would keep `attach` from pairing."""
+        sharded = self._place_state is not None  # then a checkpoint is loaded into the state, in place
         blank = {
             parameter: self._new_state(parameter, group)
             for group in self._groups
             for parameter in group["params"]
-            if self._states and parameter._tracked and parameter not in self._states
+            if (self._states or sharded) and parameter._tracked and parameter not in self._states
         }
+        if sharded:
+            self._states |= blank
         return self._states | blank
 
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
@@ -333,17 +339,23 @@ class Optimizer:
         self._states = states
 
     def _restored(self, parameter: Tensor, name: str, saved: dict[str, Any]) -> State:
-        def read(slot: str, dtype: DType, shape: tuple[int, ...]) -> NDArray[Any]:
-            array = np.asarray(saved[slot].numpy() if isinstance(saved[slot], Tensor) else saved[slot])
-            if array.shape != shape:
+        def read(slot: str, dtype: DType, shape: tuple[int, ...]) -> Tensor:
+            given = saved[slot]
+            if not isinstance(given, Tensor):
+                given = tensor_from_array(dtypes.from_bits(np.asarray(given)).astype(dtype.numpy))
+            if given._shape != shape:
                 raise ValueError(
-                    f"set_state_dict: {slot} of {name} has shape {list(array.shape)}, not {list(shape)}"
+                    f"set_state_dict: {slot} of {name} has shape {list(given.shape)}, not {list(shape)}"
                 )
-            return dtypes.from_bits(array).astype(dtype.numpy)
+            return converted(given, dtype)
+
+        def restore(slot: str, blank: Tensor) -> None:
+            with runtime.set_aside(), runtime.grad_mode(False):
+                views.write(blank, read(slot, blank.dtype, parameter._shape), "set_state_dict")
 
         state = self._new_state(parameter, {})
         for slot, blank in state.tensors.items():
-            state.tensors[slot] = tensor_from_array(read(slot, blank.dtype, parameter._shape))
+            restore(slot, blank)
         state.numbers = {slot: read(slot, dtypes.float64, (1,)).item() for slot in state.numbers}
         if "master" in saved:
             if state.master is None:
@@ -351,7 +363,7 @@ class Optimizer:
                     f"set_state_dict: {name} has a master weight, which takes a half-precision parameter"
                     " and multi_precision=True"
                 )
-            state.master = tensor_from_array(read("master", dtypes.float32, parameter._shape))
+            restore("master", state.master)
         return state
 
 

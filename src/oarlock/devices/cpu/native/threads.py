@@ -44,11 +44,24 @@ def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
     return cores
 
 
+def own_cores() -> int:
+    """Ranks on one host share its cores out, even if a launcher has not bound each to its share."""
+    ranks, cores = settings.count("PADDLE_LOCAL_SIZE", 1), usable_cores()
+    bound = hasattr(os, "sched_getaffinity") and os.sched_getaffinity(0) < _launcher_cores()
+    return cores if ranks == 1 or bound else max(cores // ranks, 1)
+
+
+def _launcher_cores() -> set[int]:
+    with contextlib.suppress(OSError):
+        return os.sched_getaffinity(os.getppid())
+    return set()
+
+
 class _Pool:
     """The caller always takes part and can finish alone, so workers may be stopped at any time."""
 
     def __init__(self) -> None:
-        self.size = settings.count("OARLOCK_NUM_THREADS", usable_cores())
+        self.size = settings.count("OARLOCK_NUM_THREADS", own_cores())
         host = target.select(target.available()[0])
         self._code = jit.load("runner", host, lambda: runner.generate(host))
         self.enter = ctypes.CFUNCTYPE(None, _Word, _Word, _Word, _Word, ctypes.c_char_p)(self._code.address)

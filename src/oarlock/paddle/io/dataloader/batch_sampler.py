@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import itertools
 import numbers
-import os
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
+from oarlock.distributed import job
 from oarlock.paddle.io.dataloader.dataset import IterableDataset
 from oarlock.paddle.io.dataloader.sampler import RandomSampler, Sampler, SequenceSampler
 
@@ -78,8 +78,8 @@ class DistributedBatchSampler(BatchSampler):
     ) -> None:
         self.dataset, self.shuffle, self.drop_last, self.epoch = dataset, shuffle, drop_last, 0
         self.batch_size = _check_batch_size("DistributedBatchSampler", batch_size)
-        self.nranks = int(os.environ.get("PADDLE_TRAINERS_NUM", 1)) if num_replicas is None else num_replicas
-        self.local_rank = int(os.environ.get("PADDLE_TRAINER_ID", 0)) if rank is None else rank
+        self.nranks = job.size() if num_replicas is None else num_replicas
+        self.local_rank = job.rank() if rank is None else rank
         if not 0 <= self.local_rank < self.nranks:
             raise ValueError(
                 f"DistributedBatchSampler: there is no rank {self.local_rank} among {self.nranks}"

@@ -1,0 +1,112 @@
+"""This process's place in its job. Only a process that an MPI launcher started ever imports MPI."""
+
+from __future__ import annotations
+
+import atexit
+import functools
+import os
+import sys
+import time
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from oarlock import settings
+
+_RANKS = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK")
+_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")
+INSTALL = "several processes need MPI: pip install 'oarlock[mpi]'"
+
+
+def launched() -> bool:
+    return any(name in os.environ for name in _RANKS)
+
+
+@functools.cache
+def _joined() -> tuple[Any, int]:
+    """MPI, or None, and the process that it belongs to. The job's facts go into Paddle's variables."""
+    if not launched():
+        return None, 0
+    try:
+        import mpi4py
+    except ImportError:
+        raise RuntimeError(INSTALL) from None
+    mpi4py.rc.finalize = False  # a failed rank would wait there for the others
+    from mpi4py import MPI
+
+    world = MPI.COMM_WORLD
+    if (meant := next((os.environ[x] for x in _SIZES if x in os.environ), None)) not in (
+        None,
+        f"{world.size}",
+    ):
+        raise RuntimeError(
+            f"the launcher started {meant} ranks, but MPI sees {world.size}:"
+            " use the mpiexec that belongs to mpi4py's library"
+        )
+    host = world.Split_type(MPI.COMM_TYPE_SHARED)
+    facts = {"TRAINER_ID": world.rank, "GLOBAL_RANK": world.rank, "TRAINERS_NUM": world.size}
+    facts |= {"GLOBAL_SIZE": world.size, "LOCAL_RANK": host.rank, "RANK_IN_NODE": host.rank}
+    facts |= {"LOCAL_SIZE": host.size, "NNODES": world.allreduce(int(host.rank == 0))}
+    os.environ.update({f"PADDLE_{name}": str(value) for name, value in facts.items()})
+    for name in (*_RANKS, *_SIZES):
+        os.environ.pop(name, None)  # a child of this process is no rank
+    sys.excepthook = functools.partial(_report_and_abort, sys.excepthook)
+    atexit.register(_leave, world.Dup())
+    return MPI, os.getpid()
+
+
+def is_member() -> bool:
+    """Whether this process is one of an MPI job's, and not just a child of one."""
+    return _joined()[1] == os.getpid()
+
+
+def mpi() -> Any:
+    if not is_member():
+        raise RuntimeError(
+            f"this process is rank {rank()} of {size()}, but has no way to reach the others."
+            " Start the job with `oarlock run -n N`, and communicate only from the processes that it starts"
+        )
+    return _joined()[0]
+
+
+def rank() -> int:
+    _joined()
+    return settings.count("PADDLE_TRAINER_ID", 0, least=0)
+
+
+def size() -> int:
+    _joined()
+    return settings.count("PADDLE_TRAINERS_NUM", 1)
+
+
+def ranks() -> tuple[int, ...]:
+    return tuple(range(size())) if size() > 1 else (rank(),)
+
+
+def wait(requests: Sequence[Any], nbytes: int = 0, statuses: Sequence[Any] | None = None) -> None:
+    """MPI's own wait spins, which starves ranks that share a core, and is deaf to Ctrl-C."""
+    # Data moves only while it is polled for, so sleep begins when it should long have arrived.
+    patience = time.monotonic() + 0.002 + nbytes / 5e7
+    while requests and not requests[0].Testall(requests, statuses):
+        os.sched_yield() if time.monotonic() < patience else time.sleep(0.0002)
+
+
+def abort(status: int) -> NoReturn:
+    """Ends every rank."""
+    for stream in sys.stdout, sys.stderr:
+        stream.flush()
+    time.sleep(0.2)  # for the launcher to pass that output on
+    mpi().COMM_WORLD.Abort(status)
+    os._exit(status)
+
+
+def _report_and_abort(report: Any, *error: Any) -> None:
+    report(*error)
+    if is_member():
+        print(f"oarlock: rank {rank()} of {size()} failed, which ends the job", file=sys.stderr)
+        abort(1)
+
+
+def _leave(farewell: Any) -> None:
+    if is_member():
+        wait([farewell.Ibarrier()])
+        mpi().Finalize()

@@ -1,0 +1,79 @@
+"""Starts a job's ranks, and runs a program as one of them."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import runpy
+import shutil
+import sys
+import sysconfig
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NoReturn, TextIO
+
+from oarlock.distributed import job
+
+LOGS, CARDS = "OARLOCK_RUN_LOGS", "OARLOCK_RUN_CARDS"
+
+
+def become(program: Sequence[str], count: int | None, environment: Mapping[str, str]) -> NoReturn:
+    """This process becomes the launcher of that many ranks or, without a count, one rank."""
+    command = [sys.executable, "-P", "-m", __name__, *program]
+    places = os.pathsep.join([sysconfig.get_path("scripts"), environment.get("PATH", "")])
+    launcher = shutil.which("mpiexec", path=places)
+    if count is not None and job.launched():
+        raise RuntimeError("this process is already a rank of a job, whose launcher sets the number")
+    if importlib.util.find_spec("mpi4py") is None or (count is not None and launcher is None):
+        raise RuntimeError(job.INSTALL)
+    command = command if count is None else [str(launcher), "-n", str(count), *command]
+    os.execve(command[0], command, environment)
+
+
+class _Logged:
+    def __init__(self, stream: TextIO, log: TextIO) -> None:
+        self._stream, self._log = stream, log
+
+    def write(self, text: str) -> int:
+        self._log.write(text)
+        return self._stream.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+def _prepare() -> None:
+    job.mpi()
+    if cards := os.environ.pop(CARDS, None):
+        os.environ[f"FLAGS_selected_{cards.partition(':')[0]}s"] = cards.partition(":")[2].split(",")[
+            job.rank()
+        ]
+    sys.stdout.reconfigure(line_buffering=True, write_through=False)  # type: ignore[union-attr]
+    if folder := os.environ.pop(LOGS, None):
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        log = Path(folder, f"workerlog.{job.rank()}").open("a", 1, "utf-8")  # noqa: SIM115
+        sys.stdout, sys.stderr = _Logged(sys.stdout, log), _Logged(sys.stderr, log)
+
+
+def _run_as_rank(program: list[str]) -> None:
+    """As Python would, except that an exit with a failing status ends the other ranks too."""
+    _prepare()
+    try:
+        if program[0].startswith("-m"):
+            sys.argv = program[1:] if program[0] == "-m" else [program[0][2:], *program[1:]]
+            sys.path.insert(0, os.getcwd())
+            runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
+        else:
+            sys.argv = program
+            sys.path.insert(0, os.path.dirname(os.path.realpath(program[0])))
+            runpy.run_path(program[0], run_name="__main__")
+    except SystemExit as exit:
+        if exit.code in (None, 0) or not job.is_member():
+            raise
+        if not isinstance(exit.code, int):
+            print(exit.code, file=sys.stderr)
+        job.abort(exit.code if isinstance(exit.code, int) else 1)
+
+
+if __name__ == "__main__":
+    _run_as_rank(sys.argv[1:])

@@ -1,0 +1,180 @@
+"""A value that is cut over a mesh, and how operators run on such values.
+
+The tape sees only whole values, so a gradient is one more operator on them. Every decision follows from
+types and layouts, which all ranks know, so all send and receive in step.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from oarlock.devices import Buffer, Device
+from oarlock.distributed import communicator, job, moving, rules
+from oarlock.graph import Attrs, Composite, DType, Op, TensorType
+from oarlock.ops.random import dropout
+from oarlock.runtime import state
+from oarlock.runtime.calls import Call
+from oarlock.runtime.dispatch import apply, value_of
+from oarlock.runtime.tracing import Traced
+from oarlock.runtime.values import ELSEWHERE, Lazy, Scalar, Spread
+from oarlock.runtime.variables import Edge, TapeNode, Variable, edge_of, holding
+from oarlock.sharding.layouts import Layout, Mesh
+
+Folds = tuple[str | None, ...]  # for each axis of the mesh, how partial values along it are combined
+
+_NEUTRAL = {"sum": 0, "prod": 1}
+
+
+def whole_on(mesh: Mesh) -> Layout:
+    return Layout(mesh, (None,) * len(mesh.shape))
+
+
+class Sharded(Spread):
+    """`piece` is None on a rank outside the mesh, which only keeps track of types."""
+
+    __slots__ = ("_folded", "folds", "layout", "piece")
+
+    def __init__(
+        self, type: TensorType, device: Device, layout: Layout, piece: Lazy | None, folds: Folds = ()
+    ) -> None:
+        self.type, self.device, self.pending, self.buffer = type, device, ELSEWHERE, None
+        self.layout, self.piece, self.folds = layout, piece, folds or (None,) * len(layout.splits)
+        self._folded: Sharded | None = None
+
+    @staticmethod
+    def taking(value: Lazy, mesh: Mesh) -> Sharded:
+        """A plain value counts as equal on all ranks."""
+        if isinstance(value, Sharded):
+            return value
+        return Sharded(value.type, value.device, whole_on(mesh), value if job.rank() in mesh.ranks else None)
+
+    def folded(self) -> Sharded:
+        """Without partial values."""
+        if any(self.folds) and self._folded is None:
+            piece = self.piece
+            for axis, fold in enumerate(self.folds):
+                if fold and piece is not None:
+                    line = communicator.among(self.layout.mesh.line(job.rank(), axis))
+                    piece = moving.value_from(line.reduced(moving.elements(piece), fold), self.device)
+            self._folded = Sharded(self.type, self.device, self.layout, piece)
+        return self._folded or self
+
+    def laid_out(self, layout: Layout, folds: Folds = ()) -> Sharded:
+        if layout == self.layout and (self.folds == folds or not any(self.folds + folds)):
+            return self.named(layout)
+        piece = self.folded().piece
+        if layout != self.layout:
+            piece = moving.moved(piece, self.type, self.device, self.layout, layout)
+        for axis, fold in enumerate(folds):
+            if piece is not None and fold in _NEUTRAL and layout.mesh.coordinates(job.rank())[axis]:
+                neutral = np.full(piece.type.shape, _NEUTRAL[fold], self.type.dtype.numpy)
+                piece = moving.value_from(neutral, self.device)
+        return Sharded(self.type, self.device, layout, piece, folds)
+
+    def named(self, layout: Layout) -> Sharded:
+        """With an equal layout, whose mesh may name its axes otherwise."""
+        same = layout.mesh.names == self.layout.mesh.names
+        return self if same else Sharded(self.type, self.device, layout, self.piece, self.folds)
+
+    def arranged(self, value: Lazy) -> Lazy:
+        return (
+            value
+            if isinstance(value, Traced)
+            else Sharded.taking(value, self.layout.mesh).laid_out(self.layout)
+        )
+
+    def replicated(self) -> Sharded:
+        return self.laid_out(whole_on(self.layout.mesh))
+
+    def with_piece(self, change: Callable[[Lazy], Lazy], dtype: DType, device: Device) -> Sharded:
+        piece = self.piece and change(self.piece)
+        return Sharded(TensorType(dtype, self.type.shape), device, self.layout, piece, self.folds)
+
+    def computed(self) -> Buffer:
+        """All the elements. Unless they are replicated, all ranks of the mesh must ask."""
+        with state.set_aside():
+            piece = self.replicated().piece
+        if piece is None:
+            ranks = list(self.layout.mesh.ranks)
+            raise RuntimeError(f"rank {job.rank()} has none of this tensor's elements, which are on {ranks}")
+        return piece.computed()
+
+    def record(self, call: Call, operands: Sequence[Any], parameters: int) -> list[Lazy]:
+        first = next(x for x in operands if isinstance(x, Sharded))
+        mesh, whole = first.layout.mesh, whole_on(first.layout.mesh)
+        if call.op is dropout and first.piece is not None:  # replicas must stay equal, whatever the seeds
+            key = communicator.among(mesh.ranks).broadcast_object(
+                [x.number for x in operands[1:3]], min(mesh.ranks)
+            )
+            operands = [operands[0], *(Scalar(n, operands[1].type.dtype) for n in key), *operands[3:]]
+        splits = tuple(
+            x.layout.splits
+            if isinstance(x, Sharded) and x.layout.mesh == mesh and x.layout != whole
+            else None
+            for x in operands
+        )
+        if any(splits) and rules.has_rule(call):
+            cut = rules.cut_of(call, mesh, splits)
+        elif any(splits) and isinstance(call.op, Composite):
+            results = _opened(call, call.op, operands, parameters)
+            return [Sharded.taking(result, mesh) for result in results]
+        else:
+            cut = rules.Cut((whole,) * len(operands), whole, ())
+        pieces = [
+            Sharded.taking(x, mesh).laid_out(layout).piece if isinstance(x, Lazy) else x
+            for x, layout in zip(operands, cut.operands)
+        ]
+        made: Sequence[Lazy | None] = [None] * len(call.outputs)
+        if first.piece is not None:
+            attrs = call.attrs
+            if cut.result != whole:
+                attrs = rules.attrs_for_piece(attrs, cut.result.box(call.outputs[0].shape, job.rank()).shape)  # type: ignore[arg-type]
+            kept = [piece is getattr(x, "piece", x) for piece, x in zip(pieces, operands)]
+            made = _run(call.op, pieces, attrs, parameters & sum(flag << n for n, flag in enumerate(kept)))
+        layout = Layout(mesh, cut.result.splits)
+        found = [Sharded(type, self.device, layout, x, cut.folds) for type, x in zip(call.outputs, made)]
+        # A loss is often read by one rank alone, which must not have to wait for the others then.
+        return [x.folded() if x.type.size == 1 else x for x in found]
+
+
+def _run(op: Op, operands: Sequence[Any], attrs: Attrs, parameters: int) -> list[Lazy]:
+    held = [holding(x) if isinstance(x, Lazy) else x for x in operands]
+    for position, variable in enumerate(held):
+        if parameters >> position & 1:
+            variable._is_parameter = True
+    return [result._cell.value for result in apply(op, held, attrs)]
+
+
+def _opened(call: Call, op: Composite, operands: Sequence[Any], parameters: int) -> list[Lazy]:
+    body = op.open(call.inputs, call.attrs)
+    present = [n for n, operand in enumerate(operands) if operand is not None]
+    values: dict[Any, Any] = {None: None} | {value: operands[n] for value, n in zip(body.inputs, present)}
+    marked = {value for value, n in zip(body.inputs, present) if parameters >> n & 1}
+    for node in body.nodes:
+        marks = sum((value in marked) << n for n, value in enumerate(node.inputs))
+        values.update(zip(node.outputs, _run(node.op, [values[x] for x in node.inputs], node.attrs, marks)))
+    return [values[value] for value in body.outputs]
+
+
+class _Resharding(TapeNode):
+    __slots__ = ("_source", "_target")
+
+    def __init__(self, edge: Edge, type: TensorType, source: Layout, target: Layout) -> None:
+        super().__init__([edge], [type])
+        self._source, self._target = source, target
+
+    def backward(self, given: Sequence[Variable | None], wanted: tuple[bool, ...]) -> list[Variable | None]:
+        return [None if x is None else resharded(x, self._source, home=self._target.mesh) for x in given]
+
+
+def resharded(variable: Variable, layout: Layout, folds: Folds = (), home: Mesh | None = None) -> Variable:
+    """A copy in that layout, which gradients flow back from. A plain tensor counts as whole on `home`."""
+    if state.current_trace() is not None:
+        raise RuntimeError("tensors can be sharded in dynamic mode only")
+    value, edge = Sharded.taking(value_of(variable), home or layout.mesh), None
+    if variable._tracked and state.thread.grad_enabled and value.type.dtype.differentiable:
+        edge = _Resharding(edge_of(variable), value.type, value.layout, layout), 0
+    return holding(value.laid_out(layout, folds), edge)

@@ -1,0 +1,191 @@
+"""Oarlock's own checkpoint: shards with names unique to a save, and a manifest whose renaming commits it."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import json
+import re
+import secrets
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from xxhash import xxh3_64_digest as checksum
+
+from oarlock.formats.checkpoints import contents, safetensors_files
+from oarlock.formats.checkpoints.contents import Checkpoint, Entry, Keys, Piece, about
+from oarlock.formats.checkpoints.storage import BLOCK, InFile, row_major, type_named
+from oarlock.formats.checkpoints.streaming import File, Part
+from oarlock.formats.files import FormatError, locked, replacing, sync_folder
+from oarlock.sharding.boxes import Box
+from oarlock.sharding.fusing import Fusion
+from oarlock.sharding.layouts import Layout, Mesh
+
+MANIFEST = "manifest.json"
+FORMAT, VERSION = "oarlock checkpoint", 1
+
+_OWN_FILE = re.compile(r"rank\d+-[0-9a-f]{16}\.safetensors|\.[0-9a-f]{16}\.partial")
+
+Json = dict[str, Any]
+
+
+def new_token() -> str:
+    return secrets.token_hex(8)
+
+
+def shard_of(rank: int, token: str, parts: Sequence[Part]) -> File:
+    """A tensor's first piece in the file has its key, and any further one also its box."""
+    firsts = {part.entry.key: part for part in reversed(parts)}
+    labelled = [(x.entry.key + ("" if firsts[x.entry.key] is x else str(x.box)), x) for x in parts]
+    return safetensors_files.file_of(f"rank{rank}-{token}.safetensors", labelled, {"format": "pt"})
+
+
+def record_of(rank: int, shard: File) -> Json:
+    """What the manifest says of a shard that has been written."""
+    header: Any = shard.segments[0]
+    pieces = [
+        {"key": x.entry.key, "offset": x.box.offset, "shape": x.box.shape, "start": x.offset}
+        | {"checksums": base64.b64encode(x.digests).decode()}
+        for x in shard.parts
+    ]
+    return {
+        "file": shard.name,
+        "rank": rank,
+        "size": shard.size,
+        "header": checksum(header).hex(),
+        "pieces": pieces,
+    }
+
+
+def _seal(manifest: Json) -> str:
+    body = {key: item for key, item in manifest.items() if key != "checksum"}
+    return checksum(json.dumps(body, sort_keys=True, separators=(",", ":")).encode()).hex()
+
+
+def _described(entry: Entry) -> Json:
+    layout = entry.layout and {
+        "mesh": entry.layout.mesh.shape,
+        "ranks": entry.layout.mesh.ranks,
+        "splits": entry.layout.splits,
+    }
+    optional = {"layout": layout, "fused": entry.fusion and asdict(entry.fusion), "name": entry.name}
+    found = {"keys": entry.keys, "dtype": entry.type.name, "shape": entry.shape}
+    return found | {key: item for key, item in optional.items() if item}
+
+
+def commit(
+    folder: Path, entries: Iterable[Entry], values: Mapping[Keys, Any], shards: Sequence[Json]
+) -> None:
+    """Makes these shards the folder's checkpoint, and then removes those of earlier saves."""
+    for shard in shards:
+        if not (folder / shard["file"]).is_file():
+            raise FormatError(f"{shard['file']} is not in {folder}: do all ranks, and only they, save there?")
+    manifest: Json = {
+        "format": FORMAT,
+        "version": VERSION,
+        "block": BLOCK,
+        "tensors": [*map(_described, entries)],
+    }
+    manifest |= {"values": contents.values_to_json(values), "shards": list(shards)}
+    sync_folder(folder)
+    with replacing(folder / MANIFEST) as file:
+        file.write(json.dumps(manifest | {"checksum": _seal(manifest)}).encode())
+
+
+@contextlib.contextmanager
+def saving_in(folder: Path) -> Iterator[None]:
+    """Saves to one folder take turns, since each clears away all shards but its own."""
+    _require_free(folder)
+    new = not folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    with locked(folder):
+        try:
+            _sweep(folder)
+            yield
+        finally:
+            _sweep(folder)
+            with contextlib.suppress(OSError):
+                if new:
+                    folder.rmdir()  # only if the save has failed, and so left it empty
+    sync_folder(folder.parent)
+
+
+def _sweep(folder: Path) -> None:
+    """Removes the shards that the manifest does not name, which saves have outdated or left unfinished."""
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError):  # in doubt, all stay
+        manifest = _manifest(folder / MANIFEST) if (folder / MANIFEST).exists() else {"shards": []}
+        kept = {shard["file"] for shard in manifest["shards"]}
+        for path in folder.iterdir():
+            if _OWN_FILE.fullmatch(path.name) and path.name not in kept:
+                path.unlink()
+
+
+def _require_free(folder: Path) -> None:
+    """Another program's file of the same name must not be lost to a save."""
+    if (folder / MANIFEST).exists() and not is_manifest(folder / MANIFEST) and not holds_shards(folder):
+        raise FormatError(f"{folder / MANIFEST} is not a checkpoint's, so it is not overwritten")
+
+
+def is_manifest(path: Path) -> bool:
+    with open(path, "rb") as file:
+        return FORMAT.encode() in file.read(256)
+
+
+def holds_shards(folder: Path) -> bool:
+    return any(_OWN_FILE.fullmatch(path.name) for path in folder.glob("rank*"))
+
+
+def _manifest(path: Path) -> Json:
+    manifest: Json = json.loads(path.read_bytes())
+    if (manifest["format"], manifest["version"], manifest["block"]) != (FORMAT, VERSION, BLOCK):
+        raise FormatError(
+            f"it is {manifest['format']!r} of version {manifest['version']}; this Oarlock reads {VERSION}"
+        )
+    return manifest
+
+
+def _entry(item: Json) -> Entry:
+    entry = Entry(
+        tuple(item["keys"]), type_named(item["dtype"]), Box.whole(item["shape"]).shape, name=item.get("name")
+    )
+    if layout := item.get("layout"):
+        entry.layout = Layout(Mesh.of(layout["mesh"], layout["ranks"]), tuple(layout["splits"]))
+    if fused := item.get("fused"):
+        entry.fusion = Fusion(fused["axis"], tuple(fused["parts"]), fused["degree"])
+        entry.fusion.require_fit(entry.shape)
+    return entry
+
+
+def _fault_of(path: Path, shard: Json) -> str | None:
+    if not path.is_file() or path.stat().st_size != shard["size"]:
+        return f"is {path.stat().st_size} bytes long, not {shard['size']}" if path.is_file() else "is missing"
+    with open(path, "rb") as file:
+        header = file.read(min((piece["start"] for piece in shard["pieces"]), default=shard["size"]))
+    return None if checksum(header).hex() == shard["header"] else "is damaged in its header"
+
+
+def read(path: Path) -> Checkpoint:
+    checkpoint = Checkpoint("Oarlock", files=[path])
+    with about(path.name):
+        manifest = _manifest(path)
+        checkpoint.entries = {entry.key: entry for entry in map(_entry, manifest["tensors"])}
+        checkpoint.values = contents.values_from_json(manifest["values"])
+        for shard in manifest["shards"]:
+            checkpoint.files.append(file := contents.file_beside(path, shard["file"]))
+            for piece in shard["pieces"]:
+                entry, box = checkpoint.entries[piece["key"]], Box.of(piece["offset"], piece["shape"])
+                digests = base64.b64decode(piece["checksums"])
+                source = InFile(
+                    file, piece["start"], box.size * entry.type.itemsize, row_major(box.shape), digests
+                )
+                entry.pieces.append(Piece(box, source, shard["rank"]))
+            if fault := _fault_of(file, shard):
+                keys = [repr(piece["key"]) for piece in shard["pieces"]]
+                held = ", ".join([*keys[:8], *["and others"] * (len(keys) > 8)])
+                checkpoint.faults.append(f"{file.name} {fault}; it holds pieces of {held}")
+        if manifest["checksum"] != _seal(manifest):
+            checkpoint.require_whole()  # which names a tensor, if it can
+            raise FormatError("it has been changed or damaged, as its checksum does not match")
+    return checkpoint

@@ -1,0 +1,23 @@
+"""Training across processes, sharded tensors, and checkpoints that load under any layout."""
+
+from oarlock.paddle._missing import attribute_reader
+
+_HOMES = {
+    "_loading": "load_merged_state_dict load_state_dict",
+    "_saving": "save_state_dict",
+    "_sharded_weight": "ShardedStateDict ShardedWeight build_sharded_state_dict shard_weight",
+    "auto_parallel.api": "dtensor_from_fn reshard shard_layer shard_optimizer shard_tensor unshard_dtensor",
+    "auto_parallel.placement_type": "Partial Placement ReduceType Replicate Shard",
+    "auto_parallel.process_mesh": "ProcessMesh get_mesh set_mesh",
+    "communication._collectives": "ReduceOp all_gather all_gather_object all_reduce alltoall alltoall_single"
+    " barrier broadcast broadcast_object_list gather reduce reduce_scatter scatter scatter_object_list wait",
+    "communication._messages": "P2POp batch_isend_irecv irecv isend recv recv_object_list send"
+    " send_object_list",
+    "communication.group": "destroy_process_group get_backend get_group get_rank get_world_size is_available"
+    " is_initialized new_group",
+    "parallel": "DataParallel ParallelEnv init_parallel_env",
+}
+_ON_FIRST_USE = {name: f"distributed.{home}" for home, names in _HOMES.items() for name in names.split()}
+
+__all__ = sorted(_ON_FIRST_USE)
+__getattr__ = attribute_reader(__name__, **_ON_FIRST_USE, stream="distributed.communication")

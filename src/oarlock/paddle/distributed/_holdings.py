@@ -1,0 +1,61 @@
+"""What part of which tensor a leaf of a state dict is on this rank."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from oarlock.distributed import job
+from oarlock.distributed.sharded import Sharded
+from oarlock.formats.checkpoints import contents
+from oarlock.formats.checkpoints.contents import Keys, about
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.distributed._sharded_weight import ShardedWeight
+from oarlock.runtime import state
+from oarlock.runtime.dispatch import value_of
+from oarlock.sharding.boxes import Box, Ints
+
+
+@dataclass
+class Holding:
+    tensor: Any  # a Tensor or an array
+    shape: Ints  # of the whole
+    box: Box | None  # None outside the tensor's mesh
+    span: tuple[int, int] | None = None  # of the box's elements, if it holds them as a vector
+    by_hand: bool = False
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.tensor.dtype.numpy if isinstance(self.tensor, Tensor) else self.tensor.dtype  # type: ignore[no-any-return]
+
+    @property
+    def name(self) -> str | None:
+        """A parameter's own, after which its optimizer's state is named."""
+        return self.tensor.name if getattr(self.tensor, "_is_parameter", False) else None
+
+
+def _is_tensor(leaf: Any) -> bool:
+    return isinstance(leaf, Tensor | ShardedWeight | np.ndarray)
+
+
+def leaves_of(name: str, state_dict: Any) -> Iterator[tuple[Keys, Any]]:
+    """With a `Holding` for each tensor."""
+    if not isinstance(state_dict, Mapping):
+        raise TypeError(f"{name}: the state must be a dict, not {type(state_dict).__name__}")
+    if state.current_trace() is not None:
+        raise RuntimeError(f"{name}: works in dynamic mode only")
+    for keys, leaf in contents.flattened(state_dict, _is_tensor):
+        if isinstance(leaf, ShardedWeight):
+            with about(repr(contents.key_of(keys))):
+                leaf = Holding(
+                    leaf.local_tensor, Box.whole(leaf.global_shape).shape, *leaf._box(), by_hand=True
+                )
+        elif isinstance(leaf, Tensor) and isinstance(value := value_of(leaf), Sharded):
+            box = None if value.piece is None else value.layout.box(leaf._shape, job.rank())
+            leaf = Holding(leaf, leaf._shape, box)
+        elif _is_tensor(leaf):
+            leaf = Holding(leaf, tuple(leaf.shape), Box.whole(leaf.shape))
+        yield keys, leaf

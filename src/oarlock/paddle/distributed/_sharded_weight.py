@@ -1,0 +1,85 @@
+"""A plain tensor that is one box of a larger one, for programs that split their weights by hand."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.distributed.communication.group import Group
+from oarlock.sharding.boxes import Box
+
+
+class ShardedWeight:
+    """With `is_flattened`, the tensor is a vector of the `flattened_range` of the box's elements."""
+
+    def __init__(
+        self,
+        key: str,
+        local_tensor: Tensor,
+        local_shape: Sequence[int],
+        global_shape: Sequence[int],
+        global_offset: Sequence[int],
+        is_flattened: bool = False,
+        flattened_range: slice | Sequence[int] | None = None,
+    ) -> None:
+        self.key, self.local_tensor = key, local_tensor
+        self.local_shape, self.global_shape = tuple(local_shape), tuple(global_shape)
+        self.global_offset = tuple(global_offset)
+        self.is_flattened, self.flattened_range = is_flattened, flattened_range
+
+    def __repr__(self) -> str:
+        place = f"{list(self.local_shape)} at {list(self.global_offset)} of {list(self.global_shape)}"
+        return f"ShardedWeight({self.key!r}, {place})"
+
+    def _box(self) -> tuple[Box, tuple[int, int] | None]:
+        """The box, and the range of its elements if they are flattened."""
+        box, whole, given = (
+            Box.of(self.global_offset, self.local_shape),
+            Box.whole(self.global_shape),
+            self.flattened_range,
+        )
+        if len(box.shape) != len(whole.shape) or any(end > size for end, size in zip(box.ends, whole.shape)):
+            raise ValueError(f"its piece {box} lies outside its shape {list(whole.shape)}")
+        span: Any = None
+        if self.is_flattened:
+            span = given.indices(box.size)[:2] if isinstance(given, slice) else tuple(given or (0, box.size))
+            if not 0 <= span[0] <= span[1] <= box.size:
+                raise ValueError(f"the range {span[0]}:{span[1]} is not inside its piece {box}")
+        wanted = box.shape if span is None else (span[1] - span[0],)
+        if not isinstance(self.local_tensor, Tensor) or self.local_tensor.is_dist():
+            raise ValueError("its local_tensor must be a plain Tensor")
+        if self.local_tensor._shape != wanted:
+            raise ValueError(
+                f"its local_tensor has shape {list(self.local_tensor.shape)}, not {list(wanted)}"
+            )
+        return box, span
+
+
+ShardedStateDict = dict[str, Any]
+
+
+def shard_weight(key: str, weight: Tensor, axis: int, group: Group) -> ShardedWeight:
+    """For a weight of which the group's ranks hold equal parts along that axis, in order."""
+    if axis not in range(weight.ndim):
+        raise ValueError(f"shard_weight: {key!r} has no axis {axis}")
+    whole, offset = list(weight.shape), [0] * weight.ndim
+    whole[axis], offset[axis] = whole[axis] * group.nranks, whole[axis] * group.rank
+    return ShardedWeight(key, weight, weight.shape, whole, offset)
+
+
+def build_sharded_state_dict(
+    state_dict: Mapping[str, Tensor], shard_rules: Mapping[str, int] | None = None, prefix: str = ""
+) -> dict[str, ShardedWeight]:
+    """`shard_rules` gives the axes that are split over fleet's model-parallel group. The rest are whole."""
+    from oarlock.paddle.distributed import fleet
+
+    found = {}
+    for key, x in state_dict.items():
+        found[prefix + key] = ShardedWeight(prefix + key, x, x.shape, x.shape, [0] * x.ndim)
+        if shard_rules and key in shard_rules:
+            topology: Any = fleet.get_hybrid_communicate_group()
+            found[prefix + key] = shard_weight(
+                prefix + key, x, shard_rules[key], topology.get_model_parallel_group()
+            )
+    return found

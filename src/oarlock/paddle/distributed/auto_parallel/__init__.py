@@ -1,0 +1,5 @@
+"""Tensors that are sharded over a mesh of ranks."""
+
+from oarlock.paddle._missing import attribute_reader
+
+__getattr__ = attribute_reader(__name__)

@@ -1,0 +1,174 @@
+"""Shards tensors, layers and optimizers. The program goes on as if it had the whole tensors."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from oarlock.distributed import job
+from oarlock.distributed.sharded import Folds, Sharded, resharded, whole_on
+from oarlock.paddle._parameter import Parameter
+from oarlock.paddle._tensor import Tensor, tensor_from_array
+from oarlock.paddle.distributed.auto_parallel.placement_type import (
+    Partial,
+    Placement,
+    ReduceType,
+    Replicate,
+    Shard,
+)
+from oarlock.paddle.distributed.auto_parallel.process_mesh import ProcessMesh
+from oarlock.paddle.nn.layer.layers import Layer
+from oarlock.paddle.optimizer.optimizer import Optimizer
+from oarlock.paddle.tensor.creation import to_tensor
+from oarlock.runtime import state
+from oarlock.runtime.dispatch import value_of
+from oarlock.runtime.variables import holding
+from oarlock.sharding.layouts import Layout, Mesh
+
+
+def _layout(name: str, x: Tensor, mesh: ProcessMesh, placements: Sequence[Placement]) -> tuple[Layout, Folds]:
+    """Axes of the mesh that have no placement hold replicas."""
+    if not isinstance(x, Tensor) or not isinstance(mesh, ProcessMesh):
+        raise TypeError(f"{name}: needs a Tensor and a ProcessMesh")
+    if not isinstance(placements, list | tuple) or not all(isinstance(x, Placement) for x in placements):
+        raise TypeError(f"{name}: placements must be a list of Shard, Replicate or Partial")
+    if strangers := set(mesh.process_ids) - set(job.ranks()):
+        raise ValueError(f"{name}: the mesh has rank {min(strangers)}, but the job has only {job.size()}")
+    given = [*placements, *[Replicate()] * mesh.ndim]
+    if not all(x.is_replicated() for x in given[mesh.ndim :]):
+        raise ValueError(f"{name}: {list(placements)} needs more than the mesh's {mesh.ndim} axes")
+    if any(isinstance(p, Shard) and p.get_dim() not in range(-x.ndim, x.ndim) for p in given):
+        raise ValueError(f"{name}: {list(placements)} cuts an axis that shape {list(x.shape)} lacks")
+    splits = tuple(p.get_dim() % x.ndim if isinstance(p, Shard) else None for p in given[: mesh.ndim])
+    folds = tuple(p.reduce_type().value if isinstance(p, Partial) else None for p in given[: mesh.ndim])
+    return Layout(mesh._mesh, splits), folds
+
+
+def mesh_of(x: Tensor) -> ProcessMesh | None:
+    if not isinstance(value := value_of(x), Sharded):
+        return None
+    mesh = value.layout.mesh
+    return ProcessMesh(None, mesh.names, mesh.shape, mesh.ranks)
+
+
+def placements_of(x: Tensor) -> list[Placement] | None:
+    if not isinstance(value := value_of(x), Sharded):
+        return None
+    return [
+        Partial(ReduceType(fold)) if fold else Replicate() if axis is None else Shard(axis)
+        for axis, fold in zip(value.layout.splits, value.folds)
+    ]
+
+
+def piece_of(x: Tensor) -> Tensor:
+    if not isinstance(value := value_of(x), Sharded):
+        raise ValueError("only a sharded tensor has a local value")
+    if value.piece is None:
+        return tensor_from_array(np.empty((0,) * max(x.ndim, 1), x.dtype.numpy))
+    return holding(value.piece)  # type: ignore[return-value]
+
+
+def shard_tensor(
+    data: Any,
+    mesh: ProcessMesh,
+    placements: Sequence[Placement],
+    dtype: Any = None,
+    place: Any = None,
+    stop_gradient: bool | None = None,
+) -> Tensor:
+    """Each rank keeps its piece of `data`, which all give whole.
+
+    A parameter stays one, with its name, and takes the first rank's values, so seeds need not agree.
+    """
+    if not isinstance(data, Tensor):
+        source = to_tensor(data, dtype, place)
+    else:
+        source = data if dtype is None else data.astype(dtype)
+        source = source if place is None else source.to(place)
+    layout, folds = _layout("shard_tensor", source, mesh, placements)
+    if isinstance(data, Parameter):
+        with state.set_aside(), state.grad_mode(False):
+            cut = resharded(source, layout, folds, Mesh.of([1], mesh.process_ids[:1]))
+        result: Any = copy.copy(data)
+        result._cell, result._view, result._grad = cut._cell, None, None
+    else:
+        with state.grad_mode(state.thread.grad_enabled and not (isinstance(data, Tensor) and data.is_leaf)):
+            result = resharded(source, layout, folds)
+        result._tracked |= isinstance(data, Tensor) and data.is_leaf and data._tracked
+    if stop_gradient is not None:
+        result.stop_gradient = stop_gradient
+    return result  # type: ignore[no-any-return]
+
+
+def dtensor_from_fn(
+    fn: Callable[..., Tensor], mesh: ProcessMesh, placements: Sequence[Placement], *args: Any, **kwargs: Any
+) -> Tensor:
+    """`shard_tensor` of what the function makes."""
+    return shard_tensor(fn(*args, **kwargs), mesh, placements)
+
+
+def reshard(dist_tensor: Tensor, mesh: ProcessMesh, placements: Sequence[Placement]) -> Tensor:
+    """The same value in another layout, or on another mesh. Gradients flow back."""
+    return resharded(dist_tensor, *_layout("reshard", dist_tensor, mesh, placements))  # type: ignore[return-value]
+
+
+def unshard_dtensor(dist_tensor: Tensor) -> Tensor:
+    """A plain tensor with all the elements."""
+    if not isinstance(value := value_of(dist_tensor), Sharded):
+        raise ValueError("unshard_dtensor: needs a sharded tensor")
+    result: Any = resharded(dist_tensor, whole_on(value.layout.mesh))
+    result._cell = piece_of(result)._cell if result._cell.value.piece is not None else result._cell
+    if isinstance(dist_tensor, Parameter):
+        cell, result = result._cell, copy.copy(dist_tensor)
+        result._cell, result._grad = cell, None
+    return result  # type: ignore[no-any-return]
+
+
+def shard_layer(
+    layer: Layer,
+    process_mesh: ProcessMesh,
+    shard_fn: Callable[[str, Layer, ProcessMesh], None] | None = None,
+    input_fn: Callable[[Any, ProcessMesh], Any] | None = None,
+    output_fn: Callable[[Any, ProcessMesh], Any] | None = None,
+) -> Layer:
+    """Lets `shard_fn` shard each sublayer's parameters, and replicates the rest. Shared ones stay shared."""
+    if not isinstance(layer, Layer) or not isinstance(process_mesh, ProcessMesh):
+        raise ValueError("shard_layer: needs a Layer and a ProcessMesh")
+    layers = list(layer.named_sublayers(include_self=True))
+    tables = [table for _, x in layers for table in (x._parameters, x._buffers)]
+    before = [(table, name, x) for table in tables for name, x in table.items() if x is not None]
+    for name, sublayer in layers if shard_fn else ():
+        shard_fn(name, sublayer, process_mesh)  # type: ignore[misc]
+    replaced = {old: table[name] for table, name, old in before if table.get(name, old) is not old}
+    for table in tables:
+        for name, x in table.items():
+            if x is not None and not (x := replaced.get(x, x)).is_dist():
+                x._cell, x._view = shard_tensor(x, process_mesh, [])._cell, None
+            table[name] = x
+    if input_fn is not None:
+        layer.register_forward_pre_hook(lambda _, inputs: _as_arguments(input_fn(inputs, process_mesh)))
+    if output_fn is not None:
+        layer.register_forward_post_hook(lambda _, inputs, outputs: output_fn(outputs, process_mesh))
+    return layer
+
+
+def _as_arguments(inputs: Any) -> Any:
+    return tuple(inputs) if isinstance(inputs, list) else inputs
+
+
+def shard_optimizer(
+    optimizer: Optimizer,
+    shard_fn: Callable[[str, Tensor, Tensor], Tensor] | None = None,
+    gradient_accumulation_steps: int = 1,
+) -> Optimizer:
+    """Gives the optimizer its state before the first step, so that a checkpoint can be loaded into it.
+
+    The state is sharded like each parameter, or as `shard_fn(name, parameter, state)` returns it.
+    """
+    if gradient_accumulation_steps != 1:
+        raise NotImplementedError("shard_optimizer: to accumulate gradients, call step less often")
+    optimizer._place_state = shard_fn or (lambda name, parameter, tensor: tensor)
+    return optimizer

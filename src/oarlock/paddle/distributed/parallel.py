@@ -1,0 +1,119 @@
+"""Data parallelism: each rank trains a replica on its share of each batch."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any
+
+from oarlock.distributed import averaging, job
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.distributed.communication.group import Group, _get_global_group
+from oarlock.paddle.nn.layer.layers import Layer
+from oarlock.runtime import state, tape
+
+_serials = itertools.count()
+
+
+def init_parallel_env(nccl_config: Any = None) -> Group:
+    """Connects to the other ranks, and gives the group of them all."""
+    (group := _get_global_group())._peers.barrier()
+    return group
+
+
+class ParallelEnv:
+    """This process's place in the job. As in Paddle, `local_rank` is the rank in the whole job."""
+
+    def __init__(self) -> None:
+        self.rank = self.local_rank = job.rank()
+        self.world_size = self.nranks = job.size()
+        self.device_id = self.dev_id = state.start_up_device.index
+        self.device_type = state.start_up_device.name
+        self.current_endpoint = os.environ.get("PADDLE_CURRENT_ENDPOINT", "")
+        self.trainer_endpoints = os.environ.get("PADDLE_TRAINER_ENDPOINTS", "").split(",")
+
+
+class _Averager:
+    def __init__(self, layers: Layer, group: Group, bucket_bytes: int) -> None:
+        self._layers, self._group, self._bucket_bytes = layers, group, bucket_bytes
+        self.paused = self.due = False
+        tape.listeners[next(_serials)] = self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Averager, (self._layers, self._group, self._bucket_bytes)
+
+    def __call__(self, reached: set[Hashable]) -> None:
+        if self.due and not self.paused and self._group.nranks > 1:
+            parameters = [x for x in _replicated(self._layers.parameters()) if x._tracked]
+            if any(id(x) in reached for x in parameters):
+                averaging.average_gradients(parameters, self._group._peers, self._bucket_bytes)
+
+
+def _replicated(tensors: Sequence[Tensor]) -> list[Tensor]:
+    return [x for x in tensors if not x.is_dist() and not getattr(x, "is_distributed", False)]
+
+
+class DataParallel(Layer):
+    """Starts all replicas from the first rank's weights, and averages their gradients in each `backward`.
+
+    Gradients travel in buckets of `comm_buffer_size` MiB. Parameters that some ranks leave unused are
+    always allowed for.
+    """
+
+    def __init__(
+        self,
+        layers: Layer,
+        strategy: Any = None,
+        comm_buffer_size: float = 25,
+        last_comm_buffer_size: float = 1,
+        find_unused_parameters: bool = False,
+        group: Group | None = None,
+    ) -> None:
+        if not isinstance(layers, Layer):
+            raise TypeError(f"DataParallel: needs a Layer, not {type(layers).__name__}")
+        super().__init__(f"{layers.full_name()}_data_parallel")
+        self._layers, self.group = layers, group or _get_global_group()
+        self.find_unused_parameters = find_unused_parameters
+        self._averager = _Averager(layers, self.group, int(comm_buffer_size * 2**20))
+        if self.group.nranks > 1:
+            averaging.equalize(_replicated([*layers.parameters(), *layers.buffers()]), self.group._peers)
+
+    def forward(self, *inputs: Any, **kwargs: Any) -> Any:
+        """The wrapped layer's."""
+        if state.thread.grad_enabled:
+            self._averager.due = not self._averager.paused
+        return self._layers(*inputs, **kwargs)
+
+    @contextlib.contextmanager
+    def no_sync(self) -> Iterator[None]:
+        """Gradients add up on each rank, and are averaged by the first backward pass after the block."""
+        outer, self._averager.paused = self._averager.paused, True
+        try:
+            yield
+        finally:
+            self._averager.paused = outer
+
+    def scale_loss(self, loss: Tensor) -> Tensor:
+        """The loss itself, since gradients are averaged."""
+        return loss
+
+    def apply_collective_grads(self) -> None:
+        """Older programs call this after `backward`, which has already averaged the gradients."""
+
+    def state_dict(self, *args: Any, **keywords: Any) -> Any:
+        """The wrapped layer's, so that it loads without the wrapper."""
+        return self._layers.state_dict(*args, **keywords)
+
+    def set_state_dict(self, state_dict: Mapping[str, Any], use_structured_name: bool = True) -> Any:
+        """Loads into the wrapped layer."""
+        return self._layers.set_state_dict(state_dict, use_structured_name)
+
+    set_dict = load_dict = set_state_dict
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
+    ) -> Any:
+        """Loads into the wrapped layer."""
+        return self._layers.load_state_dict(state_dict, strict, assign)

@@ -1,0 +1,1 @@
+"""Meshes, boxes and the planner that moves elements between layouts. It needs only NumPy."""
