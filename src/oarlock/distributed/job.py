@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import functools
+import io
 import os
 import sys
 import time
@@ -100,10 +102,12 @@ def abort(status: int) -> NoReturn:
 
 
 def _report_and_abort(report: Any, *error: Any) -> None:
-    report(*error)
-    if is_member():
-        print(f"oarlock: rank {rank()} of {size()} failed, which ends the job", file=sys.stderr)
-        abort(1)
+    if not is_member():
+        return report(*error)  # type: ignore[no-any-return]
+    with contextlib.redirect_stderr(io.StringIO()) as text:  # one write does not mingle with other ranks'
+        report(*error)
+    sys.stderr.write(f"{text.getvalue()}oarlock: rank {rank()} of {size()} failed, which ends the job\n")
+    abort(1)
 
 
 def _leave(farewell: Any) -> None:

@@ -73,6 +73,12 @@ def _run_as_rank(program: list[str]) -> None:
         if not isinstance(exit.code, int):
             print(exit.code, file=sys.stderr)
         job.abort(exit.code if isinstance(exit.code, int) else 1)
+    except BaseException as error:
+        frames = error.__traceback__
+        while frames and any(frames.tb_frame.f_globals is own for own in (globals(), vars(runpy))):
+            frames = frames.tb_next
+        sys.excepthook(type(error), error.with_traceback(frames), frames)
+        sys.exit(1)
 
 
 if __name__ == "__main__":

@@ -73,9 +73,9 @@ def _take_along_axis(out: Shape, x: Shape, index: Shape, *, axis: int) -> Signat
     return Signature([own, _stretched(index, out)], _all_but(out))
 
 
-def _images(out: Shape, x: Shape, **_: Any) -> Signature:
-    """Of the image and its windows, the image has the fewer axes, and only its last two are mixed."""
-    leading = min(len(x), len(out)) - 2
+def _images(out: Shape, x: Shape, *, window: Sequence[Any] = (0, 0), **_: Any) -> Signature:
+    """Of the image and its windows, the image has the fewer axes, and only its last ones are mixed."""
+    leading = min(len(x), len(out)) - len(window)
     before, after = (_all_but(shape, *range(leading, len(shape))) for shape in (x, out))
     return Signature([before], after)
 

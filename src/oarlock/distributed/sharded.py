@@ -105,11 +105,8 @@ class Sharded(Spread):
     def record(self, call: Call, operands: Sequence[Any], parameters: int) -> list[Lazy]:
         first = next(x for x in operands if isinstance(x, Sharded))
         mesh, whole = first.layout.mesh, whole_on(first.layout.mesh)
-        if call.op is dropout and first.piece is not None:  # replicas must stay equal, whatever the seeds
-            key = communicator.among(mesh.ranks).broadcast_object(
-                [x.number for x in operands[1:3]], min(mesh.ranks)
-            )
-            operands = [operands[0], *(Scalar(n, operands[1].type.dtype) for n in key), *operands[3:]]
+        if call.op is dropout and first.piece is not None:
+            operands = _with_one_key(operands, mesh)
         splits = tuple(
             x.layout.splits
             if isinstance(x, Sharded) and x.layout.mesh == mesh and x.layout != whole
@@ -138,6 +135,15 @@ class Sharded(Spread):
         found = [Sharded(type, self.device, layout, x, cut.folds) for type, x in zip(call.outputs, made)]
         # A loss is often read by one rank alone, which must not have to wait for the others then.
         return [x.folded() if x.type.size == 1 else x for x in found]
+
+
+def _with_one_key(operands: Sequence[Any], mesh: Mesh) -> Sequence[Any]:
+    """Replicas must stay equal, whatever the ranks' seeds."""
+    key = [x.number if isinstance(x, Scalar) else None for x in operands[1:3]]
+    if None in key:
+        return operands
+    key = communicator.among(mesh.ranks).broadcast_object(key, min(mesh.ranks))
+    return [operands[0], *(Scalar(half, operands[1].type.dtype) for half in key), *operands[3:]]
 
 
 def _run(op: Op, operands: Sequence[Any], attrs: Attrs, parameters: int) -> list[Lazy]:

@@ -46,12 +46,12 @@ def _is_named(item: Any) -> bool:
     return isinstance(item, NamedArray)
 
 
-def _is_array(item: Any) -> bool:
+def is_array(item: Any) -> bool:
     return type(item) in (np.ndarray, plain_pickle.ArrayInFile)
 
 
 def _is_pair(item: Any) -> bool:
-    return type(item) is tuple and len(item) == 2 and isinstance(item[0], str) and _is_array(item[1])
+    return type(item) is tuple and len(item) == 2 and isinstance(item[0], str) and is_array(item[1])
 
 
 def _stored(item: Any, where: str) -> Any:
@@ -78,10 +78,10 @@ def read(file: BinaryIO, keep_name_table: bool = False, skim: bool = False) -> A
     if isinstance(data, dict) and isinstance(names := data.get(NAME_TABLE), dict):
         if not keep_name_table:
             del data[NAME_TABLE]
-        return {key: NamedArray(names.get(key), x) if _is_array(x) else x for key, x in data.items()}
+        return {key: NamedArray(names.get(key), x) if is_array(x) else x for key, x in data.items()}
     if _contains(data, _is_pair):
         return transform(data, lambda x, _: NamedArray(*x) if _is_pair(x) else KEEP)
-    return transform(data, lambda x, _: NamedArray(None, x) if _is_array(x) else KEEP)
+    return transform(data, lambda x, _: NamedArray(None, x) if is_array(x) else KEEP)
 
 
 def _join_slices(data: dict[Any, Any]) -> None:

@@ -38,7 +38,8 @@ def _leaves(path: Path) -> list[tuple[Keys, Any]]:
         saved = saved_objects.read(file, skim=True)
         if not isinstance(saved, Mapping):
             raise FormatError(f"it holds a {type(saved).__name__}, not a dict")
-        return list(contents.flattened(saved, lambda x: isinstance(x, NamedArray)))
+        leaves = contents.flattened(saved, lambda x: isinstance(x, NamedArray) or saved_objects.is_array(x))
+        return [(keys, NamedArray(None, x) if saved_objects.is_array(x) else x) for keys, x in leaves]
 
 
 def _tensors_in(path: Path) -> dict[str, tuple[Stored, str | None]]:

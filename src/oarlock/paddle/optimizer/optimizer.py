@@ -14,7 +14,7 @@ from oarlock.graph import DType, dtypes
 from oarlock.ops.elementwise import cast
 from oarlock.paddle._dispatch import Scalar, call, converted
 from oarlock.paddle._tensor import Tensor, tensor_from_array
-from oarlock.paddle.optimizer._state import State, attach, by_owner, key_of, live_number, full_like
+from oarlock.paddle.optimizer._state import State, attach, by_owner, full_like, key_of, live_number
 from oarlock.paddle.optimizer.lr import LRScheduler
 from oarlock.paddle.regularizer import L1Decay, L2Decay
 from oarlock.runtime import placement, state as runtime, views

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -25,7 +24,7 @@ from oarlock.paddle.optimizer.optimizer import Optimizer
 from oarlock.paddle.tensor.creation import to_tensor
 from oarlock.runtime import state
 from oarlock.runtime.dispatch import value_of
-from oarlock.runtime.variables import holding
+from oarlock.runtime.variables import Variable, holding
 from oarlock.sharding.layouts import Layout, Mesh
 
 
@@ -71,6 +70,13 @@ def piece_of(x: Tensor) -> Tensor:
     return holding(value.piece)  # type: ignore[return-value]
 
 
+def _parameter_like(model: Parameter, content: Variable) -> Tensor:
+    """A new leaf with that one's name and settings."""
+    twin = object.__new__(type(model))
+    vars(twin).update(vars(model), _cell=content._cell, _view=None, _edge=None, _grad=None)
+    return twin
+
+
 def shard_tensor(
     data: Any,
     mesh: ProcessMesh,
@@ -92,8 +98,7 @@ def shard_tensor(
     if isinstance(data, Parameter):
         with state.set_aside(), state.grad_mode(False):
             cut = resharded(source, layout, folds, Mesh.of([1], mesh.process_ids[:1]))
-        result: Any = copy.copy(data)
-        result._cell, result._view, result._grad = cut._cell, None, None
+        result: Any = _parameter_like(data, cut)
     else:
         with state.grad_mode(state.thread.grad_enabled and not (isinstance(data, Tensor) and data.is_leaf)):
             result = resharded(source, layout, folds)
@@ -121,10 +126,7 @@ def unshard_dtensor(dist_tensor: Tensor) -> Tensor:
         raise ValueError("unshard_dtensor: needs a sharded tensor")
     result: Any = resharded(dist_tensor, whole_on(value.layout.mesh))
     result._cell = piece_of(result)._cell if result._cell.value.piece is not None else result._cell
-    if isinstance(dist_tensor, Parameter):
-        cell, result = result._cell, copy.copy(dist_tensor)
-        result._cell, result._grad = cell, None
-    return result  # type: ignore[no-any-return]
+    return _parameter_like(dist_tensor, result) if isinstance(dist_tensor, Parameter) else result
 
 
 def shard_layer(

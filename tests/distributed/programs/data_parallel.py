@@ -1,0 +1,74 @@
+"""Trains on shares of each batch, beside a plain model that gets the whole of it."""
+
+import contextlib
+import copy
+
+import numpy as np
+import paddle
+import paddle.distributed as dist
+from paddle import nn
+from paddle.distributed import fleet
+
+fleet.init(is_collective=True)
+rank, size = fleet.worker_index(), fleet.worker_num()
+assert size > 1 and fleet.get_hybrid_communicate_group().get_data_parallel_world_size() == size
+
+
+class Net(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.body = nn.Sequential(nn.Conv2D(1, 4, 3), nn.ReLU(), nn.Flatten(), nn.Linear(16, 1))
+        self.rare, self.idle = nn.Linear(1, 1), nn.Linear(1, 1)
+
+    def forward(self, x, rare):
+        return self.rare(self.body(x)) if rare else self.body(x)
+
+
+class Recomputed(paddle.autograd.PyLayer):
+    """All gradients come from a backward pass inside another."""
+
+    @staticmethod
+    def forward(context, run, x):
+        context.run = run
+        return run()
+
+    @staticmethod
+    def backward(context, gradient):
+        with paddle.enable_grad():
+            context.run().backward(gradient)
+        return gradient
+
+
+paddle.seed(0)
+plain = Net()
+paddle.seed(rank)
+wrap = [fleet.distributed_model, lambda net: paddle.DataParallel(net, comm_buffer_size=1e-4)]
+models = [wrapper(Net()) for wrapper in wrap]
+assert list(models[0].state_dict()) == list(plain.state_dict())
+np.testing.assert_allclose(models[0].parameters()[0], plain.parameters()[0], atol=1e-6)
+models[1].set_state_dict(plain.state_dict())
+models.append(copy.deepcopy(models[1]))
+optimizers = [paddle.optimizer.Momentum(0.05, parameters=x.parameters()) for x in (plain, *models)]
+data = np.random.default_rng(0).standard_normal((4, 2, size, 3, 1, 4, 4), "float32")
+for step, halves in enumerate(data):
+    for half, shares in enumerate(halves):
+        losses = [plain(paddle.to_tensor(x), n == 0).square().mean() for n, x in enumerate(shares)]
+        (sum(losses) / size).backward()
+        for model in models:
+
+            def loss(model=model, x=shares[rank]):
+                return model(paddle.to_tensor(x), rank == 0).square().mean()
+
+            with model.no_sync() if step % 2 and not half else contextlib.nullcontext():
+                anchor = paddle.to_tensor(0.0, stop_gradient=False)
+                (Recomputed.apply(loss, anchor) if step == 2 else loss()).backward()
+            dist.all_gather(everyone := [], model.parameters()[0].grad)
+            assert np.array_equal(everyone[0], everyone[1]) == (step % 2 == 0 or half == 1)
+    for optimizer in optimizers:
+        fleet.distributed_optimizer(optimizer).step()
+        optimizer.clear_grad()
+for model in models:
+    assert model._layers.idle.weight.grad is None
+    for found, wanted in zip(model.parameters(), plain.parameters(), strict=True):
+        np.testing.assert_allclose(found.numpy(), wanted.numpy(), atol=2e-5)
+print("finished")

@@ -1,0 +1,145 @@
+"""Real jobs of several processes. What they must show is asserted in `programs/`."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from oarlock import paddle
+
+PROGRAMS = Path(__file__).with_name("programs")
+
+
+def test_collectives_and_messages(on_ranks):
+    on_ranks(3, "collectives")
+
+
+def test_every_operator_is_right_on_sharded_tensors(on_ranks):
+    on_ranks(4, "every_operator", OARLOCK_DEVICE="reference")
+
+
+def test_sharded_tensors(on_ranks):
+    on_ranks(4, "sharded_tensors")
+
+
+def test_data_parallel_training_equals_training_on_whole_batches(on_ranks):
+    on_ranks(2, "data_parallel")
+
+
+def test_ranks_save_together(on_ranks, tmp_path):
+    on_ranks(2, "saving")
+    assert paddle.distributed.load_merged_state_dict(tmp_path / "last")["w"][599, 999].item() == 1_199_998
+
+
+def test_tensor_parallel_training_resumes_on_any_mesh(on_ranks):
+    def losses(count, *arguments):
+        lines = on_ranks(count, "tensor_parallel", *arguments).stdout.splitlines()
+        assert len(set(lines)) == 1
+        return json.loads(lines[0].removeprefix("finished"))
+
+    unbroken = losses(1, "plain", 0, 8, "unused")
+    assert unbroken[-1] < 0.6 * unbroken[0]
+    np.testing.assert_allclose(losses(2, "1x2", 0, 4, "saved"), unbroken[:4], rtol=1e-5)
+    for count, mesh in (4, "1x4"), (4, "2x2"), (1, "plain"):
+        np.testing.assert_allclose(losses(count, mesh, 4, 8, "saved"), unbroken[4:], rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("failure", "status", "said"),
+    [
+        ("1 / 0", 1, "line 3, in <module>.*ZeroDivisionError.*rank 1 of 3 failed"),
+        ("raise SystemExit(7)", 7, ""),
+    ],
+)
+def test_one_ranks_failure_ends_the_job(job, tmp_path, failure, status, said):
+    lines = [
+        "import paddle.distributed as dist",
+        "if dist.get_rank() == 1:",
+        f"    {failure}",
+        "dist.barrier()",
+    ]
+    (tmp_path / "fail.py").write_text("\n".join(lines))
+    done = job("-n", 3, "fail.py", check=False)
+    assert done.returncode == status
+    assert re.search(said, done.stderr, re.DOTALL), done.stderr
+
+
+def test_launch_gives_ranks_their_cards_arguments_and_logs(job, tmp_path):
+    (tmp_path / "say.py").write_text(
+        "import sys, paddle\nprint(paddle.distributed.get_rank(), paddle.get_device(), *sys.argv[1:])"
+    )
+    launch = ["--device", "xpu", "-m", "paddle.distributed.launch"]
+    done = job(*launch, "--devices", "1,0", "--log_dir", "logs", "say.py", "--gpus", "a b")
+    assert sorted(done.stdout.splitlines()) == ["0 xpu:1 --gpus a b", "1 xpu:0 --gpus a b"]
+    assert (tmp_path / "logs" / "workerlog.1").read_text() == "1 xpu:0 --gpus a b\n"
+    assert sorted(job(*launch, "say.py").stdout.splitlines()) == ["0 xpu:0", "1 xpu:1"]
+    assert "mpiexec" in job(*launch, "--nnodes", 2, "say.py", check=False).stderr
+
+
+def test_a_rank_from_the_environment_alone_needs_no_mpi(job, tmp_path):
+    lines = ["import sys, paddle.distributed as dist", "print(dist.get_rank(), dist.get_world_size())"]
+    (tmp_path / "ask.py").write_text("\n".join([*lines, "print('mpi4py' in sys.modules)", "dist.barrier()"]))
+    done = job("ask.py", check=False, PADDLE_TRAINER_ID="2", PADDLE_TRAINERS_NUM="4")
+    assert done.stdout == "2 4\nFalse\n"
+    assert "rank 2 of 4, but has no way to reach the others" in done.stderr
+
+
+def test_fleet_refuses_what_it_would_not_do():
+    fleet = paddle.distributed.fleet
+    strategy = fleet.DistributedStrategy()
+    strategy.hybrid_configs, strategy.lars = {"mp_degree": 2}, True
+    with pytest.raises(NotImplementedError, match="mp_degree, lars"):
+        fleet.init(is_collective=True, strategy=strategy)
+
+
+@pytest.fixture
+def two_hosts():
+    """Two network namespaces with a virtual cable between them, as their addresses and names."""
+    hosts = {f"10.77.0.{n}": f"oarlock{os.getpid()}x{n}" for n in (1, 2)}
+    first, second = hosts.values()
+    steps = [f"netns add {first}", f"netns add {second}"]
+    steps.append(f"link add cable netns {first} type veth peer name cable netns {second}")
+    for address, name in hosts.items():
+        steps += [
+            f"-n {name} {x}"
+            for x in (f"addr add {address}/24 dev cable", "link set cable up", "link set lo up")
+        ]
+    try:
+        if not shutil.which("ip") or any(subprocess.run(["ip", *x.split()]).returncode for x in steps):
+            pytest.skip("needs the right to make network namespaces")
+        for name in hosts.values():  # MPI passes over a link that is not yet running
+            while b"state UP" not in subprocess.check_output(["ip", "-n", name, "link", "show", "cable"]):
+                time.sleep(0.1)
+        yield hosts
+    finally:
+        for name in hosts.values() if shutil.which("ip") else ():
+            subprocess.run(["ip", "netns", "delete", name], capture_output=True)
+
+
+def test_data_parallel_training_across_a_network(job, two_hosts, tmp_path):
+    first, second = two_hosts.values()
+    # In place of ssh, which mpiexec gives an option, the host and a command line.
+    cases = " ".join(f"{address}) name={name};;" for address, name in two_hosts.items())
+    shell = tmp_path / "shell"
+    shell.write_text(f'#!/bin/sh\ncase $2 in {cases} esac\nshift 2\nexec ip netns exec $name sh -c "$*"\n')
+    shell.chmod(0o755)
+    launcher = [Path(sys.executable).with_name("mpiexec"), "-launcher", "ssh", "-launcher-exec", shell]
+    through = ["ip", "netns", "exec", first, *launcher, "-iface", "cable"]
+    through += ["-hosts", ",".join(two_hosts), "-n", "2"]
+    (tmp_path / "train.py").write_text(
+        (PROGRAMS / "data_parallel.py").read_text()
+        + "wide = paddle.DataParallel(nn.Linear(1000, 1000))\nwide(paddle.ones([1000])).sum().backward()\n"
+        + "import os\nprint(os.environ['PADDLE_NNODES'], os.readlink('/proc/self/ns/net'))"
+    )
+    # Left to itself, MPI sees that the two share a kernel, and goes through memory.
+    lines = job("train.py", through=through, UCX_TLS="tcp,self").stdout.splitlines()
+    assert lines.count("finished") == 2 and len({line for line in lines if line.startswith("2 net:")}) == 2
+    sent = ["ip", "netns", "exec", second, "cat", "/sys/class/net/cable/statistics/tx_bytes"]
+    assert int(subprocess.check_output(sent)) > 4_000_000  # that last gradient
