@@ -253,3 +253,13 @@ def test_a_failed_step_changes_nothing():
 def test_wrong_arguments(make, error, cause):
     with pytest.raises(error, match=cause):
         make(parameter())
+
+
+def test_centred_rmsprop_stays_finite_when_the_gradient_stops_varying():
+    x = paddle.create_parameter([64], "float32")
+    optimizer = RMSProp(1e-6, rho=0.3, centered=True, parameters=[x])
+    for _ in range(30):
+        (x * paddle.linspace(10, 1000, 64)).sum().backward()
+        optimizer.step()
+        optimizer.clear_grad()
+    assert np.isfinite(x.numpy()).all()

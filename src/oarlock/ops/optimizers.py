@@ -13,7 +13,7 @@ from oarlock.graph import Value
 from oarlock.graph.dtypes import FLOATS, accumulator
 from oarlock.ops.creation import constant
 from oarlock.ops.define import composite, require_shape
-from oarlock.ops.elementwise import abs_, maximum, sign, sqrt, to, where, widened
+from oarlock.ops.elementwise import abs_, maximum, minimum, sign, sqrt, to, where, widened
 from oarlock.ops.reduction import sum_
 
 
@@ -160,7 +160,8 @@ def rmsprop(
     wide, (moved, power, *means) = widened(param), _widened_state(param, **state)
     grad = _penalized(wide, grad, l1, l2)
     power, means = _averaged(power, grad * grad, rho), [_averaged(mean, grad, rho) for mean in means]
-    spread = power - means[0] * means[0] if means else power
+    # Rounding must not make a variance negative.
+    spread = power - minimum(means[0] * means[0], power) if means else power
     moved = mu * moved + rate * grad / sqrt(spread + epsilon)
     return _narrowed([wide - moved, moved, power, *means], param, *state.values())
 
