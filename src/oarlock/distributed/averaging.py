@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from oarlock.distributed.communicator import Communicator
-from oarlock.distributed.moving import elements, value_from
+from oarlock.distributed.moving import value_from
 from oarlock.graph import dtypes
 from oarlock.runtime import views
 from oarlock.runtime.dispatch import value_of
@@ -21,7 +21,7 @@ def equalize(tensors: Sequence[Variable], peers: Communicator) -> None:
     types = ", ".join(str(value_of(x).type) for x in tensors)
     peers.require_agreement(f"DataParallel of a model with {len(tensors)} tensors ({types})")
     for tensor in tensors:
-        first = peers.broadcast(elements(value_of(tensor)), peers.ranks[0])
+        first = peers.broadcast(value_of(tensor).read(), peers.ranks[0])
         views.reset(tensor, holding(value_from(first, device_of(tensor))), "DataParallel")
 
 
@@ -53,7 +53,7 @@ def average_gradients(parameters: Sequence[Variable], peers: Communicator, bucke
         parts = [x.reshape(value_of(own).type.shape) for x, own in zip(np.split(flat, ends[:-1]), bucket)]
         for parameter, part in zip(bucket, parts):
             if parameter._grad is not None:
-                np.divide(elements(value_of(parameter._grad)), len(peers.ranks), out=part, dtype=part.dtype)
+                np.divide(value_of(parameter._grad).read(), len(peers.ranks), out=part, dtype=part.dtype)
         started.append((bucket, parts, peers.start_sum(flat)))
     for bucket, parts, wait in started:
         wait()

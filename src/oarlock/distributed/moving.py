@@ -20,12 +20,6 @@ from oarlock.sharding.boxes import Box, Ints, Move, plan
 from oarlock.sharding.layouts import Layout
 
 
-def elements(value: Lazy) -> NDArray[Any]:
-    """They may be the value's own memory, which lasts while the value is held."""
-    buffer = value.computed()
-    return buffer.device.read(buffer)
-
-
 def value_from(array: NDArray[Any], device: Device) -> Lazy:
     return state.thread.desk.list_for(device).copy_in(array)
 
@@ -66,7 +60,7 @@ def moved(piece: Any, type: TensorType, device: Device, source: Layout, target: 
     at_hand = [peer for peer, _ in receives] == [me]
     parts = [] if at_hand else [(peer, np.empty(x.put.shape, type.dtype.numpy)) for peer, x in receives]
     own = [(me, move.taken) for peer, move in receives if peer == me and not at_hand]
-    array: Any = elements(piece) if sends or own else None
+    array: Any = piece.read() if sends or own else None
     communicator.exchange([(peer, array[taken.region]) for peer, taken in sends + own], parts)
     if box is None or at_hand:
         return box and _part(piece, receives[0][1].taken)

@@ -58,7 +58,7 @@ class Sharded(Spread):
             for axis, fold in enumerate(self.folds):
                 if fold and piece is not None:
                     line = communicator.among(self.layout.mesh.line(job.rank(), axis))
-                    piece = moving.value_from(line.reduced(moving.elements(piece), fold), self.device)
+                    piece = moving.value_from(line.reduced(piece.read(), fold), self.device)
             self._folded = Sharded(self.type, self.device, self.layout, piece)
         return self._folded or self
 

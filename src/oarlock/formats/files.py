@@ -42,21 +42,27 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only once it is whole. Missing folders are made."""
+def drafting(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """A free name, whose file takes the place of `path` if the block ends well. Missing folders are made."""
     target = Path(os.path.realpath(path))
     if os.fspath(path).endswith(os.sep) or (target.exists() and not target.is_file()):
         raise ValueError(f"{os.fspath(path)!r} does not name a regular file")
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{secrets.token_hex(8)}.partial")
     try:
-        with open(draft, "xb") as file:
-            if target.exists():
-                draft.chmod(target.stat().st_mode)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
+        yield draft
         draft.replace(target)
         sync_folder(target.parent)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only once it is whole."""
+    with drafting(path) as draft, open(draft, "xb") as file:
+        if os.path.exists(path):
+            draft.chmod(os.stat(path).st_mode)
+        yield file
+        file.flush()
+        os.fsync(file.fileno())

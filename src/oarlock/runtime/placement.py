@@ -61,8 +61,7 @@ def value_on(value: Lazy, device: Device) -> Lazy:
         return Known(value.elements, value.type.dtype, device)
     if isinstance(value, Spread):
         return value.with_piece(lambda piece: value_on(piece, device), value.type.dtype, device)
-    buffer = value.computed()
-    return pending.copy_in(buffer.device.read(buffer))
+    return pending.copy_in(value.read())
 
 
 class _Transfer(TapeNode):

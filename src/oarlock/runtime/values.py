@@ -68,9 +68,13 @@ class Lazy:
             ) from self.error
         return self.buffer
 
-    def to_numpy(self) -> NDArray[Any]:
+    def read(self) -> NDArray[Any]:
+        """The elements. They may be the value's own memory, which lasts while the value is held."""
         buffer = self.computed()
-        return buffer.device.read(buffer).copy()
+        return buffer.device.read(buffer)
+
+    def to_numpy(self) -> NDArray[Any]:
+        return self.read().copy()
 
 
 class Spread(Lazy):

@@ -12,6 +12,11 @@ import numpy as np
 Ints = tuple[int, ...]
 
 
+def row_major(shape: Ints) -> Ints:
+    """The strides, in elements."""
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
 class Box(NamedTuple):
     """A block of a tensor's elements."""
 
@@ -63,7 +68,7 @@ class Box(NamedTuple):
 
     def stretch(self, start: int, stop: int) -> Iterator[Box]:
         """The boxes that make up those of its elements, in row-major order."""
-        steps = [math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape))]
+        steps = row_major(self.shape)
         if not steps and start < stop:
             yield self
         while steps and start < stop:

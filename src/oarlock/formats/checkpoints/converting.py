@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from oarlock.formats.checkpoints import native, paddle_writing, safetensors_files, streaming
-from oarlock.formats.checkpoints.contents import Checkpoint, Entry, about
+from oarlock.formats.checkpoints.contents import Checkpoint, Entry, about, key_of
 from oarlock.formats.checkpoints.layout_file import Rule, rules_for
 from oarlock.formats.checkpoints.opening import open_checkpoint
 from oarlock.formats.checkpoints.streaming import File, Part, Progress
-from oarlock.formats.files import FormatError, sync_folder
+from oarlock.formats.files import FormatError, drafting, sync_folder
 from oarlock.sharding.boxes import Box
 from oarlock.sharding.fusing import Fusion, parts_of
 from oarlock.sharding.layouts import Layout, Mesh
@@ -122,17 +122,17 @@ class Output:
             return Output(checkpoint, list(shards.values()), shards)
         if format == "paddle":
             checkpoint = paddle_writing.with_numbers_as_tensors(checkpoint)
-            lost = tuple(".".join(map(str, keys)) for keys in checkpoint.values)
+            lost = tuple(map(key_of, checkpoint.values))
             return Output(checkpoint, paddle_writing.distributed_files(shares_of(checkpoint)), left_out=lost)
         if format == "huggingface":
             return Output(checkpoint, safetensors_files.indexed_files(checkpoint, shard_limit))
-        entries, draft = list(checkpoint.entries.values()), f".{native.new_token()}.partial"
+        entries = list(checkpoint.entries.values())
         if format == "safetensors":
-            return Output(
-                checkpoint, [safetensors_files.whole_file(draft, entries, checkpoint.values)], single=True
-            )
-        parts = [Part(entry, Box.whole(entry.shape)) for entry in entries]
-        return Output(checkpoint, [paddle_writing.saved_file(draft, parts, checkpoint.values)], single=True)
+            file = safetensors_files.whole_file("", entries, checkpoint.values)
+        else:
+            parts = [Part(entry, Box.whole(entry.shape)) for entry in entries]
+            file = paddle_writing.saved_file("", parts, checkpoint.values)
+        return Output(checkpoint, [file], single=True)
 
     def write(self, destination: Path, progress: Progress = lambda _: None) -> None:
         """What was there stays until the new checkpoint is whole. Other files in a folder are kept."""
@@ -151,13 +151,8 @@ class Output:
             self._write_own(destination, self.shards, former, progress)
 
     def _write_file(self, destination: Path, progress: Progress) -> None:
-        draft = destination.with_name(self.files[0].name)
-        try:
-            streaming.write_files(destination.parent, self.files, progress)
-            draft.replace(destination)
-            sync_folder(destination.parent)
-        finally:
-            draft.unlink(missing_ok=True)
+        with drafting(destination) as draft:
+            streaming.write_files(draft.parent, [replace(self.files[0], name=draft.name)], progress)
 
     def _write_own(
         self, folder: Path, shards: Mapping[int, File], former: list[Path], progress: Progress

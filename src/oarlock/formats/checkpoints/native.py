@@ -16,10 +16,10 @@ from xxhash import xxh3_64_digest as checksum
 
 from oarlock.formats.checkpoints import contents, safetensors_files
 from oarlock.formats.checkpoints.contents import Checkpoint, Entry, Keys, Piece, about
-from oarlock.formats.checkpoints.storage import BLOCK, InFile, row_major, type_named
+from oarlock.formats.checkpoints.storage import BLOCK, InFile, type_named
 from oarlock.formats.checkpoints.streaming import File, Part
 from oarlock.formats.files import FormatError, locked, replacing, sync_folder
-from oarlock.sharding.boxes import Box
+from oarlock.sharding.boxes import Box, row_major
 from oarlock.sharding.fusing import Fusion
 from oarlock.sharding.layouts import Layout, Mesh
 

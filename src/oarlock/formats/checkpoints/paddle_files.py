@@ -14,10 +14,10 @@ from oarlock.formats import plain_pickle, saved_objects
 from oarlock.formats.checkpoints import contents, safetensors_files
 from oarlock.formats.checkpoints.contents import Checkpoint, Entry, Keys, Piece, about
 from oarlock.formats.checkpoints.safetensors_files import Stored
-from oarlock.formats.checkpoints.storage import Array, InFile, InMemory, Source, row_major, type_named
+from oarlock.formats.checkpoints.storage import Array, InFile, InMemory, Source, type_named
 from oarlock.formats.files import FormatError
 from oarlock.formats.saved_objects import NamedArray
-from oarlock.sharding.boxes import Box
+from oarlock.sharding.boxes import Box, row_major
 from oarlock.sharding.layouts import Layout, Mesh
 
 _METADATA = re.compile(r"(\d+)\.metadata")

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from oarlock.formats.checkpoints import contents
 from oarlock.formats.checkpoints.contents import Checkpoint, Entry, Piece, about
-from oarlock.formats.checkpoints.storage import ElementType, InFile, row_major, type_named
+from oarlock.formats.checkpoints.storage import ElementType, InFile, type_named
 from oarlock.formats.checkpoints.streaming import File, Part
 from oarlock.formats.files import FormatError
-from oarlock.sharding.boxes import Box, Ints
+from oarlock.sharding.boxes import Box, Ints, row_major
 
 _LONGEST_HEADER = 100_000_000  # as in the format's own library
 _VALUES = "oarlock.values"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib
-import math
 import threading
 import zlib
 from dataclasses import dataclass
@@ -65,10 +64,6 @@ class InMemory(NamedTuple):
 
     def read(self, box: Box, out: Array) -> None:
         out[...] = self.array[box.region].view(out.dtype)
-
-
-def row_major(shape: Ints) -> Ints:
-    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 class _Scratch(threading.local):

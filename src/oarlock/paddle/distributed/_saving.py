@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_64_digest
 
-from oarlock.distributed import communicator, job, moving
+from oarlock.distributed import communicator, job
 from oarlock.distributed.saving import Holdings, Save
 from oarlock.distributed.sharded import Sharded
 from oarlock.formats.checkpoints.contents import Entry, Keys, Piece, about, key_of
@@ -79,7 +79,7 @@ def _entry(keys: Keys, held: Holding, digests: dict[str, bytes] | None) -> Entry
     if isinstance(value, Sharded):
         entry.layout, value = value.layout, value.folded().piece
     if held.box is not None:
-        array = held.tensor.astype(held.dtype.newbyteorder("=")) if value is None else moving.elements(value)
+        array = held.tensor.astype(held.dtype.newbyteorder("=")) if value is None else value.read()
         source = InMemory(array, value)
         if held.span is None:
             entry.pieces.append(Piece(held.box, source, job.rank()))

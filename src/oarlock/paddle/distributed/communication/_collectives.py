@@ -65,7 +65,7 @@ def plain(name: str, tensor: Any) -> Tensor:
 
 
 def array_of(name: str, tensor: Any) -> Array:
-    return moving.elements(value_of(plain(name, tensor)))
+    return value_of(plain(name, tensor)).read()
 
 
 def blank(tensor: Tensor) -> Array:
