@@ -246,3 +246,10 @@ def test_the_command_needs_neither_the_runtime_nor_llvm(ckpt, four):
     ]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert "checkpoints" in imports and "oarlock.runtime" not in imports and "llvmlite" not in imports
+
+
+def test_only_takes_the_values_under_a_dotted_key_too(ckpt):
+    dist.save_state_dict({"run": {"model": {"rows": ROWS, "step": 7}, "epoch": 1}}, "nested")
+    ckpt("merge", "nested", "out.safetensors", "--only", "run.model")
+    found = dist.load_merged_state_dict("out.safetensors")
+    assert sorted(found) == ["rows", "step"] and found["step"] == 7

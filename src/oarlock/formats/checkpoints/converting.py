@@ -8,9 +8,10 @@ import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from oarlock.formats.checkpoints import native, paddle_writing, safetensors_files, streaming
-from oarlock.formats.checkpoints.contents import Checkpoint, Entry, about, key_of
+from oarlock.formats.checkpoints.contents import Checkpoint, Entry, Keys, about, key_of
 from oarlock.formats.checkpoints.layout_file import Rule, rules_for
 from oarlock.formats.checkpoints.opening import open_checkpoint
 from oarlock.formats.checkpoints.streaming import File, Part, Progress
@@ -87,7 +88,10 @@ def subtree(checkpoint: Checkpoint, prefix: str) -> Checkpoint:
     ]
     if not inner:
         raise FormatError(f"no tensor's key begins with {start!r}")
-    values = {keys[1:]: value for keys, value in checkpoint.values.items() if keys[0] == prefix}
+    flat = {key_of(keys): value for keys, value in checkpoint.values.items()}
+    values: dict[Keys, Any] = {
+        (key.removeprefix(start),): x for key, x in flat.items() if key.startswith(start)
+    }
     return replace(checkpoint, entries={entry.key: entry for entry in inner}, values=values)
 
 
