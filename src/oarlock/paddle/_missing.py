@@ -23,3 +23,9 @@ def attribute_reader(module: str, **homes: str) -> Callable[[str], Any]:
         raise AttributeError(f"module {public!r} has no attribute {name!r}: Oarlock does not have it")
 
     return read
+
+
+def public_names(members: dict[str, Any]) -> list[str]:
+    """The `__all__` of a package that gathers the functions and classes of its modules."""
+    found = [name for name, member in members.items() if callable(member) and not name.startswith("_")]
+    return sorted(set(found) - {"attribute_reader", "public_names"})

@@ -10,6 +10,13 @@ from oarlock.paddle._dtypes import DTypeLike, as_dtype
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional._arguments import is_channels_last
 
+__all__ = [
+    "celu", "elu", "gelu", "glu", "hardshrink", "hardsigmoid", "hardswish", "hardtanh", "leaky_relu",
+    "log_sigmoid", "log_softmax", "mish", "prelu", "relu", "relu6", "relu_", "selu", "sigmoid", "silu",
+    "softmax", "softplus", "softshrink", "softsign", "swish", "tanh", "tanhshrink", "thresholded_relu",
+    "thresholded_relu_",
+]  # fmt: skip
+
 
 def relu(x: Tensor, name: str | None = None) -> Tensor:
     """`max(x, 0)`."""

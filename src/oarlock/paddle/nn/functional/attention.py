@@ -12,6 +12,8 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional.common import dropout
 from oarlock.runtime.dispatch import filled
 
+__all__ = ["scaled_dot_product_attention"]
+
 
 def swap_heads(x: Tensor) -> Tensor:
     """Between `[batch, length, heads, width]` and `[batch, heads, length, width]`."""

@@ -16,6 +16,8 @@ from oarlock.paddle.tensor.linalg import vector_norm
 from oarlock.runtime import state, views
 from oarlock.runtime.regions import only_in_training
 
+__all__ = ["dropout", "dropout2d", "embedding", "label_smooth", "linear", "one_hot"]
+
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, name: str | None = None) -> Tensor:
     """`x @ weight + bias`, with a weight of shape `[in, out]`."""

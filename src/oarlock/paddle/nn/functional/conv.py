@@ -12,6 +12,8 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional import _arguments as arguments
 from oarlock.paddle.nn.functional._arguments import Pairs, Sizes
 
+__all__ = ["conv1d", "conv1d_transpose", "conv2d", "conv2d_transpose"]
+
 
 def _padded(image: Tensor, paddings: Pairs) -> Tensor:
     """For paddings that depend on unknown sizes, which cannot be the operator's attributes."""

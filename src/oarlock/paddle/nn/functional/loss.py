@@ -10,6 +10,11 @@ from oarlock.paddle._dispatch import call, reshaped
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional.activation import softmax
 
+__all__ = [
+    "binary_cross_entropy", "binary_cross_entropy_with_logits", "cross_entropy", "kl_div", "l1_loss",
+    "log_loss", "margin_ranking_loss", "mse_loss", "nll_loss", "smooth_l1_loss", "softmax_with_cross_entropy",
+]  # fmt: skip
+
 REDUCTIONS = ("mean", "sum", "none")
 
 

@@ -13,6 +13,8 @@ from oarlock.paddle.tensor.linalg import vector_norm
 from oarlock.runtime import state, views
 from oarlock.runtime.regions import only_in_training
 
+__all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "normalize", "rms_norm"]
+
 
 def batch_norm(
     x: Tensor,

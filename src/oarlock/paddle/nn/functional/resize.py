@@ -13,6 +13,8 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional import _arguments as arguments
 from oarlock.paddle.nn.functional.pooling import adaptive_avg_pool1d, adaptive_avg_pool2d
 
+__all__ = ["interpolate", "pad", "upsample", "zeropad2d"]
+
 _RANKS = {"nearest": (3, 4, 5), "linear": (3,), "bilinear": (4,), "trilinear": (5,), "area": (3, 4)}
 
 

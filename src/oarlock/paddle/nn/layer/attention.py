@@ -13,6 +13,8 @@ from oarlock.paddle.nn.functional.attention import attend, swap_heads
 from oarlock.paddle.nn.layer.common import Linear
 from oarlock.paddle.nn.layer.layers import Layer
 
+__all__ = ["MultiHeadAttention"]
+
 
 class MultiHeadAttention(Layer):
     """Attention with learned projections, over `[batch, length, embed_dim]` sequences."""

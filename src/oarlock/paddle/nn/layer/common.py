@@ -16,6 +16,8 @@ from oarlock.paddle.nn.initializer import Assign
 from oarlock.paddle.nn.layer.layers import Layer
 from oarlock.runtime import state
 
+__all__ = ["Dropout", "Dropout2D", "Embedding", "Flatten", "Identity", "Linear"]
+
 
 class Identity(Layer):
     """Returns its input. It takes any arguments, so that it can stand in for another layer."""

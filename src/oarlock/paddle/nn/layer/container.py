@@ -10,6 +10,8 @@ from oarlock.paddle._parameter import Parameter
 from oarlock.paddle.nn.layer._members import Registry
 from oarlock.paddle.nn.layer.layers import Layer
 
+__all__ = ["LayerDict", "LayerList", "ParameterList", "Sequential"]
+
 
 def _key(members: Registry, index: Any) -> str:
     if isinstance(index, str):

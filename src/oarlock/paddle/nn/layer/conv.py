@@ -17,6 +17,8 @@ from oarlock.paddle.nn.functional.conv import Convolution
 from oarlock.paddle.nn.initializer import Normal
 from oarlock.paddle.nn.layer.layers import Configured
 
+__all__ = ["Conv1D", "Conv1DTranspose", "Conv2D", "Conv2DTranspose"]
+
 
 class _ConvNd(Configured):
     _rank: int

@@ -22,6 +22,8 @@ from oarlock.paddle.utils import unique_name
 from oarlock.runtime.placement import settle
 from oarlock.runtime.state import flush_if_large
 
+__all__ = ["Layer"]
+
 _Hook = Callable[..., Any]
 _Classes = type | Sequence[type] | None
 _WORD_START = re.compile(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])")

@@ -8,6 +8,11 @@ from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn.functional.loss import REDUCTIONS
 from oarlock.paddle.nn.layer.layers import Layer
 
+__all__ = [
+    "BCELoss", "BCEWithLogitsLoss", "CrossEntropyLoss", "KLDivLoss", "L1Loss", "MSELoss", "MarginRankingLoss",
+    "NLLLoss", "SmoothL1Loss",
+]  # fmt: skip
+
 
 class _Loss(Layer):
     _reductions: tuple[str, ...] = REDUCTIONS

@@ -17,6 +17,11 @@ from oarlock.paddle.nn.initializer import Constant
 from oarlock.paddle.nn.layer.activation import activation_named
 from oarlock.paddle.nn.layer.layers import Layer
 
+__all__ = [
+    "BatchNorm", "BatchNorm1D", "BatchNorm2D", "BatchNorm3D", "GroupNorm", "InstanceNorm1D", "InstanceNorm2D",
+    "InstanceNorm3D", "LayerNorm",
+]  # fmt: skip
+
 
 class _Norm(Layer):
     def _affine(self, size: int, weight_attr: Any, bias_attr: Any, device: Any = None) -> tuple[Any, Any]:

@@ -11,6 +11,11 @@ from oarlock.paddle.nn.functional._arguments import Sizes
 from oarlock.paddle.nn.functional.pooling import Pooling
 from oarlock.paddle.nn.layer.layers import Configured, Layer
 
+__all__ = [
+    "AdaptiveAvgPool1D", "AdaptiveAvgPool2D", "AdaptiveMaxPool1D", "AdaptiveMaxPool2D", "AvgPool1D",
+    "AvgPool2D", "MaxPool1D", "MaxPool2D",
+]  # fmt: skip
+
 
 class _Pool(Configured):
     def __init__(

@@ -9,6 +9,10 @@ from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn.functional._arguments import per_axis
 from oarlock.paddle.nn.layer.layers import Layer
 
+__all__ = [
+    "Pad1D", "Pad2D", "Pad3D", "Upsample", "UpsamplingBilinear2D", "UpsamplingNearest2D", "ZeroPad2D",
+]  # fmt: skip
+
 
 class _Pad(Layer):
     def __init__(

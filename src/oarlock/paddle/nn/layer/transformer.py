@@ -17,6 +17,11 @@ from oarlock.paddle.nn.layer.container import LayerList
 from oarlock.paddle.nn.layer.layers import Layer
 from oarlock.paddle.nn.layer.norm import LayerNorm
 
+__all__ = [
+    "Transformer", "TransformerDecoder", "TransformerDecoderLayer", "TransformerEncoder",
+    "TransformerEncoderLayer",
+]  # fmt: skip
+
 
 def _for_each_part(attr: Any, count: int) -> list[Any]:
     if not isinstance(attr, list | tuple):

@@ -1,0 +1,14 @@
+from kit import compare
+
+compare("""
+    paddle.add(x(2, 3), x(3), alpha=2)
+    paddle.divide(ints(6, low=-9, high=9), ints(6, low=1), rounding_mode="trunc")
+    paddle.clip(x(3, 4), -1, 0.5)
+    paddle.lerp(x(2, 3), x(2, 3), x(3, grad=False))
+    paddle.scale(x(2, 3), 2.0, 1.0, bias_after_scale=False)
+    paddle.round(x(7, grad=False), decimals=1)
+    paddle.matmul(x(2, 4, 3), x(5, 4),
+        transpose_x=True, transpose_y=True)
+    raises(lambda: x(2, 3) + x(4))
+    fixed(nn.Linear(3, 2))(x(4, 3))
+""")
