@@ -39,9 +39,10 @@ def _rule(name: str, takes_halves: bool = False) -> Callable[[Callable[..., Arra
 
 
 _SAME_NAME = """abs sign floor ceil trunc sqrt exp expm1 log log1p sin cos tanh add subtract multiply
-maximum minimum bitwise_not bitwise_and bitwise_or bitwise_xor equal less_equal"""
+maximum minimum bitwise_not bitwise_and bitwise_or bitwise_xor equal less_equal copysign nextafter"""
 _OTHER_NAME: dict[str, Any] = {
     "neg": jnp.negative, "round": jnp.rint, "erf": lax.erf, "atan": jnp.arctan, "less_than": jnp.less,
+    "lgamma": lax.lgamma, "erfinv": lax.erf_inv, "i0e": lax.bessel_i0e, "i1e": lax.bessel_i1e,
     "bitwise_left_shift": jnp.left_shift, "bitwise_right_shift": jnp.right_shift,
     "logical_right_shift": lambda x, y: lax.shift_right_logical(*jnp.broadcast_arrays(x, y)),
 }  # fmt: skip
