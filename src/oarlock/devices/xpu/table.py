@@ -21,6 +21,7 @@ _ALSO_PART_OF = {
     "concat": "stack", "divide": "reciprocal", "expand": "fill_constant tile", "gather": "masked_select",
     "index_get": "masked_select", "index_put": "scatter scatter_nd_add index_add", "max": "reduce_any",
     "min": "reduce_all", "multiply": "scale", "neg": "scale", "not_equal": "isnan_v2",
+    "sample_pixels": "grid_sampler deformable_conv deformable_conv_v1",
     "strided_slice": "split unbind unstack", "take_along_axis": "index_sample top_k_v2 argsort",
     "where": "tril_triu", "windows": "unfold conv3d",
 }  # fmt: skip

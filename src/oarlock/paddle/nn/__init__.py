@@ -8,12 +8,15 @@ from oarlock.paddle.nn.layer.attention import *
 from oarlock.paddle.nn.layer.common import *
 from oarlock.paddle.nn.layer.container import *
 from oarlock.paddle.nn.layer.conv import *
+from oarlock.paddle.nn.layer.distance import *
 from oarlock.paddle.nn.layer.layers import *
 from oarlock.paddle.nn.layer.loss import *
 from oarlock.paddle.nn.layer.norm import *
 from oarlock.paddle.nn.layer.pooling import *
 from oarlock.paddle.nn.layer.resize import *
+from oarlock.paddle.nn.layer.sync_norm import *
 from oarlock.paddle.nn.layer.transformer import *
+from oarlock.paddle.nn.layer.vision import *
 
 __all__ = [*public_names(globals()), "functional", "initializer"]
 

@@ -25,6 +25,9 @@ _SPELLINGS = {
     "axis": ("dim",), "size": ("shape",), "keepdims": ("keepdim",), "device": ("place",),
     "start_dim": ("start_axis",), "end_dim": ("stop_axis",), "index": ("indices",), "ord": ("p",),
     "n": ("num_rows",), "m": ("num_columns",), "steps": ("num",), "end": ("stop",),
+    "eps": ("epsilon",), "return_indices": ("return_mask",), "x1": ("x",), "x2": ("y",),
+    "output_size": ("output_sizes",), "kernel_size": ("kernel_sizes",), "stride": ("strides",),
+    "padding": ("paddings",), "dilation": ("dilations",),
     "src": ("values", "updates"),
 }  # fmt: skip
 

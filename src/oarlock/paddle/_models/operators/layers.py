@@ -14,7 +14,7 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 
 
-def _padding(paddings: i32s, algorithm: str) -> Any:
+def padding_of(paddings: i32s, algorithm: str) -> Any:
     return paddings if algorithm == "EXPLICIT" else algorithm
 
 
@@ -23,7 +23,7 @@ def conv2d(
     x: Tensor, weight: Tensor, *, strides: i32s = (1, 1), paddings: i32s = (0, 0),
     padding_algorithm: str = "EXPLICIT", dilations: i32s = (1, 1), groups: i32 = 1, data_format: str = "NCHW",
 ) -> Any:  # fmt: skip
-    padding = _padding(paddings, padding_algorithm)
+    padding = padding_of(paddings, padding_algorithm)
     return F.conv2d(x, weight, None, strides, padding, dilations, groups, layout_of(data_format))
 
 
@@ -38,7 +38,7 @@ def conv2d_transpose(
     data_format: str = "NCHW",
 ) -> Any:  # fmt: skip
     size = integers("conv2d_transpose", "output_size", () if output_size is None else output_size) or None
-    padding, extra = _padding(paddings, padding_algorithm), 0 if size else output_padding or 0
+    padding, extra = padding_of(paddings, padding_algorithm), 0 if size else output_padding or 0
     return F.conv2d_transpose(
         x, weight, None, strides, padding, extra, dilations, groups, size, layout_of(data_format)
     )
@@ -52,7 +52,7 @@ def pool2d(
 ) -> Any:  # fmt: skip
     last = is_channels_last(data_format)
     image, size = x.transpose([0, 3, 1, 2]) if last else x, integers("pool2d", "the kernel", kernel)
-    padding = _padding(paddings, padding_algorithm)
+    padding = padding_of(paddings, padding_algorithm)
     if global_pooling or adaptive:
         pool: Any = F.adaptive_max_pool2d if pooling_type == "max" else F.adaptive_avg_pool2d
         y = pool(image, 1 if global_pooling else size)

@@ -9,9 +9,7 @@ import numpy as np
 
 from oarlock import paddle
 from oarlock.graph import sizes
-from oarlock.ops import windows
 from oarlock.paddle._arguments import integers
-from oarlock.paddle._dispatch import call
 from oarlock.paddle._models.spellings import Legacy, f32, f64, f64s, i32, i32s, i64, i64s, number, spelled
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
@@ -239,35 +237,3 @@ def pad3d(
     x: Tensor, sides: Any, *, mode: str = "constant", pad_value: f64 = 0.0, data_format: str = "NCDHW"
 ) -> Any:
     return F.pad(x, sides, mode, pad_value, data_format)
-
-
-@spelled("pixel_shuffle(X)")
-def pixel_shuffle(x: Tensor, *, upscale_factor: i32 = 1, data_format: str = "NCHW") -> Any:
-    image, n = x if data_format == "NCHW" else x.transpose([0, 3, 1, 2]), upscale_factor
-    batch, channels, height, width = image._shape
-    cells = image.reshape([batch, channels // (n * n), n, n, height, width]).transpose([0, 1, 4, 2, 5, 3])
-    result = cells.reshape([batch, channels // (n * n), height * n, width * n])
-    return result if data_format == "NCHW" else result.transpose([0, 2, 3, 1])
-
-
-@spelled("temporal_shift(X)")
-def temporal_shift(x: Tensor, *, seg_num: i32, shift_ratio: f32 = 0.25, data_format: str = "NCHW") -> Any:
-    """One share of the channels comes from the frame before, and the next share from the frame after."""
-    axis = 2 if data_format == "NCHW" else 4
-    clips = x.reshape([-1, seg_num, *x._shape[1:]])
-    channels, padded = int(clips._shape[axis]), F.pad(clips, [0, 0, 1, 1, *[0] * 6])
-    edges = [0, *(int(np.float32(shift_ratio) * n * channels) for n in (1, 2)), channels]
-    parts = [
-        paddle.slice(padded, [1, axis], [frame, first], [frame + seg_num, end])
-        for frame, first, end in zip((0, 2, 1), edges, edges[1:])
-    ]
-    return paddle.concat(parts, axis).flatten(0, 1)
-
-
-@spelled("unfold(X) -> Y")
-def unfold(x: Tensor, *, kernel_sizes: i32s, strides: i32s, paddings: i32s, dilations: i32s) -> Any:
-    """`paddings` are top, left, bottom, right."""
-    sides = tuple(zip(paddings[:2], paddings[-2:]))
-    window = windows.slide(kernel_sizes, tuple(strides), tuple(dilations), sides)
-    patches = call(windows.windows, x, window=window, fill=0)
-    return patches.transpose([0, 1, 4, 5, 2, 3]).flatten(4).flatten(1, 3)

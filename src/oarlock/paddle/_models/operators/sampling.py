@@ -2,72 +2,15 @@
 
 from __future__ import annotations
 
-import itertools
 from typing import Any
 
 from oarlock import paddle
-from oarlock.graph import dtypes, sizes
-from oarlock.ops import windows
-from oarlock.paddle._arguments import choice, shape_of
-from oarlock.paddle._dispatch import converted
+from oarlock.graph import sizes
+from oarlock.ops import sampling, windows
+from oarlock.paddle._arguments import shape_of
+from oarlock.paddle._dispatch import call, converted
 from oarlock.paddle._models.spellings import Legacy, f32, i32, i32s, spelled, widened
 from oarlock.paddle._tensor import Tensor
-
-
-def _pixels(x: Tensor, rows: Tensor, columns: Tensor) -> Any:
-    """`[N, C, points]` from an image and whole coordinates of shape `[N, points]`. Outside it is zero."""
-    batch, channels, height, width = x._shape
-    inside = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
-    cells = paddle.where(inside, rows.astype(dtypes.int64) * width + columns.astype(dtypes.int64), 0)
-    found = paddle.take_along_axis(x.flatten(2), cells[:, None].expand([batch, channels, -1]), 2, False)
-    return paddle.where(inside[:, None], found, 0)
-
-
-def _neighbours(places: Tensor) -> list[tuple[Tensor, Tensor]]:
-    """The whole coordinates on either side, each with its share."""
-    below = places.detach().floor()
-    return [(below, below + 1 - places), (below + 1, places - below)]
-
-
-def _between_pixels(x: Tensor, rows: Tensor, columns: Tensor) -> Any:
-    corners = itertools.product(_neighbours(rows), _neighbours(columns))
-    return paddle.add_n([_pixels(x, i, j) * (a * b)[:, None] for (i, a), (j, b) in corners])
-
-
-def _on_image(grid: Tensor, size: Any, padding_mode: str, align_corners: bool) -> Any:
-    """From -1 and 1 at the ends of an axis to pixels."""
-    first, span = (0, size - 1) if align_corners else (-0.5, size)
-    if padding_mode == "reflection":
-        grid = ((grid - 1) % 4 - 2).abs() - 1
-    places = (grid + 1) * span / 2 + first
-    if padding_mode == "zeros":
-        return places
-    return paddle.where(places <= 0, 0, paddle.where(places >= size - 1, size - 1, places))
-
-
-@spelled("grid_sampler(X, Grid) -> Output")
-def grid_sample(
-    x: Tensor,
-    grid: Tensor,
-    *,
-    mode: str = "bilinear",
-    padding_mode: str = "zeros",
-    align_corners: bool = True,
-) -> Any:
-    choice("grid_sample", "mode", mode, ("bilinear", "nearest"))
-    choice("grid_sample", "padding_mode", padding_mode, ("zeros", "border", "reflection"))
-    batch, channels, height, width = shape_of("grid_sample", x, 4)
-    if not sizes.shapes_agree(shape_of("grid_sample", grid, 4)[::3], (batch, 2)):
-        raise ValueError(f"grid_sample: a {grid._type} grid does not hold points for a {x._type} image")
-    columns, rows = (
-        _on_image(part.flatten(1), size, padding_mode, align_corners)
-        for part, size in zip(widened(grid).unbind(-1), (width, height))
-    )
-    if mode == "nearest":
-        y = _pixels(x, rows.round(), columns.round())
-    else:
-        y = converted(_between_pixels(widened(x), rows, columns), x.dtype)
-    return y.reshape([batch, channels, *grid._shape[1:3]])
 
 
 @spelled(
@@ -90,7 +33,8 @@ def deformable_conv(
         cells = paddle.arange(axis.size).reshape([-1, *[1] * (3 - n)]) * axis.dilation
         starts = paddle.arange(counts[n]).reshape([-1, *[1] * (1 - n)]) * axis.stride - axis.before
         places.append((moved + (cells + starts).astype(moved.dtype)).flatten(1))
-    seen = _between_pixels(widened(x).reshape([parts, channels // deformable_groups, *image]), *places)
+    images = widened(x).reshape([parts, channels // deformable_groups, *image])
+    seen = call(sampling.sample_pixels, images, *places, nearest=False)
     seen = (
         converted(seen, x.dtype) if mask is None else converted(seen, x.dtype) * mask.reshape([parts, 1, -1])
     )

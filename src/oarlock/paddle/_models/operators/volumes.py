@@ -5,14 +5,16 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from oarlock.ops import windows
 from oarlock.paddle._arguments import shape_of
-from oarlock.paddle._dispatch import call
-from oarlock.paddle._models.operators.layers import pool2d
+from oarlock.paddle._models.operators.layers import padding_of, pool2d
 from oarlock.paddle._models.spellings import Legacy, i32, i32s, is_channels_last, spelled
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn.functional import _arguments as arguments
+
+
+def _layout(data_format: str) -> str:
+    return "NDHWC" if is_channels_last(data_format) else "NCDHW"
 
 
 def _sides(
@@ -33,16 +35,20 @@ def conv3d(
     padding_algorithm: str = "EXPLICIT", groups: i32 = 1, dilations: i32s = (1, 1, 1),
     data_format: str = "NCDHW",
 ) -> Any:  # fmt: skip
-    """The planes that a filter sees at once become channels, and each position in depth becomes a sample."""
-    x, kernel = _channels_first("conv3d", x, data_format), shape_of("conv3d", weight, 5)[2:]
-    deep, *flat = _sides("conv3d", x, kernel, strides, paddings, padding_algorithm)
-    dilations = (1, 1, 1) if padding_algorithm == "SAME" else dilations
-    window = windows.slide(kernel[:1], (strides[0],), (dilations[0],), (deep,))
-    planes = call(windows.windows, x.moveaxis(2, -1), window=window, fill=0).transpose([0, 4, 1, 5, 2, 3])
-    images, filters = planes.flatten(2, 3).flatten(0, 1), weight.flatten(1, 2)
-    y = F.conv2d(images, filters, None, strides[1:], [*flat[0], *flat[1]], dilations[1:], groups)
-    y = y.reshape([*planes._shape[:2], *y._shape[1:]])
-    return y.moveaxis(2, -1 if is_channels_last(data_format) else 1)
+    padding = padding_of(paddings, padding_algorithm)
+    return F.conv3d(x, weight, None, strides, padding, dilations, groups, _layout(data_format))
+
+
+@spelled("conv3d_transpose(Input, Filter) -> Output")
+def conv3d_transpose(
+    x: Tensor, weight: Tensor, *, strides: i32s = (1, 1, 1), paddings: i32s = (0, 0, 0),
+    output_padding: i32s = (), output_size: i32s = (), padding_algorithm: str = "EXPLICIT", groups: i32 = 1,
+    dilations: i32s = (1, 1, 1), data_format: str = "NCDHW",
+) -> Any:  # fmt: skip
+    padding, extra = padding_of(paddings, padding_algorithm), 0 if output_size else output_padding or 0
+    return F.conv3d_transpose(
+        x, weight, None, strides, padding, extra, groups, dilations, output_size or None, _layout(data_format)
+    )
 
 
 @spelled("pool3d(X, kernel_size=ksize)", named=False)

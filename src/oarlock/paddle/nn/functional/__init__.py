@@ -5,10 +5,12 @@ from oarlock.paddle.nn.functional.activation import *
 from oarlock.paddle.nn.functional.attention import *
 from oarlock.paddle.nn.functional.common import *
 from oarlock.paddle.nn.functional.conv import *
+from oarlock.paddle.nn.functional.distance import *
 from oarlock.paddle.nn.functional.loss import *
 from oarlock.paddle.nn.functional.norm import *
 from oarlock.paddle.nn.functional.pooling import *
 from oarlock.paddle.nn.functional.resize import *
+from oarlock.paddle.nn.functional.vision import *
 
 __all__ = public_names(globals())
 

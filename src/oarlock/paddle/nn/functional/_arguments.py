@@ -10,9 +10,13 @@ from oarlock.ops import movement
 from oarlock.paddle._arguments import Ints, choice, integers, shape_of
 from oarlock.paddle._dispatch import call, reshaped
 from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.tensor._registry import api
 
 Pairs = tuple[tuple[int, int], ...]
 Sizes = int | Sequence[int]
+
+# Takes PyTorch's keywords, and makes whatever it needs on its arguments' device.
+public = api(method=False, function=False)
 
 _CHANNELS_LAST = {"NC": False, "NCL": False, "NCW": False, "NCHW": False, "NCDHW": False}
 _CHANNELS_LAST |= {"NLC": True, "NWC": True, "NHWC": True, "NDHWC": True}
@@ -82,11 +86,11 @@ def channels_to_back(x: Tensor) -> Tensor:
 
 
 def as_image(name: str, x: Tensor, rank: int, channels_last: bool) -> Tensor:
-    """`x` as `[N, C, H, W]`. A signal is an image of one row."""
+    """`x` as `[N, C, H, W]` or `[N, C, D, H, W]`. A signal is an image of one row."""
     shape_of(name, x, rank + 2)
     if channels_last:
         x = channels_to_front(x)
-    return x if rank == 2 else reshaped(x, *x._shape[:2], 1, x._shape[2])
+    return x if rank > 1 else reshaped(x, *x._shape[:2], 1, x._shape[2])
 
 
 def from_image(y: Tensor, rank: int, channels_last: bool) -> Tensor:

@@ -1,18 +1,18 @@
-"""Convolution and transposed convolution, in one and two dimensions."""
+"""Convolution and transposed convolution, in one, two and three dimensions."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from oarlock.graph import Dim, sizes
-from oarlock.ops import convolution, elementwise, movement
+from oarlock.ops import convolution, elementwise, movement, windows
 from oarlock.paddle._arguments import Ints, shape_of
-from oarlock.paddle._dispatch import Scalar, call, expanded
+from oarlock.paddle._dispatch import Scalar, call, expanded, reshaped
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional import _arguments as arguments
-from oarlock.paddle.nn.functional._arguments import Pairs, Sizes
+from oarlock.paddle.nn.functional._arguments import Pairs, Sizes, public
 
-__all__ = ["conv1d", "conv1d_transpose", "conv2d", "conv2d_transpose"]
+__all__ = ["conv1d", "conv1d_transpose", "conv2d", "conv2d_transpose", "conv3d", "conv3d_transpose"]
 
 
 def _padded(image: Tensor, paddings: Pairs) -> Tensor:
@@ -27,7 +27,7 @@ def _padded(image: Tensor, paddings: Pairs) -> Tensor:
 
 
 class Convolution:
-    """A convolution's settings, checked and brought to two dimensions."""
+    """A convolution's settings, checked and brought to at least two dimensions."""
 
     def __init__(
         self,
@@ -48,7 +48,7 @@ class Convolution:
         pairs = arguments.window_padding(name, padding, rank, self.channels_last)
         self.paddings = pairs and ((0, 0),) * (2 - rank) + pairs
         if pairs is None:
-            self.dilations = (1, 1)  # as in Paddle, whose trained weights rely on it
+            self.dilations = (1,) * len(self.strides)  # as in Paddle, whose trained weights rely on it
 
     def _operands(self, x: Tensor, weight: Tensor) -> tuple[Tensor, Tensor, Pairs]:
         x = arguments.as_image(self.name, x, self.rank, self.channels_last)
@@ -64,18 +64,30 @@ class Convolution:
             channels = y._shape[1]
             if shape_of(self.name, bias) not in ((channels,), (1,)):
                 raise ValueError(f"{self.name}: the bias has shape {bias.shape}, for {channels} filters")
-            y = call(elementwise.add, y, call(movement.reshape, bias, shape=(*bias._shape, 1, 1)))
+            y = call(
+                elementwise.add, y, call(movement.reshape, bias, shape=(*bias._shape, *[1] * (y.ndim - 2)))
+            )
         return arguments.from_image(y, self.rank, self.channels_last)
+
+    def _in_plane(self, paddings: Pairs) -> dict[str, Any]:
+        sliding = {"strides": self.strides[-2:], "dilations": self.dilations[-2:], "paddings": paddings[-2:]}
+        return {"groups": self.groups, **sliding}
+
+    def _in_depth(self, weight: Tensor, paddings: Pairs) -> tuple[windows.Window, ...]:
+        return windows.slide(weight._shape[2:3], self.strides[:1], self.dilations[:1], paddings[:1])
 
     def forward(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         x, weight, paddings = self._operands(x, weight)
         if self.paddings is None and any(isinstance(pair[1], Dim) for pair in paddings):
-            x, paddings = _padded(x, paddings), ((0, 0), (0, 0))
-        y = call(
-            convolution.conv2d, x, weight,
-            groups=self.groups, strides=self.strides, dilations=self.dilations, paddings=paddings,
-        )  # fmt: skip
-        return self._finished(y, bias)
+            x, paddings = _padded(x, paddings), ((0, 0),) * len(paddings)
+        if self.rank < 3:
+            return self._finished(call(convolution.conv2d, x, weight, **self._in_plane(paddings)), bias)
+        # Each position in depth becomes a sample, and the planes that a filter sees there become channels.
+        slabs = call(windows.windows, x.moveaxis(2, 4), window=self._in_depth(weight, paddings), fill=0)
+        images = slabs.transpose([0, 4, 1, 5, 2, 3]).flatten(2, 3).flatten(0, 1)
+        y = call(convolution.conv2d, images, weight.flatten(1, 2), **self._in_plane(paddings))
+        y = reshaped(y, x._shape[0], slabs._shape[4], *y._shape[1:])
+        return self._finished(call(movement.transpose, y, perm=(0, 2, 1, 3, 4)), bias)
 
     def transposed(
         self, x: Tensor, weight: Tensor, bias: Tensor | None, output_padding: Sizes, output_size: Sizes | None
@@ -85,16 +97,28 @@ class Convolution:
         least = tuple(
             (size - 1) * stride + (k - 1) * gap + 1 - sum(pair) for size, k, stride, gap, pair in axes
         )
-        size = self._grown(least, output_padding, output_size)
+        *depth, height, width = self._grown(least, output_padding, output_size)
+
+        def of_images(images: Tensor, filters: Tensor) -> Tensor:
+            shape = images._shape[0], filters._shape[1] * self.groups, height, width
+            return call(
+                convolution.conv2d_transpose, images, filters, shape=shape, **self._in_plane(paddings)
+            )
+
+        if self.rank < 3:
+            return self._finished(of_images(x, weight), bias)
+        # Each plane makes a slab as deep as a filter, and the slabs are added where they overlap.
+        batch, channels = x._shape[0], weight._shape[1] * self.groups
+        planes = of_images(x.moveaxis(2, 1).flatten(0, 1), weight.flatten(1, 2))
+        slabs = reshaped(planes, batch, x._shape[2], channels, weight._shape[2], height, width)
         y = call(
-            convolution.conv2d_transpose, x, weight,
-            shape=(x._shape[0], weight._shape[1] * self.groups, *size),
-            groups=self.groups, strides=self.strides, dilations=self.dilations, paddings=paddings,
+            windows.overlap_add, slabs.transpose([0, 2, 4, 5, 1, 3]),
+            window=self._in_depth(weight, paddings), shape=(batch, channels, height, width, *depth),
         )  # fmt: skip
-        return self._finished(y, bias)
+        return self._finished(call(movement.transpose, y, perm=(0, 1, 4, 2, 3)), bias)
 
     def _grown(self, least: Ints, output_padding: Sizes, output_size: Sizes | None) -> Ints:
-        row = 2 - self.rank
+        row = len(least) - self.rank
         extra = (0,) * row + arguments.per_axis(self.name, "output_padding", output_padding, self.rank)
         size = tuple(n + more for n, more in zip(least, extra))
         if output_size is not None:
@@ -114,6 +138,7 @@ class Convolution:
         return size
 
 
+@public
 def conv1d(
     x: Tensor,
     weight: Tensor,
@@ -129,6 +154,7 @@ def conv1d(
     return Convolution("conv1d", 1, stride, padding, dilation, groups, data_format).forward(x, weight, bias)
 
 
+@public
 def conv2d(
     x: Tensor,
     weight: Tensor,
@@ -147,6 +173,23 @@ def conv2d(
     return Convolution("conv2d", 2, stride, padding, dilation, groups, data_format).forward(x, weight, bias)
 
 
+@public
+def conv3d(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Any = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
+    data_format: str = "NCDHW",
+    name: str | None = None,
+) -> Tensor:
+    """Correlates volumes with filters of shape `[out, in / groups, depth, height, width]`."""
+    return Convolution("conv3d", 3, stride, padding, dilation, groups, data_format).forward(x, weight, bias)
+
+
+@public
 def conv1d_transpose(
     x: Tensor,
     weight: Tensor,
@@ -165,6 +208,7 @@ def conv1d_transpose(
     return settings.transposed(x, weight, bias, output_padding, output_size)
 
 
+@public
 def conv2d_transpose(
     x: Tensor,
     weight: Tensor,
@@ -181,3 +225,42 @@ def conv2d_transpose(
     """The adjoint of `conv2d`, with filters of shape `[in, out / groups, height, width]`."""
     settings = Convolution("conv2d_transpose", 2, stride, padding, dilation, groups, data_format)
     return settings.transposed(x, weight, bias, output_padding, output_size)
+
+
+@public
+def conv3d_transpose(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Any = 0,
+    output_padding: Sizes = 0,
+    groups: int = 1,
+    dilation: Sizes = 1,
+    output_size: Sizes | None = None,
+    data_format: str = "NCDHW",
+    name: str | None = None,
+) -> Tensor:
+    """The adjoint of `conv3d`, with filters of shape `[in, out / groups, depth, height, width]`."""
+    settings = Convolution("conv3d_transpose", 3, stride, padding, dilation, groups, data_format)
+    return settings.transposed(x, weight, bias, output_padding, output_size)
+
+
+def _conv_nd(
+    x: Tensor, weight: Tensor, bias: Tensor | None = None, stride: Sizes = 1, padding: Any = 0,
+    padding_algorithm: str | None = None, dilation: Sizes = 1, groups: int = 1, data_format: str = "NCHW",
+    channel_dim: int = 1, op_type: str = "conv2d", use_cudnn: bool = True, name: str | None = None,
+) -> Tensor:  # fmt: skip
+    """Private to Paddle, but model libraries call it. The weight's rank chooses the convolution."""
+    padding = padding if padding_algorithm in (None, "EXPLICIT") else padding_algorithm
+    rank = len(shape_of("_conv_nd", weight, 3, 4, 5)) - 2
+    return Convolution(op_type, rank, stride, padding, dilation, groups, data_format).forward(x, weight, bias)
+
+
+def _update_padding_nd(padding: Any, channel_last: bool, num_dims: int) -> tuple[list[int], str]:
+    """The `padding` and `padding_algorithm` that `_conv_nd` takes."""
+    pairs = arguments.window_padding("_update_padding_nd", padding, num_dims, channel_last)
+    if pairs is None or isinstance(padding, str):
+        return [0] * num_dims, padding.upper()
+    even = all(before == after for before, after in pairs)
+    return [side for pair in pairs for side in (pair[:1] if even else pair)], "EXPLICIT"

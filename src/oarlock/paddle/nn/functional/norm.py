@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from oarlock.graph import sizes
 from oarlock.ops import elementwise, normalization
 from oarlock.paddle._arguments import Ints, axis_of, integers, shape_of
@@ -52,13 +54,15 @@ def batch_norm(
             )
     y = only_in_training(y, by_running_statistics)
     if not sizes.surely_equal(x._type.size, 0):  # an empty batch has no statistics
-        with state.grad_mode(False):
-            for running, current in (running_mean, mean), (running_var, variance):
-                updated = call(
-                    normalization.running_average, running, current, Scalar(momentum, running.dtype)
-                )
-                views.write(running, only_in_training(updated, running.detach), "batch_norm")
+        update_statistics((running_mean, running_var), (mean, variance), momentum)
     return y
+
+
+def update_statistics(kept: Sequence[Tensor], of_batch: Sequence[Tensor], momentum: float) -> None:
+    with state.grad_mode(False):
+        for running, current in zip(kept, of_batch):
+            updated = call(normalization.running_average, running, current, Scalar(momentum, running.dtype))
+            views.write(running, only_in_training(updated, running.detach), "batch_norm")
 
 
 def _normalized_axes(name: str, x: Tensor, normalized_shape: Sizes) -> tuple[int, Ints]:

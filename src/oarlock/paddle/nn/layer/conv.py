@@ -12,12 +12,15 @@ from oarlock.paddle._dispatch import call
 from oarlock.paddle._dtypes import DTypeLike, get_default_dtype
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional import _arguments as arguments
-from oarlock.paddle.nn.functional._arguments import Sizes
-from oarlock.paddle.nn.functional.conv import Convolution
+from oarlock.paddle.nn.functional._arguments import Sizes, public
+from oarlock.paddle.nn.functional.conv import Convolution, _update_padding_nd
 from oarlock.paddle.nn.initializer import Normal
 from oarlock.paddle.nn.layer.layers import Configured
 
-__all__ = ["Conv1D", "Conv1DTranspose", "Conv2D", "Conv2DTranspose"]
+__all__ = [
+    "Conv1D", "Conv1DTranspose", "Conv1d", "Conv2D", "Conv2DTranspose", "Conv2d", "Conv3D", "Conv3DTranspose",
+    "Conv3d",
+]  # fmt: skip
 
 
 class _ConvNd(Configured):
@@ -51,6 +54,7 @@ class _ConvNd(Configured):
         self._param_attr, self._bias_attr, self._data_format = weight_attr, bias_attr, data_format
         if inputs % self._settings.groups or outputs % groups:
             raise ValueError(f"{name}: {inputs} and {outputs} channels do not divide into {groups} groups")
+        self._describe_for_subclasses()
         if weight_attr is False:
             raise ValueError(f"{name}: weight_attr cannot be False")
         if self._transposed:
@@ -63,6 +67,16 @@ class _ConvNd(Configured):
         )
         self.bias = self.create_parameter([outputs], bias_attr, dtype, is_bias=True)
 
+    def _describe_for_subclasses(self) -> None:
+        """What Paddle's layer keeps for `_conv_nd`. Libraries that override `forward` pass these on."""
+        last, padding = self._settings.channels_last, self._padding
+        self._channel_dim = self._rank + 1 if last else 1
+        self._op_type, self._use_cudnn = f"conv{self._rank}d", False
+        if self._padding_mode != "zeros":
+            self._reversed_padding_repeated_twice = [side for pair in self._edges()[::-1] for side in pair]
+            padding = 0
+        self._updated_padding, self._padding_algorithm = _update_padding_nd(padding, last, self._rank)
+
     @functools.cached_property
     def _settings(self) -> Convolution:
         name = type(self).__name__
@@ -72,17 +86,19 @@ class _ConvNd(Configured):
             name, self._rank, self._stride, padding, self._dilation, self._groups, self._data_format
         )
 
-    def _padded_from_edges(self, x: Tensor) -> Tensor:
-        name, last = type(self).__name__, self._settings.channels_last
-        pairs = arguments.window_padding(name, self._padding, self._rank, last)
+    def _edges(self) -> arguments.Pairs:
+        name = type(self).__name__
+        pairs = arguments.window_padding(name, self._padding, self._rank, self._settings.channels_last)
         if pairs is None:
             raise ValueError(f"{name}: padding 'SAME' does not go with padding_mode {self._padding_mode!r}")
-        paddings = ((0, 0), *pairs, (0, 0)) if last else ((0, 0), (0, 0), *pairs)
-        return call(pad_from_edges, x, paddings=paddings, mode=self._padding_mode)
+        return pairs
 
+    @public
     def forward(self, x: Tensor) -> Tensor:
         if self._padding_mode != "zeros":
-            x = self._padded_from_edges(x)
+            pairs, whole = self._edges(), (0, 0)
+            paddings = (whole, *pairs, whole) if self._settings.channels_last else (whole, whole, *pairs)
+            x = call(pad_from_edges, x, paddings=paddings, mode=self._padding_mode)
         return self._settings.forward(x, self.weight, self.bias)
 
     def extra_repr(self) -> str:
@@ -158,6 +174,35 @@ class Conv2D(_ConvNd):
         )  # fmt: skip
 
 
+class Conv3D(_ConvNd):
+    """Convolves volumes."""
+
+    _rank = 3
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Any = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        *,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: Any = None,
+        dtype: DTypeLike = None,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str = "NCDHW",
+    ) -> None:
+        super().__init__(
+            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, weight_attr,
+            bias_attr if bias else False, data_format, padding_mode, 0, device, dtype,
+        )  # fmt: skip
+
+
 class _ConvTranspose(_ConvNd):
     _transposed = True
 
@@ -214,3 +259,31 @@ class Conv2DTranspose(_ConvTranspose):
             in_channels, out_channels, kernel_size, stride, padding, dilation, groups, weight_attr, bias_attr,
             data_format, output_padding=output_padding,
         )  # fmt: skip
+
+
+class Conv3DTranspose(_ConvTranspose):
+    """The adjoint of `Conv3D`."""
+
+    _rank = 3
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Any = 0,
+        output_padding: Sizes = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str = "NCDHW",
+    ) -> None:
+        super().__init__(
+            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, weight_attr, bias_attr,
+            data_format, output_padding=output_padding,
+        )  # fmt: skip
+
+
+Conv1d, Conv2d, Conv3d = Conv1D, Conv2D, Conv3D
