@@ -20,6 +20,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
 # Paddle also takes PyTorch's keywords. Each stands for the first of these that the function has.
 _SPELLINGS = {
+    "target": ("label",),
     "input": ("x", "arr"), "tensor": ("x",), "tensors": ("x", "inputs"), "x": ("input",), "other": ("y",),
     "mat2": ("y",), "exponent": ("y",), "dim": ("axis",), "dims": ("axis", "perm", "repeat_times"),
     "axis": ("dim",), "size": ("shape",), "keepdims": ("keepdim",), "device": ("place",),

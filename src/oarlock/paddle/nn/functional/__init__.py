@@ -7,6 +7,8 @@ from oarlock.paddle.nn.functional.common import *
 from oarlock.paddle.nn.functional.conv import *
 from oarlock.paddle.nn.functional.distance import *
 from oarlock.paddle.nn.functional.loss import *
+from oarlock.paddle.nn.functional.many_classes import *
+from oarlock.paddle.nn.functional.margin_loss import *
 from oarlock.paddle.nn.functional.norm import *
 from oarlock.paddle.nn.functional.pooling import *
 from oarlock.paddle.nn.functional.resize import *

@@ -1,24 +1,31 @@
-"""Loss functions. `reduction` is "mean", "sum" or "none"."""
+"""Likelihoods and errors as loss functions. `reduction` is "mean", "sum" or "none"."""
 
 from __future__ import annotations
 
-from oarlock.graph import sizes
-from oarlock.ops import activation, arithmetic, elementwise, loss
+import math
+
+from oarlock.graph import dtypes, sizes
+from oarlock.ops import arithmetic, elementwise, indexing, loss
 from oarlock.ops.reduction import mean, sum_
-from oarlock.paddle._arguments import axis_of, choice, shape_of
-from oarlock.paddle._dispatch import call, reshaped
+from oarlock.paddle._arguments import Name, axis_of, choice, shape_of
+from oarlock.paddle._dispatch import Scalar, call, converted, reshaped
+from oarlock.paddle._dtypes import finfo
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.nn.functional.activation import softmax
+from oarlock.paddle.nn.functional.activation import log_sigmoid, sigmoid, softmax
+from oarlock.paddle.nn.functional.common import one_hot
+from oarlock.paddle.tensor._registry import api
 
 __all__ = [
-    "binary_cross_entropy", "binary_cross_entropy_with_logits", "cross_entropy", "kl_div", "l1_loss",
-    "log_loss", "margin_ranking_loss", "mse_loss", "nll_loss", "smooth_l1_loss", "softmax_with_cross_entropy",
+    "binary_cross_entropy", "binary_cross_entropy_with_logits", "cross_entropy", "dice_loss",
+    "gaussian_nll_loss", "kl_div", "l1_loss", "log_loss", "mse_loss", "multi_label_soft_margin_loss",
+    "nll_loss", "poisson_nll_loss", "sigmoid_focal_loss", "smooth_l1_loss", "soft_margin_loss",
+    "softmax_with_cross_entropy", "square_error_cost",
 ]  # fmt: skip
 
 REDUCTIONS = ("mean", "sum", "none")
 
 
-def _reduced(name: str, losses: Tensor, reduction: str, weight: Tensor | None = None) -> Tensor:
+def reduced(name: str, losses: Tensor, reduction: str, weight: Tensor | None = None) -> Tensor:
     choice(name, "reduction", reduction, REDUCTIONS)
     if weight is not None:
         losses = losses * weight
@@ -27,6 +34,16 @@ def _reduced(name: str, losses: Tensor, reduction: str, weight: Tensor | None = 
     return call(mean if reduction == "mean" else sum_, losses, axis=tuple(range(losses.ndim)), keepdim=False)
 
 
+def alike(name: str, **tensors: Tensor) -> None:
+    """Refuses tensors of different shapes, which would broadcast into a wrong loss."""
+    first, *rest = (shape_of(name, x) for x in tensors.values())
+    if not all(sizes.shapes_agree(first, shape) for shape in rest):
+        raise ValueError(
+            f"{name}: shapes differ: " + ", ".join(f"{k} is {x._type}" for k, x in tensors.items())
+        )
+
+
+@api(method=False, function=False)
 def cross_entropy(
     input: Tensor,
     label: Tensor,
@@ -82,14 +99,19 @@ def nll_loss(
     return call(loss.nll_loss, input, label, weight, ignore_index=ignore_index, reduction=reduction)
 
 
+def square_error_cost(input: Tensor, label: Tensor) -> Tensor:
+    """The unreduced squared error."""
+    return call(arithmetic.square, input - label)
+
+
 def mse_loss(input: Tensor, label: Tensor, reduction: str = "mean", name: str | None = None) -> Tensor:
     """The squared error."""
-    return _reduced("mse_loss", call(arithmetic.square, input - label), reduction)
+    return reduced("mse_loss", square_error_cost(input, label), reduction)
 
 
 def l1_loss(input: Tensor, label: Tensor, reduction: str = "mean", name: str | None = None) -> Tensor:
     """The absolute error."""
-    return _reduced("l1_loss", call(elementwise.abs_, input - label), reduction)
+    return reduced("l1_loss", call(elementwise.abs_, input - label), reduction)
 
 
 def smooth_l1_loss(
@@ -104,7 +126,7 @@ def smooth_l1_loss(
     if delta < 0 or (delta == 0 and not is_huber):
         raise ValueError(f"smooth_l1_loss: delta must be positive, not {delta}")
     losses = call(loss.huber_loss, input, label, delta=float(delta))
-    return _reduced("smooth_l1_loss", losses if is_huber else losses / delta, reduction)
+    return reduced("smooth_l1_loss", losses if is_huber else losses / delta, reduction)
 
 
 def binary_cross_entropy(
@@ -115,7 +137,7 @@ def binary_cross_entropy(
     name: str | None = None,
 ) -> Tensor:
     """The cross entropy of probabilities, whose logarithms are kept above -100."""
-    return _reduced("binary_cross_entropy", call(loss.bce_loss, input, label), reduction, weight)
+    return reduced("binary_cross_entropy", call(loss.bce_loss, input, label), reduction, weight)
 
 
 def binary_cross_entropy_with_logits(
@@ -126,9 +148,13 @@ def binary_cross_entropy_with_logits(
     pos_weight: Tensor | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """The cross entropy of `sigmoid(logit)`. `pos_weight` scales the term of the positive class."""
+    """The cross entropy of `sigmoid(logit)`. `pos_weight` scales the term of the positive class.
+
+    As in Paddle, a label of -100 adds no loss.
+    """
     losses = call(loss.bce_with_logits, logit, label, pos_weight)
-    return _reduced("binary_cross_entropy_with_logits", losses, reduction, weight)
+    losses = (label != -100).where(losses, 0)
+    return reduced("binary_cross_entropy_with_logits", losses, reduction, weight)
 
 
 def kl_div(
@@ -140,24 +166,91 @@ def kl_div(
         input, label = input.astype("float64"), label.astype("float64")
     losses = call(loss.kldiv_loss, input, label, log_target=bool(log_target))
     if reduction == "batchmean":
-        return _reduced("kl_div", losses, "sum") / (*input._shape, 1)[0]
-    return _reduced("kl_div", losses, reduction)
+        return reduced("kl_div", losses, "sum") / (*input._shape, 1)[0]
+    return reduced("kl_div", losses, reduction)
 
 
 def log_loss(input: Tensor, label: Tensor, epsilon: float = 0.0001, name: str | None = None) -> Tensor:
     """The unreduced cross entropy of probabilities, with `epsilon` added inside both logarithms."""
-    if not sizes.shapes_agree(shape_of("log_loss", input), shape_of("log_loss", label)):
-        raise ValueError(f"log_loss: shapes differ: input is {input._type}, label is {label._type}")
+    alike("log_loss", input=input, label=label)
     return call(loss.log_loss, input, label, epsilon=float(epsilon))
 
 
-def margin_ranking_loss(
-    input: Tensor,
-    other: Tensor,
-    label: Tensor,
-    margin: float = 0.0,
-    reduction: str = "mean",
-    name: str | None = None,
+def sigmoid_focal_loss(
+    logit: Tensor, label: Tensor, normalizer: Tensor | None = None, alpha: float = 0.25, gamma: float = 2.0,
+    reduction: str = "sum", name: Name = None,
+) -> Tensor:  # fmt: skip
+    """The cross entropy of `sigmoid(logit)`, times the chance of a wrong answer to the power `gamma`.
+
+    Positives weigh `alpha`, and negatives `1 - alpha`.
+    """
+    alike("sigmoid_focal_loss", logit=logit, label=label)
+    wrong = label * sigmoid(-logit) + (1 - label) * sigmoid(logit)
+    focus = wrong.clip(finfo(wrong.dtype).tiny) ** gamma  # at 0, a power below 1 has no finite slope
+    losses = (
+        binary_cross_entropy_with_logits(logit, label, None, "none")
+        * (alpha * label + (1 - alpha) * (1 - label))
+        * focus
+    )
+    if normalizer is not None:
+        shape_of("sigmoid_focal_loss", normalizer, 0, 1)
+        losses = losses / normalizer
+    return reduced("sigmoid_focal_loss", losses, reduction)
+
+
+def soft_margin_loss(input: Tensor, label: Tensor, reduction: str = "mean", name: Name = None) -> Tensor:
+    """The logistic loss, for labels of 1 and -1."""
+    alike("soft_margin_loss", input=input, label=label)
+    return reduced("soft_margin_loss", -log_sigmoid(input * converted(label, input.dtype)), reduction)
+
+
+def multi_label_soft_margin_loss(
+    input: Tensor, label: Tensor, weight: Tensor | None = None, reduction: str = "mean", name: Name = None
 ) -> Tensor:
-    """How far `input` falls short of leading `other` by `margin`, or of trailing it where the label is -1."""
-    return _reduced("margin_ranking_loss", call(activation.relu, (other - input) * label + margin), reduction)
+    """The cross entropy of `sigmoid(input)`, averaged over the classes on the last axis."""
+    alike("multi_label_soft_margin_loss", input=input, label=label)
+    losses = binary_cross_entropy_with_logits(input, converted(label, input.dtype), weight, "none")
+    return reduced("multi_label_soft_margin_loss", losses.mean(-1), reduction)
+
+
+def dice_loss(input: Tensor, label: Tensor, epsilon: float = 1e-05, name: Name = None) -> Tensor:
+    """1 less each sample's Dice overlap, averaged. The last axis holds probabilities, or one class id."""
+    if input.ndim < 2 or not sizes.shapes_agree(shape_of("dice_loss", label), (*input._shape[:-1], 1)):
+        raise ValueError(f"dice_loss: a {label._type} label is not a column of ids for a {input._type} input")
+    wanted = converted(one_hot(label.squeeze(-1), input._shape[-1]), input.dtype)
+    shared, total = (x.flatten(1).sum(1) for x in (input * wanted, input + wanted))
+    return reduced("dice_loss", 1 - 2 * shared / (total + epsilon), "mean")
+
+
+def poisson_nll_loss(
+    input: Tensor, label: Tensor, log_input: bool = True, full: bool = False, epsilon: float = 1e-08,
+    reduction: str = "mean", name: Name = None,
+) -> Tensor:  # fmt: skip
+    """For counts whose rate, or its logarithm, is `input`. `full` adds Stirling's `log(label!)`."""
+    if epsilon <= 0:
+        raise ValueError(f"poisson_nll_loss: epsilon must be positive, not {epsilon}")
+    alike("poisson_nll_loss", input=input, label=label)
+    label = converted(label, input.dtype)
+    losses = input.exp() - label * input if log_input else input - label * (input + epsilon).log()
+    if full:
+        count = label.clip(1)
+        stirling = count * count.log() - count + (2 * math.pi * count).log() / 2
+        losses = losses + (label > 1).where(stirling, 0)
+    return reduced("poisson_nll_loss", losses, reduction)
+
+
+def gaussian_nll_loss(
+    input: Tensor, label: Tensor, variance: Tensor, full: bool = False, epsilon: float = 1e-06,
+    reduction: str = "mean", name: Name = None,
+) -> Tensor:  # fmt: skip
+    """For normal labels with mean `input`. `variance` may lack the last axis, and is at least `epsilon`."""
+    if len(shape_of("gaussian_nll_loss", variance)) == input.ndim - 1:
+        variance = variance.unsqueeze(-1)
+    negative, problem = variance < 0, "gaussian_nll_loss: a variance is negative"
+    zero = call(
+        indexing.check, converted(negative, dtypes.int32), ~negative, Scalar(0, dtypes.int32),
+        error=ValueError, problem=problem,
+    )  # fmt: skip
+    variance = (variance + converted(zero, variance.dtype)).clip(epsilon)  # reading the check keeps it
+    losses = variance.log() + square_error_cost(input, label) / variance + full * math.log(2 * math.pi)
+    return reduced("gaussian_nll_loss", losses / 2, reduction)

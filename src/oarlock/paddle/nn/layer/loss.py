@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
-from oarlock.paddle._arguments import choice
+from oarlock.paddle._arguments import Name, choice
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn.functional.loss import REDUCTIONS
+from oarlock.paddle.nn.functional.margin_loss import Distance
 from oarlock.paddle.nn.layer.layers import Layer
+from oarlock.paddle.nn.layer.many_classes import AdaptiveLogSoftmaxWithLoss, HSigmoidLoss
+from oarlock.paddle.tensor._registry import api
 
 __all__ = [
-    "BCELoss", "BCEWithLogitsLoss", "CrossEntropyLoss", "KLDivLoss", "L1Loss", "MSELoss", "MarginRankingLoss",
-    "NLLLoss", "SmoothL1Loss",
+    "AdaptiveLogSoftmaxWithLoss", "BCELoss", "BCEWithLogitsLoss", "CosineEmbeddingLoss", "CrossEntropyLoss",
+    "GaussianNLLLoss", "HSigmoidLoss", "HingeEmbeddingLoss", "HuberLoss", "KLDivLoss", "L1Loss", "MSELoss",
+    "MarginRankingLoss", "MultiLabelMarginLoss", "MultiLabelSoftMarginLoss", "MultiMarginLoss", "NLLLoss",
+    "PoissonNLLLoss", "SmoothL1Loss", "SoftMarginLoss", "TripletMarginLoss", "TripletMarginWithDistanceLoss",
 ]  # fmt: skip
 
 
 class _Loss(Layer):
     _reductions: tuple[str, ...] = REDUCTIONS
 
-    def __init__(self, reduction: str, name: str | None = None) -> None:
+    def __init__(self, reduction: str, name: Name = None) -> None:
         super().__init__()
         choice(type(self).__name__, "reduction", reduction, self._reductions)
         self.reduction, self.name = reduction, name
@@ -35,12 +40,13 @@ class CrossEntropyLoss(_Loss):
         axis: int = -1,
         use_softmax: bool = True,
         label_smoothing: float = 0.0,
-        name: str | None = None,
+        name: Name = None,
     ) -> None:
         super().__init__(reduction, name)
         self.weight, self.ignore_index, self.soft_label = weight, ignore_index, soft_label
         self.axis, self.use_softmax, self.label_smoothing = axis, use_softmax, label_smoothing
 
+    @api(method=False, function=False)
     def forward(self, input: Tensor, label: Tensor) -> Tensor:
         return F.cross_entropy(
             input,
@@ -63,7 +69,7 @@ class NLLLoss(_Loss):
         weight: Tensor | None = None,
         ignore_index: int = -100,
         reduction: str = "mean",
-        name: str | None = None,
+        name: Name = None,
     ) -> None:
         super().__init__(reduction, name)
         self.weight, self.ignore_index = weight, ignore_index
@@ -85,7 +91,7 @@ class MSELoss(_Loss):
 class L1Loss(_Loss):
     """Applies `l1_loss`."""
 
-    def __init__(self, reduction: str = "mean", name: str | None = None) -> None:
+    def __init__(self, reduction: str = "mean", name: Name = None) -> None:
         super().__init__(reduction, name)
 
     def forward(self, input: Tensor, label: Tensor) -> Tensor:
@@ -96,21 +102,23 @@ class SmoothL1Loss(_Loss):
     """Applies `smooth_l1_loss`."""
 
     def __init__(
-        self, reduction: str = "mean", delta: float = 1.0, is_huber: bool = True, name: str | None = None
+        self, reduction: str = "mean", delta: float = 1.0, is_huber: bool = True, name: Name = None
     ) -> None:
         super().__init__(reduction, name)
         self.delta, self.is_huber = delta, is_huber
 
+    @api(method=False, function=False)
     def forward(self, input: Tensor, label: Tensor) -> Tensor:
         return F.smooth_l1_loss(input, label, self.reduction, self.delta, self.is_huber)
+
+
+HuberLoss = SmoothL1Loss
 
 
 class BCELoss(_Loss):
     """Applies `binary_cross_entropy`."""
 
-    def __init__(
-        self, weight: Tensor | None = None, reduction: str = "mean", name: str | None = None
-    ) -> None:
+    def __init__(self, weight: Tensor | None = None, reduction: str = "mean", name: Name = None) -> None:
         super().__init__(reduction, name)
         self.weight = weight
 
@@ -126,7 +134,7 @@ class BCEWithLogitsLoss(_Loss):
         weight: Tensor | None = None,
         reduction: str = "mean",
         pos_weight: Tensor | None = None,
-        name: str | None = None,
+        name: Name = None,
     ) -> None:
         super().__init__(reduction, name)
         self.weight, self.pos_weight = weight, pos_weight
@@ -151,9 +159,152 @@ class KLDivLoss(_Loss):
 class MarginRankingLoss(_Loss):
     """Applies `margin_ranking_loss`."""
 
-    def __init__(self, margin: float = 0.0, reduction: str = "mean", name: str | None = None) -> None:
+    def __init__(self, margin: float = 0.0, reduction: str = "mean", name: Name = None) -> None:
         super().__init__(reduction, name)
         self.margin = margin
 
     def forward(self, input: Tensor, other: Tensor, label: Tensor) -> Tensor:
         return F.margin_ranking_loss(input, other, label, self.margin, self.reduction)
+
+
+class SoftMarginLoss(_Loss):
+    """Applies `soft_margin_loss`."""
+
+    def __init__(self, reduction: str = "mean", name: Name = None) -> None:
+        super().__init__(reduction, name)
+
+    def forward(self, input: Tensor, label: Tensor) -> Tensor:
+        return F.soft_margin_loss(input, label, self.reduction)
+
+
+class MultiLabelSoftMarginLoss(_Loss):
+    """Applies `multi_label_soft_margin_loss`."""
+
+    def __init__(self, weight: Tensor | None = None, reduction: str = "mean", name: Name = None) -> None:
+        super().__init__(reduction, name)
+        self.weight = weight
+
+    def forward(self, input: Tensor, label: Tensor) -> Tensor:
+        return F.multi_label_soft_margin_loss(input, label, self.weight, self.reduction)
+
+
+class PoissonNLLLoss(_Loss):
+    """Applies `poisson_nll_loss`."""
+
+    def __init__(
+        self,
+        log_input: bool = True,
+        full: bool = False,
+        epsilon: float = 1e-08,
+        reduction: str = "mean",
+        name: Name = None,
+    ) -> None:
+        super().__init__(reduction, name)
+        self.log_input, self.full, self.epsilon = log_input, full, epsilon
+
+    def forward(self, input: Tensor, label: Tensor) -> Tensor:
+        return F.poisson_nll_loss(input, label, self.log_input, self.full, self.epsilon, self.reduction)
+
+
+class GaussianNLLLoss(_Loss):
+    """Applies `gaussian_nll_loss`."""
+
+    def __init__(
+        self, full: bool = False, epsilon: float = 1e-06, reduction: str = "mean", name: Name = None
+    ) -> None:
+        super().__init__(reduction, name)
+        self.full, self.epsilon = full, epsilon
+
+    def forward(self, input: Tensor, label: Tensor, variance: Tensor) -> Tensor:
+        return F.gaussian_nll_loss(input, label, variance, self.full, self.epsilon, self.reduction)
+
+
+class HingeEmbeddingLoss(_Loss):
+    """Applies `hinge_embedding_loss`."""
+
+    def __init__(self, margin: float = 1.0, reduction: str = "mean", name: Name = None) -> None:
+        super().__init__(reduction, name)
+        self.margin = margin
+
+    def forward(self, input: Tensor, label: Tensor) -> Tensor:
+        return F.hinge_embedding_loss(input, label, self.margin, self.reduction)
+
+
+class CosineEmbeddingLoss(_Loss):
+    """Applies `cosine_embedding_loss`."""
+
+    def __init__(self, margin: float = 0, reduction: str = "mean", name: Name = None) -> None:
+        super().__init__(reduction, name)
+        self.margin = margin
+
+    def forward(self, input1: Tensor, input2: Tensor, label: Tensor) -> Tensor:
+        return F.cosine_embedding_loss(input1, input2, label, self.margin, self.reduction)
+
+
+class MultiMarginLoss(_Loss):
+    """Applies `multi_margin_loss`."""
+
+    def __init__(
+        self,
+        p: int = 1,
+        margin: float = 1.0,
+        weight: Tensor | None = None,
+        reduction: str = "mean",
+        name: Name = None,
+    ) -> None:
+        super().__init__(reduction, name)
+        self.p, self.margin, self.weight = p, margin, weight
+
+    def forward(self, input: Tensor, label: Tensor) -> Tensor:
+        return F.multi_margin_loss(input, label, self.p, self.margin, self.weight, self.reduction)
+
+
+class MultiLabelMarginLoss(_Loss):
+    """Applies `multi_label_margin_loss`."""
+
+    def __init__(self, reduction: str = "mean", name: Name = None) -> None:
+        super().__init__(reduction, name)
+
+    def forward(self, input: Tensor, label: Tensor) -> Tensor:
+        return F.multi_label_margin_loss(input, label, self.reduction)
+
+
+class TripletMarginLoss(_Loss):
+    """Applies `triplet_margin_loss`."""
+
+    def __init__(
+        self,
+        margin: float = 1.0,
+        p: float = 2.0,
+        epsilon: float = 1e-06,
+        swap: bool = False,
+        reduction: str = "mean",
+        name: Name = None,
+    ) -> None:
+        super().__init__(reduction, name)
+        self.margin, self.p, self.epsilon, self.swap = margin, p, epsilon, swap
+
+    def forward(self, input: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
+        return F.triplet_margin_loss(
+            input, positive, negative, self.margin, self.p, self.epsilon, self.swap, self.reduction
+        )
+
+
+class TripletMarginWithDistanceLoss(_Loss):
+    """Applies `triplet_margin_with_distance_loss`."""
+
+    def __init__(
+        self,
+        distance_function: Distance | None = None,
+        margin: float = 1.0,
+        swap: bool = False,
+        reduction: str = "mean",
+        name: Name = None,
+    ) -> None:
+        super().__init__(reduction, name)
+        self.distance_function, self.margin, self.swap = distance_function, margin, swap
+
+    def forward(self, input: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
+        return F.triplet_margin_with_distance_loss(
+            input, positive, negative, self.distance_function, self.margin, self.swap, self.reduction
+        )

@@ -1,0 +1,3 @@
+"""The loss layers, under their short path."""
+
+from oarlock.paddle.nn.layer.loss import *  # noqa: F403
