@@ -29,6 +29,8 @@ def train(layers, optimizer, steps):
     [
         (Momentum, {}),
         *((kind, {"depth": 3}) for kind in (Adamax, Adagrad, Adadelta, Lamb)),
+        *((kind, {"depth": 2}) for kind in (paddle.optimizer.NAdam, paddle.optimizer.RAdam)),
+        (paddle.optimizer.ASGD, {"batch_num": 3, "depth": 2}),
         (RMSProp, {"centered": True, "momentum": 0.5, "depth": 3}),
         (Adam, {"amsgrad": True, "name": "mine"}),
         (AdamW, {"dtype": "bfloat16", "multi_precision": True, "use_lowprecision_moment": True, "depth": 3}),

@@ -246,7 +246,6 @@ def test_a_failed_step_changes_nothing():
         (lambda x: Adamax(beta1=1, parameters=[x]), ValueError, "beta1"),
         (lambda x: RMSProp(0.1, momentum=-1, parameters=[x]), ValueError, "momentum"),
         (lambda x: Adadelta(parameters=[{"params": [x], "rho": None}]), ValueError, "rho"),
-        (lambda x: Adam(parameters=[x], lazy_mode=True), NotImplementedError, "lazy_mode"),
         (lambda x: AdamW(parameters=[x], weight_decay=L2Decay(1)), TypeError, "weight_decay"),
     ],
 )

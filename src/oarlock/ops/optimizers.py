@@ -195,3 +195,56 @@ def lamb(
         own, other = (sqrt(sum_(x * x, axis=tuple(range(x.ndim)), keepdim=False)) for x in (wide, direction))
         rate = rate * where((own > 0) & (other > 0), own / other, 1)
     return _narrowed([wide - rate * direction, first, second], param, moment1, moment2)
+
+
+@composite(FLOATS)
+def nadam(
+    param: Value, grad: Value, rate: Value, l1: Value | None, l2: Value | None, grad_weight: Value,
+    moment_weight: Value, beta2_pow: Value, moment1: Value, moment2: Value, *, beta1: float, beta2: float,
+    epsilon: float,
+) -> tuple[Value, ...]:  # fmt: skip
+    """Adam, with a mixture of the gradient and the first moment in place of that moment."""
+    wide, (first, second) = widened(param), _widened_state(param, moment1=moment1, moment2=moment2)
+    grad = _penalized(wide, grad, l1, l2)
+    first, second = _averaged(first, grad, beta1), _averaged(second, grad * grad, beta2)
+    direction = (grad_weight * grad + moment_weight * first) / (sqrt(second / (1 - beta2_pow)) + epsilon)
+    return _narrowed([wide - rate * direction, first, second], param, moment1, moment2)
+
+
+@composite(FLOATS)
+def radam(
+    param: Value, grad: Value, rate: Value, l1: Value | None, l2: Value | None, plain_weight: Value,
+    scaled_weight: Value, moment1: Value, moment2: Value, *, beta1: float, beta2: float, epsilon: float,
+) -> tuple[Value, ...]:  # fmt: skip
+    """The weights mix the first moment with its quotient by the root of the second."""
+    wide, (first, second) = widened(param), _widened_state(param, moment1=moment1, moment2=moment2)
+    grad = _penalized(wide, grad, l1, l2)
+    first, second = _averaged(first, grad, beta1), _averaged(second, grad * grad, beta2)
+    scale = plain_weight + where(scaled_weight > 0, scaled_weight / (sqrt(second) + epsilon), 0)
+    return _narrowed([wide - rate * scale * first, first, second], param, moment1, moment2)
+
+
+@composite(FLOATS)
+def asgd(
+    param: Value, grad: Value, rate: Value, l1: Value | None, l2: Value | None, count: Value, total: Value,
+    oldest: Value,
+) -> tuple[Value, ...]:  # fmt: skip
+    """The gradient replaces `oldest` in the `total` of `count` gradients."""
+    wide, (summed, dropped) = widened(param), _widened_state(param, total=total, oldest=oldest)
+    grad = _penalized(wide, grad, l1, l2)
+    summed = summed - dropped + grad
+    return _narrowed([wide - (rate / count) * summed, summed, grad], param, total, oldest)
+
+
+@composite(FLOATS)
+def rprop(
+    param: Value, grad: Value, l1: Value | None, l2: Value | None, previous: Value, rates: Value, *,
+    etas: tuple[float, float], limits: tuple[float, float],
+) -> tuple[Value, ...]:  # fmt: skip
+    """An element whose gradient has turned stays where it is, and that gradient is forgotten."""
+    wide, (before, lengths) = widened(param), _widened_state(param, previous=previous, rates=rates)
+    grad = _penalized(wide, grad, l1, l2)
+    turn = sign(grad) * sign(before)
+    lengths = where(turn < 0, lengths * etas[0], where(turn > 0, lengths * etas[1], lengths))
+    lengths, grad = minimum(maximum(lengths, limits[0]), limits[1]), where(turn < 0, 0, grad)
+    return _narrowed([wide - sign(grad) * lengths, grad, lengths], param, previous, rates)

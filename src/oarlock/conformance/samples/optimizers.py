@@ -77,6 +77,31 @@ def _lamb(x: Any, grad: Any, rate: Any, *rest: Any, adapt: bool, **betas: float)
     return [x - rate * trust * (x - moved), *moments]
 
 
+def _nadam(x: Any, grad: Any, rate: Any, l1: Any, l2: Any, *rest: Any, **betas: float) -> list[Any]:
+    of_grad, of_moment, power2, *moments = rest
+    _, first, second = _adamw(x, grad, rate, l1, l2, None, 0, 0, *moments, None, **betas)
+    mixed = of_grad * _total(x, grad, l1, l2) + of_moment * first
+    return [x - rate * mixed / ((second / (1 - power2)) ** 0.5 + betas["epsilon"]), first, second]
+
+
+def _radam(x: Any, grad: Any, rate: Any, l1: Any, l2: Any, *rest: Any, **betas: float) -> list[Any]:
+    plain, scaled, *moments = rest
+    moved, first, second = _adamw(x, grad, rate * scaled, l1, l2, None, 0, 0, *moments, None, **betas)
+    return [moved - rate * plain * first, first, second]
+
+
+def _asgd(x: Any, grad: Any, rate: Any, l1: Any, l2: Any, count: Any, total: Any, oldest: Any) -> list[Any]:
+    grad = _total(x, grad, l1, l2)
+    return [x - rate * (total + grad - oldest) / count, total + grad - oldest, grad]
+
+
+def _rprop(x: Any, grad: Any, l1: Any, l2: Any, before: Any, rates: Any, etas: Any, limits: Any) -> list[Any]:
+    grad = _total(x, grad, l1, l2)
+    rates = np.clip(rates * np.select([grad * before < 0, grad * before > 0], etas, 1), *limits)
+    grad = grad * (grad * before >= 0)
+    return [x - np.sign(grad) * rates, grad, rates]
+
+
 record(
     ops.sgd,
     case(*_PENALIZED),
@@ -143,5 +168,33 @@ record(
     case(*_PENALIZED, scalar(0.01), *_MOMENTS, adapt=False, **_BETAS),
     expected=_lamb,
     invalid=[case(*_MISFIT, scalar(0.01), *_MOMENTS, adapt=True, **_BETAS)],
+    dtypes=_WIDE,
+)
+record(
+    ops.nadam,
+    case(*_PENALIZED, scalar(0.7), scalar(0.5), scalar(0.98), _X, _SQUARES, **_BETAS),
+    expected=_nadam,
+    invalid=[case(*_MISFIT, scalar(0.7), scalar(0.5), scalar(0.98), _X, _SQUARES, **_BETAS)],
+    dtypes=_WIDE,
+)
+record(
+    ops.radam,
+    case(*_PENALIZED, scalar(0.7), scalar(0.5), _X, _SQUARES, **_BETAS),
+    expected=_radam,
+    invalid=[case(*_MISFIT, scalar(0.7), scalar(0.5), _X, _SQUARES, **_BETAS)],
+    dtypes=_WIDE,
+)
+record(
+    ops.asgd,
+    case(*_PENALIZED, scalar(3.0), _X, _X),
+    expected=_asgd,
+    invalid=[case(*_PLAIN, scalar(3.0), _X, tensor(37))],
+    dtypes=_WIDE,
+)
+record(
+    ops.rprop,
+    case(_X, _X, None, scalar(0.3), _X, _SQUARES, etas=(0.5, 1.2), limits=(0.3, 1.5)),
+    expected=_rprop,
+    invalid=[case(_X, _X, None, None, _X, tensor(37), etas=(0.5, 1.2), limits=(0.3, 1.5))],
     dtypes=_WIDE,
 )

@@ -5,4 +5,4 @@ from oarlock.paddle.static.ipu._eager import identity_loss
 
 __all__ = ["identity_loss"]
 
-__getattr__ = attribute_reader(__name__)
+__getattr__ = attribute_reader(__name__, LookAhead="incubate.optimizer", ModelAverage="incubate.optimizer")

@@ -9,7 +9,7 @@ from oarlock.graph import dtypes
 from oarlock.ops.arithmetic import clip, square
 from oarlock.ops.elementwise import add, divide, maximum, multiply, sqrt
 from oarlock.ops.reduction import sum_
-from oarlock.paddle._dispatch import Scalar, call, converted
+from oarlock.paddle._dispatch import Scalar, call, converted, reshaped
 from oarlock.paddle._tensor import Tensor
 from oarlock.runtime import views
 from oarlock.runtime.state import grad_mode
@@ -21,6 +21,12 @@ class ClipGradBase:
     """Maps (parameter, gradient) pairs to pairs. Parameters whose `need_clip` is false are passed over."""
 
     def __call__(self, params_grads: Iterable[tuple[Tensor, Tensor | None]]) -> list[tuple[Tensor, Tensor]]:
+        return self._dygraph_clip(params_grads)
+
+    def _dygraph_clip(
+        self, params_grads: Iterable[tuple[Tensor, Tensor | None]]
+    ) -> list[tuple[Tensor, Tensor]]:
+        """What Paddle's programs override."""
         pairs = [(parameter, gradient) for parameter, gradient in params_grads if gradient is not None]
         chosen = [n for n, (parameter, _) in enumerate(pairs) if getattr(parameter, "need_clip", True)]
         if chosen:
@@ -30,7 +36,7 @@ class ClipGradBase:
         return pairs
 
     def _clipped(self, gradients: list[Tensor]) -> list[Tensor]:
-        raise NotImplementedError(f"{type(self).__name__} must define __call__")
+        raise NotImplementedError(f"{type(self).__name__} must define _dygraph_clip")
 
 
 class ClipGradByValue(ClipGradBase):
@@ -40,6 +46,9 @@ class ClipGradByValue(ClipGradBase):
         self.max, self.min = float(max), float(-max if min is None else min)
         if self.min > self.max:
             raise ValueError(f"ClipGradByValue: min ({self.min}) is above max ({self.max})")
+
+    def __str__(self) -> str:
+        return f"Clip Gradient By Value, min = {self.min:f}, max={self.max:f}"
 
     def _clipped(self, gradients: list[Tensor]) -> list[Tensor]:
         return [call(clip, x, Scalar(self.min, x.dtype), Scalar(self.max, x.dtype)) for x in gradients]
@@ -51,8 +60,11 @@ class ClipGradByNorm(ClipGradBase):
     def __init__(self, clip_norm: float) -> None:
         self.clip_norm = _positive("ClipGradByNorm", clip_norm)
 
+    def __str__(self) -> str:
+        return f"Gradient Clip By Norm, clip_norm={self.clip_norm:f}"
+
     def _clipped(self, gradients: list[Tensor]) -> list[Tensor]:
-        return [_within_norm([gradient], self.clip_norm)[0] for gradient in gradients]
+        return [clip_by_norm(gradient, self.clip_norm) for gradient in gradients]
 
 
 class ClipGradByGlobalNorm(ClipGradBase):
@@ -65,10 +77,31 @@ class ClipGradByGlobalNorm(ClipGradBase):
         # Skipping would only save a multiplication by exactly 1.
         self.group_name, self.auto_skip_clip = group_name, auto_skip_clip
 
+    def __str__(self) -> str:
+        return f"Gradient Clip By GlobalNorm, global_norm={self.clip_norm:f}"
+
     def _clipped(self, gradients: list[Tensor]) -> list[Tensor]:
         for gradient, scaled in zip(gradients, _within_norm(gradients, self.clip_norm)):
             views.write(gradient, scaled, "ClipGradByGlobalNorm")
         return gradients
+
+
+GradientClipBase, GradientClipByValue = ClipGradBase, ClipGradByValue
+GradientClipByNorm, GradientClipByGlobalNorm = ClipGradByNorm, ClipGradByGlobalNorm
+
+
+def clip_by_norm(x: Tensor, max_norm: float, name: str | None = None) -> Tensor:
+    """`x`, scaled down to a Euclidean norm of at most `max_norm`."""
+    return _within_norm([x], _positive("clip_by_norm", max_norm))[0]
+
+
+def _squared_l2_norm(x: Tensor) -> Tensor:
+    """The sum of the squares, with shape [1]."""
+    return reshaped(converted(_sum_of_squares(converted(x, dtypes.accumulator(x.dtype))), x.dtype), 1)
+
+
+def _sum_of_squares(x: Tensor) -> Tensor:
+    return call(sum_, call(square, x), axis=tuple(range(x.ndim)), keepdim=False)
 
 
 def _positive(name: str, clip_norm: float) -> float:
@@ -80,8 +113,7 @@ def _positive(name: str, clip_norm: float) -> float:
 def _within_norm(gradients: list[Tensor], limit: float) -> list[Tensor]:
     dtype = dtypes.float64 if any(x.dtype is dtypes.float64 for x in gradients) else dtypes.float32
     wide = [converted(x, dtype) for x in gradients]
-    squares = [call(sum_, call(square, x), axis=tuple(range(x.ndim)), keepdim=False) for x in wide]
-    norm = call(sqrt, functools.reduce(functools.partial(call, add), squares))
+    norm = call(sqrt, functools.reduce(functools.partial(call, add), map(_sum_of_squares, wide)))
     bound = Scalar(min(limit, 1e38), dtype)  # an infinite limit would give inf / inf
     factor = call(divide, bound, call(maximum, norm, bound))
     return [converted(call(multiply, x, factor), gradient.dtype) for x, gradient in zip(wide, gradients)]

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from oarlock.graph import DType
+from oarlock.graph import DType, TensorType
 from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.runtime.dispatch import value_of
 from oarlock.runtime.sharing import SharedCell
@@ -24,9 +24,10 @@ Shape = tuple[int, ...]
 
 @dataclass(slots=True)
 class State:
-    tensors: dict[str, Tensor]  # each of the parameter's shape
-    numbers: dict[str, float] = field(default_factory=dict)  # on the host, and saved with shape [1]
+    tensors: dict[str, Tensor]  # the first has the parameter's shape
+    numbers: dict[str, float] = field(default_factory=dict)  # on the host, and saved as tensors
     master: Tensor | None = None  # a half-precision parameter's float32 copy
+    added: dict[str, Tensor] = field(default_factory=dict)  # by a subclass's `_add_accumulator`
 
 
 def full_like(parameter: Tensor, number: float, dtype: DType) -> Tensor:
@@ -40,23 +41,24 @@ def full_like(parameter: Tensor, number: float, dtype: DType) -> Tensor:
 
 
 class _NumberCell(SharedCell):
-    __slots__ = ("dtype", "slot", "state")
-    dtype: DType
+    __slots__ = ("saved_as", "slot", "state")
+    saved_as: TensorType
     slot: str
     state: State
 
     @property
     def array(self) -> NDArray[Any]:  # type: ignore[override]
-        return np.array([self.state.numbers[self.slot]], self.dtype.numpy)
+        return np.full(self.saved_as.shape, self.state.numbers[self.slot], self.saved_as.dtype.numpy)
 
     def write(self, value: Lazy) -> None:
-        self.state.numbers[self.slot] = value.to_numpy().item()
+        self.state.numbers[self.slot] = value.to_numpy().item(0)
 
 
-def live_number(state: State, slot: str, dtype: DType) -> Tensor:
+def live_number(state: State, slot: str, saved_as: TensorType) -> Tensor:
     """Like the state's other tensors, it follows the steps, and a write to it changes the state."""
     tensor, cell = object.__new__(Tensor), _NumberCell()
-    tensor._cell, cell.state, cell.slot, cell.dtype, cell.home = cell, state, slot, dtype, current_device()
+    cell.state, cell.slot, cell.saved_as, cell.home = state, slot, saved_as, current_device()
+    tensor._cell = cell
     return tensor
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from oarlock.ops import optimizers
 from oarlock.paddle._dispatch import call_many
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.optimizer._state import full_like
 from oarlock.paddle.optimizer.lr import LRScheduler
 from oarlock.paddle.optimizer.optimizer import Optimizer, _Clip, _Decay, _Group, _Parameters, _Rule
 
@@ -27,8 +29,9 @@ class Adagrad(Optimizer):
         self._epsilon, self.initial_accumulator_value = epsilon, initial_accumulator_value
         self._check_settings()
 
-    def _first_element(self, group: _Group) -> float:
-        return float(group.get("initial_accumulator_value", self.initial_accumulator_value))
+    def _first_tensor(self, slot: str, parameter: Tensor, group: _Group) -> Tensor:
+        first = float(group.get("initial_accumulator_value", self.initial_accumulator_value))
+        return full_like(parameter, first, self._state_dtype(parameter))
 
     def _rule(self, group: _Group) -> _Rule:
         settings = self._numbers(group, "epsilon")

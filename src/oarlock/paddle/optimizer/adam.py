@@ -18,10 +18,12 @@ class Adam(Optimizer):
     """Steps by the running mean of the gradient over the root of the running mean of its square.
 
     `weight_decay` is added to the gradient. `use_multi_tensor` asks for the updates to run together, which
-    they always do.
+    they always do. With `lazy_mode`, the rows of a sparse embedding that got no gradient are left alone.
     """
 
     _corrects_bias = True
+    _moment1_acc_str, _moment2_acc_str, _moment2_acc_max_str = "moment1", "moment2", "moment2_max"
+    _beta1_pow_acc_str, _beta2_pow_acc_str = "beta1_pow_acc", "beta2_pow_acc"
 
     def __init__(
         self,
@@ -39,10 +41,7 @@ class Adam(Optimizer):
         name: str | None = None,
     ) -> None:
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
-        if lazy_mode or any(group.get("lazy_mode") for group in self._groups):
-            raise NotImplementedError(
-                f"{type(self).__name__}: lazy_mode needs sparse gradients; ours are dense"
-            )
+        self._lazy_mode, self._amsgrad = lazy_mode, amsgrad
         self._beta1, self._beta2, self._epsilon = beta1, beta2, epsilon
         self._multi_precision = multi_precision
         self._tensor_slots = ("moment1", "moment2", "moment2_max") if amsgrad else ("moment1", "moment2")
@@ -58,7 +57,20 @@ class Adam(Optimizer):
 
     def _rule(self, group: _Group) -> _Rule:
         settings = self._settings(group)
-        return lambda _, state, operands: call_many(adam, *operands, *self._state_operands(state), **settings)
+        return self._lazily(
+            group,
+            lambda _, state, operands: call_many(adam, *operands, *self._state_operands(state), **settings),
+        )
+
+    def _lazily(self, group: _Group, rule: _Rule) -> _Rule:
+        def update(parameter: Tensor, state: State, operands: tuple[Any, ...]) -> list[Tensor]:
+            results = rule(parameter, state, operands)
+            if not getattr(parameter, "_sparse_rows", False):
+                return results
+            used = (operands[1] != 0).any(-1, keepdim=True)
+            return [used.where(new, old) for new, old in zip(results, (operands[0], *state.tensors.values()))]
+
+        return update if group.get("lazy_mode", self._lazy_mode) else rule
 
     def _state_operands(self, state: State) -> tuple[Any, ...]:
         moments, powers = state.tensors, state.numbers

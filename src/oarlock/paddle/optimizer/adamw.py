@@ -81,4 +81,4 @@ class AdamW(Adam):
                 decay = Scalar(amount, dtypes.accumulator(parameter.dtype))
             return call_many(adamw, *operands, decay, *self._state_operands(state), **settings)
 
-        return update
+        return self._lazily(group, update)

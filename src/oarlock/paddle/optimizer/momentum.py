@@ -20,6 +20,7 @@ class Momentum(Optimizer):
     """
 
     _tensor_slots = ("velocity",)
+    _velocity_acc_str = "velocity"
 
     def __init__(
         self,

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import math
 import numbers
-import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from oarlock.graph import DType, dtypes
 from oarlock.ops.elementwise import cast
-from oarlock.paddle._dispatch import Scalar, call, converted
+from oarlock.paddle._dispatch import Scalar, call
 from oarlock.paddle._tensor import Tensor, tensor_from_array
-from oarlock.paddle.optimizer._state import State, attach, by_owner, full_like, key_of, live_number
+from oarlock.paddle.optimizer._keeping import StateKeeper
+from oarlock.paddle.optimizer._state import State
 from oarlock.paddle.optimizer.lr import LRScheduler
 from oarlock.paddle.regularizer import L1Decay, L2Decay
 from oarlock.runtime import placement, state as runtime, views
@@ -27,18 +27,18 @@ _Clip = Callable[[_Pairs], _Pairs] | None
 # Called with the parameter, its state and the leading operands that all updates share: the value to update,
 # the gradient, the rate, and the L1 and L2 coefficients. Gives the new value and then the new state tensors.
 _Rule = Callable[[Tensor, State, tuple[Any, ...]], list[Tensor]]
+_HOOKS = ("_append_optimize_op", "_create_accumulators", "_create_param_lr", "_finish_update")
 
 
-class Optimizer:
+class Optimizer(StateKeeper):
     """The base of the optimizers.
 
     `parameters` holds tensors, or groups: dicts with `params` and any settings that differ. A group's
     `learning_rate` multiplies the optimizer's, and each group's gradients are clipped on their own.
-    """
 
-    _tensor_slots: tuple[str, ...] = ()
-    _multi_precision = False
-    _place_state: Callable[[str, Tensor, Tensor], Tensor] | None = None  # set by `shard_optimizer`
+    Oarlock's own optimizers define `_rule`. A program's subclass may do as in Paddle: define `step`, or else
+    `_create_accumulators`, `_append_optimize_op` and `_finish_update`, whose `block` is always None.
+    """
 
     def __init__(
         self,
@@ -61,15 +61,24 @@ class Optimizer:
             raise TypeError(f"{title}: grad_clip must be like ClipGradByGlobalNorm, not {grad_clip!r}")
         self._learning_rate, self._grad_clip, self._name = learning_rate, grad_clip, name
         self.regularization = self._regularizer(weight_decay)
-        self._states: dict[Tensor, State] = {}
+        self._states, self._already_create_accumulator = {}, set()
         given: list[Any] = [] if parameters is None else list(parameters)
         if given and isinstance(given[0], dict):
             self._groups = self._param_groups = [self._read_group(group) for group in given]
         else:
             self._groups, self._param_groups = [{"params": self._tensors(given)}], given
-        self._parameter_list: list[Tensor] = [x for group in self._groups for x in group["params"]]
-        if sum(len(set(group["params"])) for group in self._groups) != len(set(self._parameter_list)):
-            raise ValueError(f"{title}: a parameter is in more than one group")
+        self._parameter_list = self._members(self._groups)
+
+    def _members(self, groups: list[_Group]) -> list[Tensor]:
+        found = [x for group in groups for x in group["params"]]
+        if sum(len(set(group["params"])) for group in groups) != len(set(found)):
+            raise ValueError(f"{type(self).__name__}: a parameter is in more than one group")
+        return found
+
+    def _add_param_group(self, param_group: _Group) -> None:
+        groups = [*self._groups, self._read_group(param_group)]
+        self._parameter_list = self._members(groups)
+        self._groups = self._param_groups = groups
 
     def _tensors(self, given: list[Any]) -> list[Tensor]:
         for x in given:
@@ -98,7 +107,7 @@ class Optimizer:
     def _regularizer(self, decay: Any) -> L1Decay | L2Decay | None:
         if decay is None or isinstance(decay, L1Decay | L2Decay):
             return decay
-        if not isinstance(decay, numbers.Real):
+        if not isinstance(decay, numbers.Real | Tensor):
             raise TypeError(
                 f"{type(self).__name__}: weight_decay must be a number, L1Decay or L2Decay, not {decay!r}"
             )
@@ -140,6 +149,30 @@ class Optimizer:
             raise RuntimeError("step: in static mode, call minimize(loss) and then run the program")
         self._apply([(group, _with_gradients(group["params"])) for group in self._groups])
 
+    def backward(
+        self,
+        loss: Tensor,
+        startup_program: Any = None,
+        parameters: Iterable[Tensor] | None = None,
+        no_grad_set: Iterable[Tensor | str] | None = None,
+        callbacks: None = None,
+    ) -> _Pairs:
+        """Each parameter with the gradient that `loss.backward()` left it.
+
+        In static mode, it adds the gradients to the loss's program.
+        """
+        if not isinstance(loss, Tensor):
+            raise TypeError(f"minimize: loss must be a Tensor, not {type(loss).__name__}")
+        if callbacks:
+            raise NotImplementedError("backward: callbacks are not supported; use Tensor.register_hook")
+        if runtime.current_trace() is not None:
+            from oarlock.paddle.static._backward import append_backward
+
+            return append_backward(loss, parameters or self._parameter_list or None, no_grad_set)
+        left_out = {x if isinstance(x, str) else x.name for x in no_grad_set or ()}
+        chosen = self._parameter_list if parameters is None else self._tensors(list(parameters))
+        return _with_gradients([x for x in chosen if not left_out or x.name not in left_out])
+
     def minimize(
         self,
         loss: Tensor,
@@ -151,22 +184,20 @@ class Optimizer:
 
         In static mode, it adds the gradients and the step to the loss's program.
         """
-        if not isinstance(loss, Tensor):
-            raise TypeError(f"minimize: loss must be a Tensor, not {type(loss).__name__}")
-        if runtime.current_trace() is not None:
-            from oarlock.paddle.static import _backward, _program
-
-            with _program.inside_program_of("minimize", loss):
-                pairs = _backward.append_backward(
-                    loss, parameters or self._parameter_list or None, no_grad_set
-                )
-                self.apply_gradients(pairs)
-            return [], pairs
-        left_out = {x if isinstance(x, str) else x.name for x in no_grad_set or ()}
-        chosen = self._parameter_list if parameters is None else self._tensors(list(parameters))
-        pairs = _with_gradients([x for x in chosen if not left_out or x.name not in left_out])
-        self.apply_gradients(pairs)
+        pairs = self.backward(loss, startup_program, parameters, no_grad_set)
+        self._apply_optimize(loss, startup_program, pairs)
         return [], pairs
+
+    def _apply_optimize(
+        self, loss: Tensor | None, startup_program: Any, params_grads: Any, param_group_idx: int = 0
+    ) -> None:
+        pairs = params_grads["params"] if isinstance(params_grads, dict) else params_grads
+        if loss is None or runtime.current_trace() is None:
+            return self.apply_gradients(pairs)
+        from oarlock.paddle.static._program import inside_program_of
+
+        with inside_program_of("minimize", loss):
+            self.apply_gradients(pairs)
 
     def apply_gradients(self, params_grads: Iterable[tuple[Tensor, Tensor | None]]) -> None:
         """`step` with these (parameter, gradient) pairs."""
@@ -188,34 +219,79 @@ class Optimizer:
         for group, states in stepped:
             self._count_step(group, states)
 
-    def _record(self, group: _Group, pairs: _Pairs) -> list[State]:
+    def _clipped(self, group: _Group, pairs: _Pairs) -> _Pairs:
         clip = group.get("grad_clip", self._grad_clip)
-        rule, rate, states = self._rule(group), self.get_lr(), []
-        for parameter, gradient in pairs if clip is None else clip(pairs):
-            state = self._states.get(parameter)
-            if state is None:
-                state = self._states[parameter] = self._new_state(parameter, group)
-            if runtime.several_devices:
-                gradient = _gathered(parameter, state, gradient)
-            dtype = dtypes.accumulator(parameter.dtype)
-            penalty = getattr(parameter, "regularizer", None) or self.regularization
-            l1 = l2 = None
-            if penalty is not None:
-                l1, l2 = self._coefficients(penalty, dtype)
-            own_rate = Scalar(rate * self._rate_factor(parameter), dtype)
-            target = parameter if state.master is None else state.master
-            results = rule(parameter, state, (target, gradient, own_rate, l1, l2))
-            for tensor, result in zip(state.tensors.values(), results[1:]):
-                tensor._cell.write(result._cell.value)
-            if target is not parameter:
-                target._cell.write(results[0]._cell.value)
-                results[0] = call(cast, target, dtype=parameter.dtype)
-            if parameter._view is None:
-                parameter._cell.write(results[0]._cell.value)
-            else:
-                views.write(parameter, results[0], "step")
-            states.append(state)
-        return states
+        return pairs if clip is None else clip(pairs)
+
+    def _record(self, group: _Group, pairs: _Pairs) -> list[State]:
+        pairs = self._clipped(group, pairs)
+        if any(getattr(type(self), hook) is not getattr(Optimizer, hook) for hook in _HOOKS):
+            self._call_hooks(group, self.append_regularization_ops(pairs, self.regularization))
+            return []
+        rule, rate = self._rule(group), self.get_lr()
+        return [
+            self._update(group, rule, x, by, rate * self._rate_factor(x), _penalty(x, self.regularization))
+            for x, by in pairs
+        ]
+
+    def _update(
+        self, group: _Group, rule: _Rule, parameter: Tensor, gradient: Tensor, rate: float, penalty: Any
+    ) -> State:
+        state = self._state_of(parameter, group)
+        if runtime.several_devices:
+            gradient = _gathered(parameter, state, gradient)
+        dtype = dtypes.accumulator(parameter.dtype)
+        l1, l2 = (None, None) if penalty is None else self._coefficients(penalty, dtype)
+        target = parameter if state.master is None else state.master
+        results = rule(parameter, state, (target, gradient, Scalar(rate, dtype), l1, l2))
+        for tensor, result in zip(state.tensors.values(), results[1:]):
+            tensor._cell.write(result._cell.value)
+        if target is not parameter:
+            target._cell.write(results[0]._cell.value)
+            results[0] = call(cast, target, dtype=parameter.dtype)
+        if parameter._view is None:
+            parameter._cell.write(results[0]._cell.value)
+        else:
+            views.write(parameter, results[0], "step")
+        return state
+
+    def _call_hooks(self, group: _Group, pairs: _Pairs) -> None:
+        self._create_accumulators(None, self._as_given(group, [x for x, _ in pairs]))
+        for pair in pairs:
+            self._append_optimize_op(None, self._as_given(group, pair))
+        self._finish_update(None, self._as_given(group, pairs))
+
+    def _append_optimize_op(self, block: None, param_and_grad: Any) -> None:
+        """Updates one parameter, from a gradient that is already clipped and penalized."""
+        group = param_and_grad if isinstance(param_and_grad, dict) else {"params": param_and_grad}
+        pair = parameter, gradient = group["params"]
+        rate = float(self._create_param_lr(pair))
+        self._count_step(group, [self._update(group, self._rule(group), parameter, gradient, rate, None)])
+
+    def _finish_update(self, block: None, parameters_and_grads: Any) -> None:
+        """Called after a group's parameters have been updated."""
+
+    def _update_param_group(self, parameters: _Group) -> Any:
+        return parameters["params"]
+
+    def _global_learning_rate(self) -> Tensor:
+        return tensor_from_array(np.array(self.get_lr(), np.float32))
+
+    def _create_param_lr(self, param_and_grad: Sequence[Tensor]) -> Tensor:
+        parameter = param_and_grad[0]
+        rate = self.get_lr() * self._rate_factor(parameter)
+        return tensor_from_array(np.array(rate, dtypes.accumulator(parameter.dtype).numpy))
+
+    def append_regularization_ops(
+        self, parameters_and_grads: _Pairs, regularization: _Decay = None
+    ) -> _Pairs:
+        """The pairs, with the gradient of each parameter's own penalty added, or else that of this one."""
+
+        def penalized(parameter: Tensor, gradient: Tensor) -> Tensor:
+            penalty = self._regularizer(_penalty(parameter, regularization))
+            return gradient if penalty is None else penalty(parameter, gradient)
+
+        return [(x, penalized(x, gradient)) for x, gradient in parameters_and_grads]
 
     def _coefficients(self, penalty: Any, dtype: DType) -> tuple[Scalar | None, Scalar | None]:
         checked = self._regularizer(penalty)
@@ -245,126 +321,14 @@ class Optimizer:
             self._rule(group)
 
     def _rule(self, group: _Group) -> _Rule:
-        raise NotImplementedError(f"{type(self).__name__} must define step")
+        raise NotImplementedError(f"{type(self).__name__} must define step or _append_optimize_op")
 
     def _count_step(self, group: _Group, states: list[State]) -> None:
         """Advances the states' `numbers`."""
 
-    def _first_numbers(self, group: _Group, dtype: DType) -> dict[str, float]:
-        return {}
 
-    def _first_element(self, group: _Group) -> float:
-        return 0.0
-
-    def _state_dtype(self, parameter: Tensor) -> DType:
-        return dtypes.accumulator(parameter.dtype)
-
-    def _has_master(self, parameter: Tensor) -> bool:
-        return self._multi_precision and parameter.dtype in dtypes.HALVES
-
-    @placement.follows_inputs
-    def _new_state(self, parameter: Tensor, group: _Group) -> State:
-        # Nothing here joins the pending work, so the first step has the same graph as later ones.
-        first, dtype = self._first_element(group), self._state_dtype(parameter)
-        state = State({slot: full_like(parameter, first, dtype) for slot in self._tensor_slots})
-        if self._place_state is not None:
-            state.tensors = {slot: self._place_state(slot, parameter, x) for slot, x in state.tensors.items()}
-        state.numbers = self._first_numbers(group, dtypes.accumulator(parameter.dtype))
-        if self._has_master(parameter):
-            with runtime.set_aside(), runtime.grad_mode(False):
-                state.master = call(cast, parameter, dtype=dtypes.float32)
-        return state
-
-    def state_dict(self) -> dict[str, Any]:
-        """The state, under Paddle's keys, which begin with each parameter's `name`."""
-        saved: dict[str, Any] = {}
-        masters: dict[str, Tensor] = {}
-        for parameter, state in self._all_states().items():
-            counts = {
-                slot: live_number(state, slot, dtypes.accumulator(parameter.dtype)) for slot in state.numbers
-            }
-            for slot, tensor in (state.tensors | counts).items():
-                tensor.name = key_of(parameter.name, state.master is not None, self._name, slot)
-                if saved.setdefault(tensor.name, tensor) is not tensor:
-                    raise ValueError(f"state_dict: two parameters are named {parameter.name}")
-            if state.master is not None:
-                state.master.name = f"{parameter.name}_fp32_master_0"
-                masters[parameter.name] = state.master
-        if masters:
-            saved["master_weights"] = masters
-        if isinstance(self._learning_rate, LRScheduler):
-            saved["LR_Scheduler"] = self._learning_rate.state_dict()
-        return saved
-
-    def _all_states(self) -> dict[Tensor, State]:
-        """With blank states for parameters yet to get a gradient: gaps would keep `attach` from pairing."""
-        sharded = self._place_state is not None  # then a checkpoint is loaded into the state, in place
-        blank = {
-            parameter: self._new_state(parameter, group)
-            for group in self._groups
-            for parameter in group["params"]
-            if (self._states or sharded) and parameter._tracked and parameter not in self._states
-        }
-        if sharded:
-            self._states |= blank
-        return self._states | blank
-
-    def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Restores a `state_dict`, even into a model that was built again under new generated names.
-
-        A state that does not fit raises `ValueError` and changes nothing.
-        """
-        entries = dict(state_dict)
-        entries.pop("StructuredToParameterName@@", None)
-        schedule, masters = entries.pop("LR_Scheduler", None), entries.pop("master_weights", {})
-        slots = [*self._tensor_slots, *self._first_numbers({}, dtypes.float32)]
-        saved = by_owner(entries, self._name, slots)
-        for name, master in masters.items():
-            saved.setdefault(name, {})["master"] = master
-        shaped = (*self._tensor_slots, "master")[0]
-        shapes = {name: tuple(found[shaped].shape) for name, found in saved.items() if shaped in found}
-        if stray := saved.keys() - shapes.keys():
-            raise ValueError(f"set_state_dict: {min(stray)} has a master weight but no other state")
-        owners = attach(shapes, list(dict.fromkeys([*self._parameter_list, *self._states])))
-        states = {
-            parameter: self._restored(parameter, name, saved[name]) for name, parameter in owners.items()
-        }
-        if isinstance(self._learning_rate, LRScheduler) and schedule is not None:
-            self._learning_rate.set_state_dict(schedule)
-        elif isinstance(self._learning_rate, LRScheduler) or schedule is not None:
-            lacking = "the saved state" if schedule is None else "this optimizer"
-            warnings.warn(
-                f"set_state_dict: {lacking} has no scheduler, so the rate is unchanged", stacklevel=2
-            )
-        self._states = states
-
-    def _restored(self, parameter: Tensor, name: str, saved: dict[str, Any]) -> State:
-        def read(slot: str, dtype: DType, shape: tuple[int, ...]) -> Tensor:
-            given = saved[slot]
-            if not isinstance(given, Tensor):
-                given = tensor_from_array(dtypes.from_bits(np.asarray(given)).astype(dtype.numpy))
-            if given._shape != shape:
-                raise ValueError(
-                    f"set_state_dict: {slot} of {name} has shape {list(given.shape)}, not {list(shape)}"
-                )
-            return converted(given, dtype)
-
-        def restore(slot: str, blank: Tensor) -> None:
-            with runtime.set_aside(), runtime.grad_mode(False):
-                views.write(blank, read(slot, blank.dtype, parameter._shape), "set_state_dict")
-
-        state = self._new_state(parameter, {})
-        for slot, blank in state.tensors.items():
-            restore(slot, blank)
-        state.numbers = {slot: read(slot, dtypes.float64, (1,)).item() for slot in state.numbers}
-        if "master" in saved:
-            if state.master is None:
-                raise ValueError(
-                    f"set_state_dict: {name} has a master weight, which takes a half-precision parameter"
-                    " and multi_precision=True"
-                )
-            restore("master", state.master)
-        return state
+def _penalty(parameter: Tensor, default: _Decay) -> _Decay:
+    return getattr(parameter, "regularizer", None) or default
 
 
 def _gathered(parameter: Tensor, state: State, gradient: Tensor) -> Tensor:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from oarlock import paddle
-from oarlock.graph import dtypes
 from oarlock.ops import loss
 from oarlock.paddle._dispatch import call, converted
 from oarlock.paddle._models.spellings import Legacy, f32, i32, i64, spelled, widened
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.nn import functional as F
+from oarlock.paddle.metric.metrics import scored
+from oarlock.paddle.nn import clip, functional as F
 
 
 @spelled("softmax_with_cross_entropy(Logits, Label) -> Softmax, Loss")
@@ -71,20 +71,17 @@ def label_smooth(label: Tensor, prior: Any, *, epsilon: f32 = 0.0) -> Any:
 
 @spelled("squared_l2_norm(X)")
 def squared_l2_norm(x: Tensor) -> Any:
-    return converted(widened(x).square().sum(), x.dtype).reshape([1])
+    return clip._squared_l2_norm(x)
 
 
 @spelled("clip_by_norm(X)")
 def clip_by_norm(x: Tensor, *, max_norm: f32) -> Any:
-    wide = widened(x)
-    return converted(wide * (max_norm / wide.square().sum().sqrt().maximum(max_norm)), x.dtype)
+    return clip.clip_by_norm(x, max_norm)
 
 
 @spelled("accuracy(Out, Indices, Label) -> Accuracy, Correct, Total")
 def accuracy(_: Tensor, guesses: Tensor, label: Tensor) -> Any:
-    hits = (guesses.astype(label.dtype) == label.reshape([-1, 1])).any(1)
-    correct, total = hits.sum(dtype=dtypes.int32), paddle.numel(hits).astype(dtypes.int32)
-    return correct / total.clip(1), correct, total
+    return scored(guesses, label)
 
 
 @spelled("check_finite_and_unscale(X*, Scale) -> Out*, FoundInfinite", named=False)

@@ -66,6 +66,8 @@ def embedding(
     padding_idx = padding_row(padding_idx, count)
     if max_norm:
         _limit_rows(weight, x, max_norm, norm_type)
+    if sparse:
+        vars(weight)["_sparse_rows"] = True  # for Adam's `lazy_mode`
     rows = call(indexing.embedding, x, weight, padding_idx=padding_idx)
     return _averaging_gradients(rows, x, count) if scale_grad_by_freq else rows
 

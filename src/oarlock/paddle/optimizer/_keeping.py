@@ -1,0 +1,243 @@
+"""How optimizers make, save and restore their state."""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from oarlock.graph import DType, TensorType, dtypes
+from oarlock.ops.elementwise import cast
+from oarlock.paddle._dispatch import call, converted
+from oarlock.paddle._tensor import Tensor, tensor_from_array
+from oarlock.paddle.optimizer._state import State, attach, by_owner, full_like, key_of, live_number
+from oarlock.paddle.optimizer.lr import LRScheduler
+from oarlock.paddle.tensor.creation import full
+from oarlock.runtime import placement, state as runtime, views
+
+_Group = dict[str, Any]
+
+
+class StateKeeper:
+    """The half of `Optimizer` that holds a `State` for each parameter. Its slots are the accumulators."""
+
+    _tensor_slots: tuple[str, ...] = ()
+    _multi_precision = False
+    _place_state: Callable[[str, Tensor, Tensor], Tensor] | None = None  # set by `shard_optimizer`
+    _already_create_accumulator: set[str]  # for subclasses to fill
+    _groups: list[_Group]
+    _learning_rate: float | LRScheduler
+    _name: str | None
+    _param_groups: list[Any]
+    _parameter_list: list[Tensor]
+    _states: dict[Tensor, State]
+
+    def _first_numbers(self, group: _Group, dtype: DType) -> dict[str, float]:
+        return {}
+
+    def _number_type(self, slot: str, parameter: Tensor) -> TensorType:
+        """How one of the `numbers` is saved."""
+        return TensorType(dtypes.accumulator(parameter.dtype), (1,))
+
+    def _first_tensor(self, slot: str, parameter: Tensor, group: _Group) -> Tensor:
+        return full_like(parameter, 0.0, self._state_dtype(parameter))
+
+    def _state_dtype(self, parameter: Tensor) -> DType:
+        return dtypes.accumulator(parameter.dtype)
+
+    def _has_master(self, parameter: Tensor) -> bool:
+        return self._multi_precision and parameter.dtype in dtypes.HALVES
+
+    @placement.follows_inputs
+    def _new_state(self, parameter: Tensor, group: _Group) -> State:
+        # Nothing here joins the pending work, so the first step has the same graph as later ones.
+        state = State({slot: self._first_tensor(slot, parameter, group) for slot in self._tensor_slots})
+        if self._place_state is not None:
+            state.tensors = {slot: self._place_state(slot, parameter, x) for slot, x in state.tensors.items()}
+        state.numbers = self._first_numbers(group, dtypes.accumulator(parameter.dtype))
+        if self._has_master(parameter):
+            with runtime.set_aside(), runtime.grad_mode(False):
+                state.master = call(cast, parameter, dtype=dtypes.float32)
+        return state
+
+    def _state_of(self, parameter: Tensor, group: _Group | None = None) -> State:
+        state = self._states.get(parameter)
+        if state is None:
+            state = self._states[parameter] = self._new_state(parameter, group or self._group_of(parameter))
+        return state
+
+    def _group_of(self, parameter: Tensor) -> _Group:
+        return next((group for group in self._groups if any(x is parameter for x in group["params"])), {})
+
+    def _slots(self, parameter: Tensor, state: State) -> dict[str, Tensor]:
+        counts = {x: live_number(state, x, self._number_type(x, parameter)) for x in state.numbers}
+        return state.tensors | counts | state.added
+
+    def _as_given(self, group: _Group, members: Any) -> Any:
+        """Paddle's hooks get a dict if the optimizer was given groups."""
+        grouped = self._param_groups and isinstance(self._param_groups[0], dict)
+        return group | {"params": members} if grouped else members
+
+    def _create_accumulators(self, block: None, parameters: Any) -> None:
+        """A subclass calls `_add_accumulator` here."""
+
+    def _create_all_accumulators(self) -> None:
+        for group in self._groups:
+            self._create_accumulators(None, self._as_given(group, [x for x in group["params"] if x._tracked]))
+
+    @placement.follows_inputs
+    def _add_accumulator(
+        self,
+        name: str,
+        param: Tensor,
+        dtype: Any = None,
+        fill_value: float = 0.0,
+        shape: Sequence[int] | None = None,
+        type: Any = None,
+        device: Any = None,
+    ) -> Tensor:
+        """A tensor that is kept and saved for the parameter, on its device. A second call finds it again."""
+        state = self._state_of(param)
+        if name not in self._slots(param, state):
+            with runtime.set_aside():
+                state.added[name] = full(
+                    param.shape if shape is None else shape, fill_value, dtype or param.dtype
+                )
+        return self._get_accumulator(name, param)
+
+    def _get_accumulator(self, name: str, param: Tensor) -> Tensor:
+        slots = self._slots(param, self._state_of(param))
+        if name not in slots:
+            raise KeyError(f"_get_accumulator: {param.name} has {list(slots)}, but no {name!r}")
+        return slots[name]
+
+    _get_accumulator_master = _get_accumulator
+
+    @property
+    def _accumulators(self) -> dict[str, dict[str, Tensor]]:
+        """The state's tensors, by slot and then by their parameter's name."""
+        found: dict[str, dict[str, Tensor]] = defaultdict(dict)
+        for parameter, state in self._states.items():
+            for slot, tensor in self._slots(parameter, state).items():
+                found[slot][parameter.name] = tensor
+        return found
+
+    def _masters(self, states: Mapping[Tensor, State]) -> dict[str, Tensor]:
+        return {x.name: state.master for x, state in states.items() if state.master is not None}
+
+    @property
+    def _master_weights(self) -> dict[str, Tensor]:
+        own: dict[str, Tensor] | None = vars(self).get("_master_weights")
+        return self._masters(self._states) if own is None else own
+
+    @_master_weights.setter
+    def _master_weights(self, own: dict[str, Tensor]) -> None:
+        vars(self)["_master_weights"] = own  # a subclass keeps them itself
+
+    def get_opti_var_name_list(self) -> list[str]:
+        """The names of the state's tensors."""
+        return [key for key, x in self.state_dict().items() if isinstance(x, Tensor)]
+
+    def state_dict(self) -> dict[str, Any]:
+        """The state, under Paddle's keys, which begin with each parameter's `name`."""
+        saved: dict[str, Any] = {}
+        states = self._all_states()
+        for parameter, state in states.items():
+            for slot, tensor in self._slots(parameter, state).items():
+                tensor.name = key_of(parameter.name, state.master is not None, self._name, slot)
+                if saved.setdefault(tensor.name, tensor) is not tensor:
+                    raise ValueError(f"state_dict: two parameters are named {parameter.name}")
+        if masters := self._masters(states):
+            for name, master in masters.items():
+                master.name = f"{name}_fp32_master_0"
+            saved["master_weights"] = masters
+        if isinstance(self._learning_rate, LRScheduler):
+            saved["LR_Scheduler"] = self._learning_rate.state_dict()
+        return saved
+
+    def _all_states(self) -> dict[Tensor, State]:
+        """With blank states for parameters yet to get a gradient: gaps would keep `attach` from pairing."""
+        if self._states:
+            self._create_all_accumulators()
+        sharded = self._place_state is not None  # then a checkpoint is loaded into the state, in place
+        blank = {
+            parameter: self._new_state(parameter, group)
+            for group in self._groups
+            for parameter in group["params"]
+            if (self._states or sharded) and parameter._tracked and parameter not in self._states
+        }
+        if sharded:
+            self._states |= blank
+        return self._states | blank
+
+    def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Restores a `state_dict`, even into a model that was built again under new generated names.
+
+        A state that does not fit raises `ValueError` and changes nothing.
+        """
+        entries = dict(state_dict)
+        entries.pop("StructuredToParameterName@@", None)
+        schedule, masters = entries.pop("LR_Scheduler", None), entries.pop("master_weights", {})
+        self._create_all_accumulators()
+        added = {x: state for x, state in self._states.items() if state.added}
+        tensors = [*self._tensor_slots, *dict.fromkeys(x for state in added.values() for x in state.added)]
+        slots = [*tensors, *self._first_numbers({}, dtypes.float32)]
+        saved = by_owner(entries, self._name, slots)
+        for name, master in masters.items():
+            saved.setdefault(name, {})["master"] = master
+        shaped = (*tensors, "master")[0]
+        shapes = {name: tuple(found[shaped].shape) for name, found in saved.items() if shaped in found}
+        if stray := saved.keys() - shapes.keys():
+            raise ValueError(f"set_state_dict: {min(stray)} has a master weight but no other state")
+        owners = attach(shapes, list(dict.fromkeys([*self._parameter_list, *self._states])))
+        states = {
+            parameter: self._restored(parameter, name, saved[name]) for name, parameter in owners.items()
+        }
+        if isinstance(self._learning_rate, LRScheduler) and schedule is not None:
+            self._learning_rate.set_state_dict(schedule)
+        elif isinstance(self._learning_rate, LRScheduler) or schedule is not None:
+            lacking = "the saved state" if schedule is None else "this optimizer"
+            warnings.warn(
+                f"set_state_dict: {lacking} has no scheduler, so the rate is unchanged", stacklevel=2
+            )
+        self._states = added | states
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """PyTorch's name for `set_state_dict`."""
+        self.set_state_dict(state_dict)
+
+    def _restored(self, parameter: Tensor, name: str, saved: dict[str, Any]) -> State:
+        def read(slot: str, dtype: DType, shape: tuple[Any, ...]) -> Tensor:
+            given = saved[slot]
+            if not isinstance(given, Tensor):
+                given = tensor_from_array(dtypes.from_bits(np.asarray(given)).astype(dtype.numpy))
+            if given._shape != shape:
+                raise ValueError(
+                    f"set_state_dict: {slot} of {name} has shape {list(given.shape)}, not {list(shape)}"
+                )
+            return converted(given, dtype)
+
+        def restore(slot: str, blank: Tensor) -> None:
+            with runtime.set_aside(), runtime.grad_mode(False):
+                views.write(blank, read(slot, blank.dtype, blank._shape), "set_state_dict")
+
+        state = self._new_state(parameter, self._group_of(parameter))
+        if parameter in self._states:
+            state.added = copy.deepcopy(self._states[parameter].added)
+        for slot, blank in (state.tensors | state.added).items():
+            restore(slot, blank)
+        for slot in state.numbers:
+            elements = read(slot, dtypes.float64, self._number_type(slot, parameter).shape).numpy()
+            state.numbers[slot] = elements.item(0) if elements.size else state.numbers[slot]
+        if "master" in saved:
+            if state.master is None:
+                raise ValueError(
+                    f"set_state_dict: {name} has a master weight, which takes a half-precision parameter"
+                    " and multi_precision=True"
+                )
+            restore("master", state.master)
+        return state
