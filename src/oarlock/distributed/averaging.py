@@ -13,7 +13,7 @@ from oarlock.graph import dtypes
 from oarlock.runtime import views
 from oarlock.runtime.dispatch import value_of
 from oarlock.runtime.placement import device_of
-from oarlock.runtime.variables import Variable, holding
+from oarlock.runtime.variables import Variable, gradient_type, holding
 
 
 def equalize(tensors: Sequence[Variable], peers: Communicator) -> None:
@@ -58,7 +58,7 @@ def average_gradients(parameters: Sequence[Variable], peers: Communicator, bucke
     for bucket, parts, wait in started:
         wait()
         for parameter, part in zip(bucket, parts):
-            mean = part.astype(value_of(parameter).type.dtype.numpy, copy=False)
+            mean = part.astype(gradient_type(parameter).dtype.numpy, copy=False)
             value = value_from(mean, device_of(parameter))
             if parameter._grad is None:
                 parameter._grad, parameter._grad_cleared = holding(value), False

@@ -29,6 +29,12 @@ _NAMES = {
 }  # fmt: skip
 
 
+def all_names(operator: str) -> set[str]:
+    """Every name under which a list of operators may mean this one, or its gradient."""
+    name = operator.removesuffix("_grad")
+    return {name, *legacy_names(name), *["linear_v2", "matmul_v2", "matmul"] * (name == "linear")}
+
+
 def legacy_names(operator: str) -> list[str]:
     forward = operator.removesuffix("_grad")
     return [name + operator[len(forward) :] for name in _NAMES.get(forward, forward).split()]

@@ -18,7 +18,13 @@ from oarlock.graph.dtypes import (
     uint8,
 )
 from oarlock.paddle import autograd, device, tensor
-from oarlock.paddle._dtypes import finfo, get_default_dtype, iinfo, set_default_dtype
+from oarlock.paddle._dtypes import (
+    PYTORCH_NAMES as _PYTORCH_DTYPES,
+    finfo,
+    get_default_dtype,
+    iinfo,
+    set_default_dtype,
+)
 from oarlock.paddle._missing import attribute_reader
 from oarlock.paddle._place import (
     CPUPlace,
@@ -33,6 +39,7 @@ from oarlock.paddle._tensor import Size, Tensor
 from oarlock.paddle.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
 from oarlock.paddle.device import (
     device_guard,
+    get_cudnn_version,
     get_device,
     is_compiled_with_cinn,
     is_compiled_with_cuda,
@@ -44,8 +51,9 @@ from oarlock.paddle.device import (
 )
 from oarlock.paddle.tensor._registry import FUNCTIONS as _FUNCTIONS
 from oarlock.paddle.utils.dlpack import from_dlpack, from_numpy, to_dlpack
-from oarlock.paddle.version import full_version as __version__
+from oarlock.paddle.version import commit as __git_commit__, full_version as __version__
 
+_KINDS = ("BFloat16", "Bool", "Byte", "Char", "Double", "Float", "Half", "Int", "Long", "Short")
 _ON_FIRST_USE = {
     "DataParallel": "distributed.parallel",
     "ParamAttr": "nn._param_attr",
@@ -57,14 +65,24 @@ _ON_FIRST_USE = {
     "load": "_serialization",
     "save": "_serialization",
     "set_flags": "_flags",
+    "LazyGuard": "nn._param_attr",
+    "disable_signal_handler": "framework",
+    **dict.fromkeys(["Generator", *(f"{kind}Tensor" for kind in _KINDS)], "_spellings"),
+    **dict.fromkeys(["autocast", "is_autocast_enabled", "get_autocast_dtype"], "amp"),
+    **dict.fromkeys(["get_autocast_cpu_dtype", "get_autocast_gpu_dtype"], "amp"),
+    **dict.fromkeys(["adaptive_avg_pool1d", "conv1d", "conv2d", "conv3d"], "nn.functional"),
+    **dict.fromkeys(["group_norm", "layer_norm"], "nn.functional"),
 }
 
 newaxis = None
-globals().update(_FUNCTIONS)
+globals().update(_FUNCTIONS | _PYTORCH_DTYPES)
+get_cuda_rng_state, set_cuda_rng_state = _FUNCTIONS["get_rng_state"], _FUNCTIONS["set_rng_state"]
 
 __all__ = [
     "CPUPlace", "CUDAPinnedPlace", "CUDAPlace", "CustomPlace", "IPUPlace", "Size", "Tensor", "XPUPinnedPlace",
-    "XPUPlace", "__version__", "autograd", "bfloat16", "bool", "complex64", "complex128", "device",
+    "XPUPlace", "__version__",
+    "__git_commit__", "get_cudnn_version",
+    "autograd", "bfloat16", "bool", "complex64", "complex128", "device",
     "device_guard", "dtype", "e", "enable_grad", "finfo", "float16", "float32", "float64", "from_dlpack",
     "from_numpy", "get_default_dtype", "get_device", "grad", "iinfo", "inf", "int8", "int16", "int32",
     "int64", "is_compiled_with_cinn", "is_compiled_with_cuda", "is_compiled_with_custom_device",

@@ -13,19 +13,29 @@ DTypeLike = Any
 
 _default = dtypes.float32
 
+PYTORCH_NAMES = {
+    "byte": dtypes.uint8, "char": dtypes.int8, "short": dtypes.int16, "int": dtypes.int32,
+    "long": dtypes.int64, "half": dtypes.float16, "float": dtypes.float32, "double": dtypes.float64,
+    "cfloat": dtypes.complex64, "cdouble": dtypes.complex128,
+}  # fmt: skip
+
 
 class VarType(enum.Enum):
     """Paddle's older dtypes. They never equal the newer ones, but any function takes them."""
 
     BOOL, INT16, INT32, INT64, FP16, FP32, FP64 = range(7)
     UINT8, INT8, BF16, COMPLEX64, COMPLEX128 = range(20, 25)
+    DENSE_TENSOR, SELECTED_ROWS = 7, 8  # kinds of variable, which share the numbering
+    LOD_TENSOR = DENSE_TENSOR
 
     def __int__(self) -> int:
         return int(self.value)
 
 
 _OF_VAR_TYPE = {
-    kind: dtypes.BY_NAME[kind.name.lower().replace("fp", "float").replace("bf", "bfloat")] for kind in VarType
+    kind: dtypes.BY_NAME[name]
+    for kind in VarType
+    if (name := kind.name.lower().replace("fp", "float").replace("bf", "bfloat")) in dtypes.BY_NAME
 }
 _NUMBERS = {
     "bool": 1, "uint8": 2, "int8": 3, "int16": 5, "int32": 7, "int64": 9, "float32": 10, "float64": 11,
@@ -49,13 +59,23 @@ def as_dtype(dtype: DTypeLike) -> DType:
     if isinstance(dtype, DType):
         return dtype
     found = dtypes.BY_NAME.get(dtype) if isinstance(dtype, str) else None
-    found = _OF_VAR_TYPE[dtype] if isinstance(dtype, VarType) else found
-    if found is None and dtype is not None:
+    if isinstance(dtype, VarType):
+        found = _OF_VAR_TYPE.get(dtype)
+    elif found is None and dtype is not None:
         numpy = np.dtype(dtype)
         found = dtypes.bfloat16 if numpy == np.uint16 else dtypes.find(numpy.newbyteorder("="))
     if found is None:
         raise TypeError(f"dtype must be one of {', '.join(dtypes.BY_NAME)}, not {dtype!r}")
     return found
+
+
+def dtype_attribute(number: int) -> int | str:
+    """A dtype's number as a legacy model would hold it. It is of `VarType`, or failing that `DataType`."""
+    return (
+        number
+        if number in map(int, _OF_VAR_TYPE)
+        else {n: name for name, n in _NUMBERS.items()}.get(number, number)
+    )
 
 
 def dtype_or_default(dtype: DTypeLike | None) -> DType:

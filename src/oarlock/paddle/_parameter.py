@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.utils import unique_name
 from oarlock.runtime.dispatch import value_of
 from oarlock.runtime.variables import holding
 
@@ -14,6 +15,7 @@ class Parameter(Tensor):
 
     _is_parameter = True
     persistable = True
+    is_distributed = False  # set by programs on the parameters that they cut across ranks themselves
 
     def __init__(
         self,
@@ -30,6 +32,18 @@ class Parameter(Tensor):
         self.optimize_attr = {"learning_rate": learning_rate}
         self.regularizer = regularizer
         self.need_clip = need_clip
+
+    @classmethod
+    def from_tensor(cls, tensor: Tensor, name: str | None = None, **settings: Any) -> Parameter:
+        """A parameter with a copy of the tensor's elements."""
+        known = {key: settings[key] for key in ("trainable", "regularizer", "need_clip") if key in settings}
+        parameter = cls(tensor, name or unique_name.generate("_eager_param_base"), **known)
+        vars(parameter).update({key: x for key, x in settings.items() if key not in known})
+        return parameter
+
+    def initialize(self) -> None:
+        """Draws the first values now. Otherwise that waits for their first use."""
+        value_of(self).computed()
 
     @property
     def trainable(self) -> bool:

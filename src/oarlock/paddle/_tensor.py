@@ -13,7 +13,7 @@ from oarlock.paddle._place import Place, place_of
 from oarlock.runtime import placement, state, views
 from oarlock.runtime.dispatch import filled, from_array, value_of
 from oarlock.runtime.values import Spread
-from oarlock.runtime.variables import Variable, holding
+from oarlock.runtime.variables import Variable, gradient_type, holding
 
 _serials = itertools.count()
 
@@ -64,10 +64,18 @@ class Tensor(Variable):
     __hash__ = object.__hash__
     _name: str | None = None
 
-    def __init__(self, value: Any = (), *, dtype: Any = None, device: Any = None) -> None:
-        from oarlock.paddle.tensor.creation import to_tensor
+    def __init__(
+        self, value: Any = (), *sizes: int, dtype: Any = None, device: Any = None, place: Any = None,
+        stop_gradient: bool = True, name: str | None = None, persistable: bool = False,
+        zero_copy: bool = False,
+    ) -> None:  # fmt: skip
+        """A copy of an array or a tensor, lists of numbers as float32, or zeros of the given sizes."""
+        from oarlock.paddle.tensor.creation import to_tensor, zeros
 
-        self._cell = holding(value_of(to_tensor(value, dtype, device)))._cell
+        dtype = dtype or (dtypes.float32 if isinstance(value, int | list | tuple) else None)
+        elements = zeros([value, *sizes], dtype) if isinstance(value, int) else value
+        self._cell = holding(value_of(to_tensor(elements, dtype, device or place)))._cell
+        self._tracked, self._name, self.persistable = not stop_gradient, name, persistable
 
     @property
     def _type(self) -> TensorType:
@@ -184,13 +192,13 @@ class Tensor(Variable):
     def grad(self) -> Tensor | None:
         """The accumulated gradient, or None if there has been none."""
         if self._grad_cleared:
-            self._grad, self._grad_cleared = filled(0, self._type, self), False
+            self._grad, self._grad_cleared = filled(0, gradient_type(self), self), False
         return self._grad  # type: ignore[return-value]
 
     @grad.setter
     def grad(self, gradient: Tensor | None) -> None:
-        if gradient is not None and not (isinstance(gradient, Tensor) and gradient._type is self._type):
-            raise ValueError(f"grad: the gradient of a {self._type} tensor must be a tensor of that type")
+        if gradient is not None and getattr(gradient, "_type", None) is not gradient_type(self):
+            raise ValueError(f"grad: the gradient of this tensor must be a {gradient_type(self)} tensor")
         own = None if gradient is None else placement.moved(views.detach(gradient), placement.device_of(self))
         self._grad, self._grad_cleared = own, False
 

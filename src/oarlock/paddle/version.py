@@ -3,6 +3,7 @@
 full_version = "3.3.1"
 major, minor, patch = full_version.split(".")
 rc = "0"
+commit = "Unknown"  # no build of Paddle is behind this API
 
 
 def cuda() -> str:
@@ -10,4 +11,9 @@ def cuda() -> str:
     return "False"
 
 
-cudnn = cuda
+cudnn = xpu = cinn = cuda
+
+
+def show() -> None:
+    """Prints the version."""
+    print(f"full_version: {full_version}\nmajor: {major}\nminor: {minor}\npatch: {patch}\nrc: {rc}")

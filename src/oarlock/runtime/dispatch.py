@@ -25,6 +25,8 @@ Operand = Variable | Scalar | None
 def apply(op: Op, operands: Sequence[Operand], attrs: Attrs) -> list[Variable]:
     """Checks the call, records it, and puts it on the tape if a gradient may be wanted."""
     desk = thread.desk
+    if desk.casting is not None:
+        operands = desk.casting(op, operands, attrs)
     if desk.trace is not None:
         return _trace(desk.trace, op, operands, attrs)
     pending = desk.pending
@@ -119,6 +121,8 @@ def _taped(
     if True not in wanted or not call.differentiable:
         return [holding(result) for result in results]
     saved = [value if kept else None for value, kept in zip(values + results, call.saves(wanted))]
+    if (keeper := thread.desk.keeper) is not None:
+        saved = [keeper(value) if isinstance(value, Lazy) else value for value in saved]
     node = _OpNode(call, edges, saved, parameters)
     return [holding(x, (node, n) if x.type.dtype.differentiable else None) for n, x in enumerate(results)]
 
@@ -132,6 +136,9 @@ class _OpNode(TapeNode):
         super().__init__(edges, call.outputs)
         self._call, self._parameters = call, parameters
         self._saved: list[Any] | None = saved
+
+    def name(self) -> str:
+        return f"{self._call.op.name.title().replace('_', '')}GradNode"
 
     def backward(self, given: Sequence[Variable | None], wanted: tuple[bool, ...]) -> list[Variable | None]:
         if self._saved is None:
@@ -149,6 +156,8 @@ class _OpNode(TapeNode):
         value = self._saved[position]
         if value.__class__ is Scalar:
             return value
+        if not isinstance(value, Lazy):
+            value = value()
         result = position - len(self.edges)
         variable = holding(value, self.edges[position] if result < 0 else (self, result))
         variable._is_parameter = bool(self._parameters >> position & 1)

@@ -18,6 +18,24 @@ class Generator:
         self._lock = threading.Lock()
         self.state = (secrets.randbits(63) if seed is None else seed, 0)
 
+    def manual_seed(self, seed: int) -> Generator:
+        """Starts again from this seed."""
+        self.state = (int(seed), 0)
+        return self
+
+    def initial_seed(self) -> int:
+        """The seed that it last started from."""
+        return self.state[0]
+
+    def get_state(self) -> tuple[int, int]:
+        """What `set_state` goes back to."""
+        return self.state
+
+    def set_state(self, state: tuple[int, int]) -> None:
+        """Goes back to a state from `get_state`."""
+        seed, count = state
+        self.state = (int(seed), int(count))
+
     def next_key(self) -> tuple[Scalar, Scalar]:
         with self._lock:
             seed, count = self.state

@@ -6,7 +6,7 @@ import contextlib
 import os
 import threading
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from oarlock import settings
@@ -15,7 +15,14 @@ from oarlock.runtime import generator
 from oarlock.runtime.pending import HARD_CALLS, Pending
 
 if TYPE_CHECKING:
+    from oarlock.graph import Attrs, Op
     from oarlock.runtime.tracing import Trace
+    from oarlock.runtime.values import Lazy
+
+    # Gives the operands that a call really takes, under automatic mixed precision.
+    Casting = Callable[[Op, Sequence[Any], Attrs], Sequence[Any]]
+    # Takes over a value that the tape would save, and gives the function that brings it back.
+    Keeper = Callable[[Lazy], Callable[[], Lazy]]
 
 _limit = 1 if settings.choice("OARLOCK_SYNC", ("0", "1")) == "1" else HARD_CALLS
 _device = start_up_device = registry.start_up()
@@ -28,10 +35,12 @@ several_devices = False
 class Desk:
     """Where a thread's calls go: into its trace, or else onto a pending list for each device."""
 
-    __slots__ = ("__weakref__", "guard", "lists", "pending", "trace")
+    __slots__ = ("__weakref__", "casting", "guard", "keeper", "lists", "pending", "trace")
 
     def __init__(self, trace: Trace | None, guard: Device | None) -> None:
         self.trace = trace
+        self.casting: Casting | None = None
+        self.keeper: Keeper | None = None
         self.lists: dict[Device, Pending] = {}
         self.choose(guard)
 
@@ -145,6 +154,26 @@ def grad_mode(enabled: bool) -> Iterator[None]:
         yield
     finally:
         thread.grad_enabled = outer
+
+
+@contextlib.contextmanager
+def casting(rule: Casting | None) -> Iterator[None]:
+    desk = thread.desk
+    outer, desk.casting = desk.casting, rule
+    try:
+        yield
+    finally:
+        desk.casting = outer
+
+
+@contextlib.contextmanager
+def keeping(keeper: Keeper | None) -> Iterator[None]:
+    desk = thread.desk
+    outer, desk.keeper = desk.keeper, keeper
+    try:
+        yield
+    finally:
+        desk.keeper = outer
 
 
 @contextlib.contextmanager

@@ -8,7 +8,8 @@ import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from oarlock.ops.elementwise import add
+from oarlock.graph.dtypes import float32
+from oarlock.ops.elementwise import add, cast
 from oarlock.runtime import state
 from oarlock.runtime.dispatch import apply, filled, value_of
 from oarlock.runtime.placement import device_of, moved
@@ -130,6 +131,8 @@ def accumulate(variable: Variable, gradient: Variable) -> None:
     """Adds to a tensor's `grad`, in place for anyone who holds that."""
     if state.several_devices:
         gradient = moved(gradient, device_of(variable))
+    if variable._grad_widened:
+        gradient = apply(cast, (gradient,), {"dtype": float32})[0]
     value, own = gradient._cell.value, variable._cell.value
     if value.pending is ELSEWHERE or own.pending is ELSEWHERE:
         if isinstance(own, Spread):
@@ -147,7 +150,7 @@ def backward(outputs: Sequence[Variable], seeds: Sequence[Variable | None], reta
     leaves: set[Hashable] = set()
     outer, _running.leaves = _running.leaves, leaves
     try:
-        with state.grad_mode(False):
+        with state.grad_mode(False), state.casting(None):
             leaves |= _accumulate_all(_propagate(outputs, seeds, None, set(), retain))
             if outer is not None:
                 outer |= leaves
@@ -179,7 +182,7 @@ def gradients(
         value_of(variable)  # a stale view has a stale edge
     keys = [_key(edge_of(variable)) for variable in inputs]
     wants = _leading_to([edge_of(y) for y in outputs], set(keys), {_key(edge_of(x)) for x in blocked})
-    with state.grad_mode(create_graph):
+    with state.grad_mode(create_graph), state.casting(None):
         reached = _propagate(outputs, seeds, wants, set(keys), retain)
         return [_copy(reached[key][1]) if key in reached else None for key in keys]
 

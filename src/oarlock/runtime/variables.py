@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
-from oarlock.graph import TensorType
+from oarlock.graph import TensorType, dtypes
 from oarlock.runtime.values import Cell, Lazy
 
 if TYPE_CHECKING:
@@ -33,6 +33,7 @@ class Variable:
     _is_parameter = False
     _grad: Variable | None = None
     _grad_cleared = False  # the gradient is zeros that have not been made
+    _grad_widened = False  # a half-precision tensor whose gradients add up in float32
     _hooks: Hooks | None = None
 
 
@@ -49,6 +50,11 @@ def holding(value: Lazy, edge: Edge | None = None) -> Variable:
     return variable
 
 
+def gradient_type(variable: Variable) -> TensorType:
+    type = variable._cell.value.type
+    return TensorType(dtypes.float32, type.shape) if variable._grad_widened else type
+
+
 def edge_of(variable: Variable) -> Edge:
     return variable if variable._edge is None else variable._edge
 
@@ -61,6 +67,14 @@ class TapeNode:
     def __init__(self, edges: Sequence[Edge | None], types: Sequence[TensorType]) -> None:
         self.edges, self.types, self.serial = edges, types, next(_serials)
         self.hooks: dict[int, Hooks] | None = None
+
+    def name(self) -> str:
+        return type(self).__name__.lstrip("_")
+
+    @property
+    def next_functions(self) -> list[TapeNode]:
+        """The steps that made the operands, where those are no leaves."""
+        return [edge[0] for edge in self.edges if isinstance(edge, tuple)]
 
     def backward(
         self, given: Sequence[Variable | None], wanted: tuple[bool, ...]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -17,6 +16,7 @@ from oarlock.runtime.dispatch import apply, value_of
 from oarlock.runtime.placement import device_of, moved
 from oarlock.runtime.values import Scalar
 from oarlock.runtime.variables import Variable, edge_of, holding
+from oarlock.sharding.boxes import row_major
 
 
 class Step(NamedTuple):
@@ -65,7 +65,7 @@ class View:
         version = self.cell.version
         if version != self._version:
             fresh = self.base
-            with state.grad_mode(True):
+            with state.grad_mode(True), state.casting(None):
                 for step in self.steps:
                     fresh = step.read(fresh)
             view._cell.value = fresh._cell.value
@@ -101,37 +101,48 @@ def set_tracked(x: Variable, tracked: bool) -> None:
     x._tracked = tracked
 
 
+def strides_of(x: Variable) -> tuple[int, ...]:
+    """How many elements apart the neighbours along each axis of `x` lie, in the memory that it shares."""
+    if x._view is None:
+        return _strides(x._cell.value.type)
+    return _strides(x._view.cell.value.type, *[(step.op, *step.attrs.items()) for step in x._view.steps])
+
+
 def is_contiguous(x: Variable) -> bool:
     """Whether the elements of `x` lie in row-major order in the memory that it shares."""
-    if x._view is None:
-        return True
-    steps = [(step.op, *step.attrs.items()) for step in x._view.steps]
-    return _stays_contiguous(x._view.cell.value.type, *steps)
+    return x._view is None or _is_row_major(x._cell.value.type, strides_of(x))
+
+
+def _typical(shape: Shape) -> tuple[int, ...]:
+    return tuple(map(sizes.example, shape))
 
 
 @functools.lru_cache(maxsize=1024)
-def _stays_contiguous(base: TensorType, *steps: Any) -> bool:
-    def typical(shape: Shape) -> tuple[int, ...]:
-        return tuple(map(sizes.example, shape))
+def _is_row_major(type: TensorType, strides: tuple[int, ...]) -> bool:
+    shape = _typical(type.shape)
+    return 0 in shape or all(n == 1 or a == b for n, a, b in zip(shape, strides, row_major(shape)))
 
-    # Axes of length 1 lie anywhere, so a reshape that only adds or drops those keeps the other strides.
-    shape = typical(base.shape)
-    strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+@functools.lru_cache(maxsize=1024)
+def _strides(base: TensorType, *steps: Any) -> tuple[int, ...]:
+    shape = _typical(base.shape)
+    strides = list(row_major(shape))
     for op, *items in steps:
         attrs = dict(items)
         if op is movement.transpose:
             shape, strides = tuple(shape[n] for n in attrs["perm"]), [strides[n] for n in attrs["perm"]]
             continue
-        former, shape = shape, typical(attrs["shape"])
+        former, shape = shape, _typical(attrs["shape"])
         if op is movement.strided_slice:
             for axis, step in zip(attrs["axes"], attrs["steps"]):
                 strides[axis] *= step
         elif [n for n in former if n != 1] == [n for n in shape if n != 1]:
+            # Axes of length 1 lie anywhere, so adding or dropping those keeps the other strides.
             kept = iter([stride for n, stride in zip(former, strides) if n != 1])
-            strides = [0 if n == 1 else next(kept) for n in shape]
+            strides = [own if n == 1 else next(kept) for n, own in zip(shape, row_major(shape))]
         else:
-            strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-    return 0 in shape or all(n == 1 or strides[i] == math.prod(shape[i + 1 :]) for i, n in enumerate(shape))
+            strides = list(row_major(shape))
+    return tuple(strides)
 
 
 def refuse_leaf(x: Variable, name: str) -> None:

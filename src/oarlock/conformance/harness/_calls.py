@@ -15,7 +15,6 @@ from oarlock.formats.model import Operation
 from oarlock.graph import dtypes
 from oarlock.ops.creation import number_array
 from oarlock.paddle import static
-from oarlock.paddle._dtypes import VarType
 from oarlock.paddle._models import interpreter
 from oarlock.paddle._place import place_of
 from oarlock.paddle._tensor import Tensor, tensor_from_array
@@ -42,17 +41,6 @@ def named(slots: Mapping[str, Any]) -> dict[str, Arrays]:
     }
 
 
-def _plain(attr: Any, name: str = "") -> Any:
-    """As a model file would hold it. A dtype's number is of `VarType` if it can be, or else of `DataType`."""
-    if name.endswith("dtype") and isinstance(attr, int) and attr not in map(int, VarType):
-        return next((dtype.name for dtype in dtypes.ALL if vars(dtype)["value"] == attr), attr)
-    if isinstance(attr, np.ndarray | np.generic):
-        return attr.tolist()
-    if isinstance(attr, list | tuple):
-        return [_plain(item) for item in attr]
-    return int(attr) if isinstance(attr, VarType) else attr.name if isinstance(attr, dtypes.DType) else attr
-
-
 class Call(NamedTuple):
     operation: Operation
     inputs: Arrays
@@ -66,9 +54,7 @@ class Call(NamedTuple):
         slots = [{slot: list(arrays) for slot, arrays in side.items()} for side in (given, named(outputs))]
         # An output may have the name of an input, so it gets a mark of its own.
         results = {slot: [f">{name}" for name in names] for slot, names in slots[1].items()}
-        operation = Operation(
-            kind, slots[0], {k: _plain(x, k) for k, x in attrs.items() if x is not None}, results
-        )
+        operation = Operation(kind, slots[0], interpreter.legacy_attributes(attrs), results)
         return Call(
             operation, {k: x for arrays in given.values() for k, x in arrays.items()}, generator.default.state
         )

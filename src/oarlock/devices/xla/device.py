@@ -94,6 +94,10 @@ class Gpu(Xla):
         return super()._cards()
 
     @property
+    def capability(self) -> str | None:
+        return None if self.is_rocm else str(self._card.compute_capability)
+
+    @property
     def is_rocm(self) -> bool:
         return "rocm" in self._card.client.platform_version
 

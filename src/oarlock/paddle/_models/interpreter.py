@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from types import FunctionType
 from typing import Any
+
+import numpy as np
 
 from oarlock.formats import model_files
 from oarlock.formats.files import FormatError
 from oarlock.formats.model import Block, Operation
-from oarlock.graph import sizes
+from oarlock.graph import DType, sizes
+from oarlock.paddle._dtypes import VarType, dtype_attribute
 from oarlock.paddle._models import operators, spellings  # noqa: F401
 from oarlock.paddle._models.feeds import fed_tensor, type_text
 from oarlock.paddle._parameter import Parameter
@@ -108,6 +111,21 @@ def _names_read(block: Block) -> set[str]:
     for operation in block.walk():
         read.update(*operation.inputs.values(), *(inner.results for inner in operation.blocks))
     return read
+
+
+def legacy_attributes(given: Mapping[str, Any]) -> dict[str, Any]:
+    """A program's attributes, as a legacy model would hold them."""
+
+    def plain(attr: Any, name: str = "") -> Any:
+        if name.endswith("dtype") and isinstance(attr, int):
+            return dtype_attribute(attr)
+        if isinstance(attr, np.ndarray | np.generic):
+            return attr.tolist()
+        if isinstance(attr, list | tuple):
+            return [plain(item) for item in attr]
+        return int(attr) if isinstance(attr, VarType) else attr.name if isinstance(attr, DType) else attr
+
+    return {name: plain(attr, name) for name, attr in given.items() if attr is not None}
 
 
 def run_operation(

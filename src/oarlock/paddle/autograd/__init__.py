@@ -10,4 +10,4 @@ __all__ = [
     "set_grad_enabled",
 ]  # fmt: skip
 
-__getattr__ = attribute_reader(__name__)
+__getattr__ = attribute_reader(__name__, saved_tensors_hooks="autograd._keeping")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from oarlock.paddle._dispatch import converted
@@ -15,21 +15,21 @@ from oarlock.runtime.variables import Edge, TapeNode, Variable, edge_of, holding
 class PyLayerContext:
     """Carries whatever `forward` wants `backward` to have."""
 
-    _saved: tuple[Any, ...] = ()
+    _saved: tuple[Callable[[], Any], ...] = ()
     _constant: tuple[Tensor, ...] = ()
     _materialize = True
 
     def save_for_backward(self, *tensors: Any) -> None:
         """Keeps the tensors as they are now."""
-        self._saved = tuple(_snapshot(x) if isinstance(x, Tensor) else x for x in tensors)
+        self._saved = tuple(map(_kept, tensors))
 
     def saved_tensor(self) -> tuple[Any, ...]:
         """What `save_for_backward` was given."""
-        return self._saved
+        return tuple(restore() for restore in self._saved)
 
     @property
     def saved_tensors(self) -> tuple[Any, ...]:
-        return self._saved
+        return self.saved_tensor()
 
     def mark_non_differentiable(self, *args: Tensor) -> None:
         """Says that these results have no gradient."""
@@ -43,9 +43,18 @@ class PyLayerContext:
         self._materialize = value
 
 
-def _snapshot(x: Variable) -> Variable:
+def snapshot(x: Variable) -> Variable:
     # A leaf is kept itself, since `backward` may ask for its gradient or write to it.
     return x if x._tracked and x._edge is None else holding(value_of(x), edge_of(x) if x._tracked else None)
+
+
+def _kept(item: Any) -> Callable[[], Any]:
+    keeper = state.thread.desk.keeper
+    if keeper is None or not isinstance(item, Tensor):
+        held = snapshot(item) if isinstance(item, Tensor) else item
+        return lambda: held
+    restore, edge = keeper(value_of(item)), edge_of(item) if item._tracked else None
+    return lambda: holding(restore(), edge)
 
 
 def _flat(items: Sequence[Any]) -> list[Any]:
@@ -68,13 +77,16 @@ class _Node(TapeNode):
         self.context: PyLayerContext | None = context
         self.groups: list[int | None] = []  # for each argument of `backward`, the length of its list
 
+    def name(self) -> str:
+        return f"GradNodePyLayer_{self.layer.__name__}_backward"
+
     def backward(self, given: Sequence[Variable | None], wanted: tuple[bool, ...]) -> list[Variable | None]:
         name = f"{self.layer.__name__}.backward"
         if self.context is None:
             raise RuntimeError(f"{name}: an earlier backward pass freed this graph; pass retain_graph=True")
         blank = self.context._materialize
         seeds = (
-            _snapshot(by) if by is not None else filled(0, type) if blank else None
+            snapshot(by) if by is not None else filled(0, type) if blank else None
             for by, type in zip(given, self.types)
         )
         arguments = [next(seeds) if n is None else [next(seeds) for _ in range(n)] for n in self.groups]

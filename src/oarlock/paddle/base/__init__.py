@@ -32,4 +32,6 @@ __all__ = [
     "scope_guard", "set_flags", "unique_name",
 ]  # fmt: skip
 
-__getattr__ = attribute_reader(__name__, in_dygraph_mode="base.framework")
+__getattr__ = attribute_reader(
+    __name__, in_dygraph_mode="base.framework", DenseTensor="base.core", Tensor="_tensor"
+)

@@ -21,7 +21,11 @@ from oarlock.paddle._place import (
     XPUPlace,
     device_at,
 )
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.autograd import is_grad_enabled
+from oarlock.paddle.autograd._keeping import register_saved_tensors_hooks, reset_saved_tensors_hooks
 from oarlock.paddle.base import _xpu_rows
+from oarlock.paddle.base._tracer import AmpLevel
 from oarlock.paddle.device import (
     is_compiled_with_cinn,
     is_compiled_with_cuda,
@@ -30,9 +34,12 @@ from oarlock.paddle.device import (
     is_compiled_with_rocm,
     is_compiled_with_xpu,
 )
+from oarlock.paddle.device._memory import reader
 from oarlock.paddle.device.cuda import device_count as get_cuda_device_count
 from oarlock.paddle.static import Scope
 from oarlock.paddle.static.ipu._engine import IpuBackend
+from oarlock.paddle.tensor._storage import DenseTensor
+from oarlock.runtime import generator, state
 
 __all__ = [
     "CPUPlace", "CUDAPinnedPlace", "CUDAPlace", "CustomPlace", "DataType", "IPUPlace", "IpuBackend", "Place",
@@ -41,10 +48,20 @@ __all__ = [
     "get_xpu_device_op_support_types", "get_xpu_device_version", "is_bfloat16_supported",
     "is_compiled_with_cinn", "is_compiled_with_cuda", "is_compiled_with_custom_device",
     "is_compiled_with_ipu", "is_compiled_with_rocm", "is_compiled_with_xpu", "is_float16_supported",
-    "size_of_dtype",
+    "size_of_dtype", "AmpLevel", "DenseTensor", "LoDTensor", "default_cpu_generator",
+    "default_cuda_generator", "default_custom_device_generator", "default_xpu_generator",
+    "device_memory_stat_current_value",
+    "device_memory_stat_peak_value", "eager",
 ]  # fmt: skip
 
 VarDesc = types.SimpleNamespace(VarType=VarType)
+LoDTensor = DenseTensor
+eager = types.SimpleNamespace(
+    Tensor=Tensor,
+    register_saved_tensors_hooks=register_saved_tensors_hooks,
+    reset_saved_tensors_hooks=reset_saved_tensors_hooks,
+)
+_has_grad = is_grad_enabled
 
 
 class XPUVersion(enum.IntEnum):
@@ -53,6 +70,28 @@ class XPUVersion(enum.IntEnum):
     XPU1 = 0
     XPU2 = 1
     XPU3 = 2
+
+
+def default_cpu_generator(device: Any = None) -> generator.Generator:
+    """The one source of random numbers, which all devices share."""
+    return generator.default
+
+
+default_cuda_generator = default_xpu_generator = default_custom_device_generator = default_cpu_generator
+
+
+def _set_has_grad(enabled: bool) -> None:
+    state.thread.grad_enabled = enabled
+
+
+def device_memory_stat_current_value(stat_type: str, dev_id: int) -> int:
+    """The bytes that are `Allocated` or `Reserved` on that card of the current kind."""
+    return reader(stat_type.lower())(dev_id)
+
+
+def device_memory_stat_peak_value(stat_type: str, dev_id: int) -> int:
+    """The most bytes that have been `Allocated` or `Reserved` on that card of the current kind."""
+    return reader(f"max_{stat_type.lower()}")(dev_id)
 
 
 def size_of_dtype(dtype: Any) -> int:

@@ -20,4 +20,4 @@ def guard(place: Any = None) -> Iterator[None]:
         yield
 
 
-__getattr__ = attribute_reader(__name__)
+__getattr__ = attribute_reader(__name__, no_grad="autograd", grad="autograd")

@@ -5,7 +5,15 @@ from oarlock.paddle._flags import get_flags, set_flags
 from oarlock.paddle._missing import attribute_reader
 from oarlock.paddle._parameter import Parameter as EagerParamBase
 from oarlock.paddle._place import current_place as _current_expected_place
-from oarlock.paddle.framework import in_dynamic_mode as in_dygraph_mode, in_pir_mode, use_pir_api
+from oarlock.paddle.base._tracer import _dygraph_tracer
+from oarlock.paddle.framework import (
+    _current_expected_place_,
+    dygraph_only,
+    in_dynamic_mode as in_dygraph_mode,
+    in_dynamic_or_pir_mode,
+    in_pir_mode,
+    use_pir_api,
+)
 from oarlock.paddle.static import (
     Program,
     Variable,
@@ -17,8 +25,11 @@ from oarlock.paddle.static import (
 __all__ = [
     "EagerParamBase", "Program", "Variable", "_current_expected_place", "default_main_program",
     "default_startup_program", "get_flags", "in_dygraph_mode", "in_pir_mode", "program_guard", "set_flags",
-    "use_pir_api", "convert_np_dtype_to_dtype_", "grad_var_name",
+    "use_pir_api", "convert_np_dtype_to_dtype_", "grad_var_name", "Block", "Parameter", "_dygraph_tracer",
+    "_current_expected_place_", "dygraph_only", "in_dynamic_or_pir_mode",
 ]  # fmt: skip
+
+Block, Parameter = Program, EagerParamBase  # a program is its own only block
 
 
 def grad_var_name(var_name: str) -> str:
@@ -26,4 +37,4 @@ def grad_var_name(var_name: str) -> str:
     return f"{var_name}@GRAD"
 
 
-__getattr__ = attribute_reader(__name__)
+__getattr__ = attribute_reader(__name__, core="base", unique_name="utils")

@@ -30,6 +30,7 @@ from oarlock.paddle.device._queries import (
     is_compiled_with_rocm,
     is_compiled_with_xpu,
 )
+from oarlock.paddle.device._streams import Event, Stream, current_stream, stream_guard
 
 __all__ = [
     "Device", "IPUPlace", "XPUPlace", "device_count", "device_guard", "empty_cache",
@@ -38,6 +39,7 @@ __all__ = [
     "is_compiled_with_cinn", "is_compiled_with_cuda", "is_compiled_with_custom_device",
     "is_compiled_with_ipu", "is_compiled_with_rocm", "is_compiled_with_xpu", "max_memory_allocated",
     "max_memory_reserved", "memory_allocated", "memory_reserved", "set_device", "synchronize",
+    "Event", "Stream", "current_stream", "stream_guard",
 ]  # fmt: skip
 
 
@@ -47,4 +49,6 @@ class _Callable(ModuleType):
 
 
 sys.modules[__name__].__class__ = _Callable
-__getattr__ = attribute_reader(__name__)
+__getattr__ = attribute_reader(
+    __name__, get_device_capability="device.cuda", get_rng_state="tensor", set_rng_state="tensor"
+)

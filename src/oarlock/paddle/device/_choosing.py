@@ -9,8 +9,8 @@ from typing import Any
 from oarlock import devices
 from oarlock.devices import registry
 from oarlock.paddle._place import Place, current_place, device_at
-from oarlock.runtime import placement, state
-from oarlock.runtime.variables import Variable
+from oarlock.paddle._tensor import Tensor
+from oarlock.runtime import state
 
 
 def set_device(device: str | Place | int | None) -> Place:
@@ -24,11 +24,10 @@ def set_device(device: str | Place | int | None) -> Place:
     return current_place()
 
 
-def get_device(input: Variable | None = None) -> Any:
+def get_device(input: Tensor | None = None) -> Any:
     """The current device's name. For a tensor: the index of its card, or -1 on the CPU."""
     if input is not None:
-        device = placement.device_of(input)
-        return -1 if device.name == "cpu" else device.index
+        return input.get_device()
     device = state.current_device()
     return f"ipus:{{0-{device.count() - 1}}}" if device.name == "ipu" else str(device)
 

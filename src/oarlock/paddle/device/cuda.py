@@ -7,10 +7,12 @@ from oarlock.paddle._missing import attribute_reader
 from oarlock.paddle._place import card_at, place_of
 from oarlock.paddle.device import _choosing
 from oarlock.paddle.device._memory import empty_cache, reader
+from oarlock.paddle.device._streams import Event, Stream, current_stream, stream_guard
 
 __all__ = [
     "device_count", "empty_cache", "get_device_name", "max_memory_allocated", "max_memory_reserved",
-    "memory_allocated", "memory_reserved", "synchronize",
+    "memory_allocated", "memory_reserved", "synchronize", "Event", "Stream", "current_stream", "stream_guard",
+    "get_device_capability",
 ]  # fmt: skip
 
 memory_allocated, max_memory_allocated = reader("allocated", "gpu"), reader("max_allocated", "gpu")
@@ -28,6 +30,15 @@ def device_count() -> int:
 def get_device_name(device: Any = None) -> str:
     """The card's own description."""
     return card_at("gpu", device).description
+
+
+def get_device_capability(device: Any = None) -> tuple[int, int]:
+    """The major and minor number of an NVIDIA card's compute capability."""
+    card = card_at("gpu", device)
+    if (capability := getattr(card, "capability", None)) is None:
+        raise ValueError(f"get_device_capability: {card} is not an NVIDIA card")
+    major, minor = capability.split(".")
+    return int(major), int(minor)
 
 
 def synchronize(device: Any = None) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -53,6 +54,10 @@ class ParamAttr:
         if hasattr(attr, "_coeff"):
             return ParamAttr(regularizer=attr)
         raise TypeError(f"a ParamAttr, a name, an Initializer or a bool is needed, not {type(attr).__name__}")
+
+
+class LazyGuard(contextlib.nullcontext[None]):
+    """Asks that parameters made in the block draw their first values later, as all parameters do here."""
 
 
 def make_parameter(

@@ -9,7 +9,7 @@ from typing import Any
 from oarlock.graph import Node, Value
 from oarlock.graph.dtypes import float16, float32
 from oarlock.ops.creation import constant
-from oarlock.ops.legacy import legacy_names
+from oarlock.ops.legacy import all_names
 from oarlock.paddle._dtypes import as_dtype
 from oarlock.paddle._missing import attribute_reader
 from oarlock.paddle._place import device_at
@@ -63,7 +63,7 @@ def _names_of(node: Node, numbers: set[Value]) -> set[str]:
     """A gradient goes by the name of its operator too. Arithmetic with a number is Paddle's `scale`."""
     name = node.op.name.removesuffix("_grad")
     scales = name in _SCALING and not numbers.isdisjoint(node.operands)
-    return {"scale"} if scales else {name, *legacy_names(name), *["matmul_v2", "matmul"] * (name == "linear")}
+    return {"scale"} if scales else all_names(name)
 
 
 def cast_model_to_fp16(

@@ -10,7 +10,7 @@ import numpy as np
 from oarlock.graph import Dim, DType, dtypes
 from oarlock.ops import elementwise
 from oarlock.paddle._dispatch import converted, expanded, reshaped, written
-from oarlock.paddle._dtypes import DTypeLike, VarType, as_dtype
+from oarlock.paddle._dtypes import PYTORCH_NAMES, DTypeLike, VarType, as_dtype
 from oarlock.paddle._place import card_at, device_at
 from oarlock.paddle._promotion import dtype_of_kind, operand_in, promoted
 from oarlock.paddle._tensor import Tensor
@@ -19,7 +19,7 @@ from oarlock.paddle.tensor._registry import api
 from oarlock.paddle.tensor.creation import clone, to_tensor
 from oarlock.runtime import state, views
 from oarlock.runtime.dispatch import apply
-from oarlock.runtime.placement import follows_inputs, moved
+from oarlock.runtime.placement import device_of, follows_inputs, moved
 
 method = api(function=False)
 
@@ -70,6 +70,12 @@ def cpu(x: Tensor) -> Tensor:
 def cuda(x: Tensor, device_id: Any = None, blocking: bool = True) -> Tensor:
     """`x` on a GPU."""
     return moved(x, card_at("gpu", device_id))
+
+
+@method
+def get_device(x: Tensor) -> int:
+    """The index of the card, or -1 on the CPU."""
+    return -1 if (device := device_of(x)).name == "cpu" else device.index
 
 
 @method
@@ -146,19 +152,8 @@ def _converter(name: str, dtype: DType) -> None:
     method(convert)
 
 
-for _name, _dtype in {
-    "bool": dtypes.bool_, "byte": dtypes.uint8, "char": dtypes.int8, "short": dtypes.int16,
-    "int": dtypes.int32, "long": dtypes.int64, "half": dtypes.float16, "bfloat16": dtypes.bfloat16,
-    "float": dtypes.float32, "double": dtypes.float64,
-}.items():  # fmt: skip
+for _name, _dtype in (dtypes.BY_NAME | PYTORCH_NAMES).items():
     _converter(_name, _dtype)
-
-
-def _set_data(x: Tensor, value: Tensor) -> None:
-    with state.grad_mode(False):
-        tracked, edge = x._tracked, x._edge
-        views.become(x, views.detach(value))
-        x._tracked, x._edge = tracked, edge
 
 
 def _iterate(x: Tensor) -> Iterator[Tensor]:
@@ -220,7 +215,6 @@ _MEMBERS: dict[str, Any] = {
     "__contains__": lambda x, item: bool((x == item).any()),
     "T": property(lambda x: x.transpose(range(x.ndim)[::-1]), doc="A view with the axes reversed."),
     "mT": property(lambda x: x.transpose(-1, -2), doc="A view with the last two axes swapped."),
-    "data": property(detach, _set_data, doc="The elements without their history."),
 }
 for _name, _member in _MEMBERS.items():
     setattr(Tensor, _name, _member)

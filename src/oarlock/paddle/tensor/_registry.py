@@ -115,6 +115,9 @@ def _public(function: F, variadic: bool) -> F:
 def _in_place(function: Callable[..., Tensor], name: str, retypes: bool) -> Callable[..., Tensor]:
     @functools.wraps(function)
     def in_place(x: Tensor, *args: Any, **keywords: Any) -> Tensor:
+        if state.thread.desk.casting is not None:  # the result must keep the dtype of `x`
+            with state.casting(None):
+                return in_place(x, *args, **keywords)
         if not retypes:
             return written(x, function(x, *args, **keywords), name)
         if state.thread.grad_enabled:

@@ -249,7 +249,7 @@ def stack(x: Sequence[Tensor], axis: int = 0, name: Name = None) -> Tensor:
     parts = tensors_of("stack", x)
     axis = axis_of("stack", parts[0], axis, 1)
     for part in parts:
-        if part.dtype is not parts[0].dtype or not sizes.shapes_agree(part._shape, parts[0]._shape):
+        if not sizes.shapes_agree(part._shape, parts[0]._shape):
             raise ValueError(f"stack: the tensors differ: {parts[0]._type} and {part._type}")
     rows = [call(movement.reshape, x, shape=(*x._shape[:axis], 1, *x._shape[axis:])) for x in parts]
     return call(movement.concat, *rows, axis=axis)

@@ -8,7 +8,7 @@ import textwrap
 import threading
 import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from oarlock.graph import DType, dtypes
@@ -18,9 +18,10 @@ from oarlock.paddle.nn._param_attr import make_parameter
 from oarlock.paddle.nn.initializer import Initializer
 from oarlock.paddle.nn.layer import _state
 from oarlock.paddle.nn.layer._members import Members
+from oarlock.paddle.tensor._storage import unset
 from oarlock.paddle.utils import unique_name
 from oarlock.runtime.placement import settle
-from oarlock.runtime.state import flush_if_large
+from oarlock.runtime.state import current_program, current_trace, flush_if_large
 
 __all__ = ["Layer"]
 
@@ -34,6 +35,11 @@ class _Calls(threading.local):
 
 
 _calls = _Calls()
+
+
+def in_declarative_mode() -> bool:
+    """Whether `jit.save` is tracing a model."""
+    return current_trace() is not None and current_program() is None
 
 
 class HookRemoveHelper:
@@ -154,6 +160,23 @@ class Layer(Members):
                 self._full_name, shape, None if attr == "" else attr, dtype, is_bias, default_initializer
             )
 
+    def create_tensor(
+        self, name: str | None = None, persistable: bool | None = None, dtype: DTypeLike = None
+    ) -> Any:
+        """A tensor named after this layer, which has no elements until something is assigned to it."""
+        tensor = unset(dtype)
+        tensor.name = f"{self._full_name}.{name or unique_name.generate('_generated_var')}"
+        tensor.persistable = bool(persistable)
+        return tensor
+
+    create_variable = create_tensor
+
+    def backward(self, *inputs: Any) -> Any:
+        """Refuses, as in Paddle: a step with a gradient of its own is a `PyLayer`."""
+        raise ValueError(
+            f"{type(self).__name__}: a layer has no backward; call it on the loss, or use PyLayer"
+        )
+
     def train(self, mode: bool = True) -> Self:
         """Puts this layer and all below it in training mode, or with False in evaluation mode."""
         if not isinstance(mode, bool):
@@ -210,6 +233,20 @@ class Layer(Members):
             state = state if changed is None else changed
         return state
 
+    def to_static_state_dict(self, *args: Any, **keywords: Any) -> Any:
+        """`state_dict`, and the buffers that it leaves out."""
+        return OrderedDict(Layer.state_dict(self, *args, **keywords), **dict(self.named_buffers()))
+
+    def _whole_state(self, aoa_config: Any = None) -> Iterator[tuple[str, Any]]:
+        """The items of `state_dict`, with each sharded tensor gathered whole when its turn comes."""
+        from oarlock.paddle.distributed.auto_parallel.api import unshard_dtensor
+
+        if aoa_config:
+            raise NotImplementedError("full: Oarlock applies an aoa_config only when it loads a checkpoint")
+        return ((key, unshard_dtensor(x) if x.is_dist() else x) for key, x in self.state_dict().items())
+
+    full: Any = _whole_state  # some losses have a setting of this name
+
     def set_state_dict(self, state_dict: Mapping[str, Any], use_structured_name: bool = True) -> Any:
         """Loads tensors or arrays. Returns the keys that were left unset and those that were not used.
 
@@ -258,9 +295,21 @@ class Layer(Members):
             settle(tensor, target)  # type: ignore[arg-type]
         return self
 
+    def _transform(self, t: Any, device: Any, dtype: DTypeLike, blocking: bool | None) -> Any:
+        return t._to(device, dtype)
+
+    def _apply(self, func: Callable[..., Any], device: Any, dtype: DTypeLike, blocking: bool | None) -> None:
+        """Projects that override `to` pass `_transform` here."""
+        for tensor in (*self.parameters(), *self.buffers()):
+            tensor.set_(func(tensor, device, dtype, blocking))
+
     def astype(self, dtype: DTypeLike = None) -> Self:
         """Converts the floating-point members in place."""
         return self._convert(as_dtype(dtype))
+
+    def type(self, dst_type: DTypeLike) -> Self:
+        """`astype`, under PyTorch's name."""
+        return self.astype(dst_type)
 
     def cpu(self) -> Self:
         """The same as `to("cpu")`."""

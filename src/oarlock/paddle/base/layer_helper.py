@@ -1,0 +1,82 @@
+"""Calling an operator by its legacy name and slots, as older projects do when they export."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from oarlock.formats.model import Operation
+from oarlock.paddle._dtypes import DTypeLike
+from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._models import interpreter
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.nn._param_attr import ParamAttr, make_parameter
+from oarlock.paddle.tensor._storage import unset
+from oarlock.paddle.utils import unique_name
+from oarlock.runtime import views
+
+__all__ = ["LayerHelper"]
+
+_Slots = Mapping[str, Any] | None
+
+
+def _named(slots: _Slots, mark: str, tensors: dict[str, Tensor]) -> dict[Any, list[str]]:
+    """The slots with a name in place of each tensor. The names are entered in `tensors`."""
+    names: dict[str, list[str]] = {}
+    for slot, given in (slots or {}).items():
+        listed = [] if given is None else given if isinstance(given, list | tuple) else [given]
+        names[slot] = [f"{mark}{slot}{n}" for n in range(len(listed))]
+        tensors.update(zip(names[slot], listed))
+    return names
+
+
+class LayerHelper:
+    """Made with the calling function's arguments as keywords."""
+
+    def __init__(self, layer_type: str, **kwargs: Any) -> None:
+        self.layer_type, self.kwargs = layer_type, kwargs
+        self.name = kwargs.get("name") or unique_name.generate(layer_type)
+
+    @property
+    def param_attr(self) -> Any:
+        return ParamAttr._to_attr(self.kwargs.get("param_attr"))
+
+    @property
+    def bias_attr(self) -> Any:
+        return ParamAttr._to_attr(self.kwargs.get("bias_attr"))
+
+    def input_dtype(self, input_param_name: str = "input") -> Any:
+        """The dtype of that argument, or of the first in its list."""
+        given = self.kwargs[input_param_name]
+        return (given[0] if isinstance(given, list | tuple) else given).dtype
+
+    def create_parameter(
+        self,
+        attr: Any,
+        shape: Any,
+        dtype: DTypeLike = None,
+        is_bias: bool = False,
+        default_initializer: Any = None,
+    ) -> Any:
+        """A parameter named after this call."""
+        return make_parameter(self.name, shape, attr, dtype, is_bias, default_initializer)
+
+    def create_variable_for_type_inference(self, dtype: DTypeLike, stop_gradient: bool = False) -> Tensor:
+        """A tensor for `append_op` to fill."""
+        return unset(dtype)
+
+    def append_op(
+        self, type: str, inputs: _Slots = None, outputs: _Slots = None, attrs: _Slots = None
+    ) -> None:
+        """Calls the operator. The tensors in `outputs` become its results."""
+        values: dict[str, Tensor] = {}
+        targets: dict[str, Tensor] = {}
+        plain = interpreter.legacy_attributes(attrs or {})
+        operation = Operation(type, _named(inputs, "<", values), plain, _named(outputs, ">", targets))
+        interpreter.run_operation(operation, values, training=not plain.get("is_test", False))
+        for name, target in targets.items():
+            if values.get(name) is not None:
+                views.become(target, values[name])
+
+
+__getattr__ = attribute_reader(__name__)

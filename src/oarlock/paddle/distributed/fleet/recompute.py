@@ -1,0 +1,8 @@
+"""Trading compute for memory."""
+
+from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle.autograd._keeping import recompute, recompute_sequential
+
+__all__ = ["recompute", "recompute_sequential"]
+
+__getattr__ = attribute_reader(__name__)

@@ -1,0 +1,8 @@
+"""Helpers for large jobs."""
+
+from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle.autograd._keeping import recompute
+
+__all__ = ["recompute"]
+
+__getattr__ = attribute_reader(__name__)

@@ -1,0 +1,64 @@
+"""What projects import from `base`, `utils` and `device`, where the real Paddle on a CPU is no guide."""
+
+import pytest
+
+from oarlock import paddle
+from oarlock.paddle.common_ops_import import LayerHelper, check_variable_and_dtype
+
+
+def through_a_helper(x, y):
+    helper = LayerHelper("matmul_v2", **locals())
+    out = helper.create_variable_for_type_inference(helper.input_dtype("x"))
+    helper.append_op("matmul_v2", inputs={"X": x, "Y": [y]}, outputs={"Out": out}, attrs={"trans_y": True})
+    assert isinstance(out, paddle.pir.Value) == paddle.nn.layer.layers.in_declarative_mode()
+    return out
+
+
+def test_a_layer_helper_calls_legacy_operators_eagerly_and_in_an_export(tmp_path):
+    x = paddle.to_tensor([[1.0, 2.0]], stop_gradient=False)
+    assert paddle.grad(through_a_helper(x, x), x)[0].tolist() == [[2, 4]]
+    paddle.jit.save(through_a_helper, tmp_path / "model", [paddle.static.InputSpec([None, 2])] * 2)
+    assert paddle.jit.load(tmp_path / "model")(x, x).tolist() == [[5]]
+
+
+def test_a_cleared_tensor_says_so_and_can_be_set_again():
+    weight = paddle.nn.Linear(1, 2).weight
+    weight._clear_data()
+    with pytest.raises(RuntimeError, match="cleared"):
+        weight * 2
+    weight.set_value(paddle.ones([1, 2]))
+    assert (weight * 2).tolist() == [[2, 2]] and not weight.stop_gradient
+
+
+def test_the_generator_goes_back_to_a_state():
+    generator = paddle.base.core.default_cpu_generator().manual_seed(7)
+    state, first = generator.get_state(), paddle.rand([3]).tolist()
+    generator.set_state(state)
+    assert paddle.rand([3]).tolist() == first != paddle.rand([3]).tolist()
+    assert generator.initial_seed() == 7
+
+
+def test_an_event_waits_for_the_work_before_it():
+    start, end = paddle.device.current_stream().record_event(), paddle.device.Event(enable_timing=True)
+    with paddle.device.stream_guard(paddle.device.Stream()):
+        y = paddle.ones([2]).exp()
+    end.record()
+    assert y._cell.value.pending is None
+    assert start.elapsed_time(end) == -end.elapsed_time(start) > 0
+
+
+def test_argument_checks_name_the_cause():
+    with pytest.raises(TypeError, match=r"mine: x must be one of \['int32'\], not float32"):
+        check_variable_and_dtype(paddle.ones([1]), "x", ["int32"], "mine")
+
+
+def test_run_check_reports_the_device(capsys):
+    paddle.utils.run_check()
+    assert capsys.readouterr().out == "Oarlock works on cpu.\n"
+
+
+def test_a_deprecated_function_warns_or_raises():
+    with pytest.warns(DeprecationWarning, match="since 2.0: slow. Use new"):
+        assert paddle.utils.deprecated("new", "2.0", "slow", level=1)(abs)(-1) == 1
+    with pytest.raises(RuntimeError, match="abs is deprecated"):
+        paddle.utils.deprecated(level=2)(abs)(-1)
