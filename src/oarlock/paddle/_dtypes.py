@@ -25,17 +25,22 @@ class VarType(enum.Enum):
 
     BOOL, INT16, INT32, INT64, FP16, FP32, FP64 = range(7)
     UINT8, INT8, BF16, COMPLEX64, COMPLEX128 = range(20, 25)
-    DENSE_TENSOR, SELECTED_ROWS = 7, 8  # kinds of variable, which share the numbering
-    LOD_TENSOR = DENSE_TENSOR
 
     def __int__(self) -> int:
         return int(self.value)
 
 
+class VarKind(enum.Enum):
+    """Kinds of variable, which Paddle lists among its `VarType`s."""
+
+    DENSE_TENSOR = LOD_TENSOR = 7
+    SELECTED_ROWS = 8
+
+
+for _name, _kind in VarKind.__members__.items():
+    setattr(VarType, _name, _kind)
 _OF_VAR_TYPE = {
-    kind: dtypes.BY_NAME[name]
-    for kind in VarType
-    if (name := kind.name.lower().replace("fp", "float").replace("bf", "bfloat")) in dtypes.BY_NAME
+    kind: dtypes.BY_NAME[kind.name.lower().replace("fp", "float").replace("bf", "bfloat")] for kind in VarType
 }
 _NUMBERS = {
     "bool": 1, "uint8": 2, "int8": 3, "int16": 5, "int32": 7, "int64": 9, "float32": 10, "float64": 11,
@@ -59,9 +64,8 @@ def as_dtype(dtype: DTypeLike) -> DType:
     if isinstance(dtype, DType):
         return dtype
     found = dtypes.BY_NAME.get(dtype) if isinstance(dtype, str) else None
-    if isinstance(dtype, VarType):
-        found = _OF_VAR_TYPE.get(dtype)
-    elif found is None and dtype is not None:
+    found = _OF_VAR_TYPE[dtype] if isinstance(dtype, VarType) else found
+    if found is None and dtype is not None:
         numpy = np.dtype(dtype)
         found = dtypes.bfloat16 if numpy == np.uint16 else dtypes.find(numpy.newbyteorder("="))
     if found is None:

@@ -12,7 +12,7 @@ import numpy as np
 from oarlock.graph import TensorType
 from oarlock.paddle._arguments import ShapeLike, axis_of
 from oarlock.paddle._dispatch import reshaped, written
-from oarlock.paddle._dtypes import VarType, var_type_of
+from oarlock.paddle._dtypes import VarKind, VarType, var_type_of
 from oarlock.paddle._place import device_at
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._registry import api
@@ -214,7 +214,7 @@ _MEMBERS: dict[str, Any] = {
         lambda x: (x._view.cell if x._view else x._cell).version, doc="Counts writes."
     ),
     "layout": "NCHW",
-    "type": VarType.DENSE_TENSOR,
+    "type": VarKind.DENSE_TENSOR,
     "is_dense": lambda x: not x.is_dist(),
     **dict.fromkeys(["is_sparse", "is_sparse_coo", "is_sparse_csr", "is_selected_rows"], lambda x: False),
 }

@@ -52,7 +52,7 @@ def copysign(x: Tensor, y: Any, name: Name = None) -> Tensor:
     if x.dtype.differentiable:
         return call(special.copysign, *tensor_pair("copysign", x, y))
     if x.dtype is dtypes.bool_:
-        return x.clone()
+        return to_tensor(x)
     return call(elementwise.where, signbit(to_tensor(y)), -abs(x), abs(x))
 
 

@@ -14,6 +14,7 @@ from oarlock.paddle.nn.layer.layers import Layer
 from oarlock.runtime import state
 
 __all__ = [
+    "Fleet",
     "DistributedStrategy", "HybridCommunicateGroup", "PaddleCloudRoleMaker", "barrier_worker",
     "distributed_model", "distributed_optimizer", "get_hybrid_communicate_group", "init", "is_first_worker",
     "is_server", "is_worker", "local_rank", "nranks", "rank", "worker_index", "worker_num", "world_size",
@@ -30,6 +31,10 @@ class PaddleCloudRoleMaker:
 
     def __init__(self, is_collective: bool = False) -> None:
         self._is_collective = is_collective
+
+
+class Fleet:
+    """What Paddle wraps optimizers in. `distributed_optimizer` needs no wrapper, so nothing is one here."""
 
 
 def init(
