@@ -31,6 +31,7 @@ f32: TypeAlias = float
 f64: TypeAlias = float
 i32s: TypeAlias = Sequence[int]
 i64s: TypeAlias = Sequence[int]
+f32s: TypeAlias = Sequence[float]
 f64s: TypeAlias = Sequence[float]
 intarray: TypeAlias = Sequence[int]
 place: TypeAlias = Sequence[Any]

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import math
 
-from oarlock.graph import dtypes, sizes
-from oarlock.ops import arithmetic, elementwise, indexing, loss
+from oarlock.graph import sizes
+from oarlock.ops import arithmetic, elementwise, loss
 from oarlock.ops.reduction import mean, sum_
 from oarlock.paddle._arguments import Name, axis_of, choice, shape_of
-from oarlock.paddle._dispatch import Scalar, call, converted, reshaped
+from oarlock.paddle._checks import ensured
+from oarlock.paddle._dispatch import call, converted, reshaped
 from oarlock.paddle._dtypes import finfo
 from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.nn.functional._arguments import public
 from oarlock.paddle.nn.functional.activation import log_sigmoid, sigmoid, softmax
 from oarlock.paddle.nn.functional.common import one_hot
-from oarlock.paddle.tensor._registry import api
 
 __all__ = [
     "binary_cross_entropy", "binary_cross_entropy_with_logits", "cross_entropy", "dice_loss",
@@ -43,7 +44,7 @@ def alike(name: str, **tensors: Tensor) -> None:
         )
 
 
-@api(method=False, function=False)
+@public
 def cross_entropy(
     input: Tensor,
     label: Tensor,
@@ -246,11 +247,6 @@ def gaussian_nll_loss(
     """For normal labels with mean `input`. `variance` may lack the last axis, and is at least `epsilon`."""
     if len(shape_of("gaussian_nll_loss", variance)) == input.ndim - 1:
         variance = variance.unsqueeze(-1)
-    negative, problem = variance < 0, "gaussian_nll_loss: a variance is negative"
-    zero = call(
-        indexing.check, converted(negative, dtypes.int32), ~negative, Scalar(0, dtypes.int32),
-        error=ValueError, problem=problem,
-    )  # fmt: skip
-    variance = (variance + converted(zero, variance.dtype)).clip(epsilon)  # reading the check keeps it
+    variance = ensured(variance, ~(variance < 0), "gaussian_nll_loss: a variance is negative").clip(epsilon)
     losses = variance.log() + square_error_cost(input, label) / variance + full * math.log(2 * math.pi)
     return reduced("gaussian_nll_loss", losses / 2, reduction)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from oarlock.paddle._arguments import Name, choice
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
+from oarlock.paddle.nn.functional._arguments import public
 from oarlock.paddle.nn.functional.loss import REDUCTIONS
 from oarlock.paddle.nn.functional.margin_loss import Distance
 from oarlock.paddle.nn.layer.layers import Layer
 from oarlock.paddle.nn.layer.many_classes import AdaptiveLogSoftmaxWithLoss, HSigmoidLoss
-from oarlock.paddle.tensor._registry import api
 
 __all__ = [
     "AdaptiveLogSoftmaxWithLoss", "BCELoss", "BCEWithLogitsLoss", "CosineEmbeddingLoss", "CrossEntropyLoss",
@@ -46,7 +46,7 @@ class CrossEntropyLoss(_Loss):
         self.weight, self.ignore_index, self.soft_label = weight, ignore_index, soft_label
         self.axis, self.use_softmax, self.label_smoothing = axis, use_softmax, label_smoothing
 
-    @api(method=False, function=False)
+    @public
     def forward(self, input: Tensor, label: Tensor) -> Tensor:
         return F.cross_entropy(
             input,
@@ -107,7 +107,7 @@ class SmoothL1Loss(_Loss):
         super().__init__(reduction, name)
         self.delta, self.is_huber = delta, is_huber
 
-    @api(method=False, function=False)
+    @public
     def forward(self, input: Tensor, label: Tensor) -> Tensor:
         return F.smooth_l1_loss(input, label, self.reduction, self.delta, self.is_huber)
 
