@@ -31,7 +31,7 @@ def assert_same(found, wanted, prefix):
     for x, y in zip(map(dtypes.from_bits, found), wanted, strict=True):
         assert (x.dtype, x.shape) == (y.dtype, y.shape), prefix
         tolerance = 1e-2 if y.dtype == np.float16 else 1e-4
-        np.testing.assert_allclose(x.astype(float), y.astype(float), tolerance, tolerance, err_msg=prefix)
+        np.testing.assert_allclose(x.astype(complex), y.astype(complex), tolerance, tolerance, err_msg=prefix)
 
 
 def other_dtypes(name):

@@ -1,5 +1,7 @@
 """What the records say about the operators themselves, whatever the device."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -8,7 +10,7 @@ from oarlock.conformance import judging, running
 from oarlock.conformance.samples import RECORDS
 from oarlock.conformance.trials import trial_of, with_gradients
 from oarlock.graph import OPS, Primitive
-from oarlock.graph.dtypes import float64
+from oarlock.graph.dtypes import complex128, float64
 from oarlock.ops.indexing import CheckFailedError
 from oarlock.passes.opening import open_composites
 
@@ -24,15 +26,27 @@ def cases(keep, field="cases"):
     ]
 
 
-def has_slopes(record, case):
-    if not (record.gradient and case.smooth and float64 in record.dtypes):
+# A phase of these operators' complex vectors is free, so only some losses have a gradient.
+FREE_PHASES = {"svd", "eigh", "eig"}
+
+
+def has_slopes(record, case, dtype):
+    if not (record.gradient and case.smooth and dtype in record.dtypes):
         return False
-    trial = trial_of(record, case, float64)
+    if dtype is complex128 and (
+        record.op.name in FREE_PHASES or (float64 in record.dtypes and case is not record.cases[0])
+    ):
+        return False
+    trial = trial_of(record, case, dtype)
     ends = [trial.graph.inputs[n] for n in trial.varied] + [trial.graph.outputs[n] for n in trial.weighed]
-    return trial.varied and trial.weighed and all(value.dtype is float64 for value in ends)
+    return trial.varied and trial.weighed and all(value.dtype in (float64, complex128) for value in ends)
 
 
-SLOPED = cases(has_slopes)
+SLOPED = [
+    pytest.param(*found.values, dtype, id=f"{found.id}-{dtype.name}")
+    for dtype in (float64, complex128)
+    for found in cases(functools.partial(has_slopes, dtype=dtype))
+]
 
 
 @pytest.mark.parametrize("name", OPS)
@@ -55,14 +69,14 @@ def test_result_matches_the_formula(record, case):
         judging.assert_agree(label, result, np.asarray(formula).astype(result.dtype), record.slack)
 
 
-@pytest.mark.parametrize(("record", "case"), SLOPED)
-def test_gradient_matches_finite_differences(record, case):
-    judging.assert_like_finite_differences(trial_of(record, case, float64))
+@pytest.mark.parametrize(("record", "case", "dtype"), SLOPED)
+def test_gradient_matches_finite_differences(record, case, dtype):
+    judging.assert_like_finite_differences(trial_of(record, case, dtype))
 
 
-@pytest.mark.parametrize(("record", "case"), SLOPED)
-def test_second_gradient_matches_finite_differences(record, case):
-    judging.assert_like_finite_differences(judging.gradients_alone(trial_of(record, case, float64)))
+@pytest.mark.parametrize(("record", "case", "dtype"), SLOPED)
+def test_second_gradient_matches_finite_differences(record, case, dtype):
+    judging.assert_like_finite_differences(judging.gradients_alone(trial_of(record, case, dtype)))
 
 
 def contractions(graph):

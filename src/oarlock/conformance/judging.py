@@ -110,8 +110,13 @@ def assert_like_reference(trial: Trial, found: Sequence[Array], slack: float = 1
         assert_agree(label, result, wanted, slack)
 
 
+def _along(change: Array, gradient: Array) -> Array:
+    """Each element's share of the change in a real loss."""
+    return np.asarray((change * gradient.conj()).real)
+
+
 def assert_like_finite_differences(trial: Trial) -> None:
-    """Checks the gradient of each varied float64 input along a random direction, on the references."""
+    """Checks the gradient of each varied 64-bit input along a random direction, on the references."""
     both = with_gradients(trial)
     gradients = Interpreter(both.graph)(*both.arrays)[len(trial.labels) :]
     weights = both.arrays[len(trial.arrays) :]
@@ -119,12 +124,14 @@ def assert_like_finite_differences(trial: Trial) -> None:
     for position, gradient in zip(trial.varied, gradients, strict=True):
         x = trial.arrays[position]
         direction = rng.uniform(0.5, 1, x.shape) * rng.choice([-1, 1], x.shape)
+        if x.dtype.kind == "c":
+            direction = direction * np.exp(1j * rng.uniform(0, np.pi, x.shape))
         ahead, behind = (
             forward(*trial.arrays[:position], np.asarray(x + step * direction), *trial.arrays[position + 1 :])
             for step in (_STEP, -_STEP)
         )
-        terms = [(ahead[n] - behind[n]) * weight / (2 * _STEP) for n, weight in zip(trial.weighed, weights)]
-        measured, derived = sum(map(np.sum, terms)), np.sum(gradient * direction)
+        terms = [_along(ahead[n] - behind[n], by) / (2 * _STEP) for n, by in zip(trial.weighed, weights)]
+        measured, derived = sum(map(np.sum, terms)), np.sum(_along(direction, gradient))
         scale = 1 + np.sqrt(sum(np.sum(term * term) for term in terms))
         if not abs(measured - derived) <= _SLOPE_TOLERANCE * scale:
             raise AssertionError(

@@ -34,12 +34,12 @@ class Trial:
     def varied(self) -> list[int]:
         """The inputs whose gradients are checked."""
         pairs = enumerate(zip(self.operands, self.graph.inputs))
-        return [position for position, (operand, x) in pairs if operand.grad and x.dtype.kind == "float"]
+        return [position for position, (operand, x) in pairs if operand.grad and x.dtype.differentiable]
 
     @property
     def weighed(self) -> list[int]:
         """The outputs from which gradients flow back."""
-        return [position for position, y in enumerate(self.graph.outputs) if y.dtype.kind == "float"]
+        return [position for position, y in enumerate(self.graph.outputs) if y.dtype.differentiable]
 
 
 def _revived(graph: str, flags: Any, arrays: tuple[Array, ...], labels: tuple[str, ...]) -> Trial:

@@ -91,6 +91,16 @@ def accumulator(dtype: DType) -> DType:
     return float32 if dtype in HALVES else dtype
 
 
+def real_of(dtype: DType) -> DType:
+    """The type of a complex number's parts. Any other type is its own."""
+    return {complex64: float32, complex128: float64}.get(dtype, dtype)
+
+
+def complex_of(dtype: DType) -> DType:
+    """The complex type that is as precise as `dtype`."""
+    return complex128 if real_of(dtype) is float64 else complex64
+
+
 @functools.lru_cache(maxsize=256)
 def find(numpy: np.dtype[Any]) -> DType | None:
     """Our type for one of NumPy's, if we have it."""

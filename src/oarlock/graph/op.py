@@ -24,10 +24,11 @@ class Op:
 
     `grad(g, out, *operands, **attrs)` gives the operands' gradients, None for those without one. With
     several results, `g` and `out` are tuples, and an unused result's `g` is None. Whatever the rule reads
-    is what the tape saves.
+    is what the tape saves. The rule of a `holomorphic` operator is written as if for real numbers.
     """
 
     effect = False
+    holomorphic = True
 
     def __init__(self, name: str, signature: Callable[..., Any], dtypes: Sequence[DType]) -> None:
         self.name = name

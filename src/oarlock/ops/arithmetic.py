@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from oarlock.graph import Value
-from oarlock.graph.dtypes import FLOATS, NUMBERS, ORDERED, REALS
+from oarlock.graph.dtypes import NUMBERS, REALS
 from oarlock.ops.define import composite
-from oarlock.ops.elementwise import equal, maximum, minimum, sqrt, where
+from oarlock.ops.elementwise import INEXACT, equal, maximum, minimum, sqrt, where
 
 
 @composite()
@@ -13,12 +13,12 @@ def not_equal(x: Value, y: Value) -> Value:
     return ~equal(x, y)
 
 
-@composite(ORDERED)
+@composite()
 def greater_than(x: Value, y: Value) -> Value:
     return x > y
 
 
-@composite(ORDERED)
+@composite()
 def greater_equal(x: Value, y: Value) -> Value:
     return x >= y
 
@@ -28,7 +28,7 @@ def square(x: Value) -> Value:
     return x * x
 
 
-@composite(FLOATS)
+@composite(INEXACT)
 def rsqrt(x: Value) -> Value:
     return 1 / sqrt(x)
 

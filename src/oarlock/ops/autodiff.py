@@ -2,6 +2,9 @@
 
 The gradient of `op` is the composite `op_grad`. Its operands are those of `op`, then the results, then the
 results' gradients, with None for whatever it does not read. Being a composite, it has a gradient too.
+
+The gradient of a complex value holds those of its two parts, as in Paddle. For a holomorphic operator, that
+is what its rule gives from the conjugates of the operands and results.
 """
 
 from __future__ import annotations
@@ -11,7 +14,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from oarlock.graph import Attrs, Composite, DType, Node, Op, Shape, TensorType, Value, build, inline, types_of
-from oarlock.ops.elementwise import to
+from oarlock.ops.elementwise import conjugated, to
 from oarlock.ops.movement import filled
 from oarlock.ops.reduction import sum_to
 
@@ -36,6 +39,8 @@ def _gradients(
     given: Sequence[Value | None],
 ) -> list[Value | None]:
     if op.grad is not None:
+        if op.holomorphic:
+            inputs, outputs = [x and conjugated(x) for x in inputs], [conjugated(y) for y in outputs]
         g, out = (given[0], outputs[0]) if len(outputs) == 1 else (tuple(given), tuple(outputs))
         found = op.grad(g, out, *inputs, **attrs)
         return [*(found if isinstance(found, tuple) else [found]), *[None] * len(inputs)][: len(inputs)]

@@ -35,6 +35,9 @@ def if_(flag: TensorType, *operands: TensorType, then: Graph, otherwise: Graph) 
     return _types(then.outputs)
 
 
+if_.holomorphic = False  # the branches' own gradients see to complex values
+
+
 @if_.gradient
 def _if_grad(g: Any, out: Any, flag: Value, *operands: Value, then: Graph, otherwise: Graph) -> Any:
     given = {

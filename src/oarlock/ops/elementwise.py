@@ -21,6 +21,10 @@ from oarlock.graph.dtypes import (
     REALS,
     accumulator,
     bool_,
+    complex_of,
+    float32,
+    float64,
+    real_of,
 )
 from oarlock.ops.define import broadcast, common_dtype, primitive
 
@@ -51,6 +55,14 @@ def _binary(
         return TensorType(result or dtype, broadcast(x.shape, y.shape))
 
     return _define(name, rule, reference, dtypes, grad)
+
+
+def _real_type(x: TensorType) -> TensorType:
+    return TensorType(real_of(x.dtype), x.shape)
+
+
+def _abs_grad(g: Value, out: Value, x: Value) -> Value:
+    return x * to(g / where(equal(out, 0), 1, out), x.dtype) if x.dtype in COMPLEX else g * sign(x)
 
 
 def _erf(x: Array) -> Any:
@@ -86,21 +98,22 @@ def _shift_right_logical(x: Array, y: Array) -> Any:
 
 
 neg = _unary("neg", NUMBERS, np.negative, lambda g, out, x: -g)
-abs_ = _unary("abs", REALS, np.abs, lambda g, out, x: g * sign(x))
+abs_ = _define("abs", _real_type, np.abs, NUMBERS, _abs_grad)
+abs_.holomorphic = False
 sign: Primitive = _unary("sign", REALS, np.sign, _flat)
 floor = _unary("floor", FLOATS, np.floor, _flat)
 ceil = _unary("ceil", FLOATS, np.ceil, _flat)
 round_ = _unary("round", FLOATS, np.rint, _flat)
 trunc = _unary("trunc", FLOATS, np.trunc, _flat)
-sqrt = _unary("sqrt", FLOATS, np.sqrt, lambda g, out, x: g * 0.5 / out)
-exp = _unary("exp", FLOATS, np.exp, lambda g, out, x: g * out)
-expm1 = _unary("expm1", FLOATS, np.expm1, lambda g, out, x: g * (out + 1))
-log = _unary("log", FLOATS, np.log, lambda g, out, x: g / x)
-log1p = _unary("log1p", FLOATS, np.log1p, lambda g, out, x: g / (1 + x))
-sin = _unary("sin", FLOATS, np.sin, lambda g, out, x: g * cos(x))
-cos: Primitive = _unary("cos", FLOATS, np.cos, lambda g, out, x: -g * sin(x))
-atan = _unary("atan", FLOATS, np.arctan, lambda g, out, x: g / (1 + x * x))
-tanh = _unary("tanh", FLOATS, np.tanh, lambda g, out, x: g * (1 - out * out))
+sqrt = _unary("sqrt", INEXACT, np.sqrt, lambda g, out, x: g * 0.5 / out)
+exp = _unary("exp", INEXACT, np.exp, lambda g, out, x: g * out)
+expm1 = _unary("expm1", INEXACT, np.expm1, lambda g, out, x: g * (out + 1))
+log = _unary("log", INEXACT, np.log, lambda g, out, x: g / x)
+log1p = _unary("log1p", INEXACT, np.log1p, lambda g, out, x: g / (1 + x))
+sin = _unary("sin", INEXACT, np.sin, lambda g, out, x: g * cos(x))
+cos: Primitive = _unary("cos", INEXACT, np.cos, lambda g, out, x: -g * sin(x))
+atan = _unary("atan", INEXACT, np.arctan, lambda g, out, x: g / (1 + x * x))
+tanh = _unary("tanh", INEXACT, np.tanh, lambda g, out, x: g * (1 - out * out))
 erf = _unary("erf", FLOATS, _erf, lambda g, out, x: g * (2 / math.sqrt(math.pi)) * exp(-x * x))
 bitwise_not = _unary("bitwise_not", BITS, np.invert)
 
@@ -111,7 +124,7 @@ divide = _binary("divide", INEXACT, np.divide, lambda g, out, x, y: (g / y, -g *
 # An integer division by zero gives 0 here; the public API checks the divisor first.
 floor_divide = _binary("floor_divide", REALS, np.floor_divide, _flat)
 remainder = _binary("remainder", REALS, np.remainder, lambda g, out, x, y: (g, -g * floor_divide(x, y)))
-pow_ = _binary("pow", REALS, _power, _power_grad)
+pow_ = _binary("pow", NUMBERS, _power, _power_grad)
 maximum = _binary("maximum", ORDERED, np.maximum, _extremum_grad)
 minimum = _binary("minimum", ORDERED, np.minimum, _extremum_grad)
 bitwise_and = _binary("bitwise_and", BITS, np.bitwise_and)
@@ -121,8 +134,9 @@ bitwise_left_shift = _binary("bitwise_left_shift", INTEGERS, np.left_shift)
 bitwise_right_shift = _binary("bitwise_right_shift", INTEGERS, np.right_shift)
 logical_right_shift = _binary("logical_right_shift", INTEGERS, _shift_right_logical)
 equal = _binary("equal", ALL, np.equal, result=bool_)
-less_than = _binary("less_than", ORDERED, np.less, result=bool_)
-less_equal = _binary("less_equal", ORDERED, np.less_equal, result=bool_)
+# Complex numbers are ordered by their real parts, and then by their imaginary ones.
+less_than = _binary("less_than", ALL, np.less, result=bool_)
+less_equal = _binary("less_equal", ALL, np.less_equal, result=bool_)
 
 
 @primitive(np.where, [bool_])
@@ -151,11 +165,35 @@ where.grad = lambda g, out, condition, x, y: (None, where(condition, g, 0), wher
 cast.grad = lambda g, out, x, dtype: cast(g, dtype=x.dtype)
 
 detach = _unary("detach", ALL, lambda x: x, lambda g, out, x: None)
-ELEMENTWISE.update((where, cast))
+
+
+def _complex(x: Array, y: Array) -> Array:
+    """Without arithmetic, which would turn an infinite part into NaN."""
+    return np.stack(np.broadcast_arrays(x, y), -1).copy().view(np.result_type(x, np.complex64))[..., 0]
+
+
+@primitive(_complex, (float32, float64))
+def complex_(real: TensorType, imag: TensorType) -> TensorType:
+    return TensorType(complex_of(common_dtype(real, imag)), broadcast(real.shape, imag.shape))
+
+
+# There is no operator `real`, since a cast takes the real part.
+complex_.grad = lambda g, out, x, y: (real(g), imag(g))
+imag: Primitive = _define("imag", _real_type, np.imag, COMPLEX, lambda g, out, x: complex_(0, g))
+conj: Primitive = _unary("conj", COMPLEX, np.conj, lambda g, out, x: conj(g))
+ELEMENTWISE.update((where, cast, complex_))
 
 
 def to(x: Value, dtype: DType) -> Value:
     return x if x.dtype is dtype else cast(x, dtype=dtype)
+
+
+def real(x: Value) -> Value:
+    return to(x, real_of(x.dtype))
+
+
+def conjugated(x: Value) -> Value:
+    return conj(x) if x.dtype in COMPLEX else x
 
 
 def widened(x: Value) -> Value:

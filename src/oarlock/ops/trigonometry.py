@@ -6,12 +6,17 @@ would spoil a derived gradient, so the gradients are written out.
 
 from __future__ import annotations
 
+import functools
 import math
+from collections.abc import Callable
 
-from oarlock.graph import Value
-from oarlock.graph.dtypes import FLOATS
-from oarlock.ops.define import common_dtype, composite
+import numpy as np
+
+from oarlock.graph import OPS, Composite, TensorType, Value
+from oarlock.graph.dtypes import COMPLEX, FLOATS
+from oarlock.ops.define import common_dtype, composite, primitive
 from oarlock.ops.elementwise import (
+    INEXACT,
     abs_,
     atan,
     cos,
@@ -31,21 +36,35 @@ from oarlock.ops.elementwise import (
 _HUGE = 2.0**28  # beside its square, 1 is lost even in float64
 
 
+@primitive(lambda x, *, function: getattr(np, function)(x), COMPLEX, host=True)
+def complex_function(x: TensorType, *, function: str) -> TensorType:
+    """One of this file's functions, by name. No real formula keeps to the right side of its branch cuts."""
+    return x
+
+
+def _also_complex(formula: Callable[[Value], Value]) -> Composite:
+    @functools.wraps(formula)
+    def body(x: Value) -> Value:
+        return complex_function(x, function=formula.__name__) if x.dtype in COMPLEX else formula(x)
+
+    return composite(INEXACT)(body)
+
+
 def _other_leg(x: Value) -> Value:
     return sqrt((1 - x) * (1 + x))
 
 
-@composite(FLOATS)
+@_also_complex
 def tan(x: Value) -> Value:
     return to(sin(widened(x)) / cos(widened(x)), x.dtype)
 
 
-@composite(FLOATS)
+@_also_complex
 def asin(x: Value) -> Value:
     return to(atan(widened(x) / _other_leg(widened(x))), x.dtype)
 
 
-@composite(FLOATS)
+@_also_complex
 def acos(x: Value) -> Value:
     wide = widened(x)
     return to(2 * atan(sqrt((1 - wide) / (1 + wide))), x.dtype)
@@ -72,37 +91,38 @@ def _atan2_grad(g: Value, out: Value, y: Value, x: Value) -> tuple[Value, Value]
     return share * x, -share * y
 
 
-@composite(FLOATS)
+@_also_complex
 def cosh(x: Value) -> Value:
     root = exp(abs_(widened(x)) * 0.5)
     return to(0.5 * root * root + 0.5 / (root * root), x.dtype)
 
 
-@composite(FLOATS)
+@_also_complex
 def sinh(x: Value) -> Value:
     wide = widened(x)
     return to(where(abs_(wide) < 20, 0.5 * (expm1(wide) - expm1(-wide)), sign(wide) * cosh(wide)), x.dtype)
 
 
-@composite(FLOATS)
+@_also_complex
 def asinh(x: Value) -> Value:
     size = abs_(widened(x))
     near = log1p(size + size * size / (1 + sqrt(1 + size * size)))
     return to(sign(widened(x)) * where(size > _HUGE, log(size) + math.log(2), near), x.dtype)
 
 
-@composite(FLOATS)
+@_also_complex
 def acosh(x: Value) -> Value:
     wide = widened(x)
     near = log1p((wide - 1) + sqrt(wide - 1) * sqrt(wide + 1))
     return to(where(wide > _HUGE, log(wide) + math.log(2), near), x.dtype)
 
 
-@composite(FLOATS)
+@_also_complex
 def atanh(x: Value) -> Value:
     return to(0.5 * (log1p(widened(x)) - log1p(-widened(x))), x.dtype)
 
 
+complex_function.grad = lambda g, out, x, function: OPS[function].grad(g, out, x)  # type: ignore[misc]
 tan.grad = lambda g, out, x: g * (1 + out * out)
 asin.grad = lambda g, out, x: g / _other_leg(x)
 acos.grad = lambda g, out, x: -g / _other_leg(x)

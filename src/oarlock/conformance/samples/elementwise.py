@@ -23,6 +23,9 @@ for op in (ops.sqrt, ops.log, ops.log1p):
     record(op, *unary_cases(POSITIVE), invalid=[case(tensor(3, dtype=dtypes.int32))])
 for op in (ops.abs_, ops.sign, ops.floor, ops.ceil, ops.round_, ops.trunc):
     record(op, *unary_cases(), case(tensor(3, 37, domain=TIES)))
+for op in (ops.conj, ops.imag):
+    record(op, *unary_cases(), invalid=[case(tensor(3, dtype=dtypes.float32))])
+record(ops.complex_, *binary_cases(), invalid=mismatched_pairs())
 record(ops.detach, *unary_cases(), gradient=False)
 
 record(ops.add, *binary_cases(), case(tensor(70_001), tensor(70_001)), invalid=mismatched_pairs())

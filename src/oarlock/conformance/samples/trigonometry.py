@@ -20,4 +20,5 @@ for op, formula, domain in (
     (ops.atanh, np.arctanh, _INSIDE),
 ):
     record(op, *unary_cases(domain), expected=formula, invalid=[case(tensor(3, dtype=int32))])
+record(ops.complex_function, case(tensor(3, 37), function="asinh"), case(tensor(2, 0), function="acos"))
 record(ops.atan2, *binary_cases(NONZERO, NONZERO), expected=np.arctan2, invalid=mismatched_pairs())

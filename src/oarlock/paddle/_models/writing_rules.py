@@ -16,7 +16,7 @@ from oarlock.graph.dtypes import bool_, int32, int64
 from oarlock.ops import convolution, normalization, pooling
 from oarlock.ops.creation import constant, iota, number_array
 from oarlock.ops.define import replaced
-from oarlock.ops.elementwise import maximum, minimum, to
+from oarlock.ops.elementwise import complex_, maximum, minimum, to
 from oarlock.ops.indexing import put_rows, take_rows
 from oarlock.ops.movement import (
     concat,
@@ -56,13 +56,17 @@ WRITTEN = Primitive("written", _given_types, _never_run)
 WRITTEN_EFFECT = Primitive("written", _given_types, _never_run, effect=True)
 
 
-def emit(kind: str, result: TensorType | Sequence[TensorType], *operands: Any, **attrs: Any) -> Value:
-    """The operation's first result. An operand is a value, a list of values, or None."""
+def emit_all(kind: str, types: Sequence[TensorType], *operands: Any, **attrs: Any) -> list[Value]:
+    """The operation's results. An operand is a value, a list of values, or None."""
     flat = [x for operand in operands for x in (operand if isinstance(operand, list) else [operand]) if x]
     layout = tuple(len(x) if isinstance(x, list) else x and "one" for x in operands)
-    types = (result,) if isinstance(result, TensorType) else tuple(result)
     op = WRITTEN_EFFECT if kind == "print" else WRITTEN
-    return op.results(*flat, _kind=kind, _layout=layout, _types=types, **attrs)[0]
+    return op.results(*flat, _kind=kind, _layout=layout, _types=tuple(types), **attrs)
+
+
+def emit(kind: str, result: TensorType | Sequence[TensorType], *operands: Any, **attrs: Any) -> Value:
+    """The first of them."""
+    return emit_all(kind, (result,) if isinstance(result, TensorType) else result, *operands, **attrs)[0]
 
 
 def _ints(items: Sequence[Size | Value]) -> Value:
@@ -93,11 +97,12 @@ _SAME_IN_FILES = """abs sign floor ceil round trunc sqrt exp expm1 log log1p sin
 subtract multiply divide floor_divide remainder maximum minimum bitwise_not bitwise_and bitwise_or
 bitwise_xor bitwise_left_shift bitwise_right_shift equal less_than less_equal transpose matmul relu6 sigmoid
 silu gelu hardswish hardsigmoid leaky_relu softmax"""  # not log_softmax, which Paddle cuts off at -64
-for _name in _SAME_IN_FILES.split():
+for _name in (*_SAME_IN_FILES.split(), "conj", "imag", "complex"):
     _alike(_name, _name)
 _alike("pow", "elementwise_pow")
 _alike("detach", "assign")
 _alike("logical_right_shift", "bitwise_right_shift", is_arithmetic=False)
+_rule("complex_function")(lambda out, x, function: emit(function, out, x))
 _rule("neg")(lambda out, x: x * -1)
 _rule("relu")(lambda out, x: emit("relu", out, x) if x.dtype.differentiable else None)
 _rule("where")(lambda out, *operands: emit("where", out, *(expand(x, shape=out.shape) for x in operands)))
@@ -112,9 +117,9 @@ def _constant(out: TensorType, *, value: Any, dtype: Any) -> Any:
         symbols = {name: emit("size", TensorType(int64, ()), symbol=name) for name in value.scope.symbols}
         size = sizes.evaluate(value, symbols, minimum)
         return to(size, dtype)
-    if isinstance(value, complex):
-        raise NotImplementedError("a complex constant cannot be written to a model file")
     value = number_array(value, dtype).item()
+    if isinstance(value, complex):
+        return complex_(*(constant(value=x, dtype=dtypes.real_of(dtype)) for x in (value.real, value.imag)))
     if value != value:  # Paddle cannot read a NaN, even in its own files
         return constant(value=math.inf, dtype=dtype) - math.inf
     if dtype is int64 and abs(value) > 2**53:  # the file holds a double
@@ -160,7 +165,7 @@ for _name in ("argmax", "argmin"):
 
 @_rule("argsort")
 def _argsort(out: TensorType, x: Value, **attrs: Any) -> Any:
-    return WRITTEN.results(x, _kind="argsort", _layout=("one",), _types=(x.type, out), **attrs)[1]
+    return emit_all("argsort", (x.type, out), x, **attrs)[1]
 
 
 @_rule("strided_slice")

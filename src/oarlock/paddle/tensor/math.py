@@ -10,7 +10,7 @@ from oarlock.graph import Dim, Op, dtypes, sizes
 from oarlock.ops import activation, arithmetic, elementwise, indexing, trigonometry
 from oarlock.paddle._arguments import Name, choice, shape_of, tensors_of
 from oarlock.paddle._dispatch import Scalar, call, converted, reshaped, written
-from oarlock.paddle._promotion import Operand, dtype_of, floating, operand_in, promoted
+from oarlock.paddle._promotion import Operand, common, dtype_of, floating, operand_in, promoted
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._registry import api
 from oarlock.paddle.tensor.creation import clone
@@ -37,7 +37,6 @@ def _rounding(op: Op, doc: str) -> _Unary:
 
 abs = _unary(elementwise.abs_, "The absolute value.", None)
 neg = _unary(elementwise.neg, "`-x`.", None, "negative")
-sign = _unary(elementwise.sign, "-1, 0 or 1.", None)
 square = _unary(arithmetic.square, "`x * x`.", None)
 sqrt = _unary(elementwise.sqrt, "The square root.", floating)
 rsqrt = _unary(arithmetic.rsqrt, "`1 / sqrt(x)`.", floating)
@@ -64,9 +63,19 @@ ceil = _rounding(elementwise.ceil, "Rounds up.")
 trunc = _rounding(elementwise.trunc, "Rounds towards zero.")
 
 
+@api("sgn", in_place=True)
+def sign(x: Tensor, name: Name = None) -> Tensor:
+    """`x / |x|`, and 0 at 0."""
+    if x.dtype.kind != "complex":
+        return call(elementwise.sign, x)
+    return x / call(elementwise.where, x == 0, Scalar(1, dtypes.real_of(x.dtype)), abs(x))
+
+
 @api(in_place=True)
 def round(x: Tensor, decimals: int = 0, name: Name = None) -> Tensor:
     """Rounds to that many decimal places, and halves to even."""
+    if x.dtype.kind == "complex":
+        return call(elementwise.complex_, round(x.real(), decimals), round(x.imag(), decimals))
     if decimals == 0 or (decimals > 0 and not x.dtype.differentiable):
         return call(elementwise.round_, x) if x.dtype.differentiable else clone(x)
     wide, unit = converted(x, x.dtype if x.dtype is dtypes.float32 else dtypes.float64), 10.0**decimals
@@ -96,7 +105,7 @@ def log10(x: Tensor, name: Name = None) -> Tensor:
 
 def _logarithm(x: Tensor, base: int) -> Tensor:
     # In float64, so that a narrower power of the base gives a whole number.
-    return converted(log(converted(x, dtypes.float64)) / math.log(base), x.dtype)
+    return converted(log(converted(x, common(x.dtype, dtypes.float64))) / math.log(base), x.dtype)
 
 
 @api(in_place=True)
@@ -153,7 +162,9 @@ def floor_divide(x: Any, y: Any, name: Name = None) -> Tensor:
 
 @api("mod", "floor_mod", in_place=True)
 def remainder(x: Any, y: Any, name: Name = None) -> Tensor:
-    """What `floor_divide` leaves over. It has the sign of `y`."""
+    """What `floor_divide` leaves over. It has the sign of `y`. Complex quotients go to the nearest."""
+    if any(isinstance(side, Tensor) and side.dtype.kind == "complex" for side in (x, y)):
+        return subtract(x, round(divide(x, y)) * y)
     return _dividing(elementwise.remainder, x, y)
 
 
@@ -188,7 +199,7 @@ _POWERS |= {-1: reciprocal, 4: lambda x: square(square(x))}
 def pow(x: Any, y: Any, name: Name = None) -> Tensor:
     """`x` to the power `y`."""
     a, b = promoted("pow", x, y)
-    if isinstance(a, Tensor) and isinstance(b, Scalar) and a.dtype.kind == "float" and b.number in _POWERS:
+    if isinstance(a, Tensor) and isinstance(b, Scalar) and a.dtype.differentiable and b.number in _POWERS:
         return _POWERS[b.number](a)
     return call(elementwise.pow_, a, b)
 

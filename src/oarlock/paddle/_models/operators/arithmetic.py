@@ -14,9 +14,10 @@ from oarlock.paddle.nn import functional as F
 from oarlock.paddle.tensor.math import aligned_at
 
 _UNARY = """abs ceil cos erf exp expm1 floor log log10 log1p log2 reciprocal rsqrt sigmoid sign sin sqrt
-square tanh trunc bitwise_not logical_not tan asin acos atan sinh cosh asinh acosh atanh"""
+square tanh trunc bitwise_not logical_not tan asin acos atan sinh cosh asinh acosh atanh
+real imag conj angle as_real as_complex"""
 _BINARY = """bitwise_and bitwise_or bitwise_xor logical_and logical_or logical_xor equal not_equal less_than
-less_equal greater_than greater_equal bmm dot"""
+less_equal greater_than greater_equal bmm dot complex"""
 
 
 def _unary(function: Callable[[Tensor], Tensor], *spellings: str) -> None:
