@@ -65,6 +65,7 @@ class Record:
     dtypes: tuple[DType, ...]
     gradient: bool
     slack: float
+    kept: tuple[int, ...]
 
     @property
     def main_dtype(self) -> DType:
@@ -90,18 +91,20 @@ def record(
     dtypes: Sequence[DType] | None = None,
     gradient: bool = True,
     slack: float = 1,
+    kept: Sequence[int] = (),
 ) -> None:
     """Registers the operator's samples.
 
     `expected(*arrays, **attrs)` gives the result, or a list of the leading results; it is tried on the tame
     cases, in float64 where that is accepted. `invalid` calls must be refused, when built or when run.
     `dtypes` are those to test, if not the ones that the first operand accepts. Without `gradient`, none is
-    checked. `slack` multiplies the tolerances.
+    checked. `slack` multiplies the tolerances. Samples derived from the first case leave its `kept` sizes
+    as they are.
     """
     if op.name in RECORDS:
         raise ValueError(f"{op.name} already has a record")
     RECORDS[op.name] = Record(
-        op, cases, expected, tuple(invalid), tuple(dtypes or op.dtypes), gradient, slack
+        op, cases, expected, tuple(invalid), tuple(dtypes or op.dtypes), gradient, slack, tuple(kept)
     )
 
 

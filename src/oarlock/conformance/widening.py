@@ -48,10 +48,12 @@ def _resized(trial: Trial, changes: Iterable[tuple[int, int]]) -> Trial | None:
     return None
 
 
-def _of_other_sizes(trial: Trial) -> Iterator[tuple[str, Trial | None]]:
+def _of_other_sizes(trial: Trial, kept: tuple[int, ...]) -> Iterator[tuple[str, Trial | None]]:
     shape = max((x.shape for x in (*trial.graph.inputs, *trial.graph.outputs)), key=math.prod)
     first = next((x.shape for x in trial.graph.inputs if x.ndim), ())
-    inward = [int(size) for size in dict.fromkeys((*first[::-1], *shape[::-1])) if size > 1]
+    inward = [
+        int(size) for size in dict.fromkeys((*first[::-1], *shape[::-1])) if size > 1 and size not in kept
+    ]
     if trial.graph.nodes[0].op is nonzero:  # its sizes follow from its elements
         return
     yield "empty", _resized(trial, [(size, 0) for size in inward[::-1]])
@@ -109,7 +111,8 @@ def samples_of(record: Record, dtype: DType) -> Iterator[Sample]:
     if any(x.ndim > 1 for x in first.arrays):
         yield sample("strided", first, True, strided=True)
     if main:
-        yield from (sample(kind, trial, True) for kind, trial in _of_other_sizes(first) if trial is not None)
+        others = _of_other_sizes(first, record.kept)
+        yield from (sample(kind, trial, True) for kind, trial in others if trial is not None)
         # The other invalid calls are refused by their types, and never reach a device.
         refused = (_built(record, case, dtype) for case in record.invalid)
         yield from (sample("invalid", trial, False) for trial in refused if trial is not None)

@@ -39,11 +39,13 @@ def _rule(name: str, takes_halves: bool = False) -> Callable[[Callable[..., Arra
 
 
 _SAME_NAME = """abs sign floor ceil trunc sqrt exp expm1 log log1p sin cos tanh add subtract multiply
-maximum minimum bitwise_not bitwise_and bitwise_or bitwise_xor equal less_equal copysign nextafter"""
+maximum minimum bitwise_not bitwise_and bitwise_or bitwise_xor equal less_equal copysign nextafter
+conj imag"""
 _OTHER_NAME: dict[str, Any] = {
     "neg": jnp.negative, "round": jnp.rint, "erf": lax.erf, "atan": jnp.arctan, "less_than": jnp.less,
     "lgamma": lax.lgamma, "erfinv": lax.erf_inv, "i0e": lax.bessel_i0e, "i1e": lax.bessel_i1e,
     "bitwise_left_shift": jnp.left_shift, "bitwise_right_shift": jnp.right_shift,
+    "complex": lambda x, y: lax.complex(*jnp.broadcast_arrays(x, y)),
     "logical_right_shift": lambda x, y: lax.shift_right_logical(*jnp.broadcast_arrays(x, y)),
 }  # fmt: skip
 _MOVING: dict[str, Any] = {
@@ -128,6 +130,24 @@ for _name in ("sum", "prod", "max", "min"):
     _rule(_name)(_reducing(getattr(jnp, _name), _name in ("max", "min")))
 _rule("cumsum")(lambda x, axis: jnp.cumsum(x, axis, x.dtype))
 _rule("argsort")(lambda x, axis, descending: jnp.argsort(x, axis, stable=True, descending=descending))
+_rule("complex_function")(lambda x, function: getattr(jnp, function)(x))
+_rule("rfft")(jnp.fft.rfft)
+
+
+@_rule("fft")
+def _fft(x: Array, *, axes: Ints, inverse: bool) -> Array:
+    for start in range(0, len(axes), 3):  # XLA takes three axes at most
+        some = axes[start : start + 3]
+        x = jnp.fft.ifftn(x, None, some, "forward") if inverse else jnp.fft.fftn(x, None, some)
+    return x
+
+
+@_rule("irfft")
+def _irfft(x: Array, *, axis: int, shape: Ints) -> Array:
+    """A frequency that is its own opposite must be real, or what cuFFT gives is undefined."""
+    frequency = lax.broadcasted_iota(np.int32, x.shape, axis)
+    x = jnp.where((frequency == 0) | (2 * frequency == shape[axis]), x.real.astype(x.dtype), x)
+    return jnp.fft.irfft(x, shape[axis], axis, "forward")
 
 
 def _exactly(x: Array) -> dict[str, Any]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 import re
 from typing import Any
 
@@ -10,8 +12,10 @@ from oarlock.paddle._arguments import tensors_of
 from oarlock.paddle._dispatch import reshaped
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._registry import api
+from oarlock.paddle.tensor.creation import eye
 
-_TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
+_TERM = re.compile(r"([a-z]*)(\.\.\.)?([a-z]*)")
+_GUESS = 64  # for an unknown length, in choosing the order of the products
 # A letter, or for an axis under the ellipsis its distance from the ellipsis's end.
 _Labelled = tuple[Tensor, list[str | int]]
 
@@ -59,32 +63,68 @@ def _contract(left: _Labelled, right: _Labelled, needed: set[str | int]) -> _Lab
     ), batch + rows + columns
 
 
+def _lengths(name: str, operands: list[_Labelled]) -> dict[str | int, Any]:
+    """The length of each label. An axis of length 1 broadcasts, except along a diagonal."""
+    lengths: dict[str | int, Any] = {}
+    for x, labels in operands:
+        for label, size in zip(labels, x._shape):
+            if sizes.surely_equal(lengths.get(label, 1), 1):
+                lengths[label] = size
+            broadcasts = sizes.surely_equal(size, 1) or sizes.maybe_equal(size, lengths[label])
+            if not (broadcasts and sizes.maybe_equal(size, x._shape[labels.index(label)])):
+                shapes = [list(x._shape) for x, _ in operands]
+                raise ValueError(f"{name}: axes that go together have different lengths, in shapes {shapes}")
+    return lengths
+
+
+def contracted(name: str, operands: list[_Labelled], wanted: list[str | int]) -> Any:
+    """The product of the operands, with an axis for each `wanted` label, and summed over the others.
+
+    Each step contracts the pair that saves the most memory, and outer products come last.
+    """
+    guesses = {label: n if isinstance(n, int) else _GUESS for label, n in _lengths(name, operands).items()}
+    waiting = list(operands)
+
+    def needed(pair: tuple[int, int]) -> set[str | int]:
+        return set(wanted).union(*(labels for n, (_, labels) in enumerate(waiting) if n not in pair))
+
+    def growth(pair: tuple[int, int]) -> tuple[bool, int]:
+        left, right = (set(waiting[n][1]) for n in pair)
+        made, *spent = (
+            math.prod(map(guesses.__getitem__, x)) for x in ((left | right) & needed(pair), left, right)
+        )
+        return left.isdisjoint(right), made - sum(spent)
+
+    while len(waiting) > 1:
+        first, second = pair = min(itertools.combinations(range(len(waiting)), 2), key=growth)
+        waiting[first] = _contract(waiting[first], waiting[second], needed(pair))
+        del waiting[second]
+    return _ordered(_kept(waiting[0], set(wanted)), wanted).clone()
+
+
 @api(method=False)
 def einsum(equation: str, *operands: Any) -> Any:
-    """Multiplies the operands, and sums over the labels that the result lacks, as in "ij,jk->ik"."""
+    """Multiplies the operands, and sums over the labels that the result lacks, as in "ij,jk->ik".
+
+    A label that an operand repeats reads a diagonal, and one that the result repeats writes a diagonal.
+    As in Paddle, the case of a letter means nothing.
+    """
     listed = len(operands) == 1 and isinstance(operands[0], list | tuple)
     tensors = tensors_of("einsum", operands[0] if listed else operands)
-    inputs, arrow, output = equation.replace(" ", "").partition("->")
+    inputs, arrow, output = equation.replace(" ", "").lower().partition("->")
     terms = inputs.split(",")
     if len(terms) != len(tensors):
         raise ValueError(f"einsum: {equation!r} has {len(terms)} operands, but {len(tensors)} are given")
-    waiting = [(x, _labels(term, x.ndim, equation)) for x, term in zip(tensors, terms)]
-    lengths: dict[str | int, int] = {}
-    for x, labels in waiting:
-        for label, size in zip(labels, x._shape):
-            if not sizes.surely_equal(size, 1) and not sizes.maybe_equal(
-                lengths.setdefault(label, size), size
-            ):
-                raise ValueError(f"einsum: an axis of {equation!r} has lengths {lengths[label]} and {size}")
-    every = [label for _, labels in waiting for label in labels]
+    labelled = [(x, _labels(term, x.ndim, equation)) for x, term in zip(tensors, terms)]
+    every = [label for _, labels in labelled for label in labels]
     if not arrow:
         output = "..." + "".join(sorted(n for n in every if isinstance(n, str) and every.count(n) == 1))
     hidden = len({label for label in every if isinstance(label, int)}) * ("..." in output)
     wanted = _labels(output, len(output.replace("...", "")) + hidden, equation)
-    if len(set(wanted)) < len(wanted) or not set(wanted) <= set(every):
-        raise ValueError(f"einsum: the result of {equation!r} has a repeated or unknown label")
-    result = waiting.pop(0)
-    while waiting:
-        operand = waiting.pop(0)
-        result = _contract(result, operand, set(wanted).union(*(labels for _, labels in waiting)))
-    return _ordered(_kept(result, set(wanted)), wanted).clone()
+    if not set(wanted) <= set(every):
+        raise ValueError(f"einsum: the result of {equation!r} has an unknown label")
+    for axis, label in enumerate(wanted):
+        if label in wanted[:axis]:
+            wanted[axis] = axis  # no other label is a number from 0 up
+            labelled.append((eye(_lengths("einsum", labelled)[label], dtype=tensors[0].dtype), [label, axis]))
+    return contracted("einsum", labelled, wanted)

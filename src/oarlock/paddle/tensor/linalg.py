@@ -1,16 +1,23 @@
-"""Products of matrices and vectors, and norms."""
+"""Products of matrices and vectors, norms and distances."""
 
 from __future__ import annotations
 
 import math
 from typing import Any
 
-from oarlock.graph import sizes
+import numpy as np
+
+from oarlock.graph import dtypes, sizes
 from oarlock.ops import elementwise, linear, reduction
-from oarlock.paddle._arguments import Axes, Name, axes_of, integers, shape_of
+from oarlock.paddle._arguments import Axes, Name, axes_of, axis_of, choice, integers, shape_of
 from oarlock.paddle._dispatch import Scalar, call, converted, reshaped
+from oarlock.paddle._dtypes import DTypeLike, as_dtype
+from oarlock.paddle._promotion import common
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor._registry import api
+from oarlock.paddle.tensor._registry import api, overwrite
+from oarlock.paddle.tensor.creation import to_tensor
+from oarlock.paddle.tensor.decompositions import linalg_function, linalg_method, sides_of, svdvals
+from oarlock.paddle.tensor.solving import inverted
 
 
 @api()
@@ -18,6 +25,8 @@ def matmul(
     x: Tensor, y: Tensor, transpose_x: bool = False, transpose_y: bool = False, name: Name = None
 ) -> Tensor:
     """The matrix product over the last two axes. The others broadcast, and a vector is a row or a column."""
+    if x.dtype is not y.dtype and (x.is_complex() or y.is_complex()):
+        x, y = (converted(side, common(x.dtype, y.dtype)) for side in (x, y))
     row, column = len(x._shape) == 1, len(y._shape) == 1
     product = call(
         linear.matmul,
@@ -53,12 +62,26 @@ def mv(x: Tensor, vec: Tensor, name: Name = None) -> Tensor:
     return matmul(x, vec)
 
 
+def _scaled(x: Tensor, factor: float) -> Tensor:
+    if factor != 0:
+        return x * factor
+    return call(elementwise.where, Scalar(False, dtypes.bool_), x, Scalar(0, x.dtype))
+
+
 @api(in_place=True)
 def addmm(
     input: Tensor, x: Tensor, y: Tensor, beta: float = 1.0, alpha: float = 1.0, name: Name = None
 ) -> Tensor:
-    """`beta * input + alpha * (x @ y)`."""
-    return input * beta + matmul(x, y) * alpha
+    """`beta * input + alpha * (x @ y)`. A `beta` of 0 also clears NaN."""
+    return _scaled(input, beta) + matmul(x, y) * alpha
+
+
+@api(in_place=True)
+def baddbmm(
+    input: Tensor, x: Tensor, y: Tensor, beta: float = 1.0, alpha: float = 1.0, name: Name = None
+) -> Tensor:
+    """`addmm` for two equally long batches of matrices."""
+    return _scaled(input, beta) + bmm(x, y) * alpha
 
 
 @api()
@@ -81,30 +104,114 @@ def trace(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, name: Name
     return x.diagonal(offset, axis1, axis2).sum(-1, x.dtype)
 
 
-def vector_norm(
-    x: Tensor, p: float = 2.0, axis: Axes = None, keepdim: bool = False, name: Name = None
-) -> Tensor:
-    """The p-norm of the elements along the axes. Where the norm is zero, so is its gradient."""
-    along = {"axis": axes_of("norm", x, axis), "keepdim": bool(keepdim)}
-    if math.isinf(p):
-        return call(reduction.max_ if p > 0 else reduction.min_, x.abs(), **along)
-    if p == 0:
-        return call(reduction.sum_, converted(x != 0, x.dtype), **along)
-    total = call(reduction.sum_, x.square() if p == 2 else x.abs() ** p, **along)
+def _root(total: Tensor, p: float) -> Tensor:
+    """The p-th root, with a gradient of 0 at 0."""
     zero = total == 0
-    root = call(elementwise.where, zero, Scalar(1, x.dtype), total) ** (1 / p)
-    return call(elementwise.where, zero, Scalar(0, x.dtype), root)
+    root = call(elementwise.where, zero, Scalar(1, total.dtype), total) ** (1 / p)
+    return call(elementwise.where, zero, Scalar(0, root.dtype), root)
+
+
+@linalg_function
+def vector_norm(
+    x: Tensor, p: float = 2.0, axis: Axes = None, keepdim: bool = False, name: Name = None, *,
+    dtype: DTypeLike = None,
+) -> Tensor:  # fmt: skip
+    """The p-norm of the elements along the axes. Where the norm is zero, so is its gradient."""
+    axes = axes_of("norm", x, axis)
+    along = {"axis": axes, "keepdim": bool(keepdim)}
+    x = x if dtype is None else converted(x, as_dtype(dtype))
+    size = x if p == 2 and not x.is_complex() else x.abs()
+    if p == 1 or any(sizes.surely_equal(x._shape[n], 0) for n in axes):
+        return call(reduction.sum_, size, **along)
+    if math.isinf(p):
+        return call(reduction.max_ if p > 0 else reduction.min_, size, **along)
+    if p == 0:
+        return call(reduction.sum_, size.sign(), **along)
+    return _root(call(reduction.sum_, size**p, **along), p)
+
+
+@linalg_function
+def matrix_norm(
+    x: Tensor, p: Any = "fro", axis: Axes = (-2, -1), keepdim: bool = False, name: Name = None
+) -> Any:
+    """The Frobenius or nuclear norm, or the greatest column sum (1), singular value (2) or row sum (inf).
+
+    A negative `p` takes the least instead.
+    """
+    choice("matrix_norm", "p", p, ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf))
+    axes = [axis_of("matrix_norm", x, n) for n in integers("matrix_norm", "axis", axis)]
+    if len(axes) != 2 or axes[0] == axes[1]:
+        raise ValueError(f"matrix_norm: needs two distinct axes, not {axis}")
+    if p == "fro":
+        return vector_norm(x, 2, axes, keepdim)
+    matrices = x.moveaxis(axes, [-2, -1])
+    values = svdvals(matrices) if p in ("nuc", 2, -2) else matrices.abs().sum(-1 if math.isinf(p) else -2)
+    norms = vector_norm(values, 1 if p == "nuc" else math.inf * p, -1)
+    return reshaped(norms, *reduction.reduced_shape(x._shape, axes, bool(keepdim)))  # type: ignore[arg-type]
 
 
 @api()
-def norm(x: Tensor, p: Any = None, axis: Axes = None, keepdim: bool = False, name: Name = None) -> Any:
-    """A vector norm along one axis or all of them, or a matrix norm over two. The default is Euclidean."""
-    axes = () if axis is None else integers("norm", "axis", axis)
-    if p is None or p == "fro":
-        return vector_norm(x, 2, axis, keepdim)
-    if len(axes) != 2 and not isinstance(p, str):
-        return vector_norm(x, p, axis, keepdim)
-    if p not in (1, -1, math.inf, -math.inf):
-        raise NotImplementedError(f"norm: Oarlock does not have the matrix norm {p!r}")
-    totals = x.abs().sum(axes[math.isinf(p)], keepdim=True)
-    return (totals.max if p > 0 else totals.min)(axes, keepdim)
+def norm(
+    x: Tensor, p: Any = None, axis: Axes = None, keepdim: bool = False, out: Tensor | None = None,
+    dtype: DTypeLike = None, name: Name = None,
+) -> Any:  # fmt: skip
+    """A matrix norm if two axes are given, and otherwise a vector norm.
+
+    `p` defaults to 2, so as in Paddle, two axes give the greatest singular value.
+    """
+    x, p = x if dtype is None else converted(x, as_dtype(dtype)), 2 if p is None else p
+    if p == "nuc" or (axis is not None and len(integers("norm", "axis", axis)) == 2):
+        result = matrix_norm(x, p, list(range(x.ndim)) if axis is None else axis, keepdim)
+    elif isinstance(p, str) and p != "fro":
+        raise ValueError(f"norm: p must be a number, 'fro' or 'nuc', not {p!r}")
+    else:
+        result = vector_norm(x, 2 if p == "fro" else p, axis, keepdim)
+    return result if out is None else overwrite(out, result, "norm")
+
+
+@linalg_method
+def cond(x: Tensor, p: Any = None, name: Name = None) -> Any:
+    """The norm of each matrix times that of its inverse. For the default of 2, it need not be square."""
+    if p not in (None, 2, -2):
+        return matrix_norm(x, p) * matrix_norm(inverted("cond", x), p)
+    if sizes.surely_equal(sizes.minimum(*sides_of("cond", x)), 0):
+        return x.real().sum([-2, -1])
+    values = svdvals(x)
+    return values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
+
+
+@api()
+def dist(x: Tensor, y: Tensor, p: float = 2, name: Name = None) -> Tensor:
+    """The p-norm of all of `x - y`."""
+    return vector_norm(x - y, p)
+
+
+@api()
+def cdist(
+    x: Tensor, y: Tensor, p: float = 2.0, compute_mode: str = "use_mm_for_euclid_dist_if_necessary",
+    name: Name = None,
+) -> Tensor:  # fmt: skip
+    """The distance of each row of `x` from each row of `y`.
+
+    A matrix product finds Euclidean distances faster but less exactly. By default, it does beyond 25 rows.
+    """
+    (rows, width), (others, other_width) = sides_of("cdist", x), sides_of("cdist", y)
+    if p < 0 or not sizes.maybe_equal(width, other_width):
+        raise ValueError(f"cdist: needs p >= 0 and rows of one length, but got {p}, {x._type} and {y._type}")
+    by_product = {
+        "use_mm_for_euclid_dist_if_necessary": sizes.surely_less(25, rows) or sizes.surely_less(25, others),
+        "use_mm_for_euclid_dist": True,
+        "donot_use_mm_for_euclid_dist": False,
+    }
+    choice("cdist", "compute_mode", compute_mode, list(by_product))
+    if p != 2 or not by_product[compute_mode]:
+        return vector_norm(x.unsqueeze(-2) - y.unsqueeze(-3), p, -1)
+    squares = x.square().sum(-1, keepdim=True) + y.square().sum(-1).unsqueeze(-2)
+    return _root((squares - 2 * matmul(x, y, transpose_y=True)).clip(0), 2)
+
+
+@api(method=False)
+def pdist(x: Tensor, p: float = 2.0, name: Name = None) -> Tensor:
+    """The distance of each row from each later row."""
+    first, second = map(to_tensor, np.triu_indices(int(shape_of("pdist", x, 2)[0]), 1))
+    return vector_norm(x.index_select(first) - x.index_select(second), p, -1)

@@ -1,0 +1,5 @@
+"""Of Paddle's audio tools, the window functions."""
+
+from oarlock.paddle._missing import attribute_reader
+
+__getattr__ = attribute_reader(__name__)

@@ -1,0 +1,8 @@
+"""Short-time Fourier transforms."""
+
+from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle.tensor.spectrograms import frame, istft, overlap_add, stft
+
+__all__ = ["frame", "istft", "overlap_add", "stft"]
+
+__getattr__ = attribute_reader(__name__)
