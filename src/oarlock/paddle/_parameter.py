@@ -46,6 +46,13 @@ class Parameter(Tensor):
         value_of(self).computed()
 
     @property
+    def block(self) -> Any:
+        """What older programs pass to an initialiser along with the parameter."""
+        from oarlock.paddle.static import default_main_program
+
+        return default_main_program().global_block()
+
+    @property
     def trainable(self) -> bool:
         return not self.stop_gradient
 

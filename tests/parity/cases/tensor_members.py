@@ -38,6 +38,7 @@ compare("""
     paddle.Tensor([1, 2]), paddle.Tensor(np.arange(2)), paddle.Tensor(2, 3).shape, paddle.Tensor()
     paddle.LongTensor([1.5]), paddle.DoubleTensor(2, 3).shape, paddle.float, paddle.long, paddle.half
     list(with_a_transient_buffer().to_static_state_dict()), nn.Linear(2, 2).type("float64").weight.dtype
+    after(nn.Linear(2, 2).weight, lambda w: nn.initializer.Constant(3)(w, w.block))
     nn.Layer().create_tensor()._is_initialized(), raises(nn.Layer().backward)
     paddle.base.framework.EagerParamBase.from_tensor(x(2, grad=False)).stop_gradient
     isinstance(x(1), paddle.pir.Value), isinstance(x(1), paddle.base.core.eager.Tensor)
