@@ -137,6 +137,53 @@ def export(name, side, prefix):
     return list(zip(inputs, outputs))
 
 
+class _Detector(nn.Layer):
+    def __init__(self, kind):
+        super().__init__()
+        self.kind, self.head = kind, nn.Conv2D(3, 16, 4, 4)
+
+    def forward(self, image, image_sizes):
+        vision, x = paddle.vision.ops, self.head(image)
+        priors, spread = vision.prior_box(x, image, [4.0], [9.0])
+        if self.kind == "priors":
+            codes = x[:, :8].transpose([0, 2, 3, 1]).reshape([0, -1, 4])
+            return [
+                vision.box_coder(priors.reshape([-1, 4]), [0.1] * 4, codes, "decode_center_size"),
+                -image_sizes,
+            ]
+        if self.kind == "two_stages":
+            boxes, _, counts = vision.generate_proposals(
+                x[:, 8:10], x[:, :8], image_sizes.astype("float32"), priors * 16, spread, return_rois_num=True
+            )
+            levels, order, tallies = vision.distribute_fpn_proposals(boxes, 2, 3, 3, 5, rois_num=counts)
+            pooled = [vision.roi_align(x, *level, 2, 0.25) for level in zip(levels, tallies)]
+            return [
+                *pooled,
+                order,
+                *(pool(x, boxes, counts, 2, 0.25) for pool in (vision.roi_pool, vision.psroi_pool)),
+            ]
+        boxes, scores = vision.yolo_box(x, image_sizes, [5, 7, 9, 6], 3, 0.1, 4)
+        if self.kind == "matrix_nms":
+            return list(
+                vision.matrix_nms(boxes, scores.transpose([0, 2, 1]), 0.1, 0.2, 20, 15, return_index=True)
+            )
+        return list(
+            paddle._C_ops.multiclass_nms3(
+                boxes, scores.transpose([0, 2, 1]), None, 0.1, 20, 15, 0.2, False, 1.0, -1
+            )
+        )
+
+
+def export_detector(kind, prefix):
+    """Saves the model, and gives its inputs and outputs at two batch sizes."""
+    paddle.seed(0)
+    rng, model = np.random.default_rng(0), _Detector(kind)
+    inputs = [[rng.standard_normal((n, 3, 16, 16), "float32"), np.full((n, 2), 16, "int32")] for n in (1, 3)]
+    outputs = [[y.numpy() for y in model(*map(paddle.to_tensor, arrays))] for arrays in inputs]
+    paddle.jit.save(model, prefix, [InputSpec([None, 3, 16, 16]), InputSpec([None, 2], "int32")])
+    return list(zip(inputs, outputs))
+
+
 def _rarer_operators(x):
     """Of two images of 4 by 4 by 4."""
     F, ops, vision = nn.functional, paddle._C_ops, paddle.vision.ops

@@ -16,7 +16,7 @@ from oarlock.paddle.nn import clip, functional as F
 @spelled("softmax_with_cross_entropy(Logits, Label) -> Softmax, Loss")
 def cross_entropy_with_softmax(
     x: Tensor, label: Tensor, *, soft_label: bool = False, use_softmax: bool = True,
-    ignore_index: i32 = -100, axis: i32 = -1,
+    numeric_stable_mode: bool = True, ignore_index: i32 = -100, axis: i32 = -1,
 ) -> Any:  # fmt: skip
     settings = {"ignore_index": ignore_index, "soft_label": soft_label, "use_softmax": use_softmax}
     losses = call(

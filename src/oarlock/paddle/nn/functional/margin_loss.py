@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,8 +11,8 @@ from oarlock.paddle._dispatch import converted
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional.activation import relu
 from oarlock.paddle.nn.functional.common import one_hot
+from oarlock.paddle.nn.functional.distance import pairwise_distance
 from oarlock.paddle.nn.functional.loss import alike, cross_entropy, reduced
-from oarlock.paddle.tensor.linalg import vector_norm
 
 __all__ = [
     "cosine_embedding_loss", "hinge_embedding_loss", "margin_ranking_loss", "multi_label_margin_loss",
@@ -78,10 +79,6 @@ def _triplet(
     return relu(distance(input, positive) - far + margin)
 
 
-def _p_norm(p: float = 2, epsilon: float = 1e-06) -> Distance:
-    return lambda x, y: vector_norm(x - y + epsilon, p, -1)
-
-
 def triplet_margin_loss(
     input: Tensor, positive: Tensor, negative: Tensor, margin: float = 1.0, p: float = 2,
     epsilon: float = 1e-06, swap: bool = False, reduction: str = "mean", name: Name = None,
@@ -90,8 +87,8 @@ def triplet_margin_loss(
 
     With `swap`, the negative's distance is to the nearer of the other two.
     """
-    losses = _triplet("triplet_margin_loss", input, positive, negative, _p_norm(p, epsilon), margin, swap)
-    return reduced("triplet_margin_loss", losses, reduction)
+    title, distance = "triplet_margin_loss", functools.partial(pairwise_distance, p=p, epsilon=epsilon)
+    return reduced(title, _triplet(title, input, positive, negative, distance, margin, swap), reduction)
 
 
 def triplet_margin_with_distance_loss(
@@ -99,7 +96,7 @@ def triplet_margin_with_distance_loss(
     margin: float = 1.0, swap: bool = False, reduction: str = "mean", name: Name = None,
 ) -> Tensor:  # fmt: skip
     """`triplet_margin_loss` for any distance, by default the Euclidean."""
-    title, distance = "triplet_margin_with_distance_loss", distance_function or _p_norm()
+    title, distance = "triplet_margin_with_distance_loss", distance_function or pairwise_distance
     return reduced(title, _triplet(title, input, positive, negative, distance, margin, swap), reduction)
 
 

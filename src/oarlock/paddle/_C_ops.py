@@ -1,0 +1,52 @@
+"""Paddle's operators, called directly: the operands and then the attributes, by position.
+
+They are those of model files. A file names its attributes, so a declaration's order is not always that of a
+direct call. Only the operators whose order has been compared with Paddle's are here.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._models import operators, spellings  # noqa: F401
+from oarlock.runtime.placement import follows_inputs
+
+_COMPARED = """add argsort bce_loss box_coder cast clip_by_norm concat conv2d
+cross_entropy_with_softmax deformable_conv distribute_fpn_proposals divide embedding flash_attn flatten
+gather gelu generate_proposals grid_sample label_smooth log_loss log_softmax matmul matrix_nms mean
+multiclass_nms3 multiply nms pixel_shuffle prior_box psroi_pool relu reshape roi_align roi_pool scale
+sigmoid sigmoid_cross_entropy_with_logits silu softmax squared_l2_norm subtract sum swiglu transpose unfold
+yolo_box yolo_loss"""
+
+
+def computed(results: Any) -> Any:
+    """The results, with those that a declaration leaves for later."""
+    if not isinstance(results, tuple):
+        return results
+    return tuple(result() if isinstance(result, FunctionType) else result for result in results)
+
+
+def _direct(name: str) -> Callable[..., Any]:
+    spelling = spellings.CURRENT[name]
+    attributes = [key for key, x in spelling.parameters.items() if x.annotation != "Legacy"]
+    count = len(inspect.signature(spelling.function).parameters) - len(spelling.parameters)
+
+    @follows_inputs
+    def direct(*given: Any) -> Any:
+        if not count <= len(given) <= count + len(attributes):
+            raise TypeError(
+                f"{name}: takes {count} operands and then {attributes}, not {len(given)} arguments"
+            )
+        return computed(spelling.function(*given[:count], **dict(zip(attributes, given[count:]))))
+
+    direct.__name__ = direct.__qualname__ = name
+    return direct
+
+
+globals().update({name: _direct(name) for name in _COMPARED.split()})
+
+__getattr__ = attribute_reader(__name__)

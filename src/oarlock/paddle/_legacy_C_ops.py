@@ -1,0 +1,35 @@
+"""Operators under their legacy spellings: the operands, and then each attribute's name and its value."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from oarlock.paddle._C_ops import computed
+from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._models import spellings
+from oarlock.runtime.placement import follows_inputs
+
+# Those whose operands and results have been compared with Paddle's.
+_COMPARED = """argsort box_coder generate_proposals_v2 matrix_nms multiclass_nms3 prior_box roi_align
+softmax_with_cross_entropy yolo_box"""
+
+
+def _direct(name: str) -> Callable[..., Any]:
+    spelling = spellings.LEGACY[name]
+
+    @follows_inputs
+    def direct(*given: Any) -> Any:
+        count = len(spelling.operands)
+        names, values = given[count::2], given[count + 1 :: 2]
+        if len(given) < count or len(names) != len(values) or not all(isinstance(x, str) for x in names):
+            raise TypeError(f"{name}: takes {list(spelling.operands)}, and then pairs of a name and a value")
+        return computed(spelling.function(*given[:count], **spelling.attributes(dict(zip(names, values)))))
+
+    direct.__name__ = direct.__qualname__ = name
+    return direct
+
+
+globals().update({name: _direct(name) for name in _COMPARED.split()})
+
+__getattr__ = attribute_reader(__name__)
