@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oarlock.graph import Attrs, DType, Size, TensorType, Value, sizes
-from oarlock.graph.dtypes import INTEGERS, bool_, int64
+from oarlock.graph.dtypes import INTEGERS, REALS, bool_, int64
 from oarlock.ops.creation import iota, positions
 from oarlock.ops.define import (
     common_dtype,
@@ -20,7 +20,8 @@ from oarlock.ops.define import (
     require_shape,
 )
 from oarlock.ops.elementwise import equal, to, where
-from oarlock.ops.movement import along, expand, filled, reshape
+from oarlock.ops.movement import along, concat, expand, filled, narrow, reshape
+from oarlock.ops.reduction import product_of_others
 
 Array = NDArray[Any]
 
@@ -122,6 +123,46 @@ def _put_rows_grad(
         None,
         where(won, taken, 0),
     )
+
+
+_UFUNCS = {"mul": np.multiply, "amax": np.maximum, "amin": np.minimum}
+
+
+def _reduce_at(x: Array, index: Array, values: Array, *, reduce: str) -> Array:
+    result = x.copy()
+    _UFUNCS[reduce].at(result, index, values)
+    return result
+
+
+@primitive(_reduce_at, REALS, host=True)
+def reduce_at(x: TensorType, index: TensorType, values: TensorType, *, reduce: str) -> TensorType:
+    """A vector, with each value folded into the element that its index names. Callers check the indices."""
+    require(reduce in _UFUNCS, f"reduce must be one of {list(_UFUNCS)}")
+    require(x.ndim == index.ndim == 1, "needs vectors")
+    require_shape("values", values, _check_rows(x, index, 0).shape)
+    return TensorType(common_dtype(x, values), x.shape)
+
+
+@reduce_at.gradient
+def _reduce_at_grad(g: Value, out: Value, x: Value, index: Value, values: Value, *, reduce: str) -> Any:
+    # Each element of `x` is one more member of its own group.
+    members, groups = concat(x, values, axis=0), concat(positions(x, 0), index, axis=0)
+
+    def spread(per_group: Value) -> Value:
+        return take_rows(per_group, groups, axis=0)
+
+    def total(each: Value) -> Value:
+        return spread(_put(filled(0, x.dtype, x.shape), groups, each, 0, True))
+
+    def product(each: Value) -> Value:
+        return spread(reduce_at(filled(1, x.dtype, x.shape), groups, each, reduce="mul"))
+
+    if reduce == "mul":
+        by = spread(g) * product_of_others(members, total, product)
+    else:
+        chosen = equal(members, spread(out))
+        by = where(chosen, spread(g) / total(to(chosen, x.dtype)), 0)
+    return narrow(by, 0, 0, x.shape[0]), None, narrow(by, 0, x.shape[0], values.shape[0])
 
 
 @composite()

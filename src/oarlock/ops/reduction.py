@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -46,14 +47,19 @@ def _extremum_grad(g: Value, out: Value, x: Value, axis: tuple[int, ...]) -> Val
     return where(chosen, g / sum_(to(chosen, x.dtype), axis=axis, keepdim=True), 0)
 
 
-def _product_grad(g: Value, out: Value, x: Value, axis: tuple[int, ...]) -> Value:
+def product_of_others(x: Value, total: Callable[[Value], Value], product: Callable[[Value], Value]) -> Value:
+    """For each element, the product of the rest of its group. `total` and `product` fold each one's group."""
     # Dividing the product by x fails at zeros, so they are counted and set aside.
     is_zero = equal(x, 0)
     zero, others = to(is_zero, x.dtype), where(is_zero, 1, x)
-    zeros_elsewhere = sum_(zero, axis=axis, keepdim=True) - zero
-    lone = sum_(x * zero, axis=axis, keepdim=True) - x * zero  # 0, but with the right second derivative
+    zeros_elsewhere = total(zero) - zero
+    lone = total(x * zero) - x * zero  # 0, but with the right second derivative
     factor = where(equal(zeros_elsewhere, 0), 1, where(equal(zeros_elsewhere, 1), lone, 0))
-    return g * prod(others, axis=axis, keepdim=True) / others * factor
+    return product(others) / others * factor
+
+
+def _product_grad(g: Value, out: Value, x: Value, axis: tuple[int, ...]) -> Value:
+    return g * product_of_others(x, *(functools.partial(op, axis=axis, keepdim=True) for op in (sum_, prod)))
 
 
 sum_ = _reduction("sum", np.add, NUMBERS, lambda g, out, x, axis: expand(g, shape=x.shape))

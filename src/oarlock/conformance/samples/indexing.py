@@ -79,6 +79,17 @@ record(
     ],
 )
 record(
+    ops.reduce_at,
+    case(tensor(3), index(5, below=3), tensor(5), reduce="amax"),
+    case(exactly([2, 0, 3]), exactly([0, 0, 1, 1], int64), exactly([0, 4, 0, 5]), reduce="mul"),
+    case(tensor(3), index(4, below=3), tensor(4), reduce="mul"),
+    case(tensor(3), index(0, below=3), tensor(0), reduce="amin"),
+    invalid=[
+        case(tensor(3), index(2, below=3), tensor(3), reduce="amax"),
+        case(tensor(3), index(2, below=3), tensor(2), reduce="add"),
+    ],
+)
+record(
     ops.gather,
     case(tensor(5, 37), index(7, least=-5, below=5), axis=0),
     case(tensor(3, 23), index(2, 19, below=23, dtype=int32), axis=1),

@@ -20,16 +20,19 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
 # Paddle also takes PyTorch's keywords. Each stands for the first of these that the function has.
 _SPELLINGS = {
-    "target": ("label",),
-    "input": ("x", "arr"), "tensor": ("x",), "tensors": ("x", "inputs"), "x": ("input",), "other": ("y",),
+    "target": ("label",), "input": ("x", "arr", "values"),
+    "tensor": ("x",), "tensors": ("x", "inputs"), "x": ("input",), "other": ("y",),
     "mat2": ("y",), "exponent": ("y",), "dim": ("axis",), "dims": ("axis", "perm", "repeat_times"),
-    "axis": ("dim",), "size": ("shape",), "keepdims": ("keepdim",), "device": ("place",),
+    "axis": ("dim",), "size": ("shape", "shape_or_dtype"), "keepdims": ("keepdim",), "device": ("place",),
     "start_dim": ("start_axis",), "end_dim": ("stop_axis",), "index": ("indices",), "ord": ("p",),
     "n": ("num_rows",), "m": ("num_columns",), "steps": ("num",), "end": ("stop",),
     "eps": ("epsilon",), "return_indices": ("return_mask",), "x1": ("x",), "x2": ("y",),
     "output_size": ("output_sizes",), "kernel_size": ("kernel_sizes",), "stride": ("strides",),
     "padding": ("paddings",), "dilation": ("dilations",),
-    "src": ("values", "updates"),
+    "src": ("values", "updates"), "value": ("src", "source"), "source": ("value",), "sizes": ("shape",),
+    "dtype": ("shape_or_dtype",), "dim1": ("axis1",), "dim2": ("axis2",), "dimension": ("axis",),
+    "boundaries": ("sorted_sequence",), "elements": ("x",), "test_elements": ("test_x",),
+    **dict.fromkeys(["indices", "sections", "indices_or_sections"], ("num_or_indices",)),
 }  # fmt: skip
 
 
@@ -112,6 +115,15 @@ def _public(function: F, variadic: bool) -> F:
     return public  # type: ignore[return-value]
 
 
+def _either(own: F, dim_first: Callable[..., Any]) -> F:
+    @functools.wraps(own)
+    def either(*args: Any, **keywords: Any) -> Any:
+        reordered = isinstance(args[1], int | np.integer) if len(args) > 1 else "dim" in keywords
+        return (dim_first if reordered else own)(*args, **keywords)
+
+    return either  # type: ignore[return-value]
+
+
 def _in_place(function: Callable[..., Tensor], name: str, retypes: bool) -> Callable[..., Tensor]:
     @functools.wraps(function)
     def in_place(x: Tensor, *args: Any, **keywords: Any) -> Tensor:
@@ -137,15 +149,19 @@ def api(
     in_place: bool = False,
     retypes: bool = False,
     variadic: bool = False,
+    dim_first: Callable[..., Any] | None = None,
 ) -> Callable[[F], F]:
     """Publishes a function under its own name and the `aliases`.
 
     `in_place` adds `name_`, which overwrites the first argument. `retypes` adds one that may change its shape
     or dtype, and so leaves its old memory alone. With `variadic`, `f(2, 3)` means `f([2, 3])`.
+    `dim_first` takes the calls that are in PyTorch's order, `f(x, dim, ...)`.
     """
 
     def publish(defined: F) -> F:
         public = _public(defined, variadic)
+        if dim_first is not None:
+            public = _either(public, _public(dim_first, variadic))
         for name in (defined.__name__, *aliases):
             forms: dict[str, Callable[..., Any]] = {name: public}
             if in_place or retypes:

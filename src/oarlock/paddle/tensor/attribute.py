@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from oarlock.graph import dtypes
+from typing import Any
+
+from oarlock.graph import Dim, dtypes
 from oarlock.paddle._arguments import Name
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._registry import api
@@ -19,6 +21,33 @@ def shape(input: Tensor) -> Tensor:
 def numel(x: Tensor, name: Name = None) -> Tensor:
     """The number of elements, as a 0-d tensor."""
     return known_tensor(x._type.size, dtypes.int64)
+
+
+@api()
+def is_empty(x: Tensor, name: Name = None) -> Tensor:
+    """Whether there are no elements, as a 0-d tensor."""
+    return numel(x) == 0
+
+
+@api(method=False)
+def tolist(x: Tensor) -> Any:
+    """The elements as nested lists of Python numbers."""
+    return x.tolist()
+
+
+@api(method=False)
+def check_shape(
+    shape: Any, op_name: str, expected_shape_type: Any = (list, tuple, Tensor),
+    expected_element_type: Any = (int, Dim, Tensor), expected_tensor_dtype: Any = ("int32", "int64"),
+) -> None:  # fmt: skip
+    """Raises unless `shape` is a tensor of integers, or a list of integers and such tensors."""
+    if not isinstance(shape, expected_shape_type):
+        raise TypeError(f"{op_name}: a shape cannot be of type {type(shape).__name__}")
+    for size in [shape] if isinstance(shape, Tensor) else shape:
+        if isinstance(size, Tensor) and size.dtype.name not in expected_tensor_dtype:
+            raise TypeError(f"{op_name}: a shape cannot be made of {size.dtype.name}")
+        if size is not shape and not isinstance(size, expected_element_type):
+            raise TypeError(f"{op_name}: a shape cannot be made of {type(size).__name__}")
 
 
 @api()

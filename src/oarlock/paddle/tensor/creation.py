@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import functools
 import math
 from collections.abc import Iterator
@@ -98,9 +99,21 @@ def to_tensor(data: Any, dtype: DTypeLike = None, place: Any = None, stop_gradie
 
 
 @api(method=False)
-def as_tensor(data: Any, dtype: DTypeLike = None, device: Any = None) -> Tensor:
+def as_tensor(
+    data: Any,
+    dtype: DTypeLike = None,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
     """`to_tensor`, under PyTorch's name."""
-    return to_tensor(data, dtype, device)
+    return to_tensor(data, dtype, device, not requires_grad)
+
+
+@api(method=False)
+def asarray(obj: Any, *, dtype: DTypeLike = None, device: Any = None, copy: bool | None = None) -> Tensor:
+    """`to_tensor`, under NumPy's name. As in Paddle, it copies whatever `copy` says."""
+    return to_tensor(obj, dtype, device)
 
 
 def new_shape(name: str, shape: ShapeLike) -> Ints:
@@ -223,6 +236,18 @@ def arange(
 
 
 @api(method=False)
+def range(
+    start: Any = 0, end: Any = None, step: Any = 1, dtype: DTypeLike = None, *, name: Name = None
+) -> Tensor:
+    """The numbers from `start` through `end`. Even integers get the default dtype."""
+    start, end, step = map(_number, (0, start, step) if end is None else (start, end, step))
+    if step == 0:
+        raise ValueError("range: step is 0")
+    steps = arange(math.floor((end - start) / step) + 1, dtype=widest_float())
+    return converted(steps * step + start, dtype_or_default(dtype))
+
+
+@api(method=False)
 def linspace(start: Any, stop: Any, num: Any, dtype: DTypeLike = None, name: Name = None) -> Tensor:
     """`num` evenly spaced numbers, with both ends."""
     (count,), start, stop = new_shape("linspace", [num]), _number(start), _number(stop)
@@ -233,6 +258,14 @@ def linspace(start: Any, stop: Any, num: Any, dtype: DTypeLike = None, name: Nam
         elementwise.where, share < 0.5, share * (stop - start) + start, (share - 1) * (stop - start) + stop
     )
     return converted(values, dtype_or_default(dtype))
+
+
+@api(method=False)
+def logspace(
+    start: Any, stop: Any, num: Any, base: Any = 10.0, dtype: DTypeLike = None, name: Name = None
+) -> Tensor:
+    """`base` to the powers that `linspace` gives."""
+    return converted(_number(base) ** linspace(start, stop, num, widest_float()), dtype_or_default(dtype))
 
 
 def _offsets(rows: int, columns: int) -> Tensor:
@@ -265,15 +298,19 @@ def triu(x: Tensor, diagonal: int = 0, name: Name = None) -> Tensor:
     return call(elementwise.where, _diagonals("triu", x) >= diagonal, x, Scalar(0, x.dtype))
 
 
+def on_diagonal(x: Tensor, offset: int, background: float) -> Tensor:
+    """Square matrices with the last axis of `x` on one diagonal."""
+    size, fill = x._shape[-1] + abs(offset), Scalar(background, x.dtype)
+    sides = *[(0, 0)] * x.ndim, (max(offset, 0), max(-offset, 0))
+    row = call(movement.pad, x.unsqueeze(-2), fill, paddings=sides)
+    return call(elementwise.where, _offsets(size, size) == offset, row, fill)
+
+
 @api()
 def diag(x: Tensor, offset: int = 0, padding_value: float = 0, name: Name = None) -> Tensor:
     """A matrix with a vector on one diagonal, or that diagonal of a matrix."""
     shape, offset = shape_of("diag", x, 1, 2), integer("diag", "offset", offset)
-    if len(shape) == 2:
-        return clone(x.diagonal(offset))
-    size, fill = shape[0] + abs(offset), Scalar(padding_value, x.dtype)
-    row = call(movement.pad, x, fill, paddings=((max(offset, 0), max(-offset, 0)),))
-    return call(elementwise.where, _offsets(size, size) == offset, row, fill)
+    return clone(x.diagonal(offset)) if len(shape) == 2 else on_diagonal(x, offset, padding_value)
 
 
 @api(method=False)
@@ -286,7 +323,7 @@ def meshgrid(*args: Any, indexing: str = "ij", name: Name = None) -> list[Tensor
     lengths = [(*shape_of("meshgrid", x, 0, 1), 1)[0] for x in vectors]
     if len({x.dtype for x in vectors}) > 1:
         raise ValueError(f"meshgrid: dtypes differ: {', '.join(str(x._type) for x in vectors)}")
-    axes = list(range(len(vectors)))
+    axes = list(builtins.range(len(vectors)))
     if indexing == "xy":
         axes[:2] = axes[:2][::-1]
     shape = tuple(lengths[axis] for axis in axes)

@@ -9,11 +9,12 @@ from oarlock.graph import dtypes, sizes
 from oarlock.ops import elementwise, indexing
 from oarlock.paddle._arguments import Name, ShapeLike, axis_of, choice, shape_of
 from oarlock.paddle._dispatch import Scalar, call, converted, expanded, reshaped
-from oarlock.paddle._promotion import operand_in
+from oarlock.paddle._promotion import Operand, operand_in
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._registry import api
 from oarlock.paddle.tensor._subscripts import narrowed
-from oarlock.paddle.tensor.creation import clone, zeros
+from oarlock.paddle.tensor.creation import clone, positions, zeros
+from oarlock.paddle.tensor.manipulation import concat, stack
 
 
 def _vector(name: str, index: Tensor) -> Tensor:
@@ -24,23 +25,58 @@ def _vector(name: str, index: Tensor) -> Tensor:
     return reshaped(index, *shape[:1])
 
 
-@api()
+def checked(x: Tensor, valid: Tensor, limit: Any, problem: str) -> Tensor:
+    """Integers that raise when they are read, unless valid. `problem` may quote `{value}` and `{limit}`."""
+    return call(indexing.check, x, valid, Scalar(limit, x.dtype), error=ValueError, problem=problem)
+
+
+def _gather_elements(input: Tensor, dim: int, index: Tensor) -> Tensor:
+    return take_along_axis(input, index, dim, broadcast=False)
+
+
+@api(dim_first=_gather_elements)
 def gather(x: Tensor, index: Any, axis: Any = None, name: Name = None) -> Tensor:
     """The slices along `axis` that a vector lists. PyTorch's order, `(x, dim, index)`, picks elements."""
-    if isinstance(index, int) and isinstance(axis, Tensor):
-        return take_along_axis(x, axis, index, broadcast=False)
     return call(
         indexing.gather, x, _vector("gather", index), axis=axis_of("gather", x, 0 if axis is None else axis)
     )
 
 
-@api()
+def _select_slices(input: Tensor, dim: int, index: Tensor) -> Tensor:
+    return index_select(input, index, dim)
+
+
+@api(dim_first=_select_slices)
 def index_select(x: Tensor, index: Any, axis: Any = 0, name: Name = None) -> Tensor:
     """The slices along `axis` that a vector lists."""
-    if isinstance(index, int):  # PyTorch's order
-        index, axis = axis, index
     listed = reshaped(_vector("index_select", index), index.size)
     return call(indexing.gather, x, listed, axis=axis_of("index_select", x, axis))
+
+
+@api()
+def take(x: Tensor, index: Tensor, mode: str = "raise", name: Name = None) -> Tensor:
+    """Elements of the flattened tensor. An index out of range raises, wraps round, or is clipped."""
+    choice("take", "mode", mode, ("raise", "wrap", "clip"))
+    if mode != "raise":
+        index = index % x.size if mode == "wrap" else index.maximum(0).minimum(x.size - 1)
+    return call(indexing.gather, reshaped(x, x.size), index, axis=0)
+
+
+@api()
+def multiplex(inputs: Sequence[Tensor], index: Tensor, name: Name = None) -> Tensor:
+    """Each row from the input that the same row of `index` names."""
+    choices = _vector("multiplex", index)
+    return call(indexing.index_get, stack(inputs), choices, positions(choices.size), axis=0)
+
+
+@api()
+def shard_index(input: Tensor, index_num: int, nshards: int, shard_id: int, ignore_value: int = -1) -> Any:
+    """Each index's place in one of the equal shards of `range(index_num)`, or else `ignore_value`."""
+    if not 0 <= shard_id < nshards:
+        raise ValueError(f"shard_index: shard_id {shard_id} is not one of {nshards} shards")
+    valid, size = (input >= 0) & (input < index_num), -(-index_num // nshards)
+    index = checked(input, valid, index_num, "shard_index got {value}, but index_num is {limit}")
+    return masked_fill(index % size, index // size != shard_id, ignore_value)
 
 
 @api()
@@ -74,6 +110,31 @@ def index_sample(x: Tensor, index: Tensor) -> Tensor:
     return take_along_axis(x, index, 1)
 
 
+_REDUCTIONS = {"sum": "add", "prod": "mul", "multiply": "mul"} | {
+    word: word for word in ("assign", "add", "mean", "mul", "amax", "amin")
+}
+
+
+def _combined(x: Tensor, indices: Tensor, new: Operand, axis: int, reduce: str, include_self: bool) -> Tensor:
+    def put(base: Tensor, values: Operand, accumulate: bool) -> Tensor:
+        return call(indexing.put_along_axis, base, indices, values, axis=axis, accumulate=accumulate)
+
+    if reduce == "assign":
+        return put(x, new, False)
+    if not include_self:
+        least, greatest = x.dtype.bounds
+        x = put(x, Scalar({"mul": 1, "amax": least, "amin": greatest}.get(reduce, 0), x.dtype), False)
+    if reduce == "add":
+        return put(x, new, True)
+    if reduce == "mean":
+        counts = put(zeros(x._shape, dtypes.int64), Scalar(1, dtypes.int64), True) + int(include_self)
+        totals, counts = put(x, new, True), converted(counts.maximum(1), x.dtype)
+        return totals / counts if x.dtype.differentiable else totals // counts
+    cells = call(indexing.take_along_axis, positions(*x._shape), indices, axis=axis)
+    vectors = (reshaped(part, part.size) for part in (x, cells, expanded(new, cells._shape)))
+    return reshaped(call(indexing.reduce_at, *vectors, reduce=reduce), *x._shape)
+
+
 @api(in_place=True)
 def put_along_axis(
     arr: Tensor,
@@ -84,24 +145,45 @@ def put_along_axis(
     include_self: bool = True,
     broadcast: bool = True,
 ) -> Tensor:
-    """`arr` with `values` assigned or added where `take_along_axis` would read."""
-    choice("put_along_axis", "reduce", reduce, ("assign", "add"))
+    """`arr` with `values` assigned where `take_along_axis` would read, or reduced with what is there.
+
+    `reduce` may be "add", "mul", "mean", "amax" or "amin". Without `include_self`, only `values` count.
+    """
+    choice("put_along_axis", "reduce", reduce, list(_REDUCTIONS))
     axis, _ = axis_of("put_along_axis", arr, axis), shape_of("put_along_axis", indices, arr.ndim)
     new = operand_in("put_along_axis", values, arr.dtype)
     result = clone(arr)
     part = result if broadcast else _cropped(result, indices, axis)
     if not broadcast and isinstance(new, Tensor) and new.ndim == arr.ndim:
         new = _cropped(new, indices, None)
-    base = part
-    if reduce == "add" and not include_self:
-        base = call(indexing.put_along_axis, part, indices, Scalar(0, arr.dtype), axis=axis, accumulate=False)
-    part[...] = call(indexing.put_along_axis, base, indices, new, axis=axis, accumulate=reduce == "add")
+    part[...] = _combined(part, indices, new, axis, _REDUCTIONS[reduce], include_self)
     return result
 
 
+@api()
+def scatter_reduce(
+    input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
+) -> Tensor:
+    """`put_along_axis` in PyTorch's order, without broadcasting. "sum" and "prod" add and multiply."""
+    return put_along_axis(input, index, src, dim, reduce, include_self, broadcast=False)
+
+
 @api(in_place=True)
+def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
+    """`scatter_reduce` by sums."""
+    return scatter_reduce(input, dim, index, src, "sum")
+
+
+def _scatter_elements(input: Tensor, dim: int, index: Tensor, src: Any, reduce: str | None = None) -> Tensor:
+    return scatter_reduce(input, dim, index, src, reduce or "assign")
+
+
+@api(in_place=True, dim_first=_scatter_elements)
 def scatter(x: Tensor, index: Tensor, updates: Tensor, overwrite: bool = True, name: Name = None) -> Tensor:
-    """`x` with the listed rows replaced by `updates`, or without `overwrite` by the sums of their updates."""
+    """`x` with the listed rows replaced by `updates`, or without `overwrite` by the sums of their updates.
+
+    PyTorch's order, `(x, dim, index, src, reduce)`, writes elements.
+    """
     rows = _vector("scatter", index)
     if rows.ndim and updates.ndim:
         updates = narrowed(updates, 0, 0, rows._shape[0])
@@ -116,19 +198,30 @@ def scatter_nd_add(x: Tensor, index: Tensor, updates: Tensor, name: Name = None)
     return call(indexing.index_put, x, updates, *index.unbind(-1), axis=0, accumulate=True)
 
 
-@api(method=False)
+@api()
 def scatter_nd(index: Tensor, updates: Tensor, shape: ShapeLike, name: Name = None) -> Tensor:
     """`scatter_nd_add` onto zeros."""
     return scatter_nd_add(zeros(shape, updates.dtype), index, updates)
 
 
-@api(in_place=True)
+def _add_slices(input: Tensor, dim: int, index: Tensor, source: Tensor, alpha: float = 1) -> Tensor:
+    return index_add(input, index, dim, source, alpha)
+
+
+@api(in_place=True, dim_first=_add_slices)
 def index_add(
     x: Tensor, index: Tensor, axis: int, value: Tensor, alpha: float = 1, name: Name = None
 ) -> Tensor:
     """`x` with `alpha * value` added to the slices that `index` lists."""
     scaled = value if alpha == 1 else value * alpha
     return call(indexing.index_put, x, scaled, index, axis=axis_of("index_add", x, axis), accumulate=True)
+
+
+@api(in_place=True)
+def index_fill(x: Tensor, index: Tensor, axis: int, value: Any, name: Name = None) -> Tensor:
+    """`x` with one value throughout the slices that `index` lists."""
+    fill, listed = operand_in("index_fill", value, x.dtype), _vector("index_fill", index)
+    return call(indexing.index_put, x, fill, listed, axis=axis_of("index_fill", x, axis), accumulate=False)
 
 
 @api(in_place=True)
@@ -146,6 +239,19 @@ def masked_fill(x: Tensor, mask: Tensor, value: Any, name: Name = None) -> Tenso
     return call(
         elementwise.where, converted(mask, dtypes.bool_), operand_in("masked_fill", value, x.dtype), x
     )
+
+
+@api(in_place=True)
+def masked_scatter(x: Tensor, mask: Tensor, value: Tensor, name: Name = None) -> Tensor:
+    """`x` with the elements of `value`, one after another, where the mask is true."""
+    mask = expanded(converted(mask, dtypes.bool_), x._shape)
+    turns = reshaped(mask.cumsum(), *x._shape)
+    problem = "masked_scatter needs {value} values, but got {limit}"
+    supply = concat([zeros([1], value.dtype), value.flatten()])  # turns count from 1
+    taken = call(
+        indexing.take_rows, supply, checked(turns, turns <= value.size, value._type.size, problem), axis=0
+    )
+    return call(elementwise.where, mask, converted(taken, x.dtype), x)
 
 
 @api()

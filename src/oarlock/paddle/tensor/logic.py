@@ -10,9 +10,9 @@ from oarlock.graph import Op, dtypes, sizes
 from oarlock.ops import arithmetic, elementwise
 from oarlock.paddle._arguments import Name
 from oarlock.paddle._dispatch import Scalar, call, converted, expanded
-from oarlock.paddle._promotion import operand_in, promoted
+from oarlock.paddle._promotion import Operand, operand_in, promoted
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor._registry import api
+from oarlock.paddle.tensor._registry import api, overwrite
 
 _Binary = Callable[..., Tensor]
 
@@ -32,9 +32,15 @@ def _comparison(op: Op, sign: str, *aliases: str) -> _Binary:
     return api(*aliases, retypes=True)(_named(function, op.name, f"`x {sign} y`, element by element."))
 
 
+def _delivered(op: Op, out: Tensor | None, *operands: Operand) -> Tensor:
+    """The bitwise functions alone take `out` by position."""
+    result = call(op, *operands)
+    return result if out is None else overwrite(out, result, op.name)
+
+
 def _bitwise(op: Op, sign: str) -> _Binary:
-    def function(x: Any, y: Any, name: Name = None) -> Tensor:
-        return call(op, *promoted(op.name, x, y))
+    def function(x: Any, y: Any, out: Tensor | None = None, name: Name = None) -> Tensor:
+        return _delivered(op, out, *promoted(op.name, x, y))
 
     return api(in_place=True)(_named(function, op.name, f"`x {sign} y`, bit by bit."))
 
@@ -61,9 +67,9 @@ logical_xor = _logical(elementwise.bitwise_xor, "xor")
 
 
 @api("bitwise_invert", in_place=True)
-def bitwise_not(x: Tensor, name: Name = None) -> Tensor:
+def bitwise_not(x: Tensor, out: Tensor | None = None, name: Name = None) -> Tensor:
     """Flips every bit."""
-    return call(elementwise.bitwise_not, x)
+    return _delivered(elementwise.bitwise_not, out, x)
 
 
 @api(retypes=True)
@@ -73,16 +79,20 @@ def logical_not(x: Tensor, name: Name = None) -> Tensor:
 
 
 @api(in_place=True)
-def bitwise_left_shift(x: Any, y: Any, is_arithmetic: bool = True, name: Name = None) -> Tensor:
+def bitwise_left_shift(
+    x: Any, y: Any, is_arithmetic: bool = True, out: Tensor | None = None, name: Name = None
+) -> Tensor:
     """`x << y`, which is the same for both kinds of shift."""
-    return call(elementwise.bitwise_left_shift, *promoted("bitwise_left_shift", x, y))
+    return _delivered(elementwise.bitwise_left_shift, out, *promoted("bitwise_left_shift", x, y))
 
 
 @api(in_place=True)
-def bitwise_right_shift(x: Any, y: Any, is_arithmetic: bool = True, name: Name = None) -> Tensor:
+def bitwise_right_shift(
+    x: Any, y: Any, is_arithmetic: bool = True, out: Tensor | None = None, name: Name = None
+) -> Tensor:
     """`x >> y`. An arithmetic shift keeps the sign."""
     op = elementwise.bitwise_right_shift if is_arithmetic else elementwise.logical_right_shift
-    return call(op, *promoted("bitwise_right_shift", x, y))
+    return _delivered(op, out, *promoted("bitwise_right_shift", x, y))
 
 
 @api()
@@ -127,7 +137,7 @@ def equal_all(x: Tensor, y: Tensor, name: Name = None) -> Any:
     return (x == y).all() if sizes.shapes_agree(x._shape, y._shape) else expanded(Scalar(0, dtypes.bool_), ())
 
 
-@api(method=False)
+@api()
 def is_tensor(x: Any) -> bool:
     """Whether `x` is a tensor."""
     return isinstance(x, Tensor)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import builtins
+import functools
 import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from oarlock.graph import sizes
+from oarlock.graph import Dim, sizes
 from oarlock.ops import elementwise, indexing, movement
 from oarlock.ops.define import broadcast
 from oarlock.paddle._arguments import (
@@ -43,7 +44,8 @@ def _rearranged(x: Tensor, shape: Ints) -> Tensor:
     return relabelled(x, shape) if views.is_contiguous(x) else call(movement.reshape, x, shape=shape)
 
 
-def _is(size: Any, number: int) -> bool:
+def is_number(size: Any, number: int) -> bool:
+    """An unknown size equals -1, but is not that number."""
     return isinstance(size, int) and size == number
 
 
@@ -57,11 +59,11 @@ def reshape(x: Tensor, shape: ShapeLike, name: Name = None) -> Tensor:
         if size.__class__ is int and size < 1:
             if size == -1:
                 free.append(axis)
-            elif size == 0 and axis < x.ndim and not _is(x._type.size, 0):
+            elif size == 0 and axis < x.ndim and not is_number(x._type.size, 0):
                 wanted[axis] = x._shape[axis]
     if free:
         rest = sizes.product(size for axis, size in enumerate(wanted) if axis != free[0])
-        if len(free) > 1 or _is(rest, 0) or not sizes.maybe_equal(x._type.size % rest, 0):
+        if len(free) > 1 or is_number(rest, 0) or not sizes.maybe_equal(x._type.size % rest, 0):
             raise ValueError(f"reshape: the elements do not fit shape {list(given)}: x is {x._type}")
         wanted[free[0]] = x._type.size // rest
     return _rearranged(x, tuple(wanted))
@@ -69,10 +71,16 @@ def reshape(x: Tensor, shape: ShapeLike, name: Name = None) -> Tensor:
 
 @api(variadic=True)
 def view(x: Tensor, shape_or_dtype: ShapeLike, name: Name = None) -> Tensor:
-    """`reshape`, under PyTorch's name."""
-    if not isinstance(shape_or_dtype, list | tuple | int | Tensor):
-        raise NotImplementedError("view: Oarlock does not have views in another dtype")
-    return reshape(x, shape_or_dtype)
+    """`reshape`, under PyTorch's name. Given another dtype, it copies the bytes, and the last axis adapts."""
+    if isinstance(shape_or_dtype, list | tuple | int | Dim | np.integer | Tensor):
+        return reshape(x, shape_or_dtype)
+    dtype = as_dtype(shape_or_dtype)
+    if dtype is x.dtype:
+        return relabelled(x, x._shape)
+    try:
+        return tensor_from_array(np.array(x.numpy(), order="C").view(dtype.numpy))
+    except ValueError:
+        raise ValueError(f"view: the last axis of {x._type} is no whole number of {dtype.name}") from None
 
 
 @api()
@@ -102,7 +110,7 @@ def unflatten(x: Tensor, axis: int, shape: ShapeLike, name: Name = None) -> Tens
 def squeeze(x: Tensor, axis: Axes = None, name: Name = None) -> Tensor:
     """A view without those of the given axes that have length 1."""
     axes = axes_of("squeeze", x, axis)
-    return relabelled(x, tuple(n for i, n in enumerate(x._shape) if i not in axes or not _is(n, 1)))
+    return relabelled(x, tuple(n for i, n in enumerate(x._shape) if i not in axes or not is_number(n, 1)))
 
 
 @api(retypes=True)
@@ -175,7 +183,9 @@ def expand(x: Tensor, shape: ShapeLike, name: Name = None) -> Tensor:
     """A copy, repeated along axes of length 1 to fill `shape`. -1 keeps a size."""
     wanted = integers("expand", "shape", shape)
     own = (-1,) * (len(wanted) - x.ndim) + x._shape
-    return call(movement.expand, x, shape=tuple(old if _is(n, -1) else n for old, n in zip(own, wanted)))
+    return call(
+        movement.expand, x, shape=tuple(old if is_number(n, -1) else n for old, n in zip(own, wanted))
+    )
 
 
 @api()
@@ -184,7 +194,7 @@ def expand_as(x: Tensor, y: Tensor, name: Name = None) -> Tensor:
     return call(movement.expand, x, shape=y._shape)
 
 
-@api(method=False)
+@api()
 def broadcast_shape(x_shape: Sequence[int], y_shape: Sequence[int]) -> list[Any]:
     """The shape that two shapes broadcast to."""
     try:
@@ -193,12 +203,16 @@ def broadcast_shape(x_shape: Sequence[int], y_shape: Sequence[int]) -> list[Any]
         raise ValueError(f"broadcast_shape: {list(x_shape)} and {list(y_shape)} do not broadcast") from None
 
 
-@api(method=False)
+@api()
+def broadcast_shapes(*shapes: Sequence[int]) -> list[Any]:
+    """The shape that any number of shapes broadcast to."""
+    return functools.reduce(broadcast_shape, shapes, [])
+
+
+@api()
 def broadcast_tensors(input: Sequence[Tensor], name: Name = None) -> list[Tensor]:
     """The tensors, expanded to their common shape."""
-    shape: list[int] = []
-    for x in tensors_of("broadcast_tensors", input):
-        shape = broadcast_shape(shape, x._shape)
+    shape = broadcast_shapes(*(x._shape for x in tensors_of("broadcast_tensors", input)))
     return [expand(x, shape) for x in input]
 
 
@@ -234,16 +248,16 @@ def repeat_interleave(
     return call(indexing.gather, x, tensor_from_array(np.repeat(np.arange(size), counts)), axis=axis)
 
 
-@api("cat", "concatenate", method=False)
+@api("cat", "concatenate")
 def concat(x: Sequence[Tensor], axis: Any = 0, name: Name = None) -> Tensor:
     """Joins tensors along an existing axis. Empty tensors of another rank are left out."""
     parts = tensors_of("concat", x)
     rank = max(part.ndim for part in parts)
-    parts = [part for part in parts if part.ndim == rank or not _is(part._type.size, 0)]
+    parts = [part for part in parts if part.ndim == rank or not is_number(part._type.size, 0)]
     return call(movement.concat, *parts, axis=axis_of("concat", parts[0], axis))
 
 
-@api(method=False)
+@api()
 def stack(x: Sequence[Tensor], axis: int = 0, name: Name = None) -> Tensor:
     """Joins tensors of one shape along a new axis."""
     parts = tensors_of("stack", x)
@@ -255,21 +269,26 @@ def stack(x: Sequence[Tensor], axis: int = 0, name: Name = None) -> Tensor:
     return call(movement.concat, *rows, axis=axis)
 
 
-@api()
-def split(x: Tensor, num_or_sections: Any, axis: Any = 0, name: Name = None) -> list[Tensor]:
-    """Copies of that many equal pieces, or of pieces of the listed lengths, one of which may be -1."""
-    axis, lengths = axis_of("split", x, axis), list(integers("split", "num_or_sections", num_or_sections))
+def pieces(name: str, x: Tensor, num_or_sections: Any, axis: Any) -> list[Tensor]:
+    """Views of what `split` copies."""
+    axis, lengths = axis_of(name, x, axis), list(integers(name, "num_or_sections", num_or_sections))
     size = x._shape[axis]
     if not isinstance(num_or_sections, list | tuple) and len(lengths) == 1:
         lengths = [size // lengths[0]] * lengths[0] if lengths[0] > 0 else []
-    free = [n for n, length in enumerate(lengths) if _is(length, -1)]
+    free = [n for n, length in enumerate(lengths) if is_number(length, -1)]
     if free:
         lengths[free[0]] = size - (sum(lengths) + 1)
     negative = any(sizes.surely_less(length, 0) for length in lengths)
     if negative or not lengths or not sizes.maybe_equal(sum(lengths), size):
-        raise ValueError(f"split: axis {axis} of {x._type} does not split into {num_or_sections}")
+        raise ValueError(f"{name}: axis {axis} of {x._type} does not split into {num_or_sections}")
     starts = itertools.accumulate(lengths, initial=0)
-    return [clone(narrowed(x, axis, start, length)) for start, length in zip(starts, lengths)]
+    return [narrowed(x, axis, start, length) for start, length in zip(starts, lengths)]
+
+
+@api()
+def split(x: Tensor, num_or_sections: Any, axis: Any = 0, name: Name = None) -> list[Tensor]:
+    """Copies of that many equal pieces, or of pieces of the listed lengths, one of which may be -1."""
+    return [clone(piece) for piece in pieces("split", x, num_or_sections, axis)]
 
 
 @api()
@@ -339,6 +358,6 @@ def roll(x: Tensor, shifts: Any, axis: Axes = None, name: Name = None) -> Tensor
         raise ValueError(f"roll: shifts {list(amounts)} do not match axes {list(axes)}")
     for amount, given in zip(amounts, axes):
         size = x._shape[one := axis_of("roll", x, given)]
-        if not _is(size, 0):
+        if not is_number(size, 0):
             x = call(indexing.take_rows, x, (positions(size) - amount) % size, axis=one)
     return clone(x)

@@ -2,33 +2,48 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from oarlock.graph import Op, dtypes, sizes
+from oarlock.graph import DType, Op, dtypes, sizes
 from oarlock.ops import elementwise, indexing, reduction
-from oarlock.paddle._arguments import Name, axis_of, integer
-from oarlock.paddle._dispatch import call, converted, reshaped
+from oarlock.paddle._arguments import Name, axis_of, choice, integer, shape_of
+from oarlock.paddle._dispatch import call, converted, reshaped, written
 from oarlock.paddle._dtypes import DTypeLike, as_dtype
-from oarlock.paddle._promotion import promoted
+from oarlock.paddle._promotion import common, promoted
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._registry import api
 from oarlock.paddle.tensor._subscripts import coordinates, narrowed
-from oarlock.paddle.tensor.creation import clone
+from oarlock.paddle.tensor.creation import clone, positions, zeros
 
 
-class TopK(NamedTuple):
+class Picked(NamedTuple):
+    """Elements, and where along an axis they were found."""
+
     values: Tensor
     indices: Tensor
 
 
-def _position(op: Op, x: Tensor, axis: Any, keepdim: bool, dtype: DTypeLike) -> Tensor:
+def index_dtype(name: str, dtype: DTypeLike) -> DType:
     if as_dtype(dtype) not in (dtypes.int32, dtypes.int64):
-        raise TypeError(f"{op.name}: dtype must be int32 or int64, not {as_dtype(dtype).name}")
+        raise TypeError(f"{name}: dtype must be int32 or int64, not {as_dtype(dtype).name}")
+    return as_dtype(dtype)
+
+
+def doublings(length: Any) -> list[int]:
+    """The powers of two that are less than `length`, or that may be if it is unknown."""
+    return list(
+        itertools.takewhile(lambda n: not sizes.surely_less(length - 1, n), (2**k for k in range(31)))
+    )
+
+
+def _position(op: Op, x: Tensor, axis: Any, keepdim: bool, dtype: DTypeLike) -> Tensor:
     if axis is None or x.ndim == 0:
         found = reshaped(call(op, reshaped(x, x.size), axis=0, keepdim=False), *[1] * (x.ndim * keepdim))
     else:
         found = call(op, x, axis=axis_of(op.name, x, axis), keepdim=bool(keepdim))
-    return converted(found, as_dtype(dtype))
+    return converted(found, index_dtype(op.name, dtype))
 
 
 @api()
@@ -68,17 +83,89 @@ def sort(
 
 
 @api()
+def msort(input: Tensor) -> Tensor:
+    """`sort` along the first axis."""
+    return sort(input, 0)
+
+
+@api()
 def topk(
     x: Tensor, k: Any, axis: Any = None, largest: bool = True, sorted: bool = True, name: Name = None
-) -> TopK:
+) -> Picked:
     """The `k` greatest or least values along `axis`, in order, and their indices."""
     if x.ndim == 0:
-        return TopK(*(reshaped(part) for part in topk(reshaped(x, 1), k, axis)))
+        return Picked(*(reshaped(part) for part in topk(reshaped(x, 1), k, axis)))
     axis, k = axis_of("topk", x, -1 if axis is None else axis), integer("topk", "k", k)
     if sizes.surely_less(k, 0) or sizes.surely_less(x._shape[axis], k):
         raise ValueError(f"topk: k is {k}, but axis {axis} of {x._type} has {x._shape[axis]} elements")
     indices = clone(narrowed(argsort(x, axis, largest), axis, 0, k))
-    return TopK(call(indexing.take_along_axis, x, indices, axis=axis), indices)
+    return Picked(call(indexing.take_along_axis, x, indices, axis=axis), indices)
+
+
+def one_along(name: str, x: Tensor, axis: Any, keepdim: bool, choose: Callable[[Tensor], Tensor]) -> Picked:
+    """One element from each line along `axis`. `choose` gets the lines as rows, and gives their indices."""
+    axis = axis_of(name, x, axis, not x.ndim)
+    rows = x.moveaxis(axis, -1) if x.ndim else reshaped(x, 1)
+    indices, shape = choose(rows.detach()).unsqueeze(-1), reduction.reduced_shape(x._shape, [axis], keepdim)
+    return Picked(*(clone(part).reshape(shape) for part in (rows.take_along_axis(indices, -1), indices)))
+
+
+@api()
+def kthvalue(x: Tensor, k: int, axis: int | None = None, keepdim: bool = False, name: Name = None) -> Picked:
+    """The `k`th least value along `axis`, counting from 1, and its index."""
+
+    def choose(rows: Tensor) -> Tensor:
+        if k < 1 or sizes.surely_less(rows._shape[-1], k):
+            raise ValueError(f"kthvalue: k is {k}, but the axis has {rows._shape[-1]} elements")
+        return argsort(rows)[..., k - 1]
+
+    return one_along("kthvalue", x, -1 if axis is None else axis, keepdim, choose)
+
+
+@api()
+def mode(x: Tensor, axis: int = -1, keepdim: bool = False, name: Name = None) -> Picked:
+    """The commonest value along `axis`, the least if several are, and where it last occurs."""
+
+    def choose(rows: Tensor) -> Any:
+        order = argsort(rows)
+        ordered = rows.take_along_axis(order, -1)
+        equals_before = positions(rows._shape[-1]) - searchsorted(ordered, ordered)
+        return order.take_along_axis(argmax(equals_before, -1, True), -1).squeeze(-1)
+
+    return one_along("mode", x, axis, keepdim, choose)
+
+
+@api(method=False)
+def searchsorted(
+    sorted_sequence: Tensor, values: Tensor, out_int32: bool = False, right: bool = False, name: Name = None,
+    *, side: str | None = None, sorter: Tensor | None = None,
+) -> Tensor:  # fmt: skip
+    """Where each value would go in a sorted vector or its own row: before its equals, or after if `right`.
+
+    `sorter` is the `argsort` of a sequence that is not sorted. NaN goes at the end.
+    """
+    choice("searchsorted", "side", side, (None, "left", "right"))
+    rows = sorted_sequence if sorter is None else sorted_sequence.take_along_axis(sorter, -1)
+    if rows.ndim != 1 and not (rows.ndim and sizes.shapes_agree(rows._shape[:-1], values._shape[:-1])):
+        raise ValueError(f"searchsorted: {rows._type} is neither a vector nor has the rows of {values._type}")
+    rows, values = (converted(x.detach(), common(rows.dtype, values.dtype)) for x in (rows, values))
+    length, found = rows._shape[-1], zeros(values._shape, dtypes.int64)
+    first = positions(*rows._shape[:-1], 1) * length if rows.ndim > 1 else 0
+    for step in reversed(doublings(length + 1)):  # a binary search, for all the values at once
+        further = (found + step).minimum(length)
+        last = call(indexing.take_rows, reshaped(rows, rows.size), first + further - 1, axis=0)
+        passed = last <= values if right or side == "right" else last < values
+        found = where(passed | values.isnan(), further, found)
+    return converted(found, dtypes.int32 if out_int32 else dtypes.int64)
+
+
+@api()
+def bucketize(
+    x: Tensor, sorted_sequence: Tensor, out_int32: bool = False, right: bool = False, name: Name = None
+) -> Tensor:
+    """`searchsorted` in a vector, with the values first."""
+    shape_of("bucketize", sorted_sequence, 1)
+    return searchsorted(sorted_sequence, x, out_int32, right)
 
 
 @api("argwhere")
@@ -95,3 +182,9 @@ def where(condition: Tensor, x: Any = None, y: Any = None, name: Name = None) ->
     if x is None or y is None:
         raise ValueError("where: give both x and y, or neither")
     return call(elementwise.where, converted(condition, dtypes.bool_), *promoted("where", x, y))
+
+
+@api()
+def where_(condition: Tensor, x: Tensor, y: Any, name: Name = None) -> Tensor:
+    """`where`, written into `x`."""
+    return written(x, where(condition, x, y), "where_")

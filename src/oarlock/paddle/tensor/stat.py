@@ -53,6 +53,45 @@ def mean(
     return converted(_reduce(reduction.mean, converted(x, dtypes.float64), axis, keepdim), x.dtype)
 
 
+@api()
+def nansum(
+    x: Tensor, axis: Axes = None, dtype: DTypeLike = None, keepdim: bool = False, name: Name = None
+) -> Tensor:
+    """The total of what is not NaN."""
+    return sum(x.masked_fill(x.isnan(), 0), axes_of("nansum", x, axis), dtype, keepdim)
+
+
+@api()
+def nanmean(x: Tensor, axis: Axes = None, keepdim: bool = False, name: Name = None) -> Tensor:
+    """The average of what is not NaN."""
+    x, axes = floating(x), axes_of("nanmean", x, axis)
+    wide = dtypes.accumulator(x.dtype)
+    return converted(nansum(x, axes, wide, keepdim) / sum(~x.isnan(), axes, wide, keepdim), x.dtype)
+
+
+@api()
+def reduce_as(x: Tensor, target: Tensor, name: Name = None) -> Tensor:
+    """`x` summed down to the shape of `target`: the reverse of broadcasting."""
+    padded = (1,) * (x.ndim - target.ndim) + target._shape
+    axes = tuple(n for n, size in enumerate(padded) if sizes.surely_equal(size, 1))
+    if target.ndim > x.ndim or not sizes.shapes_agree(reduction.reduced_shape(x._shape, axes, True), padded):
+        raise ValueError(f"reduce_as: shape {target.shape} does not broadcast to that of {x._type}")
+    return reshaped(call(reduction.sum_, _summable(x, None), axis=axes, keepdim=True), *target._shape)
+
+
+@api(in_place=True)
+def renorm(x: Tensor, p: float, axis: int, max_norm: float) -> Any:
+    """Scales down each slice along `axis` whose `p`-norm exceeds `max_norm`, to that norm."""
+    if p <= 0 or max_norm < 0:
+        raise ValueError(f"renorm: p must be positive and max_norm not negative, but got {p} and {max_norm}")
+    axis, wide = axis_of("renorm", x, axis), converted(x, dtypes.accumulator(x.dtype))
+    others = tuple(n for n in range(x.ndim) if n != axis)
+    powers = call(reduction.sum_, wide.abs() ** p, axis=others, keepdim=True)
+    within = powers <= max_norm**p  # those keep away from the root, whose slope at 0 is infinite
+    factors = max_norm * powers.masked_fill(within, 1) ** (-1 / p)
+    return converted(wide * factors.masked_fill(within, 1), x.dtype)
+
+
 @api("amax")
 def max(x: Tensor, axis: Axes = None, keepdim: bool = False, name: Name = None) -> Tensor:
     """The greatest value. Ties share the gradient."""

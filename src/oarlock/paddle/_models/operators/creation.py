@@ -131,7 +131,7 @@ def numel(x: Tensor) -> Any:
 
 @spelled("is_empty(X)")
 def is_empty(x: Tensor) -> Any:
-    return paddle.numel(x) == 0
+    return paddle.is_empty(x)
 
 
 @spelled("0.combine", named=False)

@@ -5,10 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from oarlock import paddle
-from oarlock.graph import dtypes
+from oarlock.graph import dtypes, sizes
+from oarlock.ops import indexing
 from oarlock.paddle._arguments import integers
 from oarlock.paddle._dispatch import converted
 from oarlock.paddle._models.spellings import Legacy, dtype, i32, i64, number, spelled
+from oarlock.paddle._models.writing_rules import RULES, emit
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 
@@ -43,6 +45,13 @@ def put_along_axis(
     x: Tensor, index: Tensor, value: Tensor, *, axis: i32, reduce: str = "assign", include_self: bool = True
 ) -> Any:
     return paddle.put_along_axis(x, index, value, axis, reduce, include_self, broadcast=False)
+
+
+RULES[indexing.reduce_at] = lambda out, x, index, values, reduce: (
+    x
+    if sizes.surely_equal(index.type.size, 0)
+    else emit("put_along_axis", out, x, index, values, axis=0, reduce=reduce)
+)
 
 
 @spelled("scatter(X, Ids, Updates)")
@@ -98,5 +107,4 @@ def one_hot_of_column(
 
 @spelled("shard_index(X)")
 def shard_index(x: Tensor, *, index_num: i32, nshards: i32, shard_id: i32, ignore_value: i32 = -1) -> Any:
-    size = -(-index_num // nshards)
-    return paddle.where(x // size == shard_id, x % size, ignore_value)
+    return paddle.shard_index(x, index_num, nshards, shard_id, ignore_value)

@@ -137,21 +137,12 @@ def diagonal(x: Tensor, *, offset: i32 = 0, axis1: i32 = 0, axis2: i32 = 1) -> A
 
 @spelled("fill_diagonal(X)")
 def fill_diagonal(x: Tensor, *, value: f32 = 0.0, offset: i32 = 0, wrap: bool = False) -> Any:
-    """With `wrap`, the diagonal of a tall matrix starts again after a row's gap."""
-    first, *others = paddle.meshgrid([paddle.arange(size) for size in x._shape])
-    width = x._shape[-1]
-    first = first % (width + 1) if wrap else first
-    chosen = (others.pop() == first + offset) & (first < width)
-    for other in others:
-        chosen = chosen & (other == first)
-    return paddle.masked_fill(x, chosen, value)
+    return x.fill_diagonal(value, offset, wrap)
 
 
 @spelled("fill_diagonal_tensor(X, Y)")
 def fill_diagonal_tensor(x: Tensor, y: Tensor, *, offset: i64 = 0, dim1: i32 = 0, dim2: i32 = 1) -> Any:
-    result = x.clone()
-    result.diagonal(offset, dim1, dim2)[...] = y
-    return result
+    return x.fill_diagonal_tensor(y, offset, dim1, dim2)
 
 
 def _subscript(x: Tensor, axes: i64s, dropped: i64s, *bounds: Any) -> tuple[Any, ...]:

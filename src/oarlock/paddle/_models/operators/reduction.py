@@ -78,30 +78,37 @@ def norm(x: Tensor, *, axis: i32, epsilon: f32 = 1e-10) -> Any:
     return (widened(x) / length).astype(x.dtype), lambda: length.astype(x.dtype)
 
 
+def _scanned(
+    scan: Any, first: float, x: Tensor, axis: Any, flatten: bool, exclusive: bool, reverse: bool
+) -> Any:
+    """`first` is what an exclusive scan starts with."""
+    lines = x.flatten() if flatten or not x.ndim else x
+    axis = 0 if flatten else axis
+    totals = scan(lines.flip(axis) if reverse else lines, axis, x.dtype)
+    if exclusive:
+        totals = totals.roll(1, axis)
+        totals.moveaxis(axis, 0)[:1] = first
+    totals = totals.flip(axis) if reverse else totals
+    return totals if flatten or x.ndim else totals.reshape([])
+
+
 @spelled("cumsum(X, axis|-1)")
 def cumsum(
     x: Tensor, axis: Any, *, flatten: bool = False, exclusive: bool = False, reverse: bool = False
 ) -> Any:
-    x, axis = (x.flatten(), 0) if flatten else (x, axis)
-    totals = (
-        paddle.cumsum(x.flip(axis), axis, x.dtype).flip(axis) if reverse else paddle.cumsum(x, axis, x.dtype)
-    )
-    return totals - x if exclusive else totals
+    return _scanned(paddle.cumsum, 0, x, axis, flatten, exclusive, reverse)
 
 
 @spelled("cumprod(X)")
 def cumprod(x: Tensor, *, dim: i32, exclusive: bool = False, reverse: bool = False) -> Any:
-    """Each round doubles the products' reach. Nothing is divided, so zeros keep their gradients."""
-    rows = widened(x).reshape(x._shape or [1]).moveaxis(dim, 0)
-    rows, length = rows.flip(0) if reverse else rows, int(rows._shape[0])
+    return _scanned(paddle.cumprod, 1, x, dim, False, exclusive, reverse)
 
-    def delayed(rows: Tensor, count: int) -> Any:
-        return paddle.concat([paddle.ones_like(rows[:count]), rows[:-count]])
 
-    rows = delayed(rows, 1) if exclusive else rows
-    for turn in range((length - 1).bit_length()):
-        rows = rows * delayed(rows, 2**turn)
-    return (rows.flip(0) if reverse else rows).moveaxis(0, dim).reshape(x._shape).astype(x.dtype)
+@spelled("logcumsumexp(X)")
+def logcumsumexp(
+    x: Tensor, *, axis: i32 = -1, flatten: bool = False, exclusive: bool = False, reverse: bool = False
+) -> Any:
+    return _scanned(paddle.logcumsumexp, float(x.dtype.limits.min), x, axis, flatten, exclusive, reverse)
 
 
 @spelled("argsort(X) -> Out, Indices")
