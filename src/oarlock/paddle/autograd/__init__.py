@@ -10,4 +10,9 @@ __all__ = [
     "set_grad_enabled",
 ]  # fmt: skip
 
-__getattr__ = attribute_reader(__name__, saved_tensors_hooks="autograd._keeping")
+__getattr__ = attribute_reader(
+    __name__,
+    hessian="autograd._derivatives",
+    jacobian="autograd._derivatives",
+    saved_tensors_hooks="autograd._keeping",
+)
