@@ -5,11 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from oarlock.paddle._place import at
-from oarlock.paddle.io.dataloader._fetching import Fetcher, with_tensors
+from oarlock.paddle.io.dataloader._fetching import Fetcher
 from oarlock.paddle.io.dataloader.batch_sampler import BatchSampler, _check_batch_size
+from oarlock.paddle.io.dataloader.dataloader_iter import _DataLoaderIterBase
 from oarlock.paddle.io.dataloader.dataset import IterableDataset, _NoLengthError
 from oarlock.paddle.io.dataloader.sampler import RandomSampler, SequenceSampler
+from oarlock.runtime import state
+
+USE_PINNED_MEMORY: bool | None = None
+
+
+def use_pinned_memory(*args: bool) -> bool | None:
+    """Gives the flag, or with an argument sets it. It only tunes Paddle's transport."""
+    global USE_PINNED_MEMORY
+    if not args:
+        return USE_PINNED_MEMORY
+    (USE_PINNED_MEMORY,) = args
+    return None
 
 
 class DataLoader:
@@ -18,6 +30,8 @@ class DataLoader:
     With `num_workers`, that many processes each keep `prefetch_factor` batches ready. Their errors, their
     death, or a wait of more than `timeout` seconds raise in the loop. The buffer and shared-memory options
     only tune Paddle's transport, and change nothing here.
+
+    In static mode, `return_list=False` gives feeds for `Executor.run`, under the names of `feed_list`.
     """
 
     def __init__(
@@ -40,8 +54,13 @@ class DataLoader:
         worker_init_fn: Callable[[int], Any] | None = None,
         persistent_workers: bool = False,
     ) -> None:
-        if not return_list or (isinstance(places, list | tuple) and len(places) > 1):
-            raise NotImplementedError("DataLoader: return_list=False and several places need static mode")
+        if isinstance(places, list | tuple) and len(places) > 1:
+            raise NotImplementedError("DataLoader: it feeds one place; for several, run several ranks")
+        self._feed_names = None
+        if not return_list and state.current_program() is not None:
+            if not feed_list:
+                raise ValueError("DataLoader: return_list=False needs a feed_list")
+            self._feed_names = [x.name for x in feed_list]
         limits = (
             ("num_workers", num_workers, 0),
             ("timeout", timeout, 0),
@@ -68,6 +87,8 @@ class DataLoader:
         self.feed_list, self.places, self.return_list = feed_list, places, return_list
         self.num_workers, self.prefetch_factor, self.timeout = num_workers, prefetch_factor, timeout
         self.worker_init_fn, self._persistent_workers = worker_init_fn, persistent_workers
+        self.use_buffer_reader, self.use_shared_memory = use_buffer_reader, use_shared_memory
+        self.auto_collate_batch = batch_sampler is not None or batch_size is not None
         self._idle_pools: list[Any] = []
 
     def __len__(self) -> int:
@@ -76,7 +97,7 @@ class DataLoader:
         return len(self._indices())
 
     def __iter__(self) -> Iterator[Any]:
-        return _Pass(self)
+        return _DataLoaderIterBase(self)
 
     def __call__(self) -> Iterator[Any]:
         return iter(self)
@@ -87,8 +108,7 @@ class DataLoader:
         return RandomSampler(self.dataset) if self._shuffle else SequenceSampler(self.dataset)
 
     def _batches(self) -> Iterator[Any]:
-        batched = self.batch_sampler is not None or self.batch_size is not None
-        fetcher = Fetcher(self.dataset, self.collate_fn, batched)
+        fetcher = Fetcher(self.dataset, self.collate_fn, self.auto_collate_batch)
         if self.num_workers:
             yield from self._from_workers(fetcher)
         elif self._streaming:
@@ -113,21 +133,3 @@ class DataLoader:
         finally:
             if pool not in self._idle_pools:
                 pool.close()
-
-
-class _Pass:
-    """An iterator with a length, for progress bars."""
-
-    def __init__(self, loader: DataLoader) -> None:
-        self._loader, self._batches = loader, loader._batches()
-
-    def __iter__(self) -> _Pass:
-        return self
-
-    def __next__(self) -> Any:
-        batch, places = next(self._batches), self._loader.places
-        with at(places[0] if isinstance(places, list | tuple) else places):
-            return with_tensors(batch)
-
-    def __len__(self) -> int:
-        return len(self._loader)

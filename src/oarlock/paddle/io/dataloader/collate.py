@@ -12,6 +12,13 @@ from oarlock import paddle
 from oarlock.paddle._tensor import Tensor
 
 
+def default_convert_fn(batch: Any) -> Any:
+    """What a loader that makes no batches does to a sample: its tuples become lists."""
+    if isinstance(batch, Mapping):
+        return {key: default_convert_fn(field) for key, field in batch.items()}
+    return [default_convert_fn(field) for field in batch] if isinstance(batch, list | tuple) else batch
+
+
 def default_collate_fn(batch: Sequence[Any]) -> Any:
     """Stacks arrays, numbers and tensors along a new first axis, field by field. Strings stay as a list."""
     first = batch[0]
