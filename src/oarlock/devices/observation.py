@@ -7,6 +7,9 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from oarlock.devices.protocol import Device
+from oarlock.graph import Graph
+
 watching: list[Observation] = []
 
 
@@ -37,6 +40,19 @@ class Observation:
     # How often the CPU ran an operator for a device, by the device's name, the operator and its dtype.
     fallbacks: Counter[tuple[str, str, str]] = field(default_factory=Counter)
 
+    def note_compilation(self, compilation: Compilation, started: float) -> None:
+        """Times are those of `time.perf_counter`."""
+        self.compilations.append(compilation)
+
+    def note_kernel(self, name: str, seconds: float) -> None:
+        """Called as the kernel ends."""
+        time = self.kernels.setdefault(name, KernelTime())
+        time.calls += 1
+        time.seconds += seconds
+
+    def note_plan(self, graph: Graph, device: Device, started: float) -> None:
+        """Called when recorded work has run, after its compilation and its kernels. It is for timelines."""
+
     def timings(self) -> str:
         """The kernels, slowest first."""
         rows = sorted(self.kernels.items(), key=lambda row: -row[1].seconds)
@@ -52,9 +68,12 @@ class Observation:
         return "\n\n".join(filter(None, parts))
 
 
+def observe() -> contextlib.AbstractContextManager[Observation]:
+    return watched_by(Observation())
+
+
 @contextlib.contextmanager
-def observe() -> Iterator[Observation]:
-    observation = Observation()
+def watched_by(observation: Observation) -> Iterator[Observation]:
     watching.append(observation)
     try:
         yield observation
@@ -64,6 +83,4 @@ def observe() -> Iterator[Observation]:
 
 def note_kernel(name: str, seconds: float) -> None:
     for observation in watching:
-        time = observation.kernels.setdefault(name, KernelTime())
-        time.calls += 1
-        time.seconds += seconds
+        observation.note_kernel(name, seconds)

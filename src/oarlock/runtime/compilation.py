@@ -54,7 +54,7 @@ def compile_graph(
         seconds = time.perf_counter() - started
         record = observation.Compilation(reason(), str(graph), str(optimized), compiled.listing(), seconds)
         for observer in observation.watching:
-            observer.compilations.append(record)
+            observer.note_compilation(record, started)
     return compiled
 
 

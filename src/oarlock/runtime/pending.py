@@ -10,7 +10,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from oarlock.devices import Buffer, Device, Source
+from oarlock.devices import Buffer, Device, Source, observation
 from oarlock.graph import Graph, Node, Value, prune
 from oarlock.graph.location import user_line
 from oarlock.ops.indexing import CheckFailedError
@@ -153,7 +153,8 @@ class Pending:
         slots = tuple([value.slot for value in live])
         key = (self.device, tuple(self._records), tuple(self._traits), slots, donated, effects)
         plan = _plans.get(key) or _plans.put(key, self._plan(slots, set(donated), effects))
-        for value, buffer in zip(live, plan.run(self._buffers, self._numbers)):
+        run = plan.run_observed if observation.watching else plan.run
+        for value, buffer in zip(live, run(self._buffers, self._numbers)):
             value.buffer, value.pending = buffer, None
 
     def _graph(self) -> tuple[Graph, dict[int, Value]]:

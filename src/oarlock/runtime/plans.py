@@ -179,6 +179,13 @@ class Plan:
         else:
             self.run = _Sequence(graph, self._sources, device, claimed).run
 
+    def run_observed(self, buffers: Sequence[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
+        started = time.perf_counter()
+        results = self.run(buffers, numbers)
+        for observer in observation.watching:
+            observer.note_plan(self._graph, self._device, started)
+        return results
+
     def _try(self, on_numpy: Executable, buffers: Sequence[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
         self._trials -= 1
         if self._trials <= 0:
