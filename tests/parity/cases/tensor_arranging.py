@@ -16,6 +16,8 @@ compare("""
     paddle.vander(x(3)), paddle.vander(given([0, 2]), 4, True), paddle.vander(ints(2), 0)
     paddle.is_empty(x(2, 0)), x(1).is_empty(), paddle.tolist(ints(2, 2))
     paddle.broadcast_shapes([2, 1], [3], [1, 1, 1]), paddle.broadcast_shapes()
+    paddle.arange(2.5, dtype="int64"), paddle.arange(-1.5, 4, 1.5, "int32"), paddle.linspace(0, 1, 3.0)
+    paddle.assign(1.5), paddle.assign([[1, 2.5]]), paddle.assign(True), paddle.assign([x(), x()]).shape
 
     # diagonals
     paddle.diag_embed(x(2, 3, grad=False)), paddle.diag_embed(x(2, 2, grad=False), -1, 2, 0)

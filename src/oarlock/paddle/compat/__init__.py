@@ -13,7 +13,6 @@ from oarlock.paddle._missing import attribute_reader
 from oarlock.paddle._promotion import common
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._registry import api
-from oarlock.paddle.tensor.manipulation import pieces
 from oarlock.paddle.tensor.search import Picked, one_along
 
 __all__ = ["equal", "max", "median", "min", "nanmedian", "seed", "slogdet", "sort", "split", "unique"]
@@ -51,14 +50,14 @@ def sort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool = 
 
 @_here_only
 def split(tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
-    """Views of pieces of that length, the last perhaps shorter, or of the listed lengths."""
+    """Copies of pieces of that length, the last perhaps shorter, or of the listed lengths."""
     lengths: Any = split_size_or_sections
     size = tensor._shape[axis_of("split", tensor, dim)]
     if not isinstance(lengths, list | tuple):
         if (length := integer("split", "split_size_or_sections", lengths)) < 1:
             raise ValueError(f"split: the pieces cannot have length {length}")
         lengths = [sizes.minimum(length, size - start) for start in range(0, size, length)] or [0]
-    return tuple(pieces("split", tensor, lengths, dim))
+    return tuple(tensor.split(lengths, dim))
 
 
 def _extremum(name: str, input: Tensor, dim: Any, keepdim: bool, other: Tensor | None) -> Any:

@@ -1,4 +1,7 @@
-"""`x[...]` and `x[...] = value`. Integers and slices give views; tensors and lists then pick from those."""
+"""`x[...]` and `x[...] = value`. Integers and slices give views; tensors and lists then pick from those.
+
+A 0-d integer tensor counts as an integer. Unlike in NumPy, integers never decide where the picked axes go.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +15,7 @@ from oarlock.paddle._arguments import Ints, integer
 from oarlock.paddle._dispatch import Scalar, call, converted, expanded, reshaped
 from oarlock.paddle._promotion import Operand, operand_in
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor.creation import to_tensor
+from oarlock.paddle.tensor.creation import positions, to_tensor
 from oarlock.runtime import known, views
 from oarlock.runtime.dispatch import value_of
 
@@ -24,10 +27,18 @@ def relabelled(x: Tensor, shape: Ints) -> Tensor:
     return views.view(x, views.Step(movement.reshape, (), {"shape": shape}))  # type: ignore[return-value]
 
 
-def _region(x: Tensor, shape: Ints, cuts: list[tuple[int, int, int]]) -> Tensor:
+class _Cut(views.Step):
+    """A `strided_slice` whose starts may be tensors that are still to be computed."""
+
+    def of_array(self, array: Any) -> Any:
+        starts = [n if isinstance(n, Scalar) else Scalar(int(n), dtypes.int64) for n in self.starts]
+        return views.Step(self.op, starts, self.attrs).of_array(array)
+
+
+def _region(x: Tensor, shape: Ints, cuts: list[tuple[int, Any, int]]) -> Tensor:
     axes, starts, steps = zip(*cuts)
-    attrs = {"axes": axes, "shape": shape, "steps": steps}
-    step = views.Step(movement.strided_slice, [Scalar(start, dtypes.int64) for start in starts], attrs)
+    operands: Any = [n if isinstance(n, Tensor) else Scalar(n, dtypes.int64) for n in starts]
+    step = _Cut(movement.strided_slice, operands, {"axes": axes, "shape": shape, "steps": steps})
     return views.view(x, step)  # type: ignore[return-value]
 
 
@@ -74,7 +85,8 @@ def _span(item: slice, size: Any) -> Ints:
         clamped(stop, greatest if step > 0 else least),
     )
     count: Any = -((first - last) // step)
-    return first, count if start is None or stop is None or start == 0 else sizes.maximum(count, 0), step
+    reaches_an_end = start is None or stop is None or sizes.surely_equal(start, 0)
+    return first, count if reaches_an_end else sizes.maximum(count, 0), step
 
 
 def _items(x: Tensor, index: Any) -> list[Any]:
@@ -120,11 +132,17 @@ class _Selection(NamedTuple):
 
 def _select(x: Tensor, index: Any) -> _Selection:
     sizes_left = iter(enumerate(x._shape))
-    cuts, region, pickers = [], [], {}
+    region, pickers = [], {}
+    cuts: list[tuple[int, Any, int]] = []
     shape: list[int] = []
     for item in _items(x, index):
         if item is None:
             shape.append(1)
+        elif isinstance(item, Tensor) and item.ndim == 0 and item.dtype is not dtypes.bool_:
+            axis, size = next(sizes_left)
+            start = call(indexing.index_get, positions(size), item, axis=0)  # checked, and not negative
+            cuts.append((axis, start, 1))
+            region.append(1)
         elif isinstance(item, Tensor):
             pickers[len(shape)] = item
             covered = [next(sizes_left)[1] for _ in range(item.ndim if item.dtype is dtypes.bool_ else 1)]

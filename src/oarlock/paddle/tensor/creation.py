@@ -204,6 +204,10 @@ def _number(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic | np.ndarray) else value
 
 
+def _whole(number: Any) -> Any:
+    return int(number) if isinstance(number, float) and math.isfinite(number) else number
+
+
 def widest_float() -> DType:
     """For working that the program never sees, which must not fail on a device without float64."""
     return dtypes.float64 if _has_float64(state.current_device()) else dtypes.float32
@@ -221,8 +225,10 @@ def positions(*shape: int) -> Tensor:
 def arange(
     start: Any = 0, end: Any = None, step: Any = 1, dtype: DTypeLike = None, name: Name = None
 ) -> Tensor:
-    """The numbers from `start` up to, but not including, `end`."""
+    """The numbers from `start` up to, but not including, `end`. An integer dtype truncates all three."""
     start, end, step = map(_number, (0, start, step) if end is None else (start, end, step))
+    if dtype is not None and as_dtype(dtype).kind == "int":
+        start, end, step = map(_whole, (start, end, step))
     if step == 0:
         raise ValueError("arange: step is 0")
     if any(isinstance(number, float) for number in (start, end, step)):
@@ -250,7 +256,7 @@ def range(
 @api(method=False)
 def linspace(start: Any, stop: Any, num: Any, dtype: DTypeLike = None, name: Name = None) -> Tensor:
     """`num` evenly spaced numbers, with both ends."""
-    (count,), start, stop = new_shape("linspace", [num]), _number(start), _number(stop)
+    (count,), start, stop = new_shape("linspace", [_whole(_number(num))]), _number(start), _number(stop)
     share = converted(positions(count), widest_float())
     if not sizes.surely_equal(count, 1):
         share = share / (count - 1)
@@ -343,6 +349,12 @@ def clone(x: Tensor, name: Name = None) -> Tensor:
 
 @api(method=False)
 def assign(x: Any, output: Tensor | None = None) -> Tensor:
-    """A copy of a tensor, array, list or number, written into `output` if that is given."""
+    """A copy of a tensor, array, list or number, written into `output` if that is given.
+
+    A number becomes a vector, and Python floats become float64.
+    """
+    x = [x] if np.isscalar(x) else x
+    if isinstance(x, list | tuple) and not any(isinstance(leaf, Tensor | Dim) for leaf in _leaves(x)):
+        x = np.array(x)
     copy = clone(x) if isinstance(x, Tensor) else to_tensor(x)
     return copy if output is None else overwrite(output, copy, "assign")
