@@ -135,3 +135,13 @@ def test_sampled_class_centres_are_those_present_and_then_random_others():
     )
     with pytest.raises(ValueError, match="labels must be from 0 to 9"):
         F.class_center_sample(ids, 10, 9)
+
+
+@pytest.mark.parametrize("loss", [F.multi_margin_loss, F.margin_cross_entropy])
+def test_a_label_a_row_is_needed_whether_or_not_the_batch_is_known(loss, tmp_path):
+    x, ids, prefix = tensor(np.tanh(FAR / 100) / 2), tensor(IDS, "int64"), str(tmp_path / "loss")
+    specs = [paddle.static.InputSpec([None, 3]), paddle.static.InputSpec([None], "int64")]
+    paddle.jit.save(lambda x, ids: loss(x, ids), prefix, specs)
+    np.testing.assert_allclose(paddle.jit.load(prefix)(x, ids), loss(x, ids), 1e-5)
+    with pytest.raises(ValueError, match="need a label a row"):
+        loss(x, ids[:1])

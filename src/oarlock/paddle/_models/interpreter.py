@@ -30,9 +30,9 @@ class _OperationError(ValueError):
 
 
 class LoadedModel:
-    """A model and its parameters, read from files or from their contents."""
+    """A model and its parameters, read from files or from their contents. Absent parameters are zeros."""
 
-    def __init__(self, graph: model_files.Source, parameters: model_files.Source) -> None:
+    def __init__(self, graph: model_files.Source, parameters: model_files.Source | None) -> None:
         self.title, model = model_files.title_of(graph), model_files.read_graph(graph)
         self.inputs, self.outputs, self._model = model.inputs, model.outputs, model
         kinds = {operation.kind for operation in model.block.walk()}
@@ -42,7 +42,10 @@ class LoadedModel:
                 f"the model in {self.title} has operators that Oarlock does not: {', '.join(lacking)}"
             )
         self._read = _names_read(model.block)
-        arrays = model_files.read_parameters(parameters, model)
+        if parameters is None:
+            arrays = {x.name: np.zeros(x.shape, x.dtype.numpy) for x in model.parameters}
+        else:
+            arrays = model_files.read_parameters(parameters, model)
         declared = {x.name: x for x in model.parameters}
         self.parameters = {
             name: Parameter(tensor_from_array(arrays.pop(name)), name, x.trainable and x.dtype.differentiable)

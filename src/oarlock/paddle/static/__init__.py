@@ -36,6 +36,18 @@ from oarlock.paddle.static.io import (
 )
 
 _ON_FIRST_USE = {
+    "ExponentialMovingAverage": "static._averaging",
+    "WeightNormParamAttr": "static._parameters",
+    "accuracy": "metric.metrics",
+    "auc": "static._auc",
+    "py_func": "static.nn.callbacks",
+    "deserialize_persistables": "static._serializing",
+    "deserialize_program": "static._serializing",
+    "load_from_file": "static._serializing",
+    "normalize_program": "static._serializing",
+    "save_to_file": "static._serializing",
+    "serialize_persistables": "static._serializing",
+    "serialize_program": "static._serializing",
     "IpuCompiledProgram": "static.ipu._compiled",
     "IpuStrategy": "static.ipu._strategy",
     "ipu_shard_guard": "static.ipu._sharding",

@@ -135,6 +135,7 @@ class Work:
 
     def __init__(self, program: Program, fetches: Sequence[Tensor], trains: bool = True) -> None:
         self.program, self.steps = program, program._steps if trains else []
+        self._trains = trains
         by_cell = {x._cell: x for x in program._state().values()}
         self._stored = {
             value: by_cell[x._cell] for value, x in program._trace.captured.items() if x._cell in by_cell
@@ -181,6 +182,8 @@ class Work:
             twin = in_scope(optimizer, [x for x, _ in pairs], scope)
             vars(twin).update(overrides)
             twin.apply_gradients(list(zip(twin._parameter_list, supply)))
+        for finish in self.program._after_steps if self._trains else ():
+            finish(scope)
 
 
 def _run(program: Program, feed: Mapping[str, Any], wanted: Sequence[Tensor], scope: Scope) -> list[Any]:

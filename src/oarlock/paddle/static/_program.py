@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -42,6 +42,7 @@ class Program:
         self._trace, self._sizes = Trace(), SizeScope()
         self._feeds: dict[str, Value] = {}
         self._steps: list[Step] = []
+        self._after_steps: list[Callable[[Scope], None]] = []  # they see the updated parameters
         self._backwards: list[tuple[Value, list[Value]]] = []  # each pass's first gradient, and its last ones
         self._halving = Halving()  # what `static.amp` has turned into float16
         self._starts: list[Program] = []  # running this one gives their parameters their first values
@@ -97,6 +98,14 @@ class Program:
             raise ValueError(f"the program has no value named {name!r}")
         return self._state()[name]
 
+    def create_var(
+        self, name: str | None = None, shape: Sequence[Any] = (), dtype: DTypeLike = None
+    ) -> Tensor:
+        """A tensor with no value, for `py_func` to write to."""
+        result: Any = self._trace.argument(InputSpec(shape, dtype)._type_in(self._sizes))
+        result._name = name
+        return result  # type: ignore[no-any-return]
+
     def state_dict(self, mode: str = "all", scope: Scope | None = None) -> dict[str, Any]:
         """The scope's values: of the parameters in mode "param", of the optimizers in "opt", or all."""
         if mode not in ("param", "opt", "all"):
@@ -147,6 +156,7 @@ class Program:
         }
         twin._feeds, twin._starts, twin._graphs = dict(self._feeds), list(self._starts), BoundedCache(64)
         twin._steps, twin._backwards = ([], []) if for_test else (list(self._steps), list(self._backwards))
+        twin._after_steps = [] if for_test else list(self._after_steps)
         _programs.add(twin)
         return twin
 

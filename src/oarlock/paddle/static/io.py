@@ -113,12 +113,12 @@ def save_inference_model(
 class LoadedProgram(Program):
     """An inference model from files. It can be run, but not built upon."""
 
-    def __init__(self, prefix: _Path, model_filename: str | None, params_filename: str | None) -> None:
+    def __init__(self, graph: model_files.Source, parameters: model_files.Source | None) -> None:
         from oarlock.paddle._models.interpreter import LoadedModel
 
         super().__init__()
         with state.set_aside():
-            self._model = LoadedModel(*model_files.paths_of(prefix, model_filename, params_filename))
+            self._model = LoadedModel(graph, parameters)
         for declared in (*self._model.inputs, *self._model.outputs):
             type = InputSpec(declared.shape, declared.dtype)._type_in(self._sizes)
             self._trace.names[declared.name] = traced(self._trace.argument(type))
@@ -148,7 +148,7 @@ def load_inference_model(
     params_filename: str | None = None,
 ) -> list[Any]:
     """The program, its inputs' names and its outputs. The parameters go into the global scope."""
-    program = LoadedProgram(path_prefix, model_filename, params_filename)
+    program = LoadedProgram(*model_files.paths_of(path_prefix, model_filename, params_filename))
     for parameter in program._state().values():
         global_scope()._initialize(parameter)
     return [

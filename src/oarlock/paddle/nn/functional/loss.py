@@ -44,6 +44,14 @@ def alike(name: str, **tensors: Tensor) -> None:
         )
 
 
+def row_labels(name: str, scores: Tensor, label: Tensor) -> Tensor:
+    """A vector with a label for each row of a matrix, from one that may also be a column."""
+    rows, _ = shape_of(name, scores, 2)
+    if not sizes.shapes_agree(shape_of(name, label, 1, 2), (rows, 1)[: label.ndim]):
+        raise ValueError(f"{name}: {scores._type} scores need a label a row, not {label._type}")
+    return reshaped(label, rows)
+
+
 @public
 def cross_entropy(
     input: Tensor,

@@ -14,7 +14,7 @@ from oarlock.paddle._arguments import Name, shape_of
 from oarlock.paddle._dispatch import converted
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional.common import embedding, linear
-from oarlock.paddle.nn.functional.loss import binary_cross_entropy_with_logits, cross_entropy, reduced
+from oarlock.paddle.nn.functional.loss import binary_cross_entropy_with_logits, cross_entropy, reduced, row_labels
 from oarlock.runtime.placement import follows_inputs
 
 __all__ = ["adaptive_log_softmax_with_loss", "class_center_sample", "hsigmoid_loss", "margin_cross_entropy"]
@@ -66,9 +66,8 @@ def adaptive_log_softmax_with_loss(
     its own classes through two matrices.
     """
     title = "adaptive_log_softmax_with_loss"
-    if shape_of(title, input, 1, 2)[:-1] != shape_of(title, label):
-        raise ValueError(f"{title}: a {input._type} input needs a label a row, not {label._type}")
-    rows, ids = input.reshape([-1, input._shape[-1]]), _class_ids(label, cutoffs[-1]).flatten()
+    rows = input.reshape([-1, shape_of(title, input, 1, 2)[-1]])
+    ids = _class_ids(row_labels(title, rows, label.flatten()), cutoffs[-1]).flatten()
     found, heads = paddle.zeros_like(rows[:, 0]), ids
     for n, ((low, high), (narrowing, scoring)) in enumerate(zip(itertools.pairwise(cutoffs), tail_weights)):
         inside = (ids >= low) & (ids < high)
@@ -113,9 +112,7 @@ def margin_cross_entropy(
 
     The ranks of `group` each hold the logits of some classes, in rank order, and all the labels.
     """
-    rows, classes = shape_of("margin_cross_entropy", logits, 2)
-    if shape_of("margin_cross_entropy", label) not in ((rows,), (rows, 1)):
-        raise ValueError(f"margin_cross_entropy: {logits._type} logits need a label a row, not {label._type}")
+    label, classes = row_labels("margin_cross_entropy", logits, label), logits._shape[1]
     shards = _Shards(group)
     counts = shards.gathered(classes)
     labelled = _class_ids(label, sum(counts)) == paddle.arange(classes) + sum(counts[: shards.rank])

@@ -12,7 +12,7 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional.activation import relu
 from oarlock.paddle.nn.functional.common import one_hot
 from oarlock.paddle.nn.functional.distance import pairwise_distance
-from oarlock.paddle.nn.functional.loss import alike, cross_entropy, reduced
+from oarlock.paddle.nn.functional.loss import alike, cross_entropy, reduced, row_labels
 
 __all__ = [
     "cosine_embedding_loss", "hinge_embedding_loss", "margin_ranking_loss", "multi_label_margin_loss",
@@ -105,10 +105,7 @@ def multi_margin_loss(
     reduction: str = "mean", name: Name = None,
 ) -> Tensor:  # fmt: skip
     """How far each other class comes within `margin` of the labelled one, to the power `p`, averaged."""
-    rows, classes = shape_of("multi_margin_loss", input, 2)
-    if shape_of("multi_margin_loss", label, 1, 2) not in ((rows,), (rows, 1)):
-        raise ValueError(f"multi_margin_loss: a {input._type} input needs a label a row, not {label._type}")
-    label = label.flatten()
+    label, classes = row_labels("multi_margin_loss", input, label), input._shape[1]
     hinges = relu(margin - input.take_along_axis(label[:, None], 1) + input) ** p
     losses = (one_hot(label, classes) == 0).where(hinges, 0).mean(1)
     scale = None if weight is None else weight.flatten().gather(label)

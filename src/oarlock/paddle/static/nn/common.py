@@ -5,35 +5,18 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from oarlock.paddle._arguments import Name, choice, shape_of
+import numpy as np
+
+from oarlock import paddle
+from oarlock.paddle._arguments import Name, axis_of, choice, shape_of
 from oarlock.paddle._dtypes import DTypeLike
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
-from oarlock.paddle.nn._param_attr import ParamAttr, make_parameter
-from oarlock.paddle.nn.functional._arguments import Sizes, is_channels_last, per_axis
-from oarlock.paddle.nn.initializer import Constant, Initializer, Normal
+from oarlock.paddle.nn._param_attr import ParamAttr
+from oarlock.paddle.nn.initializer import Constant, Normal
+from oarlock.paddle.nn.layer.spectral_norm import spectrally_normalized
+from oarlock.paddle.static._parameters import Maker, activated, channels_of
 from oarlock.paddle.utils import unique_name
-
-
-class _Maker:
-    """Makes one call's parameters."""
-
-    def __init__(self, kind: str, name: Name, dtype: DTypeLike) -> None:
-        self._scope, self._dtype = name or unique_name.generate(kind), dtype
-
-    def weight(self, shape: Any, attr: Any, default: Initializer | None = None) -> Any:
-        return make_parameter(self._scope, shape, attr, self._dtype, False, default)
-
-    def bias(self, shape: Any, attr: Any) -> Any:
-        return make_parameter(self._scope, shape, attr, self._dtype, True, None)
-
-
-def _activated(x: Tensor, activation: Name) -> Any:
-    return x if activation is None else getattr(F, activation)(x)
-
-
-def _channels(name: str, x: Tensor, data_format: str) -> int:
-    return int(shape_of(name, x)[-1 if is_channels_last(name, data_format) else 1])
 
 
 def fc(
@@ -48,71 +31,13 @@ def fc(
     """A linear map of the axes from `num_flatten_dims` on. The maps of a list of tensors are summed."""
     parts = x if isinstance(x, list | tuple) else [x]
     attrs = weight_attr if isinstance(weight_attr, list | tuple) else [weight_attr] * len(parts)
-    make, rows = _Maker("fc", name, parts[0].dtype), [part.flatten(num_flatten_dims) for part in parts]
+    make, rows = Maker("fc", name, parts[0].dtype), [part.flatten(num_flatten_dims) for part in parts]
     first, *rest = (
         F.linear(row, make.weight([row._shape[-1], size], attr))
         for row, attr in zip(rows, attrs, strict=True)
     )
     total, bias = sum(rest, first), make.bias([size], bias_attr)
-    return _activated(total if bias is None else total + bias, activation)
-
-
-def conv2d(
-    input: Tensor,
-    num_filters: int,
-    filter_size: Sizes,
-    stride: Sizes = 1,
-    padding: Any = 0,
-    dilation: Sizes = 1,
-    groups: int | None = None,
-    param_attr: Any = None,
-    bias_attr: Any = None,
-    use_cudnn: bool = True,
-    act: Name = None,
-    name: Name = None,
-    data_format: str = "NCHW",
-) -> Any:
-    """`nn.Conv2D`."""
-    make, channels = _Maker("conv2d", name, input.dtype), _channels("conv2d", input, data_format)
-    kernel = per_axis("conv2d", "filter_size", filter_size, 2)
-    spread = Normal(0.0, math.sqrt(2 / (channels * math.prod(kernel))))
-    weight = make.weight([num_filters, channels // (groups or 1), *kernel], param_attr, spread)
-    bias = make.bias([num_filters], bias_attr)
-    return _activated(F.conv2d(input, weight, bias, stride, padding, dilation, groups or 1, data_format), act)
-
-
-def conv2d_transpose(
-    input: Tensor,
-    num_filters: int,
-    output_size: Sizes | None = None,
-    filter_size: Sizes | None = None,
-    padding: Any = 0,
-    stride: Sizes = 1,
-    dilation: Sizes = 1,
-    groups: int | None = None,
-    param_attr: Any = None,
-    bias_attr: Any = None,
-    use_cudnn: bool = True,
-    act: Name = None,
-    name: Name = None,
-    data_format: str = "NCHW",
-) -> Any:
-    """`nn.Conv2DTranspose`. Without `filter_size`, the filters are as large as `output_size` needs."""
-    title, groups = "conv2d_transpose", groups or 1
-    if filter_size is None:
-        image = input._shape[1:3] if is_channels_last(title, data_format) else input._shape[2:]
-        settings = (per_axis(title, "each size", x, 2) for x in (output_size, stride, padding, dilation))
-        filter_size = [
-            (out - (n - 1) * step + 2 * side - 1) // gap + 1
-            for n, out, step, side, gap in zip(image, *settings)
-        ]
-    make, kernel = _Maker(title, name, input.dtype), per_axis(title, "filter_size", filter_size, 2)
-    weight = make.weight([_channels(title, input, data_format), num_filters // groups, *kernel], param_attr)
-    bias = make.bias([num_filters], bias_attr)
-    y = F.conv2d_transpose(
-        input, weight, bias, stride, padding, 0, dilation, groups, output_size, data_format
-    )
-    return _activated(y, act)
+    return activated(total if bias is None else total + bias, activation)
 
 
 def batch_norm(
@@ -132,14 +57,14 @@ def batch_norm(
     use_global_stats: bool = False,
 ) -> Any:
     """`nn.BatchNorm`."""
-    make, shape = _Maker("batch_norm", name, input.dtype), [_channels("batch_norm", input, data_layout)]
+    make, shape = Maker("batch_norm", name, input.dtype), [channels_of("batch_norm", input, data_layout)]
     weight, bias = make.weight(shape, param_attr, Constant(1)), make.bias(shape, bias_attr)
     mean, variance = (
         make.weight(shape, ParamAttr(own, trainable=False), Constant(first))
         for own, first in ((moving_mean_name, 0), (moving_variance_name, 1))
     )
     training = not is_test and not use_global_stats
-    return _activated(
+    return activated(
         F.batch_norm(input, mean, variance, weight, bias, training, momentum, epsilon, data_layout), act
     )
 
@@ -156,9 +81,9 @@ def layer_norm(
     name: Name = None,
 ) -> Any:
     """`nn.LayerNorm` over the axes from `begin_norm_axis` on."""
-    make, tail = _Maker("layer_norm", name, input.dtype), input._shape[begin_norm_axis:]
+    make, tail = Maker("layer_norm", name, input.dtype), input._shape[begin_norm_axis:]
     weight = make.weight([math.prod(tail)], scale and param_attr, Constant(1))
-    return _activated(
+    return activated(
         F.layer_norm(input, tail, weight, make.bias([math.prod(tail)], shift and bias_attr), epsilon), act
     )
 
@@ -174,9 +99,9 @@ def group_norm(
     name: Name = None,
 ) -> Any:
     """`nn.GroupNorm`."""
-    make, shape = _Maker("group_norm", name, input.dtype), [_channels("group_norm", input, data_layout)]
+    make, shape = Maker("group_norm", name, input.dtype), [channels_of("group_norm", input, data_layout)]
     weight, bias = make.weight(shape, param_attr, Constant(1)), make.bias(shape, bias_attr)
-    return _activated(F.group_norm(input, groups, epsilon, weight, bias, data_layout), act)
+    return activated(F.group_norm(input, groups, epsilon, weight, bias, data_layout), act)
 
 
 def instance_norm(
@@ -185,7 +110,7 @@ def instance_norm(
     """`nn.InstanceNorm2D`, for any rank."""
     scope = name or unique_name.generate("instance_norm")
     return group_norm(
-        input, _channels("instance_norm", input, "NCHW"), epsilon, param_attr, bias_attr, name=scope
+        input, channels_of("instance_norm", input, "NCHW"), epsilon, param_attr, bias_attr, name=scope
     )
 
 
@@ -199,14 +124,68 @@ def embedding(
     dtype: DTypeLike = "float32",
 ) -> Any:
     """`nn.Embedding`, with a table of that `size`."""
-    return F.embedding(input, _Maker("embedding", None, dtype).weight(size, param_attr), padding_idx)
+    return F.embedding(input, Maker("embedding", None, dtype).weight(size, param_attr), padding_idx)
 
 
 def prelu(x: Tensor, mode: str, param_attr: Any = None, data_format: str = "NCHW", name: Name = None) -> Any:
     """`nn.PReLU`, with one slope for "all", for each "channel" or for each "element" of a sample."""
     choice("prelu", "mode", mode, ("all", "channel", "element"))
-    make = _Maker("prelu", name, x.dtype)
+    make = Maker("prelu", name, x.dtype)
     if mode == "element":
         return (x > 0).where(x, x * make.weight([1, *x._shape[1:]], param_attr, Constant(0.25)))
-    count = 1 if mode == "all" else _channels("prelu", x, data_format)
+    count = 1 if mode == "all" else channels_of("prelu", x, data_format)
     return F.prelu(x, make.weight([count], param_attr, Constant(0.25)), data_format)
+
+
+def bilinear_tensor_product(
+    x: Tensor, y: Tensor, size: int, act: Name = None, name: Name = None, param_attr: Any = None,
+    bias_attr: Any = None,
+) -> Any:  # fmt: skip
+    """`nn.Bilinear`."""
+    make = Maker("bilinear_tensor_product", name, x.dtype)
+    weight = make.weight([size, *(shape_of("bilinear_tensor_product", z, 2)[1] for z in (x, y))], param_attr)
+    return activated(F.bilinear(x, y, weight, make.bias([1, size], bias_attr)), act)
+
+
+def spectral_norm(
+    weight: Tensor, dim: int = 0, power_iters: int = 1, eps: float = 1e-12, name: Name = None
+) -> Any:
+    """`nn.SpectralNorm`."""
+    make, dim = Maker("spectral_norm", name, weight.dtype), axis_of("spectral_norm", weight, dim)
+    rows = weight._shape[dim]
+    v, u = (make.weight([n], ParamAttr(trainable=False), Normal(0, 1)) for n in (weight.size // rows, rows))
+    return spectrally_normalized(weight, u, v, dim, power_iters, eps)
+
+
+def nce(
+    input: Tensor, label: Tensor, num_total_classes: int, sample_weight: Tensor | None = None,
+    param_attr: Any = None, bias_attr: Any = None, num_neg_samples: int | None = None, name: Name = None,
+    sampler: str = "uniform", custom_dist: Any = None, seed: int = 0, is_sparse: bool = False,
+) -> Any:  # fmt: skip
+    """Each row's loss in telling its labels from `num_neg_samples` random classes, by default 10.
+
+    As in Paddle, a class's score is the sigmoid of its logit.
+    """
+    choice("nce", "sampler", sampler, ("uniform", "log_uniform", "custom_dist"))
+    (rows, width), (_, labels) = shape_of("nce", input, 2), shape_of("nce", label, 2)
+    ranks = np.arange(1, num_total_classes + 1)
+    odds = np.asarray(
+        {"uniform": ranks * 0 + 1, "log_uniform": np.log1p(1 / ranks)}.get(sampler, custom_dist)
+    )
+    if odds.shape != ranks.shape:
+        raise ValueError(f"nce: custom_dist must have a probability for each of {num_total_classes} classes")
+    make, count = Maker("nce", name, input.dtype), 10 if num_neg_samples is None else num_neg_samples
+    weight, bias = (
+        make.weight([num_total_classes, width], param_attr),
+        make.bias([num_total_classes, 1], bias_attr),
+    )
+    bounds = paddle.to_tensor(odds.cumsum()[:-1] / odds.sum(), "float32")
+    noise = paddle.searchsorted(bounds, paddle.uniform([rows, count], "float32", 0, 1, seed), right=True)
+    classes = paddle.concat([label.astype("int64"), noise], 1)
+    logits = (weight[classes] * input[:, None]).sum(2) + (0 if bias is None else bias[classes, 0])
+    expected = paddle.to_tensor(count * odds / odds.sum(), input.dtype)[classes]
+    margins = F.log_sigmoid(logits) - expected.log()
+    losses = -F.log_sigmoid(paddle.concat([margins[:, :labels], -margins[:, labels:]], 1)).sum(
+        1, keepdim=True
+    )
+    return losses / (count + 1) * (1 if sample_weight is None else sample_weight.reshape([-1, 1]))
