@@ -3,6 +3,7 @@
 from oarlock.paddle._missing import attribute_reader, public_names
 from oarlock.paddle.nn import functional, initializer
 from oarlock.paddle.nn.clip import *
+from oarlock.paddle.nn.decode import *
 from oarlock.paddle.nn.layer.activation import *
 from oarlock.paddle.nn.layer.attention import *
 from oarlock.paddle.nn.layer.common import *
@@ -14,6 +15,8 @@ from oarlock.paddle.nn.layer.loss import *
 from oarlock.paddle.nn.layer.norm import *
 from oarlock.paddle.nn.layer.pooling import *
 from oarlock.paddle.nn.layer.resize import *
+from oarlock.paddle.nn.layer.rnn import *
+from oarlock.paddle.nn.layer.sequence_loss import *
 from oarlock.paddle.nn.layer.sync_norm import *
 from oarlock.paddle.nn.layer.transformer import *
 from oarlock.paddle.nn.layer.vision import *

@@ -12,6 +12,7 @@ from oarlock.paddle.nn.functional.margin_loss import *
 from oarlock.paddle.nn.functional.norm import *
 from oarlock.paddle.nn.functional.pooling import *
 from oarlock.paddle.nn.functional.resize import *
+from oarlock.paddle.nn.functional.sequence import *
 from oarlock.paddle.nn.functional.vision import *
 
 __all__ = public_names(globals())

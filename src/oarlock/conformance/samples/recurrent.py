@@ -1,0 +1,43 @@
+"""Samples of the parts of recurrent networks."""
+
+from typing import Any
+
+import numpy as np
+
+from oarlock.conformance.operands import Array, tensor
+from oarlock.conformance.records import case, record
+from oarlock.graph.dtypes import bfloat16, float32, float64, int64
+from oarlock.ops.recurrent import gru_step, lstm_step, time_steps
+
+
+def _sigmoid(x: Array) -> Any:
+    return (np.tanh(x / 2) + 1) / 2
+
+
+def _lstm_step(given: Array, own: Array, memory: Array) -> list[Array]:
+    i, f, g, o = np.hsplit(given + own, 4)
+    memory = _sigmoid(f) * memory + _sigmoid(i) * np.tanh(g)
+    return [_sigmoid(o) * np.tanh(memory), memory]
+
+
+def _gru_step(given: Array, own: Array, hidden: Array) -> Any:
+    r, z, _ = np.hsplit(_sigmoid(given + own), 3)
+    return z * hidden + (1 - z) * np.tanh(np.hsplit(given, 3)[2] + r * np.hsplit(own, 3)[2])
+
+
+record(
+    time_steps,
+    case(tensor(3, 2, 5), count=3),
+    case(tensor(1, 4), count=1),
+    expected=lambda x, count: list(x),
+    invalid=[case(tensor(3, 2), count=2), case(tensor(), count=1)],
+    dtypes=[float32, float64, bfloat16, int64],
+)
+for _op, _gates, _formula in (lstm_step, 4, _lstm_step), (gru_step, 3, _gru_step):
+    record(
+        _op,
+        case(tensor(2, 5 * _gates), tensor(2, 5 * _gates), tensor(2, 5)),
+        expected=_formula,
+        invalid=[case(tensor(2, 12), tensor(2, 12), tensor(2, 5))],
+        dtypes=[float32, float64],
+    )
