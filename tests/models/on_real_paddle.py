@@ -184,6 +184,28 @@ def export_detector(kind, prefix):
     return list(zip(inputs, outputs))
 
 
+def vision_model(name, settings, x, path):
+    """A new model's summary. Then, with the weights that it saves: its outputs and gradients."""
+    paddle.seed(0)
+    model, rng = getattr(paddle.vision.models, name)(**settings), np.random.default_rng(0)
+    model.eval()
+    start = {
+        key: (weight.numpy().std(), abs(weight.numpy()).max()) for key, weight in model.state_dict().items()
+    }
+    kinds = nn.Dropout | nn.BatchNorm2D
+    options = {key: layer.extra_repr() for key, layer in model.named_sublayers() if isinstance(layer, kinds)}
+    for weight in model.parameters():
+        if weight.ndim == 1:  # so that no two normalisations are alike
+            weight.set_value(weight.numpy() + rng.uniform(-0.2, 0.2, weight.shape).astype("float32"))
+    paddle.save(model.state_dict(), path)
+    x = paddle.to_tensor(x, stop_gradient=False)
+    outputs = paddle.utils.flatten(model(x))
+    sum(y.sum() for y in outputs).backward()
+    small = {key: w for key, w in model.named_parameters() if not w.stop_gradient and w.size < 10**6}
+    gradients = {key: w.grad.numpy() for key, w in (small | {"x": x}).items()}
+    return start, options, [y.numpy() for y in outputs], gradients
+
+
 def _rarer_operators(x):
     """Of two images of 4 by 4 by 4."""
     F, ops, vision = nn.functional, paddle._C_ops, paddle.vision.ops

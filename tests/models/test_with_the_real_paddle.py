@@ -11,13 +11,18 @@ from oarlock import paddle
 from oarlock.paddle.static import InputSpec
 from oarlock.paddle.static.nn import cond, while_loop
 
-# One model of each family, with the side of its image; and the models of sequences.
-THEIRS = {
+# One model of each family, with the side of its image.
+VISION = {
     "LeNet": 28, "alexnet": 224, "vgg11": 32, "resnet18": 64, "resnext50_32x4d": 64, "wide_resnet50_2": 64,
     "mobilenet_v1": 64, "mobilenet_v2": 64, "mobilenet_v3_small": 64, "densenet121": 64, "squeezenet1_1": 96,
     "googlenet": 224, "inception_v3": 139, "shufflenet_v2_swish": 64,
-    **dict.fromkeys(["encoder", "decoder", "lstm", "padded_lstm", "gru", "flow"], 0),
 }  # fmt: skip
+THEIRS = VISION | dict.fromkeys(["encoder", "decoder", "lstm", "padded_lstm", "gru", "flow"], 0)
+VARIANTS = [
+    ("squeezenet1_0", 96, {"with_pool": False, "num_classes": 4}),
+    ("mobilenet_v3_large", 64, {"scale": 0.5, "num_classes": 0}),
+    ("googlenet", 96, {"with_pool": False, "num_classes": 0}),
+]
 OURS = {"mlp": [784], "resnet18": [3, 64, 64], "mobilenetv2": [3, 64, 64], "transformer": [128, 256]}
 
 
@@ -68,6 +73,33 @@ def test_our_export_of_a_benchmark_model_runs_there(name, real_paddle, tmp_path,
     model = importlib.import_module("benchmarks.paddle_models").MODELS[name]()
     model.eval()
     assert_runs_there(model, OURS[name], real_paddle, str(tmp_path / name))
+
+
+@pytest.mark.parametrize(("name", "side", "settings"), [*((*row, {}) for row in VISION.items()), *VARIANTS])
+def test_a_vision_model_starts_computes_and_exports_like_theirs(name, side, settings, real_paddle, tmp_path):
+    paddle.seed(0)
+    model, path = getattr(paddle.vision.models, name)(**settings).eval(), str(tmp_path / "weights.pdparams")
+    array = np.random.default_rng(0).standard_normal((1, 1 if name == "LeNet" else 3, side, side), "float32")
+    start, options, outputs, gradients = real_paddle("vision_model", name, settings, array, path)
+
+    assert {key: layer.extra_repr() for key, layer in model.named_sublayers() if key in options} == options
+    for key, weight in model.state_dict().items():
+        first, (deviation, greatest) = weight.numpy(), start[key]
+        assert first.std() == pytest.approx(deviation, rel=5 / first.size**0.5), key
+        if first.size > 1000 and deviation:  # a uniform distribution ends at 1.73 deviations
+            assert (abs(first).max() < 2 * deviation) == (greatest < 2 * deviation), key
+
+    assert model.set_state_dict(paddle.load(path)) == ([], [])
+    x = paddle.to_tensor(array, stop_gradient=False)
+    found = as_list(model(x))
+    sum(y.sum() for y in found).backward()
+    assert_close([y.numpy() for y in found], outputs)
+    leaves = dict(model.named_parameters(), x=x)
+    for key, wanted in gradients.items():
+        # By the norm, since rounding flips a few rectifiers.
+        assert np.linalg.norm(leaves[key].grad.numpy() - wanted) <= 0.01 * np.linalg.norm(wanted), key
+
+    assert_runs_there(model, array.shape[1:], real_paddle, str(tmp_path / name))
 
 
 def test_our_export_of_branches_and_loops_runs_there(real_paddle, tmp_path):

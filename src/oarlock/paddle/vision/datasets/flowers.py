@@ -1,0 +1,76 @@
+"""Oxford's 102 flowers (Nilsback and Zisserman)."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from oarlock.paddle.utils.download import FilePath, extract, folder_named_for
+from oarlock.paddle.vision.datasets._published import Published, Transform
+
+__all__ = ["Flowers"]
+
+DATA_URL, DATA_MD5 = (
+    "http://paddlemodels.bj.bcebos.com/flowers/102flowers.tgz",
+    "52808999861908f626f3c1f4e79d11fa",
+)
+LABEL_URL, LABEL_MD5 = (
+    "http://paddlemodels.bj.bcebos.com/flowers/imagelabels.mat",
+    "e0620be6f572b9609742df49c70aed4d",
+)
+SETID_URL, SETID_MD5 = (
+    "http://paddlemodels.bj.bcebos.com/flowers/setid.mat",
+    "a5357ecc9cb78c4bef273ce3793fc85c",
+)
+# Paddle trains on the published test set, which is the larger.
+MODE_FLAG_MAP = {"train": "tstid", "test": "trnid", "valid": "valid"}
+
+
+class Flowers(Published):
+    """Photographs of flowers, each with a label of shape `[1]` that counts from 1.
+
+    The archive is unpacked beside itself.
+    """
+
+    NAME = "flowers"
+
+    def __init__(
+        self,
+        data_file: FilePath | None = None,
+        label_file: FilePath | None = None,
+        setid_file: FilePath | None = None,
+        mode: str = "train",
+        transform: Transform = None,
+        download: bool = True,
+        backend: str | None = None,
+    ) -> None:
+        super().__init__(mode, list(MODE_FLAG_MAP), transform, download, backend)
+        self.labels = self._row(self._locate(label_file, LABEL_URL, LABEL_MD5), "labels")
+        self.indexes = self._row(self._locate(setid_file, SETID_URL, SETID_MD5), MODE_FLAG_MAP[self.mode])
+        archive = Path(self._locate(data_file, DATA_URL, DATA_MD5))
+        self.data_path = str(folder_named_for(archive))
+        if not all(map(os.path.exists, map(self._path, self.indexes))):
+            extract("Flowers", archive, Path(self.data_path))
+
+    def _row(self, path: str, key: str) -> Any:
+        import scipy.io
+
+        with self._reading(path):
+            try:
+                return scipy.io.loadmat(path)[key][0]
+            except scipy.io.matlab.MatReadError as error:
+                raise ValueError(error) from None
+
+    def _path(self, number: int) -> str:
+        return os.path.join(self.data_path, "jpg", f"image_{number:05}.jpg")
+
+    def __getitem__(self, idx: int) -> tuple[Any, Any]:
+        number = int(self.indexes[idx])
+        return self._presented(Image.open(self._path(number))), np.array([self.labels[number - 1]], np.int64)
+
+    def __len__(self) -> int:
+        return len(self.indexes)

@@ -1,0 +1,61 @@
+"""The segmentation task of PASCAL VOC 2012 (Everingham and others), read from its archive."""
+
+from __future__ import annotations
+
+import io
+import tarfile
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from oarlock.paddle.utils.download import FilePath
+from oarlock.paddle.vision.datasets._published import Published, Transform
+
+__all__ = ["VOC2012"]
+
+VOC_URL, VOC_MD5 = (
+    "https://dataset.bj.bcebos.com/voc/VOCtrainval_11-May-2012.tar",
+    "6cd6e144f989b92b3379bac3b3de84fd",
+)
+MODE_FLAG_MAP = {"train": "trainval", "test": "train", "valid": "val"}
+_ROOT = "VOCdevkit/VOC2012"
+
+
+class VOC2012(Published):
+    """Photographs, each with an image of its pixels' classes. The transform is applied to the photograph."""
+
+    NAME = "voc2012"
+
+    def __init__(
+        self,
+        data_file: FilePath | None = None,
+        mode: str = "train",
+        transform: Transform = None,
+        download: bool = True,
+        backend: str | None = None,
+    ) -> None:
+        super().__init__(mode, list(MODE_FLAG_MAP), transform, download, backend)
+        self.data_file = self._locate(data_file, VOC_URL, VOC_MD5)
+        with self._reading(self.data_file), tarfile.open(self.data_file) as archive:
+            self.name2mem = {member.name: member for member in archive if member.isfile()}
+            names = (
+                self._bytes(f"{_ROOT}/ImageSets/Segmentation/{MODE_FLAG_MAP[self.mode]}.txt").decode().split()
+            )
+        self.data = [f"{_ROOT}/JPEGImages/{name}.jpg" for name in names]
+        self.labels = [f"{_ROOT}/SegmentationClass/{name}.png" for name in names]
+
+    def _bytes(self, name: str) -> bytes:
+        # Opened each time, since a loader's workers would share one position in an open file.
+        with tarfile.open(self.data_file) as archive:
+            file: Any = archive.extractfile(self.name2mem[name])
+            return bytes(file.read())
+
+    def __getitem__(self, idx: int) -> tuple[Any, Any]:
+        names = self.data[idx], self.labels[idx]
+        with self._reading(self.data_file):
+            image, classes = (Image.open(io.BytesIO(self._bytes(name))) for name in names)
+        return self._presented(image), np.array(classes, self.dtype) if self.backend == "cv2" else classes
+
+    def __len__(self) -> int:
+        return len(self.data)

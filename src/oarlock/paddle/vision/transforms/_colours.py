@@ -1,0 +1,71 @@
+"""Random changes of colour."""
+
+from __future__ import annotations
+
+import math
+import random
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+from oarlock.paddle.vision.transforms import functional as F
+from oarlock.paddle.vision.transforms._base import BaseTransform, Compose, Keys
+from oarlock.paddle.vision.transforms._ranges import around
+
+__all__ = ["BrightnessTransform", "ColorJitter", "ContrastTransform", "HueTransform", "SaturationTransform"]
+
+
+class _Jitter(BaseTransform):
+    _adjust: ClassVar[Callable[..., Any]]
+    _neutral, _limits = 1, (0.0, math.inf)
+
+    def __init__(self, value: Any, keys: Keys = None) -> None:
+        super().__init__(keys)
+        low, high = around(type(self).__name__, "value", value, self._neutral, *self._limits)
+        self.value = None if low == high == self._neutral else [low, high]
+
+    def _apply_image(self, img: Any) -> Any:
+        return img if self.value is None else type(self)._adjust(img, random.uniform(*self.value))
+
+
+class BrightnessTransform(_Jitter):
+    """Applies `adjust_brightness`, by a factor within `value` of 1 or in a range."""
+
+    _adjust = F.adjust_brightness
+
+
+class ContrastTransform(_Jitter):
+    """Applies `adjust_contrast`, by a factor within `value` of 1 or in a range."""
+
+    _adjust = F.adjust_contrast
+
+
+class SaturationTransform(_Jitter):
+    """Applies `adjust_saturation`, by a factor within `value` of 1 or in a range."""
+
+    _adjust = F.adjust_saturation
+
+
+class HueTransform(_Jitter):
+    """Applies `adjust_hue`, by a fraction within `value` of 0 or in a range."""
+
+    _adjust, _neutral, _limits = F.adjust_hue, 0, (-0.5, 0.5)
+
+
+class ColorJitter(BaseTransform):
+    """Changes brightness, contrast, saturation and hue, in a random order."""
+
+    def __init__(
+        self, brightness: Any = 0, contrast: Any = 0, saturation: Any = 0, hue: Any = 0, keys: Keys = None
+    ) -> None:
+        super().__init__(keys)
+        self.brightness, self.contrast, self.saturation, self.hue = brightness, contrast, saturation, hue
+        self._steps()  # so that a bad range is refused now
+
+    def _steps(self) -> list[_Jitter]:
+        kinds = BrightnessTransform, ContrastTransform, SaturationTransform, HueTransform
+        values = self.brightness, self.contrast, self.saturation, self.hue
+        return [kind(value) for kind, value in zip(kinds, values) if value is not None]
+
+    def _apply_image(self, img: Any) -> Any:
+        random.shuffle(steps := self._steps())
+        return Compose(steps)(img)
