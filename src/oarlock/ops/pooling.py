@@ -4,22 +4,22 @@ from __future__ import annotations
 
 import math
 
-from oarlock.graph import Value, sizes
-from oarlock.graph.dtypes import FLOATS, int32
+from oarlock.graph import Size, Value, sizes
+from oarlock.graph.dtypes import FLOATS, int32, int64
 from oarlock.ops.creation import iota
-from oarlock.ops.define import composite, replaced, require
-from oarlock.ops.elementwise import equal, floor_divide, maximum, to, where, widened
+from oarlock.ops.define import composite, require
+from oarlock.ops.elementwise import detach, equal, floor_divide, maximum, minimum, to, where, widened
+from oarlock.ops.indexing import take_rows
 from oarlock.ops.linear import dot
-from oarlock.ops.movement import concat, filled, narrow, reshape
+from oarlock.ops.movement import filled, reshape
 from oarlock.ops.reduction import max_, mean, min_, sum_
 from oarlock.ops.windows import Ints, Paddings, Window, overlap_add, slide, windows
 
 _CELLS = (4, 5)
 
 
-def _window(x: Value, size: Ints, strides: Ints, paddings: Paddings, ceil_mode: bool) -> tuple[Window, ...]:
-    require(x.ndim == 4, "the image needs four axes")
-    window = slide(size, strides, (1, 1), paddings)
+def pool_window(kernel_size: Ints, strides: Ints, paddings: Paddings, ceil_mode: bool) -> tuple[Window, ...]:
+    window = slide(kernel_size, strides, (1, 1), paddings)
     # Rounding the count of windows up is the same as padding the end by one stride less one.
     return tuple(axis._replace(after=axis.after + (axis.stride - 1) * ceil_mode) for axis in window)
 
@@ -29,7 +29,8 @@ def max_pool2d(
     x: Value, *, kernel_size: Ints, strides: Ints, paddings: Paddings, ceil_mode: bool
 ) -> list[Value]:
     """The maxima, and the first cell of each window that holds its maximum."""
-    patches = windows(x, window=_window(x, kernel_size, strides, paddings, ceil_mode), fill=-math.inf)
+    require(x.ndim == 4, "the image needs four axes")
+    patches = windows(x, window=pool_window(kernel_size, strides, paddings, ceil_mode), fill=-math.inf)
     peak = max_(patches, axis=_CELLS, keepdim=False)
     chosen = equal(patches, reshape(peak, shape=(*peak.shape, 1, 1))) | ~equal(patches, patches)
     cells = where(chosen, iota(shape=kernel_size, dtype=int32), math.prod(kernel_size))
@@ -49,7 +50,7 @@ def _max_pool_grad(
 ) -> Value:
     spread = (*g[0].shape, 1, 1)
     chosen = equal(reshape(out[1], shape=spread), iota(shape=kernel_size, dtype=int32))
-    window = _window(x, kernel_size, strides, paddings, ceil_mode)
+    window = pool_window(kernel_size, strides, paddings, ceil_mode)
     return overlap_add(where(chosen, reshape(g[0], shape=spread), 0), window=window, shape=x.shape)
 
 
@@ -58,7 +59,8 @@ def avg_pool2d(
     x: Value, *, kernel_size: Ints, strides: Ints, paddings: Paddings, ceil_mode: bool, exclusive: bool
 ) -> Value:
     """Padding counts in the divisor unless `exclusive`; the overhang of `ceil_mode` never does."""
-    window = _window(x, kernel_size, strides, paddings, ceil_mode)
+    require(x.ndim == 4, "the image needs four axes")
+    window = pool_window(kernel_size, strides, paddings, ceil_mode)
     total = sum_(windows(widened(x), window=window, fill=0), axis=_CELLS, keepdim=False)
     counted = x.shape[2:]
     if not exclusive:
@@ -76,6 +78,12 @@ def _check_adaptive(x: Value, output_size: Ints) -> None:
     require(len(output_size) == 2 and positive, f"output size {list(output_size)} is not valid")
 
 
+def _adaptive_bins(size: Size, count: Size) -> tuple[Value, Value]:
+    """Columns of each bin's first cell, and of the cell after its last."""
+    slot = iota(shape=(count, 1), dtype=int64)
+    return floor_divide(slot * size, count), floor_divide((slot + 1) * size + (count - 1), count)
+
+
 @composite(FLOATS)
 def adaptive_avg_pool2d(x: Value, *, output_size: Ints) -> Value:
     _check_adaptive(x, output_size)
@@ -85,26 +93,38 @@ def adaptive_avg_pool2d(x: Value, *, output_size: Ints) -> Value:
         return mean(blocks, axis=(3, 5), keepdim=False)
     y = widened(x)
     for axis, count in enumerate(output_size, 2):
-        size = x.shape[axis]
-        slot, cell = iota(shape=(count, 1), dtype=int32), iota(shape=(size,), dtype=int32)
-        first, end = floor_divide(slot * size, count), floor_divide((slot + 1) * size + (count - 1), count)
+        if sizes.surely_equal(size := x.shape[axis], count):
+            continue
+        cell, (first, end) = iota(shape=(size,), dtype=int64), _adaptive_bins(size, count)
         shares = to((cell >= first) & (cell < end), y.dtype) / to(end - first, y.dtype)
         y = dot(shares, y) if axis == 2 else dot(y, shares, False, True)
     return to(y, x.dtype)
 
 
 @composite(FLOATS)
-def adaptive_max_pool2d(x: Value, *, output_size: Ints) -> Value:
+def max_of_bins(x: Value, *bins: Value) -> list[Value]:
+    """The maxima, and the first place in the flattened image that holds each.
+
+    For each axis of the image, a matrix lists the cells of each bin in a row. A short bin repeats a cell.
+    """
+    require(0 < len(bins) == x.ndim - 2 and all(cells.ndim == 2 for cells in bins), "needs a matrix an axis")
+    parts, places, area = detach(x), iota(shape=x.shape[2:], dtype=int32), sizes.product(x.shape[2:])
+    for n, cells in enumerate(bins):
+        parts, places = take_rows(parts, cells, axis=2 + 2 * n), take_rows(places, cells, axis=2 * n)
+    within = tuple(range(3, parts.ndim, 2))
+    chosen = equal(parts, max_(parts, axis=within, keepdim=True)) | ~equal(parts, parts)
+    best = min_(where(chosen, places, area), axis=within, keepdim=False)
+    plane = iota(shape=(*x.shape[:2], *[1] * len(bins)), dtype=int64)
+    return [take_rows(reshape(x, shape=(x.type.size,)), plane * area + to(best, int64), axis=0), best]
+
+
+@composite(FLOATS)
+def adaptive_max_pool2d(x: Value, *, output_size: Ints) -> list[Value]:
+    """The maxima, and their places in the flattened image."""
     _check_adaptive(x, output_size)
-    for axis, count in ((3, output_size[1]), (2, output_size[0])):
-        size, peaks = x.shape[axis], []
-        for slot in range(count):
-            first, end = slot * size // count, sizes.ceil_div((slot + 1) * size, count)
-            part = narrow(x, axis, first, end - first)
-            # As in `max_pool2d`, the gradient goes to the first of equal maxima.
-            cell = iota(shape=replaced((1, 1), axis - 2, end - first), dtype=int32)
-            chosen = equal(part, max_(part, axis=(axis,), keepdim=True)) | ~equal(part, part)
-            winner = min_(where(chosen, cell, end - first), axis=(axis,), keepdim=True)
-            peaks.append(sum_(where(equal(cell, winner), part, 0), axis=(axis,), keepdim=True))
-        x = concat(*peaks, axis=axis)
-    return x
+    bins = []
+    for size, count in zip(x.shape[2:], output_size):
+        first, end = _adaptive_bins(size, count)
+        longest = size // count + (0 if sizes.surely_equal(size % count, 0) else 2)
+        bins.append(minimum(first + iota(shape=(longest,), dtype=int64), end - 1))
+    return list(max_of_bins.results(x, *bins))

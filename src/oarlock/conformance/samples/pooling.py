@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.conformance.operands import SPOILED, TIES, Array, Operand, between, tensor
+from oarlock.conformance.operands import SPOILED, TIES, Array, Operand, between, exactly, tensor
 from oarlock.conformance.records import Case, case, record
+from oarlock.graph.dtypes import int64
 from oarlock.ops import pooling as ops
 from oarlock.ops.windows import Ints, Paddings
 
@@ -99,4 +100,10 @@ record(
     case(tensor(0, 2, 4, 4), output_size=(2, 2)),
     expected=_adaptive(np.max),
     invalid=_BAD_OUTPUTS,
+)
+record(
+    ops.max_of_bins,
+    case(tensor(2, 3, 5), exactly([[0, 1, 1], [2, 3, 4]], int64, smooth=True)),
+    expected=lambda x, cells: [x[..., cells].max(3), cells[[0, 1], x[..., cells].argmax(3)]],
+    invalid=[case(tensor(2, 3, 5, 5), exactly([[0]], int64))],
 )

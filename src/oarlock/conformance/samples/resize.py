@@ -31,6 +31,24 @@ def _linear(x: Array, shape: Any, scales: Any, coordinates: str) -> Array:
     return x
 
 
+def _cubic_kernel(distance: Array, a: float) -> Array:
+    near, far = (np.polyval(p, distance) for p in ([a + 2, -a - 3, 0, 1], [a, -5 * a, 8 * a, -4 * a]))
+    return np.select([distance < 1, distance < 2], [near, far])
+
+
+def _cubic(x: Array, shape: Any, scales: Any, align_corners: bool) -> Any:
+    (count,), size = shape, x.shape[-1]
+    distances = abs((np.arange(count) + 0.5) * size / count - 0.5 - np.arange(-2, size + 2)[:, None])
+    return np.pad(x, [(0, 0), (2, 2)], "edge") @ _cubic_kernel(distances, -0.75)
+
+
+def _antialiased(x: Array, shape: Any, scales: Any, align_corners: bool, cubic: bool) -> Any:
+    (count,), size = shape, x.shape[-1]
+    distances = abs(np.arange(count) + 0.5 - (np.arange(size)[:, None] + 0.5) * count / size)
+    shares = _cubic_kernel(distances, -0.5)
+    return x @ (shares / shares.sum(0))
+
+
 record(
     ops.nearest_interp,
     case(tensor(2, 19, 3, 5), shape=(6, 4), scales=(None, None)),
@@ -49,6 +67,20 @@ record(
     case(tensor(2, 1, 5), shape=(8,), scales=(1.7,), coordinates="asymmetric"),
     expected=_linear,
     invalid=[case(tensor(2, 3), shape=(2,), scales=(None,), coordinates="other")],
+    slack=3,
+)
+record(
+    ops.cubic_interp,
+    case(tensor(3, 5), shape=(7,), scales=(None,), align_corners=False),
+    expected=_cubic,
+    invalid=[case(tensor(2, 3), shape=(0,), scales=(None,), align_corners=False)],
+    slack=10,
+)
+record(
+    ops.antialiased_interp,
+    case(tensor(2, 7), shape=(3,), scales=(None,), align_corners=False, cubic=True),
+    expected=_antialiased,
+    invalid=[case(tensor(2, 3), shape=(0,), scales=(None,), align_corners=False, cubic=False)],
     slack=3,
 )
 record(

@@ -5,6 +5,7 @@ from oarlock.paddle.nn import functional, initializer
 from oarlock.paddle.nn.clip import *
 from oarlock.paddle.nn.decode import *
 from oarlock.paddle.nn.layer.activation import *
+from oarlock.paddle.nn.layer.adaptive_pooling import *
 from oarlock.paddle.nn.layer.attention import *
 from oarlock.paddle.nn.layer.common import *
 from oarlock.paddle.nn.layer.container import *
@@ -13,10 +14,12 @@ from oarlock.paddle.nn.layer.distance import *
 from oarlock.paddle.nn.layer.layers import *
 from oarlock.paddle.nn.layer.loss import *
 from oarlock.paddle.nn.layer.norm import *
+from oarlock.paddle.nn.layer.padding import *
 from oarlock.paddle.nn.layer.pooling import *
 from oarlock.paddle.nn.layer.resize import *
 from oarlock.paddle.nn.layer.rnn import *
 from oarlock.paddle.nn.layer.sequence_loss import *
+from oarlock.paddle.nn.layer.spectral_norm import *
 from oarlock.paddle.nn.layer.sync_norm import *
 from oarlock.paddle.nn.layer.transformer import *
 from oarlock.paddle.nn.layer.vision import *

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,30 @@ import numpy as np
 from oarlock import paddle
 from oarlock.graph import dtypes, sizes
 from oarlock.paddle._arguments import integers
-from oarlock.paddle._models.spellings import f64s, i32, i32s, i64s, is_channels_last, layout_of, spelled
+from oarlock.paddle._models.spellings import (
+    Legacy,
+    f32,
+    f64s,
+    i32,
+    i32s,
+    i64s,
+    intarray,
+    is_channels_last,
+    layout_of,
+    spelled,
+)
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 
 
 def padding_of(paddings: i32s, algorithm: str) -> Any:
     return paddings if algorithm == "EXPLICIT" else algorithm
+
+
+def size_if_given(size: Any) -> Any:
+    """Files say that there is none with zeros, -1 or an empty list."""
+    given = () if size is None else integers("an operator", "its size", size)
+    return given if given and not any(sizes.surely_less(n, 1) for n in given) else None
 
 
 @spelled("depthwise_conv2d", "conv2d(Input, Filter) -> Output", "depthwise_conv2d(Input, Filter) -> Output")
@@ -37,7 +55,7 @@ def conv2d_transpose(
     output_padding: i32s = (), padding_algorithm: str = "EXPLICIT", groups: i32 = 1, dilations: i32s = (1, 1),
     data_format: str = "NCHW",
 ) -> Any:  # fmt: skip
-    size = integers("conv2d_transpose", "output_size", () if output_size is None else output_size) or None
+    size = size_if_given(output_size)
     padding, extra = padding_of(paddings, padding_algorithm), 0 if size else output_padding or 0
     return F.conv2d_transpose(
         x, weight, None, strides, padding, extra, dilations, groups, size, layout_of(data_format)
@@ -73,7 +91,36 @@ def max_pool2d_with_index(
     return F.max_pool2d(x, kernel_size, strides, paddings, True, ceil_mode)
 
 
-_METHODS = ("nearest", "linear", "bilinear", "trilinear")
+@spelled("unpool(X, Indices, output_size, padding=paddings)")
+def unpool(
+    x: Tensor, indices: Tensor, size: Any, *, ksize: i32s, strides: i32s = (1, 1), padding: i32s = (0, 0),
+    data_format: str = "NCHW",
+) -> Any:  # fmt: skip
+    return F.max_unpool2d(x, indices, ksize, strides, padding, data_format, size_if_given(size))
+
+
+@spelled()
+def lp_pool2d(
+    x: Tensor, *, kernel_size: intarray, strides: i64s = (1, 1), paddings: i64s = (0, 0),
+    ceil_mode: bool = False, data_format: str = "NCHW", padding_algorithm: str = "EXPLICIT", norm_type: f32,
+) -> Any:  # fmt: skip
+    padding = padding_of(paddings, padding_algorithm)
+    return F.lp_pool2d(x, norm_type, kernel_size, strides, padding, ceil_mode, layout_of(data_format))
+
+
+@spelled()
+def fractional_max_pool2d(
+    x: Tensor, *, output_size: i32s, kernel_size: i32s = (0, 0), random_u: f32 = 0.0
+) -> Any:
+    return F.fractional_max_pool2d(x, output_size, size_if_given(kernel_size), random_u, True)
+
+
+@spelled("bilinear_tensor_product(X, Y, Weight, Bias)")
+def bilinear(x: Tensor, y: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
+    return F.bilinear(x, y, weight, bias)
+
+
+_METHODS = ("nearest", "linear", "bilinear", "trilinear", "bicubic")
 
 
 @spelled(
@@ -88,7 +135,7 @@ _METHODS = ("nearest", "linear", "bilinear", "trilinear")
 def interpolate(
     x: Tensor, size: Any, parts: Any, factors: Any, *, data_format: str = "NCHW", out_d: i32 = -1,
     out_h: i32 = -1, out_w: i32 = -1, scale: f64s = (), interp_method: str = "bilinear",
-    align_corners: bool = True, align_mode: i32 = 1,
+    align_corners: bool = True, align_mode: i32 = 1, antialias: Legacy = False,
 ) -> Any:  # fmt: skip
     rank, size = x.ndim - 2, parts or size
     if size is None:
@@ -101,8 +148,20 @@ def interpolate(
     layout = "N" + "DHW"[-rank:] + "C" if is_channels_last(data_format) else None
     cornered = align_corners and interp_method == "nearest"
     factors = factors if size is None else None
-    y = F.interpolate(x, size, factors, interp_method, align_corners and not cornered, align_mode, layout)
+    y = F.interpolate(
+        x,
+        size,
+        factors,
+        interp_method,
+        align_corners and not cornered,
+        align_mode,
+        layout,
+        antialias=antialias,
+    )
     return _nearest_between_corners(x, y._shape) if cornered else y
+
+
+spelled("interp_antialias", named=False)(functools.partial(interpolate, antialias=True))
 
 
 def _nearest_between_corners(x: Tensor, shape: tuple[Any, ...]) -> Tensor:

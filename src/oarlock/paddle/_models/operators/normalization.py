@@ -17,6 +17,7 @@ from oarlock.paddle._models.spellings import (
 )
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
+from oarlock.paddle.nn.layer.spectral_norm import spectrally_normalized
 
 
 def _moments(rows: Callable[[], Tensor], epsilon: float | None = None) -> tuple[Any, Any]:
@@ -42,7 +43,8 @@ def batch_norm(
     use_global_stats: bool = False, trainable_statistics: bool = False,
 ) -> Any:  # fmt: skip
     momentum = momentum if given_momentum is None else float(given_momentum)
-    training, axis = not is_test and not use_global_stats, -1 if is_channels_last(data_format) else 1
+    training = (trainable_statistics or not is_test) and not use_global_stats
+    axis = -1 if is_channels_last(data_format) else 1
     y = F.batch_norm(x, mean, variance, weight, bias, training, momentum, epsilon, layout_of(data_format))
     saved = _moments(lambda: x.moveaxis(axis, 0).flatten(1), epsilon) if training else ()
     return y, mean, variance, *saved
@@ -74,6 +76,13 @@ def rms_norm(x: Tensor, weight: Any, *, normalized_shape: Legacy = (), epsilon: 
     tail = normalized_shape or x._shape[-1:]
     y = F.rms_norm(x, tail, weight, epsilon)
     return y, lambda: (widened(x).flatten(-len(tail)).square().mean(-1) + epsilon).rsqrt()
+
+
+@spelled("spectral_norm(Weight, U, V)")
+def spectral_norm(
+    weight: Tensor, u: Tensor, v: Tensor, *, dim: i32 = 0, power_iters: i32 = 1, eps: f32 = 1e-12
+) -> Any:
+    return spectrally_normalized(weight, u, v, dim, power_iters, eps)
 
 
 @spelled("affine_channel(X, Scale, Bias)")

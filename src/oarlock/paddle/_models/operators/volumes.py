@@ -1,13 +1,11 @@
-"""Convolution and pooling in three dimensions, as those in two."""
+"""Convolution and pooling in three dimensions."""
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
-from oarlock.paddle._arguments import shape_of
-from oarlock.paddle._models.operators.layers import padding_of, pool2d
-from oarlock.paddle._models.spellings import Legacy, i32, i32s, is_channels_last, spelled
+from oarlock.paddle._models.operators.layers import padding_of, size_if_given
+from oarlock.paddle._models.spellings import f32, i32, i32s, i64s, is_channels_last, spelled
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn.functional import _arguments as arguments
@@ -15,18 +13,6 @@ from oarlock.paddle.nn.functional import _arguments as arguments
 
 def _layout(data_format: str) -> str:
     return "NDHWC" if is_channels_last(data_format) else "NCDHW"
-
-
-def _sides(
-    name: str, x: Tensor, kernel: Any, strides: i32s, paddings: i32s, algorithm: str
-) -> arguments.Pairs:
-    pairs = arguments.window_padding(name, paddings if algorithm == "EXPLICIT" else algorithm, 3, False)
-    return pairs or arguments.same_padding(x._shape[2:], kernel, tuple(strides))
-
-
-def _channels_first(name: str, x: Tensor, data_format: str) -> Tensor:
-    shape_of(name, x, 5)
-    return arguments.channels_to_front(x) if is_channels_last(data_format) else x
 
 
 @spelled("conv3d(Input, Filter) -> Output")
@@ -51,22 +37,44 @@ def conv3d_transpose(
     )
 
 
-@spelled("pool3d(X, kernel_size=ksize)", named=False)
+@spelled("pool3d(X, kernel_size=ksize)")
 def pool3d(
-    x: Tensor, *, kernel_size: Legacy, strides: Legacy = (1, 1, 1), paddings: Legacy = (0, 0, 0),
-    ceil_mode: Legacy = False, exclusive: Legacy = True, data_format: Legacy = "NCDHW", pooling_type: Legacy,
-    global_pooling: Legacy = False, adaptive: Legacy = False, padding_algorithm: Legacy = "EXPLICIT",
+    x: Tensor, *, kernel_size: i64s, strides: i64s = (1, 1, 1), paddings: i64s = (0, 0, 0),
+    ceil_mode: bool = False, exclusive: bool = True, data_format: str = "NCDHW", pooling_type: str,
+    global_pooling: bool = False, adaptive: bool = False, padding_algorithm: str = "EXPLICIT",
 ) -> Any:  # fmt: skip
-    """Pools each plane, and then across the planes."""
-    x = _channels_first("pool3d", x, data_format)
-    deep, *flat = _sides("pool3d", x, kernel_size, strides, paddings, padding_algorithm)
-    kernel, adaptive = ((1, 1, 1), True) if global_pooling else (kernel_size, adaptive)
-    pool = functools.partial(
-        pool2d, ceil_mode=ceil_mode, exclusive=exclusive, pooling_type=pooling_type, adaptive=adaptive
-    )
-    planes = pool(x.flatten(1, 2), kernel[1:], strides=strides[1:], paddings=[*flat[0], *flat[1]])
-    columns = planes.reshape([*x._shape[:3], -1])
-    across = columns._shape[3] if adaptive else 1
-    y = pool(columns, [kernel[0], across], strides=[strides[0], 1], paddings=[*deep, 0, 0])
-    y = y.reshape([*y._shape[:3], *planes._shape[2:]])
-    return arguments.channels_to_back(y) if is_channels_last(data_format) else y
+    last, padding = is_channels_last(data_format), padding_of(paddings, padding_algorithm)
+    volume = arguments.as_image("pool3d", x, 3, last)
+    if global_pooling or adaptive:
+        pool: Any = F.adaptive_max_pool3d if pooling_type == "max" else F.adaptive_avg_pool3d
+        y = pool(volume, 1 if global_pooling else kernel_size)
+    elif pooling_type == "max":
+        y = F.max_pool3d(volume, kernel_size, strides, padding, ceil_mode=ceil_mode)
+    else:
+        y = F.avg_pool3d(volume, kernel_size, strides, padding, ceil_mode, exclusive)
+    return arguments.from_image(y, 3, last)
+
+
+@spelled("max_pool3d_with_index(X, kernel_size=ksize) -> Out, Mask")
+def max_pool3d_with_index(
+    x: Tensor, *, kernel_size: i32s, strides: i32s = (1, 1, 1), paddings: i32s = (0, 0, 0),
+    global_pooling: bool = False, adaptive: bool = False, ceil_mode: bool = False,
+) -> Any:  # fmt: skip
+    if global_pooling or adaptive:
+        return F.adaptive_max_pool3d(x, 1 if global_pooling else kernel_size, True)
+    return F.max_pool3d(x, kernel_size, strides, paddings, True, ceil_mode)
+
+
+@spelled("unpool3d(X, Indices)")
+def unpool3d(
+    x: Tensor, indices: Tensor, *, ksize: i32s, strides: i32s = (1, 1, 1), paddings: i32s = (0, 0, 0),
+    output_size: i32s = (), data_format: str = "NCDHW",
+) -> Any:  # fmt: skip
+    return F.max_unpool3d(x, indices, ksize, strides, paddings, data_format, size_if_given(output_size))
+
+
+@spelled()
+def fractional_max_pool3d(
+    x: Tensor, *, output_size: i32s, kernel_size: i32s = (0, 0, 0), random_u: f32 = 0.0
+) -> Any:
+    return F.fractional_max_pool3d(x, output_size, size_if_given(kernel_size), random_u, True)

@@ -2,26 +2,45 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
-from oarlock.graph import dtypes
+from oarlock.graph import dtypes, sizes
 from oarlock.ops import elementwise, indexing, linear as products, movement, random
 from oarlock.paddle._arguments import axis_of, choice, integers, shape_of
 from oarlock.paddle._dispatch import Scalar, call, reshaped, written
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional import _arguments as arguments
-from oarlock.paddle.nn.functional._arguments import Sizes
+from oarlock.paddle.nn.functional._arguments import Sizes, public
 from oarlock.paddle.tensor.linalg import vector_norm
 from oarlock.runtime import state, views
 from oarlock.runtime.regions import only_in_training
 
-__all__ = ["dropout", "dropout2d", "embedding", "label_smooth", "linear", "one_hot"]
+__all__ = [
+    "alpha_dropout", "bilinear", "dropout", "dropout1d", "dropout2d", "dropout3d", "embedding",
+    "embedding_renorm_", "feature_alpha_dropout", "label_smooth", "linear", "one_hot",
+]  # fmt: skip
+
+_SELU_FLOOR = -1.7580993408473766  # what `selu` tends to, far below zero
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, name: str | None = None) -> Tensor:
     """`x @ weight + bias`, with a weight of shape `[in, out]`."""
     return call(products.linear, x, weight, bias)
+
+
+def bilinear(
+    x1: Tensor, x2: Tensor, weight: Tensor, bias: Tensor | None = None, name: str | None = None
+) -> Tensor:
+    """`x1[n] @ weight[k] @ x2[n] + bias[0, k]` for each row `n` and output `k`."""
+    outputs, *inputs = shape_of("bilinear", weight, 3)
+    rows = shape_of("bilinear", x1, 2)[0]
+    if not all(sizes.shapes_agree(shape_of("bilinear", x), (rows, n)) for x, n in zip((x1, x2), inputs)):
+        raise ValueError(f"bilinear: shapes {x1.shape} and {x2.shape} do not fit a weight of {weight.shape}")
+    maps = reshaped(x1 @ weight.moveaxis(1, 0).flatten(1), rows, outputs, inputs[1])
+    y: Tensor = (maps * x2.unsqueeze(1)).sum(2)
+    return y if bias is None else y + reshaped(bias, outputs)
 
 
 def padding_row(padding_idx: int | None, rows: int) -> int | None:
@@ -30,14 +49,14 @@ def padding_row(padding_idx: int | None, rows: int) -> int | None:
     return None if padding_idx is None else int(padding_idx) % rows
 
 
-def _limit_rows(weight: Tensor, ids: Tensor, max_norm: float, norm_type: float) -> None:
+def embedding_renorm_(x: Tensor, weight: Tensor, max_norm: float, norm_type: float = 2.0) -> Tensor:
+    """`weight`, after the rows that `x` lists have been shrunk in place to a norm of at most `max_norm`."""
     with state.grad_mode(False):
-        rows = call(indexing.embedding, ids, weight, padding_idx=None)
+        rows = call(indexing.embedding, x, weight, padding_idx=None)
         norm = vector_norm(rows, norm_type, -1, keepdim=True)
         rows = call(elementwise.where, norm > max_norm, rows * (max_norm / (norm + 1e-7)), rows)
-        views.write(
-            weight, call(indexing.index_put, weight, rows, ids, axis=0, accumulate=False), "embedding"
-        )
+        views.write(weight, call(indexing.index_put, weight, rows, x, axis=0, accumulate=False), "embedding")
+    return weight
 
 
 def _averaging_gradients(rows: Tensor, ids: Tensor, count: int) -> Tensor:
@@ -48,6 +67,7 @@ def _averaging_gradients(rows: Tensor, ids: Tensor, count: int) -> Tensor:
     return call(elementwise.add, fixed, (rows - fixed) / call(indexing.gather, uses, ids, axis=0))
 
 
+@public
 def embedding(
     x: Tensor,
     weight: Tensor,
@@ -65,13 +85,14 @@ def embedding(
     count = shape_of("embedding", weight, 2)[0]
     padding_idx = padding_row(padding_idx, count)
     if max_norm:
-        _limit_rows(weight, x, max_norm, norm_type)
+        embedding_renorm_(x, weight, max_norm, norm_type)
     if sparse:
         vars(weight)["_sparse_rows"] = True  # for Adam's `lazy_mode`
     rows = call(indexing.embedding, x, weight, padding_idx=padding_idx)
     return _averaging_gradients(rows, x, count) if scale_grad_by_freq else rows
 
 
+@public
 def one_hot(x: Tensor, num_classes: int = -1, name: str | None = None) -> Tensor:
     """float32 rows with a 1 at each label. With -1 classes, the greatest label is the last."""
     shape_of("one_hot", x)
@@ -95,6 +116,7 @@ def label_smooth(
     return smoothed
 
 
+@public
 def dropout(
     x: Tensor,
     p: float | Tensor = 0.5,
@@ -137,9 +159,44 @@ def dropout_under(
     return y
 
 
+def dropout1d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """Zeroes whole channels of signals, or of one signal."""
+    return dropout(input, p, range(len(shape_of("dropout1d", input, 2, 3)) - 1), training, inplace)
+
+
 def dropout2d(
     x: Tensor, p: float = 0.5, training: bool = True, data_format: str = "NCHW", name: str | None = None
 ) -> Tensor:
     """Zeroes whole channels of images."""
     shape_of("dropout2d", x, 4)
     return dropout(x, p, (0, 3 if arguments.is_channels_last("dropout2d", data_format, 2) else 1), training)
+
+
+def dropout3d(
+    x: Tensor, p: float = 0.5, training: bool = True, data_format: str = "NCDHW", name: str | None = None
+) -> Tensor:
+    """Zeroes whole channels of volumes."""
+    shape_of("dropout3d", x, 5)
+    return dropout(x, p, (0, 4 if arguments.is_channels_last("dropout3d", data_format, 3) else 1), training)
+
+
+def _dropped_to_floor(x: Tensor, p: float, axis: Sizes | None, training: bool) -> Tensor:
+    height = dropout(x - _SELU_FLOOR, p, axis, training)
+    if not training or p == 0:
+        return x
+    # For standard `x`, these are the mean and the deviation of `height`.
+    y = height if p == 1 else (height + _SELU_FLOOR) / math.sqrt((1 + p * _SELU_FLOOR**2) / (1 - p))
+    return only_in_training(y, lambda: x)
+
+
+def alpha_dropout(x: Tensor, p: float = 0.5, training: bool = True, name: str | None = None) -> Tensor:
+    """Dropout for `selu`: elements fall to its least value, and a mean of 0 and a variance of 1 are kept."""
+    return _dropped_to_floor(x, p, None, training)
+
+
+def feature_alpha_dropout(
+    x: Tensor, p: float = 0.5, training: bool = True, name: str | None = None
+) -> Tensor:
+    """`alpha_dropout` of whole channels."""
+    axis_of("feature_alpha_dropout", x, 1)
+    return _dropped_to_floor(x, p, (0, 1), training)

@@ -4,26 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock.graph import Dim, sizes
+from oarlock.graph import sizes
 from oarlock.ops import convolution, elementwise, movement, windows
 from oarlock.paddle._arguments import Ints, shape_of
-from oarlock.paddle._dispatch import Scalar, call, expanded, reshaped
+from oarlock.paddle._dispatch import Scalar, call, reshaped
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional import _arguments as arguments
 from oarlock.paddle.nn.functional._arguments import Pairs, Sizes, public
+from oarlock.paddle.nn.functional.padding import are_known, surrounded
 
 __all__ = ["conv1d", "conv1d_transpose", "conv2d", "conv2d_transpose", "conv3d", "conv3d_transpose"]
-
-
-def _padded(image: Tensor, paddings: Pairs) -> Tensor:
-    """For paddings that depend on unknown sizes, which cannot be the operator's attributes."""
-    for axis, pair in enumerate(paddings, 2):
-        before, after = (
-            expanded(Scalar(0, image.dtype), (*image._shape[:axis], n, *image._shape[axis + 1 :]))
-            for n in pair
-        )
-        image = call(movement.concat, before, image, after, axis=axis)
-    return image
 
 
 class Convolution:
@@ -78,8 +68,8 @@ class Convolution:
 
     def forward(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         x, weight, paddings = self._operands(x, weight)
-        if self.paddings is None and any(isinstance(pair[1], Dim) for pair in paddings):
-            x, paddings = _padded(x, paddings), ((0, 0),) * len(paddings)
+        if self.paddings is None and not are_known(paddings):
+            x, paddings = surrounded(x, Scalar(0, x.dtype), paddings), ((0, 0),) * len(paddings)
         if self.rank < 3:
             return self._finished(call(convolution.conv2d, x, weight, **self._in_plane(paddings)), bias)
         # Each position in depth becomes a sample, and the planes that a filter sees there become channels.

@@ -6,9 +6,9 @@ from oarlock.graph import dtypes
 from oarlock.paddle._dispatch import converted, expanded
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional._arguments import public
-from oarlock.paddle.tensor.linalg import vector_norm
+from oarlock.paddle.tensor.linalg import pdist, vector_norm
 
-__all__ = ["cosine_similarity", "pairwise_distance"]
+__all__ = ["cosine_similarity", "pairwise_distance", "pdist"]
 
 
 @public

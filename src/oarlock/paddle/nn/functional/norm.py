@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from oarlock.graph import sizes
-from oarlock.ops import elementwise, normalization
+from oarlock.graph import dtypes, sizes
+from oarlock.ops import elementwise, normalization, windows
 from oarlock.paddle._arguments import Ints, axis_of, integers, shape_of
-from oarlock.paddle._dispatch import Scalar, call, call_many, reshaped, written
+from oarlock.paddle._dispatch import Scalar, call, call_many, converted, reshaped, written
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional import _arguments as arguments
-from oarlock.paddle.nn.functional._arguments import Sizes
+from oarlock.paddle.nn.functional._arguments import Sizes, public
 from oarlock.paddle.tensor.linalg import vector_norm
 from oarlock.runtime import state, views
 from oarlock.runtime.regions import only_in_training
 
-__all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "normalize", "rms_norm"]
+__all__ = [
+    "batch_norm", "group_norm", "instance_norm", "layer_norm", "local_response_norm", "normalize", "rms_norm",
+]  # fmt: skip
 
 
 def batch_norm(
@@ -80,6 +82,7 @@ def _unflattened(vector: Tensor | None, shape: Ints) -> Tensor | None:
     return None if vector is None else reshaped(vector, *shape)
 
 
+@public
 def layer_norm(
     x: Tensor,
     normalized_shape: Sizes,
@@ -138,16 +141,35 @@ def instance_norm(
     data_format: str = "NCHW",
     name: str | None = None,
 ) -> Tensor:
-    """Normalises each channel of each sample. As in Paddle, no running statistics are kept."""
-    if not use_input_stats:
-        raise NotImplementedError(
-            "instance_norm: Oarlock does not have use_input_stats=False; use batch_norm"
-        )
+    """Normalises each channel of each sample.
+
+    As in Paddle, it uses the input's own statistics whatever `use_input_stats` is, and keeps none.
+    """
     shape = shape_of("instance_norm", x, 2, 3, 4, 5)
     channels = shape[-1 if arguments.is_channels_last("instance_norm", data_format) else 1]
     return group_norm(x, channels, eps, weight, bias, data_format)
 
 
+def local_response_norm(
+    x: Tensor,
+    size: int,
+    alpha: float = 0.0001,
+    beta: float = 0.75,
+    k: float = 1.0,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Tensor:
+    """Divides by `(k + alpha * m) ** beta`, with `m` the mean square over `size` neighbouring channels."""
+    (size,) = arguments.positive("local_response_norm", "size", size, 1)
+    shape_of("local_response_norm", x, 3, 4, 5)
+    axis = -1 if arguments.is_channels_last("local_response_norm", data_format) else 1
+    wide = converted(x, dtypes.accumulator(x.dtype))
+    window = windows.slide((size,), (1,), (1,), ((size // 2, (size - 1) // 2),))
+    squares = call(windows.windows, wide.square().moveaxis(axis, -1), window=window, fill=0)
+    return converted(wide / (k + alpha * squares.mean(-1).moveaxis(-1, axis)) ** beta, x.dtype)
+
+
+@public
 def normalize(
     x: Tensor,
     p: float = 2,

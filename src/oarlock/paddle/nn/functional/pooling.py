@@ -1,29 +1,87 @@
-"""Max, average and adaptive pooling, in one and two dimensions."""
+"""Max, average and power pooling over sliding windows, in one, two and three dimensions."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 
-from oarlock.graph import sizes
+from oarlock.graph import Op, dtypes, sizes
 from oarlock.graph.dtypes import int32
-from oarlock.ops import creation, indexing, movement, pooling, reduction
-from oarlock.paddle._dispatch import Scalar, call, call_many, converted
+from oarlock.ops import creation, elementwise, indexing, pooling, reduction, windows
+from oarlock.paddle._dispatch import Scalar, call, call_many, converted, expanded, reshaped
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional import _arguments as arguments
-from oarlock.paddle.nn.functional._arguments import Sizes
+from oarlock.paddle.nn.functional._arguments import Sizes, public
+from oarlock.paddle.nn.functional.padding import are_known, surrounded
+from oarlock.runtime.placement import follows_inputs
 
 __all__ = [
-    "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_max_pool1d", "adaptive_max_pool2d", "avg_pool1d",
-    "avg_pool2d", "max_pool1d", "max_pool2d",
+    "avg_pool1d", "avg_pool2d", "avg_pool3d", "lp_pool1d", "lp_pool2d", "max_pool1d", "max_pool2d",
+    "max_pool3d",
 ]  # fmt: skip
 
-_OutputSize = int | Sequence[int | None]
+# From `[N, C, H, W]` to the pooled image, and perhaps the places in the flattened image of its pixels.
+ImagePool = Callable[[Tensor], list[Tensor]]
+_Window = dict[str, Any]
+
+_ONE_CELL = {"kernel_size": 1, "strides": 1, "paddings": (0, 0)}
+
+
+def by_planes(x: Tensor, in_plane: ImagePool, in_depth: ImagePool) -> list[Tensor]:
+    """Pools each plane of a volume, and then an image that has the pooled planes as its rows."""
+    batch, channels, depth, height, width = x._shape
+    planes, *places = in_plane(reshaped(x, batch, channels * depth, height, width))
+    stack = batch, channels, depth, (area := planes._shape[2] * planes._shape[3])
+    results = in_depth(reshaped(planes, *stack))
+    if places:
+        plane = results[1] // area
+        place = call(indexing.take_along_axis, reshaped(places[0], *stack), plane, axis=2)
+        results[1] = call(elementwise.where, plane < 0, Scalar(-1, int32), plane * (height * width) + place)
+    return [reshaped(y, *y._shape[:3], *planes._shape[2:]) for y in results]
+
+
+def _slid(op: Op, x: Tensor, fill: float, window: _Window, **attrs: Any) -> list[Tensor]:
+    if not are_known(window["paddings"]):
+        x, attrs["paddings"] = surrounded(x, Scalar(fill, x.dtype), window["paddings"]), ((0, 0), (0, 0))
+    return call_many(op, x, **window | attrs)
+
+
+def _maxima(x: Tensor, window: _Window, with_places: bool) -> list[Tensor]:
+    peaks, cells = _slid(pooling.max_pool2d, x, -math.inf, window)
+    if not with_places:
+        return [peaks]
+    ((top, _), (left, _)), (down, across) = window["paddings"], window["strides"]
+    width = window["kernel_size"][1]
+    rows = call(creation.iota, shape=(cells._shape[2], 1), dtype=int32) * down - top
+    columns = call(creation.iota, shape=(cells._shape[3],), dtype=int32) * across - left
+    places = (rows + cells // width) * x._shape[3] + columns + cells % width
+    return [peaks, call(elementwise.where, peaks == -math.inf, Scalar(-1, int32), places)]
+
+
+def _means(x: Tensor, window: _Window, exclusive: bool) -> list[Tensor]:
+    counted, uncounted = x._shape[2:], window["paddings"]
+    if are_known(uncounted) and (exclusive or all(after <= before for before, after in uncounted)):
+        return call_many(pooling.avg_pool2d, x, **window, exclusive=exclusive)
+    if not exclusive:  # Paddle's divisor counts no more padding at the end of an axis than at its start
+        counted = tuple(size + pair[0] + sizes.minimum(*pair) for size, pair in zip(counted, uncounted))
+        uncounted = tuple((0, pair[1] - sizes.minimum(*pair)) for pair in uncounted)
+    ones = expanded(Scalar(1, x.dtype), (1, 1, *counted))
+    (y,) = _slid(pooling.avg_pool2d, x, 0, window, exclusive=False)
+    (share,) = _slid(pooling.avg_pool2d, ones, 0, window | {"paddings": uncounted}, exclusive=False)
+    return [y / (share + converted(share == 0, x.dtype))]
+
+
+def _power_sums(x: Tensor, window: _Window, power: float) -> list[Tensor]:
+    powers = converted(x, dtypes.accumulator(x.dtype)) ** power
+    cells = call(windows.windows, powers, window=pooling.pool_window(**window), fill=0)
+    total = call(reduction.sum_, cells, axis=(4, 5), keepdim=False)
+    nonzero = converted(total != 0, total.dtype)  # the root's gradient at zero would be infinite
+    return [converted((total + (1 - nonzero)) ** (1 / power) * nonzero, x.dtype)]
 
 
 class Pooling:
-    """A pooling window's settings, checked and brought to two dimensions."""
+    """A pooling window's settings, checked and brought to at least two dimensions."""
 
     def __init__(
         self,
@@ -47,55 +105,48 @@ class Pooling:
         if ceil_mode and pairs and isinstance(padding, str):
             raise ValueError(f"{name}: ceil_mode does not go with padding {padding!r}")
 
-    def _window(self, x: Tensor) -> dict[str, Any]:
-        image = x._shape[2:]
+    def _window(self, image: tuple[int, ...]) -> _Window:
         paddings = self.paddings or arguments.same_padding(image, self.kernel, self.strides)
         # Paddle keeps a lone window that overhangs the input by less than a stride.
         room = [size + before + after for size, (before, after) in zip(image, paddings)]
-        kernel = tuple(
-            [
-                int(n) if step > 1 and sizes.surely_less(n, k) and k - n < step else k
-                for n, k, step in zip(room, self.kernel, self.strides)
-            ]
-        )
+        kernel = [
+            int(n) if step > 1 and sizes.surely_less(n, k) and k - n < step else k
+            for n, k, step in zip(room, self.kernel, self.strides)
+        ]
         return {
-            "kernel_size": kernel,
+            "kernel_size": tuple(kernel),
             "strides": self.strides,
             "paddings": paddings,
             "ceil_mode": self.ceil_mode,
         }
 
-    def maximum(self, x: Tensor, return_mask: bool) -> Any:
+    @follows_inputs
+    def _pooled(self, x: Tensor, pool: Callable[..., list[Tensor]], option: Any) -> list[Tensor]:
         x = arguments.as_image(self.name, x, self.rank, self.channels_last)
-        window = self._window(x)
-        peaks, cells = call_many(pooling.max_pool2d, x, **window)
-        peaks = arguments.from_image(peaks, self.rank, self.channels_last)
-        if not return_mask:
-            return peaks
-        (top, _), (left, _) = window["paddings"]
-        width = window["kernel_size"][1]
-        rows = call(creation.iota, shape=(cells._shape[2], 1), dtype=int32) * self.strides[0] - top
-        columns = call(creation.iota, shape=(cells._shape[3],), dtype=int32) * self.strides[1] - left
-        mask = (rows + cells // width) * x._shape[3] + columns + cells % width
-        return peaks, arguments.from_image(mask, self.rank, self.channels_last)
+        window = self._window(x._shape[2:])
+        if self.rank < 3:
+            results = pool(x, window, option)
+        else:
+            flat = window | {key: window[key][1:] for key in _ONE_CELL}
+            deep = window | {key: (window[key][0], one) for key, one in _ONE_CELL.items()}
+            results = by_planes(x, lambda y: pool(y, flat, option), lambda y: pool(y, deep, option))
+        return [arguments.from_image(y, self.rank, self.channels_last) for y in results]
+
+    def maximum(self, x: Tensor, return_mask: bool) -> Any:
+        results = self._pooled(x, _maxima, return_mask)
+        return tuple(results) if return_mask else results[0]
 
     def average(self, x: Tensor, exclusive: bool, divisor_override: float | None = None) -> Tensor:
-        x = arguments.as_image(self.name, x, self.rank, self.channels_last)
-        window = self._window(x)
-        window["exclusive"] = bool(exclusive)
-        y = call(pooling.avg_pool2d, x, **window)
-        surplus = tuple((0, max(after - before, 0)) for before, after in window["paddings"])
-        if not exclusive and surplus != ((0, 0), (0, 0)):
-            # Paddle's divisor counts no more padding at the end of an axis than there is at its start.
-            counted = (size + pair[0] + min(pair) for size, pair in zip(x._shape[2:], window["paddings"]))
-            ones = call(movement.expand, Scalar(1, x.dtype), shape=(1, 1, *counted))
-            share = call(pooling.avg_pool2d, ones, **window | {"paddings": surplus})
-            y = y / (share + converted(share == 0, x.dtype))
-        if divisor_override is not None:
-            if divisor_override <= 0:
-                raise ValueError(f"{self.name}: divisor_override must be positive, not {divisor_override}")
-            y = y * (math.prod(self.kernel) / divisor_override)
-        return arguments.from_image(y, self.rank, self.channels_last)
+        if divisor_override is not None and divisor_override <= 0:
+            raise ValueError(f"{self.name}: divisor_override must be positive, not {divisor_override}")
+        (y,) = self._pooled(x, _means, bool(exclusive))
+        return y if divisor_override is None else y * (math.prod(self.kernel) / divisor_override)
+
+    def power(self, x: Tensor, norm_type: float) -> Tensor:
+        if norm_type in (0, -math.inf):
+            raise ValueError(f"{self.name}: norm_type cannot be {norm_type}")
+        pool, option = (_maxima, False) if norm_type == math.inf else (_power_sums, float(norm_type))
+        return self._pooled(x, pool, option)[0]
 
 
 def max_pool1d(
@@ -123,6 +174,22 @@ def max_pool2d(
 ) -> Any:
     """The maximum of each window, and with `return_mask` its position in the flattened image."""
     return Pooling("max_pool2d", 2, kernel_size, stride, padding, ceil_mode, data_format).maximum(
+        x, return_mask
+    )
+
+
+def max_pool3d(
+    x: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Any = 0,
+    return_mask: bool = False,
+    ceil_mode: bool = False,
+    data_format: str = "NCDHW",
+    name: str | None = None,
+) -> Any:
+    """The maximum of each window, and with `return_mask` its position in the flattened volume."""
+    return Pooling("max_pool3d", 3, kernel_size, stride, padding, ceil_mode, data_format).maximum(
         x, return_mask
     )
 
@@ -156,64 +223,47 @@ def avg_pool2d(
     return window.average(x, exclusive, divisor_override)
 
 
-def _output_size(name: str, image: Tensor, size: _OutputSize, rank: int) -> tuple[int, ...]:
-    if isinstance(size, list | tuple) and len(size) == rank:
-        size = [own if wanted is None else wanted for wanted, own in zip(size, image._shape[-rank:])]
-    return (1,) * (2 - rank) + arguments.positive(name, "output_size", size, rank)
-
-
-def _adaptive_average(name: str, x: Tensor, size: _OutputSize, rank: int, channels_last: bool) -> Tensor:
-    x = arguments.as_image(name, x, rank, channels_last)
-    y = call(pooling.adaptive_avg_pool2d, x, output_size=_output_size(name, x, size, rank))
-    return arguments.from_image(y, rank, channels_last)
-
-
-def _best_of_bins(x: Tensor, axis: int, count: int) -> Tensor:
-    """Where along `axis` each of `count` bins has its maximum."""
-    size, found = x._shape[axis], []
-    for n in range(count):
-        first, end = n * size // count, -(-(n + 1) * size // count)
-        part = x[:, :, first:end] if axis == 2 else x[..., first:end]
-        found.append(call(reduction.argmax, part, axis=axis, keepdim=True) + first)
-    return call(movement.concat, *found, axis=axis)
-
-
-def _adaptive_maximum(name: str, x: Tensor, size: _OutputSize, rank: int, return_mask: bool) -> Any:
-    x = arguments.as_image(name, x, rank, False)
-    height, width = _output_size(name, x, size, rank)
-    peaks = arguments.from_image(
-        call(pooling.adaptive_max_pool2d, x, output_size=(height, width)), rank, False
-    )
-    if not return_mask:
-        return peaks
-    columns = _best_of_bins(x, 3, width)
-    rows = _best_of_bins(call(indexing.take_along_axis, x, columns, axis=3), 2, height)
-    mask = rows * x._shape[3] + call(indexing.take_along_axis, columns, rows, axis=2)
-    return peaks, arguments.from_image(converted(mask, int32), rank, False)
-
-
-def adaptive_avg_pool1d(x: Tensor, output_size: _OutputSize, name: str | None = None) -> Tensor:
-    """The means of `output_size` bins that cover the signal."""
-    return _adaptive_average("adaptive_avg_pool1d", x, output_size, 1, False)
-
-
-def adaptive_avg_pool2d(
-    x: Tensor, output_size: _OutputSize, data_format: str = "NCHW", name: str | None = None
+def avg_pool3d(
+    x: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    exclusive: bool = True,
+    divisor_override: float | None = None,
+    data_format: str = "NCDHW",
+    name: str | None = None,
 ) -> Tensor:
-    """The means of a grid of bins that cover the image. A size of None keeps that axis."""
-    channels_last = arguments.is_channels_last("adaptive_avg_pool2d", data_format, 2)
-    return _adaptive_average("adaptive_avg_pool2d", x, output_size, 2, channels_last)
+    """The mean of each window. `divisor_override` scales that by the window's size over the divisor."""
+    window = Pooling("avg_pool3d", 3, kernel_size, stride, padding, ceil_mode, data_format)
+    return window.average(x, exclusive, divisor_override)
 
 
-def adaptive_max_pool1d(
-    x: Tensor, output_size: _OutputSize, return_mask: bool = False, name: str | None = None
-) -> Any:
-    """The maxima of `output_size` bins, and with `return_mask` their positions."""
-    return _adaptive_maximum("adaptive_max_pool1d", x, output_size, 1, return_mask)
+@public
+def lp_pool1d(
+    x: Tensor,
+    norm_type: float,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    data_format: str = "NCL",
+    name: str | None = None,
+) -> Tensor:
+    """The root of the sum of each window's powers. An infinite power gives the maximum."""
+    return Pooling("lp_pool1d", 1, kernel_size, stride, padding, ceil_mode, data_format).power(x, norm_type)
 
 
-def adaptive_max_pool2d(
-    x: Tensor, output_size: _OutputSize, return_mask: bool = False, name: str | None = None
-) -> Any:
-    """The maxima of a grid of bins, and with `return_mask` their positions in the flattened image."""
-    return _adaptive_maximum("adaptive_max_pool2d", x, output_size, 2, return_mask)
+@public
+def lp_pool2d(
+    x: Tensor,
+    norm_type: float,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Tensor:
+    """The root of the sum of each window's powers. An infinite power gives the maximum."""
+    return Pooling("lp_pool2d", 2, kernel_size, stride, padding, ceil_mode, data_format).power(x, norm_type)

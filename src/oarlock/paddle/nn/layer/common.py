@@ -10,13 +10,16 @@ from oarlock.paddle._dtypes import DTypeLike, get_default_dtype
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn._param_attr import ParamAttr
-from oarlock.paddle.nn.functional._arguments import Sizes, positive
+from oarlock.paddle.nn.functional._arguments import Sizes, positive, public
 from oarlock.paddle.nn.functional.common import padding_row
 from oarlock.paddle.nn.initializer import Assign
 from oarlock.paddle.nn.layer.layers import Layer
 from oarlock.runtime import state
 
-__all__ = ["Dropout", "Dropout2D", "Embedding", "Flatten", "Identity", "Linear"]
+__all__ = [
+    "AlphaDropout", "Bilinear", "Dropout", "Dropout2D", "Dropout3D", "Embedding", "FeatureAlphaDropout",
+    "Flatten", "Identity", "Linear", "Unflatten",
+]  # fmt: skip
 
 
 class Identity(Layer):
@@ -50,6 +53,31 @@ class Linear(Layer):
 
     def extra_repr(self) -> str:
         return "in_features={}, out_features={}, dtype={}".format(*self.weight.shape, self._dtype)
+
+
+class Bilinear(Layer):
+    """Applies `bilinear`."""
+
+    def __init__(
+        self,
+        in1_features: int,
+        in2_features: int,
+        out_features: int,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(dtype=get_default_dtype())
+        self._weight_attr, self._bias_attr, self._name = weight_attr, bias_attr, name
+        self.weight = self.create_parameter([out_features, in1_features, in2_features], weight_attr)
+        self.bias = self.create_parameter([1, out_features], bias_attr, is_bias=True)
+
+    def forward(self, x1: Tensor, x2: Tensor) -> Tensor:
+        return F.bilinear(x1, x2, self.weight, self.bias)
+
+    def extra_repr(self) -> str:
+        outputs, first, second = self.weight.shape
+        return f"in1_features={first}, in2_features={second}, out_features={outputs}, dtype={self._dtype}"
 
 
 class Embedding(Layer):
@@ -92,6 +120,7 @@ class Embedding(Layer):
         """The id that gives zeros."""
         return self._padding_idx
 
+    @public
     def forward(self, x: Tensor) -> Tensor:
         return F.embedding(
             x,
@@ -146,6 +175,43 @@ class Dropout2D(Layer):
         return f"p={self.p}, data_format={self.data_format}"
 
 
+class Dropout3D(Layer):
+    """Zeroes whole channels of volumes at random while training."""
+
+    def __init__(self, p: float = 0.5, data_format: str = "NCDHW", name: str | None = None) -> None:
+        super().__init__()
+        self.p, self.data_format, self.name = p, data_format, name
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.dropout3d(input, self.p, self.training, self.data_format)
+
+    def extra_repr(self) -> str:
+        return f"p={self.p}, data_format={self.data_format}"
+
+
+class _AlphaDropout(Layer):
+    def __init__(self, p: float = 0.5, name: str | None = None) -> None:
+        super().__init__()
+        self.p, self.name = p, name
+
+    def extra_repr(self) -> str:
+        return f"p={self.p}"
+
+
+class AlphaDropout(_AlphaDropout):
+    """Applies `alpha_dropout` while training."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.alpha_dropout(input, self.p, self.training)
+
+
+class FeatureAlphaDropout(_AlphaDropout):
+    """Applies `feature_alpha_dropout` while training."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.feature_alpha_dropout(input, self.p, self.training)
+
+
 class Flatten(Layer):
     """Merges the axes from `start_axis` to `stop_axis`."""
 
@@ -155,3 +221,17 @@ class Flatten(Layer):
 
     def forward(self, input: Tensor) -> Any:
         return input.flatten(self.start_axis, self.stop_axis)
+
+
+class Unflatten(Layer):
+    """Splits `axis` into axes of that `shape`."""
+
+    def __init__(self, axis: int, shape: Any, name: str | None = None) -> None:
+        super().__init__()
+        self.axis, self.shape, self.name = axis, shape, name
+
+    def forward(self, input: Tensor) -> Any:
+        return input.unflatten(self.axis, self.shape)
+
+    def extra_repr(self) -> str:
+        return f"axis={self.axis}, shape={self.shape}"

@@ -12,14 +12,14 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn._param_attr import ParamAttr
 from oarlock.paddle.nn.functional import _arguments as arguments
-from oarlock.paddle.nn.functional._arguments import Sizes
+from oarlock.paddle.nn.functional._arguments import Sizes, public
 from oarlock.paddle.nn.initializer import Constant
 from oarlock.paddle.nn.layer.activation import activation_named
 from oarlock.paddle.nn.layer.layers import Layer
 
 __all__ = [
     "BatchNorm", "BatchNorm1D", "BatchNorm2D", "BatchNorm3D", "GroupNorm", "InstanceNorm1D", "InstanceNorm2D",
-    "InstanceNorm3D", "LayerNorm",
+    "InstanceNorm3D", "LayerNorm", "LocalResponseNorm",
 ]  # fmt: skip
 
 
@@ -172,6 +172,7 @@ class BatchNorm(_RunningNorm):
 class LayerNorm(_Norm):
     """Normalises over the last axes. The weight and the bias are flat."""
 
+    @public
     def __init__(
         self,
         normalized_shape: Sizes,
@@ -204,6 +205,7 @@ class LayerNorm(_Norm):
 class GroupNorm(_Norm):
     """Normalises each sample over groups of channels."""
 
+    @public
     def __init__(
         self,
         num_groups: int,
@@ -301,3 +303,27 @@ class InstanceNorm3D(_InstanceNormBase):
         name: str | None = None,
     ) -> None:
         super().__init__(num_features, epsilon, momentum, weight_attr, bias_attr, data_format, name)
+
+
+class LocalResponseNorm(Layer):
+    """Applies `local_response_norm`."""
+
+    def __init__(
+        self,
+        size: int,
+        alpha: float = 0.0001,
+        beta: float = 0.75,
+        k: float = 1.0,
+        data_format: str = "NCHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.size, self.alpha, self.beta, self.k = size, alpha, beta, k
+        self.data_format, self.name = data_format, name
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.local_response_norm(input, self.size, self.alpha, self.beta, self.k, self.data_format)
+
+    def extra_repr(self) -> str:
+        layout = "" if self.data_format == "NCHW" else f", data_format={self.data_format}"
+        return f"size={self.size}, alpha={self.alpha}, beta={self.beta}, k={self.k}{layout}"

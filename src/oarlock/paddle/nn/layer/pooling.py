@@ -1,4 +1,4 @@
-"""Pooling layers."""
+"""Layers that pool over sliding windows, and those that undo it."""
 
 from __future__ import annotations
 
@@ -6,14 +6,15 @@ import functools
 from typing import Any
 
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.nn import functional as F
-from oarlock.paddle.nn.functional._arguments import Sizes
+from oarlock.paddle.nn.functional._arguments import Sizes, public
 from oarlock.paddle.nn.functional.pooling import Pooling
-from oarlock.paddle.nn.layer.layers import Configured, Layer
+from oarlock.paddle.nn.functional.unpooling import unpooled
+from oarlock.paddle.nn.layer.layers import Configured
 
 __all__ = [
-    "AdaptiveAvgPool1D", "AdaptiveAvgPool2D", "AdaptiveMaxPool1D", "AdaptiveMaxPool2D", "AvgPool1D",
-    "AvgPool2D", "MaxPool1D", "MaxPool2D",
+    "AvgPool1D", "AvgPool2D", "AvgPool3D", "LPPool1D", "LPPool1d", "LPPool2D", "LPPool2d", "MaxPool1D",
+    "MaxPool2D", "MaxPool3D", "MaxUnPool1D", "MaxUnPool2D", "MaxUnPool3D", "MaxUnpool1d", "MaxUnpool2d",
+    "MaxUnpool3d",
 ]  # fmt: skip
 
 
@@ -92,6 +93,28 @@ class MaxPool2D(_Pool):
         return self._settings.maximum(x, self.return_mask)
 
 
+class MaxPool3D(_Pool):
+    """Applies `max_pool3d`."""
+
+    _rank = 3
+
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Any = 0,
+        return_mask: bool = False,
+        ceil_mode: bool = False,
+        data_format: str = "NCDHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(kernel_size, stride, padding, ceil_mode, data_format, name)
+        self.return_mask = return_mask
+
+    def forward(self, x: Tensor) -> Any:
+        return self._settings.maximum(x, self.return_mask)
+
+
 class AvgPool1D(_Pool):
     """Applies `avg_pool1d`."""
 
@@ -136,55 +159,115 @@ class AvgPool2D(_Pool):
         return self._settings.average(x, self.exclusive, self.divisor)
 
 
-class _AdaptivePool(Layer):
-    def __init__(self, output_size: Any, name: str | None = None) -> None:
-        super().__init__()
-        self.output_size, self._name = output_size, name
+class AvgPool3D(_Pool):
+    """Applies `avg_pool3d`."""
+
+    _rank = 3
+
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Any = 0,
+        ceil_mode: bool = False,
+        exclusive: bool = True,
+        divisor_override: float | None = None,
+        data_format: str = "NCDHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(kernel_size, stride, padding, ceil_mode, data_format, name)
+        self.exclusive, self.divisor = exclusive, divisor_override
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self._settings.average(x, self.exclusive, self.divisor)
+
+
+class _LPPool(_Pool):
+    norm_type: float
+
+    @public
+    def forward(self, x: Tensor) -> Tensor:
+        return self._settings.power(x, self.norm_type)
+
+    def extra_repr(self) -> str:
+        return f"norm_type={self.norm_type}, {super().extra_repr()}"
+
+
+class LPPool1D(_LPPool):
+    """Applies `lp_pool1d`."""
+
+    _rank = 1
+
+    def __init__(
+        self, norm_type: float, kernel_size: Sizes, stride: Sizes | None = None, padding: Any = 0,
+        ceil_mode: bool = False, data_format: str = "NCL", name: str | None = None,
+    ) -> None:  # fmt: skip
+        super().__init__(kernel_size, stride, padding, ceil_mode, data_format, name)
+        self.norm_type = float(norm_type)
+
+
+class LPPool2D(_LPPool):
+    """Applies `lp_pool2d`."""
+
+    _rank = 2
+
+    def __init__(
+        self, norm_type: float, kernel_size: Sizes, stride: Sizes | None = None, padding: Any = 0,
+        ceil_mode: bool = False, data_format: str = "NCHW", name: str | None = None,
+    ) -> None:  # fmt: skip
+        super().__init__(kernel_size, stride, padding, ceil_mode, data_format, name)
+        self.norm_type = float(norm_type)
+
+
+class _MaxUnPool(_Pool):
+    output_size: Sizes | None
+
+    @public
+    def forward(self, x: Tensor, indices: Tensor) -> Tensor:
+        return unpooled(self._settings, x, indices, self.output_size)
 
     def extra_repr(self) -> str:
         return f"output_size={self.output_size}"
 
 
-class AdaptiveAvgPool1D(_AdaptivePool):
-    """Applies `adaptive_avg_pool1d`."""
+class MaxUnPool1D(_MaxUnPool):
+    """Applies `max_unpool1d`."""
 
-    def forward(self, input: Tensor) -> Tensor:
-        return F.adaptive_avg_pool1d(input, self.output_size)
+    _rank = 1
 
-
-class AdaptiveAvgPool2D(_AdaptivePool):
-    """Applies `adaptive_avg_pool2d`."""
-
-    def __init__(self, output_size: Any, data_format: str = "NCHW", name: str | None = None) -> None:
-        super().__init__(output_size, name)
-        self._data_format = data_format
-
-    @property
-    def _output_size(self) -> Any:
-        return self.output_size  # model libraries subclass this layer and read that name
-
-    def forward(self, x: Tensor) -> Tensor:
-        return F.adaptive_avg_pool2d(x, self.output_size, self._data_format)
+    def __init__(
+        self, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, data_format: str = "NCL",
+        output_size: Sizes | None = None, name: str | None = None,
+    ) -> None:  # fmt: skip
+        super().__init__(kernel_size, stride, padding, False, data_format, name)
+        self.output_size = output_size
 
 
-class _AdaptiveMaxPool(_AdaptivePool):
-    def __init__(self, output_size: Any, return_mask: bool = False, name: str | None = None) -> None:
-        super().__init__(output_size, name)
-        self.return_mask = return_mask
+class MaxUnPool2D(_MaxUnPool):
+    """Applies `max_unpool2d`."""
 
-    def extra_repr(self) -> str:
-        return f"{super().extra_repr()}, return_mask={self.return_mask}"
+    _rank = 2
 
-
-class AdaptiveMaxPool1D(_AdaptiveMaxPool):
-    """Applies `adaptive_max_pool1d`."""
-
-    def forward(self, input: Tensor) -> Any:
-        return F.adaptive_max_pool1d(input, self.output_size, self.return_mask)
+    def __init__(
+        self, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, data_format: str = "NCHW",
+        output_size: Sizes | None = None, name: str | None = None,
+    ) -> None:  # fmt: skip
+        super().__init__(kernel_size, stride, padding, False, data_format, name)
+        self.output_size = output_size
 
 
-class AdaptiveMaxPool2D(_AdaptiveMaxPool):
-    """Applies `adaptive_max_pool2d`."""
+class MaxUnPool3D(_MaxUnPool):
+    """Applies `max_unpool3d`."""
 
-    def forward(self, x: Tensor) -> Any:
-        return F.adaptive_max_pool2d(x, self.output_size, self.return_mask)
+    _rank = 3
+
+    def __init__(
+        self, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, data_format: str = "NCDHW",
+        output_size: Sizes | None = None, name: str | None = None,
+    ) -> None:  # fmt: skip
+        super().__init__(kernel_size, stride, padding, False, data_format, name)
+        self.output_size = output_size
+
+
+LPPool1d, LPPool2d = LPPool1D, LPPool2D
+MaxUnpool1d, MaxUnpool2d, MaxUnpool3d = MaxUnPool1D, MaxUnPool2D, MaxUnPool3D

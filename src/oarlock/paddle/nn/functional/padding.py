@@ -1,0 +1,84 @@
+"""Padding."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from oarlock.graph import Dim, sizes
+from oarlock.ops import movement, resize
+from oarlock.paddle._arguments import choice, integers, shape_of
+from oarlock.paddle._dispatch import Scalar, call, converted, expanded, reshaped
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.nn.functional import _arguments as arguments
+from oarlock.paddle.nn.functional._arguments import Pairs, public
+from oarlock.paddle.tensor._subscripts import narrowed
+
+__all__ = ["pad", "zeropad2d"]
+
+
+def are_known(paddings: Pairs) -> bool:
+    """Only such paddings can be a window's."""
+    return not any(isinstance(side, Dim) for pair in paddings for side in pair)
+
+
+def surrounded(x: Tensor, fill: Tensor | Scalar, paddings: Pairs) -> Tensor:
+    """Pads the last axes with a constant, by sizes that need not be known."""
+    paddings = ((0, 0),) * (x.ndim - len(paddings)) + paddings
+    if are_known(paddings):
+        return call(movement.pad, x, fill, paddings=paddings)
+    for axis, pair in enumerate(paddings):
+        if not all(sizes.surely_equal(side, 0) for side in pair):
+            before, after = (expanded(fill, (*x._shape[:axis], n, *x._shape[axis + 1 :])) for n in pair)
+            x = call(movement.concat, before, x, after, axis=axis)
+    return x
+
+
+def _crop(side: Any) -> Any:
+    """How much a side takes away."""
+    return 0 if sizes.surely_less(-1, side) else -sizes.minimum(side, 0)
+
+
+@public
+def pad(
+    x: Tensor,
+    pad: Any,
+    mode: str = "constant",
+    value: float = 0.0,
+    data_format: str | None = None,
+    pad_from_left_axis: bool = True,
+    name: str | None = None,
+) -> Tensor:
+    """Pads by (before, after) pairs, where a negative size crops.
+
+    A pair for every axis runs from the first, unless `pad_from_left_axis` is off. Fewer run from the last.
+    """
+    choice("pad", "mode", mode, ("constant", "reflect", "replicate", "circular"))
+    shape, sides = shape_of("pad", x), integers("pad", "pad", pad)
+    if len(sides) % 2 or len(sides) > 2 * len(shape):
+        raise ValueError(f"pad: {list(sides)} is not a list of pairs for shape {list(shape)}")
+    pairs = list(zip(sides[::2], sides[1::2]))
+    if (
+        data_format is not None
+        and arguments.is_channels_last("pad", data_format.upper())
+        and len(pairs) == len(shape) - 2
+    ):
+        pairs.insert(0, (0, 0))
+    if len(pairs) < len(shape) or not pad_from_left_axis:
+        pairs = [(0, 0)] * (len(shape) - len(pairs)) + pairs[::-1]
+    crops = [(_crop(before), _crop(after)) for before, after in pairs]
+    if any(sizes.surely_less(size, sum(crop)) for size, crop in zip(shape, crops)):
+        raise ValueError(f"pad: {list(sides)} crops more than there is of shape {list(shape)}")
+    if mode != "constant":
+        return call(resize.pad_from_edges, x, paddings=tuple(pairs), mode=mode)
+    for axis, (start, end) in enumerate(crops):
+        if not sizes.surely_equal(start + end, 0):
+            x = narrowed(x, axis, start, shape[axis] - start - end)
+    fill = converted(reshaped(value), x.dtype) if isinstance(value, Tensor) else Scalar(value, x.dtype)
+    return surrounded(x, fill, tuple((a + start, b + end) for (a, b), (start, end) in zip(pairs, crops)))
+
+
+@public
+def zeropad2d(x: Tensor, padding: Any, data_format: str = "NCHW", name: str | None = None) -> Tensor:
+    """Pads images with zeros: left, right, top, bottom."""
+    shape_of("zeropad2d", x, 4)
+    return pad(x, arguments.per_axis("zeropad2d", "padding", padding, 4), data_format=data_format)
