@@ -50,6 +50,13 @@ def add_arithmetic():
         case(name, unit, getattr(np, name.replace("a", "arc", name[0] == "a"))(unit))
     case("acosh", unit + 1, np.arccosh(unit + 1))
     case("atan2", {"X1": x, "X2": y}, np.arctan2(x, y))
+    case("lgamma", unit, special.gammaln(unit))
+    case("digamma", unit, special.digamma(unit))
+    case("erfinv", unit, special.erfinv(unit))
+    case("logit", unit, special.logit(unit.clip(0.3, 0.7)), eps=0.3)
+    case("stanh", x, 3 * np.tanh(2 * x), scale_a=2.0, scale_b=3.0)
+    for name in "fmax", "fmin", "heaviside":
+        case(f"elementwise_{name}", {"X": x.round(), "Y": y}, getattr(np, name)(x.round(), y))
     case("tanh_shrink", x, x - np.tanh(x))
     case("hard_shrink", x, x * (abs(x) > 2), threshold=2.0)
     case("softshrink", x, x - x.clip(-2, 2), **{"lambda": 2.0})

@@ -1,5 +1,7 @@
 """Every operator's samples are written as models, and those give what the reference does."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -9,6 +11,9 @@ from oarlock.devices.reference import Interpreter
 from oarlock.graph import OPS, Primitive, TensorType, build, dtypes
 from oarlock.paddle._models import writing
 from oarlock.paddle._models.writing_rules import RULES
+
+# Their operations take no key, so only the types can agree. tests/tensor/test_random.py judges the numbers.
+DRAWN_ANEW = ("poisson_float", "standard_gamma_float", "binomial_float")
 
 
 def written_samples(name, folder, dtype=None):
@@ -30,6 +35,8 @@ def assert_same(found, wanted, prefix):
     assert not isinstance(found, str), f"{prefix}: {found}"
     for x, y in zip(map(dtypes.from_bits, found), wanted, strict=True):
         assert (x.dtype, x.shape) == (y.dtype, y.shape), prefix
+        if Path(prefix).name.startswith(DRAWN_ANEW):
+            continue
         tolerance = 1e-2 if y.dtype == np.float16 else 1e-4
         np.testing.assert_allclose(x.astype(complex), y.astype(complex), tolerance, tolerance, err_msg=prefix)
 

@@ -1,17 +1,22 @@
 """Counter-based random numbers: a keyed hash of each element's position, in 32-bit arithmetic.
 
 A key gives the same numbers on every device. It is two int32 operands, so a new key needs no new plan.
+Distributions that are drawn by rejection take a varying number of tries, so NumPy draws those on the host.
 """
 
 from __future__ import annotations
 
 import math
+from typing import Any
 
-from oarlock.graph import DType, Shape, Value, sizes
+import numpy as np
+
+from oarlock.graph import DType, Shape, TensorType, Value, sizes
 from oarlock.graph.dtypes import FLOATS, accumulator, bfloat16, float16, float32, float64, int32, int64
 from oarlock.ops.creation import iota
-from oarlock.ops.define import composite, require
+from oarlock.ops.define import broadcast, composite, primitive, require
 from oarlock.ops.elementwise import (
+    Array,
     bitwise_left_shift,
     cos,
     log,
@@ -22,6 +27,7 @@ from oarlock.ops.elementwise import (
     where,
     widened,
 )
+from oarlock.ops.special import gamma_slopes
 
 _SIGNIFICANT_BITS = {bfloat16: 8, float16: 11, float32: 24, float64: 53}
 # Odd constants from the fractional parts of the golden ratio and of the square root of 3, as int32.
@@ -77,3 +83,48 @@ def dropout(x: Value, low: Value, high: Value, p: Value, scale: Value, *, shape:
     """Zeroes elements with float32 probability `p` and scales the rest. The mask has that `shape`."""
     wide = widened(x)
     return to(where(_unit(low, high, shape, float32) >= p, wide * to(scale, wide.dtype), 0), x.dtype)
+
+
+def _host_generator(low: Array, high: Array) -> np.random.Generator:
+    return np.random.Generator(np.random.Philox([int(half) % 2**32 for half in (low, high)]))
+
+
+def _poisson(rate: Array, *key: Array) -> Any:
+    drawable = (rate >= 0) & (rate < 2.0**62)  # NumPy's limit; the spread there is a billionth
+    counts = _host_generator(*key).poisson(np.where(drawable, rate, 0))
+    return np.where(drawable, counts, np.where(rate < 0, np.nan, rate))
+
+
+def _standard_gamma(shape: Array, *key: Array) -> Any:
+    drawn = _host_generator(*key).standard_gamma(np.where(shape >= 0, shape, np.nan))
+    return np.maximum(drawn, np.finfo(shape.dtype).tiny)  # so that its logarithm is finite
+
+
+def _binomial(p: Array, count: Array, *key: Array) -> Any:
+    return _host_generator(*key).binomial(np.maximum(count, 0), np.clip(np.nan_to_num(p), 0, 1))
+
+
+@primitive(_poisson, FLOATS, host=True)
+def poisson(rate: TensorType, low: TensorType, high: TensorType) -> TensorType:
+    return rate
+
+
+@primitive(_standard_gamma, FLOATS, host=True)
+def standard_gamma(shape: TensorType, low: TensorType, high: TensorType) -> TensorType:
+    return shape
+
+
+@primitive(_binomial, FLOATS, host=True)
+def binomial(p: TensorType, count: TensorType, low: TensorType, high: TensorType) -> TensorType:
+    require(count.dtype is int64, "the count must be int64")
+    return TensorType(int64, broadcast(p.shape, count.shape))
+
+
+@standard_gamma.gradient
+def _standard_gamma_grad(g: Value, out: Value, shape: Value, *key: Value) -> Value:
+    """The draw moves so as to keep its quantile (Figurnov, Mohamed and Mnih, 2018)."""
+    by_shape, density = gamma_slopes(shape, out, upper=False)
+    return to(g, float64) * -by_shape / density
+
+
+poisson.grad = lambda g, out, *operands: None

@@ -62,9 +62,9 @@ def incomplete_gamma(a: TensorType, x: TensorType, *, upper: bool) -> TensorType
     return _paired(a, x)
 
 
-@incomplete_gamma.gradient
-def _incomplete_gamma_grad(g: Value, out: Value, a: Value, x: Value, *, upper: bool) -> tuple[Value, Value]:
-    g, a, x = (to(value, float64) for value in (g, a, x))
+def gamma_slopes(a: Value, x: Value, upper: bool) -> tuple[Value, Value]:
+    """The derivatives of `incomplete_gamma` in `a` and in `x`, in float64."""
+    a, x = to(a, float64), to(x, float64)
     density = exp((a - 1) * log(where(equal(a, 1), 1, x)) - x - lgamma(a))
     # The slope in `a` has no closed form. This difference of the fourth order is within about 1e-10 of it.
     step = minimum(a, sqrt(a)) * 2.0**-9
@@ -72,7 +72,12 @@ def _incomplete_gamma_grad(g: Value, out: Value, a: Value, x: Value, *, upper: b
         incomplete_gamma(a + reach, x, upper=upper) - incomplete_gamma(a - reach, x, upper=upper)
         for reach in (step, 2 * step)
     )
-    return g * (8 * near - far) / (12 * step), g * (-density if upper else density)
+    return (8 * near - far) / (12 * step), -density if upper else density
+
+
+incomplete_gamma.grad = lambda g, out, a, x, upper: tuple(
+    to(g, float64) * by for by in gamma_slopes(a, x, upper)
+)
 
 
 @primitive(np.copysign, FLOATS, host=True)

@@ -1,6 +1,6 @@
 """Samples of the random operators. A key fixes the numbers, so devices must agree on them."""
 
-from oarlock.conformance.operands import scalar, tensor
+from oarlock.conformance.operands import POSITIVE, UNIT, index, scalar, tensor
 from oarlock.conformance.records import TESTED, case, record
 from oarlock.graph.dtypes import FLOATS, float32, int32, int64
 from oarlock.ops import random as ops
@@ -29,4 +29,11 @@ record(
     ),
     case(tensor(2, 19, 3), *_KEY, scalar(0.5, float32), scalar(2, float32), shape=(2, 19, 1)),
     invalid=[case(tensor(3), *_KEY, scalar(0.5, float32), scalar(2, float32), shape=(4,))],
+)
+for drawn in (ops.poisson, ops.standard_gamma):
+    record(drawn, case(tensor(19, domain=POSITIVE), *_KEY), gradient=False)
+record(
+    ops.binomial,
+    case(tensor(19, domain=UNIT), index(19, below=50), *_KEY),
+    invalid=[case(tensor(3), tensor(3), *_KEY)],
 )

@@ -33,6 +33,7 @@ _SPELLINGS = {
     "dtype": ("shape_or_dtype",), "dim1": ("axis1",), "dim2": ("axis2",), "dimension": ("axis",),
     "boundaries": ("sorted_sequence",), "elements": ("x",), "test_elements": ("test_x",),
     **dict.fromkeys(["indices", "sections", "indices_or_sections"], ("num_or_indices",)),
+    "from": ("min", "from_"), "to": ("max",), "lambd": ("lam",),
 }  # fmt: skip
 
 

@@ -102,9 +102,8 @@ def hypot(x: Any, y: Any, name: Name = None) -> Tensor:
     wide = dtypes.accumulator(x.dtype)
     a, b = converted(x, wide), converted(y, wide)
     size, limit = maximum(abs(a), abs(b)), 2.0 ** (wide.limits.maxexp * 3 // 8)
-    unit = where(
-        size > limit, limit**2, where(size < 1 / limit, limit**-2, ones_like(size))
-    )  # scales exactly
+    # A power of 2, so that scaling is exact.
+    unit = where(size > limit, limit**2, where(size < 1 / limit, limit**-2, ones_like(size)))
     return converted(sqrt((a / unit).square() + (b / unit).square()) * unit, x.dtype)
 
 

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from oarlock.graph import DType, Op, dtypes
-from oarlock.ops import random
+from oarlock.ops import indexing, random
 from oarlock.paddle._arguments import Name, ShapeLike, integer, shape_of
-from oarlock.paddle._dispatch import Scalar, call, converted, written
+from oarlock.paddle._dispatch import Scalar, call, converted, expanded, written
 from oarlock.paddle._dtypes import DTypeLike, as_dtype, dtype_or_default
+from oarlock.paddle._promotion import dtype_of_kind, floating, operand_in
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._registry import api
 from oarlock.paddle.tensor.creation import new_shape, widest_float
-from oarlock.paddle.tensor.math import add, multiply
+from oarlock.paddle.tensor.math import add, exp, log, log1p, multiply, tan
+from oarlock.paddle.tensor.search import searchsorted
 from oarlock.runtime import generator, state
 from oarlock.runtime.generator import Generator
 
@@ -38,13 +41,35 @@ def set_rng_state(state_list: list[tuple[int, int]], device: Any = None) -> None
     generator.default.state = (int(seed), int(count))
 
 
-def _key_for(seed: int) -> tuple[Any, Any]:
+def _key_for(seed: int | Generator) -> tuple[Any, Any]:
     """A seed other than 0 gives the same key each time, and the generator stays put."""
+    if isinstance(seed, Generator):
+        return seed.next_key()
     return Generator(seed).next_key() if seed else state.random_key()
 
 
 def draw(op: Op, shape: ShapeLike, dtype: DType, seed: int = 0) -> Tensor:
-    return call(op, *_key_for(seed), shape=new_shape(op.name, shape), dtype=dtype)
+    size = new_shape(op.name, shape)
+    if dtype.kind != "complex":
+        return call(op, *_key_for(seed), shape=size, dtype=dtype)
+    part = dtypes.float32 if dtype is dtypes.complex64 else dtypes.float64
+    real, imaginary = converted(draw(op, (2, *size), part, seed), dtype).unbind()
+    return multiply(real + imaginary * 1j, math.sqrt(0.5) if op is random.gaussian else 1)
+
+
+def _fill(x: Tensor, drawn: Tensor, name: str) -> Tensor:
+    return written(x, converted(drawn.detach(), x.dtype), name)
+
+
+def _shares(x: Tensor) -> Tensor:
+    """Uniform numbers in the shape of `x`, fine enough to be worked into another distribution."""
+    return rand(x._shape, dtypes.accumulator(floating(x).dtype))
+
+
+def _waits(x: Tensor) -> Tensor:
+    """Exponential numbers of rate 1 in the shape of `x`. None is 0."""
+    shares = _shares(x)
+    return float(shares.dtype.limits.tiny) - log(1 - shares)
 
 
 @api(method=False, variadic=True)
@@ -81,7 +106,34 @@ def uniform(
     name: Name = None,
 ) -> Tensor:
     """Uniform from `min` to `max`. A nonzero `seed` gives the same numbers at each call."""
-    return add(multiply(draw(random.uniform, shape, dtype_or_default(dtype), seed), max - min), min)
+    shares = draw(random.uniform, shape, dtype_or_default(dtype), seed)
+    return add(multiply(shares, max - min), min * (1 + 1j) if shares.dtype.kind == "complex" else min)
+
+
+def uniform_random_batch_size_like(
+    input: Tensor, shape: Sequence[int], dtype: DTypeLike = "float32", input_dim_idx: int = 0,
+    output_dim_idx: int = 0, min: float = -1.0, max: float = 1.0, seed: int = 0,
+) -> Tensor:  # fmt: skip
+    """`uniform`, with one of its sizes taken from `input`."""
+    size = list(shape)
+    size[output_dim_idx] = input._shape[input_dim_idx]
+    return uniform(size, dtype, min, max, seed)
+
+
+@api(function=False, method=False)
+def gaussian(
+    shape: ShapeLike, mean: Any = 0.0, std: Any = 1.0, seed: int = 0, dtype: DTypeLike = None,
+    name: Name = None,
+) -> Tensor:  # fmt: skip
+    """Normally distributed. A nonzero `seed` gives the same numbers at each call."""
+    if dtype is None and isinstance(mean, complex):
+        dtype = dtype_of_kind("complex")
+    return add(multiply(draw(random.gaussian, shape, dtype_or_default(dtype), seed), std), mean)
+
+
+def gaussian_(x: Tensor, mean: Any = 0.0, std: float = 1.0, seed: int = 0, name: Name = None) -> Tensor:
+    """Fills `x` from `gaussian`."""
+    return written(x, gaussian(x._shape, mean, std, seed, x.dtype), "gaussian_")
 
 
 @api(method=False)
@@ -91,7 +143,13 @@ def normal(mean: Any = 0.0, std: Any = 1.0, shape: ShapeLike | None = None, name
     if isinstance(like, Tensor):
         both = isinstance(std, Tensor) and std.size == like.size
         return add(multiply(randn_like(like), std.reshape(like.shape) if both else std), mean)
-    return add(multiply(randn(() if shape is None else shape), std), mean)
+    return gaussian(() if shape is None else shape, mean, std)
+
+
+@api(method=False)
+def log_normal(mean: Any = 1.0, std: Any = 2.0, shape: ShapeLike | None = None, name: Name = None) -> Tensor:
+    """e to the power of `normal(mean, std, shape)`."""
+    return exp(normal(mean, std, shape))
 
 
 @api(function=False)
@@ -103,7 +161,34 @@ def uniform_(x: Tensor, min: float = 0.0, max: float = 1.0, seed: int = 0, name:
 @api()
 def normal_(x: Tensor, mean: float = 0.0, std: float = 1.0, name: Name = None) -> Tensor:
     """Fills `x` from `normal`."""
-    return written(x, randn_like(x) * std + mean, "normal_")
+    return written(x, gaussian(x._shape, mean, std, dtype=x.dtype), "normal_")
+
+
+@api()
+def log_normal_(x: Tensor, mean: float = 1.0, std: float = 2.0, name: Name = None) -> Tensor:
+    """Fills `x` from `log_normal`."""
+    return written(x, exp(gaussian(x._shape, mean, std, dtype=x.dtype)), "log_normal_")
+
+
+@api(function=False)
+def exponential_(x: Tensor, lam: float = 1.0, name: Name = None) -> Tensor:
+    """Fills `x` with waiting times at the rate `lam`."""
+    with state.grad_mode(state.thread.grad_enabled and not x.is_leaf):  # Paddle lets this one fill a leaf
+        return _fill(x, _waits(x) / lam, "exponential_")
+
+
+@api()
+def geometric_(x: Tensor, probs: Any, name: Name = None) -> Tensor:
+    """Fills `x` with times whose whole parts count the failures before a success. They are not rounded."""
+    waits = _waits(x)
+    rate = -log1p(-expanded(operand_in("geometric_", probs, waits.dtype), x._shape))
+    return _fill(x, waits / rate, "geometric_")
+
+
+@api()
+def cauchy_(x: Tensor, loc: Any = 0, scale: Any = 1, name: Name = None) -> Tensor:
+    """Fills `x` from the Cauchy distribution."""
+    return _fill(x, tan((_shares(x) - 0.5) * math.pi) * scale + loc, "cauchy_")
 
 
 @api(method=False)
@@ -117,7 +202,27 @@ def randint(
     return draw_integers(low, high, shape, as_dtype(dtype or dtypes.int64))
 
 
-def draw_integers(low: int, high: int, shape: ShapeLike, dtype: DType, seed: int = 0) -> Tensor:
+@api(method=False)
+def randint_like(
+    x: Tensor, low: int = 0, high: Any = None, dtype: DTypeLike = None, name: Name = None
+) -> Tensor:
+    """`randint` in the shape of `x`, and by default its dtype."""
+    return randint(low, high, shape_of("randint_like", x), dtype or x.dtype)
+
+
+@api(function=False)
+def random_(
+    x: Tensor, from_: int = 0, to: int | None = None, *, generator: Generator | None = None
+) -> Tensor:
+    """Fills `x` from `randint`. With no bounds, it draws from 0 up to the most that `x` counts exactly."""
+    if to is None:
+        most = 2 ** (x.dtype.limits.nmant + 1) if x.dtype.differentiable else int(x.dtype.bounds[1]) + 1
+        from_, to = 0, from_ or min(most, 2**63 - 1)
+    low, high = (integer("random_", "a bound", n) for n in (from_, to))
+    return written(x, draw_integers(low, high, x._shape, x.dtype, generator or 0), "random_")
+
+
+def draw_integers(low: int, high: int, shape: ShapeLike, dtype: DType, seed: int | Generator = 0) -> Tensor:
     if low >= high:
         raise ValueError(f"randint: there is no integer from {low} up to {high}")
     count, size = Scalar(high - low, dtypes.int64), new_shape("randint", shape)
@@ -137,8 +242,31 @@ def draw_order(n: int, dtype: DType, seed: int = 0) -> Tensor:
 @api()
 def bernoulli(x: Tensor, p: float | None = None, name: Name = None) -> Tensor:
     """1 with the probability in `x`, or `p`, and otherwise 0."""
-    wide = dtypes.accumulator(x.dtype)
-    return converted(rand(x._shape, wide) < (converted(x, wide) if p is None else p), x.dtype)
+    return converted(_shares(x) < (floating(x) if p is None else p), x.dtype)
+
+
+@api()
+def bernoulli_(x: Tensor, p: Any = 0.5, name: Name = None) -> Tensor:
+    """Fills `x` with 1 at probability `p`, and otherwise with 0."""
+    return written(x, bernoulli(x, p), "bernoulli_")
+
+
+@api(method=False)
+def binomial(count: Tensor, prob: Tensor, name: Name = None) -> Tensor:
+    """How many of `count` tries succeed, each with probability `prob`. The result is int64."""
+    return call(random.binomial, floating(prob).detach(), converted(count, dtypes.int64), *state.random_key())
+
+
+@api(method=False)
+def poisson(x: Tensor, name: Name = None) -> Tensor:
+    """Counts of events that happen `x` times on average."""
+    return call(random.poisson, x, *state.random_key())
+
+
+@api(method=False)
+def standard_gamma(x: Tensor, name: Name = None) -> Tensor:
+    """Draws from the gamma distributions of shape `x` and rate 1."""
+    return call(random.standard_gamma, x.detach(), *state.random_key())
 
 
 @api()
@@ -146,13 +274,17 @@ def multinomial(x: Tensor, num_samples: int = 1, replacement: bool = False, name
     """Draws categories from each row of weights."""
     *batch, _ = shape_of("multinomial", x, 1, 2)
     weights = converted(x.detach(), widest_float())
-    needed = 1 if replacement else num_samples
-    if not ((weights >= 0) & (weights < math.inf)).all() or ((weights > 0).sum(-1) < needed).any():
-        raise ValueError(
-            f"multinomial: each row needs {needed} positive weights, and only finite ones from 0 up"
-        )
-    if not replacement:
+    num_samples = integer("multinomial", "num_samples", num_samples)
+    if replacement:
+        totals, shares = weights.cumsum(-1), rand([*batch, num_samples], weights.dtype)
+        drawn = searchsorted(totals, shares * totals[..., -1:], right=True)
+    else:
         # Each category waits an exponential time at its own rate, and the first to arrive are drawn.
-        return (weights / -(1 - rand_like(weights)).log()).topk(num_samples).indices
-    totals = weights.cumsum(-1).unsqueeze(-2)
-    return (totals <= rand([*batch, num_samples, 1], weights.dtype) * totals[..., -1:]).sum(-1)
+        drawn = (weights / _waits(weights)).topk(num_samples).indices
+    needed = 1 if replacement else num_samples
+    valid = ((weights >= 0) & (weights < math.inf)).all() & ((weights > 0).sum(-1) >= needed).all()
+    problem = "multinomial: each row needs {limit} positive weights, and only finite ones from 0 up"
+    return call(
+        indexing.check, drawn, expanded(valid, drawn._shape), Scalar(needed, dtypes.int64),
+        error=ValueError, problem=problem,
+    )  # fmt: skip

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from typing import Any
 
 from oarlock import paddle
-from oarlock.graph import dtypes
+from oarlock.graph import TensorType, Value, dtypes
 from oarlock.ops import random
+from oarlock.ops.elementwise import to
+from oarlock.ops.movement import expand
 from oarlock.paddle._arguments import integers
 from oarlock.paddle._models.spellings import ANYWHERE, Legacy, dtype, f32, i32, i32s, number, place, spelled
+from oarlock.paddle._models.writing_rules import RULES, emit
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional.common import dropout_under
 from oarlock.paddle.nn.initializer import TruncatedNormal
@@ -31,7 +35,7 @@ def uniform(
 def gaussian(
     shape: Any, *, mean: f32 = 0.0, std: f32 = 1.0, seed: i32 = 0, dtype: dtype = dtypes.float32
 ) -> Any:
-    return draw(random.gaussian, shape, dtype, seed) * std + mean
+    return paddle.tensor.random.gaussian(shape, mean, std, seed, dtype)
 
 
 @spelled("truncated_gaussian_random()")
@@ -51,6 +55,27 @@ def randperm(*, n: i32, dtype: dtype = dtypes.int64, seed: Legacy = 0) -> Any:
 @spelled("bernoulli(X)")
 def bernoulli(x: Tensor) -> Any:
     return paddle.bernoulli(x)
+
+
+@spelled("exponential(X, lam=lambda)")
+def exponential(x: Tensor, *, lam: f32 = 1.0) -> Any:
+    return paddle.empty_like(x).exponential_(lam)
+
+
+spelled("poisson", "poisson(X)", named=False)(paddle.poisson)
+spelled("standard_gamma", named=False)(paddle.standard_gamma)
+spelled("binomial", named=False)(paddle.binomial)
+_serials = itertools.count()
+
+
+def _written_draw(kind: str, out: TensorType, *operands: Value) -> Value:
+    """The file's operation takes no key, so a serial number keeps two draws from being merged."""
+    return emit(kind, out, *(expand(x, shape=out.shape) for x in operands), _serial=next(_serials))
+
+
+RULES[random.poisson] = lambda out, rate, *key: _written_draw("poisson", out, rate)
+RULES[random.standard_gamma] = lambda out, shape, *key: _written_draw("standard_gamma", out, shape)
+RULES[random.binomial] = lambda out, p, count, *key: _written_draw("binomial", out, to(count, p.dtype), p)
 
 
 @spelled("multinomial(X, num_samples|1)")
