@@ -70,6 +70,10 @@ def test_draws_have_their_distributions():
         ("truncated_gaussian_random", {"mean": 1.0, "std": 2.0, "b": 3.0}, stats.truncnorm(-1.5, 1, 1, 2)),
     ]:
         assert stats.kstest(drawn(kind, shape=[4000], **attrs), law.cdf).statistic < 0.03
+    twos = np.full((4000, 2), 2, "float32")
+    assert drawn("exponential", {"X": twos}, **{"lambda": 4.0}).mean() == pytest.approx(0.25, 0.05)
+    assert drawn("poisson", {"X": twos}).var() == pytest.approx(2, 0.1)
+    assert drawn("dirichlet", {"Alpha": twos}).var() == pytest.approx(0.05, 0.1)
     order = drawn("randperm", n=50, dtype=INT32)
     assert order.dtype == np.int32 and order.tolist() != sorted(order) == list(range(50))
     shares = np.array([0.2, 0, 0.8], "float32")

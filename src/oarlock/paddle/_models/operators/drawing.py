@@ -62,6 +62,11 @@ def exponential(x: Tensor, *, lam: f32 = 1.0) -> Any:
     return paddle.empty_like(x).exponential_(lam)
 
 
+@spelled("dirichlet(Alpha)")
+def dirichlet(alpha: Tensor) -> Any:
+    return paddle.distribution.Dirichlet(alpha).sample()
+
+
 spelled("poisson", "poisson(X)", named=False)(paddle.poisson)
 spelled("standard_gamma", named=False)(paddle.standard_gamma)
 spelled("binomial", named=False)(paddle.binomial)
