@@ -149,6 +149,18 @@ def add_reduction():
     case("norm", x, {"Out": x / length, "Norm": length}, axis=0)
     case("cumprod", x, x.cumprod(1), dim=-1)
     case("cumprod", x, np.array([x[1] * x[2], x[2], np.ones(5)]), dim=0, exclusive=True, reverse=True)
+    case("cumsum", x, x.ravel().cumsum() - x.ravel(), flatten=True, exclusive=True)
+    case("logcumsumexp", x, np.logaddexp.accumulate(x[::-1])[::-1], axis=0, reverse=True)
+    case("kthvalue", x, {"Out": np.sort(x)[:, 1], "Indices": x.argsort()[:, 1]}, k=2)
+    case("mode", np.array([[2, 1, 2, 0]]), {"Out": np.array([2]), "Indices": np.array([2])})
+    case("searchsorted", {"SortedSequence": np.sort(x[0]), "Values": x}, np.sort(x[0]).searchsorted(x))
+    case("diag_embed", {"Input": x[0]}, np.diag(x[0], 1), offset=1)
+    case("crop_tensor", x, x[1:, 2:4], shape=[-1, 2], offsets=[1, 2])
+    case(
+        "multiplex",
+        {"X": [("a", x), ("b", -x)], "Ids": np.array([[1], [0], [1]], "int32")},
+        x * [[-1], [1], [-1]],
+    )
 
 
 def add_normalization():

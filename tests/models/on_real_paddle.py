@@ -244,6 +244,25 @@ def export_rarer_operators(prefix, array):
         return [executor.run(program, {"x": array}, fetches) for fetches in (results, gradients)]
 
 
+def export_counts_and_ranks(prefix, array):
+    """Gives the results. The array is 3 by 4, and lies between 0 and 2."""
+    paddle.enable_static()
+    with paddle.static.program_guard(program := paddle.static.Program()):
+        x, executor = paddle.static.data("x", array.shape), paddle.static.Executor()
+        ids = (x * 2).astype("int64")
+        results = paddle.utils.flatten([
+            paddle.unique(ids, True, True, True), paddle.unique_consecutive(ids, True, True, 1),
+            paddle.bincount(ids[0], x[0], 7), paddle.histogram(x, 4, 0, 2), paddle.bucketize(x, x[0].sort()),
+            paddle.cummax(x, 1), paddle.cummin(x), paddle.median(x, 1), paddle.nanmedian(x, 0, mode="min"),
+            paddle.quantile(x, 0.3), paddle.renorm(x, 2, 0, 1.0), paddle.reduce_as(x, x[0]),
+            paddle.broadcast_tensors([x, x[:1]]), paddle.range(0, 3), paddle.logspace(0, 1, 4),
+            paddle.tril_indices(3, 2), paddle.triu_indices(2, 3), paddle.equal_all(x, x),
+            *(close(x, x * 1.1, atol=0.1) for close in (paddle.isclose, paddle.allclose)),
+        ])  # fmt: skip
+        paddle.static.save_inference_model(prefix, [x], results, executor, program=program)
+        return executor.run(program, {"x": array}, results)
+
+
 if __name__ == "__main__":
     exchange = Path(sys.argv[2])
     exchange.write_bytes(pickle.dumps(globals()[sys.argv[1]](*pickle.loads(exchange.read_bytes()))))

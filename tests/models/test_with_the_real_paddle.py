@@ -53,6 +53,13 @@ def test_their_export_of_rarer_operators_runs_here_with_its_gradients(real_paddl
         assert_close([paddle.grad(y.sin().sum(), x, retain_graph=True)[0].numpy()], [wanted])
 
 
+def test_their_export_of_counts_and_ranks_runs_here(real_paddle, predict, tmp_path):
+    prefix, array = str(tmp_path / "ranks"), np.random.default_rng(0).uniform(0, 2, (3, 4)).astype("float32")
+    results = real_paddle("export_counts_and_ranks", prefix, array)
+    for found, wanted in zip(predict(prefix, array), results, strict=True):
+        np.testing.assert_allclose(found, wanted, 1e-5, strict=True)
+
+
 def assert_runs_there(function, tail, real_paddle, prefix):
     paddle.jit.save(function, prefix, [InputSpec([None, *tail])])
     inputs = [np.random.default_rng(n).standard_normal((n, *tail), "float32") + n - 2 for n in (1, 3)]

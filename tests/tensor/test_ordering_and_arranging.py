@@ -62,7 +62,9 @@ def test_a_computed_index_gives_a_view_that_stays_put():
 class _OverUnknownLengths(paddle.nn.Layer):
     def forward(self, x):
         thirds = paddle.tensor_split(x, 3)
-        return paddle.hstack([*thirds, x.median(), x[x.argmax()], x.unfold(0, 2, 2).sum(), x.diff()])
+        return paddle.hstack(
+            [*thirds, x.median(), x[x.argmax()], x.unfold(0, 2, 2).sum(), x.histogram(2).float()]
+        )
 
 
 def test_unknown_lengths_survive_export(tmp_path):

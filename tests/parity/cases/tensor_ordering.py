@@ -83,6 +83,7 @@ compare("""
     # other reductions
     paddle.nansum(gapped(), 1, "float64", True), paddle.nansum(ints(3, dtype="int32"))
     paddle.nanmean(gapped()), paddle.nanmean(gapped(), [0], True), paddle.nanmean(ints(4))
+    (lambda out: (paddle.prod(ints(3), None, False, None, out), out))(ints())
     paddle.reduce_as(x(2, 3, 4), x(3, 1, grad=False))
     paddle.reduce_as(ints(2, 3, dtype="int32"), ints(2, 1, dtype="int32"))
     paddle.renorm(x(3, 4), 2, 0, 2.2), paddle.renorm(x(2, 3, 2), 1.5, -2, 2.5)
@@ -112,5 +113,6 @@ compare("""
     paddle.compat.nanmedian(gapped(), 1, True), paddle.compat.nanmedian(given([[nan]], grad=False), 0)
     paddle.compat.unique(ints(2, 4), return_inverse=True, return_counts=True)
     paddle.compat.split(x(2, 5), 2, 1), paddle.compat.split(x(5), [2, 3])
+    paddle.compat.slogdet(x(2, 3, 3)), paddle.compat.slogdet(x(2, 2, dtype="complex64", grad=False))
     paddle.compat.equal(paddle.arange(2), paddle.arange(2.0)), paddle.compat.equal(x(2), x(3))
 """)

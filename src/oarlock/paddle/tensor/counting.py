@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from oarlock.graph import DType, dtypes
+from oarlock.graph import DType, dtypes, sizes
 from oarlock.paddle._arguments import Name, axis_of, integer, integers, shape_of
 from oarlock.paddle._dispatch import converted, reshaped
 from oarlock.paddle._dtypes import DTypeLike
@@ -80,7 +80,7 @@ def isin(
 def _tally(name: str, bins: Tensor, count: int, weights: Tensor | None) -> Any:
     """How many elements, or how much weight, each of the bins 0 to `count - 1` gets."""
     weights = ones_like(bins, dtypes.int64) if weights is None else weights
-    if shape_of(name, weights) != bins._shape:
+    if not sizes.shapes_agree(shape_of(name, weights), bins._shape):
         raise ValueError(f"{name}: the weights must have shape {bins.shape}, not {weights.shape}")
     return zeros([count], weights.dtype).index_add(bins.flatten(), 0, weights.flatten())
 
@@ -103,7 +103,7 @@ def _limits(name: str, x: Tensor, given: Sequence[float] | None, margin: float) 
     """The given ends or else those of `x`. If they are equal, each is moved out by the margin."""
     if given is not None and not -math.inf < given[0] <= given[1] < math.inf:
         raise ValueError(f"{name}: {given[0]} to {given[1]} is not a finite range")
-    if given is None and x.size != 0:
+    if given is None and not sizes.surely_equal(x.size, 0):
         low, high = x.min(), x.max()
     else:
         low, high = (full([], end, x.dtype) for end in given or (0, 0))

@@ -33,7 +33,7 @@ def _comparison(op: Op, sign: str, *aliases: str) -> _Binary:
 
 
 def _delivered(op: Op, out: Tensor | None, *operands: Operand) -> Tensor:
-    """The bitwise functions alone take `out` by position."""
+    """Unlike most, the bitwise functions also take `out` by position."""
     result = call(op, *operands)
     return result if out is None else overwrite(out, result, op.name)
 

@@ -11,7 +11,7 @@ from oarlock.paddle._dispatch import call, converted, reshaped
 from oarlock.paddle._dtypes import DTypeLike, as_dtype
 from oarlock.paddle._promotion import floating
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor._registry import api
+from oarlock.paddle.tensor._registry import api, overwrite
 
 
 def _reduce(op: Op, x: Tensor, axis: Axes, keepdim: bool) -> Tensor:
@@ -36,10 +36,12 @@ def sum(
 
 @api()
 def prod(
-    x: Tensor, axis: Axes = None, keepdim: bool = False, dtype: DTypeLike = None, name: Name = None
-) -> Tensor:
+    x: Tensor, axis: Axes = None, keepdim: bool = False, dtype: DTypeLike = None, out: Tensor | None = None,
+    name: Name = None,
+) -> Tensor:  # fmt: skip
     """The product."""
-    return _reduce(reduction.prod, x if dtype is None else converted(x, as_dtype(dtype)), axis, keepdim)
+    result = _reduce(reduction.prod, x if dtype is None else converted(x, as_dtype(dtype)), axis, keepdim)
+    return result if out is None else overwrite(out, result, "prod")
 
 
 @api()
@@ -84,6 +86,7 @@ def renorm(x: Tensor, p: float, axis: int, max_norm: float) -> Any:
     """Scales down each slice along `axis` whose `p`-norm exceeds `max_norm`, to that norm."""
     if p <= 0 or max_norm < 0:
         raise ValueError(f"renorm: p must be positive and max_norm not negative, but got {p} and {max_norm}")
+    x = floating(x)
     axis, wide = axis_of("renorm", x, axis), converted(x, dtypes.accumulator(x.dtype))
     others = tuple(n for n in range(x.ndim) if n != axis)
     powers = call(reduction.sum_, wide.abs() ** p, axis=others, keepdim=True)

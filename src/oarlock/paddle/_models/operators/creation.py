@@ -108,6 +108,26 @@ def linspace(start: Tensor, stop: Tensor, count: Tensor, *, dtype: dtype = dtype
     return paddle.linspace(number(start), number(stop), number(count), dtype)
 
 
+@spelled()
+def range_v2(*bounds: Tensor, dtype: dtype = dtypes.float32) -> Any:
+    return paddle.range(*map(number, bounds), dtype)
+
+
+@spelled()
+def logspace(*numbers: Tensor, dtype: dtype = dtypes.float32) -> Any:
+    return paddle.logspace(*map(number, numbers), dtype)
+
+
+@spelled()
+def tril_indices(*, rows: i32, cols: i32, offset: i32 = 0, dtype: dtype = dtypes.int64) -> Any:
+    return paddle.tril_indices(rows, cols, offset, dtype)
+
+
+@spelled()
+def triu_indices(*, row: i32, col: i32, offset: i32 = 0, dtype: dtype = dtypes.int64) -> Any:
+    return paddle.triu_indices(row, col, offset, dtype)
+
+
 @spelled("eye(num_rows, num_columns|-1)")
 def eye(*counts: Any, dtype: dtype = dtypes.float32) -> Any:
     rows, columns = (int(n) if isinstance(n, float) else n for n in map(number, counts))

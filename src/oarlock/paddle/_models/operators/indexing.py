@@ -105,6 +105,11 @@ def one_hot_of_column(
     return one_hot(x.reshape(x._shape[:-1]), depth, dtype=dtype, allow_out_of_range=allow_out_of_range)
 
 
+@spelled("multiplex(X*, Ids)")
+def multiplex(inputs: list[Tensor], index: Tensor) -> Any:
+    return paddle.multiplex(inputs, index)
+
+
 @spelled("shard_index(X)")
 def shard_index(x: Tensor, *, index_num: i32, nshards: i32, shard_id: i32, ignore_value: i32 = -1) -> Any:
     return paddle.shard_index(x, index_num, nshards, shard_id, ignore_value)

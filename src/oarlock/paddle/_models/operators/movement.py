@@ -105,6 +105,16 @@ def meshgrid(vectors: list[Tensor]) -> Any:
     return paddle.meshgrid(vectors)
 
 
+@spelled()
+def broadcast_tensors(tensors: list[Tensor]) -> Any:
+    return paddle.broadcast_tensors(tensors)
+
+
+@spelled("crop_tensor(X, Shape|ShapeTensor*|shape, Offsets|OffsetsTensor*|offsets)")
+def crop(x: Tensor, shape: Any, offsets: Any) -> Any:
+    return paddle.crop(x, shape, offsets)
+
+
 @spelled("flip(X)")
 def flip(x: Tensor, *, axis: i32s) -> Any:
     return paddle.flip(x, axis)
@@ -133,6 +143,11 @@ def diag(x: Tensor, *, offset: i32 = 0, padding_value: f32 = 0.0) -> Any:
 @spelled("diagonal(Input)")
 def diagonal(x: Tensor, *, offset: i32 = 0, axis1: i32 = 0, axis2: i32 = 1) -> Any:
     return paddle.diagonal(x, offset, axis1, axis2)
+
+
+@spelled("diag_embed(Input)")
+def diag_embed(x: Tensor, *, offset: i32 = 0, dim1: i32 = -2, dim2: i32 = -1) -> Any:
+    return paddle.diag_embed(x, offset, dim1, dim2)
 
 
 @spelled("fill_diagonal(X)")

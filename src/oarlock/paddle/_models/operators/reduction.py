@@ -78,6 +78,16 @@ def norm(x: Tensor, *, axis: i32, epsilon: f32 = 1e-10) -> Any:
     return (widened(x) / length).astype(x.dtype), lambda: length.astype(x.dtype)
 
 
+@spelled()
+def reduce_as(x: Tensor, target: Tensor) -> Any:
+    return paddle.reduce_as(x, target)
+
+
+@spelled()
+def renorm(x: Tensor, *, p: f32, axis: i32, max_norm: f32) -> Any:
+    return paddle.renorm(x, p, axis, max_norm)
+
+
 def _scanned(
     scan: Any, first: float, x: Tensor, axis: Any, flatten: bool, exclusive: bool, reverse: bool
 ) -> Any:
