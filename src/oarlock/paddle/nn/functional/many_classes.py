@@ -14,7 +14,12 @@ from oarlock.paddle._arguments import Name, shape_of
 from oarlock.paddle._dispatch import converted
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional.common import embedding, linear
-from oarlock.paddle.nn.functional.loss import binary_cross_entropy_with_logits, cross_entropy, reduced, row_labels
+from oarlock.paddle.nn.functional.loss import (
+    binary_cross_entropy_with_logits,
+    cross_entropy,
+    reduced,
+    row_labels,
+)
 from oarlock.runtime.placement import follows_inputs
 
 __all__ = ["adaptive_log_softmax_with_loss", "class_center_sample", "hsigmoid_loss", "margin_cross_entropy"]
