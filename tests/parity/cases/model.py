@@ -118,12 +118,12 @@ compare("""
     steered(C.ReduceLROnPlateau(patience=2, cooldown=2, factor=0.5, min_lr=0.02), [3] + [2] * 12)
     steered(C.ReduceLROnPlateau("auc", 0.5, 0, mode="max", min_delta=0.5), [1, 2, 2.4, 3, 3])
     counts(Network(), (None, 2, 4, 4)), counts(nn.Linear(2, 3), input=x(1, 2)), counts(nn.Linear(2, 3), 2)
-    # counts(Reader(), [(2, 3), Spec([1])], ["int64", "float32"])
+    counts(Reader(), [(2, 3), Spec([1])], ["int64", "float32"])
     int(built(inputs=Spec([None, 2], name="x")).summary()["total_params"])
     paddle.flops(Network(), [1, 2, 4, 4], {nn.Flatten: count_five}, print_detail=True)
     flops([2, 4, 7, 7], nn.Conv2D(4, 6, 3, groups=2, bias_attr=False), nn.Conv2DTranspose(4, 6, 3, 2),
         nn.BatchNorm(4), nn.ReLU6(), nn.LeakyReLU(), nn.Linear(7, 3), nn.AvgPool2D(2), nn.MaxPool2D(2),
         nn.AdaptiveAvgPool2D((2, 3)))
     flops([2, 4, 7], nn.Conv1D(4, 6, 3), nn.BatchNorm1D(4), nn.AvgPool1D(2), nn.AdaptiveAvgPool1D(2))
-    # flops([1, 2, 4, 5, 6], nn.Conv3D(2, 3, 2), nn.AvgPool3D(2), nn.AdaptiveAvgPool3D(2))
+    flops([1, 2, 4, 5, 6], nn.Conv3D(2, 3, 2), nn.AvgPool3D(2), nn.AdaptiveAvgPool3D(2))
 """)

@@ -70,8 +70,8 @@ _RULES: dict[Hook, str] = {
     count_convNd: "Conv1D Conv2D Conv3D Conv1DTranspose Conv2DTranspose Conv3DTranspose",
     count_linear: "Linear",
     count_bn: "BatchNorm BatchNorm2D",
-    count_avgpool: "AvgPool1D AvgPool2D LeakyReLU",
-    count_adap_avgpool: "AdaptiveAvgPool1D AdaptiveAvgPool2D",
+    count_avgpool: "AvgPool1D AvgPool2D AvgPool3D LeakyReLU",
+    count_adap_avgpool: "AdaptiveAvgPool1D AdaptiveAvgPool2D AdaptiveAvgPool3D",
     count_zero_ops: "Dropout ReLU ReLU6",
 }
 register_hooks = {getattr(nn, name): rule for rule, names in _RULES.items() for name in names.split()}

@@ -35,7 +35,7 @@ def _bytes(nest: Any) -> int:
 
 def _is_whole(layer: Layer) -> bool:
     """A stack of recurrent cells is listed as one layer."""
-    return isinstance(layer, nn.LayerList) and hasattr(layer, "time_major")
+    return isinstance(layer, nn.LSTM | nn.GRU | nn.SimpleRNN)
 
 
 def _listed_layers(layer: Layer) -> Iterator[Layer]:
