@@ -63,7 +63,11 @@ def test_an_operator_survives_being_written_and_read(name, tmp_path):
 @pytest.mark.parametrize("name", OPS)
 def test_the_real_paddle_runs_an_operator(name, tmp_path, real_paddle):
     samples = [x for dtype in (None, *other_dtypes(name)) for x in written_samples(name, tmp_path, dtype)]
-    # Its predictor cannot hand out bfloat16.
+    # Its predictor cannot hand out bfloat16, and neither takes nor gives complex numbers.
     samples = [x for x in samples if dtypes.bfloat16 not in map(dtypes.of, x[2])]
-    for (prefix, _, wanted), found in zip(samples, real_paddle("run", [x[:2] for x in samples])):
+    if any(np.iscomplexobj(x) for _, given, wanted in samples for x in (*given, *wanted)):
+        results = [real_paddle("load_and_call", prefix, given) for prefix, given, _ in samples]
+    else:
+        results = real_paddle("run", [x[:2] for x in samples])
+    for (prefix, _, wanted), found in zip(samples, results):
         assert_same(found, wanted, prefix)

@@ -63,7 +63,7 @@ compare("""
     sizes(L.eigh(gram(z(3, 3))))
     paddle.eigvalsh(gram(x(3, 3))), L.eigvalsh(z(3, 3, grad=False), "U")
     sizes(L.eig(x(3, 3)))
-    L.eig(z(3, 3, grad=False)), L.eigvals(plain(4, 4))
+    L.eig(z(3, 3, grad=False)), L.eigvals(plain(9, 3, 3))
     L.householder_product(plain(2, 4, 3), plain(2, 2))
     L.householder_product(z(3, 3, grad=False), z(3, grad=False))
     L.ormqr(plain(3, 3), plain(3), x(3, 2)), L.ormqr(plain(3, 2), plain(2), x(2, 2))

@@ -88,8 +88,9 @@ def eig(x: Tensor, name: Name = None) -> tuple[Tensor, ...]:
 
 @linalg_method
 def eigvals(x: Tensor, name: Name = None) -> Tensor:
-    """The eigenvalues that `eig` gives."""
-    return eig(x)[0]
+    """The complex eigenvalues. Paddle's order is that of the transposes."""
+    order_of("eigvals", x)
+    return eig(x.mT)[0]
 
 
 @linalg_method

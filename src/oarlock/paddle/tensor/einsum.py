@@ -70,10 +70,10 @@ def _lengths(name: str, operands: list[_Labelled]) -> dict[str | int, Any]:
         for label, size in zip(labels, x._shape):
             if sizes.surely_equal(lengths.get(label, 1), 1):
                 lengths[label] = size
-            broadcasts = sizes.surely_equal(size, 1) or sizes.maybe_equal(size, lengths[label])
-            if not (broadcasts and sizes.maybe_equal(size, x._shape[labels.index(label)])):
-                shapes = [list(x._shape) for x, _ in operands]
-                raise ValueError(f"{name}: axes that go together have different lengths, in shapes {shapes}")
+            own = x._shape[labels.index(label)]
+            for other in (own,) if sizes.surely_equal(size, 1) else (own, lengths[label]):
+                if not sizes.maybe_equal(other, size):
+                    raise ValueError(f"{name}: axes that go together have lengths {other} and {size}")
     return lengths
 
 
