@@ -136,6 +136,7 @@ def test_results_that_paddle_gets_wrong_or_refuses():
         (linalg.lu_solve(tensor(b), *linalg.lu(tensor(a)), "C"), np.linalg.solve(a.conj().T, b)),
         (linalg.ormqr(tensor(packed), tensor(tau), tensor(a)), scipy.linalg.qr(b)[0] @ a),
         (linalg.matrix_exp(tensor(a * 30)), scipy.linalg.expm(a * 30)),
+        (tensor(np.array([complex(np.nan, np.inf)])).nan_to_num(1, 2), [1 + 2j]),
         (linalg.cov(tensor(b)), np.cov(b)),
         (linalg.pinv(tensor(b)), np.linalg.pinv(b)),
         (fft.fftshift(tensor(b), [0, -1]), np.fft.fftshift(b)),
@@ -164,6 +165,11 @@ def test_a_matrix_with_nan_spoils_no_other():
     x = paddle.stack([paddle.eye(2), paddle.full([2, 2], np.nan)])
     for values in (linalg.svdvals(x), linalg.eigvalsh(x), linalg.eigvals(x)):
         np.testing.assert_array_equal(values.numpy(), [[1, 1], [np.nan, np.nan]])
+
+
+def test_a_norm_of_halves_overflows_no_sooner_than_its_result():
+    found = paddle.full([4], 300, "float16").norm()
+    assert (found.dtype, found.item()) == (paddle.float16, 600)
 
 
 def test_einsum_never_makes_a_large_product_that_it_can_avoid():

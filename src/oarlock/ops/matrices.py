@@ -14,6 +14,7 @@ from oarlock.ops.creation import iota
 from oarlock.ops.define import require
 from oarlock.ops.elementwise import conjugated, equal, real, to, where
 from oarlock.ops.movement import move_axis, narrow, reshape
+from oarlock.ops.reduction import sum_
 
 Array = NDArray[Any]
 
@@ -68,8 +69,8 @@ def only_diagonal(x: Value) -> Value:
 
 
 def diagonal_of(x: Value) -> Value:
-    order = order_of(x)
-    return narrow(reshape(x, shape=(*x.shape[:-2], order * order)), x.ndim - 2, 0, order, int(order) + 1)
+    order_of(x)
+    return sum_(only_diagonal(x), axis=(x.ndim - 1,), keepdim=False)
 
 
 def as_row(vector: Value) -> Value:

@@ -44,7 +44,7 @@ def _with_failures(function: Callable[..., Array], a: Array, *others: Array) -> 
     except np.linalg.LinAlgError:
         for position in np.ndindex(failed.shape):
             try:
-                function(a[position], *(b[(0,) * (b.ndim - 2)] for b in others if b.size))
+                function(*[a[position]] * (1 + len(others)))  # any right-hand side will do
             except np.linalg.LinAlgError:
                 failed[position] = True
     spoiled = failed[..., None, None]

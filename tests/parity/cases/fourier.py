@@ -20,6 +20,7 @@ for stem, make in {"fft": "z", "ifft": "z", "rfft": "x", "irfft": "z", "hfft": "
     """)
 compare("""
     fft.fft(x(5)), fft.ifft2(x(2, 3, dtype="float64")), fft.fft(ints(4)), fft.fftn(x(2, 3), [2])
+    fft.rfftn(input=x(3, 4), dim=[0]), fft.ifft(z(3, 2), dim=0)
     fft.fftfreq(5, 0.5), fft.fftfreq(4), fft.rfftfreq(4, dtype="float64"), fft.rfftfreq(5, 2.0)
     fft.fftshift(x(3, 4))
     fft.ifftshift(z(3, 5))

@@ -22,11 +22,12 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {}
 _SPELLINGS = {
     "target": ("label",), "input": ("x", "arr", "values"),
     "tensor": ("x",), "tensors": ("x", "inputs"), "x": ("input",), "other": ("y",),
-    "mat2": ("y",), "exponent": ("y",), "dim": ("axis",), "dims": ("axis", "perm", "repeat_times"),
+    "mat2": ("y",), "exponent": ("y",), "dim": ("axis", "axes"), "dims": ("axis", "perm", "repeat_times"),
     "axis": ("dim",), "size": ("shape", "shape_or_dtype"), "keepdims": ("keepdim",), "device": ("place",),
     "start_dim": ("start_axis",), "end_dim": ("stop_axis",), "index": ("indices",), "ord": ("p",),
     "n": ("num_rows",), "m": ("num_columns",), "steps": ("num",), "end": ("stop",),
     "eps": ("epsilon",), "return_indices": ("return_mask",), "x1": ("x",), "x2": ("y",),
+    "A": ("x",), "B": ("y",),
     "output_size": ("output_sizes",), "kernel_size": ("kernel_sizes",), "stride": ("strides",),
     "padding": ("paddings",), "dilation": ("dilations",),
     "src": ("values", "updates"), "value": ("src", "source"), "source": ("value",), "sizes": ("shape",),

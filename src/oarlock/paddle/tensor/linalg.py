@@ -127,7 +127,8 @@ def vector_norm(
         return call(reduction.max_ if p > 0 else reduction.min_, size, **along)
     if p == 0:
         return call(reduction.sum_, size.sign(), **along)
-    return _root(call(reduction.sum_, size**p, **along), p)
+    norms = _root(call(reduction.sum_, converted(size, dtypes.accumulator(size.dtype)) ** p, **along), p)
+    return converted(norms, size.dtype) if size.dtype in dtypes.HALVES else norms
 
 
 @linalg_function

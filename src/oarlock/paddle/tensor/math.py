@@ -291,6 +291,8 @@ def nan_to_num(
     x: Tensor, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None, name: Name = None
 ) -> Tensor:
     """Replaces NaN and the infinities, the latter by default with the dtype's extremes."""
+    if x.dtype.kind == "complex":
+        return call(elementwise.complex_, *(nan_to_num(y, nan, posinf, neginf) for y in (x.real(), x.imag())))
     if x.dtype.kind != "float":
         return clone(x)
     greatest = float(x.dtype.limits.max)

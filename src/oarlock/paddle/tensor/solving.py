@@ -26,6 +26,8 @@ from oarlock.paddle.tensor.manipulation import broadcast_shape, stack
 
 def solved(name: str, a: Tensor, b: Tensor) -> Tensor:
     """The `x` with `a @ x == b`."""
+    if a.dtype not in solving.solve.dtypes:
+        raise TypeError(f"{name}: needs float32, float64 or complex matrices, not {a._type}")
     solution, singular = call_many(solving.solve, a, b)
     return call(solving.unless_failed, solution, singular, problem=f"{name}: matrix {{value}} is singular")
 

@@ -11,7 +11,7 @@ from oarlock.ops import decompositions, fourier, solving
 from oarlock.ops.matrices import batch_of
 from oarlock.ops.movement import expand, filled
 from oarlock.paddle import fft, linalg, signal
-from oarlock.paddle._models.spellings import f32, i32, i64, i64s, spelled
+from oarlock.paddle._models.spellings import f32, i32, i64, i64s, number, spelled
 from oarlock.paddle._models.writing_rules import RULES, emit, emit_all
 from oarlock.paddle._tensor import Tensor
 
@@ -145,6 +145,21 @@ def matrix_power(x: Tensor, *, n: i32) -> Any:
 @spelled()
 def matrix_rank(x: Tensor, *, tol: f32, use_default_tol: bool = True, hermitian: bool = False) -> Any:
     return linalg.matrix_rank(x, None if use_default_tol else tol, hermitian)
+
+
+@spelled()
+def matrix_rank_tol(x: Tensor, tol: Tensor, *, use_default_tol: bool = True, hermitian: bool = False) -> Any:
+    return linalg.matrix_rank(x, None if use_default_tol else tol, hermitian)
+
+
+@spelled()
+def matrix_rank_atol_rtol(x: Tensor, atol: Tensor, rtol: Tensor | None, *, hermitian: bool = False) -> Any:
+    return linalg.matrix_rank(x, None, hermitian, atol, rtol)
+
+
+@spelled()
+def lstsq(x: Tensor, y: Tensor, rcond: Any, *, driver: str = "gelsy") -> Any:
+    return linalg.lstsq(x, y, number(rcond), driver)
 
 
 @spelled()
