@@ -114,5 +114,6 @@ compare("""
     F.adaptive_log_softmax_with_loss(x(4, grad=False), ints(low=3), x(4, 3), [[x(4, 2), x(2, 3)]], [2, 5])
     raises(lambda: F.adaptive_log_softmax_with_loss(x(1, 4), ids(5), x(4, 3), [[x(4, 2), x(2, 3)]], [2, 5]))
     F.class_center_sample(ids(11, 5, 1, 3, 12, 5), 20, 3)
-    nn.loss.CrossEntropyLoss is nn.CrossEntropyLoss, nn.HuberLoss is nn.SmoothL1Loss
+    nn.loss.CrossEntropyLoss is nn.CrossEntropyLoss, nn.loss.CTCLoss is nn.CTCLoss
+    nn.HuberLoss is nn.SmoothL1Loss
 """)

@@ -73,5 +73,5 @@ class AdaptiveLogSoftmaxWithLoss(Layer):
         return concat([head[..., : self.shortlist_size], *tails], -1)
 
     def predict(self, input: Tensor) -> Any:
-        """The likeliest class."""
-        return self.log_prob(input).argmax(-1)
+        """The likeliest class, as float32 like Paddle's."""
+        return self.log_prob(input).argmax(-1).astype("float32")

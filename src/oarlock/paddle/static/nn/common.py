@@ -14,6 +14,7 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn._param_attr import ParamAttr
 from oarlock.paddle.nn.initializer import Constant, Normal
+from oarlock.paddle.nn.layer.spectral_norm import spectrally_normalized
 from oarlock.paddle.static._parameters import Maker, activated, channels_of
 from oarlock.paddle.utils import unique_name
 
@@ -150,8 +151,6 @@ def spectral_norm(
     weight: Tensor, dim: int = 0, power_iters: int = 1, eps: float = 1e-12, name: Name = None
 ) -> Any:
     """`nn.SpectralNorm`."""
-    from oarlock.paddle.nn.layer.spectral_norm import spectrally_normalized
-
     make, dim = Maker("spectral_norm", name, weight.dtype), axis_of("spectral_norm", weight, dim)
     rows = weight._shape[dim]
     v, u = (make.weight([n], ParamAttr(trainable=False), Normal(0, 1)) for n in (weight.size // rows, rows))
