@@ -4,6 +4,7 @@ After changing a file, record it again: set OARLOCK_TEST_PADDLE and OARLOCK_TEST
 To see a case's values in full, set PARITY_SHOW to a part of its text and pass `-s`.
 """
 
+import importlib.util
 import json
 import os
 import subprocess
@@ -61,6 +62,8 @@ def record(family, folder):
 
 @pytest.mark.parametrize("family", sorted(path.stem for path in (HERE / "cases").glob("*.py")))
 def test_agrees_with_paddle(family, tmp_path):
+    if family.startswith("paddleseg") and not importlib.util.find_spec("paddleseg"):
+        pytest.skip("needs PaddleSeg: see CONTRIBUTING.md")
     recording = os.environ.get("OARLOCK_TEST_RECORD") == "1"
     wanted = cases_in(
         record(family, tmp_path) if recording else (HERE / "recorded" / f"{family}.jsonl").read_text()

@@ -71,4 +71,10 @@ for model in models:
     assert model._layers.idle.weight.grad is None
     for found, wanted in zip(model.parameters(), plain.parameters(), strict=True):
         np.testing.assert_allclose(found.numpy(), wanted.numpy(), atol=2e-5)
+
+by_hand = paddle.nn.Linear(1, 1)
+by_hand(paddle.full([1, 1], dist.get_rank())).backward()
+fleet.utils.hybrid_parallel_util.fused_allreduce_gradients(by_hand.parameters(), None)
+assert by_hand.weight.grad.item() == (dist.get_world_size() - 1) / 2
+assert dist.parallel.parallel_helper._is_parallel_ctx_initialized()
 print("finished")

@@ -5,16 +5,19 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
+import types
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 from oarlock.distributed import averaging, job
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.distributed.communication.group import Group, _get_global_group
+from oarlock.paddle.distributed.communication.group import Group, _get_global_group, is_initialized
 from oarlock.paddle.nn.layer.layers import Layer
 from oarlock.runtime import state, tape
 
 _serials = itertools.count()
+
+parallel_helper = types.SimpleNamespace(_is_parallel_ctx_initialized=is_initialized)
 
 
 def init_parallel_env(nccl_config: Any = None) -> Group:
@@ -46,9 +49,14 @@ class _Averager:
 
     def __call__(self, reached: set[Hashable]) -> None:
         if self.due and not self.paused and self._group.nranks > 1:
-            parameters = [x for x in _replicated(self._layers.parameters()) if x._tracked]
-            if any(id(x) in reached for x in parameters):
-                averaging.average_gradients(parameters, self._group._peers, self._bucket_bytes)
+            parameters = _replicated(self._layers.parameters())
+            if any(x._tracked and id(x) in reached for x in parameters):
+                _average(parameters, self._group, self._bucket_bytes)
+
+
+def _average(parameters: Sequence[Tensor], group: Group, bucket_bytes: int) -> None:
+    if group.nranks > 1:
+        averaging.average_gradients([x for x in _replicated(parameters) if x._tracked], group._peers, bucket_bytes)
 
 
 def _replicated(tensors: Sequence[Tensor]) -> list[Tensor]:
