@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import weakref
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from numpy.typing import NDArray
@@ -205,7 +206,10 @@ class Tensor(Variable):
     def clear_grad(self, set_to_zero: bool = True) -> None:
         """Sets an existing gradient to zeros, or else to None."""
         self._grad_cleared = set_to_zero and (self._grad_cleared or self._grad is not None)
-        self._grad = None
+        former, self._grad = None if self._grad is None else weakref.ref(self._grad), None
+        # Zeros are made only if the program still holds the gradient, and so would see them.
+        if set_to_zero and former is not None and (held := former()) is not None:
+            views.reset(held, filled(0, gradient_type(self), self), "clear_grad")
 
     clear_gradient = clear_grad
 

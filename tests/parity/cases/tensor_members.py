@@ -13,6 +13,16 @@ def shared():
     return second
 
 
+def held_gradient():
+    leaf = paddle.to_tensor([1.0, 2.0], stop_gradient=False)
+    (leaf * leaf).backward()
+    held = leaf.grad
+    leaf.clear_grad()
+    cleared = held.clone()
+    (leaf * 3).backward()
+    return cleared, held
+
+
 def with_a_transient_buffer():
     layer = nn.Linear(2, 2)
     layer.register_buffer("cache", paddle.ones([1]), persistable=False)
@@ -25,10 +35,10 @@ compare("""
     x(2, 3)._md5sum(), x(2, 3)._numel(), x(4, 3, grad=False)._slice(1, 3)
     x(2, 3)._copy_to(paddle.CPUPlace(), True).detach(), x(2, grad=False)._to(dtype="float64")
     [(t.stride(), t.strides, t.stride(-1)) for t in (x(2, 3, 4), x(2, 3).T, x(4, 6)[1:, ::2])]
-    x(2).itemsize, x(2).layout, x(2).get_device(), x(2).is_dense(), x(2).is_sparse(), ints(2).grad_fn
+    x(2).itemsize, x(2).layout, x(2).get_device(), x(2).is_dense(), x(2).is_sparse(), (ints(2) + 1).grad_fn
     after(x(2, grad=False), lambda t: t.add_(t).scale_(2.0)).inplace_version
     x(2)._is_initialized(), after(x(2), lambda t: t._clear_data())._is_initialized()
-    shared()
+    shared(), held_gradient()
     x(2, 3, grad=False).resize_([2, 2]), x(2, grad=False).resize_([3], fill_zero=True)
     x(1, grad=False).set_(x(2, 3, grad=False)), x(2, grad=False).set_()
     x(1, grad=False).set_(x(6, grad=False), [2, 2], [3, 1], 4)
