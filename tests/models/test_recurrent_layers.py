@@ -29,6 +29,13 @@ class Reader(nn.Layer):
         return self.second(self.first(x, None, lengths)[0], None, lengths)
 
 
+@pytest.fixture
+def on_reference():
+    """Networks are slow to compile, and one test of that is enough."""
+    with paddle.device_guard("reference"):
+        yield
+
+
 def test_a_recognizer_learns_and_compiles_only_at_first():
     paddle.seed(0)
     model, images, labels = Recognizer(), paddle.randn([2, 1, 2, 4]), paddle.to_tensor([[1, 2], [2, 2]])
@@ -44,7 +51,7 @@ def test_a_recognizer_learns_and_compiles_only_at_first():
 
     first = [train() for _ in range(2)]
     with oarlock.observe() as seen:
-        later = [train() for _ in range(100)]
+        later = [train() for _ in range(60)]
     assert not seen.compilations
     assert later[-1] < first[0] / 10
 
@@ -62,7 +69,7 @@ def exported(folder):
         yield prefix, [x.numpy() for x in inputs], [y.numpy() for y in results]
 
 
-def test_unknown_lengths_are_exported_as_loops(tmp_path):
+def test_unknown_lengths_are_exported_as_loops(tmp_path, on_reference):
     for prefix, inputs, wanted in exported(tmp_path):
         found = paddle.jit.load(prefix)(*inputs)
         for x, y in zip(found if isinstance(found, list) else [found], wanted, strict=True):
@@ -77,12 +84,24 @@ def test_the_real_paddle_runs_the_loops(tmp_path, real_paddle):
             np.testing.assert_allclose(x, y, atol=1e-5)
 
 
-def test_dropout_comes_between_layers_and_only_in_training():
+def test_dropout_comes_between_layers_and_only_in_training(on_reference):
     layer, x = nn.SimpleRNN(2, 2, 2, dropout=1.0), paddle.ones([1, 1, 2])
     last = layer(x)[1]
     assert last[0].allclose(layer[0](x)[1], atol=1e-6)
     assert last[1].allclose(layer[1](x * 0)[1], atol=1e-6)
     assert layer.eval()(x)[0].allclose(layer[1](layer[0](x)[0])[0], atol=1e-6)
+
+
+def test_the_gradient_of_a_backward_gru_with_lengths(on_reference):
+    layer, lengths = nn.GRU(1, 2, direction="bidirect").double(), paddle.to_tensor([2])
+    x, first = paddle.randn([1, 3, 1], "float64"), paddle.randn([2, 1, 2], "float64")
+
+    def total(shift):
+        return sum(y.sum() for y in layer(x + shift, first + shift, lengths))
+
+    shift = paddle.to_tensor(0, "float64", stop_gradient=False)
+    total(shift).backward()
+    assert shift.grad.item() == pytest.approx((total(1e-6) - total(-1e-6)).item() / 2e-6)
 
 
 def test_misshapen_states_are_refused():

@@ -27,9 +27,9 @@ def _time_steps_grad(g: Any, out: Any, x: Value, *, count: int) -> Value:
 
 
 def _gates(x: Value, count: int, state: Value) -> list[Value]:
-    require(state.ndim == 2, "the state must be a matrix")
-    batch, width = state.shape
-    require_shape("the gates", x, (batch, count * width))
+    require(x.ndim == state.ndim == 2, "the gates and the state must be matrices")
+    width = state.shape[1]
+    require_shape("the gates", x, (x.shape[0], count * width))
     return [narrow(to(x, state.dtype), 1, n * width, width) for n in range(count)]
 
 

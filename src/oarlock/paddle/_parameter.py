@@ -19,16 +19,20 @@ class Parameter(Tensor):
 
     def __init__(
         self,
-        value: Tensor,
-        name: str,
+        data: Tensor,
+        requires_grad: bool = True,
+        *,
+        name: str | None = None,
         trainable: bool = True,
         learning_rate: float = 1.0,
         regularizer: Any = None,
         need_clip: bool = True,
     ) -> None:
-        self._cell = holding(value_of(value))._cell
-        self._tracked = trainable
-        self.name = name
+        if not isinstance(data, Tensor):
+            raise TypeError(f"Parameter: needs a Tensor, not {type(data).__name__}")
+        self._cell = holding(value_of(data))._cell
+        self._tracked = trainable and requires_grad
+        self.name = name or unique_name.generate("_eager_param_base")
         self.optimize_attr = {"learning_rate": learning_rate}
         self.regularizer = regularizer
         self.need_clip = need_clip
@@ -37,7 +41,7 @@ class Parameter(Tensor):
     def from_tensor(cls, tensor: Tensor, name: str | None = None, **settings: Any) -> Parameter:
         """A parameter with a copy of the tensor's elements."""
         known = {key: settings[key] for key in ("trainable", "regularizer", "need_clip") if key in settings}
-        parameter = cls(tensor, name or unique_name.generate("_eager_param_base"), **known)
+        parameter = cls(tensor, name=name, **known)
         vars(parameter).update({key: x for key, x in settings.items() if key not in known})
         return parameter
 

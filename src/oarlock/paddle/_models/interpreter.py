@@ -48,7 +48,9 @@ class LoadedModel:
             arrays = model_files.read_parameters(parameters, model)
         declared = {x.name: x for x in model.parameters}
         self.parameters = {
-            name: Parameter(tensor_from_array(arrays.pop(name)), name, x.trainable and x.dtype.differentiable)
+            name: Parameter(
+                tensor_from_array(arrays.pop(name)), x.trainable and x.dtype.differentiable, name=name
+            )
             for name, x in declared.items()
         }
 

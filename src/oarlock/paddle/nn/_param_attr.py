@@ -78,8 +78,9 @@ def make_parameter(
     with state.set_aside(), state.grad_mode(False):
         zero: Any = filled(0, type)
         parameter = Parameter(
-            zero, name, attr.trainable, attr.learning_rate, attr.regularizer, attr.need_clip
-        )
+            zero, attr.trainable, name=name, learning_rate=attr.learning_rate, regularizer=attr.regularizer,
+            need_clip=attr.need_clip,
+        )  # fmt: skip
         initialize(parameter)
     if (program := state.current_program()) is not None:
         program.local(parameter)  # it belongs to the program even if nothing uses it

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from oarlock.graph import dtypes
+from oarlock.graph import dtypes, sizes
 from oarlock.ops import activation, elementwise, indexing, recurrent
 from oarlock.paddle._arguments import shape_of
 from oarlock.paddle._dispatch import call, call_many, converted, expanded, reshaped
@@ -88,10 +88,13 @@ def scan(step: Step, inputs: Any, state: Any, inside: Tensor | None, reverse: bo
 
 @follows_inputs
 def steps_inside(name: str, x: Tensor, lengths: Tensor | None) -> Tensor | None:
-    """For each step and row of `x`, whether it is part of its sequence."""
+    """For each step and row of `x`, whether it is part of its sequence. None means that all are."""
+    if sizes.surely_equal(x._shape[0], 0):
+        raise ValueError(f"{name}: the inputs have no steps")
     if lengths is None:
         return None
-    shape_of(name, lengths, 1)
+    if not sizes.shapes_agree(shape_of(name, lengths), x._shape[1:2]):
+        raise ValueError(f"{name}: sequence_length has shape {lengths.shape}, for a batch of {x._shape[1]}")
     inside: Tensor = arange(x._shape[0])[:, None] < converted(lengths, dtypes.int64)
     return inside
 

@@ -68,7 +68,7 @@ class Scope:
         if name in self._tensors and self._tensors[name]._type is given._type:
             self._tensors[name]._cell.write(given._cell.value)
         else:
-            self._tensors[name] = Parameter(given, name)
+            self._tensors[name] = Parameter(given, name=name)
 
     def _initialize(self, declared: Tensor) -> None:
         old = self._tensors.get(declared.name)

@@ -140,8 +140,12 @@ def mish(x: Tensor, *, threshold: Legacy = 20) -> Any:
 
 @spelled("swiglu(x, y) -> out")
 def swiglu(x: Tensor, y: Tensor | None) -> Any:
-    gate, values = x.chunk(2, -1) if y is None else (x, y)
-    return F.silu(gate) * values
+    return F.swiglu(x, y)
+
+
+@spelled()
+def maxout(x: Tensor, *, groups: i32, axis: i32 = 1) -> Any:
+    return F.maxout(x, groups, axis)
 
 
 @spelled("swish(X)")

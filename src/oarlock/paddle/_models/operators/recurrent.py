@@ -1,11 +1,12 @@
-"""The operator that holds a whole LSTM, GRU or plain recurrent network."""
+"""Operators on sequences, among them the one that holds a whole recurrent network."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from oarlock.paddle._models.spellings import f32, i32, spelled
+from oarlock.paddle._models.spellings import dtype, f32, i32, spelled
 from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn._recurrence import Cell, network
 
 
@@ -22,3 +23,13 @@ def rnn(
     layers = [cells[n * directions : (n + 1) * directions] for n in range(num_layers)]
     y, last = network("rnn", layers, x, first, lengths, 0 if is_test else dropout_prob)
     return y, None, last
+
+
+@spelled()
+def sequence_mask(x: Tensor, maxlen: Any, *, out_dtype: dtype) -> Any:
+    return F.sequence_mask(x, maxlen, out_dtype)
+
+
+@spelled()
+def gather_tree(ids: Tensor, parents: Tensor) -> Any:
+    return F.gather_tree(ids, parents)

@@ -7,6 +7,12 @@ from oarlock.paddle.nn.functional.attention import *
 from oarlock.paddle.nn.functional.common import *
 from oarlock.paddle.nn.functional.conv import *
 from oarlock.paddle.nn.functional.distance import *
+from oarlock.paddle.nn.functional.flash_attention import (  # noqa: F401
+    flash_attn_qkvpacked,
+    flash_attn_varlen_qkvpacked,
+    flashmask_attention,
+    sdp_kernel,
+)
 from oarlock.paddle.nn.functional.loss import *
 from oarlock.paddle.nn.functional.many_classes import *
 from oarlock.paddle.nn.functional.margin_loss import *

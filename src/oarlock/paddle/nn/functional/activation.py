@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
-from oarlock.graph import Op
-from oarlock.ops import activation, elementwise, normalization
+from oarlock.graph import Op, dtypes, sizes
+from oarlock.ops import activation, elementwise, indexing, normalization
 from oarlock.paddle._arguments import axis_of, choice, shape_of
 from oarlock.paddle._dispatch import call, converted, reshaped, written
 from oarlock.paddle._dtypes import DTypeLike, as_dtype
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional._arguments import is_channels_last
+from oarlock.paddle.tensor._registry import api
+from oarlock.paddle.tensor.random import rand
+from oarlock.runtime.placement import follows_inputs
+from oarlock.runtime.regions import only_in_training
 
 __all__ = [
-    "celu", "elu", "gelu", "glu", "hardshrink", "hardsigmoid", "hardswish", "hardtanh", "leaky_relu",
-    "log_sigmoid", "log_softmax", "mish", "prelu", "relu", "relu6", "relu_", "selu", "sigmoid", "silu",
-    "softmax", "softplus", "softshrink", "softsign", "swish", "tanh", "tanhshrink", "thresholded_relu",
-    "thresholded_relu_",
+    "celu", "elu", "elu_", "gelu", "glu", "gumbel_softmax", "hardshrink", "hardsigmoid", "hardswish",
+    "hardtanh", "hardtanh_", "leaky_relu", "leaky_relu_", "log_sigmoid", "log_softmax", "logsigmoid",
+    "maxout", "mish", "prelu", "relu", "relu6", "relu_", "rrelu", "selu", "sigmoid", "silu", "softmax",
+    "softmax_", "softplus", "softshrink", "softsign", "swiglu", "swish", "tanh", "tanh_", "tanhshrink",
+    "thresholded_relu", "thresholded_relu_",
 ]  # fmt: skip
+
+_torch_keywords = api(method=False, function=False)
 
 
 def relu(x: Tensor, name: str | None = None) -> Tensor:
@@ -38,6 +45,25 @@ def leaky_relu(x: Tensor, negative_slope: float = 0.01, name: str | None = None)
     return call(activation.leaky_relu, x, negative_slope=float(negative_slope))
 
 
+def leaky_relu_(x: Tensor, negative_slope: float = 0.01, name: str | None = None) -> Tensor:
+    """`leaky_relu` in place."""
+    return written(x, leaky_relu(x, negative_slope), "leaky_relu_")
+
+
+@follows_inputs
+def rrelu(
+    x: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = True, name: str | None = None
+) -> Tensor:
+    """A leaky ReLU with random slopes from `lower` to `upper`, or outside training with their mean."""
+    if not 0 <= lower <= upper <= 1:
+        raise ValueError(f"rrelu: needs 0 <= lower <= upper <= 1, not {lower} and {upper}")
+    mean = (lower + upper) / 2
+    if not training:
+        return leaky_relu(x, mean)
+    slopes = rand(shape_of("rrelu", x), x.dtype) * (upper - lower) + lower
+    return only_in_training(call(elementwise.where, x < 0, x * slopes, x), lambda: leaky_relu(x, mean))
+
+
 def prelu(x: Tensor, weight: Tensor, data_format: str = "NCHW", name: str | None = None) -> Tensor:
     """Scales the negative elements by `weight`: one slope, or one for each channel."""
     last = len(shape_of("prelu", x)) - 1
@@ -47,6 +73,11 @@ def prelu(x: Tensor, weight: Tensor, data_format: str = "NCHW", name: str | None
 def elu(x: Tensor, alpha: float = 1.0, name: str | None = None) -> Tensor:
     """`x` where positive, and `alpha * (exp(x) - 1)` elsewhere."""
     return call(activation.elu, x, alpha=float(alpha))
+
+
+def elu_(x: Tensor, alpha: float = 1.0, name: str | None = None) -> Tensor:
+    """`elu` in place."""
+    return written(x, elu(x, alpha), "elu_")
 
 
 def selu(
@@ -65,12 +96,14 @@ def celu(x: Tensor, alpha: float = 1.0, name: str | None = None) -> Tensor:
     return call(activation.celu, x, alpha=float(alpha))
 
 
+@_torch_keywords
 def gelu(x: Tensor, approximate: bool | str = False, name: str | None = None) -> Tensor:
     """`x` times the normal distribution function of `x`, or its approximation by tanh."""
     choice("gelu", "approximate", approximate, (False, True, "none", "tanh"))
     return call(activation.gelu, x, approximate=approximate in (True, "tanh"))
 
 
+@_torch_keywords
 def silu(x: Tensor, inplace: bool = False, name: str | None = None) -> Tensor:
     """`x * sigmoid(x)`."""
     return written(x, call(activation.silu, x), "silu") if inplace else call(activation.silu, x)
@@ -86,14 +119,21 @@ def mish(x: Tensor, name: str | None = None) -> Tensor:
     return call(activation.mish, x)
 
 
+@_torch_keywords
 def sigmoid(x: Tensor, name: str | None = None, *, out: Tensor | None = None) -> Tensor:
     """`1 / (1 + exp(-x))`."""
     return call(activation.sigmoid, x) if out is None else written(out, sigmoid(x), "sigmoid")
 
 
+@_torch_keywords
 def tanh(x: Tensor, name: str | None = None, *, out: Tensor | None = None) -> Tensor:
     """The hyperbolic tangent."""
     return call(elementwise.tanh, x) if out is None else written(out, tanh(x), "tanh")
+
+
+def tanh_(x: Tensor, name: str | None = None) -> Tensor:
+    """`tanh` in place."""
+    return written(x, tanh(x), "tanh_")
 
 
 def hardsigmoid(x: Tensor, slope: float = 0.1666667, offset: float = 0.5, name: str | None = None) -> Tensor:
@@ -113,6 +153,12 @@ def hardtanh(x: Tensor, min: float = -1.0, max: float = 1.0, name: str | None = 
     return call(activation.hardtanh, x, low=float(min), high=float(max))
 
 
+def hardtanh_(x: Tensor, min: float = -1.0, max: float = 1.0, name: str | None = None) -> Tensor:
+    """`hardtanh` in place."""
+    return written(x, hardtanh(x, min, max), "hardtanh_")
+
+
+@_torch_keywords
 def softplus(x: Tensor, beta: float = 1, threshold: float = 20, name: str | None = None) -> Tensor:
     """`log(1 + exp(beta * x)) / beta`, and `x` itself once `beta * x` passes `threshold`."""
     return call(activation.softplus, x, beta=float(beta), threshold=float(threshold))
@@ -123,11 +169,16 @@ def softsign(x: Tensor, name: str | None = None) -> Tensor:
     return call(activation.softsign, x)
 
 
+@_torch_keywords
 def log_sigmoid(x: Tensor, name: str | None = None) -> Tensor:
     """`log(sigmoid(x))`, without overflow."""
     return call(activation.log_sigmoid, x)
 
 
+logsigmoid = log_sigmoid
+
+
+@_torch_keywords
 def softshrink(x: Tensor, threshold: float = 0.5, name: str | None = None) -> Tensor:
     """Moves each element towards 0 by `threshold`, and no further than 0."""
     if threshold < 0:
@@ -135,6 +186,7 @@ def softshrink(x: Tensor, threshold: float = 0.5, name: str | None = None) -> Te
     return call(activation.softshrink, x, threshold=float(threshold))
 
 
+@_torch_keywords
 def hardshrink(x: Tensor, threshold: float = 0.5, name: str | None = None) -> Tensor:
     """Zeroes the elements that are nearer to 0 than `threshold`."""
     return call(activation.hardshrink, x, threshold=float(threshold))
@@ -159,9 +211,30 @@ def thresholded_relu_(
     return written(x, thresholded_relu(x, threshold, value), "thresholded_relu_")
 
 
+@_torch_keywords
 def glu(x: Tensor, axis: int = -1, name: str | None = None) -> Tensor:
     """The first half along `axis`, times the sigmoid of the second."""
     return call(activation.glu, x, axis=axis_of("glu", x, axis))
+
+
+def swiglu(x: Tensor, y: Tensor | None = None, name: str | None = None) -> Tensor:
+    """`silu(x) * y`. Without `y`, they are the two halves of the last axis."""
+    shape_of("swiglu", x)
+    gate, values = x.chunk(2, -1) if y is None else (x, y)
+    return call(elementwise.multiply, silu(gate), values)
+
+
+def maxout(x: Tensor, groups: int, axis: int = 1, name: str | None = None) -> Tensor:
+    """The greatest of each `groups` successive channels."""
+    shape, axis = shape_of("maxout", x), axis_of("maxout", x, axis)
+    if groups < 1 or not sizes.maybe_equal(shape[axis] % groups, 0):
+        raise ValueError(f"maxout: {shape[axis]} channels do not divide into groups of {groups}")
+    x = reshaped(x, *shape[:axis], shape[axis] // groups, groups, *shape[axis + 1 :])
+    # Not `max`, which would share the gradient among ties.
+    peaks: Tensor = call(indexing.take_along_axis, x, x.argmax(axis + 1, True), axis=axis + 1).squeeze(
+        axis + 1
+    )
+    return peaks
 
 
 def _along(op: Op, x: Tensor, axis: int, dtype: DTypeLike) -> Tensor:
@@ -170,20 +243,36 @@ def _along(op: Op, x: Tensor, axis: int, dtype: DTypeLike) -> Tensor:
     return call(op, x if dtype is None else converted(x, as_dtype(dtype)), axis=axis_of(op.name, x, axis))
 
 
+@_torch_keywords
 def softmax(
-    x: Tensor,
-    axis: int = -1,
-    dtype: DTypeLike = None,
-    name: str | None = None,
-    *,
-    out: Tensor | None = None,
-    dim: int | None = None,
+    x: Tensor, axis: int = -1, dtype: DTypeLike = None, name: str | None = None, *, out: Tensor | None = None
 ) -> Tensor:
-    """`exp(x)` scaled to sum to 1 along `axis`, also called `dim`. `x` is first cast to `dtype`."""
-    result = _along(normalization.softmax, x, axis if dim is None else dim, dtype)
+    """`exp(x)` scaled to sum to 1 along `axis`. `x` is first cast to `dtype`."""
+    result = _along(normalization.softmax, x, axis, dtype)
     return result if out is None else written(out, result, "softmax")
+
+
+def softmax_(x: Tensor, axis: int = -1, dtype: DTypeLike = None, name: str | None = None) -> Tensor:
+    """`softmax` in place."""
+    return written(x, softmax(x, axis, dtype), "softmax_")
 
 
 def log_softmax(x: Tensor, axis: int = -1, dtype: DTypeLike = None, name: str | None = None) -> Tensor:
     """The logarithm of `softmax`, without overflow."""
     return _along(normalization.log_softmax, x, axis, dtype)
+
+
+@follows_inputs
+def gumbel_softmax(
+    x: Tensor, temperature: float = 1.0, hard: bool = False, axis: int = -1, name: str | None = None
+) -> Tensor:
+    """A soft draw of a class, from logits. A `hard` one is one-hot, with the soft one's gradient."""
+    if temperature <= 0:
+        raise ValueError(f"gumbel_softmax: temperature must be positive, not {temperature}")
+    if not shape_of("gumbel_softmax", x):
+        return softmax(x)
+    noise = -(-rand(x._shape, dtypes.accumulator(x.dtype)).clip(1e-20).log()).log()
+    y: Tensor = converted(softmax((converted(x, noise.dtype) + noise) / temperature, axis), x.dtype)
+    if hard:
+        y = y.new_zeros(y.shape).put_along_axis(y.argmax(axis, True), 1, axis) + (y - y.detach())
+    return y

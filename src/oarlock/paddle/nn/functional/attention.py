@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock.graph import TensorType
-from oarlock.ops import attention, movement
+from oarlock.graph import TensorType, dtypes
+from oarlock.ops import attention, indexing, movement
 from oarlock.paddle._arguments import shape_of
-from oarlock.paddle._dispatch import call, call_many, reshaped
+from oarlock.paddle._dispatch import Scalar, call, call_many, reshaped
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional.common import dropout
+from oarlock.paddle.tensor.creation import arange, zeros
 from oarlock.runtime.dispatch import filled
+from oarlock.runtime.placement import follows_inputs
 
-__all__ = ["scaled_dot_product_attention"]
+__all__ = ["scaled_dot_product_attention", "sparse_attention"]
 
 
 def swap_heads(x: Tensor) -> Tensor:
@@ -41,18 +43,39 @@ def attend(
     return result, weights, keep
 
 
-def _shared_heads(x: Tensor, heads: int, enable_gqa: bool) -> Tensor:
+def attend_where(operands: list[Tensor], visible: Any, rate: float, scale: float | None) -> tuple[Any, Any]:
+    """`attend`, but a query that sees no key gives zeros, and the result has its heads after its length."""
+    query, key, value = operands
+    if visible is None:
+        y, weights, keep = attend(query, key, value, None, rate, False, scale)
+    else:
+        blind = ~visible.any(-1, keepdim=True)
+        y, weights, keep = attend(query, key, value, visible | blind, rate, False, scale)
+        y, weights = y.masked_fill(blind, 0), weights.masked_fill(blind, 0)
+    return swap_heads(y), weights if keep is None else weights * keep
+
+
+def shared_heads(name: str, x: Tensor, heads: int, enable_gqa: bool = True) -> Tensor:
+    """`x`, with each of its heads repeated for a group of successive query heads."""
     batch, own, length, width = x._shape
     if own == heads:
         return x
     if not enable_gqa or not own or heads % own:
-        raise ValueError(f"scaled_dot_product_attention: {heads} query heads cannot share {own} key heads")
+        raise ValueError(f"{name}: {heads} query heads cannot share {own} key heads")
     x = call(
         movement.expand,
         reshaped(x, batch, own, 1, length, width),
         shape=(batch, own, heads // own, length, width),
     )
     return reshaped(x, batch, heads, length, width)
+
+
+def heads_first(
+    name: str, query: Tensor, key: Tensor, value: Tensor, enable_gqa: bool = True
+) -> list[Tensor]:
+    """The operands of `attend`, from `[batch, length, heads, width]` ones."""
+    heads, *_ = [shape_of(name, x, 4)[2] for x in (query, key, value)]
+    return [shared_heads(name, swap_heads(x), heads, enable_gqa) for x in (query, key, value)]
 
 
 def scaled_dot_product_attention(
@@ -72,13 +95,35 @@ def scaled_dot_product_attention(
 
     A bool mask is true where a query may look. The device chooses the kernel, whatever `backend` says.
     """
-    shapes = [shape_of("scaled_dot_product_attention", x, 3, 4) for x in (query, key, value)]
-    query, key, value = (
-        swap_heads(x if len(shape) == 4 else reshaped(x, 1, *shape))
-        for x, shape in zip((query, key, value), shapes)
-    )
-    key, value = (_shared_heads(x, query._shape[1], enable_gqa) for x in (key, value))
+    name = "scaled_dot_product_attention"
+    shapes = [shape_of(name, x, 3, 4) for x in (query, key, value)]
+    query, key, value = (x if x.ndim == 4 else reshaped(x, 1, *x._shape) for x in (query, key, value))
+    query, key, value = heads_first(name, query, key, value, enable_gqa)
     y = swap_heads(
         attend(query, key, value, attn_mask, dropout_p if training else 0, bool(is_causal), scale)[0]
     )
     return y if len(shapes[0]) == 4 else reshaped(y, *y._shape[1:])
+
+
+@follows_inputs
+def sparse_attention(
+    query: Tensor, key: Tensor, value: Tensor, sparse_csr_offset: Tensor, sparse_csr_columns: Tensor,
+    key_padding_mask: Tensor | None = None, attn_mask: Tensor | None = None, name: str | None = None,
+) -> Tensor:  # fmt: skip
+    """Attention of `[batch, heads, length, width]` operands, where each head's CSR pattern has an entry.
+
+    A 0 in either mask hides a key too. All the scores are computed, so it saves no work.
+    """
+    batch, heads, length, _ = shape_of("sparse_attention", query, 4)
+    count, keys = shape_of("sparse_attention", sparse_csr_columns, 3)[2], key._shape[2]
+    # Entries past the last offset fall into a row of their own, which is dropped.
+    rows = (sparse_csr_offset[..., 1:, None] <= arange(count, dtype=sparse_csr_offset.dtype)).sum(2)
+    places = arange(batch)[:, None, None], arange(heads)[:, None], rows, sparse_csr_columns
+    visible = zeros([batch, heads, length + 1, keys], dtypes.bool_)
+    visible = call(indexing.index_put, visible, Scalar(True, dtypes.bool_), *places, axis=0, accumulate=False)
+    visible = visible[:, :, :length]
+    if key_padding_mask is not None:
+        visible = visible & (key_padding_mask[:, None, None] != 0)
+    if attn_mask is not None:
+        visible = visible & (attn_mask != 0)
+    return swap_heads(attend_where([query, key, value], visible, 0, None)[0])

@@ -99,7 +99,7 @@ def ctc_loss(
         losses = losses.detach() + (finite - finite.detach()) / steps.clip(1).astype(losses.dtype)
     if reduction == "mean":
         losses = losses / counts.clip(1).astype(losses.dtype)
-    return converted(reduced("ctc_loss", losses, reduction), log_probs.dtype)
+    return reduced("ctc_loss", losses, reduction)
 
 
 def transducer_columns(scores: Tensor, labels: Tensor, blank: int) -> Tensor:
@@ -129,4 +129,4 @@ def rnnt_loss(
     scores = call(indexing.take_along_axis, input, transducer_columns(input, label, blank), axis=3)
     scores = converted(scores, dtypes.accumulator(input.dtype))
     losses = call(alignment.transducer, scores, steps, counts, fastemit=float(fastemit_lambda))
-    return converted(reduced("rnnt_loss", losses, reduction), input.dtype)
+    return reduced("rnnt_loss", losses, reduction)

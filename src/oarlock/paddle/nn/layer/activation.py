@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from oarlock.ops import activation
+from oarlock.paddle._arguments import shape_of
 from oarlock.paddle._dispatch import call
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
@@ -142,6 +143,17 @@ class LeakyReLU(_Activation):
         return F.leaky_relu(x, self._negative_slope)
 
 
+class RReLU(_Activation):
+    """Applies `rrelu`."""
+
+    def __init__(self, lower: float = 1 / 8, upper: float = 1 / 3, name: str | None = None) -> None:
+        super().__init__(name)
+        self._keep(lower=lower, upper=upper)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.rrelu(x, self._lower, self._upper, self.training)
+
+
 class ELU(_Activation):
     """Applies `elu`."""
 
@@ -272,6 +284,17 @@ class GLU(_Activation):
         return F.glu(x, self._axis)
 
 
+class Maxout(_Activation):
+    """Applies `maxout`."""
+
+    def __init__(self, groups: int, axis: int = 1, name: str | None = None) -> None:
+        super().__init__(name)
+        self._keep(groups=groups, axis=axis)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.maxout(x, self._groups, self._axis)
+
+
 class Softmax(_Activation):
     """Applies `softmax`."""
 
@@ -281,6 +304,14 @@ class Softmax(_Activation):
 
     def forward(self, x: Tensor) -> Tensor:
         return F.softmax(x, self._axis)
+
+
+class Softmax2D(_Activation):
+    """Applies `softmax` to the channels of an image, or of a batch of them."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        shape_of("Softmax2D", x, 3, 4)
+        return F.softmax(x, -3)
 
 
 class LogSoftmax(_Activation):

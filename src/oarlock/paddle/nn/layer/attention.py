@@ -8,12 +8,26 @@ from oarlock.graph import dtypes
 from oarlock.ops import movement
 from oarlock.paddle._arguments import shape_of
 from oarlock.paddle._dispatch import Scalar, call, converted, reshaped
+from oarlock.paddle._dtypes import DTypeLike, as_dtype
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional.attention import attend, swap_heads
 from oarlock.paddle.nn.layer.common import Linear
 from oarlock.paddle.nn.layer.layers import Layer
 
 __all__ = ["MultiHeadAttention"]
+
+
+def additive_mask(attn_mask: Tensor | None, dtype: DTypeLike) -> Tensor | None:
+    """What to add to scores of that dtype. A bool or integer mask is 1 where a query may look."""
+    if attn_mask is None:
+        return None
+    mask = converted(attn_mask, as_dtype(dtype))
+    # A finite penalty, so that a row with nowhere to look is not NaN.
+    return (
+        mask
+        if attn_mask.dtype.kind == "float"
+        else (mask - 1) * (1e4 if mask.dtype is dtypes.float16 else 1e9)
+    )
 
 
 class MultiHeadAttention(Layer):
@@ -72,6 +86,14 @@ class MultiHeadAttention(Layer):
         shape = (shape_of("gen_cache", key)[0], self.num_heads, 0, self.head_dim)
         return self.Cache(*(call(movement.expand, Scalar(0, key.dtype), shape=shape) for _ in "kv"))
 
+    def _prepare_qkv(self, query: Tensor, key: Tensor, value: Tensor, cache: Any = None) -> tuple[Any, ...]:
+        """The projections, `[batch, heads, length, width]`, and then any cache. Subclasses override it."""
+        q = self._heads(self.q_proj(query))
+        k, v = cache if isinstance(cache, self.StaticCache) else self.compute_kv(key, value)
+        if isinstance(cache, self.Cache):
+            k, v = cache = self.Cache(*(call(movement.concat, *pair, axis=2) for pair in zip(cache, (k, v))))
+        return (q, k, v) if cache is None else (q, k, v, cache)
+
     def forward(
         self,
         query: Tensor,
@@ -84,22 +106,12 @@ class MultiHeadAttention(Layer):
 
         A bool or integer mask is 1 where a query may look. Any other is added to the scores.
         """
-        q = self._heads(self.q_proj(query))
-        if isinstance(cache, self.StaticCache):
-            k, v = cache
-        else:
-            k, v = self.compute_kv(query if key is None else key, query if value is None else value)
-        if isinstance(cache, self.Cache):
-            k, v = cache = self.Cache(*(call(movement.concat, *pair, axis=2) for pair in zip(cache, (k, v))))
-        if attn_mask is not None and attn_mask.dtype.kind != "float":
-            # A finite penalty, so that a row with nowhere to look is not NaN.
-            attn_mask = (converted(attn_mask, dtypes.float32) - 1) * (
-                1e4 if q.dtype is dtypes.float16 else 1e9
-            )
+        key, value = (query if x is None else x for x in (key, value))
+        q, k, v, *grown = self._prepare_qkv(query, key, value, cache)
+        attn_mask = additive_mask(attn_mask, q.dtype)
         y, weights, keep = attend(q, k, v, attn_mask, self.dropout if self.training else 0, False, None)
         results = [self.out_proj(reshaped(swap_heads(y), y._shape[0], y._shape[2], self.embed_dim))]
         if self.need_weights:
             results.append(weights if keep is None else weights * keep)
-        if cache is not None:
-            results.append(cache)
+        results += grown
         return results[0] if len(results) == 1 else tuple(results)

@@ -10,7 +10,10 @@ from oarlock.paddle._parameter import Parameter
 from oarlock.paddle.nn.layer._members import Registry
 from oarlock.paddle.nn.layer.layers import Layer
 
-__all__ = ["LayerDict", "LayerList", "ParameterList", "Sequential"]
+__all__ = [
+    "LayerDict", "LayerList", "Module", "ModuleDict", "ModuleList", "Parameter", "ParameterDict",
+    "ParameterList", "Sequential",
+]  # fmt: skip
 
 
 def _key(members: Registry, index: Any) -> str:
@@ -103,6 +106,9 @@ class LayerList(_Ordered):
         del layers[index]
         self._renumber(layers)
 
+    def __add__(self, other: Iterable[Layer]) -> LayerList:
+        return LayerList([*self, *other])
+
     def __iadd__(self, sublayers: Iterable[Layer]) -> Self:
         return self.extend(sublayers)
 
@@ -113,55 +119,85 @@ class LayerList(_Ordered):
         return layer
 
 
-class LayerDict(Layer):
+class _Keyed(Layer):
+    """A dictionary of one kind of member, in order of insertion."""
+
+    _kind: str
+
+    @property
+    def _members(self) -> dict[str, Any]:
+        members: Registry = getattr(self, self._kind)
+        return members.data
+
+    def __len__(self) -> int:
+        return len(self._members)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._members)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._members
+
+    def __getitem__(self, key: str) -> Any:
+        return self._members[key]
+
+    def __setitem__(self, key: str, member: Any) -> None:
+        self._register(self._kind, key, member)
+
+    def __delitem__(self, key: str) -> None:
+        del getattr(self, self._kind)[key]
+
+    def clear(self) -> None:
+        """Removes every member."""
+        getattr(self, self._kind).clear()
+
+    def pop(self, key: str) -> Any:
+        """Removes and returns a member."""
+        return getattr(self, self._kind).pop(key)
+
+    def keys(self) -> KeysView[str]:
+        """The names."""
+        return self._members.keys()
+
+    def values(self) -> ValuesView[Any]:
+        """The members."""
+        return self._members.values()
+
+    def items(self) -> ItemsView[str, Any]:
+        """The (name, member) pairs."""
+        return self._members.items()
+
+    def _update(self, members: Any) -> None:
+        for key, member in dict(members).items():
+            self[key] = member
+
+
+class LayerDict(_Keyed):
     """A dictionary of layers, in order of insertion."""
+
+    _kind = "_sub_layers"
 
     def __init__(self, sublayers: Any = None) -> None:
         super().__init__()
         self.update(() if sublayers is None else sublayers)
 
-    def __len__(self) -> int:
-        return len(self._sub_layers)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._sub_layers)
-
-    def __contains__(self, key: str) -> bool:
-        return key in self._sub_layers
-
-    def __getitem__(self, key: str) -> Any:
-        return self._sub_layers.data[key]
-
-    def __setitem__(self, key: str, sublayer: Layer) -> None:
-        self.add_sublayer(key, sublayer)
-
-    def __delitem__(self, key: str) -> None:
-        del self._sub_layers[key]
-
-    def clear(self) -> None:
-        """Removes every layer."""
-        self._sub_layers.clear()
-
-    def pop(self, key: str) -> Any:
-        """Removes and returns a layer."""
-        return self._sub_layers.pop(key)
-
-    def keys(self) -> KeysView[str]:
-        """The names."""
-        return self._sub_layers.data.keys()
-
-    def values(self) -> ValuesView[Any]:
-        """The layers."""
-        return self._sub_layers.data.values()
-
-    def items(self) -> ItemsView[str, Any]:
-        """The (name, layer) pairs."""
-        return self._sub_layers.data.items()
-
     def update(self, sublayers: Any) -> None:
         """Adds or replaces layers, from a mapping or from pairs."""
-        for key, layer in dict(sublayers).items():
-            self[key] = layer
+        self._update(sublayers)
+
+
+class ParameterDict(_Keyed):
+    """A dictionary of parameters, in order of insertion."""
+
+    _kind = "_parameters"
+
+    def __init__(self, parameters: Any = None) -> None:
+        super().__init__()
+        self.update(() if parameters is None else parameters)
+
+    def update(self, parameters: Any) -> None:
+        """Adds or replaces parameters, from a mapping or from pairs."""
+        self._update(parameters)
 
 
 class ParameterList(Layer):
@@ -188,3 +224,6 @@ class ParameterList(Layer):
         """Adds a parameter at the end."""
         self.add_parameter(str(len(self)), parameter)
         return self
+
+
+Module, ModuleDict, ModuleList = Layer, LayerDict, LayerList

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from typing import Any
 
@@ -10,8 +11,9 @@ from oarlock.ops import creation, elementwise
 from oarlock.paddle._dispatch import Scalar, call
 from oarlock.paddle._dtypes import dtype_or_default
 from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.nn._param_attr import ParamAttr
 from oarlock.paddle.nn.layer.activation import activation_named
-from oarlock.paddle.nn.layer.attention import MultiHeadAttention
+from oarlock.paddle.nn.layer.attention import MultiHeadAttention, additive_mask
 from oarlock.paddle.nn.layer.common import Dropout, Linear
 from oarlock.paddle.nn.layer.container import LayerList
 from oarlock.paddle.nn.layer.layers import Layer
@@ -23,12 +25,21 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _for_each_part(attr: Any, count: int) -> list[Any]:
-    if not isinstance(attr, list | tuple):
-        return [attr] * count
-    if len(attr) != count:
-        raise ValueError(f"a list of attributes needs one for each of {count} parts, not {len(attr)}")
-    return list(attr)
+# Programs import these two under Paddle's private names.
+_convert_attention_mask = additive_mask
+
+
+def _convert_param_attr_to_list(param_attr: Any, n: int) -> list[Any]:
+    """A `ParamAttr` or False for each of `n` parts. Copies of one with a name are numbered."""
+    if isinstance(param_attr, list | tuple):
+        if len(param_attr) != n:
+            raise ValueError(f"a list of attributes needs one for each of {n} parts, not {len(param_attr)}")
+        return [ParamAttr._to_attr(attr) for attr in param_attr]
+    copies = [copy.copy(ParamAttr._to_attr(param_attr)) for _ in range(n)]
+    for number, attr in enumerate(copies):
+        if attr and attr.name:
+            attr.name += f"_{number}"
+    return copies
 
 
 class _Block(Layer):
@@ -55,7 +66,7 @@ class _Block(Layer):
         self._config, self.normalize_before = config, normalize_before
         self.activation = activation_named(type(self).__name__, activation)
         parts = len(self._attentions) + 1
-        weights, biases = _for_each_part(weight_attr, parts), _for_each_part(bias_attr, parts)
+        weights, biases = (_convert_param_attr_to_list(attr, parts) for attr in (weight_attr, bias_attr))
         rate = dropout if attn_dropout is None else attn_dropout
         for name, weight, bias in zip(self._attentions, weights, biases):
             self.add_sublayer(
@@ -197,7 +208,7 @@ def _split_attrs(attr: Any) -> tuple[Any, Any]:
     """For the encoder and the decoder. A list is for self-attention, cross-attention and feed-forward."""
     if not isinstance(attr, list | tuple):
         return attr, attr
-    parts = _for_each_part([attr[0]] * (3 - len(attr)) + list(attr), 3)
+    parts = _convert_param_attr_to_list([attr[0]] * (3 - len(attr)) + list(attr), 3)
     return parts[::2], parts
 
 
@@ -236,14 +247,10 @@ class Transformer(Layer):
         encoding, decoding = zip(_split_attrs(weight_attr), _split_attrs(bias_attr))
         if custom_encoder is None:
             first: Layer = TransformerEncoderLayer(*shared, *encoding)
-            custom_encoder = TransformerEncoder(
-                first, num_encoder_layers, LayerNorm(d_model) if normalize_before else None
-            )
+            custom_encoder = TransformerEncoder(first, num_encoder_layers, LayerNorm(d_model))
         if custom_decoder is None:
             first = TransformerDecoderLayer(*shared, *decoding)
-            custom_decoder = TransformerDecoder(
-                first, num_decoder_layers, LayerNorm(d_model) if normalize_before else None
-            )
+            custom_decoder = TransformerDecoder(first, num_decoder_layers, LayerNorm(d_model))
         self.encoder, self.decoder = custom_encoder, custom_decoder
 
     def forward(

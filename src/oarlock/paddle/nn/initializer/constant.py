@@ -1,0 +1,24 @@
+"""Filling a parameter with one value."""
+
+from __future__ import annotations
+
+from oarlock.graph import DType
+from oarlock.ops import movement
+from oarlock.paddle._dispatch import Scalar, call
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.nn.initializer.initializer import (
+    Initializer,
+    Shape,
+)
+
+
+class Constant(Initializer):
+    """One value throughout."""
+
+    def __init__(self, value: float = 0.0) -> None:
+        if value is None:
+            raise ValueError("Constant: value must be a number, not None")
+        self._value = value
+
+    def _values(self, shape: Shape, dtype: DType) -> Tensor:
+        return call(movement.expand, Scalar(self._value, dtype), shape=shape)
