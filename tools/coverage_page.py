@@ -1,7 +1,7 @@
 """Writes docs/coverage.md: which of Paddle's public names Oarlock has, and which XPU kernels it reports.
 
-    python tools/coverage_page.py
-    /path/to/paddle/bin/python tools/coverage_page.py --names    # on the real Paddle, renews paddle_names.txt
+python tools/coverage_page.py
+/path/to/paddle/bin/python tools/coverage_page.py --names    # on the real Paddle, renews paddle_names.txt
 """
 
 from __future__ import annotations
@@ -65,7 +65,9 @@ def members() -> dict[str, dict[str, Any]]:
 
 def _api_tables() -> Iterator[str]:
     found = members()
-    lacking = {path: [name for name, x in names.items() if x is NotImplemented] for path, names in found.items()}
+    lacking = {
+        path: [name for name, x in names.items() if x is NotImplemented] for path, names in found.items()
+    }
 
     def count(paths: list[str]) -> str:
         total = sum(len(found[path]) for path in paths)
@@ -107,7 +109,9 @@ def page() -> str:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--names", action="store_true")
     if parser.parse_args().names:
         NAMES.write_text("\n".join([*_listed_names(), ""]))

@@ -9,16 +9,16 @@ from oarlock.conformance.records import Record, case
 from oarlock.conformance.trials import trial_of
 from oarlock.devices.reference import Reference
 from oarlock.graph import Composite
-from oarlock.graph.dtypes import float64
+from oarlock.graph.dtypes import complex128, float64
 from oarlock.ops.creation import positions
 from oarlock.ops.elementwise import detach, where
 
 
-def cube(gradient):
+def cube(gradient, dtype=float64, holomorphic=True):
     op = Composite("cube", lambda x: x * x * x)
-    op.grad = gradient
+    op.grad, op.holomorphic = gradient, holomorphic
     sample = case(tensor(3, 37))
-    return trial_of(Record(op, (sample,), None, (), (float64,), True, 1), sample, float64)
+    return trial_of(Record(op, (sample,), None, (), (dtype,), True, 1), sample, dtype)
 
 
 @pytest.mark.parametrize(
@@ -36,6 +36,12 @@ def cube(gradient):
 def test_a_wrong_gradient_is_rejected(wrong):
     with pytest.raises(AssertionError, match="finite differences"):
         judging.assert_like_finite_differences(cube(wrong))
+
+
+def test_a_complex_gradient_without_the_conjugate_is_rejected():
+    judging.assert_like_finite_differences(cube(lambda g, out, x: g * 3 * x * x, complex128))
+    with pytest.raises(AssertionError, match="finite differences"):
+        judging.assert_like_finite_differences(cube(lambda g, out, x: g * 3 * x * x, complex128, False))
 
 
 def test_a_gradient_that_is_right_to_first_order_only_is_rejected():

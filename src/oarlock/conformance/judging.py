@@ -57,6 +57,8 @@ def _typical(wanted: Array, scaled: bool) -> float:
 def _close(found: Array, wanted: Array, tolerance: float, scaled: bool) -> Array:
     step = float(dtypes.of(wanted).limits.smallest_subnormal)
     found, wanted = (x.astype(np.complex128 if x.dtype.kind == "c" else np.float64) for x in (found, wanted))
+    if wanted.dtype.kind == "c":  # as in C, one infinite part makes an infinity, whatever the other is
+        found, wanted = (np.where(np.isinf(x), np.inf, x) for x in (found, wanted))
     with np.errstate(all="ignore"):
         return np.isclose(
             found, wanted, tolerance, tolerance * _typical(wanted, scaled) + step, equal_nan=True

@@ -65,7 +65,7 @@ class Record:
     dtypes: tuple[DType, ...]
     gradient: bool
     slack: float
-    kept: tuple[int, ...]
+    kept: tuple[int, ...] = ()
 
     @property
     def main_dtype(self) -> DType:

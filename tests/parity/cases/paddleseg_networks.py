@@ -6,7 +6,6 @@ They run in float64: in float32, rounding flips a few ReLUs, and that alone move
 import math
 
 from kit import array, compare, np, paddle
-from paddleseg import models
 from paddleseg.models import backbones
 
 paddle.set_default_dtype("float64")

@@ -31,6 +31,7 @@ record(
     expected=lambda x, failed, problem: x,
     invalid=[case(tensor(2, 3, 3), exactly([0, 1], bool_), problem="matrix {value} is singular")],
     dtypes=solving.solve.dtypes,
+    kept=_SIDES,
 )
 record(
     solving.solve,

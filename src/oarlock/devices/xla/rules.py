@@ -253,3 +253,4 @@ def _put_rows(x: Array, index: Array, rows: Array, *, axis: int, accumulate: boo
 
 
 TABLE = {op.name: [dtype.name for dtype in dtypes.ALL] for op in RULES}
+TABLE["pow"] = [dtype.name for dtype in dtypes.REALS]  # its complex power gives NaN for some infinities

@@ -56,7 +56,9 @@ class _Averager:
 
 def _average(parameters: Sequence[Tensor], group: Group, bucket_bytes: int) -> None:
     if group.nranks > 1:
-        averaging.average_gradients([x for x in _replicated(parameters) if x._tracked], group._peers, bucket_bytes)
+        averaging.average_gradients(
+            [x for x in _replicated(parameters) if x._tracked], group._peers, bucket_bytes
+        )
 
 
 def _replicated(tensors: Sequence[Tensor]) -> list[Tensor]:
