@@ -29,8 +29,18 @@ def png(pixels):
     return file.getvalue()
 
 
-def batch(key, labels):
-    return pickle.dumps({b"data": COLOURS.transpose(0, 3, 1, 2).reshape(2, -1), key: labels}, 2)
+class Python2Pickler(pickle._Pickler):
+    """Writes bytes as Python 2 wrote its strings, as in the published batches."""
+
+    dispatch = pickle._Pickler.dispatch | {
+        bytes: lambda self, body: self.write(pickle.BINSTRING + len(body).to_bytes(4, "little") + body)
+    }
+
+
+def batch(key, labels, pickler=Python2Pickler):
+    fields = {b"data": COLOURS.transpose(0, 3, 1, 2).reshape(2, -1), key: labels}
+    pickler(file := io.BytesIO(), 2).dump(fields)
+    return file.getvalue()
 
 
 def assert_equal(found, wanted, dtype):
@@ -86,7 +96,7 @@ def test_cifar_reads_its_batches_in_order(archive):
     path = archive("c.tgz", {f"c/{name}": batch(b"labels", labels) for name, labels in batches.items()})
     assert_equal([label for _, label in datasets.Cifar10(path)], [1, 2, 3, 4], "int64")
     assert_equal(datasets.Cifar10(path, "test")[1][0], COLOURS[1], "uint8")
-    path = archive("d.tgz", {"d/train": batch(b"fine_labels", [98, 99])})
+    path = archive("d.tgz", {"d/train": batch(b"fine_labels", [98, 99], pickle.Pickler)})
     pixels, label = datasets.Cifar100(path, backend="cv2")[1]
     assert_equal(pixels, COLOURS[1], "float32")
     assert_equal(label, 99, "int64")
@@ -158,6 +168,7 @@ def test_folders(folder):
     ]
     for choice in [{"extensions": [".TXT"]}, {"is_valid_file": lambda path: path.endswith("txt")}]:
         assert datasets.DatasetFolder(folder, **choice).samples == [(str(folder / "b/y.txt"), 1)]
+    assert len(datasets.ImageFolder(folder, None, [".png"], None, lambda path: "/b/" in path)) == 2
     assert_equal(datasets.ImageFolder(folder)[0][0], COLOURS[0], "uint8")
     with pytest.raises(RuntimeError, match="ImageFolder: found no files"):
         datasets.ImageFolder(folder / "empty")

@@ -30,9 +30,8 @@ def has_valid_extension(filename: str, extensions: Sequence[str]) -> bool:
 def _files(folder: FilePath, extensions: Sequence[str] | None, is_valid_file: _Test) -> list[str]:
     walk = sorted(os.walk(os.path.expanduser(folder), followlinks=True))
     paths = [os.path.join(parent, name) for parent, _, names in walk for name in sorted(names)]
-    if extensions is None:
-        return list(filter(is_valid_file, paths))
-    return [path for path in paths if has_valid_extension(path, extensions)]
+    paths = [path for path in paths if extensions is None or has_valid_extension(path, extensions)]
+    return list(filter(is_valid_file, paths))
 
 
 def make_dataset(
@@ -41,7 +40,7 @@ def make_dataset(
     extensions: Sequence[str] | None,
     is_valid_file: _Test = None,
 ) -> list[tuple[str, int]]:
-    """Each file under each class's folder, with the class's number. `extensions` overrules the test."""
+    """Each file under each class's folder that passes the given tests, with the class's number."""
     return [
         (path, class_to_idx[name])
         for name in sorted(class_to_idx)
