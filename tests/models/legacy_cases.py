@@ -382,8 +382,32 @@ def add_sampling():
     case("iou_similarity", inputs, np.array([[1, 4 / 17, 0], [0, 0, 1]]), gone=True, box_normalized=False)
 
 
+def add_pixels():
+    x, cube, theta = normal(1, 4, 2, 2), normal(1, 1, 2, 2, 2), normal(1, 2, 3)
+    corners = np.array([[[-1, -1, 1], [1, -1, 1]], [[-1, 1, 1], [1, 1, 1]]])
+    case("affine_grid", {"Theta": theta}, {"Output": corners[None] @ theta[0].T}, output_shape=[1, 1, 2, 2])
+    case("pixel_unshuffle", x, x.reshape(1, 16, 1, 1), downscale_factor=2)
+    case("channel_shuffle", x, x[:, [0, 2, 1, 3]], groups=2)
+    window = {"kernel_sizes": [2, 2], "strides": [2, 2], "paddings": [0] * 4, "dilations": [1, 1]}
+    case("fold", x.reshape(1, 16, 1), {"Y": x}, output_sizes=[2, 2], **window)
+    case("bicubic_interp_v2", x, x, out_h=2, out_w=2, interp_method="bicubic")
+    blocks = {"Output": np.kron(cube, cube)}
+    case("conv3d_transpose", {"Input": cube, "Filter": cube}, blocks, strides=[2] * 3)
+    for kind, image in ("unpool", x[:, :1]), ("unpool3d", cube):
+        peak, place = image.max(keepdims=True), image.argmax(keepdims=True).astype("int32")
+        twos, wanted = [2] * (image.ndim - 2), image * (image == peak)
+        window = {"ksize": twos, "strides": twos, "output_size": twos, "unpooling_type": "max"}
+        case(kind, {"X": peak, "Indices": place}, wanted, **window)
+    case("max_pool3d_with_index", cube, {"Out": peak, "Mask": place}, ksize=twos)
+    a, b, weight = normal(2, 3), normal(2, 4), normal(5, 3, 4)
+    products = np.einsum("ni,kij,nj->nk", a, weight, b)
+    case("bilinear_tensor_product", {"X": a, "Y": b, "Weight": weight}, products)
+    left, values, right = np.linalg.svd(a)
+    case("spectral_norm", {"Weight": a, "U": left[:, 0].copy(), "V": right[0]}, a / values[0])
+
+
 for add in (
     add_arithmetic, add_creation, add_movement, add_indexing, add_reduction, add_normalization, add_training,
-    add_steps, add_windows, add_sampling,
+    add_steps, add_windows, add_sampling, add_pixels,
 ):  # fmt: skip
     add()

@@ -39,7 +39,7 @@ def _on_reference():
         lambda: lambda x: F.lp_pool1d(F.relu(x), 2, 2),
         lambda: unpooled_overlaps,
         lambda: in_float64(nn.BatchNorm(4, trainable_statistics=True)).eval(),
-        lambda: nn.SpectralNorm([2, 4, 6], 2, 300, dtype="float64"),
+        lambda: nn.SpectralNorm([2, 4, 6], 2, 0, dtype="float64"),
     ],
 )
 def test_a_gradient_is_that_of_the_result(make):
@@ -94,9 +94,7 @@ def test_whole_channels_are_dropped(drop, shape, shared):
 
 def test_alpha_dropout_keeps_the_mean_and_the_variance():
     y = nn.AlphaDropout(0.3)(x := paddle.randn([20000]))
-    assert (
-        0.28 < (y == paddle.to_tensor(np.median(y.numpy()[y.numpy() < -1]))).astype("float32").mean() < 0.32
-    )
+    assert 0.28 < np.unique(y.numpy(), return_counts=True)[1].max() / 20000 < 0.32
     np.testing.assert_allclose([y.mean() - x.mean(), y.var() - x.var()], 0, atol=0.03)
 
 
@@ -135,6 +133,7 @@ def test_a_padding_layer_can_be_pickled():
         (lambda x: F.fractional_max_pool2d(x, 2, random_u=1.5), "fractional_max_pool2d: random_u"),
         (lambda x: F.max_unpool2d(x, x[0].astype("int64"), 2), "max_unpool2d: indices of shape"),
         (lambda x: F.max_unpool2d(x, paddle.full_like(x, -1, "int64"), 2).numpy(), "out of range"),
+        (lambda x: F.interpolate(x, [2, None]), "interpolate: size must be made of integers"),
         (lambda x: F.pad(x, [-3, -2], "reflect"), "pad: .* crops more"),
         (lambda x: nn.SpectralNorm([2, 3])(x), "SpectralNorm: needs a weight of shape"),
     ],

@@ -43,7 +43,7 @@ def _whole(size: Any) -> Any:
         return [_whole(item) for item in size]
     if isinstance(size, Tensor):
         return converted(size, dtypes.int64) if size.dtype in dtypes.FLOATS else size
-    return size if isinstance(size, int | Dim) else np.asarray(size).astype(np.int64)
+    return np.asarray(size).astype(np.int64) if isinstance(size, float | np.floating | np.ndarray) else size
 
 
 @public
