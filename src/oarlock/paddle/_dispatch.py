@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from oarlock.graph import DType, Op, TensorType
 from oarlock.ops import elementwise, movement
@@ -13,7 +13,9 @@ from oarlock.runtime.values import Scalar
 if TYPE_CHECKING:
     from oarlock.paddle._tensor import Tensor
 
-__all__ = ["Scalar", "call", "call_many", "converted", "expanded", "reshaped", "written"]
+T = TypeVar("T")
+
+__all__ = ["Scalar", "as_constant", "call", "call_many", "converted", "expanded", "reshaped", "written"]
 
 
 def call(op: Op, *operands: Operand, **attrs: Any) -> Tensor:
@@ -38,6 +40,11 @@ def expanded(x: Tensor | Scalar, shape: tuple[int, ...]) -> Tensor:
 
 def converted(x: Tensor, dtype: DType) -> Tensor:
     return x if x.dtype is dtype else call(elementwise.cast, x, dtype=dtype)
+
+
+def as_constant(x: T) -> T:
+    """For an operand that Paddle sends no gradient to. Programs rely on that, and do not detach it."""
+    return views.detach(x) if getattr(x, "_tracked", False) else x  # type: ignore[arg-type, return-value]
 
 
 def written(target: Tensor, result: Tensor, name: str) -> Tensor:

@@ -10,5 +10,6 @@ compare("""
     paddle.matmul(x(2, 4, 3), x(5, 4),
         transpose_x=True, transpose_y=True)
     raises(lambda: x(2, 3) + x(4))
+    F.linear(x(4, 3), x(3)), F.linear(x(2, 4, 3), x(2, 3, 5), x(5))
     fixed(nn.Linear(3, 2))(x(4, 3))
 """)

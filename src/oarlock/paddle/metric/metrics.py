@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from oarlock.graph import dtypes
+from oarlock.graph import dtypes, sizes
 from oarlock.paddle._arguments import Name, choice, shape_of
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor.attribute import numel
@@ -203,7 +203,7 @@ def accuracy(
 ) -> Tensor:
     """The share of rows whose label is among their `k` best. `correct` and `total` receive the counts."""
     rows, _ = shape_of("accuracy", input, 2)
-    if shape_of("accuracy", label, 1, 2)[1:] not in ((), (1,)) or label._shape[0] != rows:
+    if not sizes.shapes_agree(shape_of("accuracy", label, 1, 2), (rows, 1)[: label.ndim]):
         raise ValueError(f"accuracy: labels {list(label.shape)} do not fit scores {list(input.shape)}")
     share, *counts = scored(input.detach().topk(k)[1], label)
     for target, count in zip((correct, total), counts):

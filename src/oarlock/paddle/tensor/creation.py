@@ -13,7 +13,7 @@ import numpy as np
 from oarlock.graph import Dim, DType, TensorType, dtypes, sizes
 from oarlock.ops import creation, elementwise, movement
 from oarlock.paddle._arguments import Ints, Name, ShapeLike, choice, integer, integers, shape_of, tensors_of
-from oarlock.paddle._dispatch import Scalar, call, converted, expanded, reshaped
+from oarlock.paddle._dispatch import Scalar, as_constant, call, converted, expanded, reshaped
 from oarlock.paddle._dtypes import DTypeLike, as_dtype, dtype_or_default
 from oarlock.paddle._host_arrays import tensor_of_array
 from oarlock.paddle._place import at
@@ -127,7 +127,7 @@ def _filled(name: str, shape: ShapeLike, value: Any, dtype: DType) -> Tensor:
     type = TensorType(dtype, found := new_shape(name, shape))
     fill = operand_in(name, float(value) if isinstance(value, str) else value, dtype)
     if isinstance(fill, Tensor):
-        return call(movement.expand, reshaped(fill), shape=found)
+        return call(movement.expand, reshaped(as_constant(fill)), shape=found)
     if known.holds(type) and (isinstance(fill.number, Dim) or abs(fill.number) < 2**31):
         return known_tensor(np.full(found, fill.number, object), dtype)
     return expanded(fill, found)

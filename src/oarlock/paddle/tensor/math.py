@@ -9,7 +9,7 @@ from typing import Any
 from oarlock.graph import Dim, Op, dtypes, sizes
 from oarlock.ops import activation, arithmetic, elementwise, indexing, trigonometry
 from oarlock.paddle._arguments import Name, choice, shape_of, tensors_of
-from oarlock.paddle._dispatch import Scalar, call, converted, reshaped, written
+from oarlock.paddle._dispatch import Scalar, as_constant, call, converted, reshaped, written
 from oarlock.paddle._promotion import Operand, common, dtype_of, floating, operand_in, promoted
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._registry import api
@@ -236,7 +236,7 @@ def clip(x: Tensor, min: Any = None, max: Any = None, name: Name = None) -> Tens
 
     def bound(given: Any, default: float) -> Operand:
         outside = given is None or (isinstance(given, int | float) and not least <= given <= greatest)
-        found = operand_in("clip", default if outside and given == given else given, x.dtype)
+        found = operand_in("clip", default if outside and given == given else as_constant(given), x.dtype)
         return found.reshape([]) if isinstance(found, Tensor) and found._shape == (1,) else found
 
     return call(arithmetic.clip, x, bound(min, least), bound(max, greatest))
@@ -252,7 +252,9 @@ def scale(
     name: Name = None,
 ) -> Tensor:
     """`x * scale + bias`, or `(x + bias) * scale`, in the dtype of `x`. `act` names an activation."""
-    factor = operand_in("scale", scale.reshape([]) if isinstance(scale, Tensor) else scale, x.dtype)
+    factor = operand_in(
+        "scale", as_constant(scale).reshape([]) if isinstance(scale, Tensor) else scale, x.dtype
+    )
     shift = Scalar(bias, x.dtype)
     y = x if bias_after_scale or bias == 0 else call(elementwise.add, x, shift)
     y = call(elementwise.multiply, y, factor)

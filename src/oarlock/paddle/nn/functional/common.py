@@ -9,11 +9,11 @@ from typing import Any
 from oarlock.graph import dtypes, sizes
 from oarlock.ops import elementwise, indexing, linear as products, movement, random
 from oarlock.paddle._arguments import axis_of, choice, integers, shape_of
-from oarlock.paddle._dispatch import Scalar, call, reshaped, written
+from oarlock.paddle._dispatch import Scalar, as_constant, call, reshaped, written
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional import _arguments as arguments
 from oarlock.paddle.nn.functional._arguments import Sizes, public
-from oarlock.paddle.tensor.linalg import vector_norm
+from oarlock.paddle.tensor.linalg import matmul, vector_norm
 from oarlock.runtime import state, views
 from oarlock.runtime.regions import only_in_training
 
@@ -27,6 +27,8 @@ _SELU_FLOOR = -1.7580993408473766  # what `selu` tends to, far below zero
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, name: str | None = None) -> Tensor:
     """`x @ weight + bias`, with a weight of shape `[in, out]`."""
+    if len(shape_of("linear", weight)) != 2:
+        return matmul(x, weight) if bias is None else matmul(x, weight) + bias
     return call(products.linear, x, weight, bias)
 
 
@@ -111,7 +113,7 @@ def label_smooth(
     if prior_dist is None:
         prior = call(elementwise.divide, Scalar(1, label.dtype), Scalar(classes, label.dtype))
     else:
-        prior = reshaped(prior_dist, classes)
+        prior = reshaped(as_constant(prior_dist), classes)
     smoothed: Tensor = label * (1 - epsilon) + prior * epsilon
     return smoothed
 

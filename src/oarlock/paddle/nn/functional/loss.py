@@ -9,7 +9,7 @@ from oarlock.ops import arithmetic, elementwise, loss
 from oarlock.ops.reduction import mean, sum_
 from oarlock.paddle._arguments import Name, axis_of, choice, shape_of
 from oarlock.paddle._checks import ensured
-from oarlock.paddle._dispatch import call, converted, reshaped
+from oarlock.paddle._dispatch import as_constant, call, converted, reshaped
 from oarlock.paddle._dtypes import finfo
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional._arguments import public
@@ -74,7 +74,7 @@ def cross_entropy(
             raise ValueError(f"cross_entropy: label_smoothing must be from 0 to 1, not {label_smoothing}")
         soft_label = sizes.shapes_agree(shape_of("cross_entropy", label), shape_of("cross_entropy", input))
     return call(
-        loss.cross_entropy, input, label, weight,
+        loss.cross_entropy, input, as_constant(label), weight,
         axis=axis_of("cross_entropy", input, axis), ignore_index=ignore_index, reduction=reduction,
         soft_label=soft_label, use_softmax=use_softmax, smoothing=label_smoothing,
     )  # fmt: skip
@@ -105,7 +105,9 @@ def nll_loss(
     name: str | None = None,
 ) -> Tensor:
     """Minus the log-probability of each label, with the classes along axis 1."""
-    return call(loss.nll_loss, input, label, weight, ignore_index=ignore_index, reduction=reduction)
+    return call(
+        loss.nll_loss, input, label, as_constant(weight), ignore_index=ignore_index, reduction=reduction
+    )
 
 
 def square_error_cost(input: Tensor, label: Tensor) -> Tensor:
@@ -146,7 +148,7 @@ def binary_cross_entropy(
     name: str | None = None,
 ) -> Tensor:
     """The cross entropy of probabilities, whose logarithms are kept above -100."""
-    return reduced("binary_cross_entropy", call(loss.bce_loss, input, label), reduction, weight)
+    return reduced("binary_cross_entropy", call(loss.bce_loss, input, as_constant(label)), reduction, weight)
 
 
 def binary_cross_entropy_with_logits(
@@ -161,7 +163,7 @@ def binary_cross_entropy_with_logits(
 
     As in Paddle, a label of -100 adds no loss.
     """
-    losses = call(loss.bce_with_logits, logit, label, pos_weight)
+    losses = call(loss.bce_with_logits, logit, as_constant(label), as_constant(pos_weight))
     losses = (label != -100).where(losses, 0)
     return reduced("binary_cross_entropy_with_logits", losses, reduction, weight)
 
@@ -173,7 +175,7 @@ def kl_div(
     choice("kl_div", "reduction", reduction, (*REDUCTIONS, "batchmean"))
     if shape_of("kl_div", input) == shape_of("kl_div", label) and input.dtype is not label.dtype:
         input, label = input.astype("float64"), label.astype("float64")
-    losses = call(loss.kldiv_loss, input, label, log_target=bool(log_target))
+    losses = call(loss.kldiv_loss, input, as_constant(label), log_target=bool(log_target))
     if reduction == "batchmean":
         return reduced("kl_div", losses, "sum") / (*input._shape, 1)[0]
     return reduced("kl_div", losses, reduction)
@@ -182,7 +184,7 @@ def kl_div(
 def log_loss(input: Tensor, label: Tensor, epsilon: float = 0.0001, name: str | None = None) -> Tensor:
     """The unreduced cross entropy of probabilities, with `epsilon` added inside both logarithms."""
     alike("log_loss", input=input, label=label)
-    return call(loss.log_loss, input, label, epsilon=float(epsilon))
+    return call(loss.log_loss, input, as_constant(label), epsilon=float(epsilon))
 
 
 def sigmoid_focal_loss(
@@ -218,7 +220,8 @@ def multi_label_soft_margin_loss(
 ) -> Tensor:
     """The cross entropy of `sigmoid(input)`, averaged over the classes on the last axis."""
     alike("multi_label_soft_margin_loss", input=input, label=label)
-    losses = binary_cross_entropy_with_logits(input, converted(label, input.dtype), weight, "none")
+    losses = call(loss.bce_with_logits, input, converted(label, input.dtype), None)
+    losses = losses if weight is None else losses * weight
     return reduced("multi_label_soft_margin_loss", losses.mean(-1), reduction)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from oarlock.graph import dtypes, sizes
 from oarlock.ops import elementwise, normalization, windows
 from oarlock.paddle._arguments import Ints, axis_of, integers, shape_of
-from oarlock.paddle._dispatch import Scalar, call, call_many, converted, reshaped, written
+from oarlock.paddle._dispatch import Scalar, as_constant, call, call_many, converted, reshaped, written
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional import _arguments as arguments
 from oarlock.paddle.nn.functional._arguments import Sizes, public
@@ -40,9 +40,8 @@ def batch_norm(
     axis = len(shape_of("batch_norm", x)) - 1 if arguments.is_channels_last("batch_norm", data_format) else 1
 
     def by_running_statistics() -> Tensor:
-        return call(
-            normalization.batch_norm, x, running_mean, running_var, weight, bias, axis=axis, epsilon=epsilon
-        )
+        statistics = as_constant(running_mean), as_constant(running_var)
+        return call(normalization.batch_norm, x, *statistics, weight, bias, axis=axis, epsilon=epsilon)
 
     if not training if use_global_stats is None else use_global_stats:
         return by_running_statistics()
