@@ -31,7 +31,7 @@ _LEFT_OUT = {
         "paddle.distributed paddle.distributed.fleet"
     ),
     "Experimental names": "paddle.incubate paddle.incubate.nn paddle.incubate.nn.functional",
-    "Graph learning, text data sets, the hub and ONNX export": "paddle.geometric paddle.text paddle.hub paddle.onnx",
+    "Graph learning, text, the hub and ONNX export": "paddle.geometric paddle.text paddle.hub paddle.onnx",
 }
 
 
@@ -88,7 +88,8 @@ def _xpu_tables() -> Iterator[str]:
     from oarlock.paddle.base._xpu_rows import running
 
     yield "\n## The XPU simulator\n"
-    yield "A published pair of operator and dtype is [reported](devices.md#the-xpu-simulator) if it runs with no fallback."
+    yield "A published pair of operator and dtype is reported if it runs with no fallback on"
+    yield "[the simulator](devices.md#the-xpu-simulator)."
     yield "An operator that is listed without dtypes is reported in none.\n"
     yield "| Generation | Reported | Not reported |\n|---|--:|---|"
     for generation in GENERATIONS:

@@ -31,7 +31,7 @@ PROGRAM = """
             return loss
 
     def dataset(mode, *steps):
-        return datasets.Dataset(mode, ".", [*steps, transforms.Normalize()], 3, **{f"{mode}_path": "list.txt"})
+        return datasets.Dataset(mode, ".", [*steps, transforms.Normalize()], 3, 3, "list.txt", "list.txt")
 
     model = models.LPSNet([1] * 5, [8, 16, 16, 32, 32], [1.0, 0.5], 3)
     rate = paddle.optimizer.lr.PolynomialDecay(0.05, 60, power=0.9)
