@@ -57,7 +57,7 @@ compare("""
     T.normalize(array(3, 2, 4), [1, 2, 3], [1, 2, 3], to_rgb=True), T.normalize(pixels(), [9], [3])
     resampled(T.Resize(4)), resampled(T.Resize((9, 5), "nearest")), T.resize(picture().rotate(90, 0, 1), 5)
     [T.resize(picture(), (5, 13), way) for way in ("bicubic", "box", "lanczos", "hamming")]
-    T.resize(planes(), (3, 4), "area"), T.resize(planes(grad=True), 9)
+    T.resize(planes(), (3, 4), "area"), T.resize(planes(), (9, 4), "bicubic"), T.resize(planes(grad=True), 9)
     each(T.Pad(2)), each(T.Pad((1, 2), 9)), each(T.Pad((1, 2, 3, 0), (7, 8, 9)), picture(), pixels(3))
     each(T.Pad((1, 2, 3, 4), padding_mode="edge")), each(T.Pad(3, padding_mode="reflect"))
     each(T.Pad((1, 2), padding_mode="symmetric"), picture(), picture("L"), pixels(), pixels(1))
