@@ -56,6 +56,16 @@ def test_a_recognizer_learns_and_compiles_only_at_first():
     assert later[-1] < first[0] / 10
 
 
+def test_a_longer_sequence_compiles_no_steps_again():
+    layer = nn.SimpleRNN(1, 2)
+    for length in 32, 48:
+        with oarlock.observe() as seen:
+            layer(paddle.ones([1, length, 1]))[0].sum().backward()
+            layer.weight_hh_l0.grad.numpy()
+            layer.zero_grad()
+        assert any("tanh" in compilation.recorded for compilation in seen.compilations) == (length == 32)
+
+
 def exported(folder):
     """Models saved with unknown batches and lengths: each prefix, some inputs, and the layer's results."""
     paddle.seed(0)

@@ -50,7 +50,8 @@ compare("""
     # Paddle's gradients for a backward GRU with lengths are wrong.
     paddle.no_grad()(fixed(nn.GRU(3, 2, direction="bidirect")).forward)(x(2, 3, 3), x(2, 2, 2), lengths(3, 2))
     fixed(nn.SimpleRNN(3, 2, 2, activation="relu"))(x(2, 1, 3))
-    fixed(nn.SimpleRNN(3, 2))(x(2, 3, 3))
+    fixed(nn.SimpleRNN(3, 2, direction="bidirect"))(x(2, 18, 3), None, lengths(18, 7))
+    fixed(nn.SimpleRNN(3, 2))(x(1, 16, 3))
     fixed(nn.RNN(nn.GRUCell(3, 2), True, True))(x(3, 2, 3), None, lengths(1, 3))
     fixed(nn.BiRNN(nn.LSTMCell(3, 2), nn.LSTMCell(3, 2)))(x(2, 3, 3))
     nn.RNN(Scaled())({"a": x(2, 3, 2), "b": x(2, 3)}, by=2.0)

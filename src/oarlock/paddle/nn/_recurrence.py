@@ -16,6 +16,9 @@ from oarlock.paddle.tensor.creation import arange, known_tensor
 from oarlock.paddle.tensor.manipulation import concat, stack
 from oarlock.runtime.placement import follows_inputs
 from oarlock.runtime.regions import loop
+from oarlock.runtime.state import synchronize
+
+_STRETCH = 8
 
 # From one step's inputs and the state, to its outputs and the next state. Each is a nest of tensors.
 Step = Callable[[Any, Any], tuple[Any, Any]]
@@ -32,9 +35,9 @@ def swap_time(nest: Any) -> Any:
     return map_leaves(lambda x: x.transpose([1, 0, *range(2, x.ndim)]), nest)
 
 
-def stacked(nests: Sequence[Any]) -> Any:
-    """One nest, whose tensors have a new first axis."""
-    return refilled(nests[0], [stack(parts) for parts in zip(*map(leaves, nests)) if parts[0] is not None])
+def joined(join: Callable[[Any], Tensor], nests: Sequence[Any]) -> Any:
+    """One nest, in which `join` has made one tensor of those at each place."""
+    return refilled(nests[0], [join(parts) for parts in zip(*map(leaves, nests)) if parts[0] is not None])
 
 
 def _unrolled(step: Step, inputs: Any, state: Any, count: int, reverse: bool) -> tuple[Any, Any]:
@@ -42,7 +45,32 @@ def _unrolled(step: Step, inputs: Any, state: Any, count: int, reverse: bool) ->
     outputs = [None] * count
     for n in reversed(range(count)) if reverse else range(count):
         outputs[n], state = step(refilled(inputs, slices[n]), state)
-    return stacked(outputs), state
+    return joined(stack, outputs), state
+
+
+def _cut(nest: Any) -> Any:
+    """Ends a plan here, in the backward pass as well. The tensors must be the caller's own."""
+    for x in leaves(nest):
+        if x is not None and not x.stop_gradient:
+            x.register_hook(lambda _: synchronize())
+    synchronize()
+    return nest
+
+
+def _stretches(x: Tensor) -> list[Tensor]:
+    whole, rest = divmod(x._shape[0], _STRETCH)
+    x = _cut(x.clone())
+    head = reshaped(x[: whole * _STRETCH], whole, _STRETCH, *x._shape[1:])
+    return call_many(recurrent.time_steps, head, count=whole) + ([x[-rest:].clone()] if rest else [])
+
+
+def _in_stretches(step: Step, inputs: Any, state: Any, count: int, reverse: bool) -> tuple[Any, Any]:
+    """Unrolls a few steps to a plan, so that the same few compilations serve sequences of every length."""
+    stretches, outputs = _cut(list(zip(*map(_stretches, leaves(inputs))))), []
+    for parts in stretches[::-1] if reverse else stretches:
+        output, state = _unrolled(step, refilled(inputs, parts), state, parts[0]._shape[0], reverse)
+        outputs.append(_cut(output))
+    return _cut(joined(concat, outputs[::-1] if reverse else outputs)), state
 
 
 def _looped(step: Step, inputs: Any, state: Any, count: Any, reverse: bool) -> tuple[Any, Any]:
@@ -80,7 +108,7 @@ def scan(step: Step, inputs: Any, state: Any, inside: Tensor | None, reverse: bo
         return output, refilled(moved, [chosen(given[1], new, old) for new, old in pairs])
 
     count = leaves(inputs)[0]._shape[0]
-    run = _unrolled if isinstance(count, int) else _looped
+    run = _looped if not isinstance(count, int) else _in_stretches if count > _STRETCH else _unrolled
     if inside is None:
         return run(step, inputs, state, count, reverse)
     return run(masked, (inputs, inside), state, count, reverse)
@@ -146,4 +174,4 @@ def network(
         x = concat(outputs, -1)
     if inside is not None and layers[0][0].weight_ho is None:  # Paddle leaves projected outputs unmasked
         x = x.masked_fill(~inside[..., None], 0)
-    return x, stacked(lasts)
+    return x, joined(stack, lasts)

@@ -11,10 +11,11 @@ from oarlock.paddle._arguments import shape_of
 from oarlock.paddle._dispatch import expanded
 from oarlock.paddle._nests import leaves, map_leaves, refilled
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.nn._recurrence import chosen, stacked, swap_time
+from oarlock.paddle.nn._recurrence import chosen, joined, swap_time
 from oarlock.paddle.nn.functional.activation import log_softmax
 from oarlock.paddle.nn.functional.sequence import gather_tree
 from oarlock.paddle.tensor.creation import arange, full, zeros_like
+from oarlock.paddle.tensor.manipulation import stack
 from oarlock.runtime.placement import follows_inputs
 
 __all__ = ["BeamSearchDecoder", "dynamic_decode"]
@@ -156,6 +157,6 @@ def dynamic_decode(
         states = moved
         if finished.all() or (max_step_num is not None and time >= max_step_num):
             break
-    results, states = decoder.finalize(stacked(outputs), states, lengths)
+    results, states = decoder.finalize(joined(stack, outputs), states, lengths)
     results = results if output_time_major else swap_time(results)
     return (results, states, lengths) if return_length else (results, states)

@@ -10,9 +10,9 @@ from typing import Any
 from oarlock.graph import sizes
 from oarlock.paddle._arguments import Name, choice, shape_of
 from oarlock.paddle._dispatch import expanded
-from oarlock.paddle._nests import leaves, refilled
+from oarlock.paddle._nests import leaves
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.nn._recurrence import network, scan, steps_inside, swap_time
+from oarlock.paddle.nn._recurrence import joined, network, scan, steps_inside, swap_time
 from oarlock.paddle.nn.layer.container import LayerList
 from oarlock.paddle.nn.layer.layers import Layer
 from oarlock.paddle.nn.layer.rnn_cells import GRUCell, LSTMCell, RNNCellBase, SimpleRNNCell, StandardCell
@@ -68,7 +68,7 @@ class BiRNN(Layer):
             rnn(cell, inputs, states, sequence_length, self.time_major, reverse, **kwargs)
             for cell, states, reverse in zip((self.cell_fw, self.cell_bw), first, (False, True))
         ))  # fmt: skip
-        return refilled(outputs[0], [concat(pair, -1) for pair in zip(*map(leaves, outputs))]), last
+        return joined(lambda pair: concat(pair, -1), outputs), last
 
 
 class RNNBase(LayerList):
