@@ -9,6 +9,13 @@ from oarlock.paddle import fft, linalg, signal
 from oarlock.paddle.static import InputSpec
 
 
+@pytest.fixture
+def uncompiled():
+    """Finite differences repeat a graph, which the CPU would then compile."""
+    with paddle.device.device_guard("reference"):
+        yield
+
+
 def drawn(*shape, dtype="float64", seed=0):
     real, imag = np.random.default_rng(seed).uniform(-1, 1, (2, *shape))
     return (real + 1j * imag if "complex" in dtype else real).astype(dtype)
@@ -62,7 +69,7 @@ PARTIAL_READERS = {
 
 @pytest.mark.parametrize("dtype", ["float64", "complex128"])
 @pytest.mark.parametrize("name", PARTIAL_READERS)
-def test_just_the_entries_that_are_read_get_a_gradient(name, dtype):
+def test_just_the_entries_that_are_read_get_a_gradient(name, dtype, uncompiled):
     function, read = PARTIAL_READERS[name]
     array = drawn(3, 3, dtype=dtype) + np.diag([3, 4, 5])
     np.testing.assert_array_equal(gradient_of(function, array) != 0, read)
@@ -90,11 +97,11 @@ DIFFERENTIABLE = {
 
 
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
-def test_a_complex_gradient_matches_finite_differences(name):
+def test_a_complex_gradient_matches_finite_differences(name, uncompiled):
     assert_like_finite_differences(DIFFERENTIABLE[name], drawn(2, 3, 3, dtype="complex128"))
 
 
-def test_a_complex_gradient_has_a_gradient():
+def test_a_complex_gradient_has_a_gradient(uncompiled):
     def slope(x):
         return paddle.grad(loss_of(linalg.svdvals(fft.fft(x.sin())).prod()), x, create_graph=True)[0]
 
@@ -122,7 +129,7 @@ def test_the_determinant_of_a_singular_matrix_has_its_cofactors_for_gradient():
     np.testing.assert_allclose(paddle.grad(linalg.det(x).sum(), x)[0].numpy(), cofactors, atol=1e-12)
 
 
-def test_repeated_values_whose_vectors_are_unused_leave_the_gradient_finite():
+def test_repeated_values_whose_vectors_are_unused_leave_the_gradient_finite(uncompiled):
     for top in (lambda a: linalg.eigh(a)[1][:, -1], lambda a: linalg.svd(a)[0][:, 0]):
         assert_like_finite_differences(
             lambda a, top=top: projector(top(a).unsqueeze(1)), np.diag([1.0, 1, 3])
