@@ -23,6 +23,7 @@ _ALSO_PART_OF = {
     "min": "reduce_all", "multiply": "scale", "neg": "scale", "not_equal": "isnan_v2",
     "sample_pixels": "grid_sampler deformable_conv deformable_conv_v1",
     "strided_slice": "split unbind unstack", "take_along_axis": "index_sample top_k_v2 argsort",
+    "take_rows": "roll",
     "where": "tril_triu", "windows": "unfold conv3d",
 }  # fmt: skip
 

@@ -21,7 +21,7 @@ class _Ones(NamedTuple):
     dtype: DType | None = None  # None is the row's
 
 
-_X, _ROW, _ONE = _Ones((2, 4)), _Ones((4,)), _Ones((1,))
+_X, _ROW, _PAIR, _ONE = _Ones((2, 4)), _Ones((4,)), _Ones((2,)), _Ones((1,))
 _SQUARE, _IMAGE, _FILTERS = _Ones((2, 2)), _Ones((1, 4, 2, 2)), _Ones((4, 4, 1, 1))
 _INDEX, _COLUMN, _MASK = _Ones((2,), dtypes.int64), _Ones((2, 1), dtypes.int64), _Ones((2, 4), dtypes.bool_)
 _PLACES, _RATE = _Ones((2, 4), dtypes.int64), _Ones((1,), dtypes.float32)
@@ -69,7 +69,7 @@ _CALLS: list[tuple[str, list[Any], dict[str, Any]]] = [
     ("repeat_interleave", [_X, 2], {"axis": 1}),
     ("repeat_interleave_with_tensor_index", [_X, _INDEX], {}),
     ("cumprod", [_X], {"dim": 1}),
-    ("fill_diagonal_tensor", [_X, _Ones((2,))], {}),
+    ("fill_diagonal_tensor", [_X, _PAIR], {}),
     ("temporal_shift", [_IMAGE], {"seg_num": 1}),
     ("unfold", [_IMAGE], {"kernel_sizes": [2, 2], "dilations": [1, 1], **_SLIDING}),
     ("affine_channel", [_IMAGE, _ROW, _ROW], {}),
@@ -80,6 +80,11 @@ _CALLS: list[tuple[str, list[Any], dict[str, Any]]] = [
     ("grid_sampler", [_IMAGE, _Ones((1, 2, 2, 2))], {}),
     ("deformable_conv deformable_conv_v1", [_IMAGE, _Ones((1, 2, 2, 2)), _FILTERS, None], {}),
     ("roi_align", [_IMAGE, _X, None], {"sampling_ratio": 2}),
+    ("rnn", [_Ones((1, 2, 2)), [_Ones((1, 2, 2))], [_SQUARE, _SQUARE, _PAIR, _PAIR], None],
+     {"mode": "RNN_RELU"}),
+    ("flash_attn", [_IMAGE, _IMAGE, _IMAGE, None, None], {}),
+    ("prior_box", [_IMAGE, _IMAGE], {"min_sizes": [1.0], "variances": [1.0] * 4}),
+    ("yolo_box", [_Ones((1, 6, 2, 2)), _Ones((1, 2), dtypes.int32)], {"anchors": [1, 1], "class_num": 1}),
     ("diag_v2", [_ROW], {}),
     ("slice", [_X, [1], [3]], {"axes": [1]}),
     ("strided_slice", [_X, [0], [4], [2]], {"axes": [1]}),
