@@ -16,4 +16,4 @@ def test_public_functions_and_classes_have_docstrings():
         for name, member in members.items()
         if (inspect.isfunction(member) or inspect.isclass(member)) and not member.__doc__
     ]
-    assert bare == []
+    assert not bare, " ".join(bare)

@@ -14,7 +14,7 @@ from oarlock.graph.dtypes import ALL, FLOATS, NUMBERS, ORDERED, int64
 from oarlock.ops.creation import positions
 from oarlock.ops.define import composite, primitive, require, require_axes
 from oarlock.ops.elementwise import INEXACT, abs_, detach, equal, exp, log, to, where, widened
-from oarlock.ops.movement import expand, flip, reshape
+from oarlock.ops.movement import expand, filled, flip, reshape
 
 
 def reduced_shape(shape: Shape, axis: Sequence[int], keepdim: bool) -> Shape:
@@ -89,6 +89,9 @@ def mean(x: Value, *, axis: tuple[int, ...], keepdim: bool) -> Value:
 
 @composite(FLOATS)
 def logsumexp(x: Value, *, axis: tuple[int, ...], keepdim: bool) -> Value:
+    require_axes(axis, x.ndim)
+    if any(sizes.surely_equal(x.shape[n], 0) for n in axis):
+        return filled(-np.inf, x.dtype, reduced_shape(x.shape, axis, keepdim))
     peak = detach(max_(widened(x), axis=axis, keepdim=True))
     peak = where(abs_(peak) < np.inf, peak, 0)
     total = log(sum_(exp(widened(x) - peak), axis=axis, keepdim=True)) + peak

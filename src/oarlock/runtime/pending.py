@@ -191,7 +191,10 @@ class Pending:
         if isinstance(error, CheckFailedError):
             graph, values = self._graph()
             culprit = graph.nodes[error.origin]
-            reported = error.kind(f"{culprit.op.name}: {error} (called at {self._lines[error.origin]})")
+            named = (
+                str(error) if str(error).partition(": ")[0].isidentifier() else f"{culprit.op.name}: {error}"
+            )
+            reported = error.kind(f"{named} (called at {self._lines[error.origin]})")
             tainted = set(culprit.outputs)
             for node in graph.nodes[error.origin :]:
                 if not tainted.isdisjoint(node.operands):

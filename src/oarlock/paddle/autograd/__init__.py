@@ -7,8 +7,10 @@ from oarlock.paddle.autograd.py_layer import PyLayer, PyLayerContext
 
 __all__ = [
     "PyLayer", "PyLayerContext", "backward", "enable_grad", "grad", "is_grad_enabled", "no_grad",
-    "set_grad_enabled",
+    "set_grad_enabled", "Function",
 ]  # fmt: skip
+
+Function = PyLayer
 
 __getattr__ = attribute_reader(
     __name__,

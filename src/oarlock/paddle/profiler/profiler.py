@@ -19,8 +19,18 @@ from oarlock.paddle.profiler._timeline import Timeline, timed
 from oarlock.paddle.profiler._timer import Timer
 from oarlock.paddle.profiler.profiler_statistic import MICROSECONDS, SortedKeys, Summary, SummaryView
 
-ProfilerState = enum.Enum("ProfilerState", "CLOSED READY RECORD RECORD_AND_RETURN", start=0)
-ProfilerTarget = enum.Enum("ProfilerTarget", "CPU GPU XPU CUSTOM_DEVICE", start=0)
+
+class ProfilerState(enum.Enum):
+    """What a schedule asks of one step."""
+
+    CLOSED, READY, RECORD, RECORD_AND_RETURN = range(4)
+
+
+class ProfilerTarget(enum.Enum):
+    """The kinds of device."""
+
+    CPU, GPU, XPU, CUSTOM_DEVICE = range(4)
+
 
 _RECORDING = (ProfilerState.RECORD, ProfilerState.RECORD_AND_RETURN)
 

@@ -195,6 +195,18 @@ def apply_(x: Tensor, func: Callable[[Tensor], Tensor]) -> Tensor:
     return written(x, apply(x, func), "apply_")
 
 
+@method
+def is_dense(x: Tensor) -> bool:
+    """Whether all the elements are in this process."""
+    return not x.is_dist()
+
+
+@api("is_sparse_coo", "is_sparse_csr", "is_selected_rows", function=False)
+def is_sparse(x: Tensor) -> bool:
+    """False: Oarlock does not have sparse tensors."""
+    return False
+
+
 def _set_data(x: Tensor, source: Tensor) -> None:
     _take_on(x, source)
 
@@ -215,8 +227,6 @@ _MEMBERS: dict[str, Any] = {
     ),
     "layout": "NCHW",
     "type": VarKind.DENSE_TENSOR,
-    "is_dense": lambda x: not x.is_dist(),
-    **dict.fromkeys(["is_sparse", "is_sparse_coo", "is_sparse_csr", "is_selected_rows"], lambda x: False),
 }
 for _name, _member in _MEMBERS.items():
     setattr(Tensor, _name, _member)

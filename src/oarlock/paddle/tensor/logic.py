@@ -10,7 +10,7 @@ from oarlock.graph import Op, dtypes, sizes
 from oarlock.ops import arithmetic, elementwise
 from oarlock.paddle._arguments import Name
 from oarlock.paddle._dispatch import Scalar, call, converted, expanded
-from oarlock.paddle._promotion import Operand, operand_in, promoted
+from oarlock.paddle._promotion import Operand, common, operand_in, promoted
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._registry import api, overwrite
 
@@ -104,7 +104,7 @@ def isnan(x: Tensor, name: Name = None) -> Tensor:
 @api()
 def isinf(x: Tensor, name: Name = None) -> Tensor:
     """True at either infinity."""
-    return (x == math.inf) | (x == -math.inf) if x.dtype.differentiable else isnan(x)
+    return x.abs() == math.inf if x.dtype.differentiable else isnan(x)
 
 
 @api()
@@ -118,7 +118,7 @@ def isclose(
     x: Tensor, y: Tensor, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False, name: Name = None
 ) -> Tensor:
     """Whether `|x - y| <= atol + rtol * |y|`, element by element."""
-    x, y = converted(x, dtypes.float64), converted(y, dtypes.float64)
+    x, y = (converted(side, common(side.dtype, dtypes.float64)) for side in (x, y))
     close: Tensor = (x == y) | (isfinite(y) & ((x - y).abs() <= y.abs() * rtol + atol))
     return close | (isnan(x) & isnan(y)) if equal_nan else close
 

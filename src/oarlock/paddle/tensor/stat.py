@@ -145,6 +145,8 @@ def var(
     axes, wide = axes_of("var", x, axis), converted(floating(x), dtypes.accumulator(floating(x).dtype))
     count: Any = sizes.product(x._shape[n] for n in axes)
     divisor = count - (correction if unbiased is None else int(unbiased))
+    if x.is_complex():
+        raise TypeError(f"var: needs real numbers, not {x.dtype.name}")
     spread = call(reduction.sum_, (wide - mean(wide, axes, True)).square(), axis=axes, keepdim=bool(keepdim))
     return converted(spread / (0 if isinstance(count, int) and divisor < 0 else divisor), floating(x).dtype)
 
