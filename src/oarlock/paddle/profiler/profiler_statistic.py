@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import enum
 import math
+import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from oarlock.paddle.hapi.static_flops import Table
-from oarlock.paddle.profiler._results import Event
-
-# All times are taken on the host, so a GPU key sorts as the CPU's does.
+from oarlock.paddle.profiler._results import Event, ProfilerResult
 
 
 class SortedKeys(enum.Enum):
-    """What the rows of a summary are ordered by."""
+    """The order of a summary's rows. All times are the host's, so a GPU key sorts as the CPU's does."""
 
     CPUTotal, CPUAvg, CPUMax, CPUMin, GPUTotal, GPUAvg, GPUMax, GPUMin = range(8)
 
@@ -24,6 +24,37 @@ class SummaryView(enum.Enum):
 
     DeviceView, OverView, ModelView, DistributedView, KernelView = range(5)
     OperatorView, MemoryView, MemoryManipulationView, UDFView = range(5, 9)
+
+
+MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
+
+_FIGURES = sum, statistics.fmean, max, min
+_BY_NAME = {
+    SummaryView.DeviceView: ("Plan", "Compilation"),
+    SummaryView.ModelView: ("Dataloader", "Forward", "Backward", "Optimization"),
+    SummaryView.DistributedView: ("Communication",),
+    SummaryView.KernelView: ("Kernel",),
+    SummaryView.MemoryManipulationView: ("Memcpy", "Memset"),
+    SummaryView.UDFView: ("PythonUserDefined", "UserDefined", "PythonOp"),
+}
+
+
+@dataclass
+class Summary:
+    result: ProfilerResult
+    sorted_by: SortedKeys
+    op_detail: bool
+    thread_sep: bool
+    time_unit: str
+
+    def table(self, view: SummaryView) -> Table:
+        if view is SummaryView.OperatorView:
+            return self._operators()
+        if view is SummaryView.MemoryView:
+            return self._memory()
+        if view is SummaryView.OverView:
+            return self._times(self.result.spans(), "cat")
+        return self._times(self.result.spans(*_BY_NAME[view]), "name")
 
     def _label(self, name: str, event: Event) -> str:
         return f"{name}, in thread {event['tid']}" if self.thread_sep else name
