@@ -30,6 +30,7 @@ _LEFT_OUT = {
     "Parameter servers, and parallelism beyond [what is documented](processes.md)": (
         "paddle.distributed paddle.distributed.fleet"
     ),
+    "PyTorch's forms of layers": "paddle.compat.nn paddle.compat.nn.functional",
     "Experimental names": "paddle.incubate paddle.incubate.nn paddle.incubate.nn.functional",
     "Graph learning, text, the hub and ONNX export": "paddle.geometric paddle.text paddle.hub paddle.onnx",
 }

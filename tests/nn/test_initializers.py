@@ -50,8 +50,8 @@ def test_an_existing_parameter_is_overwritten_in_place():
     weight = nn.Linear(2, 1).weight
     initializer.Assign(np.array([[1], [2]]))(weight)
     assert weight.tolist() == [[1], [2]] and weight.dtype == paddle.float32 and weight.trainable
-    with pytest.raises(ValueError, match="do not fit"):
-        initializer.Assign([1, 2, 3])(weight)
+    initializer.Assign([1, 2, 3])(weight)
+    assert weight.tolist() == [1, 2, 3] and weight.trainable and weight.is_leaf
 
 
 def test_the_global_initializer_yields_to_an_attribute():

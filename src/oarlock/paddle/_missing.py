@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import sys
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 
@@ -23,6 +25,13 @@ def attribute_reader(module: str, **homes: str) -> Callable[[str], Any]:
         raise AttributeError(f"module {public!r} has no attribute {name!r}: Oarlock does not have it")
 
     return read
+
+
+def make_callable(module: str, function: Callable[..., Any]) -> None:
+    """For a name that is a module in Paddle and a function in PyTorch."""
+    sys.modules[module].__class__ = type(
+        "CallableModule", (ModuleType,), {"__call__": staticmethod(function)}
+    )
 
 
 def public_names(members: dict[str, Any]) -> list[str]:

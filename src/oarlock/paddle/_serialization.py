@@ -16,6 +16,8 @@ from oarlock.formats.saved_objects import NamedArray
 from oarlock.graph.dtypes import from_bits, to_bits
 from oarlock.paddle._host_arrays import tensor_if_possible
 from oarlock.paddle._tensor import Size, Tensor
+from oarlock.paddle.static._scope import ScopeEntry
+from oarlock.paddle.tensor._storage import DenseTensor
 from oarlock.runtime.dispatch import value_of
 
 _Place = str | os.PathLike[str] | BinaryIO
@@ -81,6 +83,8 @@ def _check_call(name: str, path: Any, configs: Mapping[str, Any], known: tuple[s
 def _to_stored(item: Any, where: str) -> Any:
     if isinstance(item, Tensor):
         return NamedArray(item.name, value_of(item).to_numpy())
+    if isinstance(item, DenseTensor | ScopeEntry):
+        return NamedArray(None, from_bits(np.asarray(item)))
     if hasattr(type(item), "state_dict"):
         raise ValueError(f"{where} is a {type(item).__name__}; save its state_dict() instead")
     return list(item) if isinstance(item, Size) else KEEP

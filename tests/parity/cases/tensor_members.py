@@ -49,6 +49,9 @@ compare("""
     paddle.LongTensor([1.5]), paddle.DoubleTensor(2, 3).shape, paddle.float, paddle.long, paddle.half
     list(with_a_transient_buffer().to_static_state_dict()), nn.Linear(2, 2).type("float64").weight.dtype
     after(nn.Linear(2, 2).weight, lambda w: nn.initializer.Constant(3)(w, w.block))
+    nn.Linear(2, 2, nn.initializer.Assign([[1, 2, 3]])).weight
+    paddle.tensor([[1, 2]], dtype="float64", requires_grad=True).stop_gradient, paddle.tensor(1.5)
+    paddle.save(x(2).get_tensor(), "dense"), paddle.load("dense")
     nn.Layer().create_tensor()._is_initialized(), raises(nn.Layer().backward)
     paddle.base.framework.EagerParamBase.from_tensor(x(2, grad=False)).stop_gradient
     isinstance(x(1), paddle.pir.Value), isinstance(x(1), paddle.base.core.eager.Tensor)

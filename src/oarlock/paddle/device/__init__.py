@@ -4,7 +4,7 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._missing import attribute_reader, make_callable
 from oarlock.paddle._place import IPUPlace, XPUPlace
 from oarlock.paddle.device._choosing import Device, device_guard, get_device, set_device, synchronize
 from oarlock.paddle.device._memory import (
@@ -43,12 +43,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-class _Callable(ModuleType):
-    def __call__(self, *args: Any, **keywords: Any) -> Device:
-        return Device(*args, **keywords)
-
-
-sys.modules[__name__].__class__ = _Callable
+make_callable(__name__, Device)
 __getattr__ = attribute_reader(
     __name__, get_device_capability="device.cuda", get_rng_state="tensor", set_rng_state="tensor"
 )

@@ -17,13 +17,13 @@ from oarlock.runtime import state
 from oarlock.runtime.values import Lazy
 
 
-class _Entry:
+class ScopeEntry:
     """One name in a scope. It is both Paddle's variable and that variable's tensor."""
 
     def __init__(self, scope: Scope, name: str) -> None:
         self._scope, self._name = scope, name
 
-    def get_tensor(self) -> _Entry:
+    def get_tensor(self) -> ScopeEntry:
         """What `set` and `numpy.array` take."""
         return self
 
@@ -47,13 +47,13 @@ class Scope:
         self._optimizer_states: dict[Any, dict[Tensor, Any]] = {}
         self._first_values: dict[Tensor, Lazy] = {}  # what each declared parameter held when it was copied
 
-    def var(self, name: str) -> _Entry:
+    def var(self, name: str) -> ScopeEntry:
         """The entry of that name, which may not have a value yet."""
-        return _Entry(self, name)
+        return ScopeEntry(self, name)
 
-    def find_var(self, name: str) -> _Entry | None:
+    def find_var(self, name: str) -> ScopeEntry | None:
         """The entry of that name, if it has a value."""
-        return _Entry(self, name) if name in self._tensors else None
+        return ScopeEntry(self, name) if name in self._tensors else None
 
     def _get(self, name: str) -> Tensor:
         if name not in self._tensors:

@@ -27,7 +27,7 @@ _SELU_FLOOR = -1.7580993408473766  # what `selu` tends to, far below zero
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, name: str | None = None) -> Tensor:
     """`x @ weight + bias`, with a weight of shape `[in, out]`."""
-    if len(shape_of("linear", weight)) != 2:
+    if getattr(weight, "ndim", 2) != 2:
         return matmul(x, weight) if bias is None else matmul(x, weight) + bias
     return call(products.linear, x, weight, bias)
 

@@ -15,7 +15,7 @@ from oarlock.paddle.nn.initializer.initializer import (
 
 
 class Assign(Initializer):
-    """The given array, list or tensor."""
+    """The given array, list or tensor. As in Paddle, the parameter takes on its shape."""
 
     def __init__(self, value: Any, name: str | None = None) -> None:
         if not isinstance(value, np.ndarray | list | tuple | Tensor):
@@ -24,6 +24,4 @@ class Assign(Initializer):
         self._value = dtypes.from_bits(array)
 
     def _values(self, shape: Shape, dtype: DType) -> Tensor:
-        if [n for n in self._value.shape if n != 1] != [n for n in shape if n != 1]:
-            raise ValueError(f"Assign: values of shape {list(self._value.shape)} do not fit {list(shape)}")
-        return tensor_from_array(self._value.reshape(shape))
+        return tensor_from_array(self._value if self._value.ndim else np.broadcast_to(self._value, shape))

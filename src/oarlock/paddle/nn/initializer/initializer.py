@@ -28,7 +28,10 @@ class Initializer:
         values = self._values(var._shape, var.dtype)
         if values.dtype is not var.dtype:
             values = call(elementwise.cast, values, dtype=var.dtype)
-        views.write(var, values, type(self).__name__)
+        if values._type is var._type:
+            views.write(var, values, type(self).__name__)
+        else:
+            views.become(var, values)
 
     def _values(self, shape: Shape, dtype: DType) -> Tensor:
         raise NotImplementedError(f"{type(self).__name__} must define forward")

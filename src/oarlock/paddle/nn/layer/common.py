@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock.ops.linear import linear
-from oarlock.paddle._dispatch import call
 from oarlock.paddle._dtypes import DTypeLike, get_default_dtype
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
@@ -49,7 +47,7 @@ class Linear(Layer):
         self.bias = self.create_parameter([out_features], bias_attr, is_bias=True)
 
     def forward(self, input: Tensor) -> Tensor:
-        return call(linear, input, self.weight, self.bias)
+        return F.linear(input, self.weight, self.bias)
 
     def extra_repr(self) -> str:
         return "in_features={}, out_features={}, dtype={}".format(*self.weight.shape, self._dtype)
