@@ -55,6 +55,7 @@ compare("""
     ops.deform_conv2d(x(2, 4, 5, 6), x(2, 24, 3, 2), x(2, 2, 2, 3), None, [2, 1], [1, 0], [1, 2], 2, 2,
         x(2, 12, 3, 2))
     fixed(ops.DeformConv2D(2, 3, 3, padding=1))(x(1, 2, 4, 4), x(1, 18, 4, 4), x(1, 9, 4, 4))
+    ops.deform_conv2d(x(1, 2, 3, 3), given(np.zeros((1, 18, 3, 3))), x(2, 2, 3, 3), padding=1)
     raises(lambda: ops.deform_conv2d(x(1, 2, 4, 4), x(1, 8, 4, 4), x(3, 2, 2, 2)))
     fixed(ops.ConvNormActivation(2, 3, dilation=2))(x(2, 2, 4, 4))
     fixed(ops.ConvNormActivation(2, 4, 1, 2, 1, 2, None, None))(x(1, 2, 4, 4))

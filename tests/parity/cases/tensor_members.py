@@ -52,6 +52,7 @@ compare("""
     nn.Linear(2, 2, nn.initializer.Assign([[1, 2, 3]])).weight
     paddle.tensor([[1, 2]], dtype="float64", requires_grad=True).stop_gradient, paddle.tensor(1.5)
     paddle.save(x(2).get_tensor(), "dense"), paddle.load("dense")
+    nn.Layer()._helper.get_default_dtype(), nn.Embedding(2, 2)._weight_attr, nn.PReLU()._weight_attr
     nn.Layer().create_tensor()._is_initialized(), raises(nn.Layer().backward)
     paddle.base.framework.EagerParamBase.from_tensor(x(2, grad=False)).stop_gradient
     isinstance(x(1), paddle.pir.Value), isinstance(x(1), paddle.base.core.eager.Tensor)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from oarlock.formats.model import Operation
-from oarlock.paddle._dtypes import DTypeLike
+from oarlock.paddle._dtypes import DTypeLike, get_default_dtype
 from oarlock.paddle._missing import attribute_reader
 from oarlock.paddle._models import interpreter
 from oarlock.paddle._tensor import Tensor
@@ -44,6 +44,8 @@ class LayerHelper:
     @property
     def bias_attr(self) -> Any:
         return ParamAttr._to_attr(self.kwargs.get("bias_attr"))
+
+    get_default_dtype = staticmethod(get_default_dtype)
 
     def input_dtype(self, input_param_name: str = "input") -> Any:
         """The dtype of that argument, or of the first in its list."""

@@ -1,9 +1,5 @@
 """Choosing a device, and asking what there is. Called, this module makes a `Device`."""
 
-import sys
-from types import ModuleType
-from typing import Any
-
 from oarlock.paddle._missing import attribute_reader, make_callable
 from oarlock.paddle._place import IPUPlace, XPUPlace
 from oarlock.paddle.device._choosing import Device, device_guard, get_device, set_device, synchronize

@@ -149,6 +149,12 @@ def _to(
 
 
 @method
+def _use_gpudnn(x: Tensor, use: bool = True) -> Tensor:
+    """`x` itself: each device chooses its own kernels."""
+    return x
+
+
+@method
 def _grad_ivar(x: Tensor) -> Tensor | None:
     return x.grad
 

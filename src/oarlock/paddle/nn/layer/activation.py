@@ -58,6 +58,7 @@ class PReLU(_Activation):
         name: str | None = None,
     ) -> None:
         super().__init__(name)
+        self._weight_attr = weight_attr
         self._weight = self.create_parameter(
             [num_parameters], weight_attr, default_initializer=Constant(init)
         )

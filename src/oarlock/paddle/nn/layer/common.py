@@ -106,6 +106,7 @@ class Embedding(Layer):
         row = padding_row(padding_idx, num_embeddings)
         if _weight is not None:
             weight_attr, dtype = ParamAttr(initializer=Assign(_weight)), _weight.dtype
+        self._weight_attr = weight_attr
         self.weight = self.create_parameter(self._size, weight_attr, dtype, device=device)
         if _freeze:
             self.weight.trainable = False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import re
 import textwrap
@@ -11,22 +12,19 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-from oarlock.graph import DType, dtypes
-from oarlock.paddle._dtypes import DTypeLike, as_dtype
-from oarlock.paddle._place import at, card_at, device_at, place_of
+from oarlock.paddle._dtypes import DTypeLike
+from oarlock.paddle._place import at
 from oarlock.paddle.nn._param_attr import make_parameter
 from oarlock.paddle.nn.initializer import Initializer
 from oarlock.paddle.nn.layer import _state
-from oarlock.paddle.nn.layer._members import Members
+from oarlock.paddle.nn.layer._converting import Converting
 from oarlock.paddle.tensor._storage import unset
 from oarlock.paddle.utils import unique_name
-from oarlock.runtime.placement import settle
 from oarlock.runtime.state import current_program, current_trace, flush_if_large
 
 __all__ = ["Layer"]
 
 _Hook = Callable[..., Any]
-_Classes = type | Sequence[type] | None
 _WORD_START = re.compile(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])")
 
 
@@ -57,7 +55,7 @@ class HookRemoveHelper:
         return HookRemoveHelper, (self._hooks() or OrderedDict(), self._key)
 
 
-class Layer(Members):
+class Layer(Converting):
     """A part of a network. Parameters, layers and tensors that are assigned as attributes become members."""
 
     def __init__(self, name_scope: str | None = None, dtype: DTypeLike = "float32") -> None:
@@ -140,6 +138,13 @@ class Layer(Members):
     def register_state_dict_hook(self, hook: _Hook) -> HookRemoveHelper:
         """Calls `hook(state)` at the end of `state_dict`. What it returns replaces the state."""
         return self._add_hook(self._state_dict_hooks, hook, False, (False, False))
+
+    @functools.cached_property
+    def _helper(self) -> Any:
+        """Projects' own layers ask it for the default dtype, and call legacy operators through it."""
+        from oarlock.paddle.base.layer_helper import LayerHelper
+
+        return LayerHelper(self._full_name, name=self._full_name)
 
     def full_name(self) -> str:
         """The generated name, such as `linear_0`."""
@@ -266,83 +271,6 @@ class Layer(Members):
             raise NotImplementedError("load_state_dict: Oarlock does not have assign=True")
         return _state.load(Layer.state_dict(self, use_hook=False), state_dict, True, strict)
 
-    def _convert(self, dtype: DType, excluded: _Classes = None) -> Self:
-        if not dtype.differentiable:
-            raise ValueError(f"a layer's dtype must be floating-point or complex, not {dtype.name}")
-        skipped = (excluded,) if isinstance(excluded, type) else tuple(excluded or ())
-        for layer in self.sublayers(include_self=True):
-            if not isinstance(layer, skipped):
-                layer._dtype = dtype.name
-                for tensor in (*layer._parameters.values(), *layer._buffers.values()):
-                    if tensor is not None and tensor.dtype.kind in ("float", dtype.kind):
-                        _state.convert(tensor, dtype)
-        return self
-
-    def to(
-        self,
-        device: Any = None,
-        dtype: DTypeLike = None,
-        blocking: bool | None = None,
-        non_blocking: bool | None = None,
-    ) -> Self:
-        """Moves the parameters, their gradients and the buffers, and converts the floating-point ones."""
-        if isinstance(device, DType) or (isinstance(device, str) and device in dtypes.BY_NAME):
-            device, dtype = None, device
-        target = None if device is None else device_at(device)
-        if dtype is not None:
-            self._convert(as_dtype(dtype))
-        for tensor in (*self.parameters(), *self.buffers()) if target else ():
-            settle(tensor, target)  # type: ignore[arg-type]
-        return self
-
-    def _transform(self, t: Any, device: Any, dtype: DTypeLike, blocking: bool | None) -> Any:
-        return t._to(device, dtype)
-
-    def _apply(self, func: Callable[..., Any], device: Any, dtype: DTypeLike, blocking: bool | None) -> None:
-        """Projects that override `to` pass `_transform` here."""
-        for tensor in (*self.parameters(), *self.buffers()):
-            tensor.set_(func(tensor, device, dtype, blocking))
-
-    def astype(self, dtype: DTypeLike = None) -> Self:
-        """Converts the floating-point members in place."""
-        return self._convert(as_dtype(dtype))
-
-    def type(self, dst_type: DTypeLike) -> Self:
-        """`astype`, under PyTorch's name."""
-        return self.astype(dst_type)
-
-    def cpu(self) -> Self:
-        """The same as `to("cpu")`."""
-        return self.to("cpu")
-
-    def cuda(self, device: Any = None) -> Self:
-        """Moves the members to a GPU."""
-        return self.to(place_of(card_at("gpu", device)))
-
-    def xpu(self, device: Any = None) -> Self:
-        """Moves the members to a card of the XPU simulator."""
-        return self.to(place_of(card_at("xpu", device)))
-
-    def double(self) -> Self:
-        """Converts the floating-point members to float64."""
-        return self._convert(dtypes.float64)
-
-    def half(self) -> Self:
-        """Converts the floating-point members to float16."""
-        return self._convert(dtypes.float16)
-
-    def float(self, excluded_layers: _Classes = None) -> Self:
-        """Converts to float32, but for layers of the excluded classes."""
-        return self._convert(dtypes.float32, excluded_layers)
-
-    def float16(self, excluded_layers: _Classes = None) -> Self:
-        """Converts to float16, but for layers of the excluded classes: by default, `BatchNorm`."""
-        return self._convert(dtypes.float16, _or_batch_norm(excluded_layers))
-
-    def bfloat16(self, excluded_layers: _Classes = None) -> Self:
-        """Converts to bfloat16, but for layers of the excluded classes: by default, `BatchNorm`."""
-        return self._convert(dtypes.bfloat16, _or_batch_norm(excluded_layers))
-
     def extra_repr(self) -> str:
         """The settings that `repr` shows."""
         return ""
@@ -357,12 +285,6 @@ class Layer(Members):
     if TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any: ...
-
-
-def _or_batch_norm(excluded: _Classes) -> _Classes:
-    from oarlock.paddle.nn.layer.norm import BatchNorm  # it is itself a layer
-
-    return BatchNorm if excluded is None else excluded
 
 
 class Configured(Layer):

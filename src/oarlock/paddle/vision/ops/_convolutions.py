@@ -47,7 +47,9 @@ def deform_conv2d(
     for n, (axis, moved) in enumerate(zip(window, moves.unbind(3))):
         cells = positions(axis.size, *[1] * (3 - n)) * axis.dilation
         starts = positions(counts[n], *[1] * (1 - n)) * axis.stride - axis.before
-        places.append((moved + converted(cells + starts, moved.dtype)).flatten(1))
+        place = (moved + converted(cells + starts, moved.dtype)).flatten(1)
+        # Offsets start at 0, so the padding is met at exactly -1. As in Paddle, it has no slope there.
+        places.append(place.masked_fill(place == -1, -2))
     images = x.reshape([parts, channels // deformable_groups, *image])
     seen = call(sampling.sample_pixels, images, *places, nearest=False)
     if mask is not None:
@@ -74,7 +76,10 @@ class DeformConv2D(nn.Layer):
             raise ValueError("DeformConv2D: weight_attr cannot be False")
         self._in_channels, self._out_channels = in_channels, out_channels
         self._kernel_size = list(positive("DeformConv2D", "kernel_size", kernel_size, 2))
-        self._stride, self._padding, self._dilation = stride, padding, dilation
+        self._stride = list(positive("DeformConv2D", "stride", stride, 2))
+        self._padding = list(per_axis("DeformConv2D", "padding", padding, 2))
+        self._dilation = list(positive("DeformConv2D", "dilation", dilation, 2))
+        self._weight_attr, self._bias_attr = weight_attr, bias_attr
         self._deformable_groups, self._groups = deformable_groups, groups
         spread = Normal(0, math.sqrt(2 / (in_channels * math.prod(self._kernel_size))))
         shape = [out_channels, in_channels // groups, *self._kernel_size]
