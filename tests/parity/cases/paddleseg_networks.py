@@ -6,7 +6,7 @@ They run in float64: in float32, rounding flips a few ReLUs, and that alone move
 import math
 
 from kit import array, compare, np, paddle
-from paddleseg.models import backbones
+from paddleseg import models
 
 paddle.set_default_dtype("float64")
 paddle.rand = lambda shape, dtype=None: paddle.to_tensor(
@@ -34,7 +34,7 @@ def trained_once(model):
 
 
 def resnet():
-    return backbones.ResNet18_vd()
+    return models.backbones.ResNet18_vd()
 
 
 compare(
@@ -47,8 +47,8 @@ compare(
     trained_once(models.DeepLabV3P(3, resnet()))
     trained_once(models.DANet(3, resnet(), [2, 3]))
     trained_once(models.PointRend(3, resnet(), [0, 1, 2, 3], [64, 128, 256, 512], point_num_points=64))
-    trained_once(models.SegFormer(3, backbones.MixVisionTransformer_B0(), 64))
-    trained_once(models.SegNeXt(backbones.MSCAN_T(), {"ham_channels": 64, "channels": 64}, 3))
+    trained_once(models.SegFormer(3, models.backbones.MixVisionTransformer_B0(), 64))
+    trained_once(models.SegNeXt(models.backbones.MSCAN_T(), {"ham_channels": 64, "channels": 64}, 3))
     """,
     tolerance=1e-5,
 )
