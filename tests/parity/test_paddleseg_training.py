@@ -42,7 +42,6 @@ PROGRAM = """
         paddle.optimizer.Momentum(rate, parameters=model.parameters(), weight_decay=4e-5),
         iters=60,
         batch_size=4,
-        log_iters=100,  # its log indexes a 0-d loss, which fails on Paddle 3 too
         num_workers=1,
         use_ema=True,
         losses={"types": [Noted()], "coef": [1]},
@@ -54,7 +53,8 @@ PROGRAM = """
 
 @pytest.mark.skipif(not importlib.util.find_spec("paddleseg"), reason="needs PaddleSeg: see CONTRIBUTING.md")
 def test_its_own_loop_lowers_the_loss_and_saves_a_model_that_segments(oarlock_command, tmp_path):
-    finished = oarlock_command("run", "train.py", files={"train.py": PROGRAM})
+    # Its log indexes the array of a 0-d loss, as was done in Paddle 2.
+    finished = oarlock_command("run", "train.py", files={"train.py": PROGRAM}, FLAGS_set_to_1d="1")
     assert finished.returncode == 0, finished.stderr
     losses, mean_iou = json.loads((tmp_path / "result.json").read_text())
     assert len(losses) == 60

@@ -36,6 +36,12 @@ def point(dtype):
         ("vector('int32') + point('int64')", "int32"),
         ("vector('int64') * point('float32')", "float32"),
         ("point('float32') + point('float64')", "float64"),
+        ("vector('int64') * vector('float16')", "float16"),
+        ("vector('float32') * vector('bool')", "float32"),
+        ("vector('int32') + vector('int64')", "int64"),
+        ("vector('uint8') - vector('int8')", "int16"),
+        ("vector('int64') < vector('float32')", "bool"),
+        ("P.nn.functional.one_hot(vector('int64') * vector('float32'), 2)", "float32"),
         ("vector('float16') * 2.5", "float16"),
         ("vector('int32') * 2.5", "float32"),
         ("vector('bool') + 1", "int64"),
@@ -55,6 +61,14 @@ def test_the_dtype_of_a_result(expression, dtype):
 def test_a_number_wraps_in_arithmetic_but_not_in_a_comparison():
     assert (vector("uint8") + 300).tolist() == [45, 45]
     assert (vector("uint8") == 257).tolist() == [False, False]
+
+
+def test_scalars_can_be_used_as_in_paddle_2(monkeypatch):
+    total = vector("int64").sum()
+    assert paddle.concat([total, vector("int64")]).tolist() == [2, 1, 1]
+    assert total.numpy().shape == ()
+    monkeypatch.setenv("FLAGS_set_to_1d", "1")
+    assert (total.numpy()[0], np.asarray(total).shape) == (2, ())
 
 
 def test_a_shape_is_a_list_that_gets_on_with_tuples():

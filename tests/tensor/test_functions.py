@@ -100,7 +100,6 @@ def test_a_function_gives_what_numpy_does(ours, formula):
     [
         ("m + s", ValueError, r"add: .*float64\[3, 4\].*float64\[4, 4\]"),
         ("m @ m", ValueError, r"matmul: inner sizes differ: x is float64\[3, 4\], y is float64\[3, 4\]"),
-        ("v[:3] * i", TypeError, r"multiply: float64\[3\] and int64\[3\]"),
         ("P.concat([m, m.astype('float32')])", ValueError, "concat: dtypes differ"),
         ("P.stack([m, s])", ValueError, r"stack: .*\[3, 4\].*\[4, 4\]"),
         ("x.reshape([5, -1])", ValueError, r"reshape: .*\[5, -1\].*\[2, 3, 4\]"),

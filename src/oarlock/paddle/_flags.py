@@ -1,4 +1,4 @@
-"""Paddle's flags. Only the one for fallback has an effect; the others tune Paddle's own engines."""
+"""Paddle's flags. Two have an effect; the others tune Paddle's own engines."""
 
 from __future__ import annotations
 
@@ -9,7 +9,12 @@ from typing import Any
 from oarlock import settings
 from oarlock.runtime import fallback, state
 
-_SWITCHES = {fallback.FLAG: True, "FLAGS_enable_pir_api": True, "FLAGS_check_nan_inf": False}
+_SWITCHES = {
+    fallback.FLAG: True,
+    "FLAGS_set_to_1d": False,
+    "FLAGS_enable_pir_api": True,
+    "FLAGS_check_nan_inf": False,
+}
 
 
 def set_flags(flags: Mapping[str, Any]) -> None:

@@ -40,13 +40,11 @@ def common(a: DType, b: DType) -> DType:
     return dtypes.BY_NAME[np.promote_types(*(dtypes.accumulator(dtype).numpy for dtype in (a, b))).name]
 
 
-def _of_tensors(name: str, x: Tensor, y: Tensor) -> DType:
-    a, b = x.dtype, y.dtype
-    if (x.ndim == 0) != (y.ndim == 0) and a.kind == b.kind:
-        return b if x.ndim == 0 else a
-    if a.kind == b.kind == "float" or "complex" in (a.kind, b.kind) or 0 in (x.ndim, y.ndim):
-        return common(a, b)
-    raise TypeError(f"{name}: {x._type} and {y._type} have no common dtype; cast one of them")
+def _of_tensors(x: Tensor, y: Tensor) -> DType:
+    """Paddle 3 refuses to mix integers with other dtypes, but model zoos still do, as Paddle 2 let them."""
+    if (x.ndim == 0) != (y.ndim == 0) and x.dtype.kind == y.dtype.kind:
+        return y.dtype if x.ndim == 0 else x.dtype
+    return common(x.dtype, y.dtype)
 
 
 def _with_number(dtype: DType, kind: str) -> DType:
@@ -86,7 +84,7 @@ def promoted(name: str, x: Any, y: Any) -> tuple[Operand, Operand]:
             return x, Scalar(y, dtype)
     x, y = _read(name, x, y), _read(name, y, x)
     if isinstance(x, Tensor) and isinstance(y, Tensor):
-        dtype = x.dtype if x.dtype is y.dtype else _of_tensors(name, x, y)
+        dtype = x.dtype if x.dtype is y.dtype else _of_tensors(x, y)
     else:
         other, number = (y, x) if isinstance(y, Tensor) else (x, y)
         dtype = other.dtype if isinstance(other, Tensor) else dtype_of_kind(_NUMBER_KINDS[other.__class__])

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from numpy.typing import NDArray
 
+from oarlock import settings
 from oarlock.graph import DType, TensorType, dtypes
 from oarlock.paddle._place import Place, place_of
 from oarlock.runtime import placement, state, views
@@ -215,7 +216,8 @@ class Tensor(Variable):
 
     def numpy(self) -> NDArray[Any]:
         """A copy of the elements. As in Paddle, bfloat16 comes out as its bits, in uint16."""
-        return dtypes.to_bits(value_of(self).to_numpy())
+        array = dtypes.to_bits(value_of(self).to_numpy())
+        return array[None] if not array.ndim and settings.flag("FLAGS_set_to_1d", False) else array
 
     def tolist(self) -> Any:
         """The elements as nested lists of Python numbers."""
@@ -232,7 +234,8 @@ class Tensor(Variable):
             raise ValueError(
                 "a tensor's elements reach NumPy only as a copy; use np.from_dlpack to share them"
             )
-        return self.numpy() if dtype is None else value_of(self).to_numpy().astype(dtype, copy=False)
+        array = value_of(self).to_numpy()
+        return dtypes.to_bits(array) if dtype is None else array.astype(dtype, copy=False)
 
     def __bool__(self) -> bool:
         if self._type.size != 1:

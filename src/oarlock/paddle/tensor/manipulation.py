@@ -251,7 +251,8 @@ def repeat_interleave(
 @api("cat", "concatenate")
 def concat(x: Sequence[Tensor], axis: Any = 0, name: Name = None) -> Tensor:
     """Joins tensors along an existing axis. Empty tensors of another rank are left out."""
-    parts = tensors_of("concat", x)
+    # Programs written for Paddle 2 join scalars, which had one axis there.
+    parts = [part if part.ndim else reshaped(part, 1) for part in tensors_of("concat", x)]
     rank = max(part.ndim for part in parts)
     parts = [part for part in parts if part.ndim == rank or not is_number(part._type.size, 0)]
     return call(movement.concat, *parts, axis=axis_of("concat", parts[0], axis))

@@ -9,7 +9,7 @@ from typing import Any
 from oarlock.graph import dtypes, sizes
 from oarlock.ops import elementwise, indexing, linear as products, movement, random
 from oarlock.paddle._arguments import axis_of, choice, integers, shape_of
-from oarlock.paddle._dispatch import Scalar, as_constant, call, reshaped, written
+from oarlock.paddle._dispatch import Scalar, as_constant, call, converted, reshaped, written
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional import _arguments as arguments
 from oarlock.paddle.nn.functional._arguments import Sizes, public
@@ -98,6 +98,8 @@ def embedding(
 def one_hot(x: Tensor, num_classes: int = -1, name: str | None = None) -> Tensor:
     """float32 rows with a 1 at each label. With -1 classes, the greatest label is the last."""
     shape_of("one_hot", x)
+    if x.dtype.kind == "float":  # in Paddle 2, `label * mask` was still an integer
+        x = converted(x, dtypes.int64)
     count = int(x.max().item()) + 1 if num_classes == -1 else num_classes
     (count,) = arguments.positive("one_hot", "num_classes", count, 1)
     return call(indexing.one_hot, x, num_classes=count, dtype=dtypes.float32)
