@@ -154,6 +154,11 @@ def test_a_loop_that_never_reads_is_cut_at_the_same_place(monkeypatch):
     np.testing.assert_allclose(x.numpy(), expected, rtol=1e-4)
 
 
+def test_a_dropped_complex_call_leaves_the_other_numbers_in_place():
+    paddle.to_tensor([1j]) * 2j
+    assert (paddle.to_tensor([1.0]) * 3 + 1).tolist() == [4]
+
+
 def test_the_cache_forgets_what_was_used_least_recently():
     cache = BoundedCache(8)
     for key in range(100):

@@ -14,7 +14,7 @@ from oarlock.devices.cpu.layout import Layout
 from oarlock.devices.cpu.target import Target
 from oarlock.devices.protocol import Source
 from oarlock.graph import Graph, Node, Primitive, TensorType, Value, sizes
-from oarlock.graph.dtypes import float64, int64
+from oarlock.graph.dtypes import complex64, float64, int64
 from oarlock.ops import elementwise, indexing, movement, windows
 
 _DEEPEST = 40
@@ -87,7 +87,8 @@ class _Lowering:
 
     def _input(self, value: Value, source: Source) -> Storage:
         if source.scalar:
-            storage = Storage(float64 if value.dtype.kind == "float" else int64, 1, number=True)
+            passed_as = {"float": float64, "complex": complex64}.get(value.dtype.kind, int64)
+            storage = Storage(passed_as, 1, number=True)
             self._fields[value] = rules.uniform((), cast(load(storage, Index()), value.dtype))
             return storage
         storage = Storage(

@@ -28,6 +28,9 @@ from oarlock.devices.cpu.target import Target
 from oarlock.devices.protocol import Compiled, Device, Executable, Source
 from oarlock.graph import Graph, Size, SizeScope, TensorType, sizes
 
+# No kernel reads a complex number, but a call that was dropped may leave one behind. "?" packs any object.
+_NUMBER_FORMATS = {"int": "q", "float": "d", "complex": "?7x"}
+
 
 def _work(kernel: Kernel) -> Size:
     """Roughly the time that one thread takes, in units of one vector lane's simple operation."""
@@ -84,15 +87,13 @@ class Program(Compiled):
 
     def _make_outline(self, device: Device, cached: Sequence[Kernel], findings: set[Storage]) -> Outline:
         inputs = self._lowered.inputs
-        numbers = "".join(
-            "d" if storage.dtype.kind == "float" else "q" for storage in inputs if storage.number
-        )
+        numbers = [_NUMBER_FORMATS[storage.dtype.kind] for storage in inputs if storage.number]
         read_for_cache = placement.lifetimes(cached)
         over_inputs = {storage for storage, home in self._homes.items() if home.donated}
         return Outline(
             device,
             inputs=len(inputs) - len(numbers),
-            number_format=numbers,
+            number_format="".join(numbers),
             cached_steps=len(cached),
             parameters=[position for position, storage in enumerate(inputs) if storage in read_for_cache],
             caches=weakref.WeakKeyDictionary(),
