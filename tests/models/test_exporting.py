@@ -132,6 +132,13 @@ def test_a_copy_of_a_marked_layer_uses_its_own_parameters(make):
     assert model.linear.weight.grad is None
 
 
+def test_to_static_skips_the_side_that_a_condition_does_not_need():
+    asked = []
+    function = paddle.jit.to_static(lambda x: (x > 0 and asked.append(1)) or x < 0 or asked.append(2))
+    assert function(paddle.to_tensor(-1.0)).item() is True
+    assert asked == []
+
+
 def test_to_static_follows_python_control_flow():
     function = paddle.jit.to_static(lambda x: x * 2 if x.sum() > 0 else -x, full_graph=True)
     assert [function(paddle.to_tensor(x)).item() for x in (3.0, -4.0)] == [6, 4]

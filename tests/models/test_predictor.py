@@ -148,6 +148,13 @@ def test_a_model_is_found_in_each_way_that_paddle_takes(saved, tmp_path):
         np.testing.assert_allclose(found, expected(saved, image(1, 4, 4)), 1e-4, 1e-5)
 
 
+def test_a_model_that_upsamples_runs_with_onednn_switched_on(saved):
+    config = inference.Config(saved[1])
+    config.enable_mkldnn()
+    found = run(inference.create_predictor(config), image(2, 6, 4))
+    np.testing.assert_allclose(found, expected(saved, image(2, 6, 4)), 1e-4, 1e-5)
+
+
 def test_tuning_switches_are_remembered():
     config = inference.Config()
     config.enable_mkldnn()
