@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from oarlock.graph import TensorType, Value
+from oarlock.graph import TensorType, Value, sizes
 from oarlock.graph.dtypes import float32, float64, int64
 from oarlock.ops.define import primitive, require, require_shape
 from oarlock.ops.elementwise import to
@@ -71,6 +71,7 @@ def ctc(
     """Connectionist temporal classification (Graves et al., 2006), on `[steps, batch, classes]` scores."""
     require(scores.ndim == 3 and labels.ndim == 2, "scores need three axes, and labels two")
     require(labels.dtype is int64, "labels must be int64")
+    require(blank >= 0 and not sizes.surely_less(scores.shape[2] - 1, blank), f"blank {blank} is no class")
     require_shape("labels", labels, (scores.shape[1], labels.shape[1]))
     return _results(scores, scores.shape[1], steps=steps, counts=counts)
 
