@@ -51,6 +51,7 @@ record(
     case(tensor(5, 3, 3), *_integers([[0, 2, 2], [2, 0, 0], [0, 0, 0]], [5, 3, 2], [3, 2, 0]), blank=1),
     expected=_ctc,
     invalid=[case(tensor(5, 2, 3), *_integers([[1], [1]], [5], [1, 1]), blank=0)],
+    kept=(3,),
     gradient=False,
 )
 record(
@@ -58,5 +59,6 @@ record(
     case(tensor(3, 4, 3, 2), *_integers([4, 2, 3], [2, 1, 0]), fastemit=0.25),
     expected=_transducer,
     invalid=[case(tensor(1, 4, 3, 5), *_integers([4], [2]), fastemit=0.0)],
+    kept=(2, 3),
     gradient=False,
 )
