@@ -130,13 +130,13 @@ _UFUNCS = {"mul": np.multiply, "amax": np.maximum, "amin": np.minimum}
 
 def _reduce_at(x: Array, index: Array, values: Array, *, reduce: str) -> Array:
     result = x.copy()
-    _UFUNCS[reduce].at(result, index, values)
+    _UFUNCS[reduce].at(result, np.clip(index, 0, len(x) - 1), values)
     return result
 
 
 @primitive(_reduce_at, REALS, host=True)
 def reduce_at(x: TensorType, index: TensorType, values: TensorType, *, reduce: str) -> TensorType:
-    """A vector, with each value folded into the element that its index names. Callers check the indices."""
+    """A vector, with each value folded into the element that its index names, clamped as by `take_rows`."""
     require(reduce in _UFUNCS, f"reduce must be one of {list(_UFUNCS)}")
     require(x.ndim == index.ndim == 1, "needs vectors")
     require_shape("values", values, _check_rows(x, index, 0).shape)
