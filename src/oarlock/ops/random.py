@@ -96,7 +96,8 @@ def _poisson(rate: Array, *key: Array) -> Any:
 
 
 def _standard_gamma(shape: Array, *key: Array) -> Any:
-    drawn = _host_generator(*key).standard_gamma(np.where(shape >= 0, shape, np.nan))
+    shapes = np.where(shape >= 0, np.abs(shape), np.nan)  # NumPy refuses -0
+    drawn = _host_generator(*key).standard_gamma(shapes)
     return np.maximum(drawn, np.finfo(shape.dtype).tiny)  # so that its logarithm is finite
 
 
