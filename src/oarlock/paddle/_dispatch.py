@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from oarlock.graph import DType, Op, TensorType
+from oarlock.graph import DType, Op, TensorType, dtypes
 from oarlock.ops import elementwise, movement
 from oarlock.runtime import views
 from oarlock.runtime.dispatch import Operand, apply
@@ -15,7 +15,17 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-__all__ = ["Scalar", "as_constant", "call", "call_many", "converted", "expanded", "reshaped", "written"]
+__all__ = [
+    "Scalar",
+    "as_constant",
+    "call",
+    "call_many",
+    "converted",
+    "expanded",
+    "reshaped",
+    "widened",
+    "written",
+]
 
 
 def call(op: Op, *operands: Operand, **attrs: Any) -> Tensor:
@@ -40,6 +50,11 @@ def expanded(x: Tensor | Scalar, shape: tuple[int, ...]) -> Tensor:
 
 def converted(x: Tensor, dtype: DType) -> Tensor:
     return x if x.dtype is dtype else call(elementwise.cast, x, dtype=dtype)
+
+
+def widened(x: Tensor) -> Tensor:
+    """`x` in the type that sums and long formulas are carried out in."""
+    return converted(x, dtypes.accumulator(x.dtype))
 
 
 def as_constant(x: T) -> T:

@@ -17,6 +17,11 @@ def map_leaves(change: Callable[[Any], Any], nest: Any) -> Any:
     return change(nest)
 
 
+def listed(items: Any) -> list[Any]:
+    """A list, from a list, a tuple, one item or None."""
+    return [] if items is None else list(items) if isinstance(items, list | tuple) else [items]
+
+
 def leaves(nest: Any) -> list[Any]:
     found: list[Any] = []
     map_leaves(found.append, nest)

@@ -20,7 +20,6 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from oarlock.formats.messages import dtype_of
 from oarlock.graph import dtypes
-from oarlock.paddle._dispatch import converted
 from oarlock.paddle._tensor import Tensor
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -113,11 +112,6 @@ def number(operand: Any) -> Any:
     if isinstance(operand, Tensor):
         return vars(operand)["_number"] if "_number" in vars(operand) else operand.reshape([])
     return operand
-
-
-def widened(x: Tensor) -> Tensor:
-    """`x` in the type that sums and long formulas are carried out in."""
-    return converted(x, dtypes.accumulator(x.dtype))
 
 
 def is_channels_last(data_format: str) -> bool:

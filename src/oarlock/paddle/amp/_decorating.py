@@ -10,6 +10,7 @@ from oarlock.paddle import nn
 from oarlock.paddle._arguments import choice
 from oarlock.paddle._dispatch import converted
 from oarlock.paddle._dtypes import DTypeLike, as_dtype
+from oarlock.paddle._nests import listed
 from oarlock.paddle.amp._casting import half_dtype, has_effect
 from oarlock.paddle.nn.layer._state import convert
 from oarlock.runtime import state
@@ -17,10 +18,6 @@ from oarlock.runtime import state
 __all__ = ["amp_decorate", "decorate"]
 
 _NORMS = ("BatchNorm", "SyncBatchNorm", "LayerNorm", "InstanceNorm")
-
-
-def _listed(items: Any) -> list[Any]:
-    return list(items) if isinstance(items, list | tuple) else [] if items is None else [items]
 
 
 def _halve(model: nn.Layer, dtype: DType, excluded: list[Any]) -> None:
@@ -58,16 +55,16 @@ def decorate(
     """
     choice("decorate", "level", level, ("O1", "O2"))
     half = half_dtype("decorate", dtype)
-    if strays := [model for model in _listed(models) if not isinstance(model, nn.Layer)]:
+    if strays := [model for model in listed(models) if not isinstance(model, nn.Layer)]:
         raise TypeError(f"decorate: models must be layers, not {type(strays[0]).__name__}")
     if level == "O2" and has_effect("decorate"):
-        for model in _listed(models):
-            _halve(model, half, _listed(excluded_layers))
+        for model in listed(models):
+            _halve(model, half, listed(excluded_layers))
             for parameter in model.parameters():
                 parameter._grad_widened = master_grad and parameter.dtype is half
             if save_dtype is not None:
                 model.register_state_dict_hook(functools.partial(_saved_in, as_dtype(save_dtype)))
-        for optimizer in _listed(optimizers):
+        for optimizer in listed(optimizers):
             optimizer._multi_precision = master_weight is not False
     return models if optimizers is None else (models, optimizers)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from oarlock.graph import dtypes
 from oarlock.paddle._arguments import shape_of
-from oarlock.paddle._dispatch import converted
+from oarlock.paddle._dispatch import converted, widened
 from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.paddle.amp._casting import has_effect
 from oarlock.runtime import state, views
@@ -62,7 +62,7 @@ class GradScaler:
         if not self._enable:
             return var
         with state.casting(None):
-            return converted(var, dtypes.accumulator(var.dtype)) * self._factor
+            return widened(var) * self._factor
 
     def unscale_(self, optimizer: Any) -> None:
         """Divides the gradients by the scale. `step` does so, unless this was called to clip them first."""
@@ -75,7 +75,7 @@ class GradScaler:
         gradients = [x.grad for x in dict.fromkeys(optimizer._parameter_list) if x.grad is not None]
         with state.grad_mode(False), state.casting(None):
             for gradient in gradients:
-                wide = converted(gradient, dtypes.accumulator(gradient.dtype))
+                wide = widened(gradient)
                 views.write(gradient, converted(wide / self._factor, gradient.dtype), "unscale_")
             finite = [gradient.isfinite().all() for gradient in gradients]
         self._found_inf = self._overflowed[optimizer] = not all(finite)

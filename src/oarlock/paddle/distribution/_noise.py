@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import math
 
-from oarlock.graph import dtypes
 from oarlock.ops import random
 from oarlock.paddle._arguments import Ints
-from oarlock.paddle._dispatch import call, converted, expanded, reshaped
+from oarlock.paddle._dispatch import call, converted, expanded, reshaped, widened
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional.activation import softmax
 from oarlock.paddle.tensor.math import clip, log
@@ -35,7 +34,7 @@ def gammas(concentration: Tensor, shape: Ints) -> Tensor:
 
 def proportions(concentration: Tensor, shape: Ints) -> Tensor:
     """Dirichlet draws along the last axis, in logarithms, since gamma draws of a small shape underflow."""
-    wide = converted(concentration, dtypes.accumulator(concentration.dtype))
+    wide = widened(concentration)
     drawn = softmax(log(gammas(wide + 1, shape)) + log(shares(wide, shape)) / wide)
     limits = concentration.dtype.limits
     return clip(converted(drawn, concentration.dtype), float(limits.tiny), 1 - float(limits.eps) / 2)

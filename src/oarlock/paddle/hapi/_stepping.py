@@ -11,6 +11,7 @@ from typing import Any
 from oarlock import paddle
 from oarlock.distributed import job
 from oarlock.paddle._arguments import choice
+from oarlock.paddle._nests import listed
 from oarlock.paddle._serialization import load, save
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.jit import _saving
@@ -25,10 +26,6 @@ _SCALING = (
     "init_loss_scaling", "incr_ratio", "decr_ratio", "incr_every_n_steps", "decr_every_n_nan_or_inf",
     "use_dynamic_loss_scaling",
 )  # fmt: skip
-
-
-def listed(value: Any) -> list[Any]:
-    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
 
 
 @contextlib.contextmanager

@@ -12,10 +12,10 @@ import numpy as np
 
 from oarlock import paddle
 from oarlock.distributed import job
-from oarlock.paddle._nests import leaves
+from oarlock.paddle._nests import leaves, listed
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.hapi._callback import Callback, Logs
-from oarlock.paddle.hapi._stepping import Stepper, _same, eagerly, listed
+from oarlock.paddle.hapi._stepping import Stepper, _same, eagerly
 from oarlock.paddle.hapi.callbacks import EarlyStopping, LRScheduler, ModelCheckpoint, ProgBarLogger
 from oarlock.paddle.hapi.model_summary import summary
 from oarlock.paddle.io import DataLoader, Dataset, DistributedBatchSampler, IterableDataset

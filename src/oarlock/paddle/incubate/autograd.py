@@ -5,19 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from oarlock.paddle._arguments import tensors_of
 from oarlock.paddle._missing import attribute_reader
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.autograd import _derivatives
+from oarlock.paddle.autograd._backward import _listed
 from oarlock.paddle.autograd._derivatives import gradients, joined, require_scalar
 from oarlock.paddle.tensor.creation import zeros_like
 from oarlock.runtime.state import grad_mode
 
 __all__ = ["Hessian", "Jacobian", "jvp", "vjp"]
-
-
-def _listed(name: str, nest: Any) -> list[Tensor]:
-    return tensors_of(name, nest if isinstance(nest, list | tuple) else [nest])
 
 
 def _like(nest: Any, found: list[Tensor]) -> Any:

@@ -9,7 +9,7 @@ from oarlock.graph import dtypes
 from oarlock.ops.arithmetic import clip, square
 from oarlock.ops.elementwise import add, divide, maximum, multiply, sqrt
 from oarlock.ops.reduction import sum_
-from oarlock.paddle._dispatch import Scalar, call, converted, reshaped
+from oarlock.paddle._dispatch import Scalar, call, converted, reshaped, widened
 from oarlock.paddle._tensor import Tensor
 from oarlock.runtime import views
 from oarlock.runtime.state import grad_mode
@@ -97,7 +97,7 @@ def clip_by_norm(x: Tensor, max_norm: float, name: str | None = None) -> Tensor:
 
 def _squared_l2_norm(x: Tensor) -> Tensor:
     """The sum of the squares, with shape [1]."""
-    return reshaped(converted(_sum_of_squares(converted(x, dtypes.accumulator(x.dtype))), x.dtype), 1)
+    return reshaped(converted(_sum_of_squares(widened(x)), x.dtype), 1)
 
 
 def _sum_of_squares(x: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from oarlock.graph import DType, dtypes, sizes
 from oarlock.paddle._arguments import Name, axis_of, integer, integers, shape_of
-from oarlock.paddle._dispatch import converted, reshaped
+from oarlock.paddle._dispatch import converted, reshaped, widened
 from oarlock.paddle._dtypes import DTypeLike
 from oarlock.paddle._promotion import floating
 from oarlock.paddle._tensor import Tensor, tensor_from_array
@@ -24,7 +24,7 @@ from oarlock.paddle.tensor.search import index_dtype, searchsorted, where
 def _slices(name: str, x: Tensor, axis: int | None) -> tuple[Tensor, int, NDArray[Any]]:
     """The tensor whose slices are compared, their axis, and an array with one of them in each row."""
     x, axis = (reshaped(x, x.size), 0) if axis is None else (x, axis_of(name, x, axis))
-    return x.detach(), axis, np.moveaxis(converted(x, dtypes.accumulator(x.dtype)).numpy(), axis, 0)
+    return x.detach(), axis, np.moveaxis(widened(x).numpy(), axis, 0)
 
 
 def _with_extras(values: Tensor, dtype: DType, *extras: tuple[bool, NDArray[Any]]) -> Any:

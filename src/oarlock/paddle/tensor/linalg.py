@@ -10,7 +10,7 @@ import numpy as np
 from oarlock.graph import dtypes, sizes
 from oarlock.ops import elementwise, linear, reduction
 from oarlock.paddle._arguments import Axes, Name, axes_of, axis_of, choice, integers, shape_of
-from oarlock.paddle._dispatch import Scalar, call, converted, reshaped
+from oarlock.paddle._dispatch import Scalar, call, converted, reshaped, widened
 from oarlock.paddle._dtypes import DTypeLike, as_dtype
 from oarlock.paddle._promotion import common
 from oarlock.paddle._tensor import Tensor
@@ -127,7 +127,7 @@ def vector_norm(
         return call(reduction.max_ if p > 0 else reduction.min_, size, **along)
     if p == 0:
         return call(reduction.sum_, size.sign(), **along)
-    norms = _root(call(reduction.sum_, converted(size, dtypes.accumulator(size.dtype)) ** p, **along), p)
+    norms = _root(call(reduction.sum_, widened(size) ** p, **along), p)
     return converted(norms, size.dtype) if size.dtype in dtypes.HALVES else norms
 
 

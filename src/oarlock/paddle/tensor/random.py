@@ -24,8 +24,7 @@ from oarlock.runtime.generator import Generator
 @api("manual_seed", method=False)
 def seed(seed: int) -> Generator:
     """Starts the random numbers again from this seed."""
-    generator.default.state = (integer("seed", "seed", seed), 0)
-    return generator.default
+    return generator.default.manual_seed(integer("seed", "seed", seed))
 
 
 @api(method=False)
@@ -37,8 +36,8 @@ def get_rng_state(device: Any = None) -> list[tuple[int, int]]:
 @api(method=False)
 def set_rng_state(state_list: list[tuple[int, int]], device: Any = None) -> None:
     """Goes back to a state from `get_rng_state`."""
-    ((seed, count),) = state_list
-    generator.default.state = (int(seed), int(count))
+    (only,) = state_list
+    generator.default.set_state(only)
 
 
 def _key_for(seed: int | Generator) -> tuple[Any, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from oarlock.graph import dtypes, sizes
 from oarlock.paddle._arguments import Name, axis_of, shape_of
-from oarlock.paddle._dispatch import converted, reshaped
+from oarlock.paddle._dispatch import converted, reshaped, widened
 from oarlock.paddle._dtypes import DTypeLike, as_dtype
 from oarlock.paddle._promotion import floating
 from oarlock.paddle._tensor import Tensor
@@ -23,7 +23,7 @@ _Combine = Callable[[Tensor, Tensor], Tensor]
 
 def _scan(combine: _Combine, x: Tensor, axis: int) -> Tensor:
     """Each round doubles how far back the results reach. Nothing is undone, so zeros keep their gradients."""
-    length, totals = x._shape[axis], converted(x, dtypes.accumulator(x.dtype))
+    length, totals = x._shape[axis], widened(x)
     for power in doublings(length):
         reach: Any = sizes.minimum(power, length)
         pairs = (narrowed(totals, axis, start, length - reach) for start in (0, reach))

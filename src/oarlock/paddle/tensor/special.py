@@ -5,10 +5,9 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from oarlock.graph import dtypes
 from oarlock.ops import special
 from oarlock.paddle._arguments import Name, integer
-from oarlock.paddle._dispatch import call, converted, expanded
+from oarlock.paddle._dispatch import call, converted, expanded, widened
 from oarlock.paddle._promotion import floating, promoted
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._registry import api
@@ -103,7 +102,7 @@ def i1e(x: Tensor, name: Name = None) -> Tensor:
 def sinc(x: Tensor, name: Name = None) -> Tensor:
     """`sin(pi * x) / (pi * x)`, and 1 at 0."""
     x = floating(x)
-    angle = converted(x, dtypes.accumulator(x.dtype)) * math.pi
+    angle = widened(x) * math.pi
     near = angle.abs() < 0.01  # where the quotient's gradient cancels, and the series is exact to rounding
     small, large = where(near, angle, 0).square(), where(near, 1, angle)
     return converted(where(near, 1 - small / 6 * (1 - small / 20), sin(large) / large), x.dtype)
@@ -113,7 +112,7 @@ def sinc(x: Tensor, name: Name = None) -> Tensor:
 def logit(x: Tensor, eps: float | None = None, name: Name = None) -> Tensor:
     """The inverse of `sigmoid`. With `eps`, `x` is first kept that far from 0 and 1."""
     x = floating(x)
-    wide = converted(x, dtypes.accumulator(x.dtype))
+    wide = widened(x)
     if eps:
         wide = clip(wide, eps, 1 - eps)
     return converted(log(wide) - log1p(-wide), x.dtype)

@@ -7,7 +7,7 @@ from typing import Any
 from oarlock.graph import Op, dtypes, sizes
 from oarlock.ops import reduction
 from oarlock.paddle._arguments import Axes, Name, axes_of, axis_of
-from oarlock.paddle._dispatch import call, converted, reshaped
+from oarlock.paddle._dispatch import call, converted, reshaped, widened
 from oarlock.paddle._dtypes import DTypeLike, as_dtype
 from oarlock.paddle._promotion import floating
 from oarlock.paddle._tensor import Tensor
@@ -87,7 +87,7 @@ def renorm(x: Tensor, p: float, axis: int, max_norm: float) -> Any:
     if p <= 0 or max_norm < 0:
         raise ValueError(f"renorm: p must be positive and max_norm not negative, but got {p} and {max_norm}")
     x = floating(x)
-    axis, wide = axis_of("renorm", x, axis), converted(x, dtypes.accumulator(x.dtype))
+    axis, wide = axis_of("renorm", x, axis), widened(x)
     others = tuple(n for n in range(x.ndim) if n != axis)
     powers = call(reduction.sum_, wide.abs() ** p, axis=others, keepdim=True)
     within = powers <= max_norm**p  # those keep away from the root, whose slope at 0 is infinite

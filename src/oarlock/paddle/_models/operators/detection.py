@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock.paddle._dispatch import converted
-from oarlock.paddle._models.spellings import Legacy, f32, f32s, i32, i32s, spelled, widened
+from oarlock.paddle._dispatch import converted, widened
+from oarlock.paddle._models.spellings import Legacy, f32, f32s, i32, i32s, spelled
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.vision import ops
 from oarlock.paddle.vision.ops import _boxes, _suppression

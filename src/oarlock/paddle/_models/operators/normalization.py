@@ -5,16 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from oarlock.paddle._models.spellings import (
-    Legacy,
-    f32,
-    f64,
-    i32,
-    is_channels_last,
-    layout_of,
-    spelled,
-    widened,
-)
+from oarlock.paddle._dispatch import widened
+from oarlock.paddle._models.spellings import Legacy, f32, f64, i32, is_channels_last, layout_of, spelled
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn.layer.spectral_norm import spectrally_normalized

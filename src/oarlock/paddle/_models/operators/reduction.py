@@ -6,7 +6,8 @@ from typing import Any
 
 from oarlock import paddle
 from oarlock.graph import dtypes
-from oarlock.paddle._models.spellings import Legacy, dtype, f32, i32, i32s, i64s, spelled, widened
+from oarlock.paddle._dispatch import widened
+from oarlock.paddle._models.spellings import Legacy, dtype, f32, i32, i32s, i64s, spelled
 from oarlock.paddle._tensor import Tensor
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from oarlock import paddle
 from oarlock.ops import loss
-from oarlock.paddle._dispatch import call, converted
-from oarlock.paddle._models.spellings import Legacy, f32, i32, i64, spelled, widened
+from oarlock.paddle._dispatch import call, converted, widened
+from oarlock.paddle._models.spellings import Legacy, f32, i32, i64, spelled
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.metric.metrics import scored
 from oarlock.paddle.nn import clip, functional as F

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from oarlock.graph import dtypes
-from oarlock.paddle._dispatch import converted, expanded
+from oarlock.paddle._dispatch import converted, expanded, widened
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional._arguments import public
 from oarlock.paddle.tensor.linalg import pdist, vector_norm
@@ -14,7 +13,7 @@ __all__ = ["cosine_similarity", "pairwise_distance", "pdist"]
 @public
 def cosine_similarity(x1: Tensor, x2: Tensor, axis: int = 1, eps: float = 1e-08) -> Tensor:
     """The inner product along `axis`, over the product of the norms, or over `eps` if that is greater."""
-    a, b = (converted(x, dtypes.accumulator(x.dtype)) for x in (x1, x2))
+    a, b = (widened(x) for x in (x1, x2))
     products = a * b
     a_squared, b_squared = (expanded(x * x, products._shape).sum(axis) for x in (a, b))
     cosines: Tensor = products.sum(axis) / (a_squared * b_squared).clip(min=eps * eps).sqrt()

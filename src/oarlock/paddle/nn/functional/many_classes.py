@@ -11,7 +11,7 @@ import numpy as np
 from oarlock import paddle
 from oarlock.graph import dtypes
 from oarlock.paddle._arguments import Name, shape_of
-from oarlock.paddle._dispatch import converted
+from oarlock.paddle._dispatch import converted, widened
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional.common import embedding, linear
 from oarlock.paddle.nn.functional.loss import (
@@ -121,7 +121,7 @@ def margin_cross_entropy(
     shards = _Shards(group)
     counts = shards.gathered(classes)
     labelled = _class_ids(label, sum(counts)) == paddle.arange(classes) + sum(counts[: shards.rank])
-    wide = converted(logits, dtypes.accumulator(logits.dtype))
+    wide = widened(logits)
     cosine = labelled.where(wide, 0).sum(1, keepdim=True)
     if (margin1, margin2) != (1, 0):
         edge = 1 - paddle.finfo(wide.dtype).eps / 2  # at 1, the angle has no finite slope

@@ -4,10 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from oarlock.graph import dtypes, sizes
+from oarlock.graph import sizes
 from oarlock.ops import elementwise, normalization, windows
 from oarlock.paddle._arguments import Ints, axis_of, integers, shape_of
-from oarlock.paddle._dispatch import Scalar, as_constant, call, call_many, converted, reshaped, written
+from oarlock.paddle._dispatch import (
+    Scalar,
+    as_constant,
+    call,
+    call_many,
+    converted,
+    reshaped,
+    widened,
+    written,
+)
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional import _arguments as arguments
 from oarlock.paddle.nn.functional._arguments import Sizes, public
@@ -162,7 +171,7 @@ def local_response_norm(
     (size,) = arguments.positive("local_response_norm", "size", size, 1)
     shape_of("local_response_norm", x, 3, 4, 5)
     axis = -1 if arguments.is_channels_last("local_response_norm", data_format) else 1
-    wide = converted(x, dtypes.accumulator(x.dtype))
+    wide = widened(x)
     window = windows.slide((size,), (1,), (1,), ((size // 2, (size - 1) // 2),))
     squares = call(windows.windows, wide.square().moveaxis(axis, -1), window=window, fill=0)
     return converted(wide / (k + alpha * squares.mean(-1).moveaxis(-1, axis)) ** beta, x.dtype)

@@ -6,10 +6,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from oarlock.graph import Op, dtypes, sizes
+from oarlock.graph import Op, sizes
 from oarlock.graph.dtypes import int32
 from oarlock.ops import creation, elementwise, indexing, pooling, reduction, windows
-from oarlock.paddle._dispatch import Scalar, call, call_many, converted, expanded, reshaped
+from oarlock.paddle._dispatch import Scalar, call, call_many, converted, expanded, reshaped, widened
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional import _arguments as arguments
 from oarlock.paddle.nn.functional._arguments import Sizes, public
@@ -73,7 +73,7 @@ def _means(x: Tensor, window: _Window, exclusive: bool) -> list[Tensor]:
 
 
 def _power_sums(x: Tensor, window: _Window, power: float) -> list[Tensor]:
-    powers = converted(x, dtypes.accumulator(x.dtype)) ** power
+    powers = widened(x) ** power
     cells = call(windows.windows, powers, window=pooling.pool_window(**window), fill=0)
     total = call(reduction.sum_, cells, axis=(4, 5), keepdim=False)
     nonzero = converted(total != 0, total.dtype)  # the root's gradient at zero would be infinite

@@ -10,7 +10,7 @@ import numpy as np
 from oarlock.graph import dtypes, sizes
 from oarlock.ops import elementwise, movement, sampling, windows
 from oarlock.paddle._arguments import Ints, ShapeLike, choice, integers, shape_of
-from oarlock.paddle._dispatch import Scalar, call, converted, reshaped
+from oarlock.paddle._dispatch import Scalar, call, converted, reshaped, widened
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional import _arguments as arguments
 from oarlock.paddle.nn.functional._arguments import Sizes, public
@@ -54,7 +54,7 @@ def grid_sample(
     batch, _, *image = shape_of("grid_sample", x, 4, 5)
     if not sizes.shapes_agree(shape_of("grid_sample", grid, x.ndim)[:: x.ndim - 1], (batch, len(image))):
         raise ValueError(f"grid_sample: a {grid._type} grid does not hold points for a {x._type} image")
-    grid = converted(grid, dtypes.accumulator(grid.dtype))
+    grid = widened(grid)
     places = (_in_pixels(grid[..., ~n], size, padding_mode, align_corners) for n, size in enumerate(image))
     return call(sampling.sample_pixels, x, *places, nearest=mode == "nearest")
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from oarlock import paddle
 from oarlock.distributed import job
-from oarlock.graph import dtypes, sizes
+from oarlock.graph import sizes
 from oarlock.ops import normalization
 from oarlock.paddle._arguments import shape_of
-from oarlock.paddle._dispatch import call, converted
+from oarlock.paddle._dispatch import call, widened
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.autograd.py_layer import PyLayer, PyLayerContext
 from oarlock.paddle.nn._param_attr import ParamAttr
@@ -41,7 +41,7 @@ class _Gathered(PyLayer):
 @follows_inputs
 def _statistics_of_job(x: Tensor, axis: int) -> tuple[Tensor, Tensor, Tensor]:
     """Each channel's count of elements, mean and biased variance. Ranks may hold unequal shares, or none."""
-    x = converted(x, dtypes.accumulator(x.dtype))
+    x = widened(x)
     others = [n for n in range(x.ndim) if n != axis]
     count = sizes.product(x._shape[n] for n in others)
     center = x.sum(others, keepdim=True) / sizes.maximum(count, 1)

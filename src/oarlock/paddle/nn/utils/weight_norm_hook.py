@@ -5,9 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from oarlock.graph import dtypes
 from oarlock.paddle._arguments import axis_of
-from oarlock.paddle._dispatch import converted
+from oarlock.paddle._dispatch import converted, widened
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn._param_attr import ParamAttr
 from oarlock.paddle.nn.initializer import Assign
@@ -16,7 +15,7 @@ from oarlock.paddle.nn.layer.layers import Layer
 
 def _lengths(x: Tensor, dim: int | None) -> Any:
     """The norm of each slice along `dim`, or of the whole, shaped to broadcast against `x`."""
-    squares = converted(x, dtypes.accumulator(x.dtype)).square()
+    squares = widened(x).square()
     others = [axis for axis in range(x.ndim) if axis != dim]
     return converted(((squares.sum(others, keepdim=True) if others else squares) + 1e-12).sqrt(), x.dtype)
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from oarlock.graph import DType, TensorType, dtypes
 from oarlock.graph.dtypes import float16, float32, int32, int64
 from oarlock.ops import random
-from oarlock.paddle._dispatch import call, converted
+from oarlock.paddle._dispatch import call, converted, widened
 from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.paddle.optimizer._state import State
 from oarlock.paddle.static._executor import Work
@@ -195,7 +195,7 @@ class _Total:
         self._sums: list[Tensor] = []
 
     def add(self, gradients: Sequence[Tensor]) -> None:
-        wide = [converted(x, dtypes.accumulator(x.dtype)) for x in gradients]
+        wide = [widened(x) for x in gradients]
         self._count = count = self._count + 1
         if count > 1 and self._running:
             wide = [old * ((count - 1) / count) + new / count for old, new in zip(self._sums, wide)]

@@ -10,15 +10,12 @@ import numpy as np
 from oarlock.graph import Dim, DType, Primitive, Shape, TensorType
 from oarlock.paddle._arguments import Name
 from oarlock.paddle._dispatch import call_many
+from oarlock.paddle._nests import listed
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.autograd.py_layer import PyLayer
 from oarlock.runtime import state, views
 
 _Function = Callable[..., Any]
-
-
-def _listed(items: Any) -> list[Any]:
-    return [] if items is None else list(items) if isinstance(items, list | tuple) else [items]
 
 
 def static_pylayer(
@@ -42,7 +39,7 @@ def _declared(*operands: Any, function: _Function, shapes: Sequence[Shape], dtyp
 
 
 def _called(*arrays: Any, function: _Function, shapes: Sequence[Any], dtypes: Sequence[DType]) -> list[Any]:
-    returned = _listed(function(*map(np.array, arrays))) or [None] * len(shapes)
+    returned = listed(function(*map(np.array, arrays))) or [None] * len(shapes)
     results = [np.zeros(shape) if y is None else np.asarray(y) for y, shape in zip(returned, shapes)]
     if (found := [y.shape for y in results]) != list(shapes):
         raise ValueError(f"py_func: the function must give the shapes {list(shapes)}, but gave {found}")
@@ -66,8 +63,8 @@ def py_func(
 
     `backward_func` gets `x` and `out`, less those to skip, and then the gradients of `out`.
     """
-    inputs, targets = _listed(x), _listed(out)
-    skipped = {id(z) for z in _listed(skip_vars_in_backward_input)}
+    inputs, targets = listed(x), listed(out)
+    skipped = {id(z) for z in listed(skip_vars_in_backward_input)}
     types = [
         TensorType(
             y.dtype, tuple(inputs[0]._shape[n] if isinstance(s, Dim) else s for n, s in enumerate(y._shape))

@@ -6,11 +6,11 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from oarlock.graph import dtypes, sizes
+from oarlock.graph import sizes
 from oarlock.ops import sampling, windows
 from oarlock.paddle import nn
 from oarlock.paddle._arguments import Name, shape_of
-from oarlock.paddle._dispatch import call, converted
+from oarlock.paddle._dispatch import call, converted, widened
 from oarlock.paddle._dtypes import get_default_dtype
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional._arguments import Sizes, per_axis, positive, public
@@ -42,7 +42,7 @@ def deform_conv2d(
         wanted = [batch, planes * deformable_groups * math.prod(kernel), *counts]
         if given is not None and not sizes.shapes_agree(shape_of(title, given), wanted):
             raise ValueError(f"{title}: {argument} must have shape {wanted}, but is {given._type}")
-    moves = converted(offset, dtypes.accumulator(offset.dtype)).reshape([parts, *kernel, 2, *counts])
+    moves = widened(offset).reshape([parts, *kernel, 2, *counts])
     places = []
     for n, (axis, moved) in enumerate(zip(window, moves.unbind(3))):
         cells = positions(axis.size, *[1] * (3 - n)) * axis.dilation

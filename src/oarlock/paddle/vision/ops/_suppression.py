@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from oarlock.graph import dtypes, sizes
+from oarlock.graph import sizes
 from oarlock.paddle._arguments import Name, shape_of
-from oarlock.paddle._dispatch import converted
+from oarlock.paddle._dispatch import widened
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional._arguments import public
 from oarlock.paddle.tensor.creation import to_tensor
@@ -23,7 +23,7 @@ Thinning = Callable[[Array, Array], tuple[Array, Array]]
 
 
 def on_host(x: Tensor) -> Array:
-    return converted(x, dtypes.accumulator(x.dtype)).numpy()
+    return widened(x).numpy()
 
 
 def best_first(scores: Array, limit: int = -1) -> Array:
