@@ -8,10 +8,11 @@ from .driver import Measurement
 from .workloads import CHECKED_LOSSES, Case
 
 # The first of these that ran is the one that the others are compared with.
-_REFERENCES = ("torch", "paddle", "onnxruntime")
+_REFERENCES = ("torch", "torch-channels-last", "paddle", "onnxruntime", "openvino")
 OUTPUT_TOLERANCE = 1e-4
 # Peers differ by up to 4e-4; a learning rate stuck at its first value moves a loss by over 1e-2.
-LOSS_TOLERANCE = 3e-3
+LOSS_TOLERANCE = 1e-3
+BFLOAT16_TOLERANCE = 5e-2
 
 
 class Comparison(NamedTuple):
@@ -41,6 +42,7 @@ def compare(measurements: list[Measurement]) -> dict[Case, Comparison]:
             steps, tolerance = (
                 (None, OUTPUT_TOLERANCE) if case.mode == "infer" else (CHECKED_LOSSES, LOSS_TOLERANCE)
             )
+            tolerance = BFLOAT16_TOLERANCE if case.manner == "bfloat16" else tolerance
             error = _relative_error(actual[:steps], results[reference][:steps])
             comparisons[case] = Comparison(reference.engine, error, tolerance)
     return comparisons

@@ -26,6 +26,8 @@ class Measurement:
     version: str | None = None
     results: list = field(default_factory=list)
     late_compilations: int | None = None
+    kernels: dict[str, dict[str, float]] | None = None
+    peak_mib: int | None = None
     rounds: list[list[float]] = field(default_factory=list)
     processor_seconds: float = 0.0
     failure: str | None = None
@@ -81,7 +83,7 @@ def _start(case: Case, python: str) -> Iterator[_Worker]:
     with (
         tempfile.TemporaryFile("w+", errors="replace") as log,
         subprocess.Popen(
-            [python, "-m", "benchmarks.worker", *case],
+            [python, "-m", "benchmarks.worker", *map(str, case)],
             cwd=Path(__file__).parent.parent,
             env=environment(),
             stdin=subprocess.PIPE,
@@ -99,12 +101,11 @@ def _start(case: Case, python: str) -> Iterator[_Worker]:
 def measure(cases: list[Case], seconds: float, paddle_python: str) -> list[Measurement]:
     """Time each case for about `seconds`, in interleaved rounds. A failure spoils only its own case."""
     with contextlib.ExitStack() as stack:
-        workers = [
-            stack.enter_context(_start(case, paddle_python if case.engine == "paddle" else sys.executable))
-            for case in cases
-        ]
-        for worker in workers:
-            worker.await_warm_up()
+        workers = []
+        for case in cases:  # one at a time, since some engines choose their kernels by timing them
+            python = paddle_python if case.library == "paddle" else sys.executable
+            workers.append(stack.enter_context(_start(case, python)))
+            workers[-1].await_warm_up()
         for _ in range(ROUNDS):
             for worker in workers:
                 worker.time_round(seconds / ROUNDS)

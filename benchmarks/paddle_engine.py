@@ -1,35 +1,62 @@
-"""One step in Paddle's eager API, on whichever implementation `import paddle` gives."""
+"""One step in Paddle's eager API or its predictor, on whichever implementation `import paddle` gives."""
+
+import tempfile
 
 import paddle
 import paddle.nn.functional as F
+from paddle import inference
 
 from .paddle_models import MODELS
-from .workloads import WEIGHT_DECAY, Batches, Case, Step, learning_rate, weight
+from .workloads import WEIGHT_DECAY, Batches, Case, Step, cores, learning_rate, weights
 
 VERSION = paddle.__version__
+
+
+def _predicting(model: paddle.nn.Layer, case: Case, batches: Batches) -> Step:
+    with tempfile.TemporaryDirectory() as folder:
+        paddle.jit.save(model, f"{folder}/model", [paddle.static.InputSpec(list(case.shape))])
+        config = inference.Config(f"{folder}/model.json", f"{folder}/model.pdiparams")
+        config.enable_mkldnn()
+        config.set_cpu_math_library_num_threads(cores())
+        predictor = inference.create_predictor(config)
+    given = predictor.get_input_handle(predictor.get_input_names()[0])
+    result = predictor.get_output_handle(predictor.get_output_names()[0])
+
+    def infer(step):
+        given.copy_from_cpu(batches.inputs(step))
+        predictor.run()
+        return result.copy_to_cpu()
+
+    return infer
 
 
 def prepare(case: Case) -> Step:
     """Build the model and return its step."""
     paddle.set_device("cpu")
     model = MODELS[case.model]()
-    model.set_state_dict({name: weight(name, value.shape) for name, value in model.state_dict().items()})
+    model.set_state_dict(weights(model.state_dict()))
     batches = Batches(case)
+
+    def forward(step):
+        x = paddle.to_tensor(batches.inputs(step))
+        if case.manner != "bfloat16":
+            return model(x)
+        with paddle.amp.auto_cast(dtype="bfloat16"):
+            return model(x).astype("float32")
 
     def infer(step):
         with paddle.no_grad():
-            return model(paddle.to_tensor(batches.inputs(step))).numpy()
+            return forward(step).numpy()
 
     if case.mode == "infer":
         model.eval()
-        return infer
+        return _predicting(model, case, batches) if case.manner == "predictor" else infer
 
     optimizer = paddle.optimizer.AdamW(parameters=model.parameters(), weight_decay=WEIGHT_DECAY)
 
     def train(step):
         optimizer.set_lr(learning_rate(step))
-        logits = model(paddle.to_tensor(batches.inputs(step)))
-        loss = F.cross_entropy(logits, paddle.to_tensor(batches.labels(step)))
+        loss = F.cross_entropy(forward(step), paddle.to_tensor(batches.labels(step)), axis=1)
         if case.mode == "train-read":
             loss.item()
         loss.backward()

@@ -1,9 +1,10 @@
-"""The four models as a Paddle user would write them. Oarlock and Paddle both run this file."""
+"""The models as a Paddle user would write them. Oarlock and Paddle both run this file."""
 
 import paddle
+import paddle.nn.functional as F
 from paddle import nn
 
-from .workloads import MOBILENET_STAGES
+from .workloads import CONVNEXT_STAGES, MOBILENET_STAGES
 
 
 def mlp():
@@ -74,4 +75,88 @@ class Transformer(nn.Layer):
         return self.head(paddle.mean(self.encoder(x), axis=1))
 
 
-MODELS = {"mlp": mlp, "resnet18": resnet18, "mobilenetv2": mobilenetv2, "transformer": Transformer}
+class Recurrent(nn.Layer):
+    def __init__(self, cells, width, classes):
+        super().__init__()
+        self.cells = cells
+        self.head = nn.Linear(width, classes)
+
+    def forward(self, x):
+        return self.head(paddle.mean(self.cells(x)[0], axis=1))
+
+
+def double_conv(inputs, outputs):
+    return nn.Sequential(conv_norm(inputs, outputs, 3), nn.ReLU(), conv_norm(outputs, outputs, 3), nn.ReLU())
+
+
+class UNet(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.down = nn.LayerList([double_conv(3, 22), double_conv(22, 45), double_conv(45, 91)])
+        self.up = nn.LayerList([double_conv(91 + 45, 45), double_conv(45 + 22, 22)])
+        self.head = nn.Conv2D(22, 7, 1)
+
+    def forward(self, x):
+        skips = []
+        for block in self.down:
+            skips.append(x := block(F.max_pool2d(x, 2) if skips else x))
+        for block, skip in zip(self.up, skips[-2::-1]):
+            x = block(paddle.concat([F.interpolate(x, scale_factor=2, mode="bilinear"), skip], axis=1))
+        return self.head(x)
+
+
+class ConvNextBlock(nn.Layer):
+    def __init__(self, width):
+        super().__init__()
+        self.spread = nn.Conv2D(width, width, 7, padding=3, groups=width)
+        self.mix = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
+        )
+
+    def forward(self, x):
+        return x + self.mix(self.spread(x).transpose([0, 2, 3, 1])).transpose([0, 3, 1, 2])
+
+
+def convnext():
+    layers = []
+    for inputs, width, stride, blocks in CONVNEXT_STAGES:
+        layers += [nn.Conv2D(inputs, width, stride, stride), *(ConvNextBlock(width) for _ in range(blocks))]
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2D(1), nn.Flatten(), nn.Linear(width, 100))
+
+
+class DecoderBlock(nn.Layer):
+    def __init__(self, width=312, hidden=836):
+        super().__init__()
+        self.before_attention, self.before_gate = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.qkv, self.out = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.gate, self.up = nn.Linear(width, hidden), nn.Linear(width, hidden)
+        self.down = nn.Linear(hidden, width)
+
+    def forward(self, x):
+        q, k, v = self.qkv(self.before_attention(x)).reshape([0, 0, 3, 6, -1]).unbind(2)
+        x = x + self.out(F.scaled_dot_product_attention(q, k, v, is_causal=True).flatten(2))
+        y = self.before_gate(x)
+        return x + self.down(F.silu(self.gate(y)) * self.up(y))
+
+
+class Decoder(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.blocks = nn.Sequential(*(DecoderBlock() for _ in range(3)), nn.LayerNorm(312))
+        self.head = nn.Linear(312, 1003)
+
+    def forward(self, x):
+        return self.head(paddle.mean(self.blocks(x), axis=1))
+
+
+MODELS = {
+    "mlp": mlp,
+    "resnet18": resnet18,
+    "mobilenetv2": mobilenetv2,
+    "transformer": Transformer,
+    "lstm": lambda: Recurrent(nn.LSTM(128, 256, 2), 256, 10),
+    "unet": UNet,
+    "convnext": convnext,
+    "decoder": Decoder,
+    "gru": lambda: Recurrent(nn.GRU(83, 150, 2, "bidirect"), 300, 29),
+}

@@ -1,4 +1,6 @@
-"""One step in PyTorch's eager mode."""
+"""One step in PyTorch, with its fused AdamW: eager as written, eager on channels-last images, or compiled."""
+
+import io
 
 import numpy as np
 import torch
@@ -15,7 +17,7 @@ def _shared_weight(name, shape):
     if "in_proj_" in name:
         third = (shape[0] // 3, *shape[1:])
         return np.concatenate([_shared_weight(name.replace("in_proj_", f"{p}_proj."), third) for p in "qkv"])
-    if len(shape) == 2:
+    if len(shape) == 2 and name.endswith("weight"):  # not a recurrent one
         return weight(name, shape[::-1]).T
     return weight(name.replace("running_mean", "_mean").replace("running_var", "_variance"), shape)
 
@@ -29,26 +31,38 @@ def load_model(name: str) -> torch.nn.Module:
     return model
 
 
+def exported(case: Case) -> bytes:
+    """The model as an ONNX file with fixed shapes."""
+    file, example = io.BytesIO(), (torch.zeros(case.shape),)
+    torch.onnx.export(load_model(case.model).eval(), example, file, input_names=["x"], dynamo=False)
+    return file.getvalue()
+
+
 def prepare(case: Case) -> Step:
     """Build the model and return its step."""
     torch.set_num_threads(cores())
-    model = load_model(case.model)
+    model = load_model(case.model).train(case.mode != "infer")
     batches = Batches(case)
+    layout = torch.channels_last if case.manner and len(case.shape) == 4 else torch.contiguous_format
+    model = model.to(memory_format=layout)
+    if case.manner == "compile":
+        model = torch.compile(model, dynamic=False, options={"freezing": case.mode == "infer"})
+
+    def forward(step):
+        return model(torch.from_numpy(batches.inputs(step)).contiguous(memory_format=layout))
 
     def infer(step):
         with torch.inference_mode():
-            return model(torch.from_numpy(batches.inputs(step))).numpy()
+            return forward(step).numpy()
 
     if case.mode == "infer":
-        model.eval()
         return infer
 
-    optimizer = torch.optim.AdamW(model.parameters(), weight_decay=WEIGHT_DECAY)
+    optimizer = torch.optim.AdamW(model.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
 
     def train(step):
         optimizer.param_groups[0]["lr"] = learning_rate(step)
-        logits = model(torch.from_numpy(batches.inputs(step)))
-        loss = F.cross_entropy(logits, torch.from_numpy(batches.labels(step)))
+        loss = F.cross_entropy(forward(step), torch.from_numpy(batches.labels(step)))
         if case.mode == "train-read":
             loss.item()
         loss.backward()

@@ -1,9 +1,10 @@
-"""The four models as a PyTorch user would write them, layer for layer as in `paddle_models`."""
+"""The models as a PyTorch user would write them, layer for layer as in `paddle_models`."""
 
 import torch
+import torch.nn.functional as F
 from torch import nn
 
-from .workloads import MOBILENET_STAGES
+from .workloads import CONVNEXT_STAGES, MOBILENET_STAGES
 
 
 def mlp():
@@ -85,4 +86,89 @@ class Transformer(nn.Module):
         return self.head(torch.mean(self.encoder(x), dim=1))
 
 
-MODELS = {"mlp": mlp, "resnet18": resnet18, "mobilenetv2": mobilenetv2, "transformer": Transformer}
+class Recurrent(nn.Module):
+    def __init__(self, cells, width, classes):
+        super().__init__()
+        self.cells = cells
+        self.head = nn.Linear(width, classes)
+
+    def forward(self, x):
+        return self.head(torch.mean(self.cells(x)[0], dim=1))
+
+
+def double_conv(inputs, outputs):
+    first, second = conv_norm(inputs, outputs, 3), conv_norm(outputs, outputs, 3)
+    return nn.Sequential(first, nn.ReLU(inplace=True), second, nn.ReLU(inplace=True))
+
+
+class UNet(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.down = nn.ModuleList([double_conv(3, 22), double_conv(22, 45), double_conv(45, 91)])
+        self.up = nn.ModuleList([double_conv(91 + 45, 45), double_conv(45 + 22, 22)])
+        self.head = nn.Conv2d(22, 7, 1)
+
+    def forward(self, x):
+        skips = []
+        for block in self.down:
+            skips.append(x := block(F.max_pool2d(x, 2) if skips else x))
+        for block, skip in zip(self.up, skips[-2::-1]):
+            x = block(torch.cat([F.interpolate(x, scale_factor=2, mode="bilinear"), skip], dim=1))
+        return self.head(x)
+
+
+class ConvNextBlock(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.spread = nn.Conv2d(width, width, 7, padding=3, groups=width)
+        self.mix = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
+        )
+
+    def forward(self, x):
+        return x + self.mix(self.spread(x).permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+
+
+def convnext():
+    layers = []
+    for inputs, width, stride, blocks in CONVNEXT_STAGES:
+        layers += [nn.Conv2d(inputs, width, stride, stride), *(ConvNextBlock(width) for _ in range(blocks))]
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(width, 100))
+
+
+class DecoderBlock(nn.Module):
+    def __init__(self, width=312, hidden=836):
+        super().__init__()
+        self.before_attention, self.before_gate = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.qkv, self.out = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.gate, self.up = nn.Linear(width, hidden), nn.Linear(width, hidden)
+        self.down = nn.Linear(hidden, width)
+
+    def forward(self, x):
+        q, k, v = self.qkv(self.before_attention(x)).unflatten(2, (3, 6, -1)).permute(2, 0, 3, 1, 4)
+        x = x + self.out(F.scaled_dot_product_attention(q, k, v, is_causal=True).transpose(1, 2).flatten(2))
+        y = self.before_gate(x)
+        return x + self.down(F.silu(self.gate(y)) * self.up(y))
+
+
+class Decoder(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.blocks = nn.Sequential(*(DecoderBlock() for _ in range(3)), nn.LayerNorm(312))
+        self.head = nn.Linear(312, 1003)
+
+    def forward(self, x):
+        return self.head(torch.mean(self.blocks(x), dim=1))
+
+
+MODELS = {
+    "mlp": mlp,
+    "resnet18": resnet18,
+    "mobilenetv2": mobilenetv2,
+    "transformer": Transformer,
+    "lstm": lambda: Recurrent(nn.LSTM(128, 256, 2, batch_first=True), 256, 10),
+    "unet": UNet,
+    "convnext": convnext,
+    "decoder": Decoder,
+    "gru": lambda: Recurrent(nn.GRU(83, 150, 2, batch_first=True, bidirectional=True), 300, 29),
+}

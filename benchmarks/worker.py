@@ -1,4 +1,4 @@
-"""The process that runs one case: `python -m benchmarks.worker ENGINE MODEL MODE`.
+"""The process that runs one case: `python -m benchmarks.worker ENGINE MODEL MODE SCALE`.
 
 It warms up and prints one line of JSON. Each line that it then reads is a number of seconds
 to time steps for, and is answered by another line of JSON.
@@ -16,20 +16,21 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .workloads import Case, Step
+from .workloads import Case, Step, peak_mib
 
 WARM_UP_STEPS = 10
 STEPS_THAT_MAY_COMPILE = 2
+SAMPLED = 20_000  # elements of a larger output
 
 
 def warm_up(case: Case) -> tuple[Step, dict]:
     """Build the case and run its untimed steps, whose results are compared between engines."""
-    is_oarlock = case.engine == "oarlock"
+    is_oarlock = case.library == "oarlock"
     if is_oarlock:
         import oarlock
 
         oarlock.install()
-    engine = importlib.import_module(f".{'paddle' if is_oarlock else case.engine}_engine", __package__)
+    engine = importlib.import_module(f".{'paddle' if is_oarlock else case.library}_engine", __package__)
     if "paddle" in sys.modules and (sys.modules["paddle"] is sys.modules.get("oarlock.paddle")) != is_oarlock:
         raise RuntimeError(f"this worker times {case.engine}, but imported {sys.modules['paddle']}")
 
@@ -39,8 +40,23 @@ def warm_up(case: Case) -> tuple[Step, dict]:
         results += [np.array(step(number)) for number in range(STEPS_THAT_MAY_COMPILE, WARM_UP_STEPS)]
     return step, {
         "version": importlib.metadata.version("oarlock") if is_oarlock else engine.VERSION,
-        "results": np.stack(results).tolist(),
+        "results": np.stack(results).reshape(len(results), -1)[:, :: results[0].size // SAMPLED + 1].tolist(),
         "late_compilations": len(seen.compilations) if is_oarlock else None,
+        "kernels": _kernels(step) if is_oarlock else None,
+        "peak_mib": peak_mib(),
+    }
+
+
+def _kernels(step: Step) -> dict[str, dict[str, float]]:
+    """What each kernel takes and does in one step. Timed one by one, they run a little slower."""
+    import oarlock
+
+    with oarlock.observe() as seen:
+        for number in range(WARM_UP_STEPS):
+            step(number)
+    return {
+        name: {key: total / WARM_UP_STEPS for key, total in vars(totals).items()}
+        for name, totals in seen.kernels.items()
     }
 
 
@@ -64,7 +80,7 @@ def main() -> None:
     # Native libraries print on standard output, so the replies get a descriptor of their own.
     with os.fdopen(os.dup(1), "w", buffering=1) as replies:
         os.dup2(2, 1)
-        step, summary = warm_up(Case(*sys.argv[1:]))
+        step, summary = warm_up(Case(*sys.argv[1:4], int(sys.argv[4])))
         print(json.dumps(summary), file=replies)
         numbers = itertools.count(WARM_UP_STEPS)
         for line in sys.stdin:

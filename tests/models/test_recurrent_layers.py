@@ -56,12 +56,23 @@ def test_a_recognizer_learns_and_compiles_only_at_first():
     assert later[-1] < first[0] / 10
 
 
-def test_a_longer_sequence_compiles_no_steps_again():
-    layer = nn.SimpleRNN(1, 2)
-    for length in 32, 48:
+def test_a_standard_layer_is_one_plan_for_all_lengths():
+    layer = nn.LSTM(1, 2)
+    for length in 20, 31, 45:
         with oarlock.observe() as seen:
             layer(paddle.ones([1, length, 1]))[0].sum().backward()
             layer.weight_hh_l0.grad.numpy()
+            layer.clear_gradients(False)
+    assert not seen.compilations
+    assert sum(time.calls for name, time in seen.kernels.items() if name.startswith("next turn")) == 2 * 45
+
+
+def test_a_longer_sequence_compiles_no_steps_of_any_cell_again():
+    layer = nn.RNN(nn.SimpleRNNCell(1, 2))
+    for length in 32, 48:
+        with oarlock.observe() as seen:
+            layer(paddle.ones([1, length, 1]))[0].sum().backward()
+            layer.cell.weight_hh.grad.numpy()
             layer.zero_grad()
         assert any("tanh" in compilation.recorded for compilation in seen.compilations) == (length == 32)
 

@@ -31,6 +31,8 @@ class Compilation:
 class KernelTime:
     calls: int = 0
     seconds: float = 0.0
+    multiply_adds: int = 0  # of its matrix products
+    bytes: int = 0  # of its operands and results, each counted once
 
 
 @dataclass
@@ -44,11 +46,13 @@ class Observation:
         """Times are those of `time.perf_counter`."""
         self.compilations.append(compilation)
 
-    def note_kernel(self, name: str, seconds: float) -> None:
+    def note_kernel(self, name: str, seconds: float, multiply_adds: int = 0, bytes: int = 0) -> None:
         """Called as the kernel ends."""
         time = self.kernels.setdefault(name, KernelTime())
         time.calls += 1
         time.seconds += seconds
+        time.multiply_adds += multiply_adds
+        time.bytes += bytes
 
     def note_plan(self, graph: Graph, device: Device, started: float) -> None:
         """Called when recorded work has run, after its compilation and its kernels. It is for timelines."""
@@ -81,6 +85,6 @@ def watched_by(observation: Observation) -> Iterator[Observation]:
         watching[:] = [other for other in watching if other is not observation]
 
 
-def note_kernel(name: str, seconds: float) -> None:
+def note_kernel(name: str, seconds: float, multiply_adds: int = 0, bytes: int = 0) -> None:
     for observation in watching:
-        observation.note_kernel(name, seconds)
+        observation.note_kernel(name, seconds, multiply_adds, bytes)

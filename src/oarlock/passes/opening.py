@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from oarlock.graph import Composite, Graph, Node, Value, prune, types_of
+from oarlock.ops.scanning import Turn, turn_of
+from oarlock.passes.simplify import simplify
 
 Claims = Callable[[Node], bool]
 
@@ -56,3 +58,14 @@ def open_composites(graph: Graph, claims: Claims) -> Graph:
             arguments = dict(zip(body.inputs, (copies[value] for value in node.operands)))
             stack.append((body.nodes[::-1], arguments, body, node))
     return prune(Graph(graph.inputs, nodes, [renamed[value] for value in graph.outputs]))
+
+
+def opened_turn(node: Node, claims: Claims) -> Turn:
+    """One turn of a `scan`, ready for a device that runs the loop itself."""
+    turn = turn_of(types_of(node.inputs), **node.attrs)
+    return turn._replace(graph=simplify(open_composites(turn.graph, claims)))
+
+
+def can_loop(node: Node, claims: Claims) -> bool:
+    """Whether each part of a `scan`'s turn can run."""
+    return all(can_run(part, claims) for part in turn_of(types_of(node.inputs), **node.attrs).graph.nodes)

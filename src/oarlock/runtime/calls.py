@@ -8,7 +8,8 @@ from typing import Any
 from oarlock.graph import Attrs, Graph, Node, Op, Primitive, TensorType, build
 from oarlock.ops.autodiff import Backward, Flags, backward_of
 from oarlock.ops.indexing import check
-from oarlock.passes.opening import can_run
+from oarlock.ops.scanning import scan
+from oarlock.passes.opening import can_loop, can_run
 
 _CAPACITY = 1 << 14
 
@@ -55,6 +56,8 @@ class Call:
 
 
 def _cannot_fail(node: Node) -> bool:
+    if node.op is scan:
+        return can_loop(node, _cannot_fail)
     return isinstance(node.op, Primitive) and node.op is not check and not node.regions
 
 

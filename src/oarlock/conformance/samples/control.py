@@ -3,11 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from oarlock.conformance.operands import between, exactly, mask, scalar, tensor
 from oarlock.conformance.records import ByDtype, case, record
-from oarlock.graph import TensorType, build
-from oarlock.graph.dtypes import FLOATS, bool_, int32
+from oarlock.graph import Composite, TensorType, build
+from oarlock.graph.dtypes import FLOATS, bool_, float32, int32
 from oarlock.ops import control as ops
+from oarlock.ops.scanning import scan
 
 
 def _branch(function: Callable[..., Any]) -> ByDtype:
@@ -46,6 +49,30 @@ record(
         case(scalar(1, int32), _STATE, condition=_DOUBLE, body=_DOUBLE),
         case(scalar(1, int32), _STATE, condition=_POSITIVE, body=_POSITIVE),
     ],
+)
+
+
+def _running_sums(total: Any, x: Any, scale: Any, *, reverse: bool, **_: Any) -> list[Any]:
+    order = slice(None, None, -1 if reverse else 1)
+    return [total + np.cumsum(x[order], 0)[order], x * scale]
+
+
+_SUMMING = {
+    "step": Composite("sum", lambda total, x, scale: [total + x, x * scale]),
+    "settings": (),
+    "carried": 1,
+    "sliced": 1,
+}
+record(
+    scan,
+    *(case(tensor(37), tensor(3, 37), tensor(37), reverse=flag, **_SUMMING) for flag in (False, True)),
+    expected=_running_sums,
+    dtypes=[float32, int32],
+    invalid=[
+        case(tensor(1), tensor(3, 37), tensor(37), reverse=False, **_SUMMING),
+        case(tensor(37), tensor(0, 37), tensor(37), reverse=False, **_SUMMING),
+    ],
+    kept=[3],
 )
 record(ops.print_, case(tensor(2, 3), message="sample", limit=20, turns=None))
 record(

@@ -1,13 +1,13 @@
-"""Samples of the parts of recurrent networks."""
+"""Samples of recurrent networks and their parts."""
 
 from typing import Any
 
 import numpy as np
 
-from oarlock.conformance.operands import Array, tensor
+from oarlock.conformance.operands import Array, mask, tensor
 from oarlock.conformance.records import case, record
 from oarlock.graph.dtypes import bfloat16, float32, float64, int64
-from oarlock.ops.recurrent import gru_step, lstm_step, time_steps
+from oarlock.ops.recurrent import gru_step, lstm_step, recurrence, time_steps
 
 
 def _sigmoid(x: Array) -> Any:
@@ -41,3 +41,38 @@ for _op, _gates, _formula in (lstm_step, 4, _lstm_step), (gru_step, 3, _gru_step
         invalid=[case(tensor(2, 12), tensor(2, 12), tensor(2, 5))],
         dtypes=[float32, float64],
     )
+
+
+def _recurrence(
+    given: Array, weight: Array, bias: Any, inside: Any, *states: Array, mode: str, reverse: bool
+) -> Any:
+    cells: Any = {
+        "LSTM": _lstm_step,
+        "GRU": lambda *xs: [_gru_step(*xs)],
+        "RNN_TANH": lambda a, b, _: [np.tanh(a + b)],
+    }
+    rows: list[Any] = [None] * len(given)
+    for n in np.arange(len(given))[:: -1 if reverse else 1]:
+        own = states[0] @ weight.T + (0 if bias is None else bias)
+        moved = cells[mode](given[n], own, states[-1])
+        states = tuple(
+            new if inside is None else np.where(inside[n, :, None], new, old)
+            for new, old in zip(moved, states)
+        )
+        rows[n] = (*states, own)
+    return [np.stack(parts) for parts in zip(*rows)]
+
+
+_HIDDEN = tensor(2, 5)
+record(
+    recurrence,
+    case(tensor(3, 2, 5), tensor(5, 5), None, None, _HIDDEN, mode="RNN_TANH", reverse=False),
+    case(
+        tensor(3, 2, 20), tensor(20, 5), tensor(20), mask(3, 2), _HIDDEN, _HIDDEN, mode="LSTM", reverse=True
+    ),
+    case(tensor(1, 2, 15), tensor(15, 5), tensor(15), None, _HIDDEN, mode="GRU", reverse=False),
+    expected=_recurrence,
+    invalid=[case(tensor(3, 2, 20), tensor(20, 5), None, None, _HIDDEN, mode="LSTM", reverse=False)],
+    dtypes=[float32, float64],
+    kept=[3, 5],
+)

@@ -213,8 +213,8 @@ def _conv_transpose(
             combine([(at, phase.window.stride)], phase.first) for at, phase in ((row, down), (column, across))
         ]
         place = result.at(n, _channel(group, filter, made), *pixel).index
-        store = Store(result.expr.data, place, cast(fold.value, out.dtype))
-        stages.add(extents, fold.reduced, store, tile=fold.tile, whole=len(phases) == 1)
+        store = Store(result.expr.data, place, cast(fold.value, out.dtype), part=len(phases) > 1)
+        stages.add(extents, fold.reduced, store, tile=fold.tile)
     return result
 
 

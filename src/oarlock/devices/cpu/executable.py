@@ -6,7 +6,7 @@ import ctypes
 import itertools
 import struct
 import time
-from collections.abc import MutableMapping, Sequence
+from collections.abc import Callable, MutableMapping, Sequence
 from typing import Any, NamedTuple
 
 from oarlock.devices import observation
@@ -39,13 +39,23 @@ class Outline(NamedTuple):
     overwriting: int  # the first step that writes over an input
 
 
+class Account(NamedTuple):
+    """What a step is called and how much it does, for those who watch."""
+
+    title: str
+    multiply_adds: int
+    bytes: int
+
+
 class Step(NamedTuple):
-    name: str
-    loops: tuple[list[int], list[int]]
+    account: Callable[[], Account]
     code: Code
     arguments: list[int]
     tasks: int
     work: int
+    turns: int  # how often it runs
+    looped: int  # if it ends a loop, the steps of that
+    ahead: int  # the steps of its loop that follow it
 
 
 class Findings(NamedTuple):
@@ -67,8 +77,8 @@ def _stretches(outline: Outline, steps: Sequence[Step]) -> list[tuple[int, int]]
     stops = {outline.cached_steps, max(outline.checked, outline.cached_steps), len(steps)}
     work = 0
     for number in range(outline.cached_steps, outline.overwriting):
-        work += steps[number].work
-        if work > _STRETCH_WORK:
+        work += steps[number].work * steps[number].turns
+        if work > _STRETCH_WORK and not steps[number].ahead:
             stops.add(number + 1)
             work = 0
     return list(itertools.pairwise(sorted(stops)))
@@ -90,7 +100,10 @@ class NativeExecutable:
         self._viewed = [output.block for output in outputs if output.shared and output.block < outline.inputs]
         self._stretches = _stretches(outline, steps)
         self._table = threads.StepTable(
-            [(step.code.address, step.tasks, step.work >= _SHARED_WORK, step.arguments) for step in steps]
+            [
+                threads.Entry(x.code.address, x.tasks, x.work >= _SHARED_WORK, x.arguments, x.looped, x.turns)
+                for x in steps
+            ]
         )
 
     def __call__(self, buffers: Sequence[Any], numbers: Sequence[Any]) -> list[Buffer]:
@@ -121,12 +134,16 @@ class NativeExecutable:
         ]
 
     def _run_timed(self, first: int, last: int, frame: bytes) -> None:
+        order: list[int] = []
         for number, step in enumerate(self._steps[first:last], first):
+            order += [number, *[*range(number + 1 - step.looped, number + 1)] * (step.turns - 1)]
+        accounts = {number: self._steps[number].account() for number in range(first, last)}
+        for number in order:
             started = time.perf_counter()
             self._table.run(number, number + 1, frame)
             seconds = time.perf_counter() - started
-            extents, reduced = step.loops
-            observation.note_kernel(f"{step.name} {extents}{f' over {reduced}' if reduced else ''}", seconds)
+            title, multiply_adds, moved = accounts[number]
+            observation.note_kernel(title, seconds, multiply_adds, moved)
 
     def _raise_findings(self, arena: Block) -> None:
         for node, offsets in self._checks:

@@ -157,9 +157,15 @@ class Stages:
         self.add(extents, (), Store(storage, dense(extents, range(len(order))), field.over(order)))
         return laid_out(storage, field.shape, order)
 
-    def write(self, place: Field, value: Field, accumulate: bool = False, serial: bool = False) -> None:
-        """Stores `value` where `place` would load."""
+    def fill(self, place: Field, value: Field) -> None:
+        """Stores `value` where `place` would load, which nothing else writes."""
+        self._put(place, value, False, True)
+
+    def overwrite(self, place: Field, value: Field, accumulate: bool = False, serial: bool = False) -> None:
+        self._put(place, value, accumulate, False, serial)
+
+    def _put(self, place: Field, value: Field, accumulate: bool, fresh: bool, serial: bool = False) -> None:
         order = place.order
         target = place.over(order)
-        store = Store(target.data, target.index, value.over(order), accumulate)
-        self.add([place.shape[n] for n in order], (), store, whole=False, serial=serial)
+        store = Store(target.data, target.index, value.over(order), accumulate, part=True)
+        self.add([place.shape[n] for n in order], (), store, fresh=fresh, serial=serial)

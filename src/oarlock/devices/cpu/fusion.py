@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import itertools
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -17,10 +18,13 @@ _RECENT_READERS = 4
 
 def fuse(stages: Sequence[Kernel], kept: Collection[Storage]) -> list[Kernel]:
     """The merged kernels in running order, without the stores that neither they nor `kept` need."""
-    fusion = _Fusion()
-    for stage in stages:
-        fusion.add(stage)
-    return _without_dead_stores(fusion.in_order(), kept)
+    kernels = []
+    for _, stretch in itertools.groupby(stages, key=lambda stage: stage.loop):
+        fusion = _Fusion()
+        for stage in stretch:
+            fusion.add(stage)
+        kernels += fusion.in_order()
+    return _without_dead_stores(kernels, kept)
 
 
 def _alike(a: Sequence[Size], b: Sequence[Size]) -> bool:
@@ -28,7 +32,7 @@ def _alike(a: Sequence[Size], b: Sequence[Size]) -> bool:
 
 
 def _merged(host: Kernel, stage: Kernel) -> Kernel | None:
-    if not (host.whole and stage.whole and stage.tile is None and _alike(host.extents, stage.extents)):
+    if not (host.fresh and stage.fresh and stage.tile is None and _alike(host.extents, stage.extents)):
         return None
     (store,) = stage.stores
     if store.storage.stable != host.stores[0].storage.stable:
@@ -37,13 +41,13 @@ def _merged(host: Kernel, stage: Kernel) -> Kernel | None:
         return None
     if host.tile is not None and any(read.data.donated for read in stage.loads):
         return None  # an optimizer's many streams are better read in order than tile by tile
-    made = {earlier.storage: earlier for earlier in host.stores}
     forwarded: dict[Expr, Expr] = {}
     for read in stage.loads:
-        if read.data in made:
-            if stage.reduced or not read.index.alike(made[read.data].index):
+        if made := [earlier for earlier in host.stores if earlier.storage is read.data]:
+            same = next((earlier for earlier in made if read.index.alike(earlier.index)), None)
+            if stage.reduced or same is None:
                 return None
-            forwarded[read] = made[read.data].value
+            forwarded[read] = same.value
     if any(x.op == "guard" and not forwarded.keys().isdisjoint(x.loads) for x in walk(stage.roots)):
         return None
     value = Rewrite({}, forwarded.get)(store.value)
@@ -62,7 +66,8 @@ class _Fusion:
         self._readers: dict[Storage, list[int]] = defaultdict(list)
 
     def add(self, stage: Kernel) -> None:
-        needs = {writer for storage in stage.storages for writer in self._writers[storage]}
+        awaited = [read.data for read in stage.loads] if stage.fresh else stage.storages
+        needs = {writer for storage in awaited for writer in self._writers[storage]}
         ancestors = 0
         for need in needs:
             ancestors |= self._ancestors[need]
@@ -124,6 +129,7 @@ def _without_dead_stores(kernels: Sequence[Kernel], kept: Collection[Storage]) -
     needed = set(kept)
     result = []
     for kernel in reversed(kernels):
+        needed.update(kernel.loop.carried if kernel.loop else ())
         kernel = replace(kernel, stores=[store for store in kernel.stores if store.storage in needed])
         if kernel.stores:
             needed.update(read.data for read in kernel.loads)

@@ -16,6 +16,7 @@ class Store:
     index: Index
     value: Expr
     accumulate: bool = False
+    part: bool = False  # other stores fill the rest of the storage
 
 
 class Tile(NamedTuple):
@@ -27,6 +28,14 @@ class Tile(NamedTuple):
 
 
 @dataclass(eq=False)
+class Loop:
+    """Shared by kernels that run in turn, again and again."""
+
+    turns: Size
+    carried: list[Storage]  # what a turn reads of the one before
+
+
+@dataclass(eq=False)
 class Kernel:
     """Axes are numbered through `extents`, outermost first, and on through `reduced`."""
 
@@ -35,7 +44,8 @@ class Kernel:
     reduced: tuple[Size, ...]
     stores: list[Store]
     tile: Tile | None = None
-    whole: bool = True  # it writes each element of each storage once
+    fresh: bool = True  # no other store writes the elements that it writes
+    loop: Loop | None = None
     serial: bool = False  # its stores may collide, so their order matters
     limit: Index | None = None  # a tighter bound on the first reduced axis
     # Chosen by `scheduling`: the axis run in vectors, and the axis that tasks share out, in blocks.

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from oarlock.devices.cpu import contractions, rules
+from oarlock.devices.cpu import contractions, looping, rules
 from oarlock.devices.cpu.expressions import Expr, Index, Storage, apply, cast, const, load, walk
 from oarlock.devices.cpu.fields import Field, Stages, laid_out, layout_of
 from oarlock.devices.cpu.kernels import Kernel
@@ -16,6 +16,8 @@ from oarlock.devices.protocol import Source
 from oarlock.graph import Graph, Node, Primitive, TensorType, Value, sizes
 from oarlock.graph.dtypes import complex64, float64, int64
 from oarlock.ops import elementwise, indexing, movement, windows
+from oarlock.ops.scanning import scan
+from oarlock.passes.opening import can_loop, opened_turn
 
 _DEEPEST = 40
 _CHEAP = {"const", "load", "coord", "cast", "where", "add", "subtract", "multiply", "neg", "maximum"}
@@ -39,12 +41,19 @@ class Lowered(NamedTuple):
 
 
 def claims(node: Node) -> bool:
-    known = node.op in elementwise.ELEMENTWISE or node.op in rules.RULES or node.op is indexing.check
+    if node.op is scan:
+        filled = not any(sizes.surely_equal(value.type.size, 0) for value in (*node.operands, *node.outputs))
+        return filled and can_loop(node, _has_rule)
+    return _has_rule(node) or (node.op is indexing.check and node.operands[0].dtype.kind != "complex")
+
+
+def _has_rule(node: Node) -> bool:
+    known = node.op in elementwise.ELEMENTWISE or node.op in rules.RULES
     return known and not any(value.dtype.kind == "complex" for value in (*node.operands, *node.outputs))
 
 
 def lower(graph: Graph, sources: Sequence[Source], target: Target) -> Lowered:
-    return _Lowering(graph, target).run(sources)
+    return _Lowering(graph, Stages(target)).run(sources)
 
 
 def _worth_recomputing(field: Field) -> bool:
@@ -57,15 +66,16 @@ def _worth_recomputing(field: Field) -> bool:
 
 
 class _Lowering:
-    def __init__(self, graph: Graph, target: Target) -> None:
-        self._graph, self._stages = graph, Stages(target)
+    def __init__(self, graph: Graph, stages: Stages) -> None:
+        self._graph, self._stages = graph, stages
         self._fields: dict[Value, Field] = {}
         self._checks: list[Check] = []
         self._users = Counter(value for node in graph.nodes for value in set(node.operands))
-        self._needed_in_memory = set(graph.outputs)
+        self._users.update(set(graph.outputs))
+        self._needed_in_memory: set[Value] = set()
         self._overwritten = set()
         for node in graph.nodes:
-            if node.op in contractions.RULES:
+            if node.op in contractions.RULES or node.op is scan:
                 self._needed_in_memory.update(node.operands)
             elif node.op in _VIEWS:
                 self._needed_in_memory.add(node.operands[0])
@@ -76,14 +86,32 @@ class _Lowering:
         inputs = [
             self._input(value, source) for value, source in zip(self._graph.inputs, sources, strict=True)
         ]
-        for node in self._graph.nodes:
-            self._stages.name = node.op.name
-            (result,) = node.outputs
-            field = self._lower(node, result.type)
-            self._fields[result] = self._stages.store(field) if self._should_store(node, field) else field
+        self._needed_in_memory.update(self._graph.outputs)
+        self._lower_nodes()
         self._stages.name = "copy"
         outputs = [self._output(value) for value in self._graph.outputs]
         return Lowered(self._stages.kernels, inputs, outputs, self._checks)
+
+    def _lower_nodes(self) -> None:
+        for node in self._graph.nodes:
+            self._stages.name = node.op.name
+            if node.op is scan:
+                self._fields.update(zip(node.outputs, self._scan(node)))
+                continue
+            (result,) = node.outputs
+            field = self._lower(node, result.type)
+            self._fields[result] = self._stages.store(field) if self._should_store(node, field) else field
+
+    def _scan(self, node: Node) -> list[Field]:
+        turn = opened_turn(node, _has_rule)
+
+        def lower_turn(operands: list[Field]) -> list[Field]:
+            inner = _Lowering(turn.graph, self._stages)
+            inner._fields.update(zip(turn.graph.inputs, operands))
+            inner._lower_nodes()
+            return [inner._fields[value] for value in turn.graph.outputs]
+
+        return looping.lower(self._stages, turn, [self._fields[x] for x in node.operands], lower_turn)
 
     def _input(self, value: Value, source: Source) -> Storage:
         if source.scalar:

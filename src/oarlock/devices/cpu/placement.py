@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from oarlock.devices.cpu.expressions import Storage
-from oarlock.devices.cpu.kernels import Kernel, Signature, Store
+from oarlock.devices.cpu.kernels import Kernel, Loop, Signature, Store
 from oarlock.graph import sizes
 
 ALIGNMENT = 64
@@ -39,10 +39,26 @@ def split_cached(
 
 
 def lifetimes(kernels: Sequence[Kernel]) -> dict[Storage, Lifetime]:
+    """What a loop shares with the kernels around it lives through the whole of it."""
     found: dict[Storage, Lifetime] = {}
     for step, kernel in enumerate(kernels):
         for storage in kernel.storages:
             found[storage] = Lifetime(found[storage].first if storage in found else step, step)
+    for loop, span in loops(kernels).items():
+        for storage in {
+            storage for kernel in kernels[span.first : span.last + 1] for storage in kernel.storages
+        }:
+            first, last = found[storage]
+            if first < span.first or last > span.last or storage in loop.carried:
+                found[storage] = Lifetime(min(first, span.first), max(last, span.last))
+    return found
+
+
+def loops(kernels: Sequence[Kernel]) -> dict[Loop, Lifetime]:
+    found: dict[Loop, Lifetime] = {}
+    for step, kernel in enumerate(kernels):
+        if kernel.loop:
+            found[kernel.loop] = Lifetime(found.get(kernel.loop, [step])[0], step)
     return found
 
 
@@ -65,7 +81,7 @@ def overwrites(
     lives = lifetimes(kernels)
     homes: dict[Storage, Storage] = {}
     for step, kernel in enumerate(kernels):
-        if not kernel.whole:
+        if not kernel.fresh or kernel.loop:
             continue
         ending = [
             storage
@@ -74,7 +90,7 @@ def overwrites(
             and storage not in kept
             and (storage not in inputs or (storage.donated and step >= checked))
         ]
-        for store in kernel.stores:
+        for store in (store for store in kernel.stores if not store.part):
             # Donated memory is best spent on what outlives the run.
             ending.sort(key=lambda old: (homes.get(old) or old).donated != (store.storage in kept))
             old = next((storage for storage in ending if _fits_over(kernel, store, storage)), None)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
+import math
 import textwrap
 import weakref
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from oarlock.devices.cpu import fusion, lowering, placement, scheduling
 from oarlock.devices.cpu.codegen.kernel import generate
@@ -14,6 +15,7 @@ from oarlock.devices.cpu.executable import (
     ARENA,
     CACHE,
     FIRST_INPUT,
+    Account,
     Findings,
     NativeExecutable,
     Outline,
@@ -38,6 +40,19 @@ def _work(kernel: Kernel) -> Size:
     if kernel.serial:
         return 0
     return points // min(kernel.tile.rows, 2) if kernel.tile else points * len(walk(kernel.roots))
+
+
+def _account(kernel: Kernel, resolve: Callable[[Size], int]) -> Account:
+    extents, reduced = (list(map(resolve, loops)) for loops in (kernel.extents, kernel.reduced))
+    points = math.prod(extents + reduced)
+    indices = [(read.data, read.axes) for read in kernel.loads]
+    indices += [(store.storage, frozenset(range(len(extents)))) for store in kernel.stores]
+    touched: Counter[Storage] = Counter()
+    for storage, axes in indices:
+        touched[storage] += math.prod((extents + reduced)[n] for n in axes)
+    moved = sum(min(count, resolve(x.size)) * x.dtype.itemsize for x, count in touched.items())
+    title = f"{kernel.name} {extents}{f' over {reduced}' if reduced else ''}"
+    return Account(title, points if kernel.tile else 0, moved)
 
 
 def _steps_writing(kernels: Sequence[Kernel], storages: Collection[Storage]) -> list[int]:
@@ -76,11 +91,16 @@ class Program(Compiled):
         ]
         self._works = [_work(kernel) for kernel in self._kernels]
         wanted: list[Size] = [storage.size for storage in (*self._arena, *self._cache, *self._fresh)]
+        self._loops = placement.loops(self._kernels)
+        wanted += [loop.turns for loop in self._loops]
         wanted += [size for type in self._types for size in type.shape]
         for kernel, signature, work in zip(self._kernels, self._signatures, self._works):
             wanted += [kernel.tasks, work, *signature.dims]
         self._dims = list(dict.fromkeys(size for size in wanted if not isinstance(size, int)))
-        self._evaluate = scope.evaluator(self._dims)
+        self._evaluate, self._symbols = scope.evaluator(self._dims), scope.symbols
+
+    def _size_at(self, symbols: Sequence[int], size: Size) -> int:
+        return int(sizes.evaluate(size, dict(zip(self._symbols, symbols))))
 
     def _home(self, storage: Storage) -> Storage:
         return self._homes.get(storage, storage)
@@ -137,11 +157,20 @@ class Program(Compiled):
         places |= {storage: (CACHE, offset) for storage, offset in zip(self._cache, in_cache)}
 
         steps = []
-        for kernel, signature, code, work in zip(self._kernels, self._signatures, self._code, self._works):
+        for number, (kernel, signature) in enumerate(zip(self._kernels, self._signatures)):
             arguments = [part for storage in signature.storages for part in places[self._home(storage)]]
             arguments += map(resolve, signature.dims)
-            loops = (list(map(resolve, kernel.extents)), list(map(resolve, kernel.reduced)))
-            steps.append(Step(kernel.name, loops, code, arguments, resolve(kernel.tasks), resolve(work)))
+            account = functools.partial(_account, kernel, functools.partial(self._size_at, symbols))
+            turns, looped, ahead = 1, 0, 0
+            if kernel.loop:
+                first, last = self._loops[kernel.loop]
+                turns, looped, ahead = (
+                    resolve(kernel.loop.turns),
+                    (last + 1 - first) * (number == last),
+                    last - number,
+                )
+            tasks, work = resolve(kernel.tasks), resolve(self._works[number])
+            steps.append(Step(account, self._code[number], arguments, tasks, work, turns, looped, ahead))
         checks = [
             Findings(check.node, [places[self._home(storage)][1] for storage in check.findings])
             for check in self._lowered.checks
@@ -161,6 +190,6 @@ class Program(Compiled):
     def listing(self) -> str:
         parts = []
         for step, (kernel, signature) in enumerate(zip(self._kernels, self._signatures)):
-            note = " (cached)" if step < self._outline.cached_steps else ""
+            note = " (cached)" if step < self._outline.cached_steps else " (in a loop)" * bool(kernel.loop)
             parts.append(f"{kernel.name}{note}:\n{textwrap.indent(signature.text, '  ')}")
         return "\n".join(parts)

@@ -85,7 +85,7 @@ def _set_value(
         return x
     value = _apart_from(stages, value, x)
     result = stages.copy(x if any(x.pitches) else x._replace(pitches=value.pitches))
-    stages.write(_slice(stages, out, result, *starts, shape=value.shape, **region), value)
+    stages.overwrite(_slice(stages, out, result, *starts, shape=value.shape, **region), value)
     return result
 
 
@@ -103,7 +103,7 @@ def _concat(stages: Stages, out: TensorType, *xs: Field, axis: int) -> Field:
         if x.shape[axis] != 0:
             indices = own_axes(x.shape)
             indices[axis] = indices[axis]._replace(offset=start)
-            stages.write(Field(x.shape, result.at(*indices), result.pitches), x)
+            stages.fill(Field(x.shape, result.at(*indices), result.pitches), x)
         start += x.shape[axis]
     return result
 
@@ -128,7 +128,7 @@ def _put_rows(
         return x
     rows, index = _apart_from(stages, rows, x), _apart_from(stages, index, x)
     result = stages.copy(x)
-    stages.write(_rows(result, index, rows.shape, axis), rows, accumulate, serial=True)
+    stages.overwrite(_rows(result, index, rows.shape, axis), rows, accumulate, serial=True)
     return result
 
 

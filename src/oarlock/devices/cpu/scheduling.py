@@ -112,7 +112,15 @@ def _split(kernel: Kernel, target: Target) -> tuple[Kernel, Kernel] | None:
         piece = load(partial, dense(extents, [*range(rank, rank + outer), *range(rank)]))
         totals[fold] = Expr("reduce", fold.dtype, (piece,), fold.data or "add")
     limit = None if sizes.alike(length % size, 0) else combine([(axis(cut), -size)], length)
-    first = Kernel(kernel.name, extents, (size, *kernel.reduced[cut + 1 :]), stores, kernel.tile, limit=limit)
+    first = Kernel(
+        kernel.name,
+        extents,
+        (size, *kernel.reduced[cut + 1 :]),
+        stores,
+        kernel.tile,
+        loop=kernel.loop,
+        limit=limit,
+    )
     if size == 1:
         first = first.keeping([n for n in range(len(extents + first.reduced)) if n != len(extents)])
     name = f"total of {kernel.name}"
@@ -137,7 +145,7 @@ def _nest_tasks(kernel: Kernel, target: Target) -> Kernel:
             kind.append(kind.pop(kind.index(vector)))
         kernel, vector = kernel.keeping(kept + folded), rank - 1 if kind is kept else rank + len(folded) - 1
         lanes = target.lanes * _unrolling(kernel)
-    points = count(kernel.reduced) * (1 if kernel.whole else len(kernel.stores))
+    points = count(kernel.reduced) * (1 if kernel.fresh else len(kernel.stores))
     task_axis = rank - 1
     while task_axis > 0 and points * count([kernel.extents[task_axis]]) <= _TASK_POINTS:
         points *= count([kernel.extents[task_axis]])

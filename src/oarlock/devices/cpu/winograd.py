@@ -110,9 +110,12 @@ def _planes(
     values, plane = list(itertools.chain(*grid)), sizes.product(extents)
     stable = all(read.data.stable for value in values for read in value.reads)
     storage, within = Storage(dtype, len(values) * plane, stable=stable), dense(extents, range(len(extents)))
-    stores = [Store(storage, within._replace(offset=n * plane), cast(x, dtype)) for n, x in enumerate(values)]
+    stores = [
+        Store(storage, within._replace(offset=n * plane), cast(x, dtype), part=True)
+        for n, x in enumerate(values)
+    ]
     with stages.naming(role):
-        stages.add(extents, (), *stores, whole=False)
+        stages.add(extents, (), *stores, fresh=False)
     return storage
 
 
@@ -193,8 +196,8 @@ def convolve(
     stores = []
     for offsets in itertools.product(range(edge), repeat=2):
         place = canvas.at(axis(0), axis(3), *_in_tile((axis(1), axis(2)), edge, offsets))
-        stores.append(Store(place.data, place.index, cast(grid[offsets[0]][offsets[1]], dtype)))
-    stages.add(extents, (), *stores, whole=False)
+        stores.append(Store(place.data, place.index, cast(grid[offsets[0]][offsets[1]], dtype), part=True))
+    stages.add(extents, (), *stores, fresh=False)
     return Field(result, canvas.at(*own_axes(result)), canvas.pitches)
 
 

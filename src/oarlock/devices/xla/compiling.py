@@ -11,10 +11,12 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from oarlock.devices.protocol import UnsupportedError
-from oarlock.devices.xla.rules import RULES
-from oarlock.graph import DType, Graph, Value, dtypes
+from oarlock.devices.protocol import UnsupportedError, dtypes_of
+from oarlock.devices.xla.rules import RULES, TABLE
+from oarlock.graph import DType, Graph, Node, Value, dtypes
 from oarlock.ops.creation import number_array
+from oarlock.ops.scanning import Turn, scan
+from oarlock.passes.opening import opened_turn
 
 # Otherwise XLA may skip a rounding to half precision that the program asked for.
 _OPTIONS: Any = {"xla_allow_excess_precision": False}
@@ -36,10 +38,27 @@ def put(array: NDArray[Any], card: Any) -> Any:
         return jax.device_put(np.array(array, order="C"), card)  # JAX may go on using the array's memory
 
 
+def _scanned(turn: Turn, operands: list[Any]) -> Any:
+    end = turn.carried + turn.sliced
+
+    def step(states: list[Any], rows: list[Any]) -> tuple[list[Any], list[Any]]:
+        results = _evaluate(turn.graph, dict(zip(turn.graph.inputs, [*states, *rows, *operands[end:]])))
+        return results[: turn.carried], results
+
+    return jax.lax.scan(step, operands[: turn.carried], operands[turn.carried : end], reverse=turn.reverse)[1]
+
+
+def has_rule(node: Node) -> bool:
+    return all(dtype.name in TABLE.get(node.op.name, ()) for dtype in dtypes_of(node))
+
+
 def _evaluate(graph: Graph, known: dict[Value, Any]) -> list[Any]:
     for node in graph.nodes:
-        rule = RULES[node.op]
         operands = [known[value] for value in node.operands]
+        if node.op is scan:
+            known.update(zip(node.outputs, _scanned(opened_turn(node, has_rule), operands)))
+            continue
+        rule = RULES[node.op]
         if not rule.takes_halves:
             operands = [x.astype(dtypes.accumulator(v.dtype).numpy) for x, v in zip(operands, node.operands)]
         (result,) = node.outputs

@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 
 from oarlock.devices.graph_device import GraphDevice, Runner
 from oarlock.devices.protocol import AbsentError
-from oarlock.graph import Graph
+from oarlock.graph import Graph, Node
+from oarlock.ops.scanning import scan
+from oarlock.passes.opening import can_loop
 
 _MEMORY = {
     "allocated": "bytes_in_use", "max_allocated": "peak_bytes_in_use",
@@ -48,6 +50,9 @@ class Xla(GraphDevice):
         self._card, self._compiling, self.table = self._cards()[index], compiling, rules.TABLE
         self._latest: Sequence[Any] = ()
         self.description = f"XLA on {self._card.device_kind}, through JAX"
+
+    def claims(self, node: Node) -> bool:
+        return can_loop(node, self._compiling.has_rule) if node.op is scan else super().claims(node)
 
     def upload(self, array: NDArray[Any]) -> Any:
         return self._compiling.put(array, self._card)

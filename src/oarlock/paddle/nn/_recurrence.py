@@ -155,6 +155,16 @@ class Cell(NamedTuple):
         hidden = state[0] if self.weight_ho is None else state[0] @ self.weight_ho
         return hidden, [hidden, *state[1:]]
 
+    def run(
+        self, x: Tensor, state: Sequence[Tensor], inside: Tensor | None, reverse: bool
+    ) -> tuple[Any, Any]:
+        """The outputs of all steps, and the last state."""
+        if self.weight_ho is not None:
+            return scan(self.step, self.given(x), state, inside, reverse)
+        operands = self.given(x), self.weight_hh, self.bias_hh, inside, *state
+        *states, _ = call_many(recurrent.recurrence, *operands, mode=self.mode, reverse=reverse)
+        return states[0], [part[0 if reverse else -1] for part in states]
+
 
 def network(
     name: str, layers: Sequence[Sequence[Cell]], x: Tensor, first: Sequence[Tensor], lengths: Any, rate: float
@@ -168,7 +178,7 @@ def network(
         x, outputs = dropout(x, rate, training=depth > 0), []
         for direction, cell in enumerate(cells):
             state = [part[len(lasts)] for part in first]
-            output, last = scan(cell.step, cell.given(x), state, inside, direction == 1)
+            output, last = cell.run(x, state, inside, direction == 1)
             outputs.append(output)
             lasts.append(last)
         x = concat(outputs, -1)

@@ -92,7 +92,7 @@ class Timeline(Observation):
     def note_compilation(self, compilation: Compilation, started: float) -> None:
         self.span("Compilation", "Compile", started, compilation.seconds, reason=compilation.reason)
 
-    def note_kernel(self, name: str, seconds: float) -> None:
+    def note_kernel(self, name: str, seconds: float, multiply_adds: int = 0, bytes: int = 0) -> None:
         self.span("Kernel", name, time.perf_counter() - seconds, seconds)
 
     def note_plan(self, graph: Graph, device: Device, started: float) -> None:

@@ -17,7 +17,8 @@ from oarlock.devices.cpu.target import Target
 RUN, SERVE, DISMISS = 1, 2, 3  # b steps from address a; serve as thread a; make the workers return
 
 # A step is its kernel, its tasks, how many a thread takes at once, and the distance to its arguments.
-STEP_WORDS = 4
+# The last step of a loop also has the loop's length in steps, and its turns.
+STEP_WORDS = 6
 
 # Words of the shared state. Those that change apart lie in separate cache lines.
 _LINE = 16
@@ -117,14 +118,26 @@ class _Runner:
     def run(self, table: Val, count: Val, frame: Val) -> None:
         b = self.b
         ours = self.change("xchg", _BUSY, 1).equals(0)
-        with b.loop(0, count) as number:
-            step = table + number.index * (8 * STEP_WORDS)
+        position, turn = b.scratch("i64", 1), b.scratch("i64", 1)
+        b.store(position, b.const(0))
+        b.store(turn, b.const(1))
+        with b.forever() as leave_if:
+            number = b.load(position, I64)
+            leave_if(number >= count)
+            step = table + number * (8 * STEP_WORDS)
             tasks = self._field(step, 1)
             shared = ours & (self._field(step, 2) < tasks)
             with b.when(shared):
                 self._share(step, frame, tasks)
             with b.when(~shared):
                 self._run_tasks(step, frame, 0, tasks)
+            b.store(position, number + 1)
+            start = number + 1 - self._field(step, 4)
+            with b.when((start >= 0) & (start <= number)):  # a loop repeats only if it is run whole
+                done = b.load(turn, I64)
+                again = done < self._field(step, 5)
+                b.store(position, b.select(again, start, number + 1))
+                b.store(turn, b.select(again, done + 1, 1))
         with b.when(ours):
             self.put(_BUSY, 0)
 

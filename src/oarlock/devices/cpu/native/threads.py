@@ -10,7 +10,7 @@ import os
 import threading
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -105,18 +105,27 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_pool.stop, after_in_child=_pool._reset)
 
 
+class Entry(NamedTuple):
+    address: int  # of the kernel
+    tasks: int
+    shared: bool  # whether threads share them
+    arguments: Sequence[int]
+    looped: int  # if it ends a loop, the steps of that
+    turns: int
+
+
 class StepTable:
     """Kernels with their arguments, laid out for the native runner."""
 
-    def __init__(self, steps: Sequence[tuple[int, int, bool, Sequence[int]]]) -> None:
-        """A step is a kernel's address, its count of tasks, whether threads share them, and its arguments."""
+    def __init__(self, steps: Sequence[Entry]) -> None:
         words: list[int] = []
         arguments: list[int] = []
         self._shares = False
-        for number, (address, tasks, shared, own) in enumerate(steps):
+        for number, (address, tasks, shared, own, looped, turns) in enumerate(steps):
             grain = max(tasks // (_pool.size * _GRAINS_PER_THREAD), 1) if shared and _pool.size > 1 else tasks
             self._shares |= grain < tasks
-            words += address, tasks, grain, (len(steps) - number) * runner.STEP_WORDS + len(arguments)
+            distance = (len(steps) - number) * runner.STEP_WORDS + len(arguments)
+            words += address, tasks, grain, distance, looped, turns
             arguments += own
         self._words = np.array(words + arguments, np.int64)
         self._address = self._words.ctypes.data

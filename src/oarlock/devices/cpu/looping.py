@@ -1,0 +1,71 @@
+"""`scan` as a loop of kernels inside the plan. The turn's number lies in memory, and moves their indices."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from oarlock.devices.cpu.expressions import Index, Storage, apply, combine, const, load
+from oarlock.devices.cpu.fields import Field, Stages, laid_out, own_axes
+from oarlock.devices.cpu.kernels import Kernel, Loop, Store
+from oarlock.graph import Size, Value, sizes
+from oarlock.graph.dtypes import int64
+from oarlock.ops.scanning import Turn
+
+
+def _row(x: Field, at: Index) -> Field:
+    return Field(x.shape[1:], x.at(at, *own_axes(x.shape[1:])), x.pitches[1:])
+
+
+def _stack(like: Value, count: Size) -> Field:
+    shape = (count, *like.shape)
+    return laid_out(Storage(like.dtype, sizes.product(shape)), shape, range(len(shape)))
+
+
+def _repeated(kernels: Sequence[Kernel], counter: Storage) -> set[Kernel]:
+    """The kernels that depend on the turn, or write where those do. The others can run once, before."""
+    varying, found = {counter}, set[Kernel]()
+    while more := {kernel for kernel in kernels if not varying.isdisjoint(kernel.storages)} - found:
+        found |= more
+        varying.update(store.storage for kernel in more for store in kernel.stores)
+    return found
+
+
+def lower(
+    stages: Stages, turn: Turn, operands: Sequence[Field], body: Callable[[list[Field]], list[Field]]
+) -> list[Field]:
+    """A state's stack has one more row, for its first value, so each turn reads the row beside its own."""
+    count, outputs, end = turn.length, turn.graph.outputs, turn.carried + turn.sliced
+    counter = Storage(int64, 1)
+    done = load(counter, Index())
+    stages.add((), (), Store(counter, Index(), const(0)), fresh=False)
+    now = combine([(Index(extra=done), -1)], count - 1) if turn.reverse else Index(extra=done)
+    before, after = (combine([(now, 1)], shift) for shift in ((1, 0) if turn.reverse else (0, 1)))
+    states = [_stack(y, count + 1) for y in outputs[: turn.carried]]
+    for stack, first in zip(states, operands):
+        stages.fill(_row(stack, Index(offset=count if turn.reverse else 0)), first)
+
+    start = len(stages.kernels)
+    rows = [_row(x, before) for x in states] + [_row(x, now) for x in operands[turn.carried : end]]
+    results = body([*rows, *operands[end:]])
+    stages.name = "stack"
+    stacks: dict[Value, Field] = {}
+    for y, stack, result in zip(outputs, states, results):
+        stages.fill(_row(stack, after), result)
+        shape = (count, *y.shape)
+        position, *within = own_axes(shape)
+        stacks[y] = Field(
+            shape, stack.at(combine([(position, 1)], int(not turn.reverse)), *within), stack.pitches
+        )
+    for y, result in zip(outputs, results):
+        if y not in stacks:
+            stacks[y] = _stack(y, count)
+            stages.fill(_row(stacks[y], now), result)
+
+    loop, made = Loop(count, [counter, *(x.expr.data for x in states)]), stages.kernels[start:]
+    repeated = _repeated(made, counter)
+    for kernel in repeated:
+        kernel.loop = loop
+    stages.kernels[start:] = sorted(made, key=repeated.__contains__)
+    advance = Store(counter, Index(), apply("add", done, const(1)))
+    stages.kernels.append(Kernel("next turn", (), (), [advance], fresh=False, loop=loop))
+    return [stacks[y] for y in outputs]

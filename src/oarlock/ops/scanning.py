@@ -1,0 +1,119 @@
+"""One operator repeated along the first axis of some sequences, carrying states from turn to turn."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from oarlock.graph import (
+    Attrs,
+    Composite,
+    Dim,
+    Graph,
+    Size,
+    TensorType,
+    Value,
+    build,
+    inline,
+    sizes,
+    types_of,
+)
+from oarlock.graph.dtypes import int64
+from oarlock.ops.control import while_
+from oarlock.ops.creation import constant
+from oarlock.ops.define import require
+from oarlock.ops.indexing import put_rows, take_rows
+from oarlock.ops.movement import concat, filled, narrow, reshape
+
+
+class Turn(NamedTuple):
+    """Its graph takes `carried` states, a row of each of `sliced` sequences, and the other operands."""
+
+    graph: Graph
+    carried: int
+    sliced: int
+    length: Size
+    reverse: bool
+
+
+def turn_of(
+    types: Sequence[TensorType | None],
+    *,
+    step: Composite,
+    settings: Any,
+    carried: int,
+    sliced: int,
+    reverse: bool,
+) -> Turn:
+    sequences = types[carried : carried + sliced]
+    present = [x for x in sequences if x is not None]
+    require(bool(present) and all(x.ndim for x in present), "needs a sequence")
+    count = present[0].shape[0]
+    require(all(sizes.maybe_equal(x.shape[0], count) for x in present), "the sequences' lengths differ")
+    require(not sizes.surely_equal(count, 0), "the sequences are empty")
+    rows = [x and TensorType(x.dtype, x.shape[1:]) for x in sequences]
+    graph = step.open([*types[:carried], *rows, *types[carried + sliced :]], dict(settings))
+    steady = len(graph.outputs) >= carried and all(
+        old.dtype is new.dtype and sizes.shapes_agree(old.shape, new.shape)
+        for old, new in zip(graph.inputs[:carried], graph.outputs)
+    )
+    require(steady, "the states must keep their types")
+    return Turn(graph, carried, len(present), count, reverse)
+
+
+def _taken(turn: Turn, operands: Sequence[Value], row: Any) -> list[Value]:
+    """The turn's results, each as a sequence of one row."""
+    end = turn.carried + turn.sliced
+    given = [*operands[: turn.carried], *map(row, operands[turn.carried : end]), *operands[end:]]
+    copies = inline(turn.graph, given)[1]
+    return [reshape(copies[y], shape=(1, *y.shape)) for y in turn.graph.outputs]
+
+
+def _only_row(x: Value) -> Value:
+    return reshape(x, shape=x.shape[1:])
+
+
+def _unrolled(turn: Turn, operands: list[Value]) -> list[Value]:
+    taken = {}
+    for n in range(turn.length)[:: -1 if turn.reverse else 1]:
+        taken[n] = _taken(turn, operands, lambda x, n=n: _only_row(narrow(x, 0, n, 1)))
+        operands[: turn.carried] = map(_only_row, taken[n][: turn.carried])
+    return [concat(*rows, axis=0) for rows in zip(*(taken[n] for n in sorted(taken)))]
+
+
+def _looped(turn: Turn, operands: list[Value]) -> list[Value]:
+    def advance(done: Value, *state: Value) -> list[Value]:
+        given, stacks = state[: len(operands)], state[len(operands) :]
+        n = (turn.length - 1) - done if turn.reverse else done
+        rows = _taken(turn, given, lambda x: take_rows(x, n, axis=0))
+        index = reshape(n, shape=(1,))
+        written = [put_rows(x, index, row, axis=0, accumulate=False) for x, row in zip(stacks, rows)]
+        moved = [reshape(row, shape=old.shape) for row, old in zip(rows[: turn.carried], given)]
+        return [done + 1, *moved, *given[turn.carried :], *written]
+
+    stacks = [filled(0, y.dtype, (turn.length, *y.shape)) for y in turn.graph.outputs]
+    state = [constant(value=0, dtype=int64), *operands, *stacks]
+    condition = build(lambda done, *_: done < turn.length, types_of(state))
+    return while_.results(*state, condition=condition, body=build(advance, types_of(state)))[-len(stacks) :]
+
+
+def _scan(*operands: Value | None, **attrs: Any) -> list[Value]:
+    """Runs `step`, with `settings` for attributes, and stacks each of its results in the sequences' order.
+
+    The operands are `carried` states, `sliced` sequences, and what all turns share. The first results of
+    `step` are the next states. For a device that lacks it, a known number of turns is written out.
+    """
+    turn = turn_of(types_of(operands), **attrs)
+    unknown = isinstance(turn.length, Dim) and turn.length.example is None
+    return (_looped if unknown else _unrolled)(turn, [x for x in operands if x is not None])
+
+
+class _Scan(Composite):
+    def _infer(self, types: Sequence[TensorType | None], attrs: Attrs) -> tuple[TensorType, ...]:
+        """From one turn, since the body is as long as the sequences are."""
+        turn = turn_of(types, **attrs)
+        return tuple(TensorType(y.dtype, (turn.length, *y.shape)) for y in turn.graph.outputs)
+
+
+scan = _Scan("scan", _scan)
+scan.register()
