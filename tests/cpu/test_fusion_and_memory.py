@@ -95,7 +95,7 @@ def test_blocks_alive_together_do_not_overlap():
         placement.Lifetime(first, first + int(random.integers(6)))
         for first in random.integers(0, 150, 300).tolist()
     ]
-    offsets, total = placement.pack(sizes, lives)
+    offsets, total = memory.pack(sizes, lives)
     for step in range(160):
         spans = sorted(
             (at, at + size) for at, size, life in zip(offsets, sizes, lives) if life[0] <= step <= life[1]

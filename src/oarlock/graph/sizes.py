@@ -50,9 +50,9 @@ class SizeScope:
     def _atom(self, source: str, example: int | None) -> Dim:
         return Dim(self, {(self._atoms.setdefault(source, _Atom(source, example)),): 1})
 
-    def evaluator(self, wanted: Iterable[Size]) -> Callable[..., list[int] | None]:
-        """A function from the symbols' values to the `wanted` sizes, or to None if a guard fails."""
-        sizes = ", ".join(source(size) for size in wanted)
+    def evaluator(self, wanted: Iterable[Size | str]) -> Callable[..., list[int] | None]:
+        """From the symbols' values to the `wanted` sizes or sources, or to None if a guard fails."""
+        sizes = ", ".join(size if isinstance(size, str) else source(size) for size in wanted)
         guards = " and ".join(self.guards) or "True"
         # The text holds only integers, arithmetic and our own symbol names.
         function: Callable[..., list[int] | None] = eval(
@@ -236,7 +236,13 @@ def source(size: Size) -> str:
 
 def evaluate(size: Size, symbols: Mapping[str, Any], least: Callable[[Any, Any], Any] = min) -> Any:
     """The size for these values of its symbols, which may be anything that has arithmetic."""
-    return size if isinstance(size, int) else eval(source(size), {"min": least}, symbols)
+    return evaluate_source(size if isinstance(size, int) else source(size), symbols, least)
+
+
+def evaluate_source(
+    text: int | str, symbols: Mapping[str, Any], least: Callable[[Any, Any], Any] = min
+) -> Any:
+    return text if isinstance(text, int) else eval(text, {"min": least}, symbols)
 
 
 def example(size: Size) -> int:

@@ -12,16 +12,11 @@ from typing import Any, NamedTuple
 from oarlock.devices import observation
 from oarlock.devices.cpu.layout import Layout
 from oarlock.devices.cpu.native import threads
-from oarlock.devices.cpu.native.jit import Code
 from oarlock.devices.cpu.native.memory import Block, CpuBuffer, give_arena, size_class, take_arena
 from oarlock.devices.protocol import Buffer, Device
 from oarlock.graph import Node, TensorType
 from oarlock.ops.indexing import CheckFailedError
 
-# A run's frame holds the addresses of its arena, its cache, its inputs and its new outputs, then its numbers.
-ARENA, CACHE, FIRST_INPUT = 0, 1, 2
-
-_SHARED_WORK = 60_000  # below this, handing out tasks costs more than it saves
 _STRETCH_WORK = 2_000_000_000  # between returns to Python, which is where Ctrl-C is noticed
 
 
@@ -29,12 +24,12 @@ class Outline(NamedTuple):
     """What holds for a program whatever its sizes."""
 
     device: Device
+    # The cache and the parameters' serials, kept for as long as the first of those parameters is.
+    caches: MutableMapping[Buffer, tuple[list[int], Block]]
     inputs: int
     number_format: str
     cached_steps: int  # the first steps, which fill the cache
     parameters: list[int]  # the inputs that those read
-    # The cache and the parameters' serials, kept for as long as the first of those parameters is.
-    caches: MutableMapping[Buffer, tuple[list[int], Block]]
     checked: int  # the step before which all checks have run
     overwriting: int  # the first step that writes over an input
 
@@ -48,14 +43,12 @@ class Account(NamedTuple):
 
 
 class Step(NamedTuple):
-    account: Callable[[], Account]
-    code: Code
-    arguments: list[int]
-    tasks: int
+    """One kernel, or a loop of them."""
+
+    entries: list[threads.Entry]
     work: int
-    turns: int  # how often it runs
-    looped: int  # if it ends a loop, the steps of that
-    ahead: int  # the steps of its loop that follow it
+    accounts: list[Callable[[], Account]]  # for each entry, or one for all the kernels of a band
+    turns: int = 1  # of a loop whose turns follow each other
 
 
 class Findings(NamedTuple):
@@ -77,8 +70,8 @@ def _stretches(outline: Outline, steps: Sequence[Step]) -> list[tuple[int, int]]
     stops = {outline.cached_steps, max(outline.checked, outline.cached_steps), len(steps)}
     work = 0
     for number in range(outline.cached_steps, outline.overwriting):
-        work += steps[number].work * steps[number].turns
-        if work > _STRETCH_WORK and not steps[number].ahead:
+        work += steps[number].work
+        if work > _STRETCH_WORK:
             stops.add(number + 1)
             work = 0
     return list(itertools.pairwise(sorted(stops)))
@@ -92,22 +85,19 @@ class NativeExecutable:
         checks: Sequence[Findings],
         outputs: Sequence[Output],
         byte_counts: Sequence[int],
+        code: object,
     ) -> None:
-        """`byte_counts` are those of the arena, the cache and each new output."""
+        """`byte_counts` are those of the arena, the cache and each new output. `code` is kept loaded."""
+        self._code = code
         self._outline, self._steps, self._checks, self._outputs = outline, steps, checks, outputs
         self._arena_size, self._cache_size, *self._fresh_sizes = map(size_class, byte_counts)
         self._frame = struct.Struct(f"{len(byte_counts) + outline.inputs}q{outline.number_format}").pack
         self._viewed = [output.block for output in outputs if output.shared and output.block < outline.inputs]
         self._stretches = _stretches(outline, steps)
-        self._table = threads.StepTable(
-            [
-                threads.Entry(x.code.address, x.tasks, x.work >= _SHARED_WORK, x.arguments, x.looped, x.turns)
-                for x in steps
-            ]
-        )
+        self._table = threads.StepTable([step.entries for step in steps])
 
     def __call__(self, buffers: Sequence[Any], numbers: Sequence[Any]) -> list[Buffer]:
-        device, _, _, cached_steps, parameters, caches, checked, _ = self._outline
+        device, caches, _, _, cached_steps, parameters, checked, _ = self._outline
         blocks = [buffer.block for buffer in buffers]
         blocks += map(Block, self._fresh_sizes)
         arena = cache = take_arena(self._arena_size)
@@ -134,16 +124,12 @@ class NativeExecutable:
         ]
 
     def _run_timed(self, first: int, last: int, frame: bytes) -> None:
-        order: list[int] = []
         for number, step in enumerate(self._steps[first:last], first):
-            order += [number, *[*range(number + 1 - step.looped, number + 1)] * (step.turns - 1)]
-        accounts = {number: self._steps[number].account() for number in range(first, last)}
-        for number in order:
-            started = time.perf_counter()
-            self._table.run(number, number + 1, frame)
-            seconds = time.perf_counter() - started
-            title, multiply_adds, moved = accounts[number]
-            observation.note_kernel(title, seconds, multiply_adds, moved)
+            accounts = [account() for account in step.accounts]
+            for place, (title, multiply_adds, moved) in [*enumerate(accounts)] * step.turns:
+                started = time.perf_counter()
+                self._table.run_entry(number, place, frame)
+                observation.note_kernel(title, time.perf_counter() - started, multiply_adds, moved)
 
     def _raise_findings(self, arena: Block) -> None:
         for node, offsets in self._checks:

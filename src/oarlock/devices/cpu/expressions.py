@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ class Storage:
     number: bool = False
     stable: bool = False  # a parameter, or computed from parameters alone
     donated: bool = False
+    local: bool = False  # each thread has its own, for the band that it is working on
 
 
 class Index(NamedTuple):
@@ -141,12 +143,12 @@ def cast(x: Expr, dtype: DType) -> Expr:
 
 
 def guard(conditions: Sequence[Expr], value: Expr, fill: float) -> Expr:
-    if not conditions:
-        return value
-    condition = conditions[0]
-    for other in conditions[1:]:
-        condition = apply("bitwise_and", condition, other)
-    return Expr("guard", value.dtype, (condition, value, const(fill, value.dtype)))
+    condition = all_of(conditions)
+    return Expr("guard", value.dtype, (condition, value, const(fill, value.dtype))) if condition else value
+
+
+def all_of(conditions: Sequence[Expr]) -> Expr | None:
+    return functools.reduce(functools.partial(apply, "bitwise_and"), conditions) if conditions else None
 
 
 def inside(index: Index, size: Size) -> Expr:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -69,25 +70,38 @@ def reduction(op: str, body: Expr, first: int, reduced: Sequence[Size]) -> Fold:
     return Fold(cast(total, dtype))
 
 
-def choose_tile(target: Target, dtype: DType, rows: Size, columns: int) -> Tile:
-    """The tile with the fewest cycles for one step along the inner axis of the whole product."""
-    lanes = min(target.vector_bytes // dtype.itemsize, target.lanes)
+def _lanes(target: Target, dtype: DType) -> int:
+    return min(target.vector_bytes // dtype.itemsize, target.lanes)
 
-    def cycles(tile: tuple[int, int]) -> float:
-        height, vectors = tile
+
+@functools.lru_cache(maxsize=4096)
+def _ranked(
+    target: Target, lanes: int, rows: int, columns: int, width: int | None
+) -> list[tuple[float, Tile]]:
+    """The tiles that fit in registers, by the cycles for one step of the whole product."""
+
+    def cycles(height: int, vectors: int) -> float:
         # Two multiply-adds and two loads a cycle, four cycles' latency, and a little for each load.
         step = max(height * vectors / 2, (height + vectors) / 2, 4.5) + 0.2 * height + 0.25 * vectors
-        return -(-sizes.example(rows) // height) * -(-columns // (vectors * lanes)) * step
+        return -(-rows // height) * -(-columns // (vectors * lanes)) * step
 
     spare = 2 if target.name == "sse" else 1  # without FMA, a product needs a register too
-    fitting = [
-        (height, vectors)
-        for height in range(1, 9)
-        for vectors in range(1, 9)
+    return sorted(
+        (cycles(height, vectors), Tile(height, vectors * lanes))
+        for height in range(1, min(rows, 8) + 1)
+        for vectors in ([width // lanes] if width else range(1, 9))
         if height * vectors + (vectors if height > 1 else 0) + spare <= target.registers
-    ]
-    height, vectors = next(tile for tile in sorted(fitting, key=cycles) if rows >= tile[0])
-    return Tile(height, vectors * lanes)
+    )
+
+
+def choose_tile(target: Target, dtype: DType, rows: Size, columns: int, width: int | None = None) -> Tile:
+    """The best tile, or the best of that width."""
+    ranked = _ranked(target, _lanes(target, dtype), sizes.example(rows), columns, width)
+    return next(tile for _, tile in ranked if rows >= tile.rows)
+
+
+def cycles_a_row(target: Target, dtype: DType, rows: int, width: int) -> float:
+    return _ranked(target, _lanes(target, dtype), rows, width, width)[0][0] / rows
 
 
 def product(stages: Stages, a: Expr, b: Expr, extents: Sequence[Size], depth: Sequence[Size]) -> Fold:

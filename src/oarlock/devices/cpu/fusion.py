@@ -8,11 +8,12 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from oarlock.devices.cpu.expressions import Expr, Rewrite, Storage, walk
-from oarlock.devices.cpu.kernels import Kernel
+from oarlock.devices.cpu.expressions import Expr, Rewrite, Storage, guard, walk
+from oarlock.devices.cpu.kernels import Kernel, Patch, Store
 from oarlock.graph import Size, sizes
 
 _LARGEST, _DEEPEST, _MOST_STORAGES = 500, 100, 24
+_LARGEST_IN_PATCH = 32
 _RECENT_READERS = 4
 
 
@@ -31,29 +32,51 @@ def _alike(a: Sequence[Size], b: Sequence[Size]) -> bool:
     return len(a) == len(b) and all(map(sizes.alike, a, b))
 
 
-def _merged(host: Kernel, stage: Kernel) -> Kernel | None:
-    if not (host.fresh and stage.fresh and stage.tile is None and _alike(host.extents, stage.extents)):
+def _in_patch(store: Store, patch: Patch) -> list[Store]:
+    moved = ((store.rewritten(Rewrite(dict(enumerate(at)))), when) for at, when in patch.points)
+    return [replace(copy, part=True, when=when) for copy, when in moved]
+
+
+def _forwarded(host: Kernel, store: Store) -> Store | None:
+    """The store, taking from registers what the host has just computed."""
+    taken: dict[Expr, Expr] = {}
+    for read in store.value.reads:
+        if made := [earlier for earlier in host.stores if earlier.storage is read.data]:
+            same = next((earlier for earlier in made if read.index.alike(earlier.index)), None)
+            if same is None:
+                return None
+            taken[read] = same.value
+    if any(x.op == "guard" and not taken.keys().isdisjoint(x.loads) for x in walk([store.value])):
         return None
-    (store,) = stage.stores
-    if store.storage.stable != host.stores[0].storage.stable:
+    if store.when:
+        outside = (read for read in store.value.reads if read not in taken and read.axes & store.when.axes)
+        taken |= {read: guard([store.when], read, 0) for read in outside}
+    return replace(store, value=Rewrite({}, taken.get)(store.value))
+
+
+def _merged(host: Kernel, stage: Kernel) -> Kernel | None:
+    extents = host.patch.extents if host.patch else host.extents
+    if not (
+        host.fresh and stage.fresh and not (stage.tile or stage.patch) and _alike(extents, stage.extents)
+    ):
+        return None
+    store, *others = stage.stores
+    if others or store.storage.stable != host.stores[0].storage.stable:
         return None  # what comes from parameters alone is cached, so it stays apart
-    if stage.reduced and (host.tile is not None or not _alike(host.reduced, stage.reduced)):
+    follows = not {earlier.storage for earlier in host.stores}.isdisjoint(read.data for read in stage.loads)
+    if stage.reduced and (follows or host.tile is not None or not _alike(host.reduced, stage.reduced)):
         return None
     if host.tile is not None and any(read.data.donated for read in stage.loads):
         return None  # an optimizer's many streams are better read in order than tile by tile
-    forwarded: dict[Expr, Expr] = {}
-    for read in stage.loads:
-        if made := [earlier for earlier in host.stores if earlier.storage is read.data]:
-            same = next((earlier for earlier in made if read.index.alike(earlier.index)), None)
-            if stage.reduced or same is None:
-                return None
-            forwarded[read] = same.value
-    if any(x.op == "guard" and not forwarded.keys().isdisjoint(x.loads) for x in walk(stage.roots)):
+    if host.patch and not (follows and len(walk(stage.roots)) <= _LARGEST_IN_PATCH):
         return None
-    value = Rewrite({}, forwarded.get)(store.value)
+    stores = [_forwarded(host, x) for x in (_in_patch(store, host.patch) if host.patch else [store])]
+    added = [x for x in stores if x is not None and x.value.depth <= _DEEPEST]
+    if len(added) < len(stores):
+        return None
     names = dict.fromkeys([*host.name.split(" + "), stage.name])
-    merged = replace(host, name=" + ".join(names), stores=[*host.stores, replace(store, value=value)])
-    small = value.depth <= _DEEPEST and len(walk(merged.roots)) <= _LARGEST
+    merged = replace(host, name=" + ".join(names), stores=[*host.stores, *added])
+    small = len(walk(merged.roots)) <= _LARGEST * (2 if host.patch else 1)
     return merged if small and len({read.data for read in merged.loads}) <= _MOST_STORAGES else None
 
 
@@ -133,5 +156,6 @@ def _without_dead_stores(kernels: Sequence[Kernel], kept: Collection[Storage]) -
         kernel = replace(kernel, stores=[store for store in kernel.stores if store.storage in needed])
         if kernel.stores:
             needed.update(read.data for read in kernel.loads)
+            kernel.patch = None
             result.append(kernel if kernel.folds else replace(kernel, reduced=(), tile=None))
     return result[::-1]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -17,6 +18,18 @@ class Store:
     value: Expr
     accumulate: bool = False
     part: bool = False  # other stores fill the rest of the storage
+    when: Expr | None = None  # a condition, the same in all lanes
+
+    def rewritten(self, rewrite: Rewrite) -> Store:
+        when = self.when and rewrite(self.when)
+        return replace(self, index=rewrite.index(self.index), value=rewrite(self.value), when=when)
+
+
+class Patch(NamedTuple):
+    """At each of its points, a kernel may make several points of a space with these other extents."""
+
+    extents: tuple[Size, ...]
+    points: list[tuple[tuple[Index, ...], Expr | None]]  # where each lies, and whether it exists
 
 
 class Tile(NamedTuple):
@@ -29,15 +42,16 @@ class Tile(NamedTuple):
 
 @dataclass(eq=False)
 class Loop:
-    """Shared by kernels that run in turn, again and again."""
+    """Shared by kernels that run one after another, again and again."""
 
     turns: Size
-    carried: list[Storage]  # what a turn reads of the one before
+    counter: Storage  # holds the turn's number; if it is local, threads share the turns out
+    carried: Sequence[Storage] = ()  # what a turn reads of the one before
 
 
 @dataclass(eq=False)
 class Kernel:
-    """Axes are numbered through `extents`, outermost first, and on through `reduced`."""
+    """Axes are numbered through `extents`, outermost first, and on through `reduced`. Stores never change."""
 
     name: str
     extents: tuple[Size, ...]
@@ -46,6 +60,7 @@ class Kernel:
     tile: Tile | None = None
     fresh: bool = True  # no other store writes the elements that it writes
     loop: Loop | None = None
+    patch: Patch | None = None  # only until fusion is done
     serial: bool = False  # its stores may collide, so their order matters
     limit: Index | None = None  # a tighter bound on the first reduced axis
     # Chosen by `scheduling`: the axis run in vectors, and the axis that tasks share out, in blocks.
@@ -57,13 +72,24 @@ class Kernel:
 
     @property
     def roots(self) -> list[Expr]:
-        return [x for store in self.stores for x in (store.value, store.index.extra) if x is not None]
+        return [
+            x for store in self.stores for x in (store.value, store.index.extra, store.when) if x is not None
+        ]
 
-    @property
+    @functools.cached_property
     def loads(self) -> list[Expr]:
         return list(dict.fromkeys(found for root in self.roots for found in root.reads))
 
-    @property
+    @functools.cached_property
+    def written(self) -> set[Storage]:
+        return {store.storage for store in self.stores}
+
+    @functools.cached_property
+    def operations(self) -> int:
+        """Those that are done anew at each point."""
+        return sum(bool(x.axes) for x in walk(self.roots))
+
+    @functools.cached_property
     def folds(self) -> list[Expr]:
         return [x for x in walk(self.roots) if x.folds]
 
@@ -71,16 +97,18 @@ class Kernel:
     def indices(self) -> list[Index]:
         return [store.index for store in self.stores] + [x.index for x in walk(self.roots) if x.index.strides]
 
-    @property
+    @functools.cached_property
     def storages(self) -> list[Storage]:
         return list(dict.fromkeys([x.data for x in self.loads] + [store.storage for store in self.stores]))
 
     def rewritten(self, rewrite: Rewrite, **changes: Any) -> Kernel:
-        stores = [
-            replace(store, index=rewrite.index(store.index), value=rewrite(store.value))
-            for store in self.stores
-        ]
-        return replace(self, stores=stores, limit=self.limit and rewrite.index(self.limit), **changes)
+        stores, patch = [store.rewritten(rewrite) for store in self.stores], self.patch
+        if patch:
+            points = [(tuple(map(rewrite.index, at)), when and rewrite(when)) for at, when in patch.points]
+            patch = Patch(patch.extents, points)
+        return replace(
+            self, stores=stores, patch=patch, limit=self.limit and rewrite.index(self.limit), **changes
+        )
 
     def keeping(self, kept: Sequence[int], resized: Mapping[int, Size] | None = None) -> Kernel:
         """The kernel over these axes, renumbered in this order, with the others at 0."""
@@ -102,7 +130,9 @@ class Signature:
         self.storages = kernel.storages
         self.dims: dict[Dim, int] = {}
         names: dict[Expr, str] = {}
-        places = {storage: f"{'n' if storage.number else 'p'}{n}" for n, storage in enumerate(self.storages)}
+        places = {
+            x: f"{'n' if x.number else 'l' if x.local else 'p'}{n}" for n, x in enumerate(self.storages)
+        }
 
         def index(at: Index) -> str:
             terms = [f"{self._size(stride)}*i{number}" for number, stride in at.strides]
@@ -124,7 +154,8 @@ class Signature:
             lines.append(f"  {names[x]}: {x.dtype.name} = {x.op}({', '.join(parts)})")
         for store in kernel.stores:
             sign = "+=" if store.accumulate else "="
-            lines.append(f"  {places[store.storage]}[{index(store.index)}] {sign} {names[store.value]}")
+            when = f" if {names[store.when]}" if store.when else ""
+            lines.append(f"  {places[store.storage]}[{index(store.index)}] {sign} {names[store.value]}{when}")
         self.text = "\n".join(lines)
 
     def _size(self, size: Any) -> str:
@@ -132,6 +163,14 @@ class Signature:
 
     def _sizes(self, extents: Sequence[Size]) -> str:
         return f"[{', '.join(map(self._size, extents))}]"
+
+
+def product_axes(kernel: Kernel) -> tuple[list[int], list[int]]:
+    """The axes along which both operands of a product vary, and its rows. The last axis is its columns."""
+    (product,) = kernel.folds
+    varying = product.args[1].axes | {number for number, _ in (kernel.limit or Index()).strides}
+    outer = range(len(kernel.extents) - 1)
+    return [n for n in outer if n in varying], [n for n in outer if n not in varying]
 
 
 def count(extents: Sequence[Size]) -> int:

@@ -61,7 +61,7 @@ def lower(
             stacks[y] = _stack(y, count)
             stages.fill(_row(stacks[y], now), result)
 
-    loop, made = Loop(count, [counter, *(x.expr.data for x in states)]), stages.kernels[start:]
+    loop, made = Loop(count, counter, [counter, *(x.expr.data for x in states)]), stages.kernels[start:]
     repeated = _repeated(made, counter)
     for kernel in repeated:
         kernel.loop = loop

@@ -39,6 +39,10 @@ class Lowered(NamedTuple):
     outputs: list[tuple[Storage, Layout]]
     checks: list[Check]
 
+    @property
+    def findings(self) -> set[Storage]:
+        return {storage for check in self.checks for storage in check.findings}
+
 
 def claims(node: Node) -> bool:
     if node.op is scan:

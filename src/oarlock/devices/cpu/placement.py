@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import bisect
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from oarlock.devices.cpu.expressions import Storage
 from oarlock.devices.cpu.kernels import Kernel, Loop, Signature, Store
 from oarlock.graph import sizes
-
-ALIGNMENT = 64
-_PAGE = 4096
 
 
 class Lifetime(NamedTuple):
@@ -49,7 +45,8 @@ def lifetimes(kernels: Sequence[Kernel]) -> dict[Storage, Lifetime]:
             storage for kernel in kernels[span.first : span.last + 1] for storage in kernel.storages
         }:
             first, last = found[storage]
-            if first < span.first or last > span.last or storage in loop.carried:
+            private = storage.local or (span.first <= first and last <= span.last and not loop.counter.local)
+            if not private or storage is loop.counter or storage in loop.carried:
                 found[storage] = Lifetime(min(first, span.first), max(last, span.last))
     return found
 
@@ -106,28 +103,3 @@ def is_idle(kernel: Kernel, homes: dict[Storage, Storage]) -> bool:
         store.value.op == "load" and homes.get(store.storage) is homes.get(store.value.data, store.value.data)
         for store in kernel.stores
     )
-
-
-def pack(byte_counts: Sequence[int], lives: Sequence[Lifetime]) -> tuple[list[int], int]:
-    """An offset for each block, such that blocks alive together do not overlap; and the total size."""
-    ending: dict[int, list[tuple[int, int]]] = defaultdict(list)
-    taken: list[tuple[int, int]] = []
-    offsets = [0] * len(lives)
-    total = now = 0
-    for number in sorted(range(len(lives)), key=lambda n: lives[n].first):
-        for step in range(now, lives[number].first):
-            for block in ending.pop(step, ()):
-                del taken[bisect.bisect_left(taken, block)]
-        now = lives[number].first
-        size = -(-max(byte_counts[number], 1) // ALIGNMENT) * ALIGNMENT
-        if size % _PAGE == 0:
-            size += 5 * ALIGNMENT  # streams a whole number of pages apart fight over cache sets
-        start = 0
-        for begin, end in taken:
-            if begin - start >= size:
-                break
-            start = end
-        bisect.insort(taken, (start, start + size))
-        ending[lives[number].last].append((start, start + size))
-        offsets[number], total = start, max(total, start + size)
-    return offsets, total

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from oarlock.devices.cpu.expressions import Expr, Index, Rewrite, Storage, axis, combine, dense, load, walk
-from oarlock.devices.cpu.kernels import Kernel, Store, Tile, count
+from oarlock.devices.cpu.expressions import Expr, Index, Rewrite, Storage, axis, combine, dense, load
+from oarlock.devices.cpu.kernels import Kernel, Store, Tile, count, product_axes
 from oarlock.devices.cpu.target import Target
 from oarlock.graph import Size, sizes
 
@@ -21,25 +21,26 @@ _FAR_BYTES = 256
 _MOST_GATHERED = 8
 
 
-def schedule(kernel: Kernel, target: Target) -> list[Kernel]:
-    """One kernel, or several when a long fold is split."""
+def split_folds(kernel: Kernel, target: Target) -> list[Kernel]:
+    """The kernel, or several if its fold is long."""
     done = []
-    waiting = [kernel]
-    while waiting:
-        kernel = _coalesced(waiting.pop())
-        if parts := _split(kernel, target):
-            first, rest = parts
-            waiting.append(rest)
-            kernel = first
-        done.append(_tile_tasks(kernel, target) if kernel.tile else _nest_tasks(kernel, target))
-    return done
+    while kernel.reduced and (parts := _split(_coalesced(kernel), target)):
+        done.append(parts[0])
+        kernel = parts[1]
+    return [*done, kernel]
+
+
+def schedule(kernel: Kernel, target: Target) -> Kernel:
+    kernel = _coalesced(kernel)
+    return _tile_tasks(kernel, target) if kernel.tile else _nest_tasks(kernel, target)
 
 
 def _coalesced(kernel: Kernel) -> Kernel:
     """Makes one axis of neighbours that every access walks through as one."""
     extents = dict(enumerate(kernel.extents + kernel.reduced))
     barriers = {len(kernel.extents)} | ({len(kernel.extents) - 1} if kernel.tile else set())
-    indices = kernel.indices
+    barriers |= {len(kernel.extents) + 1} if kernel.limit else set()
+    indices = [*kernel.indices, kernel.limit or Index()]
     for inner in range(1, len(extents)):
         pairs = ((index.stride(inner - 1), index.stride(inner) * extents[inner]) for index in indices)
         if inner not in barriers and all(sizes.alike(*pair) for pair in pairs):
@@ -70,6 +71,7 @@ def _vector_axis(kernel: Kernel, target: Target) -> int | None:
         return memory + (repeats * 2) / lanes + sideways
 
     choices = [n for n in range(len(extents)) if not (kernel.serial and scattered(kernel.stores[0].index, n))]
+    choices = [n for n in choices if not any(store.when and n in store.when.axes for store in kernel.stores)]
     return min(reversed(choices), key=cost, default=None)
 
 
@@ -85,8 +87,6 @@ def _stretch(kernel: Kernel, target: Target) -> int:
 
 def _split(kernel: Kernel, target: Target) -> tuple[Kernel, Kernel] | None:
     """A kernel that folds stretches side by side, and one that folds their results."""
-    if not kernel.reduced:
-        return None
     stretch = _stretch(kernel, target)
     # Either form is right for any length, so a changing one may stray far before it costs a compilation.
     if count(kernel.reduced) <= 2 * stretch and sizes.product(kernel.reduced) <= _STRAYING * stretch:
@@ -130,8 +130,8 @@ def _split(kernel: Kernel, target: Target) -> tuple[Kernel, Kernel] | None:
 def _unrolling(kernel: Kernel) -> int:
     """How many vectors to work on at once, so that their latencies overlap."""
     if kernel.reduced:
-        return max(4 // len(kernel.folds), 2) if len(walk(kernel.roots)) < 60 else 1
-    return 2 if len(walk(kernel.roots)) < 16 else 1
+        return max(4 // len(kernel.folds), 2) if kernel.operations < 48 else 1
+    return 2 if kernel.operations < 13 else 1
 
 
 def _nest_tasks(kernel: Kernel, target: Target) -> Kernel:
@@ -145,7 +145,7 @@ def _nest_tasks(kernel: Kernel, target: Target) -> Kernel:
             kind.append(kind.pop(kind.index(vector)))
         kernel, vector = kernel.keeping(kept + folded), rank - 1 if kind is kept else rank + len(folded) - 1
         lanes = target.lanes * _unrolling(kernel)
-    points = count(kernel.reduced) * (1 if kernel.fresh else len(kernel.stores))
+    points = count(kernel.reduced) * max(sum(store.part for store in kernel.stores), 1)
     task_axis = rank - 1
     while task_axis > 0 and points * count([kernel.extents[task_axis]]) <= _TASK_POINTS:
         points *= count([kernel.extents[task_axis]])
@@ -157,14 +157,6 @@ def _nest_tasks(kernel: Kernel, target: Target) -> Kernel:
     if rank:
         tasks = sizes.product(kernel.extents[:task_axis]) * sizes.ceil_div(kernel.extents[task_axis], block)
     return replace(kernel, vector_axis=vector, lanes=lanes, task_axis=task_axis, block=block, tasks=tasks)
-
-
-def product_axes(kernel: Kernel) -> tuple[list[int], list[int]]:
-    """The axes along which both operands of a product vary, and its rows. The last axis is its columns."""
-    (product,) = kernel.folds
-    varying = product.args[1].axes | {number for number, _ in (kernel.limit or Index()).strides}
-    outer = range(len(kernel.extents) - 1)
-    return [n for n in outer if n in varying], [n for n in outer if n not in varying]
 
 
 def _gathered_tiles(kernel: Kernel, tile: Tile) -> int:

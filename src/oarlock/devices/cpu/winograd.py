@@ -18,6 +18,7 @@ from oarlock.devices.cpu.expressions import (
     Expr,
     Index,
     Storage,
+    all_of,
     apply,
     axis,
     cast,
@@ -28,8 +29,8 @@ from oarlock.devices.cpu.expressions import (
     inside,
     load,
 )
-from oarlock.devices.cpu.fields import Field, Stages, laid_out, own_axes
-from oarlock.devices.cpu.kernels import Store, Tile, count
+from oarlock.devices.cpu.fields import Field, Stages, laid_out
+from oarlock.devices.cpu.kernels import Patch, Store, Tile, count
 from oarlock.devices.cpu.target import Target
 from oarlock.graph import DType, Shape, Size, sizes
 from oarlock.graph.dtypes import float32
@@ -115,7 +116,7 @@ def _planes(
         for n, x in enumerate(values)
     ]
     with stages.naming(role):
-        stages.add(extents, (), *stores, fresh=False)
+        stages.add(extents, (), *stores)
     return storage
 
 
@@ -133,18 +134,26 @@ def _tiles(result: Shape, edge: int) -> list[Size]:
     return [result[0], *(sizes.ceil_div(size, edge) for size in result[2:])]
 
 
-def _image_points(
-    stages: Stages, x: Field, tiles: Sequence[Size], edge: int, corner: Sequence[int]
-) -> Storage:
-    """`[point, tile, channel]`. The first tile starts at `corner`."""
+def _image_points(x: Field, edge: int, corner: Sequence[int]) -> _Grid:
+    """In a kernel over `[image, tile row, tile column, channel]`. The first tile starts at `corner`."""
     image, *tile, channel = map(axis, range(4))
 
     def element(row: int, column: int) -> Expr:
         return _pixel(x, image, channel, _in_tile(tile, edge, (corner[0] + row, corner[1] + column)))
 
-    return _planes(
-        stages, "image points", [*tiles, x.shape[1]], _both_ways(_transforms(edge).inputs, element)
-    )
+    return _both_ways(_transforms(edge).inputs, element)
+
+
+class _ByTile:
+    """Memory for `[image, tile row, tile column, point, channel]`, so that a band of tiles lies together."""
+
+    def __init__(self, target: Target, tiles: Sequence[Size], points: int, channels: Size) -> None:
+        self._tiles, self._width = tiles, sizes.ceil_div(channels, target.lanes) * target.lanes
+        self._pitch = points * self._width + target.lanes  # staggered, so that tiles share no cache sets
+        self.storage = Storage(float32, sizes.product(tiles) * self._pitch)
+
+    def at(self, point: Index, channel: Index) -> Index:
+        return combine([(dense(self._tiles, range(3)), self._pitch), (point, self._width), (channel, 1)])
 
 
 def _panel_column(tile: Tile, last: int, columns: Size) -> tuple[Index, list[Expr]]:
@@ -153,14 +162,11 @@ def _panel_column(tile: Tile, last: int, columns: Size) -> tuple[Index, list[Exp
     return column, [] if sizes.alike(columns % tile.columns, 0) else [inside(column, columns)]
 
 
-def _products(
-    stages: Stages, a: Expr, panels: Storage, extents: Sequence[Size], depth: Size, tile: Tile
-) -> Storage:
-    """`[point, row, column]`, where `a` is read at (point, row, step) in axes 0, 1 and 3."""
-    plane = sizes.ceil_div(extents[2], tile.columns) * depth * tile.columns
-    b = load(panels, combine([(axis(0), plane), (axis(2), depth), (axis(3), tile.columns)]))
-    with stages.naming("points"):
-        return stages.compute(extents, Expr("product", float32, (a, b)), [depth], tile=tile)
+def _product(a: Expr, panels: Storage, columns: Size, depth: Size, tile: Tile, axes: Sequence[int]) -> Expr:
+    """`axes` are those of the point, the column and the step."""
+    plane = sizes.ceil_div(columns, tile.columns) * depth * tile.columns
+    b = load(panels, combine(zip(map(axis, axes), (plane, depth, tile.columns))))
+    return Expr("product", float32, (a, b))
 
 
 def _reader(storage: Storage, extents: Sequence[Size], side: int) -> Callable[[int, int], Expr]:
@@ -186,19 +192,44 @@ def convolve(
     panels = _planes(
         stages, "filter points", [sizes.ceil_div(made, tile.columns), taken, tile.columns], filters
     )
-    a = load(_image_points(stages, x, tiles, edge, corner), dense([side**2, rows, taken], [0, 1, 3]))
-    products = _products(stages, a, panels, [side**2, rows, made], taken, tile)
+    given, products = (_ByTile(stages.target, tiles, side**2, channels) for channels in (taken, made))
+    values = enumerate(itertools.chain(*_image_points(x, edge, corner)))
+    with stages.naming("image points"):
+        stores = [Store(given.storage, given.at(Index(offset=n), axis(3)), x, part=True) for n, x in values]
+        stages.add([*tiles, taken], (), *stores)
+    with stages.naming("points"):
+        total = _product(
+            load(given.storage, given.at(axis(3), axis(5))), panels, made, taken, tile, (3, 4, 5)
+        )
+        store = Store(products.storage, products.at(axis(3), axis(4)), total, part=True)
+        stages.add([*tiles, side**2, made], [taken], store, tile=tile)
 
-    # Whole tiles are stored, and the result is a view of their top left.
-    extents, whole = [*tiles, made], (tiles[0], made, tiles[1] * edge, tiles[2] * edge)
-    canvas = laid_out(Storage(dtype, sizes.product(whole)), whole, (0, 2, 3, 1))
-    grid = _both_ways(_transposed(transforms.outputs), _reader(products, extents, side))
-    stores = []
-    for offsets in itertools.product(range(edge), repeat=2):
-        place = canvas.at(axis(0), axis(3), *_in_tile((axis(1), axis(2)), edge, offsets))
-        stores.append(Store(place.data, place.index, cast(grid[offsets[0]][offsets[1]], dtype), part=True))
-    stages.add(extents, (), *stores, fresh=False)
-    return Field(result, canvas.at(*own_axes(result)), canvas.pitches)
+    def point(row: int, column: int) -> Expr:
+        return load(products.storage, products.at(Index(offset=row * side + column), axis(3)))
+
+    return _pixels(stages, _both_ways(_transposed(transforms.outputs), point), result, dtype)
+
+
+def _pixels(stages: Stages, grid: _Grid, shape: Shape, dtype: DType) -> Field:
+    """Stores each tile's pixels that lie in the image. What follows them joins this kernel, as its patch."""
+    edge, order = len(grid), (0, 2, 3, 1)
+    result = laid_out(Storage(dtype, sizes.product(shape)), shape, order)
+    stores, points = [], []
+    for offsets in itertools.product(
+        *(range(min(edge, n) if isinstance(n, int) else edge) for n in shape[2:])
+    ):
+        pixel = _in_tile((axis(1), axis(2)), edge, offsets)
+        sure = [
+            (isinstance(size, int) and n <= (size - 1) % edge) or not n for n, size in zip(offsets, shape[2:])
+        ]
+        when = all_of([inside(at, size) for at, size, known in zip(pixel, shape[2:], sure) if not known])
+        place, value = result.at(axis(0), axis(3), *pixel), cast(grid[offsets[0]][offsets[1]], dtype)
+        stores.append(Store(place.data, place.index, value, part=True, when=when))
+        at = zip((axis(0), *pixel, axis(3)), order)
+        points.append((tuple(index for index, n in at if not sizes.alike(shape[n], 1)), when))
+    patch = Patch(tuple(shape[n] for n in order if not sizes.alike(shape[n], 1)), points)
+    stages.add([*_tiles(shape, edge), shape[1]], (), *stores, patch=patch)
+    return result
 
 
 def filter_gradient(
@@ -215,7 +246,10 @@ def filter_gradient(
 
     extents = [sizes.ceil_div(made, tile.columns), *tiles, tile.columns]
     panels = _planes(stages, "gradient points", extents, _both_ways(transforms.outputs, element))
-    a = load(_image_points(stages, x, tiles, edge, corner), dense([side**2, depth, taken], [0, 3, 1]))
-    products = _products(stages, a, panels, [side**2, taken, made], depth, tile)
+    given = _planes(stages, "image points", [*tiles, taken], _image_points(x, edge, corner))
+    a = load(given, dense([side**2, depth, taken], [0, 3, 1]))
+    with stages.naming("points"):
+        total = _product(a, panels, made, depth, tile, (0, 2, 3))
+        products = stages.compute([side**2, taken, made], total, [depth], tile=tile)
     taps = _both_ways(_transposed(transforms.filters), _reader(products, [taken, made], side))
     return _planes(stages, "taps", [taken, made], taps, dtype)

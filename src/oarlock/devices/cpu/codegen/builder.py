@@ -106,9 +106,10 @@ class Loop:
 
 
 class Builder:
-    """Builds one module, a function at a time."""
+    """Builds one module, a function at a time. `masked_bytes` is the width of masked loads, if cheap."""
 
-    def __init__(self) -> None:
+    def __init__(self, masked_bytes: int = 0) -> None:
+        self._masked_bytes = masked_bytes
         self._names = itertools.count()
         self._declarations: dict[str, None] = {}
         self._functions: list[str] = []
@@ -248,13 +249,44 @@ class Builder:
 
     def read_only(self, pointer: Val, type: Type) -> Val:
         """Loads what no earlier instruction of this function has stored."""
-        return self.pure(type, f"load {type}, {pointer}, align {type.bits // 8}", pointer, fenced=True)
+        text, whole = self._load_text(pointer, type)
+        return self._resized(self.pure(whole, text, pointer, fenced=True), type.lanes)
 
     def load(self, pointer: Val, type: Type) -> Val:
-        return self.effect(f"load {type}, {pointer}, align {type.bits // 8}", type)
+        return self._resized(self.effect(*self._load_text(pointer, type)), type.lanes)
 
     def store(self, pointer: Val, value: Val) -> None:
-        self.statement(f"store {value}, {pointer}, align {value.type.bits // 8}")
+        alignment = value.type.bits // 8
+        if mask := self._mask(value.type):
+            whole = self._resized(value, mask.type.lanes)
+            self.perform(
+                f"llvm.masked.store.{whole.type.suffix}.p0", whole, pointer, self.const(alignment, I32), mask
+            )
+        else:
+            self.statement(f"store {value}, {pointer}, align {alignment}")
+
+    def _load_text(self, pointer: Val, type: Type) -> tuple[str, Type]:
+        if not (mask := self._mask(type)):
+            return f"load {type}, {pointer}, align {type.bits // 8}", type
+        whole = Type(type.element, mask.type.lanes)
+        arguments = pointer, self.const(type.bits // 8, I32), mask, self.const(0, whole)
+        return self._call_text(f"llvm.masked.load.{whole.suffix}.p0", whole, arguments), whole
+
+    def _mask(self, type: Type) -> Val | None:
+        """For a vector that ends inside a register, which LLVM would move in several pieces."""
+        native = self._masked_bytes * 8 // type.bits
+        if not native or type.lanes.bit_count() == 1 or type.lanes % native == 0:
+            return None
+        lanes = 1 << type.lanes.bit_length()
+        flags = ", ".join(f"i1 {int(lane < type.lanes)}" for lane in range(lanes))
+        return Val(self, Type("i1", lanes), f"<{flags}>", self._root)
+
+    def _resized(self, x: Val, lanes: int) -> Val:
+        return (
+            x
+            if x.type.lanes == lanes
+            else self.shuffle(x, None, [min(n, x.type.lanes) for n in range(lanes)])
+        )
 
     def scratch(self, element: str, count: int) -> Val:
         result = Val(self, PTR, self._name(), self._root)

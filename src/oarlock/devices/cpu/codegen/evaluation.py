@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -16,10 +17,19 @@ from oarlock.graph.dtypes import int64
 _LONGEST_ZEROS = 4096
 
 
+def _is_safe(read: Expr) -> bool:
+    """Whether it is one fixed element of its storage, so that no condition need hold it back."""
+    offset, size = read.index.offset, read.data.size
+    fixed = not read.index.strides and read.index.extra is None
+    return fixed and isinstance(offset, int) and isinstance(size, int) and 0 <= offset < size
+
+
 class Context:
     """A kernel's arguments. Each storage has a slot in the run's frame and an offset; the sizes follow."""
 
-    def __init__(self, b: Builder, kernel: Kernel, signature: Signature, arguments: Val, frame: Val) -> None:
+    def __init__(
+        self, b: Builder, kernel: Kernel, signature: Signature, arguments: Val, frame: Val, scratch: Val
+    ) -> None:
         def argument(position: int) -> Val:
             return b.read_only(b.offset(arguments, "i64", position), I64)
 
@@ -27,8 +37,9 @@ class Context:
         self.pointers: dict[Storage, Val] = {}
         for number, storage in enumerate(signature.storages):
             slot = b.offset(frame, "i64", argument(2 * number))
+            base = scratch if storage.local else b.read_only(slot, PTR)
             self.pointers[storage] = (
-                slot if storage.number else b.offset(b.read_only(slot, PTR), "i8", argument(2 * number + 1))
+                slot if storage.number else b.offset(base, "i8", argument(2 * number + 1))
             )
         self._dims = {
             dim: argument(2 * len(signature.storages) + number) for dim, number in signature.dims.items()
@@ -97,12 +108,13 @@ class Point:
         if x.op == "guard":
             condition, inner, fill = x.args
             holds = self.value(condition, mask)
-            value = self.value(inner, holds if mask is None else holds & mask)
+            narrower = holds if mask is None else holds & mask
+            value = self.value(inner, narrower)
             gives_zeros = (
                 inner.op == "load"
                 and fill.data == 0
-                and not inner.data.number
-                and self._is_dense(inner.index, mask)
+                and not _is_safe(inner)
+                and self._is_dense(inner.index, narrower)
             )
             return (
                 value
@@ -172,8 +184,8 @@ class Point:
     def _load(self, x: Expr, mask: Val | None) -> Val:
         b, storage, index = self.context.b, x.data, x.index
         element = formats.in_memory(x.dtype)
-        if storage.number:
-            return b.read_only(self.context.pointers[storage], Type(element))
+        if _is_safe(x):
+            return b.read_only(self.address(storage, index), Type(element))
         if not self._is_dense(index, mask):
             return b.assemble(
                 [b.read_only(p, Type(element)) for p in self._lane_addresses(storage, index, mask)]
@@ -219,7 +231,13 @@ class Point:
             addresses = self._lane_addresses(store.storage, store.index, None)
             pieces = [(address, b.extract(value, lane)) for lane, address in enumerate(addresses)]
 
+        wanted = store.when and self.value(store.when)
+
         def write() -> None:
+            with b.when(wanted) if wanted else contextlib.nullcontext():
+                write_pieces()
+
+        def write_pieces() -> None:
             for address, piece in pieces:
                 if store.accumulate:
                     old = formats.unpack(

@@ -1,4 +1,4 @@
-"""A kernel as a function: `void entry(arguments, frame, first task, end of tasks)`."""
+"""A kernel as a function: `void entry(arguments, frame, first task, end of tasks, scratch)`."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from oarlock.devices.cpu.target import Target
 
 
 def generate(kernel: Kernel, signature: Signature, target: Target) -> str:
-    b = Builder()
+    b = Builder(target.vector_bytes if target.name == "avx512" else 0)
     width = 8 * target.vector_bytes
     attributes = f'"min-legal-vector-width"="{width}" "prefer-vector-width"="{width}" "no-builtins"'
-    with b.function(ENTRY, [PTR, PTR, I64, I64], attributes) as (arguments, frame, first, end):
-        context = Context(b, kernel, signature, arguments, frame)
+    with b.function(ENTRY, [PTR, PTR, I64, I64, PTR], attributes) as (arguments, frame, first, end, scratch):
+        context = Context(b, kernel, signature, arguments, frame, scratch)
         with b.loop(first, end) as task:
             (product if kernel.tile else nest).emit(context, task.index, target)
     return b.module()

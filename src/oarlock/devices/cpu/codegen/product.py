@@ -15,8 +15,7 @@ from collections.abc import Iterable
 from oarlock.devices.cpu.codegen import formats, functions
 from oarlock.devices.cpu.codegen.builder import I32, PTR, Int, Type, Val
 from oarlock.devices.cpu.codegen.evaluation import Context, Point
-from oarlock.devices.cpu.kernels import count
-from oarlock.devices.cpu.scheduling import product_axes
+from oarlock.devices.cpu.kernels import count, product_axes
 from oarlock.devices.cpu.target import Target
 
 _LINE = 64

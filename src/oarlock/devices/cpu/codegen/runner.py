@@ -18,7 +18,12 @@ RUN, SERVE, DISMISS = 1, 2, 3  # b steps from address a; serve as thread a; make
 
 # A step is its kernel, its tasks, how many a thread takes at once, and the distance to its arguments.
 # The last step of a loop also has the loop's length in steps, and its turns.
+# A step with no kernel has bands for tasks, and each runs that length of the steps that follow. Its arguments
+# are where the threads' scratch memory lies in the arena, and the size of each one's.
 STEP_WORDS = 6
+
+# A run's frame holds the addresses of its arena, its cache, its inputs and its new outputs, then its numbers.
+ARENA, CACHE, FIRST_INPUT = 0, 1, 2
 
 # Words of the shared state. Those that change apart lie in separate cache lines.
 _LINE = 16
@@ -70,14 +75,24 @@ class _Runner:
     def _field(self, step: Val, word: int) -> Val:
         return self.b.load(self.b.offset(self.b.convert("inttoptr", step, "ptr"), "i64", word), I64)
 
-    def _run_tasks(self, step: Val, frame: Val, first: Int, end: Int) -> None:
-        self._call(
-            self._field(step, 0),
-            step + self._field(step, 3) * 8,
-            frame,
-            self.b.value(first),
-            self.b.value(end),
-        )
+    def _arguments(self, step: Val) -> Val:
+        return step + self._field(step, 3) * 8  # type: ignore[no-any-return]
+
+    def _run_kernel(self, step: Val, frame: Val, *rest: Int) -> None:
+        self._call(self._field(step, 0), self._arguments(step), frame, *map(self.b.value, rest))
+
+    def _run_tasks(self, step: Val, frame: Val, first: Int, end: Int, me: Int) -> None:
+        b, banded = self.b, self._field(step, 0).equals(0)
+        with b.when(~banded):
+            self._run_kernel(step, frame, first, end, 0)
+        with b.when(banded):
+            start, size = (self._field(self._arguments(step), word) for word in (0, 1))
+            scratch = self._field(frame, ARENA) + start + size * me
+            with b.loop(first, end) as band:
+                b.store(b.convert("inttoptr", scratch, "ptr"), band.index)
+                with b.loop(1, self._field(step, 4) + 1) as later:
+                    member = step + later.index * (8 * STEP_WORDS)
+                    self._run_kernel(member, frame, 0, self._field(member, 1), scratch)
 
     def _work(self, me: Int) -> None:
         step, frame = self.get(_STEP), self.get(_FRAME)
@@ -88,7 +103,7 @@ class _Runner:
             with self.b.forever() as leave_if:
                 first = self.change("add", thread_word(owner, _NEXT), grain)
                 leave_if(first >= end)
-                self._run_tasks(step, frame, first, self.b.minimum(first + grain, end))
+                self._run_tasks(step, frame, first, self.b.minimum(first + grain, end), me)
 
     def wake(self) -> None:
         with self.b.loop(1, self._threads) as thread:
@@ -130,10 +145,11 @@ class _Runner:
             with b.when(shared):
                 self._share(step, frame, tasks)
             with b.when(~shared):
-                self._run_tasks(step, frame, 0, tasks)
-            b.store(position, number + 1)
-            start = number + 1 - self._field(step, 4)
-            with b.when((start >= 0) & (start <= number)):  # a loop repeats only if it is run whole
+                self._run_tasks(step, frame, 0, tasks, 0)
+            length, banded = self._field(step, 4), self._field(step, 0).equals(0)
+            b.store(position, number + 1 + b.select(banded, length, 0))
+            start = number + 1 - length
+            with b.when(~banded & (start >= 0) & (start <= number)):  # a loop repeats only if it is run whole
                 done = b.load(turn, I64)
                 again = done < self._field(step, 5)
                 b.store(position, b.select(again, start, number + 1))

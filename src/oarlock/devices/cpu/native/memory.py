@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import bisect
 import contextlib
 import functools
 import itertools
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +17,8 @@ from oarlock.devices.cpu.layout import Layout, strides_of
 from oarlock.devices.protocol import Buffer, Device
 from oarlock.graph import TensorType
 
-_ALIGNMENT = 64
+ALIGNMENT = 64
+_PAGE = 4096
 _SLACK, _LARGE = 32 << 20, 1 << 20
 
 _serials = itertools.count()
@@ -23,8 +27,36 @@ _serials = itertools.count()
 @functools.lru_cache(maxsize=1024)
 def size_class(count: int) -> int:
     """The size of block for that many bytes: at most an eighth more."""
-    step = max(_ALIGNMENT, 1 << max(count.bit_length() - 4, 0))
+    step = max(ALIGNMENT, 1 << max(count.bit_length() - 4, 0))
     return max(-(-count // step), 1) * step
+
+
+def pack(byte_counts: Sequence[int], lives: Sequence[Sequence[int]]) -> tuple[list[int], int]:
+    """An offset for each block, such that blocks alive together do not overlap; and the total size.
+
+    A life is a first and a last step.
+    """
+    ending: dict[int, list[tuple[int, int]]] = defaultdict(list)
+    taken: list[tuple[int, int]] = []
+    offsets = [0] * len(lives)
+    total, now = 0, min((life[0] for life in lives), default=0)
+    for number in sorted(range(len(lives)), key=lambda n: lives[n][0]):
+        for step in range(now, lives[number][0]):
+            for block in ending.pop(step, ()):
+                del taken[bisect.bisect_left(taken, block)]
+        now = lives[number][0]
+        size = -(-max(byte_counts[number], 1) // ALIGNMENT) * ALIGNMENT
+        if size % _PAGE == 0:
+            size += 5 * ALIGNMENT  # streams a whole number of pages apart fight over cache sets
+        start = 0
+        for begin, end in taken:
+            if begin - start >= size:
+                break
+            start = end
+        bisect.insort(taken, (start, start + size))
+        ending[lives[number][1]].append((start, start + size))
+        offsets[number], total = start, max(total, start + size)
+    return offsets, total
 
 
 class _Pool:
@@ -50,9 +82,9 @@ class _Pool:
             while self._owned + size > 1.5 * self._peak + _SLACK and blocks:
                 del blocks[-1:]
                 self._owned -= count
-        stagger = _ALIGNMENT * (next(_serials) % 32 if size >= 1 << 16 else 0)  # see `placement.pack`
-        raw = np.empty(size + stagger + _ALIGNMENT, np.uint8)
-        start = -raw.ctypes.data % _ALIGNMENT + stagger
+        stagger = ALIGNMENT * (next(_serials) % 32 if size >= 1 << 16 else 0)  # see `pack`
+        raw = np.empty(size + stagger + ALIGNMENT, np.uint8)
+        start = -raw.ctypes.data % ALIGNMENT + stagger
         self._owned += size
         return raw[start : start + size], raw.ctypes.data + start
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import contextlib
 import ctypes
+import itertools
 import math
 import os
 import threading
@@ -105,32 +106,46 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_pool.stop, after_in_child=_pool._reset)
 
 
+def count() -> int:
+    return _pool.size
+
+
 class Entry(NamedTuple):
-    address: int  # of the kernel
+    """One step, as `codegen/runner.py` describes it."""
+
+    address: int
     tasks: int
     shared: bool  # whether threads share them
     arguments: Sequence[int]
-    looped: int  # if it ends a loop, the steps of that
-    turns: int
+    length: int = 0
+    turns: int = 1
 
 
 class StepTable:
     """Kernels with their arguments, laid out for the native runner."""
 
-    def __init__(self, steps: Sequence[Entry]) -> None:
+    def __init__(self, steps: Sequence[Sequence[Entry]]) -> None:
+        entries = [entry for step in steps for entry in step]
+        self._starts = [0, *itertools.accumulate(map(len, steps))]
         words: list[int] = []
         arguments: list[int] = []
         self._shares = False
-        for number, (address, tasks, shared, own, looped, turns) in enumerate(steps):
+        for number, (address, tasks, shared, own, length, turns) in enumerate(entries):
             grain = max(tasks // (_pool.size * _GRAINS_PER_THREAD), 1) if shared and _pool.size > 1 else tasks
             self._shares |= grain < tasks
-            distance = (len(steps) - number) * runner.STEP_WORDS + len(arguments)
-            words += address, tasks, grain, distance, looped, turns
+            distance = (len(entries) - number) * runner.STEP_WORDS + len(arguments)
+            words += address, tasks, grain, distance, length, turns
             arguments += own
         self._words = np.array(words + arguments, np.int64)
         self._address = self._words.ctypes.data
 
     def run(self, first: int, last: int, frame: bytes) -> None:
+        self._run(self._starts[first], self._starts[last], frame)
+
+    def run_entry(self, step: int, place: int, frame: bytes) -> None:
+        self._run(self._starts[step] + place, self._starts[step] + place + 1, frame)
+
+    def _run(self, first: int, last: int, frame: bytes) -> None:
         if self._shares and not _pool.started:
             _pool.start()
         _pool.enter(

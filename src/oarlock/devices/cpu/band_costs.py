@@ -1,0 +1,87 @@
+"""How much of a chain to run in bands, and how large a band should be. Costs are in multiply-adds."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from oarlock.devices.cpu import folding
+from oarlock.devices.cpu.expressions import Storage
+from oarlock.devices.cpu.kernels import Kernel, count, product_axes
+from oarlock.devices.cpu.target import Target
+from oarlock.graph import sizes
+
+_CACHED_BYTES = 384 << 10  # of a band's own data, leaving room in the L2 cache for what streams through
+_BYTE = 1.5  # moving one between cores or from a far cache
+_WEIGHT_BYTE = 1.0  # less, since weights are fetched ahead
+_BARRIER = 40_000
+_STRAGGLING = 0.1  # of a band's time, lost in waiting for the last one
+_CALL = 1000
+
+
+class Choice(NamedTuple):
+    gain: float
+    members: int
+    units: int
+
+
+def private(members: Sequence[Kernel], touches: Counter[Storage]) -> list[Storage]:
+    """What these kernels make and nothing else uses."""
+    own = Counter(storage for kernel in members for storage in kernel.storages)
+    return [x for kernel in members for x in kernel.storages if x in kernel.written and own[x] == touches[x]]
+
+
+def _bytes(storage: Storage) -> int:
+    return sizes.example(storage.size) * storage.dtype.itemsize
+
+
+def _work(kernel: Kernel) -> int:
+    return count(kernel.extents + kernel.reduced) * (1 if kernel.tile else kernel.operations)
+
+
+def _slowdown(kernel: Kernel, depth: int, units: int, target: Target) -> float:
+    """A product's time for each row in a band, over that for all rows: small or ragged tiles cost more."""
+    if kernel.tile is None:
+        return 1
+    axes, dtype = product_axes(kernel)[1], kernel.folds[0].dtype
+    rows = count([kernel.extents[n] for n in axes if n >= depth]) * (units if depth - 1 in axes else 1)
+    both = rows, count([kernel.extents[n] for n in axes])
+    banded, whole = (folding.cycles_a_row(target, dtype, n, kernel.tile.columns) for n in both)
+    return banded / whole
+
+
+def best(
+    members: Sequence[Kernel], depth: int, touches: Counter[Storage], target: Target, threads: int
+) -> Choice:
+    outer, length = count(members[0].extents[: depth - 1]), count(members[0].extents[depth - 1 : depth])
+    options = {-(-length // n) for n in (*range(1, 9), 12, 16, 24, 32, 48, 64, 128, 256, 1024)} | {
+        1,
+        2,
+        6,
+        24,
+        96,
+    }
+    spent = {units: 0.0 for units in options if units <= length}
+    found, made = Choice(0, 0, 0), set[Storage]()
+    reread = widest = weights = whole = 0
+    for number, kernel in enumerate(members, 1):
+        reads = {read.data: depth - 1 in read.axes for read in kernel.loads}
+        reread += sum(_bytes(x) for x in reads if x in made)
+        weights += sum(_bytes(x) for x, banded in reads.items() if not banded and x not in made)
+        widest = max(widest, sum(_bytes(x) for x in kernel.storages if reads.get(x, True)))
+        made |= kernel.written
+        saved = (reread + 2 * sum(map(_bytes, private(members[:number], touches)))) * _BYTE
+        whole += _work(kernel)
+        for units in spent:
+            spent[units] += _work(kernel) * _slowdown(kernel, depth, units, target)
+            bands, share = outer * -(-length // units), units / (outer * length)
+            rounds = math.ceil(bands / threads) + _STRAGGLING * (threads > 1)
+            fitting = max(min(_CACHED_BYTES / (widest * share), 1), 0.3)
+            fetches = threads if weights < _CACHED_BYTES else bands
+            gain = saved * fitting + (number - 1) * _BARRIER - (fetches - 1) * weights * _WEIGHT_BYTE
+            gain -= spent[units] * share * rounds * threads - whole + bands * number * _CALL
+            if number > 1 and gain > found.gain:
+                found = Choice(gain, number, units)
+    return found

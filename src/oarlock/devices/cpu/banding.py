@@ -1,0 +1,172 @@
+"""Runs chains of kernels band by band, so that what one makes the next finds in the same core's cache.
+
+The kernels of a chain agree on their leading axes, whose points are *units*: rows of a matrix or an image,
+or heads of attention. A unit must need nothing from the others. A band is some neighbouring units, for which
+one thread runs the whole chain. What only the chain reads shrinks to a band's size, in the thread's scratch.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from oarlock.devices.cpu import band_costs, folding
+from oarlock.devices.cpu.expressions import Expr, Index, Rewrite, Storage, apply, axis, combine, const, load
+from oarlock.devices.cpu.kernels import Kernel, Loop, Store, product_axes
+from oarlock.devices.cpu.target import Target
+from oarlock.graph import Size, sizes
+from oarlock.graph.dtypes import int64
+
+_LOOKAHEAD = 32
+
+
+def band(kernels: Sequence[Kernel], kept: Collection[Storage], target: Target, threads: int) -> list[Kernel]:
+    """The kernels in a new order, with the chains that should gain from it made into loops over bands."""
+    touches = Counter(storage for kernel in kernels for storage in kernel.storages) + Counter(kept)
+    rewritten = {store.storage for kernel in kernels if not kernel.fresh for store in kernel.stores}
+    free = {kernel for kernel in kernels if _is_free(kernel, rewritten)}
+    waiting, done = list(kernels), list[Kernel]()
+    while waiting:
+        options = []
+        for depth in range(1, len(waiting[0].extents) + 1):
+            members, needs = _chain(waiting[:_LOOKAHEAD], depth, free)
+            if len(members) > 1:
+                choice = band_costs.best(members, depth, touches, target, threads)
+                options.append((choice, depth, members[: choice.members], needs))
+        choice, depth, members, needs = max(options, key=lambda x: x[0].gain, default=_NO_CHAIN)
+        if choice.gain <= 0:
+            done.append(waiting.pop(0))
+            continue
+        before = {need for member in members for need in needs[member]}.difference(members)
+        done += [kernel for kernel in waiting[:_LOOKAHEAD] if kernel in before]
+        done += _in_bands(members, depth, choice.units, touches, target, threads)
+        waiting = [kernel for kernel in waiting if kernel not in before and kernel not in members]
+    return done
+
+
+_NO_CHAIN: tuple[band_costs.Choice, int, list[Kernel], dict[Kernel, set[Kernel]]] = (
+    band_costs.Choice(0, 0, 0),
+    0,
+    [],
+    {},
+)
+
+
+def _is_free(kernel: Kernel, rewritten: set[Storage]) -> bool:
+    """Bands may overlap, so running a kernel twice must do no harm. Nor can one work in place."""
+    written = [store.storage for store in kernel.stores]
+    in_place = any(x.data.donated and len(x.axes) == len(kernel.extents) for x in kernel.loads)
+    plain = not (kernel.loop or kernel.limit) and not any(x.stable for x in written)
+    return plain and rewritten.isdisjoint(written) and not (in_place and not kernel.reduced)
+
+
+def _chain(
+    kernels: Sequence[Kernel], depth: int, free: set[Kernel]
+) -> tuple[list[Kernel], dict[Kernel, set[Kernel]]]:
+    """The chain that starts at the first kernel; and for each kernel, those that must come before it."""
+    units = kernels[0].extents[:depth]
+    members: list[Kernel] = []
+    needs: dict[Kernel, set[Kernel]] = {}
+    barred: set[Kernel] = set()  # these wait for the chain
+
+    def fits(kernel: Kernel) -> bool:
+        rank = len(kernel.extents) - bool(kernel.tile)
+        return kernel in free and rank >= depth and all(map(sizes.alike, kernel.extents, units))
+
+    for kernel in kernels:
+        if kernel.loop or not (members or fits(kernel)):
+            break
+        direct = {other for other in needs if not other.written.isdisjoint(kernel.storages)}
+        needs[kernel] = direct.union(*(needs[other] for other in direct))
+        if members and needs[kernel].isdisjoint(members):
+            continue
+        if (
+            fits(kernel)
+            and barred.isdisjoint(needs[kernel])
+            and all(_feeds(x, kernel, depth) for x in direct if x in members)
+        ):
+            alone = (x for x in needs if x in direct and sum(x in found for found in needs.values()) == 1)
+            members += [x for x in alone if x not in members and fits(x) and _feeds(x, kernel, depth)]
+            members.append(kernel)
+        else:
+            barred.add(kernel)
+    return members, needs
+
+
+def _feeds(writer: Kernel, reader: Kernel, depth: int) -> bool:
+    """Whether each unit of the reader reads only what the same unit of the writer wrote."""
+    reads = [read for read in reader.loads if read.data in writer.written]
+    stores = [store for store in writer.stores if any(read.data is store.storage for read in reads)]
+    return all(_stays(reader, x.data, x.index, depth) for x in reads) and all(
+        _stays(writer, x.storage, x.index, depth) for x in stores
+    )
+
+
+def _stays(kernel: Kernel, storage: Storage, index: Index, depth: int) -> bool:
+    """Whether the storage is a row-major array of units, and the index stays inside its own."""
+    extents, pitch = [*kernel.extents, *kernel.reduced], index.stride(depth - 1)
+    spans = [storage.size, *(index.stride(n) for n in range(depth))]
+    if index.extra or not all(sizes.alike(spans[n], spans[n + 1] * extents[n]) for n in range(depth)):
+        return False
+    if kernel.tile and index is kernel.folds[0].args[1].index:  # only a panel's first column is addressed
+        column = len(kernel.extents) - 1
+        extents[column] = (extents[column] - 1) // kernel.tile.columns * kernel.tile.columns + 1
+    reaches = [stride * (extents[n] - 1) for n, stride in index.strides if n >= depth]
+    least = sum((x for x in reaches if sizes.example(x) < 0), index.offset)
+    room = pitch - 1 - sum((x for x in reaches if sizes.example(x) > 0), index.offset)
+    return all(sizes.example(x) >= 0 for x in (least, room)) and least >= 0 and room >= 0
+
+
+def _in_bands(
+    members: Sequence[Kernel],
+    depth: int,
+    wanted: int,
+    touches: Counter[Storage],
+    target: Target,
+    threads: int,
+) -> list[Kernel]:
+    """All bands have one size, so the last along its axis starts early and repeats a few units."""
+    *outer, length = members[0].extents[:depth]
+    units: Size = wanted
+    if not isinstance(length, int):
+        even = 1 if outer else threads
+        units = sizes.ceil_div(length, sizes.ceil_div(length, wanted * even) * even)
+    blocks = sizes.ceil_div(length, units)
+    loop = Loop(sizes.product(outer) * blocks, Storage(int64, 1, local=True))
+    corner = Storage(int64, depth, local=True)
+    rest, places = load(loop.counter, Index()), list[Expr]()
+    for size in (blocks, *outer[::-1]):
+        places.insert(0, apply("remainder", rest, const(size)))
+        rest = apply("floor_divide", rest, const(size))
+    places[-1] = apply("minimum", apply("multiply", places[-1], const(units)), const(length - units))
+    locate = Kernel("", (), (), [Store(corner, Index(offset=n), x) for n, x in enumerate(places)], loop=loop)
+
+    total = sizes.product([*outer, length])
+    local = {
+        x: Storage(x.dtype, x.size // total * units, local=True) for x in band_costs.private(members, touches)
+    }
+    moves = {n: Index(extra=load(corner, Index(offset=n))) for n in range(depth)}
+    moves[depth - 1] = combine([(moves[depth - 1], 1), (axis(depth - 1), 1)])
+    within = Rewrite(dict.fromkeys(range(depth - 1), Index()))
+    rewrite = Rewrite(
+        moves,
+        lambda x: load(local[x.data], within.index(x.index)) if x.op == "load" and x.data in local else None,
+    )
+
+    def narrowed(kernel: Kernel) -> Kernel:
+        moved = kernel.rewritten(rewrite, loop=loop)
+        stores = [
+            replace(new, storage=local[old.storage], index=within.index(old.index))
+            if old.storage in local
+            else new
+            for old, new in zip(kernel.stores, moved.stores)
+        ]
+        axes = range(depth - (not sizes.alike(units, 1)), len(kernel.extents + kernel.reduced))
+        kernel = replace(moved, stores=stores).keeping(axes, {depth - 1: units})
+        if kernel.tile:
+            rows = sizes.product(kernel.extents[n] for n in product_axes(kernel)[1])
+            kernel.tile = folding.choose_tile(target, kernel.folds[0].dtype, rows, 1, kernel.tile.columns)
+        return kernel
+
+    return [locate, *map(narrowed, members)]
