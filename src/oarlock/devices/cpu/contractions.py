@@ -100,14 +100,13 @@ def _winograd_edge(
     plain = all((along.size, along.stride, along.dilation) == (winograd.TAPS, 1, 1) for along in window)
     if not plain or groups != 1 or dtypes.accumulator(x.expr.dtype) is not dtypes.float32:
         return None
-    cached = weight is not None and all(read.data.stable for read in weight.expr.reads)
-    return winograd.best_edge(stages.target, result, x.shape[1], cached) if x.expr.reads else None
+    return winograd.best_edge(stages.target, result, x.shape[1], weight) if x.expr.reads else None
 
 
 def _conv(stages: Stages, out: TensorType, x: Field, weight: Field, *, groups: int, **sliding: Any) -> Field:
     window, _ = convolution.geometry(x.shape, weight.shape, groups, **sliding)
     if edge := _winograd_edge(stages, x, out.shape, window, groups, weight):
-        taps = stages.in_memory(_widened(weight))
+        taps = stages.store(_widened(weight), _FILTERS_LAST)
 
         def tap(filter: Index, channel: Index, *at: int) -> Expr:
             return taps.at(filter, channel, *(Index(offset=n) for n in at))
@@ -188,7 +187,7 @@ def _conv_transpose(
 ) -> Field:
     window, _ = convolution.geometry(shape, weight.shape, groups, **sliding)
     if edge := _winograd_edge(stages, x, shape, window, groups, weight):
-        taps, last = stages.in_memory(_widened(weight)), winograd.TAPS - 1
+        taps, last = stages.store(_widened(weight), (2, 3, 0, 1)), winograd.TAPS - 1
 
         def mirrored(filter: Index, channel: Index, *at: int) -> Expr:
             return taps.at(channel, filter, *(Index(offset=last - n) for n in at))

@@ -81,6 +81,7 @@ class Expr:
       load      the element of the storage `data` at `index`
       coord     `index` itself, as an integer
       guard     (condition, value, fill); the loads in `value` do not happen where the condition is false
+      pick      (load); the element `data` places after that one, where the next three all exist
       reduce    (body); `data` names the primitive that folds it over the kernel's reduced axes
       product   (a, b); like a sum of a * b, for the tiled template, with b packed in panels
     """

@@ -28,7 +28,6 @@ from oarlock.devices.cpu.target import Target
 from oarlock.graph import DType, Size, dtypes, sizes
 
 _UNROLLED_TERMS, _UNROLLED_OPERATIONS = 9, 400
-_UNROLLED_TAPS = 25
 _NEAR_BYTES = 640  # rows of an operand this close together are as good as packed
 
 
@@ -56,18 +55,20 @@ def reduction(op: str, body: Expr, first: int, reduced: Sequence[Size]) -> Fold:
     if terms == 0:
         return Fold(const(identity(op, dtype), dtype))
     body = cast(body, dtypes.accumulator(dtype))
-    parts = walk([body])
-    most = _UNROLLED_TAPS if any(x.op == "guard" for x in parts) else _UNROLLED_TERMS
-    if terms != 1 and not (
-        isinstance(terms, int) and terms <= most and terms * len(parts) <= _UNROLLED_OPERATIONS
-    ):
-        return Fold(cast(Expr("reduce", body.dtype, (body,), op), dtype), reduced)
-    total = None
-    for point in itertools.product(*(range(sizes.example(extent)) for extent in reduced)):
-        term = Rewrite({number: Index(offset=at) for number, at in enumerate(point, first)})(body)
-        total = term if total is None else fold_step(op, total, term)
-    assert total is not None
-    return Fold(cast(total, dtype))
+    short = (
+        isinstance(terms, int)
+        and terms <= _UNROLLED_TERMS
+        and terms * len(walk([body])) <= _UNROLLED_OPERATIONS
+    )
+    if terms == 1 or short:
+        return Fold(cast(written_out(op, body, first, reduced), dtype))
+    return Fold(cast(Expr("reduce", body.dtype, (body,), op), dtype), reduced)
+
+
+def written_out(op: str, body: Expr, first: int, reduced: Sequence[Size]) -> Expr:
+    points = itertools.product(*(range(sizes.example(extent)) for extent in reduced))
+    terms = (Rewrite({n: Index(offset=at) for n, at in enumerate(point, first)})(body) for point in points)
+    return functools.reduce(functools.partial(fold_step, op), terms)
 
 
 def _lanes(target: Target, dtype: DType) -> int:

@@ -38,6 +38,7 @@ class Tile(NamedTuple):
     rows: int
     columns: int
     gathered: int = 0  # if not 0, a task takes this many tiles and first copies their rows together
+    streamed: bool = False  # whether the packed operand comes from afar, and is fetched ahead
 
 
 @dataclass(eq=False)
@@ -141,7 +142,7 @@ class Signature:
         lines = [
             f"for {self._sizes(kernel.extents)} reduce {self._sizes(kernel.reduced)}"
             + (f" limit {index(kernel.limit)}" if kernel.limit else "")
-            + (f" tile {'x'.join(map(str, kernel.tile))}" if kernel.tile else "")
+            + (f" tile {'x'.join(str(int(n)) for n in kernel.tile)}" if kernel.tile else "")
             + f" vector i{kernel.vector_axis}x{kernel.lanes} tasks i{kernel.task_axis}/{kernel.block}"
         ]
         for x in walk(kernel.roots):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
+from oarlock.devices.cpu import jamming
 from oarlock.devices.cpu.expressions import Expr, Index, Rewrite, Storage, axis, combine, dense, load
 from oarlock.devices.cpu.kernels import Kernel, Store, Tile, count, product_axes
 from oarlock.devices.cpu.target import Target
@@ -17,6 +18,7 @@ _PRODUCT_STEPS = 768
 _STRAYING = 32
 _PANEL_BYTES = 192 << 10  # of the packed operand that one task reads: it should stay in the L2 cache
 _WIDEST_BLOCK = 256
+_STREAMED_BYTES = 128 << 10
 _FAR_BYTES = 256
 _MOST_GATHERED = 8
 
@@ -130,12 +132,13 @@ def _split(kernel: Kernel, target: Target) -> tuple[Kernel, Kernel] | None:
 def _unrolling(kernel: Kernel) -> int:
     """How many vectors to work on at once, so that their latencies overlap."""
     if kernel.reduced:
-        return max(4 // len(kernel.folds), 2) if kernel.operations < 48 else 1
+        return max(4 // len(kernel.folds), 2) if kernel.operations < 48 and len(kernel.folds) <= 6 else 1
     return 2 if kernel.operations < 13 else 1
 
 
 def _nest_tasks(kernel: Kernel, target: Target) -> Kernel:
     rank, vector = len(kernel.extents), _vector_axis(kernel, target)
+    kernel = jamming.jam(kernel, vector, target)
     lanes = 1
     if vector is not None:
         # The vector axis becomes the innermost of its kind.
@@ -181,7 +184,12 @@ def _even_share(total: int, most: int) -> int:
 def _tile_tasks(kernel: Kernel, target: Target) -> Kernel:
     """A task is a strip of rows across a block of columns."""
     assert kernel.tile is not None
-    tile = kernel.tile._replace(gathered=_gathered_tiles(kernel, kernel.tile))
+    packed = kernel.folds[0].args[1].data
+    streamed = (
+        not (packed.local or (kernel.loop and kernel.loop.carried))
+        and sizes.example(packed.size) * packed.dtype.itemsize > _STREAMED_BYTES
+    )
+    tile = kernel.tile._replace(gathered=_gathered_tiles(kernel, kernel.tile), streamed=streamed)
     batch, rows = (sizes.product(kernel.extents[n] for n in axes) for axes in product_axes(kernel))
     strips = batch * sizes.ceil_div(rows, tile.rows * max(tile.gathered, 1))
     column = len(kernel.extents) - 1

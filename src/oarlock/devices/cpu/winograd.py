@@ -38,7 +38,7 @@ from oarlock.graph.dtypes import float32
 TAPS = 3
 # By the outputs along a tile's edge. These points round less than the usual 1 and 2 do.
 _POINTS = {2: (0, 1, -1), 4: (0, 0.625, -0.625, 1.5, -1.5)}
-_MARGIN = 0.85  # the estimates are rough, and the direct form keeps its epilogue
+_MARGIN = 0.9  # the estimates are rough, and the direct form rounds less
 
 _Matrix = list[list[float]]
 _Grid = list[list[Expr]]
@@ -60,44 +60,69 @@ def _transforms(edge: int) -> _Transforms:
         return np.vstack([np.vander(_POINTS[edge], terms, increasing=True), np.eye(terms)[-1]])
 
     interpolation = np.linalg.inv(evaluation(edge + TAPS - 1)).T.round(12)
-    return _Transforms(interpolation.tolist(), evaluation(edge).tolist(), evaluation(TAPS).tolist())
+    # Each row's last factor moves to the filters, where it costs nothing.
+    scales = np.array([[row[np.flatnonzero(row)[-1]]] for row in interpolation])
+    inputs = (interpolation / scales).round(9)
+    return _Transforms(inputs.tolist(), evaluation(edge).tolist(), (evaluation(TAPS) * scales).tolist())
 
 
-def best_edge(target: Target, result: Shape, channels: Size, cached: bool) -> int | None:
-    """The tile that should beat the direct form, if any. `cached` filters are transformed only once."""
+def best_edge(target: Target, result: Shape, channels: Size, weight: Field | None) -> int | None:
+    """The tile that should beat the direct form, if any. Without a weight, it is for the weight's gradient."""
     batch, made, height, width = map(sizes.example, result)
     taken = sizes.example(channels)
+    if min(taken, made) < target.lanes:
+        return None
+    wide_taken, made = (-(-count // target.lanes) * target.lanes for count in (taken, made))
     move = 2 + target.lanes * 0.6  # multiply-adds in the time that one element goes to or from memory
+    cached = weight is not None and all(read.data.stable for read in weight.expr.reads)
+    transform = 2 * move if weight is None else 5 + move  # only the gradient's points reach memory
 
     def weights(points: int) -> float:
-        return points * taken * made * move * (2 if cached else 3)
+        return points * taken * made * move * (2 if cached else 5)
 
     def cost(edge: int) -> float:
         tiles, points = batch * -(-height // edge) * -(-width // edge), (edge + TAPS - 1) ** 2
-        traffic = 2 * tiles * (points * (taken + made) + edge * edge * made)
-        return tiles * points * taken * made + traffic * move + weights(points)
+        return tiles * points * (taken * made + (wide_taken + made) * transform) + weights(points)
 
     edge = min(_POINTS, key=cost)
     direct = batch * height * width * TAPS**2 * taken * made + weights(TAPS**2)
-    return edge if min(taken, made) >= target.lanes and cost(edge) < _MARGIN * direct else None
+    return edge if cost(edge) < _MARGIN * direct else None
 
 
 def _mixed(factors: Sequence[float], terms: Sequence[Expr]) -> Expr:
     total = None
     for factor, term in sorted(zip(factors, terms), key=lambda pair: pair[0] != 1):
-        if factor:
+        if factor == -1 and total is not None:
+            total = apply("subtract", total, term)
+        elif factor:
             scaled = term if factor == 1 else apply("multiply", const(float(factor), float32), term)
             total = scaled if total is None else folding.fold_step("add", total, scaled)
     assert total is not None
     return total
 
 
+def _applied(matrix: _Matrix, terms: Sequence[Expr]) -> list[Expr]:
+    """matrix @ terms. Points come in pairs of opposite sign, which share their even and their odd parts."""
+    if len(matrix) < len(terms):  # from the points
+        first, *paired, last = terms
+        sums, differences = (
+            [apply(op, *pair) for pair in zip(paired[::2], paired[1::2])] for op in ("add", "subtract")
+        )
+        rows = zip(matrix, itertools.cycle((sums, differences)))
+        return [_mixed([row[0], row[-1], *row[1:-1:2]], [first, last, *parts]) for row, parts in rows]
+    results = [_mixed(matrix[0], terms)]
+    for row in matrix[1:-1:2]:
+        unit = next(factor for factor in row[1::2][::-1] if factor)
+        even, odd = _mixed(row[::2], terms[::2]), _mixed([x / unit for x in row[1::2]], terms[1::2])
+        results += [_mixed([1, sign * unit], [even, odd]) for sign in (1, -1)]
+    return [*results, _mixed(matrix[-1], terms)]
+
+
 def _both_ways(matrix: _Matrix, element: Callable[[int, int], Expr]) -> _Grid:
     """matrix @ elements @ matrix.T"""
     span = range(len(matrix[0]))
-    columns = [[element(row, column) for row in span] for column in span]
-    halves = [[_mixed(factors, column) for column in columns] for factors in matrix]
-    return [[_mixed(factors, half) for factors in matrix] for half in halves]
+    halves = [_applied(matrix, [element(row, column) for row in span]) for column in span]
+    return [_applied(matrix, half) for half in zip(*halves)]
 
 
 def _transposed(matrix: _Matrix) -> _Matrix:

@@ -232,6 +232,14 @@ class Builder:
             vector = self.insert(vector, element, lane)
         return vector
 
+    def joined(self, vectors: Sequence[Val]) -> Val:
+        """A power of two of vectors, end to end."""
+        while len(vectors) > 1:
+            vectors = [
+                self.shuffle(a, b, range(2 * a.type.lanes)) for a, b in zip(vectors[::2], vectors[1::2])
+            ]
+        return vectors[0]
+
     def shuffle(self, a: Val, b: Val | None, lanes: Sequence[int]) -> Val:
         b = b or self.undefined(a.type)
         mask = f"<{len(lanes)} x i32> <{', '.join(f'i32 {lane}' for lane in lanes)}>"
@@ -250,15 +258,15 @@ class Builder:
     def read_only(self, pointer: Val, type: Type) -> Val:
         """Loads what no earlier instruction of this function has stored."""
         text, whole = self._load_text(pointer, type)
-        return self._resized(self.pure(whole, text, pointer, fenced=True), type.lanes)
+        return self.resized(self.pure(whole, text, pointer, fenced=True), type.lanes)
 
     def load(self, pointer: Val, type: Type) -> Val:
-        return self._resized(self.effect(*self._load_text(pointer, type)), type.lanes)
+        return self.resized(self.effect(*self._load_text(pointer, type)), type.lanes)
 
     def store(self, pointer: Val, value: Val) -> None:
         alignment = value.type.bits // 8
         if mask := self._mask(value.type):
-            whole = self._resized(value, mask.type.lanes)
+            whole = self.resized(value, mask.type.lanes)
             self.perform(
                 f"llvm.masked.store.{whole.type.suffix}.p0", whole, pointer, self.const(alignment, I32), mask
             )
@@ -281,7 +289,7 @@ class Builder:
         flags = ", ".join(f"i1 {int(lane < type.lanes)}" for lane in range(lanes))
         return Val(self, Type("i1", lanes), f"<{flags}>", self._root)
 
-    def _resized(self, x: Val, lanes: int) -> Val:
+    def resized(self, x: Val, lanes: int) -> Val:
         return (
             x
             if x.type.lanes == lanes

@@ -105,6 +105,8 @@ class Point:
             return self._positions(x.index, element, mask)
         if x.op == "load":
             return formats.unpack(self._load(x, mask), x.dtype)
+        if x.op == "pick":
+            return self._picked(x, mask)
         if x.op == "guard":
             condition, inner, fill = x.args
             holds = self.value(condition, mask)
@@ -200,6 +202,26 @@ class Point:
             return b.select(mask, lanes, 0)
         arguments = (self.address(storage, index, mask), b.const(type.bits // 8, I32), mask, b.const(0, type))
         return b.call(f"llvm.masked.load.{type.suffix}.p0", type, *arguments, fenced=True)
+
+    def _picked(self, x: Expr, mask: Val | None) -> Val:
+        """The four picks of a load share its memory accesses and half of the shuffles."""
+        b, (read,) = self.context.b, x.args
+        quad = Type(formats.in_memory(x.dtype), 4)
+        quads = [b.read_only(p, quad) for p in self._lane_addresses(read.data, read.index, mask)]
+        if len(quads) == 1:
+            return b.extract(quads[0], x.data)
+        lanes = max(1 << (len(quads) - 1).bit_length(), 4)
+        quads += quads[-1:] * (lanes - len(quads))
+        rows = [b.joined(quads[n::4]) for n in range(4)]
+
+        def mixed(low: Val, high: Val, *pattern: int) -> Val:
+            return b.shuffle(
+                low, high, [n % 4 + n // 4 * lanes + start for start in range(0, lanes, 4) for n in pattern]
+            )
+
+        half, odd = x.data // 2 * 2, x.data % 2 * 2
+        pairs = [mixed(rows[n], rows[n + 1], half, half + 4, half + 1, half + 5) for n in (0, 2)]
+        return b.resized(mixed(pairs[0], pairs[1], odd, odd + 1, odd + 4, odd + 5), self.lanes)
 
     def _address_or_zeros(self, storage: Storage, index: Index, mask: Val) -> Val:
         b, number = self.context.b, self.vector_axis

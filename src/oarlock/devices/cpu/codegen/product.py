@@ -50,9 +50,6 @@ class _Task:
 
         # Rows vary fastest, so neighbouring tasks find the same panels in the cache.
         batch_axes, self._row_axes = product_axes(kernel)
-        # A batch of weights is used for few rows each, so it comes from main memory.
-        weights = self._product.args[1]
-        self._streams = weights.data.stable and any(weights.index.stride(n) != 0 for n in batch_axes)
         self._rows = _product(extents[n] for n in self._row_axes)
         height, columns = self._tile.rows * max(self._tile.gathered, 1), extents[self._column]
         strips, blocks = (self._rows + (height - 1)) // height, (columns + (kernel.block - 1)) // kernel.block
@@ -155,7 +152,7 @@ class _Task:
         """Each strip of rows fetches its share of the next block of weights."""
         b, kernel, size = self._context.b, self._context.kernel, self._product.dtype.itemsize
         lines = steps * self._tile.columns * size // _LINE
-        if not lines or not self._streams:
+        if not lines or not self._tile.streamed:
             return
         strips = -(-count([kernel.extents[n] for n in self._row_axes]) // self._tile.rows)
         share = min(-(-lines // strips), _PREFETCHED_LINES)
