@@ -73,7 +73,9 @@ class _Worker:
 
 def environment() -> dict[str, str]:
     # These two override OpenBLAS's own choice of kernels, which would handicap whoever uses it.
-    inherited = {k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
+    handicaps = ["OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"]
+    handicaps.append("PYTHONDONTWRITEBYTECODE")  # pip writes bytecode for all but an editable install
+    inherited = {k: v for k, v in os.environ.items() if k not in handicaps}
     # Paddle runs on one thread unless it is told otherwise.
     return inherited | dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(cores()))
 

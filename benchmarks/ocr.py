@@ -1,74 +1,111 @@
 """Time RapidOCR's pipeline on Oarlock, on Paddle and on ONNX Runtime, and check that they read the same."""
 
 import argparse
-import importlib
+import contextlib
 import itertools
 import json
-import resource
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
+from PIL import Image
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from .driver import environment
+from .driver import SETTLE_SECONDS, environment
 from .pages import pages
 from .workloads import cores
 
 ENGINES = ("oarlock", "paddle", "onnxruntime")
-TIMED_PAGES, WARM_UP_PAGES = 24, 2
+TIMED_PAGES, WARM_UP_PAGES, STARTS = 24, 2, 5
 
 
-def _peak_mib() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> (20 if sys.platform == "darwin" else 10)
+class _Reader:
+    def __init__(self, process: subprocess.Popen[str]) -> None:
+        self._process = process
+
+    def read(self, page: Path) -> dict:
+        print(page, file=self._process.stdin, flush=True)
+        if not (line := self._process.stdout.readline()):
+            sys.exit(f"{self._process.args} ended with status {self._process.wait()}")
+        return json.loads(line)
 
 
-def _measure(engine: str, total: int) -> dict:
-    if engine == "oarlock":
-        import oarlock
-
-        oarlock.install()
-    if engine == "onnxruntime":
-        reader = importlib.import_module("rapidocr_onnxruntime").RapidOCR()
-    else:
-        reader = importlib.import_module("rapidocr_paddle").RapidOCR(cpu_math_library_num_threads=cores())
-        if (sys.modules["paddle"] is sys.modules.get("oarlock.paddle")) != (engine == "oarlock"):
-            raise RuntimeError(f"this process times {engine}, but imported {sys.modules['paddle']}")
-
-    def read(page) -> tuple[float, list[str]]:
-        start = time.perf_counter()
-        lines, _ = reader(page)
-        return time.perf_counter() - start, [text for _, text, _ in lines or ()]
-
-    series = pages(WARM_UP_PAGES + TIMED_PAGES)
-    warm_up = [read(page)[0] for page in itertools.islice(series, WARM_UP_PAGES)]
-    # Each page is read twice running, so that both readings meet the same noise.
-    twice = [(read(page), read(page)) for page in itertools.islice(series, TIMED_PAGES)]
-    peaks = [_peak_mib()]
-    for page in itertools.islice(series, max(total - TIMED_PAGES, 0)):
-        read(page)
-        peaks.append(_peak_mib())
-    return {
-        "first_page_s": warm_up[0],
-        "new_size_ms": 1e3 * statistics.mean(first[0] for first, _ in twice),
-        "repeated_ms": 1e3 * statistics.mean(second[0] for _, second in twice),
-        "peaks_mib": peaks,
-        "texts": [first[1] for first, _ in twice],
-    }
+@contextlib.contextmanager
+def _reader(python: str, engine: str, cache: Path) -> Iterator[_Reader]:
+    with subprocess.Popen(
+        [python, "-m", "benchmarks.ocr_worker", engine],
+        cwd=Path(__file__).parent.parent,
+        env=environment() | {"OARLOCK_CACHE_DIR": str(cache)},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as process:
+        yield _Reader(process)
 
 
-def _in_own_process(python: str, engine: str, total: int) -> dict:
-    command = [python, "-m", "benchmarks.ocr", "--measure", engine, "--pages", str(total)]
-    done = subprocess.run(
-        command, cwd=Path(__file__).parent.parent, env=environment(), capture_output=True, text=True
+def _start_seconds(python: str, engine: str, cache: Path, page: Path) -> float:
+    """From before the process exists to its first result."""
+    started = time.perf_counter()
+    with _reader(python, engine, cache) as reader:
+        reader.read(page)
+        return time.perf_counter() - started
+
+
+def _saved_pages(folder: Path) -> Iterator[Path]:
+    for number, page in enumerate(pages(WARM_UP_PAGES + TIMED_PAGES)):
+        Image.fromarray(page).save(path := folder / f"{number}.png")
+        yield path
+
+
+def _measure(pythons: dict[str, str], total: int, folder: Path) -> dict[str, dict[str, list]]:
+    series = _saved_pages(folder)
+    warm_up, timed = (list(itertools.islice(series, n)) for n in (WARM_UP_PAGES, TIMED_PAGES))
+    found = {engine: {"cold": [], "warm": [], "new": [], "repeated": [], "later": []} for engine in pythons}
+    with contextlib.ExitStack() as stack:
+        readers = {x: stack.enter_context(_reader(pythons[x], x, folder / "cache")) for x in pythons}
+        for reader, page in itertools.product(readers.values(), warm_up):
+            reader.read(page)
+        for page, (engine, reader) in itertools.product(timed, readers.items()):
+            time.sleep(SETTLE_SECONDS)
+            found[engine]["new"].append(reader.read(page))
+            found[engine]["repeated"].append(reader.read(page))
+        for page in itertools.islice(series, max(total - TIMED_PAGES, 0)):
+            for engine, reader in readers.items():
+                found[engine]["later"].append(reader.read(page))
+    for page, (engine, python) in itertools.product(timed[:STARTS], pythons.items()):
+        found[engine]["warm"].append(_start_seconds(python, engine, folder / "cache", page))
+        if engine == "oarlock":
+            found[engine]["cold"].append(_start_seconds(python, engine, folder / page.stem, page))
+    return found
+
+
+def _texts(figures: dict[str, list]) -> list[list[str]]:
+    return [reading["texts"] for reading in figures["new"]]
+
+
+def _table(found: dict[str, dict[str, list]]) -> Table:
+    headings = ["new size, ms", "repeated, ms", "start, s", "start without kernels, s", "peak MiB"]
+    first = next(iter(found))
+    table = Table(
+        "engine", *headings, f"pages read as by {first}", box=box.SIMPLE, caption=f"{cores()} cores"
     )
-    if done.returncode:
-        sys.exit(f"{engine} ended with status {done.returncode}\n{done.stderr}")
-    return json.loads(done.stdout.splitlines()[-1])
+    for engine, x in found.items():
+        times = (statistics.median(reading["seconds"] for reading in x[kind]) for kind in ("new", "repeated"))
+        alike = sum(a == b for a, b in zip(_texts(x), _texts(found[first])))
+        table.add_row(
+            engine,
+            *(f"{1e3 * seconds:.0f}" for seconds in times),
+            *(f"{statistics.median(x[kind]):.2f}" if x[kind] else "" for kind in ("warm", "cold")),
+            ", then ".join(str(x[kind][-1]["peak_mib"]) for kind in ("repeated", "later") if x[kind]),
+            f"{alike} of {TIMED_PAGES}",
+        )
+    return table
 
 
 def main() -> int:
@@ -76,38 +113,12 @@ def main() -> int:
     parser.add_argument("--engines", nargs="+", choices=ENGINES, default=ENGINES, help="default: all")
     parser.add_argument("--pages", type=int, default=TIMED_PAGES, help="watch memory over this many pages")
     parser.add_argument("--paddle-python", default=sys.executable, help="an interpreter with the real Paddle")
-    parser.add_argument("--measure", choices=ENGINES, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    if arguments.measure:
-        print(json.dumps(_measure(arguments.measure, arguments.pages)))
-        return 0
-
-    found = {
-        engine: _in_own_process(
-            arguments.paddle_python if engine == "paddle" else sys.executable, engine, arguments.pages
-        )
-        for engine in arguments.engines
-    }
-    headings = ["first page, s", "new size, ms", "repeated, ms", "ratio", "peak MiB: 24, half, all pages"]
-    table = Table("engine", *headings, "pages read as by paddle", box=box.SIMPLE, caption=f"{cores()} cores")
-    wanted = found.get("paddle", {}).get("texts")
-    for engine, x in found.items():
-        new, repeated, peaks = x["new_size_ms"], x["repeated_ms"], x["peaks_mib"]
-        memory = f"{peaks[0]}, {peaks[len(peaks) // 2]}, {peaks[-1]}"
-        alike = (
-            "" if wanted is None else f"{sum(a == b for a, b in zip(x['texts'], wanted))} of {len(wanted)}"
-        )
-        table.add_row(
-            engine,
-            f"{x['first_page_s']:.1f}",
-            f"{new:.0f}",
-            f"{repeated:.0f}",
-            f"{new / repeated:.2f}",
-            memory,
-            alike,
-        )
-    Console(width=120).print(table)
-    return int(wanted is not None and "oarlock" in found and found["oarlock"]["texts"] != wanted)
+    pythons = {x: arguments.paddle_python if x == "paddle" else sys.executable for x in arguments.engines}
+    with tempfile.TemporaryDirectory() as folder:
+        found = _measure(pythons, arguments.pages, Path(folder))
+    Console(width=120).print(_table(found))
+    return int({"oarlock", "paddle"} <= found.keys() and _texts(found["oarlock"]) != _texts(found["paddle"]))
 
 
 if __name__ == "__main__":

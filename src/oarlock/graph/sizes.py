@@ -29,10 +29,11 @@ class UnknownSizeError(TypeError):
 class _Atom:
     """A symbol, or a quotient, minimum or maximum that does not simplify."""
 
-    __slots__ = ("example", "serial", "source")
+    __slots__ = ("division", "example", "serial", "source")
 
     def __init__(self, source: str, example: int | None) -> None:
         self.source, self.example, self.serial = source, example, next(_serials)
+        self.division: tuple[_Terms, int] | None = None  # if it is a quotient by a positive number
 
 
 class SizeScope:
@@ -40,20 +41,24 @@ class SizeScope:
 
     def __init__(self) -> None:
         self.symbols: list[str] = []
+        self.examples: list[int | None] = []
         self.guards: dict[str, None] = {}
         self._atoms: dict[str, _Atom] = {}
 
     def symbol(self, example: int | None = None) -> Dim:
         self.symbols.append(f"s{len(self.symbols)}")
+        self.examples.append(example)
         return self._atom(self.symbols[-1], example)
 
     def _atom(self, source: str, example: int | None) -> Dim:
         return Dim(self, {(self._atoms.setdefault(source, _Atom(source, example)),): 1})
 
-    def evaluator(self, wanted: Iterable[Size | str]) -> Callable[..., list[int] | None]:
+    def evaluator(
+        self, wanted: Iterable[Size | str], more_guards: Iterable[str] = ()
+    ) -> Callable[..., list[int] | None]:
         """From the symbols' values to the `wanted` sizes or sources, or to None if a guard fails."""
         sizes = ", ".join(size if isinstance(size, str) else source(size) for size in wanted)
-        guards = " and ".join(self.guards) or "True"
+        guards = " and ".join(self.guards | dict.fromkeys(more_guards)) or "True"
         # The text holds only integers, arithmetic and our own symbol names.
         function: Callable[..., list[int] | None] = eval(
             f"lambda {', '.join(self.symbols)}: [{sizes}] if {guards} else None", {}
@@ -206,7 +211,23 @@ def _quotient(scope: SizeScope, dividend: Size, divisor: Size) -> Size:
     exact, remainder = _normal(scope, whole), _normal(scope, rest)
     if isinstance(remainder, int) and (remainder == 0 or isinstance(divisor, int)):
         return exact + (remainder and remainder // divisor)
+    if isinstance(divisor, int) and divisor > 0:
+        return exact + _by_number(scope, rest, divisor)
     return exact + _opaque(scope, "({} // {})", operator.floordiv, remainder, divisor)
+
+
+def _by_number(scope: SizeScope, terms: _Terms, divisor: int) -> Size:
+    """In one form, so that equal quotients look equal: they do not nest, and their constant is small."""
+    whole, constant = divmod(terms.pop((), 0), divisor)
+    (atoms, factor), *others = terms.items()
+    if not others and factor == len(atoms) == 1 and atoms[0].division:
+        inner, by = atoms[0].division
+        return whole + _quotient(scope, _normal(scope, inner) + constant * by, by * divisor)
+    dividend = _normal(scope, terms) + constant
+    quotient = _opaque(scope, "({} // {})", operator.floordiv, dividend, divisor)
+    ((atom,),) = quotient.terms
+    atom.division = _terms(dividend), divisor
+    return whole + quotient
 
 
 def _holds(difference: Size, relation: str) -> bool:
@@ -229,9 +250,8 @@ def source(size: Size) -> str:
         "*".join(([str(factor)] if factor != 1 or not atoms else []) + [atom.source for atom in atoms])
         for atoms, factor in size.terms.items()
     ]
-    return (
-        products[0] if products[0].isalnum() and len(products) == 1 else f"({' + '.join(sorted(products))})"
-    )
+    alone = [(len(atoms), factor) for atoms, factor in size.terms.items()] == [(1, 1)]
+    return products[0] if alone else f"({' + '.join(sorted(products))})"
 
 
 def evaluate(size: Size, symbols: Mapping[str, Any], least: Callable[[Any, Any], Any] = min) -> Any:

@@ -74,21 +74,27 @@ class _Variant:
             return None
         if self._compiled is None:
             return self._replaying(with_symbols(self._graph, dict(zip(self._scope.symbols, symbols))))
-        return self._running(self._compiled.bind(symbols))
+        executable = self._compiled.bind(symbols)
+        return executable and self._running(executable)
 
     def _replaying(self, graph: Graph) -> Body:
         captured = [holding(value) for value in self._contents]
         for variable in captured:
             variable._is_parameter = True
-        return lambda inputs: replay(graph, [*inputs, *captured, *random_keys(self._trace.keys).values()])
+
+        def run(inputs: list[Variable]) -> list[Variable]:
+            with state.grad_mode(False):
+                return replay(graph, [*inputs, *captured, *random_keys(self._trace.keys).values()])
+
+        return run
 
     def _running(self, executable: Any) -> Body:
         def run(inputs: list[Variable]) -> list[Variable]:
             held = [value_of(x).computed() for x in inputs]
             given = [x if x.layout is None else self._device.write(self._device.read(x)) for x in held]
-            keys: Any = random_keys(self._trace.keys).values() if self._trace.keys else ()
+            keys: Any = self._trace.keys and [x.number for x in random_keys(self._trace.keys).values()]  # type: ignore[union-attr]
             try:
-                results = executable(given + self._buffers, [half.number for half in keys])
+                results = executable(given + self._buffers, keys)
             except CheckFailedError as failure:
                 raise failure.kind(str(failure)) from None
             return [holding(Lazy.of(buffer)) for buffer in results]
@@ -104,6 +110,7 @@ class Function:
 
     def __init__(self, body: Body, free: Sequence[Sequence[bool]]) -> None:
         self._body, self._free = body, free
+        self._untraced = state.grad_mode(False)(body)
         self._variants: deque[_Variant] = deque(maxlen=_VARIANTS)
         self._bound: BoundedCache[Body] = BoundedCache(_BINDINGS)
         self._traceable = True
@@ -115,8 +122,7 @@ class Function:
         if run is None:
             with self._lock:
                 run = self._bound.put(key, self._bind(key[1:]))
-        with state.grad_mode(False):
-            return run([moved(x, key[0]) for x in inputs] if state.several_devices else inputs)
+        return run([moved(x, key[0]) for x in inputs] if state.several_devices else inputs)
 
     def _bind(self, types: Sequence[Any]) -> Body:
         for variant in self._variants:
@@ -128,5 +134,5 @@ class Function:
             except UntraceableError:  # some size depends on the data, so the Python has to run each time
                 self._traceable = False
             else:
-                return self._variants[0].bind(types) or self._body
-        return self._body
+                return self._variants[0].bind(types) or self._untraced
+        return self._untraced

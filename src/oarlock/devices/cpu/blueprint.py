@@ -6,7 +6,7 @@ import functools
 import math
 import textwrap
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from oarlock.devices.cpu.codegen.runner import ARENA, CACHE, FIRST_INPUT
@@ -85,14 +85,13 @@ def _account(calls: Sequence[Call], bands: Formula, symbols: dict[str, int]) -> 
 
 class Program(Compiled):
     def __init__(
-        self, device: Device, graph: Graph, scope: SizeScope, plan: Blueprint, code: Callable[[str], Code]
+        self, device: Device, graph: Graph, scope: SizeScope, plan: Blueprint, code: Mapping[str, Code]
     ) -> None:
-        self._plan, self._symbols = plan, scope.symbols
-        self._code = {call.text: code(call.text) for group in plan.groups for call in group.calls}
+        self._plan, self._symbols, self._code = plan, scope.symbols, code
         self._types = [(y.dtype, [formula(size) for size in y.shape]) for y in graph.outputs]
         self._checks = [(graph.nodes[number], blocks) for number, blocks in plan.checks]
         self._outline = Outline(device, weakref.WeakKeyDictionary(), *plan[-6:])
-        self._evaluate = scope.evaluator(plan.formulas)
+        self._evaluate = scope.evaluator(plan.formulas, plan.guards)
 
     def bind(self, symbols: Sequence[int]) -> Executable | None:
         plan, values = self._plan, self._evaluate(*symbols)

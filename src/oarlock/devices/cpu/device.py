@@ -38,9 +38,9 @@ class Cpu(Device):
     def compile(self, graph: Graph, sources: Sequence[Source], scope: SizeScope) -> Compiled:
         with _compiling:
             from oarlock.devices.cpu import target
-            from oarlock.devices.cpu.program import compile_program
+            from oarlock.devices.cpu.program import program_for
 
-            return compile_program(self, target.select(self._isa), graph, sources, scope)
+            return program_for(self, target.select(self._isa), graph, sources, scope)
 
     def write(self, array: NDArray[Any]) -> Buffer:
         type = TensorType(dtypes.of(array), array.shape)

@@ -29,18 +29,14 @@ _QUAD = 4  # neighbours that one lane loads together
 
 _LONGEST_ROW = 11  # of a window's taps, to write out
 _MOST_OPERATIONS = 240
-_LEAST_WORK = 8192  # smaller kernels do not repay their longer compilation
+_LEAST_WORK, _LEAST_CACHED_WORK = 1 << 13, 1 << 18  # smaller kernels do not repay their longer compilation
 
 
 def jam(kernel: Kernel, vector: int | None, target: Target) -> Kernel:
     """`vector` is the axis that will run in vectors. Axes keep their numbers."""
     rank = len(kernel.extents)
-    if (
-        vector is None
-        or vector >= rank
-        or not kernel.fresh
-        or count(kernel.extents + kernel.reduced) < _LEAST_WORK
-    ):
+    least = _LEAST_CACHED_WORK if kernel.stores[0].storage.stable else _LEAST_WORK
+    if vector is None or vector >= rank or not kernel.fresh or count(kernel.extents + kernel.reduced) < least:
         return kernel
     if not kernel.reduced and (transposing := _transposing(kernel, vector)):
         return transposing

@@ -67,7 +67,7 @@ def _transforms(edge: int) -> _Transforms:
 
 
 def best_edge(target: Target, result: Shape, channels: Size, weight: Field | None) -> int | None:
-    """The tile that should beat the direct form, if any. Without a weight, it is for the weight's gradient."""
+    """The tile that should beat the direct form, if any. Without a weight, for the weight's gradient."""
     batch, made, height, width = map(sizes.example, result)
     taken = sizes.example(channels)
     if min(taken, made) < target.lanes:

@@ -69,14 +69,22 @@ class Predictor:
                 )
             for handle, tensor in zip(handles, inputs):
                 handle.share_external_data(tensor)
-        here = self._device is state.current_device()
-        with _eagerly(), contextlib.nullcontext() if here else state.on(self._device):
-            results = self._function([handle._get("call copy_from_cpu on this input") for handle in handles])
-            for result in results:
-                value_of(result).computed()
+        given = [handle._get("call copy_from_cpu on this input") for handle in handles]
+        desk = state.thread.desk
+        if desk.trace is None and desk.pending.device is self._device:
+            results = self._computed(given)
+        else:
+            with _eagerly(), state.on(self._device):
+                results = self._computed(given)
         for handle, result in zip(self._outputs, results):
             handle._put(result)
         return True if inputs is None else results
+
+    def _computed(self, inputs: list[Any]) -> list[Any]:
+        results = self._function(inputs)
+        for result in results:
+            value_of(result).computed()
+        return results
 
     def clone(self) -> Predictor:
         """A predictor with handles of its own. It shares the parameters and the compiled code."""

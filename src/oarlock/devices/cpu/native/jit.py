@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import functools
-import hashlib
 import itertools
 import weakref
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
-import llvmlite
 import llvmlite.binding as llvm
 
 from oarlock.devices.cpu.native import disk_cache
@@ -19,6 +16,10 @@ from oarlock.devices.cpu.target import Target
 ENTRY = "entry"
 
 _libraries = itertools.count()
+
+
+class NotCachedError(LookupError):
+    pass
 
 
 class Code:
@@ -51,14 +52,6 @@ def _machine(target: Target) -> Any:
     )
 
 
-@functools.cache
-def _compiler_version() -> str:
-    """Changes whenever the generated code could."""
-    sources = sorted(Path(__file__).parent.parent.rglob("*.py"))
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources))
-    return f"{digest.hexdigest()} {llvmlite.__version__} {llvm.get_process_triple()}"
-
-
 def object_code(ir: str, target: Target) -> bytes:
     """The IR is written in its final form, so no optimisation passes run."""
     with llvm.parse_assembly(ir) as module:
@@ -67,13 +60,20 @@ def object_code(ir: str, target: Target) -> bytes:
         return code
 
 
-def load(description: str, target: Target, generate: Callable[[], str]) -> Code:
+def is_cached(description: str, target: Target) -> bool:
+    name = disk_cache.name_of(description, target)
+    return name in _loaded or disk_cache.has(name)
+
+
+def load(description: str, target: Target, generate: Callable[[], str] | None = None) -> Code:
     """The code for a description. `generate` gives its IR, and is called only if no cache has it."""
-    name = hashlib.sha256(f"{_compiler_version()} {target} {description}".encode()).hexdigest()
+    name = disk_cache.name_of(description, target)
     code = _loaded.get(name)
     if code is None:
         found = disk_cache.read(name)
         if found is None:
+            if generate is None:
+                raise NotCachedError(name)
             found = object_code(generate(), target)
             disk_cache.write(name, found)
         code = _loaded[name] = Code(found)

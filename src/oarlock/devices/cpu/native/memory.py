@@ -123,11 +123,14 @@ _arenas: list[Block] = []  # one for each run that has been going on at once
 
 def take_arena(size: int) -> Block:
     """Working memory of at least that size. Runs of all sizes share it, in turn."""
-    with contextlib.suppress(IndexError):
-        if (arena := _arenas.pop()).memory.size >= size:
-            return arena
-        _pool.forget(arena)
-        del arena
+    try:
+        arena = _arenas.pop()
+    except IndexError:
+        return Block(size)
+    if arena.memory.size >= size:
+        return arena
+    _pool.forget(arena)
+    del arena
     return Block(size)
 
 

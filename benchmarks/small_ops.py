@@ -1,0 +1,32 @@
+"""Time a chain of eager operators on tensors so small that nearly all of the cost is Python's."""
+
+import statistics
+import time
+
+import numpy as np
+
+from oarlock import paddle
+
+TURNS, CALLS_A_TURN, WARM_UP_CHAINS, CHAINS = 25, 4, 20, 500
+
+
+def chain(x, y):
+    for _ in range(TURNS):
+        x = paddle.nn.functional.relu(x * 0.5 + y) - y
+    return x.numpy()
+
+
+def microseconds_a_call(tracked: bool) -> float:
+    """Recording, finding the plan, running it and reading the result, shared out among the calls."""
+    x, y = (paddle.to_tensor(np.ones((4, 4), np.float32), stop_gradient=not tracked) for _ in range(2))
+    durations = []
+    for _ in range(WARM_UP_CHAINS + CHAINS):
+        started = time.perf_counter()
+        chain(x, y)
+        durations.append(time.perf_counter() - started)
+    return 1e6 * statistics.median(durations[WARM_UP_CHAINS:]) / (TURNS * CALLS_A_TURN)
+
+
+if __name__ == "__main__":
+    for title, tracked in ("without gradients", False), ("on the tape", True):
+        print(f"{microseconds_a_call(tracked):.2f} µs a call, {title}")

@@ -1,0 +1,180 @@
+"""The compiler's stages in order, and their result written down as a blueprint."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+
+from oarlock.devices.cpu import banding, fusion, lowering, placement, scheduling
+from oarlock.devices.cpu.blueprint import (
+    SCRATCH,
+    Block,
+    Blueprint,
+    Call,
+    Formula,
+    Group,
+    Place,
+    formula,
+)
+from oarlock.devices.cpu.codegen.kernel import generate
+from oarlock.devices.cpu.codegen.runner import ARENA, CACHE, FIRST_INPUT
+from oarlock.devices.cpu.expressions import Storage
+from oarlock.devices.cpu.kernels import Kernel, Signature
+from oarlock.devices.cpu.native import assistants, jit, threads
+from oarlock.devices.cpu.placement import Lifetime
+from oarlock.devices.cpu.target import Target
+from oarlock.devices.protocol import Source
+from oarlock.graph import Graph, Size, SizeScope, sizes
+
+# No kernel reads a complex number, but a call that was dropped may leave one behind. "?" packs any object.
+_NUMBER_FORMATS = {"int": "q", "float": "d", "complex": "?7x"}
+
+
+def compile_graph(
+    graph: Graph, sources: Sequence[Source], scope: SizeScope, target: Target
+) -> tuple[Blueprint, dict[str, jit.Code]]:
+    """The blueprint, and the code for each of its kernels' texts."""
+    lowered = lowering.lower(graph, sources, target)
+    kept = lowered.findings | {storage for storage, _ in lowered.outputs}
+    fused = fusion.fuse(lowered.kernels, kept)
+    split = [part for kernel in fused for part in scheduling.split_folds(kernel, target)]
+    kernels = [scheduling.schedule(x, target) for x in banding.band(split, kept, target, threads.count())]
+    draft = _Draft(lowered, kernels, kept)
+
+    return draft.blueprint(graph, scope), _code(draft.kernels_by_text, target)
+
+
+def _code(kernels: Mapping[str, tuple[Kernel, Signature]], target: Target) -> dict[str, jit.Code]:
+    @functools.cache
+    def ir(text: str) -> str:
+        return generate(*kernels[text], target)
+
+    missing = [text for text in kernels if not jit.is_cached(text, target)]
+    count = assistants.worth_starting(len(missing), threads.count())
+    with assistants.compiling({text: ir(text) for text in missing}, target, count):
+        return {text: jit.load(text, target, functools.partial(ir, text)) for text in kernels}
+
+
+def _work(kernel: Kernel) -> Size:
+    """Roughly the time that one thread takes, in units of one vector lane's simple operation."""
+    points = sizes.product(kernel.extents + kernel.reduced)
+    if kernel.serial:
+        return 0
+    return points // min(kernel.tile.rows, 2) if kernel.tile else points * (kernel.operations + 2)
+
+
+def _writing(steps: Sequence[Sequence[Kernel]], storages: Collection[Storage]) -> list[int]:
+    return [
+        n for n, step in enumerate(steps) if any(not kernel.written.isdisjoint(storages) for kernel in step)
+    ]
+
+
+class _Draft:
+    """Gives each storage its place, and turns sizes into formulas."""
+
+    def __init__(self, lowered: lowering.Lowered, kernels: Sequence[Kernel], kept: set[Storage]) -> None:
+        self._lowered = lowered
+        self._cached, others = placement.split_cached(kernels, lowered.inputs, kept)
+        used_later = placement.lifetimes(others)
+        filled = dict.fromkeys(store.storage for kernel in self._cached for store in kernel.stores)
+        self._cache = [storage for storage in filled if storage in used_later]
+        checked = max(_writing([[kernel] for kernel in others], lowered.findings), default=-1) + 1
+        self._homes = placement.overwrites(others, {*lowered.inputs, *self._cache}, kept, checked)
+        self._kernels = self._cached + [x for x in others if not placement.is_idle(x, self._homes)]
+        self._lives = placement.lifetimes(self._kernels)
+        self._formulas: dict[str, None] = {}
+        self._places: dict[Storage, Place] = {}
+        self.kernels_by_text: dict[str, tuple[Kernel, Signature]] = {}
+
+    def _home(self, storage: Storage) -> Storage:
+        return self._homes.get(storage, storage)
+
+    def _needed(self, size: Size) -> Formula:
+        if isinstance(text := formula(size), str):
+            self._formulas[text] = None
+        return text
+
+    def _blocks(self, slot: int, lives: dict[Storage, Lifetime]) -> list[Block]:
+        self._places |= {storage: (slot, number) for number, storage in enumerate(lives)}
+        return [(self._needed(x.size * x.dtype.itemsize), *life) for x, life in lives.items()]
+
+    def _arena(self, steps: Sequence[Sequence[Kernel]], checked: int) -> list[Block]:
+        """All that has no place yet. Findings are read when the step `checked` is reached."""
+        lives: dict[Storage, Lifetime] = {}
+        for storage, life in self._lives.items():
+            if (home := self._home(storage)) not in self._places and not home.local:
+                first, last = lives.get(home, life)
+                read = sum(map(len, steps[:checked])) if storage in self._lowered.findings else 0
+                lives[home] = Lifetime(min(first, life.first), max(last, life.last, read))
+        return self._blocks(ARENA, lives)
+
+    def blueprint(self, graph: Graph, scope: SizeScope) -> Blueprint:
+        lowered = self._lowered
+        steps = [list(step) for _, step in itertools.groupby(self._kernels, key=lambda x: x.loop or x)]
+        numbers = [storage for storage in lowered.inputs if storage.number]
+        count = len(lowered.inputs) - len(numbers)
+        sharers = Counter(self._home(storage) for storage, _ in lowered.outputs)
+        given = set(lowered.inputs)
+        fresh = [storage for storage in sharers if storage not in given]
+        framed = enumerate([*lowered.inputs[:count], *fresh, *numbers], FIRST_INPUT)
+        self._places |= {storage: (slot, 0) for slot, storage in framed}
+        checked = max(_writing(steps, lowered.findings), default=-1) + 1
+        cache = self._blocks(CACHE, dict.fromkeys(self._cache, Lifetime(0, 0)))
+        arena, groups = self._arena(steps, checked), [self._group(step) for step in steps]
+
+        outputs = []
+        for value, (storage, layout) in zip(graph.outputs, lowered.outputs):
+            home = self._home(storage)
+            shared = sharers[home] > 1 or (home in given and not home.donated)
+            outputs.append((self._places[home][0] - FIRST_INPUT, layout and list(layout), shared))
+            for size in value.shape:
+                self._needed(size)
+        positions = {node: number for number, node in enumerate(graph.nodes)}
+        checks = [
+            (positions[node], [self._places[self._home(x)][1] for x in found])
+            for node, found in lowered.checks
+        ]
+        fresh_bytes = [self._needed(storage.size * storage.dtype.itemsize) for storage in fresh]
+        read_for_cache = placement.lifetimes(self._cached)
+        over_inputs = {storage for storage, home in self._homes.items() if home.donated}
+        return Blueprint(
+            groups, list(self._formulas), list(scope.guards), arena, cache, fresh_bytes, outputs, checks,  # type: ignore[arg-type]
+            inputs=count,
+            number_format="".join(_NUMBER_FORMATS[storage.dtype.kind] for storage in numbers),
+            cached_steps=len(self._cached),
+            parameters=[n for n, storage in enumerate(lowered.inputs) if storage in read_for_cache],
+            checked=checked,
+            overwriting=min(_writing(steps, over_inputs), default=len(steps)),
+        )  # fmt: skip
+
+    def _group(self, kernels: Sequence[Kernel]) -> Group:
+        loop, scratch = kernels[0].loop, None
+        if loop and loop.counter.local:  # it comes first, where the runner writes it
+            local = [loop.counter, *(x for kernel in kernels for x in kernel.storages if x.local)]
+            scratch = self._blocks(SCRATCH, {storage: self._lives[storage] for storage in local})
+        return Group(
+            [self._call(kernel) for kernel in kernels], self._needed(loop.turns) if loop else None, scratch
+        )
+
+    def _call(self, kernel: Kernel) -> Call:
+        signature = Signature(kernel)
+        self.kernels_by_text[signature.text] = kernel, signature
+        accesses = defaultdict(list)
+        for read in kernel.loads:
+            accesses[read.data].append(sorted(read.axes))
+        for store in kernel.stores:
+            accesses[store.storage].append(list(range(len(kernel.extents))))
+        return Call(
+            kernel.name,
+            signature.text,
+            [self._places[self._home(storage)] for storage in signature.storages],
+            [self._needed(size) for size in signature.dims],
+            self._needed(kernel.tasks),
+            self._needed(_work(kernel)),
+            [formula(size) for size in kernel.extents],
+            [formula(size) for size in kernel.reduced],
+            kernel.tile is not None,
+            [(formula(x.size), x.dtype.itemsize, axes) for x, axes in accesses.items() if not x.local],
+        )
