@@ -8,6 +8,7 @@ from oarlock.graph import DType, Op, TensorType, dtypes
 from oarlock.ops import elementwise, movement
 from oarlock.runtime import views
 from oarlock.runtime.dispatch import Operand, apply
+from oarlock.runtime.shortcut import try_apply
 from oarlock.runtime.values import Scalar
 
 if TYPE_CHECKING:
@@ -30,6 +31,8 @@ __all__ = [
 
 def call(op: Op, *operands: Operand, **attrs: Any) -> Tensor:
     """The operator's first result. Attributes must be hashable: tuples, not lists."""
+    if not attrs and 0 < len(operands) < 3 and (result := try_apply(op, *operands)) is not None:
+        return result  # type: ignore[no-any-return]
     return apply(op, operands, attrs)[0]  # type: ignore[return-value]
 
 

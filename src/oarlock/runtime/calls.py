@@ -26,6 +26,7 @@ class Call:
         "inputs",
         "op",
         "outputs",
+        "simple",
     )
 
     def __init__(self, op: Op, inputs: tuple[TensorType | None, ...], attrs: Attrs) -> None:
@@ -33,6 +34,7 @@ class Call:
         self.outputs = op.infer(inputs, attrs)
         # Only a call that can fail while it runs pays for finding the user's line.
         self.fallible = not all(can_run(node, _cannot_fail) for node in self.graph().nodes)
+        self.simple = len(self.outputs) == 1 and not self.fallible
         self._differentiable = tuple(type.dtype.differentiable for type in self.outputs)
         self.differentiable = any(self._differentiable)
         self._backwards: dict[Any, Backward] = {}

@@ -21,9 +21,9 @@ from oarlock.runtime.plans import Plan
 from oarlock.runtime.values import Cell, Lazy, Scalar
 
 # A recorded call is `(Call, slot of its first result, *operands)`. An operand is None when absent, the slot
-# of a result, `_NUMBER` for the next of the numbers, or `_FIRST_INPUT - n` for the nth input.
+# of a result, `NUMBER` for the next of the numbers, or `_FIRST_INPUT - n` for the nth input.
 Record = tuple[Any, ...]
-_NUMBER, _FIRST_INPUT = -1, -3  # -2 has the hash of -1
+NUMBER, _FIRST_INPUT = -1, -3  # -2 has the hash of -1
 
 _SOFT_CALLS, _SOFT_BYTES = 2048, 256 << 20
 HARD_CALLS, _HARD_BYTES = 8192, 1 << 30
@@ -38,18 +38,18 @@ class Pending:
     def __init__(self, device: Device, limit: int) -> None:
         self.device = device
         self.limit = limit  # calls after which a flush is forced
-        self._may_fall_back = not device.host
-        self._lock = threading.RLock()
+        self.may_fall_back = not device.host
+        self.lock = threading.RLock()
         self._copied_bytes = 0
         self._reset()
 
     def _reset(self) -> None:
-        self._records: list[Record] = []
-        self._results: list[weakref.ref[Lazy]] = []
-        self._inputs: dict[Lazy, int] = {}
+        self.records: list[Record] = []
+        self.results: list[weakref.ref[Lazy]] = []
+        self.inputs: dict[Lazy, int] = {}
         self._buffers: list[Buffer] = []
         self._traits: list[Any] = []  # each input's layout, and whether it is a parameter
-        self._numbers: list[Any] = []
+        self.numbers: list[Any] = []
         self._lines: dict[int, str] = {}
         self._writes: list[tuple[weakref.ref[Cell], weakref.ref[Lazy], Buffer]] = []
 
@@ -58,28 +58,28 @@ class Pending:
 
         Bit n of `parameters` marks operand n.
         """
-        if self._may_fall_back:
+        if self.may_fall_back:
             fallback.vet(call, self.device)
-        with self._lock:
-            results, records = self._results, self._records
+        with self.lock:
+            results, records = self.results, self.records
             slot = len(results)
             record: list[Any] = [call, slot]
             for operand in operands:
                 if operand is None:
                     record.append(None)
                 elif operand.__class__ is Scalar:
-                    record.append(_NUMBER)
-                    self._numbers.append(operand.number)
+                    record.append(NUMBER)
+                    self.numbers.append(operand.number)
                 elif operand.pending is self:
                     record.append(operand.slot)
-                elif operand in self._inputs:
-                    record.append(self._inputs[operand])
+                elif operand in self.inputs:
+                    record.append(self.inputs[operand])
                 else:
                     buffer, buffers = operand.buffer, self._buffers
                     if buffer is None:  # it failed, and this call must leave no numbers behind
-                        del self._numbers[len(self._numbers) - record.count(_NUMBER) :]
+                        del self.numbers[len(self.numbers) - record.count(NUMBER) :]
                         buffer = operand.computed()
-                    self._inputs[operand] = reference = _FIRST_INPUT - len(buffers)
+                    self.inputs[operand] = reference = _FIRST_INPUT - len(buffers)
                     self._traits += buffer.layout, parameters >> (len(record) - 2) & 1
                     buffers.append(buffer)
                     record.append(reference)
@@ -114,20 +114,20 @@ class Pending:
         """Remembers what the cell holds now, to donate its memory or, after a failure, to put it back."""
         old = cell.value
         if old.buffer is not None and old.pending is None:
-            with self._lock:
+            with self.lock:
                 self._writes.append((_weak(cell), _weak(old), old.buffer))
 
     def flush_if_large(self) -> None:
         """Called at points that recur in a loop, so that the cuts recur too."""
-        if len(self._records) > _SOFT_CALLS or self._copied_bytes > _SOFT_BYTES:
+        if len(self.records) > _SOFT_CALLS or self._copied_bytes > _SOFT_BYTES:
             self.flush()
 
     def flush(self) -> None:
-        with self._lock:
+        with self.lock:
             self._copied_bytes = 0
-            if not self._records:
+            if not self.records:
                 return
-            live = [value for reference in self._results if (value := reference()) is not None]
+            live = [value for reference in self.results if (value := reference()) is not None]
             try:
                 self._run(live, self._donated() if self._writes else (), effects=True)
             except BaseException as error:
@@ -139,11 +139,11 @@ class Pending:
         """The inputs that were overwritten and that nothing else refers to. Those are let go of."""
         donated = []
         for _, old, buffer in self._writes:
-            reference = self._inputs.pop(old(), None)  # type: ignore[arg-type]
+            reference = self.inputs.pop(old(), None)  # type: ignore[arg-type]
             if reference is None:
                 continue
             if (value := old()) is not None:
-                self._inputs[value] = reference
+                self.inputs[value] = reference
                 del value
             elif not buffer.shared:
                 donated.append(_FIRST_INPUT - reference)
@@ -151,22 +151,22 @@ class Pending:
 
     def _run(self, live: list[Lazy], donated: tuple[int, ...], effects: bool) -> None:
         slots = tuple([value.slot for value in live])
-        key = (self.device, tuple(self._records), tuple(self._traits), slots, donated, effects)
+        key = (self.device, tuple(self.records), tuple(self._traits), slots, donated, effects)
         plan = _plans.get(key) or _plans.put(key, self._plan(slots, set(donated), effects))
         run = plan.run_observed if observation.watching else plan.run
-        for value, buffer in zip(live, run(self._buffers, self._numbers)):
+        for value, buffer in zip(live, run(self._buffers, self.numbers)):
             value.buffer, value.pending = buffer, None
 
     def _graph(self) -> tuple[Graph, dict[int, Value]]:
         """All that was recorded, and its values by slot."""
         graph = Graph([Value(buffer.type) for buffer in self._buffers])
         values = {_FIRST_INPUT - position: value for position, value in enumerate(graph.inputs)}
-        for origin, (call, first, *references) in enumerate(self._records):
+        for origin, (call, first, *references) in enumerate(self.records):
             operands = []
             for reference, type in zip(references, call.inputs):
-                if reference == _NUMBER:
-                    values[_NUMBER] = Value(type)
-                    graph.inputs.append(values[_NUMBER])
+                if reference == NUMBER:
+                    values[NUMBER] = Value(type)
+                    graph.inputs.append(values[NUMBER])
                 operands.append(None if reference is None else values[reference])
             results = tuple(map(Value, call.outputs))
             values.update(enumerate(results, first))
@@ -180,7 +180,7 @@ class Pending:
             Source(layout, parameter=bool(parameter), donated=position in donated)
             for position, (layout, parameter) in enumerate(zip(self._traits[::2], self._traits[1::2]))
         ]
-        sources += [Source(scalar=True)] * len(self._numbers)
+        sources += [Source(scalar=True)] * len(self.numbers)
         return Plan(
             prune(replace(graph, nodes=nodes, outputs=[values[slot] for slot in slots])), sources, self.device
         )

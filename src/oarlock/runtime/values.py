@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from oarlock.runtime.pending import Pending
 
 _CONVERT: dict[str, Any] = {"bool": bool, "int": int, "float": float, "complex": complex}
-_SCALAR_TYPES = {dtype: TensorType(dtype, ()) for dtype in dtypes.ALL}
+SCALAR_TYPES = {dtype: TensorType(dtype, ()) for dtype in dtypes.ALL}
 
 
 class _Elsewhere:
@@ -33,7 +33,7 @@ class Scalar:
     __slots__ = ("number", "type")
 
     def __init__(self, number: Any, dtype: DType) -> None:
-        self.type = _SCALAR_TYPES[dtype]
+        self.type = SCALAR_TYPES[dtype]
         if number.__class__ is Dim:
             self.number: Any = number
             return

@@ -6,7 +6,8 @@ from kit import array, compare, np, x
 from paddle.vision import transforms as T
 from PIL import Image
 
-STARTS, ENDS = [[0, 0], [9, 0], [9, 6], [0, 6]], [[1, 2], [7, 1], [8, 6], [2, 5]]
+# With whole numbers a pixel's centre falls on the edge, and the processor's rounding decides its side.
+STARTS, ENDS = [[0, 0], [9, 0], [9, 6], [0, 6]], [[1.25, 2], [7, 1.125], [8, 6], [2, 5.25]]
 
 
 def pixels(*channels):

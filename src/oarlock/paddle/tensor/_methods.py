@@ -20,6 +20,7 @@ from oarlock.paddle.tensor.creation import clone, to_tensor
 from oarlock.runtime import state, views
 from oarlock.runtime.dispatch import apply
 from oarlock.runtime.placement import device_of, follows_inputs, moved
+from oarlock.runtime.shortcut import try_apply
 
 method = api(function=False)
 
@@ -168,7 +169,12 @@ def _matrix_product(x: Any, y: Any) -> Tensor:
 
 def _direct(op: Any) -> Callable[[Any, Any], Any]:
     """The commonest operators skip the layers of their functions."""
-    return lambda x, y: apply(op, promoted(op.name, x, y), {})[0]
+
+    def operator(x: Any, y: Any) -> Any:
+        result = try_apply(op, x, y)
+        return apply(op, promoted(op.name, x, y), {})[0] if result is None else result
+
+    return operator
 
 
 def _swapped(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
