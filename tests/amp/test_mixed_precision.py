@@ -1,4 +1,4 @@
-"""Mixed precision has no effect on `cpu`, so these run on `reference`."""
+"""Mixed precision has no effect on most processors, so these run on `reference`."""
 
 import numpy as np
 import pytest

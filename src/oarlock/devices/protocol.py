@@ -102,6 +102,10 @@ class Device(ABC):
         """Whether it multiplies matrices of that dtype itself, which stands for its arithmetic at large."""
         return self.can_run(build(lambda x: dot(x, x), [TensorType(dtype, (2, 2))]).nodes[0])
 
+    def gains_from(self, half: DType) -> bool:
+        """Whether `amp` should use that dtype. Where it is no faster, it would only lose digits."""
+        return True
+
     def precision(self, operator: str, dtype: str) -> str:
         """The dtype whose accuracy that operator has here, for the checker's tolerance."""
         return dtype

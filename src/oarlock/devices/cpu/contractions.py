@@ -24,6 +24,12 @@ def _widened(x: Field) -> Field:
     return x._replace(expr=cast(x.expr, dtypes.accumulator(x.expr.dtype)))
 
 
+def _in_pairs(stages: Stages, x: Field, run: Size) -> bool:
+    """Whether a product takes `x` two elements at a time, where `run` of its steps lie side by side."""
+    even = isinstance(run, int) and run > _FEW_CHANNELS and run % 2 == 0
+    return even and x.expr.dtype is dtypes.bfloat16 and stages.target.multiplies_pairs
+
+
 def _result(
     stages: Stages, out: TensorType, a: Expr, b: Expr, extents: Sequence[Size], depth: Sequence[Size]
 ) -> Storage:
@@ -39,13 +45,13 @@ def _matmul(
     def element(operand: Field, matrix: list[Index], transposed: bool) -> Expr:
         return operand.at(*batch[out.ndim - len(operand.shape) :], *(matrix[::-1] if transposed else matrix))
 
-    a = element(stages.in_memory(_widened(x)), [row, inner], transpose_x)
+    along = -2 if transpose_x else -1
+    if paired := _in_pairs(stages, x, x.shape[along]):
+        x = stages.in_memory(x)
+        paired = sizes.alike(x.expr.index.stride(along), 1)
+    a = element(x if paired else stages.in_memory(_widened(x)), [row, inner], transpose_x)
     b = element(_widened(y), [inner, column], transpose_y)
-    return laid_out(
-        _result(stages, out, a, b, out.shape, [x.shape[-2 if transpose_x else -1]]),
-        out.shape,
-        range(out.ndim),
-    )
+    return laid_out(_result(stages, out, a, b, out.shape, [x.shape[along]]), out.shape, range(out.ndim))
 
 
 def padded(x: Field, paddings: Sequence[tuple[int, int]], fill: float) -> Field:
@@ -68,9 +74,11 @@ def image_in_memory(stages: Stages, x: Field) -> Field:
     return stages.in_memory(x)
 
 
-def _image(stages: Stages, x: Field, paddings: Sequence[tuple[int, int]], tiled: bool) -> Field:
+def _image(
+    stages: Stages, x: Field, paddings: Sequence[tuple[int, int]], tiled: bool, run: Size = 1
+) -> Field:
     """The padded image. The tiled template has no bounds checks, so for it the padding is really stored."""
-    x = _widened(x)
+    x = x if tiled and _in_pairs(stages, x, run) else _widened(x)
     if not tiled or not any(map(sum, paddings)):
         return padded(image_in_memory(stages, x), paddings, 0)
     x = padded(x, paddings, 0)
@@ -115,7 +123,7 @@ def _conv(stages: Stages, out: TensorType, x: Field, weight: Field, *, groups: i
         return winograd.convolve(stages, x, tap, out.shape, out.dtype, edge, corner)
     made, taken = out.shape[1] // groups, weight.shape[1]
     n, row, column, group, filter, tap_row, tap_column, channel = map(axis, range(8))
-    image = _image(stages, x, paddings_of(window), made != 1)
+    image = _image(stages, x, paddings_of(window), made != 1, taken)
     a = image.at(n, _channel(group, channel, taken), *cells(window, (row, column), (tap_row, tap_column)))
     b = _filters(stages, weight, made != 1).at(_channel(group, filter, made), channel, tap_row, tap_column)
     extents, depth = (out.shape[0], *out.shape[2:], groups, made), (*(along.size for along in window), taken)
@@ -196,7 +204,7 @@ def _conv_transpose(
         return winograd.convolve(stages, x, mirrored, shape, out.dtype, edge, corner)
     made, taken = weight.shape[1], weight.shape[0] // groups
     n, row, column, group, filter, row_step, column_step, channel = map(axis, range(8))
-    image = _image(stages, x, [_margins(along) for along in window], made != 1)
+    image = _image(stages, x, [_margins(along) for along in window], made != 1, taken)
     weight = _filters(stages, weight, made != 1)
     result = laid_out(Storage(out.dtype, out.size), shape, _CHANNELS_LAST)
     phases = list(itertools.product(*map(_phases, window, shape[2:])))

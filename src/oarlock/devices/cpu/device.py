@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from oarlock.devices.cpu.native.memory import Block, CpuBuffer, size_class
 from oarlock.devices.protocol import Buffer, Compiled, Device, Source
-from oarlock.graph import Graph, Node, SizeScope, TensorType, dtypes
+from oarlock.graph import DType, Graph, Node, SizeScope, TensorType, dtypes
 
 # Expressions are interned and LLVM has one context, so one thread compiles at a time, never across a fork.
 _compiling = threading.RLock()
@@ -34,6 +34,11 @@ class Cpu(Device):
         from oarlock.devices.cpu import lowering  # the compiler loads on first use
 
         return lowering.claims(node)
+
+    def gains_from(self, half: DType) -> bool:
+        from oarlock.devices.cpu import target
+
+        return half is dtypes.bfloat16 and target.select(self._isa).multiplies_pairs
 
     def compile(self, graph: Graph, sources: Sequence[Source], scope: SizeScope) -> Compiled:
         with _compiling:

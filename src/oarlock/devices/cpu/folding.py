@@ -106,27 +106,36 @@ def cycles_a_row(target: Target, dtype: DType, rows: int, width: int) -> float:
 
 
 def product(stages: Stages, a: Expr, b: Expr, extents: Sequence[Size], depth: Sequence[Size]) -> Fold:
-    """The sum of a * b over `depth`. Only `b` varies along the last of `extents`; `a` is read in place."""
+    """The sum of a * b over `depth`. Only `b` varies along the last of `extents`; `a` is read in place.
+
+    If `a` is bfloat16, it is contiguous along the last of `depth`, which is even.
+    """
+    dtype = b.dtype
     column = len(extents) - 1
     batch = [n for n in range(column) if n in b.axes]
     rows = sizes.product(extents[n] for n in range(column) if n not in batch)
     cached = all(x.data.stable for x in b.reads)
     steps = sizes.product(depth)
     if extents[column] == 1 or steps in (0, 1) or (sizes.alike(rows, 1) and not cached) or a.op != "load":
-        return reduction("add", apply("multiply", a, b), len(extents), depth)
+        return reduction("add", apply("multiply", cast(a, dtype), b), len(extents), depth)
+    if a.dtype is dtypes.bfloat16:
+        last = len(extents) + len(depth) - 1
+        even, odd = (Rewrite({last: combine([(axis(last), 2)], n)}) for n in (0, 1))
+        a, b = even(a), Expr("pair", dtypes.int32, (even(b), odd(b)))
+        depth, steps = [*depth[:-1], depth[-1] // 2], steps // 2
 
     # The inner axes are visited in the order that `a` has in memory, and `b` is packed to match.
     inner = sorted(range(len(depth)), key=lambda n: -abs(sizes.example(a.index.stride(len(extents) + n))))
     reorder = Rewrite({len(extents) + old: axis(len(extents) + new) for new, old in enumerate(inner)})
     a, b, depth = reorder(a), reorder(b), [depth[n] for n in inner]
     inner_axes = range(len(extents), len(extents) + len(depth))
-    tile = choose_tile(stages.target, a.dtype, rows, count([extents[column]]))
+    tile = choose_tile(stages.target, dtype, rows, count([extents[column]]))
 
     ragged = not sizes.alike(extents[column] % tile.columns, 0)
     in_vectors = b.op == "load" and b.index.extra is None and sizes.alike(b.index.stride(column), 1)
     pitch = abs(sizes.example(b.index.stride(max(b.axes, default=0)))) * b.dtype.itemsize
     if in_vectors and pitch <= _NEAR_BYTES and not ragged and not cached:
-        return Fold(Expr("product", a.dtype, (a, b)), depth, tile)
+        return Fold(Expr("product", dtype, (a, b)), depth, tile)
 
     outer = [extents[n] for n in batch]
     packed = [*outer, sizes.ceil_div(extents[column], tile.columns), *depth, tile.columns]
@@ -142,4 +151,4 @@ def product(stages: Stages, a: Expr, b: Expr, extents: Sequence[Size], depth: Se
         (axis(column), steps),
         (dense(depth, inner_axes), tile.columns),
     ])  # fmt: skip
-    return Fold(Expr("product", a.dtype, (a, load(panels, place))), depth, tile)
+    return Fold(Expr("product", dtype, (a, load(panels, place))), depth, tile)

@@ -20,6 +20,11 @@ class Target(NamedTuple):
         """Of float32."""
         return self.vector_bytes // 4
 
+    @property
+    def multiplies_pairs(self) -> bool:
+        """Whether one instruction adds two products of bfloat16 to each float32 lane."""
+        return "+avx512bf16" in self.features
+
 
 # Best first, each with the host features that it needs.
 _KNOWN = {

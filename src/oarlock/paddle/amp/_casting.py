@@ -81,11 +81,12 @@ def half_dtype(name: str, dtype: DTypeLike) -> DType:
     return found
 
 
-def has_effect(name: str) -> bool:
-    """Warns if it has none. The CPU computes half precision in float32, so it would only lose digits."""
-    if state.current_device().name == "cpu":
-        warnings.warn(f"{name} has no effect on the cpu device", stacklevel=4)
-    return state.current_device().name != "cpu"
+def has_effect(name: str, half: DType) -> bool:
+    """Warns if it has none."""
+    device = state.current_device()
+    if not (gains := device.gains_from(half)):
+        warnings.warn(f"{name} has no effect on this {device.name} device in {half.name}", stacklevel=4)
+    return gains
 
 
 @contextlib.contextmanager
@@ -107,7 +108,12 @@ def auto_cast(
     white, black = frozenset(custom_white_list or ()), frozenset(custom_black_list or ())
     if white & black:
         raise ValueError(f"auto_cast: {min(white & black)!r} is in both the white and the black list")
-    if enable and level != "O0" and (half := half_dtype("auto_cast", dtype)) and has_effect("auto_cast"):
+    if (
+        enable
+        and level != "O0"
+        and (half := half_dtype("auto_cast", dtype))
+        and has_effect("auto_cast", half)
+    ):
         policy = Policy(level, half, white, black, use_promote)
     with state.casting(policy):
         yield

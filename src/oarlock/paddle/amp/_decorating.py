@@ -57,7 +57,7 @@ def decorate(
     half = half_dtype("decorate", dtype)
     if strays := [model for model in listed(models) if not isinstance(model, nn.Layer)]:
         raise TypeError(f"decorate: models must be layers, not {type(strays[0]).__name__}")
-    if level == "O2" and has_effect("decorate"):
+    if level == "O2" and has_effect("decorate", half):
         for model in listed(models):
             _halve(model, half, listed(excluded_layers))
             for parameter in model.parameters():

@@ -41,7 +41,7 @@ class GradScaler:
         decr_every_n_nan_or_inf: int = 1,
         use_dynamic_loss_scaling: bool = True,
     ) -> None:
-        self._enable = bool(enable) and has_effect(type(self).__name__)
+        self._enable = bool(enable) and has_effect(type(self).__name__, dtypes.float16)
         self.set_init_loss_scaling(init_loss_scaling if self._enable else 1.0)
         self.set_incr_ratio(incr_ratio)
         self.set_decr_ratio(decr_ratio)

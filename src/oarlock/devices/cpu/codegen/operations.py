@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from oarlock.devices.cpu.codegen import formats, functions
 from oarlock.devices.cpu.codegen.builder import Type, Val
+from oarlock.devices.cpu.codegen.functions import bits_of
 from oarlock.graph import DType
 from oarlock.graph.dtypes import bool_
 
@@ -22,6 +23,7 @@ _PLAIN: dict[str, Callable[..., Val]] = {
     "bitwise_not": operator.invert,
     "equal": Val.equals,
     "fma": functions.fma,
+    "pair": lambda low, high: low.builder.binary("lshr", bits_of(low), 16) | (bits_of(high) & -(1 << 16)),
     "where": lambda condition, x, y: x.builder.select(condition, x, y),
     "inside": lambda index, size: index.builder.compare("ult", index, size),
 }

@@ -28,6 +28,13 @@ def _product(factors: Iterable[Int]) -> Int:
     return functools.reduce(operator.mul, factors, 1)
 
 
+def add_pairs(x: Val, y: Val, total: Val) -> Val:
+    """Each lane of `x` and `y` holds two bfloat16. Both of their products are added to that of `total`."""
+    b, halves = total.builder, Type("bfloat", 2 * total.type.lanes)
+    x, y = (b.pure(halves, f"bitcast {pairs} to {halves}", pairs) for pairs in (x, y))
+    return b.call(f"llvm.x86.avx512bf16.dpbf16ps.{32 * total.type.lanes}", total.type, total, x, y)
+
+
 def emit(context: Context, task: Val, target: Target) -> None:
     _Task(context, task, target).run()
 
@@ -42,6 +49,7 @@ class _Task:
         self._inner = range(self._column + 1, len(extents))
         lanes = min(target.vector_bytes // self._product.dtype.itemsize, target.lanes)
         self._vector = Type(formats.in_registers(self._product.dtype), lanes)
+        self._row_element, self._factor = (formats.in_memory(x.dtype) for x in self._product.args)
         self._vectors = self._tile.columns // lanes
         # How far each operand moves for a step along each inner axis.
         self._row_steps, self._panel_steps = (
@@ -164,11 +172,11 @@ class _Task:
 
     def _advanced(self, rows: list[Val], panel: Val, number: int, steps: Int) -> tuple[list[Val], Val]:
         b, element = self._context.b, self._vector.element
-        moved = [b.offset(row, element, steps * self._row_steps[number]) for row in rows]
+        moved = [b.offset(row, self._row_element, steps * self._row_steps[number]) for row in rows]
         return moved, b.offset(panel, element, steps * self._panel_steps[number])
 
     def _step(self, rows: list[Val], panel: Val, totals: list[Val]) -> list[Val]:
-        b, vector = self._context.b, self._vector
+        b, vector = self._context.b, Type(self._factor, self._vector.lanes)
         parts = [
             b.load(b.offset(panel, vector.element, n * vector.lanes), vector) for n in range(self._vectors)
         ]
@@ -176,11 +184,13 @@ class _Task:
         for row in rows:
             factor = b.splat(b.load(row, Type(vector.element)), vector.lanes)
             for part in parts:
-                total = totals[len(results)]
-                results.append(
-                    functions.fma(factor, part, total) if vector.is_float else factor * part + total
-                )
+                results.append(self._added(factor, part, totals[len(results)]))
         return results
+
+    def _added(self, x: Val, y: Val, total: Val) -> Val:
+        if self._row_element != self._factor:
+            return add_pairs(x, y, total)
+        return functions.fma(x, y, total) if total.type.is_float else x * y + total
 
     def _store_results(self) -> None:
         context, b, column = self._context, self._context.b, self._column
