@@ -67,6 +67,7 @@ def test_algebra_settles_what_it_can_without_guards():
     assert (n + m) * (n - m) == n * n - m * m
     assert (6 * n * m + 3 * m) // (3 * m) == 2 * n + 1
     assert 4 * n % 2 == 0
+    assert ((n - 1) // 2 + 1 - 1) // 2 + 1 == (n + 3) // 4
     assert n + 1 > n
     assert hash(n * m + 1) == hash(1 + m * n)
     assert not scope.guards
