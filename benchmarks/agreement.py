@@ -12,6 +12,7 @@ _REFERENCES = ("torch", "torch-channels-last", "paddle", "onnxruntime", "openvin
 OUTPUT_TOLERANCE = 1e-4
 # Peers differ by up to 4e-4; a learning rate stuck at its first value moves a loss by over 1e-2.
 LOSS_TOLERANCE = 1e-3
+FIRST_LOSS_TOLERANCE = 1e-5  # no update has yet made rounding errors grow
 BFLOAT16_TOLERANCE = 5e-2
 
 
@@ -31,6 +32,15 @@ def _relative_error(actual: list, expected: list) -> float:
     return float(np.abs(np.subtract(actual, expected)).max() / np.abs(expected).max())
 
 
+def _tolerances(case: Case) -> dict[int | None, float]:
+    """By how many of the first steps are compared."""
+    if case.manner == "bfloat16":
+        return {CHECKED_LOSSES: BFLOAT16_TOLERANCE}
+    if case.mode == "infer":
+        return {None: OUTPUT_TOLERANCE}
+    return {CHECKED_LOSSES: LOSS_TOLERANCE, 1: FIRST_LOSS_TOLERANCE}
+
+
 def compare(measurements: list[Measurement]) -> dict[Case, Comparison]:
     """Compare each case's warm-up results with a peer's. The peer itself has no entry."""
     results = {m.case: m.results for m in measurements if not m.failure}
@@ -39,10 +49,11 @@ def compare(measurements: list[Measurement]) -> dict[Case, Comparison]:
         peers = (case._replace(engine=engine) for engine in _REFERENCES)
         reference = next((peer for peer in peers if peer in results), case)
         if reference != case:
-            steps, tolerance = (
-                (None, OUTPUT_TOLERANCE) if case.mode == "infer" else (CHECKED_LOSSES, LOSS_TOLERANCE)
-            )
-            tolerance = BFLOAT16_TOLERANCE if case.manner == "bfloat16" else tolerance
-            error = _relative_error(actual[:steps], results[reference][:steps])
-            comparisons[case] = Comparison(reference.engine, error, tolerance)
+            checks = [
+                Comparison(
+                    reference.engine, _relative_error(actual[:steps], results[reference][:steps]), most
+                )
+                for steps, most in _tolerances(case).items()
+            ]
+            comparisons[case] = next((check for check in checks if not check.agrees), checks[0])
     return comparisons

@@ -32,6 +32,28 @@ def always_compile(monkeypatch):
 
 
 @pytest.fixture
+def low_thresholds(monkeypatch):
+    """Small tensors are split, jammed, banded and shared among threads, as only large ones would be."""
+    lowered = {
+        "scheduling": {"_FOLD_POINTS": 40, "_SHORTEST_STRETCH": 5, "_PRODUCT_STEPS": 7, "_TASK_POINTS": 32},
+        "jamming": {"_LEAST_WORK": 0, "_LEAST_CACHED_WORK": 0},
+        "band_costs": {"_CACHED_BYTES": 2048, "_CALL": 1},
+        "blueprint": {"_SHARED_WORK": 1},
+        "blueprint_cache": {"_FEWEST_NODES": sys.maxsize},
+    }
+    for module, values in lowered.items():
+        for name, value in values.items():
+            monkeypatch.setattr(f"oarlock.devices.cpu.{module}.{name}", value)
+
+
+@pytest.fixture
+def thresholds(seed, request):
+    """The usual ones for even seeds, and low ones for odd seeds."""
+    if seed % 2:
+        request.getfixturevalue("low_thresholds")
+
+
+@pytest.fixture
 def install(tmp_path, monkeypatch):
     """Makes a package with those device entry points and modules visible, to child processes too."""
     from oarlock.devices import registry

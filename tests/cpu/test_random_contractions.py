@@ -87,7 +87,7 @@ def reduce(pick):
     ("kind", "seed"),
     [*itertools.product([matmul, conv, reduce], SEEDS), *((winograd, n) for n in SEEDS[::3])],
 )
-def test_agrees_with_the_reference(kind, seed):
+def test_agrees_with_the_reference(kind, seed, always_compile, thresholds):
     random = np.random.default_rng(seed)
 
     def pick(options):

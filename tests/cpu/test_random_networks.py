@@ -34,6 +34,16 @@ def images(pick):
     )
 
 
+def normalised(pick):
+    width = pick([6, 16, 40])
+    conv, norm = nn.Conv2D(5, width, pick([1, 3]), pick([1, 2])), nn.BatchNorm2D(width)
+    return (
+        lambda x: F.max_pool2d(norm(conv(x)).tanh(), 3, 2, 1),
+        [conv, norm],
+        lambda: (pick([2, 7]), 5, pick([13, 47]), pick([19, 59])),
+    )
+
+
 def tokens(pick):
     heads, width = pick([1, 3]), pick([8, 21])
     layer = nn.TransformerEncoderLayer(heads * width, heads, pick([40, 131]), 0.0, "gelu")
@@ -60,8 +70,8 @@ def results(kind, seed, device):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("kind", [images, tokens, sequences])
-def test_agrees_with_the_reference(kind, seed):
+@pytest.mark.parametrize("kind", [images, normalised, tokens, sequences])
+def test_agrees_with_the_reference(kind, seed, thresholds):
     for found, expected in zip(*(list(results(kind, seed, x)) for x in ("cpu", "reference")), strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-4 * max(abs(expected).max(), 1))
 
@@ -95,3 +105,18 @@ def test_neighbouring_windows_share_their_loads():
 def test_a_recurrent_layer_has_as_many_kernels_at_any_length():
     short, long = (listing(lambda x: nn.GRU(6, 10 + n)(x)[0], 2, n, 6)[0] for n in (5, 90))  # noqa: B023
     assert "in each of 90 turns" in long and short.count("  for [") == long.count("  for [")
+
+
+@pytest.mark.parametrize("rows", [6272, 6271, 100_003])
+def test_a_split_fold_ends_where_its_last_stretch_does(rows):
+    """Neighbouring stretches differ in length, so they may share neither a vector nor their loads."""
+    array = np.random.default_rng(rows).random((rows + 500, 64), "float32")
+    whole, wanted = paddle.to_tensor(array), array[:rows].astype("float64")
+    np.testing.assert_allclose((whole[:rows] - whole[0]).sum(0), (wanted - wanted[0]).sum(0), 1e-4, 1e-2)
+    np.testing.assert_allclose(whole[:rows, ::2].sum(), wanted[:, ::2].sum(), 1e-5)
+
+
+def test_a_scatter_to_one_place_is_never_shared_among_threads():
+    index = paddle.arange(64).reshape([1, 64]).expand([40_000, 64]) % 2
+    sums = paddle.put_along_axis(paddle.zeros([2, 64]), index, 1.0, 0, "add", broadcast=False)
+    assert sums.sum(0).tolist() == [40_000] * 64

@@ -260,7 +260,7 @@ def check(program, sizes):
 
 
 @pytest.mark.parametrize("seed", range(COUNT))
-def test_compiled_stepwise_and_numpy_agree(seed, always_compile):
+def test_compiled_stepwise_and_numpy_agree(seed, always_compile, thresholds):
     program = generate(seed)
     for sizes in program.sizes:
         try:

@@ -41,7 +41,7 @@ def jam(kernel: Kernel, vector: int | None, target: Target) -> Kernel:
     if not kernel.reduced and (transposing := _transposing(kernel, vector)):
         return transposing
     found = kernel
-    for number in [n for n in range(rank) if n != vector][:-3:-1]:
+    for number in [n for n in range(rank) if n != vector and n not in kernel.ragged][:-3:-1]:
         if not (
             wider := _sharing(found if found is not kernel else _with_row_of_taps(kernel), number, target)
         ):
@@ -82,7 +82,9 @@ def _transposing(kernel: Kernel, vector: int) -> Kernel | None:
         return None
     for number, length in enumerate(kernel.extents):
         quads = frozenset(
-            x for x in strided if sizes.alike(x.index.stride(number), 1) and not _is_ragged(kernel, x, number)
+            x
+            for x in strided
+            if sizes.alike(x.index.stride(number), 1) and not _is_irregular(kernel, x, number)
         )
         points = 16 if sizes.example(length) >= 48 or sizes.example(length) % 16 == 0 else _QUAD
         if quads and sizes.example(length) >= points and length >= points:
@@ -90,7 +92,7 @@ def _transposing(kernel: Kernel, vector: int) -> Kernel | None:
     return None
 
 
-def _is_ragged(kernel: Kernel, read: Expr, number: int) -> bool:
+def _is_irregular(kernel: Kernel, read: Expr, number: int) -> bool:
     """Whether the neighbours along that axis may not exist, or lie elsewhere."""
     guards = (x.args[0] for x in walk(kernel.roots) if x.op == "guard" and read in x.loads)
     return any(number in x.axes for x in (*guards, *read.children))

@@ -95,6 +95,11 @@ class Kernel:
         return [x for x in walk(self.roots) if x.folds]
 
     @property
+    def ragged(self) -> set[int]:
+        """The axes along which the limit changes. Their points cannot share one loop over the fold."""
+        return {number for number, _ in (self.limit or Index()).strides}
+
+    @property
     def indices(self) -> list[Index]:
         return [store.index for store in self.stores] + [x.index for x in walk(self.roots) if x.index.strides]
 
@@ -169,7 +174,7 @@ class Signature:
 def product_axes(kernel: Kernel) -> tuple[list[int], list[int]]:
     """The axes along which both operands of a product vary, and its rows. The last axis is its columns."""
     (product,) = kernel.folds
-    varying = product.args[1].axes | {number for number, _ in (kernel.limit or Index()).strides}
+    varying = product.args[1].axes | kernel.ragged
     outer = range(len(kernel.extents) - 1)
     return [n for n in outer if n in varying], [n for n in outer if n not in varying]
 

@@ -127,6 +127,8 @@ def _put_rows(
     if sizes.product(rows.shape) == 0:
         return x
     rows, index = _apart_from(stages, rows, x), _apart_from(stages, index, x)
+    if not any(x.pitches) and len(index.shape) == 1:  # zeros, as in a gradient, lie as the rows do
+        x = x._replace(pitches=rows.pitches)
     result = stages.copy(x)
     stages.overwrite(_rows(result, index, rows.shape, axis), rows, accumulate, serial=True)
     return result

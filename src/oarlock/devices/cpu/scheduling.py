@@ -14,7 +14,7 @@ from oarlock.graph import Size, sizes
 _TASK_POINTS = 2048  # enough to hide the cost of finding a task's coordinates
 _FEWEST_TASKS = 16
 _FOLD_POINTS = 16384  # of a stretch of a long fold: it stays in cache, and rounding errors stay small
-_PRODUCT_STEPS = 768
+_PRODUCT_STEPS, _SHORTEST_STRETCH = 768, 64
 _STRAYING = 32
 _PANEL_BYTES = 192 << 10  # of the packed operand that one task reads: it should stay in the L2 cache
 _WIDEST_BLOCK = 256
@@ -74,6 +74,7 @@ def _vector_axis(kernel: Kernel, target: Target) -> int | None:
 
     choices = [n for n in range(len(extents)) if not (kernel.serial and scattered(kernel.stores[0].index, n))]
     choices = [n for n in choices if not any(store.when and n in store.when.axes for store in kernel.stores)]
+    choices = [n for n in choices if n not in kernel.ragged]
     return min(reversed(choices), key=cost, default=None)
 
 
@@ -84,7 +85,7 @@ def _stretch(kernel: Kernel, target: Target) -> int:
         return max(_PRODUCT_STEPS, count(kernel.extents) // 128)
     vector = _vector_axis(kernel, target)
     across = count([kernel.extents[vector]]) if vector is not None and vector < len(kernel.extents) else 1
-    return max(_FOLD_POINTS // across, 64)
+    return max(_FOLD_POINTS // across, _SHORTEST_STRETCH)
 
 
 def _split(kernel: Kernel, target: Target) -> tuple[Kernel, Kernel] | None:
@@ -154,12 +155,22 @@ def _nest_tasks(kernel: Kernel, target: Target) -> Kernel:
         points *= count([kernel.extents[task_axis]])
         task_axis -= 1
     block = -(-_TASK_POINTS // points)
+    if kernel.serial and (apart := _axes_apart(kernel)) > 0:
+        kernel = replace(kernel, serial=False)
+        task_axis, block = (task_axis, block) if task_axis < apart else (apart - 1, 1)
     if task_axis == vector:
         block = -(-block // lanes) * lanes
     tasks: Size = 1
     if rank:
         tasks = sizes.product(kernel.extents[:task_axis]) * sizes.ceil_div(kernel.extents[task_axis], block)
     return replace(kernel, vector_axis=vector, lanes=lanes, task_axis=task_axis, block=block, tasks=tasks)
+
+
+def _axes_apart(kernel: Kernel) -> int:
+    """How many leading axes move the store on their own, so that their points cannot collide."""
+    index = kernel.stores[0].index
+    own = {number for number, _ in index.strides}.difference(index.extra.axes if index.extra else ())
+    return next(n for n in range(len(kernel.extents) + 1) if n not in own)
 
 
 def _gathered_tiles(kernel: Kernel, tile: Tile) -> int:
