@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import operator
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from oarlock.devices import Source
+from oarlock.devices import Device, Source
 from oarlock.graph import Graph, SizeScope, TensorType, prune
 from oarlock.ops.indexing import CheckFailedError
 from oarlock.passes.resizing import with_symbols
@@ -16,15 +17,28 @@ from oarlock.runtime import state
 from oarlock.runtime.bounded import BoundedCache
 from oarlock.runtime.compilation import compile_graph
 from oarlock.runtime.dispatch import value_of
-from oarlock.runtime.placement import moved, value_on
+from oarlock.runtime.placement import value_on
 from oarlock.runtime.replay import random_keys, replay
 from oarlock.runtime.tracing import Trace, UntraceableError
 from oarlock.runtime.values import Lazy
 from oarlock.runtime.variables import Variable, holding
 
 Body = Callable[[list[Variable]], list[Variable]]
+_Run = Callable[[list[Lazy]], list[Lazy]]
 
 _VARIANTS, _BINDINGS = 32, 16
+_type_of = operator.attrgetter("type")
+
+
+def _on_values(body: Body) -> _Run:
+    def run(inputs: list[Lazy]) -> list[Lazy]:
+        with state.grad_mode(False):
+            results = [value_of(x) for x in body([holding(value) for value in inputs])]
+        for result in results:
+            result.computed()
+        return results
+
+    return run
 
 
 class _Variant:
@@ -60,7 +74,7 @@ class _Variant:
         reason = f"a model met inputs of {', '.join(map(str, self._types))}"
         return compile_graph(self._graph, sources, self._device, self._scope, lambda: reason)
 
-    def bind(self, types: Sequence[TensorType]) -> Body | None:
+    def bind(self, types: Sequence[TensorType]) -> _Run | None:
         symbols = []
         for general, type in zip(self._types, types):
             if (general.dtype, general.ndim) != (type.dtype, type.ndim):
@@ -77,27 +91,26 @@ class _Variant:
         executable = self._compiled.bind(symbols)
         return executable and self._running(executable)
 
-    def _replaying(self, graph: Graph) -> Body:
+    def _replaying(self, graph: Graph) -> _Run:
         captured = [holding(value) for value in self._contents]
         for variable in captured:
             variable._is_parameter = True
 
-        def run(inputs: list[Variable]) -> list[Variable]:
-            with state.grad_mode(False):
-                return replay(graph, [*inputs, *captured, *random_keys(self._trace.keys).values()])
+        return _on_values(lambda xs: replay(graph, [*xs, *captured, *random_keys(self._trace.keys).values()]))
 
-        return run
+    def _running(self, executable: Any) -> _Run:
+        device, halves, captured = self._device, self._trace.keys, self._buffers
 
-    def _running(self, executable: Any) -> Body:
-        def run(inputs: list[Variable]) -> list[Variable]:
-            held = [value_of(x).computed() for x in inputs]
-            given = [x if x.layout is None else self._device.write(self._device.read(x)) for x in held]
-            keys: Any = self._trace.keys and [x.number for x in random_keys(self._trace.keys).values()]  # type: ignore[union-attr]
+        def run(inputs: list[Lazy]) -> list[Lazy]:
+            given = []
+            for value in inputs:
+                buffer = value.buffer or value.computed()
+                given.append(buffer if buffer.layout is None else device.write(device.read(buffer)))
+            keys: Any = halves and [x.number for x in random_keys(halves).values()]  # type: ignore[union-attr]
             try:
-                results = executable(given + self._buffers, keys)
+                return list(map(Lazy.of, executable(given + captured, keys)))
             except CheckFailedError as failure:
                 raise failure.kind(str(failure)) from None
-            return [holding(Lazy.of(buffer)) for buffer in results]
 
         return run
 
@@ -110,21 +123,22 @@ class Function:
 
     def __init__(self, body: Body, free: Sequence[Sequence[bool]]) -> None:
         self._body, self._free = body, free
-        self._untraced = state.grad_mode(False)(body)
+        self._untraced = _on_values(body)
         self._variants: deque[_Variant] = deque(maxlen=_VARIANTS)
-        self._bound: BoundedCache[Body] = BoundedCache(_BINDINGS)
+        self._bound: BoundedCache[_Run] = BoundedCache(_BINDINGS)
         self._traceable = True
         self._lock = threading.Lock()
 
-    def __call__(self, inputs: list[Variable]) -> list[Variable]:
-        key: Any = (state.current_device(), *[x._cell.value.type for x in inputs])
+    def __call__(self, inputs: list[Lazy], device: Device) -> list[Lazy]:
+        """The results, computed. `device` must be the current one."""
+        key: Any = (device, *map(_type_of, inputs))
         run = self._bound.get(key)
         if run is None:
             with self._lock:
                 run = self._bound.put(key, self._bind(key[1:]))
-        return run([moved(x, key[0]) for x in inputs] if state.several_devices else inputs)
+        return run([value_on(x, device) for x in inputs] if state.several_devices else inputs)
 
-    def _bind(self, types: Sequence[Any]) -> Body:
+    def _bind(self, types: Sequence[Any]) -> _Run:
         for variant in self._variants:
             if (run := variant.bind(types)) is not None:
                 return run

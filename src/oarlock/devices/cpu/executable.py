@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import itertools
+import operator
 import struct
 import time
 from collections.abc import Callable, MutableMapping, Sequence
@@ -18,6 +19,7 @@ from oarlock.graph import Node, TensorType
 from oarlock.ops.indexing import CheckFailedError
 
 _STRETCH_WORK = 2_000_000_000  # between returns to Python, which is where Ctrl-C is noticed
+_block_of, _address_of = map(operator.attrgetter, ("block", "address"))
 
 
 class Outline(NamedTuple):
@@ -98,8 +100,7 @@ class NativeExecutable:
 
     def __call__(self, buffers: Sequence[Any], numbers: Sequence[Any]) -> list[Buffer]:
         device, caches, _, _, cached_steps, parameters, checked, _ = self._outline
-        blocks = [buffer.block for buffer in buffers]
-        blocks += map(Block, self._fresh_sizes)
+        blocks = [*map(_block_of, buffers), *map(Block, self._fresh_sizes)]
         arena = cache = take_arena(self._arena_size)
         stale = False
         if parameters:
@@ -107,7 +108,7 @@ class NativeExecutable:
             known, cache = caches.get(buffers[parameters[0]], (None, cache))
             if stale := known != serials:
                 cache = Block(self._cache_size)
-        frame = self._frame(arena.address, cache.address, *[block.address for block in blocks], *numbers)
+        frame = self._frame(arena.address, cache.address, *map(_address_of, blocks), *numbers)
         run = self._run_timed if observation.watching else self._table.run
         if stale:
             run(0, cached_steps, frame)

@@ -4,19 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from oarlock.formats.model import Declared
 from oarlock.graph import sizes
-from oarlock.paddle._tensor import Tensor, tensor_from_array
+from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor.creation import to_tensor
 
 
 def fed_tensor(declared: Declared, given: Any, exact: bool = False) -> Tensor:
     """Unless `exact`, sizes may differ: many models work at other sizes than they were saved with."""
     try:
-        if given.__class__ is np.ndarray and given.dtype == declared.dtype.numpy:
-            given = tensor_from_array(given)
         wanted = None if hasattr(given, "__array__") else declared.dtype
         tensor: Tensor = given if isinstance(given, Tensor) else to_tensor(given, wanted)
     except (TypeError, ValueError) as error:

@@ -14,7 +14,9 @@ from oarlock.formats.model import Declared
 from oarlock.graph import dtypes
 from oarlock.paddle import _tensor
 from oarlock.paddle._models.feeds import fed_tensor
-from oarlock.runtime.dispatch import copy_of
+from oarlock.runtime import state
+from oarlock.runtime.dispatch import value_of
+from oarlock.runtime.values import Lazy
 
 
 class DataType(enum.Enum):
@@ -44,14 +46,14 @@ class Tensor:
         self._latest: Any = None
         self._own = threading.local()
 
-    def _put(self, tensor: Any) -> None:
-        self._own.tensor = self._latest = tensor
+    def _put(self, value: Lazy) -> None:
+        self._own.value = self._latest = value
 
-    def _get(self, advice: str) -> _tensor.Tensor:
-        tensor: _tensor.Tensor | None = getattr(self._own, "tensor", self._latest)
-        if tensor is None:
+    def _get(self, advice: str) -> Lazy:
+        value: Lazy | None = getattr(self._own, "value", self._latest)
+        if value is None:
             raise RuntimeError(f"{self._declared.name!r} has no value yet: {advice}")
-        return tensor
+        return value
 
     def name(self) -> str:
         """The name in the model."""
@@ -63,7 +65,7 @@ class Tensor:
 
     def shape(self) -> list[int]:
         """The sizes of the value, or before there is one those that were declared."""
-        return list(self._shape if self._latest is None else self._get("").shape)
+        return list(self._shape if self._latest is None else self._get("").type.shape)  # type: ignore[arg-type]
 
     def reshape(self, shape: Sequence[int]) -> None:
         """Announces the next value's shape. That is never needed: each value brings its own."""
@@ -75,12 +77,16 @@ class Tensor:
             raise TypeError(
                 f"copy_from_cpu: the input {self.name()!r} takes a NumPy array, not {type(data).__name__}"
             )
-        self._put(fed_tensor(self._declared, data))
+        declared = self._declared
+        if data.dtype == declared.dtype.numpy and data.ndim == len(declared.shape):
+            self._put(state.thread.desk.pending.copy_in(data))
+        else:
+            self._put(value_of(fed_tensor(declared, data)))
 
     def share_external_data(self, data: _tensor.Tensor) -> None:
         """Sets the value to what the tensor holds now."""
-        self._put(copy_of(fed_tensor(self._declared, data)))
+        self._put(value_of(fed_tensor(self._declared, data)))
 
     def copy_to_cpu(self) -> NDArray[Any]:
         """A copy of the value."""
-        return self._get("call run() first").numpy()
+        return dtypes.to_bits(self._get("call run() first").read().copy())

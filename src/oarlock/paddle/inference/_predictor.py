@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,8 +13,10 @@ from oarlock.paddle._models.interpreter import LoadedModel
 from oarlock.paddle.inference._config import Config
 from oarlock.paddle.inference._handles import Tensor
 from oarlock.runtime import state
-from oarlock.runtime.dispatch import value_of
 from oarlock.runtime.functions import Function
+from oarlock.runtime.variables import holding
+
+_given = operator.methodcaller("_get", "call copy_from_cpu on this input")
 
 
 def _eagerly() -> contextlib.AbstractContextManager[None]:
@@ -69,22 +72,16 @@ class Predictor:
                 )
             for handle, tensor in zip(handles, inputs):
                 handle.share_external_data(tensor)
-        given = [handle._get("call copy_from_cpu on this input") for handle in handles]
+        given = list(map(_given, handles))
         desk = state.thread.desk
         if desk.trace is None and desk.pending.device is self._device:
-            results = self._computed(given)
+            results = self._function(given, self._device)
         else:
             with _eagerly(), state.on(self._device):
-                results = self._computed(given)
+                results = self._function(given, self._device)
         for handle, result in zip(self._outputs, results):
             handle._put(result)
-        return True if inputs is None else results
-
-    def _computed(self, inputs: list[Any]) -> list[Any]:
-        results = self._function(inputs)
-        for result in results:
-            value_of(result).computed()
-        return results
+        return True if inputs is None else [holding(result) for result in results]
 
     def clone(self) -> Predictor:
         """A predictor with handles of its own. It shares the parameters and the compiled code."""
