@@ -38,7 +38,7 @@ def normalised(pick):
     width = pick([6, 16, 40])
     conv, norm = nn.Conv2D(5, width, pick([1, 3]), pick([1, 2])), nn.BatchNorm2D(width)
     return (
-        lambda x: F.max_pool2d(norm(conv(x)).tanh(), 3, 2, 1),
+        lambda x: F.avg_pool2d(norm(conv(x)).tanh(), 3, 2, 1),
         [conv, norm],
         lambda: (pick([2, 7]), 5, pick([13, 47]), pick([19, 59])),
     )

@@ -108,7 +108,7 @@ class _Variant:
                 given.append(buffer if buffer.layout is None else device.write(device.read(buffer)))
             keys: Any = halves and [x.number for x in random_keys(halves).values()]  # type: ignore[union-attr]
             try:
-                return list(map(Lazy.of, executable(given + captured, keys)))
+                return [*map(Lazy.of, executable(given + captured, keys))]
             except CheckFailedError as failure:
                 raise failure.kind(str(failure)) from None
 

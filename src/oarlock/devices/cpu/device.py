@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import functools
+import math
 import os
 import threading
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from oarlock.devices.cpu.native.memory import Block, CpuBuffer, size_class
@@ -19,6 +22,12 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(
         before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release
     )
+
+
+@functools.lru_cache(maxsize=256)
+def _type_and_size(dtype: np.dtype[Any], shape: tuple[int, ...]) -> tuple[TensorType, int]:
+    type = TensorType(dtypes.of(np.empty(0, dtype)), shape)
+    return type, size_class(math.prod(shape) * dtype.itemsize)
 
 
 class Cpu(Device):
@@ -48,10 +57,10 @@ class Cpu(Device):
             return program_for(self, target.select(self._isa), graph, sources, scope)
 
     def write(self, array: NDArray[Any]) -> Buffer:
-        type = TensorType(dtypes.of(array), array.shape)
-        buffer = CpuBuffer(self, Block(size_class(array.nbytes)), type, None, False)
-        buffer.array()[...] = array
-        return buffer
+        type, size = _type_and_size(array.dtype, array.shape)
+        block = Block(size)
+        np.ndarray(array.shape, type.dtype.numpy, block.memory)[...] = array
+        return CpuBuffer(self, block, type, None, False)
 
     def read(self, buffer: Buffer) -> NDArray[Any]:
         assert isinstance(buffer, CpuBuffer)

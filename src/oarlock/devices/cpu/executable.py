@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import itertools
-import operator
 import struct
 import time
 from collections.abc import Callable, MutableMapping, Sequence
@@ -19,7 +18,6 @@ from oarlock.graph import Node, TensorType
 from oarlock.ops.indexing import CheckFailedError
 
 _STRETCH_WORK = 2_000_000_000  # between returns to Python, which is where Ctrl-C is noticed
-_block_of, _address_of = map(operator.attrgetter, ("block", "address"))
 
 
 class Outline(NamedTuple):
@@ -99,8 +97,8 @@ class NativeExecutable:
         self._table = threads.StepTable([step.entries for step in steps])
 
     def __call__(self, buffers: Sequence[Any], numbers: Sequence[Any]) -> list[Buffer]:
-        device, caches, _, _, cached_steps, parameters, checked, _ = self._outline
-        blocks = [*map(_block_of, buffers), *map(Block, self._fresh_sizes)]
+        device, caches, inputs, _, cached_steps, parameters, checked, _ = self._outline
+        fresh = [*map(Block, self._fresh_sizes)]
         arena = cache = take_arena(self._arena_size)
         stale = False
         if parameters:
@@ -108,7 +106,8 @@ class NativeExecutable:
             known, cache = caches.get(buffers[parameters[0]], (None, cache))
             if stale := known != serials:
                 cache = Block(self._cache_size)
-        frame = self._frame(arena.address, cache.address, *map(_address_of, blocks), *numbers)
+        holders = [arena, cache, *buffers, *fresh]
+        frame = self._frame(*[holder.address for holder in holders], *numbers)
         run = self._run_timed if observation.watching else self._table.run
         if stale:
             run(0, cached_steps, frame)
@@ -120,16 +119,18 @@ class NativeExecutable:
         give_arena(arena)
         for position in self._viewed:
             buffers[position].shared = True
-        return [
-            CpuBuffer(device, blocks[n], type, layout, shared) for n, type, layout, shared in self._outputs
-        ]
+        results: list[Buffer] = []
+        for n, type, layout, shared in self._outputs:
+            block = buffers[n].block if n < inputs else fresh[n - inputs]
+            results.append(CpuBuffer(device, block, type, layout, shared))
+        return results
 
     def _run_timed(self, first: int, last: int, frame: bytes) -> None:
         for number, step in enumerate(self._steps[first:last], first):
             accounts = [account() for account in step.accounts]
             for place, (title, multiply_adds, moved) in [*enumerate(accounts)] * step.turns:
                 started = time.perf_counter()
-                self._table.run_entry(number, place, frame)
+                self._table.run(number, number + 1, frame, place)
                 observation.note_kernel(title, time.perf_counter() - started, multiply_adds, moved)
 
     def _raise_findings(self, arena: Block) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,8 +14,6 @@ from oarlock.paddle.inference._handles import Tensor
 from oarlock.runtime import state
 from oarlock.runtime.functions import Function
 from oarlock.runtime.variables import holding
-
-_given = operator.methodcaller("_get", "call copy_from_cpu on this input")
 
 
 def _eagerly() -> contextlib.AbstractContextManager[None]:
@@ -72,7 +69,7 @@ class Predictor:
                 )
             for handle, tensor in zip(handles, inputs):
                 handle.share_external_data(tensor)
-        given = list(map(_given, handles))
+        given = [handle._get("call copy_from_cpu on this input") for handle in handles]
         desk = state.thread.desk
         if desk.trace is None and desk.pending.device is self._device:
             results = self._function(given, self._device)

@@ -138,12 +138,12 @@ give_arena = _arenas.append
 
 
 class CpuBuffer(Buffer):
-    __slots__ = ("block", "serial")
+    __slots__ = ("address", "block", "serial")
     layout: Layout
 
     def __init__(self, device: Device, block: Block, type: TensorType, layout: Layout, shared: bool) -> None:
         self.device, self.block, self.type, self.layout, self.shared = device, block, type, layout, shared
-        self.serial = next(_serials)
+        self.address, self.serial = block.address, next(_serials)
 
     def array(self) -> NDArray[Any]:
         shape: Any = self.type.shape

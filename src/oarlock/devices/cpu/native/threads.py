@@ -21,6 +21,7 @@ from oarlock.devices.cpu.codegen import runner
 from oarlock.devices.cpu.native import jit
 
 _GRAINS_PER_THREAD = 16
+_STEP_BYTES = 8 * runner.STEP_WORDS
 
 _Word = ctypes.c_void_p
 _allocate_lock = ctypes.PYFUNCTYPE(_Word)(("PyThread_allocate_lock", ctypes.pythonapi))
@@ -139,15 +140,10 @@ class StepTable:
         self._words = np.array(words + arguments, np.int64)
         self._address = self._words.ctypes.data
 
-    def run(self, first: int, last: int, frame: bytes) -> None:
-        self._run(self._starts[first], self._starts[last], frame)
-
-    def run_entry(self, step: int, place: int, frame: bytes) -> None:
-        self._run(self._starts[step] + place, self._starts[step] + place + 1, frame)
-
-    def _run(self, first: int, last: int, frame: bytes) -> None:
+    def run(self, first: int, last: int, frame: bytes, place: int | None = None) -> None:
+        """The steps from `first` up to `last`, or only the entry at that place in the first of them."""
+        start = self._starts[first] + (place or 0)
+        count = self._starts[last] - start if place is None else 1
         if self._shares and not _pool.started:
             _pool.start()
-        _pool.enter(
-            _pool.address, runner.RUN, self._address + first * 8 * runner.STEP_WORDS, last - first, frame
-        )
+        _pool.enter(_pool.address, runner.RUN, self._address + start * _STEP_BYTES, count, frame)
