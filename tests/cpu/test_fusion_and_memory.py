@@ -109,3 +109,14 @@ def test_the_memory_pool_does_not_keep_every_size_it_has_seen(monkeypatch):
     for megabytes in range(20, 80):
         memory.Block(memory.size_class(megabytes << 20))
     assert sum(size * len(blocks) for size, blocks in memory._pool.free.items()) < 160 << 20
+
+
+@pytest.mark.parametrize("height", [30, 430, 441])
+def test_an_image_is_read_in_row_major_order_at_any_size(height):
+    array = np.random.default_rng(height).random((2, height, 67, 19), "float32")
+    image = paddle.nn.functional.conv2d(
+        paddle.to_tensor(array).transpose([0, 3, 1, 2]), paddle.eye(19).reshape([19, 19, 1, 1])
+    )
+    for found in image.numpy(), image.numpy():
+        assert found.flags.c_contiguous and found.flags.owndata
+        np.testing.assert_array_equal(found, array.transpose(0, 3, 1, 2))

@@ -7,14 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
-from oarlock.devices import Buffer, Device
-from oarlock.graph import Dim, DType, TensorType, dtypes
+from oarlock.devices import Buffer, Device, Source
+from oarlock.graph import Dim, DType, TensorType, build, dtypes
+from oarlock.ops.movement import reshape
+from oarlock.runtime.compilation import executable_for
 
 if TYPE_CHECKING:
     from oarlock.runtime.calls import Call
     from oarlock.runtime.pending import Pending
 
 _CONVERT: dict[str, Any] = {"bool": bool, "int": int, "float": float, "complex": complex}
+_WORTH_A_KERNEL = 1 << 20  # elements to put in order, which NumPy does one at a time
 SCALAR_TYPES = {dtype: TensorType(dtype, ()) for dtype in dtypes.ALL}
 
 
@@ -74,7 +77,14 @@ class Lazy:
         return buffer.device.read(buffer)
 
     def to_numpy(self) -> NDArray[Any]:
-        return self.read().copy()
+        """A row-major copy."""
+        buffer = self.buffer or self.computed()
+        device, type = buffer.device, buffer.type
+        if buffer.layout is None or type.size < _WORTH_A_KERNEL:
+            return device.read(buffer).copy()
+        flatten = build(lambda x: reshape(x, shape=(type.size,)), [type])
+        (flat,) = executable_for(flatten, (Source(buffer.layout),), device)([buffer], ())
+        return device.read(flat).reshape(type.shape).copy()
 
 
 class Spread(Lazy):

@@ -89,4 +89,4 @@ class Tensor:
 
     def copy_to_cpu(self) -> NDArray[Any]:
         """A copy of the value."""
-        return dtypes.to_bits(self._get("call run() first").read().copy())
+        return dtypes.to_bits(self._get("call run() first").to_numpy())
