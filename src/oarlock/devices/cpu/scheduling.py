@@ -196,12 +196,13 @@ def _tile_tasks(kernel: Kernel, target: Target) -> Kernel:
     """A task is a strip of rows across a block of columns."""
     assert kernel.tile is not None
     packed = kernel.folds[0].args[1].data
+    batch, rows = (sizes.product(kernel.extents[n] for n in axes) for axes in product_axes(kernel))
     streamed = (
-        not (packed.local or (kernel.loop and kernel.loop.carried))
+        count([rows]) > 1  # one row reads its panels straight through, which the processor foresees
+        and not (packed.local or (kernel.loop and kernel.loop.carried))
         and sizes.example(packed.size) * packed.dtype.itemsize > _STREAMED_BYTES
     )
     tile = kernel.tile._replace(gathered=_gathered_tiles(kernel, kernel.tile), streamed=streamed)
-    batch, rows = (sizes.product(kernel.extents[n] for n in axes) for axes in product_axes(kernel))
     strips = batch * sizes.ceil_div(rows, tile.rows * max(tile.gathered, 1))
     column = len(kernel.extents) - 1
     panels = -(-count(kernel.extents[column:]) // tile.columns)

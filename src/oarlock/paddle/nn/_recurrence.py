@@ -174,14 +174,14 @@ def network(
     The parts of the first and of the last state have a row for each cell.
     """
     inside, lasts = steps_inside(name, x, lengths), list[Any]()
+    states = zip(*(call_many(recurrent.time_steps, part, count=sum(map(len, layers))) for part in first))
     for depth, cells in enumerate(layers):
-        x, outputs = dropout(x, rate, training=depth > 0), []
+        x, outputs = dropout(x, rate) if depth and rate else x, []
         for direction, cell in enumerate(cells):
-            state = [part[len(lasts)] for part in first]
-            output, last = cell.run(x, state, inside, direction == 1)
+            output, last = cell.run(x, list(next(states)), inside, direction == 1)
             outputs.append(output)
             lasts.append(last)
-        x = concat(outputs, -1)
+        x = concat(outputs, -1) if len(outputs) > 1 else outputs[0]
     if inside is not None and layers[0][0].weight_ho is None:  # Paddle leaves projected outputs unmasked
         x = x.masked_fill(~inside[..., None], 0)
     return x, joined(stack, lasts)
