@@ -1,6 +1,7 @@
 """What the records say about the operators themselves, whatever the device."""
 
 import functools
+import pickle
 
 import numpy as np
 import pytest
@@ -53,6 +54,13 @@ SLOPED = [
 def test_every_operator_has_a_record(name):
     if name not in RECORDS or not RECORDS[name].cases:
         pytest.fail(f"add samples of {name} to oarlock/conformance/samples")
+
+
+@pytest.mark.parametrize("name", RECORDS)
+def test_samples_reach_the_process_that_holds_the_device(name):
+    for case in RECORDS[name].cases:
+        trial = trial_of(RECORDS[name], case, RECORDS[name].main_dtype)
+        assert str(pickle.loads(pickle.dumps(trial)).graph) == str(trial.graph)
 
 
 @pytest.mark.parametrize(("record", "case"), cases(lambda record, case: record.expected and case.tame))

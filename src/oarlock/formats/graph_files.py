@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from oarlock.formats.files import FormatError
@@ -25,6 +26,8 @@ def _plain(attr: Any) -> Any:
         return {"graph": [inputs, calls, [numbers[x] for x in attr.outputs]]}
     if isinstance(attr, DType | type):
         return {"dtype": attr.name} if isinstance(attr, DType) else {"error": attr.__name__}
+    if isinstance(attr, Op) and OPS.get(attr.name) is attr:
+        return {"operator": attr.name}
     if isinstance(attr, tuple):
         return {"window": list(attr)} if isinstance(attr, Window) else list(map(_plain, attr))
     return attr
@@ -51,7 +54,8 @@ def _revived(plain: Any) -> Any:
     ((kind, content),) = plain.items()
     if kind in ("graph", "window"):
         return _graph(*content) if kind == "graph" else Window(*content)
-    return dtypes.BY_NAME[content] if kind == "dtype" else _ERRORS[content]
+    named: dict[str, Mapping[str, Any]] = {"dtype": dtypes.BY_NAME, "error": _ERRORS, "operator": OPS}
+    return named[kind][content]
 
 
 def to_json(graph: Graph) -> str:

@@ -7,9 +7,10 @@ import numpy as np
 
 from oarlock.conformance.operands import between, exactly, mask, scalar, tensor
 from oarlock.conformance.records import ByDtype, case, record
-from oarlock.graph import Composite, TensorType, build
-from oarlock.graph.dtypes import FLOATS, bool_, float32, int32
+from oarlock.graph import TensorType, build
+from oarlock.graph.dtypes import FLOATS, bool_, float32, float64, int32
 from oarlock.ops import control as ops
+from oarlock.ops.linear import linear
 from oarlock.ops.scanning import scan
 
 
@@ -52,25 +53,21 @@ record(
 )
 
 
-def _running_sums(total: Any, x: Any, scale: Any, *, reverse: bool, **_: Any) -> list[Any]:
+def _chained(state: Any, weights: Any, bias: Any, *, reverse: bool, **_: Any) -> Any:
     order = slice(None, None, -1 if reverse else 1)
-    return [total + np.cumsum(x[order], 0)[order], x * scale]
+    return np.stack([state := state @ weight + bias for weight in weights[order]])[order]
 
 
-_SUMMING = {
-    "step": Composite("sum", lambda total, x, scale: [total + x, x * scale]),
-    "settings": (),
-    "carried": 1,
-    "sliced": 1,
-}
+_CHAIN = {"step": linear, "settings": (), "carried": 1, "sliced": 1}
+_WEIGHTS = tensor(3, 7, 7, domain=between(-0.5, 0.5))
 record(
     scan,
-    *(case(tensor(37), tensor(3, 37), tensor(37), reverse=flag, **_SUMMING) for flag in (False, True)),
-    expected=_running_sums,
-    dtypes=[float32, int32],
+    *(case(tensor(2, 7), _WEIGHTS, tensor(7), reverse=flag, **_CHAIN) for flag in (False, True)),
+    expected=_chained,
+    dtypes=[float32, float64],
     invalid=[
-        case(tensor(1), tensor(3, 37), tensor(37), reverse=False, **_SUMMING),
-        case(tensor(37), tensor(0, 37), tensor(37), reverse=False, **_SUMMING),
+        case(tensor(2, 7), tensor(3, 7, 5), tensor(5), reverse=False, **_CHAIN),
+        case(tensor(2, 7), tensor(0, 7, 7), tensor(7), reverse=False, **_CHAIN),
     ],
     kept=[3],
 )
