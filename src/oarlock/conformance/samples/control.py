@@ -10,7 +10,7 @@ from oarlock.conformance.records import ByDtype, case, record
 from oarlock.graph import TensorType, build
 from oarlock.graph.dtypes import FLOATS, bool_, float32, float64, int32
 from oarlock.ops import control as ops
-from oarlock.ops.linear import linear
+from oarlock.ops.normalization import running_average
 from oarlock.ops.scanning import scan
 
 
@@ -53,21 +53,21 @@ record(
 )
 
 
-def _chained(state: Any, weights: Any, bias: Any, *, reverse: bool, **_: Any) -> Any:
+def _averages(state: Any, rows: Any, kept: Any, *, reverse: bool, **_: Any) -> Any:
     order = slice(None, None, -1 if reverse else 1)
-    return np.stack([state := state @ weight + bias for weight in weights[order]])[order]
+    return np.stack([state := state * kept + row * (1 - kept) for row in rows[order]])[order]
 
 
-_CHAIN = {"step": linear, "settings": (), "carried": 1, "sliced": 1}
-_WEIGHTS = tensor(3, 7, 7, domain=between(-0.5, 0.5))
+_AVERAGING = {"step": running_average, "settings": (), "carried": 1, "sliced": 1}
+_MOMENTUM = tensor(domain=between(0.2, 0.9))
 record(
     scan,
-    *(case(tensor(2, 7), _WEIGHTS, tensor(7), reverse=flag, **_CHAIN) for flag in (False, True)),
-    expected=_chained,
+    *(case(tensor(37), tensor(3, 37), _MOMENTUM, reverse=flag, **_AVERAGING) for flag in (False, True)),
+    expected=_averages,
     dtypes=[float32, float64],
     invalid=[
-        case(tensor(2, 7), tensor(3, 7, 5), tensor(5), reverse=False, **_CHAIN),
-        case(tensor(2, 7), tensor(0, 7, 7), tensor(7), reverse=False, **_CHAIN),
+        case(tensor(1), tensor(3, 37), _MOMENTUM, reverse=False, **_AVERAGING),
+        case(tensor(37), tensor(0, 37), _MOMENTUM, reverse=False, **_AVERAGING),
     ],
     kept=[3],
 )

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.conformance.operands import Array, mask, tensor
+from oarlock.conformance.operands import Array, Operand, between, mask, tensor
 from oarlock.conformance.records import case, record
 from oarlock.graph.dtypes import bfloat16, float32, float64, int64
 from oarlock.ops.recurrent import gru_step, lstm_step, recurrence, time_steps
@@ -63,14 +63,17 @@ def _recurrence(
     return [np.stack(parts) for parts in zip(*rows)]
 
 
+def _weight(gates: int) -> Operand:
+    """As small as a layer's own: larger ones would magnify rounding errors at each step."""
+    return tensor(gates, 5, domain=between(-0.4, 0.4))
+
+
 _HIDDEN = tensor(2, 5)
 record(
     recurrence,
-    case(tensor(3, 2, 5), tensor(5, 5), None, None, _HIDDEN, mode="RNN_TANH", reverse=False),
-    case(
-        tensor(3, 2, 20), tensor(20, 5), tensor(20), mask(3, 2), _HIDDEN, _HIDDEN, mode="LSTM", reverse=True
-    ),
-    case(tensor(1, 2, 15), tensor(15, 5), tensor(15), None, _HIDDEN, mode="GRU", reverse=False),
+    case(tensor(3, 2, 5), _weight(5), None, None, _HIDDEN, mode="RNN_TANH", reverse=False),
+    case(tensor(3, 2, 20), _weight(20), tensor(20), mask(3, 2), _HIDDEN, _HIDDEN, mode="LSTM", reverse=True),
+    case(tensor(1, 2, 15), _weight(15), tensor(15), None, _HIDDEN, mode="GRU", reverse=False),
     expected=_recurrence,
     invalid=[case(tensor(3, 2, 20), tensor(20, 5), None, None, _HIDDEN, mode="LSTM", reverse=False)],
     dtypes=[float32, float64],
