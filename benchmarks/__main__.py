@@ -81,17 +81,17 @@ def main() -> int:
     if arguments.plot:
         ratios.plot(compared, arguments.plot)
 
-    problems = {m.case: m.failure for m in measurements if m.failure}
-    problems |= {
-        case: f"differs from {c.reference} by {c.error:.1e}; the tolerance is {c.tolerance:.0e}"
+    problems = [f"{m.case}: {m.failure}" for m in measurements if m.failure]
+    problems += [
+        f"{case}: differs from {c.reference} by {c.error:.1e}; the tolerance is {c.tolerance:.0e}"
         for case, c in comparisons.items()
         if not c.agrees
-    }
-    for case, problem in problems.items():
-        print(f"{case}: {problem}", file=sys.stderr)
+    ]
+    for problem in problems:
+        print(problem, file=sys.stderr)
     if not comparisons:
         print("No results were checked: that takes two engines.", file=sys.stderr)
-    return int(any(case.library == "oarlock" for case in problems))
+    return 1 if problems else 0
 
 
 if __name__ == "__main__":

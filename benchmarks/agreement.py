@@ -10,7 +10,7 @@ from .workloads import CHECKED_LOSSES, Case
 # The first of these that ran is the one that the others are compared with.
 _REFERENCES = ("torch", "torch-channels-last", "paddle", "onnxruntime", "openvino")
 OUTPUT_TOLERANCE = 1e-4
-# Peers differ by up to 4e-4; a learning rate stuck at its first value moves a loss by over 1e-2.
+# Peers differ by about this much at worst; a learning rate stuck at its first value moves a loss by 1e-2.
 LOSS_TOLERANCE = 1e-3
 FIRST_LOSS_TOLERANCE = 1e-5  # no update has yet made rounding errors grow
 BFLOAT16_TOLERANCE = 5e-2
@@ -35,7 +35,7 @@ def _relative_error(actual: list, expected: list) -> float:
 def _tolerances(case: Case) -> dict[int | None, float]:
     """By how many of the first steps are compared."""
     if case.manner == "bfloat16":
-        return {CHECKED_LOSSES: BFLOAT16_TOLERANCE}
+        return {None if case.mode == "infer" else CHECKED_LOSSES: BFLOAT16_TOLERANCE}
     if case.mode == "infer":
         return {None: OUTPUT_TOLERANCE}
     return {CHECKED_LOSSES: LOSS_TOLERANCE, 1: FIRST_LOSS_TOLERANCE}
