@@ -12,6 +12,7 @@ from typing import Annotated, Any, NamedTuple
 import typer
 
 from oarlock.cli.probing import examine
+from oarlock.formats.escaping import printable
 
 
 class _Files(NamedTuple):
@@ -166,7 +167,7 @@ def _check_model(
     file: Path | None,
     timeout: float,
 ) -> bool:
-    from oarlock.conformance import models, reports
+    from oarlock.conformance import models
     from oarlock.conformance.isolation import LostError, Worker
 
     arrays = _arrays(inputs) if inputs else {}
@@ -176,7 +177,7 @@ def _check_model(
         except LostError as error:
             failure = {"operator": error.doing or "loading", "status": "crashed", "problem": str(error)}
             report = models.ModelReport(first_failure=failure)
-    print(reports.printable(report.summary()))
+    print(printable(report.summary()))
     if file is not None:
         _write(file, json.dumps(vars(report), indent=1))
     return not report.first_failure and not report.unsupported

@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from oarlock.formats.escaping import printable
+
 if TYPE_CHECKING:
     from oarlock.formats.checkpoints.contents import Checkpoint, Entry
 
@@ -56,9 +58,7 @@ class Whole(enum.StrEnum):
 
 
 def _say(text: str, error: bool = False) -> None:
-    """Keys come from files, and must not drive the terminal."""
-    shown = "".join(x if x.isprintable() else ascii(x)[1:-1] for x in text)
-    print(shown, file=sys.stderr if error else sys.stdout)
+    print(printable(text, kept=""), file=sys.stderr if error else sys.stdout)
 
 
 def _size(count: float) -> str:

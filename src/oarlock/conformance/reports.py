@@ -3,22 +3,16 @@
 from __future__ import annotations
 
 import json
-import re
 import textwrap
 from collections import defaultdict
 from dataclasses import asdict
 from xml.etree import ElementTree
 
 from oarlock.conformance.findings import FAILING, ON_DEVICE, STATUSES, Cell, Report
+from oarlock.formats.escaping import printable
 from oarlock.graph import dtypes
 
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _NAMED = 8  # of the other cells that one operator spoils
-
-
-def printable(text: str) -> str:
-    """A device's message must not drive a terminal, or make a file that no parser takes."""
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def _title(report: Report) -> str:
