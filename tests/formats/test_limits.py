@@ -17,6 +17,7 @@ from oarlock.formats import graph_files, limits, model
 from oarlock.formats.checkpoints.layout_file import read_layout_file
 from oarlock.formats.checkpoints.opening import open_checkpoint
 from oarlock.graph.types import MOST_ELEMENTS
+from oarlock.runtime.replay import replay
 
 from . import mutations
 from .specimens import KEPT
@@ -82,6 +83,14 @@ def test_a_graph_whose_result_no_machine_could_hold():
     content = [[["uint8", [1 << 40, 1]], ["uint8", [1, 1 << 40]]], [["add", [0, 1], {}]], [2]]
     with pytest.raises(ValueError, match="the graph: no machine could hold"):
         graph_files.from_json(json.dumps({"version": 1, "graph": content}))
+
+
+def test_a_graphs_message_is_not_a_format_string():
+    problem = "{value} of {limit}, {value.real:>9999999999} {"
+    check = ["check", [0, 1, 0], {"error": {"error": "IndexError"}, "problem": problem}]
+    text = json.dumps({"version": 1, "graph": [[["int64", []], ["bool", []]], [check], [2]]})
+    with pytest.raises(IndexError, match=r"7 of 7, \{value.real:>9999999999\} \{"):
+        replay(graph_files.from_json(text), [paddle.to_tensor(7), paddle.to_tensor(False)])[0].item()
 
 
 def test_the_ranks_of_a_mesh(tmp_path):

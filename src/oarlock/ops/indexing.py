@@ -30,7 +30,8 @@ class CheckFailedError(Exception):
     """A `check` met a bad value while its graph ran. The runtime turns this into the user's error."""
 
     def __init__(self, attrs: Attrs, value: int, limit: int, origin: int = -1) -> None:
-        super().__init__(attrs["problem"].format(value=value, limit=limit))
+        # Not `format`: the text may come from a file.
+        super().__init__(attrs["problem"].replace("{value}", str(value)).replace("{limit}", str(limit)))
         self.kind: type[Exception] = attrs["error"]
         self.origin = origin
 
@@ -221,11 +222,9 @@ def embedding(x: Value, weight: Value, *, padding_idx: int | None) -> Value:
     require(weight.ndim == 2, "weight must be a matrix")
     index = checked_index(x, weight.shape[0], negative=False)
     rows = take_rows(weight, index, axis=0)
-    return (
-        rows
-        if padding_idx is None
-        else where(equal(reshape(index, shape=(*x.shape, 1)), padding_idx), 0, rows)
-    )
+    if padding_idx is None:
+        return rows
+    return where(equal(reshape(index, shape=(*x.shape, 1)), padding_idx), 0, rows)
 
 
 @composite(INTEGERS)
