@@ -8,6 +8,9 @@ from typer.testing import CliRunner
 
 from oarlock import paddle
 from oarlock.cli import ckpt
+from oarlock.conformance import reports
+from oarlock.conformance.findings import Cell, Report
+from oarlock.conformance.isolation import Identity
 from oarlock.formats import graph_files
 from oarlock.graph import OPS, TensorType, build, dtypes
 from oarlock.paddle.static import InputSpec
@@ -111,7 +114,15 @@ def write_traces():
     profiler.export("trace.pb", "pb")
 
 
-WRITERS = write_saved_objects, write_models, write_graph, write_checkpoints, write_gaps, write_traces
+def write_report():
+    cells = [Cell("sin", "float32", "native", 3), Cell("cos", "int8", "wrong", 1, problem="off", blame="cos")]
+    report = Report(Identity("toy", "a made-up device", True, True), cells, 1.5)
+    Path("report.json").write_text(reports.as_json(report))
+
+
+WRITERS = (
+    write_saved_objects, write_models, write_graph, write_checkpoints, write_gaps, write_traces, write_report,
+)  # fmt: skip
 
 
 def write_all(folder):

@@ -129,6 +129,17 @@ def test_a_file_of_known_gaps(folder):
     ]
 
 
+def test_the_checkers_report_keeps_its_fields(folder):
+    """Other people's tools read it. It may gain fields."""
+
+    def fields(root):
+        report = json.loads((root / "report.json").read_bytes())
+        return flat(report | {"cells": dict(enumerate(report["cells"]))})
+
+    assert fields(folder).items() >= fields(KEPT).items()
+    assert fields(folder)["cells.1.blame"] == "cos"
+
+
 @pytest.mark.parametrize("name", ["trace.json", "trace.pb"])
 def test_a_profilers_trace(folder, name):
     (span,) = paddle.profiler.load_profiler_result(folder / name).get_data().values()
