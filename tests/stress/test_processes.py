@@ -7,6 +7,8 @@ import random
 
 import pytest
 
+from oarlock.devices.cpu.native import disk_cache
+
 
 @pytest.mark.parametrize("threads", [2, 16])
 def test_eight_threads_share_models(run_program, full, threads):
@@ -33,12 +35,15 @@ def test_other_frameworks_may_be_imported_before_or_after(run_program, full, bac
         run_program("neighbours", *order)
 
 
-def test_processes_share_a_cache_that_they_keep_trimming(start_program, tmp_path):
-    settings = {"OARLOCK_CACHE_DIR": tmp_path / "cache", "OARLOCK_CACHE_MB": 1}
+def test_processes_share_a_cache_that_they_keep_trimming(start_program, tmp_path, monkeypatch):
+    monkeypatch.setenv("OARLOCK_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("OARLOCK_CACHE_MB", "1")
     (kernels := tmp_path / "cache" / "kernels").mkdir(parents=True)
     for number in range(1000):
         (kernels / f"old{number}").write_text("stale")
-    for output in [start_program("network", **settings) for _ in range(2)]:
+    for output in [start_program("network") for _ in range(2)]:
+        for number in range(100):  # what is written decides when to trim, and these are the same everywhere
+            disk_cache.write(f"new{number}", b"code")
         output()
     assert len(list(kernels.iterdir())) < 400
 
