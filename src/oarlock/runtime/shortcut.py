@@ -52,12 +52,13 @@ def try_apply(op: Op, x: Any, y: Any = _ALONE) -> Any:
         (value.type,) = call.outputs
         value.pending, value.slot, value.buffer = pending, slot, None
         value.device = pending.device
-        numbers, result_reference = (float(y),) if second == NUMBER else (), _weak(value)
-        if records is not pending.records or slot != pending.slots:
+        reference = _weak(value)
+        if records is not pending.records or slot != pending.slots:  # see `Pending`
             return None
-        pending.slots += 1
-        pending.numbers += numbers
-        pending.results += (result_reference,)
+        pending.slots = slot + 1
+        if second == NUMBER:
+            pending.numbers += (y * 1.0,)  # `float` would be a call
+        pending.results += (reference,)
         records.append((call, slot, first) if second is None else (call, slot, first, second))
     result = _new(Variable._result_class)
     result._cell = cell = Cell()
