@@ -54,9 +54,8 @@ def split_sizes(graph: Graph, fixed: Collection[Value]) -> tuple[Structure, tupl
         operands = tuple(numbers[value] for value in node.inputs)
         calls.append(Call(node.op, operands, _map_attrs(node.attrs.items(), sizes.append)))
         numbers.update((value, len(numbers) - 1) for value in node.outputs)
-    return Structure(tuple(inputs), tuple(calls), tuple(numbers[value] for value in graph.outputs)), tuple(
-        sizes
-    )
+    outputs = tuple(numbers[value] for value in graph.outputs)
+    return Structure(tuple(inputs), tuple(calls), outputs), tuple(sizes)
 
 
 def with_sizes(graph: Graph, fixed: Collection[Value], sizes: Sequence[Size]) -> Graph:
@@ -99,10 +98,8 @@ def with_symbols(graph: Graph, symbols: Mapping[str, Size]) -> Graph:
 
     inputs, nodes = made(graph.inputs), []
     for node in graph.nodes:
-        operands, attrs = (
-            tuple(copies[x] for x in node.inputs),
-            {k: changed(x) for k, x in node.attrs.items()},
-        )
+        operands = tuple(copies[x] for x in node.inputs)
+        attrs = {name: changed(attr) for name, attr in node.attrs.items()}
         nodes.append(Node(node.op, operands, attrs, tuple(made(node.outputs)), node.origin))
     return Graph(inputs, nodes, [copies[value] for value in graph.outputs])
 

@@ -19,6 +19,8 @@ _WEIGHT_BYTE = 1.0  # less, since weights are fetched ahead
 _BARRIER = 40_000
 _STRAGGLING = 0.1  # of a band's time, lost in waiting for the last one
 _CALL = 1000
+# What is tried: the length cut into so many bands, and bands of so many units.
+_BAND_COUNTS, _BAND_LENGTHS = (*range(1, 9), 12, 16, 24, 32, 48, 64, 128, 256, 1024), {1, 2, 6, 24, 96}
 
 
 class Choice(NamedTuple):
@@ -56,13 +58,7 @@ def best(
     members: Sequence[Kernel], depth: int, touches: Counter[Storage], target: Target, threads: int
 ) -> Choice:
     outer, length = count(members[0].extents[: depth - 1]), count(members[0].extents[depth - 1 : depth])
-    options = {-(-length // n) for n in (*range(1, 9), 12, 16, 24, 32, 48, 64, 128, 256, 1024)} | {
-        1,
-        2,
-        6,
-        24,
-        96,
-    }
+    options = {-(-length // n) for n in _BAND_COUNTS} | _BAND_LENGTHS
     spent = {units: 0.0 for units in options if units <= length}
     found, made = Choice(0, 0, 0), set[Storage]()
     reread = widest = weights = whole = 0

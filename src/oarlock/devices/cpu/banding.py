@@ -34,23 +34,15 @@ def band(kernels: Sequence[Kernel], kept: Collection[Storage], target: Target, t
             if len(members) > 1:
                 choice = band_costs.best(members, depth, touches, target, threads)
                 options.append((choice, depth, members[: choice.members], needs))
-        choice, depth, members, needs = max(options, key=lambda x: x[0].gain, default=_NO_CHAIN)
-        if choice.gain <= 0:
+        if not any(choice.gain > 0 for choice, *_ in options):
             done.append(waiting.pop(0))
             continue
+        choice, depth, members, needs = max(options, key=lambda x: x[0].gain)
         before = {need for member in members for need in needs[member]}.difference(members)
         done += [kernel for kernel in waiting[:_LOOKAHEAD] if kernel in before]
         done += _in_bands(members, depth, choice.units, touches, target, threads)
         waiting = [kernel for kernel in waiting if kernel not in before and kernel not in members]
     return done
-
-
-_NO_CHAIN: tuple[band_costs.Choice, int, list[Kernel], dict[Kernel, set[Kernel]]] = (
-    band_costs.Choice(0, 0, 0),
-    0,
-    [],
-    {},
-)
 
 
 def _is_free(kernel: Kernel, rewritten: set[Storage]) -> bool:

@@ -136,14 +136,10 @@ class Program(Compiled):
                 Step(entries, work, [functools.partial(_account, [x], 1, named) for x in calls], count)
             )
         checks = [Findings(node, [in_arena[n] for n in blocks]) for node, blocks in self._checks]
+        types = [TensorType(dtype, tuple(map(known, shape, shape))) for dtype, shape in self._types]
         outputs = [
-            Output(
-                block,
-                TensorType(dtype, tuple(map(known, shape, shape))),
-                tuple(layout) if layout else None,
-                shared,
-            )
-            for (dtype, shape), (block, layout, shared) in zip(self._types, plan.outputs)
+            Output(block, type, tuple(layout) if layout else None, shared)
+            for type, (block, layout, shared) in zip(types, plan.outputs)
         ]
         blocks = [arena_bytes + each * threads.count(), cache_bytes, *map(known, plan.fresh, plan.fresh)]
         return NativeExecutable(self._outline, steps, checks, outputs, blocks, self._code)

@@ -42,9 +42,8 @@ def jam(kernel: Kernel, vector: int | None, target: Target) -> Kernel:
         return transposing
     found = kernel
     for number in [n for n in range(rank) if n != vector and n not in kernel.ragged][:-3:-1]:
-        if not (
-            wider := _sharing(found if found is not kernel else _with_row_of_taps(kernel), number, target)
-        ):
+        wider = _sharing(_with_row_of_taps(kernel) if found is kernel else found, number, target)
+        if wider is None:
             break
         found = wider
     return found
@@ -60,11 +59,9 @@ def _jammed(kernel: Kernel, number: int, points: int, quads: frozenset[Expr] = f
         base = Rewrite({number: combine([(first, 1)], point - point % _QUAD)})
 
         def picked(x: Expr) -> Expr | None:
-            return (
-                Expr("pick", x.dtype, (load(x.data, base.index(x.index)),), point % _QUAD)
-                if x in quads
-                else None
-            )
+            if x not in quads:
+                return None
+            return Expr("pick", x.dtype, (load(x.data, base.index(x.index)),), point % _QUAD)
 
         return Rewrite({number: combine([(first, 1)], point)}, picked)
 

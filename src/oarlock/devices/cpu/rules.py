@@ -181,12 +181,8 @@ def _overlap_add(
             reaches.append(along.size)
         conditions.append(inside(indices[n], x.shape[n]))
         taps.append(tap)
-    return _folded(
-        stages,
-        shape,
-        order,
-        folding.reduction("add", guard(conditions, x.at(*indices, *taps), 0), rank, reaches),
-    )
+    term = guard(conditions, x.at(*indices, *taps), 0)
+    return _folded(stages, shape, order, folding.reduction("add", term, rank, reaches))
 
 
 def _divided(index: Index, divisor: int) -> tuple[Index, Index]:

@@ -108,27 +108,22 @@ class Point:
         if x.op == "pick":
             return self._picked(x, mask)
         if x.op == "guard":
-            condition, inner, fill = x.args
-            holds = self.value(condition, mask)
-            narrower = holds if mask is None else holds & mask
-            value = self.value(inner, narrower)
-            gives_zeros = (
-                inner.op == "load"
-                and fill.data == 0
-                and not _is_safe(inner)
-                and self._is_dense(inner.index, narrower)
-            )
-            return (
-                value
-                if gives_zeros and holds.type.lanes <= value.type.lanes
-                else b.select(holds, value, self.value(fill))
-            )
+            return self._guarded(x, mask)
         args = [self.value(arg, mask) for arg in x.args]
-        return (
-            formats.cast(args[0], x.args[0].dtype, x.dtype)
-            if x.op == "cast"
-            else operate(x.op, x.args[-1].dtype, *args)
-        )
+        if x.op == "cast":
+            return formats.cast(args[0], x.args[0].dtype, x.dtype)
+        return operate(x.op, x.args[-1].dtype, *args)
+
+    def _guarded(self, x: Expr, mask: Val | None) -> Val:
+        """A masked load already gives zeros, and needs no choice after it."""
+        condition, inner, fill = x.args
+        holds = self.value(condition, mask)
+        narrower = holds if mask is None else holds & mask
+        value = self.value(inner, narrower)
+        masked = inner.op == "load" and not _is_safe(inner) and self._is_dense(inner.index, narrower)
+        if masked and fill.data == 0 and holds.type.lanes <= value.type.lanes:
+            return value
+        return self.context.b.select(holds, value, self.value(fill))
 
     def _terms(self, index: Index, mask: Val | None) -> list[Int]:
         """The first lane's position, as terms from the least often changing to the most, then a constant."""
@@ -144,11 +139,9 @@ class Point:
         return sum(self._terms(index, mask))
 
     def _lane_stride(self, index: Index) -> Int:
-        return (
-            0
-            if self.lanes == 1 or self.vector_axis is None
-            else self.context.size(index.stride(self.vector_axis))
-        )
+        if self.lanes == 1 or self.vector_axis is None:
+            return 0
+        return self.context.size(index.stride(self.vector_axis))
 
     def _wanders(self, index: Index, mask: Val | None) -> bool:
         return index.extra is not None and self.value(index.extra, mask).type.lanes > 1

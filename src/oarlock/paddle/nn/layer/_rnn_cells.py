@@ -68,12 +68,8 @@ class StandardCell(RNNCellBase):
             raise ValueError(f"{type(self).__name__}: hidden_size must be positive, not {hidden_size}")
         if not 0 <= proj_size < hidden_size:
             raise ValueError(f"{type(self).__name__}: proj_size must be from 0 to {hidden_size - 1}")
-        self._mode, self.input_size, self.hidden_size, self.proj_size = (
-            mode,
-            input_size,
-            hidden_size,
-            proj_size,
-        )
+        self._mode = mode
+        self.input_size, self.hidden_size, self.proj_size = input_size, hidden_size, proj_size
         gates = self._GATES[mode] * hidden_size
         shapes = [gates, input_size], [gates, proj_size or hidden_size], [gates], [gates]
         self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh = map(self._parameter, shapes, attrs)
