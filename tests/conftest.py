@@ -1,3 +1,4 @@
+import compileall
 import os
 import shutil
 import signal
@@ -11,13 +12,16 @@ from pathlib import Path
 
 import pytest
 
-EXAMPLE_PLUG_IN = Path(__file__).parents[1] / "examples" / "plugin"
+ROOT = Path(__file__).parents[1]
+EXAMPLE_PLUG_IN = ROOT / "examples" / "plugin"
 
 
 def pytest_configure(config):
     """Tests start from an empty kernel cache, unless one is named. Workers and child processes share it."""
     if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:  # as in a shell's background job
         signal.signal(signal.SIGINT, signal.default_int_handler)
+    if sys.dont_write_bytecode:  # or each of hundreds of child processes would compile the package again
+        compileall.compile_dir(ROOT / "src", quiet=2)
     if "OARLOCK_CACHE_DIR" not in os.environ:
         os.environ["OARLOCK_CACHE_DIR"] = folder = tempfile.mkdtemp(prefix="oarlock-tests-")
         config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))

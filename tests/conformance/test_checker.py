@@ -26,6 +26,7 @@ def cells_of(device, *chosen, timeout=60):
     return {(cell.operator, cell.dtype): cell for cell in report.cells}
 
 
+@pytest.mark.slow
 def test_every_planted_fault_is_found_blamed_shrunk_and_reproduced(faulty):
     planted = faulty.PLANTED
     quick = [(name.removesuffix("_grad"), dtype) for name, (dtype, _) in planted.items() if name != "round"]

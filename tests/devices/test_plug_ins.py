@@ -98,6 +98,7 @@ def test_memory_goes_back_to_the_card(abacus):
     assert paddle.device.memory_allocated("abacus:0") - before < 100
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", ["abacus", "xla", "xpu"])
 def test_the_digits_example_trains_without_falling_back(abacus, oarlock_command, device):
     script = ROOT / "examples" / "digits.py"

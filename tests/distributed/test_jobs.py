@@ -21,6 +21,7 @@ def test_collectives_and_messages(on_ranks):
     on_ranks(3, "collectives")
 
 
+@pytest.mark.slow
 def test_every_operator_is_right_on_sharded_tensors(on_ranks):
     on_ranks(4, "every_operator", OARLOCK_DEVICE="reference")
 
@@ -38,6 +39,7 @@ def test_ranks_save_together(on_ranks, tmp_path):
     assert paddle.distributed.load_merged_state_dict(tmp_path / "last")["w"][599, 999].item() == 1_199_998
 
 
+@pytest.mark.slow
 def test_tensor_parallel_training_resumes_on_any_mesh(on_ranks):
     def losses(count, *arguments):
         lines = on_ranks(count, "tensor_parallel", *arguments).stdout.splitlines()

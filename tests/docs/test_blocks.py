@@ -88,6 +88,7 @@ def follow(blocks, folder, install):
     assert not unchecked, f"nothing is run after {unchecked}"
 
 
+@pytest.mark.slow
 def test_the_blocks_of_a_page_run(page, root, tmp_path, install):
     blocks, folder = blocks_of(page.tokens), tmp_path / "clone"
     if any("not run" not in block.marks for block in blocks):

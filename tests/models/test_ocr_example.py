@@ -9,6 +9,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "ocr.py"
 LINES = ["Harbour", "Invoice", "20480"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not importlib.util.find_spec("rapidocr_paddle"), reason='needs the "ocr" extra')
 @pytest.mark.parametrize("device", ["cpu", "xla"])
 def test_the_real_models_read_a_page(tmp_path, device):
