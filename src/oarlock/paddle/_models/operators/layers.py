@@ -24,6 +24,7 @@ from oarlock.paddle._models.spellings import (
 )
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
+from oarlock.paddle.nn.functional import _arguments as arguments
 
 
 def padding_of(paddings: i32s, algorithm: str) -> Any:
@@ -69,7 +70,7 @@ def pool2d(
     adaptive: bool = False, padding_algorithm: str = "EXPLICIT",
 ) -> Any:  # fmt: skip
     last = is_channels_last(data_format)
-    image, size = x.transpose([0, 3, 1, 2]) if last else x, integers("pool2d", "the kernel", kernel)
+    image, size = arguments.as_image("pool2d", x, 2, last), integers("pool2d", "the kernel", kernel)
     padding = padding_of(paddings, padding_algorithm)
     if global_pooling or adaptive:
         pool: Any = F.adaptive_max_pool2d if pooling_type == "max" else F.adaptive_avg_pool2d
@@ -78,7 +79,7 @@ def pool2d(
         y = F.max_pool2d(image, size, strides, padding, ceil_mode=ceil_mode)
     else:
         y = F.avg_pool2d(image, size, strides, padding, ceil_mode, exclusive)
-    return y.transpose([0, 2, 3, 1]) if last else y
+    return arguments.from_image(y, 2, last)
 
 
 @spelled("max_pool2d_with_index(X, kernel_size=ksize) -> Out, Mask")
