@@ -9,7 +9,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from oarlock.conformance import checking, experiments
 from oarlock.conformance.findings import FAILING, ON_DEVICE
@@ -17,7 +16,7 @@ from oarlock.conformance.gaps import read_gaps
 from oarlock.conformance.isolation import Worker
 from oarlock.conformance.trials import trial_on
 from oarlock.devices import registry
-from oarlock.graph import OPS, dtypes
+from oarlock.graph import OPS, Array, dtypes
 from oarlock.ops.windows import Window
 
 __all__ = ["Window", "compare", "operand", "suite", "verify"]
@@ -32,7 +31,7 @@ def _named(kind: str, known: Mapping[str, _T], name: str) -> _T:
     return known[name]
 
 
-def operand(elements: Sequence[Any], shape: Sequence[int], dtype: str) -> NDArray[Any]:
+def operand(elements: Sequence[Any], shape: Sequence[int], dtype: str) -> Array:
     """An array of that shape, filled with the elements over and over."""
     return np.resize(np.array(elements, _named("dtype", dtypes.BY_NAME, dtype).numpy), shape)
 

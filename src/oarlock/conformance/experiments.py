@@ -11,13 +11,12 @@ import numpy as np
 
 from oarlock.conformance import calling, judging, running
 from oarlock.conformance.findings import ON_DEVICE
-from oarlock.conformance.operands import Array
 from oarlock.conformance.oracle import exact_results
 from oarlock.conformance.samples import RECORDS
 from oarlock.conformance.trials import Trial, transposed, with_gradients
 from oarlock.devices import Device, UnsupportedError
 from oarlock.devices.reference import Interpreter
-from oarlock.graph import Graph, Node, dtypes
+from oarlock.graph import Array, Graph, Node, dtypes
 from oarlock.ops.indexing import CheckFailedError
 from oarlock.paddle._tensor import tensor_from_array
 from oarlock.passes.opening import can_run, open_composites

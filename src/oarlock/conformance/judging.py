@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oarlock.conformance.operands import Array
 from oarlock.conformance.trials import Trial, with_gradients
 from oarlock.devices.reference import Interpreter
-from oarlock.graph import DType, dtypes
+from oarlock.graph import Array, DType, dtypes
 
 # Relative to an element's size plus that of a typical element, since sums cancel.
 TOLERANCES: dict[DType | None, float] = {

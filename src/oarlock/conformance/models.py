@@ -12,11 +12,10 @@ import numpy as np
 from oarlock import devices
 from oarlock.conformance import isolation, judging, running
 from oarlock.conformance.experiments import failure_of
-from oarlock.conformance.operands import Array
 from oarlock.devices import Device, UnsupportedError, observation
 from oarlock.formats import model_files
 from oarlock.formats.model import Declared, Operation
-from oarlock.graph import dtypes
+from oarlock.graph import Array, dtypes
 from oarlock.ops.creation import number_array
 from oarlock.paddle._models.feeds import fed_tensor
 from oarlock.paddle._models.loaded import LoadedModel

@@ -8,13 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from oarlock.graph import DType
+from oarlock.graph import Array, DType
 from oarlock.graph.dtypes import bool_, int64
 from oarlock.ops.creation import number_array
-
-Array = NDArray[Any]
 
 
 @dataclass(frozen=True)

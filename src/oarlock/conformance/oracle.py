@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from oarlock.conformance.operands import Array
 from oarlock.devices.reference import Interpreter, is_primitive
-from oarlock.graph import DType, Graph, Node, Value, dtypes, repeat, rewrite
+from oarlock.graph import Array, DType, Graph, Node, Value, dtypes, repeat, rewrite
 from oarlock.ops.creation import constant
 from oarlock.ops.elementwise import cast, to
 from oarlock.passes.opening import open_composites

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.conformance.experiments import Experiment
-from oarlock.conformance.operands import Array
-from oarlock.graph import DType, Graph
+from oarlock.graph import Array, DType, Graph
 from oarlock.ops.windows import Window
 
 PERIOD, LISTED = 7, 128  # an array of over `LISTED` elements is written as its first few, repeated

@@ -7,10 +7,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from oarlock.conformance.judging import assert_untouched
-from oarlock.conformance.operands import Array
 from oarlock.conformance.trials import Trial
 from oarlock.devices import Buffer, Compiled, Device, Executable, Source
-from oarlock.graph import Graph, SizeScope
+from oarlock.graph import Array, Graph, SizeScope
 from oarlock.runtime import plans
 from oarlock.runtime.compilation import compile_graph
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.conformance.operands import ANY, Array, Operand, between
+from oarlock.conformance.operands import ANY, Operand, between
 from oarlock.conformance.records import Case, Record
 from oarlock.formats.graph_files import from_json, to_json
-from oarlock.graph import Attrs, DType, Graph, Op, Shape, TensorType, Value, build, dtypes, inline
+from oarlock.graph import Array, Attrs, DType, Graph, Op, Shape, TensorType, Value, build, dtypes, inline
 from oarlock.ops.autodiff import pull_back
 from oarlock.ops.movement import filled, inverse, transpose
 from oarlock.passes.resizing import with_sizes

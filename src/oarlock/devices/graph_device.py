@@ -8,11 +8,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from numpy.typing import NDArray
-
 from oarlock.devices import observation
 from oarlock.devices.protocol import Buffer, Compiled, Device, Executable, Source
-from oarlock.graph import Graph, Node, SizeScope, TensorType, Value, dtypes
+from oarlock.graph import Array, Graph, Node, SizeScope, TensorType, Value, dtypes
 from oarlock.ops.creation import number_array
 from oarlock.ops.indexing import CheckFailedError, check
 from oarlock.passes.deferring import defer_checks, heirs
@@ -35,11 +33,11 @@ class GraphDevice(Device):
     _reuses_inputs = False
 
     @abstractmethod
-    def upload(self, array: NDArray[Any]) -> Any:
+    def upload(self, array: Array) -> Any:
         """New memory with a copy of the array. It is dropped when no tensor holds it."""
 
     @abstractmethod
-    def download(self, memory: Any) -> NDArray[Any]:
+    def download(self, memory: Any) -> Array:
         """The elements, in their shape and dtype."""
 
     @abstractmethod
@@ -57,11 +55,11 @@ class GraphDevice(Device):
     def claims(self, node: Node) -> bool:
         return node.op is check or super().claims(node)
 
-    def write(self, array: NDArray[Any]) -> Buffer:
+    def write(self, array: Array) -> Buffer:
         type = TensorType(dtypes.of(array), array.shape)
         return HeldBuffer(self, self.upload(array), type)
 
-    def read(self, buffer: Buffer) -> NDArray[Any]:
+    def read(self, buffer: Buffer) -> Array:
         assert isinstance(buffer, HeldBuffer)
         return self.download(buffer.memory)
 

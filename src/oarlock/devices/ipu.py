@@ -5,18 +5,17 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from oarlock.devices.graph_device import GraphDevice, Runner
 from oarlock.devices.protocol import UnsupportedError
 from oarlock.devices.reference import Interpreter
-from oarlock.graph import OPS, Graph, Primitive, dtypes
+from oarlock.graph import OPS, Array, Graph, Primitive, dtypes
 
 _DTYPES = [dtype.name for dtype in (*dtypes.BITS, dtypes.float16, dtypes.float32)]
 
 
 class _Stored(NamedTuple):
-    elements: NDArray[Any]
+    elements: Array
     dtype: np.dtype[Any]  # the tensor's, which may be wider
 
 
@@ -30,7 +29,7 @@ class Ipu(GraphDevice):
         if isinstance(op, Primitive) and not op.effect and name not in ("if", "while")
     }
 
-    def upload(self, array: NDArray[Any]) -> _Stored:
+    def upload(self, array: Array) -> _Stored:
         if array.dtype.name not in _DTYPES:
             raise UnsupportedError(f"the ipu has no {array.dtype.name}: use float32 or float16")
         elements = array.astype(np.int32 if array.dtype == np.int64 else array.dtype, order="C")
@@ -38,7 +37,7 @@ class Ipu(GraphDevice):
             raise UnsupportedError(f"the ipu keeps integers in 32 bits, and {lost[0]} does not fit")
         return _Stored(elements, array.dtype)
 
-    def download(self, memory: _Stored) -> NDArray[Any]:
+    def download(self, memory: _Stored) -> Array:
         return memory.elements.astype(memory.dtype, copy=False)
 
     def build(self, graph: Graph) -> Runner:

@@ -6,9 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from numpy.typing import NDArray
-
-from oarlock.graph import DType, Graph, Node, SizeScope, TensorType, build
+from oarlock.graph import Array, DType, Graph, Node, SizeScope, TensorType, build
 from oarlock.ops.elementwise import cast, where
 from oarlock.ops.linear import dot
 from oarlock.passes.opening import can_run
@@ -122,11 +120,11 @@ class Device(ABC):
         """Prepares a graph of claimed nodes. Its scalar inputs come last."""
 
     @abstractmethod
-    def write(self, array: NDArray[Any]) -> Buffer:
+    def write(self, array: Array) -> Buffer:
         """A copy of the array on this device."""
 
     @abstractmethod
-    def read(self, buffer: Buffer) -> NDArray[Any]:
+    def read(self, buffer: Buffer) -> Array:
         """The buffer's elements. The array may share its memory: read it while holding the buffer."""
 
     def adopt(self, buffer: Buffer) -> Buffer:

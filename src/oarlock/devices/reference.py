@@ -6,15 +6,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from oarlock.devices.graph_device import GraphDevice
-from oarlock.graph import Attrs, Graph, Node, Primitive, Value, dtypes
+from oarlock.graph import Array, Attrs, Graph, Node, Primitive, Value, dtypes
 from oarlock.ops.creation import number_array
 from oarlock.ops.indexing import CheckFailedError
 from oarlock.passes.opening import open_composites
-
-Array = NDArray[Any]
 
 
 def is_primitive(node: Node) -> bool:

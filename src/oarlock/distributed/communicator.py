@@ -6,14 +6,13 @@ import functools
 import pickle
 import zlib
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from oarlock.distributed import job
+from oarlock.graph import Array
 
-Array = NDArray[Any]
 T = TypeVar("T")
 
 _FOLDS = {"sum": np.add, "avg": np.add, "max": np.maximum, "min": np.minimum, "prod": np.multiply}

@@ -6,11 +6,10 @@ import functools
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from oarlock.devices import Device
 from oarlock.distributed import communicator, job
-from oarlock.graph import TensorType, dtypes
+from oarlock.graph import Array, TensorType, dtypes
 from oarlock.ops.movement import strided_slice
 from oarlock.runtime import state
 from oarlock.runtime.dispatch import apply
@@ -20,7 +19,7 @@ from oarlock.sharding.boxes import Box, Ints, Move, plan
 from oarlock.sharding.layouts import Layout
 
 
-def value_from(array: NDArray[Any], device: Device) -> Lazy:
+def value_from(array: Array, device: Device) -> Lazy:
     return state.thread.desk.list_for(device).copy_in(array)
 
 

@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 import safetensors
 import safetensors.numpy
-from numpy.typing import NDArray
 
 from oarlock.formats import limits
 from oarlock.formats.checkpoints.storage import TYPES
 from oarlock.formats.files import FormatError
-from oarlock.graph import dtypes
+from oarlock.graph import Array, dtypes
 
 _DTYPES = {x.code: dtypes.BY_NAME[x.name] for x in TYPES.values() if x.code and x.name in dtypes.BY_NAME}
 
 
-def write(arrays: Mapping[str, NDArray[Any]], file: BinaryIO) -> None:
+def write(arrays: Mapping[str, Array], file: BinaryIO) -> None:
     if "__metadata__" in arrays:  # the library would write a file that it cannot read
         raise ValueError("safetensors keeps the key '__metadata__' for itself")
     for key, array in arrays.items():
@@ -27,7 +26,7 @@ def write(arrays: Mapping[str, NDArray[Any]], file: BinaryIO) -> None:
     file.write(safetensors.numpy.save({key: np.asarray(array, order="C") for key, array in arrays.items()}))
 
 
-def read(file: BinaryIO) -> dict[str, NDArray[Any]]:
+def read(file: BinaryIO) -> dict[str, Array]:
     """The arrays, in the order of their keys."""
     try:
         entries = dict(safetensors.deserialize(file.read()))  # type: ignore[no-untyped-call]

@@ -8,13 +8,12 @@ import io
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, BinaryIO
-
-from numpy.typing import NDArray
+from typing import BinaryIO
 
 from oarlock.formats import json_model, legacy_model, limits, parameter_records
 from oarlock.formats.files import FormatError, MissingFileError, about, replacing
 from oarlock.formats.model import Model, check_uses
+from oarlock.graph import Array
 
 _Path = str | os.PathLike[str]
 # A path, or the file's contents.
@@ -84,14 +83,14 @@ def read_graph(source: Source) -> Model:
         return model
 
 
-def read_parameters(source: Source, model: Model) -> dict[str, NDArray[Any]]:
+def read_parameters(source: Source, model: Model) -> dict[str, Array]:
     if not model.parameters and not isinstance(source, bytes) and not os.path.isfile(source):
         return {}
     with _reading(source, "parameters") as file:
         return parameter_records.read(file, model.parameters)
 
 
-def write(prefix: _Path, graph: bytes, arrays: Mapping[str, NDArray[Any]]) -> None:
+def write(prefix: _Path, graph: bytes, arrays: Mapping[str, Array]) -> None:
     """Neither file replaces an old one until both are whole."""
     stem = os.fspath(prefix)
     if not os.path.basename(stem):

@@ -6,22 +6,21 @@ import math
 import os
 import struct
 from collections.abc import Iterable, Mapping
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 from google.protobuf.message import DecodeError
-from numpy.typing import NDArray
 
 from oarlock.formats import messages
 from oarlock.formats.files import FormatError
 from oarlock.formats.model import Declared
-from oarlock.graph import dtypes
+from oarlock.graph import Array, dtypes
 
 # The record's version, its levels of ragged offsets, the tensor's version, and its description's length.
 _HEAD = struct.Struct("<IQII")
 
 
-def read(file: BinaryIO, parameters: Iterable[Declared]) -> dict[str, NDArray[Any]]:
+def read(file: BinaryIO, parameters: Iterable[Declared]) -> dict[str, Array]:
     end = file.seek(0, os.SEEK_END)
     file.seek(0)
 
@@ -60,7 +59,7 @@ def read(file: BinaryIO, parameters: Iterable[Declared]) -> dict[str, NDArray[An
     return arrays
 
 
-def write(file: BinaryIO, arrays: Mapping[str, NDArray[Any]]) -> None:
+def write(file: BinaryIO, arrays: Mapping[str, Array]) -> None:
     for name in sorted(arrays):
         array = arrays[name]
         described = messages.Tensor(dtype=messages.DTYPE_CODES[dtypes.of(array)], shape=array.shape)

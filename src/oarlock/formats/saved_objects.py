@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 import numpy as np
-from numpy.typing import NDArray
 
 from oarlock.formats import limits, plain_pickle
 from oarlock.formats.files import FormatError, about
 from oarlock.formats.nests import KEEP, MAPPINGS, transform
+from oarlock.graph import Array
 from oarlock.graph.dtypes import to_bits
 
 NAME_TABLE = "StructuredToParameterName@@"
@@ -28,7 +28,7 @@ class NamedArray:
     """A tensor, as far as a file knows it."""
 
     name: str | None
-    array: NDArray[Any]
+    array: Array
 
 
 def _contains(root: Any, test: Callable[[Any], bool]) -> bool:

@@ -1,7 +1,7 @@
 """Element types, sizes, operators and graphs: the vocabulary that every other layer shares."""
 
 from oarlock.graph import dtypes, sizes
-from oarlock.graph.dtypes import DType
+from oarlock.graph.dtypes import Array, DType
 from oarlock.graph.graph import (
     Attrs,
     Graph,
@@ -20,7 +20,7 @@ from oarlock.graph.sizes import Dim, Shape, Size, SizeScope
 from oarlock.graph.types import TensorType
 
 __all__ = [
-    "OPS", "Attrs", "Composite", "DType", "Dim", "Graph", "Node", "Op", "Primitive", "Rule", "Shape",
-    "Size", "SizeScope", "TensorType", "Value", "build", "dtypes", "inline", "prune", "repeat", "rewrite",
-    "sizes", "types_of",
+    "OPS", "Array", "Attrs", "Composite", "DType", "Dim", "Graph", "Node", "Op", "Primitive", "Rule",
+    "Shape", "Size", "SizeScope", "TensorType", "Value", "build", "dtypes", "inline", "prune", "repeat",
+    "rewrite", "sizes", "types_of",
 ]  # fmt: skip

@@ -8,6 +8,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+Array = NDArray[Any]
+
 Kind = Literal["bool", "int", "float", "complex"]
 
 BY_NAME: dict[str, DType] = {}
@@ -107,17 +109,17 @@ def find(numpy: np.dtype[Any]) -> DType | None:
     return BY_NAME.get(numpy.name) if numpy.isnative else None
 
 
-def of(array: NDArray[Any]) -> DType:
+def of(array: Array) -> DType:
     found = find(array.dtype)
     if found is None:
         raise TypeError(f"a tensor cannot hold elements of dtype {array.dtype}")
     return found
 
 
-def from_bits(array: NDArray[Any]) -> NDArray[Any]:
+def from_bits(array: Array) -> Array:
     """In Paddle's arrays and files, uint16 holds the bits of bfloat16."""
     return array.view(bfloat16.numpy) if array.dtype == np.uint16 else array
 
 
-def to_bits(array: NDArray[Any]) -> NDArray[Any]:
+def to_bits(array: Array) -> Array:
     return array.view(np.uint16) if find(array.dtype) is bfloat16 else array

@@ -9,16 +9,13 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from oarlock.graph import TensorType, Value, sizes
+from oarlock.graph import Array, TensorType, Value, sizes
 from oarlock.graph.dtypes import float32, float64, int64
 from oarlock.ops.define import primitive, require, require_shape
 from oarlock.ops.elementwise import to
 from oarlock.ops.indexing import check
 from oarlock.ops.movement import along, filled
-
-Array = NDArray[Any]
 
 
 def _share(through: Array, total: Array) -> Any:

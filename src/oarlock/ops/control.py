@@ -6,15 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from oarlock.graph import Graph, Node, TensorType, Value, build, inline
+from oarlock.graph import Array, Graph, Node, TensorType, Value, build, inline
 from oarlock.graph.dtypes import bool_
 from oarlock.ops.autodiff import gradient_operator, pull_back
 from oarlock.ops.define import composite, primitive, require
 from oarlock.ops.movement import filled
 
-Array = NDArray[Any]
 # A reference receives each nested graph as a function from arrays to arrays.
 Region = Callable[..., list[Array]]
 

@@ -6,14 +6,13 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from oarlock.graph import DType, Shape, TensorType, Value, sizes
+from oarlock.graph import Array, DType, Shape, TensorType, Value, sizes
 from oarlock.graph.dtypes import accumulator, int32, int64
 from oarlock.ops.define import primitive, require
 
 
-def number_array(value: Any, dtype: DType) -> NDArray[Any]:
+def number_array(value: Any, dtype: DType) -> Array:
     """A Python number as a 0-d array. An integer that is too wide wraps."""
     with np.errstate(all="ignore"):
         return np.asarray(value).astype(accumulator(dtype).numpy).astype(dtype.numpy)

@@ -10,14 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.graph import Size, TensorType, Value, sizes
+from oarlock.graph import Array, Size, TensorType, Value, sizes
 from oarlock.graph.dtypes import complex_of, real_of
 from oarlock.ops.define import primitive
 from oarlock.ops.elementwise import conjugated, equal, to, where
 from oarlock.ops.linear import dot
 from oarlock.ops.matrices import (
     EXACT,
-    Array,
     adjoint,
     as_column,
     as_row,

@@ -7,9 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from oarlock.graph import OPS, DType, Primitive, TensorType, Value
+from oarlock.graph import OPS, Array, DType, Primitive, TensorType, Value
 from oarlock.graph.dtypes import (
     ALL,
     BITS,
@@ -28,7 +27,6 @@ from oarlock.graph.dtypes import (
 )
 from oarlock.ops.define import broadcast, common_dtype, primitive
 
-Array = NDArray[Any]
 Rule = Callable[..., Any]
 
 INEXACT = (*FLOATS, *COMPLEX)

@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
-from oarlock.graph import Shape, Size, TensorType, Value, sizes
+from oarlock.graph import Array, Shape, Size, TensorType, Value, sizes
 from oarlock.graph.dtypes import COMPLEX, complex_of, float32, float64, real_of
 from oarlock.ops.creation import positions
 from oarlock.ops.define import primitive, replaced, require, require_axes, require_shape
 from oarlock.ops.elementwise import equal, to
-
-Array = NDArray[Any]
 
 
 def _require_points(shape: Shape, *axes: int) -> None:

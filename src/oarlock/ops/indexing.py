@@ -5,9 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from oarlock.graph import Attrs, DType, Size, TensorType, Value, sizes
+from oarlock.graph import Array, Attrs, DType, Size, TensorType, Value, sizes
 from oarlock.graph.dtypes import INTEGERS, REALS, bool_, int64
 from oarlock.ops.creation import iota, positions
 from oarlock.ops.define import (
@@ -22,8 +21,6 @@ from oarlock.ops.define import (
 from oarlock.ops.elementwise import equal, to, where
 from oarlock.ops.movement import along, concat, expand, filled, narrow, reshape
 from oarlock.ops.reduction import product_of_others
-
-Array = NDArray[Any]
 
 
 class CheckFailedError(Exception):

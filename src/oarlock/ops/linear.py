@@ -5,15 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from oarlock.graph import Shape, TensorType, Value, sizes
+from oarlock.graph import Array, Shape, TensorType, Value, sizes
 from oarlock.graph.dtypes import FLOATS, NUMBERS
 from oarlock.ops.define import broadcast, common_dtype, composite, primitive, require
 from oarlock.ops.movement import reshape
 
 
-def _matmul(x: NDArray[Any], y: NDArray[Any], *, transpose_x: bool, transpose_y: bool) -> Any:
+def _matmul(x: Array, y: Array, *, transpose_x: bool, transpose_y: bool) -> Any:
     return np.matmul(x.mT if transpose_x else x, y.mT if transpose_y else y)
 
 

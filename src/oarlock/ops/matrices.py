@@ -6,17 +6,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from oarlock.graph import DType, Size, TensorType, Value, sizes
+from oarlock.graph import Array, DType, Size, TensorType, Value, sizes
 from oarlock.graph.dtypes import COMPLEX, float32, float64, int64
 from oarlock.ops.creation import iota
 from oarlock.ops.define import require
 from oarlock.ops.elementwise import conjugated, equal, real, to, where
 from oarlock.ops.movement import move_axis, narrow, reshape
 from oarlock.ops.reduction import sum_
-
-Array = NDArray[Any]
 
 # The dtypes that LAPACK has.
 EXACT = (float32, float64, *COMPLEX)

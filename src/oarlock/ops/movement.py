@@ -6,14 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from oarlock.graph import DType, Shape, Size, TensorType, Value, sizes
+from oarlock.graph import Array, DType, Shape, Size, TensorType, Value, sizes
 from oarlock.graph.dtypes import int64
 from oarlock.ops.creation import constant
 from oarlock.ops.define import common_dtype, composite, primitive, replaced, require, require_axes
-
-Array = NDArray[Any]
 
 
 @primitive(lambda x, *, shape: x.reshape(shape))

@@ -11,12 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.graph import DType, Shape, TensorType, Value, sizes
+from oarlock.graph import Array, DType, Shape, TensorType, Value, sizes
 from oarlock.graph.dtypes import FLOATS, accumulator, bfloat16, float16, float32, float64, int32, int64
 from oarlock.ops.creation import iota
 from oarlock.ops.define import broadcast, composite, primitive, require
 from oarlock.ops.elementwise import (
-    Array,
     bitwise_left_shift,
     cos,
     log,

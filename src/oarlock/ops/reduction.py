@@ -7,9 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from oarlock.graph import DType, Primitive, Shape, TensorType, Value, sizes
+from oarlock.graph import Array, DType, Primitive, Shape, TensorType, Value, sizes
 from oarlock.graph.dtypes import ALL, FLOATS, NUMBERS, ORDERED, int64
 from oarlock.ops.creation import positions
 from oarlock.ops.define import composite, primitive, require, require_axes
@@ -28,7 +27,7 @@ def _reduction(name: str, ufunc: np.ufunc, dtypes: Sequence[DType], grad: Callab
         require(ufunc.identity is not None or not empty, f"there are no elements along axis {list(axis)}")
         return TensorType(x.dtype, reduced_shape(x.shape, axis, keepdim))
 
-    def reference(x: NDArray[Any], *, axis: tuple[int, ...], keepdim: bool) -> Any:
+    def reference(x: Array, *, axis: tuple[int, ...], keepdim: bool) -> Any:
         wide = np.float64 if x.dtype == np.float32 else x.dtype
         return ufunc.reduce(x, axis=axis, keepdims=keepdim, dtype=wide)
 
@@ -122,7 +121,7 @@ def cumsum(x: TensorType, *, axis: int) -> TensorType:
 cumsum.grad = lambda g, out, x, axis: flip(cumsum(flip(g, axis=(axis,)), axis=axis), axis=(axis,))
 
 
-def _argsort(x: NDArray[Any], *, axis: int, descending: bool) -> Any:
+def _argsort(x: Array, *, axis: int, descending: bool) -> Any:
     if not descending:
         return np.argsort(x, axis, kind="stable")
     return x.shape[axis] - 1 - np.flip(np.argsort(np.flip(x, axis), axis, kind="stable"), axis)

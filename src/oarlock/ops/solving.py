@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.graph import TensorType, Value, sizes
+from oarlock.graph import Array, TensorType, Value, sizes
 from oarlock.graph.dtypes import bool_, int32, int64, real_of
 from oarlock.ops.creation import iota
 from oarlock.ops.define import broadcast, common_dtype, composite, primitive, require, require_shape
@@ -18,7 +18,6 @@ from oarlock.ops.indexing import check
 from oarlock.ops.linear import dot
 from oarlock.ops.matrices import (
     EXACT,
-    Array,
     adjoint,
     as_column,
     batch_of,

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.graph import Primitive, TensorType, Value
+from oarlock.graph import Array, Primitive, TensorType, Value
 from oarlock.graph.dtypes import FLOATS, float32, float64
 from oarlock.ops.define import broadcast, common_dtype, primitive, require
-from oarlock.ops.elementwise import Array, equal, exp, log, minimum, sign, sqrt, to, where, widened
+from oarlock.ops.elementwise import equal, exp, log, minimum, sign, sqrt, to, where, widened
 
 
 def _scipy(name: str, *arrays: Any) -> Any:

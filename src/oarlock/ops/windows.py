@@ -7,13 +7,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from oarlock.graph import Shape, Size, TensorType, Value, sizes
+from oarlock.graph import Array, Shape, Size, TensorType, Value, sizes
 from oarlock.graph.dtypes import NUMBERS
 from oarlock.ops.define import primitive, require
 
-Array = NDArray[Any]
 Ints = tuple[int, ...]
 Paddings = tuple[tuple[int, int], ...]
 

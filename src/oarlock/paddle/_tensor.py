@@ -7,10 +7,8 @@ import math
 import weakref
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
-from numpy.typing import NDArray
-
 from oarlock import settings
-from oarlock.graph import DType, TensorType, dtypes
+from oarlock.graph import Array, DType, TensorType, dtypes
 from oarlock.paddle._place import Place, place_of
 from oarlock.runtime import placement, state, views
 from oarlock.runtime.dispatch import filled, from_array, value_of
@@ -214,7 +212,7 @@ class Tensor(Variable):
 
     clear_gradient = clear_grad
 
-    def numpy(self) -> NDArray[Any]:
+    def numpy(self) -> Array:
         """A copy of the elements. As in Paddle, bfloat16 comes out as its bits, in uint16."""
         array = dtypes.to_bits(value_of(self).to_numpy())
         return array[None] if not array.ndim and settings.flag("FLAGS_set_to_1d", False) else array
@@ -229,7 +227,7 @@ class Tensor(Variable):
             raise ValueError(f"item: needs a tensor with one element, not {self._type}")
         return value_of(self).to_numpy().item(*index)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise ValueError(
                 "a tensor's elements reach NumPy only as a copy; use np.from_dlpack to share them"
@@ -309,6 +307,6 @@ class _UsageError(TypeError, ValueError, AssertionError):
 Variable._result_class = Tensor
 
 
-def tensor_from_array(array: NDArray[Any]) -> Tensor:
+def tensor_from_array(array: Array) -> Tensor:
     """A tensor with a copy of an array, whose dtype must be one of ours."""
     return from_array(array)  # type: ignore[return-value]

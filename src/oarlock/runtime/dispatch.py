@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from numpy.typing import NDArray
-
-from oarlock.graph import Attrs, Op, TensorType, types_of
+from oarlock.graph import Array, Attrs, Op, TensorType, types_of
 from oarlock.ops.movement import expand
 from oarlock.runtime import calls
 from oarlock.runtime.calls import Call
@@ -180,7 +178,7 @@ def copy_of(variable: Variable) -> Variable:
     return holding(Traced(trace.local(variable)) if trace and variable.persistable else value)
 
 
-def from_array(array: NDArray[Any]) -> Variable:
+def from_array(array: Array) -> Variable:
     """A tensor with a copy of the array."""
     return holding(thread.desk.pending.copy_in(array))
 

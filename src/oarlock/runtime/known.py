@@ -11,10 +11,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from oarlock.devices import Buffer, Device
-from oarlock.graph import Attrs, Dim, DType, Op, Size, TensorType, dtypes, sizes
+from oarlock.graph import Array, Attrs, Dim, DType, Op, Size, TensorType, dtypes, sizes
 from oarlock.ops import elementwise, indexing, movement, reduction
 from oarlock.ops.creation import number_array
 from oarlock.runtime import state
@@ -45,7 +44,7 @@ class Known(Lazy):
     __slots__ = ("elements",)
 
     def __init__(
-        self, elements: Sequence[Size] | NDArray[Any] | Size, dtype: DType, device: Device | None = None
+        self, elements: Sequence[Size] | Array | Size, dtype: DType, device: Device | None = None
     ) -> None:
         self.elements, self.device = np.array(elements, object), device or state.current_device()
         self.type, self.pending, self.buffer = TensorType(dtype, self.elements.shape), ELSEWHERE, None
@@ -59,7 +58,7 @@ class Known(Lazy):
             self.buffer = self.device.write(self.to_numpy())
         return self.buffer
 
-    def to_numpy(self) -> NDArray[Any]:
+    def to_numpy(self) -> Array:
         numbers = [operator.index(element) for element in self.elements.flat]
         return np.array(numbers, self.type.dtype.numpy).reshape(self.elements.shape)
 
@@ -68,7 +67,7 @@ def holds(type: TensorType) -> bool:
     return type.dtype in DTYPES and isinstance(type.size, int) and type.size <= LARGEST
 
 
-def elements_of(value: Lazy) -> NDArray[Any]:
+def elements_of(value: Lazy) -> Array:
     """The elements as Python numbers or sizes."""
     return value.elements if isinstance(value, Known) else value.to_numpy().astype(object)
 

@@ -6,9 +6,8 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
-from numpy.typing import NDArray
-
 from oarlock.devices import Buffer, Device
+from oarlock.graph import Array
 from oarlock.graph.location import user_line
 from oarlock.process import forking, interrupts
 from oarlock.runtime import fallback
@@ -118,7 +117,7 @@ class Pending:
         buffer = value.computed()
         return value if value.pending is None else Lazy.of(buffer)
 
-    def copy_in(self, array: NDArray[Any]) -> Lazy:
+    def copy_in(self, array: Array) -> Lazy:
         """Such copies are the only memory that recording piles up, so they are what the caps count."""
         if self._copied_bytes > _HARD_BYTES:
             self.flush()

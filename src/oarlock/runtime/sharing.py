@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from typing import Any
-
-from numpy.typing import NDArray
 
 from oarlock.devices import Device, find
+from oarlock.graph import Array
 from oarlock.runtime import state
 from oarlock.runtime.values import Cell, Lazy
 from oarlock.runtime.variables import Variable
@@ -35,7 +33,7 @@ class SharedCell(Cell):
         self.array[...] = value.to_numpy()
 
 
-def share(variable: Variable) -> NDArray[Any]:
+def share(variable: Variable) -> Array:
     """An array that from now on is the tensor's memory."""
     cell, steps = (
         (variable._cell, ()) if variable._view is None else (variable._view.cell, variable._view.steps)
@@ -50,7 +48,7 @@ def share(variable: Variable) -> NDArray[Any]:
     return array
 
 
-def adopt(array: NDArray[Any]) -> Variable:
+def adopt(array: Array) -> Variable:
     """A tensor whose memory is the array."""
     variable = object.__new__(Variable._result_class)
     variable._cell = SharedCell()

@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from numpy.typing import NDArray
-
 from oarlock.devices import Buffer, Device, Source
-from oarlock.graph import Dim, DType, TensorType, build, dtypes
+from oarlock.graph import Array, Dim, DType, TensorType, build, dtypes
 from oarlock.ops.movement import reshape
 from oarlock.runtime.compilation import executable_for
 
@@ -71,12 +69,12 @@ class Lazy:
             ) from self.error
         return self.buffer
 
-    def read(self) -> NDArray[Any]:
+    def read(self) -> Array:
         """The elements. They may be the value's own memory, which lasts while the value is held."""
         buffer = self.computed()
         return buffer.device.read(buffer)
 
-    def to_numpy(self) -> NDArray[Any]:
+    def to_numpy(self) -> Array:
         """A row-major copy."""
         buffer = self.buffer or self.computed()
         device, type = buffer.device, buffer.type
@@ -114,7 +112,7 @@ class Cell:
     __slots__ = ("__weakref__", "array", "home", "value", "version")
     value: Lazy
     version: int
-    array: NDArray[Any]  # only in a `SharedCell`, as is `home`
+    array: Array  # only in a `SharedCell`, as is `home`
     home: Device
 
     def device(self) -> Device:

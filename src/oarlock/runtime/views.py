@@ -7,9 +7,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from numpy.typing import NDArray
-
-from oarlock.graph import Attrs, Op, Shape, TensorType, sizes
+from oarlock.graph import Array, Attrs, Op, Shape, TensorType, sizes
 from oarlock.ops import movement
 from oarlock.runtime import state
 from oarlock.runtime.dispatch import apply, value_of
@@ -38,7 +36,7 @@ class Step(NamedTuple):
         region = {"axes": self.attrs["axes"], "steps": self.attrs["steps"]}
         return apply(movement.set_value, (x, part, *self.starts), region)[0]
 
-    def of_array(self, array: NDArray[Any]) -> NDArray[Any]:
+    def of_array(self, array: Array) -> Array:
         if self.op is movement.strided_slice:
             return array[movement.region_of(array, [start.number for start in self.starts], **self.attrs)]  # type: ignore[no-any-return]
         return self.op.reference(array, **self.attrs)  # type: ignore[attr-defined, no-any-return]

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oarlock.conformance import calling
-from oarlock.conformance.operands import Array
 from oarlock.devices import Device, observation
 from oarlock.formats.model import Operation
-from oarlock.graph import dtypes
+from oarlock.graph import Array, dtypes
 from oarlock.ops.creation import number_array
 from oarlock.paddle._models import interpreter
 from oarlock.paddle._tensor import Tensor, tensor_from_array

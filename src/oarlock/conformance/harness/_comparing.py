@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from oarlock.conformance.operands import Array
+from oarlock.graph import Array
 
 # The least tolerances that halves can meet: of results, and of gradients.
 _HALVES = {"float16": (1e-3, 2e-2), "bfloat16": (1e-2, 6e-2)}

@@ -13,8 +13,7 @@ import numpy as np
 from oarlock import devices
 from oarlock.conformance.harness._calls import Arrays, Call, named
 from oarlock.conformance.harness._comparing import assert_close, assert_gradient
-from oarlock.conformance.operands import Array
-from oarlock.graph import dtypes
+from oarlock.graph import Array, dtypes
 from oarlock.graph.sizes import UnknownSizeError
 from oarlock.paddle._place import CPUPlace, Place, device_at, is_custom, place_of
 from oarlock.paddle.static._program import static_mode

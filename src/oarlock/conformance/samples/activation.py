@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.conformance.operands import Array, exactly, tensor
+from oarlock.conformance.operands import exactly, tensor
 from oarlock.conformance.records import case, record, unary_cases
+from oarlock.graph import Array
 from oarlock.graph.dtypes import int8
 from oarlock.ops import activation as ops
 

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.conformance.operands import Array, Operand, exactly, tensor
+from oarlock.conformance.operands import Operand, exactly, tensor
 from oarlock.conformance.records import case, record
+from oarlock.graph import Array
 from oarlock.graph.dtypes import int64
 from oarlock.ops.alignment import ctc, transducer
 

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.conformance.operands import UNIT, Array, Operand, between, exactly, tensor
+from oarlock.conformance.operands import UNIT, Operand, between, exactly, tensor
 from oarlock.conformance.records import case, record
+from oarlock.graph import Array
 from oarlock.graph.dtypes import bool_
 from oarlock.ops.attention import attention
 

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oarlock.conformance.operands import SPOILED, Array, Operand, between, tensor
+from oarlock.conformance.operands import SPOILED, Operand, between, tensor
 from oarlock.conformance.records import Case, case, record
+from oarlock.graph import Array
 from oarlock.graph.dtypes import int8
 from oarlock.ops import convolution as ops
 from oarlock.ops.windows import Ints, Paddings

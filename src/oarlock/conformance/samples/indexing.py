@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.conformance.operands import NONZERO, Array, exactly, index, mask, scalar, tensor
+from oarlock.conformance.operands import NONZERO, exactly, index, mask, scalar, tensor
 from oarlock.conformance.records import TESTED, case, record
+from oarlock.graph import Array
 from oarlock.graph.dtypes import ALL, FLOATS, bool_, float32, int32, int64
 from oarlock.ops import indexing as ops
 

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.conformance.operands import POSITIVE, UNIT, Array, between, exactly, index, tensor
+from oarlock.conformance.operands import POSITIVE, UNIT, between, exactly, index, tensor
 from oarlock.conformance.records import Case, case, record
+from oarlock.graph import Array
 from oarlock.graph.dtypes import int32, int64
 from oarlock.ops import loss as ops
 

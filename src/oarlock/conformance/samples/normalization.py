@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.conformance.operands import POSITIVE, SPOILED, Array, between, exactly, scalar, tensor
+from oarlock.conformance.operands import POSITIVE, SPOILED, between, exactly, scalar, tensor
 from oarlock.conformance.records import case, record
+from oarlock.graph import Array
 from oarlock.ops import normalization as ops
 
 _EPSILON = 1e-3  # large enough for its loss to show

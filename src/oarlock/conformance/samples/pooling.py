@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.conformance.operands import SPOILED, TIES, Array, Operand, between, exactly, tensor
+from oarlock.conformance.operands import SPOILED, TIES, Operand, between, exactly, tensor
 from oarlock.conformance.records import Case, case, record
+from oarlock.graph import Array
 from oarlock.graph.dtypes import int64
 from oarlock.ops import pooling as ops
 from oarlock.ops.windows import Ints, Paddings

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.conformance.operands import Array, Operand, between, mask, tensor
+from oarlock.conformance.operands import Operand, between, mask, tensor
 from oarlock.conformance.records import case, record
+from oarlock.graph import Array
 from oarlock.graph.dtypes import bfloat16, float32, float64, int64
 from oarlock.ops.recurrent import gru_step, lstm_step, recurrence, time_steps
 

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.conformance.operands import Array, tensor
+from oarlock.conformance.operands import tensor
 from oarlock.conformance.records import case, record
+from oarlock.graph import Array
 from oarlock.ops import resize as ops
 
 _NUMPY_MODES: dict[str, Any] = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}

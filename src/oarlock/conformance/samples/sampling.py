@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from oarlock.conformance.operands import Array, exactly, tensor
+from oarlock.conformance.operands import exactly, tensor
 from oarlock.conformance.records import case, record
+from oarlock.graph import Array
 from oarlock.ops import sampling as ops
 
 

@@ -8,11 +8,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from oarlock.devices.cpu.native.memory import Block, CpuBuffer, size_class
 from oarlock.devices.protocol import Buffer, Compiled, Device, Source
-from oarlock.graph import DType, Graph, Node, SizeScope, TensorType, dtypes
+from oarlock.graph import Array, DType, Graph, Node, SizeScope, TensorType, dtypes
 from oarlock.process import forking
 
 # Expressions are interned and LLVM has one context, so one thread compiles at a time.
@@ -51,12 +50,12 @@ class Cpu(Device):
 
             return program_for(self, target.select(self._isa), graph, sources, scope)
 
-    def write(self, array: NDArray[Any]) -> Buffer:
+    def write(self, array: Array) -> Buffer:
         type, size = _type_and_size(array.dtype, array.shape)
         block = Block(size)
         np.ndarray(array.shape, type.dtype.numpy, block.memory)[...] = array
         return CpuBuffer(self, block, type, None, False)
 
-    def read(self, buffer: Buffer) -> NDArray[Any]:
+    def read(self, buffer: Buffer) -> Array:
         assert isinstance(buffer, CpuBuffer)
         return buffer.array()

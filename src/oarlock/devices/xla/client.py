@@ -9,9 +9,9 @@ from typing import Any
 
 import jax
 import numpy as np
-from numpy.typing import NDArray
 
 from oarlock.devices.protocol import UnsupportedError
+from oarlock.graph import Array
 
 _PROCESS = os.getpid()  # the one in which JAX's back ends start
 
@@ -34,12 +34,12 @@ def cards(platform: str | None) -> list[Any]:
     return list(jax.local_devices(backend=platform))
 
 
-def upload(array: NDArray[Any], card: Any) -> Any:
+def upload(array: Array, card: Any) -> Any:
     with in_jax():
         return jax.device_put(np.array(array, order="C"), card)  # JAX may go on using the array's memory
 
 
-def download(memory: Any) -> NDArray[Any]:
+def download(memory: Any) -> Array:
     with in_jax():
         return np.asarray(memory)
 

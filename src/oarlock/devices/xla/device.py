@@ -7,11 +7,9 @@ import pkgutil
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from numpy.typing import NDArray
-
 from oarlock.devices.graph_device import GraphDevice, Runner
 from oarlock.devices.protocol import AbsentError
-from oarlock.graph import Graph, Node
+from oarlock.graph import Array, Graph, Node
 from oarlock.ops.scanning import scan
 from oarlock.passes.opening import can_loop
 
@@ -54,10 +52,10 @@ class Xla(GraphDevice):
     def claims(self, node: Node) -> bool:
         return can_loop(node, self._compiling.has_rule) if node.op is scan else super().claims(node)
 
-    def upload(self, array: NDArray[Any]) -> Any:
+    def upload(self, array: Array) -> Any:
         return self._client.upload(array, self._card)
 
-    def download(self, memory: Any) -> NDArray[Any]:
+    def download(self, memory: Any) -> Array:
         return self._client.download(memory)
 
     def build(self, graph: Graph) -> Runner:

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from oarlock import settings
 from oarlock.devices.graph_device import GraphDevice, Runner
@@ -15,7 +13,7 @@ from oarlock.devices.protocol import dtypes_of
 from oarlock.devices.reference import Interpreter, is_primitive
 from oarlock.devices.xpu.products import mode_for, product_for
 from oarlock.devices.xpu.table import published, rows_of
-from oarlock.graph import DType, Graph, Node
+from oarlock.graph import Array, DType, Graph, Node
 from oarlock.ops import creation, elementwise, indexing, linear
 from oarlock.passes.opening import body_of, open_composites
 
@@ -68,10 +66,10 @@ class Xpu(GraphDevice):
         coarse = operator.startswith("matmul") and dtype == "float32"
         return "float16" if coarse and mode_for(dtype, self.generation) in ("TF32", "INT16") else dtype
 
-    def upload(self, array: NDArray[Any]) -> NDArray[Any]:
+    def upload(self, array: Array) -> Array:
         return np.array(array, order="C")
 
-    def download(self, memory: NDArray[Any]) -> NDArray[Any]:
+    def download(self, memory: Array) -> Array:
         return memory
 
     def build(self, graph: Graph) -> Runner:

@@ -8,12 +8,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from oarlock.graph import Primitive
+from oarlock.graph import Array, Primitive
 from oarlock.ops.linear import matmul
-
-Array = NDArray[Any]
 
 # For each dtype: the `XPU_PADDLE_FC_` variables by precedence, then the modes of XPU3 and of the older ones.
 _CHOICES = {

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oarlock.formats import limits
-from oarlock.formats.checkpoints.storage import Array, ElementType, Source
+from oarlock.formats.checkpoints.storage import ElementType, Source
 from oarlock.formats.files import FormatError, about
+from oarlock.graph import Array
 from oarlock.sharding import boxes
 from oarlock.sharding.boxes import Box, Ints
 from oarlock.sharding.fusing import Fusion

@@ -16,9 +16,10 @@ from oarlock.formats import limits, plain_pickle, saved_objects
 from oarlock.formats.checkpoints import contents, safetensors_files
 from oarlock.formats.checkpoints.contents import Checkpoint, Entry, Keys, Piece
 from oarlock.formats.checkpoints.safetensors_files import Stored
-from oarlock.formats.checkpoints.storage import Array, InFile, InMemory, Source, type_named
+from oarlock.formats.checkpoints.storage import InFile, InMemory, Source, type_named
 from oarlock.formats.files import FormatError, about
 from oarlock.formats.saved_objects import NamedArray
+from oarlock.graph import Array
 from oarlock.sharding.boxes import Box, row_major
 from oarlock.sharding.layouts import Layout
 

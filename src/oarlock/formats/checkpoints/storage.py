@@ -10,13 +10,11 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 from xxhash import xxh3_64_digest as checksum
 
 from oarlock.formats.files import FormatError
+from oarlock.graph import Array
 from oarlock.sharding.boxes import Box, Ints
-
-Array = NDArray[Any]
 
 BLOCK = 1 << 18  # bytes under one checksum
 CHUNK = 1 << 22  # bytes that are handled at once

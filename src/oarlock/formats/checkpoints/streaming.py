@@ -15,7 +15,8 @@ import numpy as np
 import xxhash
 
 from oarlock.formats.checkpoints.contents import Entry
-from oarlock.formats.checkpoints.storage import BLOCK, CHUNK, Array
+from oarlock.formats.checkpoints.storage import BLOCK, CHUNK
+from oarlock.graph import Array
 from oarlock.sharding.boxes import Box
 
 T = TypeVar("T")

@@ -17,8 +17,7 @@ from oarlock.distributed.sharded import Sharded
 from oarlock.formats.checkpoints import statements
 from oarlock.formats.checkpoints.contents import Checkpoint, Entry, Keys, key_of
 from oarlock.formats.checkpoints.opening import open_checkpoint
-from oarlock.formats.checkpoints.storage import Array
-from oarlock.graph import dtypes
+from oarlock.graph import Array, dtypes
 from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.paddle.distributed._holdings import Holding, leaves_of
 from oarlock.paddle.distributed._saving import finish_saving

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from oarlock.graph import Array
 from oarlock.paddle._host_arrays import tensor_of_array
 from oarlock.paddle._missing import attribute_reader
 from oarlock.paddle._parameter import Parameter as EagerParamBase
@@ -37,7 +37,7 @@ def _transformed_from_lodtensor(obj: Any) -> bool:
     return isinstance(obj, np.ndarray)
 
 
-def _to_LodTensor(ndarray: NDArray[Any]) -> DenseTensor:
+def _to_LodTensor(ndarray: Array) -> DenseTensor:
     return DenseTensor(tensor_of_array("_to_LodTensor", ndarray))
 
 

@@ -8,10 +8,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from oarlock.formats.model import Declared
-from oarlock.graph import dtypes
+from oarlock.graph import Array, dtypes
 from oarlock.paddle import _tensor
 from oarlock.paddle._models.feeds import fed_tensor
 from oarlock.runtime import state
@@ -71,7 +70,7 @@ class Tensor:
         """Announces the next value's shape. That is never needed: each value brings its own."""
         self._shape = [int(size) for size in shape]
 
-    def copy_from_cpu(self, data: NDArray[Any]) -> None:
+    def copy_from_cpu(self, data: Array) -> None:
         """Sets the value to a copy of the array."""
         if not isinstance(data, np.ndarray):
             raise TypeError(
@@ -87,6 +86,6 @@ class Tensor:
         """Sets the value to what the tensor holds now."""
         self._put(value_of(fed_tensor(self._declared, data)))
 
-    def copy_to_cpu(self) -> NDArray[Any]:
+    def copy_to_cpu(self) -> Array:
         """A copy of the value."""
         return dtypes.to_bits(self._get("call run() first").to_numpy())

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from oarlock.graph import dtypes
+from oarlock.graph import Array, dtypes
 from oarlock.paddle._arguments import Name, choice, row_labels, shape_of
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor.attribute import numel
@@ -108,7 +108,7 @@ class _Binary(Metric):
     def name(self) -> str:
         return self._name
 
-    def _columns(self, preds: Tensor | ArrayLike, labels: Tensor | ArrayLike) -> list[NDArray[Any]]:
+    def _columns(self, preds: Tensor | ArrayLike, labels: Tensor | ArrayLike) -> list[Array]:
         scores, truths = np.asarray(preds, np.float64).ravel(), np.asarray(labels).ravel()
         if scores.size != truths.size:
             raise ValueError(f"{type(self).__name__}: {scores.size} scores for {truths.size} labels")

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from numpy.typing import NDArray
+from oarlock.graph import Array
 
 _DECREASE, _FLATNESS, _MOST_TRIALS = 1e-4, 0.9, 25
 
@@ -17,7 +17,7 @@ class Trial(NamedTuple):
     length: float
     loss: float
     slope: float
-    gradient: NDArray[Any]
+    gradient: Array
 
 
 def _cubic_minimum(a: Trial, b: Trial, low: float, high: float) -> float:

@@ -9,9 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from oarlock.graph import DType, TensorType
+from oarlock.graph import Array, DType, TensorType
 from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.runtime.dispatch import value_of
 from oarlock.runtime.sharing import SharedCell
@@ -47,7 +46,7 @@ class _NumberCell(SharedCell):
     state: State
 
     @property
-    def array(self) -> NDArray[Any]:  # type: ignore[override]
+    def array(self) -> Array:  # type: ignore[override]
         return np.full(self.saved_as.shape, self.state.numbers[self.slot], self.saved_as.dtype.numpy)
 
     def write(self, value: Lazy) -> None:

@@ -7,9 +7,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
-from numpy.typing import NDArray
 
-from oarlock.graph import dtypes
+from oarlock.graph import Array, dtypes
 from oarlock.paddle._arguments import choice
 from oarlock.paddle._nests import map_leaves
 from oarlock.paddle._tensor import Tensor, tensor_from_array
@@ -19,7 +18,7 @@ from oarlock.paddle.optimizer.lr import LRScheduler
 from oarlock.paddle.optimizer.optimizer import Optimizer, _penalty, _with_gradients
 from oarlock.runtime import state as runtime
 
-_Vector = NDArray[Any]
+_Vector = Array
 _HISTORY = ("old_sk", "old_yk", "ro")  # moves, the gradient's changes, and 1 over their products
 
 

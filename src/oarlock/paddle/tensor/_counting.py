@@ -8,9 +8,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from oarlock.graph import DType, dtypes, sizes
+from oarlock.graph import Array, DType, dtypes, sizes
 from oarlock.paddle._arguments import Name, axis_of, integer, integers, shape_of
 from oarlock.paddle._checks import ensured
 from oarlock.paddle._dispatch import converted, reshaped, widened
@@ -22,13 +21,13 @@ from oarlock.paddle.tensor.creation import full, linspace, ones_like, widest_flo
 from oarlock.paddle.tensor.search import index_dtype, searchsorted, where
 
 
-def _slices(name: str, x: Tensor, axis: int | None) -> tuple[Tensor, int, NDArray[Any]]:
+def _slices(name: str, x: Tensor, axis: int | None) -> tuple[Tensor, int, Array]:
     """The tensor whose slices are compared, their axis, and an array with one of them in each row."""
     x, axis = (reshaped(x, x.size), 0) if axis is None else (x, axis_of(name, x, axis))
     return x.detach(), axis, np.moveaxis(widened(x).numpy(), axis, 0)
 
 
-def _with_extras(values: Tensor, dtype: DType, *extras: tuple[bool, NDArray[Any]]) -> Any:
+def _with_extras(values: Tensor, dtype: DType, *extras: tuple[bool, Array]) -> Any:
     asked = [tensor_from_array(array.astype(dtype.numpy)) for wanted, array in extras if wanted]
     return (values, *asked) if asked else values
 

@@ -5,9 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from oarlock.graph import dtypes
+from oarlock.graph import Array, dtypes
 from oarlock.paddle._place import device_at
 from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.runtime import placement, sharing
@@ -40,7 +39,7 @@ def to_dlpack(x: Tensor) -> Any:
     return _export(x)
 
 
-def from_numpy(ndarray: NDArray[Any]) -> Any:
+def from_numpy(ndarray: Array) -> Any:
     """A tensor that shares an array's memory. A read-only array is copied."""
     if not isinstance(ndarray, np.ndarray) or dtypes.find(ndarray.dtype) is None:
         raise TypeError(f"a tensor cannot share the memory of a {getattr(ndarray, 'dtype', type(ndarray))}")
@@ -58,7 +57,7 @@ def from_dlpack(dlpack: Any, *, device: Any = None, copy: bool | None = None) ->
 
 
 class _Writable:
-    def __init__(self, array: NDArray[Any]) -> None:
+    def __init__(self, array: Array) -> None:
         self._array = array
         self.__array_interface__ = array.__array_interface__ | {"data": (array.ctypes.data, False)}
 

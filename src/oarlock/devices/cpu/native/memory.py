@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from oarlock.devices.cpu.layout import Layout, strides_of
 from oarlock.devices.protocol import Buffer, Device
-from oarlock.graph import TensorType
+from oarlock.graph import Array, TensorType
 from oarlock.process import forking
 
 ALIGNMENT = 64
@@ -163,7 +163,7 @@ class CpuBuffer(Buffer):
         self.device, self.block, self.type, self.layout, self.shared = device, block, type, layout, shared
         self.address, self.serial = block.address, next(_serials)
 
-    def array(self) -> NDArray[Any]:
+    def array(self) -> Array:
         shape: Any = self.type.shape
         dtype = self.type.dtype
         strides: Any = self.layout and [stride * dtype.itemsize for stride in strides_of(shape, self.layout)]

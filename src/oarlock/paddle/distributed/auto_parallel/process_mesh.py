@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from oarlock.distributed import job
+from oarlock.graph import Array
 from oarlock.paddle.distributed.communication.group import Group, new_group
 from oarlock.sharding.layouts import Mesh
 
@@ -57,7 +57,7 @@ class ProcessMesh:
         return len(self._mesh.ranks)
 
     @property
-    def mesh(self) -> NDArray[Any]:
+    def mesh(self) -> Array:
         return np.reshape(self._mesh.ranks, self._mesh.shape)
 
     def _axis(self, dim: str | int | None) -> int:

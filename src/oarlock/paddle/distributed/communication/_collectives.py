@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from oarlock.distributed import job, moving
-from oarlock.distributed.communicator import Array, exchange
+from oarlock.distributed.communicator import exchange
+from oarlock.graph import Array
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.distributed.communication.group import Group, _get_global_group
 from oarlock.runtime import state, views

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from oarlock.distributed import job
-from oarlock.distributed.communicator import FIRST_FREE_TAG, Array, Transfer
+from oarlock.distributed.communicator import FIRST_FREE_TAG, Transfer
+from oarlock.graph import Array
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.distributed.communication._collectives import Task, array_of, blank, joined, plain, store
 from oarlock.paddle.distributed.communication.group import Group

@@ -7,12 +7,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from oarlock.graph import TensorType, dtypes
+from oarlock.graph import Array, TensorType, dtypes
 from oarlock.paddle._tensor import Tensor
 
-Array = NDArray[Any]
 _FACTORS = {
     "accumulation_factor": "enable_gradient_accumulation",
     "replicated_graph_count": "enable_replicated_graphs",

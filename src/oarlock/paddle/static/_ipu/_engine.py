@@ -9,9 +9,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from oarlock.graph import DType, TensorType, dtypes
+from oarlock.graph import Array, DType, TensorType, dtypes
 from oarlock.graph.dtypes import float16, float32, int32, int64
 from oarlock.ops import random
 from oarlock.paddle._dispatch import call, converted, widened
@@ -105,7 +104,7 @@ class Engine:
         halved = value in self._work.program._halving.inputs or self._held_as(value.dtype) is float16
         return [float16, float32] if halved and value.dtype is float32 else [value.dtype]
 
-    def _micro_batch(self, arrays: Mapping[str, NDArray[Any]], number: int) -> dict[Any, Any]:
+    def _micro_batch(self, arrays: Mapping[str, Array], number: int) -> dict[Any, Any]:
         given: dict[Any, Any] = random_keys(self._work.program._trace.keys, self._draw)
         for name, (value, type) in self._feeds.items():
             if name in arrays:
@@ -125,7 +124,7 @@ class Engine:
             dtype=type.dtype,
         )
 
-    def _arrays(self, feed: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
+    def _arrays(self, feed: Mapping[str, Any]) -> dict[str, Array]:
         arrays = {}
         for name, (value, type) in self._feeds.items() if not self._options["synthetic_data_mode"] else ():
             if name not in feed:
@@ -150,9 +149,7 @@ class Engine:
             fetched += self._update(arrays, range(first, first + per_update), learning)
         return [self._joined(pieces) for pieces in zip(*fetched)]
 
-    def _update(
-        self, arrays: Mapping[str, NDArray[Any]], numbers: range, learning: bool
-    ) -> list[list[Tensor]]:
+    def _update(self, arrays: Mapping[str, Array], numbers: range, learning: bool) -> list[list[Tensor]]:
         work, fetched = self._work, []
         totals = [_Total(self._options) for _ in self._replicas]
         for number in numbers:

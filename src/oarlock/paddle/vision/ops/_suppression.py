@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from oarlock.graph import sizes
+from oarlock.graph import Array, sizes
 from oarlock.paddle._arguments import Name, shape_of
 from oarlock.paddle._dispatch import widened
 from oarlock.paddle._tensor import Tensor
@@ -17,7 +15,6 @@ from oarlock.paddle.tensor._registry import public
 from oarlock.paddle.tensor.creation import to_tensor
 from oarlock.paddle.vision.ops._boxes import boxes_shape
 
-Array = NDArray[Any]
 # From one class's boxes and scores, best first, to the positions that stay and their new scores.
 Thinning = Callable[[Array, Array], tuple[Array, Array]]
 

@@ -10,13 +10,13 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from oarlock.distributed import job
+from oarlock.graph import Array
 from oarlock.sharding.boxes import Box, Ints, plan
 from oarlock.sharding.layouts import Layout, Mesh
 
-_Array = NDArray[Any]
+_Array = Array
 _Attributes = Mapping[str, Any]  # process_shape, process_group and dims_mapping
 _Block = list[list[int]]  # a start and a stop for each axis
 
