@@ -152,7 +152,11 @@ def distance(found, wanted):
 
 
 def check(seed, lines, all_sizes):
-    """Whether it could be judged. It cannot if `reference` overflows, or is itself too far from float64."""
+    """Whether it could be judged. It cannot if `reference` overflows, or is itself too far from float64.
+
+    `reference` adds in float64, so a long run may flag a graph that only magnifies the rounding of a
+    float32 sum, such as `sin(sum(x) ** 2)`. Compare the sum itself with float64 to tell.
+    """
     judged = False
     for number, sizes in enumerate(all_sizes):
         try:
