@@ -152,7 +152,7 @@ for name, dtypes in {"sum": NUMBERS, "prod": NUMBERS, "max": ALL, "min": ALL}.it
 
 @launch("matmul", NUMBERS)
 def matmul(x, y, transpose_x, transpose_y):
-    return (x.mT if transpose_x else x) @ (y.mT if transpose_y else y)
+    return (x.swapaxes(-1, -2) if transpose_x else x) @ (y.swapaxes(-1, -2) if transpose_y else y)
 
 
 # Sliding windows, from which convolution, pooling and their gradients are made.

@@ -167,7 +167,7 @@ detach = _unary("detach", ALL, lambda x: x, lambda g, out, x: None)
 
 def _complex(x: Array, y: Array) -> Array:
     """Without arithmetic, which would turn an infinite part into NaN."""
-    return np.stack(np.broadcast_arrays(x, y), -1).copy().view(np.result_type(x, np.complex64))[..., 0]
+    return np.stack(np.broadcast_arrays(x, y), -1).copy().view(np.promote_types(x.dtype, "c8"))[..., 0]
 
 
 @primitive(_complex, (float32, float64))

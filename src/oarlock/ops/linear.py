@@ -13,7 +13,7 @@ from oarlock.ops.movement import reshape
 
 
 def _matmul(x: Array, y: Array, *, transpose_x: bool, transpose_y: bool) -> Any:
-    return np.matmul(x.mT if transpose_x else x, y.mT if transpose_y else y)
+    return np.matmul(x.swapaxes(-1, -2) if transpose_x else x, y.swapaxes(-1, -2) if transpose_y else y)
 
 
 def _last_two(shape: Shape, transposed: bool) -> Shape:

@@ -62,7 +62,12 @@ def _solution(a: TensorType, b: TensorType) -> TensorType:
     return TensorType(common_dtype(a, b), (*broadcast(a.shape[:-2], b.shape[:-2]), *b.shape[-2:]))
 
 
-@primitive(functools.partial(_with_failures, np.linalg.solve), EXACT, host=True)
+def _solve(a: Array, b: Array) -> Array:
+    """NumPy 1 takes a `b` with one axis fewer than `a` for vectors."""
+    return np.linalg.solve(a, np.array(b, ndmin=a.ndim))
+
+
+@primitive(functools.partial(_with_failures, _solve), EXACT, host=True)
 def solve(a: TensorType, b: TensorType) -> tuple[TensorType, TensorType]:
     """The `x` with `a @ x == b`, and whether each `a` is singular."""
     return _solution(a, b), batch_of(a, dtype=bool_)

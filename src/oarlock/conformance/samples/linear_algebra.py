@@ -49,7 +49,7 @@ record(
 record(
     solving.cholesky,
     case(_SQUARES),
-    expected=lambda x: np.linalg.cholesky(np.tril(x) + np.tril(x, -1).mT),
+    expected=lambda x: np.linalg.cholesky(np.tril(x) + np.tril(x, -1).swapaxes(-1, -2)),
     invalid=_OBLONG,
     kept=_SIDES,
 )
