@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 from oarlock import paddle
+from oarlock.distributed.job import launched_with_others
 
 PROGRAMS = Path(__file__).with_name("programs")
 
@@ -57,7 +58,7 @@ def test_tensor_parallel_training_resumes_on_any_mesh(on_ranks):
     ("failure", "status", "said"),
     [
         ("1 / 0", 1, "line 3, in <module>.*ZeroDivisionError.*rank 1 of 3 failed"),
-        ("raise SystemExit(7)", 7, ""),
+        ("raise SystemExit(7)", 7, "rank 1 of 3 failed"),
     ],
 )
 def test_one_ranks_failure_ends_the_job(job, tmp_path, failure, status, said):
@@ -71,6 +72,53 @@ def test_one_ranks_failure_ends_the_job(job, tmp_path, failure, status, said):
     done = job("-n", 3, "fail.py", check=False)
     assert done.returncode == status
     assert re.search(said, done.stderr, re.DOTALL), done.stderr
+    assert f"rank 1 has failed with status {status}, but rank" in done.stderr
+
+
+def test_a_failure_ends_ranks_that_do_not_wait_for_it(job, tmp_path):
+    lines = ["import threading", "from oarlock.distributed import job", "job._GRACE_SECONDS = 0"]
+    (tmp_path / "fail.py").write_text(
+        "\n".join([*lines, "exit(3) if job.rank() else threading.Event().wait()"])
+    )
+    assert job("-n", 2, "fail.py", check=False).returncode == 3
+
+
+@pytest.mark.parametrize("first_waits", [("backward", "poll"), ("a group", "send")], ids="-".join)
+def test_ranks_that_need_one_which_has_ended_are_told(job, first_waits):
+    assert job("-n", 3, PROGRAMS / "one_rank_ends.py", *first_waits).stdout.count("finished") == 2
+
+
+SLURM = {"PMIX_RANK": "0", "PMIX_NAMESPACE": "slurm.pmix.7.0", "SLURM_STEP_NUM_TASKS": "1"}
+
+
+@pytest.mark.parametrize(
+    ("variables", "installed", "others"),
+    [
+        (SLURM, True, False),
+        ({"PMI_RANK": "0", "PMI_SIZE": "1", "SLURM_NTASKS": "8"}, True, False),
+        ({"OMPI_COMM_WORLD_RANK": "0", "OMPI_COMM_WORLD_SIZE": "1"}, True, False),
+        ({"PMIX_RANK": "0"}, False, False),
+        ({"PMIX_RANK": "0"}, True, True),
+        ({"PMIX_RANK": "1"}, False, True),
+        (SLURM | {"SLURM_STEP_NUM_TASKS": "2"}, False, True),
+        (SLURM | {"PMIX_NAMESPACE": "prterun-host-1@1"}, True, True),
+        ({"PMI_RANK": "0", "PMI_SIZE": "2", "SLURM_NTASKS": "1"}, False, True),
+    ],
+)
+def test_only_a_task_that_may_have_others_needs_mpi(monkeypatch, variables, installed, others):
+    monkeypatch.setattr(os, "environ", variables)
+    if not installed:
+        monkeypatch.setitem(sys.modules, "mpi4py", None)
+    assert launched_with_others() is others
+
+
+@pytest.mark.parametrize("ranks", [None, 1, 2])
+def test_a_single_task_runs_alone_or_starts_a_job_of_its_own(job, tmp_path, ranks):
+    lines = ["import os, sys, paddle.distributed as dist", "dist.init_parallel_env()"]
+    lines.append("print(dist.get_world_size(), os.environ['PADDLE_TRAINERS_NUM'], 'mpi4py' in sys.modules)")
+    (tmp_path / "ask.py").write_text("\n".join(lines))
+    done = job(*(["-n", ranks] if ranks else []), "ask.py", **SLURM)
+    assert done.stdout == ("2 2 True\n" * 2 if ranks == 2 else "1 1 False\n")
 
 
 def test_launch_gives_ranks_their_cards_arguments_and_logs(job, tmp_path):

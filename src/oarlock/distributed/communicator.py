@@ -6,11 +6,12 @@ import functools
 import pickle
 import zlib
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from oarlock.distributed import job
+from oarlock.distributed.roster import Turn
 from oarlock.graph import Array
 
 T = TypeVar("T")
@@ -31,21 +32,25 @@ class Transfer:
     def __init__(self, array: Array, peer: int, tag: int, sending: bool) -> None:
         world = job.world()
         self._data, self._peer, self._sending = _bytes(array), peer, sending
+        channel = (world.rank, peer, tag) if sending else (peer, world.rank, tag)
+        self._turn = job.roster().begin(channel, [peer], f"to {'receive' if sending else 'send'} a message")
         self._request = (world.Isend if sending else world.Irecv)(self._data, peer, tag)
         _unfinished.add(self)
 
     def has_arrived(self) -> bool:
-        return bool(self._request.Get_status())
+        if not (arrived := bool(self._request.Get_status())):
+            job.roster().require_peers(self._turn)
+        return arrived
 
     def wait(self) -> None:
         if self not in _unfinished:
             return
         mpi = job.mpi()
         try:
-            job.wait([self._request], self._data.size, [status := mpi.Status()])
+            job.wait(self._request, self._turn, self._data.size, status := mpi.Status())
             sent = self._data.size if self._sending else status.Get_count()
-        except mpi.Exception:
-            if status.Get_error() and mpi.Get_error_class(status.Get_error()) != mpi.ERR_TRUNCATE:
+        except mpi.Exception as error:
+            if error.Get_error_class() != mpi.ERR_TRUNCATE:
                 raise
             sent = "more"
         _unfinished.remove(self)
@@ -69,15 +74,35 @@ def exchange(sends: Iterable[tuple[int, Array]], receives: Iterable[tuple[int, A
 class Communicator:
     """Every member makes the same calls in the same order."""
 
-    def __init__(self, ranks: tuple[int, ...]) -> None:
-        self.ranks, self.alone = ranks, len(ranks) == 1
+    def __init__(self, ranks: tuple[int, ...], purpose: str) -> None:
+        self.ranks, self.alone, self._channel = ranks, len(ranks) == 1, (ranks, purpose)
         if not self.alone:
+            self._meet()
             world = job.world()
             self._mpi = world.Create_group(world.group.Incl(ranks))
 
+    def _begin(self) -> Turn:
+        return job.roster().begin(self._channel, self.ranks, "in a collective call")
+
+    def _meet(self) -> None:
+        """Returns once all members are here, since making their MPI group would wait for ever for one."""
+        world, turn, (first, *others) = job.world(), self._begin(), self.ranks
+        # Tags of the upper half, and this group's own: a meeting that failed leaves its messages behind.
+        half = world.Get_attr(job.mpi().TAG_UB) // 2
+        tag, nothing = half + zlib.crc32(repr(self._channel).encode()) % half, np.empty(0, np.uint8)
+        leads = world.rank == first
+        for step in (world.Irecv, world.Isend) if leads else (world.Isend, world.Irecv):
+            for request in [step(nothing, peer, tag) for peer in (others if leads else [first])]:
+                job.wait(request, turn)
+
+    def _start(self, collective: Callable[..., Any], *arguments: Any, nbytes: int = 0) -> Callable[[], None]:
+        """The result waits for it."""
+        turn = self._begin()
+        return functools.partial(job.wait, collective(*arguments), turn, nbytes)
+
     def barrier(self) -> None:
         if not self.alone:
-            job.wait([self._mpi.Ibarrier()])
+            self._start(self._mpi.Ibarrier)()
 
     def require_agreement(self, call: str) -> None:
         """Ranks that make different calls would otherwise hang, or mix up each other's bytes."""
@@ -95,20 +120,21 @@ class Communicator:
         if self.alone:
             return array[None]
         out = np.empty((len(self.ranks), *array.shape), array.dtype)
-        job.wait([self._mpi.Iallgather(_bytes(array), _bytes(out))], out.nbytes)
+        self._start(self._mpi.Iallgather, _bytes(array), _bytes(out), nbytes=out.nbytes)()
         return out
 
     def broadcast(self, array: Array, root: int) -> Array:
         if self.alone:
             return array
         out = np.asarray(array, order="C") if root == job.rank() else np.empty(array.shape, array.dtype)
-        job.wait([self._mpi.Ibcast(_bytes(out), self.ranks.index(root))], out.nbytes)
+        self._start(self._mpi.Ibcast, _bytes(out), self.ranks.index(root), nbytes=out.nbytes)()
         return out
 
     def start_sum(self, array: Array) -> Callable[[], None]:
         """Sums a contiguous array of a dtype that C has, in place. The result waits for that."""
-        requests = [] if self.alone else [self._mpi.Iallreduce(job.mpi().IN_PLACE, array)]
-        return functools.partial(job.wait, requests, 2 * array.nbytes)
+        if self.alone:
+            return lambda: None
+        return self._start(self._mpi.Iallreduce, job.mpi().IN_PLACE, array, nbytes=2 * array.nbytes)
 
     def reduced(self, array: Array, kind: str) -> Array:
         """Half-precision numbers are added in float32, and a NaN wins a `max` or a `min`."""
@@ -125,7 +151,7 @@ class Communicator:
         data = np.frombuffer(pickle.dumps(item), np.uint8)
         counts = self.gathered(np.array(data.size))
         out = np.empty(counts.sum(), np.uint8)
-        job.wait([self._mpi.Iallgatherv(data, (out, counts.tolist()))], out.nbytes)
+        self._start(self._mpi.Iallgatherv, data, (out, counts.tolist()), nbytes=out.nbytes)()
         return [pickle.loads(part.data) for part in np.split(out, np.cumsum(counts)[:-1])]
 
     def broadcast_object(self, item: T, root: int) -> T:
@@ -149,9 +175,9 @@ class Communicator:
 
 @functools.cache
 def _made(ranks: tuple[int, ...], purpose: str) -> Communicator:
-    return Communicator(ranks)
+    return Communicator(ranks, purpose)
 
 
 def among(ranks: Sequence[int], purpose: str = "") -> Communicator:
     """The first use waits for all of those ranks. Another thread needs another `purpose`."""
-    return _made(tuple(sorted(ranks)), purpose)
+    return _made(tuple(sorted(map(int, ranks))), purpose)

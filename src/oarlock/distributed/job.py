@@ -1,29 +1,38 @@
-"""This process's place in its job. Only a process that an MPI launcher started ever imports MPI."""
+"""This process's place in its job. Only one that a launcher started among others imports MPI."""
 
 from __future__ import annotations
 
 import atexit
 import contextlib
 import functools
+import importlib.util
 import io
+import math
 import os
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple, NoReturn
 
 from oarlock import settings
+from oarlock.distributed.roster import RankEndedError, Roster, Turn
 
 _RANKS = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK")
 _SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")
+_SLURM_SIZES = ("SLURM_STEP_NUM_TASKS", "SLURM_NTASKS")
+_LAUNCHER_PREFIXES = ("PMI_", "PMIX_", "OMPI_COMM_WORLD_")
 NEEDS_MPI = 'several processes need MPI: install Oarlock with its "mpi" extra, or `pip install mpi4py mpich`'
 
+_GRACE_SECONDS = 5  # after a failure, for the other ranks to meet their errors and clean up
+
 _give_way = getattr(os, "sched_yield", lambda: time.sleep(0))
+_abandoned: list[Any] = []  # MPI goes on using the memory of a request that was given up
 
 
 class _Membership(NamedTuple):
     mpi: Any
     world: Any  # a copy, so that no message of ours meets one that the program sends by mpi4py itself
+    roster: Roster
     process: int
 
 
@@ -31,9 +40,30 @@ def launched() -> bool:
     return any(name in os.environ for name in _RANKS)
 
 
+def launched_with_others() -> bool:
+    if not launched():
+        return False
+    if any(os.environ.get(name, "0") != "0" for name in _RANKS):
+        return True
+    # PMIx gives no size. Slurm's is about some other job if another launcher runs inside its allocation.
+    by_slurm = os.environ.get("PMIX_NAMESPACE", "slurm").startswith("slurm")
+    for name in (*_SIZES, *(_SLURM_SIZES if by_slurm else ())):
+        if name in os.environ:
+            return os.environ[name] != "1"
+    return has_mpi()  # which can tell. Without it, any other rank fails at once.
+
+
+def has_mpi() -> bool:
+    return importlib.util.find_spec("mpi4py") is not None
+
+
+def without_launcher(environment: Mapping[str, str]) -> dict[str, str]:
+    return {name: x for name, x in environment.items() if not name.startswith(_LAUNCHER_PREFIXES)}
+
+
 @functools.cache
 def _joined() -> _Membership | None:
-    if not launched():
+    if not launched_with_others():
         return None
     try:
         import mpi4py
@@ -47,8 +77,8 @@ def _joined() -> _Membership | None:
     for name in (*_RANKS, *_SIZES):
         os.environ.pop(name, None)  # a child of this process is no rank
     sys.excepthook = functools.partial(_report_and_abort, sys.excepthook)
-    atexit.register(_leave, MPI.COMM_WORLD.Dup())
-    return _Membership(MPI, MPI.COMM_WORLD.Dup(), os.getpid())
+    atexit.register(_leave)
+    return _Membership(MPI, MPI.COMM_WORLD.Dup(), Roster(MPI.COMM_WORLD.Dup()), os.getpid())
 
 
 def _require_fit(mpi: Any) -> None:
@@ -65,13 +95,16 @@ def _require_fit(mpi: Any) -> None:
 
 
 def _tell_paddle(mpi: Any) -> None:
-    """The job's facts go into Paddle's variables."""
     world = mpi.COMM_WORLD
     host = world.Split_type(mpi.COMM_TYPE_SHARED)
-    facts = {"TRAINER_ID": world.rank, "GLOBAL_RANK": world.rank, "TRAINERS_NUM": world.size}
-    facts |= {"GLOBAL_SIZE": world.size, "LOCAL_RANK": host.rank, "RANK_IN_NODE": host.rank}
-    facts |= {"LOCAL_SIZE": host.size, "NNODES": world.allreduce(int(host.rank == 0))}
-    os.environ.update({f"PADDLE_{name}": str(value) for name, value in facts.items()})
+    hosts = world.allreduce(int(host.rank == 0))
+    os.environ.update(paddle_variables(world.rank, world.size, host.rank, host.size, hosts))
+
+
+def paddle_variables(rank: int, size: int, local_rank: int, local_size: int, hosts: int) -> dict[str, str]:
+    facts = {"TRAINER_ID": rank, "GLOBAL_RANK": rank, "TRAINERS_NUM": size, "GLOBAL_SIZE": size}
+    facts |= {"LOCAL_RANK": local_rank, "RANK_IN_NODE": local_rank, "LOCAL_SIZE": local_size, "NNODES": hosts}
+    return {f"PADDLE_{name}": str(value) for name, value in facts.items()}
 
 
 def is_member() -> bool:
@@ -96,6 +129,10 @@ def world() -> Any:
     return _membership().world
 
 
+def roster() -> Roster:
+    return _membership().roster
+
+
 def rank() -> int:
     _joined()
     return settings.count("PADDLE_TRAINER_ID", 0, least=0)
@@ -110,37 +147,61 @@ def ranks() -> tuple[int, ...]:
     return tuple(range(size())) if size() > 1 else (rank(),)
 
 
-def wait(requests: Sequence[Any], nbytes: int = 0, statuses: Sequence[Any] | None = None) -> None:
-    """MPI's own wait spins, which starves ranks that share a core, and is deaf to Ctrl-C."""
+def wait(request: Any, turn: Turn, nbytes: int = 0, status: Any = None) -> None:
+    """MPI's own wait spins, which starves ranks that share a core. It is deaf to Ctrl-C and to their end."""
     # Data moves only while it is polled for, so sleep begins when it should long have arrived.
     patience = time.monotonic() + 0.002 + nbytes / 5e7
-    while requests and not requests[0].Testall(requests, statuses):
-        if time.monotonic() < patience:
-            _give_way()
-        else:
-            time.sleep(0.0002)
+    try:
+        while not request.Test(status):
+            if time.monotonic() < patience:
+                _give_way()
+            else:
+                roster().require_peers(turn)
+                time.sleep(0.0002)
+    finally:
+        if request:
+            _abandoned.append(request)
+
+
+def _see_others_out(status: int, seconds: float) -> None:
+    """Meanwhile, what this rank has begun goes on."""
+    roster().announce_end(status)
+    deadline = time.monotonic() + seconds
+    while not roster().all_have_ended() and time.monotonic() < deadline:
+        time.sleep(0.0005)
 
 
 def abort(status: int) -> NoReturn:
-    """Ends every rank."""
+    """Ends every rank. The job's status is that of the first to fail."""
     for stream in sys.stdout, sys.stderr:
         stream.flush()
-    time.sleep(0.2)  # for the launcher to pass that output on
-    if not mpi().Is_finalized():
-        mpi().COMM_WORLD.Abort(status)
-    os._exit(status)
+    status = roster().first_failure() or status
+    try:
+        if not mpi().Is_finalized():
+            _see_others_out(status, _GRACE_SECONDS)
+    finally:
+        time.sleep(0.2)  # for the launcher to pass the output on
+        if not mpi().Is_finalized():
+            mpi().COMM_WORLD.Abort(status)
+        os._exit(status)
 
 
 def _report_and_abort(report: Any, *error: Any) -> None:
     if not is_member():
         return report(*error)  # type: ignore[no-any-return]
-    with contextlib.redirect_stderr(io.StringIO()) as text:  # one write does not mingle with other ranks'
-        report(*error)
-    sys.stderr.write(f"{text.getvalue()}oarlock: rank {rank()} of {size()} failed, which ends the job\n")
+    if isinstance(error[1], RankEndedError) and roster().first_failure():
+        sys.stderr.write(f"oarlock: {error[1]}\n")  # a traceback from each rank would bury the cause
+    else:
+        with contextlib.redirect_stderr(io.StringIO()) as text:  # one write does not mingle with others'
+            report(*error)
+        sys.stderr.write(f"{text.getvalue()}oarlock: rank {rank()} of {size()} failed, which ends the job\n")
     abort(1)
 
 
-def _leave(farewell: Any) -> None:
+def _leave() -> None:
     if is_member() and not mpi().Is_finalized():
-        wait([farewell.Ibarrier()])
+        for stream in sys.stdout, sys.stderr:
+            with contextlib.suppress(OSError, ValueError):  # the program may have closed it
+                stream.flush()
+        _see_others_out(0, math.inf)
         mpi().Finalize()

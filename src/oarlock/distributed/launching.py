@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 import os
 import shutil
 import signal
@@ -22,12 +21,17 @@ def become(program: Sequence[str], count: int | None, environment: Mapping[str, 
     """This process becomes the launcher of that many ranks or, without a count, the program itself."""
     if count is None and not job.launched():
         _replace_with([sys.executable, *program], environment)
-    if count is not None and job.launched():
+    rank = [sys.executable, "-P", "-m", f"{__package__}.rank", *program]
+    among_others = job.launched_with_others()
+    if among_others and count is not None:
         raise RuntimeError("this process is already a rank of a job, whose launcher sets the number")
-    if importlib.util.find_spec("mpi4py") is None:
+    if not among_others and count in (None, 1):
+        _replace_with(rank, {**environment, **job.paddle_variables(0, 1, 0, 1, 1)})
+    if not job.has_mpi():
         raise RuntimeError(job.NEEDS_MPI)
-    launcher = [] if count is None else [_mpiexec(environment), "-n", str(count)]
-    _replace_with([*launcher, sys.executable, "-P", "-m", f"{__package__}.rank", *program], environment)
+    if among_others:
+        _replace_with(rank, environment)
+    _replace_with([_mpiexec(environment), "-n", str(count), *rank], job.without_launcher(environment))
 
 
 def _mpiexec(environment: Mapping[str, str]) -> str:

@@ -27,14 +27,14 @@ class _Logged:
 
 
 def _join_job() -> None:
-    job.mpi()
+    rank = job.rank()
     if cards := os.environ.pop(CARDS, None):
         device, _, numbers = cards.partition(":")
-        os.environ[f"FLAGS_selected_{device}s"] = numbers.split(",")[job.rank()]
+        os.environ[f"FLAGS_selected_{device}s"] = numbers.split(",")[rank]
     sys.stdout.reconfigure(line_buffering=True, write_through=False)  # type: ignore[union-attr]
     if folder := os.environ.pop(LOGS, None):
         Path(folder).mkdir(parents=True, exist_ok=True)
-        log = Path(folder, f"workerlog.{job.rank()}").open("a", 1, "utf-8")  # noqa: SIM115
+        log = Path(folder, f"workerlog.{rank}").open("a", 1, "utf-8")  # noqa: SIM115
         sys.stdout, sys.stderr = _Logged(sys.stdout, log), _Logged(sys.stderr, log)
 
 
@@ -55,6 +55,7 @@ def _run_as_rank(program: list[str]) -> None:
             raise
         if not isinstance(exit.code, int):
             print(exit.code, file=sys.stderr)
+        sys.stderr.write(f"oarlock: rank {job.rank()} of {job.size()} failed, which ends the job\n")
         job.abort(exit.code if isinstance(exit.code, int) else 1)
     except BaseException as error:
         frames = error.__traceback__

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import math
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Sequence
@@ -16,13 +17,21 @@ from oarlock.runtime.placement import device_of, moved
 from oarlock.runtime.values import ELSEWHERE, Spread
 from oarlock.runtime.variables import Edge, Hooks, TapeNode, Variable, edge_of, holding
 
+
+class Reach:
+    """How far a backward pass has gone, with those inside it."""
+
+    def __init__(self) -> None:
+        self.leaves: set[Hashable] = set()  # their `id`s
+        self.oldest: float = math.inf  # the least serial of a step
+
+
 # Each is called, in the order of their making, when an outermost backward pass has added to the gradients.
-# It is given the `id`s of the leaves that were reached.
-listeners: weakref.WeakValueDictionary[int, Callable[[set[Hashable]], None]] = weakref.WeakValueDictionary()
+listeners: weakref.WeakValueDictionary[int, Callable[[Reach], None]] = weakref.WeakValueDictionary()
 
 
 class _Running(threading.local):
-    leaves: set[Hashable] | None = None
+    reach: Reach | None = None
 
 
 _running = _Running()
@@ -121,6 +130,8 @@ def _propagate(
                     send(edge, gradient)
             if not retain:
                 node.release()
+        if not queue and _running.reach is not None:
+            _running.reach.oldest = min(_running.reach.oldest, node.serial)
     for key, (edge, gradient) in reached.items():
         if isinstance(edge, Variable) and edge._hooks:
             reached[key] = edge, _hooked(gradient, edge._hooks)
@@ -147,17 +158,15 @@ def accumulate(variable: Variable, gradient: Variable) -> None:
 
 def backward(outputs: Sequence[Variable], seeds: Sequence[Variable | None], retain: bool) -> None:
     """Adds the gradient of `outputs` to the `grad` of every leaf that they depend on."""
-    leaves: set[Hashable] = set()
-    outer, _running.leaves = _running.leaves, leaves
+    outer = _running.reach
+    reach = _running.reach = outer or Reach()
     try:
         with state.grad_mode(False), state.casting(None):
-            leaves |= _accumulate_all(_propagate(outputs, seeds, None, set(), retain))
-            if outer is not None:
-                outer |= leaves
+            reach.leaves.update(_accumulate_all(_propagate(outputs, seeds, None, set(), retain)))
             for listener in list(listeners.values()) if outer is None and listeners else ():
-                listener(leaves)
+                listener(reach)
     finally:
-        _running.leaves = outer
+        _running.reach = outer
     state.flush_if_large()
 
 
@@ -185,6 +194,11 @@ def gradients(
     with state.grad_mode(create_graph), state.casting(None):
         reached = _propagate(outputs, seeds, wants, set(keys), retain)
         return [_copy(reached[key][1]) if key in reached else None for key in keys]
+
+
+def now() -> int:
+    """A serial after that of every step so far, and before that of every later one."""
+    return TapeNode((), ()).serial
 
 
 def hooks_of(variable: Variable) -> dict[object, Callable[[Any], Any]]:

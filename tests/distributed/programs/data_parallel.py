@@ -93,6 +93,34 @@ with warnings.catch_warnings(record=True) as warned:
     assert gradient_of(inner) == rank
 assert ["not averaged" in str(x.message) for x in warned] == [True]
 
+
+class OwnCall(nn.Layer):
+    """No hook of this layer runs."""
+
+    def __init__(self):
+        super().__init__()
+        self.weight = self.create_parameter([1, 1])
+
+    def scaled(self, x):
+        return x * self.weight
+
+    __call__ = scaled
+
+
+for wrapper_of in paddle.DataParallel, fleet.distributed_model:
+    inner = OwnCall()
+    with warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always")
+        assert gradient_of(lambda x, inner=inner, wrapper_of=wrapper_of: wrapper_of(inner)(x)) == mean
+        wrapper = wrapper_of(inner)
+        assert gradient_of(wrapper.forward) == mean
+        earlier, later = (wrapper(paddle.full([1, 1], rank)) for _ in range(2))
+        assert gradient_of(lambda x, y=later: 2 * y) == 2 * mean
+        assert gradient_of(lambda x, y=earlier: 3 * y) == 3 * mean and not warned
+        if rank == 1:
+            assert gradient_of(inner) == gradient_of(inner.scaled) == 1 and len(warned) == 1
+        assert gradient_of(wrapper) == mean
+
 by_hand = paddle.nn.Linear(1, 1)
 by_hand(paddle.full([1, 1], dist.get_rank())).backward()
 fleet.utils.hybrid_parallel_util.fused_allreduce_gradients(by_hand.parameters(), None)

@@ -8,7 +8,7 @@ import itertools
 import os
 import types
 import warnings
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from oarlock.distributed import averaging, job
@@ -41,13 +41,18 @@ class ParallelEnv:
 
 
 class _Averager:
-    """A forward hook of the wrapped layer, so it lasts as long as that does, not as the wrapper."""
+    """A forward hook of the wrapped layer, so it lasts as long as that does, not as the wrapper.
+
+    It averages in the first backward pass after a call of the wrapper, and in any later one that goes back
+    to such a call. As in Paddle, a step that uses only the inner layer is this rank's own affair.
+    """
 
     def __init__(self) -> None:
         self.paused = False  # by `no_sync`
         self._parameters: Sequence[Tensor] = []
         self._average: Callable[[Sequence[Tensor]], None] | None = None
-        self._awaits_backward = self._bypassed = self._has_warned = False
+        self._called_at = -1  # on the tape
+        self._awaits_backward = self._has_warned = False
         tape.listeners[next(_serials)] = self
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -60,25 +65,29 @@ class _Averager:
             if isinstance(found := getattr(hook, "__self__", None), _Averager):
                 return found
         layer.register_forward_pre_hook((made := _Averager()).note_call)
+        made._parameters = layer.parameters()
         return made
 
-    def note_wrapped_call(self, average: Callable[[Sequence[Tensor]], None]) -> None:
-        self._average, self._awaits_backward, self._bypassed = None if self.paused else average, True, False
-
     def note_call(self, layer: Layer, inputs: Any) -> None:
-        """As in Paddle, a step that calls only the inner layer is this rank's own affair."""
-        if state.thread.grad_enabled and state.current_trace() is None:
-            self._parameters, self._bypassed = layer.parameters(), not self._awaits_backward
+        """The layer may have gained parameters. One that defines `__call__` never gets here."""
+        if state.thread.grad_enabled and state.current_trace() is None and not self._awaits_backward:
+            self._parameters = layer.parameters()
 
-    def __call__(self, reached: set[Hashable]) -> None:
-        if not any(x._tracked and id(x) in reached for x in _replicated(self._parameters)):
+    @contextlib.contextmanager
+    def wrapping(self, layer: Layer, average: Callable[[Sequence[Tensor]], None]) -> Iterator[None]:
+        self._average, self._awaits_backward = None if self.paused else average, True
+        yield
+        self._parameters, self._called_at = layer.parameters(), tape.now()
+
+    def __call__(self, reach: tape.Reach) -> None:
+        if not any(x._tracked and id(x) in reach.leaves for x in _replicated(self._parameters)):
             return
-        self._awaits_backward = False
+        wrapped, self._awaits_backward = self._awaits_backward or reach.oldest < self._called_at, False
         if self.paused:
             return
-        if not self._bypassed and self._average is not None:
+        if wrapped and self._average is not None:
             self._average(self._parameters)
-        elif self._bypassed and not self._has_warned:
+        elif not wrapped and not self._has_warned:
             self._has_warned = True
             warnings.warn(
                 "DataParallel: the layer was called without its wrapper, so gradients are not averaged",
@@ -125,10 +134,11 @@ class DataParallel(Layer):
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
         """The wrapped layer's."""
-        if state.thread.grad_enabled:
-            average = functools.partial(_average, group=self.group, bucket_bytes=self._bucket_bytes)
-            self._averager.note_wrapped_call(average)
-        return self._layers(*inputs, **kwargs)
+        if self.group.nranks <= 1 or not state.thread.grad_enabled or state.current_trace() is not None:
+            return self._layers(*inputs, **kwargs)
+        average = functools.partial(_average, group=self.group, bucket_bytes=self._bucket_bytes)
+        with self._averager.wrapping(self._layers, average):
+            return self._layers(*inputs, **kwargs)
 
     @contextlib.contextmanager
     def no_sync(self) -> Iterator[None]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 import itertools
 import operator
 from collections.abc import Sequence
@@ -85,7 +84,7 @@ def is_initialized() -> bool:
 
 def is_available() -> bool:
     """Whether the `mpi` extra is installed."""
-    return importlib.util.find_spec("mpi4py") is not None
+    return job.has_mpi()
 
 
 def get_backend(group: Group | None = None) -> str:
