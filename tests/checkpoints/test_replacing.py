@@ -1,7 +1,10 @@
 """What `--force` keeps, and what a failure or a kill in the middle of it leaves."""
 
+import contextlib
 import errno
+import itertools
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +14,8 @@ import pytest
 
 from oarlock import paddle
 from oarlock.formats.checkpoints import streaming
+from oarlock.formats.checkpoints.opening import open_checkpoint
+from oarlock.formats.checkpoints.output import Output
 from oarlock.formats.files import mode_of
 
 each_output = pytest.mark.parametrize(
@@ -96,6 +101,54 @@ def test_a_file_and_a_folder_never_replace_each_other(ckpt):
     assert everything() == before
 
 
+class Died(BaseException):
+    pass
+
+
+def stopped_at(monkeypatch, step):
+    """From that change to the file system on, none takes effect, as after a kill. Gives their list."""
+    steps = []
+
+    def stopping(function):
+        def call(*arguments, **keywords):
+            steps.append(function)
+            if len(steps) > step:
+                raise Died
+            return function(*arguments, **keywords)
+
+        return call
+
+    for name in "rename", "replace", "link", "unlink", "rmdir", "mkdir":
+        monkeypatch.setattr(os, name, stopping(getattr(os, name)))
+    return steps
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [("huggingface", "huggingface"), ("oarlock", "paddle"), ("paddle", "huggingface"), ("paddle", "oarlock")],
+)
+def test_a_stop_at_any_step_leaves_the_old_checkpoint_or_the_new(monkeypatch, first, second):
+    def write(source, format):
+        Output.of(open_checkpoint(source), format, 1).write(Path("out"))
+
+    monkeypatch.setattr(os, "fsync", lambda _: None)  # the disk's waits would take most of the time
+    seen = []
+    for step in itertools.count():
+        shutil.rmtree("out", ignore_errors=True)
+        write("old", first)
+        Path("out/config.txt").write_text("kept")
+        with monkeypatch.context() as patch, contextlib.suppress(Died):
+            steps = stopped_at(patch, step)
+            write("new", second)
+        seen.append(held_by("out"))
+        paddle.distributed.save_state_dict({"w": np.full(3, 3)}, "out")
+        assert held_by("out") == 3 and Path("out/config.txt").read_text() == "kept"
+        assert not list(Path("out").glob(".*"))
+        if len(steps) <= step:
+            break
+    assert seen == sorted(seen) and {*seen} == {1, 2}
+
+
 KILLED_AT_A_RENAME = """
 import itertools, os, sys
 from oarlock.cli.ckpt import app
@@ -106,15 +159,53 @@ app("merge new out --force".split())
 """
 
 
-@pytest.mark.parametrize("rename", [1, 2, 3, 4])
-def test_a_kill_loses_nothing(ckpt, rename):
+@pytest.mark.parametrize(("rename", "held"), [(2, 1), (3, 2)])
+def test_a_kill_loses_nothing(ckpt, rename, held):
     ckpt("merge", "old", "out")
     Path("out/config.txt").write_text("kept")
     assert subprocess.run([sys.executable, "-c", KILLED_AT_A_RENAME, str(rename)]).returncode == 9
-    if rename == 2:
-        assert ".out.oarlock-old" in ckpt("inspect", "out", status=1)
-        assert "pass --force" in ckpt("merge", "new", "out", status=1)  # it has been put back
-    assert held_by("out") == (1 if rename <= 2 else 2)
+    assert held_by("out") == held
+    ckpt("merge", "out", "out", "--force")
+    assert held_by("out") == held and sorted(os.listdir("out")) == ["config.txt", "model.safetensors"]
+
+
+@pytest.mark.parametrize("format", ["huggingface", "paddle", "oarlock"])
+def test_the_working_folder_stays_the_same_folder(ckpt, monkeypatch, format):
+    Path("disk/lost+found").mkdir(parents=True)
+    monkeypatch.chdir("disk")
+    before = os.stat(".")
+    ckpt("merge", "../old", ".", "--format", format)
+    ckpt("merge", "../new", ".", "--format", format, "--force")
+    assert held_by(".") == 2 and os.path.samestat(before, os.stat("../disk"))
+
+
+def test_a_file_system_without_hard_links(ckpt, monkeypatch):
+    def refused(*_):
+        raise OSError(errno.EPERM, "Operation not permitted")
+
+    ckpt("merge", "old", "out")
+    monkeypatch.setattr(os, "link", refused)
     ckpt("merge", "new", "out", "--force")
-    assert held_by("out") == 2 and Path("out/config.txt").read_text() == "kept"
-    assert not Path(".out.oarlock-old").exists()
+    assert held_by("out") == 2 and os.listdir("out") == ["model.safetensors"]
+
+
+def test_a_damaged_checkpoint_does_not_hide_the_one_that_replaces_it(ckpt):
+    Path("old/manifest.json").write_text("{")
+    ckpt("merge", "new", "old", "--force")
+    assert held_by("old") == 2
+
+
+def test_a_folder_with_several_of_paddles_saves_is_left_alone(ckpt):
+    ckpt("merge", "old", "out", "--format", "paddle")
+    shutil.copy("out/0.metadata", "out/1.metadata")
+    before = everything()
+    assert "holds 2 saves" in ckpt("merge", "new", "out", "--force", status=1)
+    assert everything() == before
+
+
+@posix
+def test_a_private_checkpoint_stays_private_when_it_is_saved_again():
+    for path in Path("old").iterdir():
+        path.chmod(0o600)
+    paddle.distributed.save_state_dict({"w": np.ones(2)}, "old")
+    assert {mode_of(path) for path in Path("old").iterdir()} == {0o600}

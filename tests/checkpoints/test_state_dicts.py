@@ -153,7 +153,7 @@ def test_a_save_that_is_killed_leaves_the_old_state_or_the_new(tmp_path):
             os.kill(child, signal.SIGKILL)
             done += iter(saver.stdout.readline, "dead\n")
             assert number_in(tmp_path) - int(done[-1]) in (0, 1)
-            files = len(os.listdir(tmp_path))
+            files = sum(not name.endswith(".lock") for name in os.listdir(tmp_path))
             assert files <= 4  # what earlier kills left has been cleared away
             interrupted += files > 2
     assert interrupted > 10

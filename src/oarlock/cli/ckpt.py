@@ -166,10 +166,10 @@ def diff(
 def _convert(
     checkpoint: Checkpoint, destination: Path, format: str, force: bool, dry_run: bool, limit: int = 0
 ) -> None:
-    from oarlock.formats.checkpoints.output import Output
+    from oarlock.formats.checkpoints.output import Output, is_taken
     from oarlock.formats.files import about
 
-    if not force and destination.exists() and (destination.is_file() or any(destination.iterdir())):
+    if not force and is_taken(destination):
         raise FileExistsError(f"{destination} exists; pass --force to replace it")
     with about(checkpoint.title):
         output = Output.of(checkpoint, format, limit)
@@ -229,7 +229,7 @@ def merge(
 
         rules = layout_file.read_layout_file(layout).rules if layout else ()
         if not dry_run:
-            output.restore(out)
+            output.settle(out)
         checkpoint = _opened(source)
         with about(layout or source):
             whole = arranging.arranged(checkpoint, None, rules)
@@ -265,7 +265,7 @@ def reshard(
         if chosen is None:
             raise typer.BadParameter("give --mesh, or a --layout that has one")
         if not dry_run:
-            output.restore(destination)
+            output.settle(destination)
         checkpoint = _opened(source)
         with about(layout or source):
             checkpoint = arranging.arranged(checkpoint, chosen, given.rules)

@@ -14,6 +14,7 @@ from oarlock.distributed.communicator import Communicator
 from oarlock.formats.checkpoints import native, plain_values, streaming
 from oarlock.formats.checkpoints.contents import Checkpoint, Entry, Keys
 from oarlock.formats.checkpoints.streaming import Part
+from oarlock.formats.files import is_null
 from oarlock.sharding.boxes import Box
 
 _WORTH_SHARING = 1 << 20  # smaller replicas, such as running statistics, all come from one rank
@@ -63,6 +64,8 @@ class Save:
 
     def write(self, folder: Path) -> None:
         """When it returns on any rank, the folder holds the new state. If it raises, it holds the old."""
+        if is_null(folder):
+            return
         with contextlib.ExitStack() as stack:
 
             def begin() -> str:
@@ -87,7 +90,7 @@ class Save:
         if not folder.is_dir():
             raise FileNotFoundError(f"{folder} is not there: all ranks must save to one shared folder")
         shard = native.shard_of(job.rank(), token, self._parts)
-        streaming.write_files(folder, [shard], checksums=True)
+        streaming.write_files(folder, [shard], checksums=True, mode=native.mode_in(folder))
         return native.record_of(job.rank(), shard)
 
 

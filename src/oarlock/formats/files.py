@@ -5,12 +5,18 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
-import secrets
+import shutil
 import stat
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from oarlock.formats.placing import put_in_place
+from oarlock.formats.scratch import scratch_in
+
+_Path = str | os.PathLike[str]
+_DESCRIPTORS = ("/dev/fd/", "/dev/stdout", "/dev/stderr", "/proc/self/fd/")
 _NO_SUCH_FILE = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG)
 
 
@@ -49,7 +55,7 @@ def require_version(found: object, known: int) -> None:
         raise FormatError(f"its format is version {found!r:.40}; this Oarlock reads {known}")
 
 
-def mode_of(path: str | os.PathLike[str]) -> int | None:
+def mode_of(path: _Path) -> int | None:
     """Its permissions, if it exists."""
     return stat.S_IMODE(os.stat(path).st_mode) if os.path.exists(path) else None
 
@@ -64,41 +70,53 @@ def sync_folder(folder: Path) -> None:
             os.close(descriptor)
 
 
+def is_null(path: _Path) -> bool:
+    """Whether it is the null device, or a name that has that device for its prefix."""
+    return os.devnull in (os.path.splitext(path)[0], os.path.realpath(path))
+
+
+def is_stream(path: _Path) -> bool:
+    """Whether it is a device, a pipe or an open descriptor: none has contents that could be replaced."""
+    special = os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
+    return special or is_null(path) or os.fspath(path).startswith(_DESCRIPTORS)
+
+
+def _opened_stream(path: _Path) -> BinaryIO:
+    return open(os.devnull if is_null(path) else path, "wb")
+
+
 @contextlib.contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Keeps out other processes that lock it, where the system and the file system have locks."""
-    with contextlib.ExitStack() as stack:
-        with contextlib.suppress(ImportError, OSError):
-            import fcntl
-
-            stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-            stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # a forked child may hold it open
-        yield
-
-
-@contextlib.contextmanager
-def drafting(path: str | os.PathLike[str]) -> Iterator[Path]:
+def drafting(path: _Path) -> Iterator[Path]:
     """A free name, whose file takes the place of `path` if the block ends well. Missing folders are made."""
+    if is_stream(path):
+        with scratch_in(Path(tempfile.gettempdir())) as draft:
+            yield draft
+            with open(draft, "rb") as whole, _opened_stream(path) as stream:
+                shutil.copyfileobj(whole, stream)
+        return
     target = Path(os.path.realpath(path))
-    if os.fspath(path).endswith(os.sep) or (target.exists() and not target.is_file()):
-        raise ValueError(f"{os.fspath(path)!r} does not name a regular file")
+    if os.fspath(path).endswith(os.sep) or target.is_dir():
+        raise ValueError(f"{os.fspath(path)!r} names a folder, not a regular file")
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{secrets.token_hex(8)}.partial")
-    try:
+    beside = os.access(target.parent, os.W_OK)
+    if not beside and not os.access(target, os.W_OK):
+        raise PermissionError(errno.EACCES, "Its folder cannot be written to", os.fspath(path))
+    with scratch_in(target.parent if beside else Path(tempfile.gettempdir())) as draft:
         yield draft
-        draft.replace(target)
+        put_in_place(draft, target)
         sync_folder(target.parent)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only once it is whole."""
+def replacing(path: _Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only once it is whole. A stream is simply written to."""
+    if is_stream(path):
+        with _opened_stream(path) as stream:
+            yield stream
+        return
     with drafting(path) as draft, open(draft, "xb") as file:
         if (mode := mode_of(path)) is not None:
-            draft.chmod(mode)
+            draft.chmod(mode | stat.S_IRUSR)
         yield file
         file.flush()
         os.fsync(file.fileno())

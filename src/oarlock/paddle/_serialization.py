@@ -55,7 +55,7 @@ def load(path: _Place, **configs: Any) -> Any:
     _check_call("load", path, configs, ("return_numpy", "keep_name_table", "safetensors"))
     with contextlib.ExitStack() as stack:
         if isinstance(path, str | os.PathLike):
-            if not os.path.isfile(path):
+            if not os.path.exists(path) or os.path.isdir(path):
                 raise MissingFileError(f"load: there is no file {os.fspath(path)!r}")
             title, file = repr(os.fspath(path)), cast(BinaryIO, stack.enter_context(open(path, "rb")))
         else:

@@ -16,11 +16,11 @@ from typing import Any
 from xxhash import xxh3_64_digest as checksum
 
 from oarlock.formats import limits
-from oarlock.formats.checkpoints import contents, plain_values, safetensors_files
+from oarlock.formats.checkpoints import contents, folders, plain_values, safetensors_files
 from oarlock.formats.checkpoints.contents import Checkpoint, Entry, Keys, Piece
 from oarlock.formats.checkpoints.storage import BLOCK, InFile, type_named
 from oarlock.formats.checkpoints.streaming import File, Part
-from oarlock.formats.files import FormatError, about, locked, replacing, require_version, sync_folder
+from oarlock.formats.files import FormatError, about, mode_of, replacing, require_version, sync_folder
 from oarlock.sharding.boxes import row_major
 from oarlock.sharding.fusing import Fusion
 from oarlock.sharding.layouts import Layout
@@ -28,7 +28,7 @@ from oarlock.sharding.layouts import Layout
 MANIFEST = "manifest.json"
 FORMAT, VERSION = "oarlock checkpoint", 1
 
-_OWN_FILE = re.compile(r"rank\d+-[0-9a-f]{16}\.safetensors|\.[0-9a-f]{16}\.partial")
+_OWN_FILE = re.compile(r"rank\d+-[0-9a-f]{16}\.safetensors")
 
 Json = dict[str, Any]
 
@@ -100,18 +100,17 @@ def commit(
 def saving_in(folder: Path) -> Iterator[None]:
     """Saves to one folder take turns, since each clears away all shards but its own."""
     _require_free(folder)
-    new = not folder.exists()
-    folder.mkdir(parents=True, exist_ok=True)
-    with locked(folder):
+    with folders.writing_in(folder):
         try:
             _sweep(folder)
             yield
         finally:
             _sweep(folder)
-            with contextlib.suppress(OSError):
-                if new:
-                    folder.rmdir()  # only if the save has failed, and so left it empty
-    sync_folder(folder.parent)
+
+
+def mode_in(folder: Path) -> int | None:
+    """The permissions for new shards: those of the checkpoint that they replace."""
+    return mode_of(folder / MANIFEST)
 
 
 def _sweep(folder: Path) -> None:
@@ -126,7 +125,7 @@ def _sweep(folder: Path) -> None:
 
 def _require_free(folder: Path) -> None:
     """Another program's file of the same name must not be lost to a save."""
-    if (folder / MANIFEST).exists() and not is_manifest(folder / MANIFEST) and not holds_shards(folder):
+    if (folder / MANIFEST).exists() and not is_manifest(folder / MANIFEST) and not shards_in(folder):
         raise FormatError(f"{folder / MANIFEST} is not a checkpoint's, so it is not overwritten")
 
 
@@ -135,8 +134,8 @@ def is_manifest(path: Path) -> bool:
         return FORMAT.encode() in file.read(256)
 
 
-def holds_shards(folder: Path) -> bool:
-    return any(_OWN_FILE.fullmatch(path.name) for path in folder.glob("rank*"))
+def shards_in(folder: Path) -> list[Path]:
+    return [path for path in folder.glob("rank*") if _OWN_FILE.fullmatch(path.name)]
 
 
 def _manifest(path: Path) -> Json:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from oarlock.formats import limits
-from oarlock.formats.checkpoints import native, paddle_files, safetensors_files, torch_files
+from oarlock.formats.checkpoints import folders, native, paddle_files, safetensors_files, torch_files
 from oarlock.formats.checkpoints.contents import Checkpoint
 from oarlock.formats.files import FormatError, MissingFileError, about
 
@@ -48,10 +48,16 @@ def _only(folder: Path, paths: list[Path]) -> Path:
     return paths[0]
 
 
-def _in_folder(folder: Path) -> Checkpoint:
+def _is_own(folder: Path) -> bool:
     manifest = folder / native.MANIFEST
-    if manifest.is_file() and (native.is_manifest(manifest) or native.holds_shards(folder)):
-        return _in_file(manifest)
+    return manifest.is_file() and (native.is_manifest(manifest) or bool(native.shards_in(folder)))
+
+
+def _in_folder(folder: Path) -> Checkpoint:
+    if (folder / folders.PENDING).is_dir():
+        folder /= folders.PENDING
+    if _is_own(folder):
+        return _in_file(folder / native.MANIFEST)
     if markers := [*folder.glob(torch_files.METADATA), *paddle_files.metadata_files(folder)[-1:]]:
         return _in_file(_only(folder, markers))
     if prefixes := paddle_files.static_prefixes(folder):
@@ -61,7 +67,7 @@ def _in_folder(folder: Path) -> Checkpoint:
     if safetensors_files.rank_files(folder):
         return _read(safetensors_files.read_ranks, folder)
     singles = sorted([*folder.glob("*.safetensors"), *folder.glob("*.pdparams")])
-    if native.holds_shards(folder) or any(folder.glob("*.distcp")) or any(map(_is_shard, singles)):
+    if native.shards_in(folder) or any(folder.glob("*.distcp")) or any(map(_is_shard, singles)):
         raise FormatError(
             f"{folder} has shards, but not the manifest, metadata or index that a save ends with"
         )
@@ -82,12 +88,12 @@ def open_checkpoint(place: str | os.PathLike[str]) -> Checkpoint:
     elif path.parent.is_dir() and path in paddle_files.static_prefixes(path.parent):
         checkpoint = _read(paddle_files.read_static, path)
     else:
-        aside = set_aside_for(path)
-        hint = f"; a command that was replacing it left it in {aside}" if aside.exists() else ""
-        raise MissingFileError(f"there is no checkpoint at {os.fspath(place)!r}{hint}")
+        raise MissingFileError(f"there is no checkpoint at {os.fspath(place)!r}")
     return replace(checkpoint, title=os.fspath(place))
 
 
-def set_aside_for(folder: Path) -> Path:
-    """Where a folder lies while a new one is taking its place."""
-    return folder.parent / f".{folder.name}.oarlock-old"
+def sharded_files_in(folder: Path) -> list[Path]:
+    """The files of checkpoints, whole or damaged, that would hide a Hugging Face one beside them."""
+    own = [folder / native.MANIFEST, *native.shards_in(folder)] if _is_own(folder) else []
+    others = [*folder.glob(torch_files.METADATA), *folder.glob("*.distcp")]
+    return [*own, *others, *paddle_files.metadata_files(folder)]

@@ -4,16 +4,23 @@ from __future__ import annotations
 
 import contextlib
 import os
-import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from oarlock.formats.checkpoints import native, paddle_writing, safetensors_files, streaming
+from oarlock.formats.checkpoints import (
+    folders,
+    native,
+    paddle_files,
+    paddle_writing,
+    safetensors_files,
+    streaming,
+)
 from oarlock.formats.checkpoints.contents import Checkpoint, key_of
-from oarlock.formats.checkpoints.opening import open_checkpoint, set_aside_for
+from oarlock.formats.checkpoints.opening import open_checkpoint, sharded_files_in
 from oarlock.formats.checkpoints.streaming import File, Part, Progress
-from oarlock.formats.files import FormatError, drafting, locked, mode_of, sync_folder
+from oarlock.formats.files import FormatError, drafting, is_null, is_stream, mode_of
+from oarlock.formats.scratch import is_scratch, scratch_in
 from oarlock.sharding.boxes import Box
 
 
@@ -62,47 +69,40 @@ class Output:
 
     def write(self, destination: Path, progress: Progress = lambda _: None) -> None:
         """What was there stays until the new checkpoint is whole. Other files in a folder are kept."""
-        destination = Path(os.path.realpath(destination))
-        if destination.exists() and destination.is_file() != self.single:
+        if is_null(destination):
+            return
+        if destination.exists() and destination.is_dir() == self.single:
             raise FormatError(f"{destination} is not a {'file' if self.single else 'folder'}")
-        destination.parent.mkdir(parents=True, exist_ok=True)
         if self.single:
             with drafting(destination) as draft:
                 file = replace(self.files[0], name=draft.name)
                 streaming.write_files(draft.parent, [file], progress, mode=mode_of(destination))
         elif self.shards is None:
-            self._write_folder(destination, progress)
+            self._write_folder(Path(os.path.realpath(destination)), progress)
         else:
-            self._write_own(destination, self.shards, progress)
+            self._write_own(Path(os.path.realpath(destination)), self.shards, progress)
 
     def _write_own(self, folder: Path, shards: Mapping[int, File], progress: Progress) -> None:
-        former = _files_of(folder)
         with native.saving_in(folder):
+            former = _files_of(folder)
             streaming.write_files(folder, self.files, progress, checksums=True, mode=_mode_among(former))
             records = [native.record_of(rank, shard) for rank, shard in shards.items()]
             native.commit(folder, self.checkpoint.entries.values(), self.checkpoint.values, records)
-        for path in former:
-            if path.name != native.MANIFEST:
-                path.unlink(missing_ok=True)
+            for path in former:
+                if path.name != native.MANIFEST:
+                    path.unlink(missing_ok=True)
 
     def _write_folder(self, folder: Path, progress: Progress) -> None:
-        """These formats reuse their files' names, so a whole new folder takes the place of the old."""
-        (draft := _scratch_beside(folder)).mkdir()
-        try:
-            if folder.exists():
-                shutil.copymode(folder, draft)
-            streaming.write_files(draft, self.files, progress, mode=_mode_among(_files_of(folder)))
-            sync_folder(draft)
-            with locked(folder.parent):
-                _settle(folder)
-                try:
-                    if folder.exists():
-                        folder.rename(set_aside_for(folder))
-                    draft.rename(folder)
-                finally:
-                    _settle(folder)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
+        with folders.writing_in(folder), scratch_in(folder) as draft:
+            if len(saves := paddle_files.metadata_files(folder)) > 1:
+                raise FormatError(f"{folder} holds {len(saves)} saves, of which one would hide the new one")
+            former = _files_of(folder) or [
+                *folder.glob("model.safetensors.index.json"),
+                *folder.glob("model-*-of-*.safetensors"),
+            ]
+            draft.mkdir()
+            streaming.write_files(draft, self.files, progress, mode=_mode_among(former))
+            folders.commit(folder, draft, [*former, *sharded_files_in(folder)])
 
 
 def _files_of(folder: Path) -> list[Path]:
@@ -115,33 +115,15 @@ def _mode_among(files: list[Path]) -> int | None:
     return mode_of(files[-1]) if files else None
 
 
-def _scratch_beside(folder: Path) -> Path:
-    """A name for what may be deleted at any time."""
-    return folder.with_name(f".{folder.name}.{native.new_token()}.partial")
+def is_taken(destination: Path) -> bool:
+    """Whether there is a file, or a folder with more in it than a new disk has or a dead writer has left."""
+    if not destination.is_dir():
+        return destination.exists() and not is_stream(destination)
+    return any(path.name != "lost+found" and not is_scratch(path) for path in destination.iterdir())
 
 
-def _settle(folder: Path) -> None:
-    """Undoes a replacement that stopped between its two renames, or finishes one that got past them."""
-    old = set_aside_for(folder)
-    if old.exists() and not folder.exists():
-        old.rename(folder)
-    elif old.exists():
-        outdated = _files_of(old)
-        for path in old.iterdir():
-            if path not in outdated and not os.path.lexists(folder / path.name):
-                path.rename(folder / path.name)
-        sync_folder(folder)
-        # Half deleted under its own name, its files could no longer be told from the others.
-        shutil.rmtree(old.rename(_scratch_beside(folder)))
-    sync_folder(folder.parent)
-
-
-def restore(destination: Path) -> None:
-    """Puts back a folder that a killed command had set aside, if nothing has taken its place."""
-    folder = Path(os.path.realpath(destination))
-    if set_aside_for(folder).exists():
-        with locked(folder.parent):
-            with contextlib.suppress(OSError):
-                folder.rmdir()  # only if it is empty
-            if not folder.exists():
-                _settle(folder)
+def settle(destination: Path) -> None:
+    """Finishes a replacement that was cut short. That moves files, so it comes before a source is opened."""
+    if (destination / folders.PENDING).is_dir():
+        with folders.writing_in(destination):
+            pass

@@ -8,13 +8,13 @@ import os
 import posixpath
 import shutil
 import tarfile
-import tempfile
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from oarlock.formats.files import FormatError
+from oarlock.formats.scratch import scratch_in
 
 FilePath = str | os.PathLike[str]
 
@@ -138,8 +138,8 @@ def extract(caller: str, archive: FilePath, folder: Path | None = None) -> str:
     With no folder, a lone top-level entry goes beside the archive, and several go into a folder named for it.
     """
     source = Path(archive)
-    with tempfile.TemporaryDirectory(prefix=".", suffix=".partial", dir=source.parent) as name:
-        draft = Path(name)
+    with scratch_in(source.parent) as draft:
+        draft.mkdir()
         with refusing(f"{caller}: cannot unpack {source}"):
             names = (_unpack_tar if _is_tar(source) else _unpack_zip)(source, draft)
         tops = {name.partition("/")[0] for name in names}  # `.` may be one

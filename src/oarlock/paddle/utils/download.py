@@ -13,7 +13,8 @@ import urllib.request
 from collections.abc import Iterable
 from pathlib import Path
 
-from oarlock.formats.files import locked, replacing
+from oarlock.formats.files import replacing
+from oarlock.formats.scratch import locked
 from oarlock.paddle._arguments import choice
 from oarlock.paddle.utils._archives import FilePath, extract, is_archive
 
