@@ -83,9 +83,11 @@ def test_a_failure_ends_ranks_that_do_not_wait_for_it(job, tmp_path):
     assert job("-n", 2, "fail.py", check=False).returncode == 3
 
 
-@pytest.mark.parametrize("first_waits", [("backward", "poll"), ("a group", "send")], ids="-".join)
-def test_ranks_that_need_one_which_has_ended_are_told(job, first_waits):
-    assert job("-n", 3, PROGRAMS / "one_rank_ends.py", *first_waits).stdout.count("finished") == 2
+@pytest.mark.parametrize("how", [("backward", "poll", "sys"), ("a group", "send", "os")], ids="-".join)
+def test_ranks_that_need_one_which_has_ended_are_told(job, how):
+    # After `os._exit`, the status is the launcher's choice.
+    done = job("-n", 3, PROGRAMS / "one_rank_ends.py", *how, check="os" not in how)
+    assert done.stdout.count("finished") == 2, done.stderr
 
 
 SLURM = {"PMIX_RANK": "0", "PMIX_NAMESPACE": "slurm.pmix.7.0", "SLURM_STEP_NUM_TASKS": "1"}

@@ -11,7 +11,7 @@ import math
 import os
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, NoReturn
 
 from oarlock import settings
@@ -78,6 +78,7 @@ def _joined() -> _Membership | None:
         os.environ.pop(name, None)  # a child of this process is no rank
     sys.excepthook = functools.partial(_report_and_abort, sys.excepthook)
     atexit.register(_leave)
+    os._exit = functools.partial(_leave_and_exit, os._exit)
     return _Membership(MPI, MPI.COMM_WORLD.Dup(), Roster(MPI.COMM_WORLD.Dup()), os.getpid())
 
 
@@ -196,6 +197,15 @@ def _report_and_abort(report: Any, *error: Any) -> None:
             report(*error)
         sys.stderr.write(f"{text.getvalue()}oarlock: rank {rank()} of {size()} failed, which ends the job\n")
     abort(1)
+
+
+def _leave_and_exit(exit: Callable[[int], NoReturn], status: int) -> NoReturn:
+    """After `os._exit(0)`, the launcher would kill the other ranks without a word, and report success."""
+    try:
+        if status == 0:
+            _leave()
+    finally:
+        exit(status)
 
 
 def _leave() -> None:

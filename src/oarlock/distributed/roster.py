@@ -37,7 +37,7 @@ class _Farewell(NamedTuple):
 class Roster:
     def __init__(self, line: MPI.Comm) -> None:
         """Nothing else may be sent on the `line`."""
-        self._line, self._lock = line, threading.Lock()
+        self._line, self._lock = line, threading.RLock()  # a signal's handler may communicate
         self._begun: Counter[Hashable] = Counter()
         self._ended: dict[int, _Farewell] = {}
         self._announcements: list[MPI.Request] | None = None

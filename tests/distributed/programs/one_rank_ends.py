@@ -1,5 +1,6 @@
 """The last of three ranks ends early. The others are told so wherever they need it, and go on without it."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -15,7 +16,7 @@ if rank > 0:
     dist.barrier(used)
 if rank == 2:
     dist.isend(paddle.arange(1_000_000), 0)
-    sys.exit()
+    {"sys": sys.exit, "os": os._exit}[sys.argv[3]](0)
 
 
 def is_told(wait):
