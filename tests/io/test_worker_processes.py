@@ -75,6 +75,17 @@ def test_workers_compute_like_their_parent_after_compiled_code_has_run(method, s
     assert start(text, method).communicate(timeout=120) == (f"{batches}\n{batches}\n9\n", "")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Paddle has workers only there")
+@pytest.mark.parametrize("before", ["pass", "multiprocessing.Lock()"])  # which settles the start method
+def test_workers_need_no_main_guard_and_no_pickling(before, start):
+    text = f"""
+    {before}
+    loader = paddle.io.DataLoader(range(4), batch_size=2, num_workers=1, collate_fn=lambda x: str(sum(x)))
+    print(*loader)
+    """
+    assert start(text).communicate(timeout=120) == ("1 5\n", "")
+
+
 def test_a_spawned_worker_that_dies_before_it_has_its_dataset_is_an_error(start):
     text = """
     multiprocessing.set_start_method("spawn", force=True)

@@ -13,6 +13,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from typing import Any
 
 from oarlock.paddle.io.dataloader._fetching import Fetcher
@@ -23,7 +24,18 @@ from oarlock.paddle.io.dataloader.worker import WorkerInfo
 _GRACE_SECONDS = 0.5
 _POLL_SECONDS = 0.5
 
-_Worker = tuple[multiprocessing.Process, Connection]
+_Worker = tuple[BaseProcess, Connection]
+
+
+def _process_class() -> Callable[..., BaseProcess]:
+    """Programs for Paddle count on `fork`: they have no main guard, and their data sets do not pickle.
+
+    Python 3.14 defaults to a fork server, and does not tell whether a program has asked for that.
+    """
+    default = multiprocessing.get_all_start_methods()[0]
+    if default == "forkserver" and multiprocessing.get_start_method(allow_none=True) in (None, default):
+        return multiprocessing.get_context("fork").Process
+    return multiprocessing.Process
 
 
 class Pool:
@@ -46,7 +58,7 @@ class Pool:
     def _start(self, parcels: list[Parcel], stop: Connection) -> None:
         for parcel in parcels:
             ours, theirs = multiprocessing.Pipe()
-            process = multiprocessing.Process(target=serve, args=(theirs, stop, parcel), daemon=True)
+            process = _process_class()(target=serve, args=(theirs, stop, parcel), daemon=True)
             with theirs:  # closed here, so that the worker's death ends a read or a write
                 process.start()
             self._workers.append((process, ours))
