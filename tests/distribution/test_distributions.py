@@ -212,7 +212,7 @@ def test_multivariate_normal_samples_have_the_covariance():
 
 def test_every_correlation_of_an_lkj_sample_has_the_same_beta_distribution():
     factors = D.LKJCholesky(4, 1.5).sample([N]).numpy()
-    correlations = factors @ factors.mT
+    correlations = factors @ factors.swapaxes(1, 2)
     np.testing.assert_array_equal(np.tril(factors), factors)
     np.testing.assert_allclose(correlations.diagonal(0, 1, 2), 1, 1e-5)
     for row, column in zip(*np.tril_indices(4, -1)):

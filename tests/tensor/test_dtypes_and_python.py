@@ -126,7 +126,7 @@ def test_dlpack_shares_memory_both_ways(wrap):
     x = paddle.zeros([2, 2])
     array, twin = np.from_dlpack(x[1]), paddle.from_dlpack(wrap(x))
     before = x + 0
-    array[0] = 1
+    (array if array.flags.writeable else x[1])[0] = 1  # NumPy 1 imports all memory as read-only
     twin[:, 1] = 2
     assert (x.tolist(), array.tolist(), before.tolist()) == ([[0, 2], [1, 2]], [1, 2], [[0, 0], [0, 0]])
 

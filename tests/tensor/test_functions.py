@@ -27,7 +27,7 @@ def added(base, index, values):
 SAME = [
     "x + m", "2 - x", "x * v", "x / 3", "1 / x", "-x", "abs(x)", "x**2", "x**3", "2**x", "abs(x) ** -0.5",
     "abs(x) ** 1.7", "n // 2", "n % -4", "n**2", "n & 6", "n | 1", "n ^ n[::-1]", "~n", "n << 2", "n >> 1",
-    "x // 0.3", "x > m", "x <= 0", "n == 5", "n != 0", "m @ s", "x @ v", "v @ s", "v @ v", "x.T", "x.mT",
+    "x // 0.3", "x > m", "x <= 0", "n == 5", "n != 0", "m @ s", "x @ v", "v @ s", "v @ v", "x.T",
     "x.reshape([4, -1])", "x.reshape(6, 4)", "x.transpose([2, 0, 1])", "x.flatten()", "x.sum()",
     "x.sum((0, 2))", "x.mean(-1)", "x.max(1)", "x.min()", "x.prod(0)", "x.argmax(1)", "x.argmin()",
     "x.cumsum(1)", "x.cumsum()", "x.argsort(1)", "x.clip(-0.5, 0.2)", "n.clip(0)", "x.round(1)",
@@ -50,6 +50,7 @@ SAME = [
 DIFFERENT = {
     "x.reshape([0, -1])": "x.reshape(2, 12)",
     "x.transpose(0, 2)": "x.swapaxes(0, 2)",
+    "x.mT": "x.swapaxes(1, 2)",
     "x.flatten(1)": "x.reshape(2, 12)",
     "m.unsqueeze([0, -1]).squeeze([1, 3])": "m[None]",
     "v.expand([2, -1])": "P.stack([v, v])",

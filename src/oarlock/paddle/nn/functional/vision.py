@@ -142,7 +142,7 @@ def temporal_shift(
     clips = reshaped(x, _parts("temporal_shift", "frames", x._shape[0], frames), frames, *x._shape[1:])
     clips = call(movement.pad, clips, Scalar(0, x.dtype), paddings=((0, 0), (1, 1), *[(0, 0)] * 3))
     channels = int(x._shape[1])
-    edges = [0, *(int(np.float32(shift_ratio) * n * channels) for n in (1, 2)), channels]
+    edges = [0, *(int(np.float32(shift_ratio) * np.float32(n * channels)) for n in (1, 2)), channels]
     parts = (
         narrowed(narrowed(clips, 1, frame, frames), 2, first, end - first)
         for frame, first, end in zip((0, 2, 1), edges, edges[1:])
