@@ -1,14 +1,18 @@
 """The kernel cache, the loader and the thread pool."""
 
 import errno
+import importlib.util
 import os
+import py_compile
+import shutil
 import subprocess
 import sys
+from importlib.machinery import PathFinder
 
 import pytest
 
 from oarlock.devices.cpu import target
-from oarlock.devices.cpu.native import disk_cache, jit, threads
+from oarlock.devices.cpu.native import disk_cache, jit
 
 NOTHING = "define void @entry() { ret void }"
 
@@ -55,6 +59,77 @@ def test_a_read_only_cache_still_serves(cache, monkeypatch):
     assert [generations("one"), generations("two"), generations("two")] == [0, 1, 1]
 
 
+posix = pytest.mark.skipif(os.name != "posix", reason="modes and owners are POSIX's")
+
+
+@posix
+@pytest.mark.parametrize(("part", "mode"), [(".", 0o777), (".", 0o1777), (".", 0o770), ("..", 0o757)])
+def test_a_cache_that_others_can_write_is_left_alone(cache, part, mode):
+    generations("one")
+    (cache / part).chmod(mode)
+    with pytest.warns(match="kernel cache is not used, since another user can write") as warned:
+        assert [generations("one"), generations("two"), generations("two")] == [1, 1, 1]
+    assert len(warned) == len([*cache.iterdir()]) == 1
+
+
+@posix
+def test_a_link_does_not_hide_a_folder_that_others_can_write(cache, tmp_path):
+    (own := tmp_path / "open" / "own").mkdir(0o700, parents=True)
+    cache.symlink_to(own)
+    assert [generations("one"), generations("one")] == [1, 0]
+    own.parent.chmod(0o777)
+    with pytest.warns(match="can write to .*open"):
+        assert generations("one") == 1
+
+
+@posix
+@pytest.mark.parametrize("exposure", ["mode", "owner"])
+def test_a_kernel_that_another_user_can_write_is_made_again(cache, exposure):
+    generations("one")
+    (path,) = cache.iterdir()
+    if exposure == "owner" and os.geteuid():
+        pytest.skip("only root can give a file away")
+    path.chmod(0o666) if exposure == "mode" else os.chown(path, 12345, -1)
+    with pytest.warns(match="a file of the kernel cache is not used"):
+        assert [generations("one"), generations("one")] == [1, 0]
+
+
+@posix
+def test_a_new_cache_is_private_whatever_the_umask(tmp_path, monkeypatch):
+    tmp_path.chmod(0o1777)
+    monkeypatch.setenv("OARLOCK_CACHE_DIR", str(tmp_path / "new" / "cache"))
+    umask = os.umask(0)
+    try:
+        assert [generations("one"), generations("one")] == [1, 0]
+    finally:
+        os.umask(umask)
+    assert [path.stat().st_mode & 0o77 for path in tmp_path.rglob("*")] == [0] * 4
+
+
+@pytest.mark.parametrize("form", ["bytecode", "zip", "frozen"])
+def test_the_version_follows_the_compilers_code_without_its_source(form, tmp_path, monkeypatch):
+    def version(name, code):
+        (source := tmp_path / "source.py").write_text(code)
+        for part in ("", *disk_cache._COMPILER):
+            module = tmp_path / name / "oarlock" / part / "__init__.pyc"
+            py_compile.compile(
+                source, module, invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH
+            )
+        place = (
+            shutil.make_archive(tmp_path / name, "zip", tmp_path / name) if form == "zip" else tmp_path / name
+        )
+        with monkeypatch.context() as patch:
+            package = importlib.util.module_from_spec(PathFinder.find_spec("oarlock", [str(place)]))
+            patch.setitem(sys.modules, "oarlock", package)
+            if form == "frozen":
+                shutil.rmtree(place)
+                patch.setattr(sys, "frozen", True, raising=False)
+                patch.setattr(sys, "executable", str(source))
+            return disk_cache._compiler_version.__wrapped__()
+
+    assert version("first", "x = 1") == version("copy", "x = 1") != version("next", "x = 2")
+
+
 def test_code_for_another_processor_is_never_loaded(cache):
     host = target.select()
     for other in host._replace(cpu="another"), host._replace(features=f"{host.features},+another"):
@@ -76,13 +151,6 @@ def test_a_missing_library_function_is_an_error_not_a_crash(cache):
     calls_nothing = "declare void @absent()\ndefine void @entry() { call void @absent()\nret void }"
     with pytest.raises(RuntimeError):
         jit.load("absent", target.select(), lambda: calls_nothing)
-
-
-def test_container_quotas_limit_the_threads(tmp_path):
-    unlimited = threads.usable_cores(tmp_path)
-    for quota, expected in [("max 100000", unlimited), ("50000 100000", 1), ("99900000 100000", unlimited)]:
-        (tmp_path / "cpu.max").write_text(f"{quota}\n")
-        assert threads.usable_cores(tmp_path) == expected
 
 
 SAME_BITS = """

@@ -11,7 +11,11 @@ from oarlock.devices.graph_device import GraphDevice
 from oarlock.graph import Array, Attrs, Graph, Node, Primitive, Value, dtypes
 from oarlock.ops.creation import number_array
 from oarlock.ops.indexing import CheckFailedError
+from oarlock.ops.linear import matmul
 from oarlock.passes.opening import open_composites
+from oarlock.process import blas
+
+_SERIAL_BLAS = 1 << 12  # elements, below which BLAS keeps to one thread
 
 
 def is_primitive(node: Node) -> bool:
@@ -25,9 +29,12 @@ def run_primitive(node: Node, arrays: Sequence[Array], attrs: Attrs) -> list[Arr
         arrays = [
             x.astype(dtypes.accumulator(v.dtype).numpy, copy=False) for x, v in zip(arrays, node.operands)
         ]
+    reference = node.op.reference
+    if (node.op.host or node.op is matmul) and sum(x.size for x in arrays) > _SERIAL_BLAS:
+        reference = blas.limited()(reference)
     try:
         with np.errstate(all="ignore"):
-            found = node.op.reference(*arrays, **attrs)
+            found = reference(*arrays, **attrs)
             results = found if isinstance(found, list) else [found]
             return [
                 np.asarray(x).astype(v.dtype.numpy, copy=False)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import operator
 import os
 import warnings
 from collections.abc import Callable
@@ -107,6 +108,18 @@ class Config:
         """Runs the model on that plug-in."""
         self._device = card_at(device_type, device_id)
 
+    def set_cpu_math_library_num_threads(self, cpu_math_library_num_threads: int) -> None:
+        """The most threads that one run may use. Until this is called, it uses all of the process's."""
+        self._settings["cpu_math_library_num_threads"] = operator.index(cpu_math_library_num_threads)
+
+    def cpu_math_library_num_threads(self) -> int:
+        """What was set or, as in Paddle, 1."""
+        return int(self._settings.get("cpu_math_library_num_threads", 1))
+
+    def _thread_limit(self) -> int | None:
+        asked: int | None = self._settings.get("cpu_math_library_num_threads")
+        return None if asked is None else max(asked, 1)
+
     def summary(self) -> str:
         """The files, and the switches that were set."""
         files = {
@@ -124,7 +137,6 @@ _QUESTIONS: dict[str, tuple[Any, dict[str, Any]]] = {
         {"enable_mkldnn": True, "disable_mkldnn": False, "enable_onednn": True, "disable_onednn": False},
     ),
     "onnxruntime_enabled": (False, {"enable_onnxruntime": True, "disable_onnxruntime": False}),
-    "cpu_math_library_num_threads": (1, {"set_cpu_math_library_num_threads": None}),
     "glog_info_disabled": (False, {"disable_glog_info": True}),
     "ir_optim": (True, {"switch_ir_optim": None}),
     "new_ir_enabled": (False, {"enable_new_ir": None}),

@@ -11,6 +11,7 @@ from oarlock.paddle import version
 from oarlock.paddle._models.loaded import LoadedModel
 from oarlock.paddle.inference._config import Config
 from oarlock.paddle.inference._handles import Tensor
+from oarlock.process import cores
 from oarlock.runtime import state
 from oarlock.runtime.functions import Function
 from oarlock.runtime.variables import holding
@@ -36,10 +37,10 @@ class Predictor:
         with _eagerly(), state.on(device):
             model = LoadedModel(config.prog_file(), config.params_file())
         free = [[size < 0 for size in declared.shape] for declared in model.inputs]
-        self._start(model, Function(model.run, free), device)  # type: ignore[arg-type]
+        self._start(model, Function(model.run, free), device, config._thread_limit())  # type: ignore[arg-type]
 
-    def _start(self, model: LoadedModel, function: Function, device: Device) -> None:
-        self._model, self._function, self._device = model, function, device
+    def _start(self, model: LoadedModel, function: Function, device: Device, threads: int | None) -> None:
+        self._model, self._function, self._device, self._threads = model, function, device, threads
         self._inputs = {declared.name: Tensor(declared) for declared in model.inputs}
         self._outputs = [Tensor(declared) for declared in model.outputs]
 
@@ -70,12 +71,15 @@ class Predictor:
             for handle, tensor in zip(handles, inputs):
                 handle.share_external_data(tensor)
         given = [handle._get("call copy_from_cpu on this input") for handle in handles]
-        desk = state.thread.desk
-        if desk.trace is None and desk.pending.device is self._device:
-            results = self._function(given, self._device)
-        else:
-            with _eagerly(), state.on(self._device):
+        desk, outer_limit = state.thread.desk, cores.set_limit(self._threads)
+        try:
+            if desk.trace is None and desk.pending.device is self._device:
                 results = self._function(given, self._device)
+            else:
+                with _eagerly(), state.on(self._device):
+                    results = self._function(given, self._device)
+        finally:
+            cores.set_limit(outer_limit)
         for handle, result in zip(self._outputs, results):
             handle._put(result)
         return True if inputs is None else [holding(result) for result in results]
@@ -83,7 +87,7 @@ class Predictor:
     def clone(self) -> Predictor:
         """A predictor with handles of its own. It shares the parameters and the compiled code."""
         twin = object.__new__(Predictor)
-        twin._start(self._model, self._function, self._device)
+        twin._start(self._model, self._function, self._device, self._threads)
         return twin
 
     def try_shrink_memory(self) -> int:

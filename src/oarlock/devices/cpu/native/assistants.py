@@ -16,20 +16,23 @@ from pathlib import Path
 
 from oarlock.devices.cpu.native import disk_cache, jit
 from oarlock.devices.cpu.target import Target
+from oarlock.process import cores
 
 _KERNELS_EACH = 24  # fewer do not repay a process's start
 _MOST = 7
 
 
-def worth_starting(kernels: int, cores: int) -> int:
+def worth_starting(kernels: int, threads: int) -> int:
     embedded = not Path(sys.executable or "").name.startswith("python")
-    return 0 if embedded else min(kernels // _KERNELS_EACH, cores - 1, _MOST)
+    count = 0 if embedded else min(kernels // _KERNELS_EACH, min(threads, cores.allowed()) - 1, _MOST)
+    return count if count and disk_cache.safe_folder() else 0
 
 
 @contextlib.contextmanager
 def compiling(irs: Mapping[str, str], target: Target, count: int) -> Iterator[None]:
     """While the block runs, that many processes compile the IR of these descriptions."""
-    jobs = list(irs.items())[::-1]
+    # Named here, since another process may find another Oarlock on its path.
+    jobs = [(disk_cache.name_of(description, target), ir) for description, ir in irs.items()][::-1]
     with contextlib.ExitStack() as stack:
         for number in range(count):
             with contextlib.suppress(OSError), tempfile.TemporaryFile("w+") as share:
@@ -45,8 +48,8 @@ def compiling(irs: Mapping[str, str], target: Target, count: int) -> Iterator[No
 def _assist() -> None:
     fields, jobs = json.load(sys.stdin)
     target = Target(*fields)
-    for description, ir in jobs:
-        if not disk_cache.has(name := disk_cache.name_of(description, target)):
+    for name, ir in jobs:
+        if not disk_cache.has(name):
             disk_cache.write(name, jit.object_code(ir, target))
 
 

@@ -6,7 +6,13 @@ import contextlib
 import functools
 import hashlib
 import os
+import sys
 import tempfile
+import uuid
+import warnings
+from collections.abc import Iterator
+from importlib import resources
+from importlib.resources.abc import Traversable
 from pathlib import Path
 
 import llvmlite
@@ -14,6 +20,7 @@ import llvmlite.binding as llvm
 import platformdirs
 
 from oarlock import settings
+from oarlock.devices.cpu.native import privacy
 from oarlock.devices.cpu.target import Target
 
 _COMPILER = ("devices/cpu", "graph", "ops", "passes")
@@ -21,17 +28,54 @@ _DIGEST_BYTES = 32
 _DISK_BLOCK = 4096
 _TRIMS_PER_FILL = 16
 
+_warned_of: set[Path] = set()
+
 
 def folder() -> Path:
     return Path(os.environ.get("OARLOCK_CACHE_DIR") or platformdirs.user_cache_dir("oarlock")) / "kernels"
 
 
+def safe_folder() -> Path | None:
+    """The folder, made if need be, unless another user could put code of theirs there."""
+    try:
+        return privacy.private_folder(folder())
+    except privacy.ExposedError as error:
+        _warn(f"the kernel cache is not used, since {error}. Make it private, or set OARLOCK_CACHE_DIR")
+    except OSError:
+        pass
+    return None
+
+
+def _warn(problem: str) -> None:
+    if folder() not in _warned_of:
+        _warned_of.add(folder())
+        warnings.warn(f"Oarlock: {problem}", stacklevel=1)
+
+
+def _modules(package: Traversable) -> Iterator[bytes]:
+    """Each one's source or bytecode, whichever was shipped, from a folder or an archive."""
+    for entry in sorted(package.iterdir(), key=lambda entry: entry.name) if package.is_dir() else ():
+        if entry.name.endswith((".py", ".pyc")):
+            yield entry.read_bytes()
+        elif entry.name != "__pycache__":
+            yield from _modules(entry)
+
+
+def _compiler_code() -> bytes:
+    with contextlib.suppress(OSError):
+        parts = [b"".join(_modules(resources.files("oarlock").joinpath(part))) for part in _COMPILER]
+        if all(parts):
+            return b"".join(parts)
+        if getattr(sys, "frozen", False):  # the modules are inside the program
+            with open(sys.executable, "rb") as program:
+                return hashlib.file_digest(program, "sha256").digest()
+    return uuid.uuid4().bytes  # a compiler that cannot be told from another shares nothing
+
+
 @functools.cache
 def _compiler_version() -> str:
     """Changes whenever the generated code could."""
-    package = Path(settings.__file__).parent
-    sources = sorted(path for part in _COMPILER for path in (package / part).rglob("*.py"))
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources))
+    digest = hashlib.sha256(_compiler_code())
     return f"{digest.hexdigest()} {llvmlite.__version__} {llvm.get_process_triple()}"
 
 
@@ -44,13 +88,17 @@ def _digest(name: str, code: bytes) -> bytes:
 
 
 def has(name: str) -> bool:
-    return os.path.exists(folder() / name)
+    return os.path.exists(folder() / name) and safe_folder() is not None
 
 
 def read(name: str) -> bytes | None:
-    path = folder() / name
+    if (safe := safe_folder()) is None:
+        return None
     try:
-        content = path.read_bytes()
+        content = privacy.read_private(path := safe / name)
+    except privacy.ExposedError as error:
+        _warn(f"a file of the kernel cache is not used, since {error}")
+        return None
     except OSError:
         return None
     with contextlib.suppress(OSError):
@@ -60,11 +108,12 @@ def read(name: str) -> bytes | None:
 
 
 def write(name: str, code: bytes) -> None:
+    if (safe := safe_folder()) is None:
+        return
     with contextlib.suppress(OSError):
-        folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=folder(), delete=False) as file:
+        with tempfile.NamedTemporaryFile(dir=safe, delete=False) as file:
             file.write((digest := _digest(name, code)) + code)
-        os.replace(file.name, folder() / name)
+        os.replace(file.name, safe / name)
         # Listing the folder is slow, and processes share no count. So the digest draws lots.
         if int.from_bytes(digest) % _room() < _on_disk(len(code)) * _TRIMS_PER_FILL:
             trim()

@@ -1,4 +1,4 @@
-"""The thread pool: Python daemon threads parked in the native loop of `codegen/runner.py`."""
+"""Thread pools: Python daemon threads parked in the native loop of `codegen/runner.py`."""
 
 from __future__ import annotations
 
@@ -6,20 +6,17 @@ import atexit
 import contextlib
 import ctypes
 import itertools
-import math
-import os
 import threading
+from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from oarlock import settings
 from oarlock.devices.cpu import target
 from oarlock.devices.cpu.codegen import runner
 from oarlock.devices.cpu.native import jit
-from oarlock.process import forking
+from oarlock.process import cores, forking
 
 _GRAINS_PER_THREAD = 16
 _STEP_BYTES = 8 * runner.STEP_WORDS
@@ -36,41 +33,20 @@ def _address_of(function: Any) -> int:
     return ctypes.cast(function, _Word).value or 0
 
 
-def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
-    """The cores that this process may run on, within its container's quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        with contextlib.suppress(OSError, ValueError):  # no such control group, or a quota of "max"
-            quota, period = map(int, " ".join((cgroup / name).read_text() for name in files).split())
-            if quota > 0:
-                cores = min(cores, math.ceil(quota / period))
-    return cores
-
-
-def own_cores() -> int:
-    """Ranks on one host share its cores out, even if a launcher has not bound each to its share."""
-    ranks, cores = settings.count("PADDLE_LOCAL_SIZE", 1), usable_cores()
-    bound = hasattr(os, "sched_getaffinity") and os.sched_getaffinity(0) < _launcher_cores()
-    return cores if ranks == 1 or bound else max(cores // ranks, 1)
-
-
-def _launcher_cores() -> set[int]:
-    with contextlib.suppress(OSError):
-        return os.sched_getaffinity(os.getppid())
-    return set()
+_host = target.select(target.available()[0])
+_runner = jit.load("runner", _host, lambda: runner.generate(_host))
+_enter = ctypes.CFUNCTYPE(None, _Word, _Word, _Word, _Word, ctypes.c_char_p)(_runner.address)
 
 
 class _Pool:
     """The caller always takes part and can finish alone, so workers may be stopped at any time."""
 
-    def __init__(self) -> None:
-        self.size = settings.count("OARLOCK_NUM_THREADS", own_cores())
-        host = target.select(target.available()[0])
-        self._code = jit.load("runner", host, lambda: runner.generate(host))
-        self.enter = ctypes.CFUNCTYPE(None, _Word, _Word, _Word, _Word, ctypes.c_char_p)(self._code.address)
-        self._reset()
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.reset()
+        _pools.append(self)
 
-    def _reset(self) -> None:
+    def reset(self) -> None:
         self._lock = threading.Lock()
         self._workers: list[threading.Thread] = []
         self.started = False
@@ -90,26 +66,46 @@ class _Pool:
                 self._state[runner.QUIT] = 0
                 for number in range(1, self.size):
                     arguments = (self.address, runner.SERVE, number, None, None)
-                    worker = threading.Thread(target=self.enter, args=arguments, name="oarlock", daemon=True)
+                    worker = threading.Thread(target=_enter, args=arguments, name="oarlock", daemon=True)
                     worker.start()
                     self._workers.append(worker)
 
+    def run(self, table: int, count: int, frame: bytes, shares: bool) -> None:
+        if shares and not self.started:
+            self.start()
+        _enter(self.address, runner.RUN, table, count, frame)
+
     def stop(self) -> None:
         with self._lock:
-            self.enter(self.address, runner.DISMISS, None, None, None)
+            _enter(self.address, runner.DISMISS, None, None, None)
             while self._workers:
                 self._workers.pop().join()
             self.started = False
 
 
-_pool = _Pool()
-atexit.register(_pool.stop)
-forking.before(_pool.stop)
-forking.in_child(_pool._reset)
+_pools: list[_Pool] = []
+_common = _Pool(cores.thread_count())
+# A caller with a lower limit borrows a pool of that size, so it keeps nobody from the common one.
+_spare: defaultdict[int, list[_Pool]] = defaultdict(list)
+
+
+def _stop_pools() -> None:
+    for pool in _pools:
+        pool.stop()
+
+
+def _reset_pools() -> None:
+    for pool in _pools:
+        pool.reset()
+
+
+atexit.register(_stop_pools)
+forking.before(_stop_pools)
+forking.in_child(_reset_pools)
 
 
 def count() -> int:
-    return _pool.size
+    return _common.size
 
 
 class Entry(NamedTuple):
@@ -133,7 +129,7 @@ class StepTable:
         arguments: list[int] = []
         self._shares = False
         for number, (address, tasks, shared, own, length, turns) in enumerate(entries):
-            grain = max(tasks // (_pool.size * _GRAINS_PER_THREAD), 1) if shared and _pool.size > 1 else tasks
+            grain = max(tasks // (count() * _GRAINS_PER_THREAD), 1) if shared and count() > 1 else tasks
             self._shares |= grain < tasks
             distance = (len(entries) - number) * runner.STEP_WORDS + len(arguments)
             words += address, tasks, grain, distance, length, turns
@@ -145,6 +141,14 @@ class StepTable:
         """The steps from `first` up to `last`, or only the entry at that place in the first of them."""
         start = self._starts[first] + (place or 0)
         count = self._starts[last] - start if place is None else 1
-        if self._shares and not _pool.started:
-            _pool.start()
-        _pool.enter(_pool.address, runner.RUN, self._address + start * _STEP_BYTES, count, frame)
+        table = self._address + start * _STEP_BYTES
+        if (allowed := cores.allowed()) >= _common.size:
+            return _common.run(table, count, frame, self._shares)
+        try:
+            pool = _spare[allowed].pop()
+        except IndexError:
+            pool = _Pool(allowed)
+        try:
+            pool.run(table, count, frame, self._shares)
+        finally:
+            _spare[allowed].append(pool)
