@@ -49,7 +49,7 @@ def _is_free(kernel: Kernel, rewritten: set[Storage]) -> bool:
     """Bands may overlap, so running a kernel twice must do no harm. Nor can one work in place."""
     written = [store.storage for store in kernel.stores]
     in_place = any(x.data.donated and len(x.axes) == len(kernel.extents) for x in kernel.loads)
-    plain = not (kernel.loop or kernel.limit) and not any(x.stable for x in written)
+    plain = not (kernel.loop or kernel.limit or kernel.condition) and not any(x.stable for x in written)
     return plain and rewritten.isdisjoint(written) and not (in_place and not kernel.reduced)
 
 

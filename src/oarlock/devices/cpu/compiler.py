@@ -61,6 +61,8 @@ def _work(kernel: Kernel) -> Size:
     points = sizes.product(kernel.extents + kernel.reduced)
     if kernel.serial:
         return 0
+    if kernel.condition:
+        return points // 2
     return points // min(kernel.tile.rows, 2) if kernel.tile else points * (kernel.operations + 2)
 
 

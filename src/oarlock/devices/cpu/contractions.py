@@ -11,6 +11,7 @@ from oarlock.devices.cpu import folding, winograd
 from oarlock.devices.cpu.expressions import Expr, Index, Storage, axis, cast, combine, const, guard, inside
 from oarlock.devices.cpu.fields import Field, Stages, laid_out, own_axes
 from oarlock.devices.cpu.kernels import Store
+from oarlock.devices.cpu.tiling import TAPS, Tiling
 from oarlock.graph import Op, Shape, Size, TensorType, dtypes, sizes
 from oarlock.ops import convolution, linear
 from oarlock.ops.windows import Window
@@ -105,7 +106,7 @@ def paddings_of(window: Sequence[Window]) -> list[tuple[int, int]]:
 def _winograd_edge(
     stages: Stages, x: Field, result: Shape, window: Sequence[Window], groups: int, weight: Field | None
 ) -> int | None:
-    plain = all((along.size, along.stride, along.dilation) == (winograd.TAPS, 1, 1) for along in window)
+    plain = all((along.size, along.stride, along.dilation) == (TAPS, 1, 1) for along in window)
     if not plain or groups != 1 or dtypes.accumulator(x.expr.dtype) is not dtypes.float32:
         return None
     return winograd.best_edge(stages.target, result, x.shape[1], weight) if x.expr.reads else None
@@ -114,13 +115,8 @@ def _winograd_edge(
 def _conv(stages: Stages, out: TensorType, x: Field, weight: Field, *, groups: int, **sliding: Any) -> Field:
     window, _ = convolution.geometry(x.shape, weight.shape, groups, **sliding)
     if edge := _winograd_edge(stages, x, out.shape, window, groups, weight):
-        taps = stages.store(_widened(weight), _FILTERS_LAST)
-
-        def tap(filter: Index, channel: Index, *at: int) -> Expr:
-            return taps.at(filter, channel, *(Index(offset=n) for n in at))
-
-        x, corner = image_in_memory(stages, _widened(x)), [-along.before for along in window]
-        return winograd.convolve(stages, x, tap, out.shape, out.dtype, edge, corner)
+        taps, x = stages.store(_widened(weight), _FILTERS_LAST), image_in_memory(stages, _widened(x))
+        return winograd.convolve(stages, x, taps.at, Tiling(out.shape, edge, paddings_of(window)), out.dtype)
     made, taken = out.shape[1] // groups, weight.shape[1]
     n, row, column, group, filter, tap_row, tap_column, channel = map(axis, range(8))
     image = _image(stages, x, paddings_of(window), made != 1, taken)
@@ -136,7 +132,7 @@ def _conv_filter(
     window, _ = convolution.geometry(x.shape, filters, groups, **sliding)
     if edge := _winograd_edge(stages, x, y.shape, window, groups, None):
         x, y = (image_in_memory(stages, _widened(image)) for image in (x, y))
-        taps = winograd.filter_gradient(stages, x, y, out.dtype, edge, [-along.before for along in window])
+        taps = winograd.filter_gradient(stages, x, y, Tiling(y.shape, edge, paddings_of(window)), out.dtype)
         return laid_out(taps, out.shape, _FILTERS_LAST)
     made, taken = filters[0] // groups, filters[1]
     tap_row, tap_column, channel, group, filter, n, row, column = map(axis, range(8))
@@ -191,13 +187,13 @@ def _conv_transpose(
 ) -> Field:
     window, _ = convolution.geometry(shape, weight.shape, groups, **sliding)
     if edge := _winograd_edge(stages, x, shape, window, groups, weight):
-        taps, last = stages.store(_widened(weight), (2, 3, 0, 1)), winograd.TAPS - 1
+        taps, last = stages.store(_widened(weight), (2, 3, 0, 1)), TAPS - 1
 
-        def mirrored(filter: Index, channel: Index, *at: int) -> Expr:
-            return taps.at(channel, filter, *(Index(offset=last - n) for n in at))
+        def mirrored(filter: Index, channel: Index, *at: Index) -> Expr:
+            return taps.at(channel, filter, *(combine([(n, -1)], last) for n in at))
 
-        x, corner = image_in_memory(stages, _widened(x)), [along.before - last for along in window]
-        return winograd.convolve(stages, x, mirrored, shape, out.dtype, edge, corner)
+        tiling = Tiling(shape, edge, [(last - along.before, last - along.after) for along in window])
+        return winograd.convolve(stages, image_in_memory(stages, _widened(x)), mirrored, tiling, out.dtype)
     made, taken = weight.shape[1], weight.shape[0] // groups
     n, row, column, group, filter, row_step, column_step, channel = map(axis, range(8))
     image = _image(stages, x, [_margins(along) for along in window], made != 1, taken)

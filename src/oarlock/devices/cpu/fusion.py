@@ -13,7 +13,7 @@ from oarlock.devices.cpu.kernels import Kernel, Patch, Store
 from oarlock.graph import Size, sizes
 
 _LARGEST, _DEEPEST, _MOST_STORAGES = 500, 100, 24
-_LARGEST_IN_PATCH = 32
+_LARGEST_WITH_PATCH, _LARGEST_IN_PATCH = 1040, 32
 _RECENT_READERS = 4
 
 
@@ -60,6 +60,8 @@ def _merged(host: Kernel, stage: Kernel) -> Kernel | None:
         host.fresh and stage.fresh and not (stage.tile or stage.patch) and _alike(extents, stage.extents)
     ):
         return None
+    if host.condition or stage.condition:
+        return None
     store, *others = stage.stores
     if others or store.storage.stable != host.stores[0].storage.stable:
         return None  # what comes from parameters alone is cached, so it stays apart
@@ -76,7 +78,7 @@ def _merged(host: Kernel, stage: Kernel) -> Kernel | None:
         return None
     names = dict.fromkeys([*host.name.split(" + "), stage.name])
     merged = replace(host, name=" + ".join(names), stores=[*host.stores, *added])
-    small = len(walk(merged.roots)) <= _LARGEST * (2 if host.patch else 1)
+    small = len(walk(merged.roots)) <= (_LARGEST_WITH_PATCH if host.patch else _LARGEST)
     return merged if small and len({read.data for read in merged.loads}) <= _MOST_STORAGES else None
 
 

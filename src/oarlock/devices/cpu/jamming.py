@@ -41,7 +41,8 @@ def jam(kernel: Kernel, vector: int | None, target: Target) -> Kernel:
     if not kernel.reduced and (transposing := _transposing(kernel, vector)):
         return transposing
     found = kernel
-    for number in [n for n in range(rank) if n != vector and n not in kernel.ragged][:-3:-1]:
+    apart = kernel.ragged.union(kernel.condition.axes if kernel.condition else ())
+    for number in [n for n in range(rank) if n != vector and n not in apart][:-3:-1]:
         wider = _sharing(_with_row_of_taps(kernel) if found is kernel else found, number, target)
         if wider is None:
             break

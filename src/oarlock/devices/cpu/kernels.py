@@ -95,6 +95,12 @@ class Kernel:
         return [x for x in walk(self.roots) if x.folds]
 
     @property
+    def condition(self) -> Expr | None:
+        """That which all the stores share. Where it fails nothing is computed, and it should seldom hold."""
+        first = self.stores[0].when
+        return first if all(store.when is first for store in self.stores) else None
+
+    @property
     def ragged(self) -> set[int]:
         """The axes along which the limit changes. Their points cannot share one loop over the fold."""
         return {number for number, _ in (self.limit or Index()).strides}

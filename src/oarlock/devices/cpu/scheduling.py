@@ -94,6 +94,8 @@ def _nest_tasks(kernel: Kernel, target: Target) -> Kernel:
     if kernel.serial and (apart := _axes_apart(kernel)) > 0:
         kernel = replace(kernel, serial=False)
         task_axis, block = (task_axis, block) if task_axis < apart else (apart - 1, 1)
+    if kernel.condition and rank:  # few tasks, since most only find that there is nothing to do
+        task_axis, block = max(kernel.condition.axes, default=min(task_axis, 1)), 1
     if task_axis == vector:
         block = -(-block // lanes) * lanes
     tasks: Size = 1

@@ -10,6 +10,7 @@ from oarlock.graph import sizes
 
 _FOLD_POINTS = 16384  # of a stretch of a long fold: it stays in cache, and rounding errors stay small
 _PRODUCT_STEPS, _SHORTEST_STRETCH = 768, 64
+_CONDITIONAL_STEPS = 8192  # partial results take room even if they are never made
 _STRAYING = 32
 
 
@@ -27,6 +28,8 @@ def _stretch(kernel: Kernel, target: Target) -> int:
     if kernel.tile:
         # Partial results cost memory traffic, which a large result does not repay.
         return max(_PRODUCT_STEPS, count(kernel.extents) // 128)
+    if kernel.condition:
+        return _CONDITIONAL_STEPS
     vector = vector_axis(kernel, target)
     across = count([kernel.extents[vector]]) if vector is not None and vector < len(kernel.extents) else 1
     return max(_FOLD_POINTS // across, _SHORTEST_STRETCH)
@@ -52,10 +55,10 @@ def _split(kernel: Kernel, target: Target) -> tuple[Kernel, Kernel] | None:
     moves[rank + cut] = combine([(axis(cut), size), (within, 1)])
     moves |= {rank + cut + n: axis(outer + rank + n) for n in range(1, len(kernel.reduced) - cut)}
     extents = pieces + kernel.extents
-    stores, totals = [], {}
+    stores, totals, when = [], {}, kernel.condition and Rewrite(moves)(kernel.condition)
     for fold in kernel.folds:
         partial = Storage(fold.dtype, sizes.product(extents))
-        stores.append(Store(partial, dense(extents, range(len(extents))), Rewrite(moves)(fold)))
+        stores.append(Store(partial, dense(extents, range(len(extents))), Rewrite(moves)(fold), when=when))
         piece = load(partial, dense(extents, [*range(rank, rank + outer), *range(rank)]))
         totals[fold] = Expr("reduce", fold.dtype, (piece,), fold.data or "add")
     limit = None if sizes.alike(length % size, 0) else combine([(axis(cut), -size)], length)

@@ -2,6 +2,7 @@
 
 Tiles of the image and the filters are each transformed to `side` x `side` points. At each point the
 convolution is one matrix product over the channels, and a last transform brings the results back.
+Where that would differ visibly from the direct sum, `winograd_fallback` supplies the result.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oarlock.devices.cpu import folding
+from oarlock.devices.cpu import folding, winograd_fallback
 from oarlock.devices.cpu.expressions import (
     Expr,
     Index,
@@ -32,10 +33,11 @@ from oarlock.devices.cpu.expressions import (
 from oarlock.devices.cpu.fields import Field, Stages, laid_out
 from oarlock.devices.cpu.kernels import Patch, Store, Tile, count
 from oarlock.devices.cpu.target import Target
+from oarlock.devices.cpu.tiling import TAPS, Tiling, fixed, pixel
+from oarlock.devices.cpu.winograd_fallback import Mend, Weight
 from oarlock.graph import DType, Shape, Size, sizes
 from oarlock.graph.dtypes import float32
 
-TAPS = 3
 # By the outputs along a tile's edge. These points round less than the usual 1 and 2 do.
 _POINTS = {2: (0, 1, -1), 4: (0, 0.625, -0.625, 1.5, -1.5)}
 _MARGIN = 0.9  # the estimates are rough, and the direct form rounds less
@@ -145,28 +147,17 @@ def _planes(
     return storage
 
 
-def _pixel(x: Field, image: Index, channel: Index, at: Sequence[Index], more: Sequence[Expr] = ()) -> Expr:
-    """Zero outside the image."""
-    conditions = [inside(index, size) for index, size in zip(at, x.shape[2:])]
-    return guard([*conditions, *more], x.at(image, channel, *at), 0)
-
-
-def _in_tile(tile: Sequence[Index], edge: int, offsets: Sequence[int]) -> list[Index]:
-    return [combine([(index, edge)], offset) for index, offset in zip(tile, offsets)]
-
-
-def _tiles(result: Shape, edge: int) -> list[Size]:
-    return [result[0], *(sizes.ceil_div(size, edge) for size in result[2:])]
-
-
-def _image_points(x: Field, edge: int, corner: Sequence[int]) -> _Grid:
-    """In a kernel over `[image, tile row, tile column, channel]`. The first tile starts at `corner`."""
+def _image_points(x: Field, tiling: Tiling) -> _Grid:
+    """In a kernel over `[image, tile row, tile column, channel]`."""
     image, *tile, channel = map(axis, range(4))
+    corner = tiling.place(tile, fixed(0, 0))
+    return _both_ways(
+        _transforms(tiling.edge).inputs, lambda *at: pixel(x, image, channel, tiling.cell(corner, fixed(*at)))
+    )
 
-    def element(row: int, column: int) -> Expr:
-        return _pixel(x, image, channel, _in_tile(tile, edge, (corner[0] + row, corner[1] + column)))
 
-    return _both_ways(_transforms(edge).inputs, element)
+def _mended(grid: _Grid, mend: Mend) -> _Grid:
+    return [[mend(row, column, x) for column, x in enumerate(values)] for row, values in enumerate(grid)]
 
 
 class _ByTile:
@@ -199,26 +190,20 @@ def _reader(storage: Storage, extents: Sequence[Size], side: int) -> Callable[[i
     return lambda row, column: load(storage, within._replace(offset=(row * side + column) * plane))
 
 
-def convolve(
-    stages: Stages,
-    x: Field,
-    weight: Callable[[Index, Index, int, int], Expr],
-    result: Shape,
-    dtype: DType,
-    edge: int,
-    corner: Sequence[int],
-) -> Field:
-    """`weight(filter, channel, row, column)` is one tap. `x` is in memory, with its channels last."""
-    transforms, tiles, side = _transforms(edge), _tiles(result, edge), edge + TAPS - 1
-    taken, made, rows = x.shape[1], result[1], sizes.product(tiles)
+def convolve(stages: Stages, x: Field, weight: Weight, tiling: Tiling, dtype: DType) -> Field:
+    """`x` is in memory, with its channels last."""
+    transforms, tiles, side = _transforms(tiling.edge), tiling.tiles, tiling.side
+    taken, made, rows = x.shape[1], tiling.result[1], sizes.product(tiles)
     tile = folding.choose_tile(stages.target, float32, rows, count([made]))
     filter, exists = _panel_column(tile, 2, made)
-    filters = _both_ways(transforms.filters, lambda *tap: guard(exists, weight(filter, axis(1), *tap), 0))
+    filters = _both_ways(
+        transforms.filters, lambda *tap: guard(exists, weight(filter, axis(1), *fixed(*tap)), 0)
+    )
     panels = _planes(
         stages, "filter points", [sizes.ceil_div(made, tile.columns), taken, tile.columns], filters
     )
     given, products = (_ByTile(stages.target, tiles, side**2, channels) for channels in (taken, made))
-    values = enumerate(itertools.chain(*_image_points(x, edge, corner)))
+    values = enumerate(itertools.chain(*_image_points(x, tiling)))
     with stages.naming("image points"):
         stores = [Store(given.storage, given.at(Index(offset=n), axis(3)), x, part=True) for n, x in values]
         stages.add([*tiles, taken], (), *stores)
@@ -232,49 +217,49 @@ def convolve(
     def point(row: int, column: int) -> Expr:
         return load(products.storage, products.at(Index(offset=row * side + column), axis(3)))
 
-    return _pixels(stages, _both_ways(_transposed(transforms.outputs), point), result, dtype)
+    mend = winograd_fallback.for_convolution(stages, x, weight, tiling)
+    return _pixels(stages, _mended(_both_ways(_transposed(transforms.outputs), point), mend), tiling, dtype)
 
 
-def _pixels(stages: Stages, grid: _Grid, shape: Shape, dtype: DType) -> Field:
+def _pixels(stages: Stages, grid: _Grid, tiling: Tiling, dtype: DType) -> Field:
     """Stores each tile's pixels that lie in the image. What follows them joins this kernel, as its patch."""
-    edge, order = len(grid), (0, 2, 3, 1)
+    shape, edge, order = tiling.result, tiling.edge, (0, 2, 3, 1)
     result = laid_out(Storage(dtype, sizes.product(shape)), shape, order)
     stores, points = [], []
     for offsets in itertools.product(
         *(range(min(edge, n) if isinstance(n, int) else edge) for n in shape[2:])
     ):
-        pixel = _in_tile((axis(1), axis(2)), edge, offsets)
+        spot = tiling.place((axis(1), axis(2)), fixed(*offsets))
         sure = [
             (isinstance(size, int) and n <= (size - 1) % edge) or not n for n, size in zip(offsets, shape[2:])
         ]
-        when = all_of([inside(at, size) for at, size, known in zip(pixel, shape[2:], sure) if not known])
-        place, value = result.at(axis(0), axis(3), *pixel), cast(grid[offsets[0]][offsets[1]], dtype)
+        when = all_of([inside(at, size) for at, size, known in zip(spot, shape[2:], sure) if not known])
+        place, value = result.at(axis(0), axis(3), *spot), cast(grid[offsets[0]][offsets[1]], dtype)
         stores.append(Store(place.data, place.index, value, part=True, when=when))
-        at = zip((axis(0), *pixel, axis(3)), order)
+        at = zip((axis(0), *spot, axis(3)), order)
         points.append((tuple(index for index, n in at if not sizes.alike(shape[n], 1)), when))
     patch = Patch(tuple(shape[n] for n in order if not sizes.alike(shape[n], 1)), points)
-    stages.add([*_tiles(shape, edge), shape[1]], (), *stores, patch=patch)
+    stages.add([*tiling.tiles, shape[1]], (), *stores, patch=patch)
     return result
 
 
-def filter_gradient(
-    stages: Stages, x: Field, y: Field, dtype: DType, edge: int, corner: Sequence[int]
-) -> Storage:
+def filter_gradient(stages: Stages, x: Field, y: Field, tiling: Tiling, dtype: DType) -> Storage:
     """`[tap row, tap column, channel, filter]`, from the image and the gradient `y` of its convolution."""
-    transforms, tiles, side = _transforms(edge), _tiles(y.shape, edge), edge + TAPS - 1
+    transforms, tiles, side = _transforms(tiling.edge), tiling.tiles, tiling.side
     taken, made, depth = x.shape[1], y.shape[1], sizes.product(tiles)
     tile = folding.choose_tile(stages.target, float32, taken, count([made]))
     filter, exists = _panel_column(tile, 4, made)
 
     def element(*offsets: int) -> Expr:
-        return _pixel(y, axis(1), filter, _in_tile((axis(2), axis(3)), edge, offsets), exists)
+        return pixel(y, axis(1), filter, tiling.place((axis(2), axis(3)), fixed(*offsets)), exists)
 
     extents = [sizes.ceil_div(made, tile.columns), *tiles, tile.columns]
     panels = _planes(stages, "gradient points", extents, _both_ways(transforms.outputs, element))
-    given = _planes(stages, "image points", [*tiles, taken], _image_points(x, edge, corner))
+    given = _planes(stages, "image points", [*tiles, taken], _image_points(x, tiling))
     a = load(given, dense([side**2, depth, taken], [0, 3, 1]))
     with stages.naming("points"):
         total = _product(a, panels, made, depth, tile, (0, 2, 3))
         products = stages.compute([side**2, taken, made], total, [depth], tile=tile)
     taps = _both_ways(_transposed(transforms.filters), _reader(products, [taken, made], side))
-    return _planes(stages, "taps", [taken, made], taps, dtype)
+    mend = winograd_fallback.for_filter_gradient(stages, x, y, tiling)
+    return _planes(stages, "taps", [taken, made], _mended(taps, mend), dtype)

@@ -11,7 +11,7 @@ from oarlock.devices.cpu.codegen.builder import I32, I64, PTR, Builder, Int, Typ
 from oarlock.devices.cpu.codegen.operations import operate
 from oarlock.devices.cpu.expressions import Expr, Index, Storage
 from oarlock.devices.cpu.kernels import Kernel, Signature, Store
-from oarlock.graph import Dim, Size
+from oarlock.graph import Dim, Size, sizes
 from oarlock.graph.dtypes import int64
 
 _LONGEST_ZEROS = 4096
@@ -217,15 +217,16 @@ class Point:
         return b.resized(mixed(pairs[0], pairs[1], odd, odd + 1, odd + 4, odd + 5), self.lanes)
 
     def _address_or_zeros(self, storage: Storage, index: Index, mask: Val) -> Val:
-        b, number = self.context.b, self.vector_axis
+        b, across = self.context.b, self._lane_stride(index) == 1
+        number = self.vector_axis if across else max(self.at, default=None)
         length = None if number is None else self.context.extents[number]
         if (
             number is not None
-            and self._lane_stride(index) == 1
+            and sizes.alike(index.stride(number), 1)
             and isinstance(length, int)
             and length <= _LONGEST_ZEROS
         ):
-            # With zeros for the whole axis, the choice is made once, outside the vector loop.
+            # With zeros for the whole axis, the choice is made once, outside the innermost loop.
             row = index._replace(strides=tuple(term for term in index.strides if term[0] != number))
             start = b.select(mask, self.address(storage, row, mask), b.zeros(8 * length))
             return b.offset(start, formats.in_memory(storage.dtype), self.at[number])

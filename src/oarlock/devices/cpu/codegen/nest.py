@@ -25,10 +25,13 @@ def emit(context: Context, task: Val, target: Target) -> None:
     start: Int = 0 if blocks == 1 else task % blocks * kernel.block
     stop = length if blocks == 1 else b.minimum(start + kernel.block, length)
     ranges = [(start, stop)] + [(0, extent) for extent in context.extents[split + 1 : rank]]
-    vectorised = kernel.vector_axis == rank - 1
+    vectorised, condition = kernel.vector_axis == rank - 1, kernel.condition
     with contextlib.ExitStack() as loops:
         for number, bounds in enumerate(ranges[:-1] if vectorised else ranges, split):
             at[number] = loops.enter_context(b.loop(*bounds)).index
+            if condition and condition.axes <= at.keys():
+                loops.enter_context(b.when(Point(context, at).value(condition)))
+                condition = None
         if not vectorised:
             _body(context, at, 1, target)
             return
