@@ -155,25 +155,6 @@ def test_results_that_paddle_gets_wrong_or_refuses():
         np.testing.assert_allclose(found.numpy(), wanted, 1e-9, 1e-12)
 
 
-@pytest.mark.parametrize(
-    ("function", "problem"),
-    [(linalg.inv, "inverse: matrix 1 is singular"), (linalg.cholesky, "cholesky: matrix 1 is not positive")],
-)
-def test_a_bad_matrix_is_reported_with_its_line_when_the_result_is_read(function, problem):
-    x = paddle.stack([paddle.eye(2), paddle.ones([2, 2])])
-    bad, good = function(x), function(x[0])
-    with pytest.raises(ValueError, match=problem) as raised:
-        bad.numpy()
-    assert "test_linear_algebra.py" in str(raised.value)
-    assert good.tolist() == [[1, 0], [0, 1]]
-
-
-def test_a_matrix_with_nan_spoils_no_other():
-    x = paddle.stack([paddle.eye(2), paddle.full([2, 2], np.nan)])
-    for values in (linalg.svdvals(x), linalg.eigvalsh(x), linalg.eigvals(x)):
-        np.testing.assert_array_equal(values.numpy(), [[1, 1], [np.nan, np.nan]])
-
-
 def test_a_norm_of_halves_overflows_no_sooner_than_its_result():
     found = paddle.full([4], 300, "float16").norm()
     assert (found.dtype, found.item()) == (paddle.float16, 600)

@@ -44,7 +44,6 @@ def test_gammainc_has_a_gradient_in_its_shape():
 
 def test_values_outside_a_domain_are_nan():
     assert paddle.erfinv(leaf([1.5, -2])).isnan().all()
-    assert paddle.gammainc(leaf([-1, 1]), leaf([1, -1])).isnan().all()
     assert paddle.sinc(leaf([np.nan, np.inf])).isnan().all()
 
 

@@ -1,13 +1,17 @@
-"""Conditions on values. They are judged when a result is computed, so they do not stop the recording."""
+"""Conditions on values. Most are judged when the work runs, so that they do not stop the recording."""
 
 from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from oarlock.graph import dtypes
-from oarlock.ops import indexing
+from oarlock.ops import elementwise, indexing, solving
 from oarlock.paddle._dispatch import Scalar, call, converted
 from oarlock.paddle._tensor import Tensor
+from oarlock.runtime import late_errors, state
+from oarlock.runtime.dispatch import value_of
 
 
 def checked(x: Tensor, valid: Tensor, limit: Any, problem: str, error: type = ValueError) -> Tensor:
@@ -35,3 +39,18 @@ def ensured(x: Tensor, valid: Tensor, problem: str) -> Tensor:
     """`x`, which raises a `ValueError` unless `valid` holds throughout."""
     zero = checked(converted(~valid, dtypes.int32), valid, 0, problem)
     return x + converted(zero, x.dtype)  # reading the check keeps it in the graph
+
+
+def unless(failed: Tensor, x: Tensor, problem: str, error: type = ValueError) -> Tensor:
+    """`x`, but it raises at the call if a flag is set, so that `try` works.
+
+    A graph raises a `ValueError` when it runs. `problem` may quote the flag's position, as `{value}`.
+    """
+    if state.current_trace() is not None:
+        zeros = call(solving.unless_failed, Scalar(0, dtypes.int32), failed, problem=problem)
+        return call(elementwise.where, (zeros == 0).all(), x, Scalar(0, x.dtype))  # exports need this use
+    with late_errors.postponed():  # or a handler around this call would take an earlier call's error for ours
+        flagged = np.flatnonzero(value_of(failed).to_numpy())
+    if flagged.size:
+        raise error(problem.replace("{value}", str(flagged[-1])))
+    return x

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from oarlock.graph import Composite, Graph, Node, Value, prune, types_of
+from oarlock.graph import Composite, Graph, Node, Value, types_of
 from oarlock.ops.scanning import Turn, turn_of
+from oarlock.passes.checks import prune_but_checks
 from oarlock.passes.simplify import simplify
 
 Claims = Callable[[Node], bool]
@@ -57,7 +58,7 @@ def open_composites(graph: Graph, claims: Claims) -> Graph:
         else:
             arguments = dict(zip(body.inputs, (copies[value] for value in node.operands)))
             stack.append((body.nodes[::-1], arguments, body, node))
-    return prune(Graph(graph.inputs, nodes, [renamed[value] for value in graph.outputs]))
+    return prune_but_checks(Graph(graph.inputs, nodes, [renamed[value] for value in graph.outputs]))
 
 
 def opened_turn(node: Node, claims: Claims) -> Turn:

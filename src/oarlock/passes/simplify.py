@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from oarlock.graph import Graph, Node, Value, dtypes, prune
+from oarlock.graph import Graph, Node, Value, dtypes
 from oarlock.ops import elementwise, movement
+from oarlock.passes.checks import prune_but_checks
 
 _IDLE_WHEN_TYPE_IS_KEPT = (movement.reshape, movement.expand, elementwise.cast, elementwise.detach)
 _MERGING = (movement.reshape, movement.transpose, elementwise.cast)
@@ -55,4 +56,4 @@ def simplify(graph: Graph) -> Graph:
             makers.update(dict.fromkeys(node.outputs, node))
         else:
             same.update(zip(node.outputs, first.outputs))
-    return prune(Graph(graph.inputs, nodes, [same.get(value, value) for value in graph.outputs]))
+    return prune_but_checks(Graph(graph.inputs, nodes, [same.get(value, value) for value in graph.outputs]))

@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import Any
 
-from oarlock.graph import Attrs, Graph, Node, Op, Primitive, TensorType, build
+from oarlock.graph import Attrs, Graph, Op, TensorType, build
 from oarlock.ops.autodiff import Backward, Flags, backward_of
-from oarlock.ops.indexing import check
-from oarlock.ops.scanning import scan
-from oarlock.passes.opening import can_loop, can_run
+from oarlock.passes.checks import can_fail
 
 _CAPACITY = 1 << 14
 
@@ -33,7 +31,7 @@ class Call:
         self.op, self.inputs, self.attrs = op, inputs, attrs
         self.outputs = op.infer(inputs, attrs)
         # Only a call that can fail while it runs pays for finding the user's line.
-        self.fallible = not all(can_run(node, _cannot_fail) for node in self.graph().nodes)
+        self.fallible = any(map(can_fail, self.graph().nodes))
         self.simple = len(self.outputs) == 1 and not self.fallible
         self._differentiable = tuple(type.dtype.differentiable for type in self.outputs)
         self.differentiable = any(self._differentiable)
@@ -55,12 +53,6 @@ class Call:
             return self.backward(wanted, self._differentiable).saves
         except NotImplementedError:
             return ()  # reported by the backward pass, if there ever is one
-
-
-def _cannot_fail(node: Node) -> bool:
-    if node.op is scan:
-        return can_loop(node, _cannot_fail)
-    return isinstance(node.op, Primitive) and node.op is not check and not node.regions
 
 
 def learn(key: Hashable, op: Op, inputs: tuple[TensorType | None, ...], attrs: Attrs) -> Call:

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Sequence
+from threading import current_thread
 from typing import Any
 
 from oarlock.devices import Buffer, Device
 from oarlock.graph import Array
 from oarlock.graph.location import user_line
+from oarlock.ops.indexing import CheckFailedError
 from oarlock.process import forking, interrupts
-from oarlock.runtime import fallback
+from oarlock.runtime import fallback, late_errors
 from oarlock.runtime.calls import Call
+from oarlock.runtime.late_errors import unchecked, waiting
 from oarlock.runtime.recording import FIRST_INPUT, NUMBER, Record, Recording
 from oarlock.runtime.recovery import Recovery, Write
 from oarlock.runtime.values import Cell, Lazy, Scalar
@@ -62,6 +65,7 @@ class Pending:
         self.numbers: list[Any] = []
         self._lines: dict[int, str] = {}
         self._writes: list[Write] = []
+        unchecked.pop(self, None)
 
     def record(self, call: Call, operands: Sequence[Any], parameters: int) -> list[Lazy]:
         """Each operand is None, a `Scalar`, or a `Lazy` of this device that is not pending elsewhere.
@@ -99,11 +103,12 @@ class Pending:
                 results.append(_weak(value))
                 values.append(value)
                 slot += 1
-            if call.fallible:
-                self._lines[len(records)] = user_line()
-            finished = tuple(record)
+            caller = (user_line(), current_thread()) if call.fallible else None
+            position, finished = len(records) if caller else 0, tuple(record)
             if records is not self.records or first != self.slots:
                 return self.record(call, operands, parameters)
+            if caller:
+                self._lines[position], unchecked[self] = caller
             self.slots = slot
             self.numbers += numbers
             self.results += results
@@ -139,19 +144,26 @@ class Pending:
     def flush(self) -> None:
         with self.lock:
             self._copied_bytes = 0
-            if not self.records:
-                return
-            results, inputs, lines = self.results[:], self.inputs, self._lines
-            writes, self._writes = self._writes, []  # so that a handler's flush overwrites nothing
-            recording = Recording(
-                self.device, (*self.records,), (*self._traits,), self._buffers[:], self.numbers[:]
-            )
-            live = [value for reference in results if (value := reference()) is not None]
-            try:
-                recording.run(live, _donated(writes, inputs) if writes else (), effects=True)
-                self._reset()
-            except BaseException as error:
-                self._reset()
-                raise Recovery(recording, live, lines, writes).after(error) from error.__cause__
-            finally:
-                interrupts.release()
+            if self.records:
+                self._run()
+        if waiting or unchecked:
+            late_errors.raise_due()
+
+    def _run(self) -> None:
+        results, inputs, lines, thread = self.results[:], self.inputs, self._lines, unchecked.get(self)
+        writes, self._writes = self._writes, []  # so that a handler's flush overwrites nothing
+        recording = Recording(
+            self.device, (*self.records,), (*self._traits,), self._buffers[:], self.numbers[:]
+        )
+        live = [value for reference in results if (value := reference()) is not None]
+        try:
+            recording.run(live, (*lines,), _donated(writes, inputs) if writes else (), effects=True)
+            self._reset()
+        except CheckFailedError as failure:
+            self._reset()
+            waiting[Recovery(recording, live, lines, writes).after(failure)] = thread or current_thread()
+        except BaseException as error:
+            self._reset()
+            raise Recovery(recording, live, lines, writes).after(error) from error.__cause__
+        finally:
+            interrupts.release()

@@ -12,11 +12,12 @@ from typing import Any
 from oarlock import settings
 from oarlock.devices import Buffer, Device, Executable, Source, find, observation
 from oarlock.devices.reference import Interpreter
-from oarlock.graph import Graph, Node, Value, prune, sizes, types_of
+from oarlock.graph import Graph, Node, Value, sizes, types_of
 from oarlock.ops.control import hides_branch, if_, while_
 from oarlock.ops.creation import number_array
 from oarlock.ops.indexing import CheckFailedError
 from oarlock.ops.movement import set_value
+from oarlock.passes.checks import prune_but_checks
 from oarlock.passes.opening import open_composites
 from oarlock.passes.resizing import checked
 from oarlock.process import interrupts
@@ -87,7 +88,7 @@ class _Nested:
     """A nested graph, with a plan for each way that its operands may lie."""
 
     def __init__(self, graph: Graph, device: Device, steady: Sequence[bool]) -> None:
-        self._graph, self._device, self._steady = prune(graph), device, steady
+        self._graph, self._device, self._steady = prune_but_checks(graph), device, steady
         self._plans: dict[tuple[Source, ...], Plan] = {}
 
     def __call__(self, operands: Sequence[Buffer], spent: bool = False) -> list[Buffer]:

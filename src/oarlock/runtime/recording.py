@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from oarlock.devices import Buffer, Device, Source, observation
 from oarlock.graph import Graph, Node, Value, prune
+from oarlock.passes.checks import checked_results
 from oarlock.runtime.bounded import BoundedCache
 from oarlock.runtime.plans import Plan
 from oarlock.runtime.values import Lazy
@@ -27,12 +28,22 @@ class Recording(NamedTuple):
     buffers: list[Buffer]
     numbers: list[Any]
 
-    def run(self, wanted: Sequence[Lazy], donated: tuple[int, ...] = (), effects: bool = False) -> None:
-        """Gives those values their buffers. `donated` are the positions of inputs that may be overwritten."""
+    def run(
+        self,
+        wanted: Sequence[Lazy],
+        checked: tuple[int, ...] = (),
+        donated: tuple[int, ...] = (),
+        effects: bool = False,
+    ) -> None:
+        """Gives those values their buffers.
+
+        The calls at the positions `checked` make their checks even if no such value needs them. `donated` are
+        the positions of inputs that may be overwritten.
+        """
         device, records, traits, buffers, numbers = self
         slots = tuple([value.slot for value in wanted])
-        key = (device, records, traits, slots, donated, effects)
-        plan = _plans.get(key) or _plans.put(key, self._plan(slots, set(donated), effects))
+        key = (device, records, traits, slots, checked, donated, effects)
+        plan = _plans.get(key) or _plans.put(key, self._plan(slots, checked, set(donated), effects))
         run = plan.run_observed if observation.watching else plan.run
         for value, buffer in zip(wanted, run(buffers, numbers)):
             value.buffer, value.pending = buffer, None
@@ -53,7 +64,7 @@ class Recording(NamedTuple):
             graph.nodes.append(Node(call.op, tuple(operands), call.attrs, results, origin))
         return graph, values
 
-    def _plan(self, slots: Sequence[int], donated: set[int], effects: bool) -> Plan:
+    def _plan(self, slots: Sequence[int], checked: Sequence[int], donated: set[int], effects: bool) -> Plan:
         graph, values = self.graph()
         nodes = [node for node in graph.nodes if effects or node.outputs]
         sources = [
@@ -61,6 +72,7 @@ class Recording(NamedTuple):
             for position, (layout, parameter) in enumerate(zip(self.traits[::2], self.traits[1::2]))
         ]
         sources += [Source(scalar=True)] * len(self.numbers)
-        return Plan(
-            prune(replace(graph, nodes=nodes, outputs=[values[slot] for slot in slots])), sources, self.device
-        )
+        outputs = [values[slot] for slot in slots]
+        needed = outputs + checked_results(graph.nodes[position] for position in checked)
+        graph = prune(replace(graph, nodes=nodes, outputs=needed))
+        return Plan(replace(graph, outputs=outputs), sources, self.device)

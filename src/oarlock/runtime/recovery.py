@@ -5,17 +5,20 @@ from __future__ import annotations
 import contextlib
 import math
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from oarlock.devices import Buffer
 from oarlock.graph import Node, Value, sizes
 from oarlock.ops.indexing import CheckFailedError
 from oarlock.process import forking
+from oarlock.runtime import late_errors
 from oarlock.runtime.recording import Recording
 from oarlock.runtime.values import Cell, Lazy
 
 Write = tuple[weakref.ref[Cell], weakref.ref[Lazy], Buffer]  # a cell, and what it held before
+
+_MOST_FAULTS = 16  # each costs a run, so what is left after these is computed only if it is used
 
 
 class _Leftover:
@@ -57,7 +60,7 @@ class Recovery:
         """The user's error. Unless the run was only interrupted, its writes are first made or undone."""
         with self._lock:
             if isinstance(error, CheckFailedError):
-                return self._after_check(error, self._left())
+                return self._after_check(error, self._left(), self._lines)
             if isinstance(error, Exception):
                 held = {cell.value for reference, _, _ in self._writes if (cell := reference()) is not None}
                 with contextlib.suppress(Exception):
@@ -96,20 +99,37 @@ class Recovery:
             self._fail(wanted, error)
             raise
 
-    def _after_check(self, failure: CheckFailedError, values: Sequence[Lazy]) -> Exception:
-        """Fails what depends on the check, and computes the rest of the values."""
+    def _after_check(
+        self, failure: CheckFailedError, values: Sequence[Lazy], checked: Iterable[int] = ()
+    ) -> BaseException:
+        """Fails what depends on the check, and goes on with the other values and `checked` calls."""
         graph, by_slot = self._recording.graph()
-        culprit, text = graph.nodes[failure.origin], str(failure)
-        named = text if text.partition(": ")[0].isidentifier() else f"{culprit.op.name}: {text}"
-        error = failure.kind(f"{named} (called at {self._lines[failure.origin]})")
-        tainted = set(culprit.outputs)
-        for node in graph.nodes[failure.origin :]:
-            if not tainted.isdisjoint(node.operands):
-                tainted.update(node.outputs)
-        self._fail([value for value in self._left() if by_slot[value.slot] in tainted], error)
-        with contextlib.suppress(Exception):  # a further fault is told by the values that it costs
-            self._run((), [value for value in values if value.pending is not None])
-        return error
+        tainted: set[Value] = set()
+        errors: dict[str, BaseException] = {}  # by their text, since a gradient repeats its operator's check
+        for _ in range(_MOST_FAULTS):
+            culprit, text = graph.nodes[failure.origin], str(failure)
+            named = text if text.partition(": ")[0].isidentifier() else f"{culprit.op.name}: {text}"
+            error = errors.setdefault(
+                text, failure.kind(f"{named} (called at {self._lines[failure.origin]})")
+            )
+            tainted.update(culprit.outputs)
+            for node in graph.nodes[failure.origin :]:
+                if not tainted.isdisjoint(node.operands):
+                    tainted.update(node.outputs)
+            self._fail([value for value in self._left() if by_slot[value.slot] in tainted], error)
+            values = [value for value in values if value.pending is not None]
+            checked = tuple(n for n in checked if tainted.isdisjoint(graph.nodes[n].outputs))
+            try:
+                if values or checked:
+                    self._recording.run(values, checked)
+                break
+            except CheckFailedError as further:
+                failure = further
+            except Exception:  # it is met again by whoever uses one of the values
+                break
+        else:
+            next(iter(errors.values())).add_note("Further calls failed too.")
+        return late_errors.together([*errors.values()])
 
     def _fail(self, values: Sequence[Lazy], error: BaseException) -> None:
         for value in values:

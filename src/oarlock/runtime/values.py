@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from oarlock.devices import Buffer, Device, Source
 from oarlock.graph import Array, Dim, DType, TensorType, build, dtypes
 from oarlock.ops.movement import reshape
+from oarlock.runtime import late_errors
 from oarlock.runtime.compilation import executable_for
 
 if TYPE_CHECKING:
@@ -64,6 +65,7 @@ class Lazy:
         if (pending := self.pending) is not None:
             pending.flush()
         if self.buffer is None:
+            late_errors.raise_if_waiting(self.error)
             raise RuntimeError(
                 f"this tensor has no value, because computing it failed: {self.error}"
             ) from self.error

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
-import numbers
 from typing import Any
 
 import numpy as np
 
 from oarlock.ops.define import broadcast
 from oarlock.paddle._arguments import Ints
+from oarlock.paddle._checks import unless
 from oarlock.paddle._dispatch import converted, expanded
 from oarlock.paddle._promotion import common, dtype_of_kind
 from oarlock.paddle._tensor import Tensor
@@ -59,8 +59,10 @@ def inside_unit(probs: Tensor) -> Tensor:
     return clip(probs, step, 1 - step)
 
 
-def require_positive(name: str, **given: Any) -> None:
-    """Only numbers are judged, since reading a tensor would stall the program. A bad tensor gives NaN."""
-    for argument, value in given.items():
-        if isinstance(value, numbers.Real) and value <= 0:
-            raise ValueError(f"{name}: {argument} must be positive, not {value}")
+def positive(name: str, argument: str, value: Any) -> Any:
+    """The value, which must be above 0 throughout."""
+    if isinstance(value, Tensor):
+        return unless(~(value > 0).all(), value, f"{name}: {argument} must be positive")
+    if not np.all(np.greater(value, 0)):
+        raise ValueError(f"{name}: {argument} must be positive, not {value}")
+    return value

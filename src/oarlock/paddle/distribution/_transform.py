@@ -12,7 +12,7 @@ from oarlock.paddle._dispatch import expanded
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.distribution import variable
 from oarlock.paddle.distribution._formulas import sum_last
-from oarlock.paddle.distribution._parameters import beside, joint_shape, require_positive
+from oarlock.paddle.distribution._parameters import beside, joint_shape, positive
 from oarlock.paddle.distribution.distribution import Distribution
 from oarlock.paddle.tensor.manipulation import stack
 
@@ -161,7 +161,7 @@ class IndependentTransform(ChainTransform):
     """`base`, with that many more axes in an event."""
 
     def __init__(self, base: Transform, reinterpreted_batch_rank: int) -> None:
-        require_positive("IndependentTransform", reinterpreted_batch_rank=reinterpreted_batch_rank)
+        positive("IndependentTransform", "reinterpreted_batch_rank", reinterpreted_batch_rank)
         super().__init__([base])
         self._domain = variable.Independent(base._domain, reinterpreted_batch_rank)
         self._codomain = variable.Independent(base._codomain, reinterpreted_batch_rank)

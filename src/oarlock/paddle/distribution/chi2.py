@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock.paddle.distribution._parameters import parameters, require_positive
+from oarlock.paddle.distribution._parameters import parameters, positive
 from oarlock.paddle.distribution.gamma import Gamma
 
 
@@ -12,6 +12,5 @@ class Chi2(Gamma):
     """The sum of the squares of `df` standard normal draws."""
 
     def __init__(self, df: Any) -> None:
-        require_positive("Chi2", df=df)
-        (self.df,) = parameters(df)
+        (self.df,) = parameters(positive("Chi2", "df", df))
         super().__init__(self.df / 2, 0.5)

@@ -9,7 +9,7 @@ from oarlock.paddle._arguments import ShapeLike, choice, integer
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.distribution._formulas import either, log_beta, steps, sum_last
 from oarlock.paddle.distribution._noise import proportions
-from oarlock.paddle.distribution._parameters import beside, parameters, require_positive
+from oarlock.paddle.distribution._parameters import beside, parameters, positive
 from oarlock.paddle.distribution.distribution import Distribution
 from oarlock.paddle.tensor.creation import ones_like
 from oarlock.paddle.tensor.manipulation import concat
@@ -25,7 +25,7 @@ class LKJCholesky(Distribution):
     def __init__(self, dim: int = 2, concentration: Any = 1.0, sample_method: str = "onion") -> None:
         if integer("LKJCholesky", "dim", dim) < 2:
             raise ValueError(f"LKJCholesky: dim must be at least 2, not {dim}")
-        require_positive("LKJCholesky", concentration=concentration)
+        concentration = positive("LKJCholesky", "concentration", concentration)
         choice("LKJCholesky", "sample_method", sample_method, ("onion", "cvine"))
         (self.concentration,) = parameters(concentration)
         self.dim, self.sample_method, self.dtype = dim, sample_method, self.concentration.dtype.name

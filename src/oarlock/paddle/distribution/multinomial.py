@@ -10,7 +10,7 @@ from oarlock.paddle._dispatch import converted, expanded
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.distribution._formulas import sum_last, xlogy
 from oarlock.paddle.distribution._noise import categories
-from oarlock.paddle.distribution._parameters import beside, parameters, require_positive
+from oarlock.paddle.distribution._parameters import beside, parameters, positive
 from oarlock.paddle.distribution.binomial import Binomial
 from oarlock.paddle.distribution.distribution import Distribution
 from oarlock.paddle.tensor._gathering import put_along_axis
@@ -25,7 +25,7 @@ class Multinomial(Distribution):
 
     def __init__(self, total_count: int, probs: Any) -> None:
         self.total_count: int = integer("Multinomial", "total_count", total_count)
-        require_positive("Multinomial", total_count=self.total_count)
+        positive("Multinomial", "total_count", self.total_count)
         (weights,) = parameters(probs)
         if not weights.ndim:
             raise ValueError("Multinomial: probs needs an axis")

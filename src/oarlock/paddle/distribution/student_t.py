@@ -10,7 +10,7 @@ from oarlock.paddle._dispatch import converted
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.distribution._formulas import either, log_beta
 from oarlock.paddle.distribution._noise import gammas, normals
-from oarlock.paddle.distribution._parameters import beside, broadcast_parameters, require_positive
+from oarlock.paddle.distribution._parameters import beside, broadcast_parameters, positive
 from oarlock.paddle.distribution.distribution import Distribution
 from oarlock.paddle.tensor._special import digamma
 from oarlock.paddle.tensor.creation import ones_like, widest_float
@@ -21,7 +21,7 @@ class StudentT(Distribution):
     """A normal distribution whose variance is uncertain, with `df` degrees of freedom."""
 
     def __init__(self, df: Any, loc: Any, scale: Any, name: Name = None) -> None:
-        require_positive("StudentT", df=df, scale=scale)
+        df, scale = positive("StudentT", "df", df), positive("StudentT", "scale", scale)
         self.df, self.loc, self.scale = broadcast_parameters(df, loc, scale)
         self.name = name or "StudentT"
         super().__init__(self.df._shape)

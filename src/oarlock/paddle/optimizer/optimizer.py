@@ -18,7 +18,7 @@ from oarlock.paddle.optimizer._state_keeper import StateKeeper
 from oarlock.paddle.optimizer._types import Clip, Decay, Group, Pairs, Parameters, Rule
 from oarlock.paddle.optimizer.lr import LRScheduler
 from oarlock.paddle.regularizer import L1Decay, L2Decay
-from oarlock.runtime import placement, state as runtime, views
+from oarlock.runtime import late_errors, placement, state as runtime, views
 
 _HOOKS = ("_append_optimize_op", "_create_accumulators", "_create_param_lr", "_finish_update")
 
@@ -209,9 +209,14 @@ class Optimizer(StateKeeper):
     def _apply(self, work: Sequence[tuple[Group, Pairs]]) -> None:
         with runtime.grad_mode(False):
             stepped = [(group, self._record(group, pairs)) for group, pairs in work]
-        runtime.synchronize()  # a failure puts the old values back, so nothing is counted before this
-        for group, states in stepped:
-            self._count_step(group, states)
+        updated = [parameter._cell.value for _, pairs in work for parameter, _ in pairs]
+        with late_errors.postponed():
+            runtime.synchronize()
+        # A failure puts the old values back. One that did not reach the weights leaves the step as it is.
+        if not late_errors.waiting or all(value.buffer is not None for value in updated):
+            for group, states in stepped:
+                self._count_step(group, states)
+        late_errors.raise_due()
 
     def _clipped(self, group: Group, pairs: Pairs) -> Pairs:
         clip = group.get("grad_clip", self._grad_clip)

@@ -7,7 +7,7 @@ from typing import Any
 from oarlock.graph import dtypes, sizes
 from oarlock.ops import decompositions, solving
 from oarlock.paddle._arguments import Ints, Name, choice, shape_of
-from oarlock.paddle._checks import in_range
+from oarlock.paddle._checks import in_range, unless
 from oarlock.paddle._dispatch import call, call_many, converted
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._registry import api, method, public
@@ -35,13 +35,19 @@ def adjoint(x: Tensor) -> Any:
     return x.mT.conj()
 
 
+def _solved(name: str, values: Tensor, *others: Tensor, error: type = ValueError) -> tuple[Tensor, ...]:
+    """The results of a decomposition, which gives NaN `values` for a matrix that is not finite."""
+    failed, problem = values.isnan().any(-1), f"{name}: matrix {{value}} holds a NaN or an infinity"
+    return tuple(unless(failed, result, problem, error) for result in (values, *others))
+
+
 @api()
 def cholesky(x: Tensor, upper: bool = False, name: Name = None) -> Any:
     """The lower triangular `L` with `L @ L^H == x`, or with `upper` its adjoint. Reads that triangle only."""
     order_of("cholesky", x)
     factor, failed = call_many(solving.cholesky, x.mT if upper else x)
     problem = "cholesky: matrix {value} is not positive definite"
-    return call(solving.unless_failed, factor.mT if upper else factor, failed, problem=problem)
+    return unless(failed, factor.mT if upper else factor, problem)
 
 
 @method
@@ -55,7 +61,9 @@ def qr(x: Tensor, mode: str = "reduced", name: Name = None) -> Any:
 @public
 def svd(x: Tensor, full_matrices: bool = False, name: Name = None) -> tuple[Tensor, ...]:
     """`U`, `S` and `V^H`, with `U @ diag(S) @ V^H == x`. `S` descends."""
-    return tuple(call_many(decompositions.svd, x, full_matrices=bool(full_matrices)))
+    u, s, vh = call_many(decompositions.svd, x, full_matrices=bool(full_matrices))
+    s, u, vh = _solved("svd", s, u, vh)
+    return u, s, vh
 
 
 @public
@@ -68,7 +76,7 @@ def svdvals(x: Tensor, name: Name = None) -> Tensor:
 def eigh(x: Tensor, UPLO: str = "L", name: Name = None) -> tuple[Tensor, ...]:
     """The ascending eigenvalues of Hermitian matrices, and their vectors as columns. Reads one triangle."""
     choice("eigh", "UPLO", UPLO, ("L", "U"))
-    return tuple(call_many(decompositions.eigh, x, upper=UPLO == "U"))
+    return _solved("eigh", *call_many(decompositions.eigh, x, upper=UPLO == "U"), error=RuntimeError)
 
 
 @api()
@@ -80,7 +88,7 @@ def eigvalsh(x: Tensor, UPLO: str = "L", name: Name = None) -> Tensor:
 @method
 def eig(x: Tensor, name: Name = None) -> tuple[Tensor, ...]:
     """The complex eigenvalues of square matrices, and their unit vectors as columns."""
-    return tuple(call_many(decompositions.eig, x))
+    return _solved("eig", *call_many(decompositions.eig, x))
 
 
 @method

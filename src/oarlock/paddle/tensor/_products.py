@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from oarlock.graph import sizes
-from oarlock.ops import elementwise, solving
+from oarlock.ops import elementwise
 from oarlock.paddle._arguments import Name, axis_of, integer, integers, shape_of, tensors_of
+from oarlock.paddle._checks import unless
 from oarlock.paddle._dispatch import Scalar, call, converted, expanded, reshaped
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._decompositions import adjoint, order_of, sides_of
@@ -164,9 +165,8 @@ def cov(
         raise ValueError(f"cov: weights must be vectors with one for each of {ones._shape[0]} observations")
     weights = often * trust
     if fweights is not None or aweights is not None:
-        bad = ((often < 0) | (often != often.round()) | (trust < 0)).any()
-        problem = "cov: weights must not be negative, and fweights must be whole"
-        rows = call(solving.unless_failed, rows, bad, problem=problem)
+        bad = ((often < 0) | (often != often.round()) | (trust < 0)).any() | (weights.sum() == 0)
+        rows = unless(bad, rows, "cov: weights must not be negative or all zero, and fweights must be whole")
     total = weights.sum()
     centred = rows - (rows * weights).sum(1, keepdim=True) / total
     count = total - (weights * trust).sum() / total if ddof else total

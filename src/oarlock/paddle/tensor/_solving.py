@@ -7,6 +7,7 @@ from typing import Any
 from oarlock.graph import dtypes, sizes
 from oarlock.ops import elementwise, solving
 from oarlock.paddle._arguments import Name, choice, shape_of
+from oarlock.paddle._checks import unless
 from oarlock.paddle._dispatch import Scalar, call, call_many, converted
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._decompositions import (
@@ -28,11 +29,12 @@ def solved(name: str, a: Tensor, b: Tensor) -> Tensor:
     if a.dtype not in solving.solve.dtypes:
         raise TypeError(f"{name}: needs float32, float64 or complex matrices, not {a._type}")
     solution, singular = call_many(solving.solve, a, b)
-    return call(solving.unless_failed, solution, singular, problem=f"{name}: matrix {{value}} is singular")
+    return unless(singular, solution, f"{name}: matrix {{value}} is singular")
 
 
 def inverted(name: str, x: Tensor) -> Tensor:
-    return solved(name, x, eye(order_of(name, x), dtype=x.dtype))
+    inverses = solved(name, x, eye(order_of(name, x), dtype=x.dtype))
+    return unless(x.isnan().any([-2, -1]), inverses, f"{name}: matrix {{value}} holds a NaN")
 
 
 @method
@@ -76,7 +78,10 @@ def cholesky_solve(x: Tensor, y: Tensor, upper: bool = False, name: Name = None)
 @method
 def cholesky_inverse(x: Tensor, upper: bool = False, name: Name = None) -> Tensor:
     """The inverse of the matrix whose Cholesky factor is `x`."""
-    return cholesky_solve(eye(order_of("cholesky_inverse", x), dtype=x.dtype), x, upper)
+    inverses = cholesky_solve(eye(order_of("cholesky_inverse", x), dtype=x.dtype), x, upper)
+    return unless(
+        (x.diagonal(0, -2, -1) == 0).any(-1), inverses, "cholesky_inverse: matrix {value} is singular"
+    )
 
 
 @public

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from oarlock.ops import special
+from oarlock.ops import elementwise, special
 from oarlock.paddle._arguments import Name, integer
+from oarlock.paddle._checks import unless
 from oarlock.paddle._dispatch import call, converted, expanded, widened
 from oarlock.paddle._promotion import floating, promoted
 from oarlock.paddle._tensor import Tensor
@@ -56,16 +57,23 @@ def multigammaln(x: Tensor, p: int, name: Name = None) -> Tensor:
     return terms + p * (p - 1) / 4 * math.log(math.pi)
 
 
+def _incomplete_gamma(name: str, x: Any, y: Any, upper: bool) -> Tensor:
+    shape, bound = float_pair(name, x, y)
+    share = call(special.incomplete_gamma, shape, bound, upper=upper)
+    negative = (call(elementwise.minimum, shape, bound) < 0).any()
+    return unless(negative, share, f"{name}: x and y must not be negative")
+
+
 @api(in_place=True)
 def gammainc(x: Any, y: Any, name: Name = None) -> Tensor:
-    """The share of the gamma distribution of shape `x` that lies below `y`. NaN if either is negative."""
-    return call(special.incomplete_gamma, *float_pair("gammainc", x, y), upper=False)
+    """The share of the gamma distribution of shape `x` that lies below `y`."""
+    return _incomplete_gamma("gammainc", x, y, upper=False)
 
 
 @api(in_place=True)
 def gammaincc(x: Any, y: Any, name: Name = None) -> Tensor:
     """`1 - gammainc(x, y)`, accurate when it is small."""
-    return call(special.incomplete_gamma, *float_pair("gammaincc", x, y), upper=True)
+    return _incomplete_gamma("gammaincc", x, y, upper=True)
 
 
 @api(in_place=True)

@@ -6,8 +6,9 @@ from typing import Any
 
 from oarlock import paddle
 from oarlock.graph import dtypes, sizes
-from oarlock.ops import indexing, solving
+from oarlock.ops import indexing
 from oarlock.paddle._arguments import Name, choice, integer, shape_of
+from oarlock.paddle._checks import unless
 from oarlock.paddle._dispatch import call, reshaped
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._registry import method, public
@@ -111,5 +112,5 @@ def istft(
     signal = overlap_add(frames * column, hop_length)[..., kept]
     weights = overlap_add(column.square().expand([n_fft, count]), hop_length)[kept].unsqueeze(0)
     problem = "istft: the windows add up to zero somewhere, so the signal is lost there"
-    weights = call(solving.unless_failed, weights, (weights.abs() < _LEAST_OVERLAP).any(), problem=problem)
+    weights = unless((weights.abs() < _LEAST_OVERLAP).any(), weights, problem)
     return signal / weights[0]

@@ -9,7 +9,7 @@ from typing import Any
 from oarlock.graph import DType, Op, dtypes
 from oarlock.ops import random
 from oarlock.paddle._arguments import Name, ShapeLike, integer, shape_of
-from oarlock.paddle._checks import checked
+from oarlock.paddle._checks import unless
 from oarlock.paddle._dispatch import Scalar, call, converted, expanded, written
 from oarlock.paddle._dtypes import DTypeLike, as_dtype, dtype_or_default
 from oarlock.paddle._promotion import dtype_of_kind, floating, operand_in
@@ -246,7 +246,13 @@ def bernoulli(x: Tensor, p: float | None = None, name: Name = None) -> Tensor:
     """1 with the probability in `x`, or `p`, and otherwise 0."""
     if isinstance(p, int | float) and not 0 <= p <= 1:
         raise ValueError(f"bernoulli: p must be from 0 to 1, not {p}")
-    return converted(_shares(x) < (floating(x) if p is None else p), x.dtype)
+    chances = floating(x) if p is None else p
+    drawn = converted(_shares(x) < chances, x.dtype)
+    if not isinstance(chances, Tensor):
+        return drawn
+    return unless(
+        ~((chances >= 0) & (chances <= 1)).all(), drawn, "bernoulli: a probability is outside [0, 1]"
+    )
 
 
 @api()
@@ -287,5 +293,5 @@ def multinomial(x: Tensor, num_samples: int = 1, replacement: bool = False, name
         drawn = (weights / _waits(weights)).topk(num_samples).indices
     needed = 1 if replacement else num_samples
     valid = ((weights >= 0) & (weights < math.inf)).all() & ((weights > 0).sum(-1) >= needed).all()
-    problem = "multinomial: each row needs {limit} positive weights, and only finite ones from 0 up"
-    return checked(drawn, expanded(valid, drawn._shape), needed, problem)
+    problem = f"multinomial: each row needs {needed} positive weights, and only finite ones from 0 up"
+    return unless(~valid, drawn, problem)
