@@ -60,6 +60,8 @@ def test_a_program_raises_when_it_runs(name):
         paddle.disable_static()
 
 
-def test_the_message_says_which_matrix_of_a_batch():
-    with pytest.raises(ValueError, match="matrix 1 is not positive definite"):
-        linalg.cholesky(paddle.to_tensor(np.stack([EYE, -EYE, EYE])))
+@pytest.mark.parametrize("name", ["cholesky", "inv", "svd", "eigvals"])
+def test_the_message_says_which_matrix_of_a_batch(name):
+    function, sound, bad = CASES[name]
+    with pytest.raises(ValueError, match="matrix 1 "):
+        function(paddle.to_tensor(np.stack([sound, bad, sound])))

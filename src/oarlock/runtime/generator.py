@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import secrets
 import struct
+from collections.abc import Callable, Iterator
 
 from oarlock.graph.dtypes import int32
 from oarlock.process import forking
@@ -17,10 +19,11 @@ class Generator:
     def __init__(self, seed: int | None = None) -> None:
         self._lock = forking.new_lock()
         self.state = (secrets.randbits(63) if seed is None else seed, 0)
+        self._previewed = self.state
 
     def manual_seed(self, seed: int) -> Generator:
         """Starts again from this seed."""
-        self.state = (int(seed), 0)
+        self.state = self._previewed = (int(seed), 0)
         return self
 
     def initial_seed(self) -> int:
@@ -34,7 +37,27 @@ class Generator:
     def set_state(self, state: tuple[int, int]) -> None:
         """Goes back to a state from `get_state`."""
         seed, count = state
-        self.state = (int(seed), int(count))
+        self.state = self._previewed = (int(seed), int(count))
+
+    @contextlib.contextmanager
+    def borrowed(self, state: tuple[int, int]) -> Iterator[None]:
+        """The block's keys start from that state, and the generator then goes on from where it was."""
+        own, self.state = self.state, state
+        try:
+            yield
+        finally:
+            self.state = own
+
+    @contextlib.contextmanager
+    def previewing(self) -> Iterator[Callable[[], int]]:
+        """The block gets keys that are yet to come, after those of earlier previews, and uses none up.
+
+        It is given a function that counts them.
+        """
+        start = max(self.state, self._previewed) if self.state[0] == self._previewed[0] else self.state
+        with self.borrowed(start):
+            yield lambda: self.state[1] - start[1]
+            self._previewed = self.state
 
     def next_key(self) -> tuple[Scalar, Scalar]:
         with self._lock:

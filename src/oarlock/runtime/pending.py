@@ -51,6 +51,7 @@ class Pending:
         self.device = device
         self.limit = limit  # calls after which a flush is forced
         self.may_fall_back = not device.host
+        self.repeatable = False  # whether the same calls must give the same bits each time
         self.lock = forking.new_lock()
         self._copied_bytes = 0
         self._reset()
@@ -153,7 +154,12 @@ class Pending:
         results, inputs, lines, thread = self.results[:], self.inputs, self._lines, unchecked.get(self)
         writes, self._writes = self._writes, []  # so that a handler's flush overwrites nothing
         recording = Recording(
-            self.device, (*self.records,), (*self._traits,), self._buffers[:], self.numbers[:]
+            self.device,
+            (*self.records,),
+            (*self._traits,),
+            self._buffers[:],
+            self.numbers[:],
+            self.repeatable,
         )
         live = [value for reference in results if (value := reference()) is not None]
         try:

@@ -155,27 +155,33 @@ def _driven(graph: Graph, sources: Sequence[Source], device: Device) -> Executab
 
 
 class Plan:
-    """`run` takes the buffers and then the numbers for the graph's inputs, and gives its outputs."""
+    """`run` takes the buffers and then the numbers for the graph's inputs, and gives its outputs.
+
+    NumPy and compiled code round differently, so a `repeatable` plan keeps to the one that it starts on.
+    """
 
     run: Executable
 
-    def __init__(self, graph: Graph, sources: Sequence[Source], device: Device) -> None:
+    def __init__(
+        self, graph: Graph, sources: Sequence[Source], device: Device, repeatable: bool = False
+    ) -> None:
         if any(map(hides_branch, graph.nodes)):
             graph = open_composites(graph, lambda node: not hides_branch(node))
         self._graph, self._sources, self._device = graph, tuple(sources), device
         claimed = [device.can_run(node) for node in graph.nodes]
         if all(claimed):
             self._trials = _runs_before_compiling(graph, sources, device)
-            self.run = (
-                functools.partial(self._try, _on_numpy(graph, device))
-                if self._trials
-                else self._compile_and_run
-            )
+            if not self._trials:
+                self.run = self._compile_and_run
+            elif repeatable:
+                self.run = _on_numpy(graph, device)
+            else:
+                self.run = functools.partial(self._try, _on_numpy(graph, device))
         elif len(claimed) == 1:
             driven = graph.nodes[0].op in (if_, while_)
             self.run = (_driven if driven else _on_cpu)(graph, sources, device)
         else:
-            self.run = _Sequence(graph, self._sources, device, claimed).run
+            self.run = _Sequence(graph, self._sources, device, claimed, repeatable).run
 
     def run_observed(self, buffers: Sequence[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
         started = time.perf_counter()
@@ -199,9 +205,14 @@ class _Sequence:
     """A graph cut into stretches that the device runs, and single nodes that it does not."""
 
     def __init__(
-        self, graph: Graph, sources: Sequence[Source], device: Device, claimed: Sequence[bool]
+        self,
+        graph: Graph,
+        sources: Sequence[Source],
+        device: Device,
+        claimed: Sequence[bool],
+        repeatable: bool,
     ) -> None:
-        self._graph, self._device = graph, device
+        self._graph, self._device, self._repeatable = graph, device, repeatable
         self._sources = dict(zip(graph.inputs, sources))
         self._plans: dict[Any, Plan] = {}
         stretches: list[list[Node]] = []
@@ -228,7 +239,7 @@ class _Sequence:
             given = [known[value] for value in part.inputs if not self._source(value).scalar]
             key = (part, *((buffer.layout, buffer.shared) for buffer in given))
             if key not in self._plans:
-                self._plans[key] = Plan(part, self._part_sources(part, given), self._device)
+                self._plans[key] = Plan(part, self._part_sources(part, given), self._device, self._repeatable)
             scalars = [known[value] for value in part.inputs[len(given) :]]
             known.update(zip(part.outputs, self._plans[key].run(given, scalars)))
             for value in finished:

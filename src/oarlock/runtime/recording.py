@@ -27,6 +27,7 @@ class Recording(NamedTuple):
     traits: tuple[Any, ...]  # each input's layout, and whether it is a parameter
     buffers: list[Buffer]
     numbers: list[Any]
+    repeatable: bool  # see `Plan`
 
     def run(
         self,
@@ -40,9 +41,9 @@ class Recording(NamedTuple):
         The calls at the positions `checked` make their checks even if no such value needs them. `donated` are
         the positions of inputs that may be overwritten.
         """
-        device, records, traits, buffers, numbers = self
+        device, records, traits, buffers, numbers, repeatable = self
         slots = tuple([value.slot for value in wanted])
-        key = (device, records, traits, slots, checked, donated, effects)
+        key = (device, records, traits, slots, checked, donated, effects, repeatable)
         plan = _plans.get(key) or _plans.put(key, self._plan(slots, checked, set(donated), effects))
         run = plan.run_observed if observation.watching else plan.run
         for value, buffer in zip(wanted, run(buffers, numbers)):
@@ -75,4 +76,4 @@ class Recording(NamedTuple):
         outputs = [values[slot] for slot in slots]
         needed = outputs + checked_results(graph.nodes[position] for position in checked)
         graph = prune(replace(graph, nodes=nodes, outputs=needed))
-        return Plan(replace(graph, outputs=outputs), sources, self.device)
+        return Plan(replace(graph, outputs=outputs), sources, self.device, self.repeatable)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import weakref
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -99,6 +100,10 @@ class Trace:
     def holds(self, value: Lazy) -> bool:
         return isinstance(value, Traced) and value.value in self.values
 
+    def computes(self, variable: Variable) -> bool:
+        """Whether the tensor is one of the graph's own, and not one from outside that it has written to."""
+        return self.holds(variable._cell.value) and variable._cell not in self.writes
+
     def local(self, operand: Variable | Scalar) -> Value:
         """The graph's value for a number, or for what a tensor holds now."""
         if isinstance(operand, Scalar):
@@ -171,6 +176,18 @@ class Trace:
         """Undoes the writes to tensors from outside, or does them again."""
         for cell, write in self.writes.items():
             write.swap(cell)
+
+
+programs: weakref.WeakSet[Trace] = weakref.WeakSet()  # the traces whose values are fetched by name
+
+
+def give_name(variable: Variable, name: str) -> None:
+    """Names a tensor in all programs that compute it, or else in the trace that is being recorded."""
+    owners = [x for x in programs if x.computes(variable)] if isinstance(variable._cell.value, Traced) else []
+    if not owners and not variable.persistable and (trace := state.current_trace()) is not None:
+        owners = [trace]
+    for owner in owners:
+        owner.names[name] = owner.local(variable)
 
 
 def traced(value: Any) -> Value:

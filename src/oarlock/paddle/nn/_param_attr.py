@@ -9,6 +9,7 @@ from typing import Any
 from oarlock.graph import TensorType
 from oarlock.paddle._arguments import integers
 from oarlock.paddle._dtypes import DTypeLike, dtype_or_default
+from oarlock.paddle._first_values import initialize
 from oarlock.paddle._parameter import Parameter
 from oarlock.paddle.nn import initializer as initializers
 from oarlock.paddle.nn.initializer import Initializer
@@ -73,7 +74,7 @@ def make_parameter(
     if default is None:
         zeros = is_bias or type.dtype.kind != "float"
         default = initializers.Constant(0) if zeros else initializers.XavierUniform()
-    initialize = attr.initializer or initializers._global["bias" if is_bias else "weight"] or default
+    initializer = attr.initializer or initializers._global["bias" if is_bias else "weight"] or default
     name = attr.name or unique_name.generate(f"{scope}.{'b' if is_bias else 'w'}")
     with state.set_aside(), state.grad_mode(False):
         zero: Any = filled(0, type)
@@ -81,7 +82,7 @@ def make_parameter(
             zero, attr.trainable, name=name, learning_rate=attr.learning_rate, regularizer=attr.regularizer,
             need_clip=attr.need_clip,
         )  # fmt: skip
-        initialize(parameter)
+    initialize(initializer, parameter)
     if (program := state.current_program()) is not None:
         program.local(parameter)  # it belongs to the program even if nothing uses it
     return parameter

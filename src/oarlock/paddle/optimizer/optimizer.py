@@ -160,9 +160,9 @@ class Optimizer(StateKeeper):
         if callbacks:
             raise NotImplementedError("backward: callbacks are not supported; use Tensor.register_hook")
         if runtime.current_trace() is not None:
-            from oarlock.paddle.static._backward import append_backward
+            from oarlock.paddle.static._backward import add_backward
 
-            return append_backward(loss, parameters or self._parameter_list or None, no_grad_set)
+            return add_backward(loss, parameters or self._parameter_list or None, no_grad_set)
         left_out = {x if isinstance(x, str) else x.name for x in no_grad_set or ()}
         chosen = self._parameter_list if parameters is None else self._tensors(list(parameters))
         return _with_gradients([x for x in chosen if not left_out or x.name not in left_out])

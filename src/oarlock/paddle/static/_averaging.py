@@ -53,6 +53,7 @@ class ExponentialMovingAverage:
         """Inside the block, the parameters hold their averages, if there has been an update."""
         scope = global_scope()
         with state.set_aside(), state.grad_mode(False):
+            scope._catch_up()
             weight = scope._current(self._weight)
             self._replaced = {x: scope._current(x).clone() for x in self._averages}
             for parameter, average in self._averages.items() if weight > 0 else ():

@@ -12,6 +12,7 @@ from oarlock.paddle.static._program import Program, default_main_program, inside
 from oarlock.runtime import state
 from oarlock.runtime.dispatch import filled
 from oarlock.runtime.tracing import traced
+from oarlock.runtime.variables import TapeNode, edge_of
 
 _Named = Iterable[Tensor | str] | None
 
@@ -42,9 +43,33 @@ def gradients(
 def append_backward(
     loss: Tensor, parameter_list: _Named = None, no_grad_set: _Named = None
 ) -> list[tuple[Tensor, Tensor]]:
-    """Each trainable parameter that the loss depends on, with its gradient."""
+    """Each parameter, and then each other persistable leaf, that gets a gradient from the loss, with that."""
+    return add_backward(loss, parameter_list, no_grad_set, with_leaves=True)
+
+
+def _persistable_leaves(loss: Tensor) -> list[Tensor]:
+    """Those that the loss's gradient reaches, but for parameters, in the order of their first uses."""
+    nodes: set[TapeNode] = set()
+    waiting = [edge_of(loss)]
+    while waiting:
+        if isinstance(edge := waiting.pop(), tuple) and edge[0] not in nodes:
+            nodes.add(edge[0])
+            waiting += [further for further in edge[0].edges if further is not None]
+    ends = (edge for node in sorted(nodes, key=lambda node: node.serial) for edge in node.edges)
+    return list(
+        dict.fromkeys(x for x in ends if isinstance(x, Tensor) and x.persistable and not x._is_parameter)
+    )
+
+
+def add_backward(
+    loss: Tensor, parameter_list: _Named, no_grad_set: _Named, with_leaves: bool = False
+) -> list[tuple[Tensor, Tensor]]:
+    """The gradients for the listed tensors, or else for the parameters and perhaps the persistable leaves."""
     with inside_program_of("append_backward", loss) as program:
-        chosen = program.all_parameters() if parameter_list is None else _tensors(program, parameter_list)
+        if parameter_list is not None:
+            chosen = _tensors(program, parameter_list)
+        else:
+            chosen = program.all_parameters() + (_persistable_leaves(loss) if with_leaves else [])
         trainable = [x for x in chosen if not x.stop_gradient]
         seed = filled(1, loss._type)
         found = gradients(loss, trainable, seed, no_grad_set) if trainable else []

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,15 +11,16 @@ from oarlock.formats.model import Declared
 from oarlock.graph import Dim, Graph, TensorType, Value, sizes
 from oarlock.graph.dtypes import float16
 from oarlock.paddle._dispatch import converted
+from oarlock.paddle._first_values import Drawing
 from oarlock.paddle._models.feeds import fed_tensor
-from oarlock.paddle._nests import leaves, listed, refilled
+from oarlock.paddle._nests import leaves, listed
 from oarlock.paddle._place import at, device_at, place_of
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.static._program import Program, default_main_program
 from oarlock.paddle.static._scope import Scope, global_scope
 from oarlock.paddle.static._work import Work
 from oarlock.passes.resizing import checked, with_symbols
-from oarlock.runtime import state
+from oarlock.runtime import generator, state
 from oarlock.runtime.dispatch import copy_of
 from oarlock.runtime.placement import moved
 from oarlock.runtime.replay import random_keys, replay
@@ -55,7 +58,10 @@ class Executor:
         use_program_cache: bool = False,
         use_prune: bool = False,
     ) -> list[Any]:
-        """The fetched values, given as tensors or names. A parameter's is the one after this run's update."""
+        """One flat list of the fetched values, which are given as tensors, names or lists of those.
+
+        A parameter's value is the one after this run's update.
+        """
         program = (
             program._program if isinstance(program, CompiledProgram) else program or default_main_program()
         )
@@ -64,18 +70,25 @@ class Executor:
         feeds = feed if isinstance(feed, Sequence) else [feed or {}]
         if len(feeds) != 1:
             raise ValueError(f"run: it takes one feed, not a list of {len(feeds)}")
-        fetches = listed(fetch_list)
-        wanted = [program.var(x) if isinstance(x, str) else x for x in leaves(fetches)]
+        wanted = [program.var(x) if isinstance(x, str) else x for x in leaves(listed(fetch_list))]
         if strays := [x for x in wanted if not isinstance(x, Tensor)]:
             raise TypeError(f"run: fetch_list takes tensors and names, not {type(strays[0]).__name__}")
         scope = scope or global_scope()
         with state.set_aside(), state.grad_mode(False), at(self.place):
-            for started in program._starts:
-                for declared in started._state().values():
-                    scope._initialize(declared)
-            results = getattr(type(program), "_run", _run)(program, feeds[0], wanted, scope)
+            if program._starts:
+                _start(program, scope)
+            run = getattr(type(program), "_run", functools.partial(_run, use_prune=use_prune))
+            results = run(program, feeds[0], wanted, scope)
             state.synchronize()
-            return list(refilled(fetches, [x.numpy() if return_numpy else copy_of(x) for x in results]))
+            return [x.numpy() if return_numpy else copy_of(x) for x in results]
+
+
+def _start(startup: Program, scope: Scope) -> None:
+    drawing, seed = Drawing(), startup.random_seed
+    with generator.default.borrowed((seed, 0)) if seed else contextlib.nullcontext():
+        for program in startup._starts:
+            for declared in program._state().values():
+                scope._initialize(declared, drawing)
 
 
 def _fed(program: Program, feed: Mapping[str, Any]) -> dict[Value, Tensor]:
@@ -93,11 +106,13 @@ def _fed(program: Program, feed: Mapping[str, Any]) -> dict[Value, Tensor]:
 
 
 def _graph_for(
-    program: Program, outputs: Sequence[Value], fed: Mapping[Value, Tensor]
+    program: Program, outputs: Sequence[Value], fed: Mapping[Value, Tensor], all_checks: bool
 ) -> tuple[Graph, Graph]:
     """What has to run, with its symbols and with this feed's sizes."""
-    key = (len(program._trace.graph.nodes), *outputs)
-    general = program._graphs.get(key) or program._graphs.put(key, program._needed_for(outputs))
+    key = (len(program._trace.graph.nodes), all_checks, *outputs)
+    general = program._graphs.get(key) or program._graphs.put(
+        key, program._needed_for([*outputs, *(program._checks() if all_checks else ())])
+    )
     pairs = (pair for value, tensor in fed.items() for pair in zip(value.shape, tensor._shape))
     symbols = {sizes.source(own): size for own, size in pairs if isinstance(own, Dim)}
     missing = {name: value for name, value in program._feeds.items() if value not in fed}
@@ -115,10 +130,17 @@ def _graph_for(
     raise ValueError(f"run: the feed lacks the input {', '.join(map(repr, needed))}")
 
 
-def _run(program: Program, feed: Mapping[str, Any], wanted: Sequence[Tensor], scope: Scope) -> list[Any]:
-    computed = [x for x in wanted if not x.persistable]
+def _run(
+    program: Program, feed: Mapping[str, Any], wanted: Sequence[Tensor], scope: Scope, use_prune: bool
+) -> list[Any]:
+    computed = [x for x in wanted if not program._keeps_in_scope(x)]
     work, fed = Work(program, computed), _fed(program, feed)
-    general, sized = _graph_for(program, work.outputs, fed)
+    # A feed that lacks an input asks for a part of the program, as `use_prune` does.
+    is_whole = not use_prune and len(fed) == len(program._feeds)
+    general, sized = _graph_for(program, work.outputs, fed, all_checks=is_whole)
+    if work.changes_state:
+        scope._prepare_to_change()
+    scope._catch_up()
     operands = work.operands(general.inputs, {**random_keys(program._trace.keys), **fed}, scope)
     fetched, written, gradients = work.split(replay(sized, operands))
     work.write_state(written, scope)

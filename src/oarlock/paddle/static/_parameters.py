@@ -7,14 +7,14 @@ from typing import Any
 
 from oarlock.paddle._arguments import Name, axis_of, shape_of
 from oarlock.paddle._dtypes import DTypeLike
+from oarlock.paddle._first_values import initialize
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn._param_attr import ParamAttr, make_parameter
 from oarlock.paddle.nn.functional._arguments import is_channels_last
-from oarlock.paddle.nn.initializer import Assign, Initializer
+from oarlock.paddle.nn.initializer import Constant, Initializer
 from oarlock.paddle.nn.layer.activation import activation_named
 from oarlock.paddle.tensor.linalg import vector_norm
 from oarlock.paddle.utils import unique_name
-from oarlock.runtime import state
 
 
 class WeightNormParamAttr:
@@ -43,9 +43,10 @@ class WeightNormParamAttr:
         direction, length = copy.copy(self._attr), copy.copy(self._attr)
         direction.name, length.name = f"{stem}_v", f"{stem}_g"
         v = make_parameter(scope, shape, direction, dtype, False, default)
-        with state.set_aside(), state.grad_mode(False):
-            length.initializer = Assign(first := self._norm(v))
-        return v * (make_parameter(scope, first.shape, length, dtype, False, None) / self._norm(v))
+        length.initializer, norm = Constant(), self._norm(v)
+        g = make_parameter(scope, norm.shape, length, dtype, False, None)
+        initialize(lambda lengths, directions: lengths.set_value(self._norm(directions)), g, v)
+        return v * (g / norm)
 
 
 class Maker:

@@ -19,9 +19,10 @@ from oarlock.paddle.static._scope import Scope, fits, global_scope
 from oarlock.paddle.static.input import InputSpec
 from oarlock.paddle.tensor import creation, random
 from oarlock.paddle.utils import unique_name
+from oarlock.passes.checks import checked_results
 from oarlock.passes.opening import open_composites
 from oarlock.passes.precision import Halving
-from oarlock.runtime import state
+from oarlock.runtime import state, tracing
 from oarlock.runtime.bounded import BoundedCache
 from oarlock.runtime.tracing import Trace, Traced, Write, traced
 from oarlock.runtime.variables import holding
@@ -30,6 +31,11 @@ from oarlock.runtime.variables import holding
 Step = tuple[Any, list[tuple[Tensor, Value]]]
 
 _programs: weakref.WeakSet[Program] = weakref.WeakSet()
+
+
+def _register(program: Program) -> None:
+    _programs.add(program)
+    tracing.programs.add(program._trace)
 
 
 class Program:
@@ -48,11 +54,11 @@ class Program:
         self._starts: list[Program] = []  # running this one gives their parameters their first values
         self._graphs: BoundedCache[Graph] = BoundedCache(64)
         self._seed = 0
-        _programs.add(self)
+        _register(self)
 
     @property
     def random_seed(self) -> int:
-        """Setting it, to anything but 0, is `paddle.seed`."""
+        """Unless it is 0, setting it is `paddle.seed`, and a start-up program draws from it in every run."""
         return self._seed
 
     @random_seed.setter
@@ -111,6 +117,7 @@ class Program:
         if mode not in ("param", "opt", "all"):
             raise ValueError(f"state_dict: mode must be 'param', 'opt' or 'all', not {mode!r}")
         scope = scope or global_scope()
+        scope._catch_up()
         with state.set_aside():
             found: dict[str, Any] = {}
             if mode != "opt":
@@ -141,6 +148,7 @@ class Program:
                 }
                 if own:
                     twin = in_scope(optimizer, [x for x, _ in pairs], scope)
+                    scope._prepare_to_change()
                     twin.set_state_dict(own)
                     scope._optimizer_states[optimizer] = twin._states
 
@@ -157,13 +165,21 @@ class Program:
         twin._feeds, twin._starts, twin._graphs = dict(self._feeds), list(self._starts), BoundedCache(64)
         twin._steps, twin._backwards = ([], []) if for_test else (list(self._steps), list(self._backwards))
         twin._after_steps = [] if for_test else list(self._after_steps)
-        _programs.add(twin)
+        _register(twin)
         return twin
 
     def _value_of(self, tensor: Tensor) -> Value:
         """What the tensor holds at the end of the program."""
         written = tensor._cell in self._trace.writes
         return self._trace.local(holding(self._trace.written(tensor._cell)[0]) if written else tensor)
+
+    def _keeps_in_scope(self, tensor: Tensor) -> bool:
+        """A computed tensor may be marked as persistable too, but each run computes it afresh."""
+        return tensor.persistable and not self._trace.computes(tensor)
+
+    def _checks(self) -> list[Value]:
+        """Results that make a run go through every call that can fail."""
+        return checked_results(self._trace.graph.nodes)
 
     def _needed_for(self, outputs: Sequence[Value], rule: Rule | None = None) -> Graph:
         """A `rule` takes the place of the program's own precision."""

@@ -4,17 +4,29 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import weakref
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from oarlock.graph.dtypes import float16, float32
+from oarlock.paddle._first_values import Drawing
 from oarlock.paddle._parameter import Parameter
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor.creation import to_tensor
 from oarlock.runtime import state
 from oarlock.runtime.values import Lazy
+
+
+class Borrower(Protocol):
+    """A compiled program that keeps copies of a scope's values on its device."""
+
+    def store(self) -> None:
+        """Writes back what it has trained."""
+
+    def unload(self) -> None:
+        """Drops its copies, so that it takes new ones when it next runs."""
 
 
 class ScopeEntry:
@@ -46,6 +58,8 @@ class Scope:
         self._tensors: dict[str, Tensor] = {}
         self._optimizer_states: dict[Any, dict[Tensor, Any]] = {}
         self._first_values: dict[Tensor, Lazy] = {}  # what each declared parameter held when it was copied
+        self._borrowers: weakref.WeakSet[Borrower] = weakref.WeakSet()
+        self._trainer: Borrower | None = None  # the one whose copies are newer than the values here
 
     def var(self, name: str) -> ScopeEntry:
         """The entry of that name, which may not have a value yet."""
@@ -62,7 +76,18 @@ class Scope:
             )
         return self._tensors[name]
 
+    def _catch_up(self) -> None:
+        """Makes the values here the latest."""
+        if self._trainer is not None:
+            self._trainer.store()
+
+    def _prepare_to_change(self) -> None:
+        self._catch_up()
+        for borrower in list(self._borrowers):
+            borrower.unload()
+
     def _assign(self, name: str, elements: Any) -> None:
+        self._prepare_to_change()
         with state.set_aside():
             given = to_tensor(elements)
         if name in self._tensors and self._tensors[name]._type is given._type:
@@ -70,13 +95,16 @@ class Scope:
         else:
             self._tensors[name] = Parameter(given, name=name)
 
-    def _initialize(self, declared: Tensor) -> None:
+    def _initialize(self, declared: Tensor, drawing: Drawing | None = None) -> None:
+        """Gives the parameter the first value that it was declared with, or one from the `drawing`."""
+        self._prepare_to_change()
         old = self._tensors.get(declared.name)
         for states in self._optimizer_states.values():
             states.pop(old, None)  # type: ignore[arg-type]
         own = self._tensors[declared.name] = copy.deepcopy(declared)
         own._name = declared.name
-        own._cell.value = self._first_values[declared] = _first_value(declared)
+        first = self._first_values[declared] = _first_value(declared)
+        own._cell.value = first if drawing is None else drawing.anew(first)
 
     def _current(self, declared: Tensor) -> Tensor:
         """The parameter's tensor here. It follows a `set_value` of the declared one."""

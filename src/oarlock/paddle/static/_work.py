@@ -32,6 +32,10 @@ class Work:
         self.outputs += [gradient for _, pairs in self.steps for _, gradient in pairs]
 
     @property
+    def changes_state(self) -> bool:
+        return bool(self._updated or self.steps)
+
+    @property
     def changed(self) -> set[str]:
         """The names of the tensors that a run writes to."""
         return {x.name for x in (*self._updated, *(x for _, pairs in self.steps for x, _ in pairs))}

@@ -115,7 +115,8 @@ def cast_parameters_to_fp16(
     names = set(to_fp16_var_names or ())
     for declared in program.all_parameters():
         if declared.name in names and declared.dtype is float32:
-            convert((scope or global_scope())._current(declared), float16)
+            (scope := scope or global_scope())._prepare_to_change()
+            convert(scope._current(declared), float16)
 
 
 __getattr__ = attribute_reader(__name__)

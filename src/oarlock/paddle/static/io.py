@@ -96,6 +96,7 @@ def save_inference_model(
             f"save_inference_model: fetch_vars depend on {missing[0]!r}, which is not in feed_vars"
         )
     trace, declared = tested._trace, {x._cell: x for x in tested._state().values()}
+    global_scope()._catch_up()
     with state.set_aside():
         stored: Any = {
             value: converted(global_scope()._current(declared[x._cell]), value.dtype)

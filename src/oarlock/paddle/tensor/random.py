@@ -44,7 +44,7 @@ def set_rng_state(state_list: list[tuple[int, int]], device: Any = None) -> None
 def _key_for(seed: int | Generator) -> tuple[Any, Any]:
     """A seed other than 0 gives the same key each time, and the generator stays put."""
     if isinstance(seed, Generator):
-        return seed.next_key()
+        return seed.next_key() if state.current_trace() is None else state.random_key()
     return Generator(seed).next_key() if seed else state.random_key()
 
 

@@ -7,9 +7,10 @@ import math
 from oarlock.graph import DType
 from oarlock.ops import elementwise
 from oarlock.paddle._dispatch import call
+from oarlock.paddle._first_values import initialize
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.initializer._drawing import Shape
-from oarlock.runtime import state, views
+from oarlock.runtime import views
 
 __all__ = ["Initializer", "calculate_gain"]
 _GAINS = {"sigmoid": 1.0, "linear": 1.0, "tanh": 5 / 3, "relu": math.sqrt(2), "selu": 0.75} | {
@@ -22,8 +23,7 @@ class Initializer:
 
     def __call__(self, param: Tensor, block: None = None) -> None:
         """Overwrites `param`."""
-        with state.set_aside(), state.grad_mode(False):
-            self.forward(param, block)
+        initialize(lambda x: self.forward(x, block), param)
 
     def forward(self, var: Tensor, block: None = None) -> None:
         values = self._values(var._shape, var.dtype)

@@ -11,6 +11,7 @@ import numpy as np
 from oarlock.graph import DType
 from oarlock.ops import elementwise
 from oarlock.paddle._dispatch import call
+from oarlock.paddle._first_values import initialize
 from oarlock.paddle._host_arrays import tensor_of_array
 from oarlock.paddle._tensor import Tensor
 from oarlock.runtime import state, views
@@ -60,7 +61,7 @@ def convert(tensor: Tensor, dtype: DType) -> None:
     """Gives the same tensor object, and its gradient, another dtype."""
     if tensor.dtype is dtype:
         return
+    initialize(lambda x: views.become(x, call(elementwise.cast, x, dtype=dtype)), tensor)
     with state.set_aside(), state.grad_mode(False):
-        views.become(tensor, call(elementwise.cast, tensor, dtype=dtype))
         if isinstance(tensor._grad, Tensor):
             tensor._grad = call(elementwise.cast, tensor._grad, dtype=dtype)

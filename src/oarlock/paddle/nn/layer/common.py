@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from oarlock.paddle._dtypes import DTypeLike, get_default_dtype
+from oarlock.paddle._first_values import initialize
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn._param_attr import ParamAttr
@@ -13,7 +14,6 @@ from oarlock.paddle.nn.functional.input import padding_row
 from oarlock.paddle.nn.initializer import Assign
 from oarlock.paddle.nn.layer.layers import Layer
 from oarlock.paddle.tensor._registry import public
-from oarlock.runtime import state
 
 __all__ = [
     "AlphaDropout", "Bilinear", "Dropout", "Dropout2D", "Dropout3D", "Embedding", "FeatureAlphaDropout",
@@ -114,8 +114,7 @@ class Embedding(Layer):
         if _freeze:
             self.weight.trainable = False
         if row is not None and _weight is None:
-            with state.set_aside(), state.grad_mode(False):
-                self.weight[row] = 0
+            initialize(lambda table: table.__setitem__(row, 0), self.weight)
 
     @property
     def padding_idx(self) -> int | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import itertools
 import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
@@ -29,11 +28,10 @@ from oarlock.runtime.generator import Generator
 from oarlock.runtime.replay import random_keys, replay
 
 _SUM, _MEAN, _NONE = range(3)
-_runs = itertools.count(1)
 
 
 class Engine:
-    """`host` is the scope that the weights come from at the first run, and go back to on request."""
+    """`host` is the scope that the weights come from, and go back to when something else needs them."""
 
     def __init__(
         self, program: Program, feeds: Sequence[str], fetches: Sequence[Tensor], host: Scope, live: Values
@@ -57,7 +55,7 @@ class Engine:
         seed = options["random_seed"]
         self._draw = state.random_key if seed == UNSET else Generator(seed).next_key
         self._replicas: list[Scope] = []
-        self.trained_at = 0  # which run last changed the weights, or 0 if the host has them all
+        self._declared = list(program._state().values())
 
     def _held_as(self, dtype: DType) -> DType:
         return float16 if dtype is float32 and self._options["enable_fp16"] else dtype
@@ -81,10 +79,11 @@ class Engine:
                 own._name, own._cell.value = name, value_of(converted(own, self._held_as(own.dtype)))
             self._copy(self._host, scope, scope._tensors)
         self._replicas = replicas
+        self._host._borrowers.add(self)
 
     def store(self) -> None:
         """Writes the first replica's weights, and their optimizers' state, to the host's scope."""
-        if self.trained_at and self._replicas:
+        if self._host._trainer is self:
             with state.set_aside(), state.grad_mode(False):
                 for name in self._work.changed:
                     target = self._host._get(name)
@@ -93,10 +92,18 @@ class Engine:
                     )
                 self._copy(self._replicas[0], self._host, self._host._tensors)
                 state.synchronize()
-        self.trained_at = 0
+            for other in self._host._borrowers - {self}:
+                other.unload()
+        self._stop_training()
 
     def unload(self) -> None:
-        self._replicas, self.trained_at = [], 0
+        self._replicas = []
+        self._host._borrowers.discard(self)
+        self._stop_training()
+
+    def _stop_training(self) -> None:
+        if self._host._trainer is self:
+            self._host._trainer = None
 
     def _accepted(self, value: Any) -> list[DType]:
         if value.dtype is int64 or value.dtype is int32:
@@ -140,6 +147,10 @@ class Engine:
             raise RuntimeError("run: this program was compiled with compile_engine off")
         arrays, batching = self._arrays(feed), self._batching
         fallback.refuse(self._graph.nodes, state.current_device())
+        if self._host._trainer is not self:
+            self._host._catch_up()
+        for declared in self._declared:
+            self._host._current(declared)  # it may have been given a new value
         if not self._replicas:
             self.load()
         IpuBackend._note(self)
@@ -165,7 +176,7 @@ class Engine:
             fetches, written, gradients = work.split(results)
             fetched.append(fetches)
             if learning:
-                self.trained_at = next(_runs)
+                self._host._trainer = self
                 totals[own].add(gradients)
                 if own == replica:  # each replica has statistics of its own, and only the first's are read
                     work.write_state(written, scope)
@@ -223,7 +234,7 @@ class IpuBackend:
 
     def weights_to_host(self) -> None:
         """Writes the trained weights and optimizer state to their scope, from where they can be saved."""
-        for engine in sorted(self._engines, key=lambda engine: engine.trained_at):
+        for engine in list(self._engines):
             engine.store()
 
     def detach(self) -> None:

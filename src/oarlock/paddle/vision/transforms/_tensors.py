@@ -16,6 +16,7 @@ from oarlock.runtime.placement import follows_inputs
 RESIZING = ("nearest", "bilinear", "bicubic", "area")
 WARPING = ("nearest", "bilinear")
 _LUMA = (0.2989, 0.587, 0.114)
+_FAR_OUTSIDE = 4.0  # on a grid where the image reaches from -1 to 1
 
 
 def as_floats(x: Any) -> Any:
@@ -26,7 +27,7 @@ def _batched(x: Any) -> Any:
     return x.reshape([-1, *[1, *x.shape][-3:]])
 
 
-def _unbatched(y: Any, x: Any) -> Any:
+def unbatched(y: Any, x: Any) -> Any:
     """With the leading axes and the dtype of `x`."""
     clipped = y.clip(paddle.iinfo(x.dtype).min, paddle.iinfo(x.dtype).max) if x.is_integer() else y
     return clipped.reshape([*x.shape[:-2], *y.shape[-2:]]).astype(x.dtype)
@@ -42,7 +43,7 @@ def size_of(x: Tensor) -> tuple[int, int]:
 
 
 def resize(x: Tensor, height: int, width: int, interpolation: str) -> Any:
-    return _unbatched(F.interpolate(as_floats(_batched(x)), (height, width), mode=interpolation), x)
+    return unbatched(F.interpolate(as_floats(_batched(x)), (height, width), mode=interpolation), x)
 
 
 def pad(x: Tensor, sides: tuple[int, int, int, int], fill: Any, mode: str) -> Any:
@@ -122,18 +123,26 @@ def grayscale(x: Tensor, channels: int) -> Any:
 
 
 @follows_inputs
-def _warped(x: Tensor, to_source: Any, size: tuple[int, int], interpolation: str, fill: Any) -> Any:
-    """Each pixel of the result is read at the point that its centre is mapped to."""
+def warped(x: Tensor, to_source: Any, size: tuple[int, int], interpolation: str, fill: Any) -> Any:
+    """Each pixel of the result is read at the point that its centre is mapped to, by an array or a tensor."""
     images, (height, width) = as_floats(_batched(x)), size_of(x)
     rows, columns = np.indices(size) + 0.5
-    points = np.stack([columns, rows, np.ones(size)], -1) @ to_source.T
-    grid = paddle.to_tensor(points[..., :2] / points[..., 2:] / (width / 2, height / 2) - 1, images.dtype)
+    centres, halves = np.stack([columns, rows, np.ones(size)], -1), (width / 2, height / 2)
+    if isinstance(to_source, Tensor):
+        points = (paddle.to_tensor(centres[..., None, :], to_source.dtype) * to_source).sum(-1)
+        grid = (points[..., :2] / points[..., 2:] / per_channel(points, halves, (2,)) - 1).astype(
+            images.dtype
+        )
+        grid = paddle.where(grid.abs() < _FAR_OUTSIDE, grid, _FAR_OUTSIDE)  # as a point on the horizon is
+    else:
+        points = centres @ to_source.T
+        grid = paddle.to_tensor(points[..., :2] / points[..., 2:] / halves - 1, images.dtype)
     if fill is not None:  # a plane of ones shows how much of each pixel came from the image
         images = paddle.concat([images, paddle.ones_like(images[:, :1])], 1)
     y = F.grid_sample(images, grid.expand([images.shape[0], *size, 2]), interpolation, align_corners=False)
     if fill is not None:
         y = y[:, :-1] * y[:, -1:] + (1 - y[:, -1:]) * per_channel(y, fill)
-    return _unbatched(y, x)
+    return unbatched(y, x)
 
 
 def affine(
@@ -141,7 +150,7 @@ def affine(
 ) -> Any:
     height, width = size_of(x)
     to_source = _geometry.undo_affine(center or (width / 2, height / 2), angle, translate, scale, shear)
-    return _warped(x, to_source, (height, width), *how)
+    return warped(x, to_source, (height, width), *how)
 
 
 def rotate(x: Tensor, angle: float, expand: bool, center: Pair | None, *how: Any) -> Any:
@@ -149,10 +158,10 @@ def rotate(x: Tensor, angle: float, expand: bool, center: Pair | None, *how: Any
     to_source = _geometry.about(center or (width / 2, height / 2), _geometry.clockwise(angle))
     centred = _geometry.shift(-width / 2, -height / 2) @ to_source
     across, down = _geometry.bounds(centred, width, height) if expand else (width, height)
-    return _warped(
+    return warped(
         x, to_source @ _geometry.shift((width - across) / 2, (height - down) / 2), (down, across), *how
     )
 
 
 def perspective(x: Tensor, starts: Points, ends: Points, *how: Any) -> Any:
-    return _warped(x, _geometry.homography(ends, starts), size_of(x), *how)
+    return warped(x, _geometry.homography(ends, starts), size_of(x), *how)

@@ -1,6 +1,7 @@
 """All the classes of transforms. Those defined here crop, flip, warp or erase at random.
 
 They draw from `random` and `np.random` in Paddle's order, so that a seeded program gets Paddle's images.
+For a tensor in a program or an export, `_recorded` takes their place.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ import numpy as np
 
 from oarlock import paddle
 from oarlock.paddle._missing import attribute_reader
-from oarlock.paddle.vision.transforms import _base, _colours, functional as F
+from oarlock.paddle.vision.transforms import _base, _colours, _recorded, functional as F
 from oarlock.paddle.vision.transforms._base import *  # noqa: F403
 from oarlock.paddle.vision.transforms._base import BaseTransform, Keys
 from oarlock.paddle.vision.transforms._colours import *  # noqa: F403
@@ -36,8 +37,8 @@ def _get_image_size(img: Any) -> tuple[int, int]:
 
 
 def _rectangles(area: int, scale: Any, ratio: Any) -> Iterator[tuple[int, int]]:
-    """Ten tries at two sides, which cover a fraction `scale` of the area and are in the `ratio`."""
-    for _ in range(10):
+    """Tries at two sides, which cover a fraction `scale` of the area and are in the `ratio`."""
+    for _ in range(_recorded.TRIES):
         covered, aspect = area * np.random.uniform(*scale), math.exp(np.random.uniform(*np.log(ratio)))
         yield round(math.sqrt(covered * aspect)), round(math.sqrt(covered / aspect))
 
@@ -48,6 +49,8 @@ class _Sometimes(BaseTransform):
         self.prob = probability(type(self).__name__, "prob", prob)
 
     def _apply_image(self, img: Any) -> Any:
+        if _recorded.applies_to(img):
+            return _recorded.sometimes(self.prob, self._changed(img), img)
         return self._changed(img) if random.random() < self.prob else img
 
     def _changed(self, img: Any) -> Any:
@@ -84,10 +87,14 @@ class RandomCrop(BaseTransform):
         self.size, self.padding, self.pad_if_needed = sides("RandomCrop", size), padding, pad_if_needed
         self.fill, self.padding_mode = fill, padding_mode
 
+    def _sides_above(self, img: Any, size: Sequence[int]) -> tuple[int, int]:
+        rows, columns = found = size_of("RandomCrop", img)
+        if any(isinstance(side, int) and side < wanted for side, wanted in zip(found, size)):
+            raise ValueError(f"RandomCrop: cannot crop {size[0]} by {size[1]} from {rows} by {columns}")
+        return found
+
     def _get_param(self, img: Any, output_size: Sequence[int]) -> tuple[int, int, int, int]:
-        (rows, columns), (height, width) = size_of("RandomCrop", img), output_size
-        if height > rows or width > columns:
-            raise ValueError(f"RandomCrop: cannot crop {height} by {width} from {rows} by {columns}")
+        (rows, columns), (height, width) = self._sides_above(img, output_size), output_size
         if (height, width) == (rows, columns):
             return 0, 0, height, width
         return random.randint(0, rows - height), random.randint(0, columns - width), height, width
@@ -95,9 +102,12 @@ class RandomCrop(BaseTransform):
     def _apply_image(self, img: Any) -> Any:
         if self.padding is not None:
             img = F.pad(img, self.padding, self.fill, self.padding_mode)
-        down, across = (max(wanted - side, 0) for wanted, side in zip(self.size, size_of("RandomCrop", img)))
-        if self.pad_if_needed and (down or across):
-            img = F.pad(img, (across, down), self.fill, self.padding_mode)
+        if self.pad_if_needed:
+            down, across = (max(wanted - n, 0) for wanted, n in zip(self.size, size_of("RandomCrop", img)))
+            img = F.pad(img, (across, down), self.fill, self.padding_mode) if down or across else img
+        if _recorded.applies_to(img):
+            self._sides_above(img, self.size)
+            return _recorded.crop(img, self.size)
         return F.crop(img, *self._get_param(img, self.size))
 
 
@@ -127,6 +137,8 @@ class RandomResizedCrop(BaseTransform):
         return (rows - height) // 2, (columns - width) // 2, height, width
 
     def _apply_image(self, img: Any) -> Any:
+        if _recorded.applies_to(img):
+            return _recorded.resized_crop(img, self.size, self.scale, self.ratio, self.interpolation)
         return F.resize(F.crop(img, *self._dynamic_get_param(img)), self.size, self.interpolation)
 
 
@@ -147,6 +159,10 @@ class RandomRotation(BaseTransform):
         self.interpolation, self.expand, self.center, self.fill = interpolation, expand, center, fill
 
     def _apply_image(self, img: Any) -> Any:
+        if _recorded.applies_to(img):
+            return _recorded.rotate(
+                img, self.degrees, self.expand, self.center, self.interpolation, self.fill
+            )
         return F.rotate(
             img, random.uniform(*self.degrees), self.interpolation, self.expand, self.center, self.fill
         )
@@ -177,6 +193,9 @@ class RandomAffine(BaseTransform):
         self.interpolation, self.fill, self.center = interpolation, 0 if fill is None else fill, center
 
     def _apply_image(self, img: Any) -> Any:
+        if _recorded.applies_to(img):
+            ranges = self.degrees, self.translate, self.scale, self.shear
+            return _recorded.affine(img, *ranges, self.center, self.interpolation, self.fill)
         angle, move = random.uniform(*self.degrees), [0, 0]
         if self.translate is not None:
             reaches = np.multiply(self.translate, size_of("RandomAffine", img)[::-1])
@@ -213,6 +232,8 @@ class RandomPerspective(_Sometimes):
         return starts, [[place(width, x), place(height, y)] for x, y in corners]
 
     def _changed(self, img: Any) -> Any:
+        if _recorded.applies_to(img):
+            return _recorded.perspective(img, self.distortion_scale, self.interpolation, self.fill)
         height, width = size_of("RandomPerspective", img)
         starts, ends = self.get_params(width, height, self.distortion_scale)
         return F.perspective(img, starts, ends, self.interpolation, self.fill)
@@ -251,8 +272,14 @@ class RandomErasing(_Sometimes):
             raise ValueError(f"RandomErasing: value {self.value} does not fit {channels} channels")
         return np.reshape(self.value, (-1, 1, 1) if is_tensor else (1, 1, -1))
 
+    def _apply_image(self, img: Any) -> Any:
+        result = super()._apply_image(img)
+        return paddle.assign(result, img) if self.inplace and _recorded.applies_to(img) else result
+
     def _changed(self, img: Any) -> Any:
         rows, columns = size_of("RandomErasing", img)
+        if _recorded.applies_to(img):
+            return _recorded.erase(img, self.scale, self.ratio, self._patch(img, rows, columns))
         for height, width in _rectangles(rows * columns, self.scale, self.ratio):
             if height < rows and width < columns:
                 patch = self._patch(img, height, width)
