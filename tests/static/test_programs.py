@@ -39,7 +39,7 @@ def test_values_are_fetched_by_tensor_or_by_name(executor):
     assert "Value(name=x" in repr(x)
     for count in 2, 5, 1:
         feed = {"x": sample(count, 3), "surplus": 0}
-        twice, (same, size) = executor.run(feed=feed, fetch_list=[doubled, ["x", rows]])
+        twice, same, size = executor.run(feed=feed, fetch_list=[doubled, ["x", rows]])
         assert (twice.tolist(), same.tolist(), size) == ((feed["x"] * 2).tolist(), feed["x"].tolist(), count)
 
 
@@ -88,6 +88,7 @@ def test_a_scheduled_training_loop_stops_compiling(executor):
 def test_scopes_keep_their_own_parameters_and_optimizer_state(executor):
     _, _, loss, _ = regression(adamw)
     first, second = static.Scope(), static.Scope()
+    static.default_startup_program().random_seed = 1
 
     def steps(scope, count):
         return [executor.run(feed=batch(4), fetch_list=[loss], scope=scope)[0].item() for _ in range(count)]

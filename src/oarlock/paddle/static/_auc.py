@@ -49,7 +49,7 @@ def _state(shape: Sequence[int]) -> Tensor:
 
 def _added_up(tally: Tensor) -> Tensor:
     total = _state(tally.shape)
-    return paddle.assign(total + tally, total)
+    return paddle.assign(total + tally, total)  # type: ignore[no-any-return]
 
 
 def _slid(tally: Tensor, counted: Tensor | int, steps: int) -> tuple[Tensor, Tensor]:
@@ -75,4 +75,4 @@ def _area(tallies: Sequence[Tensor], curve: str) -> Tensor:
             for right, wrong in ((all_hits - hits, all_alarms - alarms), (all_hits, all_alarms))
         )
         area = (hits * (before + after) / 2).sum() / hits.sum().clip(1)
-    return area
+    return area  # type: ignore[no-any-return]

@@ -4,6 +4,9 @@ Python's generators would draw once, as the graph is recorded. Here the draws ar
 distributions.
 """
 
+# A tensor's operators and methods have no static types.
+# mypy: disable-error-code="no-any-return"
+
 from __future__ import annotations
 
 import math
@@ -117,7 +120,7 @@ def _resampled(x: Tensor, start: Tensor, length: Tensor, count: int, interpolati
             weight = _CUBIC * (gap - 1) * (gap - 2) * (gap - 2)
         inside = tap.astype("int64").clip(0).minimum(length - 1)
         total = total + x.index_select(start + inside, -1) * weight.astype(x.dtype)
-    return total  # type: ignore[no-any-return]
+    return total
 
 
 def erase(x: Tensor, scale: Pair, ratio: Pair, patch: Any) -> Tensor:
@@ -164,7 +167,7 @@ def _about(x: Tensor, center: Pair | None, *maps: Tensor) -> Tensor:
 
 def _warped(name: str, x: Tensor, to_source: Tensor, interpolation: str, fill: Any) -> Tensor:
     choice(name, "interpolation", interpolation, _tensors.WARPING)
-    return _tensors.warped(x, to_source, size_of(x), interpolation, fill)  # type: ignore[no-any-return]
+    return _tensors.warped(x, to_source, size_of(x), interpolation, fill)
 
 
 def rotate(x: Tensor, degrees: Pair, expand: bool, center: Pair | None, *how: Any) -> Tensor:
