@@ -14,13 +14,12 @@ def nested_results(x):
 
 def writes_in_one_branch(x):
     total = paddle.zeros_like(x)
-    head = total[:1]
 
     def add():
         total[:] += x * x
 
     cond(x[0] > 0, add)
-    return total + head
+    return total + total[:1]
 
 
 def stopped_gradients(x):

@@ -12,7 +12,7 @@ SHARING = [
 ]  # fmt: skip
 COPYING = [
     "x.split(2)[0]", "x.expand([2, 3, 4])", "x.unstack()[0]", "x.flip(0)", "x[[0]]", "x.cast('float32')",
-    "x.clone()", "paddle.assign(x)", "paddle.to_tensor(x)", "x.T.reshape([-1])", "x[:, 1].flatten()",
+    "x.clone()", "paddle.assign(x)", "paddle.to_tensor(x)", "x.T.reshape([-1])", "x[:, :2].flatten()",
     "x.tile([1])", "x**1",
 ]  # fmt: skip
 

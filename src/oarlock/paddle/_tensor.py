@@ -11,7 +11,7 @@ from oarlock import settings
 from oarlock.graph import Array, DType, TensorType, dtypes
 from oarlock.paddle._place import Place, place_of
 from oarlock.runtime import placement, state, views
-from oarlock.runtime.dispatch import filled, from_array, value_of
+from oarlock.runtime.dispatch import copy_of, filled, from_array, value_of
 from oarlock.runtime.values import Spread
 from oarlock.runtime.variables import Variable, gradient_type, holding
 
@@ -64,18 +64,14 @@ class Tensor(Variable):
     __hash__ = object.__hash__
     _name: str | None = None
 
-    def __init__(
-        self, value: Any = (), *sizes: int, dtype: Any = None, device: Any = None, place: Any = None,
-        stop_gradient: bool = True, name: str | None = None, persistable: bool = False,
-        zero_copy: bool = False,
-    ) -> None:  # fmt: skip
-        """A copy of an array or a tensor, lists of numbers as float32, or zeros of the given sizes."""
-        from oarlock.paddle.tensor.creation import to_tensor, zeros
+    def __init__(self, value: Any = (), *more: Any, **options: Any) -> None:
+        """Another name for a tensor's memory, a copy of an array, lists as float32, or zeros of these sizes.
 
-        dtype = dtype or (dtypes.float32 if isinstance(value, int | list | tuple) else None)
-        elements = zeros([value, *sizes], dtype) if isinstance(value, int) else value
-        self._cell = holding(value_of(to_tensor(elements, dtype, device or place)))._cell
-        self._tracked, self._name, self.persistable = not stop_gradient, name, persistable
+        With `zero_copy`, it shares an array's memory.
+        """
+        from oarlock.paddle.tensor._constructing import construct
+
+        construct(self, value, more, options)
 
     @property
     def _type(self) -> TensorType:
@@ -199,7 +195,7 @@ class Tensor(Variable):
     def grad(self, gradient: Tensor | None) -> None:
         if gradient is not None and getattr(gradient, "_type", None) is not gradient_type(self):
             raise ValueError(f"grad: the gradient of this tensor must be a {gradient_type(self)} tensor")
-        own = None if gradient is None else placement.moved(views.detach(gradient), placement.device_of(self))
+        own = None if gradient is None else placement.moved(copy_of(gradient), placement.device_of(self))
         self._grad, self._grad_cleared = own, False
 
     def clear_grad(self, set_to_zero: bool = True) -> None:
@@ -272,10 +268,7 @@ class Tensor(Variable):
         vars(self).update(saved)
 
     def __copy__(self) -> Tensor:
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        views.become(twin, self)
-        return twin
+        return self.__deepcopy__({})
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
         twin = object.__new__(type(self))

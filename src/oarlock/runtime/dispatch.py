@@ -164,6 +164,9 @@ class _OpNode(TapeNode):
     def release(self) -> None:
         self._saved = None
 
+    def is_released(self) -> bool:
+        return self._saved is None
+
 
 def value_of(variable: Variable) -> Lazy:
     if variable._view is not None:

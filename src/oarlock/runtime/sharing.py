@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import itertools
 
+import numpy as np
+
 from oarlock.devices import Device, find
 from oarlock.graph import Array
 from oarlock.runtime import state
@@ -33,18 +35,26 @@ class SharedCell(Cell):
         self.array[...] = value.to_numpy()
 
 
+def keep_in(cell: Cell, array: Array) -> None:
+    """From now on the array is the memory of all the tensors that share the cell."""
+    cell.array, cell.home = array, cell.device()
+    if not isinstance(cell, SharedCell):
+        del cell.value
+        cell.__class__ = SharedCell
+
+
 def share(variable: Variable) -> Array:
     """An array that from now on is the tensor's memory."""
     cell, steps = (
         (variable._cell, ()) if variable._view is None else (variable._view.cell, variable._view.steps)
     )
     if not isinstance(cell, SharedCell):
-        cell.array, cell.home = cell.value.to_numpy(), cell.device()
-        del cell.value
-        cell.__class__ = SharedCell
+        keep_in(cell, cell.value.to_numpy())
     array = cell.array
     for step in steps:
         array = step.of_array(array)
+    if array.size and not np.may_share_memory(array, cell.array):
+        raise BufferError("no strides describe this view, so its memory cannot be shared; share its clone()")
     return array
 
 

@@ -30,6 +30,7 @@ _program: Trace | None = None
 
 # Until a second device is used, nothing has to ask where a tensor is.
 several_devices = False
+static_mode = False  # whether there is a `current_program`, for the paths that cannot afford a call
 
 
 class Desk:
@@ -113,11 +114,11 @@ def current_program() -> Trace | None:
 
 def set_program(program: Trace | None) -> None:
     """Makes every thread record into the program. With None, they run their calls."""
-    global _program
+    global _program, static_mode
     for trace in _program, program:
         if trace is not None:
             trace.swap_writes()
-    _program = program
+    _program, static_mode = program, program is not None
     for desk in _all_desks():
         desk.trace = program
 

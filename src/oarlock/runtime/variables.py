@@ -84,3 +84,7 @@ class TapeNode:
 
     def release(self) -> None:
         """Lets go of what was saved."""
+
+    def is_released(self) -> bool:
+        """Whether a gradient can no longer pass."""
+        return False

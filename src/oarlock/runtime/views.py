@@ -3,18 +3,31 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
-from oarlock.graph import Array, Attrs, Op, Shape, TensorType, sizes
+from oarlock.graph import Array, Attrs, Op, Shape, sizes
 from oarlock.ops import movement
-from oarlock.runtime import state
-from oarlock.runtime.dispatch import apply, value_of
+from oarlock.runtime import state, strides
+from oarlock.runtime.dispatch import apply, copy_of, value_of
+from oarlock.runtime.overwriting import replacing
 from oarlock.runtime.placement import device_of, moved
 from oarlock.runtime.values import Scalar
 from oarlock.runtime.variables import Variable, edge_of, holding
-from oarlock.sharding.boxes import row_major
+
+
+class Link(Protocol):
+    """One step of a view: a `Step`, or one of those in `overlays`."""
+
+    def read(self, x: Variable) -> Variable: ...
+
+    def put_back(self, x: Variable, part: Variable) -> Variable:
+        """`x` as it would be if this step read `part` from it."""
+
+    def of_array(self, array: Array) -> Array:
+        """The same view in NumPy, or a copy if there is none."""
+
+    def move(self) -> strides.Move: ...
 
 
 class Step(NamedTuple):
@@ -28,7 +41,6 @@ class Step(NamedTuple):
         return apply(self.op, (x, *self.starts), self.attrs)[0]
 
     def put_back(self, x: Variable, part: Variable) -> Variable:
-        """`x` as it would be if this step read `part` from it."""
         if self.op is movement.reshape:
             return apply(self.op, (part,), {"shape": x._cell.value.type.shape})[0]
         if self.op is movement.transpose:
@@ -41,11 +53,19 @@ class Step(NamedTuple):
             return array[movement.region_of(array, [start.number for start in self.starts], **self.attrs)]  # type: ignore[no-any-return]
         return self.op.reference(array, **self.attrs)  # type: ignore[attr-defined, no-any-return]
 
+    def move(self) -> strides.Move:
+        attrs = self.attrs
+        if self.op is movement.reshape:
+            return strides.reshaped, attrs["shape"]
+        if self.op is movement.transpose:
+            return strides.transposed, attrs["perm"]
+        return strides.sliced, attrs["axes"], attrs["shape"], attrs["steps"]
+
 
 class View:
     __slots__ = ("_base", "_version", "cell", "steps")
 
-    def __init__(self, base: Variable, steps: tuple[Step, ...]) -> None:
+    def __init__(self, base: Variable, steps: tuple[Link, ...]) -> None:
         self._base, self.cell, self.steps, self._version = base, base._cell, steps, base._cell.version
 
     @property
@@ -73,7 +93,7 @@ class View:
                 view._edge, view._tracked = fresh._edge, True
 
 
-def view(x: Variable, step: Step) -> Variable:
+def view(x: Variable, step: Link) -> Variable:
     result = step.read(x)
     outer = x._view
     result._view = View(x, (step,)) if outer is None else View(outer.base, (*outer.steps, step))
@@ -99,48 +119,34 @@ def set_tracked(x: Variable, tracked: bool) -> None:
     x._tracked = tracked
 
 
+def base_of(x: Variable) -> Variable:
+    return x if x._view is None else x._view.base
+
+
+def _layout_of(x: Variable) -> strides.Layout:
+    if x._view is None:
+        return strides.after(x._cell.value.type)
+    return strides.after(x._view.cell.value.type, *[step.move() for step in x._view.steps])
+
+
 def strides_of(x: Variable) -> tuple[int, ...]:
     """How many elements apart the neighbours along each axis of `x` lie, in the memory that it shares."""
-    if x._view is None:
-        return _strides(x._cell.value.type)
-    return _strides(x._view.cell.value.type, *[(step.op, *step.attrs.items()) for step in x._view.steps])
+    return _layout_of(x).strides
 
 
 def is_contiguous(x: Variable) -> bool:
     """Whether the elements of `x` lie in row-major order in the memory that it shares."""
-    return x._view is None or _is_row_major(x._cell.value.type, strides_of(x))
+    return x._view is None or _layout_of(x).is_row_major
 
 
-def _typical(shape: Shape) -> tuple[int, ...]:
-    return tuple(map(sizes.example, shape))
+def can_reshape(x: Variable, shape: Shape) -> bool:
+    """Whether strides can describe the elements of `x` in that shape."""
+    return x._view is None or strides.regrouped(_layout_of(x), shape) is not None
 
 
-@functools.lru_cache(maxsize=1024)
-def _is_row_major(type: TensorType, strides: tuple[int, ...]) -> bool:
-    shape = _typical(type.shape)
-    return 0 in shape or all(n == 1 or a == b for n, a, b in zip(shape, strides, row_major(shape)))
-
-
-@functools.lru_cache(maxsize=1024)
-def _strides(base: TensorType, *steps: Any) -> tuple[int, ...]:
-    shape = _typical(base.shape)
-    strides = list(row_major(shape))
-    for op, *items in steps:
-        attrs = dict(items)
-        if op is movement.transpose:
-            shape, strides = tuple(shape[n] for n in attrs["perm"]), [strides[n] for n in attrs["perm"]]
-            continue
-        former, shape = shape, _typical(attrs["shape"])
-        if op is movement.strided_slice:
-            for axis, step in zip(attrs["axes"], attrs["steps"]):
-                strides[axis] *= step
-        elif [n for n in former if n != 1] == [n for n in shape if n != 1]:
-            # Axes of length 1 lie anywhere, so adding or dropping those keeps the other strides.
-            kept = iter([stride for n, stride in zip(former, strides) if n != 1])
-            strides = [own if n == 1 else next(kept) for n, own in zip(shape, row_major(shape))]
-        else:
-            strides = list(row_major(shape))
-    return tuple(strides)
+def unshare(x: Variable) -> None:
+    """Gives `x` memory of its own. Its history stays."""
+    x._cell, x._view = copy_of(x)._cell, None
 
 
 def refuse_leaf(x: Variable, name: str) -> None:
@@ -160,18 +166,25 @@ def write(target: Variable, source: Variable, name: str) -> None:
     if recording:
         refuse_leaf(target, name)
         refuse_leaf(base, name)
-    if recording and target is not base and target._tracked and not base._tracked:
-        target._edge = edge_of(source)  # its history does not come from its base
-    if (trace := state.current_trace()) is not None:
-        trace.note_write(base)
-    parents = [base]
+    whole, parents = source, [base]
     for step in steps[:-1]:
         parents.append(step.read(parents[-1]))
     for step, parent in zip(steps[::-1], parents[::-1]):
-        source = step.put_back(parent, source)
-    base._cell.write(value_of(source))
-    if recording and (source._tracked or base._tracked):
-        base._edge, base._tracked = (edge_of(source), True) if source._tracked else (None, False)
+        whole = step.put_back(parent, whole)
+    if recording and target is not base and target._tracked and not base._tracked:
+        target._edge = edge_of(replacing(target, source))  # its history does not come from its base
+    if recording and base._tracked and (not whole._tracked or (steps and _covers(target, base))):
+        whole = replacing(base, whole)
+    if (trace := state.current_trace()) is not None:
+        trace.note_write(base)
+    base._cell.write(value_of(whole))
+    if recording and (whole._tracked or base._tracked):
+        base._edge, base._tracked = (edge_of(whole), True) if whole._tracked else (None, False)
+
+
+def _covers(view: Variable, base: Variable) -> bool:
+    """It may err towards True, which costs only a gradient of zeros."""
+    return sizes.example(view._cell.value.type.size) == sizes.example(base._cell.value.type.size)
 
 
 def reset(target: Variable, source: Variable, name: str) -> None:

@@ -21,6 +21,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from oarlock.formats.messages import dtype_of
 from oarlock.graph import dtypes
+from oarlock.paddle._aliasing import as_in_eager_mode
 from oarlock.paddle._tensor import Tensor
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -115,15 +116,16 @@ def spelled(*spellings: str, named: bool = True) -> Callable[[F], F]:
     def declare(function: F) -> F:
         parameters = inspect.signature(function).parameters
         keywords = {name: x for name, x in parameters.items() if x.kind is x.KEYWORD_ONLY}
+        run = as_in_eager_mode()(function)
         for text in ((function.__name__.rstrip("_"),) if named else ()) + spellings:
             if (match := _SPELLING.fullmatch(text)) is None:
-                CURRENT[text] = Spelling(function, keywords)
+                CURRENT[text] = Spelling(run, keywords)
                 continue
             items = [item for item in match[2].split(", ") if item]
             renamed = dict(item.split("=") for item in items if "=" in item)
             operands = tuple(item for item in items if "=" not in item)
             LEGACY[match[1]] = Spelling(
-                function, keywords, operands, renamed, tuple((match[3] or "Out").split(", "))
+                run, keywords, operands, renamed, tuple((match[3] or "Out").split(", "))
             )
         return function
 

@@ -8,6 +8,7 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.distribution._formulas import either
 from oarlock.paddle.distribution._own_kl import with_own_kl
 from oarlock.paddle.distribution._shifted import Shifted
+from oarlock.paddle.tensor.creation import clone
 from oarlock.paddle.tensor.math import abs, exp, log, square
 
 
@@ -19,7 +20,7 @@ class Laplace(Shifted):
 
     @property
     def mean(self) -> Tensor:
-        return self.loc
+        return clone(self.loc)
 
     @property
     def variance(self) -> Tensor:

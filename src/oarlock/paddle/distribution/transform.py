@@ -8,7 +8,7 @@ from typing import Any
 
 from oarlock.graph import sizes
 from oarlock.paddle._arguments import Ints
-from oarlock.paddle._dispatch import expanded, reshaped
+from oarlock.paddle._dispatch import expanded
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.distribution import constraint, variable
 from oarlock.paddle.distribution._formulas import steps, sum_last, xlogy
@@ -23,7 +23,7 @@ from oarlock.paddle.distribution._transform import (
 from oarlock.paddle.nn.functional.activation import log_sigmoid, softmax
 from oarlock.paddle.tensor._special import logit
 from oarlock.paddle.tensor.creation import zeros_like
-from oarlock.paddle.tensor.manipulation import concat
+from oarlock.paddle.tensor.manipulation import concat, reshape
 from oarlock.paddle.tensor.math import abs, atanh, exp, log, sigmoid, tanh
 
 __all__ = [
@@ -194,10 +194,10 @@ class ReshapeTransform(Transform):
         self._codomain = variable.Independent(variable.real, len(out_event_shape))
 
     def _forward(self, x: Tensor) -> Tensor:
-        return reshaped(x, *self._forward_shape(x._shape))
+        return reshape(x, self._forward_shape(x._shape))
 
     def _inverse(self, y: Tensor) -> Tensor:
-        return reshaped(y, *self._inverse_shape(y._shape))
+        return reshape(y, self._inverse_shape(y._shape))
 
     def _forward_log_det_jacobian(self, x: Tensor) -> Tensor:
         return expanded(beside(x, 0), self._batch(x._shape, self.in_event_shape))

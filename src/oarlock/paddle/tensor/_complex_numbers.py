@@ -11,8 +11,9 @@ from oarlock.paddle._dispatch import Scalar, call, converted, expanded
 from oarlock.paddle._promotion import floating, promoted
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._registry import api
+from oarlock.paddle.tensor._reinterpreting import overlaid
 from oarlock.paddle.tensor.creation import clone
-from oarlock.paddle.tensor.manipulation import stack
+from oarlock.runtime.overlays import Joined, Part, Split
 
 
 @api(method=False)
@@ -29,14 +30,14 @@ def polar(abs: Tensor, angle: Tensor, name: Name = None) -> Tensor:
 
 @api()
 def real(x: Tensor, name: Name = None) -> Tensor:
-    """The real parts."""
-    return converted(x, dtypes.real_of(x.dtype)) if x.is_complex() else clone(x)
+    """A view of the real parts."""
+    return overlaid(x, Part(imaginary=False)) if x.is_complex() else clone(x)
 
 
 @api()
 def imag(x: Tensor, name: Name = None) -> Tensor:
-    """The imaginary parts."""
-    return call(elementwise.imag, x) if x.is_complex() else expanded(Scalar(0, x.dtype), x._shape)
+    """A view of the imaginary parts."""
+    return overlaid(x, Part(imaginary=True)) if x.is_complex() else expanded(Scalar(0, x.dtype), x._shape)
 
 
 @api()
@@ -63,15 +64,17 @@ def isreal(x: Tensor, name: Name = None) -> Tensor:
 
 @api("view_as_complex")
 def as_complex(x: Tensor, name: Name = None) -> Tensor:
-    """The complex numbers whose two parts lie along the last axis."""
+    """A view of the complex numbers whose two parts lie along the last axis."""
     if x.ndim == 0 or not sizes.maybe_equal(x._shape[-1], 2):
         raise ValueError(f"as_complex: the last axis must have length 2, but x is {x._type}")
-    return complex(x[..., 0], x[..., 1])
+    if x.dtype not in (dtypes.float32, dtypes.float64):
+        return complex(x[..., 0], x[..., 1])
+    return overlaid(x, Joined(x.dtype, dtypes.complex_of(x.dtype)))
 
 
 @api("view_as_real")
 def as_real(x: Tensor, name: Name = None) -> Tensor:
-    """The two parts of each complex number, along a new last axis."""
+    """A view of the two parts of each complex number, along a new last axis."""
     if not x.is_complex():
         raise TypeError(f"as_real: needs complex numbers, but x is {x._type}")
-    return stack([real(x), imag(x)], -1)
+    return overlaid(x, Split(x.dtype, dtypes.real_of(x.dtype)))

@@ -183,4 +183,4 @@ def histogramdd(
     if density:
         volumes = functools.reduce(lambda a, b: a.unsqueeze(-1) * b, (borders.diff() for borders in edges))
         totals = totals / totals.sum() / volumes
-    return totals, edges
+    return totals, [borders.clone() for borders in edges]

@@ -19,6 +19,7 @@ from oarlock.paddle.tensor.manipulation import concat, flatten, pieces, stack, s
 def _raised(x: Any, rank: int) -> Tensor:
     """`x` with at least so many axes. A second goes in front, and a third behind."""
     tensor = x if isinstance(x, Tensor) else to_tensor(x)
+    tensor = tensor if tensor.ndim else clone(tensor)  # Paddle makes no view of a scalar here
     return unsqueeze(tensor, (0, 0, 2)[tensor.ndim : rank]) if tensor.ndim < rank else tensor
 
 
@@ -77,17 +78,18 @@ def column_stack(x: Sequence[Tensor], name: Name = None) -> Tensor:
 def _cut(name: str, x: Tensor, num_or_indices: Any, axis: int) -> list[Tensor]:
     axis = axis_of(name, x, axis)
     size, cuts = x._shape[axis], integers(name, "num_or_indices", num_or_indices)
-    if not isinstance(num_or_indices, list | tuple) and np.ndim(num_or_indices) == 0:
+    if counted := not isinstance(num_or_indices, list | tuple) and np.ndim(num_or_indices) == 0:
         if (count := cuts[0]) < 1:
             raise ValueError(f"{name}: needs at least one piece, not {count}")
         cuts = tuple(size // count * n + sizes.minimum(n, size % count) for n in range(1, count))
     spans = itertools.pairwise([0, *cuts, size])
-    return [clone(strided_slice(x, [axis], [start], [end], [1])) for start, end in spans]
+    found = [strided_slice(x, [axis], [start], [end], [1]) for start, end in spans]
+    return [clone(piece) for piece in found] if counted else found
 
 
 @api()
 def tensor_split(x: Tensor, num_or_indices: Any, axis: int = 0, name: Name = None) -> list[Tensor]:
-    """Copies of that many pieces, the longer ones first, or of the pieces between the listed positions."""
+    """Copies of that many pieces, the longer ones first, or views of those between the listed positions."""
     return _cut("tensor_split", x, num_or_indices, axis)
 
 
@@ -122,7 +124,7 @@ def cartesian_prod(x: Sequence[Tensor], name: Name = None) -> Tensor:
     """A row for each way to take one element from each vector. One vector stays a vector."""
     for vector in tensors_of("cartesian_prod", x):
         shape_of("cartesian_prod", vector, 1)
-    return flatten(stack(meshgrid(x), -1), 0, max(len(x) - 1, 1))
+    return x[0] if len(x) == 1 else flatten(stack(meshgrid(x), -1), 0, len(x) - 1)
 
 
 @api()

@@ -34,7 +34,10 @@ def type_as(x: Tensor, other: Tensor) -> Tensor:
 def to(
     x: Tensor, *args: Any, device: Any = None, dtype: DTypeLike = None, other: Any = None, **flags: bool
 ) -> Tensor:
-    """`x` in a dtype and on a device, given in any order or as another tensor."""
+    """`x` in a dtype and on a device, given in any order or as another tensor.
+
+    As in Paddle, a dtype that is spelled as a string gives a copy even if nothing changes.
+    """
     if unknown := flags.keys() - {"blocking", "non_blocking", "copy"}:
         raise TypeError(f"to: there is no argument {min(unknown)}")
     for item in *args, other:
@@ -46,7 +49,7 @@ def to(
             dtype = item
         elif item is not None and not isinstance(item, bool):
             device = item
-    result = clone(x) if flags.get("copy") else x
+    result = clone(x) if flags.get("copy", isinstance(dtype, str) and as_dtype(dtype) is x.dtype) else x
     if device is None:
         return astype(result, dtype or x.dtype)
     # If either side is the host, it does the cast: the other may lack one of the dtypes.
@@ -108,8 +111,10 @@ def is_contiguous(x: Tensor) -> bool:
 
 @method
 def contiguous(x: Tensor) -> Tensor:
-    """`x` itself if it is contiguous, and otherwise a copy."""
-    return x if views.is_contiguous(x) else clone(x)
+    """`x` itself. As in Paddle, it stops sharing its base's memory if it was not contiguous there."""
+    if not views.is_contiguous(x):
+        views.unshare(x)
+    return x
 
 
 @method
@@ -124,7 +129,9 @@ def set_value(x: Tensor, value: Any) -> None:
 @method
 def copy_(x: Tensor, other: Any, blocking: bool = True) -> Tensor:
     """Overwrites the elements with those of `other`, converted and broadcast."""
-    with state.grad_mode(state.thread.grad_enabled and not (x._tracked and x.is_leaf)):
+    base = views.base_of(x)
+    in_leaf = (x._tracked and x.is_leaf) or (base._tracked and base._edge is None)
+    with state.grad_mode(state.thread.grad_enabled and not in_leaf):
         return written(x, expanded(operand_in("copy_", other, x.dtype), x._shape), "copy_")
 
 

@@ -9,10 +9,11 @@ import numpy as np
 
 from oarlock.graph import Dim
 from oarlock.ops import elementwise
+from oarlock.paddle._aliasing import public_operator
 from oarlock.paddle._promotion import dtype_of_kind, promoted
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor import _subscripts, linalg, logic, math
-from oarlock.paddle.tensor.creation import clone, to_tensor
+from oarlock.paddle.tensor.creation import to_tensor
 from oarlock.runtime.dispatch import apply
 from oarlock.runtime.placement import follows_inputs
 from oarlock.runtime.shortcut import try_apply
@@ -73,11 +74,11 @@ _MEMBERS: dict[str, Any] = {
     "__gt__": logic.greater_than,
     "__ge__": logic.greater_equal,
     "__neg__": math.neg,
-    "__pos__": clone,
+    "__pos__": lambda x: x,
     "__abs__": math.abs,
     "__invert__": logic.bitwise_not,
-    "__getitem__": follows_inputs(_subscripts.get_item),
-    "__setitem__": follows_inputs(_subscripts.set_item),
+    "__getitem__": public_operator(_subscripts.get_item),
+    "__setitem__": public_operator(_subscripts.set_item),
     "__iter__": _iterate,
     "__contains__": lambda x, item: bool((x == item).any()),
     "T": property(lambda x: x.transpose(range(x.ndim)[::-1]), doc="A view with the axes reversed."),

@@ -1,20 +1,20 @@
-"""Boxes, windows and strided patterns of a tensor: reading copies of them, and replacing them."""
+"""Boxes, windows and strided patterns of a tensor: reading them, and replacing them."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any
 
-from oarlock.graph import dtypes, sizes
-from oarlock.ops import indexing
+from oarlock.graph import sizes
 from oarlock.paddle._arguments import Name, ShapeLike, axis_of, integer, integers
-from oarlock.paddle._dispatch import call, reshaped
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._registry import api
-from oarlock.paddle.tensor._subscripts import narrowed
-from oarlock.paddle.tensor.creation import clone, full, new_shape, positions
+from oarlock.paddle.tensor._reinterpreting import overlaid, reinterpreted
+from oarlock.paddle.tensor._subscripts import narrowed, relabelled
+from oarlock.paddle.tensor.creation import clone, new_shape
 from oarlock.paddle.tensor.manipulation import flip, is_number, moveaxis, strided_slice, transpose
 from oarlock.runtime import views
+from oarlock.runtime.overlays import Pattern, Windows
 
 
 @api(method=False)
@@ -35,17 +35,20 @@ def crop(x: Tensor, shape: ShapeLike | None = None, offsets: Any = None, name: N
 
 @api()
 def rot90(x: Tensor, k: int = 1, axes: Sequence[int] = (0, 1), name: Name = None) -> Tensor:
-    """A copy, turned by `k` right angles from the first of the axes towards the second."""
+    """A copy, turned by `k` right angles from the first of the axes towards the second.
+
+    Whole turns give `x` itself.
+    """
     plane = [axis_of("rot90", x, axis) for axis in axes]
     if not len(plane) == len(set(plane)) == 2:
         raise ValueError(f"rot90: needs two different axes, not {list(axes)}")
     a, b = plane
-    return flip(transpose(x, a, b) if k % 2 else x, [[], [a], [a, b], [b]][k % 4])
+    return flip(transpose(x, a, b) if k % 2 else x, [[a], [a, b], [b]][k % 4 - 1]) if k % 4 else x
 
 
 @api()
 def unfold(x: Tensor, axis: int, size: int, step: int, name: Name = None) -> Tensor:
-    """A copy of the windows of `size` at every `step` along `axis`. Each lies in a new last axis."""
+    """A view of the windows of `size` at every `step` along `axis`. Each lies in a new last axis."""
     axis, size, step = (
         axis_of("unfold", x, axis),
         integer("unfold", "size", size),
@@ -53,30 +56,28 @@ def unfold(x: Tensor, axis: int, size: int, step: int, name: Name = None) -> Ten
     )
     if step < 1 or size < 0 or sizes.surely_less(x._shape[axis], size):
         raise ValueError(f"unfold: windows of {size} at steps of {step} do not fit axis {axis} of {x._type}")
-    cells = positions((x._shape[axis] - size) // step + 1, 1) * step + positions(size)
-    return clone(moveaxis(call(indexing.take_rows, x, cells, axis=axis), axis + 1, -1))
+    shape = (*x._shape[:axis], (x._shape[axis] - size) // step + 1, *x._shape[axis + 1 :], size)
+    return overlaid(x, Windows(axis, shape, step))
 
 
 @api()
 def as_strided(x: Tensor, shape: ShapeLike, stride: ShapeLike, offset: int = 0, name: Name = None) -> Tensor:
-    """A copy of a pattern in the memory that `x` shares. Strides count elements, and `offset` bytes."""
+    """A view of a pattern in the memory that `x` shares. Strides count elements, and `offset` bytes."""
     counts, strides = new_shape("as_strided", shape), integers("as_strided", "stride", stride)
     if len(counts) != len(strides):
         raise ValueError(f"as_strided: shape {list(counts)} and stride {list(strides)} differ in length")
     first, spare = divmod(offset, x.dtype.itemsize)
     if spare:
         raise ValueError(f"as_strided: offset {offset} is not a multiple of {x.dtype.itemsize} bytes")
-    memory: Any = x if x._view is None else x._view.base
+    base: Any = views.base_of(x)
+    memory = reinterpreted("as_strided", relabelled(base, (base._type.size,)), x.dtype)
     if memory._type.size == x._type.size and views.is_contiguous(x):
-        memory = x  # the same elements, and it may need a gradient where its base does not
+        memory = relabelled(x, (x._type.size,))  # it may need a gradient where its base does not
     reaches = [(count - 1) * step for count, step in zip(counts, strides)]
     least, greatest = (first + sum(pick(reach, 0) for reach in reaches) for pick in (min, max))
     if 0 not in counts and (least < 0 or sizes.surely_less(memory._type.size - 1, greatest)):
         raise ValueError(f"as_strided: elements {least} to {greatest} are not all in {memory._type}")
-    cells = full([], first, dtypes.int64)
-    for count, step in zip(counts, strides):
-        cells = cells.unsqueeze(-1) + positions(count) * step
-    return call(indexing.take_rows, reshaped(memory, memory.size), cells, axis=0)
+    return overlaid(memory, Pattern(first, counts, strides))
 
 
 @api()

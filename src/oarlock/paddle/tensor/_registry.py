@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from oarlock.graph import Dim
-from oarlock.paddle._dispatch import written
+from oarlock.graph import Dim, sizes
+from oarlock.paddle._aliasing import call_public, leaves_operand
+from oarlock.paddle._dispatch import reshaped, written
 from oarlock.paddle._place import at
 from oarlock.paddle._tensor import Tensor
 from oarlock.runtime import placement, state, views
@@ -37,6 +38,9 @@ _SPELLINGS = {
     "from": ("min", "from_"), "to": ("max",), "lambd": ("lam",),
     "recurse": ("include_sublayers",), "module": ("sublayer",), "sequential": ("sublayers",),
 }  # fmt: skip
+
+# Paddle's programs write with the first of these, and do not have the others.
+_WRITE_IN_PROGRAMS = {"index_put_", "fill_diagonal_", "fill_diagonal_tensor_"}
 
 
 def named(function: F, name: str, doc: str) -> F:
@@ -111,8 +115,8 @@ def _lenient(function: F, variadic: bool) -> F:
     def wrapped(*args: Any, **keywords: Any) -> Any:
         try:
             form = function if not keywords or accepted.issuperset(keywords) else respelled
-            if state.several_devices:
-                return placement.call_at_home(form, args, keywords)
+            if state.several_devices or state.static_mode:
+                return call_public(form, args, keywords)
             return form(*args, **keywords)
         except AttributeError:
             # Looking only now keeps good calls cheap.
@@ -140,11 +144,20 @@ def _in_place(function: Callable[..., Tensor], name: str, retypes: bool) -> Call
         if state.thread.desk.casting is not None:  # the result must keep the dtype of `x`
             with state.casting(None):
                 return in_place(x, *args, **keywords)
+        if state.static_mode and name not in _WRITE_IN_PROGRAMS and leaves_operand(name):
+            return function(x, *args, **keywords)
         if not retypes:
             return written(x, function(x, *args, **keywords), name)
         if state.thread.grad_enabled:
             views.refuse_leaf(x, name)
-        views.become(x, function(views.alias(x), *args, **keywords))
+        result = function(views.alias(x), *args, **keywords)
+        if result._view is None and result._type is x._type:
+            return written(x, result, name)
+        flattened = result.dtype is x.dtype and sizes.surely_equal(result._type.size, x._type.size)
+        if result._view is None and flattened and views.is_contiguous(x):
+            former: Any = views.alias(x)
+            result = written(former, reshaped(result, *x._shape), name).reshape(result._shape)
+        views.become(x, result)
         return x
 
     return named(in_place, name, f"`{name[:-1]}`, in place.")
@@ -162,7 +175,7 @@ def api(
     """Publishes a function under its own name and the `aliases`.
 
     `in_place` adds `name_`, which overwrites the first argument. `retypes` adds one that may change its shape
-    or dtype, and so leaves its old memory alone. With `variadic`, `f(2, 3)` means `f([2, 3])`.
+    or dtype; a new dtype leaves the old memory alone. With `variadic`, `f(2, 3)` means `f([2, 3])`.
     `dim_first` takes the calls that are in PyTorch's order, `f(x, dim, ...)`.
     """
 
@@ -186,3 +199,10 @@ def api(
 
 method = api(function=False)  # for one that is not a name in `paddle` itself
 public = api(function=False, method=False)  # for one that is not a method either
+
+
+def as_defined(function: F) -> F:
+    """Publishes a function and a method with no wrapper, so that it sees which mode it is called in."""
+    FUNCTIONS[function.__name__] = function
+    setattr(Tensor, function.__name__, function)
+    return function

@@ -16,8 +16,9 @@ from oarlock.paddle._dtypes import VarKind, VarType, var_type_of
 from oarlock.paddle._place import device_at
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._registry import api, method
-from oarlock.paddle.tensor.creation import clone, new_shape, to_tensor, zeros
-from oarlock.runtime import placement, state, views
+from oarlock.paddle.tensor._subscripts import relabelled
+from oarlock.paddle.tensor.creation import asarray, clone, new_shape, zeros
+from oarlock.runtime import placement, sharing, state, views
 from oarlock.runtime.dispatch import value_of
 from oarlock.runtime.values import Lazy
 from oarlock.runtime.variables import holding
@@ -39,12 +40,19 @@ class DenseTensor:
         self._tensor = unset() if tensor is None else tensor
 
     def set(self, array: Any, place: Any = None, zero_copy: bool = False) -> None:
-        """Replaces the elements with a copy of the array, of any shape and dtype."""
-        new = to_tensor(np.asarray(array), place=place)
-        if new._type is self._tensor._type and _is_initialized(self._tensor):
-            views.reset(self._tensor, new, "set")
+        """Replaces the elements with the array's, of any shape and dtype. `zero_copy` shares its memory."""
+        if zero_copy and state.current_trace() is not None:
+            raise ValueError("set: a recorded graph cannot share the memory of an array; leave out zero_copy")
+        tensor = self._tensor
+        new = asarray(array if zero_copy else np.asarray(array), device=place, copy=not zero_copy)
+        if new._type is not tensor._type or not _is_initialized(tensor):
+            _take_on(tensor, new)
+        elif not zero_copy:
+            views.reset(tensor, new, "set")
+        elif tensor._view is None and placement.device_of(tensor) is placement.device_of(new):
+            sharing.keep_in(tensor._cell, new._cell.array)
         else:
-            _take_on(self._tensor, new)
+            _take_on(tensor, new)
 
     def shape(self) -> list[int]:
         """The sizes."""
@@ -111,10 +119,24 @@ def _is_initialized(x: Tensor) -> bool:
     return found.pending is not None or found.buffer is not None
 
 
-@api("_unsafe_share_buffer_to", "_share_underline_tensor_to", function=False)
+@api("_unsafe_share_buffer_to", function=False)
 def _share_buffer_to(x: Tensor, other: Tensor) -> None:
+    """From now on `other` shares the first elements of `x`, in its own shape if there are enough."""
+    fits = _numel(other) <= _numel(x) and _is_initialized(x)
+    _take_on(other, _leading(x, other._shape) if fits else x)
+
+
+@method
+def _share_underline_tensor_to(x: Tensor, other: Tensor) -> None:
     """From now on `other` shares the memory of `x`, in its own shape if that has as many elements."""
-    _take_on(other, x.reshape(other._shape) if other._type.size == x._type.size else x)
+    _take_on(other, _leading(x, other._shape) if other._type.size == x._type.size else x)
+
+
+def _leading(x: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """A view of the first elements of `x`, in that shape."""
+    if shape == x._shape:
+        return x
+    return relabelled(relabelled(x.detach(), (_numel(x),))[: math.prod(shape)], shape)
 
 
 @method
@@ -168,8 +190,10 @@ def stride(x: Tensor, dim: int | None = None) -> Any:
 def resize_(x: Tensor, shape: ShapeLike, fill_zero: bool = False, name: str | None = None) -> Tensor:
     """Gives `x` another shape, dropping elements from its end or adding zeros there."""
     found = new_shape("resize_", shape)
-    flat, count = zeros([math.prod(found)], x.dtype), min(math.prod(found), _numel(x))
-    flat[:count] = x.detach().flatten()[:count]
+    if math.prod(found) <= _numel(x):
+        return _take_on(x, _leading(x, found))
+    flat = zeros([math.prod(found)], x.dtype)
+    flat[: _numel(x)] = x.detach().flatten()
     return _take_on(x, reshaped(flat, *found))
 
 

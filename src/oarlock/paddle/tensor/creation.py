@@ -15,12 +15,12 @@ from oarlock.ops import creation, elementwise, movement
 from oarlock.paddle._arguments import Ints, Name, ShapeLike, choice, integer, integers, shape_of, tensors_of
 from oarlock.paddle._dispatch import Scalar, as_constant, call, converted, expanded, reshaped
 from oarlock.paddle._dtypes import DTypeLike, as_dtype, dtype_or_default
-from oarlock.paddle._host_arrays import tensor_of_array
-from oarlock.paddle._place import at
+from oarlock.paddle._host_arrays import shareable, tensor_of_array
+from oarlock.paddle._place import at, device_at
 from oarlock.paddle._promotion import common, dtype_of_kind, operand_in
 from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.paddle.tensor._registry import api, method, overwrite
-from oarlock.runtime import known, placement, state
+from oarlock.runtime import known, placement, sharing, state, views
 from oarlock.runtime.dispatch import copy_of, value_of
 from oarlock.runtime.variables import holding
 
@@ -112,8 +112,15 @@ def as_tensor(
 
 @api(method=False)
 def asarray(obj: Any, *, dtype: DTypeLike = None, device: Any = None, copy: bool | None = None) -> Tensor:
-    """`to_tensor`, under NumPy's name. As in Paddle, it copies whatever `copy` says."""
-    return to_tensor(obj, dtype, device)
+    """`to_tensor`, under NumPy's name. With `copy=False`, it shares the memory of `obj` or raises."""
+    if copy is None or copy:
+        return to_tensor(obj, dtype, device)
+    wanted, home = None if dtype is None else as_dtype(dtype), None if device is None else device_at(device)
+    if not isinstance(obj, Tensor):
+        return sharing.adopt(shareable("asarray", obj, wanted, home))  # type: ignore[return-value]
+    if wanted not in (None, obj.dtype) or home not in (None, placement.device_of(obj)):
+        raise ValueError(f"asarray: a {obj._type} tensor needs a copy to change its dtype or its device")
+    return views.detach(obj)  # type: ignore[return-value]
 
 
 def new_shape(name: str, shape: ShapeLike) -> Ints:

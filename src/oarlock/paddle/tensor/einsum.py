@@ -127,4 +127,6 @@ def einsum(equation: str, *operands: Any) -> Any:
         if label in wanted[:axis]:
             wanted[axis] = axis  # no other label is a number from 0 up
             labelled.append((eye(_lengths("einsum", labelled)[label], dtype=tensors[0].dtype), [label, axis]))
+    if len(labelled) == 1 and labelled[0][1] == wanted and tensors[0].is_contiguous():
+        return tensors[0][...]  # as in Paddle, an equation that changes nothing gives a view
     return contracted("einsum", labelled, wanted)

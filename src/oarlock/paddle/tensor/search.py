@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 from oarlock.graph import DType, Op, dtypes, sizes
 from oarlock.ops import elementwise, indexing, reduction
+from oarlock.paddle._aliasing import updated
 from oarlock.paddle._arguments import Name, axis_of, choice, integer, shape_of
-from oarlock.paddle._dispatch import call, converted, reshaped, written
+from oarlock.paddle._dispatch import call, converted, reshaped
 from oarlock.paddle._dtypes import DTypeLike, as_dtype
 from oarlock.paddle._promotion import common, promoted
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor._registry import api
+from oarlock.paddle.tensor._registry import api, as_defined
 from oarlock.paddle.tensor._subscripts import coordinates, narrowed
 from oarlock.paddle.tensor.creation import clone, positions, zeros
 
@@ -186,7 +187,7 @@ def where(condition: Tensor, x: Any = None, y: Any = None, name: Name = None) ->
     return call(elementwise.where, converted(condition, dtypes.bool_), *promoted("where", x, y))
 
 
-@api()
+@as_defined
 def where_(condition: Tensor, x: Tensor, y: Any, name: Name = None) -> Tensor:
     """`where`, written into `x`."""
-    return written(x, where(condition, x, y), "where_")
+    return updated(x, where(condition, x, y), "where_")

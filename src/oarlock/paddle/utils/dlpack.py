@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.graph import Array, dtypes
+from oarlock.paddle._host_arrays import shareable, tensor_of_array
 from oarlock.paddle._place import device_at
 from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.runtime import placement, sharing
@@ -39,11 +40,11 @@ def to_dlpack(x: Tensor) -> Any:
     return _export(x)
 
 
-def from_numpy(ndarray: Array) -> Any:
-    """A tensor that shares an array's memory. A read-only array is copied."""
-    if not isinstance(ndarray, np.ndarray) or dtypes.find(ndarray.dtype) is None:
-        raise TypeError(f"a tensor cannot share the memory of a {getattr(ndarray, 'dtype', type(ndarray))}")
-    return sharing.adopt(ndarray) if ndarray.flags.writeable else tensor_from_array(ndarray)
+def from_numpy(ndarray: Array) -> Tensor:
+    """A copy of an array, as in Paddle. `from_dlpack` shares its memory."""
+    if not isinstance(ndarray, np.ndarray):
+        raise TypeError(f"from_numpy: needs an array, not {type(ndarray).__name__}")
+    return tensor_of_array("from_numpy", ndarray)
 
 
 def from_dlpack(dlpack: Any, *, device: Any = None, copy: bool | None = None) -> Any:
@@ -52,8 +53,13 @@ def from_dlpack(dlpack: Any, *, device: Any = None, copy: bool | None = None) ->
     if not hasattr(dlpack, "__dlpack__") and not array.flags.writeable:
         # NumPy marks every old-style capsule read-only, since those cannot say.
         array = np.asarray(_Writable(array))
-    tensor = from_numpy(array.copy() if copy else array)
-    return tensor if device is None else placement.moved(tensor, device_at(device))
+    if dtypes.find(array.dtype) is None:
+        raise TypeError(f"from_dlpack: a tensor cannot hold elements of dtype {array.dtype}")
+    home = None if device is None else device_at(device)
+    if copy is False:
+        return sharing.adopt(shareable("from_dlpack", array, None, home))
+    tensor = sharing.adopt(array) if array.flags.writeable and not copy else tensor_from_array(array)
+    return tensor if home is None else placement.moved(tensor, home)
 
 
 class _Writable:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from oarlock.graph import Op, dtypes, sizes
 from oarlock.ops import activation, elementwise, indexing, normalization
+from oarlock.paddle._aliasing import updated
 from oarlock.paddle._arguments import axis_of, choice, shape_of
 from oarlock.paddle._dispatch import call, converted, reshaped, written
 from oarlock.paddle._dtypes import DTypeLike, as_dtype
@@ -31,7 +32,7 @@ def relu(x: Tensor, name: str | None = None) -> Tensor:
 
 def relu_(x: Tensor, name: str | None = None) -> Tensor:
     """`relu` in place."""
-    return written(x, relu(x), "relu_")
+    return updated(x, relu(x), "relu_")
 
 
 def relu6(x: Tensor, name: str | None = None) -> Tensor:
@@ -46,7 +47,7 @@ def leaky_relu(x: Tensor, negative_slope: float = 0.01, name: str | None = None)
 
 def leaky_relu_(x: Tensor, negative_slope: float = 0.01, name: str | None = None) -> Tensor:
     """`leaky_relu` in place."""
-    return written(x, leaky_relu(x, negative_slope), "leaky_relu_")
+    return updated(x, leaky_relu(x, negative_slope), "leaky_relu_")
 
 
 @follows_inputs
@@ -76,7 +77,7 @@ def elu(x: Tensor, alpha: float = 1.0, name: str | None = None) -> Tensor:
 
 def elu_(x: Tensor, alpha: float = 1.0, name: str | None = None) -> Tensor:
     """`elu` in place."""
-    return written(x, elu(x, alpha), "elu_")
+    return updated(x, elu(x, alpha), "elu_")
 
 
 def selu(
@@ -120,7 +121,7 @@ def mish(x: Tensor, name: str | None = None) -> Tensor:
 
 def tanh_(x: Tensor, name: str | None = None) -> Tensor:
     """`tanh` in place."""
-    return written(x, tanh(x), "tanh_")
+    return updated(x, tanh(x), "tanh_")
 
 
 def hardsigmoid(x: Tensor, slope: float = 0.1666667, offset: float = 0.5, name: str | None = None) -> Tensor:
@@ -142,7 +143,7 @@ def hardtanh(x: Tensor, min: float = -1.0, max: float = 1.0, name: str | None = 
 
 def hardtanh_(x: Tensor, min: float = -1.0, max: float = 1.0, name: str | None = None) -> Tensor:
     """`hardtanh` in place."""
-    return written(x, hardtanh(x, min, max), "hardtanh_")
+    return updated(x, hardtanh(x, min, max), "hardtanh_")
 
 
 @public
@@ -195,7 +196,7 @@ def thresholded_relu_(
     x: Tensor, threshold: float = 1.0, value: float = 0.0, name: str | None = None
 ) -> Tensor:
     """`thresholded_relu` in place."""
-    return written(x, thresholded_relu(x, threshold, value), "thresholded_relu_")
+    return updated(x, thresholded_relu(x, threshold, value), "thresholded_relu_")
 
 
 @public
@@ -241,7 +242,7 @@ def softmax(
 
 def softmax_(x: Tensor, axis: int = -1, dtype: DTypeLike = None, name: str | None = None) -> Tensor:
     """`softmax` in place."""
-    return written(x, softmax(x, axis, dtype), "softmax_")
+    return updated(x, softmax(x, axis, dtype), "softmax_")
 
 
 def log_softmax(x: Tensor, axis: int = -1, dtype: DTypeLike = None, name: str | None = None) -> Tensor:

@@ -14,6 +14,7 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional import _arguments as arguments
 from oarlock.paddle.nn.functional._arguments import Sizes
 from oarlock.paddle.tensor._registry import public
+from oarlock.paddle.tensor.creation import clone
 from oarlock.paddle.tensor.linalg import matmul
 from oarlock.runtime import state
 from oarlock.runtime.regions import only_in_training
@@ -76,7 +77,10 @@ def dropout(
     The mean is kept by scaling up in training, or in mode "downscale_in_infer" by scaling down outside it.
     """
     y = dropout_under(state.random_key, x, p, axis, training, mode)
-    return written(x, y, "dropout") if inplace and y is not x else y
+    if y is not x:
+        return written(x, y, "dropout") if inplace else y
+    # In evaluation, Paddle gives a copy unless it can tell early that nothing is dropped.
+    return x if inplace or axis is not None or (not isinstance(p, Tensor) and p == 0) else clone(x)
 
 
 def dropout_under(
@@ -106,7 +110,8 @@ def dropout_under(
 
 def dropout1d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """Zeroes whole channels of signals, or of one signal."""
-    return dropout(input, p, range(len(shape_of("dropout1d", input, 2, 3)) - 1), training, inplace)
+    y = dropout(input, p, range(len(shape_of("dropout1d", input, 2, 3)) - 1), training, inplace)
+    return y[...] if y is input and y.ndim == 2 else y
 
 
 def dropout2d(
@@ -128,7 +133,7 @@ def dropout3d(
 def _dropped_to_floor(x: Tensor, p: float, axis: Sizes | None, training: bool) -> Tensor:
     height = dropout(x - _SELU_FLOOR, p, axis, training)
     if not training or p == 0:
-        return x
+        return clone(x) if training else x
     # For standard `x`, these are the mean and the deviation of `height`.
     y = height if p == 1 else (height + _SELU_FLOOR) / math.sqrt((1 + p * _SELU_FLOOR**2) / (1 - p))
     return only_in_training(y, lambda: x)
