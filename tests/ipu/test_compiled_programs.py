@@ -322,3 +322,15 @@ def test_every_option_that_would_change_results_does_or_is_refused(built, name):
             outcome(**{name: value})
     else:
         assert outcome(**{name: value}) != outcome()
+
+
+def test_a_run_raises_for_a_call_that_is_not_fetched(built, place):
+    def body():
+        x = static.data("x", [2])
+        x.gather(static.data("index", [1], "int32"))
+        return [x * 2]
+
+    model = built(body, place, is_training=False)
+    with pytest.raises(IndexError, match="index 2"):
+        model.run(x=floats(1, 2), index=np.int32([2]))
+    assert model.run(x=floats(1, 2), index=np.int32([1]))[0].tolist() == [2, 4]

@@ -57,6 +57,7 @@ class Pending:
         self._reset()
 
     def _reset(self) -> None:
+        unchecked.pop(self, None)
         self.records: list[Record] = []
         self.results: list[weakref.ref[Lazy]] = []
         self.slots = 0  # how many results there are
@@ -66,7 +67,6 @@ class Pending:
         self.numbers: list[Any] = []
         self._lines: dict[int, str] = {}
         self._writes: list[Write] = []
-        unchecked.pop(self, None)
 
     def record(self, call: Call, operands: Sequence[Any], parameters: int) -> list[Lazy]:
         """Each operand is None, a `Scalar`, or a `Lazy` of this device that is not pending elsewhere.

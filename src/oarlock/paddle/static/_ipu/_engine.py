@@ -43,7 +43,9 @@ class Engine:
         _lowering.refuse_program(self._work, options)
         declared = {name: program._feeds[name] for name in feeds}
         symbols = _lowering.fixed_sizes(declared, options["micro_batch_size"])
-        lowering = _lowering.Lowering(self._work, len(fetches), symbols, options)
+        lowering = _lowering.Lowering(
+            self._work, len(fetches), symbols, options, len(declared) == len(program._feeds)
+        )
         self._inputs = lowering.source.inputs
         if missing := [name for name, x in program._feeds.items() if x in self._inputs and name not in feeds]:
             raise ValueError(

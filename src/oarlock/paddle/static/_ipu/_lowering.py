@@ -70,9 +70,13 @@ def fixed_sizes(feeds: Mapping[str, Value], micro_batch: int) -> dict[str, int]:
 
 
 class Lowering:
-    def __init__(self, work: Work, fetches: int, symbols: Mapping[str, int], options: Options) -> None:
+    def __init__(
+        self, work: Work, fetches: int, symbols: Mapping[str, int], options: Options, all_checks: bool
+    ) -> None:
+        """With `all_checks`, calls that can fail stay even if the work does not need them."""
+        self._outputs = [*work.outputs, *(work.program._checks() if all_checks else ())]
         self._work, self._fetches, self._symbols, self._options = work, fetches, symbols, options
-        self.source = work.program._needed_for(work.outputs)
+        self.source = work.program._needed_for(self._outputs)
 
     def run(self) -> Graph:
         """Its inputs are those of `source`. Its outputs are the work's, and then any checks."""
@@ -96,7 +100,7 @@ class Lowering:
             seeds = {seed for seed, _ in program._backwards}
             gradients = {gradient for _, found in program._backwards for gradient in found}
             rule = with_scaled_loss(rule, seeds, gradients, options["loss_scaling"])
-        graph = replace(program._needed_for(self._work.outputs, rule), inputs=self.source.inputs)
+        graph = replace(program._needed_for(self._outputs, rule), inputs=self.source.inputs)
         graph = self._reached("Bwd0", checked(with_symbols(graph, self._symbols)))
         if options["partials_type_matmuls"] == "half":
             graph = with_half_partials(graph)
