@@ -34,7 +34,7 @@ from oarlock.paddle._models.interpreter import legacy_attributes
 from oarlock.runtime.tracing import Trace
 
 from ..models.legacy_cases import CASES
-from . import mutations, other_tools
+from . import mutations, other_tools, own_types
 from .specimens import KEPT
 
 MEMORY, SECONDS = 3 << 30, 5
@@ -156,6 +156,18 @@ def sliced_array(folder):
     (folder / "sliced.pd").write_bytes(pickle.dumps(saved, 5))
 
 
+def with_objects(protocol, folder):
+    paddle.save(
+        {"w": paddle.ones([2]), **own_types.VALUES, **own_types.OWN}, folder / "merged.pdparams", protocol
+    )
+
+
+def with_generators(folder):
+    paddle.save(
+        [np.random.default_rng(0), np.random.Philox(0), np.ma.array([1, 2], mask=[0, 1])], folder / "a.pd"
+    )
+
+
 def images(x, weight):
     y = F.max_pool2d(F.relu(F.conv2d(x, weight, padding=1)), 2)
     y = F.conv2d_transpose(F.avg_pool2d(y, 2, 1), weight, stride=2)
@@ -231,6 +243,8 @@ PARSERS = {
         {"*": PICKLES},
         read_saved,
     ),
+    "objects": Parser([*each(with_objects, [2, 4]), with_generators], {"*": PICKLES}, read_saved),
+    "checkpoint with objects": Parser(each(with_objects, [4]), {"*": PICKLES}, read_checkpoint),
     "flat safetensors": Parser([copied("flat.safetensors")], {"*": TENSORS}, read_saved),
     "graph": Parser(each(graph, NETWORKS), {"*": mutations.json_text}, read_graph),
     "own checkpoint": Parser(

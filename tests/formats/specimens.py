@@ -1,6 +1,7 @@
 """Writes one small file of each format. `kept/` holds what the first release wrote, and never changes."""
 
 import contextlib
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,8 @@ from oarlock.conformance.isolation import Identity
 from oarlock.formats import graph_files
 from oarlock.graph import OPS, TensorType, build, dtypes
 from oarlock.paddle.static import InputSpec
+
+from . import many_layers
 
 KEPT = Path(__file__).with_name("kept")
 WEIGHT, BIAS = np.arange(6, dtype="float32").reshape(3, 2), np.float32([10, 20])
@@ -118,6 +121,16 @@ def write_report():
     cells = [Cell("sin", "float32", "native", 3), Cell("cos", "int8", "wrong", 1, problem="off", blame="cos")]
     report = Report(Identity("toy", "a made-up device", True, True), cells, 1.5)
     Path("report.json").write_text(reports.as_json(report))
+
+
+def write_layers():
+    """With what each computes. It is not among the `WRITERS`, since it takes seconds."""
+    paddle.seed(0)
+    np.random.seed(0)
+    layers = many_layers.made()
+    beside = {"place": paddle.CPUPlace(), "tensor": paddle.to_tensor(WEIGHT), "dtype": paddle.bfloat16}
+    Path("layers.pickle").write_bytes(pickle.dumps({"layers": layers, **beside}, 4))
+    np.savez("layers.npz", **many_layers.results(layers))
 
 
 WRITERS = (

@@ -1,6 +1,7 @@
 """Files that the first release wrote must open for good. So must the same files, written today."""
 
 import json
+import pickle
 import re
 import shutil
 
@@ -15,6 +16,7 @@ from oarlock.formats import graph_files
 from oarlock.formats.checkpoints import layout_file
 from oarlock.runtime.replay import replay
 
+from . import many_layers
 from .specimens import BIAS, KEPT, PLAIN, QKV, WEIGHT, write_all
 
 X = np.float32([[1, 2, 3]])  # X @ WEIGHT is [16, 22]
@@ -61,6 +63,21 @@ def test_a_nested_object(folder):
     assert saved["plain"] == PLAIN and saved["array"].tolist() == [10, 20]
     assert_array_equal(saved["tensors"][0], WEIGHT)
     assert_counts_in_bfloat16(saved["tensors"][1])
+
+
+def test_pickled_layers():
+    """Such a file names each class by its module, and holds the attributes that the class had then."""
+    saved = pickle.loads((KEPT / "layers.pickle").read_bytes())
+    assert saved["place"] == paddle.CPUPlace() and saved["dtype"] is paddle.bfloat16
+    assert_array_equal(saved["tensor"], WEIGHT)
+    layers, found = saved["layers"], many_layers.results(saved["layers"])
+    with np.load(KEPT / "layers.npz") as wanted:
+        assert found.keys() == set(wanted)
+        for name, result in found.items():
+            assert_allclose(result, wanted[name], 1e-4, 1e-5, err_msg=name)
+    assert layers.state_dict().keys() == many_layers.made().state_dict().keys()
+    layers["Linear"](paddle.ones([1, 4])).sum().backward()
+    assert layers["Linear"].bias.grad.tolist() == [1, 1]
 
 
 def test_flat_safetensors(folder):
@@ -152,7 +169,7 @@ def test_each_file_that_is_written_today_has_a_kept_one(folder):
     def names(root):
         return sorted(re.sub("-[0-9a-f]{16}", "", x.name) for x in root.rglob("[!.]*"))
 
-    assert names(folder) == names(KEPT)
+    assert sorted([*names(folder), "layers.npz", "layers.pickle"]) == names(KEPT)
 
 
 def test_a_later_version_of_our_own_formats_is_refused(tmp_path):

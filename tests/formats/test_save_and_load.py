@@ -3,6 +3,7 @@ import collections
 import io
 import os
 import pickle
+import threading
 
 import numpy as np
 import pytest
@@ -92,11 +93,8 @@ def test_no_file_runs_code(tmp_path):
         def __reduce__(self):
             return os.mkdir, (str(tmp_path / "made"),)
 
-    with pytest.raises(ValueError, match="mkdir"):
-        loaded(pickle.dumps([MakesFolder()]))
-    assert not (tmp_path / "made").exists()
-    with pytest.raises(ValueError, match="dtype"):
-        loaded(pickle.dumps(np.array([None])))
+    (call,) = loaded(pickle.dumps([MakesFolder()]))
+    assert call.args == (str(tmp_path / "made"),) and not (tmp_path / "made").exists()
 
 
 @pytest.mark.parametrize("options", [{}, {"safetensors": True}])
@@ -113,8 +111,8 @@ def test_a_refused_save_names_the_object_and_keeps_the_old_file(tmp_path):
     loop.append(loop)
     paddle.save([1], path)
     for data, cause in [
-        ({"args": [argparse.Namespace()]}, r"obj\['args'\]\[0\] is a argparse.Namespace"),
-        (np.array([None]), "dtype object"),
+        ({"args": [argparse.Namespace(f=lambda: 1)]}, r"obj\['args'\]\[0\].__dict__\['f'\] is .*<lambda>"),
+        ([threading.Lock()], r"obj\[0\] is a lock, which cannot be saved"),
         (paddle.nn.Linear(1, 1), "state_dict"),
         (loop, "contains itself"),
     ]:

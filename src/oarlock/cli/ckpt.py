@@ -105,6 +105,7 @@ def _bytes_in(checkpoint: Checkpoint) -> int:
 
 def _list(checkpoint: Checkpoint, cutting: Callable[[Entry, int], int]) -> None:
     from oarlock.formats.checkpoints.contents import key_of
+    from oarlock.formats.recipes import text_of
 
     width = max(map(len, checkpoint.entries), default=0)
     for key, entry in checkpoint.entries.items():
@@ -113,7 +114,7 @@ def _list(checkpoint: Checkpoint, cutting: Callable[[Entry, int], int]) -> None:
         type = f"{entry.type.name}{list(entry.shape)}"
         _say(f"{key:{width}}  {type:24} {_size(entry.nbytes):>10}  {', '.join((cuts or ['whole']) + fused)}")
     for keys, value in checkpoint.values.items():
-        _say(f"{key_of(keys):{width}}  {value!r:.200}")
+        _say(f"{key_of(keys):{width}}  {text_of(value):.200}")
 
 
 @app.command(epilog=_STATUSES.format(""))

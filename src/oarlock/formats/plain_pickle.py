@@ -1,38 +1,21 @@
-"""Pickles of plain data: numbers, strings, built-in containers and arrays. Reading one runs no code.
+"""Pickles as plain data: numbers, strings, built-in containers, arrays, and recipes for all other objects.
 
-NumPy's own constructors are not let in either, since a pickle can make them treat its bytes as pointers.
-Stand-ins collect their arguments, and the arrays are made from those afterwards.
+Reading one runs no code. `objects.py` turns recipes into objects, and objects into recipes.
 """
 
 from __future__ import annotations
 
-import math
+import io
 import pickle
-import re
 from collections import OrderedDict
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any, BinaryIO
 
-import numpy as np
-
-from oarlock.formats import limits, nests
+from oarlock.formats import array_recipes, limits, nests
 from oarlock.formats.files import FormatError
-from oarlock.formats.nests import COLLECTIONS, KEEP, MAPPINGS, ItemError
-from oarlock.formats.unpickling import Inert, Span, Unpickler
-
-_PLAIN_DTYPE = re.compile(r"[<>|=]?[biufcSU]\d+")
-
-
-def _require_plain(item: Any) -> Any:
-    if type(item) is np.ndarray or isinstance(item, np.generic):
-        if not _PLAIN_DTYPE.fullmatch(item.dtype.str):
-            raise ItemError(f"has dtype {item.dtype}; only arrays of numbers or strings can be loaded")
-    elif type(item) not in (*MAPPINGS, *COLLECTIONS):
-        raise ItemError(
-            f"is a {type(item).__module__}.{type(item).__qualname__}; only tensors, arrays, numbers,"
-            " strings and built-in containers can be loaded without running code"
-        )
-    return KEEP
+from oarlock.formats.nests import COLLECTIONS, KEEP
+from oarlock.formats.recipes import Name, Recipe
+from oarlock.formats.unpickling import Unpickler
 
 
 class _Tally:
@@ -44,107 +27,136 @@ class _Tally:
         self.written += len(data)
 
 
+_PythonPickler: Any = pickle._Pickler  # whose methods have no declared types
+
+
+class _Pickler(_PythonPickler):  # type: ignore[misc]
+    """Writes a name or a recipe as what it stands for. Python's faster pickler would import each name."""
+
+    def save(self, obj: Any, save_persistent_id: bool = True) -> None:
+        if type(obj) not in (Name, Recipe) or id(obj) in self.memo:
+            super().save(obj, save_persistent_id)
+        elif type(obj) is Name:
+            self._save_name(obj)
+        else:
+            self._save_recipe(obj)
+
+    def _save_name(self, name: Name) -> None:
+        outer, _, inner = name.name.rpartition(".")
+        if self.proto >= 4:
+            self.save(name.module)
+            self.save(name.name)
+            self.write(pickle.STACK_GLOBAL)
+        elif outer:
+            self.save(Recipe(Name("builtins", "getattr"), (Name(name.module, outer), inner)))
+        else:
+            self.write(pickle.GLOBAL + f"{name.module}\n{name.name}\n".encode())
+        self.memoize(name)
+
+    def _save_recipe(self, recipe: Recipe) -> None:
+        self.save(recipe.maker)
+        self.save(recipe.arguments)
+        self.write(pickle.NEWOBJ if recipe.only_new else pickle.REDUCE)
+        if id(recipe) in self.memo:  # its arguments have led back to it
+            self.write(pickle.POP)
+            return self.save(recipe)
+        self.memoize(recipe)
+        entries = [part for entry in recipe.entries.items() for part in entry]
+        for parts, opcode in (recipe.items, pickle.APPENDS), (entries, pickle.SETITEMS):
+            if parts:
+                self.write(pickle.MARK)
+                for part in parts:
+                    self.save(part)
+                self.write(opcode)
+        if recipe.state is not None:
+            self.save(recipe.state)
+            self.write(pickle.BUILD)
+
+
+def _dump(data: Any, file: Any, protocol: int) -> None:
+    try:
+        _Pickler(file, protocol).dump(data)
+    except RecursionError:
+        raise FormatError("an object in it is made from itself") from None
+
+
 def dump(data: Any, file: BinaryIO, protocol: int) -> None:
     """Raises `ValueError` if `load` could not read the data back."""
-    plain = nests.transform(data, _require_plain)
-    size = nests.unpacked_size(plain)
-    pickle.dump(plain, tally := _Tally(file), protocol)
+    size = nests.unpacked_size(data)
+    _dump(data, tally := _Tally(file), protocol)
     limits.require_proportion(size, tally.written)
 
 
-class _DType:
-    def __init__(self, code: str, *flags: bool) -> None:
-        if not _PLAIN_DTYPE.fullmatch(code):
-            raise FormatError(f"it holds an array of dtype {code!r:.40}, not of numbers or strings")
-        self.dtype = np.dtype(code)
-
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self.dtype = self.dtype.newbyteorder(state[1])
-
-
-class _Array(nests.Holder):
-    def __init__(self, *placeholders: Any) -> None:
-        self.array: Any = None
-
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        shape, dtype, fortran, data = state[-4:]
-        self.array = _from_buffer(data, dtype, shape, "F" if fortran else "C")
-
-
-@dataclass(frozen=True, eq=False)
-class ArrayInFile:
-    """A large array whose elements were left where they are."""
-
-    offset: int
-    dtype: np.dtype[Any]
-    shape: tuple[int, ...]
-    fortran: bool
-
-
-def _from_buffer(data: Any, dtype: _DType, given_shape: Any, order: Any) -> Any:
-    shape = limits.sizes(given_shape)
-    if isinstance(data, Span):
-        if data.length != math.prod(shape) * dtype.dtype.itemsize or not dtype.dtype.isnative:
-            raise FormatError(f"an array of shape {list(shape)} has another length, or is big-endian")
-        return ArrayInFile(data.offset, dtype.dtype, shape, order == "F")
-    raw = data.encode("latin1") if isinstance(data, str) else data  # Python 2 wrote bytes as text
-    array = np.frombuffer(raw, dtype.dtype).reshape(shape, order=order)
-    return array.astype(array.dtype.newbyteorder("="))
-
-
-def _scalar(dtype: _DType, data: Any) -> Any:
-    return _from_buffer(data, dtype, (), "C")[()] if dtype.dtype.itemsize else dtype.dtype.type()
+def dumps(data: Any, protocol: int) -> bytes:
+    _dump(data, file := io.BytesIO(), protocol)
+    return file.getvalue()
 
 
 def _bytes(text: str = "", encoding: str = "latin1") -> bytes:
     return text.encode("latin1")
 
 
-def _collection(kind: type) -> Any:
+def _collection(kind: type) -> Callable[..., Any]:
     """Only from a list: an array with no elements can have rows without end."""
     return lambda items=(): kind(items if isinstance(items, COLLECTIONS) else None)
 
 
-_ALLOWED: dict[str, Any] = {
+def _member(owner: Any, name: Any) -> Any:
+    """The older protocols' way to name a class within a class."""
+    if type(owner) is Name and type(name) is str:
+        return Name(owner.module, f"{owner.name}.{name}")
+    return Recipe(Name("builtins", "getattr"), (owner, name))
+
+
+def _evaluated(*arguments: Any) -> Any:
+    """Paddle writes a tensor without a name as `eval("data", {"data": array})`."""
+    match arguments:
+        case "data", {"data": array}:
+            return array
+    return Recipe(Name("builtins", "eval"), arguments)
+
+
+def _reconstructed(kind: Name, base: Name, contents: Any) -> Recipe:
+    """The oldest protocols' way to make an object."""
+    if base.path == "builtins.dict":
+        return Recipe(kind, (), True, entries=dict.copy(contents))
+    if base.path == "builtins.list":
+        return Recipe(kind, (), True, items=list.copy(contents))
+    return Recipe(kind, () if contents is None else (contents,), True)
+
+
+# A call of `tuple` stays a recipe: that is how Paddle writes a tensor.
+_MAKERS: dict[str, Callable[..., Any]] = {
     "collections.OrderedDict": _collection(OrderedDict),
     "_codecs.encode": _bytes,
     "builtins.bytes": _bytes,
     "builtins.complex": complex,
-    **{f"builtins.{kind.__name__}": _collection(kind) for kind in COLLECTIONS},
-    "numpy.dtype": _DType,
-    "numpy.ndarray": _Array,
-    "numpy._core.multiarray._reconstruct": _Array,
-    "numpy._core.multiarray.scalar": _scalar,
-    "numpy._core.numeric._frombuffer": _from_buffer,
+    "builtins.eval": _evaluated,
+    "builtins.getattr": _member,
+    "copyreg._reconstructor": _reconstructed,
+    **{f"builtins.{kind.__name__}": _collection(kind) for kind in (list, set, frozenset)},
 }
 
 
-def _allowed(module: str, name: str) -> Any:
-    current = module.replace("__builtin__", "builtins").replace("numpy.core.", "numpy._core.")
-    if f"{current}.{name}" not in _ALLOWED:
-        raise FormatError(f"it refers to {module:.200}.{name:.200}, and loading that could run code")
-    return _ALLOWED[f"{current}.{name}"]
+def load_recipes(file: BinaryIO, skim: bool = False) -> Any:
+    """The next pickle in the file. With `skim`, a large array is an `ArrayInFile`, and bytes a `Span`."""
+    return nests.transform(Unpickler(file, _MAKERS, skim).load(), array_recipes.plain_array, True)
 
 
-def _finished(item: Any) -> Any:
-    if type(item) is _Array and item.array is None:
-        raise ItemError("is an array whose elements are never given")
-    found = item.array if type(item) is _Array else item
-    return found if type(found) in (np.ndarray, ArrayInFile) else _require_plain(item)
+def _require_plain(item: Any) -> Any:
+    if isinstance(item, Name | Recipe):
+        name = item.maker if isinstance(item, Recipe) else item
+        raise FormatError(f"it refers to {name!r:.200}, and loading that could run code")
+    return KEEP
 
 
-def load(file: BinaryIO, skim: bool = False) -> Any:
-    """The next pickle in the file. Anything but whole, plain data raises `ValueError`.
+def load_state(file: BinaryIO, package: str) -> Any:
+    """The attributes of the file's one object, which must be of a class from that package."""
+    if not (isinstance(found := load_recipes(file), Recipe) and found.kind.startswith(f"{package}.")):
+        _require_plain(found)
+    return found.state
 
-    With `skim`, a large array is an `ArrayInFile`.
-    """
-    return nests.transform(Unpickler(file, _allowed, skim).load(), _finished)
 
-
-def load_inert(file: BinaryIO, *packages: str) -> Any:
-    """With an `Inert` for each name from those packages."""
-
-    def find(module: str, name: str) -> Any:
-        return Inert(name) if module.partition(".")[0] in packages else _allowed(module, name)
-
-    return Unpickler(file, find).load()
+def load(file: BinaryIO) -> Any:
+    """For a file that should hold no objects."""
+    return nests.transform(load_recipes(file), _require_plain)

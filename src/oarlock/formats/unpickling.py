@@ -6,13 +6,18 @@ A few bytes can make it fill the memory, run for ever or overflow the stack.
 
 from __future__ import annotations
 
+import _compat_pickle
 import os
 import pickletools
-from collections.abc import Callable
-from typing import Any, BinaryIO, NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, BinaryIO
 
 from oarlock.formats import limits, nests
 from oarlock.formats.files import FormatError
+from oarlock.formats.recipes import Name, Recipe
+
+BYTEARRAY = Name("builtins", "bytearray")
 
 _OPCODES = {opcode.code.encode("latin1"): opcode for opcode in pickletools.opcodes}
 _ARGUMENT_ALONE = frozenset(
@@ -26,22 +31,26 @@ _COUNTS = {"APPEND": 1, "SETITEM": 2, "TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3}
 _WORTH_SKIPPING, _LONGEST_READ, _LONGEST_LINE = 1 << 16, 1 << 26, 1 << 26
 
 
-class Span(NamedTuple):
+@dataclass(frozen=True)
+class Span:
     """Bytes that were left in the file."""
 
     offset: int
     length: int
 
+    @property
+    def nbytes(self) -> int:
+        return self.length
 
-class Inert(nests.Holder):
-    """Stands for a class or an object of another library. It only keeps what the pickle says of it."""
 
-    def __init__(self, kind: str, arguments: tuple[Any, ...] = ()) -> None:
-        self.kind, self.arguments = kind, arguments
-        self.state: Any = None
-
-    def __setstate__(self, state: Any) -> None:
-        self.state = state
+def _name(module: Any, name: Any) -> Name:
+    """Protocol 2 keeps Python 2's names."""
+    if not all(type(x) is str and x.isprintable() for x in (module, name)):
+        raise ValueError("a name is not text")
+    if module in ("__builtin__", "copy_reg", "exceptions", "UserDict", "UserList", "UserString"):
+        renamed = _compat_pickle.IMPORT_MAPPING.get(module, "builtins"), name
+        module, name = _compat_pickle.NAME_MAPPING.get((module, name), renamed)
+    return Name(module, name)
 
 
 class _Source:
@@ -73,10 +82,13 @@ class _Source:
 
 
 class Unpickler:
-    """`find(module, name)` gives all that can be called. With `skim`, long runs of bytes become `Span`s."""
+    """Only the `makers` are called: any other call becomes a `Recipe`.
 
-    def __init__(self, file: BinaryIO, find: Callable[[str, str], Any], skim: bool = False) -> None:
-        self._source, self._find, self._skim = _Source(file), find, skim
+    With `skim`, long runs of bytes become `Span`s.
+    """
+
+    def __init__(self, file: BinaryIO, makers: Mapping[str, Callable[..., Any]], skim: bool = False) -> None:
+        self._source, self._makers, self._skim = _Source(file), makers, skim
         self._stack: list[Any] = []
         self._below_marks: list[list[Any]] = []
         self._memo: dict[int, Any] = {}
@@ -87,7 +99,8 @@ class Unpickler:
         try:
             while (opcode := _OPCODES[self._source.read(1)]).name != "STOP":
                 if opcode.name in _LENGTH_BYTES:
-                    self._stack.append(self._bytes(_LENGTH_BYTES[opcode.name]))
+                    data = self._bytes(_LENGTH_BYTES[opcode.name])
+                    self._stack.append(Recipe(BYTEARRAY, (data,)) if opcode.name == "BYTEARRAY8" else data)
                 else:
                     self._step(opcode.name, opcode.arg and opcode.arg.reader(self._source))  # type: ignore[arg-type]
             result = self._stack.pop()
@@ -119,21 +132,34 @@ class Unpickler:
                 self._below_marks.append(stack)
                 self._stack = []
             case "REDUCE" | "NEWOBJ":
-                arguments, maker = stack.pop(), stack.pop()
-                inert = isinstance(maker, Inert)
-                stack.append(Inert(maker.kind, arguments) if inert else maker(*self._counted(arguments)))
+                stack[-2:] = [self._called(stack[-2], stack[-1], name == "NEWOBJ")]
+            case "NEWOBJ_EX":
+                stack[-3:] = [Recipe(Name("copyreg", "__newobj_ex__"), (stack[-3], stack[-2], stack[-1]))]
             case "BUILD":
                 state, target = stack.pop(), stack[-1]
-                if not isinstance(target, dict):  # an `OrderedDict` may have attributes, which are dropped
-                    target.__setstate__(state if isinstance(target, Inert) else self._counted(state))
+                if type(target) is Recipe:
+                    target.state = state
+                elif not isinstance(target, dict):  # an `OrderedDict` may have attributes, which are dropped
+                    raise ValueError("it gives a state to what is not an object")
             case "GLOBAL":
-                stack.append(self._find(*argument.split(" ")))
+                stack.append(_name(*argument.split(" ")))
             case "STACK_GLOBAL":
-                stack[-2:] = [self._find(*self._counted(stack[-2:]))]
+                stack[-2:] = [_name(*self._counted(stack[-2:]))]
+            case "POP":
+                stack.pop()
+            case "POP_MARK":
+                self._stack = self._below_marks.pop()
             case "PROTO" | "FRAME" | "BINPERSID" | "READONLY_BUFFER":
                 pass  # a persistent object's name stands for it
             case _:
                 self._gather(name)
+
+    def _called(self, maker: Any, arguments: Any, only_new: bool) -> Any:
+        if type(maker) not in (Name, Recipe) or type(arguments) is not tuple:
+            raise ValueError("it calls what is not a function")
+        if type(maker) is Name and (known := self._makers.get(self._counted(maker).path)):
+            return known(*self._counted(arguments))
+        return Recipe(maker, arguments, only_new)
 
     def _gather(self, name: str) -> None:
         """The opcodes that take a fixed number of items, or all since the last mark."""
@@ -145,9 +171,10 @@ class Unpickler:
             raise ValueError(f"plain data has no opcode {name}")
         match name:
             case "APPEND" | "APPENDS":
-                self._stack[-1].extend(items)
+                (top.items if type(top := self._stack[-1]) is Recipe else top).extend(items)
             case "SETITEM" | "SETITEMS":
-                self._stack[-1].update(zip(self._counted(items[::2]), items[1::2], strict=True))
+                entries = top.entries if type(top := self._stack[-1]) is Recipe else top
+                entries.update(zip(self._counted(items[::2]), items[1::2], strict=True))
             case "ADDITEMS":
                 self._stack[-1].update(self._counted(items))
             case "DICT":

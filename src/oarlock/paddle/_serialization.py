@@ -13,18 +13,16 @@ from oarlock.formats import saved_objects
 from oarlock.formats.files import MissingFileError, about, replacing
 from oarlock.formats.nests import KEEP, ItemError, transform
 from oarlock.formats.saved_objects import NamedArray
-from oarlock.graph.dtypes import from_bits, to_bits
-from oarlock.paddle._host_arrays import tensor_if_possible
-from oarlock.paddle._tensor import Size, Tensor
-from oarlock.paddle.static._scope import ScopeEntry
-from oarlock.paddle.tensor._storage import DenseTensor
+from oarlock.graph.dtypes import from_bits
+from oarlock.paddle import _saved_types
+from oarlock.paddle._tensor import Tensor
 from oarlock.runtime.dispatch import value_of
 
 _Place = str | os.PathLike[str] | BinaryIO
 
 
 def save(obj: Any, path: _Place, protocol: int = 4, **configs: Any) -> None:
-    """Writes tensors, arrays and plain Python data, nested in any way, in Paddle's format.
+    """Writes tensors, arrays and whatever else can be pickled, nested in any way, in Paddle's format.
 
     A file is replaced only once the new one is whole. `safetensors=True` writes a flat dict in that format.
     """
@@ -35,14 +33,15 @@ def save(obj: Any, path: _Place, protocol: int = 4, **configs: Any) -> None:
     if configs.get("use_binary_format"):
         raise NotImplementedError("save: Oarlock does not have use_binary_format")
     try:
-        data = _flat_arrays(obj) if configs.get("safetensors") else transform(obj, _to_stored)
+        transform(obj, _require_state)
+        data = _flat_arrays(obj) if configs.get("safetensors") else _saved_types.taken_apart(obj)
         with replacing(path) if isinstance(path, str | os.PathLike) else contextlib.nullcontext(path) as file:
             if configs.get("safetensors"):
                 from oarlock.formats import flat_safetensors
 
                 flat_safetensors.write(data, file)
             else:
-                saved_objects.write(data, file, protocol)
+                saved_objects.write(data, obj, file, protocol)
     except ValueError as error:
         raise ValueError(f"save: {error}") from None
 
@@ -50,6 +49,7 @@ def save(obj: Any, path: _Place, protocol: int = 4, **configs: Any) -> None:
 def load(path: _Place, **configs: Any) -> Any:
     """Reads what `save` wrote, here or in Paddle. No file can make it run code.
 
+    So an object of a class that holds more than data comes back with its attributes, but not its methods.
     `return_numpy=True` gives arrays in place of tensors. `safetensors=True` reads that format.
     """
     _check_call("load", path, configs, ("return_numpy", "keep_name_table", "safetensors"))
@@ -67,8 +67,7 @@ def load(path: _Place, **configs: Any) -> Any:
                 data = {key: NamedArray(None, array) for key, array in flat_safetensors.read(file).items()}
             else:
                 data = saved_objects.read(file, bool(configs.get("keep_name_table")))
-    convert = _to_array if configs.get("return_numpy") else _to_tensor
-    return transform(data, lambda item: convert(item) if isinstance(item, NamedArray) else KEEP)
+            return _saved_types.made(data, bool(configs.get("return_numpy")))
 
 
 def _check_call(name: str, path: Any, configs: Mapping[str, Any], known: tuple[str, ...]) -> None:
@@ -78,14 +77,12 @@ def _check_call(name: str, path: Any, configs: Mapping[str, Any], known: tuple[s
         raise ValueError(f"{name}: there is no option {min(unknown)}; the options are {', '.join(known)}")
 
 
-def _to_stored(item: Any) -> Any:
-    if isinstance(item, Tensor):
-        return NamedArray(item.name, value_of(item).to_numpy())
-    if isinstance(item, DenseTensor | ScopeEntry):
-        return NamedArray(None, from_bits(np.asarray(item)))
-    if hasattr(type(item), "state_dict"):
-        raise ItemError(f"is a {type(item).__name__}; save its state_dict() instead")
-    return list(item) if isinstance(item, Size) else KEEP
+def _require_state(item: Any) -> Any:
+    """These would load without their methods, which are all that they are for."""
+    for kind in type(item).__mro__:
+        if kind.__module__.startswith("oarlock.") and kind.__name__ in ("Layer", "Optimizer", "Program"):
+            raise ItemError(f"is a {type(item).__name__}; save its state_dict() instead")
+    return KEEP
 
 
 def _flat_arrays(obj: Any) -> dict[str, Any]:
@@ -98,14 +95,3 @@ def _flat_arrays(obj: Any) -> dict[str, Any]:
             )
     arrays = {key: value_of(x).to_numpy() if isinstance(x, Tensor) else x for key, x in obj.items()}
     return {key: from_bits(x) for key, x in arrays.items()}
-
-
-def _to_array(stored: NamedArray) -> Any:
-    return to_bits(stored.array)
-
-
-def _to_tensor(stored: NamedArray) -> Any:
-    tensor = tensor_if_possible(stored.array)
-    if isinstance(tensor, Tensor) and stored.name:
-        tensor.name = stored.name
-    return tensor

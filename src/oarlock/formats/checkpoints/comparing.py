@@ -12,6 +12,7 @@ from oarlock.formats.checkpoints.contents import Checkpoint, Entry
 from oarlock.formats.checkpoints.storage import CHUNK, InFile
 from oarlock.formats.checkpoints.streaming import Progress, in_threads, read_chunk
 from oarlock.formats.files import FormatError, about
+from oarlock.formats.recipes import text_of
 from oarlock.sharding.boxes import Box
 
 
@@ -69,7 +70,7 @@ def differences(first: Checkpoint, second: Checkpoint, progress: Progress) -> It
             yield f"{key}: only in the {'first' if key in sides[0] else 'second'}"
             continue
         a, b = (side[key] for side in sides)
-        texts = [f"{x.type.name}{list(x.shape)}" if isinstance(x, Entry) else repr(x) for x in (a, b)]
+        texts = [f"{x.type.name}{list(x.shape)}" if isinstance(x, Entry) else text_of(x) for x in (a, b)]
         if texts[0] != texts[1]:
             yield f"{key}: {texts[0]} and {texts[1]}"
         elif isinstance(a, Entry):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ import numpy as np
 from oarlock.formats import limits
 from oarlock.formats.checkpoints.storage import ElementType, Source
 from oarlock.formats.files import FormatError, about
+from oarlock.formats.recipes import Recipe
 from oarlock.graph import Array
 from oarlock.sharding import boxes
 from oarlock.sharding.boxes import Box, Ints
@@ -155,18 +156,30 @@ class Checkpoint:
 
 
 def flattened(nest: Any, is_tensor: Callable[[Any], bool], keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:
-    """The leaves of dicts, and of those lists that have tensors in them."""
-    if isinstance(nest, Mapping) and (nest or not keys):
-        for key, item in nest.items():
-            require_keys((*keys, key))
-            yield from flattened(item, is_tensor, (*keys, key))
+    """The leaves of dicts that have strings and integers for keys, and of whatever has tensors among them."""
+    usual = isinstance(nest, Mapping) and (not keys or (nest and all(isinstance(x, str | int) for x in nest)))
+    if not usual and not _holds_tensor(nest, is_tensor, len(keys)):
+        yield keys, nest
         return
-    found = (
-        [x for n, item in enumerate(nest) for x in flattened(item, is_tensor, (*keys, n))]
-        if isinstance(nest, list | tuple)
-        else []
-    )
-    yield from found if any(is_tensor(leaf) for _, leaf in found) else [(keys, nest)]
+    for key, item in _members(nest):
+        require_keys((*keys, key))
+        yield from flattened(item, is_tensor, (*keys, key))
+
+
+def _members(nest: Any) -> Iterable[tuple[Any, Any]]:
+    if isinstance(nest, Mapping | Recipe):
+        return (nest.entries if isinstance(nest, Recipe) else nest).items()
+    return enumerate(nest if isinstance(nest, list | tuple) and not is_random_state(nest) else ())
+
+
+def _holds_tensor(nest: Any, is_tensor: Callable[[Any], bool], depth: int) -> bool:
+    limits.require_depth(depth)
+    return any(is_tensor(item) or _holds_tensor(item, is_tensor, depth + 1) for _, item in _members(nest))
+
+
+def is_random_state(item: Any) -> bool:
+    """What `numpy.random.get_state` gives: one value, though it has an array in it."""
+    return type(item) is tuple and len(item) == 5 and isinstance(item[0], str) and item[0] == "MT19937"
 
 
 def file_beside(index: Path, name: str) -> Path:

@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import operator
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
-from oarlock.formats import limits, plain_pickle, saved_objects
+from oarlock.formats import limits, nests, plain_pickle, saved_objects
+from oarlock.formats.array_recipes import ArrayInFile
 from oarlock.formats.checkpoints import contents, safetensors_files
 from oarlock.formats.checkpoints.contents import Checkpoint, Entry, Keys, Piece
 from oarlock.formats.checkpoints.safetensors_files import Stored
 from oarlock.formats.checkpoints.storage import InFile, InMemory, Source, type_named
 from oarlock.formats.files import FormatError, about
+from oarlock.formats.recipes import Recipe
 from oarlock.formats.saved_objects import NamedArray
+from oarlock.formats.unpickling import Span
 from oarlock.graph import Array
 from oarlock.sharding.boxes import Box, row_major
 from oarlock.sharding.layouts import Layout
@@ -30,19 +34,39 @@ _ATTRIBUTES = re.compile(r"(.*)_dist(\d+)\.pdattr")
 def _stored(path: Path, array: Any) -> Stored:
     type = type_named("bfloat16" if array.dtype == np.uint16 else array.dtype.name)
     source: Any = InMemory(array)
-    if isinstance(array, plain_pickle.ArrayInFile):
+    if isinstance(array, ArrayInFile):
         strides = row_major(array.shape[::-1])[::-1] if array.fortran else row_major(array.shape)
         source = InFile(path, array.offset, Box.whole(array.shape).size * type.itemsize, strides)
     return Stored(type, array.shape, source)
 
 
+def _tensor(leaf: Any) -> NamedArray | None:
+    """An array of strings is a value like any other."""
+    found = NamedArray(None, leaf) if saved_objects.is_array(leaf) else saved_objects.tensor_in(leaf)
+    return None if found is None or found.array.dtype.kind in "SU" else found
+
+
 def _leaves(path: Path) -> list[tuple[Keys, Any]]:
     with open(path, "rb") as file:
         saved = saved_objects.read(file, skim=True)
-        if not isinstance(saved, Mapping):
-            raise FormatError(f"it holds a {type(saved).__name__}, not a dict")
-        leaves = contents.flattened(saved, lambda x: isinstance(x, NamedArray) or saved_objects.is_array(x))
-        return [(keys, NamedArray(None, x) if saved_objects.is_array(x) else x) for keys, x in leaves]
+    saved = saved.entries if isinstance(saved, Recipe) and saved.entries else saved
+    if isinstance(saved, Recipe):
+        raise FormatError(f"it holds no dict, but a {saved.maker!r:.200}, and making that could run code")
+    if not isinstance(saved, Mapping):
+        raise FormatError(f"it holds a {type(saved).__name__}, not a dict")
+    return [(keys, _tensor(x) or x) for keys, x in contents.flattened(saved, lambda x: bool(_tensor(x)))]
+
+
+def _read_in(file: BinaryIO, item: Any) -> Any:
+    """A part of a value, with whatever of it was left in the file."""
+    item = item.array if isinstance(item, NamedArray) else item
+    if not isinstance(item, ArrayInFile | Span):
+        return item if isinstance(item, np.ndarray) else nests.KEEP
+    file.seek(item.offset)
+    data = file.read(item.nbytes)
+    if isinstance(item, Span):
+        return data
+    return np.frombuffer(data, item.dtype).reshape(item.shape, order="F" if item.fortran else "C").copy()
 
 
 def _tensors_in(path: Path) -> dict[str, tuple[Stored, str | None]]:
@@ -55,13 +79,19 @@ def _tensors_in(path: Path) -> dict[str, tuple[Stored, str | None]]:
 
 
 def read_saved(path: Path) -> Checkpoint:
-    checkpoint = Checkpoint("paddle.save", files=[path])
+    checkpoint, size = Checkpoint("paddle.save", files=[path]), path.stat().st_size
     for keys, leaf in _leaves(path):
         if isinstance(leaf, NamedArray):
             type, shape, source = _stored(path, leaf.array)
             checkpoint.add(Entry(keys, type, shape, [Piece(Box.whole(shape), source)], name=leaf.name))
         else:
             checkpoint.values[keys] = leaf
+    with open(path, "rb") as file:
+        read = functools.partial(_read_in, file)
+        values = nests.transform(list(checkpoint.values.values()), read, within_objects=True)
+    checkpoint.values = dict(zip(checkpoint.values, values))
+    for unpacked in itertools.accumulate(map(nests.unpacked_size, values)):  # each is written on its own
+        limits.require_proportion(unpacked, size)
     return checkpoint
 
 
@@ -130,7 +160,7 @@ def _data_file(metadata: Path, name: str) -> Path:
 def read_distributed(path: Path) -> Checkpoint:
     checkpoint, opened = Checkpoint("Paddle distributed", files=[path]), functools.cache(_tensors_in)
     with open(path, "rb") as file:
-        metadata = plain_pickle.load_inert(file, "paddle").state
+        metadata = plain_pickle.load_state(file, "paddle")
     described = {key: [x.state for x in items] for key, items in metadata["state_dict_metadata"].items()}
     nesting = metadata.get("flat_mapping") or {}
     entries = {key: _described_entry(tuple(nesting.get(key, (key,))), x) for key, x in described.items()}

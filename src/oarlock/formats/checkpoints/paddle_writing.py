@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.formats import saved_objects
+from oarlock.formats import plain_pickle, saved_objects
 from oarlock.formats.checkpoints import contents
 from oarlock.formats.checkpoints.contents import Checkpoint, Entry, Keys, Piece
 from oarlock.formats.checkpoints.storage import InMemory, type_named
@@ -51,7 +51,7 @@ def saved_file(name: str, parts: Sequence[Part], values: Mapping[Keys, Any]) -> 
     plain = {contents.key_of(keys): value for keys, value in values.items()} | {
         saved_objects.NAME_TABLE: names
     }
-    segments += [_opcodes(key) + _opcodes(value) + pickle.SETITEM for key, value in plain.items()]
+    segments += [_opcodes(key) + plain_pickle.dumps(x, 3)[2:-1] + pickle.SETITEM for key, x in plain.items()]
     return File(name, [*segments, pickle.STOP])
 
 

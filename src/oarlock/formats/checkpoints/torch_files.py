@@ -3,20 +3,30 @@
 from __future__ import annotations
 
 import io
+import math
 import operator
 import struct
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from oarlock.formats import limits, plain_pickle
+import numpy as np
+
+from oarlock.formats import limits, nests, plain_pickle, saved_objects
 from oarlock.formats.checkpoints import contents
 from oarlock.formats.checkpoints.contents import Checkpoint, Entry, Piece
 from oarlock.formats.checkpoints.storage import InFile, type_named
 from oarlock.formats.files import FormatError, about
+from oarlock.formats.recipes import Name, Recipe
 
 METADATA = ".metadata"
 _ENCRYPTED = 1
+_STORAGES = {
+    "Bool": "bool", "Byte": "uint8", "Char": "int8", "Short": "int16", "Int": "int32", "Long": "int64",
+    "Half": "float16", "BFloat16": "bfloat16", "Float": "float32", "Double": "float64",
+    "ComplexFloat": "complex64", "ComplexDouble": "complex128",
+}  # fmt: skip
 
 
 class _Window(io.RawIOBase):
@@ -40,8 +50,42 @@ class _Window(io.RawIOBase):
         return len(data)
 
 
+def _value(pickled: Any, storage_named: Callable[[str], bytes], stored: int) -> Any:
+    """With Paddle's dtypes and tensors in place of PyTorch's, and a tuple for a `torch.Size`."""
+    unpacked = 0
+
+    def translated(item: Any) -> Any:
+        nonlocal unpacked
+        if isinstance(item, Name) and item.module == "torch" and item.name in saved_objects.DTYPE_CODES:
+            return saved_objects.recipe_for_dtype(item.name)
+        if not isinstance(item, Recipe):
+            return nests.KEEP
+        if item.kind == "torch.Size":
+            return tuple(map(operator.index, item.arguments[0]))
+        if item.kind == "torch._utils._rebuild_parameter":
+            return translated(item.arguments[0])
+        if item.kind != "torch._utils._rebuild_tensor_v2":
+            return nests.KEEP
+        storage, first, given_shape, strides = item.arguments[:4]
+        dtype = type_named(_STORAGES[storage[1].name.removesuffix("Storage")]).numpy
+        shape, data = limits.sizes(given_shape), storage_named(storage[2])
+        limits.require_proportion(
+            unpacked := unpacked + len(data) + math.prod(shape) * dtype.itemsize, stored
+        )
+        first, *steps = (limits.sizes([n])[0] for n in (first, *strides))
+        last = first + sum((size - 1) * step for size, step in zip(shape, steps, strict=True))
+        if math.prod(shape) and (last + 1) * dtype.itemsize > len(data):
+            raise FormatError("a tensor in it lies outside its storage")
+        array = np.ndarray(shape, dtype, data, first * dtype.itemsize, [n * dtype.itemsize for n in steps])
+        return saved_objects.recipe_for_tensor("", array.copy())
+
+    value = nests.transform(pickled, translated, within_objects=True)
+    limits.require_proportion(nests.unpacked_size(value), stored)
+    return value
+
+
 def _unpacked(path: Path, start: int, length: int, entry: Entry | None) -> Any:
-    """The plain value in the archive, or for an entry the shape and the source of its piece."""
+    """The value in the archive, or for an entry the shape and the source of its piece."""
     if not 0 <= start <= start + length <= path.stat().st_size:
         raise FormatError(f"{path.name} is cut short, and lacks bytes {start} to {start + length}")
     try:
@@ -54,12 +98,12 @@ def _unpacked(path: Path, start: int, length: int, entry: Entry | None) -> Any:
                 for x in members.values()
             ):
                 raise zipfile.BadZipFile("a member lies outside the archive")
-            pickled = io.BytesIO(archive.read(members["data.pkl"]))
-            if entry is None:
-                return plain_pickle.load(pickled)
+            pickled = plain_pickle.load_recipes(io.BytesIO(archive.read(members["data.pkl"])))
             if "byteorder" in members and archive.read(members["byteorder"]) != b"little":
                 raise FormatError("it is big-endian")
-            storage, first, shape, strides = plain_pickle.load_inert(pickled, "torch").arguments[:4]
+            if entry is None:
+                return _value(pickled, lambda name: archive.read(members[f"data/{name}"]), length)
+            storage, first, shape, strides = pickled.arguments[:4]
             data, skipped = members[f"data/{storage[2]}"], operator.index(first) * entry.type.itemsize
             window.seek(data.header_offset + 26)  # the lengths of the two fields before the member's bytes
             offset = start + data.header_offset + 30 + sum(struct.unpack("<HH", window.read(4)))
@@ -76,18 +120,18 @@ def _unpacked(path: Path, start: int, length: int, entry: Entry | None) -> Any:
 def _entry(keys: contents.Keys, described: dict[str, Any]) -> Entry:
     properties = described["properties"].state
     dtype = properties["dtype"] if isinstance(properties, dict) else properties[0]
-    return Entry(keys, type_named(dtype.kind), described["size"].arguments[0])
+    return Entry(keys, type_named(dtype.name), described["size"].arguments[0])
 
 
 def read(path: Path) -> Checkpoint:
     checkpoint = Checkpoint("PyTorch distributed", files=[path])
     with open(path, "rb") as file:
-        metadata = plain_pickle.load_inert(file, "torch", "pathlib").state
+        metadata = plain_pickle.load_state(file, "torch")
     nesting = metadata.get("planner_data") or {}
     entries = {
         key: checkpoint.add(_entry(tuple(nesting.get(key, (key,))), item.state))
         for key, item in metadata["state_dict_metadata"].items()
-        if item.kind == "TensorStorageMetadata"
+        if item.maker.name == "TensorStorageMetadata"
     }
     for index, place in ((index.state, place.state) for index, place in metadata["storage_data"].items()):
         with about(repr(key := index["fqn"])):

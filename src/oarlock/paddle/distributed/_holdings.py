@@ -39,7 +39,9 @@ class Holding:
 
 
 def _is_tensor(leaf: Any) -> bool:
-    return isinstance(leaf, Tensor | ShardedWeight | np.ndarray)
+    if isinstance(leaf, np.ndarray):
+        return leaf.dtype.kind not in "MOSUm" and leaf.dtype.names is None
+    return isinstance(leaf, Tensor | ShardedWeight)
 
 
 def leaves_of(name: str, state_dict: Any) -> Iterator[tuple[Keys, Any]]:

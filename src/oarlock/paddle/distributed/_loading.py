@@ -15,9 +15,11 @@ import numpy as np
 from oarlock.distributed.moving import value_from
 from oarlock.distributed.sharded import Sharded
 from oarlock.formats.checkpoints import statements
-from oarlock.formats.checkpoints.contents import Checkpoint, Entry, Keys, key_of
+from oarlock.formats.checkpoints.contents import Checkpoint, Entry, Keys, is_random_state, key_of
 from oarlock.formats.checkpoints.opening import open_checkpoint
+from oarlock.formats.files import about
 from oarlock.graph import Array, dtypes
+from oarlock.paddle import _saved_types
 from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.paddle.distributed._holdings import Holding, leaves_of
 from oarlock.paddle.distributed._saving import finish_saving
@@ -35,6 +37,8 @@ def _opened(path: str | os.PathLike[str], unique_id: int | None, aoa_config: Any
     chosen = Path(path, f"{unique_id}.metadata")
     checkpoint = open_checkpoint(chosen if unique_id or chosen.exists() else path)
     checkpoint.require_whole()
+    with about(checkpoint.title):
+        checkpoint.values = _saved_types.made(checkpoint.values)
     return statements.applied(checkpoint, aoa_config["aoa_statements"]) if aoa_config else checkpoint
 
 
@@ -97,13 +101,17 @@ def _under(prefix: Keys, checkpoint: Checkpoint) -> dict[Keys, Any]:
     return found
 
 
-def _put(nest: Any, keys: Keys, item: Any) -> None:
-    for key in keys[:-1]:
-        nest = nest.setdefault(key, {}) if isinstance(nest, MutableMapping) else nest[key]
+def _put(nest: Any, keys: Keys, item: Any) -> Any:
+    """The nest with the item in it: the same one, unless it is a tuple."""
+    key, *rest = keys
+    if rest:
+        inner = nest.setdefault(key, {}) if isinstance(nest, MutableMapping) else nest[key]
+        if (item := _put(inner, tuple(rest), item)) is inner:
+            return nest
     if isinstance(nest, tuple):
-        warnings.warn(f"load_state_dict: {key_of(keys)} is in a tuple, so it is unchanged", stacklevel=3)
-    else:
-        nest[keys[-1]] = item
+        return tuple.__new__(type(nest), [item if n == key else old for n, old in enumerate(nest)])
+    nest[key] = item
+    return nest
 
 
 def load_state_dict(
@@ -138,6 +146,9 @@ def load_state_dict(
         elif keys not in holdings and key in checkpoint.entries and not isinstance(leaf, Mapping):
             whole = _whole(checkpoint.entries[key])  # Paddle's format holds a number as a tensor
             items[keys] = whole.item() if isinstance(leaf, int | float) else whole
+        elif is_random_state(leaf) and f"{key}.0" in values:  # it may have been saved part by part
+            parts = sorted(_under(keys, checkpoint).items(), key=lambda pair: key_of(pair[0]))
+            items[keys] = tuple(part for _, part in parts)
         elif not (isinstance(leaf, Mapping) and not leaf):
             missing.append(key)
     # For each leaf, the outermost dict around it that has no tensors, or else the leaf itself.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import atexit
-import copy
 import os
 import sys
 import threading
@@ -21,6 +20,8 @@ from oarlock.formats.checkpoints.contents import Entry, Keys, Piece, key_of
 from oarlock.formats.checkpoints.paddle_files import flattened_pieces
 from oarlock.formats.checkpoints.storage import InMemory, type_named
 from oarlock.formats.files import about
+from oarlock.formats.nests import KEEP, transform
+from oarlock.paddle import _saved_types
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.distributed._holdings import Holding, leaves_of
 from oarlock.paddle.distributed.communication.group import Group, _get_global_group
@@ -91,6 +92,15 @@ def _entry(keys: Keys, held: Holding, digests: dict[str, bytes] | None) -> Entry
     return entry
 
 
+def _snapshot(leaf: Any, keys: Keys) -> Any:
+    """Of a value that is not a tensor, which the program may change while it is being written."""
+    with about(repr(key_of(keys))):
+        parts = _saved_types.taken_apart(leaf)
+        return transform(
+            parts, lambda x: x.copy() if isinstance(x, np.ndarray) else KEEP, within_objects=True
+        )
+
+
 def save_state_dict(
     state_dict: Mapping[str, Any],
     path: str | os.PathLike[str],
@@ -101,7 +111,7 @@ def save_state_dict(
     safetensors: bool = False,
     save_replicas: bool = False,
 ) -> SaveTask | None:
-    """Saves nested tensors and plain values to a folder that all ranks see. All ranks call it.
+    """Saves nested tensors and other values to a folder that all ranks see. All ranks call it.
 
     The folder holds its former checkpoint until this one is whole. With `async_save`, the state as it is
     now is written in the background, and the task is returned. Shards are always safetensors files.
@@ -120,7 +130,7 @@ def save_state_dict(
                 with about(repr(key_of(keys))):
                     own.entries.append(_entry(keys, leaf, own.digests if group.nranks > 1 else None))
             else:
-                own.values[keys] = copy.deepcopy(leaf)
+                own.values[keys] = _snapshot(leaf, keys)
         return own.described()
 
     group._peers.require_agreement("save_state_dict")
