@@ -179,13 +179,16 @@ class Trace:
 
 
 programs: weakref.WeakSet[Trace] = weakref.WeakSet()  # the traces whose values are fetched by name
+# Constants and shapes belong to no program, so any may fetch them.
+constants: weakref.WeakValueDictionary[str, Variable] = weakref.WeakValueDictionary()
 
 
 def give_name(variable: Variable, name: str) -> None:
     """Names a tensor in all programs that compute it, or else in the trace that is being recorded."""
     owners = [x for x in programs if x.computes(variable)] if isinstance(variable._cell.value, Traced) else []
-    if not owners and not variable.persistable and (trace := state.current_trace()) is not None:
-        owners = [trace]
+    if not owners and not variable.persistable:
+        constants[name] = variable
+        owners = [] if (trace := state.current_trace()) is None else [trace]
     for owner in owners:
         owner.names[name] = owner.local(variable)
 

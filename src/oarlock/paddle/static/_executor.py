@@ -20,7 +20,7 @@ from oarlock.paddle.static._program import Program, default_main_program
 from oarlock.paddle.static._scope import Scope, global_scope
 from oarlock.paddle.static._work import Work
 from oarlock.passes.resizing import checked, with_symbols
-from oarlock.runtime import generator, state
+from oarlock.runtime import generator, state, tracing
 from oarlock.runtime.dispatch import copy_of
 from oarlock.runtime.placement import moved
 from oarlock.runtime.replay import random_keys, replay
@@ -70,7 +70,7 @@ class Executor:
         feeds = feed if isinstance(feed, Sequence) else [feed or {}]
         if len(feeds) != 1:
             raise ValueError(f"run: it takes one feed, not a list of {len(feeds)}")
-        wanted = [program.var(x) if isinstance(x, str) else x for x in leaves(listed(fetch_list))]
+        wanted = [_named(program, x) if isinstance(x, str) else x for x in leaves(listed(fetch_list))]
         if strays := [x for x in wanted if not isinstance(x, Tensor)]:
             raise TypeError(f"run: fetch_list takes tensors and names, not {type(strays[0]).__name__}")
         scope = scope or global_scope()
@@ -81,6 +81,11 @@ class Executor:
             results = run(program, feeds[0], wanted, scope)
             state.synchronize()
             return [x.numpy() if return_numpy else copy_of(x) for x in results]
+
+
+def _named(program: Program, name: str) -> Any:
+    constant = None if program.has_var(name) else tracing.constants.get(name)
+    return program.var(name) if constant is None else constant
 
 
 def _start(startup: Program, scope: Scope) -> None:
