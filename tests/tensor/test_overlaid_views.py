@@ -177,3 +177,10 @@ def test_an_assigned_gradient_is_a_copy():
     x.grad = given
     x.sum().backward()
     assert (x.grad.tolist(), given.tolist()) == ([2, 2], [1, 1])
+
+
+def test_parts_are_read_at_strides_when_sizes_are_unknown(tmp_path):
+    paddle.jit.save(
+        lambda z: z.real().as_strided([2], [3]), tmp_path / "model", [InputSpec([None], "complex64")]
+    )
+    assert paddle.jit.load(tmp_path / "model")(paddle.to_tensor([1 + 2j, 3 + 4j])).tolist() == [1, 4]

@@ -71,7 +71,7 @@ def as_strided(x: Tensor, shape: ShapeLike, stride: ShapeLike, offset: int = 0, 
         raise ValueError(f"as_strided: offset {offset} is not a multiple of {x.dtype.itemsize} bytes")
     base: Any = views.base_of(x)
     memory = reinterpreted("as_strided", relabelled(base, (base._type.size,)), x.dtype)
-    if memory._type.size == x._type.size and views.is_contiguous(x):
+    if views.is_contiguous(x) and sizes.surely_equal(memory._type.size, x._type.size):
         memory = relabelled(x, (x._type.size,))  # it may need a gradient where its base does not
     reaches = [(count - 1) * step for count, step in zip(counts, strides)]
     least, greatest = (first + sum(pick(reach, 0) for reach in reaches) for pick in (min, max))
