@@ -406,8 +406,34 @@ def add_pixels():
     case("spectral_norm", {"Weight": a, "U": left[:, 0].copy(), "V": right[0]}, a / values[0])
 
 
+def add_precedence():
+    """Operands and attributes that overrule one another, and defaults that are easy to mistake."""
+    x, label, weight = normal(3, 4), positive(3, 4), positive(3, 4) * 3
+    losses = (1 - label) * x + weight * np.logaddexp(0, -x)
+    case("sigmoid_cross_entropy_with_logits", {"X": x, "Label": label, "pos_weight": weight}, losses)
+    case("scale", {"X": x, "BiasTensor": one(10)}, x * 2 + 10, scale=2.0, bias=1.0)
+    case("scale", {"X": x, "BiasTensor": one(10)}, (x + 10) * 2, scale=2.0, bias_after_scale=False)
+    case("reduce_amax", x, x.max(0))
+    case("reduce_any", x > 1, (x > 1).any(0))
+    case("tril_triu", x, np.triu(x))
+    case("split", x, {"Out": [("a", x[:, :1]), ("b", x[:, 1:])]}, num=2, sections=[1, 3], axis=1)
+    outputs = {"Out": -x[:, 0], "Total_weight": np.float32(0)}
+    case("nll_loss", {"X": x, "Label": np.zeros(3, "int64")}, outputs, reduction="none")
+    ramp, three = np.arange(10, dtype="float32"), one(3, "int32")
+    image, size = np.tile(ramp, (1, 1, 10, 1)), np.array([3, 3], "int32")
+    for version, scale in ("", 0.4), ("_v2", [0.4, 0.4]):
+        for method, steps in ("bilinear", [0, 2.5, 5]), ("nearest", [0, 2, 5]):
+            kind, wanted = f"{method}_interp{version}", np.tile(np.float32(steps), (1, 1, 3, 1))
+            placing = {"interp_method": method, "align_corners": False}
+            case(kind, {"X": image, "OutSize": size}, wanted, scale=scale, **placing)
+            case(kind, {"X": image, "OutSize": size, "Scale": one(0.4)}, wanted, **placing)
+    inputs = {"X": ramp[None, None], "SizeTensor": [("width", three)]}
+    placing = {"interp_method": "linear", "align_corners": False, "scale": [0.4]}
+    case("linear_interp_v2", inputs, np.float32([[[0, 10 / 3, 20 / 3]]]), **placing)
+
+
 for add in (
     add_arithmetic, add_creation, add_movement, add_indexing, add_reduction, add_normalization, add_training,
-    add_steps, add_windows, add_sampling, add_pixels,
+    add_steps, add_windows, add_sampling, add_pixels, add_precedence,
 ):  # fmt: skip
     add()

@@ -41,4 +41,4 @@ def clip(x: Value, low: Value, high: Value) -> Value:
 @clip.gradient
 def _clip_grad(g: Value, out: Value, x: Value, low: Value, high: Value) -> tuple[Value, ...]:
     above = maximum(x, low) > high
-    return where((x < low) | above, 0, g), where((x < low) & ~above, g, 0), where(above, g, 0)
+    return where((x < low) | above | (low >= high), 0, g), where((x < low) & ~above, g, 0), where(above, g, 0)

@@ -21,6 +21,17 @@ def named(**attributes):
     return [part for pair in attributes.items() for part in pair]
 
 
+def resized(kind, image, size=None, parts=None, factors=None, scale=(), corners=False, mode=0, layout="NCHW"):
+    operator = getattr(C, kind if "interp" in kind else f"{kind}_interp")
+    method = "bilinear" if "interp" in kind else kind
+    operands = (
+        size and counts(*size),
+        parts and [counts(n) for n in parts],
+        factors and given(factors, grad=False),
+    )
+    return operator(image, *operands, layout, -1, -1, -1, list(scale), method, corners, mode)
+
+
 def proposal_operands():
     return (
         scores(1, 3, 2, 2),
@@ -55,6 +66,22 @@ compare("""
     C.cross_entropy_with_softmax(x(4, 3, 2, grad=False), ints(4, 1, 2, high=3), False, True, True, 1, 1)
     C.cross_entropy_with_softmax(scores(4, 3), scores(4, 3), True, False, True, -100, -1)
     C.sigmoid_cross_entropy_with_logits(x(4), given([0, 1, 2, 1], grad=False), None, True, 2)
+    C.sigmoid_cross_entropy_with_logits(x(6), scores(6), scores(6) * 4, False, -100)
+    C.sigmoid_cross_entropy_with_logits(x(4), given([0, 1, 2, 0.5], grad=False), scores(4), True, 2)
+    resized("linear", x(1, 2, 9), [4], scale=[0.8]), resized("linear", x(1, 2, 9), [4], scale=[0.8], mode=1)
+    resized("bilinear", x(1, 2, 7, 9), [4, 12], scale=[0.8, 1.5])
+    resized("bilinear", x(1, 7, 9, 2), [4, 5], factors=[0.8], layout="NHWC", mode=1)
+    resized("bilinear", x(1, 2, 7, 9), [4, 5], scale=[0.8, 0.6], corners=True)
+    resized("bilinear", x(1, 2, 7, 9), [7, 9], scale=[0.8, 0.6])
+    resized("bilinear", x(1, 2, 7, 9), [7, 5], scale=[1.25, 0.8])
+    resized("bilinear", x(1, 2, 7, 9, grad=False), [4, 5], [3, 6], scale=[0.8, 0.6])
+    resized("bilinear", x(1, 2, 7, 9), factors=[0.5, 1.5], scale=[0.8, 0.6])
+    resized("nearest", x(1, 2, 7, 9), [4, 12], scale=[0.8, 1.5])
+    resized("nearest", x(1, 1, 4, 7, 9), [2, 4, 5], scale=[0.8, 0.8, 0.8])
+    resized("nearest", x(1, 2, 7, 9), [4, 5], scale=[0.8, 1.5], corners=True)
+    resized("bicubic", x(1, 2, 7, 9), [4, 12], scale=[0.8, 1.5])
+    resized("trilinear", x(1, 1, 4, 7, 9), [2, 4, 12], scale=[0.8, 0.8, 1.5])
+    resized("interp_antialias", x(1, 2, 7, 9, grad=False), [4, 5], scale=[0.8, 0.6])
     C.bce_loss(x(4, low=0, high=1), scores(4)), C.log_loss(x(4, 1, low=0, high=1), scores(4, 1), 0.1)
     C.label_smooth(x(2, 3), None, 0.1), C.squared_l2_norm(x(2, 3)), C.clip_by_norm(x(5, grad=False), 0.5)
     C.argsort(x(3, 4), 0, True, False)

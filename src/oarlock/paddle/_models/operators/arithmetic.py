@@ -8,7 +8,7 @@ from typing import Any
 from oarlock import paddle
 from oarlock.graph import sizes
 from oarlock.paddle._arguments import choice
-from oarlock.paddle._models.spellings import Legacy, dtype, f32, f64, i32, number, spelled
+from oarlock.paddle._models.spellings import CURRENT, Legacy, dtype, f32, f64, i32, number, spelled
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.tensor.math import aligned_at
@@ -81,9 +81,17 @@ def cast(x: Tensor, *, dtype: dtype) -> Any:
     return paddle.cast(x, dtype)
 
 
-@spelled("scale(X, ScaleTensor|scale|1)")
+@spelled()
 def scale(x: Tensor, factor: Any, *, bias: f32 = 0.0, bias_after_scale: bool = True) -> Any:
     return paddle.scale(x, number(factor), bias, bias_after_scale)
+
+
+@spelled("scale(X, ScaleTensor|scale|1, BiasTensor|bias|0)", named=False)
+def scale_by_either(x: Tensor, factor: Any, bias: Any = 0, *, bias_after_scale: Legacy = True) -> Any:
+    if not isinstance(bias, Tensor):
+        return scale(x, factor, bias=bias, bias_after_scale=bias_after_scale)
+    shift = bias.reshape([]).astype(x.dtype)
+    return scale(x, factor) + shift if bias_after_scale else scale(x + shift, factor)
 
 
 @spelled("increment(X, value=step)")
@@ -136,6 +144,9 @@ def relu6(x: Tensor, *, threshold: Legacy = 6) -> Any:
 @spelled("mish(X)")
 def mish(x: Tensor, *, threshold: Legacy = 20) -> Any:
     return F.mish(x) if threshold >= 20 or threshold <= 0 else x * F.tanh(F.softplus(x, 1, threshold))
+
+
+CURRENT["mish"] = CURRENT["mish"]._replace(renamed={"threshold": "lambda"})  # no parameter can have that name
 
 
 @spelled("swiglu(x, y) -> out")

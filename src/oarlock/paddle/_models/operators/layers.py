@@ -25,6 +25,7 @@ from oarlock.paddle._models.spellings import (
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn.functional import _arguments as arguments
+from oarlock.paddle.nn.functional._resize import resized
 
 
 def padding_of(paddings: i32s, algorithm: str) -> Any:
@@ -104,8 +105,13 @@ def unpool(
 def lp_pool2d(
     x: Tensor, *, kernel_size: intarray, strides: i64s = (1, 1), paddings: i64s = (0, 0),
     ceil_mode: bool = False, data_format: str = "NCHW", padding_algorithm: str = "EXPLICIT", norm_type: f32,
+    global_pooling: bool = False, adaptive: bool = False,
 ) -> Any:  # fmt: skip
+    if adaptive:
+        raise NotImplementedError("lp_pool2d: Oarlock does not have adaptive windows")
     padding = padding_of(paddings, padding_algorithm)
+    if global_pooling:
+        kernel_size, padding = x._shape[1:3] if is_channels_last(data_format) else x._shape[2:], 0
     return F.lp_pool2d(x, norm_type, kernel_size, strides, padding, ceil_mode, layout_of(data_format))
 
 
@@ -138,31 +144,29 @@ def interpolate(
     out_h: i32 = -1, out_w: i32 = -1, scale: f64s = (), interp_method: str = "bilinear",
     align_corners: bool = True, align_mode: i32 = 1, antialias: Legacy = False,
 ) -> Any:  # fmt: skip
-    rank, size = x.ndim - 2, parts or size
-    if size is None:
-        given: Any = scale if factors is None else factors.tolist()
-        listed = list(given) if isinstance(given, list | tuple) else [given]
-        # A factor that was stored as float32 stands for the decimal that it prints as: 10 * 0.7 is 7.
-        listed = [float(str(np.float32(n))) if float(np.float32(n)) == n else n for n in listed]
-        factors = listed * (rank // len(listed)) if listed and min(listed) > 0 else None
-        size = None if factors else [out_d, out_h, out_w][-rank:]
+    """`parts` overrules all else. A scale sets the step between pixels, and without `size` the size."""
+    rank = x.ndim - 2
+    factors = None if parts else _factors(scale if factors is None else factors.tolist(), rank)
+    size = parts or size
+    if size is None and factors is None:
+        size = [out_d, out_h, out_w][-rank:]
     layout = "N" + "DHW"[-rank:] + "C" if is_channels_last(data_format) else None
     cornered = align_corners and interp_method == "nearest"
-    factors = factors if size is None else None
-    y = F.interpolate(
-        x,
-        size,
-        factors,
-        interp_method,
-        align_corners and not cornered,
-        align_mode,
-        layout,
-        antialias=antialias,
+    y = resized(
+        x, size, factors, interp_method, align_corners and not cornered, align_mode, layout, False, antialias
     )
     return _nearest_between_corners(x, y._shape) if cornered else y
 
 
 spelled("interp_antialias", named=False)(functools.partial(interpolate, antialias=True))
+
+
+def _factors(given: Any, rank: int) -> list[float] | None:
+    """Files say that there are none with zeros, -1 or an empty list."""
+    listed = list(given) if isinstance(given, list | tuple) else [given]
+    # A factor that was stored as float32 stands for the decimal that it prints as: 10 * 0.7 is 7.
+    listed = [float(str(np.float32(n))) if float(np.float32(n)) == n else n for n in listed]
+    return listed * (rank // len(listed)) if listed and min(listed) > 0 else None
 
 
 def _nearest_between_corners(x: Tensor, shape: tuple[Any, ...]) -> Tensor:

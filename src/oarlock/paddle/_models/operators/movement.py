@@ -87,7 +87,8 @@ def stack(parts: list[Tensor], *, axis: i32 = 0) -> Any:
 
 @spelled("split(X, SectionsTensorList*|sections, AxisTensor|axis|0) -> Out*")
 def split(x: Tensor, sections: Any, axis: Any, *, num: Legacy = 0) -> Any:
-    return paddle.split(x, num or integers("split", "sections", sections), axis)
+    given = () if sections is None else integers("split", "sections", sections)
+    return paddle.split(x, given or num, axis)
 
 
 @spelled()
@@ -125,9 +126,14 @@ def roll(x: Tensor, shifts: Any, *, axis: i64s = ()) -> Any:
     return paddle.roll(x, shifts, axis or None)
 
 
-@spelled("tril_triu(X)", "tril(X)")
-def tril(x: Tensor, *, diagonal: i32 = 0, lower: Legacy = True) -> Any:
+@spelled("tril_triu(X)", named=False)
+def triangle(x: Tensor, *, diagonal: Legacy = 0, lower: Legacy = False) -> Any:
     return (paddle.tril if lower else paddle.triu)(x, diagonal)
+
+
+@spelled("tril(X)")
+def tril(x: Tensor, *, diagonal: i32 = 0) -> Any:
+    return paddle.tril(x, diagonal)
 
 
 @spelled("triu(X)")

@@ -24,7 +24,7 @@ def _declare_folding(name: str) -> None:
 
 def _declare_fixed(name: str) -> None:
     @spelled(name, f"reduce_{name}(X, axis=dim, keepdim=keep_dim)", named=False)
-    def fold(x: Tensor, *, axis: i64s = (), keepdim: bool = False, reduce_all: Legacy = False) -> Any:
+    def fold(x: Tensor, *, axis: i64s = (0,), keepdim: bool = False, reduce_all: Legacy = False) -> Any:
         return getattr(paddle, name)(x, None if reduce_all else axis, keepdim)
 
 

@@ -29,8 +29,16 @@ def cross_entropy_with_softmax(
 def sigmoid_cross_entropy_with_logits(
     x: Tensor, label: Tensor, weight: Any, *, normalize: bool = False, ignore_index: i32 = -100
 ) -> Any:
+    """`weight` multiplies the whole log term, unlike the functional form's `pos_weight`."""
+    if weight is None:
+        losses = call(loss.bce_with_logits, x, label, None)
+    else:
+        logit = widened(x)
+        log_term = call(loss.bce_with_logits, logit, paddle.ones_like(logit), None)
+        target, weight = converted(label, logit.dtype), converted(weight, logit.dtype)
+        losses = converted((1 - target) * logit + weight * log_term, x.dtype)
     counted = label != ignore_index
-    losses = paddle.where(counted, call(loss.bce_with_logits, x, label, weight), 0)
+    losses = paddle.where(counted, losses, 0)
     return losses / converted(counted.sum().clip(1), x.dtype) if normalize else losses
 
 
@@ -58,7 +66,9 @@ def log_loss(x: Tensor, label: Tensor, *, epsilon: f32 = 1e-4) -> Any:
 def nll_loss(
     x: Tensor, label: Tensor, weight: Any, *, ignore_index: i64 = -100, reduction: str = "mean"
 ) -> Any:
-    def total_weight() -> Tensor:
+    def total_weight() -> Any:
+        if reduction == "none":
+            return paddle.zeros([], x.dtype)
         return F.nll_loss(paddle.full_like(x, -1), label, weight, ignore_index, "sum")
 
     return F.nll_loss(x, label, weight, ignore_index, reduction), total_weight

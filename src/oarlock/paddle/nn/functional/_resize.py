@@ -64,6 +64,18 @@ def interpolate(
     Linear modes align the outer edges; with `align_mode=1` the first pixels; with `align_corners` both ends.
     With `antialias`, each new pixel is filtered from all the old ones that it covers.
     """
+    if (size is None) == (scale_factor is None):
+        raise ValueError(f"interpolate: give one of size and scale_factor, not {size} and {scale_factor}")
+    return resized(
+        x, size, scale_factor, mode, align_corners, align_mode, data_format, recompute_scale_factor, antialias
+    )
+
+
+def resized(
+    x: Tensor, size: Any, scale_factor: Any, mode: str, align_corners: bool, align_mode: int,
+    data_format: str | None, recompute_scale_factor: bool | None, antialias: bool,
+) -> Tensor:  # fmt: skip
+    """`interpolate`. Given both, `size` is the result's and `scale_factor` sets the step between pixels."""
     mode = mode.lower()
     choice("interpolate", "mode", mode, list(_RANKS))
     choice("interpolate", "align_mode", align_mode, (0, 1))
@@ -71,21 +83,18 @@ def interpolate(
         raise ValueError("interpolate: align_corners does not go with mode 'nearest'")
     if antialias and mode not in ("bilinear", "bicubic"):
         raise ValueError(f"interpolate: antialias does not go with mode {mode!r}")
-    if (size is None) == (scale_factor is None):
-        raise ValueError(f"interpolate: give one of size and scale_factor, not {size} and {scale_factor}")
     rank = len(shape_of(f"interpolate in mode {mode!r}", x, *_RANKS[mode])) - 2
     channels_last = data_format is not None and arguments.is_channels_last(
         "interpolate", data_format.upper(), rank
     )
     x = arguments.channels_to_front(x) if channels_last else x
-    scales: tuple[float | None, ...] = (None,) * rank
+    factors = () if scale_factor is None else _scales(scale_factor, rank)
     if size is None:
-        factors = _scales(scale_factor, rank)
         size = [_scaled(length, factor) for length, factor in zip(x._shape[2:], factors)]
-        # As in Paddle, an image that keeps its size is copied, whatever the factors.
-        if not recompute_scale_factor and not all(map(sizes.surely_equal, size, x._shape[2:])):
-            scales = factors
-    target: Any = {"shape": arguments.positive("interpolate", "size", _whole(size), rank), "scales": scales}
+    shape = arguments.positive("interpolate", "size", _whole(size), rank)
+    # As in Paddle, an image that keeps its size is copied, whatever the factors.
+    stepped = factors and not recompute_scale_factor and not all(map(sizes.surely_equal, shape, x._shape[2:]))
+    target: Any = {"shape": shape, "scales": factors if stepped else (None,) * rank}
     if mode == "nearest":
         y = call(resize.nearest_interp, x, **target)
     elif mode == "area":
