@@ -8,8 +8,15 @@ from typing import Annotated
 import typer
 
 from oarlock.cli.run import Device, environment_for
+from oarlock.conformance.harness._verdicts import Verdict
 
-_NO_TESTS = 5  # the exit status of a file in which no test ran
+_WORDS = {
+    Verdict.FAILED: "failed",
+    Verdict.FELL_BACK: "fell back to the CPU",
+    Verdict.SKIPPED: "only skipped",
+    Verdict.EMPTY: "no test ran",
+    None: "ended before its tests did",
+}
 
 
 def test(
@@ -28,8 +35,10 @@ def test(
     Each file has a process of its own, so one that leaves static mode on
     affects no other.
 
-    The exit status is 0 if all pass, 1 if a test fails or none runs, and 2
-    for wrong usage.
+    A case in which the CPU ran an operator for the device is not a pass.
+
+    The exit status is 0 if all pass or skip, 1 if a test fails or falls back
+    or there is none, and 2 for wrong usage.
     """
     paths = [
         path for given in files for path in (sorted(given.glob("test_*.py")) if given.is_dir() else [given])
@@ -38,19 +47,17 @@ def test(
         raise typer.BadParameter("there is no test_*.py file there")
     environment = environment_for(device)
     options = [*["-v"] * verbose, *(f"-k{word}" for word in keyword or ())]
-    statuses = []
+    verdicts = []
     for path in paths:
         if len(paths) > 1:
             print(f"\n{path}", file=sys.stderr, flush=True)
         command = [sys.executable, "-P", "-m", "oarlock.conformance.harness", str(path), *options]
-        statuses.append(subprocess.run(command, env=environment).returncode)
-    harmless = (0, _NO_TESTS) if keyword else (0,)
-    failed = [str(path) for path, status in zip(paths, statuses) if status not in harmless]
+        status = subprocess.run(command, env=environment).returncode
+        verdicts.append(Verdict(status) if status in list(Verdict) else None)
     if len(paths) > 1:
-        print(
-            f"\n{len(paths) - len(failed)} of {len(paths)} files passed",
-            *failed,
-            sep="\nfailed: ",
-            file=sys.stderr,
-        )
-    raise typer.Exit(1 if failed or 0 not in statuses else 0)
+        print(f"\n{verdicts.count(Verdict.PASSED)} of {len(paths)} files passed", file=sys.stderr)
+    for path, verdict in zip(paths, verdicts):
+        if verdict is not Verdict.PASSED:
+            print(f"{_WORDS[verdict]}: {path}", file=sys.stderr)
+    judged = set(verdicts) - ({Verdict.EMPTY} if keyword else set())
+    raise typer.Exit(0 if judged and judged <= {Verdict.PASSED, Verdict.SKIPPED} else 1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import warnings
+from collections import Counter
 from collections.abc import Iterable
 
 from oarlock import settings
@@ -16,6 +17,8 @@ from oarlock.runtime.calls import Call
 
 FLAG = "FLAGS_enable_api_kernel_fallback"
 
+# How often the CPU has run an operator for a device, by the operator and its dtype.
+counts: Counter[tuple[str, str]] = Counter()
 _warned: set[tuple[str, str]] = set()
 
 
@@ -71,6 +74,7 @@ def note(node: Node, device: Device) -> None:
     """Called each time that the node is about to fall back."""
     if not is_allowed(device):
         raise _refusal(node, device)
+    counts[node.op.name, _dtype_text(node)] += 1
     for observer in observation.watching:
         observer.fallbacks[device.name, node.op.name, _dtype_text(node)] += 1
     if (device.name, node.op.name) not in _warned:

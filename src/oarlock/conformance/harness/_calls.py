@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import contextlib
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from oarlock.conformance import calling
-from oarlock.devices import Device, observation
+from oarlock.conformance.harness._comparing import wide
+from oarlock.devices import Device
 from oarlock.formats.model import Operation
-from oarlock.graph import Array, dtypes
+from oarlock.graph import Array, DType, dtypes
 from oarlock.ops.creation import number_array
-from oarlock.paddle._models import interpreter
+from oarlock.paddle._models import interpreter, spellings
 from oarlock.paddle._tensor import Tensor, tensor_from_array
-from oarlock.runtime import generator
+from oarlock.runtime import fallback, generator
 from oarlock.runtime.dispatch import value_of
 
 Arrays = dict[str, Array]
@@ -65,16 +68,37 @@ class Call(NamedTuple):
         return [name.removeprefix(">") for word in words for name in known[word]]
 
     def in_double(self) -> Call:
-        wide = {
-            k: x.astype(np.float64) if dtypes.of(x).kind == "float" else x for k, x in self.inputs.items()
-        }
-        return self._replace(inputs=wide)
+        """The same call, with no input or conversion in less than double precision."""
+        inputs = {k: wide(x) if dtypes.of(x).differentiable else x for k, x in self.inputs.items()}
+        doubles = {"float": "float64", "complex": "complex128"}
+        attrs = {name: doubles.get(x.kind, x.name) for name, x in self.named_dtypes().items()}
+        operation = replace(self.operation, attrs=self.operation.attrs | attrs)
+        return self._replace(operation=operation, inputs=inputs)
+
+    def named_dtypes(self) -> dict[str, DType]:
+        """The attributes that name a result's dtype."""
+        spelling = self._spelling()
+        taken = spelling.attributes(self.operation.attrs)
+        return {spelling.renamed.get(name, name): x for name, x in taken.items() if isinstance(x, DType)}
+
+    def _spelling(self) -> spellings.Spelling:
+        if (spelling := spellings.find(self.operation.kind, legacy=True)) is None:
+            raise NotImplementedError(f"Oarlock does not have the operator {self.operation.kind}")
+        return spelling
+
+    def operands(self) -> list[str]:
+        """The names of the inputs that the operator reads."""
+        slots = {slot.rstrip("*") for text in self._spelling().operands for slot in text.split("|")}
+        return [name for slot, names in self.operation.inputs.items() if slot in slots for name in names]
 
     def _outputs(self, tensors: Mapping[str, Any]) -> dict[str, Tensor]:
-        values = dict(tensors)
-        interpreter.run_operation(
-            self.operation, values, training=not self.operation.attrs.get("is_test", False)
-        )
+        values, expected = dict(tensors), self.operation.outputs
+        # One name more in each slot catches a list of results that is longer than the test's.
+        operation = replace(self.operation, outputs={k: [*names, f"+{k}"] for k, names in expected.items()})
+        interpreter.run_operation(operation, values, training=not operation.attrs.get("is_test", False))
+        for slot, names in expected.items():
+            if f"+{slot}" in values or 0 < sum(name in values for name in names) < len(names):
+                raise AssertionError(f"{operation.kind}'s {slot} does not hold {len(names)} tensors")
         return {name[1:]: x for name, x in values.items() if name.startswith(">") and isinstance(x, Tensor)}
 
     @contextlib.contextmanager
@@ -117,10 +141,6 @@ def _arrays(tensors: Mapping[str, Any]) -> Arrays:
     return {name: value_of(tensor).to_numpy() for name, tensor in tensors.items()}
 
 
-@contextlib.contextmanager
-def fallbacks() -> Iterator[list[str]]:
-    """After the block, the list holds the operators that fell back in it."""
-    names: list[str] = []
-    with observation.observe() as seen:
-        yield names
-    names += dict.fromkeys(f"{operator} in {dtype}" for _, operator, dtype in seen.fallbacks)
+def fallen_since(earlier: Counter[tuple[str, str]]) -> list[str]:
+    """The operators that have fallen back to the CPU since that copy of `fallback.counts` was taken."""
+    return [f"{operator} in {dtype}" for operator, dtype in fallback.counts - earlier]

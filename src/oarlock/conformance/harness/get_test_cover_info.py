@@ -117,7 +117,7 @@ def create_test_class(
         base, variants = holder.dynamic_create_class()
         found += [(name, base, attrs) for name, attrs in variants]
     shared: dict[str, Any] = {"in_type": type_dict_str_to_numpy[test_type], "in_type_str": test_type}
-    shared |= {"op_type_need_check_grad": True, "_row": holder.op_name, "_checks_gradients": test_grad}
+    shared |= {"op_type_need_check_grad": True, "_checks_gradients": test_grad}
     for name, base, attrs in found:
         members = {**attrs, **shared, "__module__": base.__module__}
         func_globals[f"{name}_{test_type}"] = type(f"{name}_{test_type}", (base,), members)

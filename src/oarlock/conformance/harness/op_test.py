@@ -5,19 +5,20 @@ from __future__ import annotations
 import contextlib
 import random
 import unittest
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
 from oarlock import devices
-from oarlock.conformance.harness._calls import Arrays, Call, named
-from oarlock.conformance.harness._comparing import assert_close, assert_gradient
+from oarlock.conformance.harness._calls import Arrays, Call, fallen_since, named
+from oarlock.conformance.harness._comparing import Tolerance, assert_close, assert_dtype
+from oarlock.conformance.harness._gradients import GradientCheck, given_seeds, random_seeds, seeds_of_mean
 from oarlock.graph import Array, dtypes
 from oarlock.graph.sizes import UnknownSizeError
 from oarlock.paddle._place import CPUPlace, Place, device_at, is_custom, place_of
 from oarlock.paddle.static._program import static_mode
-from oarlock.runtime import generator, state
+from oarlock.runtime import fallback, generator, state
 from oarlock.runtime.tracing import UntraceableError
 
 T = TypeVar("T")
@@ -25,6 +26,12 @@ _Names = str | Sequence[str]
 
 _PRECEDENCE = "float64 float32 float16 int64 int32 bfloat16 int16 int8 uint8 bool"
 _BOOKKEEPING = ("XShape", "ReserveSpace")  # outputs that hold no values
+# Keywords that choose among Paddle's own executors, or say where and how it takes its differences.
+_EXECUTORS = {
+    "check_dygraph", "check_eager", "check_pir", "check_new_ir", "check_pir_onednn", "check_prim",
+    "check_prim_pir", "only_check_prim", "check_cinn", "check_auto_parallel", "check_symbol_infer",
+    "inplace_atol", "numeric_place",
+}  # fmt: skip
 
 
 def is_custom_device() -> bool:
@@ -138,33 +145,79 @@ class OpTest(unittest.TestCase):
         with contextlib.suppress(UntraceableError, UnknownSizeError):  # a size depends on the elements
             yield f"on {device} in a program", call.as_program(device)
 
+    def _default_atol(self, dtype: str) -> float | None:
+        return None
+
+    def _dtypes_expected_wider(self) -> set[str]:
+        """Those of results that the test computes in a wider dtype. NumPy has no bfloat16."""
+        return {"bfloat16"}
+
+    def _is_written_wider(self, found: Array, wanted: Array) -> bool:
+        """Whether `wanted` stands for a result in `found`'s dtype, which no attribute contradicts."""
+        wider = {"float": ("float32", "float64"), "complex": ()}.get(
+            dtypes.of(found).kind, ("int64", "float64")
+        )
+        return (
+            found.dtype.name in self._dtypes_expected_wider()
+            and wanted.dtype.name in wider
+            and wanted.itemsize >= found.itemsize
+            and dtypes.of(wanted) not in self._call().named_dtypes().values()
+        )
+
+    def _on_each(self, places: Sequence[Place], check: Callable[[Place], None]) -> None:
+        """A check that is skipped in one place may still fail in the next."""
+        skips = []
+        for place in places:
+            try:
+                check(place)
+            except unittest.SkipTest as skip:
+                skips.append(skip)
+        if skips:
+            raise skips[-1]
+
+    @contextlib.contextmanager
+    def _checking(self, executors: Mapping[str, Any]) -> Iterator[None]:
+        """A check in which anything fell back to the CPU says nothing about the device."""
+        if strays := sorted(executors.keys() - _EXECUTORS):
+            raise TypeError(f"a check has no argument {strays[0]!r}")
+        earlier = fallback.counts.copy()
+        yield
+        if fallen := fallen_since(earlier):
+            self.skipTest(f"{', '.join(fallen)} fell back to the CPU")
+
     def check_output_with_place(
         self,
         place: Place,
-        atol: float = 1e-5,
-        rtol: float = 1e-5,
+        atol: float | None = None,
+        rtol: float | None = None,
         no_check_set: Sequence[str] | None = None,
         equal_nan: bool = False,
+        check_dygraph: bool = True,
         **executors: Any,
     ) -> None:
-        """Compares each output with `outputs`, in eager mode and in a program."""
+        """Compares each output's dtype, shape and values with `outputs`, in eager mode and in a program."""
         left_out = {*_BOOKKEEPING, *(no_check_set or ())}
-        slots = [arrays for slot, arrays in named(self.outputs).items() if slot not in left_out]
-        wanted = {name: x for arrays in slots for name, x in arrays.items() if name not in left_out}
+        slots = {slot: arrays for slot, arrays in named(self.outputs).items() if slot not in left_out}
+        wanted = {name: x for arrays in slots.values() for name, x in arrays.items() if name not in left_out}
+        untyped = {slot for slot in slots if isinstance(self.outputs[slot], int | float | complex | list)}
         lacking = set()
-        for how, found in self._runs(place):
-            lacking |= wanted.keys() - found.keys()
-            for name in wanted.keys() & found.keys():
-                assert_close(
-                    f"{self.op_type}'s {name} {how}", found[name], wanted[name], atol, rtol, equal_nan
-                )
+        with self._checking(executors):
+            for how, found in self._runs(place):
+                lacking |= wanted.keys() - found.keys()
+                for name in filter(found.__contains__, wanted):
+                    label, y = f"{self.op_type}'s {name} {how}", found[name]
+                    limits = Tolerance(self._default_atol(y.dtype.name) if atol is None else atol, rtol)
+                    assert_close(label, y, wanted[name], limits, equal_nan)
+                    if name not in untyped and not self._is_written_wider(y, wanted[name]):
+                        assert_dtype(label, y, wanted[name])
         if lacking:
             self.skipTest(f"Oarlock does not compute {self.op_type}'s {', '.join(sorted(lacking))}")
+        if not wanted:
+            self.skipTest("the test leaves no output to compare")
 
     def check_output(self, *args: Any, **keywords: Any) -> None:
         """`check_output_with_place`, on each of `_get_places`."""
-        for place in self._get_places():
-            self.check_output_with_place(place, *args, **keywords)
+        self._on_each(self._get_places(), lambda x: self.check_output_with_place(x, *args, **keywords))
 
     def calc_output(self, place: Place) -> list[Array]:
         """The outputs, in the order of `outputs`."""
@@ -174,72 +227,86 @@ class OpTest(unittest.TestCase):
         ]
 
     def check_output_with_place_customized(
-        self, checker: Callable[[Any], Any], place: Place, **_: Any
+        self, checker: Callable[[Any], Any], place: Place, **executors: Any
     ) -> None:
         """Hands the outputs to the test's own function, smallest first."""
-        checker(sorted(self.calc_output(place), key=lambda x: len(x) if x.ndim else 0))
+        with self._checking(executors):
+            if not (outputs := self.calc_output(place)):
+                self.skipTest(f"Oarlock computes none of these outputs of {self.op_type}")
+            checker(sorted(outputs, key=lambda x: len(x) if x.ndim else 0))
 
     def check_output_customized(
-        self, checker: Callable[[Any], Any], custom_place: Any = None, **_: Any
+        self, checker: Callable[[Any], Any], custom_place: Any = None, **executors: Any
     ) -> None:
         """The same on each of `_get_places`."""
-        for place in [*self._get_places(), *filter(None, [custom_place])]:
-            self.check_output_with_place_customized(checker, place)
+        places = [*self._get_places(), *filter(None, [custom_place])]
+        self._on_each(places, lambda x: self.check_output_with_place_customized(checker, x, **executors))
 
     def check_grad_with_place(
         self,
         place: Place,
         inputs_to_check: _Names,
         output_names: _Names,
-        no_grad_set: Any = None,
+        no_grad_set: Collection[str] | None = None,
         numeric_grad_delta: float = 0.005,
         in_place: bool = False,
-        max_relative_error: float = 0.005,
+        max_relative_error: float | None = None,
         user_defined_grads: Sequence[Any] | None = None,
         user_defined_grad_outputs: Any = None,
+        check_dygraph: bool = True,
+        *,
+        atol: float | None = None,
         **executors: Any,
     ) -> None:
-        """Compares gradients with the test's own, or else with those of the references in float64.
+        """Compares gradients with the test's own, or else with finite differences in float64.
 
         The test's own are those of the outputs' mean, unless it also gives the outputs' gradients.
+        `numeric_grad_delta` is the longest step. Inputs in `no_grad_set` get no gradient.
         """
-        call, device, reference = self._call(), device_at(place), devices.find("reference")
-        inputs = call.names(inputs_to_check, inputs=True)
-        if exact := [name for name in inputs if not dtypes.of(call.inputs[name]).differentiable]:
-            self.skipTest(f"{exact[0]} is {call.inputs[exact[0]].dtype}, which has no gradient")
-        shapes = {name: x.shape for name, x in call.eager(reference).items()}
-        shapes = {name: shapes[name] for name in call.names(output_names, inputs=False) if name in shapes}
-        seeds = _seeds(shapes, user_defined_grad_outputs, of_mean=user_defined_grads is not None)
-        if user_defined_grads is None:
-            wanted, noise = call.in_double().gradients(reference, inputs, seeds), 1e-12
+        if not numeric_grad_delta > 0:
+            raise ValueError(f"numeric_grad_delta must be positive, not {numeric_grad_delta}")
+        call = self._call()
+        inputs, sources = self._differentiated(call, inputs_to_check, no_grad_set or ())
+        outputs = self._seeded(call, output_names)
+        if user_defined_grad_outputs is not None:
+            seeds = given_seeds(outputs, user_defined_grad_outputs)
         else:
-            given = [dtypes.from_bits(np.asarray(x)) for x in user_defined_grads]
-            wanted = {k: x.reshape(call.inputs[k].shape) if x.size == 1 else x for k, x in zip(inputs, given)}
-            noise = 1e-6
-        size = max((float(np.abs(seed).max(initial=0)) for seed in seeds.values()), default=0)
-        for name, found in call.gradients(device, inputs, seeds).items():
-            label = f"the gradient of {self.op_type}'s {name} on {device}"
-            assert_gradient(label, found, wanted[name], max_relative_error, size, noise)
+            seeds = (random_seeds if user_defined_grads is None else seeds_of_mean)(outputs)
+        check = GradientCheck(call, inputs, sources, seeds, Tolerance(atol, max_relative_error))
+        with self._checking(executors):
+            if user_defined_grads is None:
+                check.against_differences(device_at(place), numeric_grad_delta)
+            else:
+                check.against_given(device_at(place), user_defined_grads)
+
+    def _differentiated(
+        self, call: Call, wanted: _Names, frozen: Collection[str]
+    ) -> tuple[list[str], list[str]]:
+        """The inputs whose gradients are compared, and those whose gradients are computed."""
+        if not (inputs := call.names(wanted, inputs=True)):
+            raise ValueError("inputs_to_check is empty")
+        frozen = {frozen} if isinstance(frozen, str) else set(frozen)
+        frozen |= {name for slot in frozen for name in call.operation.inputs.get(slot, ())}
+        sources = [name for name in call.operands() if dtypes.of(call.inputs[name]).differentiable]
+        for name in inputs:
+            if name in frozen:
+                raise ValueError(f"{name} is in both inputs_to_check and no_grad_set")
+            if not dtypes.of(call.inputs[name]).differentiable:
+                self.skipTest(f"{name} is {call.inputs[name].dtype}, which has no gradient")
+            if name not in sources:
+                self.skipTest(f"Oarlock does not read {self.op_type}'s {name}")
+        return inputs, [name for name in sources if name not in frozen]
+
+    def _seeded(self, call: Call, wanted: _Names) -> Arrays:
+        """The outputs that the gradients start from."""
+        names, found = call.names(wanted, inputs=False), call.eager(devices.find("reference"))
+        if lacking := [name for name in names if name not in (*found, *_BOOKKEEPING)]:
+            self.skipTest(f"Oarlock does not compute {self.op_type}'s {', '.join(lacking)}")
+        outputs = {x: found[x] for x in names if x in found and dtypes.of(found[x]).differentiable}
+        if not outputs:
+            self.skipTest(f"none of these outputs of {self.op_type} has a gradient")
+        return outputs
 
     def check_grad(self, *args: Any, **keywords: Any) -> None:
         """`check_grad_with_place`, on each of `_get_places`."""
-        for place in self._get_places():
-            self.check_grad_with_place(place, *args, **keywords)
-
-
-def _seeds(shapes: dict[str, Any], given: Any, of_mean: bool) -> Arrays:
-    """Where the test leaves it open they are random, since a mean hides the whole gradient of a softmax."""
-    if given is not None:
-        arrays = [dtypes.from_bits(np.asarray(x)) for x in (given if isinstance(given, list) else [given])]
-        return {
-            k: np.broadcast_to(x.reshape(()) if x.size == 1 else x, shape)
-            for (k, shape), x in zip(shapes.items(), arrays)
-        }
-    if of_mean:
-        return {
-            name: np.full(shape, 1 / (max(np.prod(shape), 1) * len(shapes))) for name, shape in shapes.items()
-        }
-    rng = np.random.default_rng(0)
-    return {
-        name: rng.integers(16, 64, shape) / 64 * rng.choice([-1, 1], shape) for name, shape in shapes.items()
-    }
+        self._on_each(self._get_places(), lambda x: self.check_grad_with_place(x, *args, **keywords))

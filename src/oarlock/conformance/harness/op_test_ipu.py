@@ -14,6 +14,8 @@ import numpy as np
 
 from oarlock import paddle
 from oarlock.conformance import running
+from oarlock.conformance.harness._comparing import wide
+from oarlock.graph import Array
 from oarlock.paddle import static
 from oarlock.paddle.static import amp
 from oarlock.paddle.static._ipu._compiled import IpuCompiledProgram
@@ -178,13 +180,27 @@ class IPUOpTest(IPUTest):
             if len(found) != len(wanted):
                 raise ValueError(f"different outputs number: {len(found)} and {len(wanted)}")
             for ours, theirs in zip(found, wanted):
-                if ours.size != theirs.size or (check_shape and ours.shape != theirs.shape):
-                    raise AssertionError(f"{label}: shape {list(ours.shape)} is not {list(theirs.shape)}")
-                np.testing.assert_allclose(ours.ravel(), theirs.ravel(), *limits[mode], err_msg=label)
+                _assert_alike(label, ours, theirs, check_shape)
+                exact = theirs.dtype.kind != "f"
+                rtol, atol = limits[mode]
+                np.testing.assert_allclose(
+                    wide(ours).ravel(), wide(theirs).ravel(), 0 if exact else rtol, atol, False, label
+                )
+        if not wanted:
+            self.skipTest("the test fetches nothing")
 
 
-def _items(output: Any) -> list[Any]:
+def _assert_alike(label: str, found: Array, wanted: Array, check_shape: bool) -> None:
+    """The IPU has narrower dtypes, and stacks the batches of a step, which changes a result's rank."""
+    if (found.dtype.kind == "f") != (wanted.dtype.kind == "f"):
+        raise AssertionError(f"{label}: dtype {found.dtype} is not {wanted.dtype}")
+    comparable = check_shape or found.ndim == wanted.ndim
+    if found.size != wanted.size or (comparable and found.shape != wanted.shape):
+        raise AssertionError(f"{label}: shape {list(found.shape)} is not {list(wanted.shape)}")
+
+
+def _items(output: Any) -> list[Array]:
     """Its arrays, however they are nested in lists."""
     if isinstance(output, list | tuple):
         return [array for item in output for array in _items(item)]
-    return [np.asarray(output, np.float32)]
+    return [np.asarray(output)]
