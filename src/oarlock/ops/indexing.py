@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.graph import Array, Attrs, DType, Size, TensorType, Value, sizes
-from oarlock.graph.dtypes import INTEGERS, REALS, bool_, int64
+from oarlock.graph.dtypes import HALVES, INTEGERS, REALS, bool_, int64
 from oarlock.ops.creation import iota, positions
 from oarlock.ops.define import (
     common_dtype,
@@ -18,7 +18,7 @@ from oarlock.ops.define import (
     require_axes,
     require_shape,
 )
-from oarlock.ops.elementwise import equal, to, where
+from oarlock.ops.elementwise import equal, to, where, widened
 from oarlock.ops.movement import along, concat, expand, filled, narrow, reshape
 from oarlock.ops.reduction import product_of_others
 
@@ -100,7 +100,26 @@ def _put(x: Value, index: Value, rows: Value, axis: int, accumulate: bool) -> Va
     """`put_rows` for an index of any rank, and rows that broadcast."""
     rows = expand(rows, shape=replaced(x.shape, axis, *index.shape))
     rows = reshape(rows, shape=replaced(x.shape, axis, index.type.size))
-    return put_rows(x, reshape(index, shape=(index.type.size,)), rows, axis=axis, accumulate=accumulate)
+    index = reshape(index, shape=(index.type.size,))
+    if accumulate and x.dtype in HALVES and not sizes.surely_less(index.shape[0], 2):
+        return _added_in_float32(x, index, rows, axis)
+    return put_rows(x, index, rows, axis=axis, accumulate=accumulate)
+
+
+def _last_equal(index: Value, size: Size) -> Value:
+    """For each index, the position of the last that equals it."""
+    winners = put_rows(filled(0, int64, (size,)), index, positions(index, 0), axis=0, accumulate=False)
+    return take_rows(winners, index, axis=0)
+
+
+def _added_in_float32(x: Value, index: Value, rows: Value, axis: int) -> Value:
+    """In half precision, the total of a frequent index would stop growing."""
+    if x.ndim == 1 or not sizes.surely_less(index.shape[0], x.shape[axis]):
+        return to(put_rows(widened(x), index, widened(rows), axis=axis, accumulate=True), x.dtype)
+    # Of a large table, only the rows that change are widened. Each total gathers where it is written last.
+    before, places = widened(take_rows(x, index, axis=axis)), _last_equal(index, x.shape[axis])
+    totals = put_rows(before, places, widened(rows), axis=axis, accumulate=True)
+    return put_rows(x, index, to(totals, x.dtype), axis=axis, accumulate=False)
 
 
 take_rows.grad = lambda g, out, x, index, axis: _put(filled(0, x.dtype, x.shape), index, g, axis, True)
@@ -113,9 +132,7 @@ def _put_rows_grad(
     taken = take_rows(g, index, axis=axis)
     if accumulate:
         return g, None, taken
-    order = positions(index, 0)
-    winners = put_rows(filled(0, int64, (x.shape[axis],)), index, order, axis=0, accumulate=False)
-    won = along(equal(take_rows(winners, index, axis=0), order), axis, x.ndim)
+    won = along(equal(_last_equal(index, x.shape[axis]), positions(index, 0)), axis, x.ndim)
     return (
         put_rows(g, index, filled(0, g.dtype, rows.shape), axis=axis, accumulate=False),
         None,
@@ -143,6 +160,7 @@ def reduce_at(x: TensorType, index: TensorType, values: TensorType, *, reduce: s
 
 @reduce_at.gradient
 def _reduce_at_grad(g: Value, out: Value, x: Value, index: Value, values: Value, *, reduce: str) -> Any:
+    g, out, x, values = map(widened, (g, out, x, values))
     # Each element of `x` is one more member of its own group.
     members, groups = concat(x, values, axis=0), concat(positions(x, 0), index, axis=0)
 

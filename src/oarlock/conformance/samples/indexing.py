@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.conformance.operands import NONZERO, exactly, index, mask, scalar, tensor
+from oarlock.conformance.operands import NONZERO, POSITIVE, exactly, index, mask, scalar, tensor
 from oarlock.conformance.records import TESTED, case, record
 from oarlock.graph import Array
 from oarlock.graph.dtypes import ALL, FLOATS, bool_, float32, int32, int64
@@ -123,6 +123,7 @@ record(
         tensor(3, 4, 6), tensor(3, 19), index(19, least=-4, below=4), index(below=6), axis=1, accumulate=True
     ),
     case(tensor(4, 3), scalar(1), index(0, below=4), axis=0, accumulate=False),
+    case(tensor(2, 3), tensor(3000, 3, domain=POSITIVE), index(3000, below=2), axis=0, accumulate=True),
     expected=lambda x, value, *indices, axis, accumulate: _written(
         x, _place(indices, axis), value, accumulate
     ),

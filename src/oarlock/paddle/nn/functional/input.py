@@ -5,7 +5,7 @@ from __future__ import annotations
 from oarlock.graph import dtypes
 from oarlock.ops import elementwise, indexing, movement
 from oarlock.paddle._arguments import shape_of
-from oarlock.paddle._dispatch import Scalar, call, converted
+from oarlock.paddle._dispatch import Scalar, call, converted, widened
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional import _arguments as arguments
 from oarlock.paddle.tensor._registry import public
@@ -33,10 +33,14 @@ def embedding_renorm_(x: Tensor, weight: Tensor, max_norm: float, norm_type: flo
 
 def _averaging_gradients(rows: Tensor, ids: Tensor, count: int) -> Tensor:
     """The same rows, but each one's gradient is divided by how often its id occurs."""
-    zeros = call(movement.expand, Scalar(0, rows.dtype), shape=(count, 1))
-    uses = call(indexing.index_put, zeros, Scalar(1, rows.dtype), ids, axis=0, accumulate=True)
-    fixed = call(elementwise.detach, rows)
-    return call(elementwise.add, fixed, (rows - fixed) / call(indexing.gather, uses, ids, axis=0))
+    zeros = call(movement.expand, Scalar(0, dtypes.int32), shape=(count, 1))
+    uses = call(indexing.index_put, zeros, Scalar(1, dtypes.int32), ids, axis=0, accumulate=True)
+    wide = widened(rows)
+    fixed = call(elementwise.detach, wide)
+    change = call(elementwise.where, fixed.isfinite(), fixed - wide, Scalar(0, wide.dtype))
+    return converted(
+        fixed - change / converted(call(indexing.gather, uses, ids, axis=0), wide.dtype), rows.dtype
+    )
 
 
 @public
