@@ -10,8 +10,7 @@ from oarlock.ops.creation import iota
 from oarlock.ops.define import composite, require
 from oarlock.ops.elementwise import detach, equal, floor_divide, maximum, minimum, to, where, widened
 from oarlock.ops.indexing import take_rows
-from oarlock.ops.linear import dot
-from oarlock.ops.movement import filled, reshape
+from oarlock.ops.movement import along, filled, reshape
 from oarlock.ops.reduction import max_, mean, min_, sum_
 from oarlock.ops.windows import Ints, Paddings, Window, overlap_add, slide, windows
 
@@ -78,10 +77,12 @@ def _check_adaptive(x: Value, output_size: Ints) -> None:
     require(len(output_size) == 2 and positive, f"output size {list(output_size)} is not valid")
 
 
-def _adaptive_bins(size: Size, count: Size) -> tuple[Value, Value]:
-    """Columns of each bin's first cell, and of the cell after its last."""
+def _bin_cells(size: Size, count: Size) -> tuple[Value, Value]:
+    """For each bin: as many cells from its first as the longest bin has, and the cell after its last."""
     slot = iota(shape=(count, 1), dtype=int64)
-    return floor_divide(slot * size, count), floor_divide((slot + 1) * size + (count - 1), count)
+    longest = size // count + (0 if sizes.surely_equal(size % count, 0) else 2)
+    cells = floor_divide(slot * size, count) + iota(shape=(longest,), dtype=int64)
+    return cells, floor_divide((slot + 1) * size + (count - 1), count)
 
 
 @composite(FLOATS)
@@ -95,9 +96,13 @@ def adaptive_avg_pool2d(x: Value, *, output_size: Ints) -> Value:
     for axis, count in enumerate(output_size, 2):
         if sizes.surely_equal(size := x.shape[axis], count):
             continue
-        cell, (first, end) = iota(shape=(size,), dtype=int64), _adaptive_bins(size, count)
-        shares = to((cell >= first) & (cell < end), y.dtype) / to(end - first, y.dtype)
-        y = dot(shares, y) if axis == 2 else dot(y, shares, False, True)
+        cells, end = _bin_cells(size, count)
+        # Not a product with a matrix of shares, whose zeros would spread a NaN to every bin.
+        members = along(cells < end, axis, y.ndim)
+        parts = where(members, take_rows(y, minimum(cells, end - 1), axis=axis), 0)
+        y = sum_(parts, axis=(axis + 1,), keepdim=False) / sum_(
+            to(members, y.dtype), axis=(1,), keepdim=False
+        )
     return to(y, x.dtype)
 
 
@@ -122,9 +127,5 @@ def max_of_bins(x: Value, *bins: Value) -> list[Value]:
 def adaptive_max_pool2d(x: Value, *, output_size: Ints) -> list[Value]:
     """The maxima, and their places in the flattened image."""
     _check_adaptive(x, output_size)
-    bins = []
-    for size, count in zip(x.shape[2:], output_size):
-        first, end = _adaptive_bins(size, count)
-        longest = size // count + (0 if sizes.surely_equal(size % count, 0) else 2)
-        bins.append(minimum(first + iota(shape=(longest,), dtype=int64), end - 1))
+    bins = (minimum(cells, end - 1) for cells, end in map(_bin_cells, x.shape[2:], output_size))
     return list(max_of_bins.results(x, *bins))

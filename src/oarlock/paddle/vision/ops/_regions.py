@@ -107,7 +107,8 @@ def roi_align(
         share = share[..., None] * (1 - (near - places).abs()).clip(0)
         pixels.append(near.flatten(2))
         shares.append(share.flatten(2) if sampling_ratio > 0 else share.sum(2))
-    seen = _read(converted(x, regions.dtype), regions.cells(*pixels)) * _paired(operator.mul, *shares)
+    weights = _paired(operator.mul, *shares)
+    seen = _read(converted(x, regions.dtype), regions.cells(*pixels)).masked_fill(weights == 0, 0) * weights
     return converted(seen.sum(3), x.dtype).transpose([0, 3, 1, 2])
 
 
