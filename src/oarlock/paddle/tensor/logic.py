@@ -9,10 +9,11 @@ from typing import Any
 from oarlock.graph import Op, dtypes, sizes
 from oarlock.ops import arithmetic, elementwise
 from oarlock.paddle._arguments import Name
-from oarlock.paddle._dispatch import Scalar, call, converted, expanded
+from oarlock.paddle._dispatch import Scalar, call, converted, expanded, widened
 from oarlock.paddle._promotion import Operand, common, operand_in, promoted
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._registry import api, named, overwrite
+from oarlock.paddle.tensor.creation import widest_float
 
 _Binary = Callable[..., Tensor]
 
@@ -115,7 +116,10 @@ def isclose(
     x: Tensor, y: Tensor, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False, name: Name = None
 ) -> Tensor:
     """Whether `|x - y| <= atol + rtol * |y|`, element by element."""
-    x, y = (converted(side, common(side.dtype, dtypes.float64)) for side in (x, y))
+    x, y = (
+        widened(side) if side.dtype.differentiable else converted(side, widest_float()) for side in (x, y)
+    )
+    x, y = (converted(side, common(x.dtype, y.dtype)) for side in (x, y))
     close: Tensor = (x == y) | (isfinite(y) & ((x - y).abs() <= y.abs() * rtol + atol))
     return close | (isnan(x) & isnan(y)) if equal_nan else close
 

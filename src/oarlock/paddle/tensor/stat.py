@@ -12,6 +12,7 @@ from oarlock.paddle._dtypes import DTypeLike, as_dtype
 from oarlock.paddle._promotion import floating
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._registry import api, overwrite
+from oarlock.paddle.tensor.creation import widest_float
 
 
 def _reduce(op: Op, x: Tensor, axis: Axes, keepdim: bool) -> Tensor:
@@ -52,7 +53,7 @@ def mean(
     x = x if dtype is None else converted(x, as_dtype(dtype))
     if x.dtype.differentiable:
         return _reduce(reduction.mean, x, axis, keepdim)
-    return converted(_reduce(reduction.mean, converted(x, dtypes.float64), axis, keepdim), x.dtype)
+    return converted(_reduce(reduction.mean, converted(x, widest_float()), axis, keepdim), x.dtype)
 
 
 @api()

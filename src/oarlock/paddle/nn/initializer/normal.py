@@ -6,12 +6,13 @@ import math
 import sys
 from typing import Any
 
-from oarlock.graph import DType, dtypes
+from oarlock.graph import DType
 from oarlock.ops import arithmetic, elementwise
 from oarlock.paddle._dispatch import Scalar, call
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.initializer._drawing import Shape, drawn_normal, drawn_uniform, stretched
 from oarlock.paddle.nn.initializer.initializer import Initializer
+from oarlock.paddle.tensor.creation import widest_float
 
 
 def _inverse_erf(y: Tensor) -> Any:
@@ -46,10 +47,11 @@ class TruncatedNormal(Initializer):
         self._mean, self._std, self._a, self._b = mean, std, a, b
 
     def _values(self, shape: Shape, dtype: DType) -> Tensor:
-        return self._quantiles(drawn_uniform(shape, dtypes.float64, 0, 1))
+        return self._quantiles(drawn_uniform(shape, widest_float(), 0, 1))
 
     def _quantiles(self, shares: Tensor) -> Tensor:
         scale = max(self._std, sys.float_info.min) * math.sqrt(2)
-        low, high = (math.erf((bound - self._mean) / scale) * (1 - 1e-12) for bound in (self._a, self._b))
+        inside = 1 - max(1e-12, 2 * float(shares.dtype.limits.eps))  # the inverse is infinite at 1
+        low, high = (math.erf((bound - self._mean) / scale) * inside for bound in (self._a, self._b))
         values = stretched(_inverse_erf(stretched(shares, high - low, low)), scale, self._mean)
         return call(arithmetic.clip, values, Scalar(self._a, values.dtype), Scalar(self._b, values.dtype))
