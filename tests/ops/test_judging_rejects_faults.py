@@ -6,12 +6,12 @@ import pytest
 from oarlock.conformance import judging, running
 from oarlock.conformance.operands import tensor
 from oarlock.conformance.records import Record, case
-from oarlock.conformance.trials import trial_of
+from oarlock.conformance.trials import trial_of, trial_on
 from oarlock.devices.reference import Reference
 from oarlock.graph import Composite
 from oarlock.graph.dtypes import complex128, float64
 from oarlock.ops.creation import positions
-from oarlock.ops.elementwise import detach, where
+from oarlock.ops.elementwise import detach, expm1, maximum, where
 
 
 def cube(gradient, dtype=float64, holomorphic=True):
@@ -76,3 +76,10 @@ def test_an_overwritten_input_is_noticed():
 
     with pytest.raises(AssertionError, match="input 0 was overwritten"):
         running.execute(careless, cube(None), Reference())
+
+
+def test_a_zero_of_the_wrong_sign_is_rejected_where_the_sign_is_defined():
+    zeros = np.float32([0.0, -0.0])
+    with pytest.raises(AssertionError, match=r"0\.0 for -0\.0"):
+        judging.assert_like_reference(trial_on(expm1, [zeros], {}), [abs(zeros)])
+    judging.assert_like_reference(trial_on(maximum, [zeros, -zeros], {}), [-abs(zeros)])

@@ -9,7 +9,7 @@ import pytest
 from oarlock import devices
 from oarlock.conformance import judging, running
 from oarlock.conformance.samples import RECORDS
-from oarlock.conformance.trials import trial_of, with_gradients
+from oarlock.conformance.trials import trial_of, trial_on, with_gradients
 from oarlock.graph import OPS, Primitive
 from oarlock.graph.dtypes import complex128, float64
 from oarlock.ops.indexing import CheckFailedError
@@ -75,6 +75,15 @@ def test_result_matches_the_formula(record, case):
     assert 0 < len(wanted) <= len(found)
     for label, result, formula in zip(trial.labels, found, wanted):
         judging.assert_agree(label, result, np.asarray(formula).astype(result.dtype), record.slack)
+
+
+@pytest.mark.parametrize("name", [name for name in sorted(judging.SIGNED_ZEROS) if RECORDS[name].expected])
+def test_zeros_have_the_sign_that_the_formula_gives(name):
+    record = RECORDS[name]
+    zeros = np.array([0.0, -0.0])
+    operands = [zeros[:, None], zeros][: len(record.cases[0].operands)]
+    trial = trial_on(record.op, operands, {})
+    judging.assert_agree("result", running.run(trial, REFERENCE)[0], record.expected(*operands), signed=True)
 
 
 @pytest.mark.parametrize(("record", "case", "dtype"), SLOPED)

@@ -117,8 +117,11 @@ def assert_right(
     """With extreme operands, a formula may overflow in its own dtype and not in float64. Either will do."""
     wanted = exact_results(trial.graph, trial.arrays)
     others = Interpreter(trial.graph)(*trial.arrays) if any(map(judging.is_extreme, trial.arrays)) else wanted
+    signed = judging.has_signed_zeros(trial)
     for n in positions:
-        judging.assert_agree(trial.labels[n], found[n], wanted[n], *tolerance, alternative=others[n])
+        judging.assert_agree(
+            trial.labels[n], found[n], wanted[n], *tolerance, alternative=others[n], signed=signed
+        )
 
 
 def _judge(experiment: Experiment, device: Device) -> None:

@@ -24,6 +24,13 @@ TOLERANCES: dict[DType | None, float] = {
 _STEP, _SLOPE_TOLERANCE = 1e-6, 1e-5
 _EXTREME, _CANCELLED, _MANY = 1e4, 1e-9, 64
 
+# IEEE 754 or C says which sign a zero from these has. It leaves that open for `maximum` and its kin.
+SIGNED_ZEROS = frozenset([
+    "neg", "abs", "floor", "ceil", "round", "trunc", "sqrt", "square", "exp", "expm1", "log", "log1p", "erf",
+    "sin", "tan", "asin", "atan", "atan2", "sinh", "tanh", "asinh", "atanh", "add", "subtract", "multiply",
+    "divide", "floor_divide", "remainder", "pow", "copysign", "where", "cast", "reshape", "transpose",
+])  # fmt: skip
+
 
 class Disagreement(AssertionError):
     """A result is wrong, as opposed to a kernel having raised an error of its own."""
@@ -64,6 +71,17 @@ def _close(found: Array, wanted: Array, tolerance: float, scaled: bool) -> Array
         )
 
 
+def _opposite_zeros(found: Array, wanted: Array) -> Array:
+    return np.asarray((found == 0) & (wanted == 0) & (np.signbit(found) != np.signbit(wanted)))
+
+
+def has_signed_zeros(trial: Trial) -> bool:
+    """Whether its results' zeros have a defined sign. In a trial with gradients, they have none."""
+    return all(x.startswith("result") for x in trial.labels) and all(
+        node.op.name in SIGNED_ZEROS for node in trial.graph.nodes
+    )
+
+
 def assert_agree(
     label: str,
     found: Array,
@@ -73,10 +91,12 @@ def assert_agree(
     *,
     alternative: Array | None = None,
     scaled: bool = False,
+    signed: bool = False,
 ) -> None:
     """Integers and bools must be equal; NaN and infinities must be in the same places.
 
     An element may agree with the `alternative` instead. If `scaled`, errors are relative to the largest one.
+    If `signed`, a zero where a zero is wanted must have the same sign.
     """
     if found.shape != wanted.shape:
         raise Disagreement(f"{label} has shape {list(found.shape)}, not {list(wanted.shape)}")
@@ -91,7 +111,8 @@ def assert_agree(
     ]
     right = np.zeros(wanted.shape, bool)
     for expected in [wanted] if alternative is None or alternative is wanted else [wanted, alternative]:
-        right |= _close(found, expected, max(limits), scaled) if own in TOLERANCES else found == expected
+        close = _close(found, expected, max(limits), scaled) if own in TOLERANCES else found == expected
+        right |= close & ~_opposite_zeros(found, expected) if signed and own.kind == "float" else close
     if not right.all():
         wrong = np.argwhere(~right)
         shown = "; ".join(f"at {x}, {found[*x]!s} for {wanted[*x]!s}" for x in wrong[:4].tolist())
@@ -105,10 +126,8 @@ def assert_untouched(label: str, found: Array, given: Array) -> None:
 
 def assert_like_reference(trial: Trial, found: Sequence[Array], slack: float = 1) -> None:
     """Compares a device's results with those of the NumPy references."""
-    for label, result, wanted in zip(
-        trial.labels, found, Interpreter(trial.graph)(*trial.arrays), strict=True
-    ):
-        assert_agree(label, result, wanted, slack)
+    for n, (result, wanted) in enumerate(zip(found, Interpreter(trial.graph)(*trial.arrays), strict=True)):
+        assert_agree(trial.labels[n], result, wanted, slack, signed=has_signed_zeros(trial))
 
 
 def _along(change: Array, gradient: Array) -> Array:

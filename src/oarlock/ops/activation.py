@@ -93,14 +93,14 @@ log_sigmoid.grad = lambda g, out, x: g * sigmoid(-x)
 
 @composite(FLOATS)
 def softplus(x: Value, *, beta: float, threshold: float) -> Value:
-    wide = widened(x)
-    return to(where(wide * beta > threshold, wide, log_sigmoid(wide * -beta) / -beta), x.dtype)
+    wide = widened(x)  # subtracting from 0 gives no negative zero, as a negation would
+    return to(where(wide * beta > threshold, wide, (0 - log_sigmoid(wide * -beta)) / beta), x.dtype)
 
 
 @composite(FLOATS)
 def mish(x: Value) -> Value:
     wide = widened(x)
-    return to(wide * tanh(-log_sigmoid(-wide)), x.dtype)
+    return to(wide * tanh(0 - log_sigmoid(-wide)), x.dtype)
 
 
 @composite(FLOATS)

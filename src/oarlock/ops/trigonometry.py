@@ -107,7 +107,8 @@ def sinh(x: Value) -> Value:
 def asinh(x: Value) -> Value:
     size = abs_(widened(x))
     near = log1p(size + size * size / (1 + sqrt(1 + size * size)))
-    return to(sign(widened(x)) * where(size > _HUGE, log(size) + math.log(2), near), x.dtype)
+    result = to(where(size > _HUGE, log(size) + math.log(2), near), x.dtype)
+    return where(_has_minus(widened(x)), -result, result)
 
 
 @_also_complex

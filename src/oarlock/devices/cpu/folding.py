@@ -61,14 +61,16 @@ def reduction(op: str, body: Expr, first: int, reduced: Sequence[Size]) -> Fold:
         and terms * len(walk([body])) <= _UNROLLED_OPERATIONS
     )
     if terms == 1 or short:
-        return Fold(cast(written_out(op, body, first, reduced), dtype))
+        # A sum starts from zero, as a long one does, so that negative zeros add up to 0.0.
+        start = [const(0.0, body.dtype)] if op == "add" and dtype.kind == "float" else []
+        return Fold(cast(written_out(op, body, first, reduced, *start), dtype))
     return Fold(cast(Expr("reduce", body.dtype, (body,), op), dtype), reduced)
 
 
-def written_out(op: str, body: Expr, first: int, reduced: Sequence[Size]) -> Expr:
+def written_out(op: str, body: Expr, first: int, reduced: Sequence[Size], *start: Expr) -> Expr:
     points = itertools.product(*(range(sizes.example(extent)) for extent in reduced))
     terms = (Rewrite({n: Index(offset=at) for n, at in enumerate(point, first)})(body) for point in points)
-    return functools.reduce(functools.partial(fold_step, op), terms)
+    return functools.reduce(functools.partial(fold_step, op), terms, *start)
 
 
 def _lanes(target: Target, dtype: DType) -> int:

@@ -38,7 +38,7 @@ def _rule(name: str, takes_halves: bool = False) -> Callable[[Callable[..., Arra
     return register
 
 
-_SAME_NAME = """abs sign floor ceil trunc sqrt exp expm1 log log1p sin cos tanh add subtract multiply
+_SAME_NAME = """abs floor ceil trunc sqrt exp expm1 log log1p sin cos tanh add subtract multiply
 maximum minimum bitwise_not bitwise_and bitwise_or bitwise_xor equal less_equal copysign nextafter
 conj imag"""
 _OTHER_NAME: dict[str, Any] = {
@@ -74,6 +74,12 @@ def _divisor(x: Array, y: Array) -> Array:
     return jnp.where(x != x, x, y)
 
 
+def _unsigned_zeros(x: Array) -> Array:
+    """XLA would drop an addition of zero."""
+    return jnp.where(x == 0, 0, x)
+
+
+_rule("sign")(lambda x: _unsigned_zeros(jnp.sign(x)))
 _rule("divide")(lambda x, y: x / _divisor(x, y))
 
 
@@ -81,12 +87,14 @@ _rule("divide")(lambda x, y: x / _divisor(x, y))
 def _floor_divide(x: Array, y: Array) -> Array:
     if _is_integer(x):
         return jnp.where(y == 0, 0, jnp.floor_divide(x, y))
-    return jnp.where(y == 0, x / y, jnp.floor_divide(x, _divisor(x, y)))
+    return jnp.where(y == 0, x / y, jnp.copysign(jnp.floor_divide(x, _divisor(x, y)), x / y))
 
 
 @_rule("remainder")
 def _remainder(x: Array, y: Array) -> Array:
-    return jnp.where(y == 0, 0, jnp.remainder(x, y)) if _is_integer(x) else jnp.remainder(x, y)
+    return (
+        jnp.where(y == 0, 0, jnp.remainder(x, y)) if _is_integer(x) else jnp.copysign(jnp.remainder(x, y), y)
+    )
 
 
 @_rule("pow")
@@ -126,7 +134,8 @@ def _reducing(function: Callable[..., Array], extremum: bool) -> Callable[..., A
     return reduce
 
 
-for _name in ("sum", "prod", "max", "min"):
+_rule("sum")(lambda x, axis, keepdim: _unsigned_zeros(jnp.sum(x, axis, keepdims=keepdim)))
+for _name in ("prod", "max", "min"):
     _rule(_name)(_reducing(getattr(jnp, _name), _name in ("max", "min")))
 _rule("cumsum")(lambda x, axis: jnp.cumsum(x, axis, x.dtype))
 _rule("argsort")(lambda x, axis, descending: jnp.argsort(x, axis, stable=True, descending=descending))

@@ -82,7 +82,8 @@ def exp(x: Val) -> Val:
 
 
 def expm1(x: Val) -> Val:
-    return x.builder.select(x.builder.intrinsic("fabs", x) < 0.35, _small_expm1(x), exp(x) - 1)
+    b = x.builder
+    return b.intrinsic("copysign", b.select(b.intrinsic("fabs", x) < 0.35, _small_expm1(x), exp(x) - 1), x)
 
 
 def tanh(x: Val) -> Val:

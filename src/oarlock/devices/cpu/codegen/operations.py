@@ -65,12 +65,10 @@ def _on_floats(op: str, x: Val, y: Val | None = None) -> Val:
     if op in ("less_than", "less_equal"):
         return b.compare("olt" if op == "less_than" else "ole", x, y)
     if op in ("maximum", "minimum"):
-        chosen = b.select(y > x if op == "maximum" else y < x, y, x)  # a NaN in x comes through
-        return (
-            chosen
-            if y.constant is not None and y.constant == y.constant
-            else b.select(y.differs(y), y, chosen)
-        )
+        # A tie goes to y, so that the `relu` of -0.0 is 0.0. A NaN in x comes through.
+        takes_y = x <= y if op == "maximum" else x >= y
+        is_number = y.constant is not None and y.constant == y.constant
+        return b.select(takes_y if is_number else takes_y | y.differs(y), y, x)
     if op == "pow":
         return _by_c_library(op, x, y)
     rest = _by_c_library("fmod", x, y)
@@ -78,7 +76,8 @@ def _on_floats(op: str, x: Val, y: Val | None = None) -> Val:
     if op == "remainder":
         return b.select(opposed, rest + y, b.select(rest.equals(0), b.intrinsic("copysign", rest, y), rest))
     whole = b.intrinsic("rint", (x - rest) / y)
-    return b.select(y.equals(0), x / y, b.select(opposed, whole - 1, whole))
+    whole = b.intrinsic("copysign", b.select(opposed, whole - 1, whole), x / y)
+    return b.select(y.equals(0), x / y, whole)
 
 
 def _by_c_library(name: str, *args: Val) -> Val:
