@@ -24,6 +24,20 @@ def test_a_state_is_filled_with_them(tmp_path):
     assert state.pop("w").item() == 1 and state == EXTRAS and not calls
 
 
+def test_none_holds_the_place_of_a_dict_too(tmp_path):
+    dist.save_state_dict({"w": paddle.ones([1]), **VALUES}, tmp_path)
+    dist.load_state_dict(state := {"w": paddle.zeros([1]), **dict.fromkeys(VALUES)}, tmp_path)
+    assert state.pop("w").item() == 1 and state == VALUES
+
+
+def test_numpys_random_state_that_was_saved_part_by_part(tmp_path):
+    saved = np.random.RandomState(1).get_state()
+    dist.save_state_dict({"random": list(saved)}, tmp_path)
+    dist.load_state_dict(state := {"random": np.random.RandomState(2).get_state()}, tmp_path)
+    (generator := np.random.RandomState()).set_state(state["random"])
+    assert generator.random() == np.random.RandomState(1).random()
+
+
 def test_a_background_save_writes_them_as_they_were(tmp_path):
     meter = Meter(counts=np.zeros(2), best=paddle.zeros([1]))
     task = dist.save_state_dict({"meter": meter, "names": np.array(["a"])}, tmp_path, async_save=True)

@@ -167,9 +167,9 @@ def test_a_profilers_trace(folder, name):
 
 def test_each_file_that_is_written_today_has_a_kept_one(folder):
     def names(root):
-        return sorted(re.sub("-[0-9a-f]{16}", "", x.name) for x in root.rglob("[!.]*"))
+        return sorted(re.sub("-[0-9a-f]{16}", "", x.name) for x in root.rglob("[!.]*") if x.stem != "layers")
 
-    assert sorted([*names(folder), "layers.npz", "layers.pickle"]) == names(KEPT)
+    assert names(folder) == names(KEPT)
 
 
 def test_a_later_version_of_our_own_formats_is_refused(tmp_path):

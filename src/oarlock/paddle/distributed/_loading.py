@@ -149,6 +149,8 @@ def load_state_dict(
         elif is_random_state(leaf) and f"{key}.0" in values:  # it may have been saved part by part
             parts = sorted(_under(keys, checkpoint).items(), key=lambda pair: key_of(pair[0]))
             items[keys] = tuple(part for _, part in parts)
+        elif leaf is None and (below := _under(keys, checkpoint)):
+            items |= {keys: {}} | below
         elif not (isinstance(leaf, Mapping) and not leaf):
             missing.append(key)
     # For each leaf, the outermost dict around it that has no tensors, or else the leaf itself.
