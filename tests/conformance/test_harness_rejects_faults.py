@@ -133,7 +133,8 @@ def test_a_gradient_at_a_kink_must_lie_between_the_slopes(plant):
 def test_a_large_input_takes_few_evaluations():
     x, calls = np.random.default_rng(0).normal(size=200_000), []
     differences = FiniteDifferences(lambda x: calls.append(0) or np.sin(x), x, np.ones_like(x))
-    assert differences.mismatch(slopes := np.cos(x), 0.005, 0.005, 0.003) is None and len(calls) < 20
+    slopes = np.cos(x)
+    assert differences.mismatch(slopes, 0.005, 0.005, 0.003) is None and len(calls) < 20
     slopes[123_456] += 0.05
     assert differences.mismatch(slopes, 0.005, 0.005, 0.003).position == 123_456 and len(calls) < 100
 
