@@ -142,3 +142,19 @@ def test_auc_accumulates_in_the_older_mode(executor, monkeypatch, steps, recent)
     feeds = [{"x": np.float32([[0.1], [0.8]]), "y": np.int64([[y], [1 - y]])} for y in (0, 1, 1)]
     found = [executor.run(feed=feed, fetch_list=[overall, latest]) for feed in feeds]
     np.testing.assert_allclose(np.transpose(found), [[1, 1 / 2, 1 / 3], recent])
+
+
+@pytest.mark.parametrize("leave", [lambda: None, paddle.disable_static], ids=["static", "eager"])
+def test_a_name_may_be_asked_for_once_the_program_is_no_longer_current(executor, leave):
+    with static.program_guard(program := static.Program()):
+        x = static.data("x", [2])
+        total, first, marked = x.sum(), x[0], x * 2
+        marked.persistable = True
+        size, fixed = paddle.shape(x)[0], paddle.to_tensor(5.0)
+    twin = program.clone(for_test=True)
+    leave()
+    names = [total.name, first.name, marked.name, size.name, fixed.name]
+    for each in program, twin:
+        found = executor.run(each, {"x": np.float32([1, 2])}, names)
+        assert [array.tolist() for array in found] == [3, 1, [2, 4], 2, 5]
+    assert not static.default_main_program().has_var(total.name)

@@ -15,7 +15,7 @@ from oarlock.runtime.dispatch import value_of
 
 
 def checked(x: Tensor, valid: Tensor, limit: Any, problem: str, error: type = ValueError) -> Tensor:
-    """Integers that raise when they are read, unless valid. `problem` may quote `{value}` and `{limit}`."""
+    """Integers that raise as the work runs, unless valid. `problem` may quote `{value}` and `{limit}`."""
     return call(indexing.check, x, valid, Scalar(limit, x.dtype), error=error, problem=problem)
 
 

@@ -1,4 +1,4 @@
-"""Paddle's flags. Two have an effect; the others tune Paddle's own engines."""
+"""Paddle's flags. Three have an effect; the others tune Paddle's own engines."""
 
 from __future__ import annotations
 

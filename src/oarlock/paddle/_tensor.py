@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, SupportsIndex
 from oarlock import settings
 from oarlock.graph import Array, DType, TensorType, dtypes
 from oarlock.paddle._place import Place, place_of
-from oarlock.runtime import placement, state, views
+from oarlock.runtime import placement, views
 from oarlock.runtime.dispatch import copy_of, filled, from_array, value_of
+from oarlock.runtime.tracing import give_name
 from oarlock.runtime.values import Spread
 from oarlock.runtime.variables import Variable, gradient_type, holding
 
@@ -112,8 +113,7 @@ class Tensor(Variable):
     @name.setter
     def name(self, name: str) -> None:
         self._name = name
-        if (trace := state.current_trace()) is not None and not self.persistable:
-            trace.names[name] = trace.local(self)
+        give_name(self, name)
 
     @property
     def place(self) -> Place:
