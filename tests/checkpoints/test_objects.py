@@ -10,7 +10,7 @@ import pytest
 from oarlock import paddle
 
 from ..formats.mutations import archive_of
-from ..formats.other_tools import Code, code, torch
+from ..formats.other_tools import WHOLE, Code, code, torch, torch_distributed
 from ..formats.own_types import OWN, VALUES, Best, Config, Meter, calls
 
 dist = paddle.distributed
@@ -36,6 +36,12 @@ def test_numpys_random_state_that_was_saved_part_by_part(tmp_path):
     dist.load_state_dict(state := {"random": np.random.RandomState(2).get_state()}, tmp_path)
     (generator := np.random.RandomState()).set_state(state["random"])
     assert generator.random() == np.random.RandomState(1).random()
+
+
+def test_what_has_a_state_of_its_own_is_refused(tmp_path):
+    for owner in paddle.nn.Linear(1, 1), paddle.optimizer.lr.StepDecay(0.1, 2):
+        with pytest.raises(ValueError, match=r"'part': .*save its state_dict"):
+            dist.save_state_dict({"part": owner}, tmp_path)
 
 
 def test_a_background_save_writes_them_as_they_were(tmp_path):
@@ -104,6 +110,14 @@ def test_pytorchs_values(ckpt):
         dtype, size, args, device, tensor = state["extra"]
         assert (dtype, size, args.a, device.value) == (paddle.bfloat16, (2, 3), 1, "cpu")
         assert tensor.tolist() == [[1, 4], [2, 5]]
+
+
+def test_a_changed_bit_in_pytorchs_piece_is_refused_by_a_load(tmp_path):
+    torch_distributed(tmp_path)
+    data, row = (path := tmp_path / "__1_0.distcp").read_bytes(), WHOLE[3].tobytes()
+    path.write_bytes(data.replace(row, b"\1" + row[1:]))
+    with pytest.raises(ValueError, match=r"'model.w'.*__1_0.distcp is damaged"):
+        dist.load_merged_state_dict(tmp_path)
 
 
 def test_a_tensor_in_one_of_pytorchs_values_stays_in_its_storage(ckpt):

@@ -173,6 +173,7 @@ CONTAINERS: dict[str, Callable[..., Any]] = {
     "collections.ChainMap": lambda: collections.ChainMap(),
     "collections.UserDict": lambda: collections.UserDict(),
     "collections.UserList": lambda: collections.UserList(),
+    "collections.UserString": lambda: collections.UserString(""),
     "collections.defaultdict": lambda factory=None: collections.defaultdict(factory),
     "collections.deque": _deque,
 }

@@ -81,7 +81,7 @@ class InFile:
     length: int
     strides: Ints  # in elements
     digests: bytes | None = None  # one for each block
-    crc: int | None = None  # of all the bytes
+    crc: int | None = None  # of all the bytes, until they have been checked
 
     def _bytes(self, start: int, stop: int) -> memoryview:
         first, last = start, stop
@@ -100,6 +100,8 @@ class InFile:
 
     def read(self, box: Box, out: Array) -> None:
         """A box is halved until it fits the scratch memory, and has no long gaps that need not be read."""
+        if self.crc is not None:
+            self.verify()
         strides = [stride * out.itemsize for stride in self.strides]
         waiting = [box] * bool(box.size)
         while waiting:
@@ -119,9 +121,10 @@ class InFile:
                 out[part.within(box).region] = found
 
     def verify(self) -> None:
-        crc = 0
+        crc, wanted = 0, self.crc
         for start in range(0, self.length, CHUNK):
             data = self._bytes(start, min(start + CHUNK, self.length))
-            crc = crc if self.crc is None else zlib.crc32(data, crc)
-        if self.crc not in (None, crc):
+            crc = crc if wanted is None else zlib.crc32(data, crc)
+        if wanted not in (None, crc):
             raise FormatError(f"{self.path} is damaged in the {self.length} bytes from {self.offset}")
+        self.crc = None

@@ -20,7 +20,7 @@ from oarlock.formats.checkpoints.contents import Entry, Keys, Piece, key_of
 from oarlock.formats.checkpoints.paddle_files import flattened_pieces
 from oarlock.formats.checkpoints.storage import InMemory, type_named
 from oarlock.formats.files import about
-from oarlock.formats.nests import KEEP, transform
+from oarlock.formats.nests import KEEP, ItemError, transform
 from oarlock.paddle import _saved_types
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.distributed._holdings import Holding, leaves_of
@@ -92,9 +92,17 @@ def _entry(keys: Keys, held: Holding, digests: dict[str, bytes] | None) -> Entry
     return entry
 
 
+def _require_value(item: Any) -> Any:
+    """A load could only put a copy in the state, and would leave the program's own as it is."""
+    if hasattr(type(item), "state_dict"):
+        raise ItemError(f"is a {type(item).__name__}; save its state_dict() instead")
+    return KEEP
+
+
 def _snapshot(leaf: Any, keys: Keys) -> Any:
     """Of a value that is not a tensor, which the program may change while it is being written."""
     with about(repr(key_of(keys))):
+        transform(leaf, _require_value)
         parts = _saved_types.taken_apart(leaf)
         return transform(
             parts, lambda x: x.copy() if isinstance(x, np.ndarray) else KEEP, within_objects=True
