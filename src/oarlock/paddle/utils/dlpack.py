@@ -15,6 +15,7 @@ from oarlock.runtime import placement, sharing
 __all__ = ["from_dlpack", "from_numpy", "to_dlpack"]
 
 _HOST = (1, 0)  # DLPack's device type and number
+_ONLY_OLD_STYLE = np.lib.NumpyVersion(np.__version__) < "2.1.0"
 
 
 class _Capsule:
@@ -50,7 +51,7 @@ def from_numpy(ndarray: Array) -> Tensor:
 def from_dlpack(dlpack: Any, *, device: Any = None, copy: bool | None = None) -> Any:
     """A tensor that shares the memory of a capsule, or of anything that has `__dlpack__`."""
     array = np.from_dlpack(dlpack if hasattr(dlpack, "__dlpack__") else _Capsule(dlpack))
-    if not hasattr(dlpack, "__dlpack__") and not array.flags.writeable:
+    if (_ONLY_OLD_STYLE or not hasattr(dlpack, "__dlpack__")) and not array.flags.writeable:
         # NumPy marks every old-style capsule read-only, since those cannot say.
         array = np.asarray(_Writable(array))
     if dtypes.find(array.dtype) is None:
