@@ -27,20 +27,22 @@ class _Route(NamedTuple):
     sends: list[tuple[int, Box]]
     receives: list[tuple[int, Move]]
     box: Box | None
+    travels: bool  # whether any rank sends anything
 
 
 @functools.lru_cache(maxsize=1024)
 def _route(shape: Ints, source: Layout, target: Layout, me: int) -> _Route:
     held, wanted = source.boxes(shape), target.boxes(shape)
-    sends, receives = [], []
+    sends, receives, travels = [], [], False
     for rank, box in wanted.items():
         holders = sorted(held, key=lambda holder: abs(holder - rank))  # of replicas, the nearest serves
         for move in plan(box, [held[holder] for holder in holders]):
+            travels |= holders[move.source] != rank
             if holders[move.source] == me != rank:
                 sends.append((rank, move.taken))
             if rank == me:
                 receives.append((holders[move.source], move))
-    return _Route(sends, receives, wanted.get(me))
+    return _Route(sends, receives, wanted.get(me), travels)
 
 
 def _part(piece: Lazy, box: Box) -> Lazy:
@@ -55,7 +57,10 @@ def _part(piece: Lazy, box: Box) -> Lazy:
 def moved(piece: Any, type: TensorType, device: Device, source: Layout, target: Layout) -> Lazy | None:
     """This rank's new piece. One that lies within the old piece is only recorded, as a slice."""
     me = job.rank()
-    sends, receives, box = _route(type.shape, source, target, me)
+    sends, receives, box, travels = _route(type.shape, source, target, me)
+    if travels and me in (ranks := [*{*source.mesh.ranks, *target.mesh.ranks}]):
+        call = f"a read or move of a sharded {type}, from the splits {source.splits} to {target.splits}"
+        communicator.among(ranks).require_agreement(call)
     at_hand = [peer for peer, _ in receives] == [me]
     parts = [] if at_hand else [(peer, np.empty(x.put.shape, type.dtype.numpy)) for peer, x in receives]
     own = [(me, move.taken) for peer, move in receives if peer == me and not at_hand]

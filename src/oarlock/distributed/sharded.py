@@ -54,10 +54,13 @@ class Sharded(Spread):
     def folded(self) -> Sharded:
         """Without partial values."""
         if any(self.folds) and self._folded is None:
-            piece = self.piece
+            piece, mesh = self.piece, self.layout.mesh
+            if piece is not None and any(fold and n > 1 for fold, n in zip(self.folds, mesh.shape)):
+                peers = communicator.among(mesh.ranks)
+                peers.require_agreement(f"the combining of a partial {self.type} by {self.folds}")
             for axis, fold in enumerate(self.folds):
                 if fold and piece is not None:
-                    line = communicator.among(self.layout.mesh.line(job.rank(), axis))
+                    line = communicator.among(mesh.line(job.rank(), axis))
                     piece = moving.value_from(line.reduced(piece.read(), fold), self.device)
             self._folded = Sharded(self.type, self.device, self.layout, piece)
         return self._folded or self
@@ -142,7 +145,8 @@ def _with_one_key(operands: Sequence[Any], mesh: Mesh) -> Sequence[Any]:
     key = [x.number if isinstance(x, Scalar) else None for x in operands[1:3]]
     if None in key:
         return operands
-    key = communicator.among(mesh.ranks).broadcast_object(key, min(mesh.ranks))
+    (peers := communicator.among(mesh.ranks)).require_agreement("dropout of a sharded tensor")
+    key = peers.broadcast_object(key, min(mesh.ranks))
     return [operands[0], *(Scalar(half, operands[1].type.dtype) for half in key), *operands[3:]]
 
 

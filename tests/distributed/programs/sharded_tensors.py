@@ -57,6 +57,11 @@ loss = rows.square().mean()
 if rank == 2:
     close(loss.item(), (a**2).mean())
 
+# A read that needs the others is an error if they do something else.
+for others in dist.barrier, columns.numpy, rows.sum(0).numpy:
+    with pytest.raises(RuntimeError, match="the ranks disagree: rank 0 is in a read or move"):
+        rows.numpy() if rank == 0 else others()
+
 # Writes and views keep the layout.
 written, expected = dist.shard_tensor(a, line, [Shard(0)]), a.copy()
 view = written[2:7]
