@@ -50,4 +50,4 @@ def homography(sources: Points, targets: Points) -> Any:
         for (x, y), (u, v) in zip(sources, targets)
         for row in ([x, y, 1, 0, 0, 0, -u * x, -u * y], [0, 0, 0, x, y, 1, -v * x, -v * y])
     ]
-    return np.append(np.linalg.lstsq(rows, np.ravel(targets))[0], 1).reshape(3, 3)
+    return np.append(np.linalg.lstsq(rows, np.ravel(targets), rcond=None)[0], 1).reshape(3, 3)
