@@ -37,8 +37,8 @@ dist.barrier()
 
 # One rank's trouble is everyone's, and the old checkpoint stays.
 before = sorted(os.listdir("folder"))
-with pytest.raises((ValueError, RuntimeError), match="not a object"):
-    dist.save_state_dict({"w": halves(-whole), "odd": object() if rank else 1}, "folder")
+with pytest.raises((ValueError, RuntimeError), match="<lambda>"):
+    dist.save_state_dict({"w": halves(-whole), "odd": (lambda: 1) if rank else 1}, "folder")
 with pytest.raises(ValueError, match=r"'w': its pieces \[0:300, 0:1000\] and \[200:500, 0:1000\] overlap"):
     (piece := halves(whole)).global_offset = (200 * rank, 0)
     dist.save_state_dict({"w": piece}, "folder")
