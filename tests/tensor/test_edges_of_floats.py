@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from oarlock import paddle
+from oarlock.devices import UnsupportedError
 
 F = paddle.nn.functional
 COUNT = 4096
@@ -110,6 +111,16 @@ def on_the_ipu(function, array):
 def test_isclose_needs_no_float64():
     found = on_the_ipu(lambda x: x.isclose(x.round()), np.float32([1, 1.000001, 1.001, np.inf, np.nan]))
     assert found.tolist() == [True, True, False, True, False]
+
+
+def test_ranges_in_a_program_need_no_float64_but_the_programs_own_is_refused():
+    def shifted(x):
+        return x + paddle.linspace(0, 1, 4) + paddle.arange(0.1, 0.45, 0.1) * paddle.logspace(0, 3, 4)
+
+    x = np.float32([1, 2, 3, 4])
+    np.testing.assert_array_equal(on_the_ipu(shifted, x), shifted(paddle.to_tensor(x)).numpy())
+    with pytest.raises(UnsupportedError, match="float64"):
+        on_the_ipu(lambda x: x.astype("float64").sum().astype("float32"), x)
 
 
 def test_a_mean_of_integers_and_a_truncated_normal_need_no_float64():
