@@ -156,3 +156,21 @@ def test_the_choice_follows_weights_that_change_and_keeps_the_epilogue(always_co
         assert any("points for conv2d" in title for title in seen.kernels)
         wanted = np.maximum(np.einsum("chwij,fcij->fhw", windows, weight.astype("float64")) + mask - 2, 0)
         np.testing.assert_allclose(found, wanted, rtol=0, atol=0 if whole else 1e-3)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_a_predictor_keeps_a_nan_in_its_windows_at_any_size(dtype, tmp_path, guarded):
+    conv = paddle.nn.Conv2D(48, 40, 3, padding=[3, 1], bias_attr=False).to(dtype=dtype)
+    paddle.jit.save(conv, f"{tmp_path}/conv", [paddle.static.InputSpec([None, 48, None, None], dtype)])
+    config = paddle.inference.Config(f"{tmp_path}/conv.json", f"{tmp_path}/conv.pdiparams")
+    predictor = paddle.inference.create_predictor(config)
+    for batch, height, width in ((2, 21, 26), (3, 18, 31), (2, 24, 19)):
+        x = np.random.default_rng(3).normal(size=(batch, 48, height, width)).astype(dtype)
+        x[-1, 7, -1, -1] = np.nan
+        with oarlock.observe() as seen:
+            found = predictor.run([paddle.to_tensor(x)])[0].numpy()
+        assert any("points for conv2d" in title for title in seen.kernels)
+        reached = np.zeros(found.shape, bool)
+        reached[-1, :, -4:-1, -2:] = True
+        np.testing.assert_array_equal(np.isnan(found), reached)
+        assert not found[:, :, [0, -1]].any()
