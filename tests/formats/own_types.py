@@ -112,6 +112,7 @@ VALUES = {
     "defaultdict": collections.defaultdict(list, a=[1]),
     "counter": collections.Counter("aab"),
     "chain": collections.ChainMap({"a": 1}, {"b": 2}),
+    "user string": collections.UserString("a"),
     "range": range(1, 10**12, 3),
     "slice": slice(None, 2),
     "uuid": uuid.UUID(int=7),

@@ -41,7 +41,13 @@ def export(prefix):
 @posix
 def test_the_null_device_takes_anything(monkeypatch):
     paddle.save(STATE, "source.pdparams")
-    monkeypatch.setattr(os, "replace", lambda *names: pytest.fail(f"it renames {names}"))
+    rename = os.replace
+
+    def replace(source, target):
+        assert Path(target).parent != Path(os.devnull).parent  # as root, this would do harm
+        rename(source, target)
+
+    monkeypatch.setattr(os, "replace", replace)
     paddle.save(STATE, os.devnull)
     paddle.save(STATE, os.devnull, safetensors=True)
     paddle.static.save_to_file(os.devnull, b"bytes")

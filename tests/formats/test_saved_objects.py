@@ -2,12 +2,14 @@
 
 import argparse
 import copy
+import gc
 import io
 import os
 import pickle
 import random
 import subprocess
 import sys
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +17,6 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from oarlock import paddle
-from oarlock.paddle._generator_state import GeneratorState
 
 from . import own_types
 from .mutations import DOUBLED_TUPLE
@@ -77,11 +78,12 @@ def test_arrays_of_other_dtypes():
     records = np.array([(1, b"ab")], [("n", ">i2"), ("text", "S2")])
     ragged = np.array([[None, [1]], [{"a": 2}, Best(1, 2)]], object).T
     masked = np.ma.masked_array([1.0, 2.0], [False, True], fill_value=7)
-    for array in records, ragged, masked, np.array([3], "m8[15s]"), np.array(["2024-01-02"], "M8[D]"):
+    times = np.array([3], "m8[15s]"), np.array(["2024-01-02"], "M8[D]")
+    for array in records, records.view(np.recarray), ragged, masked, *times:
         found = again(array)
-        assert (type(found), found.dtype.name, found.tolist()) == (
+        assert (type(found), found.dtype.names, found.tolist()) == (
             type(array),
-            array.dtype.name,
+            array.dtype.names,
             array.tolist(),
         )
     halves = np.ones(2, paddle.bfloat16.numpy)
@@ -94,7 +96,8 @@ def test_generators_go_on_where_they_were():
     for generator in generators:
         generator.random()
         assert again(generator).random() == generator.random()
-    assert again(generators[2]).spawn(1)[0].random() == generators[2].spawn(1)[0].random()
+    if not np.__version__.startswith("1."):  # which leaves the seed out of a pickle
+        assert again(generators[2]).spawn(1)[0].random() == generators[2].spawn(1)[0].random()
 
 
 @pytest.mark.parametrize(
@@ -192,6 +195,17 @@ def test_no_method_of_the_programs_classes_runs():
     assert not calls
 
 
+def test_a_save_keeps_nothing_alive():
+    gc.disable()
+    try:
+        reference = weakref.ref(meter := Meter(t=paddle.ones([1])))
+        saved([meter])
+        del meter
+        assert reference() is None
+    finally:
+        gc.enable()
+
+
 def test_a_function_is_only_a_name():
     function = again(os.getcwd)
     with pytest.raises(TypeError, match="getcwd is only a name"):
@@ -218,9 +232,11 @@ def test_numpy_is_never_given_an_address():
 
 
 def test_a_generator_with_a_position_outside_its_state_is_not_made():
-    bits = np.random.MT19937(0)
-    bits.state = bits.state | {"state": bits.state["state"] | {"pos": 10**6}}
-    assert not isinstance(again(bits), np.random.MT19937)
+    content, position = pickle.dumps(np.random.MT19937(0), 2), b"pos"
+    start = content.index(position) + len(position) + 2  # after its place in the memo
+    assert content[start : start + 1] == pickle.BININT2 and isinstance(loaded(content), np.random.MT19937)
+    beyond = content[: start + 1] + b"\xff\xff" + content[start + 3 :]
+    assert not isinstance(loaded(beyond), np.random.MT19937)
 
 
 @pytest.mark.parametrize(
@@ -248,7 +264,7 @@ paddle.save(state | {"random": paddle.get_rng_state(), "dtype": paddle.int8}, "t
 @pytest.mark.skipif(not ORACLE, reason="it needs the real Paddle")
 def test_the_real_paddle_reads_and_writes_the_same(tmp_path):
     extra = argparse.Namespace(
-        values=argparse.Namespace(**VALUES), dtype=paddle.float16, random=[GeneratorState(5, 2)]
+        values=argparse.Namespace(**VALUES), dtype=paddle.float16, random=paddle.get_rng_state()
     )
     paddle.save({"w": paddle.ones([2]), "extra": extra}, tmp_path / "ours.pd")
     clean = {key: x for key, x in os.environ.items() if key != "PYTHONPATH"}

@@ -23,7 +23,12 @@ RECONSTRUCT, SCALAR = "numpy._core.multiarray._reconstruct", "numpy._core.multia
 FROM_BUFFER, DTYPE = "numpy._core.numeric._frombuffer", "numpy.dtype"
 
 _PLAIN_DTYPE = re.compile(r"[<>|=]?[biufcSU]\d+")
-_CLASSES = {"numpy.ndarray": np.ndarray, "numpy.matrix": np.matrix, "numpy.memmap": np.ndarray}
+_CLASSES: dict[str, type] = {
+    "numpy.ndarray": np.ndarray,
+    "numpy.matrix": np.matrix,
+    "numpy.memmap": np.ndarray,
+}
+_CLASSES |= {"numpy.recarray": np.recarray, "numpy.rec.recarray": np.recarray}
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +111,7 @@ def dtype_of(recipe: Recipe) -> np.dtype[Any]:
     state: Any = recipe.state or (3, "=")
     if code == Name("ml_dtypes", "bfloat16"):
         return cast(np.dtype[Any], dtypes.bfloat16.numpy)
+    code = "V0" if code == Name("numpy", "record") else code
     if code in ("M8", "m8"):
         unit, count = state[8][1][:2]
         code = code if unit == b"generic" else f"{code}[{count:d}{unit.decode()}]"

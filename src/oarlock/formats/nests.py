@@ -82,6 +82,8 @@ def transform(root: Any, replace: Callable[[Any], Any], within_objects: bool = F
     except ItemError as error:
         steps = (f".{x}" if type(x) is _Attribute else f"[{_STEP.repr(x)}]" for x in way[1:])
         raise ValueError(f"obj{''.join(steps)} {error}") from None
+    finally:
+        done.clear()  # these functions refer to each other, and would hold it all until a collection
 
 
 _STEP = reprlib.Repr()

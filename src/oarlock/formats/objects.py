@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import copyreg
+import importlib
 import pickle
 import re
-import sys
 import types
 from collections.abc import Callable
 from dataclasses import replace
@@ -64,8 +64,11 @@ def _recipe(
 
 
 def _name_of(item: Any, name: str) -> Name:
-    module = "builtins" if item is ... else pickle.whichmodule(item, name)  # type: ignore[attr-defined]
-    found = sys.modules.get(module)
+    module, found = getattr(item, "__module__", "builtins"), None
+    with contextlib.suppress(ImportError, pickle.PicklingError):
+        if item is not ...:
+            module = pickle.whichmodule(item, name)  # type: ignore[attr-defined]
+        found = importlib.import_module(module)
     for step in name.split("."):
         found = getattr(found, step, None)
     if found is not item:

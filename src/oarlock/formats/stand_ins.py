@@ -23,6 +23,16 @@ def attributes_in(state: Any) -> tuple[dict[str, Any], dict[str, Any]] | None:
     return (own, slots) if usual else None
 
 
+class _Brief(reprlib.Repr):
+    """Objects may lead to each other by very many ways, so one within another is only named."""
+
+    def repr1(self, x: Any, level: int) -> str:
+        return f"<saved {x._recipe.kind}(...)>" if isinstance(x, StandIn) else super().repr1(x, level)
+
+
+_BRIEF = _Brief()
+
+
 class StandIn:
     """`args` and `state` give what its class would have been given, unless it has such attributes."""
 
@@ -46,11 +56,11 @@ class StandIn:
 
     @reprlib.recursive_repr()
     def __repr__(self) -> str:
-        parts = [*map(reprlib.repr, self._recipe.arguments)]
+        parts = [*map(_BRIEF.repr, self._recipe.arguments)]
         if isinstance(self, dict | list):
-            parts.append(reprlib.repr(self.copy()))
+            parts.append(_BRIEF.repr(self.copy()))
         if vars(self) is not self:  # type: ignore[comparison-overlap]
-            parts += [f"{key}={reprlib.repr(item)}" for key, item in vars(self).items()]
+            parts += [f"{key}={_BRIEF.repr(item)}" for key, item in vars(self).items()]
         return f"<saved {self._recipe.maker}({', '.join(parts)})>"
 
 

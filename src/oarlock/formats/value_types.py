@@ -98,7 +98,7 @@ def _bits_in(state: dict[str, Any], seeds: Any = None) -> Any:
     position = state["state"]["pos"] if name == "MT19937" else state.get("buffer_pos", 0)
     if not 0 <= position <= _BIT_GENERATORS[name]:
         raise ValueError("its position is outside its state")
-    bits = getattr(np.random, name)(seeds if isinstance(seeds, np.random.SeedSequence) else 0)
+    bits = getattr(np.random, name)(seeds if isinstance(seeds, np.random.SeedSequence) else None)
     bits.state = state
     return bits
 
@@ -173,7 +173,7 @@ CONTAINERS: dict[str, Callable[..., Any]] = {
     "collections.ChainMap": lambda: collections.ChainMap(),
     "collections.UserDict": lambda: collections.UserDict(),
     "collections.UserList": lambda: collections.UserList(),
-    "collections.UserString": lambda: collections.UserString(""),
+    "collections.UserString": lambda text="": collections.UserString(""),
     "collections.defaultdict": lambda factory=None: collections.defaultdict(factory),
     "collections.deque": _deque,
 }

@@ -12,6 +12,7 @@ from oarlock.paddle._arguments import Name, ShapeLike, integer, shape_of
 from oarlock.paddle._checks import unless
 from oarlock.paddle._dispatch import Scalar, call, converted, expanded, written
 from oarlock.paddle._dtypes import DTypeLike, as_dtype, dtype_or_default
+from oarlock.paddle._generator_state import GeneratorState
 from oarlock.paddle._promotion import dtype_of_kind, floating, operand_in
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._registry import api, method, public
@@ -29,13 +30,13 @@ def seed(seed: int) -> Generator:
 
 
 @api(method=False)
-def get_rng_state(device: Any = None) -> list[tuple[int, int]]:
+def get_rng_state(device: Any = None) -> list[GeneratorState]:
     """The state of the one generator that all devices share."""
-    return [generator.default.state]
+    return [GeneratorState(*generator.default.state)]
 
 
 @api(method=False)
-def set_rng_state(state_list: list[tuple[int, int]], device: Any = None) -> None:
+def set_rng_state(state_list: Sequence[tuple[int, int]], device: Any = None) -> None:
     """Goes back to a state from `get_rng_state`."""
     (only,) = state_list
     generator.default.set_state(only)
