@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import math
+
 from oarlock.graph import DType, Shape, Size, Value, sizes
 from oarlock.graph.dtypes import FLOATS, float32, int64
 from oarlock.ops.creation import constant, iota
 from oarlock.ops.define import composite, require
-from oarlock.ops.elementwise import abs_, floor, maximum, minimum, remainder, to, where, widened
+from oarlock.ops.elementwise import abs_, equal, floor, maximum, minimum, remainder, to, where, widened
 from oarlock.ops.indexing import take_rows
-from oarlock.ops.linear import dot
-from oarlock.ops.movement import along, move_axis
+from oarlock.ops.movement import along
 from oarlock.ops.reduction import sum_
 
 Scales = tuple[float | None, ...]
@@ -88,6 +89,13 @@ def cubic_interp(x: Value, *, shape: Shape, scales: Scales, align_corners: bool)
     return to(y, x.dtype)
 
 
+def _widest_step(size: Size, count: Size, scale: float | None, corners: bool) -> Size:
+    """A whole number that `_step` does not exceed."""
+    if corners:
+        return sizes.ceil_div(size, sizes.maximum(count - 1, 1))
+    return sizes.ceil_div(size, count) if scale is None else math.ceil(1 / scale)
+
+
 @composite(FLOATS)
 def antialiased_interp(x: Value, *, shape: Shape, scales: Scales, align_corners: bool, cubic: bool) -> Value:
     """Filters with a triangle or a cubic that widens as an axis shrinks, as imaging libraries do."""
@@ -95,10 +103,14 @@ def antialiased_interp(x: Value, *, shape: Shape, scales: Scales, align_corners:
     for axis, size, count, scale in _resized_axes(x, shape, scales):
         step = _step(size, count, scale, y.dtype, align_corners, False)
         center = (_counting(y.dtype, count, 1) + 0.5) * step
-        distance = abs_(_counting(y.dtype, size) + 0.5 - center) / maximum(step, 1)
+        reach, width = 2 if cubic else 1, _widest_step(size, count, scale, align_corners)
+        pixel = floor(center) + (_counting(y.dtype, 2 * reach * width + 1) - reach * width)
+        distance = abs_(pixel + 0.5 - center) / maximum(step, 1)
         shares = _keys_kernel(distance, -0.5) if cubic else maximum(1 - distance, 0)
-        shares = shares / sum_(shares, axis=(1,), keepdim=True)
-        y = move_axis(dot(move_axis(y, axis, y.ndim - 1), shares, False, True), y.ndim - 1, axis)
+        shares = where((pixel >= 0) & (pixel < size), shares, 0)
+        shares = along(shares / sum_(shares, axis=(1,), keepdim=True), axis, y.ndim)
+        taps = take_rows(y, maximum(minimum(to(pixel, int64), size - 1), 0), axis=axis)
+        y = sum_(where(equal(shares, 0), 0, taps) * shares, axis=(axis + 1,), keepdim=False)
     return to(y, x.dtype)
 
 

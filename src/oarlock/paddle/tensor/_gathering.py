@@ -9,7 +9,7 @@ from oarlock.graph import dtypes, sizes
 from oarlock.ops import elementwise, indexing
 from oarlock.paddle._arguments import Name, ShapeLike, axis_of, choice, shape_of
 from oarlock.paddle._checks import checked, ids_below, in_range
-from oarlock.paddle._dispatch import Scalar, call, converted, expanded, reshaped
+from oarlock.paddle._dispatch import Scalar, call, converted, expanded, reshaped, widened
 from oarlock.paddle._promotion import Operand, operand_in
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._registry import api
@@ -126,8 +126,9 @@ def _combined(x: Tensor, indices: Tensor, new: Operand, axis: int, reduce: str, 
         return put(x, new, True)
     if reduce == "mean":
         counts = put(zeros(x._shape, dtypes.int64), Scalar(1, dtypes.int64), True) + int(include_self)
-        totals, counts = put(x, new, True), converted(counts.maximum(1), x.dtype)
-        return totals / counts if x.dtype.differentiable else totals // counts
+        totals = put(widened(x), operand_in("put_along_axis", new, dtypes.accumulator(x.dtype)), True)
+        counts = converted(counts.maximum(1), totals.dtype)
+        return converted(totals / counts, x.dtype) if x.dtype.differentiable else totals // counts
     cells = call(indexing.take_along_axis, positions(*x._shape), indices, axis=axis)
     vectors = (reshaped(part, part.size) for part in (x, cells, expanded(new, cells._shape)))
     return reshaped(call(indexing.reduce_at, *vectors, reduce=reduce), *x._shape)

@@ -51,7 +51,7 @@ def overlap_add(x: Tensor, hop_length: int, axis: int = -1, name: Name = None) -
     cells = reshaped(_covered("overlap_add", count, length, hop_length, axis), count * length)
     blank = zeros([*before, (count - 1) * hop_length + length, *after], x.dtype)
     values = reshaped(x, *before, count * length, *after)
-    return call(indexing.put_rows, blank, cells, values, axis=len(before), accumulate=True)
+    return call(indexing.index_put, blank, values, cells, axis=len(before), accumulate=True)
 
 
 def _window_column(name: str, x: Tensor, n_fft: int, win_length: int | None, window: Tensor | None) -> Any:

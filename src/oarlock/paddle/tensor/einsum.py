@@ -12,7 +12,7 @@ from oarlock.paddle._arguments import tensors_of
 from oarlock.paddle._dispatch import reshaped
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._registry import api
-from oarlock.paddle.tensor.creation import eye
+from oarlock.paddle.tensor.creation import eye, positions
 
 _TERM = re.compile(r"([a-z]*)(\.\.\.)?([a-z]*)")
 _GUESS = 64  # for an unknown length, in choosing the order of the products
@@ -123,10 +123,16 @@ def einsum(equation: str, *operands: Any) -> Any:
     wanted = _labels(output, len(output.replace("...", "")) + hidden, equation)
     if not set(wanted) <= set(every):
         raise ValueError(f"einsum: the result of {equation!r} has an unknown label")
+    diagonals = []
     for axis, label in enumerate(wanted):
         if label in wanted[:axis]:
+            diagonals.append((wanted.index(label), axis))
             wanted[axis] = axis  # no other label is a number from 0 up
             labelled.append((eye(_lengths("einsum", labelled)[label], dtype=tensors[0].dtype), [label, axis]))
     if len(labelled) == 1 and labelled[0][1] == wanted and tensors[0].is_contiguous():
         return tensors[0][...]  # as in Paddle, an equation that changes nothing gives a view
-    return contracted("einsum", labelled, wanted)
+    result = contracted("einsum", labelled, wanted)
+    for pair in diagonals:  # the zeros of `eye` would let a NaN through
+        rows, columns = (positions(result._shape[n], *[1] * (result.ndim - n - 1)) for n in pair)
+        result = result.masked_fill(rows != columns, 0)
+    return result

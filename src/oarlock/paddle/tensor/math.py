@@ -9,11 +9,11 @@ from typing import Any
 from oarlock.graph import Dim, Op, dtypes, sizes
 from oarlock.ops import activation, arithmetic, elementwise, indexing, trigonometry
 from oarlock.paddle._arguments import Name, choice, shape_of, tensors_of
-from oarlock.paddle._dispatch import Scalar, as_constant, call, converted, reshaped, written
-from oarlock.paddle._promotion import Operand, common, dtype_of, floating, operand_in, promoted
+from oarlock.paddle._dispatch import Scalar, as_constant, call, converted, reshaped, widened, written
+from oarlock.paddle._promotion import Operand, dtype_of, floating, operand_in, promoted
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._registry import api, named
-from oarlock.paddle.tensor.creation import clone
+from oarlock.paddle.tensor.creation import clone, widest_float
 from oarlock.runtime import state
 
 _Unary = Callable[..., Tensor]
@@ -76,7 +76,7 @@ def round(x: Tensor, decimals: int = 0, name: Name = None) -> Tensor:
         return call(elementwise.complex_, round(x.real(), decimals), round(x.imag(), decimals))
     if decimals == 0 or (decimals > 0 and not x.dtype.differentiable):
         return call(elementwise.round_, x) if x.dtype.differentiable else clone(x)
-    wide, unit = converted(x, x.dtype if x.dtype is dtypes.float32 else dtypes.float64), 10.0**decimals
+    wide, unit = widened(x) if x.dtype.differentiable else converted(x, widest_float()), 10.0**decimals
     return converted(
         round(wide * unit) / unit if decimals > 0 else round(wide / 10.0**-decimals) * 10.0**-decimals,
         x.dtype,
@@ -102,8 +102,13 @@ def log10(x: Tensor, name: Name = None) -> Tensor:
 
 
 def _logarithm(x: Tensor, base: int) -> Tensor:
-    # In float64, so that a narrower power of the base gives a whole number.
-    return converted(log(converted(x, common(x.dtype, dtypes.float64))) / math.log(base), x.dtype)
+    """The nearest power of the base is divided out first, so that a power gives a whole number."""
+    wide = widened(x)
+    if x.dtype.kind == "complex":
+        return log(wide) / math.log(base)
+    limit = math.floor(-math.log(wide.dtype.limits.tiny, base)) - 1
+    whole = clip(round(log(wide.detach()) / math.log(base)), -limit, limit)
+    return converted(whole + log(wide / pow(base, whole)) / math.log(base), x.dtype)
 
 
 @api(in_place=True)
@@ -188,8 +193,15 @@ def _with_axis(function: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Te
 _add_with_axis, _subtract_with_axis = _with_axis(add), _with_axis(subtract)
 _multiply_with_axis, _divide_with_axis = _with_axis(multiply), _with_axis(divide)
 
+
+def _root_base(x: Tensor) -> Tensor:
+    """Unlike a square root, a power takes -0.0 and minus infinity as positive."""
+    return x if x.dtype.kind == "complex" else call(elementwise.where, x == -math.inf, -x, x) + 0.0
+
+
 # The general power is many times slower than these.
-_POWERS: dict[float, _Unary] = {1: clone, 2: square, 3: lambda x: square(x) * x, 0.5: sqrt, -0.5: rsqrt}
+_POWERS: dict[float, _Unary] = {1: clone, 2: square, 3: lambda x: square(x) * x}
+_POWERS |= {0.5: lambda x: sqrt(_root_base(x)), -0.5: lambda x: rsqrt(_root_base(x))}
 _POWERS |= {-1: reciprocal, 4: lambda x: square(square(x))}
 
 
@@ -270,6 +282,8 @@ def scale(
 def add_n(inputs: Any, name: Name = None) -> Tensor:
     """The sum of a list of tensors."""
     first, *others = tensors_of("add_n", [inputs] if isinstance(inputs, Tensor) else inputs)
+    if first.dtype in dtypes.HALVES and all(x.dtype is first.dtype for x in others):
+        return clone(converted(sum(map(widened, others), widened(first)), first.dtype))
     return sum(others, clone(first))
 
 
