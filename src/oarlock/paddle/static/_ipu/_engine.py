@@ -22,6 +22,7 @@ from oarlock.paddle.static._ipu._values import Values
 from oarlock.paddle.static._program import Program
 from oarlock.paddle.static._scope import Scope
 from oarlock.paddle.static._work import Work
+from oarlock.passes.constants import split_float64_constants
 from oarlock.runtime import fallback, state, views
 from oarlock.runtime.dispatch import filled, value_of
 from oarlock.runtime.generator import Generator
@@ -148,7 +149,7 @@ class Engine:
         if not self._options["compile_engine"]:
             raise RuntimeError("run: this program was compiled with compile_engine off")
         arrays, batching = self._arrays(feed), self._batching
-        fallback.refuse(self._graph.nodes, state.current_device())
+        fallback.refuse(split_float64_constants(self._graph)[1].nodes, state.current_device())
         if self._host._trainer is not self:
             self._host._catch_up()
         for declared in self._declared:
