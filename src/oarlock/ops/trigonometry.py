@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import functools
 import math
+import re
 from collections.abc import Callable
 
 import numpy as np
 
-from oarlock.graph import OPS, Composite, TensorType, Value
+from oarlock.graph import OPS, Array, Composite, TensorType, Value
 from oarlock.graph.dtypes import COMPLEX, FLOATS
 from oarlock.ops.define import common_dtype, composite, primitive
 from oarlock.ops.elementwise import (
@@ -36,7 +37,13 @@ from oarlock.ops.elementwise import (
 _HUGE = 2.0**28  # beside its square, 1 is lost even in float64
 
 
-@primitive(lambda x, *, function: getattr(np, function)(x), COMPLEX, host=True)
+def _numpys(x: Array, *, function: str) -> Array:
+    """NumPy 1 has `asin` only as `arcsin`."""
+    result: Array = getattr(np, re.sub("^a", "arc", function))(x)
+    return result
+
+
+@primitive(_numpys, COMPLEX, host=True)
 def complex_function(x: TensorType, *, function: str) -> TensorType:
     """One of this file's functions, by name. No real formula keeps to the right side of its branch cuts."""
     return x
