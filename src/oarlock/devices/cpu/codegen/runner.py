@@ -27,12 +27,15 @@ ARENA, CACHE, FIRST_INPUT = 0, 1, 2
 
 # Words of the shared state. Those that change apart lie in separate cache lines.
 _LINE = 16
-THREADS, ACQUIRE, RELEASE, QUIT = range(4)
+THREADS, ACQUIRE, RELEASE, YIELD, QUIT = range(5)
 _TICKET, _STEP, _FRAME = range(_LINE, _LINE + 3)  # the ticket is odd while a step is open
 _ACTIVE, _BUSY = 2 * _LINE, 3 * _LINE
 _NEXT, _END, _ASLEEP, LOCK = 0, 1, _LINE, _LINE + 1  # of each thread
 
-_SPINS = 80_000  # a few milliseconds: longer than Python usually takes between two plans
+# How long a worker looks for a step before it sleeps. A spin takes some tens of nanoseconds.
+_SPINS_IN_A_RUN = 80_000
+_SPINS_BETWEEN_RUNS = 2_000  # about as long as waking it takes, which is all that sleeping can cost
+_SPINS_PER_YIELD = 256  # the system may wake a worker on the very core of the thread that it waits for
 
 
 def thread_word(thread: Any, word: int) -> Any:
@@ -182,7 +185,10 @@ class _Runner:
             self._pause()
             waited = b.load(spins, I64) + 1
             b.store(spins, waited)
-            with b.when(waited > _SPINS):
+            with b.when((waited % _SPINS_PER_YIELD).equals(0)):
+                self._call(self.get(YIELD))
+            idle = self.get(_BUSY).equals(0)
+            with b.when((waited > _SPINS_IN_A_RUN) | (idle & (waited > _SPINS_BETWEEN_RUNS))):
                 self._sleep(me, ticket)
                 b.store(spins, b.const(0))
 

@@ -6,6 +6,7 @@ import atexit
 import contextlib
 import ctypes
 import itertools
+import sys
 import threading
 from collections import defaultdict
 from collections.abc import Sequence
@@ -27,6 +28,7 @@ _acquire_lock = ctypes.PYFUNCTYPE(ctypes.c_int, _Word, ctypes.c_int)(
     ("PyThread_acquire_lock", ctypes.pythonapi)
 )
 _release_lock = ctypes.PYFUNCTYPE(None, _Word)(("PyThread_release_lock", ctypes.pythonapi))
+_yield = ctypes.CDLL("kernel32").SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
 
 
 def _address_of(function: Any) -> int:
@@ -55,6 +57,7 @@ class _Pool:
         self._state[runner.THREADS] = self.size
         self._state[runner.ACQUIRE] = _address_of(_acquire_lock)
         self._state[runner.RELEASE] = _address_of(_release_lock)
+        self._state[runner.YIELD] = _address_of(_yield)
         for number in range(1, self.size):
             self._state[runner.thread_word(number, runner.LOCK)] = lock = _allocate_lock()
             _acquire_lock(lock, 1)
