@@ -42,3 +42,14 @@ def test_clipping_to_one_number_has_no_slope():
     x = paddle.to_tensor([0.25, 0.5, 0.75], stop_gradient=False)
     x.clip(0.5, 0.5).sum().backward()
     assert x.grad.tolist() == [0, 0, 0]
+
+
+def test_an_export_keeps_both_the_size_and_the_scale(tmp_path, predict):
+    def resized(x):
+        size, placing = paddle.full([2], 3, "int32"), ([0.4, 0.4], "bilinear", False, 1)
+        return paddle._C_ops.bilinear_interp(x, size, None, None, "NCHW", -1, -1, -1, *placing)
+
+    image = np.tile(np.arange(10, dtype="float32"), (1, 1, 10, 1))
+    spec = [paddle.static.InputSpec(image.shape)]
+    paddle.jit.save(paddle.jit.to_static(resized, spec), str(tmp_path / "model"))
+    np.testing.assert_allclose(predict(tmp_path / "model", image)[0][0, 0], [[0, 2.5, 5]] * 3, 1e-6)

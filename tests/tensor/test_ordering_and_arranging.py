@@ -120,3 +120,24 @@ def test_compat_seed_gives_the_seed_that_it_set():
 def test_a_bad_call_names_its_cause(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call(paddle.ones([2, 3])).numpy()
+
+
+def test_a_short_perm_leaves_the_last_axes_in_place():
+    array = np.arange(24).reshape(2, 3, 4)
+    np.testing.assert_array_equal(paddle.to_tensor(array).transpose([1, 0]).numpy(), array.swapaxes(0, 1))
+    with pytest.raises(ValueError, match="not an order"):
+        paddle.to_tensor(array).transpose([2, 0])
+
+
+@pytest.mark.parametrize(
+    ("function", "wanted"),
+    [
+        (lambda x: x.nanmedian(1, mode="min")[0], [[0, 0], [0, 1]]),
+        (lambda x: x.nanmedian(1), [[0, 0], [0, 1]]),
+        (lambda x: x.nanquantile(0.3, 1), [[0, 0], [0, 1]]),
+        (lambda x: x.median(1), [[0.5, 0.5], [1, 0]]),
+    ],
+)
+def test_the_gradient_of_a_median_among_nans(function, wanted):
+    x = paddle.to_tensor([[np.nan, np.nan], [np.nan, 2.0]], stop_gradient=False)
+    assert paddle.grad(function(x), x)[0].tolist() == wanted

@@ -35,6 +35,11 @@ VIEWS = {
         lambda x: x.real().as_strided([5], [3]),
         lambda a: a.view("float32").ravel()[:15:3],
     ),
+    # PATCH
+    "same size": (REALS, lambda x: x.T.view("int32"), lambda a: a.T.view("int32")),
+    "smaller": (REALS, lambda x: x[1:].view("int16")[:, 1::2], lambda a: a[1:].view("int16")[:, 1::2]),
+    "larger": (REALS, lambda x: x[::2].view("int64"), lambda a: a[::2].view("int64")),
+    # END
 }
 
 
@@ -110,6 +115,17 @@ def test_a_new_shape_has_strides_where_numpy_finds_them():
         assert found is None or all(n == 1 or a == b for n, a, b in zip(*found, expected.strides))
 
 
+# PATCH
+def test_a_write_leaves_the_other_bytes_alone(always_compile):
+    bits = np.random.default_rng(0).integers(0, 256, 4096, "uint8")
+    bits[:8] = 1, 124, 129, 255, 1, 0, 128, 127  # signalling NaNs, in each float dtype
+    for dtype in "float16", "bfloat16", "float32", "bool":
+        x = paddle.to_tensor(bits)
+        x.view(dtype)[-1] = 0
+        assert_array_equal(x.numpy()[:-4], bits[:-4], dtype)
+
+
+# END
 def test_an_export_writes_as_eager_code_does(tmp_path):
     def forward(x):
         y = x * 2
@@ -148,6 +164,24 @@ def test_no_copy_is_honoured_or_refused(share):
     array.flags.writeable = False
     with pytest.raises(ValueError, match="read-only"):
         share(array)[0] = 5
+
+
+def test_a_predictor_sees_later_writes_to_external_data(tmp_path):
+    paddle.jit.save(lambda x: x * 2, tmp_path / "model", [InputSpec([2], name="x")])
+    config = paddle.inference.Config(f"{tmp_path}/model.json", f"{tmp_path}/model.pdiparams")
+    predictor, x = paddle.inference.create_predictor(config), paddle.ones([2])
+    predictor.get_input_handle("x").share_external_data(x)
+    x[0] = 5
+    predictor.run()
+    assert predictor.get_output_handle(predictor.get_output_names()[0]).copy_to_cpu().tolist() == [10, 2]
+
+
+def test_a_parameter_that_is_a_view_trains_its_base():
+    base = paddle.ones([2, 3])
+    weight = paddle.nn.Parameter(base[1])
+    weight.sum().backward()
+    paddle.optimizer.SGD(0.5, [weight]).step()
+    assert base.tolist() == [[1] * 3, [0.5] * 3] and base.stop_gradient
 
 
 def test_a_state_that_is_reset_at_each_step_does_not_reach_into_the_step_before():

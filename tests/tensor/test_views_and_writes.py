@@ -8,7 +8,7 @@ VALUES = np.arange(24, dtype="float32").reshape(2, 3, 4)
 SHARING = [
     "x.reshape([6, 4])", "x.flatten()", "x.unsqueeze(0).squeeze()", "x.T", "x.moveaxis(0, 1)", "x.diagonal()",
     "x.unbind()[1]", "x[:, ::-1]", "x.detach()", "x.cpu()", "x.contiguous()", "x.astype('float32')",
-    "x[1].reshape([-1])", "x.T.unsqueeze(1)", "x.data",
+    "x[1].reshape([-1])", "x.T.unsqueeze(1)", "x.data", "x[:, :, 1].flatten()",
 ]  # fmt: skip
 COPYING = [
     "x.split(2)[0]", "x.expand([2, 3, 4])", "x.unstack()[0]", "x.flip(0)", "x[[0]]", "x.cast('float32')",

@@ -22,6 +22,7 @@ _ELEMENTS = {
     "i64": dtypes.int64, "f16": dtypes.float16, "bf16": dtypes.bfloat16, "f32": dtypes.float32,
     "f64": dtypes.float64, "c64": dtypes.complex64, "c128": dtypes.complex128,
 }  # fmt: skip
+_NOTE = "op_callstack"  # Paddle shows this attribute when the operation fails
 _PADDLE_TAGS = ("intarray", "dtype", "place")
 _NOT_FINITE = {"INF": math.inf, "-INF": -math.inf, "NAN": math.nan}
 
@@ -61,7 +62,10 @@ def _read_block(entries: Any, arguments: Any) -> Block:
         attrs = {attr["N"]: _untagged(attr["AT"]) for attr in entry.get("A", ())}
         inner = [part for region in entry.get("regions", ()) for part in region["blocks"]]
         blocks = [_read_block(part["ops"], part["args"]) for part in inner]
-        block.operations.append(Operation(entry["#"].removeprefix("1."), inputs, attrs, outputs, blocks))
+        note = " ".join(map(str, attrs.pop(_NOTE, ())))
+        block.operations.append(
+            Operation(entry["#"].removeprefix("1."), inputs, attrs, outputs, blocks, note)
+        )
     return block
 
 
@@ -130,13 +134,15 @@ class _Writer:
     def operation(self, operation: Operation, *flags: str) -> Any:
         kind, count = operation.kind, len(operation.outputs)
         marks = {"stop_gradient": [True] * count} | {flag: [True] * count for flag in flags}
-        entry = {
+        entry: dict[str, Any] = {
             "#": kind if "." in kind else f"1.{kind}",
             "A": [{"AT": _tagged(self._tags(kind, n), x), "N": n} for n, x in operation.attrs.items()],
             "I": [{"%": self._numbers[names[0]] if names else 0} for names in operation.inputs.values()],
             "O": [self.result(name) for (name,) in operation.outputs.values()],
             "OA": [{"AT": _tagged("bool*", mark), "N": name} for name, mark in marks.items() if count],
         }
+        if operation.note:
+            entry["A"] = [*entry["A"], {"AT": _tagged("str*", [operation.note]), "N": _NOTE}]
         regions = [self._nested(block) for block in operation.blocks]
         return entry | {"regions": regions} if regions else entry
 

@@ -36,6 +36,7 @@ class Operation:
     attrs: dict[str, Any]
     outputs: Slots
     blocks: list[Block] = field(default_factory=list)
+    note: str = ""  # what its failure means to the program that it came from
 
 
 @dataclass

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from oarlock.graph.dtypes import DType
-from oarlock.graph.sizes import Dim, Shape, source
+from oarlock.graph.sizes import Dim, Shape, in_rule, source
 from oarlock.graph.types import TensorType
 
 if TYPE_CHECKING:
@@ -145,7 +145,8 @@ def _appending_to(graph: Graph) -> Iterator[None]:
     outer = getattr(_building, "nodes", [])
     _building.nodes = graph.nodes
     try:
-        yield
+        with in_rule():
+            yield
     finally:
         _building.nodes = outer
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from oarlock.graph.dtypes import ALL, DType, bool_
 from oarlock.graph.graph import OPS, Attrs, Graph, Operand, Value, append, build, types_of
-from oarlock.graph.sizes import UnknownSizeError
+from oarlock.graph.sizes import UnknownSizeError, in_rule
 from oarlock.graph.types import TensorType
 
 __all__ = ["OPS", "Composite", "Op", "Primitive"]
@@ -67,7 +67,8 @@ class Op:
         try:
             if types and types[0] is not None and types[0].dtype not in self.dtypes:
                 raise TypeError(f"accepts {', '.join(dtype.name for dtype in self.dtypes)}")
-            return self._infer(types, attrs)
+            with in_rule():
+                return self._infer(types, attrs)
         except UnknownSizeError:
             raise
         except (TypeError, ValueError) as error:

@@ -2,15 +2,25 @@
 
 A symbol may carry an example value. A comparison that algebra cannot settle is then answered from the
 examples and noted as a guard, so code written for plain integers also yields a result that holds for
-all sizes that pass its guards. Without examples such a comparison raises.
+all sizes that pass its guards.
+
+A size without an example is *unknown*: it may be 0 or 1, and equal to another or not. Comparing it raises.
+Code that must go on either asks what is `surely` so, and is right whatever the size is, or makes an
+*assumption*, which is checked when the graph runs.
 """
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import itertools
+import math
 import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, ClassVar, TypeAlias
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from fractions import Fraction
+from types import CodeType
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from oarlock.graph.location import user_line
 
@@ -20,38 +30,64 @@ _Terms: TypeAlias = "dict[tuple[_Atom, ...], int]"
 
 _RELATIONS: dict[str, Callable[[int, int], bool]] = {"==": operator.eq, ">=": operator.ge}
 _serials = itertools.count()
+_LONGEST_SOURCE = 60  # a longer part of an unknown size gets a name, or nesting would double its text
+_MISFIT = "the sizes that were unknown when this call was recorded do not fit it"
 
 
 class UnknownSizeError(TypeError):
     """Python asked for the value of a size that is only known when the graph runs."""
 
 
+class Assumption(NamedTuple):
+    """It holds where `excess` is 0. Elsewhere, running the call at `line` raises `error`."""
+
+    excess: Size
+    error: type[Exception]
+    problem: str
+    line: str
+
+
 class _Atom:
-    """A symbol, or a quotient, minimum or maximum that does not simplify."""
+    """A symbol, or a quotient, minimum or broadcast that does not simplify."""
 
-    __slots__ = ("division", "example", "serial", "source")
+    __slots__ = ("division", "example", "members", "natural", "serial", "source")
 
-    def __init__(self, source: str, example: int | None) -> None:
+    def __init__(self, source: str, example: int | None, natural: bool) -> None:
         self.source, self.example, self.serial = source, example, next(_serials)
+        self.natural = natural  # it is never negative
         self.division: tuple[_Terms, int] | None = None  # if it is a quotient by a positive number
+        self.members: dict[str, Dim] = {}  # if it is a broadcast, by their sources
 
 
 class SizeScope:
-    """The symbols of one graph, and the guards that were assumed about them."""
+    """The symbols of one graph, and the guards and assumptions about them."""
 
     def __init__(self) -> None:
         self.symbols: list[str] = []
         self.examples: list[int | None] = []
         self.guards: dict[str, None] = {}
+        self.assumptions: list[Assumption] = []  # until a trace puts them into its graph
         self._atoms: dict[str, _Atom] = {}
+        self._definitions: dict[str, str] = {}
 
     def symbol(self, example: int | None = None) -> Dim:
         self.symbols.append(f"s{len(self.symbols)}")
         self.examples.append(example)
-        return self._atom(self.symbols[-1], example)
+        return self._atom(self.symbols[-1], example, True)
 
-    def _atom(self, source: str, example: int | None) -> Dim:
-        return Dim(self, {(self._atoms.setdefault(source, _Atom(source, example)),): 1})
+    def take_assumptions(self) -> list[Assumption]:
+        taken = self.assumptions.copy()
+        self.assumptions.clear()
+        return taken
+
+    def _atom(self, source: str, example: int | None, natural: bool) -> Dim:
+        if source not in self._atoms:
+            name = source
+            if example is None and len(source) > _LONGEST_SOURCE:
+                name = f"d{len(self._definitions)}"
+                self._definitions[name] = source
+            self._atoms[source] = _Atom(name, example, natural)
+        return Dim(self, {(self._atoms[source],): 1})
 
     def evaluator(
         self, wanted: Iterable[Size | str], more_guards: Iterable[str] = ()
@@ -131,6 +167,9 @@ class Dim:
     def __neg__(self) -> Size:
         return self * -1
 
+    def __abs__(self) -> Size:
+        return self * (1 - 2 * negative(self))
+
     def __sub__(self, other: Size) -> Size:
         return self + -other
 
@@ -151,7 +190,13 @@ class Dim:
 
     def __eq__(self, other: object) -> bool:
         if isinstance(other, Dim):
-            return other.scope is self.scope and (self.terms == other.terms or _holds(self - other, "=="))
+            if other.scope is not self.scope:
+                return False
+            if self.terms == other.terms:
+                return True
+            # Programs assert that a sum has the shape of its terms.
+            related = self.example is None and not _members(self).keys().isdisjoint(_members(other))
+            return maybe_equal(self, other) if related else _holds(self - other, "==")
         if not isinstance(other, int):
             return NotImplemented
         return (other == -1 and self.example is None) or _holds(self - other, "==")
@@ -191,7 +236,18 @@ def _normal(scope: SizeScope, terms: _Terms) -> Size:
 def _opaque(scope: SizeScope, form: str, function: Callable[[int, int], int], a: Size, b: Size) -> Dim:
     left, right = (size.example if isinstance(size, Dim) else size for size in (a, b))
     known = None if left is None or right is None else function(left, right)
-    return scope._atom(form.format(source(a), source(b)), known)
+    return scope._atom(form.format(source(a), source(b)), known, min(_least(a), _least(b)) >= 0)
+
+
+def _least(size: Size) -> float:
+    """A lower bound."""
+    terms = _terms(size)
+    rising = all(n > 0 and all(atom.natural for atom in atoms) for atoms, n in terms.items() if atoms)
+    return terms.get((), 0) if rising else -math.inf
+
+
+def is_unknown(size: Size) -> bool:
+    return isinstance(size, Dim) and size.example is None
 
 
 def _quotient(scope: SizeScope, dividend: Size, divisor: Size) -> Size:
@@ -213,6 +269,10 @@ def _quotient(scope: SizeScope, dividend: Size, divisor: Size) -> Size:
         return exact + (remainder and remainder // divisor)
     if isinstance(divisor, int) and divisor > 0:
         return exact + _by_number(scope, rest, divisor)
+    if is_unknown(divisor) and _least(divisor) == 0:
+        # Sizes are worked out for every branch, so this may fail only where it is used.
+        assume(1 - minimum(divisor, 1), "a size is divided by zero", ZeroDivisionError)
+        divisor = _opaque(scope, "max({}, {})", max, divisor, 1)
     return exact + _opaque(scope, "({} // {})", operator.floordiv, remainder, divisor)
 
 
@@ -234,9 +294,12 @@ def _holds(difference: Size, relation: str) -> bool:
     if isinstance(difference, int):
         return _RELATIONS[relation](difference, 0)
     if difference.example is None:
-        raise UnknownSizeError(
-            f"{user_line()}: a comparison depends on a size that is unknown until run time"
-        )
+        proved = _equality(difference, 0) if relation == "==" else _order(-1, difference)
+        if proved is None:
+            raise UnknownSizeError(
+                f"{user_line()}: a comparison depends on a size that is unknown until run time"
+            )
+        return proved
     answer = _RELATIONS[relation](difference.example, 0)
     difference.scope.guards[f"{'' if answer else 'not '}{source(difference)} {relation} 0"] = None
     return answer
@@ -255,14 +318,44 @@ def source(size: Size) -> str:
 
 
 def evaluate(size: Size, symbols: Mapping[str, Any], least: Callable[[Any, Any], Any] = min) -> Any:
-    """The size for these values of its symbols, which may be anything that has arithmetic."""
-    return evaluate_source(size if isinstance(size, int) else source(size), symbols, least)
+    """The size for these values of its symbols, which may be anything that has arithmetic.
+
+    For values that are not sizes, `least` takes a minimum, and `symbols` gives a function for `scaled`.
+    """
+    if isinstance(size, int):
+        return size
+    definitions, known = size.scope._definitions, dict(symbols)
+    needed = set(_compiled(source(size)).co_names)
+    for name in reversed(definitions):  # each uses only earlier ones
+        if name in needed:
+            needed.update(_compiled(definitions[name]).co_names)
+    for name in filter(needed.__contains__, definitions):
+        known[name] = evaluate_source(definitions[name], known, least)
+    return evaluate_source(source(size), known, least)
 
 
 def evaluate_source(
     text: int | str, symbols: Mapping[str, Any], least: Callable[[Any, Any], Any] = min
 ) -> Any:
-    return text if isinstance(text, int) else eval(text, {"min": least}, symbols)
+    return text if isinstance(text, int) else eval(_compiled(text), _functions(least), symbols)
+
+
+@functools.lru_cache(maxsize=4096)
+def _compiled(text: str) -> CodeType:
+    return compile(text, "<size>", "eval")
+
+
+@functools.cache
+def _functions(least: Callable[[Any, Any], Any]) -> dict[str, Any]:
+    """What a source may call, built from one way to take a minimum."""
+
+    def greatest(a: Any, b: Any) -> Any:
+        return a + b - least(a, b)
+
+    def stretched(*members: Any) -> Any:
+        return functools.reduce(greatest, members) * least(functools.reduce(least, members), 1)
+
+    return {"min": least, "max": greatest, "broadcast": stretched, "scaled": scaled}
 
 
 def example(size: Size) -> int:
@@ -272,37 +365,163 @@ def example(size: Size) -> int:
     return 64 if size.example is None else size.example
 
 
-def _decide(compare: Callable[[Any, Any], bool], a: Size, b: Size, otherwise: bool) -> bool:
+def _equality(a: Size, b: Size) -> bool | None:
+    """None if it depends on unknown sizes."""
     difference = a - b
-    unknown = isinstance(difference, Dim) and difference.example is None
-    return otherwise if unknown else compare(difference, 0)
+    if not is_unknown(difference):
+        return difference == 0
+    terms = _terms(difference)
+    step = math.gcd(*(factor for atoms, factor in terms.items() if atoms))
+    return False if terms.get((), 0) % step or max(_least(difference), _least(-difference)) > 0 else None
+
+
+def _order(a: Size, b: Size) -> bool | None:
+    """Whether `a` is less than `b`, or None if that depends on unknown sizes."""
+    difference = a - b
+    if not is_unknown(difference):
+        return difference < 0
+    return False if _least(difference) >= 0 else True if _least(-difference) > 0 else None
 
 
 def surely_equal(a: Size, b: Size) -> bool:
-    return _decide(operator.eq, a, b, False)
+    return _equality(a, b) is True
 
 
-def maybe_equal(a: Size, b: Size) -> bool:
-    return _decide(operator.eq, a, b, True)
+def surely_unequal(a: Size, b: Size) -> bool:
+    return _equality(a, b) is False
 
 
 def surely_less(a: Size, b: Size) -> bool:
-    return _decide(operator.lt, a, b, False)
+    return _order(a, b) is True
 
 
-def shapes_agree(a: Sequence[Size], b: Sequence[Size]) -> bool:
-    return len(a) == len(b) and all(map(maybe_equal, a, b))
+class _Rules(threading.local):
+    noted: list[Assumption] | None = None
+
+
+_rules = _Rules()
+
+
+@contextlib.contextmanager
+def in_rule() -> Iterator[list[Assumption]]:
+    """Keeps the block's assumptions out of the trace: an operator's rules run again once sizes are known."""
+    outer, _rules.noted = _rules.noted, []
+    try:
+        yield _rules.noted
+    finally:
+        _rules.noted = outer
+
+
+def assume(excess: Size, problem: str = _MISFIT, error: type[Exception] = ValueError) -> None:
+    """Has the next recorded call check that an unknown `excess` is 0."""
+    if isinstance(excess, Dim):
+        notes = excess.scope.assumptions if _rules.noted is None else _rules.noted
+        notes.append(Assumption(excess, error, problem, user_line()))
+
+
+def maybe_equal(a: Size, b: Size, problem: str = _MISFIT, error: type[Exception] = ValueError) -> bool:
+    """Whether they are equal, which is assumed if it is unknown."""
+    if (answer := _equality(a, b)) is None:
+        assume(a - b, problem, error)
+    return answer is not False
+
+
+def maybe_unequal(a: Size, b: Size, problem: str = _MISFIT) -> bool:
+    """Whether they differ, which is assumed if it is unknown."""
+    if (answer := _equality(a, b)) is None:
+        assume(indicator(a, b), problem)
+    return answer is not True
+
+
+def maybe_at_most(a: Size, b: Size, problem: str = _MISFIT, error: type[Exception] = ValueError) -> bool:
+    """Whether `a <= b`, which is assumed if it is unknown."""
+    if (answer := _order(b, a)) is None:
+        assume(minimum(b - a, 0), problem, error)
+    return answer is not True
+
+
+def all_at_least(sizes: Iterable[Size], least: Size) -> bool:
+    """Whether none is less than `least`, which is assumed if it is unknown."""
+    return all(maybe_at_most(least, size) for size in sizes)
+
+
+def shapes_agree(
+    a: Sequence[Size], b: Sequence[Size], problem: str = _MISFIT, error: type[Exception] = ValueError
+) -> bool:
+    """Whether they are equal, which is assumed if it is unknown."""
+    possible = len(a) == len(b) and not any(map(surely_unequal, a, b))
+    return possible and all(maybe_equal(m, n, problem, error) for m, n in zip(a, b))
+
+
+def indicator(a: Size, b: Size) -> Size:
+    """1 where they are equal, and 0 elsewhere."""
+    if (answer := _equality(a, b)) is not None:
+        return int(answer)
+    return 1 - minimum((a - b) * (a - b), 1)
+
+
+def negative(size: Size) -> Size:
+    """1 where it is negative, and 0 elsewhere."""
+    answer = _order(size, 0)
+    return minimum(-minimum(size, 0), 1) if answer is None else int(answer)
+
+
+def broadcast(a: Size, b: Size) -> Size | None:
+    """The size that two broadcast to, or None if they cannot."""
+    if surely_equal(a, 1):
+        return b
+    if surely_equal(b, 1):
+        return a
+    firm = [size for size in (a, b) if surely_unequal(size, 1)]
+    if len(firm) == 2 and not maybe_equal(a, b):
+        return None
+    if firm:
+        return b if len(firm) == 2 and isinstance(b, int) else firm[0]
+    assert isinstance(a, Dim) and isinstance(b, Dim)
+    members = _members(a) | _members(b)
+    if len(members) == 1:
+        return a
+    result = a.scope._atom(f"broadcast({', '.join(sorted(members))})", None, True)
+    ((atom,),) = result.terms
+    atom.members = members
+    return result
+
+
+def _members(size: Dim) -> dict[str, Dim]:
+    (atoms, factor), *others = size.terms.items()
+    return (not others and factor == len(atoms) == 1 and atoms[0].members) or {source(size): size}
 
 
 def minimum(a: Size, b: Size) -> Size:
     difference = a - b
     if isinstance(difference, int):
         return a if difference < 0 else b
+    if difference.example is None and max(_least(difference), _least(-difference)) >= 0:
+        return b if _least(difference) >= 0 else a
     return _opaque(difference.scope, "min({}, {})", min, a, b)
 
 
 def maximum(a: Size, b: Size) -> Size:
     return a + b - minimum(a, b)
+
+
+def at_least(size: Size, least: int) -> Size:
+    """`maximum`, except that a size with an example stays as it is, under a guard."""
+    answer = _order(size, least)
+    return maximum(size, least) if answer is None else least if answer else size
+
+
+def scaled(size: Size, factor: float) -> Size:
+    """`int(size * factor)`."""
+    ratio = Fraction(factor).limit_denominator(1024)
+    # A float that is a little above a simple fraction gives the same whole parts. One below may not.
+    if isinstance(size, Dim) and (
+        ratio == factor or (size.example is None and float(ratio) == factor > ratio)
+    ):
+        return size * ratio.numerator // ratio.denominator
+    if isinstance(size, Dim) and size.example is None:
+        return size.scope._atom(f"scaled({source(size)}, {float(factor)!r})", None, _least(size) >= 0)
+    return int(int(size) * factor)
 
 
 def product(sizes: Iterable[Size]) -> Size:

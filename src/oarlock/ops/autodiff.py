@@ -76,10 +76,11 @@ def gradient_operator(op: Op) -> Composite:
     ) -> list[Value]:  # fmt: skip
         # What was not saved is not read, so a stand-in of the right type will be pruned away.
         stand_ins = [dtype and filled(0, dtype, shape) for dtype, shape in zip(dtypes, shapes)]
-        values = [saved or stand_in for saved, stand_in in zip(operands, stand_ins)]
+        values: list[Any] = [saved or stand_in for saved, stand_in in zip(operands, stand_ins)]
         given = operands[len(values) :]
         found = _wanted_gradients(op, dict(forward), wanted, [*values, *given], len(given))
-        return [by for by in found if by is not None]
+        # A rule may lose a gradient once unknown sizes are known, but the call keeps its results.
+        return [by or filled(0, x.dtype, x.shape) for by, x, want in zip(found, values, wanted) if want and x]
 
     return Composite(f"{op.name}_grad", body)
 
@@ -103,14 +104,15 @@ def _backward_of(
 
     types = inputs + outputs
     read = build(probe, [*types, *(type if flag else None for type, flag in zip(outputs, given))]).used()
+    reaches = tuple(by is not None for by in found)
     attrs = {
         "shapes": tuple(type.shape if type else () for type in types),
         "dtypes": tuple(type and type.dtype for type in types),
-        "wanted": wanted,
+        "wanted": reaches,
         "forward": forward,
     }
     saves = tuple(value in read for value in arguments[: len(types)])
-    return Backward(gradient_operator(op), attrs, saves, tuple(by is not None for by in found))
+    return Backward(gradient_operator(op), attrs, saves, reaches)
 
 
 def pull_back(

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.graph import Array, Graph, Node, TensorType, Value, build, inline
+from oarlock.graph import Array, Composite, Graph, Node, TensorType, Value, build, inline, sizes
 from oarlock.graph.dtypes import bool_
 from oarlock.ops.autodiff import gradient_operator, pull_back
 from oarlock.ops.define import composite, primitive, require
-from oarlock.ops.movement import filled
+from oarlock.ops.movement import filled, reshape
 
 # A reference receives each nested graph as a function from arrays to arrays.
 Region = Callable[..., list[Array]]
@@ -83,8 +83,16 @@ def while_(*state: TensorType, condition: Graph, body: Graph) -> tuple[TensorTyp
 @composite()
 def by_phase(trained: Value, tested: Value, *, training: bool) -> Value:
     """Lets a recorded program be turned from training to testing."""
-    require(trained.type is tested.type, "the types differ")
-    return trained if training else tested
+    require(
+        trained.dtype is tested.dtype and sizes.shapes_agree(trained.shape, tested.shape), "the types differ"
+    )
+    if training or tested.type is trained.type:
+        return trained if training else tested
+    return reshape(tested, shape=trained.shape)
+
+
+# A trace puts this before a call that assumed something of unknown sizes. It goes once they are known.
+assumed = Composite("assumed", lambda x, *, assumption: x)
 
 
 def _print(x: Array, *, message: str, limit: int, turns: Iterator[bool] | None) -> list[Array]:

@@ -57,12 +57,9 @@ def broadcast(*shapes: Shape) -> Shape:
     result: list[Size] = [1] * max(map(len, shapes))
     for shape in shapes:
         for axis, size in enumerate(shape, len(result) - len(shape)):
-            if sizes.surely_equal(result[axis], 1):
-                result[axis] = size
-            elif not sizes.surely_equal(size, 1):
-                require(sizes.maybe_equal(result[axis], size), "shapes do not broadcast")
-                if isinstance(size, int):
-                    result[axis] = size
+            if (common := sizes.broadcast(result[axis], size)) is None:
+                raise ValueError("shapes do not broadcast")
+            result[axis] = common
     return tuple(result)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.graph import Array, DType, Shape, Size, TensorType, Value, sizes
+from oarlock.graph import Array, Composite, DType, Shape, Size, TensorType, Value, sizes
 from oarlock.graph.dtypes import int64
 from oarlock.ops.creation import constant
 from oarlock.ops.define import common_dtype, composite, primitive, replaced, require, require_axes
@@ -29,7 +29,7 @@ def transpose(x: TensorType, *, perm: tuple[int, ...]) -> TensorType:
 @primitive(lambda x, *, shape: np.broadcast_to(x, shape))
 def expand(x: TensorType, *, shape: Shape) -> TensorType:
     pairs = zip(x.shape[::-1], shape[::-1])
-    fits = x.ndim <= len(shape) and all(sizes.surely_equal(a, 1) or sizes.maybe_equal(a, b) for a, b in pairs)
+    fits = x.ndim <= len(shape) and all(sizes.maybe_equal(a, 1) or sizes.maybe_equal(a, b) for a, b in pairs)
     require(fits and not any(sizes.surely_less(n, 0) for n in shape), f"cannot expand to shape {list(shape)}")
     return TensorType(x.dtype, shape)
 
@@ -37,6 +37,15 @@ def expand(x: TensorType, *, shape: Shape) -> TensorType:
 reshape.grad = lambda g, out, x, shape: reshape(g, shape=x.shape)
 transpose.grad = lambda g, out, x, perm: transpose(g, perm=inverse(perm))
 expand.grad = lambda g, out, x, shape: g  # every gradient is summed down to its operand's shape
+
+
+def _squeeze(x: Value, *, axis: tuple[int, ...]) -> Value:
+    kept = (size for n, size in enumerate(x.shape) if n not in axis or not sizes.surely_equal(size, 1))
+    return reshape(x, shape=tuple(kept))
+
+
+# Its rank is known only with the sizes, so it may give a graph's output, but never another call's operand.
+squeeze = Composite("squeeze", _squeeze)
 
 
 def inverse(perm: Sequence[int]) -> tuple[int, ...]:

@@ -7,18 +7,16 @@ from typing import Any
 from oarlock.graph import Value, sizes
 from oarlock.graph.dtypes import FLOATS
 from oarlock.ops.define import composite, require, require_axes, require_shape
-from oarlock.ops.elementwise import detach, exp, log, sqrt, to, widened
+from oarlock.ops.elementwise import exp, log, sqrt, to, widened
 from oarlock.ops.movement import along, reshape
-from oarlock.ops.reduction import max_, mean, sum_
+from oarlock.ops.reduction import mean, peak, sum_
 
 Axes = tuple[int, ...]
 
 
 def _shifted(x: Value, axis: int) -> Value:
     require_axes([axis], x.ndim)
-    if sizes.surely_equal(x.shape[axis], 0):
-        return widened(x)
-    return widened(x) - widened(detach(max_(x, axis=(axis,), keepdim=True)))
+    return widened(x) - widened(peak(x, (axis,)))
 
 
 def _total(x: Value, axis: int) -> Value:

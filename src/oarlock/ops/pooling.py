@@ -73,7 +73,7 @@ def avg_pool2d(
 
 def _check_adaptive(x: Value, output_size: Ints) -> None:
     require(x.ndim == 4, "the image needs four axes")
-    positive = not any(sizes.surely_less(size, 1) for size in output_size)
+    positive = sizes.all_at_least(output_size, 1)
     require(len(output_size) == 2 and positive, f"output size {list(output_size)} is not valid")
 
 

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.graph import Array, DType, Primitive, Shape, TensorType, Value, sizes
+from oarlock.graph import Array, Composite, DType, Primitive, Shape, TensorType, Value, sizes
 from oarlock.graph.dtypes import ALL, FLOATS, NUMBERS, ORDERED, int64
 from oarlock.ops.creation import positions
-from oarlock.ops.define import composite, primitive, require, require_axes
+from oarlock.ops.define import composite, primitive, replaced, require, require_axes
 from oarlock.ops.elementwise import INEXACT, abs_, detach, equal, exp, log, to, where, widened
-from oarlock.ops.movement import expand, filled, flip, reshape
+from oarlock.ops.movement import concat, expand, filled, flip, reshape
 
 
 def reduced_shape(shape: Shape, axis: Sequence[int], keepdim: bool) -> Shape:
@@ -77,7 +77,15 @@ def sum_to(x: Value, shape: Shape) -> Value:
     ]
     if extra or stretched:
         x = sum_(x, axis=(*range(extra), *stretched), keepdim=bool(stretched))
+    for axis, size in enumerate(shape, x.ndim - len(shape)):
+        if sizes.is_unknown(size) and not sizes.surely_equal(size, x.shape[axis]):
+            # The axis holds one copy, unless the size turns out to be 1.
+            copies = 1 + sizes.indicator(size, 1) * (x.shape[axis] - 1)
+            x = sum_(reshape(x, shape=replaced(x.shape, axis, copies, size)), axis=(axis,), keepdim=False)
     return x if x.type is TensorType(x.dtype, shape) else reshape(x, shape=shape)
+
+
+reduce_as = Composite("reduce_as", lambda x, *, shape: sum_to(x, shape))
 
 
 @composite(INEXACT)
@@ -86,14 +94,20 @@ def mean(x: Value, *, axis: tuple[int, ...], keepdim: bool) -> Value:
     return to(total / sizes.product(x.shape[i] for i in axis), x.dtype)
 
 
+def peak(x: Value, axis: tuple[int, ...]) -> Value:
+    """The maximum, to shift by before `exp`. It has no gradient, and is 0 where there are no elements."""
+    for n in axis:
+        if not sizes.surely_unequal(x.shape[n], 0):
+            x = concat(x, filled(0, x.dtype, replaced(x.shape, n, sizes.indicator(x.shape[n], 0))), axis=n)
+    return detach(max_(x, axis=axis, keepdim=True))
+
+
 @composite(FLOATS)
 def logsumexp(x: Value, *, axis: tuple[int, ...], keepdim: bool) -> Value:
     require_axes(axis, x.ndim)
-    if any(sizes.surely_equal(x.shape[n], 0) for n in axis):
-        return filled(-np.inf, x.dtype, reduced_shape(x.shape, axis, keepdim))
-    peak = detach(max_(widened(x), axis=axis, keepdim=True))
-    peak = where(abs_(peak) < np.inf, peak, 0)
-    total = log(sum_(exp(widened(x) - peak), axis=axis, keepdim=True)) + peak
+    shift = peak(widened(x), axis)
+    shift = where(abs_(shift) < np.inf, shift, 0)
+    total = log(sum_(exp(widened(x) - shift), axis=axis, keepdim=True)) + shift
     return to(reshape(total, shape=reduced_shape(x.shape, axis, keepdim)), x.dtype)
 
 

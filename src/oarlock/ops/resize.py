@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 from oarlock.graph import DType, Shape, Size, Value, sizes
-from oarlock.graph.dtypes import FLOATS, float32, int64
+from oarlock.graph.dtypes import FLOATS, bool_, float32, int64
 from oarlock.ops.creation import constant, iota
 from oarlock.ops.define import composite, require
 from oarlock.ops.elementwise import abs_, equal, floor, maximum, minimum, remainder, to, where, widened
@@ -16,19 +17,28 @@ from oarlock.ops.reduction import sum_
 Scales = tuple[float | None, ...]
 
 
-def _resized_axes(x: Value, shape: Shape, scales: Scales) -> list[tuple[int, Size, Size, float | None]]:
+class _Scale(NamedTuple):
+    factor: float
+    idle: Size  # 1 if the image keeps its size, and is then copied whatever the factors
+
+
+def _resized_axes(x: Value, shape: Shape, scales: Scales) -> list[tuple[int, Size, Size, _Scale | None]]:
     """Each of the last axes: its number, its size, its new size and its scale."""
     first = x.ndim - len(shape)
     require(first >= 0 and len(scales) == len(shape), f"sizes {list(shape)} do not match the axes")
-    empty = any(sizes.surely_less(size, 1) for size in (*x.shape[first:], *shape))
-    require(not empty, f"cannot resize to {list(shape)}: every size must be positive")
-    return list(zip(range(first, x.ndim), x.shape[first:], shape, scales))
+    positive = sizes.all_at_least((*x.shape[first:], *shape), 1)
+    require(positive, f"cannot resize to {list(shape)}: every size must be positive")
+    idle = sizes.product(map(sizes.indicator, x.shape[first:], shape)) if any(scales) else 0
+    given = [None if factor is None else _Scale(factor, idle) for factor in scales]
+    return list(zip(range(first, x.ndim), x.shape[first:], shape, given))
 
 
-def _ratio(size: Size, count: Size, scale: float | None, dtype: DType) -> Value:
-    return (
-        constant(value=size, dtype=dtype) / count if scale is None else constant(value=1 / scale, dtype=dtype)
-    )
+def _ratio(size: Size, count: Size, scale: _Scale | None, dtype: DType) -> Value:
+    if scale is None:
+        return constant(value=size, dtype=dtype) / count
+    if isinstance(scale.idle, int):
+        return constant(value=1 if scale.idle else 1 / scale.factor, dtype=dtype)
+    return where(constant(value=scale.idle, dtype=bool_), constant(value=1, dtype=dtype), 1 / scale.factor)
 
 
 def _counting(dtype: DType, *shape: Size) -> Value:
@@ -44,12 +54,14 @@ def nearest_interp(x: Value, *, shape: Shape, scales: Scales) -> Value:
     return x
 
 
-def _step(size: Size, count: Size, scale: float | None, dtype: DType, corners: bool, image: bool) -> Value:
+def _step(size: Size, count: Size, scale: _Scale | None, dtype: DType, corners: bool, image: bool) -> Value:
     """The distance between new pixels, in old ones."""
     # Paddle shrinks an image's axis to its first edge, but a signal's or a volume's to its middle.
-    if sizes.surely_equal(count, 1) and (image or corners):
+    lone = sizes.indicator(count, 1) if image or corners else 0
+    if sizes.surely_equal(lone, 1):
         return constant(value=0, dtype=dtype)
-    return _ratio(size - 1, count - 1, None, dtype) if corners else _ratio(size, count, scale, dtype)
+    step = _ratio(size - 1, count - 1, None, dtype) if corners else _ratio(size, count, scale, dtype)
+    return where(constant(value=lone, dtype=bool_), 0, step) if sizes.is_unknown(lone) else step
 
 
 @composite(FLOATS)
@@ -103,7 +115,7 @@ def antialiased_interp(x: Value, *, shape: Shape, scales: Scales, align_corners:
     for axis, size, count, scale in _resized_axes(x, shape, scales):
         step = _step(size, count, scale, y.dtype, align_corners, False)
         center = (_counting(y.dtype, count, 1) + 0.5) * step
-        reach, width = 2 if cubic else 1, _widest_step(size, count, scale, align_corners)
+        reach, width = 2 if cubic else 1, _widest_step(size, count, scale and scale.factor, align_corners)
         pixel = floor(center) + (_counting(y.dtype, 2 * reach * width + 1) - reach * width)
         distance = abs_(pixel + 0.5 - center) / maximum(step, 1)
         shares = _keys_kernel(distance, -0.5) if cubic else maximum(1 - distance, 0)
@@ -125,7 +137,7 @@ def pad_from_edges(x: Value, *, paddings: tuple[tuple[Size, Size], ...], mode: s
         size = x.shape[axis]
         source = iota(shape=(before + size + after,), dtype=int64) - before
         if mode == "reflect":
-            fits = not any(sizes.surely_less(size - 1, side) for side in (before, after))
+            fits = sizes.all_at_least([size - before, size - after], 1)
             require(fits, f"padding {[before, after]} is too wide to reflect along axis {axis}")
             source = (size - 1) - abs_(abs_(source) - (size - 1))
         else:

@@ -53,7 +53,7 @@ def counts(image: Shape, window: Sequence[Window]) -> Shape:
     """How many windows fit along each of the last axes of `image`."""
     require(len(image) >= len(window), f"needs at least {len(window)} axes")
     result = tuple(axis.count(length) for axis, length in zip(window, image[-len(window) :]))
-    fits = not any(sizes.surely_less(count, 1) for count in result)
+    fits = sizes.all_at_least(result, 1)
     require(fits, f"a window spanning {[axis.span for axis in window]} exceeds the padded input")
     return result
 

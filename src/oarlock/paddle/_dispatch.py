@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from oarlock.graph import DType, Op, TensorType, dtypes
+from oarlock.graph import DType, Op, TensorType, dtypes, sizes
 from oarlock.ops import elementwise, movement
+from oarlock.ops.define import replaced
 from oarlock.runtime import views
 from oarlock.runtime.dispatch import Operand, apply
 from oarlock.runtime.shortcut import try_apply
@@ -23,6 +24,7 @@ __all__ = [
     "call_many",
     "converted",
     "expanded",
+    "never_empty",
     "reshaped",
     "widened",
     "written",
@@ -51,6 +53,14 @@ def expanded(x: Tensor | Scalar, shape: tuple[int, ...]) -> Tensor:
     return call(movement.expand, x, shape=shape)
 
 
+def never_empty(x: Tensor, axis: int, filler: float) -> Tensor:
+    """`x`, with one slice of `filler` if the axis has none."""
+    if sizes.surely_unequal(x._shape[axis], 0):
+        return x
+    shape = replaced(x._shape, axis, sizes.indicator(x._shape[axis], 0))
+    return call(movement.concat, x, call(movement.expand, Scalar(filler, x.dtype), shape=shape), axis=axis)
+
+
 def converted(x: Tensor, dtype: DType) -> Tensor:
     return x if x.dtype is dtype else call(elementwise.cast, x, dtype=dtype)
 
@@ -68,6 +78,9 @@ def as_constant(x: T) -> T:
 def written(target: Tensor, result: Tensor, name: str) -> Tensor:
     """`target`, after it has been overwritten with `result`."""
     if target._type is not result._type:
-        raise ValueError(f"{name}: cannot write a {result._type} result into a {target._type} tensor")
+        problem = f"{name}: cannot write a {result._type} result into a {target._type} tensor"
+        if target.dtype is not result.dtype or not sizes.shapes_agree(target._shape, result._shape, problem):
+            raise ValueError(problem)
+        result = reshaped(result, *target._shape)
     views.write(target, result, name)
     return target

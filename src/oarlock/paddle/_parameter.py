@@ -6,8 +6,8 @@ from typing import Any
 
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.utils import unique_name
+from oarlock.runtime import views
 from oarlock.runtime.dispatch import value_of
-from oarlock.runtime.variables import holding
 
 
 class Parameter(Tensor):
@@ -31,7 +31,7 @@ class Parameter(Tensor):
         data = Tensor() if data is None else data
         if not isinstance(data, Tensor):
             raise TypeError(f"Parameter: needs a Tensor, not {type(data).__name__}")
-        self._cell = holding(value_of(data))._cell
+        views.become(self, views.detach(data))
         self._tracked = trainable and requires_grad
         self.name = name or unique_name.generate("_eager_param_base")
         self.optimize_attr = {"learning_rate": learning_rate}
@@ -40,7 +40,7 @@ class Parameter(Tensor):
 
     @classmethod
     def from_tensor(cls, tensor: Tensor, name: str | None = None, **settings: Any) -> Parameter:
-        """A parameter with a copy of the tensor's elements."""
+        """A parameter that shares the tensor's memory."""
         known = {key: settings[key] for key in ("trainable", "regularizer", "need_clip") if key in settings}
         parameter = cls(tensor, name=name, **known)
         vars(parameter).update({key: x for key, x in settings.items() if key not in known})

@@ -51,7 +51,7 @@ def _axes_and_lengths(name: str, kind: _Kind, x: Tensor, s: Any, axes: Axes) -> 
     if lengths is None:
         *others, last = (x._shape[axis] for axis in found)
         lengths = (*others, 2 * (last - 1) if kind.real == "output" else last)
-    if len(lengths) != len(found) or any(sizes.surely_less(n, 1) for n in lengths):
+    if len(lengths) != len(found) or not sizes.all_at_least(lengths, 1):
         raise ValueError(f"{name}: needs a positive length for each of axes {list(found)}: {list(lengths)}")
     return found, lengths
 
@@ -111,7 +111,7 @@ ihfft, ihfft2, ihfftn = _family("ihfft", _Kind(True, "input"), "Half the signal 
 
 
 def _frequencies(name: str, cycles: Tensor, n: int, d: float, dtype: DTypeLike) -> Tensor:
-    if d == 0 or sizes.surely_less(n, 1):
+    if d == 0 or not sizes.maybe_at_most(1, n):
         raise ValueError(f"{name}: n must be positive and d not 0, but they are {n} and {d}")
     return converted(cycles, dtype_or_default(dtype)) / n / d
 

@@ -7,9 +7,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from oarlock.graph import Dim, Graph, Node, Op, Size, TensorType, Value, types_of
-from oarlock.graph.sizes import evaluate, minimum
-from oarlock.ops.creation import constant
-from oarlock.ops.movement import set_value, start_range, strided_slice
+from oarlock.graph.sizes import Assumption, evaluate, minimum
+from oarlock.ops.control import assumed
 
 Items = tuple[tuple[str, Any], ...]
 Change = Callable[[int], Any]
@@ -89,6 +88,8 @@ def with_symbols(graph: Graph, symbols: Mapping[str, Size]) -> Graph:
             return resolved(attr)
         if isinstance(attr, Graph):
             return with_symbols(attr, symbols)
+        if isinstance(attr, Assumption):
+            return attr._replace(excess=changed(attr.excess))
         return tuple(map(changed, attr)) if attr.__class__ is tuple else attr
 
     copies: dict[Value | None, Any] = {None: None}
@@ -105,26 +106,21 @@ def with_symbols(graph: Graph, symbols: Mapping[str, Size]) -> Graph:
 
 
 def checked(graph: Graph) -> Graph:
-    """The graph with its types inferred again, now that its sizes are known. Nested graphs are left alone."""
+    """The graph with its assumptions judged and its types inferred again, now that its sizes are known.
+
+    Nested graphs are left alone: only one that runs has to fit the sizes.
+    """
     copies: dict[Value | None, Any] = {None: None} | {value: value for value in graph.inputs}
-    numbers, nodes = {}, []
+    nodes = []
     for node in graph.nodes:
         operands = tuple(copies[value] for value in node.inputs)
+        if node.op is assumed:
+            excess, error, problem, line = node.attrs["assumption"]
+            if excess:
+                raise error(f"{line}: {problem}")
+            copies[node.outputs[0]] = operands[0]
+            continue
         outputs = tuple(map(Value, node.op.infer(types_of(operands), node.attrs)))
         copies.update(zip(node.outputs, outputs))
         nodes.append(Node(node.op, operands, node.attrs, outputs, node.origin))
-        if node.op is constant:
-            numbers[outputs[0]] = node.attrs["value"]
-        elif node.op in (strided_slice, set_value):
-            _check_starts(nodes[-1], numbers)
     return Graph(graph.inputs, nodes, [copies[value] for value in graph.outputs])
-
-
-def _check_starts(node: Node, numbers: Mapping[Value, Any]) -> None:
-    """The operator would clamp a start, where a subscript must be refused."""
-    whole, axes = node.operands[0], node.attrs["axes"]
-    part = node.operands[1] if node.op is set_value else node.outputs[0]
-    for axis, step, start in zip(axes, node.attrs["steps"], node.operands[len(node.operands) - len(axes) :]):
-        least, greatest = start_range(whole.shape[axis], part.shape[axis], step)
-        if start in numbers and part.shape[axis] != 0 and not least <= numbers[start] <= greatest:
-            raise IndexError(f"a subscript is out of range for axis {axis} of {whole.type}")

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from oarlock.devices import Device, Source
-from oarlock.graph import Graph, SizeScope, TensorType, prune
+from oarlock.graph import Graph, TensorType, prune
 from oarlock.ops.indexing import CheckFailedError
 from oarlock.passes.resizing import with_symbols
 from oarlock.process import forking
@@ -45,7 +45,8 @@ class _Variant:
     """One trace. It serves all sizes that pass the guards which it gathered."""
 
     def __init__(self, body: Body, types: Sequence[TensorType], free: Sequence[Sequence[bool]]) -> None:
-        self._scope, self._trace, self._device = SizeScope(), Trace(), state.current_device()
+        self._trace, self._device = Trace(), state.current_device()
+        self._scope = self._trace.sizes
         self._types = [self._general(type, flags) for type, flags in zip(types, free)]
         arguments = [self._trace.argument(type) for type in self._types]
         with self._trace.recording(), state.grad_mode(False):

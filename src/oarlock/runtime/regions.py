@@ -50,11 +50,13 @@ class _Region(NamedTuple):
     def _as(self, value: Value, type: TensorType) -> Value:
         if value.type is type:
             return value
-        if value.dtype is not type.dtype or not sizes.shapes_agree(value.shape, type.shape):
-            raise UntraceableError(
-                f"{user_line()}: a result is {type} one way and {value.type} the other; in a recorded graph,"
-                " branches and the turns of a loop must agree in dtype and shape"
-            )
+        problem = (
+            f"a result is {type} one way and {value.type} the other; in a recorded graph,"
+            " branches and the turns of a loop must agree in dtype and shape"
+        )
+        if value.dtype is not type.dtype or not sizes.shapes_agree(value.shape, type.shape, problem):
+            raise UntraceableError(f"{user_line()}: {problem}")
+        value = self.trace.assuming(value, self.trace.sizes.take_assumptions())
         return self.trace.record(movement.reshape, [value], {"shape": type.shape})[0]
 
 

@@ -72,8 +72,8 @@ def transposed(layout: Layout, perm: Ints) -> Layout:
     return Layout(*(tuple(items[axis] for axis in perm) for items in layout))
 
 
-def sliced(layout: Layout, axes: Ints, shape: Shape, steps: Ints) -> Layout:
-    step_of = dict(zip(axes, steps))
+def sliced(layout: Layout, axes: Ints, shape: Shape, steps: Shape) -> Layout:
+    step_of = dict(zip(axes, _typical(steps)))
     return Layout(_typical(shape), tuple(n * step_of.get(axis, 1) for axis, n in enumerate(layout.strides)))
 
 

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from oarlock.devices import Buffer
-from oarlock.graph import Attrs, Dim, Graph, Node, Op, TensorType, Value, types_of
+from oarlock.graph import Attrs, Dim, Graph, Node, Op, SizeScope, TensorType, Value, types_of
 from oarlock.graph.dtypes import int32
 from oarlock.graph.location import user_line
-from oarlock.ops import creation, elementwise, movement
+from oarlock.graph.sizes import Assumption
+from oarlock.ops import control, creation, elementwise, movement
 from oarlock.runtime import state
 from oarlock.runtime.known import Known
 from oarlock.runtime.values import ELSEWHERE, Cell, Lazy, Scalar
@@ -59,6 +60,7 @@ class Trace:
 
     def __init__(self, parent: Trace | None = None) -> None:
         self.parent, self.graph = parent, Graph()
+        self.sizes: SizeScope = parent.sizes if parent else SizeScope()
         # For each such input, a tensor that stands for it: in the parent, or else the one outside.
         self.captured: dict[Value, Variable] = {}
         self.contents: dict[Value, Lazy] = {}  # what the ones outside held
@@ -67,6 +69,7 @@ class Trace:
         self.names: dict[str, Value] = {}
         self.labels: dict[Value, Mapping[str, Any]] = {}  # those of each labelled call, by its first result
         self.values: set[Value] = set()
+        self.as_outputs: dict[Value, Value] = {}  # forms that assume less, and that only an output may take
         self._inputs: dict[Hashable, Value] = {}
         self._active: set[Value] = set()  # what depends on a captured tensor that needs a gradient
 
@@ -106,6 +109,16 @@ class Trace:
 
     def local(self, operand: Variable | Scalar) -> Value:
         """The graph's value for a number, or for what a tensor holds now."""
+        assumptions = self.sizes.take_assumptions()
+        return self.assuming(self._local(operand), assumptions)
+
+    def assuming(self, value: Value, assumptions: Sequence[Assumption]) -> Value:
+        """`value`, which cannot be computed unless the assumptions hold."""
+        for assumption in assumptions:
+            (value,) = self.record(control.assumed, [value], {"assumption": assumption})
+        return value
+
+    def _local(self, operand: Variable | Scalar) -> Value:
         if isinstance(operand, Scalar):
             return self._number(operand)
         if operand._view is not None:

@@ -214,3 +214,11 @@ compare("""
     sees_array(paddle.from_numpy), sees_array(paddle.as_tensor), sees_array(paddle.asarray)
     sees_array(paddle.from_dlpack), sees_array(lambda a: paddle.from_dlpack(a, copy=True))
 """)
+# PATCH
+each("""
+    t(4).view("int32"); t(4).view("uint8"); t(2, 2).view("float64"); t(2).view("complex64")
+    t(2, 3)[:, 1].flatten(); t(8)[::2].reshape([2, 2]); t(2, 3).T.reshape([6]); t(2, 3).T.reshape([3, 1, 2])
+    t(2, 2, 2)[:, :, 0].reshape([4]); t(2, 3)[:, :2].flatten(); z(2).real().reshape([2, 1])
+    t().reshape([1]); t().flatten(); t().unsqueeze(0); nn.Parameter(t(4)).detach()
+""")
+# END

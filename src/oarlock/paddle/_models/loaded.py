@@ -77,7 +77,9 @@ class LoadedModel:
                 cause = str(error) or "there is not enough memory"
                 raise MemoryError(f"the model in {self.title}, at {operation.kind}: {cause}") from None
             except _MISUSES as error:
-                raise _OperationError(f"at its operator {operation.kind}, {error}") from None
+                raise _OperationError(
+                    operation.note or f"at its operator {operation.kind}, {error}"
+                ) from None
         if missing := [name for name in block.results if not isinstance(values.get(name), Tensor)]:
             raise _OperationError(f"Oarlock does not compute its value {missing[0]!r}")
         return [values[name] for name in block.results]

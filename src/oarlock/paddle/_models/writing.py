@@ -12,7 +12,7 @@ import numpy as np
 from oarlock.formats import json_model, model_files
 from oarlock.formats.model import Block, Declared, Model, Operation
 from oarlock.graph import Composite, Dim, Graph, Node, TensorType, Value, build, dtypes, inline, prune, sizes
-from oarlock.ops.control import if_, while_
+from oarlock.ops.control import assumed, if_, while_
 from oarlock.ops.creation import constant
 from oarlock.ops.elementwise import to, where
 from oarlock.paddle._models import operators, spellings  # noqa: F401
@@ -73,10 +73,16 @@ def _replacement(node: Node, operands: list[Any]) -> Any:
         wide = [x and to(x, WIDER.get(x.dtype, x.dtype)) for x in data]
         results = op.results(*operands[: op is where], *wide, **node.attrs)
         return [to(result, type.dtype) for result, type in zip(results, types)]
-    if op in RULES and (found := RULES[op](types[0] if types else None, *operands, **node.attrs)) is not None:
-        return found
-    assert isinstance(op, Composite), f"every primitive has a rule, but not {op.name}"
-    return op.body(*operands, **node.attrs)
+    with sizes.in_rule() as assumptions:
+        found = RULES[op](types[0] if types else None, *operands, **node.attrs) if op in RULES else None
+        if found is None:
+            assert isinstance(op, Composite), f"every primitive has a rule, but not {op.name}"
+            found = op.body(*operands, **node.attrs)
+    # The operator's own rules will never see the sizes, so the file checks what they assumed.
+    results = [found] if isinstance(found, Value) else found
+    for assumption in dict.fromkeys(assumptions):
+        results = [assumed(result, assumption=assumption) for result in results]
+    return results
 
 
 def _lowered(graph: Graph) -> Graph:
@@ -161,6 +167,7 @@ class _Namer:
                 copies[node.operands[0]] = node.outputs[0]
             attrs = {name: x for name, x in node.attrs.items() if not name.startswith("_")}
             names.update(zip(node.outputs, self._add(block, kind, operands, node.attrs["_types"], **attrs)))
+            block.operations[-1].note = node.attrs.get("_note", "")
             shared = [names[value] for value in left]
             state = node.attrs["_types"] if kind == "while" else ()
             block.operations[-1].blocks = [

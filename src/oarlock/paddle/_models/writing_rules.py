@@ -8,12 +8,14 @@ from __future__ import annotations
 import itertools
 import math
 import operator
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from oarlock.graph import OPS, Dim, Op, Shape, Size, TensorType, Value, dtypes, sizes
+from oarlock.graph import OPS, Dim, Op, Shape, Size, SizeScope, TensorType, Value, dtypes, sizes
 from oarlock.graph.dtypes import bool_, int32, int64
-from oarlock.ops import convolution, normalization, pooling
+from oarlock.graph.sizes import Assumption
+from oarlock.ops import control, convolution, movement, normalization, pooling
 from oarlock.ops.creation import constant, iota, number_array
 from oarlock.ops.define import replaced
 from oarlock.ops.elementwise import complex_, maximum, minimum, to
@@ -30,8 +32,8 @@ from oarlock.ops.movement import (
     strided_slice,
     transpose,
 )
-from oarlock.ops.reduction import max_, reduced_shape
-from oarlock.ops.windows import Window
+from oarlock.ops.reduction import reduced_shape, sum_
+from oarlock.ops.windows import Window, counts
 from oarlock.paddle._models.emitting import Number, emit, emit_all
 
 # `rule(type of the first result, *operands, **attrs)`
@@ -80,11 +82,19 @@ _rule("cumsum")(lambda out, x, axis: emit("cumsum", out, x, _one(axis)))
 _rule("nonzero")(lambda out, x, shape: emit("nonzero", out, x))
 
 
+def _scaled(size: Value, factor: float) -> Value:
+    """The width of a resized row: unlike arithmetic in floats, a predictor knows that before it runs."""
+    type = TensorType(dtypes.float32, (1, 1, 1, SizeScope().symbol()))
+    row = emit("full_with_tensor", type, _one(0, type.dtype), _ints([1, 1, 1, size]), dtype=type.dtype)
+    resized = emit("nearest_interp", type, row, None, None, None, scale=(1.0, factor), align_corners=False)
+    return reshape(narrow(emit("shape64", TensorType(int64, (4,)), resized), 0, 3, 1), shape=())
+
+
 @_rule("constant")
 def _constant(out: TensorType, *, value: Any, dtype: Any) -> Any:
     if isinstance(value, Dim):
         symbols = {name: emit("size", TensorType(int64, ()), symbol=name) for name in value.scope.symbols}
-        size = sizes.evaluate(value, symbols, minimum)
+        size = sizes.evaluate(value, symbols | {"scaled": _scaled}, minimum)
         return to(size, dtype)
     value = number_array(value, dtype).item()
     if isinstance(value, complex):
@@ -146,7 +156,7 @@ def _slice(out: TensorType, x: Value, *starts: Value, axes: Any, shape: Shape, s
             first = maximum(minimum(first, greatest), least)
         elif isinstance(greatest, int) and isinstance(least, int):
             first = max(min(first, greatest), least)
-        if step == 1:
+        if sizes.surely_equal(step, 1):
             type = TensorType(x.dtype, replaced(x.shape, axis, count))
             x = emit(
                 "slice", type, x, _ints([first]), _ints([first + count]), axes=(axis,), infer_flags=(-1,)
@@ -190,9 +200,23 @@ def _put_rows(out: TensorType, x: Value, index: Value, rows: Value, *, axis: int
 @_rule("check")
 def _check(out: TensorType, x: Value, valid: Value, limit: Value, **attrs: Any) -> Any:
     """The format has no assertion, so a bad value makes a lookup fail."""
-    failed = max_(_flat(to(~valid, int64)), axis=(0,), keepdim=True)
+    failed = sum_(_flat(to(~valid, int64)), axis=(0,), keepdim=True)
     zero = emit("index_select", failed.type, _one(0, int64), failed, axis=0)
     return x + to(reshape(zero, shape=()), x.dtype)
+
+
+def _assumed(out: TensorType, x: Value, *, assumption: Assumption) -> Value:
+    """Where the assumption fails, so does a reshape. `x` passes through a slice that needs its result."""
+    excess, _, problem, line = assumption
+    note, one = f"{os.path.basename(line)}: {problem}", TensorType(int64, (1,))
+    zero = emit("reshape", one, _ints([0]), _ints([1 + excess * excess]), _note=note)
+    rows = x if x.ndim else reshape(x, shape=(1,))
+    whole = emit("slice", rows.type, rows, zero, _ints([2**31 - 1]), axes=(0,), infer_flags=(-1,))
+    return reshape(whole, shape=x.shape)
+
+
+RULES[control.assumed] = _assumed
+RULES[movement.squeeze] = lambda out, x, axis: emit("squeeze", out, x, _ints(axis))
 
 
 @_rule("embedding")
@@ -219,6 +243,7 @@ def _covered(axis: Window, count: Size) -> Value:
 @_rule("windows")
 def _windows(out: TensorType, x: Value, *, window: tuple[Window, ...], fill: float) -> Any:
     first, rank = x.ndim - len(window), x.ndim + len(window)
+    counts(x.shape, window)  # for what it assumes, since no operation below would refuse a short axis
     sides = ((0, 0),) * first + tuple((axis.before, axis.after) for axis in window)
     x = pad(x, constant(value=fill, dtype=x.dtype), paddings=sides)
     for n, axis in enumerate(window):
@@ -307,7 +332,9 @@ def _layer_norm(out: TensorType, x: Value, weight: Any, bias: Any, **attrs: Any)
 def _resize(method: str, out: TensorType, x: Value, shape: Shape, scales: Any, **attrs: Any) -> Any:
     if x.ndim != 4 or len(shape) != 2 or not x.dtype.differentiable or (any(scales) and not all(scales)):
         return None
-    size, scale = (None, scales) if all(scales) else (to(_ints(shape), int32), ())
+    scale = scales if all(scales) else ()
+    implied = map(sizes.scaled, x.shape[2:], scale)
+    size = None if scale and all(map(sizes.surely_equal, implied, shape)) else to(_ints(shape), int32)
     return emit(f"{method}_interp", out, x, size, None, None, scale=scale, interp_method=method, **attrs)
 
 

@@ -13,9 +13,10 @@ from oarlock.formats.model import Declared
 from oarlock.graph import Array, dtypes
 from oarlock.paddle import _tensor
 from oarlock.paddle._models.feeds import fed_tensor
-from oarlock.runtime import state
+from oarlock.runtime import state, views
 from oarlock.runtime.dispatch import value_of
 from oarlock.runtime.values import Lazy
+from oarlock.runtime.variables import Variable
 
 
 class DataType(enum.Enum):
@@ -45,14 +46,14 @@ class Tensor:
         self._latest: Any = None
         self._own = threading.local()
 
-    def _put(self, value: Lazy) -> None:
+    def _put(self, value: Lazy | Variable) -> None:
         self._own.value = self._latest = value
 
     def _get(self, advice: str) -> Lazy:
-        value: Lazy | None = getattr(self._own, "value", self._latest)
+        value: Lazy | Variable | None = getattr(self._own, "value", self._latest)
         if value is None:
             raise RuntimeError(f"{self._declared.name!r} has no value yet: {advice}")
-        return value
+        return value_of(value) if isinstance(value, Variable) else value
 
     def name(self) -> str:
         """The name in the model."""
@@ -83,8 +84,8 @@ class Tensor:
             self._put(value_of(fed_tensor(declared, data)))
 
     def share_external_data(self, data: _tensor.Tensor) -> None:
-        """Sets the value to what the tensor holds now."""
-        self._put(value_of(fed_tensor(self._declared, data)))
+        """Shares the tensor's memory, so that each run takes what it holds then."""
+        self._put(views.detach(fed_tensor(self._declared, data)))
 
     def copy_to_cpu(self) -> Array:
         """A copy of the value."""

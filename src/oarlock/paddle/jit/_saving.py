@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from oarlock.graph import SizeScope, Value
+from oarlock.graph import Value
 from oarlock.paddle._nests import leaves, map_leaves
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.jit._marking import StaticFunction
@@ -58,7 +58,7 @@ class _Inputs:
     """Makes a trace's inputs from their descriptions."""
 
     def __init__(self, trace: Trace) -> None:
-        self._trace, self._sizes = trace, SizeScope()
+        self._trace = trace
         self.named: dict[str, Value] = {}
 
     def argument(self, name: str, nest: Any) -> Any:
@@ -68,7 +68,7 @@ class _Inputs:
             spec = InputSpec(spec._shape, spec.dtype) if isinstance(spec, Tensor) else spec
             if not isinstance(spec, InputSpec):
                 return spec
-            tensor: Any = self._trace.argument(spec._type_in(self._sizes))
+            tensor: Any = self._trace.argument(spec._type_in(self._trace.sizes))
             tensor._name = spec.name or (f"{name}_{len(self.named)}" if several else name)
             tensor._tracked = not spec.stop_gradient and spec.dtype.differentiable
             if self.named.setdefault(tensor._name, traced(tensor)) is not traced(tensor):
@@ -113,4 +113,5 @@ def save(
         value: x if x._cell.value is trace.contents[value] else holding(trace.contents[value])
         for value, x in trace.captured.items()
     }
+    outputs = [trace.as_outputs.get(value, value) for value in outputs]
     writing.write(path, replace(trace.graph, outputs=outputs), inputs.named, stored, trace.keys)

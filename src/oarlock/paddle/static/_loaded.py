@@ -26,7 +26,7 @@ class LoadedProgram(Program):
         with state.set_aside():
             self._model = LoadedModel(graph, parameters)
         for declared in (*self._model.inputs, *self._model.outputs):
-            type = InputSpec(declared.shape, declared.dtype)._type_in(self._sizes)
+            type = InputSpec(declared.shape, declared.dtype)._type_in(self._trace.sizes)
             self._trace.names[declared.name] = traced(self._trace.argument(type))
 
     def _state(self) -> dict[str, Any]:

@@ -8,11 +8,14 @@ from typing import Any
 
 from oarlock.devices import registry
 from oarlock.graph import Node
+from oarlock.ops.control import assumed
 from oarlock.ops.creation import constant
 from oarlock.ops.linear import linear
 from oarlock.passes.opening import body_of
 from oarlock.runtime import state
 from oarlock.runtime.tracing import Trace
+
+_UNLISTED = (constant, assumed)
 
 
 class Operation:
@@ -52,7 +55,7 @@ def operations_of(trace: Trace) -> list[Operation]:
     for node in trace.graph.nodes:
         labels = trace.labels.get(node.outputs[0], {}) if node.outputs else {}
         body = body_of(node) if node.op is linear else None
-        found += [Operation(x, labels) for x in (body.nodes if body else [node]) if x.op is not constant]
+        found += [Operation(x, labels) for x in (body.nodes if body else [node]) if x.op not in _UNLISTED]
     return found
 
 

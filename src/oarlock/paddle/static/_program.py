@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from oarlock.graph import Graph, Node, Rule, SizeScope, Value, prune, rewrite
+from oarlock.graph import Graph, Node, Rule, Value, prune, rewrite
 from oarlock.ops.control import by_phase
 from oarlock.paddle._dtypes import DTypeLike
 from oarlock.paddle._place import device_at
@@ -45,7 +45,7 @@ class Program:
     lr_scheduler: Any  # once an optimizer that has one trains it
 
     def __init__(self) -> None:
-        self._trace, self._sizes = Trace(), SizeScope()
+        self._trace = Trace()
         self._feeds: dict[str, Value] = {}
         self._steps: list[Step] = []
         self._after_steps: list[Callable[[Scope], None]] = []  # they see the updated parameters
@@ -108,7 +108,7 @@ class Program:
         self, name: str | None = None, shape: Sequence[Any] = (), dtype: DTypeLike = None
     ) -> Tensor:
         """A tensor with no value, for `py_func` to write to."""
-        result: Any = self._trace.argument(InputSpec(shape, dtype)._type_in(self._sizes))
+        result: Any = self._trace.argument(InputSpec(shape, dtype)._type_in(self._trace.sizes))
         result._name = name
         return result  # type: ignore[no-any-return]
 
@@ -183,7 +183,8 @@ class Program:
 
     def _needed_for(self, outputs: Sequence[Value], rule: Rule | None = None) -> Graph:
         """A `rule` takes the place of the program's own precision."""
-        graph = prune(replace(self._trace.graph, outputs=list(outputs)))
+        outputs = [self._trace.as_outputs.get(value, value) for value in outputs]
+        graph = prune(replace(self._trace.graph, outputs=outputs))
         if rule is not None or self._halving.results:
             graph = rewrite(graph, rule or self._halving)
         graph = open_composites(graph, lambda x: x.op is not by_phase)
@@ -316,7 +317,7 @@ def data(name: str, shape: Sequence[Any], dtype: DTypeLike = None, lod_level: in
         if InputSpec(result._shape, result.dtype) != spec:
             raise ValueError(f"data: the program already has an input {name!r}, which is {result._type}")
     else:
-        result = _main._trace.argument(spec._type_in(_main._sizes))
+        result = _main._trace.argument(spec._type_in(_main._trace.sizes))
     _main._feeds[name] = _main._trace.names[name] = traced(result)
     result._name = name
     return result  # type: ignore[no-any-return]

@@ -12,7 +12,7 @@ import numpy as np
 from oarlock.graph import Array, DType, dtypes, sizes
 from oarlock.paddle._arguments import Name, axis_of, integer, integers, shape_of
 from oarlock.paddle._checks import ensured
-from oarlock.paddle._dispatch import converted, reshaped, widened
+from oarlock.paddle._dispatch import converted, never_empty, reshaped, widened
 from oarlock.paddle._dtypes import DTypeLike
 from oarlock.paddle._promotion import floating
 from oarlock.paddle._tensor import Tensor, tensor_from_array
@@ -103,11 +103,12 @@ def _limits(name: str, x: Tensor, given: Sequence[float] | None, margin: float) 
     """The given ends or else those of `x`, without NaN. Equal ends are moved out by the margin."""
     if given is not None and not -math.inf < given[0] <= given[1] < math.inf:
         raise ValueError(f"{name}: {given[0]} to {given[1]} is not a finite range")
-    if given is None and not sizes.surely_equal(x.size, 0):
+    if given is None:
+        x = never_empty(reshaped(x, x.size), 0, 0)
         low, high = x.masked_fill(x.isnan(), math.inf).min(), x.masked_fill(x.isnan(), -math.inf).max()
         low = ensured(low, low.isfinite() & high.isfinite(), f"{name}: the elements' range is not finite")
     else:
-        low, high = (full([], end, x.dtype) for end in given or (0, 0))
+        low, high = (full([], end, x.dtype) for end in given)
     spare = converted(low == high, x.dtype) * margin
     return low - spare, high + spare
 

@@ -137,7 +137,7 @@ def _reflected(name: str, x: Tensor, tau: Tensor, columns: Any) -> Any:
     """The first columns of the reflections' product, which is `I - V @ T @ V^H` for a triangular `T`."""
     rows, most = sides_of(name, x)
     fits = len(shape_of(name, tau)) == x.ndim - 1 and sizes.shapes_agree(tau._shape[:-1], x._shape[:-2])
-    if not fits or sizes.surely_less(sizes.minimum(rows, most), tau._shape[-1]) or tau.dtype is not x.dtype:
+    if not fits or not sizes.all_at_least([rows, most], tau._shape[-1]) or tau.dtype is not x.dtype:
         raise ValueError(f"{name}: tau must hold at most a factor for each column: {tau._type}, {x._type}")
     count, scales = tau._shape[-1], tau.unsqueeze(-1)
     v = tril(x[..., :count], -1) + eye(rows, count, x.dtype)
@@ -150,7 +150,7 @@ def _reflected(name: str, x: Tensor, tau: Tensor, columns: Any) -> Any:
 def householder_product(x: Tensor, tau: Tensor, name: Name = None) -> Any:
     """The `Q` whose reflections have their vectors below the diagonal of `x`, and their factors in `tau`."""
     rows, columns = sides_of("householder_product", x)
-    if sizes.surely_less(rows, columns):
+    if not sizes.maybe_at_most(columns, rows):
         raise ValueError(f"householder_product: needs at least as many rows as columns, but x is {x._type}")
     return _reflected("householder_product", x, tau, columns)
 
@@ -164,7 +164,7 @@ def ormqr(
     `Q` is completed to a square if `y` is too long for it.
     """
     (rows, columns), inner = sides_of("ormqr", x), sides_of("ormqr", y)[not left]
-    complete = bool(left) != bool(transpose) and sizes.surely_equal(inner, rows)
+    complete = bool(left) != bool(transpose) and sizes.maybe_equal(inner, rows)
     q = _reflected("ormqr", x, tau, rows if complete else sizes.minimum(rows, columns))
     q = adjoint(q) if transpose else q
     return q @ y if left else y @ q

@@ -21,7 +21,7 @@ from oarlock.paddle.tensor.manipulation import concat, stack
 def _vector(name: str, index: Tensor) -> Tensor:
     """An index of rank 0 or 1, from one that may also be a column."""
     shape = shape_of(name, index, 0, 1, 2)
-    if len(shape) == 2 and not sizes.surely_equal(shape[1], 1):
+    if len(shape) == 2 and not sizes.maybe_equal(shape[1], 1):
         raise ValueError(f"{name}: the index must be a vector or one column, not {index._type}")
     return reshaped(index, *shape[:1])
 
@@ -87,7 +87,7 @@ def _cropped(name: str, x: Tensor, indices: Tensor, axis: int | None) -> Tensor:
     """The corner of `x` that is as long as the indices along every other axis."""
     for other, size in enumerate(indices._shape):
         if other != axis and not sizes.surely_equal(size, x._shape[other]):
-            if sizes.surely_less(x._shape[other], size):
+            if not sizes.maybe_at_most(size, x._shape[other]):
                 raise ValueError(f"{name}: {indices._type} indices exceed axis {other} of {x._type}")
             x = narrowed(x, other, 0, size)
     return x
@@ -185,7 +185,7 @@ def scatter(x: Tensor, index: Tensor, updates: Tensor, overwrite: bool = True, n
     """
     rows = _vector("scatter", index)
     if rows.ndim and updates.ndim:
-        if sizes.surely_less(updates._shape[0], rows._shape[0]):
+        if not sizes.maybe_at_most(rows._shape[0], updates._shape[0]):
             raise ValueError(f"scatter: {updates._type} updates have too few rows for a {index._type} index")
         updates = narrowed(updates, 0, 0, rows._shape[0])
     if not overwrite:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.graph import DType, dtypes
+from oarlock.graph import DType, dtypes, sizes
 from oarlock.paddle._dispatch import converted, expanded, reshaped, written
 from oarlock.paddle._dtypes import PYTORCH_NAMES, DTypeLike, VarType, as_dtype
 from oarlock.paddle._place import card_at, device_at
@@ -121,9 +121,9 @@ def contiguous(x: Tensor) -> Tensor:
 def set_value(x: Tensor, value: Any) -> None:
     """Overwrites the elements, outside the tape, with a tensor or array of the same shape and dtype."""
     new = to_tensor(value, x.dtype if isinstance(value, list | int | float) else None)
-    if x._type is not new._type:
+    if x.dtype is not new.dtype or not sizes.shapes_agree(x._shape, new._shape):
         raise ValueError(f"set_value: cannot write {new._type} elements into a {x._type} tensor")
-    views.reset(x, new, "set_value")
+    views.reset(x, reshaped(new, *x._shape), "set_value")
 
 
 @method

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.graph import sizes
+from oarlock.graph import dtypes, sizes
 from oarlock.ops import elementwise
 from oarlock.paddle._arguments import Name, axis_of, integer, integers, shape_of, tensors_of
 from oarlock.paddle._checks import unless
-from oarlock.paddle._dispatch import Scalar, call, converted, expanded, reshaped
+from oarlock.paddle._dispatch import Scalar, call, converted, expanded, never_empty, reshaped
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._decompositions import adjoint, order_of, sides_of
 from oarlock.paddle.tensor._registry import api, method, public
@@ -46,7 +46,8 @@ def vecdot(x: Tensor, y: Tensor, axis: int = -1, name: Name = None) -> Any:
 @api()
 def inner(x: Tensor, y: Tensor, name: Name = None) -> Any:
     """The sums of products over both last axes. As in Paddle, a single element just multiplies."""
-    if any(sizes.surely_equal(side._type.size, 1) for side in (x, y)):
+    problem = "inner: a side of unknown size has one element, which gives the result another shape"
+    if not all(sizes.maybe_unequal(side._type.size, 1, problem) for side in (x, y)):
         return x * y
     if not sizes.maybe_equal(x._shape[-1], y._shape[-1]):
         raise ValueError(f"inner: the last axes differ: x is {x._type}, y is {y._type}")
@@ -68,10 +69,19 @@ def cross(x: Tensor, y: Tensor, axis: int | None = _FIRST_OF_THREE, name: Name =
     """The cross products of the vectors along `axis`, by default the first axis of length 3."""
     x, y = broadcast_tensors([x, y])
     if axis is None or axis == _FIRST_OF_THREE:
-        axis = next((n for n, size in enumerate(x._shape) if sizes.surely_equal(size, 3)), 0)
-    if not sizes.maybe_equal(x._shape[axis_of("cross", x, axis)], 3):
+        axes = [n for n, size in enumerate(x._shape) if not sizes.surely_unequal(size, 3)]
+    else:
+        axes = [axis_of("cross", x, axis)]
+    if not sizes.maybe_equal(sizes.product(x._shape[n] - 3 for n in axes), 0):
         raise ValueError(f"cross: needs an axis of length 3, but the operands have shape {list(x._shape)}")
-    return (x * y.roll(-1, axis) - x.roll(-1, axis) * y).roll(-1, axis)
+    result = None
+    for n in reversed(axes):  # any unknown size may turn out to be the first 3
+        chosen = sizes.indicator(x._shape[n], 3)
+        along = (x * y.roll(-1, n) - x.roll(-1, n) * y).roll(-1, n)
+        if result is not None and not isinstance(chosen, int):
+            along = call(elementwise.where, Scalar(chosen, dtypes.bool_), along, result)
+        result = along
+    return result
 
 
 def _paired_axes(x: Tensor, y: Tensor, axes: Any) -> list[Sequence[int]]:
@@ -133,9 +143,10 @@ def matrix_power(x: Tensor, n: int, name: Name = None) -> Any:
 @public
 def matrix_exp(x: Tensor, name: Name = None) -> Any:
     """The exponential of each matrix, by scaling and squaring. A norm above 2e10 gives NaN."""
-    if x.ndim == 0 or sizes.surely_equal(order := order_of("matrix_exp", x), 0):
+    if x.ndim == 0:
         return x.exp()
-    norm = x.detach().abs().sum(-2, keepdim=True).max(-1, True)
+    order = order_of("matrix_exp", x)
+    norm = never_empty(x.detach().abs().sum(-2, keepdim=True), x.ndim - 1, 0).max(-1, True)
     halvings = (norm / _PADE_REACH).log2().ceil().clip(0)
     x = x * call(elementwise.where, halvings > _SQUARINGS, Scalar(math.nan, norm.dtype), 0.5**halvings)
     powers = [eye(order, dtype=x.dtype), x @ x]

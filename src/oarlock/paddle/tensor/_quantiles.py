@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 from oarlock.graph import dtypes, sizes
 from oarlock.ops.reduction import reduced_shape
 from oarlock.paddle._arguments import Axes, Ints, Name, axes_of, choice
-from oarlock.paddle._dispatch import converted, reshaped
+from oarlock.paddle._dispatch import converted, never_empty, reshaped
 from oarlock.paddle._promotion import floating
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._registry import api
-from oarlock.paddle.tensor.creation import full, to_tensor, widest_float
+from oarlock.paddle.tensor.creation import to_tensor, widest_float
 from oarlock.paddle.tensor.search import Picked, where
 
 
@@ -24,18 +24,23 @@ class _Ranking(NamedTuple):
     numbers: Tensor  # how many are not NaN; those come first in the order
     usable: Tensor  # whether the row gives a number
     shape: Ints  # of the result
+    skips_nan: bool  # if so, no NaN gets a gradient
 
     def at(self, ranks: Tensor) -> Picked:
         """The elements of those ranks. A row that is not usable gives its first NaN."""
         indices = self.order.take_along_axis(
             where(self.usable, converted(ranks, dtypes.int64), self.numbers), -1
         )
-        return Picked(self.rows.take_along_axis(indices, -1), indices)
+        values = self.rows.take_along_axis(indices, -1)
+        return Picked(where(self.usable, values, values.detach()) if self.skips_nan else values, indices)
 
     def shared(self, rank: Tensor) -> Tensor:
         """The value of one rank. All the elements that equal it share its gradient."""
         value = self.at(rank).values
         equals = where(self.rows == value, self.rows, self.rows.dtype.bounds[0])
+        if not self.skips_nan and self.rows.is_floating_point():
+            spoilt = converted(self.rows.isnan(), self.rows.dtype)
+            value = (self.rows * spoilt / spoilt.sum(-1, keepdim=True).clip(1)).sum(-1, keepdim=True)
         return where(self.usable, equals.max(-1, keepdim=True), value)  # type: ignore[no-any-return]
 
 
@@ -43,11 +48,12 @@ def _ranking(name: str, x: Tensor, axis: Axes, keepdim: bool) -> _Ranking:
     axes = axes_of(name, x, axis)
     kept, length = reduced_shape(x._shape, axes, False), sizes.product(x._shape[n] for n in axes)
     rows = reshaped(x.moveaxis(axes, range(len(kept), x.ndim)), *kept, length)  # type: ignore[arg-type]
-    if sizes.surely_equal(length, 0):
-        rows = full([*kept, 1], math.nan, floating(x).dtype)
+    if sizes.surely_equal(length, 0) or rows.is_floating_point():
+        rows = never_empty(floating(rows), len(kept), math.nan)
     count = (~rows.isnan()).sum(-1, keepdim=True)
-    usable = count > 0 if name.startswith("nan") else count == rows._shape[-1]
-    return _Ranking(rows, rows.argsort(), count, usable, reduced_shape(x._shape, axes, keepdim))
+    skips_nan = name.startswith("nan")
+    usable = count > 0 if skips_nan else count == rows._shape[-1]
+    return _Ranking(rows, rows.argsort(), count, usable, reduced_shape(x._shape, axes, keepdim), skips_nan)
 
 
 def _median(name: str, x: Tensor, axis: Axes, keepdim: bool, mode: str) -> Any:
@@ -60,7 +66,7 @@ def _median(name: str, x: Tensor, axis: Axes, keepdim: bool, mode: str) -> Any:
     if axis is None or isinstance(axis, list | tuple):
         return reshaped(ranking.shared(lower), *ranking.shape)
     values, indices = ranking.at(lower)
-    indices = where(ranking.usable, indices, -1) if name == "nanmedian" else indices
+    indices = where(ranking.usable, indices, -1) if ranking.skips_nan else indices
     return Picked(reshaped(values, *ranking.shape), reshaped(indices, *ranking.shape))
 
 

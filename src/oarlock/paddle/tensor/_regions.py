@@ -27,7 +27,7 @@ def crop(x: Tensor, shape: ShapeLike | None = None, offsets: Any = None, name: N
         raise ValueError(problem)
     for axis, (size, start, given) in enumerate(zip(x._shape, starts, lengths)):
         length = size - start if is_number(given, -1) else given
-        if any(sizes.surely_less(n, 0) for n in (start, length, size - start - length)):
+        if not sizes.all_at_least([start, length, size - start - length], 0):
             raise ValueError(problem)
         x = narrowed(x, axis, start, length)
     return clone(x)
@@ -54,7 +54,7 @@ def unfold(x: Tensor, axis: int, size: int, step: int, name: Name = None) -> Ten
         integer("unfold", "size", size),
         integer("unfold", "step", step),
     )
-    if step < 1 or size < 0 or sizes.surely_less(x._shape[axis], size):
+    if step < 1 or size < 0 or not sizes.maybe_at_most(size, x._shape[axis]):
         raise ValueError(f"unfold: windows of {size} at steps of {step} do not fit axis {axis} of {x._type}")
     shape = (*x._shape[:axis], (x._shape[axis] - size) // step + 1, *x._shape[axis + 1 :], size)
     return overlaid(x, Windows(axis, shape, step))
@@ -75,7 +75,7 @@ def as_strided(x: Tensor, shape: ShapeLike, stride: ShapeLike, offset: int = 0, 
         memory = relabelled(x, (x._type.size,))  # it may need a gradient where its base does not
     reaches = [(count - 1) * step for count, step in zip(counts, strides)]
     least, greatest = (first + sum(pick(reach, 0) for reach in reaches) for pick in (min, max))
-    if 0 not in counts and (least < 0 or sizes.surely_less(memory._type.size - 1, greatest)):
+    if 0 not in counts and (least < 0 or not sizes.maybe_at_most(greatest, memory._type.size - 1)):
         raise ValueError(f"as_strided: elements {least} to {greatest} are not all in {memory._type}")
     return overlaid(memory, Pattern(first, counts, strides))
 

@@ -8,7 +8,7 @@ from oarlock.graph import dtypes, sizes
 from oarlock.ops import elementwise, solving
 from oarlock.paddle._arguments import Name, choice, shape_of
 from oarlock.paddle._checks import unless
-from oarlock.paddle._dispatch import Scalar, call, call_many, converted
+from oarlock.paddle._dispatch import Scalar, call, call_many, converted, never_empty
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._decompositions import (
     adjoint,
@@ -130,7 +130,7 @@ def _above(s: Tensor, relative: Any, absolute: Any = 0.0) -> Any:
     relative, absolute = (
         converted(n, s.dtype).unsqueeze(-1) if isinstance(n, Tensor) else n for n in (relative, absolute)
     )
-    greatest = size if sizes.surely_equal(size._shape[-1], 0) else size.max(-1, True)
+    greatest = never_empty(size, size.ndim - 1, 0).max(-1, True)
     return (size > greatest * relative) & (size > absolute)
 
 

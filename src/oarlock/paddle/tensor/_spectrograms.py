@@ -29,7 +29,7 @@ def _covered(name: str, count: Any, length: Any, hop_length: int, axis: int) -> 
 
 
 def _framed(name: str, x: Tensor, length: int, hop_length: int, axis: int) -> Tensor:
-    if not shape_of(name, x) or length < 1 or sizes.surely_less(x._shape[axis and -1], length):
+    if not shape_of(name, x) or length < 1 or not sizes.maybe_at_most(length, x._shape[axis and -1]):
         raise ValueError(f"{name}: a frame of length {length} does not fit in {x._type}")
     count = (x._shape[axis and -1] - length) // max(hop_length, 1) + 1
     return call(indexing.take_rows, x, _covered(name, count, length, hop_length, axis), axis=axis % x.ndim)

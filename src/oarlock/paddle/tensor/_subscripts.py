@@ -5,19 +5,22 @@ A 0-d integer tensor counts as an integer. Unlike in NumPy, integers never decid
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from oarlock.graph import Dim, dtypes, sizes
+from oarlock.graph import Dim, Size, dtypes, sizes
 from oarlock.ops import elementwise, indexing, movement, reduction
 from oarlock.paddle._arguments import Ints, integer
 from oarlock.paddle._dispatch import Scalar, call, converted, expanded, reshaped
 from oarlock.paddle._promotion import Operand, operand_in
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor.creation import positions, to_tensor
-from oarlock.runtime import known, views
+from oarlock.runtime import known, state, views
 from oarlock.runtime.dispatch import value_of
+from oarlock.runtime.variables import Variable
 
 _NEVER_REACHED = 2**31 - 1  # model files write "to the end" as a bound this large
 
@@ -30,6 +33,13 @@ def relabelled(x: Tensor, shape: Ints) -> Tensor:
 class _Cut(views.Step):
     """A `strided_slice` whose starts may be tensors that are still to be computed."""
 
+    assumptions: Sequence[sizes.Assumption] = ()  # that it lies inside; a write needs them as a read does
+
+    def put_back(self, x: Variable, part: Variable) -> Variable:
+        if self.assumptions and (trace := state.current_trace()):
+            trace.sizes.assumptions += self.assumptions
+        return super().put_back(x, part)
+
     def of_array(self, array: Any) -> Any:
         starts = [n if isinstance(n, Scalar) else Scalar(int(n), dtypes.int64) for n in self.starts]
         return views.Step(self.op, starts, self.attrs).of_array(array)
@@ -39,6 +49,8 @@ def _region(x: Tensor, shape: Ints, cuts: list[tuple[int, Any, int]]) -> Tensor:
     axes, starts, steps = zip(*cuts)
     operands: Any = [n if isinstance(n, Tensor) else Scalar(n, dtypes.int64) for n in starts]
     step = _Cut(movement.strided_slice, operands, {"axes": axes, "shape": shape, "steps": steps})
+    if trace := state.current_trace():
+        step.assumptions = trace.sizes.assumptions.copy()
     return views.view(x, step)  # type: ignore[return-value]
 
 
@@ -51,13 +63,6 @@ def coordinates(mask: Tensor) -> Tensor:
     """A row for each nonzero element. Counting them runs the pending work."""
     mask = converted(mask, dtypes.bool_)
     return call(reduction.nonzero, mask, shape=(int(mask.sum()), mask.ndim))
-
-
-def _is_negative(bound: Any) -> bool:
-    """A bound that depends on unknown sizes has the sign that it has when those are large."""
-    if isinstance(bound, Dim) and bound.example is None:
-        bound = sizes.evaluate(bound, dict.fromkeys(bound.scope.symbols, 1 << 20))
-    return bool(bound < 0)
 
 
 def _span(item: slice, size: Any) -> Ints:
@@ -78,7 +83,10 @@ def _span(item: slice, size: Any) -> Ints:
             return default
         if isinstance(bound, int) and (abs(bound) >= _NEVER_REACHED or bound == 0):
             return greatest if bound > 0 else least if bound else 0
-        return sizes.maximum(bound + size, least) if _is_negative(bound) else sizes.minimum(bound, greatest)
+        from_end = sizes.negative(bound)
+        if isinstance(from_end, int):
+            return sizes.maximum(bound + size, least) if from_end else sizes.minimum(bound, greatest)
+        return sizes.minimum(sizes.maximum(bound + from_end * size, least), greatest)
 
     first, last = (
         clamped(start, least if step > 0 else greatest),
@@ -125,6 +133,19 @@ def _picker(item: Any) -> Any:
     return tensor
 
 
+def _position(x: Tensor, axis: int, index: Size) -> Size:
+    """An integer subscript, checked and counted from the start."""
+    size: Size = x._shape[axis]
+    if isinstance(index, int) and isinstance(size, int) and -size <= index < size:
+        return index + size if index < 0 else index
+    problem = f"index {sizes.source(index)} is out of range for axis {axis} of {x._type}"
+    if not all(
+        sizes.maybe_at_most(a, b, problem, IndexError) for a, b in ((-size, index), (index, size - 1))
+    ):
+        raise IndexError(problem)
+    return index + sizes.negative(index) * size
+
+
 class _Selection(NamedTuple):
     view: Tensor
     pickers: dict[int, Tensor]  # by the first axis of the view that each one indexes
@@ -158,10 +179,8 @@ def _select(x: Tensor, index: Any) -> _Selection:
             region.append(count)
             shape.append(count)
         else:
-            axis, size = next(sizes_left)
-            if sizes.surely_less(item, -size) or sizes.surely_less(size - 1, item):
-                raise IndexError(f"index {item} is out of range for axis {axis} of {x._type}")
-            cuts.append((axis, item + size if _is_negative(item) else item, 1))
+            axis, _ = next(sizes_left)
+            cuts.append((axis, _position(x, axis, item), 1))
             region.append(1)
     view = _region(x, tuple(region), cuts) if cuts else x
     if len(shape) != len(region) or list(map(id, shape)) != list(map(id, region)) or not (cuts or pickers):
@@ -191,11 +210,15 @@ def get_item(x: Tensor, index: Any) -> Tensor:
     return call(indexing.index_get, view, *indices, axis=axis)
 
 
-def _without_leading_ones(value: Operand, rank: int = 0) -> Operand:
+def _without_leading_ones(value: Operand, rank: float) -> Operand:
+    """Unknown sizes go too, where the value would otherwise exceed the `rank` of its place."""
     if isinstance(value, Scalar):
         return value
     shape = value._shape
-    while len(shape) > rank and sizes.surely_equal(shape[0], 1):
+    while shape:
+        is_one = sizes.maybe_equal if len(shape) > rank else sizes.surely_equal
+        if not is_one(shape[0], 1):
+            break
         shape = shape[1:]
     return reshaped(value, *shape)
 
@@ -203,8 +226,10 @@ def _without_leading_ones(value: Operand, rank: int = 0) -> Operand:
 def set_item(x: Tensor, index: Any, value: Any) -> None:
     selection = _select(x, index)
     source = to_tensor(value, x.dtype) if isinstance(value, list | tuple) else value
-    new = _without_leading_ones(operand_in("__setitem__", source, x.dtype))
     view, pickers = selection
+    new = _without_leading_ones(
+        operand_in("__setitem__", source, x.dtype), math.inf if pickers else view.ndim
+    )
     first, mask = next(iter(pickers.items()), (0, None))
     if mask is None:
         result = expanded(new, view._shape)

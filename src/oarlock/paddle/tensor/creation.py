@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.graph import Dim, DType, TensorType, dtypes, sizes
+from oarlock.graph import Dim, DType, Size, TensorType, dtypes, sizes
 from oarlock.ops import creation, elementwise, movement
 from oarlock.paddle._arguments import Ints, Name, ShapeLike, choice, integer, integers, shape_of, tensors_of
 from oarlock.paddle._dispatch import Scalar, as_constant, call, converted, expanded, reshaped
@@ -223,7 +223,7 @@ def widest_float() -> DType:
 _has_float64 = functools.cache(lambda device: device.computes_in(dtypes.float64))
 
 
-def positions(*shape: int) -> Tensor:
+def positions(*shape: Size) -> Tensor:
     """Each element's int64 position in row-major order."""
     return call(creation.iota, shape=shape, dtype=dtypes.int64)
 
@@ -244,7 +244,7 @@ def arange(
         steps = converted(positions(max(math.ceil((end - start) / step), 0)), widest_float())
         return converted(steps * step + start, dtype_or_default(dtype))
     count: Any = -((start - end) // step)
-    steps = positions(0 if sizes.surely_less(count, 0) else count)
+    steps = positions(sizes.at_least(count, 0))
     return converted(steps * step + start, as_dtype(dtype or dtypes.int64))
 
 
@@ -264,9 +264,7 @@ def range(
 def linspace(start: Any, stop: Any, num: Any, dtype: DTypeLike = None, name: Name = None) -> Tensor:
     """`num` evenly spaced numbers, with both ends."""
     (count,), start, stop = new_shape("linspace", [_whole(_number(num))]), _number(start), _number(stop)
-    share = converted(positions(count), widest_float())
-    if not sizes.surely_equal(count, 1):
-        share = share / (count - 1)
+    share = converted(positions(count), widest_float()) / sizes.at_least(count - 1, 1)
     values = call(
         elementwise.where, share < 0.5, share * (stop - start) + start, (share - 1) * (stop - start) + stop
     )

@@ -8,6 +8,7 @@ import re
 from typing import Any
 
 from oarlock.graph import sizes
+from oarlock.ops.define import broadcast
 from oarlock.paddle._arguments import tensors_of
 from oarlock.paddle._dispatch import reshaped
 from oarlock.paddle._tensor import Tensor
@@ -52,7 +53,7 @@ def _contract(left: _Labelled, right: _Labelled, needed: set[str | int]) -> _Lab
     rows, columns = ([label for label in side[1] if label not in shared] for side in (left, right))
     x, y = _ordered(left, batch + rows + inner), _ordered(right, batch + inner + columns)
     lead, middle, end = len(batch), len(batch) + len(rows), len(batch) + len(inner)
-    depth = [b if sizes.surely_equal(a, 1) else a for a, b in zip(x._shape[middle:], y._shape[lead:end])]
+    depth = broadcast(x._shape[middle:], y._shape[lead:end]) if inner else ()
     x, y = x.expand([*x._shape[:middle], *depth]), y.expand([*y._shape[:lead], *depth, *y._shape[end:]])
     product: Any = sizes.product
     a = reshaped(x, *x._shape[:lead], product(x._shape[lead:middle]), product(depth))
@@ -68,12 +69,11 @@ def _lengths(name: str, operands: list[_Labelled]) -> dict[str | int, Any]:
     lengths: dict[str | int, Any] = {}
     for x, labels in operands:
         for label, size in zip(labels, x._shape):
-            if sizes.surely_equal(lengths.get(label, 1), 1):
-                lengths[label] = size
-            own = x._shape[labels.index(label)]
-            for other in (own,) if sizes.surely_equal(size, 1) else (own, lengths[label]):
-                if not sizes.maybe_equal(other, size):
-                    raise ValueError(f"{name}: axes that go together have lengths {other} and {size}")
+            own, before = x._shape[labels.index(label)], lengths.get(label, 1)
+            lengths[label] = sizes.broadcast(before, size)
+            if lengths[label] is None or not sizes.maybe_equal(own, size):
+                other = before if lengths[label] is None else own
+                raise ValueError(f"{name}: axes that go together have lengths {other} and {size}")
     return lengths
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from oarlock.graph import dtypes, sizes
 from oarlock.ops import elementwise, linear, reduction
 from oarlock.paddle._arguments import Axes, Name, axes_of, axis_of, choice, integers, shape_of
-from oarlock.paddle._dispatch import Scalar, call, converted, reshaped, widened
+from oarlock.paddle._dispatch import Scalar, call, converted, never_empty, reshaped, widened
 from oarlock.paddle._dtypes import DTypeLike, as_dtype
 from oarlock.paddle._promotion import common, floating
 from oarlock.paddle._tensor import Tensor
@@ -124,6 +124,8 @@ def vector_norm(
     if p == 1 or any(sizes.surely_equal(x._shape[n], 0) for n in axes):
         return call(reduction.sum_, size, **along)
     if math.isinf(p):
+        for axis in axes:
+            size = never_empty(size, axis, 0)
         return call(reduction.max_ if p > 0 else reduction.min_, size, **along)
     if p == 0:
         return call(reduction.sum_, size.sign().masked_fill(size.isnan(), 1), **along)

@@ -135,7 +135,12 @@ def allclose(
 @api()
 def equal_all(x: Tensor, y: Tensor, name: Name = None) -> Any:
     """Whether shapes and elements are equal, as a 0-d tensor."""
-    return (x == y).all() if sizes.shapes_agree(x._shape, y._shape) else expanded(Scalar(0, dtypes.bool_), ())
+    alike = sizes.product(map(sizes.indicator, x._shape, y._shape)) if x.ndim == y.ndim else 0
+    if isinstance(alike, int):
+        return (x == y).all() if alike else expanded(Scalar(0, dtypes.bool_), ())
+    for axis, count in enumerate(map(sizes.minimum, x._shape, y._shape)):
+        x, y = x.narrow(axis, 0, count), y.narrow(axis, 0, count)
+    return (x == y).all() & expanded(Scalar(alike, dtypes.bool_), ())
 
 
 @api()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import functools
 import itertools
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -28,9 +29,11 @@ from oarlock.paddle._dispatch import call, reshaped
 from oarlock.paddle._dtypes import DTypeLike, as_dtype
 from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.paddle.tensor._registry import api
+from oarlock.paddle.tensor._reinterpreting import reinterpreted
 from oarlock.paddle.tensor._subscripts import narrowed, relabelled
 from oarlock.paddle.tensor.creation import clone, positions
-from oarlock.runtime import views
+from oarlock.runtime import state, views
+from oarlock.runtime.tracing import traced
 
 
 @api(retypes=True)
@@ -40,13 +43,24 @@ def cast(x: Tensor, dtype: DTypeLike) -> Tensor:
 
 
 def _rearranged(x: Tensor, shape: Ints) -> Tensor:
-    """A view if the elements lie in order, and otherwise a copy."""
-    return relabelled(x, shape) if views.is_contiguous(x) else call(movement.reshape, x, shape=shape)
+    """A view if strides can describe it, and otherwise a copy. As in Paddle, a scalar gets axes in a copy."""
+    viewed = views.can_reshape(x, shape) and (x.ndim or not shape)
+    return relabelled(x, shape) if viewed else call(movement.reshape, x, shape=shape)
 
 
 def is_number(size: Any, number: int) -> bool:
     """An unknown size equals -1, but is not that number."""
     return isinstance(size, int) and size == number
+
+
+def _uncancelled(shape: Ints, others: Sequence[Any]) -> tuple[Any, Any]:
+    """Both products, without the unknown sizes that they share: those may be 0."""
+    total, rest = sizes.product(shape), sizes.product(others)
+    if not sizes.is_unknown(rest):
+        return total, rest
+    above, below = Counter(shape), Counter(others)
+    shared = Counter({size: count for size, count in (above & below).items() if sizes.is_unknown(size)})
+    return sizes.product((above - shared).elements()), sizes.product((below - shared).elements())
 
 
 @api(retypes=True, variadic=True)
@@ -63,12 +77,12 @@ def reshape(x: Tensor, shape: ShapeLike, name: Name = None) -> Tensor:
                 wanted[axis] = x._shape[axis]
     if free:
         others = [size for axis, size in enumerate(wanted) if axis != free[0]]
-        total, rest = x._type.size, sizes.product(others)
+        total, rest = _uncancelled(x._shape, others)
         if is_number(rest, 0):  # as in Paddle, equally many zeros cancel
             held, kept = ([n for n in some if not is_number(n, 0)] for some in (x._shape, others))
             if x.ndim - len(held) == len(others) - len(kept):
                 total, rest = sizes.product(held), sizes.product(kept)
-        if len(free) > 1 or is_number(rest, 0) or not sizes.maybe_equal(total % rest, 0):
+        if len(free) > 1 or is_number(rest, 0) or sizes.surely_unequal(total % rest, 0):
             raise ValueError(f"reshape: the elements do not fit shape {list(given)}: x is {x._type}")
         wanted[free[0]] = total // rest
     return _rearranged(x, tuple(wanted))
@@ -76,16 +90,10 @@ def reshape(x: Tensor, shape: ShapeLike, name: Name = None) -> Tensor:
 
 @api(variadic=True)
 def view(x: Tensor, shape_or_dtype: ShapeLike, name: Name = None) -> Tensor:
-    """`reshape`, under PyTorch's name. Given another dtype, it copies the bytes, and the last axis adapts."""
+    """`reshape`, under PyTorch's name. Given another dtype, it views the bytes, and the last axis adapts."""
     if isinstance(shape_or_dtype, list | tuple | int | Dim | np.integer | Tensor):
         return reshape(x, shape_or_dtype)
-    dtype = as_dtype(shape_or_dtype)
-    if dtype is x.dtype:
-        return relabelled(x, x._shape)
-    try:
-        return tensor_from_array(np.array(x.numpy(), order="C").view(dtype.numpy))
-    except ValueError:
-        raise ValueError(f"view: the last axis of {x._type} is no whole number of {dtype.name}") from None
+    return reinterpreted("view", x, as_dtype(shape_or_dtype))
 
 
 @api()
@@ -114,8 +122,22 @@ def unflatten(x: Tensor, axis: int, shape: ShapeLike, name: Name = None) -> Tens
 @api(retypes=True)
 def squeeze(x: Tensor, axis: Axes = None, name: Name = None) -> Tensor:
     """A view without those of the given axes that have length 1."""
-    axes = axes_of("squeeze", x, axis)
-    return relabelled(x, tuple(n for i, n in enumerate(x._shape) if i not in axes or not is_number(n, 1)))
+    axes, trace = axes_of("squeeze", x, axis), state.current_trace()
+    if trace is None or not any(sizes.is_unknown(x._shape[n]) for n in axes):
+        return relabelled(x, tuple(n for i, n in enumerate(x._shape) if i not in axes or n != 1))
+    earlier = trace.sizes.assumptions.copy()
+    (exact,) = trace.record(movement.squeeze, [trace.local(x)], {"axis": axes})
+    trace.sizes.assumptions += earlier
+    # Later calls need a rank. As in Paddle, an axis that was named goes, and any other stays.
+    if axis is None or not integers("squeeze", "axis", axis):
+        problem = "squeeze: an unknown size is 1, but later calls kept its axis; name the axes to squeeze"
+        shape = [n for n in x._shape if sizes.maybe_unequal(n, 1, problem)]
+    else:
+        problem = "squeeze: an unknown size is not 1, but later calls dropped its axis"
+        shape = [n for i, n in enumerate(x._shape) if i not in axes or not sizes.maybe_equal(n, 1, problem)]
+    result = relabelled(x, tuple(shape))
+    trace.as_outputs[traced(result)] = exact
+    return result
 
 
 @api(retypes=True)
@@ -133,15 +155,18 @@ def _permuted(x: Tensor, perm: Sequence[int]) -> Tensor:
 
 @api("swapaxes", "swapdims", retypes=True)
 def transpose(x: Tensor, perm: Any = None, name: Any = None, *, dim0: Any = None, dim1: Any = None) -> Tensor:
-    """A view with the axes in the order `perm`. Given two integers, it swaps those axes."""
+    """A view with the axes in the order `perm`. Given two integers, it swaps those axes.
+
+    A `perm` that is shorter than the rank leaves the last axes in place.
+    """
     if dim1 is not None or isinstance(name, int | np.integer):
         a, b = (
             axis_of("transpose", x, n)
             for n in (perm if dim0 is None else dim0, name if dim1 is None else dim1)
         )
         return _permuted(x, [{a: b, b: a}.get(axis, axis) for axis in range(x.ndim)])
-    rank = x.ndim
-    return _permuted(x, [n + rank if n < 0 else n for n in integers("transpose", "perm", perm)])
+    order = [n + x.ndim if n < 0 else n for n in integers("transpose", "perm", perm)]
+    return _permuted(x, [*order, *range(len(order), x.ndim)])
 
 
 @api(variadic=True)
@@ -278,7 +303,7 @@ def stack(x: Sequence[Tensor], axis: int = 0, name: Name = None) -> Tensor:
     parts = tensors_of("stack", x)
     axis = axis_of("stack", parts[0], axis, 1)
     for part in parts:
-        if not sizes.shapes_agree(part._shape, parts[0]._shape):
+        if part.ndim != parts[0].ndim or any(map(sizes.surely_unequal, part._shape, parts[0]._shape)):
             raise ValueError(f"stack: the tensors differ: {parts[0]._type} and {part._type}")
     rows = [call(movement.reshape, x, shape=(*x._shape[:axis], 1, *x._shape[axis:])) for x in parts]
     return call(movement.concat, *rows, axis=axis)
@@ -294,8 +319,7 @@ def pieces(name: str, x: Tensor, num_or_sections: Any, axis: Any) -> list[Tensor
     free = [n for n, length in enumerate(lengths) if is_number(length, -1)]
     if free:
         lengths[free[0]] = size - (sum(lengths) + 1)
-    negative = any(sizes.surely_less(length, 0) for length in lengths)
-    if negative or not lengths or not sizes.maybe_equal(sum(lengths), size):
+    if not lengths or not sizes.all_at_least(lengths, 0) or not sizes.maybe_equal(sum(lengths), size):
         raise ValueError(f"{name}: axis {axis} of {x._type} does not split into {num_or_sections}")
     starts = itertools.accumulate(lengths, initial=0)
     return [narrowed(x, axis, start, length) for start, length in zip(starts, lengths)]
@@ -353,8 +377,8 @@ def narrow(input: Tensor, dim: int, start: Any, length: Any) -> Tensor:
     """A view of `length` slices from `start`."""
     axis, first = axis_of("narrow", input, dim), integer("narrow", "start", start)
     length = integer("narrow", "length", length)
-    first += input._shape[axis] * sizes.surely_less(first, 0)
-    if any(sizes.surely_less(n, 0) for n in (first, length, input._shape[axis] - first - length)):
+    first += input._shape[axis] * sizes.negative(first)
+    if not sizes.all_at_least([first, length, input._shape[axis] - first - length], 0):
         raise ValueError(f"narrow: {length} slices from {start} do not fit axis {dim} of {input._type}")
     return narrowed(input, axis, first, length)
 
@@ -375,6 +399,5 @@ def roll(x: Tensor, shifts: Any, axis: Axes = None, name: Name = None) -> Tensor
         raise ValueError(f"roll: shifts {list(amounts)} do not match axes {list(axes)}")
     for amount, given in zip(amounts, axes):
         size = x._shape[one := axis_of("roll", x, given)]
-        if not is_number(size, 0):
-            x = call(indexing.take_rows, x, (positions(size) - amount) % size, axis=one)
+        x = call(indexing.take_rows, x, (positions(size) - amount) % sizes.at_least(size, 1), axis=one)
     return clone(x)

@@ -176,7 +176,7 @@ def aligned_at(name: str, x: Tensor, y: Tensor, axis: int) -> tuple[Tensor, Tens
     if len(shape_of(name, x)) == len(shape_of(name, y)) or axis == -1 or 0 in (x.ndim, y.ndim):
         return x, y
     short, room = x if x.ndim < y.ndim else y, max(x.ndim, y.ndim) - axis
-    if axis < 0 or room < 1 or not all(sizes.surely_equal(size, 1) for size in short._shape[room:]):
+    if axis < 0 or room < 1 or not all(sizes.maybe_equal(size, 1) for size in short._shape[room:]):
         raise ValueError(f"{name}: shapes {x.shape} and {y.shape} cannot be aligned at axis {axis}")
     moved = reshaped(short, *(*short._shape, *[1] * room)[:room])
     return (moved, y) if short is x else (x, moved)
@@ -290,7 +290,7 @@ def add_n(inputs: Any, name: Name = None) -> Tensor:
 @api()
 def increment(x: Tensor, value: float = 1.0, name: Name = None) -> Tensor:
     """Adds `value` to a tensor of one element, in place."""
-    if x._type.size != 1:
+    if not sizes.maybe_equal(x._type.size, 1):
         raise ValueError(f"increment: needs one element, but x is {x._type}")
     with state.grad_mode(False):
         return written(x, call(elementwise.add, x, Scalar(value, x.dtype)), "increment")

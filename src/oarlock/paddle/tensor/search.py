@@ -10,7 +10,7 @@ from oarlock.graph import DType, Op, dtypes, sizes
 from oarlock.ops import elementwise, indexing, reduction
 from oarlock.paddle._aliasing import updated
 from oarlock.paddle._arguments import Name, axis_of, choice, integer, shape_of
-from oarlock.paddle._dispatch import call, converted, reshaped
+from oarlock.paddle._dispatch import call, converted, never_empty, reshaped
 from oarlock.paddle._dtypes import DTypeLike, as_dtype
 from oarlock.paddle._promotion import common, promoted
 from oarlock.paddle._tensor import Tensor
@@ -99,7 +99,7 @@ def topk(
     if x.ndim == 0:
         return Picked(*(reshaped(part) for part in topk(reshaped(x, 1), k, axis)))
     axis, k = axis_of("topk", x, -1 if axis is None else axis), integer("topk", "k", k)
-    if sizes.surely_less(k, 0) or sizes.surely_less(x._shape[axis], k):
+    if not sizes.all_at_least([k, x._shape[axis] - k], 0):
         raise ValueError(f"topk: k is {k}, but axis {axis} of {x._type} has {x._shape[axis]} elements")
     indices = clone(narrowed(argsort(x, axis, largest), axis, 0, k))
     return Picked(call(indexing.take_along_axis, x, indices, axis=axis), indices)
@@ -118,7 +118,7 @@ def kthvalue(x: Tensor, k: int, axis: int | None = None, keepdim: bool = False, 
     """The `k`th least value along `axis`, counting from 1, and its index."""
 
     def choose(rows: Tensor) -> Tensor:
-        if k < 1 or sizes.surely_less(rows._shape[-1], k):
+        if k < 1 or not sizes.maybe_at_most(k, rows._shape[-1]):
             raise ValueError(f"kthvalue: k is {k}, but the axis has {rows._shape[-1]} elements")
         return argsort(rows)[..., k - 1]
 
@@ -154,9 +154,10 @@ def searchsorted(
     rows, values = (converted(x.detach(), common(rows.dtype, values.dtype)) for x in (rows, values))
     length, found = rows._shape[-1], zeros(values._shape, dtypes.int64)
     first = positions(*rows._shape[:-1], 1) * length if rows.ndim > 1 else 0
+    flat = never_empty(reshaped(rows, rows.size), 0, 0)
     for step in reversed(doublings(length + 1)):  # a binary search, for all the values at once
         further = (found + step).minimum(length)
-        last = call(indexing.take_rows, reshaped(rows, rows.size), first + further - 1, axis=0)
+        last = call(indexing.take_rows, flat, first + further - 1, axis=0)
         passed = last <= values if right or side == "right" else last < values
         found = where(passed | values.isnan(), further, found)
     return converted(found, dtypes.int32 if out_int32 else dtypes.int64)

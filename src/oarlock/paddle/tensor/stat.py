@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import builtins
 from typing import Any
 
-from oarlock.graph import Op, dtypes, sizes
+from oarlock.graph import Dim, Op, dtypes, sizes
 from oarlock.ops import reduction
 from oarlock.paddle._arguments import Axes, Name, axes_of, axis_of
 from oarlock.paddle._dispatch import call, converted, reshaped, widened
@@ -75,11 +76,11 @@ def nanmean(x: Tensor, axis: Axes = None, keepdim: bool = False, name: Name = No
 @api()
 def reduce_as(x: Tensor, target: Tensor, name: Name = None) -> Tensor:
     """`x` summed down to the shape of `target`: the reverse of broadcasting."""
-    padded = (1,) * (x.ndim - target.ndim) + target._shape
-    axes = tuple(n for n, size in enumerate(padded) if sizes.surely_equal(size, 1))
-    if target.ndim > x.ndim or not sizes.shapes_agree(reduction.reduced_shape(x._shape, axes, True), padded):
+    pairs = zip(target._shape[::-1], x._shape[::-1])
+    fits = builtins.all(sizes.maybe_equal((part - 1) * (part - whole), 0) for part, whole in pairs)
+    if target.ndim > x.ndim or not fits:
         raise ValueError(f"reduce_as: shape {target.shape} does not broadcast to that of {x._type}")
-    return reshaped(call(reduction.sum_, _summable(x, None), axis=axes, keepdim=True), *target._shape)
+    return call(reduction.reduce_as, _summable(x, None), shape=target._shape)
 
 
 @api("amax")
@@ -138,7 +139,12 @@ def var(
     count: Any = sizes.product(x._shape[n] for n in axes)
     divisor = count - (correction if unbiased is None else int(unbiased))
     spread = call(reduction.sum_, (wide - mean(wide, axes, True)).square(), axis=axes, keepdim=bool(keepdim))
-    return converted(spread / (0 if isinstance(count, int) and divisor < 0 else divisor), x.dtype)
+    if isinstance(divisor, Tensor):  # an unknown count less a float
+        return converted(spread / converted(divisor.clip(0), spread.dtype), x.dtype)
+    return converted(
+        spread / (sizes.at_least(divisor, 0) if isinstance(divisor, Dim) else builtins.max(divisor, 0)),
+        x.dtype,
+    )
 
 
 @api()

@@ -67,7 +67,11 @@ def pad(
     if len(pairs) < len(shape) or not pad_from_left_axis:
         pairs = [(0, 0)] * (len(shape) - len(pairs)) + pairs[::-1]
     crops = [(_crop(before), _crop(after)) for before, after in pairs]
-    if any(sizes.surely_less(size, sum(crop)) for size, crop in zip(shape, crops)):
+    if not all(
+        sizes.maybe_at_most(sum(crop), size)
+        for size, crop in zip(shape, crops)
+        if not sizes.surely_equal(sum(crop), 0)
+    ):
         raise ValueError(f"pad: {list(sides)} crops more than there is of shape {list(shape)}")
     if mode != "constant":
         return call(resize.pad_from_edges, x, paddings=tuple(pairs), mode=mode)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
-from oarlock.graph import Dim, dtypes, sizes
+from oarlock.graph import dtypes, sizes
 from oarlock.ops import resize
 from oarlock.paddle._arguments import choice, shape_of
 from oarlock.paddle._dispatch import call, converted
@@ -28,13 +27,6 @@ def _scales(scale_factor: Any, rank: int) -> tuple[float, ...]:
     if len(scales) != rank or min(scales) <= 0:
         raise ValueError(f"interpolate: scale_factor must be 1 or {rank} positive numbers, not {listed}")
     return scales
-
-
-def _scaled(length: Any, factor: float) -> Any:
-    ratio = Fraction(factor).limit_denominator(1024)
-    if isinstance(length, Dim) and (ratio == factor or length.example is None):
-        return length * ratio.numerator // ratio.denominator
-    return int(int(length) * factor)
 
 
 def _whole(size: Any) -> Any:
@@ -90,7 +82,7 @@ def resized(
     x = arguments.channels_to_front(x) if channels_last else x
     factors = () if scale_factor is None else _scales(scale_factor, rank)
     if size is None:
-        size = [_scaled(length, factor) for length, factor in zip(x._shape[2:], factors)]
+        size = list(map(sizes.scaled, x._shape[2:], factors))
     shape = arguments.positive("interpolate", "size", _whole(size), rank)
     # As in Paddle, an image that keeps its size is copied, whatever the factors.
     stepped = factors and not recompute_scale_factor and not all(map(sizes.surely_equal, shape, x._shape[2:]))

@@ -27,7 +27,7 @@ def _targets(
     rows, longest = shape_of(name, labels, 2)
     if not all(sizes.maybe_equal(n, batch) for n in (rows, *(x._type.size for x in lengths))):
         raise ValueError(f"{name}: labels, input_lengths and label_lengths must each have {batch} rows")
-    if blank < 0 or sizes.surely_less(classes - 1, blank):
+    if blank < 0 or not sizes.maybe_at_most(blank, classes - 1):
         raise ValueError(f"{name}: blank {blank} is not one of {classes} classes")
     counts = in_range(name, "label_lengths", lengths[1].flatten(), 0, longest)
     labels = labels.masked_fill(~sequence_mask(counts, longest, "bool"), blank)

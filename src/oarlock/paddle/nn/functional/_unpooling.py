@@ -31,7 +31,7 @@ def _output_size(window: Pooling, pooled: Ints, output_size: Sizes | None) -> In
     given = given[2:] if len(given) == rank + 2 else given
     size = (1,) * (2 - rank) + arguments.positive(name, "output_size", given, rank)
     for n, expected, stride in zip(size, usual, window.strides):
-        if sizes.surely_less(n, expected - stride + 1) or sizes.surely_less(expected + stride - 1, n):
+        if not sizes.all_at_least([n - expected, expected - n], 1 - stride):
             raise ValueError(
                 f"{name}: output_size {list(given)} is a stride or more from {list(usual[-rank:])}"
             )

@@ -122,7 +122,12 @@ class Convolution:
             for n, low, step in zip(size, least, self.strides)
             for pair in ((n, 1), (n, low), (low + step - 1, n))
         ]
-        if any(sizes.surely_less(*pair) for pair in bounds):
+        # Without an `output_size`, unknown sizes can only be too small, which the operator refuses.
+        misfits = (
+            sizes.surely_less(a, b) if output_size is None else not sizes.maybe_at_most(b, a)
+            for a, b in bounds
+        )
+        if any(misfits):
             raise ValueError(
                 f"{self.name}: the output size {list(size[row:])} must be positive, and exceed"
                 f" {list(least[row:])} by less than the stride"

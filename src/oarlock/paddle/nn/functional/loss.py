@@ -64,7 +64,13 @@ def cross_entropy(
     if label_smoothing:
         if not 0 <= label_smoothing <= 1:
             raise ValueError(f"cross_entropy: label_smoothing must be from 0 to 1, not {label_smoothing}")
-        soft_label = sizes.shapes_agree(shape_of("cross_entropy", label), shape_of("cross_entropy", input))
+        # The shapes decide. Where unknown sizes leave that open, integers are taken to be classes.
+        shapes = shape_of("cross_entropy", label), shape_of("cross_entropy", input)
+        soft_label = label.ndim == input.ndim and (
+            sizes.shapes_agree(*shapes)
+            if label.is_floating_point()
+            else all(map(sizes.surely_equal, *shapes))
+        )
     return call(
         loss.cross_entropy, input, as_constant(label), weight,
         axis=axis_of("cross_entropy", input, axis), ignore_index=ignore_index, reduction=reduction,
@@ -165,7 +171,8 @@ def kl_div(
 ) -> Tensor:
     """`label * (log(label) - input)`. Reduction "batchmean" divides the sum by the batch size."""
     choice("kl_div", "reduction", reduction, (*REDUCTIONS, "batchmean"))
-    if shape_of("kl_div", input) == shape_of("kl_div", label) and input.dtype is not label.dtype:
+    shapes = shape_of("kl_div", input), shape_of("kl_div", label)
+    if input.dtype is not label.dtype and sizes.shapes_agree(*shapes):
         input, label = input.astype("float64"), label.astype("float64")
     losses = call(loss.kldiv_loss, input, as_constant(label), log_target=bool(log_target))
     if reduction == "batchmean":

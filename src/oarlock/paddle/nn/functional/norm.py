@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from oarlock.graph import dtypes, sizes
+from oarlock.graph import Size, dtypes, sizes
 from oarlock.ops import elementwise, normalization, windows
+from oarlock.ops.define import replaced
 from oarlock.paddle._arguments import Ints, axis_of, integers, shape_of
 from oarlock.paddle._dispatch import (
     Scalar,
@@ -60,23 +61,30 @@ def batch_norm(
         normalization.batch_norm_training, x, weight, bias, axis=axis, epsilon=epsilon
     )
     for running in running_mean, running_var:
-        if shape_of("batch_norm", running) != mean._shape:
+        if not sizes.shapes_agree(shape_of("batch_norm", running), mean._shape):
             raise ValueError(
                 f"batch_norm: statistics of shape {running.shape} do not fit x of shape {x.shape}"
             )
-    lone = sizes.surely_equal(x._type.size, x._shape[axis])
-    if lone:  # through `where`, so that the weights get a gradient of 0
-        y = call(elementwise.where, Scalar(True, dtypes.bool_), converted(x, y.dtype), y)
+    count = sizes.product(replaced(x._shape, axis))
+    lone = sizes.indicator(count, 1)
+    if not sizes.surely_equal(lone, 0):  # through `where`, so that the weights get a gradient of 0
+        y = call(elementwise.where, Scalar(lone, dtypes.bool_), converted(x, y.dtype), y)
     y = only_in_training(y, by_running_statistics)
-    if not (lone or sizes.surely_equal(x._type.size, 0)):  # an empty batch has no statistics
-        update_statistics((running_mean, running_var), (mean, variance), momentum)
+    idle = lone + sizes.indicator(count, 0)  # an empty batch has no statistics
+    if not sizes.surely_equal(idle, 1):
+        update_statistics((running_mean, running_var), (mean, variance), momentum, idle)
     return y
 
 
-def update_statistics(kept: Sequence[Tensor], of_batch: Sequence[Tensor], momentum: float) -> None:
+def update_statistics(
+    kept: Sequence[Tensor], of_batch: Sequence[Tensor], momentum: float, idle: Size = 0
+) -> None:
+    """Where unknown sizes make `idle` 1, they stay as they are."""
     with state.grad_mode(False):
         for running, current in zip(kept, of_batch):
             updated = call(normalization.running_average, running, current, Scalar(momentum, running.dtype))
+            if sizes.is_unknown(idle):
+                updated = call(elementwise.where, Scalar(idle, dtypes.bool_), running, updated)
             views.write(running, only_in_training(updated, running.detach), "batch_norm")
 
 
