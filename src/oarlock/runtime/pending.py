@@ -151,7 +151,8 @@ class Pending:
             late_errors.raise_due()
 
     def _run(self) -> None:
-        results, inputs, lines, thread = self.results[:], self.inputs, self._lines, unchecked.get(self)
+        thread = unchecked.get(self)  # first, since a handler may run after any call
+        results, inputs, lines = self.results[:], self.inputs, self._lines
         writes, self._writes = self._writes, []  # so that a handler's flush overwrites nothing
         recording = Recording(
             self.device,
