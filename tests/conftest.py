@@ -38,8 +38,10 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture
 def always_compile(monkeypatch):
     """As under OARLOCK_COMPILE=always, starting with nothing pending and no plans."""
-    from oarlock.runtime import compilation, plans, recording, state
-    from oarlock.runtime.bounded import BoundedCache
+    from oarlock.runtime.execute import compilation, plans
+    from oarlock.runtime.execute.bounded import BoundedCache
+    from oarlock.runtime.lazy import recording
+    from oarlock.runtime.tensor import state
 
     state.synchronize()
     monkeypatch.setattr(plans, "always_compile", True)

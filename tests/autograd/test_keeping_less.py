@@ -9,7 +9,7 @@ from oarlock import paddle
 from oarlock.paddle import nn
 from oarlock.paddle.distributed.fleet.recompute import recompute_sequential
 from oarlock.paddle.distributed.fleet.utils import recompute
-from oarlock.runtime.dispatch import value_of
+from oarlock.runtime.tensor.dispatch import value_of
 
 
 class Cube(paddle.autograd.PyLayer):

@@ -93,7 +93,7 @@ def test_a_pair_is_covered_only_by_a_check_that_ran_on_the_card_and_passed(tmp_p
         == "skipped"
     )
     with pytest.warns(RuntimeWarning, match="CPU runs it"):
-        monkeypatch.setattr("oarlock.runtime.fallback._warned", set())
+        monkeypatch.setattr("oarlock.runtime.execute.fallback._warned", set())
         assert outcome(classes("float64", "output")) == "skipped"
     assert report(capsys) == 0
     assert outcome(unrun) == outcome(classes("float16", "grad")) == "passed"

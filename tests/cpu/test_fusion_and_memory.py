@@ -7,7 +7,7 @@ import oarlock
 from oarlock import paddle
 from oarlock.devices.cpu import placement
 from oarlock.devices.cpu.native import memory
-from oarlock.runtime.dispatch import value_of
+from oarlock.runtime.tensor.dispatch import value_of
 
 pytestmark = pytest.mark.usefixtures("always_compile")
 nn = paddle.nn

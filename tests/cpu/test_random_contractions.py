@@ -17,7 +17,7 @@ from oarlock.devices.reference import Interpreter
 from oarlock.graph import SizeScope, TensorType, build
 from oarlock.graph.dtypes import float32, float64
 from oarlock.ops import convolution, elementwise, linear, movement, reduction
-from oarlock.runtime.compilation import executable_for
+from oarlock.runtime.execute.compilation import executable_for
 
 SEEDS = range(int(os.environ.get("OARLOCK_TEST_PROGRAMS", 24)))
 

@@ -1,6 +1,7 @@
 import pytest
 
-from oarlock.runtime import fallback, state
+from oarlock.runtime.execute import fallback
+from oarlock.runtime.tensor import state
 
 
 @pytest.fixture(autouse=True)

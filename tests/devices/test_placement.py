@@ -11,7 +11,7 @@ import pytest
 from oarlock import paddle
 from oarlock.paddle import nn
 from oarlock.paddle.device import device_guard
-from oarlock.runtime.dispatch import value_of
+from oarlock.runtime.tensor.dispatch import value_of
 
 CPU, XPU0, XPU1, IPU = paddle.CPUPlace(), paddle.XPUPlace(0), paddle.XPUPlace(1), paddle.IPUPlace()
 ACCELERATORS = ["xpu:0", "xpu:1", "ipu:0", "xla:0", "abacus:1"]

@@ -9,7 +9,7 @@ import pytest
 import oarlock
 from oarlock import paddle
 from oarlock.paddle import nn
-from oarlock.runtime.dispatch import value_of
+from oarlock.runtime.tensor.dispatch import value_of
 
 NO_GPU = pytest.mark.skipif(paddle.device.cuda.device_count() == 0, reason="there is no GPU")
 

@@ -9,7 +9,7 @@ from oarlock.conformance.harness import get_test_cover_info as coverage
 from oarlock.devices.xpu.device import Xpu
 from oarlock.devices.xpu.table import published
 from oarlock.paddle.base import _xpu_rows, core
-from oarlock.runtime import state
+from oarlock.runtime.tensor import state
 
 VarType = core.VarDesc.VarType
 

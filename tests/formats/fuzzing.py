@@ -31,7 +31,7 @@ from oarlock.conformance.harness._calls import named
 from oarlock.formats import graph_files
 from oarlock.graph import OPS, dtypes
 from oarlock.paddle._models.interpreter import legacy_attributes
-from oarlock.runtime.tracing import Trace
+from oarlock.runtime.tensor.tracing import Trace
 
 from ..models.legacy_cases import CASES
 from . import mutations, other_tools, own_types

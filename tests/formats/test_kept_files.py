@@ -14,7 +14,7 @@ from oarlock import paddle
 from oarlock.conformance.gaps import Gap, read_gaps
 from oarlock.formats import graph_files
 from oarlock.formats.checkpoints import layout_file
-from oarlock.runtime.replay import replay
+from oarlock.runtime.capture.replay import replay
 
 from . import many_layers
 from .specimens import BIAS, KEPT, PLAIN, QKV, WEIGHT, write_all

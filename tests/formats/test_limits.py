@@ -17,7 +17,7 @@ from oarlock.formats import graph_files, limits, model
 from oarlock.formats.checkpoints.layout_file import read_layout_file
 from oarlock.formats.checkpoints.opening import open_checkpoint
 from oarlock.graph.types import MOST_ELEMENTS
-from oarlock.runtime.replay import replay
+from oarlock.runtime.capture.replay import replay
 
 from . import mutations
 from .specimens import KEPT

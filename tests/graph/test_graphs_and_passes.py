@@ -16,8 +16,8 @@ from oarlock.ops.normalization import softmax
 from oarlock.passes.opening import open_composites
 from oarlock.passes.resizing import split_sizes, with_sizes
 from oarlock.passes.simplify import simplify
-from oarlock.runtime import dispatch, state
-from oarlock.runtime.plans import Plan
+from oarlock.runtime.execute.plans import Plan
+from oarlock.runtime.tensor import dispatch, state
 
 FLAG, COUNT = TensorType(bool_, ()), TensorType(int32, ())
 SLIDING = {"groups": 1, "strides": (2, 2), "dilations": (1, 1), "paddings": ((1, 1), (1, 1))}

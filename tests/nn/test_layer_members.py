@@ -8,7 +8,7 @@ import pytest
 
 from oarlock import paddle
 from oarlock.paddle import nn
-from oarlock.runtime import state
+from oarlock.runtime.tensor import state
 
 
 class Net(nn.Layer):

@@ -1,6 +1,6 @@
 import pytest
 
-from oarlock.runtime import state
+from oarlock.runtime.tensor import state
 
 
 @pytest.fixture

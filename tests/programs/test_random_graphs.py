@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from oarlock import paddle
-from oarlock.runtime import state
+from oarlock.runtime.tensor import state
 
 BATCH = 50
 SIZES = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 33, 48, 65]

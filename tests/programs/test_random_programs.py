@@ -13,7 +13,7 @@ import pytest
 
 from oarlock import devices, paddle, settings
 from oarlock.devices.observation import observe
-from oarlock.runtime import state
+from oarlock.runtime.tensor import state
 
 COUNT = settings.count("OARLOCK_TEST_PROGRAMS", 24)
 LENGTH = 14

@@ -9,7 +9,7 @@ import pytest
 
 from oarlock import paddle
 from oarlock.paddle.nn import functional as F
-from oarlock.runtime import plans
+from oarlock.runtime.execute import plans
 
 
 @pytest.fixture(autouse=True, params=[True, False], ids=["compiled", "first-sight"])

@@ -7,8 +7,9 @@ import pytest
 
 import oarlock
 from oarlock import paddle
-from oarlock.runtime import pending, plans
-from oarlock.runtime.bounded import BoundedCache
+from oarlock.runtime.execute import plans
+from oarlock.runtime.execute.bounded import BoundedCache
+from oarlock.runtime.lazy import pending
 
 pytestmark = pytest.mark.usefixtures("always_compile")
 nn = paddle.nn

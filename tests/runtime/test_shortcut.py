@@ -6,8 +6,9 @@ import pytest
 import oarlock
 from oarlock import paddle
 from oarlock.ops import elementwise
-from oarlock.runtime import calls, state
-from oarlock.runtime.shortcut import try_apply
+from oarlock.runtime.execute import calls
+from oarlock.runtime.tensor import state
+from oarlock.runtime.tensor.shortcut import try_apply
 
 
 def held(*values, dtype="float32", tracked=False):

@@ -17,7 +17,7 @@ from oarlock import paddle
 from oarlock.graph.sizes import UnknownSizeError
 from oarlock.paddle import static
 from oarlock.paddle._nests import leaves
-from oarlock.runtime.tracing import UntraceableError
+from oarlock.runtime.tensor.tracing import UntraceableError
 
 REFUSALS = (UnknownSizeError, UntraceableError)
 # What a run may raise for sizes that do not fit.

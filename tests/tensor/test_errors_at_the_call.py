@@ -35,7 +35,7 @@ CASES = {
 }
 
 
-@pytest.mark.filterwarnings("ignore::oarlock.runtime.fallback.FallbackWarning")
+@pytest.mark.filterwarnings("ignore::oarlock.runtime.execute.fallback.FallbackWarning")
 @pytest.mark.parametrize("device", ["cpu", "xpu"])
 @pytest.mark.parametrize("name", CASES)
 def test_it_raises_at_the_call_and_leaves_nothing_behind(name, device):

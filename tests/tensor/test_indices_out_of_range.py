@@ -6,7 +6,7 @@ import pytest
 from oarlock import paddle
 from oarlock.paddle import nn
 from oarlock.paddle.nn import functional as F
-from oarlock.runtime import plans
+from oarlock.runtime.execute import plans
 
 SIZE = 4
 WRAPS_TO_ONE = 2**32 + 1  # if it is narrowed to int32

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 from oarlock import paddle
 from oarlock.paddle.static import InputSpec
-from oarlock.runtime import strides
+from oarlock.runtime.tensor import strides
 
 REALS = np.arange(24, dtype="float32").reshape(4, 6)
 NUMBERS = REALS + 1j * REALS[::-1]

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from oarlock import paddle
-from oarlock.runtime.generator import Generator
+from oarlock.runtime.tensor.generator import Generator
 
 N = 4000
 

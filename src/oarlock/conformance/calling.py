@@ -10,9 +10,9 @@ from oarlock.conformance import running
 from oarlock.devices import Device
 from oarlock.paddle import static
 from oarlock.paddle._place import place_of
-from oarlock.runtime import state, tape
-from oarlock.runtime.dispatch import filled
-from oarlock.runtime.tracing import traced
+from oarlock.runtime.tensor import state, tape
+from oarlock.runtime.tensor.dispatch import filled
+from oarlock.runtime.tensor.tracing import traced
 
 
 @contextlib.contextmanager

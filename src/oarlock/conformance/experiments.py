@@ -20,10 +20,11 @@ from oarlock.graph import Array, Graph, Node, dtypes
 from oarlock.ops.indexing import CheckFailedError
 from oarlock.paddle._tensor import tensor_from_array
 from oarlock.passes.opening import can_run, open_composites
-from oarlock.runtime import fallback, state
-from oarlock.runtime.dispatch import value_of
-from oarlock.runtime.replay import replay
-from oarlock.runtime.values import Scalar
+from oarlock.runtime.capture.replay import replay
+from oarlock.runtime.execute import fallback
+from oarlock.runtime.lazy.values import Scalar
+from oarlock.runtime.tensor import state
+from oarlock.runtime.tensor.dispatch import value_of
 
 
 @dataclass(frozen=True)

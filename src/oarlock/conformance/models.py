@@ -21,8 +21,8 @@ from oarlock.paddle._models.feeds import fed_tensor
 from oarlock.paddle._models.loaded import LoadedModel
 from oarlock.paddle._nests import leaves, map_leaves
 from oarlock.paddle._tensor import Tensor
-from oarlock.runtime import generator, placement, state
-from oarlock.runtime.dispatch import copy_of, value_of
+from oarlock.runtime.tensor import generator, placement, state
+from oarlock.runtime.tensor.dispatch import copy_of, value_of
 
 _FREE_SIZE = 64  # for an unknown size after the first, which is 1
 _SLACK = 10  # a model's sums are long, and here the references round too

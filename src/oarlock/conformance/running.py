@@ -10,8 +10,8 @@ from oarlock.conformance.judging import assert_untouched
 from oarlock.conformance.trials import Trial
 from oarlock.devices import Buffer, Compiled, Device, Executable, Source
 from oarlock.graph import Array, Graph, SizeScope
-from oarlock.runtime import plans
-from oarlock.runtime.compilation import compile_graph
+from oarlock.runtime.execute import plans
+from oarlock.runtime.execute.compilation import compile_graph
 
 
 @contextlib.contextmanager

@@ -10,10 +10,10 @@ import numpy as np
 from oarlock.distributed.communicator import Communicator
 from oarlock.distributed.moving import value_from
 from oarlock.graph import dtypes
-from oarlock.runtime import views
-from oarlock.runtime.dispatch import value_of
-from oarlock.runtime.placement import device_of
-from oarlock.runtime.variables import Variable, gradient_type, holding
+from oarlock.runtime.tensor import views
+from oarlock.runtime.tensor.base import Variable, gradient_type, holding
+from oarlock.runtime.tensor.dispatch import value_of
+from oarlock.runtime.tensor.placement import device_of
 
 
 def equalize(tensors: Sequence[Variable], peers: Communicator) -> None:

@@ -11,10 +11,10 @@ from oarlock.devices import Device
 from oarlock.distributed import communicator, job
 from oarlock.graph import Array, TensorType, dtypes
 from oarlock.ops.movement import strided_slice
-from oarlock.runtime import state
-from oarlock.runtime.dispatch import apply
-from oarlock.runtime.values import Lazy, Scalar
-from oarlock.runtime.variables import holding
+from oarlock.runtime.lazy.values import Lazy, Scalar
+from oarlock.runtime.tensor import state
+from oarlock.runtime.tensor.base import holding
+from oarlock.runtime.tensor.dispatch import apply
 from oarlock.sharding.boxes import Box, Ints, Move, plan
 from oarlock.sharding.layouts import Layout
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from oarlock.graph import Attrs, TensorType
 from oarlock.ops.elementwise import ELEMENTWISE
-from oarlock.runtime.calls import Call
+from oarlock.runtime.execute.calls import Call
 from oarlock.sharding.layouts import Layout, Mesh
 
 Labels = tuple[Hashable, ...]

@@ -15,12 +15,12 @@ from oarlock.devices import Buffer, Device
 from oarlock.distributed import communicator, job, moving, rules
 from oarlock.graph import Attrs, Composite, DType, Op, TensorType
 from oarlock.ops.random import dropout
-from oarlock.runtime import state
-from oarlock.runtime.calls import Call
-from oarlock.runtime.dispatch import apply, value_of
-from oarlock.runtime.tracing import Traced
-from oarlock.runtime.values import ELSEWHERE, Lazy, Scalar, Spread
-from oarlock.runtime.variables import Edge, TapeNode, Variable, edge_of, holding
+from oarlock.runtime.execute.calls import Call
+from oarlock.runtime.lazy.values import ELSEWHERE, Lazy, Scalar, Spread
+from oarlock.runtime.tensor import state
+from oarlock.runtime.tensor.base import Edge, TapeNode, Variable, edge_of, holding
+from oarlock.runtime.tensor.dispatch import apply, value_of
+from oarlock.runtime.tensor.tracing import Traced
 from oarlock.sharding.layouts import Layout, Mesh
 
 Folds = tuple[str | None, ...]  # for each axis of the mesh, how partial values along it are combined

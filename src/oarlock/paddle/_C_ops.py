@@ -13,7 +13,7 @@ from typing import Any
 
 from oarlock.paddle._missing import attribute_reader
 from oarlock.paddle._models import operators, spellings  # noqa: F401
-from oarlock.runtime.placement import follows_inputs
+from oarlock.runtime.tensor.placement import follows_inputs
 
 _COMPARED = """add argsort bce_loss box_coder cast clip_by_norm concat conv2d
 cross_entropy_with_softmax deformable_conv distribute_fpn_proposals divide embedding flash_attn flatten

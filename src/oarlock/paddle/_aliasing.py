@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from oarlock.paddle._dispatch import written
 from oarlock.paddle._tensor import Tensor
-from oarlock.runtime import placement, state
+from oarlock.runtime.tensor import placement, state
 
 F = TypeVar("F", bound=Callable[..., Any])
 

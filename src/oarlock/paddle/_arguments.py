@@ -9,8 +9,8 @@ from typing import Any
 from oarlock.graph import Dim, sizes
 from oarlock.paddle._dispatch import reshaped
 from oarlock.paddle._tensor import Tensor
-from oarlock.runtime import known
-from oarlock.runtime.dispatch import value_of
+from oarlock.runtime.tensor import host_constants
+from oarlock.runtime.tensor.dispatch import value_of
 
 # While a program is traced, a size may also be a `Dim`.
 Ints = tuple[Any, ...]
@@ -53,7 +53,7 @@ def integers(name: str, argument: str, value: Any) -> Ints:
         if item.__class__ is int or item.__class__ is Dim:
             found.append(item)
             continue
-        parts = known.elements_of(value_of(item)) if isinstance(item, Tensor) else item
+        parts = host_constants.elements_of(value_of(item)) if isinstance(item, Tensor) else item
         try:
             for part in parts.flat if hasattr(parts, "flat") else (parts,):
                 found.append(part if isinstance(part, Dim) else operator.index(part))

@@ -10,8 +10,9 @@ from oarlock.graph import dtypes
 from oarlock.ops import elementwise, indexing, solving
 from oarlock.paddle._dispatch import Scalar, call, converted
 from oarlock.paddle._tensor import Tensor
-from oarlock.runtime import late_errors, state
-from oarlock.runtime.dispatch import value_of
+from oarlock.runtime.lazy import late_errors
+from oarlock.runtime.tensor import state
+from oarlock.runtime.tensor.dispatch import value_of
 
 
 def checked(x: Tensor, valid: Tensor, limit: Any, problem: str, error: type = ValueError) -> Tensor:

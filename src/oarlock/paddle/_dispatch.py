@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from oarlock.graph import DType, Op, TensorType, dtypes, sizes
 from oarlock.ops import elementwise, movement
 from oarlock.ops.define import replaced
-from oarlock.runtime import views
-from oarlock.runtime.dispatch import Operand, apply
-from oarlock.runtime.shortcut import try_apply
-from oarlock.runtime.values import Scalar
+from oarlock.runtime.lazy.values import Scalar
+from oarlock.runtime.tensor import views
+from oarlock.runtime.tensor.dispatch import Operand, apply
+from oarlock.runtime.tensor.shortcut import try_apply
 
 if TYPE_CHECKING:
     from oarlock.paddle._tensor import Tensor

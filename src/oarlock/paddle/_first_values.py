@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from oarlock.paddle._parameter import Parameter
 from oarlock.paddle._tensor import Tensor
-from oarlock.runtime import generator, state
-from oarlock.runtime.dispatch import value_of
-from oarlock.runtime.pending import Pending
-from oarlock.runtime.values import Lazy
-from oarlock.runtime.variables import holding
+from oarlock.runtime.lazy.pending import Pending
+from oarlock.runtime.lazy.values import Lazy
+from oarlock.runtime.tensor import generator, state
+from oarlock.runtime.tensor.base import holding
+from oarlock.runtime.tensor.dispatch import value_of
 
 
 class _Recipe(NamedTuple):

@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from oarlock import settings
-from oarlock.runtime import fallback, state
+from oarlock.runtime.execute import fallback
+from oarlock.runtime.tensor import state
 
 _SWITCHES = {
     fallback.FLAG: True,

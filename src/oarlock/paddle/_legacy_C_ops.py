@@ -8,7 +8,7 @@ from typing import Any
 from oarlock.paddle._C_ops import computed
 from oarlock.paddle._missing import attribute_reader
 from oarlock.paddle._models import spellings
-from oarlock.runtime.placement import follows_inputs
+from oarlock.runtime.tensor.placement import follows_inputs
 
 # Those whose operands and results have been compared with Paddle's.
 _COMPARED = """argsort box_coder generate_proposals_v2 matrix_nms multiclass_nms3 prior_box roi_align

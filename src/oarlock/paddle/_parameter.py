@@ -6,8 +6,8 @@ from typing import Any
 
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.utils import unique_name
-from oarlock.runtime import views
-from oarlock.runtime.dispatch import value_of
+from oarlock.runtime.tensor import views
+from oarlock.runtime.tensor.dispatch import value_of
 
 
 class Parameter(Tensor):

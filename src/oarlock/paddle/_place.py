@@ -7,7 +7,7 @@ from typing import Any
 
 from oarlock import devices
 from oarlock.devices import AbsentError, Device, registry
-from oarlock.runtime import state
+from oarlock.runtime.tensor import state
 
 _PADDLE_KINDS = ("cpu", "gpu", "xpu", "ipu")
 _PINNED = ("gpu_pinned", "xpu_pinned")

@@ -8,7 +8,7 @@ from oarlock.ops.control import print_
 from oarlock.paddle._arguments import choice, shape_of
 from oarlock.paddle._dispatch import call_many
 from oarlock.paddle._tensor import Tensor
-from oarlock.runtime import state
+from oarlock.runtime.tensor import state
 
 
 def Print(

@@ -11,7 +11,7 @@ from oarlock.paddle._dispatch import Scalar, converted
 from oarlock.paddle._dtypes import dtype_or_default
 from oarlock.paddle._host_arrays import tensor_of_array
 from oarlock.paddle._tensor import Tensor
-from oarlock.runtime.placement import follows_inputs
+from oarlock.runtime.tensor.placement import follows_inputs
 
 Operand = Tensor | Scalar
 

@@ -19,7 +19,7 @@ from oarlock.paddle._host_arrays import tensor_if_possible
 from oarlock.paddle._tensor import Size, Tensor
 from oarlock.paddle.static._scope import ScopeEntry
 from oarlock.paddle.tensor._storage import DenseTensor
-from oarlock.runtime.dispatch import value_of
+from oarlock.runtime.tensor.dispatch import value_of
 
 _NATIVE = "paddle.base.libpaddle"
 _VAR_TYPE, _GENERATOR_STATE = Name(_NATIVE, "VarDesc.VarType"), Name(_NATIVE, "GeneratorState")

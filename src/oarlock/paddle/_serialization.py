@@ -16,7 +16,7 @@ from oarlock.formats.saved_objects import NamedArray
 from oarlock.graph.dtypes import from_bits
 from oarlock.paddle import _saved_types
 from oarlock.paddle._tensor import Tensor
-from oarlock.runtime.dispatch import value_of
+from oarlock.runtime.tensor.dispatch import value_of
 
 _Place = str | os.PathLike[str] | BinaryIO
 

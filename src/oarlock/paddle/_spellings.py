@@ -7,7 +7,7 @@ from typing import Any
 
 from oarlock.graph import dtypes
 from oarlock.paddle._tensor import Tensor
-from oarlock.runtime import generator
+from oarlock.runtime.tensor import generator
 
 FloatTensor = functools.partial(Tensor, dtype=dtypes.float32)
 DoubleTensor = functools.partial(Tensor, dtype=dtypes.float64)

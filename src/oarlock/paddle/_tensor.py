@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, SupportsIndex
 from oarlock import settings
 from oarlock.graph import Array, DType, TensorType, dtypes
 from oarlock.paddle._place import Place, place_of
-from oarlock.runtime import placement, views
-from oarlock.runtime.dispatch import copy_of, filled, from_array, value_of
-from oarlock.runtime.tracing import give_name
-from oarlock.runtime.values import Spread
-from oarlock.runtime.variables import Variable, gradient_type, holding
+from oarlock.runtime.lazy.values import Spread
+from oarlock.runtime.tensor import placement, views
+from oarlock.runtime.tensor.base import Variable, gradient_type, holding
+from oarlock.runtime.tensor.dispatch import copy_of, filled, from_array, value_of
+from oarlock.runtime.tensor.tracing import give_name
 
 _serials = itertools.count()
 

@@ -3,8 +3,8 @@
 from oarlock.paddle._missing import attribute_reader
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.base.framework import Block, Program
-from oarlock.runtime.dispatch import value_of
-from oarlock.runtime.tracing import Traced
+from oarlock.runtime.tensor.dispatch import value_of
+from oarlock.runtime.tensor.tracing import Traced
 
 __all__ = ["Block", "Program", "Value"]
 

@@ -10,8 +10,8 @@ from oarlock.conformance.samples import RECORDS
 from oarlock.conformance.trials import full_trial
 from oarlock.distributed.sharded import resharded
 from oarlock.graph.dtypes import float64
-from oarlock.runtime.dispatch import from_array, value_of
-from oarlock.runtime.replay import replay
+from oarlock.runtime.capture.replay import replay
+from oarlock.runtime.tensor.dispatch import from_array, value_of
 from oarlock.sharding.layouts import Layout, Mesh
 
 MESHES = [Mesh.of([4]), Mesh.of([2, 2]), Mesh.of([2, 2], [3, 0, 2, 1])]

@@ -18,8 +18,9 @@ from oarlock.graph import Array, DType, dtypes
 from oarlock.ops.creation import number_array
 from oarlock.paddle._models import interpreter, spellings
 from oarlock.paddle._tensor import Tensor, tensor_from_array
-from oarlock.runtime import fallback, generator
-from oarlock.runtime.dispatch import value_of
+from oarlock.runtime.execute import fallback
+from oarlock.runtime.tensor import generator
+from oarlock.runtime.tensor.dispatch import value_of
 
 Arrays = dict[str, Array]
 

@@ -9,7 +9,8 @@ from typing import Any
 
 from oarlock.conformance.harness._calls import fallen_since
 from oarlock.conformance.harness._verdicts import Verdict
-from oarlock.runtime import fallback, state
+from oarlock.runtime.execute import fallback
+from oarlock.runtime.tensor import state
 
 
 class _Result(unittest.TextTestResult):

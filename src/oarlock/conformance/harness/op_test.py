@@ -18,8 +18,9 @@ from oarlock.graph import Array, dtypes
 from oarlock.graph.sizes import UnknownSizeError
 from oarlock.paddle._place import CPUPlace, Place, device_at, is_custom, place_of
 from oarlock.paddle.static._program import static_mode
-from oarlock.runtime import fallback, generator, state
-from oarlock.runtime.tracing import UntraceableError
+from oarlock.runtime.execute import fallback
+from oarlock.runtime.tensor import generator, state
+from oarlock.runtime.tensor.tracing import UntraceableError
 
 T = TypeVar("T")
 _Names = str | Sequence[str]

@@ -10,7 +10,7 @@ from oarlock.conformance.harness._calls import fallen_since, named
 from oarlock.conformance.harness.op_test import OpTest
 from oarlock.paddle._place import Place, XPUPlace
 from oarlock.paddle.base import core
-from oarlock.runtime import fallback
+from oarlock.runtime.execute import fallback
 
 # Where a test gives no tolerance. The cards multiply matrices at a reduced precision.
 _ATOL, _HALVES_ATOL = 1e-3, 1e-2

@@ -16,8 +16,8 @@ from oarlock.paddle._models.feeds import fed_tensor, type_text
 from oarlock.paddle._models.interpreter import Values, keep_results, operands_of, run_operation
 from oarlock.paddle._parameter import Parameter
 from oarlock.paddle._tensor import Tensor, tensor_from_array
-from oarlock.runtime import regions
-from oarlock.runtime.tracing import UntraceableError
+from oarlock.runtime.capture import control_flow
+from oarlock.runtime.tensor.tracing import UntraceableError
 
 _CONTROL = ("if", "while")
 # What an operator may raise when a file gives it the wrong operands or attributes.
@@ -99,9 +99,9 @@ class LoadedModel:
 
         if operation.kind == "if":
             then, otherwise = operation.blocks
-            return regions.branch(operands[0], lambda: run(then), lambda: run(otherwise))
+            return control_flow.branch(operands[0], lambda: run(then), lambda: run(otherwise))
         (body,) = operation.blocks
-        return regions.loop(lambda going, *_: going, lambda _, *state: run(body, *state), operands)[1:]
+        return control_flow.loop(lambda going, *_: going, lambda _, *state: run(body, *state), operands)[1:]
 
 
 def _require_known(model: Model, title: str) -> None:

@@ -20,7 +20,7 @@ from oarlock.paddle._models.emitting import WRITTEN, WRITTEN_EFFECT, Number, emi
 from oarlock.paddle._models.writing_rules import IN_ANY_DTYPE, RULES, WIDER, empty, random_half_key
 from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.passes.simplify import simplify
-from oarlock.runtime.dispatch import value_of
+from oarlock.runtime.tensor.dispatch import value_of
 
 _serials = itertools.count()
 

@@ -19,7 +19,7 @@ from oarlock.paddle._dtypes import DTypeLike, as_dtype
 from oarlock.paddle._place import device_at
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.amp.amp_lists import BLACK, WHITE
-from oarlock.runtime import state
+from oarlock.runtime.tensor import state
 
 __all__ = [
     "amp_guard", "auto_cast", "autocast", "get_autocast_cpu_dtype", "get_autocast_dtype",

@@ -13,7 +13,7 @@ from oarlock.paddle._dtypes import DTypeLike, as_dtype
 from oarlock.paddle._nests import listed
 from oarlock.paddle.amp._casting import half_dtype, has_effect
 from oarlock.paddle.nn.layer._state import convert
-from oarlock.runtime import state
+from oarlock.runtime.tensor import state
 
 __all__ = ["amp_decorate", "decorate"]
 

@@ -12,7 +12,7 @@ from oarlock.paddle._arguments import shape_of
 from oarlock.paddle._dispatch import converted, widened
 from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.paddle.amp._casting import has_effect
-from oarlock.runtime import state, views
+from oarlock.runtime.tensor import state, views
 
 __all__ = ["AmpScaler", "GradScaler"]
 

@@ -9,8 +9,8 @@ from typing import Any
 from oarlock.paddle._arguments import tensors_of
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._registry import method
-from oarlock.runtime import tape
-from oarlock.runtime.variables import Hooks
+from oarlock.runtime.tensor import tape
+from oarlock.runtime.tensor.base import Hooks
 
 _Tensors = Tensor | Sequence[Tensor]
 _Seeds = Tensor | Sequence[Tensor | None] | None

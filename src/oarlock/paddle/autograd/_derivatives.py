@@ -13,7 +13,7 @@ from oarlock import paddle
 from oarlock.paddle._arguments import choice, shape_of
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.autograd._backward import grad
-from oarlock.runtime.placement import follows_inputs
+from oarlock.runtime.tensor.placement import follows_inputs
 
 _OPERATORS = "add sub mul truediv floordiv mod pow matmul"
 _COMPARISONS = "eq ne lt le gt ge"

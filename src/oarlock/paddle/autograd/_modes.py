@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Generator
 from typing import Any
 
-from oarlock.runtime.state import grad_mode, thread
+from oarlock.runtime.tensor.state import grad_mode, thread
 
 
 class _Outer(threading.local):

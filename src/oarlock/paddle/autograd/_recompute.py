@@ -11,8 +11,8 @@ from typing import Any
 from oarlock.paddle._nests import map_leaves
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.autograd.py_layer import snapshot
-from oarlock.runtime import generator, state
-from oarlock.runtime.values import Lazy
+from oarlock.runtime.lazy.values import Lazy
+from oarlock.runtime.tensor import generator, state
 
 
 class _Segment:

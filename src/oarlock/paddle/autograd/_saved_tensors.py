@@ -8,10 +8,10 @@ from collections.abc import Callable
 from typing import Any
 
 from oarlock.paddle._tensor import Tensor
-from oarlock.runtime import state
-from oarlock.runtime.dispatch import value_of
-from oarlock.runtime.values import Lazy
-from oarlock.runtime.variables import holding
+from oarlock.runtime.lazy.values import Lazy
+from oarlock.runtime.tensor import state
+from oarlock.runtime.tensor.base import holding
+from oarlock.runtime.tensor.dispatch import value_of
 
 _Pack = Callable[[Any], Any]
 _Unpack = Callable[[Any], Tensor]

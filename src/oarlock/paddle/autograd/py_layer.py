@@ -7,9 +7,9 @@ from typing import Any
 
 from oarlock.paddle._dispatch import converted
 from oarlock.paddle._tensor import Tensor
-from oarlock.runtime import state
-from oarlock.runtime.dispatch import filled, value_of
-from oarlock.runtime.variables import Edge, TapeNode, Variable, edge_of, holding
+from oarlock.runtime.tensor import state
+from oarlock.runtime.tensor.base import Edge, TapeNode, Variable, edge_of, holding
+from oarlock.runtime.tensor.dispatch import filled, value_of
 
 __all__ = ["PyLayer", "PyLayerContext"]
 

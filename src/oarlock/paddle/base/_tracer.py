@@ -7,7 +7,7 @@ import enum
 from oarlock.paddle._place import Place, current_place
 from oarlock.paddle.amp._casting import current_policy
 from oarlock.paddle.amp.amp_lists import BLACK, WHITE
-from oarlock.runtime import state
+from oarlock.runtime.tensor import state
 
 
 class AmpLevel(enum.Enum):

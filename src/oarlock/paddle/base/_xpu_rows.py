@@ -13,7 +13,7 @@ from oarlock.graph import DType, dtypes
 from oarlock.paddle._nests import leaves
 from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.paddle.autograd import grad
-from oarlock.runtime import generator, state
+from oarlock.runtime.tensor import generator, state
 
 
 class _Ones(NamedTuple):

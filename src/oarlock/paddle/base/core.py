@@ -39,7 +39,7 @@ from oarlock.paddle.device.cuda import device_count as get_cuda_device_count
 from oarlock.paddle.static import Scope
 from oarlock.paddle.static._ipu._engine import IpuBackend
 from oarlock.paddle.tensor._storage import DenseTensor
-from oarlock.runtime import generator, state
+from oarlock.runtime.tensor import generator, state
 
 __all__ = [
     "CPUPlace", "CUDAPinnedPlace", "CUDAPlace", "CustomPlace", "DataType", "IPUPlace", "IpuBackend", "Place",

@@ -14,7 +14,7 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn._param_attr import ParamAttr, make_parameter
 from oarlock.paddle.tensor._storage import unset
 from oarlock.paddle.utils import unique_name
-from oarlock.runtime import views
+from oarlock.runtime.tensor import views
 
 __all__ = ["LayerHelper"]
 

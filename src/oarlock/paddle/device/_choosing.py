@@ -10,7 +10,7 @@ from oarlock import devices
 from oarlock.devices import registry
 from oarlock.paddle._place import Place, current_place, device_at
 from oarlock.paddle._tensor import Tensor
-from oarlock.runtime import state
+from oarlock.runtime.tensor import state
 
 
 def set_device(device: str | Place | int | None) -> Place:

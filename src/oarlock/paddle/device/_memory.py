@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from oarlock.paddle._place import card_at
-from oarlock.runtime import state
+from oarlock.runtime.tensor import state
 
 
 def reader(figure: str, kind: str | None = None) -> Callable[..., int]:

@@ -8,7 +8,7 @@ from typing import Any
 from oarlock import devices
 from oarlock.devices import AbsentError, Device, registry
 from oarlock.paddle._place import device_at, is_custom
-from oarlock.runtime import state
+from oarlock.runtime.tensor import state
 
 
 def is_compiled_with_cuda() -> bool:

@@ -15,8 +15,8 @@ from oarlock.formats.checkpoints.contents import Keys
 from oarlock.formats.files import about
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.distributed._sharded_weight import ShardedWeight
-from oarlock.runtime import state
-from oarlock.runtime.dispatch import value_of
+from oarlock.runtime.tensor import state
+from oarlock.runtime.tensor.dispatch import value_of
 from oarlock.sharding.boxes import Box, Ints
 
 

@@ -23,10 +23,10 @@ from oarlock.paddle import _saved_types
 from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.paddle.distributed._holdings import Holding, leaves_of
 from oarlock.paddle.distributed._saving import finish_saving
-from oarlock.runtime import views
-from oarlock.runtime.dispatch import value_of
-from oarlock.runtime.placement import device_of
-from oarlock.runtime.variables import holding
+from oarlock.runtime.tensor import views
+from oarlock.runtime.tensor.base import holding
+from oarlock.runtime.tensor.dispatch import value_of
+from oarlock.runtime.tensor.placement import device_of
 from oarlock.sharding.boxes import Box
 
 Write = Callable[[], None]

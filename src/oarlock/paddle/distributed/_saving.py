@@ -25,7 +25,7 @@ from oarlock.paddle import _saved_types
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.distributed._holdings import Holding, leaves_of
 from oarlock.paddle.distributed.communication.group import Group, _get_global_group
-from oarlock.runtime.dispatch import value_of
+from oarlock.runtime.tensor.dispatch import value_of
 
 
 class SaveTask:

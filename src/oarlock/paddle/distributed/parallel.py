@@ -15,7 +15,7 @@ from oarlock.distributed import averaging, job
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.distributed.communication.group import Group, _get_global_group, is_initialized
 from oarlock.paddle.nn.layer.layers import Layer
-from oarlock.runtime import state, tape
+from oarlock.runtime.tensor import state, tape
 
 _serials = itertools.count()
 

@@ -10,7 +10,7 @@ from oarlock.paddle.tensor._special import lgamma
 from oarlock.paddle.tensor.creation import arange
 from oarlock.paddle.tensor.math import log
 from oarlock.paddle.tensor.search import where
-from oarlock.runtime.placement import follows_inputs
+from oarlock.runtime.tensor.placement import follows_inputs
 
 
 def either(condition: Tensor, x: Any, y: Any) -> Tensor:

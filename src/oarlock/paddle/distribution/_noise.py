@@ -11,8 +11,8 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional.activation import softmax
 from oarlock.paddle.tensor.math import clip, log
 from oarlock.paddle.tensor.random import draw, multinomial
-from oarlock.runtime import state
-from oarlock.runtime.placement import follows_inputs
+from oarlock.runtime.tensor import state
+from oarlock.runtime.tensor.placement import follows_inputs
 
 
 @follows_inputs

@@ -15,7 +15,7 @@ from oarlock.paddle._promotion import common, dtype_of_kind
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor.creation import to_tensor
 from oarlock.paddle.tensor.math import clip
-from oarlock.runtime.placement import follows_inputs
+from oarlock.runtime.tensor.placement import follows_inputs
 
 
 def joint_shape(*shapes: Ints) -> Ints:

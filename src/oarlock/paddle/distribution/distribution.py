@@ -9,7 +9,7 @@ from oarlock.paddle._arguments import Ints, ShapeLike, integers
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.distribution import kl
 from oarlock.paddle.tensor.math import exp
-from oarlock.runtime import state
+from oarlock.runtime.tensor import state
 
 
 class Distribution:

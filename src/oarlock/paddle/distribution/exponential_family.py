@@ -10,7 +10,7 @@ from oarlock.paddle.distribution._formulas import sum_last
 from oarlock.paddle.distribution.distribution import Distribution
 from oarlock.paddle.distribution.kl import _no_rule, register_kl
 from oarlock.paddle.tensor.creation import zeros_like
-from oarlock.runtime import state
+from oarlock.runtime.tensor import state
 
 
 class ExponentialFamily(Distribution):

@@ -9,7 +9,7 @@ from typing import Any
 
 from oarlock.paddle._missing import attribute_reader
 from oarlock.paddle._place import current_place as _current_expected_place
-from oarlock.runtime import state
+from oarlock.runtime.tensor import state
 
 _current_expected_place_ = _current_expected_place
 _ON_FIRST_USE = {

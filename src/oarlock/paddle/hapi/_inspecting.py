@@ -9,7 +9,7 @@ from typing import Any
 from oarlock.paddle.hapi._stepping import eagerly
 from oarlock.paddle.jit._saving import _evaluating
 from oarlock.paddle.nn.layer.layers import Layer
-from oarlock.runtime.state import grad_mode
+from oarlock.runtime.tensor.state import grad_mode
 
 Hook = Callable[[Any, Any, Any], None]
 

@@ -19,7 +19,7 @@ from oarlock.paddle.metric import Metric
 from oarlock.paddle.nn.layer.layers import Layer
 from oarlock.paddle.static.input import InputSpec
 from oarlock.paddle.tensor.creation import to_tensor
-from oarlock.runtime import state
+from oarlock.runtime.tensor import state
 
 _CASTING = ("custom_white_list", "custom_black_list")
 _SCALING = (

@@ -11,7 +11,7 @@ from oarlock.paddle.autograd import _derivatives
 from oarlock.paddle.autograd._backward import _listed
 from oarlock.paddle.autograd._derivatives import gradients, joined, require_scalar
 from oarlock.paddle.tensor.creation import zeros_like
-from oarlock.runtime.state import grad_mode
+from oarlock.runtime.tensor.state import grad_mode
 
 __all__ = ["Hessian", "Jacobian", "jvp", "vjp"]
 

@@ -12,7 +12,7 @@ from typing import Any
 from oarlock.devices import AbsentError, Device
 from oarlock.formats import model_files
 from oarlock.paddle._place import card_at, device_at
-from oarlock.runtime import state
+from oarlock.runtime.tensor import state
 
 _Path = str | os.PathLike[str]
 

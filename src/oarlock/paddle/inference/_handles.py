@@ -13,10 +13,10 @@ from oarlock.formats.model import Declared
 from oarlock.graph import Array, dtypes
 from oarlock.paddle import _tensor
 from oarlock.paddle._models.feeds import fed_tensor
-from oarlock.runtime import state, views
-from oarlock.runtime.dispatch import value_of
-from oarlock.runtime.values import Lazy
-from oarlock.runtime.variables import Variable
+from oarlock.runtime.lazy.values import Lazy
+from oarlock.runtime.tensor import state, views
+from oarlock.runtime.tensor.base import Variable
+from oarlock.runtime.tensor.dispatch import value_of
 
 
 class DataType(enum.Enum):

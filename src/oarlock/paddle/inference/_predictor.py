@@ -12,9 +12,9 @@ from oarlock.paddle._models.loaded import LoadedModel
 from oarlock.paddle.inference._config import Config
 from oarlock.paddle.inference._handles import Tensor
 from oarlock.process import cores
-from oarlock.runtime import state
-from oarlock.runtime.functions import Function
-from oarlock.runtime.variables import holding
+from oarlock.runtime.capture.function import Function
+from oarlock.runtime.tensor import state
+from oarlock.runtime.tensor.base import holding
 
 
 def _eagerly() -> contextlib.AbstractContextManager[None]:

@@ -10,7 +10,7 @@ from oarlock.paddle.io.dataloader.batch_sampler import BatchSampler, _check_batc
 from oarlock.paddle.io.dataloader.dataloader_iter import _DataLoaderIterBase
 from oarlock.paddle.io.dataloader.dataset import IterableDataset, _NoLengthError
 from oarlock.paddle.io.dataloader.sampler import RandomSampler, SequenceSampler
-from oarlock.runtime import state
+from oarlock.runtime.tensor import state
 
 USE_PINNED_MEMORY: bool | None = None
 

@@ -13,7 +13,7 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.layer.layers import Layer
 from oarlock.paddle.static.input import InputSpec
 from oarlock.paddle.tensor.creation import to_tensor
-from oarlock.runtime import state
+from oarlock.runtime.tensor import state
 
 
 def _described(argument: Any) -> Any:

@@ -16,8 +16,8 @@ from oarlock.paddle.jit._marking import StaticFunction
 from oarlock.paddle.nn.layer.layers import Layer
 from oarlock.paddle.static.input import InputSpec
 from oarlock.paddle.tensor.creation import to_tensor
-from oarlock.runtime.tracing import Trace, traced
-from oarlock.runtime.variables import holding
+from oarlock.runtime.tensor.base import holding
+from oarlock.runtime.tensor.tracing import Trace, traced
 
 # Paddle's settings that make no difference to what is written here.
 _IDLE_SETTINGS = {"with_hook", "combine_params", "clip_extra", "skip_forward", "skip_prune_program"}

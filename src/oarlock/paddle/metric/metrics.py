@@ -13,7 +13,7 @@ from oarlock.graph import Array, dtypes
 from oarlock.paddle._arguments import Name, choice, row_labels, shape_of
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor.attribute import numel
-from oarlock.runtime import views
+from oarlock.runtime.tensor import views
 
 __all__ = ["Accuracy", "Auc", "Metric", "Precision", "Recall", "accuracy"]
 

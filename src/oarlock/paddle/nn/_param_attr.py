@@ -14,8 +14,8 @@ from oarlock.paddle._parameter import Parameter
 from oarlock.paddle.nn import initializer as initializers
 from oarlock.paddle.nn.initializer import Initializer
 from oarlock.paddle.utils import unique_name
-from oarlock.runtime import state
-from oarlock.runtime.dispatch import filled
+from oarlock.runtime.tensor import state
+from oarlock.runtime.tensor.dispatch import filled
 
 
 class ParamAttr:

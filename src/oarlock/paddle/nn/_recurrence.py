@@ -14,9 +14,9 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional.common import dropout, linear
 from oarlock.paddle.tensor.creation import arange, known_tensor
 from oarlock.paddle.tensor.manipulation import concat, stack
-from oarlock.runtime.placement import follows_inputs
-from oarlock.runtime.regions import loop
-from oarlock.runtime.state import synchronize
+from oarlock.runtime.capture.control_flow import loop
+from oarlock.runtime.tensor.placement import follows_inputs
+from oarlock.runtime.tensor.state import synchronize
 
 _STRETCH = 8
 

@@ -11,8 +11,8 @@ from oarlock.ops.elementwise import add, divide, maximum, multiply, sqrt
 from oarlock.ops.reduction import sum_
 from oarlock.paddle._dispatch import Scalar, call, converted, reshaped, widened
 from oarlock.paddle._tensor import Tensor
-from oarlock.runtime import views
-from oarlock.runtime.state import grad_mode
+from oarlock.runtime.tensor import views
+from oarlock.runtime.tensor.state import grad_mode
 
 __all__ = ["ClipGradByGlobalNorm", "ClipGradByNorm", "ClipGradByValue"]
 

@@ -16,7 +16,7 @@ from oarlock.paddle.nn.functional.activation import log_softmax
 from oarlock.paddle.nn.functional.extension import gather_tree
 from oarlock.paddle.tensor.creation import arange, full, zeros_like
 from oarlock.paddle.tensor.manipulation import stack
-from oarlock.runtime.placement import follows_inputs
+from oarlock.runtime.tensor.placement import follows_inputs
 
 __all__ = ["BeamSearchDecoder", "dynamic_decode"]
 

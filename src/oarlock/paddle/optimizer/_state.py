@@ -12,11 +12,11 @@ import numpy as np
 
 from oarlock.graph import Array, DType, TensorType
 from oarlock.paddle._tensor import Tensor, tensor_from_array
-from oarlock.runtime.dispatch import value_of
-from oarlock.runtime.sharing import SharedCell
-from oarlock.runtime.state import current_device
-from oarlock.runtime.values import Lazy, Spread
-from oarlock.runtime.variables import holding
+from oarlock.runtime.lazy.values import Lazy, Spread
+from oarlock.runtime.tensor.base import holding
+from oarlock.runtime.tensor.dispatch import value_of
+from oarlock.runtime.tensor.sharing import SharedCell
+from oarlock.runtime.tensor.state import current_device
 
 Shape = tuple[int, ...]
 

@@ -18,7 +18,7 @@ from oarlock.paddle.optimizer._state import State, attach, by_owner, full_like, 
 from oarlock.paddle.optimizer._types import Group
 from oarlock.paddle.optimizer.lr import LRScheduler
 from oarlock.paddle.tensor.creation import full
-from oarlock.runtime import placement, state as runtime, views
+from oarlock.runtime.tensor import placement, state as runtime, views
 
 
 class StateKeeper:

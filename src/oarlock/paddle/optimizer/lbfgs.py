@@ -16,7 +16,7 @@ from oarlock.paddle.optimizer._line_search import Trial, strong_wolfe
 from oarlock.paddle.optimizer._types import Clip, Decay, Parameters
 from oarlock.paddle.optimizer.lr import LRScheduler
 from oarlock.paddle.optimizer.optimizer import Optimizer, _penalty, _with_gradients
-from oarlock.runtime import state as runtime
+from oarlock.runtime.tensor import state as runtime
 
 _Vector = Array
 _HISTORY = ("old_sk", "old_yk", "ro")  # moves, the gradient's changes, and 1 over their products

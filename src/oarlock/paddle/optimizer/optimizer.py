@@ -18,7 +18,8 @@ from oarlock.paddle.optimizer._state_keeper import StateKeeper
 from oarlock.paddle.optimizer._types import Clip, Decay, Group, Pairs, Parameters, Rule
 from oarlock.paddle.optimizer.lr import LRScheduler
 from oarlock.paddle.regularizer import L1Decay, L2Decay
-from oarlock.runtime import late_errors, placement, state as runtime, views
+from oarlock.runtime.lazy import late_errors
+from oarlock.runtime.tensor import placement, state as runtime, views
 
 _HOOKS = ("_append_optimize_op", "_create_accumulators", "_create_param_lr", "_finish_update")
 

@@ -19,7 +19,7 @@ from oarlock.paddle.io.dataloader.dataloader_iter import _DataLoaderIterBase
 from oarlock.paddle.nn.layer.layers import Layer
 from oarlock.paddle.optimizer import LBFGS, Optimizer
 from oarlock.paddle.profiler._results import Event
-from oarlock.runtime import tape
+from oarlock.runtime.tensor import tape
 
 # A span without a name of its own is named after the class of the object that was called.
 _TIMED = [

@@ -11,7 +11,7 @@ from oarlock.paddle._checks import ensured
 from oarlock.paddle._flags import get_flags
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.static._program import create_global_var
-from oarlock.runtime.placement import follows_inputs
+from oarlock.runtime.tensor.placement import follows_inputs
 
 _NEWER_MODE = "FLAGS_enable_pir_api"
 

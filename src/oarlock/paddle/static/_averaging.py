@@ -12,7 +12,7 @@ from oarlock.paddle.static._program import create_global_var, default_main_progr
 from oarlock.paddle.static._scope import Scope, global_scope
 from oarlock.paddle.tensor.creation import assign
 from oarlock.paddle.utils import unique_name
-from oarlock.runtime import state
+from oarlock.runtime.tensor import state
 
 
 class ExponentialMovingAverage:

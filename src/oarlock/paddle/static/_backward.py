@@ -9,10 +9,10 @@ from oarlock.paddle._nests import listed
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.autograd import grad
 from oarlock.paddle.static._program import Program, default_main_program, inside_program_of
-from oarlock.runtime import state
-from oarlock.runtime.dispatch import filled
-from oarlock.runtime.tracing import traced
-from oarlock.runtime.variables import TapeNode, edge_of
+from oarlock.runtime.tensor import state
+from oarlock.runtime.tensor.base import TapeNode, edge_of
+from oarlock.runtime.tensor.dispatch import filled
+from oarlock.runtime.tensor.tracing import traced
 
 _Named = Iterable[Tensor | str] | None
 

@@ -20,10 +20,10 @@ from oarlock.paddle.static._program import Program, default_main_program
 from oarlock.paddle.static._scope import Scope, global_scope
 from oarlock.paddle.static._work import Work
 from oarlock.passes.resizing import checked, with_symbols
-from oarlock.runtime import generator, state, tracing
-from oarlock.runtime.dispatch import copy_of
-from oarlock.runtime.placement import moved
-from oarlock.runtime.replay import random_keys, replay
+from oarlock.runtime.capture.replay import random_keys, replay
+from oarlock.runtime.tensor import generator, state, tracing
+from oarlock.runtime.tensor.dispatch import copy_of
+from oarlock.runtime.tensor.placement import moved
 
 
 class BuildStrategy:

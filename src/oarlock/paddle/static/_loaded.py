@@ -11,9 +11,9 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.static._program import Program
 from oarlock.paddle.static._scope import Scope
 from oarlock.paddle.static.input import InputSpec
-from oarlock.runtime import state
-from oarlock.runtime.placement import moved, settle
-from oarlock.runtime.tracing import traced
+from oarlock.runtime.tensor import state
+from oarlock.runtime.tensor.placement import moved, settle
+from oarlock.runtime.tensor.tracing import traced
 
 
 class LoadedProgram(Program):

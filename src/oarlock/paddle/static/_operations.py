@@ -12,8 +12,8 @@ from oarlock.ops.control import assumed
 from oarlock.ops.creation import constant
 from oarlock.ops.linear import linear
 from oarlock.passes.opening import body_of
-from oarlock.runtime import state
-from oarlock.runtime.tracing import Trace
+from oarlock.runtime.tensor import state
+from oarlock.runtime.tensor.tracing import Trace
 
 _UNLISTED = (constant, assumed)
 

@@ -22,10 +22,10 @@ from oarlock.paddle.utils import unique_name
 from oarlock.passes.checks import checked_results
 from oarlock.passes.opening import open_composites
 from oarlock.passes.precision import Halving
-from oarlock.runtime import state, tracing
-from oarlock.runtime.bounded import BoundedCache
-from oarlock.runtime.tracing import Trace, Traced, Write, traced
-from oarlock.runtime.variables import holding
+from oarlock.runtime.execute.bounded import BoundedCache
+from oarlock.runtime.tensor import state, tracing
+from oarlock.runtime.tensor.base import holding
+from oarlock.runtime.tensor.tracing import Trace, Traced, Write, traced
 
 # An optimizer, with the parameters that it updates in each run and their gradients.
 Step = tuple[Any, list[tuple[Tensor, Value]]]

@@ -15,8 +15,8 @@ from oarlock.paddle._first_values import Drawing
 from oarlock.paddle._parameter import Parameter
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor.creation import to_tensor
-from oarlock.runtime import state
-from oarlock.runtime.values import Lazy
+from oarlock.runtime.lazy.values import Lazy
+from oarlock.runtime.tensor import state
 
 
 class Borrower(Protocol):

@@ -10,10 +10,10 @@ from oarlock.paddle._dispatch import converted
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.static._program import Program, in_scope
 from oarlock.paddle.static._scope import Scope
-from oarlock.runtime import state
-from oarlock.runtime.dispatch import Operand, value_of
-from oarlock.runtime.placement import settle, value_on
-from oarlock.runtime.variables import holding
+from oarlock.runtime.tensor import state
+from oarlock.runtime.tensor.base import holding
+from oarlock.runtime.tensor.dispatch import Operand, value_of
+from oarlock.runtime.tensor.placement import settle, value_on
 
 
 class Work:

@@ -17,8 +17,8 @@ from oarlock.paddle.nn.layer._state import convert
 from oarlock.paddle.static._program import Program
 from oarlock.paddle.static._scope import Scope, global_scope
 from oarlock.passes.precision import Halving
-from oarlock.runtime import state
-from oarlock.runtime.bounded import BoundedCache
+from oarlock.runtime.execute.bounded import BoundedCache
+from oarlock.runtime.tensor import state
 
 __all__ = [
     "AutoMixedPrecisionLists", "CustomOpLists", "cast_model_to_fp16", "cast_parameters_to_fp16", "fp16_guard",

@@ -15,8 +15,8 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.static._loaded import LoadedProgram
 from oarlock.paddle.static._program import Program, program_of
 from oarlock.paddle.static._scope import global_scope
-from oarlock.runtime import state
-from oarlock.runtime.variables import holding
+from oarlock.runtime.tensor import state
+from oarlock.runtime.tensor.base import holding
 
 _Path = str | os.PathLike[str]
 

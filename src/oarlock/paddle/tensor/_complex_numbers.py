@@ -13,7 +13,7 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._registry import api
 from oarlock.paddle.tensor._reinterpreting import overlaid
 from oarlock.paddle.tensor.creation import clone
-from oarlock.runtime.overlays import Joined, Part, Split
+from oarlock.runtime.tensor.overlays import Joined, Part, Split
 
 
 @api(method=False)

@@ -9,7 +9,7 @@ from oarlock.paddle._dtypes import DTypeLike
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._storage import DenseTensor
 from oarlock.paddle.tensor.creation import asarray, to_tensor, zeros
-from oarlock.runtime import views
+from oarlock.runtime.tensor import views
 
 _AFTER_ARRAY = ("place", "persistable", "zero_copy", "name", "stop_gradient")
 _AFTER_TENSOR = ("place", "name")

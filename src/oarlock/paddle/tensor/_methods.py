@@ -14,8 +14,8 @@ from oarlock.paddle._promotion import operand_in
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._registry import method, named
 from oarlock.paddle.tensor.creation import clone, to_tensor
-from oarlock.runtime import state, views
-from oarlock.runtime.placement import device_of, moved
+from oarlock.runtime.tensor import state, views
+from oarlock.runtime.tensor.placement import device_of, moved
 
 
 @method

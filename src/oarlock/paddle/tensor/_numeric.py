@@ -17,7 +17,7 @@ from oarlock.paddle.tensor.creation import ones_like, to_tensor
 from oarlock.paddle.tensor.manipulation import broadcast_tensors
 from oarlock.paddle.tensor.math import abs, floor, log2, maximum, pow, sqrt, trunc
 from oarlock.paddle.tensor.search import where
-from oarlock.runtime import regions
+from oarlock.runtime.capture import control_flow
 
 
 @api()
@@ -144,7 +144,7 @@ def gcd(x: Any, y: Any, name: Name = None) -> Tensor:
     pair: Any = broadcast_tensors([value.detach() for value in tensor_pair("gcd", x, y)])
     if pair[0].dtype.kind != "int":
         raise TypeError(f"gcd: needs integers, not {pair[0].dtype.name}")
-    divisor: Any = regions.loop(lambda a, b: (b != 0).any(), reduce, pair)[0]
+    divisor: Any = control_flow.loop(lambda a, b: (b != 0).any(), reduce, pair)[0]
     return abs(divisor)
 
 

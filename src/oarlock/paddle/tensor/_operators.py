@@ -14,9 +14,9 @@ from oarlock.paddle._promotion import dtype_of_kind, promoted
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor import _subscripts, linalg, logic, math
 from oarlock.paddle.tensor.creation import to_tensor
-from oarlock.runtime.dispatch import apply
-from oarlock.runtime.placement import follows_inputs
-from oarlock.runtime.shortcut import try_apply
+from oarlock.runtime.tensor.dispatch import apply
+from oarlock.runtime.tensor.placement import follows_inputs
+from oarlock.runtime.tensor.shortcut import try_apply
 
 
 def _iterate(x: Tensor) -> Iterator[Tensor]:

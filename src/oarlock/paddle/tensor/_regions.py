@@ -13,8 +13,8 @@ from oarlock.paddle.tensor._reinterpreting import overlaid, reinterpreted
 from oarlock.paddle.tensor._subscripts import narrowed, relabelled
 from oarlock.paddle.tensor.creation import clone, new_shape
 from oarlock.paddle.tensor.manipulation import flip, is_number, moveaxis, strided_slice, transpose
-from oarlock.runtime import views
-from oarlock.runtime.overlays import Pattern, Windows
+from oarlock.runtime.tensor import views
+from oarlock.runtime.tensor.overlays import Pattern, Windows
 
 
 @api(method=False)

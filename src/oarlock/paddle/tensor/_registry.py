@@ -13,7 +13,7 @@ from oarlock.paddle._aliasing import call_public, leaves_operand
 from oarlock.paddle._dispatch import reshaped, written
 from oarlock.paddle._place import at
 from oarlock.paddle._tensor import Tensor
-from oarlock.runtime import placement, state, views
+from oarlock.runtime.tensor import placement, state, views
 
 F = TypeVar("F", bound=Callable[..., Any])
 

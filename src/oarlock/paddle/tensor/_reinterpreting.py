@@ -5,8 +5,8 @@ from __future__ import annotations
 from oarlock.graph import DType, sizes
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._subscripts import relabelled
-from oarlock.runtime import views
-from oarlock.runtime.overlays import Joined, Split
+from oarlock.runtime.tensor import views
+from oarlock.runtime.tensor.overlays import Joined, Split
 
 
 def overlaid(x: Tensor, step: views.Link) -> Tensor:

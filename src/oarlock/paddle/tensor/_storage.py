@@ -18,10 +18,10 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._registry import api, method
 from oarlock.paddle.tensor._subscripts import relabelled
 from oarlock.paddle.tensor.creation import asarray, clone, new_shape, zeros
-from oarlock.runtime import placement, sharing, state, views
-from oarlock.runtime.dispatch import value_of
-from oarlock.runtime.values import Lazy
-from oarlock.runtime.variables import holding
+from oarlock.runtime.lazy.values import Lazy
+from oarlock.runtime.tensor import placement, sharing, state, views
+from oarlock.runtime.tensor.base import holding
+from oarlock.runtime.tensor.dispatch import value_of
 
 
 def _take_on(x: Tensor, source: Any) -> Tensor:

@@ -18,9 +18,9 @@ from oarlock.paddle._dispatch import Scalar, call, converted, expanded, reshaped
 from oarlock.paddle._promotion import Operand, operand_in
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor.creation import positions, to_tensor
-from oarlock.runtime import known, state, views
-from oarlock.runtime.dispatch import value_of
-from oarlock.runtime.variables import Variable
+from oarlock.runtime.tensor import host_constants, state, views
+from oarlock.runtime.tensor.base import Variable
+from oarlock.runtime.tensor.dispatch import value_of
 
 _NEVER_REACHED = 2**31 - 1  # model files write "to the end" as a bound this large
 
@@ -128,7 +128,7 @@ def _picker(item: Any) -> Any:
         if tensor._type.size != 0:
             raise IndexError(f"indices must be integers or bools, not {tensor._type}")
         return converted(tensor, dtypes.int64)
-    if tensor.ndim == 0 and isinstance(value := value_of(tensor), known.Known):
+    if tensor.ndim == 0 and isinstance(value := value_of(tensor), host_constants.Known):
         return value.elements.item()
     return tensor
 

@@ -20,14 +20,14 @@ from oarlock.paddle._place import at, device_at
 from oarlock.paddle._promotion import common, dtype_of_kind, operand_in
 from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.paddle.tensor._registry import api, method, overwrite
-from oarlock.runtime import known, placement, sharing, state, views
-from oarlock.runtime.dispatch import copy_of, value_of
-from oarlock.runtime.variables import holding
+from oarlock.runtime.tensor import host_constants, placement, sharing, state, views
+from oarlock.runtime.tensor.base import holding
+from oarlock.runtime.tensor.dispatch import copy_of, value_of
 
 
 def known_tensor(elements: Any, dtype: DType) -> Tensor:
     """A small tensor of integers or sizes that the host keeps track of."""
-    return holding(known.Known(elements, dtype))  # type: ignore[return-value]
+    return holding(host_constants.Known(elements, dtype))  # type: ignore[return-value]
 
 
 def _leaves(data: Any) -> Iterator[Any]:
@@ -135,7 +135,7 @@ def _filled(name: str, shape: ShapeLike, value: Any, dtype: DType) -> Tensor:
     fill = operand_in(name, float(value) if isinstance(value, str) else value, dtype)
     if isinstance(fill, Tensor):
         return call(movement.expand, reshaped(as_constant(fill)), shape=found)
-    if known.holds(type) and (isinstance(fill.number, Dim) or abs(fill.number) < 2**31):
+    if host_constants.holds(type) and (isinstance(fill.number, Dim) or abs(fill.number) < 2**31):
         return known_tensor(np.full(found, fill.number, object), dtype)
     return expanded(fill, found)
 
@@ -207,7 +207,7 @@ def new_ones(x: Tensor, shape: ShapeLike, *, dtype: DTypeLike = None) -> Tensor:
 
 def _number(value: Any) -> Any:
     if isinstance(value, Tensor):
-        return known.elements_of(value_of(value)).item()
+        return host_constants.elements_of(value_of(value)).item()
     return value.item() if isinstance(value, np.generic | np.ndarray) else value
 
 

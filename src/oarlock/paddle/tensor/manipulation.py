@@ -32,8 +32,8 @@ from oarlock.paddle.tensor._registry import api
 from oarlock.paddle.tensor._reinterpreting import reinterpreted
 from oarlock.paddle.tensor._subscripts import narrowed, relabelled
 from oarlock.paddle.tensor.creation import clone, positions
-from oarlock.runtime import state, views
-from oarlock.runtime.tracing import traced
+from oarlock.runtime.tensor import state, views
+from oarlock.runtime.tensor.tracing import traced
 
 
 @api(retypes=True)

@@ -14,7 +14,7 @@ from oarlock.paddle._promotion import Operand, dtype_of, floating, operand_in, p
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._registry import api, named
 from oarlock.paddle.tensor.creation import clone, widest_float
-from oarlock.runtime import state
+from oarlock.runtime.tensor import state
 
 _Unary = Callable[..., Tensor]
 

@@ -19,8 +19,8 @@ from oarlock.paddle.tensor._registry import api, method, public
 from oarlock.paddle.tensor.creation import new_shape, widest_float
 from oarlock.paddle.tensor.math import add, exp, log, log1p, multiply, tan
 from oarlock.paddle.tensor.search import searchsorted
-from oarlock.runtime import generator, state
-from oarlock.runtime.generator import Generator
+from oarlock.runtime.tensor import generator, state
+from oarlock.runtime.tensor.generator import Generator
 
 
 @api("manual_seed", method=False)

@@ -9,9 +9,9 @@ import numpy as np
 from oarlock.graph import dtypes
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._registry import api
-from oarlock.runtime.dispatch import value_of
-from oarlock.runtime.known import Known
-from oarlock.runtime.tracing import Traced
+from oarlock.runtime.tensor.dispatch import value_of
+from oarlock.runtime.tensor.host_constants import Known
+from oarlock.runtime.tensor.tracing import Traced
 
 _MARGIN = " " * len("Tensor(")
 _options: dict[str, Any] = {

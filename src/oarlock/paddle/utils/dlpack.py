@@ -10,7 +10,7 @@ from oarlock.graph import Array, dtypes
 from oarlock.paddle._host_arrays import shareable, tensor_of_array
 from oarlock.paddle._place import device_at
 from oarlock.paddle._tensor import Tensor, tensor_from_array
-from oarlock.runtime import placement, sharing
+from oarlock.runtime.tensor import placement, sharing
 
 __all__ = ["from_dlpack", "from_numpy", "to_dlpack"]
 

@@ -19,8 +19,8 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional.common import dropout_under
 from oarlock.paddle.nn.initializer import TruncatedNormal
 from oarlock.paddle.tensor.random import draw, draw_integers, draw_order
-from oarlock.runtime import state
-from oarlock.runtime.generator import Generator
+from oarlock.runtime.tensor import state
+from oarlock.runtime.tensor.generator import Generator
 
 
 @spelled("uniform_random(ShapeTensor|ShapeTensorList*|shape, min|-1.0, max|1.0)")

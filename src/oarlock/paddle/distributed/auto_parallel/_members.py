@@ -14,8 +14,8 @@ from oarlock.paddle.distributed.auto_parallel.placement_type import (
     Shard,
 )
 from oarlock.paddle.distributed.auto_parallel.process_mesh import ProcessMesh
-from oarlock.runtime.dispatch import value_of
-from oarlock.runtime.variables import holding
+from oarlock.runtime.tensor.base import holding
+from oarlock.runtime.tensor.dispatch import value_of
 
 
 def mesh_of(x: Tensor) -> ProcessMesh | None:

@@ -20,9 +20,9 @@ from oarlock.paddle.distributed.auto_parallel.process_mesh import ProcessMesh
 from oarlock.paddle.nn.layer.layers import Layer
 from oarlock.paddle.optimizer.optimizer import Optimizer
 from oarlock.paddle.tensor.creation import to_tensor
-from oarlock.runtime import state
-from oarlock.runtime.dispatch import value_of
-from oarlock.runtime.variables import Variable
+from oarlock.runtime.tensor import state
+from oarlock.runtime.tensor.base import Variable
+from oarlock.runtime.tensor.dispatch import value_of
 from oarlock.sharding.layouts import Layout, Mesh
 
 

@@ -13,10 +13,10 @@ from oarlock.distributed.communicator import exchange
 from oarlock.graph import Array
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.distributed.communication.group import Group, _get_global_group
-from oarlock.runtime import state, views
-from oarlock.runtime.dispatch import value_of
-from oarlock.runtime.placement import device_of
-from oarlock.runtime.variables import holding
+from oarlock.runtime.tensor import state, views
+from oarlock.runtime.tensor.base import holding
+from oarlock.runtime.tensor.dispatch import value_of
+from oarlock.runtime.tensor.placement import device_of
 
 
 class ReduceOp:

@@ -11,7 +11,7 @@ from oarlock.paddle.distributed.communication._collectives import barrier
 from oarlock.paddle.distributed.fleet._strategy import DistributedStrategy, HybridCommunicateGroup
 from oarlock.paddle.distributed.parallel import DataParallel, init_parallel_env
 from oarlock.paddle.nn.layer.layers import Layer
-from oarlock.runtime import state
+from oarlock.runtime.tensor import state
 
 __all__ = [
     "Fleet",

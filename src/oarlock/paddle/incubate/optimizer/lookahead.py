@@ -10,7 +10,7 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.optimizer._state import State
 from oarlock.paddle.optimizer._types import Group, Pairs, Rule
 from oarlock.paddle.optimizer.optimizer import Optimizer
-from oarlock.runtime import state as runtime
+from oarlock.runtime.tensor import state as runtime
 
 
 class LookAhead(Optimizer):

@@ -13,7 +13,7 @@ from oarlock.paddle.optimizer._state import State
 from oarlock.paddle.optimizer._types import Group, Parameters, Rule
 from oarlock.paddle.optimizer.optimizer import Optimizer
 from oarlock.paddle.tensor.creation import zeros_like
-from oarlock.runtime import state as runtime
+from oarlock.runtime.tensor import state as runtime
 
 _RUN = 16384  # a longer sum would lose its small terms
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.runtime import generator
+from oarlock.runtime.tensor import generator
 
 
 def paddle_random() -> np.random.RandomState:

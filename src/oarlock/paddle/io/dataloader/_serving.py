@@ -24,7 +24,7 @@ from oarlock.paddle._dtypes import get_default_dtype, set_default_dtype
 from oarlock.paddle.io.dataloader import worker
 from oarlock.paddle.io.dataloader._fetching import Fetcher, with_arrays
 from oarlock.paddle.vision.image import get_image_backend, set_image_backend
-from oarlock.runtime import generator, state
+from oarlock.runtime.tensor import generator, state
 
 
 @dataclass

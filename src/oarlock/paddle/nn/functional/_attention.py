@@ -12,8 +12,8 @@ from oarlock.paddle._dispatch import Scalar, call, call_many, reshaped
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional.common import dropout
 from oarlock.paddle.tensor.creation import arange, zeros
-from oarlock.runtime.dispatch import filled
-from oarlock.runtime.placement import follows_inputs
+from oarlock.runtime.tensor.dispatch import filled
+from oarlock.runtime.tensor.placement import follows_inputs
 
 __all__ = ["scaled_dot_product_attention", "sparse_attention"]
 

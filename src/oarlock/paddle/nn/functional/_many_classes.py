@@ -20,7 +20,7 @@ from oarlock.paddle.nn.functional.loss import (
     cross_entropy,
     reduced,
 )
-from oarlock.runtime.placement import follows_inputs
+from oarlock.runtime.tensor.placement import follows_inputs
 
 __all__ = ["adaptive_log_softmax_with_loss", "class_center_sample", "hsigmoid_loss", "margin_cross_entropy"]
 

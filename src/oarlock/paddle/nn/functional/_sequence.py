@@ -15,7 +15,7 @@ from oarlock.paddle.nn.functional.extension import sequence_mask
 from oarlock.paddle.nn.functional.loss import reduced
 from oarlock.paddle.tensor.creation import full
 from oarlock.paddle.tensor.manipulation import concat, stack
-from oarlock.runtime.placement import follows_inputs
+from oarlock.runtime.tensor.placement import follows_inputs
 
 __all__ = ["ctc_loss", "rnnt_loss"]
 

@@ -14,7 +14,7 @@ from oarlock.paddle.nn.functional import _arguments as arguments
 from oarlock.paddle.nn.functional._arguments import Sizes
 from oarlock.paddle.nn.functional.pooling import Pooling
 from oarlock.paddle.tensor._registry import public
-from oarlock.runtime.placement import follows_inputs
+from oarlock.runtime.tensor.placement import follows_inputs
 
 __all__ = ["max_unpool1d", "max_unpool2d", "max_unpool3d"]
 

@@ -13,8 +13,8 @@ from oarlock.paddle.nn.functional._arguments import is_channels_last
 from oarlock.paddle.tensor._registry import public
 from oarlock.paddle.tensor.math import sigmoid, tanh
 from oarlock.paddle.tensor.random import rand
-from oarlock.runtime.placement import follows_inputs
-from oarlock.runtime.regions import only_in_training
+from oarlock.runtime.capture.control_flow import only_in_training
+from oarlock.runtime.tensor.placement import follows_inputs
 
 __all__ = [
     "celu", "elu", "elu_", "gelu", "glu", "gumbel_softmax", "hardshrink", "hardsigmoid", "hardswish",

@@ -16,8 +16,8 @@ from oarlock.paddle.nn.functional._arguments import Sizes
 from oarlock.paddle.tensor._registry import public
 from oarlock.paddle.tensor.creation import clone
 from oarlock.paddle.tensor.linalg import matmul
-from oarlock.runtime import state
-from oarlock.runtime.regions import only_in_training
+from oarlock.runtime.capture.control_flow import only_in_training
+from oarlock.runtime.tensor import state
 
 __all__ = [
     "alpha_dropout", "bilinear", "dropout", "dropout1d", "dropout2d", "dropout3d", "feature_alpha_dropout",

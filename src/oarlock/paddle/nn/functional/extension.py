@@ -13,7 +13,7 @@ from oarlock.paddle._dtypes import DTypeLike, as_dtype
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn._recurrence import scan
 from oarlock.paddle.tensor.creation import arange
-from oarlock.runtime.placement import follows_inputs
+from oarlock.runtime.tensor.placement import follows_inputs
 
 __all__ = ["gather_tree", "sequence_mask"]
 

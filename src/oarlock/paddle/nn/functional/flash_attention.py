@@ -24,7 +24,7 @@ from oarlock.paddle.nn.functional._attention import (
     shared_heads,
 )
 from oarlock.paddle.tensor.creation import arange
-from oarlock.runtime.placement import follows_inputs
+from oarlock.runtime.tensor.placement import follows_inputs
 
 __all__ = [
     "SDPBackend", "flash_attention", "flash_attn_qkvpacked", "flash_attn_unpadded",

@@ -10,7 +10,7 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional import _arguments as arguments
 from oarlock.paddle.tensor._registry import public
 from oarlock.paddle.tensor.linalg import vector_norm
-from oarlock.runtime import state, views
+from oarlock.runtime.tensor import state, views
 
 __all__ = ["embedding", "embedding_renorm_", "one_hot"]
 

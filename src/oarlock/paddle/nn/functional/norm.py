@@ -23,8 +23,8 @@ from oarlock.paddle.nn.functional import _arguments as arguments
 from oarlock.paddle.nn.functional._arguments import Sizes
 from oarlock.paddle.tensor._registry import public
 from oarlock.paddle.tensor.linalg import vector_norm
-from oarlock.runtime import state, views
-from oarlock.runtime.regions import only_in_training
+from oarlock.runtime.capture.control_flow import only_in_training
+from oarlock.runtime.tensor import state, views
 
 __all__ = [
     "batch_norm", "group_norm", "instance_norm", "layer_norm", "local_response_norm", "normalize", "rms_norm",

@@ -15,7 +15,7 @@ from oarlock.paddle.nn.functional import _arguments as arguments
 from oarlock.paddle.nn.functional._arguments import Sizes
 from oarlock.paddle.nn.functional._padding import are_known, surrounded
 from oarlock.paddle.tensor._registry import public
-from oarlock.runtime.placement import follows_inputs
+from oarlock.runtime.tensor.placement import follows_inputs
 
 __all__ = [
     "avg_pool1d", "avg_pool2d", "avg_pool3d", "lp_pool1d", "lp_pool2d", "max_pool1d", "max_pool2d",

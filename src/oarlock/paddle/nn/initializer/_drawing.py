@@ -8,7 +8,7 @@ from oarlock.graph import DType, dtypes
 from oarlock.ops import elementwise, random
 from oarlock.paddle._dispatch import Scalar, call
 from oarlock.paddle._tensor import Tensor
-from oarlock.runtime import generator
+from oarlock.runtime.tensor import generator
 
 Shape = tuple[int, ...]
 

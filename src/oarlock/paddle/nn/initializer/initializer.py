@@ -10,7 +10,7 @@ from oarlock.paddle._dispatch import call
 from oarlock.paddle._first_values import initialize
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.initializer._drawing import Shape
-from oarlock.runtime import views
+from oarlock.runtime.tensor import views
 
 __all__ = ["Initializer", "calculate_gain"]
 _GAINS = {"sigmoid": 1.0, "linear": 1.0, "tanh": 5 / 3, "relu": math.sqrt(2), "selu": 0.75} | {

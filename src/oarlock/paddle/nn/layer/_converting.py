@@ -10,7 +10,7 @@ from oarlock.paddle._dtypes import DTypeLike, as_dtype
 from oarlock.paddle._place import card_at, device_at, place_of
 from oarlock.paddle.nn.layer import _state
 from oarlock.paddle.nn.layer._members import Members
-from oarlock.runtime.placement import settle
+from oarlock.runtime.tensor.placement import settle
 
 _Classes = type | Sequence[type] | None
 

@@ -13,7 +13,7 @@ from oarlock.paddle.nn._recurrence import Cell
 from oarlock.paddle.nn.initializer import Constant, Uniform
 from oarlock.paddle.nn.layer.layers import Layer
 from oarlock.paddle.tensor.creation import full
-from oarlock.runtime.placement import follows_inputs
+from oarlock.runtime.tensor.placement import follows_inputs
 
 __all__ = ["GRUCell", "LSTMCell", "RNNCellBase", "SimpleRNNCell"]
 

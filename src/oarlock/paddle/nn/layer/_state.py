@@ -14,9 +14,9 @@ from oarlock.paddle._dispatch import call
 from oarlock.paddle._first_values import initialize
 from oarlock.paddle._host_arrays import tensor_of_array
 from oarlock.paddle._tensor import Tensor
-from oarlock.runtime import state, views
-from oarlock.runtime.dispatch import value_of
-from oarlock.runtime.variables import holding
+from oarlock.runtime.tensor import state, views
+from oarlock.runtime.tensor.base import holding
+from oarlock.runtime.tensor.dispatch import value_of
 
 
 class Mismatches(NamedTuple):

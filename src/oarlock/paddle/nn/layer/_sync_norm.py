@@ -18,8 +18,8 @@ from oarlock.paddle.nn.functional.norm import update_statistics
 from oarlock.paddle.nn.initializer import Constant
 from oarlock.paddle.nn.layer.layers import Layer
 from oarlock.paddle.nn.layer.norm import _BatchNormBase
-from oarlock.runtime import state
-from oarlock.runtime.placement import device_of, follows_inputs
+from oarlock.runtime.tensor import state
+from oarlock.runtime.tensor.placement import device_of, follows_inputs
 
 __all__ = ["SyncBatchNorm"]
 

@@ -21,7 +21,7 @@ from oarlock.paddle.nn.layer import _state
 from oarlock.paddle.nn.layer._converting import Converting
 from oarlock.paddle.tensor._storage import unset
 from oarlock.paddle.utils import unique_name
-from oarlock.runtime.state import current_program, current_trace, flush_if_large
+from oarlock.runtime.tensor.state import current_program, current_trace, flush_if_large
 
 __all__ = ["Layer"]
 

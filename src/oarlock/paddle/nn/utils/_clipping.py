@@ -12,7 +12,7 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor.creation import zeros
 from oarlock.paddle.tensor.linalg import vector_norm
 from oarlock.paddle.tensor.manipulation import stack
-from oarlock.runtime import state, views
+from oarlock.runtime.tensor import state, views
 
 
 def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Any]:

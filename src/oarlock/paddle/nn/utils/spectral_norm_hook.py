@@ -12,9 +12,9 @@ from oarlock.paddle.nn.functional import normalize
 from oarlock.paddle.nn.layer._spectral_norm import power_iterated
 from oarlock.paddle.nn.layer.layers import Layer
 from oarlock.paddle.tensor.random import randn
-from oarlock.runtime import views
-from oarlock.runtime.placement import device_of
-from oarlock.runtime.state import on
+from oarlock.runtime.tensor import views
+from oarlock.runtime.tensor.placement import device_of
+from oarlock.runtime.tensor.state import on
 
 
 @dataclass

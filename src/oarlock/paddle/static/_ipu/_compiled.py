@@ -13,8 +13,8 @@ from oarlock.paddle.static._ipu._values import Values
 from oarlock.paddle.static._loaded import LoadedProgram
 from oarlock.paddle.static._program import Program, default_main_program
 from oarlock.paddle.static._scope import Scope, global_scope
-from oarlock.runtime import state
-from oarlock.runtime.tracing import traced
+from oarlock.runtime.tensor import state
+from oarlock.runtime.tensor.tracing import traced
 
 
 def _recorded(loaded: LoadedProgram, micro_batch: int) -> Program:

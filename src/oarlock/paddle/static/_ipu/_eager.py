@@ -19,10 +19,10 @@ from oarlock.paddle.static._ipu._values import Values
 from oarlock.paddle.static._program import Program
 from oarlock.paddle.static._scope import Scope
 from oarlock.paddle.tensor.creation import to_tensor
-from oarlock.runtime import placement, state
-from oarlock.runtime.bounded import BoundedCache
-from oarlock.runtime.dispatch import filled
-from oarlock.runtime.tracing import traced
+from oarlock.runtime.execute.bounded import BoundedCache
+from oarlock.runtime.tensor import placement, state
+from oarlock.runtime.tensor.dispatch import filled
+from oarlock.runtime.tensor.tracing import traced
 
 _REDUCTIONS: dict[Any, str] = {0: "sum", 1: "mean", 2: "none", "sum": "sum", "mean": "mean", "none": "none"}
 

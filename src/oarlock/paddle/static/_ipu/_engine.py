@@ -23,10 +23,11 @@ from oarlock.paddle.static._program import Program
 from oarlock.paddle.static._scope import Scope
 from oarlock.paddle.static._work import Work
 from oarlock.passes.constants import split_float64_constants
-from oarlock.runtime import fallback, state, views
-from oarlock.runtime.dispatch import filled, value_of
-from oarlock.runtime.generator import Generator
-from oarlock.runtime.replay import random_keys, replay
+from oarlock.runtime.capture.replay import random_keys, replay
+from oarlock.runtime.execute import fallback
+from oarlock.runtime.tensor import state, views
+from oarlock.runtime.tensor.dispatch import filled, value_of
+from oarlock.runtime.tensor.generator import Generator
 
 _SUM, _MEAN, _NONE = range(3)
 

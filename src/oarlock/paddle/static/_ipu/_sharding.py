@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from oarlock.paddle.nn.layer.layers import Layer
-from oarlock.runtime import state
+from oarlock.runtime.tensor import state
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ from typing import Any
 from oarlock.paddle.jit._marking import StaticFunction
 from oarlock.paddle.static._ipu._eager import Route
 from oarlock.paddle.static._ipu._values import Values
-from oarlock.runtime import state
+from oarlock.runtime.tensor import state
 
 
 class IpuStrategy:

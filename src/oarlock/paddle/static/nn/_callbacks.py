@@ -13,7 +13,7 @@ from oarlock.paddle._dispatch import call_many
 from oarlock.paddle._nests import listed
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.autograd.py_layer import PyLayer
-from oarlock.runtime import state, views
+from oarlock.runtime.tensor import state, views
 
 _Function = Callable[..., Any]
 

@@ -9,7 +9,7 @@ from oarlock.paddle._arguments import Name
 from oarlock.paddle._nests import leaves, map_leaves, refilled
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor.creation import to_tensor
-from oarlock.runtime import regions
+from oarlock.runtime.capture import control_flow
 
 _Branch = Callable[[], Any]
 
@@ -44,7 +44,7 @@ def cond(
             )
         return _tensors(result)
 
-    results = regions.branch(_tensor(pred), lambda: flat(true_fn), lambda: flat(false_fn))
+    results = control_flow.branch(_tensor(pred), lambda: flat(true_fn), lambda: flat(false_fn))
     return refilled(outlines[0], results)
 
 
@@ -90,7 +90,7 @@ def while_loop(
         return moved
 
     # Copies, so that a body which writes in place leaves the caller's tensors alone in every mode.
-    last = regions.loop(
+    last = control_flow.loop(
         lambda *state: _tensor(cond(*refilled(loop_vars, state))), turn, [x.clone() for x in first]
     )
     return refilled(loop_vars, last)

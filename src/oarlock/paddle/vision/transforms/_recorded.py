@@ -20,8 +20,8 @@ from oarlock.paddle._arguments import choice
 from oarlock.paddle.vision.transforms import _tensors
 from oarlock.paddle.vision.transforms._geometry import Pair
 from oarlock.paddle.vision.transforms._tensors import as_floats, size_of
-from oarlock.runtime import state
-from oarlock.runtime.tracing import UntraceableError
+from oarlock.runtime.tensor import state
+from oarlock.runtime.tensor.tracing import UntraceableError
 
 TRIES = 10  # at a rectangle that fits
 _CUBIC = -0.75  # the parameter of `interpolate`'s bicubic kernel

@@ -11,7 +11,7 @@ from oarlock.paddle import Tensor
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.vision.transforms import _geometry
 from oarlock.paddle.vision.transforms._geometry import Pair, Points
-from oarlock.runtime.placement import follows_inputs
+from oarlock.runtime.tensor.placement import follows_inputs
 
 RESIZING = ("nearest", "bilinear", "bicubic", "area")
 WARPING = ("nearest", "bilinear")

@@ -21,8 +21,8 @@ from oarlock.passes.checks import prune_but_checks
 from oarlock.passes.opening import open_composites
 from oarlock.passes.resizing import checked
 from oarlock.process import interrupts
-from oarlock.runtime import fallback
-from oarlock.runtime.compilation import executable_for
+from oarlock.runtime.execute import fallback
+from oarlock.runtime.execute.compilation import executable_for
 
 # With fewer elements than this for each call, NumPy finishes a graph sooner than LLVM would compile it.
 _SMALL_WORK = 1 << 17

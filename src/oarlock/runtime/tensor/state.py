@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 from oarlock import settings
 from oarlock.devices import Device, registry
 from oarlock.process import forking
-from oarlock.runtime import generator
-from oarlock.runtime.pending import HARD_CALLS, Pending
+from oarlock.runtime.lazy.pending import HARD_CALLS, Pending
+from oarlock.runtime.tensor import generator
 
 if TYPE_CHECKING:
     from oarlock.graph import Attrs, Op
-    from oarlock.runtime.tracing import Trace
-    from oarlock.runtime.values import Lazy
+    from oarlock.runtime.lazy.values import Lazy
+    from oarlock.runtime.tensor.tracing import Trace
 
     # Gives the operands that a call really takes, under automatic mixed precision.
     Casting = Callable[[Op, Sequence[Any], Attrs], Sequence[Any]]

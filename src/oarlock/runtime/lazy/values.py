@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 from oarlock.devices import Buffer, Device, Source
 from oarlock.graph import Array, Dim, DType, TensorType, build, dtypes
 from oarlock.ops.movement import reshape
-from oarlock.runtime import late_errors
-from oarlock.runtime.compilation import executable_for
+from oarlock.runtime.execute.compilation import executable_for
+from oarlock.runtime.lazy import late_errors
 
 if TYPE_CHECKING:
-    from oarlock.runtime.calls import Call
-    from oarlock.runtime.pending import Pending
+    from oarlock.runtime.execute.calls import Call
+    from oarlock.runtime.lazy.pending import Pending
 
 _CONVERT: dict[str, Any] = {"bool": bool, "int": int, "float": float, "complex": complex}
 _WORTH_A_KERNEL = 1 << 20  # elements to put in order, which NumPy does one at a time

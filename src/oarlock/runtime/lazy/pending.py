@@ -12,12 +12,13 @@ from oarlock.graph import Array
 from oarlock.graph.location import user_line
 from oarlock.ops.indexing import CheckFailedError
 from oarlock.process import forking, interrupts
-from oarlock.runtime import fallback, late_errors
-from oarlock.runtime.calls import Call
-from oarlock.runtime.late_errors import unchecked, waiting
-from oarlock.runtime.recording import FIRST_INPUT, NUMBER, Record, Recording
-from oarlock.runtime.recovery import Recovery, Write
-from oarlock.runtime.values import Cell, Lazy, Scalar
+from oarlock.runtime.execute import fallback
+from oarlock.runtime.execute.calls import Call
+from oarlock.runtime.lazy import late_errors
+from oarlock.runtime.lazy.late_errors import unchecked, waiting
+from oarlock.runtime.lazy.recording import FIRST_INPUT, NUMBER, Record, Recording
+from oarlock.runtime.lazy.recovery import Recovery, Write
+from oarlock.runtime.lazy.values import Cell, Lazy, Scalar
 
 _SOFT_CALLS, _SOFT_BYTES = 2048, 256 << 20
 HARD_CALLS, _HARD_BYTES = 8192, 1 << 30

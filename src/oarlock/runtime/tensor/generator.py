@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 
 from oarlock.graph.dtypes import int32
 from oarlock.process import forking
-from oarlock.runtime.values import Scalar
+from oarlock.runtime.lazy.values import Scalar
 
 
 class Generator:

@@ -13,7 +13,7 @@ from oarlock.devices.protocol import dtypes_of
 from oarlock.graph import Node
 from oarlock.graph.location import user_line
 from oarlock.ops.control import hides_branch
-from oarlock.runtime.calls import Call
+from oarlock.runtime.execute.calls import Call
 
 FLAG = "FLAGS_enable_api_kernel_fallback"
 

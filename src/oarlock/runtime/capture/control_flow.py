@@ -8,12 +8,12 @@ from typing import NamedTuple, TypeVar
 from oarlock.graph import Graph, TensorType, Value, dtypes, sizes
 from oarlock.graph.location import user_line
 from oarlock.ops import control, elementwise, movement
-from oarlock.runtime import state, views
-from oarlock.runtime.dispatch import apply, value_of
-from oarlock.runtime.known import Known
-from oarlock.runtime.tracing import Trace, UntraceableError, traced
-from oarlock.runtime.values import Scalar
-from oarlock.runtime.variables import Variable, holding
+from oarlock.runtime.lazy.values import Scalar
+from oarlock.runtime.tensor import state, views
+from oarlock.runtime.tensor.base import Variable, holding
+from oarlock.runtime.tensor.dispatch import apply, value_of
+from oarlock.runtime.tensor.host_constants import Known
+from oarlock.runtime.tensor.tracing import Trace, UntraceableError, traced
 
 T = TypeVar("T", bound=Variable)
 Tensors = list[Variable]

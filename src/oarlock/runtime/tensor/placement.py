@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 from oarlock.devices import Device
 from oarlock.graph import TensorType
-from oarlock.runtime import state
-from oarlock.runtime.known import Known
-from oarlock.runtime.values import Lazy, Spread
-from oarlock.runtime.variables import Edge, TapeNode, Variable, edge_of, holding
+from oarlock.runtime.lazy.values import Lazy, Spread
+from oarlock.runtime.tensor import state
+from oarlock.runtime.tensor.base import Edge, TapeNode, Variable, edge_of, holding
+from oarlock.runtime.tensor.host_constants import Known
 
 F = TypeVar("F", bound=Callable[..., Any])
 V = TypeVar("V", bound=Variable)

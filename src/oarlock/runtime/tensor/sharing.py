@@ -8,9 +8,9 @@ import numpy as np
 
 from oarlock.devices import Device, find
 from oarlock.graph import Array
-from oarlock.runtime import state
-from oarlock.runtime.values import Cell, Lazy
-from oarlock.runtime.variables import Variable
+from oarlock.runtime.lazy.values import Cell, Lazy
+from oarlock.runtime.tensor import state
+from oarlock.runtime.tensor.base import Variable
 
 _versions = itertools.count(-1, -1)
 

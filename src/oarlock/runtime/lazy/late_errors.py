@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING
 from oarlock.process import forking
 
 if TYPE_CHECKING:
-    from oarlock.runtime.pending import Pending
+    from oarlock.runtime.lazy.pending import Pending
 
 # The lists with calls that can fail, and the errors that are yet to be raised, each with its thread.
 unchecked: dict[Pending, threading.Thread] = {}

@@ -12,8 +12,8 @@ from oarlock.graph import Graph, Size, SizeScope
 from oarlock.passes.opening import open_composites
 from oarlock.passes.resizing import split_sizes, with_sizes
 from oarlock.passes.simplify import simplify
-from oarlock.runtime import reasons
-from oarlock.runtime.bounded import BoundedCache
+from oarlock.runtime.execute import reasons
+from oarlock.runtime.execute.bounded import BoundedCache
 
 _VARIANTS = 8
 

@@ -8,12 +8,12 @@ from typing import NamedTuple, Protocol
 
 from oarlock.graph import Array, Attrs, Op, Shape, sizes
 from oarlock.ops import movement
-from oarlock.runtime import state, strides
-from oarlock.runtime.dispatch import apply, copy_of, value_of
-from oarlock.runtime.overwriting import replacing
-from oarlock.runtime.placement import device_of, moved
-from oarlock.runtime.values import Scalar
-from oarlock.runtime.variables import Variable, edge_of, holding
+from oarlock.runtime.lazy.values import Scalar
+from oarlock.runtime.tensor import state, strides
+from oarlock.runtime.tensor.base import Variable, edge_of, holding
+from oarlock.runtime.tensor.dispatch import apply, copy_of, value_of
+from oarlock.runtime.tensor.overwriting import replacing
+from oarlock.runtime.tensor.placement import device_of, moved
 
 
 class Link(Protocol):

@@ -11,11 +11,11 @@ from typing import Any
 
 from oarlock.graph.dtypes import float32
 from oarlock.ops.elementwise import add, cast
-from oarlock.runtime import state
-from oarlock.runtime.dispatch import apply, filled, value_of
-from oarlock.runtime.placement import device_of, moved
-from oarlock.runtime.values import ELSEWHERE, Spread
-from oarlock.runtime.variables import Edge, Hooks, TapeNode, Variable, edge_of, holding
+from oarlock.runtime.lazy.values import ELSEWHERE, Spread
+from oarlock.runtime.tensor import state
+from oarlock.runtime.tensor.base import Edge, Hooks, TapeNode, Variable, edge_of, holding
+from oarlock.runtime.tensor.dispatch import apply, filled, value_of
+from oarlock.runtime.tensor.placement import device_of, moved
 
 
 class Reach:

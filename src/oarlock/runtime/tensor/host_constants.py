@@ -16,8 +16,8 @@ from oarlock.devices import Buffer, Device
 from oarlock.graph import Array, Attrs, Dim, DType, Op, Size, TensorType, dtypes, sizes
 from oarlock.ops import elementwise, indexing, movement, reduction
 from oarlock.ops.creation import number_array
-from oarlock.runtime import state
-from oarlock.runtime.values import ELSEWHERE, Lazy, Scalar
+from oarlock.runtime.lazy.values import ELSEWHERE, Lazy, Scalar
+from oarlock.runtime.tensor import state
 
 DTYPES = (dtypes.int32, dtypes.int64)
 LARGEST = 16

@@ -7,15 +7,15 @@ from typing import Any
 
 from oarlock.graph import Array, Attrs, Op, TensorType, types_of
 from oarlock.ops.movement import expand
-from oarlock.runtime import calls
-from oarlock.runtime.calls import Call
-from oarlock.runtime.known import Known, fold
-from oarlock.runtime.pending import Pending
-from oarlock.runtime.placement import device_of, home_of, moved
-from oarlock.runtime.state import on, thread
-from oarlock.runtime.tracing import Trace, Traced
-from oarlock.runtime.values import Lazy, Scalar, Spread
-from oarlock.runtime.variables import Edge, TapeNode, Variable, edge_of, holding
+from oarlock.runtime.execute import calls
+from oarlock.runtime.execute.calls import Call
+from oarlock.runtime.lazy.pending import Pending
+from oarlock.runtime.lazy.values import Lazy, Scalar, Spread
+from oarlock.runtime.tensor.base import Edge, TapeNode, Variable, edge_of, holding
+from oarlock.runtime.tensor.host_constants import Known, fold
+from oarlock.runtime.tensor.placement import device_of, home_of, moved
+from oarlock.runtime.tensor.state import on, thread
+from oarlock.runtime.tensor.tracing import Trace, Traced
 
 Operand = Variable | Scalar | None
 

@@ -11,11 +11,11 @@ from oarlock.graph.dtypes import float64
 from oarlock.ops.creation import constant
 from oarlock.ops.movement import expand
 from oarlock.passes.constants import split_float64_constants
-from oarlock.runtime import state
-from oarlock.runtime.dispatch import Operand, apply
-from oarlock.runtime.placement import moved
-from oarlock.runtime.values import Scalar
-from oarlock.runtime.variables import Variable
+from oarlock.runtime.lazy.values import Scalar
+from oarlock.runtime.tensor import state
+from oarlock.runtime.tensor.base import Variable
+from oarlock.runtime.tensor.dispatch import Operand, apply
+from oarlock.runtime.tensor.placement import moved
 
 
 def replay(graph: Graph, inputs: Sequence[Operand]) -> list[Variable]:

@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 from oarlock.graph import TensorType, dtypes
-from oarlock.runtime.values import Cell, Lazy
+from oarlock.runtime.lazy.values import Cell, Lazy
 
 if TYPE_CHECKING:
-    from oarlock.runtime.views import View
+    from oarlock.runtime.tensor.views import View
 
 # Where a gradient goes next: to one result of a tape node, or to a leaf.
 Edge: TypeAlias = "tuple[TapeNode, int] | Variable"

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from oarlock.devices import Buffer, Device, Source, observation
 from oarlock.graph import Graph, Node, Value, prune
 from oarlock.passes.checks import checked_results
-from oarlock.runtime.bounded import BoundedCache
-from oarlock.runtime.plans import Plan
-from oarlock.runtime.values import Lazy
+from oarlock.runtime.execute.bounded import BoundedCache
+from oarlock.runtime.execute.plans import Plan
+from oarlock.runtime.lazy.values import Lazy
 
 # A recorded call is `(Call, slot of its first result, *operands)`. An operand is None when absent, the slot
 # of a result, `NUMBER` for the next of the numbers, or `FIRST_INPUT - n` for the nth input.

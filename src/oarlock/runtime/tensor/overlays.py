@@ -10,12 +10,12 @@ from numpy.lib.stride_tricks import as_strided
 
 from oarlock.graph import Array, DType, Op, Shape, Size, dtypes, sizes
 from oarlock.ops import creation, elementwise, indexing, movement
-from oarlock.runtime import state, strides
-from oarlock.runtime.dispatch import Operand, apply, value_of
-from oarlock.runtime.placement import device_of
-from oarlock.runtime.values import Scalar
-from oarlock.runtime.variables import Variable, holding
-from oarlock.runtime.views import Link
+from oarlock.runtime.lazy.values import Scalar
+from oarlock.runtime.tensor import state, strides
+from oarlock.runtime.tensor.base import Variable, holding
+from oarlock.runtime.tensor.dispatch import Operand, apply, value_of
+from oarlock.runtime.tensor.placement import device_of
+from oarlock.runtime.tensor.views import Link
 
 
 def _call(op: Op, *operands: Operand, **attrs: object) -> Variable:

@@ -14,10 +14,10 @@ from oarlock.graph.dtypes import int32
 from oarlock.graph.location import user_line
 from oarlock.graph.sizes import Assumption
 from oarlock.ops import control, creation, elementwise, movement
-from oarlock.runtime import state
-from oarlock.runtime.known import Known
-from oarlock.runtime.values import ELSEWHERE, Cell, Lazy, Scalar
-from oarlock.runtime.variables import Edge, Variable, edge_of, holding
+from oarlock.runtime.lazy.values import ELSEWHERE, Cell, Lazy, Scalar
+from oarlock.runtime.tensor import state
+from oarlock.runtime.tensor.base import Edge, Variable, edge_of, holding
+from oarlock.runtime.tensor.host_constants import Known
 
 
 class UntraceableError(TypeError):

@@ -13,15 +13,15 @@ from oarlock.graph import Graph, TensorType, prune
 from oarlock.ops.indexing import CheckFailedError
 from oarlock.passes.resizing import with_symbols
 from oarlock.process import forking
-from oarlock.runtime import state
-from oarlock.runtime.bounded import BoundedCache
-from oarlock.runtime.compilation import compile_graph
-from oarlock.runtime.dispatch import value_of
-from oarlock.runtime.placement import value_on
-from oarlock.runtime.replay import random_keys, replay
-from oarlock.runtime.tracing import Trace, UntraceableError
-from oarlock.runtime.values import Lazy
-from oarlock.runtime.variables import Variable, holding
+from oarlock.runtime.capture.replay import random_keys, replay
+from oarlock.runtime.execute.bounded import BoundedCache
+from oarlock.runtime.execute.compilation import compile_graph
+from oarlock.runtime.lazy.values import Lazy
+from oarlock.runtime.tensor import state
+from oarlock.runtime.tensor.base import Variable, holding
+from oarlock.runtime.tensor.dispatch import value_of
+from oarlock.runtime.tensor.placement import value_on
+from oarlock.runtime.tensor.tracing import Trace, UntraceableError
 
 Body = Callable[[list[Variable]], list[Variable]]
 _Run = Callable[[list[Lazy]], list[Lazy]]

@@ -12,9 +12,9 @@ from oarlock.devices import Buffer
 from oarlock.graph import Node, Value, sizes
 from oarlock.ops.indexing import CheckFailedError
 from oarlock.process import forking
-from oarlock.runtime import late_errors
-from oarlock.runtime.recording import Recording
-from oarlock.runtime.values import Cell, Lazy
+from oarlock.runtime.lazy import late_errors
+from oarlock.runtime.lazy.recording import Recording
+from oarlock.runtime.lazy.values import Cell, Lazy
 
 Write = tuple[weakref.ref[Cell], weakref.ref[Lazy], Buffer]  # a cell, and what it held before
 

@@ -9,11 +9,11 @@ import weakref
 from typing import Any
 
 from oarlock.graph import Op
-from oarlock.runtime import calls
-from oarlock.runtime.recording import NUMBER
-from oarlock.runtime.state import thread
-from oarlock.runtime.values import SCALAR_TYPES, Cell, Lazy
-from oarlock.runtime.variables import Variable
+from oarlock.runtime.execute import calls
+from oarlock.runtime.lazy.recording import NUMBER
+from oarlock.runtime.lazy.values import SCALAR_TYPES, Cell, Lazy
+from oarlock.runtime.tensor.base import Variable
+from oarlock.runtime.tensor.state import thread
 
 _weak, _new, _known = weakref.ref, object.__new__, calls.known.get
 _FLOAT_TYPES = {dtype: type for dtype, type in SCALAR_TYPES.items() if dtype.kind == "float"}

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from oarlock.runtime.dispatch import filled, value_of
-from oarlock.runtime.variables import Edge, TapeNode, Variable, edge_of, holding
+from oarlock.runtime.tensor.base import Edge, TapeNode, Variable, edge_of, holding
+from oarlock.runtime.tensor.dispatch import filled, value_of
 
 
 def _is_open(edge: Edge | None) -> bool:

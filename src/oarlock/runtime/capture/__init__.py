@@ -1,0 +1,1 @@
+"""Graphs that are recorded once and run many times: functions, branches and loops."""

@@ -1,0 +1,1 @@
+"""Tensors: dispatch of their calls, views and writes, the tape, and traces."""
