@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oarlock.devices.cpu import target
 from oarlock.devices.cpu.codegen import functions
 from oarlock.devices.cpu.codegen.builder import I64, PTR, Builder, Type
+from oarlock.devices.cpu.ir import target
 from oarlock.devices.cpu.native import jit
 
 from .processes import cores

@@ -53,12 +53,12 @@ def always_compile(monkeypatch):
 def low_thresholds(monkeypatch):
     """Small tensors are split, jammed, banded and shared among threads, as only large ones would be."""
     lowered = {
-        "splitting": {"_FOLD_POINTS": 40, "_SHORTEST_STRETCH": 5, "_PRODUCT_STEPS": 7},
-        "scheduling": {"_TASK_POINTS": 32},
-        "jamming": {"_LEAST_WORK": 0, "_LEAST_CACHED_WORK": 0},
-        "band_costs": {"_CACHED_BYTES": 2048, "_CALL": 1},
-        "blueprint": {"_SHARED_WORK": 1},
-        "blueprint_cache": {"_FEWEST_NODES": sys.maxsize},
+        "optimize.split_reductions": {"_FOLD_POINTS": 40, "_SHORTEST_STRETCH": 5, "_PRODUCT_STEPS": 7},
+        "optimize.loops": {"_TASK_POINTS": 32},
+        "optimize.unroll_jam": {"_LEAST_WORK": 0, "_LEAST_CACHED_WORK": 0},
+        "optimize.tile_costs": {"_CACHED_BYTES": 2048, "_CALL": 1},
+        "run.schedule": {"_SHARED_WORK": 1},
+        "cache": {"_FEWEST_NODES": sys.maxsize},
     }
     for module, values in lowered.items():
         for name, value in values.items():

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oarlock.devices.cpu import blueprint, device, executable
-from oarlock.devices.cpu.native import threads
+from oarlock.devices.cpu import device
+from oarlock.devices.cpu.run import executable, schedule, threads
 
 SIDES = ("start", "end")
 PAGE = mmap.PAGESIZE
@@ -56,7 +56,7 @@ class GuardedBlock:
 
 def install(monkeypatch, side):
     """Only plans that are bound from now on are guarded."""
-    bind = blueprint.Program.bind
+    bind = schedule.Program.bind
 
     def block(size):
         if isinstance(size, Windows):
@@ -76,7 +76,7 @@ def install(monkeypatch, side):
             # The runner writes a band's number at offset 0. All groups' other blocks must stay apart.
             rest = _spread(sizes[1:], side, max([PAGE, *(earlier.size for earlier in packed[2:])]))
             packed.append(windows := Windows(rest.size, [(0, sizes[0]), *rest.parts]))
-            return [offset for offset, _ in windows.parts], windows.size - blueprint._SCRATCH_GAP
+            return [offset for offset, _ in windows.parts], windows.size - schedule._SCRATCH_GAP
 
         bound = bind(program, symbols, pack)
         if bound is not None:
@@ -88,7 +88,7 @@ def install(monkeypatch, side):
             bound._cache_size = Windows(cache.size + PAGE, cache.parts)
         return bound
 
-    monkeypatch.setattr(blueprint.Program, "bind", guarded_bind)
+    monkeypatch.setattr(schedule.Program, "bind", guarded_bind)
     monkeypatch.setattr(device, "_type_and_size", device._type_and_size.__wrapped__)
     monkeypatch.setattr(executable, "take_arena", block)
     monkeypatch.setattr(executable, "give_arena", lambda arena: None)

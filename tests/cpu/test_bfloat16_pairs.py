@@ -10,8 +10,9 @@ import pytest
 import oarlock
 from oarlock import paddle
 from oarlock.devices import Source
-from oarlock.devices.cpu import compiler, target
+from oarlock.devices.cpu import compiler
 from oarlock.devices.cpu.codegen import functions, product
+from oarlock.devices.cpu.ir import target
 from oarlock.devices.cpu.native import jit
 from oarlock.graph import SizeScope, TensorType, build
 from oarlock.graph.dtypes import bfloat16

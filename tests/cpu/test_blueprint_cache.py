@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from oarlock.devices import Source
-from oarlock.devices.cpu import compiler, target
+from oarlock.devices.cpu import compiler
 from oarlock.devices.cpu.device import Cpu
-from oarlock.devices.cpu.native import assistants, disk_cache, jit
+from oarlock.devices.cpu.ir import target
+from oarlock.devices.cpu.native import compile_workers, disk_cache, jit
 from oarlock.graph import SizeScope, TensorType, build
 from oarlock.graph.dtypes import float32
 from oarlock.ops import elementwise, linear
@@ -65,9 +66,9 @@ def test_assistants_fill_the_cache_and_end_with_the_block(tmp_path, monkeypatch)
     started, start = [], subprocess.Popen
     monkeypatch.setattr(subprocess, "Popen", lambda *a, **k: started.append(start(*a, **k)) or started[-1])
     irs = dict.fromkeys("abc", "define void @entry() { ret void }")
-    with assistants.compiling(irs, target.select(), 2):
+    with compile_workers.compiling(irs, target.select(), 2):
         assert [process.wait(60) for process in started] == [0, 0]
     assert all(jit.load(description, target.select()).address for description in irs)
-    with assistants.compiling(irs, target.select(), 1):
+    with compile_workers.compiling(irs, target.select(), 1):
         pass
     assert started[-1].returncode is not None

@@ -5,8 +5,8 @@ import pytest
 
 import oarlock
 from oarlock import paddle
-from oarlock.devices.cpu import placement
 from oarlock.devices.cpu.native import memory
+from oarlock.devices.cpu.optimize import memory_plan
 from oarlock.runtime.tensor.dispatch import value_of
 
 pytestmark = pytest.mark.usefixtures("always_compile")
@@ -92,7 +92,7 @@ def test_blocks_alive_together_do_not_overlap():
     random = np.random.default_rng(0)
     sizes = random.integers(0, 9000, 300).tolist()
     lives = [
-        placement.Lifetime(first, first + int(random.integers(6)))
+        memory_plan.Lifetime(first, first + int(random.integers(6)))
         for first in random.integers(0, 150, 300).tolist()
     ]
     offsets, total = memory.pack(sizes, lives)

@@ -6,8 +6,8 @@ import pytest
 import scipy.special
 
 from oarlock.devices import Source
-from oarlock.devices.cpu import target
 from oarlock.devices.cpu.device import Cpu
+from oarlock.devices.cpu.ir import target
 from oarlock.graph import OPS, SizeScope, build, dtypes
 
 EVERY_MAGNITUDE = np.arange(0, 2**32, 4099, dtype=np.uint64).astype(np.uint32).view(np.float32)

@@ -11,7 +11,7 @@ from importlib.machinery import PathFinder
 
 import pytest
 
-from oarlock.devices.cpu import target
+from oarlock.devices.cpu.ir import target
 from oarlock.devices.cpu.native import disk_cache, jit
 
 NOTHING = "define void @entry() { ret void }"

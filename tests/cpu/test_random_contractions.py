@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 from oarlock.devices import Source
-from oarlock.devices.cpu import target
 from oarlock.devices.cpu.device import Cpu
+from oarlock.devices.cpu.ir import target
 from oarlock.devices.reference import Interpreter
 from oarlock.graph import SizeScope, TensorType, build
 from oarlock.graph.dtypes import float32, float64

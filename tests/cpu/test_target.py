@@ -3,7 +3,7 @@
 import llvmlite.binding as llvm
 import pytest
 
-from oarlock.devices.cpu import target
+from oarlock.devices.cpu.ir import target
 from oarlock.devices.cpu.native import jit
 
 pytestmark = pytest.mark.skipif("sse" not in target.available(), reason="LLVM is set up for the host")

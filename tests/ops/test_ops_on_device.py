@@ -66,8 +66,8 @@ def test_cpu_leaves_only_host_operators_regions_and_complex_numbers_to_the_runti
 
 @pytest.fixture(scope="module", params=["avx512", "avx2", "sse"])
 def narrowed(request):
-    from oarlock.devices.cpu import target
     from oarlock.devices.cpu.device import Cpu
+    from oarlock.devices.cpu.ir import target
 
     if request.param not in target.available():
         pytest.skip(f"this processor has no {request.param}")

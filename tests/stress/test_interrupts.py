@@ -10,8 +10,7 @@ import numpy as np
 import pytest
 
 from oarlock import paddle
-from oarlock.devices.cpu import executable
-from oarlock.devices.cpu.native import threads
+from oarlock.devices.cpu.run import executable, threads
 
 pytestmark = [
     pytest.mark.usefixtures("always_compile"),

@@ -7,8 +7,17 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
-from oarlock.devices.cpu import banding, fusion, lowering, placement, scheduling, splitting
-from oarlock.devices.cpu.blueprint import (
+from oarlock.devices.cpu.codegen.kernel import generate
+from oarlock.devices.cpu.codegen.runner import ARENA, CACHE, FIRST_INPUT
+from oarlock.devices.cpu.ir.expressions import Storage
+from oarlock.devices.cpu.ir.kernels import Kernel, Signature
+from oarlock.devices.cpu.ir.target import Target
+from oarlock.devices.cpu.lower import lowering
+from oarlock.devices.cpu.native import compile_workers, jit
+from oarlock.devices.cpu.optimize import fusion, loops, memory_plan, split_reductions, tile_fusion
+from oarlock.devices.cpu.optimize.memory_plan import Lifetime
+from oarlock.devices.cpu.run import threads
+from oarlock.devices.cpu.run.schedule import (
     SCRATCH,
     Block,
     Blueprint,
@@ -18,13 +27,6 @@ from oarlock.devices.cpu.blueprint import (
     Place,
     formula,
 )
-from oarlock.devices.cpu.codegen.kernel import generate
-from oarlock.devices.cpu.codegen.runner import ARENA, CACHE, FIRST_INPUT
-from oarlock.devices.cpu.expressions import Storage
-from oarlock.devices.cpu.kernels import Kernel, Signature
-from oarlock.devices.cpu.native import assistants, jit, threads
-from oarlock.devices.cpu.placement import Lifetime
-from oarlock.devices.cpu.target import Target
 from oarlock.devices.protocol import Source
 from oarlock.graph import Graph, Size, SizeScope, sizes
 
@@ -39,8 +41,8 @@ def compile_graph(
     lowered = lowering.lower(graph, sources, target)
     kept = lowered.findings | {storage for storage, _ in lowered.outputs}
     fused = fusion.fuse(lowered.kernels, kept)
-    split = [part for kernel in fused for part in splitting.split_folds(kernel, target)]
-    kernels = [scheduling.schedule(x, target) for x in banding.band(split, kept, target, threads.count())]
+    split = [part for kernel in fused for part in split_reductions.split_folds(kernel, target)]
+    kernels = [loops.schedule(x, target) for x in tile_fusion.band(split, kept, target, threads.count())]
     draft = _Draft(lowered, kernels, kept)
     return draft.blueprint(graph, scope), _code(draft.kernels_by_text, target)
 
@@ -51,8 +53,8 @@ def _code(kernels: Mapping[str, tuple[Kernel, Signature]], target: Target) -> di
         return generate(*kernels[text], target)
 
     missing = [text for text in kernels if not jit.is_cached(text, target)]
-    count = assistants.worth_starting(len(missing), threads.count())
-    with assistants.compiling({text: ir(text) for text in missing}, target, count):
+    count = compile_workers.worth_starting(len(missing), threads.count())
+    with compile_workers.compiling({text: ir(text) for text in missing}, target, count):
         return {text: jit.load(text, target, functools.partial(ir, text)) for text in kernels}
 
 
@@ -77,14 +79,14 @@ class _Draft:
 
     def __init__(self, lowered: lowering.Lowered, kernels: Sequence[Kernel], kept: set[Storage]) -> None:
         self._lowered = lowered
-        self._cached, others = placement.split_cached(kernels, lowered.inputs, kept)
-        used_later = placement.lifetimes(others)
+        self._cached, others = memory_plan.split_cached(kernels, lowered.inputs, kept)
+        used_later = memory_plan.lifetimes(others)
         filled = dict.fromkeys(store.storage for kernel in self._cached for store in kernel.stores)
         self._cache = [storage for storage in filled if storage in used_later]
         checked = max(_writing([[kernel] for kernel in others], lowered.findings), default=-1) + 1
-        self._homes = placement.overwrites(others, {*lowered.inputs, *self._cache}, kept, checked)
-        self._kernels = self._cached + [x for x in others if not placement.is_idle(x, self._homes)]
-        self._lives = placement.lifetimes(self._kernels)
+        self._homes = memory_plan.overwrites(others, {*lowered.inputs, *self._cache}, kept, checked)
+        self._kernels = self._cached + [x for x in others if not memory_plan.is_idle(x, self._homes)]
+        self._lives = memory_plan.lifetimes(self._kernels)
         self._formulas: dict[str, None] = {}
         self._places: dict[Storage, Place] = {}
         self.kernels_by_text: dict[str, tuple[Kernel, Signature]] = {}
@@ -138,7 +140,7 @@ class _Draft:
             for node, found in lowered.checks
         ]
         fresh_bytes = [self._needed(storage.size * storage.dtype.itemsize) for storage in fresh]
-        read_for_cache = placement.lifetimes(self._cached)
+        read_for_cache = memory_plan.lifetimes(self._cached)
         over_inputs = {storage for storage, home in self._homes.items() if home.donated}
         return Blueprint(
             groups, list(self._formulas), list(scope.guards), arena, cache, fresh_bytes, outputs, checks,  # type: ignore[arg-type]

@@ -34,18 +34,18 @@ class Cpu(Device):
         self._isa = isa
 
     def claims(self, node: Node) -> bool:
-        from oarlock.devices.cpu import lowering  # the compiler loads on first use
+        from oarlock.devices.cpu.lower import lowering
 
         return lowering.claims(node)
 
     def gains_from(self, half: DType) -> bool:
-        from oarlock.devices.cpu import target
+        from oarlock.devices.cpu.ir import target
 
         return half is dtypes.bfloat16 and target.select(self._isa).multiplies_pairs
 
     def compile(self, graph: Graph, sources: Sequence[Source], scope: SizeScope) -> Compiled:
         with _compiling:
-            from oarlock.devices.cpu import target
+            from oarlock.devices.cpu.ir import target
             from oarlock.devices.cpu.program import program_for
 
             return program_for(self, target.select(self._isa), graph, sources, scope)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Sequence
 
-from oarlock.devices.cpu.blueprint import Program
-from oarlock.devices.cpu.blueprint_cache import Shelf
+from oarlock.devices.cpu.cache import Shelf
+from oarlock.devices.cpu.ir.target import Target
 from oarlock.devices.cpu.native import jit
-from oarlock.devices.cpu.target import Target
+from oarlock.devices.cpu.run.schedule import Program
 from oarlock.devices.protocol import Device, Source
 from oarlock.graph import Graph, SizeScope
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from oarlock.devices.cpu.codegen import formats
 from oarlock.devices.cpu.codegen.builder import I32, I64, PTR, Builder, Int, Type, Val
 from oarlock.devices.cpu.codegen.operations import operate
-from oarlock.devices.cpu.expressions import Expr, Index, Storage
-from oarlock.devices.cpu.kernels import Kernel, Signature, Store
+from oarlock.devices.cpu.ir.expressions import Expr, Index, Storage
+from oarlock.devices.cpu.ir.kernels import Kernel, Signature, Store
 from oarlock.graph import Dim, Size, sizes
 from oarlock.graph.dtypes import int64
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from oarlock.devices.cpu.codegen import nest, product
 from oarlock.devices.cpu.codegen.builder import I64, PTR, Builder
 from oarlock.devices.cpu.codegen.evaluation import Context
-from oarlock.devices.cpu.kernels import Kernel, Signature
+from oarlock.devices.cpu.ir.kernels import Kernel, Signature
+from oarlock.devices.cpu.ir.target import Target
 from oarlock.devices.cpu.native.jit import ENTRY
-from oarlock.devices.cpu.target import Target
 
 
 def generate(kernel: Kernel, signature: Signature, target: Target) -> str:

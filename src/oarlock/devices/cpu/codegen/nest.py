@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 
-from oarlock.devices.cpu import folding
 from oarlock.devices.cpu.codegen import formats, functions
 from oarlock.devices.cpu.codegen.builder import Int, Type, Val
 from oarlock.devices.cpu.codegen.evaluation import Context, Point
 from oarlock.devices.cpu.codegen.operations import operate
-from oarlock.devices.cpu.expressions import Expr
-from oarlock.devices.cpu.target import Target
+from oarlock.devices.cpu.ir.expressions import Expr
+from oarlock.devices.cpu.ir.target import Target
+from oarlock.devices.cpu.lower import reductions
 
 
 def emit(context: Context, task: Val, target: Target) -> None:
@@ -57,7 +57,7 @@ def _fold(outer: Point, folds: list[Expr], target: Target) -> list[Val]:
     pieces = list(context.vectors(0, length, length, target.lanes)) if along else [(0, length, 1)]
     widths = [lanes if along else outer.lanes for _, _, lanes in pieces]
     totals = [
-        b.const(folding.identity(x.data, x.dtype), Type(formats.in_registers(x.dtype), lanes))
+        b.const(reductions.identity(x.data, x.dtype), Type(formats.in_registers(x.dtype), lanes))
         for lanes in widths
         for x in folds
     ]

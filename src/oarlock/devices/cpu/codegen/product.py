@@ -15,8 +15,8 @@ from collections.abc import Iterable
 from oarlock.devices.cpu.codegen import formats, functions
 from oarlock.devices.cpu.codegen.builder import I32, PTR, Int, Type, Val
 from oarlock.devices.cpu.codegen.evaluation import Context, Point
-from oarlock.devices.cpu.kernels import count, product_axes
-from oarlock.devices.cpu.target import Target
+from oarlock.devices.cpu.ir.kernels import count, product_axes
+from oarlock.devices.cpu.ir.target import Target
 
 _LINE = 64
 _PREFETCHED_LINES = 8

@@ -10,8 +10,8 @@ from __future__ import annotations
 from typing import Any
 
 from oarlock.devices.cpu.codegen.builder import I32, I64, PTR, Builder, Int, Val
+from oarlock.devices.cpu.ir.target import Target
 from oarlock.devices.cpu.native.jit import ENTRY
-from oarlock.devices.cpu.target import Target
 
 # entry(state, command, a, b, frame)
 RUN, SERVE, DISMISS = 1, 2, 3  # b steps from address a; serve as thread a; make the workers return

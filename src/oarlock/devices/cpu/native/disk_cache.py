@@ -20,8 +20,8 @@ import llvmlite.binding as llvm
 import platformdirs
 
 from oarlock import settings
+from oarlock.devices.cpu.ir.target import Target
 from oarlock.devices.cpu.native import privacy
-from oarlock.devices.cpu.target import Target
 
 _COMPILER = ("devices/cpu", "graph", "ops", "passes")
 _DIGEST_BYTES = 32

@@ -11,8 +11,8 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
+from oarlock.devices.cpu.ir.target import Target
 from oarlock.devices.cpu.native import disk_cache
-from oarlock.devices.cpu.target import Target
 
 ENTRY = "entry"
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from oarlock.devices.cpu.layout import Layout, strides_of
+from oarlock.devices.cpu.ir.layout import Layout, strides_of
 from oarlock.devices.protocol import Buffer, Device
 from oarlock.graph import Array, TensorType
 from oarlock.process import forking

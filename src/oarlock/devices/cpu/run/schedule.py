@@ -10,10 +10,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from oarlock.devices.cpu.codegen.runner import ARENA, CACHE, FIRST_INPUT
-from oarlock.devices.cpu.executable import Account, Findings, NativeExecutable, Outline, Output, Step
-from oarlock.devices.cpu.native import threads
 from oarlock.devices.cpu.native.jit import Code
 from oarlock.devices.cpu.native.memory import ALIGNMENT, pack
+from oarlock.devices.cpu.run import threads
+from oarlock.devices.cpu.run.executable import Account, Findings, NativeExecutable, Outline, Output, Step
 from oarlock.devices.protocol import Compiled, Device, Executable
 from oarlock.graph import Graph, SizeScope, TensorType, sizes
 

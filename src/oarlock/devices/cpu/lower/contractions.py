@@ -7,11 +7,11 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from oarlock.devices.cpu import folding, winograd
-from oarlock.devices.cpu.expressions import Expr, Index, Storage, axis, cast, combine, const, guard, inside
-from oarlock.devices.cpu.fields import Field, Stages, laid_out, own_axes
-from oarlock.devices.cpu.kernels import Store
-from oarlock.devices.cpu.tiling import TAPS, Tiling
+from oarlock.devices.cpu.ir.expressions import Expr, Index, Storage, axis, cast, combine, const, guard, inside
+from oarlock.devices.cpu.ir.kernels import Store
+from oarlock.devices.cpu.lower import reductions, winograd
+from oarlock.devices.cpu.lower.tensor_expr import Field, Stages, laid_out, own_axes
+from oarlock.devices.cpu.lower.tiling import TAPS, Tiling
 from oarlock.graph import Op, Shape, Size, TensorType, dtypes, sizes
 from oarlock.ops import convolution, linear
 from oarlock.ops.windows import Window
@@ -34,7 +34,7 @@ def _in_pairs(stages: Stages, x: Field, run: Size) -> bool:
 def _result(
     stages: Stages, out: TensorType, a: Expr, b: Expr, extents: Sequence[Size], depth: Sequence[Size]
 ) -> Storage:
-    fold = folding.product(stages, a, b, extents, depth)
+    fold = reductions.product(stages, a, b, extents, depth)
     return stages.compute(extents, cast(fold.value, out.dtype), fold.reduced, tile=fold.tile)
 
 
@@ -202,12 +202,12 @@ def _conv_transpose(
     phases = list(itertools.product(*map(_phases, window, shape[2:])))
     for down, across in phases:
         extents = (shape[0], down.pixels, across.pixels, groups, made)
-        fold = folding.Fold(const(0, out.dtype))
+        fold = reductions.Fold(const(0, out.dtype))
         if down.taps and across.taps:
             source = _channel(group, channel, taken)
             a = image.at(n, source, down.cell(row, row_step), across.cell(column, column_step))
             b = weight.at(source, filter, down.tap(row_step), across.tap(column_step))
-            fold = folding.product(stages, a, b, extents, (len(down.taps), len(across.taps), taken))
+            fold = reductions.product(stages, a, b, extents, (len(down.taps), len(across.taps), taken))
         pixel = [
             combine([(at, phase.window.stride)], phase.first) for at, phase in ((row, down), (column, across))
         ]

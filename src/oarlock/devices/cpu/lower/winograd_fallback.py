@@ -13,8 +13,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
 
-from oarlock.devices.cpu import folding
-from oarlock.devices.cpu.expressions import (
+from oarlock.devices.cpu.ir.expressions import (
     Expr,
     Index,
     Storage,
@@ -29,9 +28,10 @@ from oarlock.devices.cpu.expressions import (
     inside,
     load,
 )
-from oarlock.devices.cpu.fields import Field, Stages
-from oarlock.devices.cpu.kernels import Store
-from oarlock.devices.cpu.tiling import TAPS, Tiling, fixed, pixel
+from oarlock.devices.cpu.ir.kernels import Store
+from oarlock.devices.cpu.lower import reductions
+from oarlock.devices.cpu.lower.tensor_expr import Field, Stages
+from oarlock.devices.cpu.lower.tiling import TAPS, Tiling, fixed, pixel
 from oarlock.graph import Size, sizes
 from oarlock.graph.dtypes import float32, int32
 
@@ -58,7 +58,7 @@ def _joined(op: str, terms: Iterable[Expr]) -> Expr:
 def _fold(op: str, body: Expr, first: int, reduced: Sequence[Size]) -> Expr:
     """Never written out, so that folds over the same axes can share a kernel."""
     if sizes.alike(sizes.product(reduced), 1):
-        return folding.written_out(op, body, first, reduced)
+        return reductions.written_out(op, body, first, reduced)
     return Expr("reduce", body.dtype, (body,), op)
 
 

@@ -6,10 +6,10 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from oarlock.devices.cpu.expressions import Expr, Index, Rewrite, Storage, axis, combine, dense, load
-from oarlock.devices.cpu.kernels import Kernel, Store
-from oarlock.devices.cpu.layout import Layout, strides_of
-from oarlock.devices.cpu.target import Target
+from oarlock.devices.cpu.ir.expressions import Expr, Index, Rewrite, Storage, axis, combine, dense, load
+from oarlock.devices.cpu.ir.kernels import Kernel, Store
+from oarlock.devices.cpu.ir.layout import Layout, strides_of
+from oarlock.devices.cpu.ir.target import Target
 from oarlock.graph import Shape, Size, sizes
 
 

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from oarlock.devices.cpu.expressions import Storage
-from oarlock.devices.cpu.kernels import Kernel, Loop, Signature, Store
+from oarlock.devices.cpu.ir.expressions import Storage
+from oarlock.devices.cpu.ir.kernels import Kernel, Loop, Signature, Store
 from oarlock.graph import sizes
 
 

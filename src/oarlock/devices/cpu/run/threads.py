@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oarlock.devices.cpu import target
 from oarlock.devices.cpu.codegen import runner
+from oarlock.devices.cpu.ir import target
 from oarlock.devices.cpu.native import jit
 from oarlock.process import cores, forking
 

@@ -14,8 +14,8 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from oarlock.devices.cpu.ir.target import Target
 from oarlock.devices.cpu.native import disk_cache, jit
-from oarlock.devices.cpu.target import Target
 from oarlock.process import cores
 
 _KERNELS_EACH = 24  # fewer do not repay a process's start

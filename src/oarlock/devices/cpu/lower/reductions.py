@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from oarlock.devices.cpu.expressions import (
+from oarlock.devices.cpu.ir.expressions import (
     Expr,
     Index,
     Rewrite,
@@ -22,9 +22,9 @@ from oarlock.devices.cpu.expressions import (
     load,
     walk,
 )
-from oarlock.devices.cpu.fields import Stages
-from oarlock.devices.cpu.kernels import Tile, count
-from oarlock.devices.cpu.target import Target
+from oarlock.devices.cpu.ir.kernels import Tile, count
+from oarlock.devices.cpu.ir.target import Target
+from oarlock.devices.cpu.lower.tensor_expr import Stages
 from oarlock.graph import DType, Size, dtypes, sizes
 
 _UNROLLED_TERMS, _UNROLLED_OPERATIONS = 9, 400

@@ -6,9 +6,10 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from oarlock.devices.cpu.blueprint import Blueprint, Call, Group
-from oarlock.devices.cpu.native import disk_cache, threads
-from oarlock.devices.cpu.target import Target
+from oarlock.devices.cpu.ir.target import Target
+from oarlock.devices.cpu.native import disk_cache
+from oarlock.devices.cpu.run import threads
+from oarlock.devices.cpu.run.schedule import Blueprint, Call, Group
 from oarlock.devices.protocol import Source
 from oarlock.graph import Graph, SizeScope, types_of
 from oarlock.ops.scanning import scan, turn_of

@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from oarlock.devices.cpu import folding
-from oarlock.devices.cpu.expressions import Storage
-from oarlock.devices.cpu.kernels import Kernel, count, product_axes
-from oarlock.devices.cpu.target import Target
+from oarlock.devices.cpu.ir.expressions import Storage
+from oarlock.devices.cpu.ir.kernels import Kernel, count, product_axes
+from oarlock.devices.cpu.ir.target import Target
+from oarlock.devices.cpu.lower import reductions
 from oarlock.graph import sizes
 
 _CACHED_BYTES = 384 << 10  # of a band's own data, leaving room in the L2 cache for what streams through
@@ -50,7 +50,7 @@ def _slowdown(kernel: Kernel, depth: int, units: int, target: Target) -> float:
     axes, dtype = product_axes(kernel)[1], kernel.folds[0].dtype
     rows = count([kernel.extents[n] for n in axes if n >= depth]) * (units if depth - 1 in axes else 1)
     both = rows, count([kernel.extents[n] for n in axes])
-    banded, whole = (folding.cycles_a_row(target, dtype, n, kernel.tile.columns) for n in both)
+    banded, whole = (reductions.cycles_a_row(target, dtype, n, kernel.tile.columns) for n in both)
     return banded / whole
 
 

@@ -6,8 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from oarlock.devices.cpu import contractions, folding
-from oarlock.devices.cpu.expressions import (
+from oarlock.devices.cpu.ir.expressions import (
     Expr,
     Index,
     Storage,
@@ -19,8 +18,9 @@ from oarlock.devices.cpu.expressions import (
     guard,
     inside,
 )
-from oarlock.devices.cpu.fields import Field, Stages, laid_out, own_axes, restrided
-from oarlock.devices.cpu.layout import strides_of
+from oarlock.devices.cpu.ir.layout import strides_of
+from oarlock.devices.cpu.lower import contractions, reductions
+from oarlock.devices.cpu.lower.tensor_expr import Field, Stages, laid_out, own_axes, restrided
 from oarlock.graph import Dim, DType, Op, Shape, Size, TensorType, sizes
 from oarlock.ops import creation, indexing, movement, reduction, windows
 
@@ -134,14 +134,14 @@ def _put_rows(
     return result
 
 
-def _folded(stages: Stages, shape: Shape, order: Sequence[int], fold: folding.Fold) -> Field:
+def _folded(stages: Stages, shape: Shape, order: Sequence[int], fold: reductions.Fold) -> Field:
     """The field of a fold whose loop axis n runs along axis `order[n]` of the result."""
     return laid_out(stages.compute([shape[n] for n in order], fold.value, fold.reduced), shape, order)
 
 
 def reduce(op: str, stages: Stages, out: TensorType, x: Field, *, axis: Ints, keepdim: bool) -> Field:
     kept, folded = [n for n in x.order if n not in axis], [n for n in x.order if n in axis]
-    fold = folding.reduction(op, x.over(kept + folded), len(kept), [x.shape[n] for n in folded])
+    fold = reductions.reduction(op, x.over(kept + folded), len(kept), [x.shape[n] for n in folded])
     return _folded(stages, out.shape, kept if keepdim else [sorted(kept).index(n) for n in kept], fold)
 
 
@@ -182,7 +182,7 @@ def _overlap_add(
         conditions.append(inside(indices[n], x.shape[n]))
         taps.append(tap)
     term = guard(conditions, x.at(*indices, *taps), 0)
-    return _folded(stages, shape, order, folding.reduction("add", term, rank, reaches))
+    return _folded(stages, shape, order, reductions.reduction("add", term, rank, reaches))
 
 
 def _divided(index: Index, divisor: int) -> tuple[Index, Index]:

@@ -11,10 +11,21 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from oarlock.devices.cpu import band_costs, folding
-from oarlock.devices.cpu.expressions import Expr, Index, Rewrite, Storage, apply, axis, combine, const, load
-from oarlock.devices.cpu.kernels import Kernel, Loop, Store, product_axes
-from oarlock.devices.cpu.target import Target
+from oarlock.devices.cpu.ir.expressions import (
+    Expr,
+    Index,
+    Rewrite,
+    Storage,
+    apply,
+    axis,
+    combine,
+    const,
+    load,
+)
+from oarlock.devices.cpu.ir.kernels import Kernel, Loop, Store, product_axes
+from oarlock.devices.cpu.ir.target import Target
+from oarlock.devices.cpu.lower import reductions
+from oarlock.devices.cpu.optimize import tile_costs
 from oarlock.graph import Size, sizes
 from oarlock.graph.dtypes import int64
 
@@ -32,7 +43,7 @@ def band(kernels: Sequence[Kernel], kept: Collection[Storage], target: Target, t
         for depth in range(1, len(waiting[0].extents) + 1):
             members, needs = _chain(waiting[:_LOOKAHEAD], depth, free)
             if len(members) > 1:
-                choice = band_costs.best(members, depth, touches, target, threads)
+                choice = tile_costs.best(members, depth, touches, target, threads)
                 options.append((choice, depth, members[: choice.members], needs))
         if not any(choice.gain > 0 for choice, *_ in options):
             done.append(waiting.pop(0))
@@ -136,7 +147,7 @@ def _in_bands(
 
     total = sizes.product([*outer, length])
     local = {
-        x: Storage(x.dtype, x.size // total * units, local=True) for x in band_costs.private(members, touches)
+        x: Storage(x.dtype, x.size // total * units, local=True) for x in tile_costs.private(members, touches)
     }
     moves = {n: Index(extra=load(corner, Index(offset=n))) for n in range(depth)}
     moves[depth - 1] = combine([(moves[depth - 1], 1), (axis(depth - 1), 1)])
@@ -158,7 +169,7 @@ def _in_bands(
         kernel = replace(moved, stores=stores).keeping(axes, {depth - 1: units})
         if kernel.tile:
             rows = sizes.product(kernel.extents[n] for n in product_axes(kernel)[1])
-            kernel.tile = folding.choose_tile(target, kernel.folds[0].dtype, rows, 1, kernel.tile.columns)
+            kernel.tile = reductions.choose_tile(target, kernel.folds[0].dtype, rows, 1, kernel.tile.columns)
         return kernel
 
     return [locate, *map(narrowed, members)]

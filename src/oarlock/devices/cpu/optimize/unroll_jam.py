@@ -8,8 +8,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from oarlock.devices.cpu import folding
-from oarlock.devices.cpu.expressions import (
+from oarlock.devices.cpu.ir.expressions import (
     Expr,
     Index,
     Rewrite,
@@ -21,8 +20,9 @@ from oarlock.devices.cpu.expressions import (
     load,
     walk,
 )
-from oarlock.devices.cpu.kernels import Kernel, count
-from oarlock.devices.cpu.target import Target
+from oarlock.devices.cpu.ir.kernels import Kernel, count
+from oarlock.devices.cpu.ir.target import Target
+from oarlock.devices.cpu.lower import reductions
 from oarlock.graph import sizes
 
 _QUAD = 4  # neighbours that one lane loads together
@@ -103,7 +103,7 @@ def _with_row_of_taps(kernel: Kernel) -> Kernel:
         return kernel
     last = len(kernel.extents + kernel.reduced) - 1
     rows = {
-        x: Expr(x.op, x.dtype, (folding.written_out(x.data, x.args[0], last, [taps]),), x.data)
+        x: Expr(x.op, x.dtype, (reductions.written_out(x.data, x.args[0], last, [taps]),), x.data)
         for x in kernel.folds
     }
     return kernel.rewritten(Rewrite({}, rows.get), reduced=kernel.reduced[:-1])

@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from oarlock.devices.cpu.expressions import Expr, Rewrite, Storage, guard, walk
-from oarlock.devices.cpu.kernels import Kernel, Patch, Store
+from oarlock.devices.cpu.ir.expressions import Expr, Rewrite, Storage, guard, walk
+from oarlock.devices.cpu.ir.kernels import Kernel, Patch, Store
 from oarlock.graph import Size, sizes
 
 _LARGEST, _DEEPEST, _MOST_STORAGES = 500, 100, 24

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from oarlock.devices.cpu import jamming
-from oarlock.devices.cpu.expressions import Index
-from oarlock.devices.cpu.kernels import Kernel, Tile, count, product_axes
-from oarlock.devices.cpu.target import Target
+from oarlock.devices.cpu.ir.expressions import Index
+from oarlock.devices.cpu.ir.kernels import Kernel, Tile, count, product_axes
+from oarlock.devices.cpu.ir.target import Target
+from oarlock.devices.cpu.optimize import unroll_jam
 from oarlock.graph import Size, sizes
 
 _TASK_POINTS = 2048  # enough to hide the cost of finding a task's coordinates
@@ -75,7 +75,7 @@ def _unrolling(kernel: Kernel) -> int:
 
 def _nest_tasks(kernel: Kernel, target: Target) -> Kernel:
     rank, vector = len(kernel.extents), vector_axis(kernel, target)
-    kernel = jamming.jam(kernel, vector, target)
+    kernel = unroll_jam.jam(kernel, vector, target)
     lanes = 1
     if vector is not None:
         # The vector axis becomes the innermost of its kind.

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from oarlock.devices.cpu.expressions import Expr, Rewrite, Storage, axis, combine, dense, load
-from oarlock.devices.cpu.kernels import Kernel, Store, count
-from oarlock.devices.cpu.scheduling import coalesced, even_share, vector_axis
-from oarlock.devices.cpu.target import Target
+from oarlock.devices.cpu.ir.expressions import Expr, Rewrite, Storage, axis, combine, dense, load
+from oarlock.devices.cpu.ir.kernels import Kernel, Store, count
+from oarlock.devices.cpu.ir.target import Target
+from oarlock.devices.cpu.optimize.loops import coalesced, even_share, vector_axis
 from oarlock.graph import sizes
 
 _FOLD_POINTS = 16384  # of a stretch of a long fold: it stays in cache, and rounding errors stay small

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from oarlock.devices.cpu.expressions import Index, Storage, apply, combine, const, load
-from oarlock.devices.cpu.fields import Field, Stages, laid_out, own_axes
-from oarlock.devices.cpu.kernels import Kernel, Loop, Store
+from oarlock.devices.cpu.ir.expressions import Index, Storage, apply, combine, const, load
+from oarlock.devices.cpu.ir.kernels import Kernel, Loop, Store
+from oarlock.devices.cpu.lower.tensor_expr import Field, Stages, laid_out, own_axes
 from oarlock.graph import Size, Value, sizes
 from oarlock.graph.dtypes import int64
 from oarlock.ops.scanning import Turn

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from oarlock.devices.cpu.expressions import Expr, Index, combine, guard, inside
-from oarlock.devices.cpu.fields import Field
+from oarlock.devices.cpu.ir.expressions import Expr, Index, combine, guard, inside
+from oarlock.devices.cpu.lower.tensor_expr import Field
 from oarlock.graph import Shape, Size, sizes
 
 TAPS = 3

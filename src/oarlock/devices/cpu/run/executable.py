@@ -10,9 +10,9 @@ from collections.abc import Callable, MutableMapping, Sequence
 from typing import Any, NamedTuple
 
 from oarlock.devices import observation
-from oarlock.devices.cpu.layout import Layout
-from oarlock.devices.cpu.native import threads
+from oarlock.devices.cpu.ir.layout import Layout
 from oarlock.devices.cpu.native.memory import Block, CpuBuffer, give_arena, size_class, take_arena
+from oarlock.devices.cpu.run import threads
 from oarlock.devices.protocol import Buffer, Device
 from oarlock.graph import Node, TensorType
 from oarlock.ops.indexing import CheckFailedError

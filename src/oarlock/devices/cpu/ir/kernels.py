@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from oarlock.devices.cpu.expressions import Expr, Index, Rewrite, Storage, axis, walk
+from oarlock.devices.cpu.ir.expressions import Expr, Index, Rewrite, Storage, axis, walk
 from oarlock.graph import Dim, Size, sizes
 
 

@@ -14,8 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oarlock.devices.cpu import folding, winograd_fallback
-from oarlock.devices.cpu.expressions import (
+from oarlock.devices.cpu.ir.expressions import (
     Expr,
     Index,
     Storage,
@@ -30,11 +29,12 @@ from oarlock.devices.cpu.expressions import (
     inside,
     load,
 )
-from oarlock.devices.cpu.fields import Field, Stages, laid_out
-from oarlock.devices.cpu.kernels import Patch, Store, Tile, count
-from oarlock.devices.cpu.target import Target
-from oarlock.devices.cpu.tiling import TAPS, Tiling, fixed, pixel
-from oarlock.devices.cpu.winograd_fallback import Mend, Weight
+from oarlock.devices.cpu.ir.kernels import Patch, Store, Tile, count
+from oarlock.devices.cpu.ir.target import Target
+from oarlock.devices.cpu.lower import reductions, winograd_fallback
+from oarlock.devices.cpu.lower.tensor_expr import Field, Stages, laid_out
+from oarlock.devices.cpu.lower.tiling import TAPS, Tiling, fixed, pixel
+from oarlock.devices.cpu.lower.winograd_fallback import Mend, Weight
 from oarlock.graph import DType, Shape, Size, sizes
 from oarlock.graph.dtypes import float32
 
@@ -98,7 +98,7 @@ def _mixed(factors: Sequence[float], terms: Sequence[Expr]) -> Expr:
             total = apply("subtract", total, term)
         elif factor:
             scaled = term if factor == 1 else apply("multiply", const(float(factor), float32), term)
-            total = scaled if total is None else folding.fold_step("add", total, scaled)
+            total = scaled if total is None else reductions.fold_step("add", total, scaled)
     assert total is not None
     return total
 
@@ -194,7 +194,7 @@ def convolve(stages: Stages, x: Field, weight: Weight, tiling: Tiling, dtype: DT
     """`x` is in memory, with its channels last."""
     transforms, tiles, side = _transforms(tiling.edge), tiling.tiles, tiling.side
     taken, made, rows = x.shape[1], tiling.result[1], sizes.product(tiles)
-    tile = folding.choose_tile(stages.target, float32, rows, count([made]))
+    tile = reductions.choose_tile(stages.target, float32, rows, count([made]))
     filter, exists = _panel_column(tile, 2, made)
     filters = _both_ways(
         transforms.filters, lambda *tap: guard(exists, weight(filter, axis(1), *fixed(*tap)), 0)
@@ -247,7 +247,7 @@ def filter_gradient(stages: Stages, x: Field, y: Field, tiling: Tiling, dtype: D
     """`[tap row, tap column, channel, filter]`, from the image and the gradient `y` of its convolution."""
     transforms, tiles, side = _transforms(tiling.edge), tiling.tiles, tiling.side
     taken, made, depth = x.shape[1], y.shape[1], sizes.product(tiles)
-    tile = folding.choose_tile(stages.target, float32, taken, count([made]))
+    tile = reductions.choose_tile(stages.target, float32, taken, count([made]))
     filter, exists = _panel_column(tile, 4, made)
 
     def element(*offsets: int) -> Expr:

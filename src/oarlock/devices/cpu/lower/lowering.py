@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from oarlock.devices.cpu import contractions, looping, rules
-from oarlock.devices.cpu.expressions import Expr, Index, Storage, apply, cast, const, load, walk
-from oarlock.devices.cpu.fields import Field, Stages, laid_out, layout_of
-from oarlock.devices.cpu.kernels import Kernel
-from oarlock.devices.cpu.layout import Layout
-from oarlock.devices.cpu.target import Target
+from oarlock.devices.cpu.ir.expressions import Expr, Index, Storage, apply, cast, const, load, walk
+from oarlock.devices.cpu.ir.kernels import Kernel
+from oarlock.devices.cpu.ir.layout import Layout
+from oarlock.devices.cpu.ir.target import Target
+from oarlock.devices.cpu.lower import contractions, rules, scan
+from oarlock.devices.cpu.lower.tensor_expr import Field, Stages, laid_out, layout_of
 from oarlock.devices.protocol import Source
 from oarlock.graph import Graph, Node, Primitive, TensorType, Value, sizes
 from oarlock.graph.dtypes import complex64, float64, int64
@@ -115,7 +115,7 @@ class _Lowering:
             inner._lower_nodes()
             return [inner._fields[value] for value in turn.graph.outputs]
 
-        return looping.lower(self._stages, turn, [self._fields[x] for x in node.operands], lower_turn)
+        return scan.lower(self._stages, turn, [self._fields[x] for x in node.operands], lower_turn)
 
     def _input(self, value: Value, source: Source) -> Storage:
         if source.scalar:

@@ -1,0 +1,1 @@
+"""What the compiler works on: expressions, kernels, layouts and the target processor."""

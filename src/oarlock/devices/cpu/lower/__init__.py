@@ -1,0 +1,1 @@
+"""Turns a graph's nodes into kernels."""

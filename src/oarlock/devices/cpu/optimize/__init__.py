@@ -1,0 +1,1 @@
+"""Passes over kernels: fusion, loop transformations and the plan of memory."""

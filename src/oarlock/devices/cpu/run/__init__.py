@@ -1,0 +1,1 @@
+"""Binds a compiled graph to sizes, and runs its kernels on threads."""
