@@ -8,7 +8,7 @@ import pytest
 from oarlock import paddle
 from oarlock.conformance.harness import get_test_cover_info as coverage, op_test, op_test_ipu, op_test_xpu
 from oarlock.conformance.harness._differences import FiniteDifferences
-from oarlock.paddle._models import spellings
+from oarlock.paddle._opset import schema
 from oarlock.paddle.autograd import PyLayer
 
 from .test_harnesses import X, _record_here, described, outcome  # noqa: F401
@@ -31,7 +31,7 @@ def plant(monkeypatch):
             def backward(context, g):
                 return g * slope(context.x)
 
-        monkeypatch.setitem(spellings.LEGACY, kind, spellings.LEGACY[kind]._replace(function=Faulty.apply))
+        monkeypatch.setitem(schema.LEGACY, kind, schema.LEGACY[kind]._replace(function=Faulty.apply))
 
     return planted
 
@@ -148,14 +148,14 @@ def test_the_outputs_given_gradients_are_used(plant):
 
 
 def test_only_the_inputs_in_no_grad_set_go_without_a_gradient(monkeypatch):
-    stopped, spelling = set(), spellings.LEGACY["elementwise_mul"]
+    stopped, spelling = set(), schema.LEGACY["elementwise_mul"]
 
     def product(x, y):
         if not x.stop_gradient:
             stopped.add(y.stop_gradient)
         return x * y
 
-    monkeypatch.setitem(spellings.LEGACY, "elementwise_mul", spelling._replace(function=product))
+    monkeypatch.setitem(schema.LEGACY, "elementwise_mul", spelling._replace(function=product))
     for frozen in None, {"Y"}:
         stopped.clear()
         assert gradient("elementwise_mul", {"X": X[0, :2], "Y": X[1, :2]}, no_grad_set=frozen) == "passed"
@@ -196,8 +196,8 @@ def test_float32_stands_for_bfloat16_unless_the_test_asks_for_float32(monkeypatc
     x = np.float32([0.5, 3])
     bits, to_float = op_test.convert_float_to_uint16(x), {"out_dtype": paddle.float32}
     assert output("relu", bits, x) == output("cast", bits, x, attrs=to_float) == "passed"
-    lazy = spellings.LEGACY["cast"]._replace(function=lambda x, dtype: x)
-    monkeypatch.setitem(spellings.LEGACY, "cast", lazy)
+    lazy = schema.LEGACY["cast"]._replace(function=lambda x, dtype: x)
+    monkeypatch.setitem(schema.LEGACY, "cast", lazy)
     assert output("cast", bits, x, attrs=to_float) == "failed"
 
 

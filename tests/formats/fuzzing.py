@@ -30,7 +30,7 @@ from oarlock.conformance.gaps import read_gaps
 from oarlock.conformance.harness._calls import named
 from oarlock.formats import graph_files
 from oarlock.graph import OPS, dtypes
-from oarlock.paddle._models.interpreter import legacy_attributes
+from oarlock.paddle._opset.interpreter import legacy_attributes
 from oarlock.runtime.tensor.tracing import Trace
 
 from ..models.legacy_cases import CASES

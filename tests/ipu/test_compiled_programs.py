@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import oarlock
 from oarlock import paddle
 from oarlock.paddle import nn, static
-from oarlock.paddle.static._ipu import _lowering
-from oarlock.paddle.static._ipu._options import OPTIONS, Effect
+from oarlock.paddle._ipu import _lowering
+from oarlock.paddle._ipu._options import OPTIONS, Effect
 
 REDUCTION = "accumulation_and_replication_reduction_type"
 MEAN_STRATEGY = "mean_accumulation_and_replication_reduction_strategy"

@@ -6,8 +6,8 @@ import pytest
 
 from oarlock import paddle
 from oarlock.paddle import nn, static
-from oarlock.paddle.static._ipu._manual import manual
-from oarlock.paddle.static._ipu._options import OPTIONS
+from oarlock.paddle._ipu._manual import manual
+from oarlock.paddle._ipu._options import OPTIONS
 
 
 @pytest.fixture

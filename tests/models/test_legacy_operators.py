@@ -7,7 +7,7 @@ from scipy import stats
 from oarlock import devices, paddle
 from oarlock.conformance.harness import op_test
 from oarlock.conformance.harness._calls import Call, named
-from oarlock.paddle._models import interpreter
+from oarlock.paddle._opset import interpreter
 
 from .legacy_cases import CASES, INT32, one
 

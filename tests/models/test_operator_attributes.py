@@ -5,7 +5,7 @@ import pytest
 
 from oarlock import paddle
 from oarlock.formats.model import Operation
-from oarlock.paddle._models import interpreter
+from oarlock.paddle._opset import interpreter
 
 
 def run(kind, *operands, **attrs):

@@ -8,7 +8,7 @@ import pytest
 import oarlock.paddle.nn.functional as F
 from oarlock import paddle
 from oarlock.paddle import nn
-from oarlock.paddle.tensor._registry import FUNCTIONS
+from oarlock.paddle._core.publish import FUNCTIONS
 
 from . import catalog, varying
 

@@ -16,7 +16,7 @@ import numpy as np
 from oarlock import paddle
 from oarlock.graph.sizes import UnknownSizeError
 from oarlock.paddle import static
-from oarlock.paddle._nests import leaves
+from oarlock.paddle._core.nests import leaves
 from oarlock.runtime.tensor.tracing import UntraceableError
 
 REFUSALS = (UnknownSizeError, UntraceableError)

@@ -17,9 +17,9 @@ from oarlock.formats import model_files
 from oarlock.formats.model import Declared, Operation
 from oarlock.graph import Array, dtypes
 from oarlock.ops.creation import number_array
-from oarlock.paddle._models.feeds import fed_tensor
-from oarlock.paddle._models.loaded import LoadedModel
-from oarlock.paddle._nests import leaves, map_leaves
+from oarlock.paddle._core.nests import leaves, map_leaves
+from oarlock.paddle._opset.feeds import fed_tensor
+from oarlock.paddle._opset.loaded import LoadedModel
 from oarlock.paddle._tensor import Tensor
 from oarlock.runtime.tensor import generator, placement, state
 from oarlock.runtime.tensor.dispatch import copy_of, value_of

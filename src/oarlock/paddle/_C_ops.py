@@ -11,8 +11,11 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from oarlock.paddle._missing import attribute_reader
-from oarlock.paddle._models import operators, spellings  # noqa: F401
+from oarlock.paddle._core.missing import attribute_reader
+from oarlock.paddle._opset import (
+    operators,  # noqa: F401
+    schema,
+)
 from oarlock.runtime.tensor.placement import follows_inputs
 
 _COMPARED = """add argsort bce_loss box_coder cast clip_by_norm concat conv2d
@@ -32,7 +35,7 @@ def computed(results: Any) -> Any:
 
 
 def _direct(name: str) -> Callable[..., Any]:
-    spelling = spellings.CURRENT[name]
+    spelling = schema.CURRENT[name]
     attributes = [key for key, x in spelling.parameters.items() if x.annotation != "Legacy"]
     count = len(inspect.signature(spelling.function).parameters) - len(spelling.parameters)
 

@@ -18,14 +18,15 @@ from oarlock.graph.dtypes import (
     uint8,
 )
 from oarlock.paddle import autograd, device, tensor
-from oarlock.paddle._dtypes import (
+from oarlock.paddle._core.dtypes import (
     PYTORCH_NAMES as _PYTORCH_DTYPES,
     finfo,
     get_default_dtype,
     iinfo,
     set_default_dtype,
 )
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.missing import attribute_reader
+from oarlock.paddle._core.publish import FUNCTIONS as _FUNCTIONS
 from oarlock.paddle._place import (
     CPUPlace,
     CUDAPinnedPlace,
@@ -49,7 +50,6 @@ from oarlock.paddle.device import (
     is_compiled_with_xpu,
     set_device,
 )
-from oarlock.paddle.tensor._registry import FUNCTIONS as _FUNCTIONS
 from oarlock.paddle.utils.dlpack import from_dlpack, from_numpy, to_dlpack
 from oarlock.paddle.version import commit as __git_commit__, full_version as __version__
 
@@ -63,15 +63,15 @@ _ON_FIRST_USE = {
     "disable_static": "static._program",
     "enable_static": "static._program",
     "flops": "hapi.dynamic_flops",
-    "get_flags": "_flags",
+    "get_flags": "_core.flags",
     "in_dynamic_mode": "framework",
     "load": "_serialization",
     "save": "_serialization",
-    "set_flags": "_flags",
+    "set_flags": "_core.flags",
     "summary": "hapi.model_summary",
     "LazyGuard": "nn._param_attr",
     "disable_signal_handler": "framework",
-    **dict.fromkeys(["Generator", *(f"{kind}Tensor" for kind in _KINDS)], "_spellings"),
+    **dict.fromkeys(["Generator", *(f"{kind}Tensor" for kind in _KINDS)], "compat._names"),
     **dict.fromkeys(["autocast", "is_autocast_enabled", "get_autocast_dtype"], "amp"),
     **dict.fromkeys(["get_autocast_cpu_dtype", "get_autocast_gpu_dtype"], "amp"),
     **dict.fromkeys(["adaptive_avg_pool1d", "conv1d", "conv2d", "conv3d"], "nn.functional"),

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from oarlock.paddle._C_ops import computed
-from oarlock.paddle._missing import attribute_reader
-from oarlock.paddle._models import spellings
+from oarlock.paddle._core.missing import attribute_reader
+from oarlock.paddle._opset import schema
 from oarlock.runtime.tensor.placement import follows_inputs
 
 # Those whose operands and results have been compared with Paddle's.
@@ -16,7 +16,7 @@ softmax_with_cross_entropy yolo_box"""
 
 
 def _direct(name: str) -> Callable[..., Any]:
-    spelling = spellings.LEGACY[name]
+    spelling = schema.LEGACY[name]
 
     @follows_inputs
     def direct(*given: Any) -> Any:

@@ -14,8 +14,8 @@ from oarlock.formats.files import MissingFileError, about, replacing
 from oarlock.formats.nests import KEEP, ItemError, transform
 from oarlock.formats.saved_objects import NamedArray
 from oarlock.graph.dtypes import from_bits
-from oarlock.paddle import _saved_types
 from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.framework import _saved_types
 from oarlock.runtime.tensor.dispatch import value_of
 
 _Place = str | os.PathLike[str] | BinaryIO

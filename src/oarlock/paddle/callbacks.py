@@ -1,6 +1,6 @@
 """Objects that `Model` calls as it trains, evaluates and predicts."""
 
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle.hapi.callbacks import *  # noqa: F403
 from oarlock.paddle.hapi.callbacks import __all__ as __all__
 

@@ -1,7 +1,7 @@
 """What a project needs to define operators of its own."""
 
 from oarlock.paddle import base
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle.base import ParamAttr, Variable, core, default_main_program, device_guard
 from oarlock.paddle.base.core import VarDesc
 from oarlock.paddle.base.data_feeder import check_dtype, check_type, check_variable_and_dtype, convert_dtype

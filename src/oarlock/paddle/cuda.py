@@ -1,7 +1,7 @@
 """PyTorch's `cuda` module, for the GPUs."""
 
 from oarlock.paddle import device as _device
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle._place import card_at, place_of
 from oarlock.paddle.amp import is_bfloat16_supported as is_bf16_supported
 from oarlock.paddle.device import cuda as _cuda, stream_guard as stream

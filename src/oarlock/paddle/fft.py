@@ -12,12 +12,22 @@ from typing import Any, NamedTuple
 from oarlock.graph import dtypes, sizes
 from oarlock.ops import fourier
 from oarlock.ops.define import replaced
-from oarlock.paddle._arguments import Axes, Ints, Name, axes_of, axis_of, choice, integer, integers, shape_of
-from oarlock.paddle._dispatch import call, converted
-from oarlock.paddle._dtypes import DTypeLike, dtype_or_default
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.arguments import (
+    Axes,
+    Ints,
+    Name,
+    axes_of,
+    axis_of,
+    choice,
+    integer,
+    integers,
+    shape_of,
+)
+from oarlock.paddle._core.call import call, converted
+from oarlock.paddle._core.dtypes import DTypeLike, dtype_or_default
+from oarlock.paddle._core.missing import attribute_reader
+from oarlock.paddle._core.publish import named, public
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor._registry import named, public
 from oarlock.paddle.tensor.creation import positions, zeros
 from oarlock.paddle.tensor.manipulation import concat
 

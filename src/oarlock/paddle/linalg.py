@@ -1,6 +1,6 @@
 """Linear algebra."""
 
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle.tensor._decompositions import (
     cholesky,
     eig,

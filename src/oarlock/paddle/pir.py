@@ -1,6 +1,6 @@
 """The classes of programs."""
 
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.base.framework import Block, Program
 from oarlock.runtime.tensor.dispatch import value_of

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from oarlock.paddle._dispatch import converted
+from oarlock.paddle._core.call import converted
 from oarlock.paddle._tensor import Tensor
 
 __all__ = ["L1Decay", "L2Decay"]

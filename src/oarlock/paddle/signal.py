@@ -1,6 +1,6 @@
 """Short-time Fourier transforms."""
 
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle.tensor._spectrograms import frame, istft, overlap_add, stft
 
 __all__ = ["frame", "istft", "overlap_add", "stft"]

@@ -16,7 +16,7 @@ from oarlock.devices import Device
 from oarlock.formats.model import Operation
 from oarlock.graph import Array, DType, dtypes
 from oarlock.ops.creation import number_array
-from oarlock.paddle._models import interpreter, spellings
+from oarlock.paddle._opset import interpreter, schema
 from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.runtime.execute import fallback
 from oarlock.runtime.tensor import generator
@@ -82,8 +82,8 @@ class Call(NamedTuple):
         taken = spelling.attributes(self.operation.attrs)
         return {spelling.renamed.get(name, name): x for name, x in taken.items() if isinstance(x, DType)}
 
-    def _spelling(self) -> spellings.Spelling:
-        if (spelling := spellings.find(self.operation.kind, legacy=True)) is None:
+    def _spelling(self) -> schema.Spelling:
+        if (spelling := schema.find(self.operation.kind, legacy=True)) is None:
             raise NotImplementedError(f"Oarlock does not have the operator {self.operation.kind}")
         return spelling
 

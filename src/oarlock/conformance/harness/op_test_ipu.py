@@ -17,9 +17,9 @@ from oarlock.conformance import running
 from oarlock.conformance.harness._comparing import wide
 from oarlock.graph import Array
 from oarlock.paddle import static
+from oarlock.paddle._ipu._compiled import IpuCompiledProgram
+from oarlock.paddle._ipu._strategy import IpuStrategy
 from oarlock.paddle.static import amp
-from oarlock.paddle.static._ipu._compiled import IpuCompiledProgram
-from oarlock.paddle.static._ipu._strategy import IpuStrategy
 from oarlock.paddle.static._program import static_mode
 from oarlock.paddle.utils import unique_name
 

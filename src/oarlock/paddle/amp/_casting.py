@@ -13,9 +13,9 @@ from oarlock.graph import Attrs, DType, Op, TensorType, dtypes
 from oarlock.graph.dtypes import HALVES, float32
 from oarlock.ops.elementwise import cast
 from oarlock.ops.legacy import all_names
-from oarlock.paddle._arguments import choice
-from oarlock.paddle._dispatch import Scalar, converted
-from oarlock.paddle._dtypes import DTypeLike, as_dtype
+from oarlock.paddle._core.arguments import choice
+from oarlock.paddle._core.call import Scalar, converted
+from oarlock.paddle._core.dtypes import DTypeLike, as_dtype
 from oarlock.paddle._place import device_at
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.amp.amp_lists import BLACK, WHITE

@@ -7,10 +7,10 @@ from typing import Any
 
 from oarlock.graph import DType, dtypes
 from oarlock.paddle import nn
-from oarlock.paddle._arguments import choice
-from oarlock.paddle._dispatch import converted
-from oarlock.paddle._dtypes import DTypeLike, as_dtype
-from oarlock.paddle._nests import listed
+from oarlock.paddle._core.arguments import choice
+from oarlock.paddle._core.call import converted
+from oarlock.paddle._core.dtypes import DTypeLike, as_dtype
+from oarlock.paddle._core.nests import listed
 from oarlock.paddle.amp._casting import half_dtype, has_effect
 from oarlock.paddle.nn.layer._state import convert
 from oarlock.runtime.tensor import state

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from oarlock.graph import dtypes
-from oarlock.paddle._arguments import shape_of
-from oarlock.paddle._dispatch import converted, widened
+from oarlock.paddle._core.arguments import shape_of
+from oarlock.paddle._core.call import converted, widened
 from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.paddle.amp._casting import has_effect
 from oarlock.runtime.tensor import state, views

@@ -1,6 +1,6 @@
 """Gradients."""
 
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle.autograd._backward import backward, grad
 from oarlock.paddle.autograd._modes import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 from oarlock.paddle.autograd.py_layer import PyLayer, PyLayerContext

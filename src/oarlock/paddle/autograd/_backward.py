@@ -6,9 +6,9 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from oarlock.paddle._arguments import tensors_of
+from oarlock.paddle._core.arguments import tensors_of
+from oarlock.paddle._core.publish import method
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor._registry import method
 from oarlock.runtime.tensor import tape
 from oarlock.runtime.tensor.base import Hooks
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from oarlock import paddle
-from oarlock.paddle._arguments import choice, shape_of
+from oarlock.paddle._core.arguments import choice, shape_of
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.autograd._backward import grad
 from oarlock.runtime.tensor.placement import follows_inputs

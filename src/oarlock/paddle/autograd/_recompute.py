@@ -8,7 +8,7 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from oarlock.paddle._nests import map_leaves
+from oarlock.paddle._core.nests import map_leaves
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.autograd.py_layer import snapshot
 from oarlock.runtime.lazy.values import Lazy

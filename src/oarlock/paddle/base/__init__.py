@@ -1,7 +1,7 @@
 """Paddle's older namespace, which its tests and many projects still import from."""
 
-from oarlock.paddle._flags import get_flags, set_flags
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.flags import get_flags, set_flags
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle._place import CPUPlace, CUDAPinnedPlace, CUDAPlace, CustomPlace, IPUPlace, XPUPlace
 from oarlock.paddle.device import is_compiled_with_cuda, is_compiled_with_rocm, is_compiled_with_xpu
 from oarlock.paddle.nn._param_attr import ParamAttr

@@ -10,7 +10,7 @@ import numpy as np
 from oarlock.devices import Device, UnsupportedError
 from oarlock.devices.xpu.table import published
 from oarlock.graph import DType, dtypes
-from oarlock.paddle._nests import leaves
+from oarlock.paddle._core.nests import leaves
 from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.paddle.autograd import grad
 from oarlock.runtime.tensor import generator, state
@@ -168,10 +168,13 @@ def _made(operand: Any, dtype: DType, tracked: bool) -> Any:
 
 
 def _runs(row: str, dtype: DType) -> bool:
-    from oarlock.paddle._models import operators, spellings  # noqa: F401
+    from oarlock.paddle._opset import (
+        operators,  # noqa: F401
+        schema,
+    )
 
     forward = row.removesuffix("_grad")
-    spelling, backward = spellings.find(forward, legacy=True) or spellings.find(forward), forward != row
+    spelling, backward = schema.find(forward, legacy=True) or schema.find(forward), forward != row
     if spelling is None or forward not in _BY_ROW or (backward and not dtype.differentiable):
         return False
     operands, attrs = _BY_ROW[forward]

@@ -1,6 +1,6 @@
 """Gradients of programs, under their older names."""
 
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle.static import append_backward, gradients
 
 __all__ = ["append_backward", "gradients"]

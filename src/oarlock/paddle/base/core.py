@@ -8,8 +8,9 @@ from typing import Any
 
 from oarlock import devices
 from oarlock.graph import DType as DataType, dtypes
-from oarlock.paddle._dtypes import VarType, as_dtype, var_type_of
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.dtypes import VarType, as_dtype, var_type_of
+from oarlock.paddle._core.missing import attribute_reader
+from oarlock.paddle._ipu._engine import IpuBackend
 from oarlock.paddle._place import (
     CPUPlace,
     CUDAPinnedPlace,
@@ -37,7 +38,6 @@ from oarlock.paddle.device import (
 from oarlock.paddle.device._memory import reader
 from oarlock.paddle.device.cuda import device_count as get_cuda_device_count
 from oarlock.paddle.static import Scope
-from oarlock.paddle.static._ipu._engine import IpuBackend
 from oarlock.paddle.tensor._storage import DenseTensor
 from oarlock.runtime.tensor import generator, state
 

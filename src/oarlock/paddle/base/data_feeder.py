@@ -6,8 +6,8 @@ from collections.abc import Collection
 from typing import Any
 
 from oarlock.graph import dtypes
-from oarlock.paddle._dtypes import DTypeLike, as_dtype
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.dtypes import DTypeLike, as_dtype
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle._tensor import Tensor
 
 __all__ = ["check_dtype", "check_type", "check_variable_and_dtype", "convert_dtype"]

@@ -1,8 +1,8 @@
 """Modes, programs and the current place, under their older names."""
 
-from oarlock.paddle._dtypes import as_dtype as convert_np_dtype_to_dtype_
-from oarlock.paddle._flags import get_flags, set_flags
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.dtypes import as_dtype as convert_np_dtype_to_dtype_
+from oarlock.paddle._core.flags import get_flags, set_flags
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle._parameter import Parameter as EagerParamBase
 from oarlock.paddle._place import current_place as _current_expected_place
 from oarlock.paddle.base._tracer import _dygraph_tracer

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from oarlock.formats.model import Operation
-from oarlock.paddle._dtypes import DTypeLike, get_default_dtype
-from oarlock.paddle._missing import attribute_reader
-from oarlock.paddle._models import interpreter
-from oarlock.paddle._nests import listed
+from oarlock.paddle._core.dtypes import DTypeLike, get_default_dtype
+from oarlock.paddle._core.missing import attribute_reader
+from oarlock.paddle._core.nests import listed
+from oarlock.paddle._opset import interpreter
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn._param_attr import ParamAttr, make_parameter
 from oarlock.paddle.tensor._storage import unset

@@ -1,5 +1,5 @@
 """Programs still import this module, though Paddle has moved its functions elsewhere."""
 
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.missing import attribute_reader
 
 __getattr__ = attribute_reader(__name__)

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from oarlock import paddle
 from oarlock.graph import sizes
-from oarlock.paddle._arguments import axis_of, integer
-from oarlock.paddle._missing import attribute_reader
-from oarlock.paddle._promotion import common
+from oarlock.paddle._core.arguments import axis_of, integer
+from oarlock.paddle._core.missing import attribute_reader
+from oarlock.paddle._core.promotion import common
+from oarlock.paddle._core.publish import api
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor._registry import api
 from oarlock.paddle.tensor.search import Picked, one_along
 
 __all__ = ["equal", "max", "median", "min", "nanmedian", "seed", "slogdet", "sort", "split", "unique"]

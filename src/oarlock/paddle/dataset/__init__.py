@@ -1,5 +1,5 @@
 """The cache of data sets. The data sets themselves are in `paddle.vision.datasets`."""
 
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.missing import attribute_reader
 
 __getattr__ = attribute_reader(__name__)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle.utils.download import _fetch, _md5_of
 
 __all__ = ["DATA_HOME", "download", "md5file"]

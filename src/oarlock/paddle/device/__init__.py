@@ -1,6 +1,6 @@
 """Choosing a device, and asking what there is. Called, this module makes a `Device`."""
 
-from oarlock.paddle._missing import attribute_reader, make_callable
+from oarlock.paddle._core.missing import attribute_reader, make_callable
 from oarlock.paddle._place import IPUPlace, XPUPlace
 from oarlock.paddle.device._choosing import Device, device_guard, get_device, set_device, synchronize
 from oarlock.paddle.device._memory import (

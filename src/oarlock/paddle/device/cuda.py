@@ -3,7 +3,7 @@
 from typing import Any
 
 from oarlock.devices import AbsentError
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle._place import card_at, place_of
 from oarlock.paddle.device import _choosing
 from oarlock.paddle.device._memory import empty_cache, reader

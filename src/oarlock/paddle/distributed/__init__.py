@@ -1,6 +1,6 @@
 """Training across processes, sharded tensors, and checkpoints that load under any layout."""
 
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.missing import attribute_reader
 
 _HOMES = {
     "_loading": "load_merged_state_dict load_state_dict",

@@ -19,10 +19,10 @@ from oarlock.formats.checkpoints.contents import Checkpoint, Entry, Keys, is_ran
 from oarlock.formats.checkpoints.opening import open_checkpoint
 from oarlock.formats.files import about
 from oarlock.graph import Array, dtypes
-from oarlock.paddle import _saved_types
 from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.paddle.distributed._holdings import Holding, leaves_of
 from oarlock.paddle.distributed._saving import finish_saving
+from oarlock.paddle.framework import _saved_types
 from oarlock.runtime.tensor import views
 from oarlock.runtime.tensor.base import holding
 from oarlock.runtime.tensor.dispatch import value_of

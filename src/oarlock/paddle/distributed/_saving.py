@@ -21,10 +21,10 @@ from oarlock.formats.checkpoints.paddle_files import flattened_pieces
 from oarlock.formats.checkpoints.storage import InMemory, type_named
 from oarlock.formats.files import about
 from oarlock.formats.nests import KEEP, ItemError, transform
-from oarlock.paddle import _saved_types
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.distributed._holdings import Holding, leaves_of
 from oarlock.paddle.distributed.communication.group import Group, _get_global_group
+from oarlock.paddle.framework import _saved_types
 from oarlock.runtime.tensor.dispatch import value_of
 
 

@@ -1,6 +1,6 @@
 """Probability distributions, transforms of them, and divergences between them."""
 
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle.distribution import transform
 from oarlock.paddle.distribution.bernoulli import Bernoulli
 from oarlock.paddle.distribution.beta import Beta

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 
 from oarlock.ops import random
-from oarlock.paddle._arguments import Ints
-from oarlock.paddle._dispatch import call, converted, expanded, reshaped, widened
+from oarlock.paddle._core.arguments import Ints
+from oarlock.paddle._core.call import call, converted, expanded, reshaped, widened
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional.activation import softmax
 from oarlock.paddle.tensor.math import clip, log

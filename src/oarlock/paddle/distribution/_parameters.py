@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from oarlock.ops.define import broadcast
-from oarlock.paddle._arguments import Ints
-from oarlock.paddle._checks import unless
-from oarlock.paddle._dispatch import converted, expanded
-from oarlock.paddle._promotion import common, dtype_of_kind
+from oarlock.paddle._core.arguments import Ints
+from oarlock.paddle._core.call import converted, expanded
+from oarlock.paddle._core.checks import unless
+from oarlock.paddle._core.promotion import common, dtype_of_kind
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor.creation import to_tensor
 from oarlock.paddle.tensor.math import clip

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock.paddle._arguments import ShapeLike
+from oarlock.paddle._core.arguments import ShapeLike
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.distribution._noise import shares
 from oarlock.paddle.distribution._parameters import beside, broadcast_parameters

@@ -7,8 +7,8 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from oarlock.paddle._arguments import axis_of, shape_of
-from oarlock.paddle._dispatch import expanded
+from oarlock.paddle._core.arguments import axis_of, shape_of
+from oarlock.paddle._core.call import expanded
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.distribution import variable
 from oarlock.paddle.distribution._formulas import sum_last

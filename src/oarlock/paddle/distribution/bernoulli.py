@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock.paddle._arguments import Name, ShapeLike
-from oarlock.paddle._dispatch import converted
+from oarlock.paddle._core.arguments import Name, ShapeLike
+from oarlock.paddle._core.call import converted
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.distribution._formulas import either
 from oarlock.paddle.distribution._noise import shares

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from oarlock.paddle._arguments import Ints, ShapeLike, integers
+from oarlock.paddle._core.arguments import Ints, ShapeLike, integers
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.distribution import kl
 from oarlock.paddle.tensor.math import exp

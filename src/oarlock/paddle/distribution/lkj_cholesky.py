@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from oarlock.paddle._arguments import ShapeLike, choice, integer
+from oarlock.paddle._core.arguments import ShapeLike, choice, integer
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.distribution._formulas import either, log_beta, steps, sum_last
 from oarlock.paddle.distribution._noise import proportions

@@ -6,8 +6,8 @@ import math
 from typing import Any
 
 from oarlock.paddle import linalg
-from oarlock.paddle._arguments import ShapeLike
-from oarlock.paddle._dispatch import converted, expanded
+from oarlock.paddle._core.arguments import ShapeLike
+from oarlock.paddle._core.call import converted, expanded
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.distribution._formulas import steps, sum_last
 from oarlock.paddle.distribution._noise import normals

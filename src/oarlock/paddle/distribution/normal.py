@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.paddle._arguments import Name, ShapeLike
-from oarlock.paddle._dispatch import expanded
+from oarlock.paddle._core.arguments import Name, ShapeLike
+from oarlock.paddle._core.call import expanded
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.distribution._noise import normals
 from oarlock.paddle.distribution._own_kl import with_own_kl

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from oarlock.paddle._arguments import ShapeLike
-from oarlock.paddle._dispatch import converted, expanded
+from oarlock.paddle._core.arguments import ShapeLike
+from oarlock.paddle._core.call import converted, expanded
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.distribution._formulas import either, steps, xlogy
 from oarlock.paddle.distribution._own_kl import with_own_kl

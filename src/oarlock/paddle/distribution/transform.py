@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from oarlock.graph import sizes
-from oarlock.paddle._arguments import Ints
-from oarlock.paddle._dispatch import expanded
+from oarlock.paddle._core.arguments import Ints
+from oarlock.paddle._core.call import expanded
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.distribution import constraint, variable
 from oarlock.paddle.distribution._formulas import steps, sum_last, xlogy

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from oarlock.paddle._arguments import ShapeLike
+from oarlock.paddle._core.arguments import ShapeLike
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.distribution._transform import ChainTransform, Transform, event_log_det
 from oarlock.paddle.distribution.distribution import Distribution

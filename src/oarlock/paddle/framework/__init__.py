@@ -7,15 +7,15 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle._place import current_place as _current_expected_place
 from oarlock.runtime.tensor import state
 
 _current_expected_place_ = _current_expected_place
 _ON_FIRST_USE = {
     **{f"{kind}Place": "_place" for kind in ("CPU", "CUDAPinned", "CUDA", "Custom", "IPU", "XPU")},
-    **dict.fromkeys(["get_default_dtype", "set_default_dtype"], "_dtypes"),
-    **dict.fromkeys(["get_flags", "set_flags"], "_flags"),
+    **dict.fromkeys(["get_default_dtype", "set_default_dtype"], "_core.dtypes"),
+    **dict.fromkeys(["get_flags", "set_flags"], "_core.flags"),
     **dict.fromkeys(["load", "save"], "_serialization"),
     **dict.fromkeys(["grad", "no_grad"], "autograd"),
     **dict.fromkeys(["Block", "Parameter", "Program", "convert_np_dtype_to_dtype_"], "base.framework"),

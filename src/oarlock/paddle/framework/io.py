@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from oarlock.graph import Array
-from oarlock.paddle._host_arrays import tensor_of_array
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.host_arrays import tensor_of_array
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle._parameter import Parameter as EagerParamBase
 from oarlock.paddle._serialization import load, save
 from oarlock.paddle.tensor._storage import DenseTensor

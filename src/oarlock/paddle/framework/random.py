@@ -1,6 +1,6 @@
 """Seeding, under its older names."""
 
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle.tensor.random import get_rng_state, seed, set_rng_state
 
 __all__ = ["get_rng_state", "seed", "set_rng_state"]

@@ -10,8 +10,8 @@ from typing import Any
 
 from oarlock import paddle
 from oarlock.distributed import job
-from oarlock.paddle._arguments import choice
-from oarlock.paddle._nests import listed
+from oarlock.paddle._core.arguments import choice
+from oarlock.paddle._core.nests import listed
 from oarlock.paddle._serialization import load, save
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.jit import _saving

@@ -7,7 +7,7 @@ import os
 import warnings
 
 from oarlock.distributed import job
-from oarlock.paddle._arguments import choice
+from oarlock.paddle._core.arguments import choice
 from oarlock.paddle.hapi._callback import Callback, Logs, first_number
 from oarlock.paddle.hapi._progress import ProgBarLogger
 from oarlock.paddle.hapi._trackers import VisualDL, WandbCallback

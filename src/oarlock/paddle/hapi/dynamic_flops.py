@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from oarlock.paddle import nn
-from oarlock.paddle._nests import leaves
+from oarlock.paddle._core.nests import leaves
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.hapi._inspecting import Hook, watched
 from oarlock.paddle.hapi.static_flops import Table

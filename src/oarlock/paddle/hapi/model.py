@@ -12,7 +12,7 @@ import numpy as np
 
 from oarlock import paddle
 from oarlock.distributed import job
-from oarlock.paddle._nests import leaves, listed
+from oarlock.paddle._core.nests import leaves, listed
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.hapi._callback import Callback, Logs
 from oarlock.paddle.hapi._stepping import Stepper, _same, eagerly

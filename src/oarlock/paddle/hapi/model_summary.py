@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from oarlock.paddle import nn
-from oarlock.paddle._nests import leaves, listed, map_leaves
+from oarlock.paddle._core.nests import leaves, listed, map_leaves
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.hapi._inspecting import watched
 from oarlock.paddle.hapi.static_flops import Table

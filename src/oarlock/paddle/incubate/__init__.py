@@ -1,7 +1,7 @@
 """Paddle's experimental names."""
 
-from oarlock.paddle._missing import attribute_reader
-from oarlock.paddle.static._ipu._eager import identity_loss
+from oarlock.paddle._core.missing import attribute_reader
+from oarlock.paddle._ipu._eager import identity_loss
 
 __all__ = ["identity_loss"]
 

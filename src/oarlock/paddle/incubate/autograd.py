@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.autograd import _derivatives
 from oarlock.paddle.autograd._backward import _listed

@@ -12,7 +12,7 @@ import numpy as np
 from oarlock.formats.model import Declared
 from oarlock.graph import Array, dtypes
 from oarlock.paddle import _tensor
-from oarlock.paddle._models.feeds import fed_tensor
+from oarlock.paddle._opset.feeds import fed_tensor
 from oarlock.runtime.lazy.values import Lazy
 from oarlock.runtime.tensor import state, views
 from oarlock.runtime.tensor.base import Variable

@@ -8,7 +8,7 @@ from typing import Any
 
 from oarlock.devices import Device
 from oarlock.paddle import version
-from oarlock.paddle._models.loaded import LoadedModel
+from oarlock.paddle._opset.loaded import LoadedModel
 from oarlock.paddle.inference._config import Config
 from oarlock.paddle.inference._handles import Tensor
 from oarlock.process import cores

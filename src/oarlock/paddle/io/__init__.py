@@ -1,6 +1,6 @@
 """Datasets, samplers and the loader that makes batches of them."""
 
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle.io.dataloader.batch_sampler import BatchSampler, DistributedBatchSampler
 from oarlock.paddle.io.dataloader.collate import default_collate_fn
 from oarlock.paddle.io.dataloader.dataset import (

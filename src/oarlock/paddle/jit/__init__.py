@@ -1,6 +1,6 @@
 """Exporting layers as model files, and loading those as layers."""
 
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle.jit._marking import (
     enable_to_static,
     ignore_module,

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from oarlock.paddle._nests import map_leaves
+from oarlock.paddle._core.nests import map_leaves
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.layer.layers import Layer
 from oarlock.paddle.static.input import InputSpec

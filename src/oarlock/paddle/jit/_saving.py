@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from oarlock.graph import Value
-from oarlock.paddle._nests import leaves, map_leaves
+from oarlock.paddle._core.nests import leaves, map_leaves
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.jit._marking import StaticFunction
 from oarlock.paddle.nn.layer.layers import Layer
@@ -85,7 +85,7 @@ def save(
 
     `input_spec` has an `InputSpec`, an example tensor or a fixed Python value for each argument.
     """
-    from oarlock.paddle._models import writing
+    from oarlock.paddle._opset import writing
 
     if refused := sorted(name for name, value in configs.items() if name not in _IDLE_SETTINGS and value):
         raise NotImplementedError(f"jit.save: Oarlock does not have the setting {refused[0]}")

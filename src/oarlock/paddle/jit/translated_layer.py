@@ -6,14 +6,14 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from oarlock.formats import model_files
-from oarlock.paddle._models.feeds import fed_tensor
-from oarlock.paddle._nests import leaves
+from oarlock.paddle._core.nests import leaves
+from oarlock.paddle._opset.feeds import fed_tensor
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.layer.layers import Layer
 from oarlock.paddle.static.input import InputSpec
 
 if TYPE_CHECKING:
-    from oarlock.paddle._models.loaded import LoadedModel
+    from oarlock.paddle._opset.loaded import LoadedModel
 
 
 class TranslatedLayer(Layer):
@@ -38,6 +38,6 @@ def load(
     path: str | os.PathLike[str], *, model_filename: str | None = None, params_filename: str | None = None
 ) -> TranslatedLayer:
     """The model with that prefix, in either format, or the one with those file names in that folder."""
-    from oarlock.paddle._models.loaded import LoadedModel
+    from oarlock.paddle._opset.loaded import LoadedModel
 
     return TranslatedLayer(LoadedModel(*model_files.paths_of(path, model_filename, params_filename)))

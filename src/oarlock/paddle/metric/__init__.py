@@ -1,6 +1,6 @@
 """Scores of a model's predictions."""
 
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle.metric.metrics import Accuracy, Auc, Metric, Precision, Recall, accuracy
 
 __all__ = ["Accuracy", "Auc", "Metric", "Precision", "Recall", "accuracy"]

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from oarlock.graph import Array, dtypes
-from oarlock.paddle._arguments import Name, choice, row_labels, shape_of
+from oarlock.paddle._core.arguments import Name, choice, row_labels, shape_of
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor.attribute import numel
 from oarlock.runtime.tensor import views

@@ -1,6 +1,6 @@
 """Layers, and the functions and initialisers that go with them."""
 
-from oarlock.paddle._missing import attribute_reader, public_names, share_names
+from oarlock.paddle._core.missing import attribute_reader, public_names, share_names
 from oarlock.paddle.nn import functional, initializer, layer
 from oarlock.paddle.nn.clip import *
 from oarlock.paddle.nn.decode import *

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from oarlock.graph import TensorType
-from oarlock.paddle._arguments import integers
-from oarlock.paddle._dtypes import DTypeLike, dtype_or_default
+from oarlock.paddle._core.arguments import integers
+from oarlock.paddle._core.dtypes import DTypeLike, dtype_or_default
 from oarlock.paddle._first_values import initialize
 from oarlock.paddle._parameter import Parameter
 from oarlock.paddle.nn import initializer as initializers

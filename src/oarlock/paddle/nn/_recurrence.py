@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from oarlock.graph import dtypes, sizes
 from oarlock.ops import activation, elementwise, indexing, recurrent
-from oarlock.paddle._arguments import shape_of
-from oarlock.paddle._dispatch import call, call_many, converted, expanded, reshaped
-from oarlock.paddle._nests import leaves, map_leaves, refilled
+from oarlock.paddle._core.arguments import shape_of
+from oarlock.paddle._core.call import call, call_many, converted, expanded, reshaped
+from oarlock.paddle._core.nests import leaves, map_leaves, refilled
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional.common import dropout, linear
 from oarlock.paddle.tensor.creation import arange, known_tensor

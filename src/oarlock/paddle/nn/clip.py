@@ -9,7 +9,7 @@ from oarlock.graph import dtypes
 from oarlock.ops.arithmetic import clip, square
 from oarlock.ops.elementwise import add, divide, maximum, multiply, sqrt
 from oarlock.ops.reduction import sum_
-from oarlock.paddle._dispatch import Scalar, call, converted, reshaped, widened
+from oarlock.paddle._core.call import Scalar, call, converted, reshaped, widened
 from oarlock.paddle._tensor import Tensor
 from oarlock.runtime.tensor import views
 from oarlock.runtime.tensor.state import grad_mode

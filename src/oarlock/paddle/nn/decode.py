@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from oarlock.graph import dtypes
-from oarlock.paddle._arguments import shape_of
-from oarlock.paddle._dispatch import expanded
-from oarlock.paddle._nests import leaves, map_leaves, refilled
+from oarlock.paddle._core.arguments import shape_of
+from oarlock.paddle._core.call import expanded
+from oarlock.paddle._core.nests import leaves, map_leaves, refilled
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn._recurrence import chosen, joined, swap_time
 from oarlock.paddle.nn.functional.activation import log_softmax

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from oarlock.paddle._arguments import shape_of
+from oarlock.paddle._core.arguments import shape_of
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.initializer import (
     Assign,

@@ -1,6 +1,6 @@
 """Optimizers, and schedules for their learning rates."""
 
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle.optimizer import lr
 from oarlock.paddle.optimizer.adadelta import Adadelta
 from oarlock.paddle.optimizer.adagrad import Adagrad

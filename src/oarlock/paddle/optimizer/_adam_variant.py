@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 from oarlock.graph import DType, Op, TensorType, dtypes
-from oarlock.paddle._dispatch import Scalar, call_many
+from oarlock.paddle._core.call import Scalar, call_many
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.optimizer._state import State
 from oarlock.paddle.optimizer._types import Group, Rule

@@ -12,7 +12,7 @@ import numpy as np
 
 from oarlock.graph import DType, TensorType, dtypes
 from oarlock.ops.elementwise import cast
-from oarlock.paddle._dispatch import call, converted
+from oarlock.paddle._core.call import call, converted
 from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.paddle.optimizer._state import State, attach, by_owner, full_like, key_of, live_number
 from oarlock.paddle.optimizer._types import Group

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from oarlock.ops import optimizers
-from oarlock.paddle._dispatch import call_many
+from oarlock.paddle._core.call import call_many
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.optimizer._state import full_like
 from oarlock.paddle.optimizer._types import Clip, Decay, Group, Parameters, Rule

@@ -8,7 +8,7 @@ import numpy as np
 
 from oarlock.graph import DType, TensorType, dtypes
 from oarlock.ops import optimizers
-from oarlock.paddle._dispatch import Scalar, call_many
+from oarlock.paddle._core.call import Scalar, call_many
 from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.paddle.optimizer._state import State
 from oarlock.paddle.optimizer._types import Clip, Decay, Group, Parameters, Rule

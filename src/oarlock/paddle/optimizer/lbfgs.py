@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from oarlock.graph import Array, dtypes
-from oarlock.paddle._arguments import choice
-from oarlock.paddle._nests import map_leaves
+from oarlock.paddle._core.arguments import choice
+from oarlock.paddle._core.nests import map_leaves
 from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.paddle.optimizer._line_search import Trial, strong_wolfe
 from oarlock.paddle.optimizer._types import Clip, Decay, Parameters

@@ -6,7 +6,7 @@ from typing import Any
 
 from oarlock.graph import dtypes
 from oarlock.ops import optimizers
-from oarlock.paddle._dispatch import Scalar, call_many
+from oarlock.paddle._core.call import Scalar, call_many
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.optimizer._state import State
 from oarlock.paddle.optimizer._types import Clip, Decay, Group, Parameters, Rule

@@ -11,7 +11,7 @@ import numpy as np
 
 from oarlock.graph import DType, dtypes
 from oarlock.ops.elementwise import cast
-from oarlock.paddle._dispatch import Scalar, call
+from oarlock.paddle._core.call import Scalar, call
 from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.paddle.optimizer._state import State
 from oarlock.paddle.optimizer._state_keeper import StateKeeper

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from oarlock.ops import optimizers
-from oarlock.paddle._dispatch import call_many
+from oarlock.paddle._core.call import call_many
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.optimizer._state import State, full_like
 from oarlock.paddle.optimizer._types import Clip, Group, Parameters, Rule

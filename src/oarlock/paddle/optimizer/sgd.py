@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from oarlock.ops.optimizers import sgd
-from oarlock.paddle._dispatch import call_many
+from oarlock.paddle._core.call import call_many
 from oarlock.paddle.optimizer._types import Clip, Decay, Group, Parameters, Rule
 from oarlock.paddle.optimizer.lr import LRScheduler
 from oarlock.paddle.optimizer.optimizer import Optimizer

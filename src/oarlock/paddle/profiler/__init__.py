@@ -5,7 +5,7 @@ time spent in Python, and the arithmetic shows under "Plan" wherever a value is 
 usually inside the optimizer's step.
 """
 
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle.profiler._results import TracerEventType, load_profiler_result
 from oarlock.paddle.profiler._summary import SortedKeys, SummaryView
 from oarlock.paddle.profiler.profiler import (

@@ -10,7 +10,7 @@ from typing import Any
 
 from oarlock.formats import limits
 from oarlock.formats.files import replacing
-from oarlock.paddle._arguments import choice
+from oarlock.paddle._core.arguments import choice
 
 Event = dict[str, Any]
 

@@ -10,7 +10,7 @@ import platform
 from collections.abc import Callable, Iterable, Sequence
 from typing import Self
 
-from oarlock.paddle._arguments import choice
+from oarlock.paddle._core.arguments import choice
 from oarlock.paddle.device import synchronize
 from oarlock.paddle.io.dataloader.dataloader_iter import _DataLoaderIterBase
 from oarlock.paddle.profiler import utils

@@ -1,6 +1,6 @@
 """The keys of a summary, under the module name that programs import them from."""
 
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle.profiler._summary import SortedKeys
 
 __all__ = ["SortedKeys"]

@@ -7,7 +7,7 @@ import time
 from typing import Self
 
 from oarlock.devices import observation
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle.profiler._results import TracerEventType, load_profiler_result
 from oarlock.paddle.profiler._timeline import Timeline
 

@@ -1,7 +1,6 @@
 """Programs that are built first and run later, from the same functions and layers as eager code."""
 
-from oarlock.paddle._missing import attribute_reader
-from oarlock.paddle._printing import Print
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle._tensor import Tensor as Variable
 from oarlock.paddle.nn._param_attr import create_parameter
 from oarlock.paddle.static import nn
@@ -28,6 +27,7 @@ from oarlock.paddle.static.io import (
     save_inference_model,
     set_program_state,
 )
+from oarlock.paddle.tensor._printing import Print
 
 _ON_FIRST_USE = {
     "ExponentialMovingAverage": "static._averaging",
@@ -42,10 +42,10 @@ _ON_FIRST_USE = {
     "save_to_file": "static._serializing",
     "serialize_persistables": "static._serializing",
     "serialize_program": "static._serializing",
-    "IpuCompiledProgram": "static._ipu._compiled",
-    "IpuStrategy": "static._ipu._strategy",
-    "ipu_shard_guard": "static._ipu._sharding",
-    "set_ipu_shard": "static._ipu._sharding",
+    "IpuCompiledProgram": "_ipu._compiled",
+    "IpuStrategy": "_ipu._strategy",
+    "ipu_shard_guard": "_ipu._sharding",
+    "set_ipu_shard": "_ipu._sharding",
 }
 
 __all__ = [

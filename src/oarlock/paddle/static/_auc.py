@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from oarlock import paddle
-from oarlock.paddle._arguments import choice, shape_of
-from oarlock.paddle._checks import ensured
-from oarlock.paddle._flags import get_flags
+from oarlock.paddle._core.arguments import choice, shape_of
+from oarlock.paddle._core.checks import ensured
+from oarlock.paddle._core.flags import get_flags
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.static._program import create_global_var
 from oarlock.runtime.tensor.placement import follows_inputs

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from oarlock.paddle._arguments import Name
+from oarlock.paddle._core.arguments import Name
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.static._program import create_global_var, default_main_program, require_static
 from oarlock.paddle.static._scope import Scope, global_scope

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from oarlock.paddle._nests import listed
+from oarlock.paddle._core.nests import listed
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.autograd import grad
 from oarlock.paddle.static._program import Program, default_main_program, inside_program_of

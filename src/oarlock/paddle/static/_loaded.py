@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from oarlock.formats import model_files
-from oarlock.paddle._models.feeds import fed_tensor
+from oarlock.paddle._opset.feeds import fed_tensor
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.static._program import Program
 from oarlock.paddle.static._scope import Scope
@@ -20,7 +20,7 @@ class LoadedProgram(Program):
     """An inference model from files. It can be run, but not built upon."""
 
     def __init__(self, graph: model_files.Source, parameters: model_files.Source | None) -> None:
-        from oarlock.paddle._models.loaded import LoadedModel
+        from oarlock.paddle._opset.loaded import LoadedModel
 
         super().__init__()
         with state.set_aside():

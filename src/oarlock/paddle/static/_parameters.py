@@ -5,8 +5,8 @@ from __future__ import annotations
 import copy
 from typing import Any
 
-from oarlock.paddle._arguments import Name, axis_of, shape_of
-from oarlock.paddle._dtypes import DTypeLike
+from oarlock.paddle._core.arguments import Name, axis_of, shape_of
+from oarlock.paddle._core.dtypes import DTypeLike
 from oarlock.paddle._first_values import initialize
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn._param_attr import ParamAttr, make_parameter

@@ -11,7 +11,7 @@ from typing import Any
 
 from oarlock.graph import Graph, Node, Rule, Value, prune, rewrite
 from oarlock.ops.control import by_phase
-from oarlock.paddle._dtypes import DTypeLike
+from oarlock.paddle._core.dtypes import DTypeLike
 from oarlock.paddle._place import device_at
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.static._operations import Operation, operations_of

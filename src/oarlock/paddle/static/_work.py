@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from oarlock.graph import Value
-from oarlock.paddle._dispatch import converted
+from oarlock.paddle._core.call import converted
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.static._program import Program, in_scope
 from oarlock.paddle.static._scope import Scope

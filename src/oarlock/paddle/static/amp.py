@@ -10,8 +10,8 @@ from oarlock.graph import Node, Value
 from oarlock.graph.dtypes import float16, float32
 from oarlock.ops.creation import constant
 from oarlock.ops.legacy import all_names
-from oarlock.paddle._dtypes import as_dtype
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.dtypes import as_dtype
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle._place import device_at
 from oarlock.paddle.nn.layer._state import convert
 from oarlock.paddle.static._program import Program

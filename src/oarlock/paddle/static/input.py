@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from oarlock.graph import Dim, SizeScope, TensorType, dtypes
-from oarlock.paddle._dtypes import DTypeLike, dtype_or_default
+from oarlock.paddle._core.dtypes import DTypeLike, dtype_or_default
 from oarlock.paddle._tensor import Tensor
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from oarlock.formats import model_files
 from oarlock.graph import prune
 from oarlock.paddle import _serialization
-from oarlock.paddle._dispatch import converted
+from oarlock.paddle._core.call import converted
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.static._loaded import LoadedProgram
 from oarlock.paddle.static._program import Program, program_of
@@ -76,7 +76,7 @@ def save_inference_model(
     clip_extra: bool = True,
 ) -> None:  # fmt: skip
     """Writes the part of the program between these tensors, cloned for testing, with the scope's values."""
-    from oarlock.paddle._models import writing
+    from oarlock.paddle._opset import writing
 
     feeds, fetches = _listed("feed_vars", feed_vars), _listed("fetch_vars", fetch_vars)
     if not fetches:

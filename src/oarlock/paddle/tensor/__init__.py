@@ -5,8 +5,8 @@ Called, it is `to_tensor`.
 
 from typing import TYPE_CHECKING
 
-from oarlock.paddle._missing import attribute_reader, make_callable, share_names
-from oarlock.paddle.tensor._registry import FUNCTIONS
+from oarlock.paddle._core.missing import attribute_reader, make_callable, share_names
+from oarlock.paddle._core.publish import FUNCTIONS
 
 share_names(__name__, FUNCTIONS)
 

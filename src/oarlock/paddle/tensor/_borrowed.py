@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock.paddle._dtypes import DTypeLike
+from oarlock.paddle._core.dtypes import DTypeLike
+from oarlock.paddle._core.publish import api
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor._registry import api
 
 
 @api()

@@ -6,11 +6,11 @@ import math
 
 from oarlock.graph import dtypes, sizes
 from oarlock.ops import elementwise, trigonometry
-from oarlock.paddle._arguments import Name
-from oarlock.paddle._dispatch import Scalar, call, converted, expanded
-from oarlock.paddle._promotion import floating, promoted
+from oarlock.paddle._core.arguments import Name
+from oarlock.paddle._core.call import Scalar, call, converted, expanded
+from oarlock.paddle._core.promotion import floating, promoted
+from oarlock.paddle._core.publish import api
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor._registry import api
 from oarlock.paddle.tensor._reinterpreting import overlaid
 from oarlock.paddle.tensor.creation import clone
 from oarlock.runtime.tensor.overlays import Joined, Part, Split

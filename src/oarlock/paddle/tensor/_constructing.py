@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from oarlock.graph import dtypes
-from oarlock.paddle._dtypes import DTypeLike
+from oarlock.paddle._core.dtypes import DTypeLike
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._storage import DenseTensor
 from oarlock.paddle.tensor.creation import asarray, to_tensor, zeros

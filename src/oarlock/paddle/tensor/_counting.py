@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from oarlock.graph import Array, DType, dtypes, sizes
-from oarlock.paddle._arguments import Name, axis_of, integer, integers, shape_of
-from oarlock.paddle._checks import ensured
-from oarlock.paddle._dispatch import converted, never_empty, reshaped, widened
-from oarlock.paddle._dtypes import DTypeLike
-from oarlock.paddle._promotion import floating
+from oarlock.paddle._core.arguments import Name, axis_of, integer, integers, shape_of
+from oarlock.paddle._core.call import converted, never_empty, reshaped, widened
+from oarlock.paddle._core.checks import ensured
+from oarlock.paddle._core.dtypes import DTypeLike
+from oarlock.paddle._core.promotion import floating
+from oarlock.paddle._core.publish import api
 from oarlock.paddle._tensor import Tensor, tensor_from_array
-from oarlock.paddle.tensor._registry import api
 from oarlock.paddle.tensor.creation import full, linspace, ones_like, widest_float, zeros
 from oarlock.paddle.tensor.search import index_dtype, searchsorted, where
 

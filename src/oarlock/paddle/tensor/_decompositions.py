@@ -6,11 +6,11 @@ from typing import Any
 
 from oarlock.graph import dtypes, sizes
 from oarlock.ops import decompositions, solving
-from oarlock.paddle._arguments import Ints, Name, choice, shape_of
-from oarlock.paddle._checks import in_range, unless
-from oarlock.paddle._dispatch import call, call_many, converted
+from oarlock.paddle._core.arguments import Ints, Name, choice, shape_of
+from oarlock.paddle._core.call import call, call_many, converted
+from oarlock.paddle._core.checks import in_range, unless
+from oarlock.paddle._core.publish import api, method, public
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor._registry import api, method, public
 from oarlock.paddle.tensor.creation import eye, tril, triu, zeros
 from oarlock.paddle.tensor.random import randn
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from oarlock.graph import sizes
 from oarlock.ops import movement
-from oarlock.paddle._arguments import Name, integer, shape_of, tensors_of
-from oarlock.paddle._dispatch import Scalar, call, reshaped
-from oarlock.paddle._dtypes import DTypeLike
+from oarlock.paddle._core.arguments import Name, integer, shape_of, tensors_of
+from oarlock.paddle._core.call import Scalar, call, reshaped
+from oarlock.paddle._core.dtypes import DTypeLike
+from oarlock.paddle._core.publish import api
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor._registry import api
 from oarlock.paddle.tensor.creation import (
     clone,
     diag,

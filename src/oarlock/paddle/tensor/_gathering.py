@@ -7,12 +7,12 @@ from typing import Any
 
 from oarlock.graph import dtypes, sizes
 from oarlock.ops import elementwise, indexing
-from oarlock.paddle._arguments import Name, ShapeLike, axis_of, choice, shape_of
-from oarlock.paddle._checks import checked, ids_below, in_range
-from oarlock.paddle._dispatch import Scalar, call, converted, expanded, reshaped, widened
-from oarlock.paddle._promotion import Operand, operand_in
+from oarlock.paddle._core.arguments import Name, ShapeLike, axis_of, choice, shape_of
+from oarlock.paddle._core.call import Scalar, call, converted, expanded, reshaped, widened
+from oarlock.paddle._core.checks import checked, ids_below, in_range
+from oarlock.paddle._core.promotion import Operand, operand_in
+from oarlock.paddle._core.publish import api
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor._registry import api
 from oarlock.paddle.tensor._subscripts import narrowed
 from oarlock.paddle.tensor.creation import clone, positions, zeros
 from oarlock.paddle.tensor.manipulation import concat, stack

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from oarlock.graph import DType, dtypes, sizes
-from oarlock.paddle._dispatch import converted, expanded, reshaped, written
-from oarlock.paddle._dtypes import PYTORCH_NAMES, DTypeLike, VarType, as_dtype
+from oarlock.paddle._core.call import converted, expanded, reshaped, written
+from oarlock.paddle._core.dtypes import PYTORCH_NAMES, DTypeLike, VarType, as_dtype
+from oarlock.paddle._core.promotion import operand_in
+from oarlock.paddle._core.publish import method, named
 from oarlock.paddle._place import card_at, device_at
-from oarlock.paddle._promotion import operand_in
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor._registry import method, named
 from oarlock.paddle.tensor.creation import clone, to_tensor
 from oarlock.runtime.tensor import state, views
 from oarlock.runtime.tensor.placement import device_of, moved

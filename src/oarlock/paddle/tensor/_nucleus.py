@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from oarlock.graph import dtypes
 from oarlock.ops import random
-from oarlock.paddle._arguments import Name, choice, integers, shape_of
-from oarlock.paddle._dispatch import converted, reshaped
+from oarlock.paddle._core.arguments import Name, choice, integers, shape_of
+from oarlock.paddle._core.call import converted, reshaped
+from oarlock.paddle._core.publish import api
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor._registry import api
 from oarlock.paddle.tensor.creation import positions
 from oarlock.paddle.tensor.manipulation import stack
 from oarlock.paddle.tensor.random import draw

@@ -7,11 +7,11 @@ from typing import Any
 
 from oarlock.graph import dtypes
 from oarlock.ops import elementwise, special
-from oarlock.paddle._arguments import Name
-from oarlock.paddle._dispatch import Scalar, call, converted
-from oarlock.paddle._promotion import floating
+from oarlock.paddle._core.arguments import Name
+from oarlock.paddle._core.call import Scalar, call, converted
+from oarlock.paddle._core.promotion import floating
+from oarlock.paddle._core.publish import api
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor._registry import api
 from oarlock.paddle.tensor._special import float_pair, tensor_pair
 from oarlock.paddle.tensor.creation import ones_like, to_tensor
 from oarlock.paddle.tensor.manipulation import broadcast_tensors

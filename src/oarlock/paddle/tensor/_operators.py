@@ -9,8 +9,8 @@ import numpy as np
 
 from oarlock.graph import Dim
 from oarlock.ops import elementwise
-from oarlock.paddle._aliasing import public_operator
-from oarlock.paddle._promotion import dtype_of_kind, promoted
+from oarlock.paddle._core.aliasing import public_operator
+from oarlock.paddle._core.promotion import dtype_of_kind, promoted
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor import _subscripts, linalg, logic, math
 from oarlock.paddle.tensor.creation import to_tensor

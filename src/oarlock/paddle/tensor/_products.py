@@ -11,12 +11,12 @@ import numpy as np
 
 from oarlock.graph import dtypes, sizes
 from oarlock.ops import elementwise
-from oarlock.paddle._arguments import Name, axis_of, integer, integers, shape_of, tensors_of
-from oarlock.paddle._checks import unless
-from oarlock.paddle._dispatch import Scalar, call, converted, expanded, never_empty, reshaped
+from oarlock.paddle._core.arguments import Name, axis_of, integer, integers, shape_of, tensors_of
+from oarlock.paddle._core.call import Scalar, call, converted, expanded, never_empty, reshaped
+from oarlock.paddle._core.checks import unless
+from oarlock.paddle._core.publish import api, method, public
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._decompositions import adjoint, order_of, sides_of
-from oarlock.paddle.tensor._registry import api, method, public
 from oarlock.paddle.tensor._solving import inverted, solved
 from oarlock.paddle.tensor.creation import clone, eye
 from oarlock.paddle.tensor.einsum import contracted

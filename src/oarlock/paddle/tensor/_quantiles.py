@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 from oarlock.graph import dtypes, sizes
 from oarlock.ops.reduction import reduced_shape
-from oarlock.paddle._arguments import Axes, Ints, Name, axes_of, choice
-from oarlock.paddle._dispatch import converted, never_empty, reshaped
-from oarlock.paddle._promotion import floating
+from oarlock.paddle._core.arguments import Axes, Ints, Name, axes_of, choice
+from oarlock.paddle._core.call import converted, never_empty, reshaped
+from oarlock.paddle._core.promotion import floating
+from oarlock.paddle._core.publish import api
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor._registry import api
 from oarlock.paddle.tensor.creation import to_tensor, widest_float
 from oarlock.paddle.tensor.search import Picked, where
 

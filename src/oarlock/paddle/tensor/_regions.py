@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from oarlock.graph import sizes
-from oarlock.paddle._arguments import Name, ShapeLike, axis_of, integer, integers
+from oarlock.paddle._core.arguments import Name, ShapeLike, axis_of, integer, integers
+from oarlock.paddle._core.publish import api
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor._registry import api
 from oarlock.paddle.tensor._reinterpreting import overlaid, reinterpreted
 from oarlock.paddle.tensor._subscripts import narrowed, relabelled
 from oarlock.paddle.tensor.creation import clone, new_shape

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 from oarlock.graph import dtypes, sizes
-from oarlock.paddle._arguments import Name, axis_of, shape_of
-from oarlock.paddle._dispatch import converted, reshaped, widened
-from oarlock.paddle._dtypes import DTypeLike, as_dtype
-from oarlock.paddle._promotion import floating
+from oarlock.paddle._core.arguments import Name, axis_of, shape_of
+from oarlock.paddle._core.call import converted, reshaped, widened
+from oarlock.paddle._core.dtypes import DTypeLike, as_dtype
+from oarlock.paddle._core.promotion import floating
+from oarlock.paddle._core.publish import api
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor._registry import api
 from oarlock.paddle.tensor._subscripts import narrowed
 from oarlock.paddle.tensor.creation import clone, positions
 from oarlock.paddle.tensor.manipulation import concat, stack

@@ -6,9 +6,10 @@ from typing import Any
 
 from oarlock.graph import dtypes, sizes
 from oarlock.ops import elementwise, solving
-from oarlock.paddle._arguments import Name, choice, shape_of
-from oarlock.paddle._checks import unless
-from oarlock.paddle._dispatch import Scalar, call, call_many, converted, never_empty
+from oarlock.paddle._core.arguments import Name, choice, shape_of
+from oarlock.paddle._core.call import Scalar, call, call_many, converted, never_empty
+from oarlock.paddle._core.checks import unless
+from oarlock.paddle._core.publish import api, method, public
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._decompositions import (
     adjoint,
@@ -19,7 +20,6 @@ from oarlock.paddle.tensor._decompositions import (
     sides_of,
     svd,
 )
-from oarlock.paddle.tensor._registry import api, method, public
 from oarlock.paddle.tensor.creation import eye, positions, zeros
 from oarlock.paddle.tensor.manipulation import broadcast_shape, stack
 

@@ -6,12 +6,12 @@ import math
 from typing import Any
 
 from oarlock.ops import elementwise, special
-from oarlock.paddle._arguments import Name, integer
-from oarlock.paddle._checks import unless
-from oarlock.paddle._dispatch import call, converted, expanded, widened
-from oarlock.paddle._promotion import floating, promoted
+from oarlock.paddle._core.arguments import Name, integer
+from oarlock.paddle._core.call import call, converted, expanded, widened
+from oarlock.paddle._core.checks import unless
+from oarlock.paddle._core.promotion import floating, promoted
+from oarlock.paddle._core.publish import api
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor._registry import api
 from oarlock.paddle.tensor.creation import arange
 from oarlock.paddle.tensor.math import add, clip, exp, log, log1p, sin, tanh
 from oarlock.paddle.tensor.search import where

@@ -7,11 +7,11 @@ from typing import Any
 from oarlock import paddle
 from oarlock.graph import dtypes, sizes
 from oarlock.ops import indexing
-from oarlock.paddle._arguments import Name, choice, integer, shape_of
-from oarlock.paddle._checks import unless
-from oarlock.paddle._dispatch import call, reshaped
+from oarlock.paddle._core.arguments import Name, choice, integer, shape_of
+from oarlock.paddle._core.call import call, reshaped
+from oarlock.paddle._core.checks import unless
+from oarlock.paddle._core.publish import method, public
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor._registry import method, public
 from oarlock.paddle.tensor.creation import ones, positions, zeros
 from oarlock.paddle.tensor.manipulation import concat
 

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from oarlock.graph import TensorType
-from oarlock.paddle._arguments import ShapeLike, axis_of
-from oarlock.paddle._dispatch import reshaped, written
-from oarlock.paddle._dtypes import VarKind, VarType, var_type_of
+from oarlock.paddle._core.arguments import ShapeLike, axis_of
+from oarlock.paddle._core.call import reshaped, written
+from oarlock.paddle._core.dtypes import VarKind, VarType, var_type_of
+from oarlock.paddle._core.publish import api, method
 from oarlock.paddle._place import device_at
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor._registry import api, method
 from oarlock.paddle.tensor._subscripts import relabelled
 from oarlock.paddle.tensor.creation import asarray, clone, new_shape, zeros
 from oarlock.runtime.lazy.values import Lazy

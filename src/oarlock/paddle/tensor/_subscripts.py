@@ -13,9 +13,9 @@ import numpy as np
 
 from oarlock.graph import Dim, Size, dtypes, sizes
 from oarlock.ops import elementwise, indexing, movement, reduction
-from oarlock.paddle._arguments import Ints, integer
-from oarlock.paddle._dispatch import Scalar, call, converted, expanded, reshaped
-from oarlock.paddle._promotion import Operand, operand_in
+from oarlock.paddle._core.arguments import Ints, integer
+from oarlock.paddle._core.call import Scalar, call, converted, expanded, reshaped
+from oarlock.paddle._core.promotion import Operand, operand_in
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor.creation import positions, to_tensor
 from oarlock.runtime.tensor import host_constants, state, views

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from oarlock.graph import Dim, dtypes
-from oarlock.paddle._arguments import Name
+from oarlock.paddle._core.arguments import Name
+from oarlock.paddle._core.publish import api, method
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor._registry import api, method
 from oarlock.paddle.tensor.creation import known_tensor
 
 

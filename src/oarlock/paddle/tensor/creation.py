@@ -12,14 +12,23 @@ import numpy as np
 
 from oarlock.graph import Dim, DType, Size, TensorType, dtypes, sizes
 from oarlock.ops import creation, elementwise, movement
-from oarlock.paddle._arguments import Ints, Name, ShapeLike, choice, integer, integers, shape_of, tensors_of
-from oarlock.paddle._dispatch import Scalar, as_constant, call, converted, expanded, reshaped
-from oarlock.paddle._dtypes import DTypeLike, as_dtype, dtype_or_default
-from oarlock.paddle._host_arrays import shareable, tensor_of_array
+from oarlock.paddle._core.arguments import (
+    Ints,
+    Name,
+    ShapeLike,
+    choice,
+    integer,
+    integers,
+    shape_of,
+    tensors_of,
+)
+from oarlock.paddle._core.call import Scalar, as_constant, call, converted, expanded, reshaped
+from oarlock.paddle._core.dtypes import DTypeLike, as_dtype, dtype_or_default
+from oarlock.paddle._core.host_arrays import shareable, tensor_of_array
+from oarlock.paddle._core.promotion import common, dtype_of_kind, operand_in
+from oarlock.paddle._core.publish import api, method, overwrite
 from oarlock.paddle._place import at, device_at
-from oarlock.paddle._promotion import common, dtype_of_kind, operand_in
 from oarlock.paddle._tensor import Tensor, tensor_from_array
-from oarlock.paddle.tensor._registry import api, method, overwrite
 from oarlock.runtime.tensor import host_constants, placement, sharing, state, views
 from oarlock.runtime.tensor.base import holding
 from oarlock.runtime.tensor.dispatch import copy_of, value_of

@@ -9,10 +9,10 @@ from typing import Any
 
 from oarlock.graph import sizes
 from oarlock.ops.define import broadcast
-from oarlock.paddle._arguments import tensors_of
-from oarlock.paddle._dispatch import reshaped
+from oarlock.paddle._core.arguments import tensors_of
+from oarlock.paddle._core.call import reshaped
+from oarlock.paddle._core.publish import api
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor._registry import api
 from oarlock.paddle.tensor.creation import eye, positions
 
 _TERM = re.compile(r"([a-z]*)(\.\.\.)?([a-z]*)")

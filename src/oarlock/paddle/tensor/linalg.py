@@ -9,13 +9,13 @@ import numpy as np
 
 from oarlock.graph import dtypes, sizes
 from oarlock.ops import elementwise, linear, reduction
-from oarlock.paddle._arguments import Axes, Name, axes_of, axis_of, choice, integers, shape_of
-from oarlock.paddle._dispatch import Scalar, call, converted, never_empty, reshaped, widened
-from oarlock.paddle._dtypes import DTypeLike, as_dtype
-from oarlock.paddle._promotion import common, floating
+from oarlock.paddle._core.arguments import Axes, Name, axes_of, axis_of, choice, integers, shape_of
+from oarlock.paddle._core.call import Scalar, call, converted, never_empty, reshaped, widened
+from oarlock.paddle._core.dtypes import DTypeLike, as_dtype
+from oarlock.paddle._core.promotion import common, floating
+from oarlock.paddle._core.publish import api, method, overwrite, public
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._decompositions import sides_of, svdvals
-from oarlock.paddle.tensor._registry import api, method, overwrite, public
 from oarlock.paddle.tensor._solving import inverted
 from oarlock.paddle.tensor.creation import to_tensor
 

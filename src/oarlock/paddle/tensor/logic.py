@@ -8,11 +8,11 @@ from typing import Any
 
 from oarlock.graph import Op, dtypes, sizes
 from oarlock.ops import arithmetic, elementwise
-from oarlock.paddle._arguments import Name
-from oarlock.paddle._dispatch import Scalar, call, converted, expanded, widened
-from oarlock.paddle._promotion import Operand, common, operand_in, promoted
+from oarlock.paddle._core.arguments import Name
+from oarlock.paddle._core.call import Scalar, call, converted, expanded, widened
+from oarlock.paddle._core.promotion import Operand, common, operand_in, promoted
+from oarlock.paddle._core.publish import api, named, overwrite
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor._registry import api, named, overwrite
 from oarlock.paddle.tensor.creation import widest_float
 
 _Binary = Callable[..., Tensor]

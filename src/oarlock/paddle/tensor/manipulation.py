@@ -14,7 +14,7 @@ import numpy as np
 from oarlock.graph import Dim, TensorType, sizes
 from oarlock.ops import elementwise, indexing, movement
 from oarlock.ops.define import broadcast
-from oarlock.paddle._arguments import (
+from oarlock.paddle._core.arguments import (
     Axes,
     Ints,
     Name,
@@ -25,10 +25,10 @@ from oarlock.paddle._arguments import (
     integers,
     tensors_of,
 )
-from oarlock.paddle._dispatch import call, reshaped
-from oarlock.paddle._dtypes import DTypeLike, as_dtype
+from oarlock.paddle._core.call import call, reshaped
+from oarlock.paddle._core.dtypes import DTypeLike, as_dtype
+from oarlock.paddle._core.publish import api
 from oarlock.paddle._tensor import Tensor, tensor_from_array
-from oarlock.paddle.tensor._registry import api
 from oarlock.paddle.tensor._reinterpreting import reinterpreted
 from oarlock.paddle.tensor._subscripts import narrowed, relabelled
 from oarlock.paddle.tensor.creation import clone, positions

@@ -8,11 +8,11 @@ from typing import Any
 
 from oarlock.graph import Dim, Op, dtypes, sizes
 from oarlock.ops import activation, arithmetic, elementwise, indexing, trigonometry
-from oarlock.paddle._arguments import Name, choice, shape_of, tensors_of
-from oarlock.paddle._dispatch import Scalar, as_constant, call, converted, reshaped, widened, written
-from oarlock.paddle._promotion import Operand, dtype_of, floating, operand_in, promoted
+from oarlock.paddle._core.arguments import Name, choice, shape_of, tensors_of
+from oarlock.paddle._core.call import Scalar, as_constant, call, converted, reshaped, widened, written
+from oarlock.paddle._core.promotion import Operand, dtype_of, floating, operand_in, promoted
+from oarlock.paddle._core.publish import api, named
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor._registry import api, named
 from oarlock.paddle.tensor.creation import clone, widest_float
 from oarlock.runtime.tensor import state
 

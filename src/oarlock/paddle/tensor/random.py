@@ -8,14 +8,14 @@ from typing import Any
 
 from oarlock.graph import DType, Op, dtypes
 from oarlock.ops import random
-from oarlock.paddle._arguments import Name, ShapeLike, integer, shape_of
-from oarlock.paddle._checks import unless
-from oarlock.paddle._dispatch import Scalar, call, converted, expanded, written
-from oarlock.paddle._dtypes import DTypeLike, as_dtype, dtype_or_default
-from oarlock.paddle._generator_state import GeneratorState
-from oarlock.paddle._promotion import dtype_of_kind, floating, operand_in
+from oarlock.paddle._core.arguments import Name, ShapeLike, integer, shape_of
+from oarlock.paddle._core.call import Scalar, call, converted, expanded, written
+from oarlock.paddle._core.checks import unless
+from oarlock.paddle._core.dtypes import DTypeLike, as_dtype, dtype_or_default
+from oarlock.paddle._core.generator_state import GeneratorState
+from oarlock.paddle._core.promotion import dtype_of_kind, floating, operand_in
+from oarlock.paddle._core.publish import api, method, public
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor._registry import api, method, public
 from oarlock.paddle.tensor.creation import new_shape, widest_float
 from oarlock.paddle.tensor.math import add, exp, log, log1p, multiply, tan
 from oarlock.paddle.tensor.search import searchsorted

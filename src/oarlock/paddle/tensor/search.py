@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 from oarlock.graph import DType, Op, dtypes, sizes
 from oarlock.ops import elementwise, indexing, reduction
-from oarlock.paddle._aliasing import updated
-from oarlock.paddle._arguments import Name, axis_of, choice, integer, shape_of
-from oarlock.paddle._dispatch import call, converted, never_empty, reshaped
-from oarlock.paddle._dtypes import DTypeLike, as_dtype
-from oarlock.paddle._promotion import common, promoted
+from oarlock.paddle._core.aliasing import updated
+from oarlock.paddle._core.arguments import Name, axis_of, choice, integer, shape_of
+from oarlock.paddle._core.call import call, converted, never_empty, reshaped
+from oarlock.paddle._core.dtypes import DTypeLike, as_dtype
+from oarlock.paddle._core.promotion import common, promoted
+from oarlock.paddle._core.publish import api, as_defined
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor._registry import api, as_defined
 from oarlock.paddle.tensor._subscripts import coordinates, narrowed
 from oarlock.paddle.tensor.creation import clone, positions, zeros
 

@@ -7,12 +7,12 @@ from typing import Any
 
 from oarlock.graph import Dim, Op, dtypes, sizes
 from oarlock.ops import reduction
-from oarlock.paddle._arguments import Axes, Name, axes_of, axis_of
-from oarlock.paddle._dispatch import call, converted, reshaped, widened
-from oarlock.paddle._dtypes import DTypeLike, as_dtype
-from oarlock.paddle._promotion import floating
+from oarlock.paddle._core.arguments import Axes, Name, axes_of, axis_of
+from oarlock.paddle._core.call import call, converted, reshaped, widened
+from oarlock.paddle._core.dtypes import DTypeLike, as_dtype
+from oarlock.paddle._core.promotion import floating
+from oarlock.paddle._core.publish import api, overwrite
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor._registry import api, overwrite
 from oarlock.paddle.tensor.creation import widest_float
 
 

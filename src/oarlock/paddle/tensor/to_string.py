@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from oarlock.graph import dtypes
+from oarlock.paddle._core.publish import api
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor._registry import api
 from oarlock.runtime.tensor.dispatch import value_of
 from oarlock.runtime.tensor.host_constants import Known
 from oarlock.runtime.tensor.tracing import Traced

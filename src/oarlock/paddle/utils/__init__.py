@@ -1,6 +1,6 @@
 """Utilities."""
 
-from oarlock.paddle._missing import attribute_reader, public_names
+from oarlock.paddle._core.missing import attribute_reader, public_names
 from oarlock.paddle.utils import unique_name
 from oarlock.paddle.utils._environment import *
 from oarlock.paddle.utils.layers_utils import *

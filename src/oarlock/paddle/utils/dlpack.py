@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.graph import Array, dtypes
-from oarlock.paddle._host_arrays import shareable, tensor_of_array
+from oarlock.paddle._core.host_arrays import shareable, tensor_of_array
 from oarlock.paddle._place import device_at
 from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.runtime.tensor import placement, sharing

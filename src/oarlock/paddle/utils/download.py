@@ -15,7 +15,7 @@ from pathlib import Path
 
 from oarlock.formats.files import replacing
 from oarlock.formats.scratch import locked
-from oarlock.paddle._arguments import choice
+from oarlock.paddle._core.arguments import choice
 from oarlock.paddle.utils._archives import FilePath, extract, is_archive
 
 __all__ = ["get_weights_path_from_url"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from oarlock.paddle._nests import leaves, map_leaves
+from oarlock.paddle._core.nests import leaves, map_leaves
 
 __all__ = [
     "assert_same_structure", "convert_to_list", "flatten", "is_sequence", "map_structure", "pack_sequence_as",

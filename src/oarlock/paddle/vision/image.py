@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from oarlock.paddle._arguments import choice
+from oarlock.paddle._core.arguments import choice
 from oarlock.paddle.vision._decoders import opencv
 
 _BACKENDS = ("pil", "cv2", "tensor")

@@ -15,8 +15,7 @@ from oarlock.devices.cpu.lower.tensor_expr import Field, Stages, laid_out, layou
 from oarlock.devices.protocol import Source
 from oarlock.graph import Graph, Node, Primitive, TensorType, Value, sizes
 from oarlock.graph.dtypes import complex64, float64, int64
-from oarlock.ops import elementwise, indexing, movement, windows
-from oarlock.ops.scanning import scan
+from oarlock.ops import elementwise, indexing, movement, scanning, windows
 from oarlock.passes.opening import can_loop, opened_turn
 
 _DEEPEST = 40
@@ -45,7 +44,7 @@ class Lowered(NamedTuple):
 
 
 def claims(node: Node) -> bool:
-    if node.op is scan:
+    if node.op is scanning.scan:
         filled = not any(sizes.surely_equal(value.type.size, 0) for value in (*node.operands, *node.outputs))
         return filled and can_loop(node, _has_rule)
     return _has_rule(node) or (node.op is indexing.check and node.operands[0].dtype.kind != "complex")
@@ -79,7 +78,7 @@ class _Lowering:
         self._needed_in_memory: set[Value] = set()
         self._overwritten = set()
         for node in graph.nodes:
-            if node.op in contractions.RULES or node.op is scan:
+            if node.op in contractions.RULES or node.op is scanning.scan:
                 self._needed_in_memory.update(node.operands)
             elif node.op in _VIEWS:
                 self._needed_in_memory.add(node.operands[0])
@@ -99,7 +98,7 @@ class _Lowering:
     def _lower_nodes(self) -> None:
         for node in self._graph.nodes:
             self._stages.name = node.op.name
-            if node.op is scan:
+            if node.op is scanning.scan:
                 self._fields.update(zip(node.outputs, self._scan(node)))
                 continue
             (result,) = node.outputs

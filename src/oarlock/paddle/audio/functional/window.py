@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import signal
 
-from oarlock.paddle._dtypes import DTypeLike
+from oarlock.paddle._core.dtypes import DTypeLike
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor.creation import to_tensor
 

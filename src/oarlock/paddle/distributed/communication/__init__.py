@@ -1,5 +1,5 @@
 """Groups of ranks, and messages among them."""
 
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.missing import attribute_reader
 
 __getattr__ = attribute_reader(__name__)

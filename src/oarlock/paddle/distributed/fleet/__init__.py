@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from oarlock import settings
 from oarlock.distributed import job
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle.distributed.communication._collectives import barrier
 from oarlock.paddle.distributed.fleet._strategy import DistributedStrategy, HybridCommunicateGroup
 from oarlock.paddle.distributed.parallel import DataParallel, init_parallel_env

@@ -1,6 +1,6 @@
 """Trading compute for memory."""
 
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle.autograd._recompute import recompute, recompute_sequential
 
 __all__ = ["recompute", "recompute_sequential"]

@@ -1,6 +1,6 @@
 """Optimizers that average the weights which another one finds."""
 
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle.incubate.optimizer.lookahead import LookAhead
 from oarlock.paddle.incubate.optimizer.modelaverage import ModelAverage
 from oarlock.paddle.optimizer import LBFGS

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
-from oarlock.paddle._dispatch import converted
+from oarlock.paddle._core.call import converted
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.optimizer._state import State
 from oarlock.paddle.optimizer._types import Group, Pairs, Rule

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from oarlock.graph import DType, TensorType, dtypes
-from oarlock.paddle._dispatch import converted
+from oarlock.paddle._core.call import converted
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.optimizer._state import State
 from oarlock.paddle.optimizer._types import Group, Parameters, Rule

@@ -1,6 +1,6 @@
 """The parts of `paddle.io`, under the module names that programs import them from."""
 
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.missing import attribute_reader
 
 _NAMES = """BatchSampler ChainDataset ComposeDataset ConcatDataset Dataset DistributedBatchSampler
     IterableDataset RandomSampler Sampler SequenceSampler Subset SubsetRandomSampler TensorDataset

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.paddle._host_arrays import tensor_if_possible
+from oarlock.paddle._core.host_arrays import tensor_if_possible
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.io.dataloader.batch_sampler import _batched
 from oarlock.paddle.io.dataloader.collate import default_collate_fn

@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from oarlock import devices
-from oarlock.paddle._dtypes import get_default_dtype, set_default_dtype
+from oarlock.paddle._core.dtypes import get_default_dtype, set_default_dtype
 from oarlock.paddle.io.dataloader import worker
 from oarlock.paddle.io.dataloader._fetching import Fetcher, with_arrays
 from oarlock.paddle.vision.image import get_image_backend, set_image_backend

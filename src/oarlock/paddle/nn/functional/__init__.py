@@ -1,6 +1,6 @@
 """The layers as plain functions."""
 
-from oarlock.paddle._missing import attribute_reader, public_names, share_names
+from oarlock.paddle._core.missing import attribute_reader, public_names, share_names
 from oarlock.paddle.nn.functional._adaptive_pooling import *
 from oarlock.paddle.nn.functional._attention import *
 from oarlock.paddle.nn.functional._many_classes import *

@@ -7,13 +7,13 @@ from typing import Any
 
 from oarlock.graph import Op, dtypes
 from oarlock.ops import pooling
-from oarlock.paddle._arguments import Ints, shape_of
-from oarlock.paddle._dispatch import Scalar, call_many, converted, expanded
+from oarlock.paddle._core.arguments import Ints, shape_of
+from oarlock.paddle._core.call import Scalar, call_many, converted, expanded
+from oarlock.paddle._core.publish import public
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional import _arguments as arguments
 from oarlock.paddle.nn.functional._arguments import Sizes
 from oarlock.paddle.nn.functional.pooling import by_planes
-from oarlock.paddle.tensor._registry import public
 from oarlock.paddle.tensor.creation import positions
 from oarlock.paddle.tensor.random import rand
 

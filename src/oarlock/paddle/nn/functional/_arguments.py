@@ -7,8 +7,8 @@ from typing import Any
 
 from oarlock.graph import Dim, sizes
 from oarlock.ops import movement
-from oarlock.paddle._arguments import Ints, choice, integers, shape_of
-from oarlock.paddle._dispatch import call, reshaped
+from oarlock.paddle._core.arguments import Ints, choice, integers, shape_of
+from oarlock.paddle._core.call import call, reshaped
 from oarlock.paddle._tensor import Tensor
 
 Pairs = tuple[tuple[int, int], ...]

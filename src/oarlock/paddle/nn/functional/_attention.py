@@ -6,9 +6,9 @@ from typing import Any
 
 from oarlock.graph import TensorType, dtypes
 from oarlock.ops import attention, indexing, movement
-from oarlock.paddle._arguments import shape_of
-from oarlock.paddle._checks import ids_below, in_range
-from oarlock.paddle._dispatch import Scalar, call, call_many, reshaped
+from oarlock.paddle._core.arguments import shape_of
+from oarlock.paddle._core.call import Scalar, call, call_many, reshaped
+from oarlock.paddle._core.checks import ids_below, in_range
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional.common import dropout
 from oarlock.paddle.tensor.creation import arange, zeros

@@ -10,9 +10,9 @@ import numpy as np
 
 from oarlock import paddle
 from oarlock.graph import dtypes
-from oarlock.paddle._arguments import Name, row_labels, shape_of
-from oarlock.paddle._checks import ids_below
-from oarlock.paddle._dispatch import converted, widened
+from oarlock.paddle._core.arguments import Name, row_labels, shape_of
+from oarlock.paddle._core.call import converted, widened
+from oarlock.paddle._core.checks import ids_below
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional.common import linear
 from oarlock.paddle.nn.functional.loss import (

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from oarlock.graph import sizes
-from oarlock.paddle._arguments import Name, row_labels, shape_of
-from oarlock.paddle._dispatch import converted
+from oarlock.paddle._core.arguments import Name, row_labels, shape_of
+from oarlock.paddle._core.call import converted
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional.activation import relu
 from oarlock.paddle.nn.functional.distance import pairwise_distance

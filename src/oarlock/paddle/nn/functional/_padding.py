@@ -6,12 +6,12 @@ from typing import Any
 
 from oarlock.graph import Dim, sizes
 from oarlock.ops import movement, resize
-from oarlock.paddle._arguments import choice, integers, shape_of
-from oarlock.paddle._dispatch import Scalar, call, converted, expanded, reshaped
+from oarlock.paddle._core.arguments import choice, integers, shape_of
+from oarlock.paddle._core.call import Scalar, call, converted, expanded, reshaped
+from oarlock.paddle._core.publish import public
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional import _arguments as arguments
 from oarlock.paddle.nn.functional._arguments import Pairs
-from oarlock.paddle.tensor._registry import public
 from oarlock.paddle.tensor._subscripts import narrowed
 
 __all__ = ["pad", "zeropad2d"]

@@ -8,12 +8,12 @@ import numpy as np
 
 from oarlock.graph import dtypes, sizes
 from oarlock.ops import resize
-from oarlock.paddle._arguments import choice, shape_of
-from oarlock.paddle._dispatch import call, converted
+from oarlock.paddle._core.arguments import choice, shape_of
+from oarlock.paddle._core.call import call, converted
+from oarlock.paddle._core.publish import public
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional import _arguments as arguments
 from oarlock.paddle.nn.functional._adaptive_pooling import adaptive_average
-from oarlock.paddle.tensor._registry import public
 
 __all__ = ["interpolate", "upsample"]
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from oarlock.graph import dtypes, sizes
 from oarlock.ops import alignment, indexing
-from oarlock.paddle._arguments import Name, shape_of
-from oarlock.paddle._checks import in_range
-from oarlock.paddle._dispatch import call, converted
+from oarlock.paddle._core.arguments import Name, shape_of
+from oarlock.paddle._core.call import call, converted
+from oarlock.paddle._core.checks import in_range
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional.activation import log_softmax
 from oarlock.paddle.nn.functional.extension import sequence_mask

@@ -6,14 +6,14 @@ import math
 
 from oarlock.graph import sizes
 from oarlock.ops import indexing
-from oarlock.paddle._arguments import Ints, integers, shape_of
-from oarlock.paddle._checks import ids_below
-from oarlock.paddle._dispatch import Scalar, call, expanded, reshaped
+from oarlock.paddle._core.arguments import Ints, integers, shape_of
+from oarlock.paddle._core.call import Scalar, call, expanded, reshaped
+from oarlock.paddle._core.checks import ids_below
+from oarlock.paddle._core.publish import public
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional import _arguments as arguments
 from oarlock.paddle.nn.functional._arguments import Sizes
 from oarlock.paddle.nn.functional.pooling import Pooling
-from oarlock.paddle.tensor._registry import public
 from oarlock.runtime.tensor.placement import follows_inputs
 
 __all__ = ["max_unpool1d", "max_unpool2d", "max_unpool3d"]

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from oarlock.graph import Op, dtypes, sizes
 from oarlock.ops import activation, elementwise, indexing, normalization
-from oarlock.paddle._aliasing import updated
-from oarlock.paddle._arguments import axis_of, choice, shape_of
-from oarlock.paddle._dispatch import call, converted, reshaped, written
-from oarlock.paddle._dtypes import DTypeLike, as_dtype
+from oarlock.paddle._core.aliasing import updated
+from oarlock.paddle._core.arguments import axis_of, choice, shape_of
+from oarlock.paddle._core.call import call, converted, reshaped, written
+from oarlock.paddle._core.dtypes import DTypeLike, as_dtype
+from oarlock.paddle._core.publish import public
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional._arguments import is_channels_last
-from oarlock.paddle.tensor._registry import public
 from oarlock.paddle.tensor.math import sigmoid, tanh
 from oarlock.paddle.tensor.random import rand
 from oarlock.runtime.capture.control_flow import only_in_training

@@ -8,12 +8,12 @@ from typing import Any
 
 from oarlock.graph import dtypes, sizes
 from oarlock.ops import elementwise, linear as products, random
-from oarlock.paddle._arguments import axis_of, choice, integers, shape_of
-from oarlock.paddle._dispatch import Scalar, as_constant, call, reshaped, written
+from oarlock.paddle._core.arguments import axis_of, choice, integers, shape_of
+from oarlock.paddle._core.call import Scalar, as_constant, call, reshaped, written
+from oarlock.paddle._core.publish import public
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional import _arguments as arguments
 from oarlock.paddle.nn.functional._arguments import Sizes
-from oarlock.paddle.tensor._registry import public
 from oarlock.paddle.tensor.creation import clone
 from oarlock.paddle.tensor.linalg import matmul
 from oarlock.runtime.capture.control_flow import only_in_training

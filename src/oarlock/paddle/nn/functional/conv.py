@@ -6,13 +6,13 @@ from typing import Any
 
 from oarlock.graph import sizes
 from oarlock.ops import convolution, elementwise, movement, windows
-from oarlock.paddle._arguments import Ints, shape_of
-from oarlock.paddle._dispatch import Scalar, call, reshaped
+from oarlock.paddle._core.arguments import Ints, shape_of
+from oarlock.paddle._core.call import Scalar, call, reshaped
+from oarlock.paddle._core.publish import public
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional import _arguments as arguments
 from oarlock.paddle.nn.functional._arguments import Pairs, Sizes
 from oarlock.paddle.nn.functional._padding import are_known, surrounded
-from oarlock.paddle.tensor._registry import public
 
 __all__ = ["conv1d", "conv1d_transpose", "conv2d", "conv2d_transpose", "conv3d", "conv3d_transpose"]
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from oarlock.paddle._dispatch import converted, expanded, widened
+from oarlock.paddle._core.call import converted, expanded, widened
+from oarlock.paddle._core.publish import public
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor._registry import public
 from oarlock.paddle.tensor.linalg import pdist, vector_norm
 
 __all__ = ["cosine_similarity", "pairwise_distance", "pdist"]

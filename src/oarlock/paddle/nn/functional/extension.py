@@ -6,10 +6,10 @@ from typing import Any
 
 from oarlock.graph import dtypes, sizes
 from oarlock.ops import indexing
-from oarlock.paddle._arguments import Name, integer, shape_of
-from oarlock.paddle._checks import ids_below
-from oarlock.paddle._dispatch import call, converted, expanded
-from oarlock.paddle._dtypes import DTypeLike, as_dtype
+from oarlock.paddle._core.arguments import Name, integer, shape_of
+from oarlock.paddle._core.call import call, converted, expanded
+from oarlock.paddle._core.checks import ids_below
+from oarlock.paddle._core.dtypes import DTypeLike, as_dtype
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn._recurrence import scan
 from oarlock.paddle.tensor.creation import arange

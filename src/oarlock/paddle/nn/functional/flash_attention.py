@@ -12,9 +12,9 @@ from typing import Any
 
 from oarlock.graph import sizes
 from oarlock.graph.dtypes import float32
-from oarlock.paddle._arguments import Name, integer, integers, shape_of
-from oarlock.paddle._checks import in_range
-from oarlock.paddle._dispatch import converted
+from oarlock.paddle._core.arguments import Name, integer, integers, shape_of
+from oarlock.paddle._core.call import converted
+from oarlock.paddle._core.checks import in_range
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.attention import SDPBackend, sdpa_kernel
 from oarlock.paddle.nn.functional._attention import (

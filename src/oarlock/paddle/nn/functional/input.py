@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from oarlock.graph import dtypes
 from oarlock.ops import elementwise, indexing, movement
-from oarlock.paddle._arguments import shape_of
-from oarlock.paddle._dispatch import Scalar, call, converted, widened
+from oarlock.paddle._core.arguments import shape_of
+from oarlock.paddle._core.call import Scalar, call, converted, widened
+from oarlock.paddle._core.publish import public
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional import _arguments as arguments
-from oarlock.paddle.tensor._registry import public
 from oarlock.paddle.tensor.linalg import vector_norm
 from oarlock.runtime.tensor import state, views
 

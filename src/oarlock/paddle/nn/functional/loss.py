@@ -7,14 +7,14 @@ import math
 from oarlock.graph import sizes
 from oarlock.ops import arithmetic, elementwise, loss
 from oarlock.ops.reduction import mean, sum_
-from oarlock.paddle._arguments import Name, axis_of, choice, shape_of
-from oarlock.paddle._checks import ensured
-from oarlock.paddle._dispatch import as_constant, call, converted, reshaped
-from oarlock.paddle._dtypes import finfo
+from oarlock.paddle._core.arguments import Name, axis_of, choice, shape_of
+from oarlock.paddle._core.call import as_constant, call, converted, reshaped
+from oarlock.paddle._core.checks import ensured
+from oarlock.paddle._core.dtypes import finfo
+from oarlock.paddle._core.publish import public
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional.activation import log_sigmoid, sigmoid, softmax
 from oarlock.paddle.nn.functional.input import one_hot
-from oarlock.paddle.tensor._registry import public
 
 __all__ = [
     "binary_cross_entropy", "binary_cross_entropy_with_logits", "cross_entropy", "dice_loss",

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from oarlock.graph import Size, dtypes, sizes
 from oarlock.ops import elementwise, normalization, windows
 from oarlock.ops.define import replaced
-from oarlock.paddle._arguments import Ints, axis_of, integers, shape_of
-from oarlock.paddle._dispatch import (
+from oarlock.paddle._core.arguments import Ints, axis_of, integers, shape_of
+from oarlock.paddle._core.call import (
     Scalar,
     as_constant,
     call,
@@ -18,10 +18,10 @@ from oarlock.paddle._dispatch import (
     widened,
     written,
 )
+from oarlock.paddle._core.publish import public
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional import _arguments as arguments
 from oarlock.paddle.nn.functional._arguments import Sizes
-from oarlock.paddle.tensor._registry import public
 from oarlock.paddle.tensor.linalg import vector_norm
 from oarlock.runtime.capture.control_flow import only_in_training
 from oarlock.runtime.tensor import state, views

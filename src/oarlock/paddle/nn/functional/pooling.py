@@ -9,12 +9,12 @@ from typing import Any
 from oarlock.graph import Op, sizes
 from oarlock.graph.dtypes import int32
 from oarlock.ops import creation, elementwise, indexing, pooling, reduction, windows
-from oarlock.paddle._dispatch import Scalar, call, call_many, converted, expanded, reshaped, widened
+from oarlock.paddle._core.call import Scalar, call, call_many, converted, expanded, reshaped, widened
+from oarlock.paddle._core.publish import public
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional import _arguments as arguments
 from oarlock.paddle.nn.functional._arguments import Sizes
 from oarlock.paddle.nn.functional._padding import are_known, surrounded
-from oarlock.paddle.tensor._registry import public
 from oarlock.runtime.tensor.placement import follows_inputs
 
 __all__ = [

@@ -9,12 +9,12 @@ import numpy as np
 
 from oarlock.graph import dtypes, sizes
 from oarlock.ops import elementwise, movement, sampling, windows
-from oarlock.paddle._arguments import Ints, ShapeLike, choice, integers, shape_of
-from oarlock.paddle._dispatch import Scalar, call, converted, reshaped, widened
+from oarlock.paddle._core.arguments import Ints, ShapeLike, choice, integers, shape_of
+from oarlock.paddle._core.call import Scalar, call, converted, reshaped, widened
+from oarlock.paddle._core.publish import public
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional import _arguments as arguments
 from oarlock.paddle.nn.functional._arguments import Sizes
-from oarlock.paddle.tensor._registry import public
 from oarlock.paddle.tensor._subscripts import narrowed
 from oarlock.paddle.tensor.creation import positions
 

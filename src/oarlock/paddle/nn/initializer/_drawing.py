@@ -6,7 +6,7 @@ import math
 
 from oarlock.graph import DType, dtypes
 from oarlock.ops import elementwise, random
-from oarlock.paddle._dispatch import Scalar, call
+from oarlock.paddle._core.call import Scalar, call
 from oarlock.paddle._tensor import Tensor
 from oarlock.runtime.tensor import generator
 

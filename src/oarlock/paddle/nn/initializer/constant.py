@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from oarlock.graph import DType
 from oarlock.ops import movement
-from oarlock.paddle._dispatch import Scalar, call
+from oarlock.paddle._core.call import Scalar, call
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.initializer._drawing import Shape
 from oarlock.paddle.nn.initializer.initializer import Initializer

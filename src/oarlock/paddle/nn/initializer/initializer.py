@@ -6,7 +6,7 @@ import math
 
 from oarlock.graph import DType
 from oarlock.ops import elementwise
-from oarlock.paddle._dispatch import call
+from oarlock.paddle._core.call import call
 from oarlock.paddle._first_values import initialize
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.initializer._drawing import Shape

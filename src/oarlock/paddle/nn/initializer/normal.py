@@ -8,7 +8,7 @@ from typing import Any
 
 from oarlock.graph import DType
 from oarlock.ops import arithmetic, elementwise
-from oarlock.paddle._dispatch import Scalar, call
+from oarlock.paddle._core.call import Scalar, call
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.initializer._drawing import Shape, drawn_normal, drawn_uniform, stretched
 from oarlock.paddle.nn.initializer.initializer import Initializer

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from oarlock.graph import DType
-from oarlock.paddle._dispatch import reshaped
+from oarlock.paddle._core.call import reshaped
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.initializer._drawing import Shape, drawn_normal
 from oarlock.paddle.nn.initializer.initializer import Initializer

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from oarlock.graph import dtypes
 from oarlock.ops import movement
-from oarlock.paddle._arguments import shape_of
-from oarlock.paddle._dispatch import Scalar, call, converted, reshaped
-from oarlock.paddle._dtypes import DTypeLike, as_dtype
+from oarlock.paddle._core.arguments import shape_of
+from oarlock.paddle._core.call import Scalar, call, converted, reshaped
+from oarlock.paddle._core.dtypes import DTypeLike, as_dtype
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional._attention import attend, swap_heads
 from oarlock.paddle.nn.layer.common import Linear

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 from oarlock.graph import DType, dtypes
-from oarlock.paddle._dtypes import DTypeLike, as_dtype
+from oarlock.paddle._core.dtypes import DTypeLike, as_dtype
 from oarlock.paddle._place import card_at, device_at, place_of
 from oarlock.paddle.nn.layer import _state
 from oarlock.paddle.nn.layer._members import Members

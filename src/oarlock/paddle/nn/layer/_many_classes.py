@@ -6,8 +6,8 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from oarlock.paddle._arguments import Name
-from oarlock.paddle._dtypes import get_default_dtype
+from oarlock.paddle._core.arguments import Name
+from oarlock.paddle._core.dtypes import get_default_dtype
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn.layer.container import LayerList, ParameterList

@@ -7,9 +7,9 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
+from oarlock.paddle._core.publish import public
 from oarlock.paddle._parameter import Parameter
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor._registry import public
 
 _KINDS = {"_parameters": "parameter", "_sub_layers": "sublayer", "_buffers": "buffer"}
 

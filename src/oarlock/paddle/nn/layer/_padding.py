@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock.paddle._arguments import integers
+from oarlock.paddle._core.arguments import integers
+from oarlock.paddle._core.publish import public
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn.layer.layers import Layer
-from oarlock.paddle.tensor._registry import public
 
 __all__ = [
     "CircularPad1D", "CircularPad1d", "CircularPad2D", "CircularPad2d", "CircularPad3D", "CircularPad3d",

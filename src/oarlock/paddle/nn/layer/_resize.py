@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from oarlock.paddle._core.publish import public
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn.layer.layers import Layer
-from oarlock.paddle.tensor._registry import public
 
 __all__ = [
     "Upsample", "UpsamplingBilinear2D", "UpsamplingBilinear2d", "UpsamplingNearest2D", "UpsamplingNearest2d",

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 from oarlock.graph import Dim
-from oarlock.paddle._arguments import Name, choice, shape_of
-from oarlock.paddle._nests import leaves, refilled
+from oarlock.paddle._core.arguments import Name, choice, shape_of
+from oarlock.paddle._core.nests import leaves, refilled
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn._param_attr import ParamAttr
 from oarlock.paddle.nn._recurrence import Cell

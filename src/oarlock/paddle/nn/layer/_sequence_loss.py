@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from oarlock.paddle._arguments import Name
+from oarlock.paddle._core.arguments import Name
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional._sequence import ctc_loss, rnnt_loss
 from oarlock.paddle.nn.layer.layers import Layer

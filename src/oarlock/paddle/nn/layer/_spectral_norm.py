@@ -6,8 +6,8 @@ import math
 from collections.abc import Callable, Sequence
 
 from oarlock.graph import sizes
-from oarlock.paddle._arguments import integers, shape_of
-from oarlock.paddle._dtypes import DTypeLike
+from oarlock.paddle._core.arguments import integers, shape_of
+from oarlock.paddle._core.dtypes import DTypeLike
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.initializer import Normal
 from oarlock.paddle.nn.layer.layers import Layer

@@ -10,9 +10,9 @@ import numpy as np
 
 from oarlock.graph import DType
 from oarlock.ops import elementwise
-from oarlock.paddle._dispatch import call
+from oarlock.paddle._core.call import call
+from oarlock.paddle._core.host_arrays import tensor_of_array
 from oarlock.paddle._first_values import initialize
-from oarlock.paddle._host_arrays import tensor_of_array
 from oarlock.paddle._tensor import Tensor
 from oarlock.runtime.tensor import state, views
 from oarlock.runtime.tensor.base import holding

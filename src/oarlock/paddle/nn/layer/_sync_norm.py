@@ -8,8 +8,8 @@ from oarlock import paddle
 from oarlock.distributed import job
 from oarlock.graph import sizes
 from oarlock.ops import normalization
-from oarlock.paddle._arguments import shape_of
-from oarlock.paddle._dispatch import call, widened
+from oarlock.paddle._core.arguments import shape_of
+from oarlock.paddle._core.call import call, widened
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.autograd.py_layer import PyLayer, PyLayerContext
 from oarlock.paddle.nn._param_attr import ParamAttr

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from oarlock.ops import activation
-from oarlock.paddle._arguments import shape_of
-from oarlock.paddle._dispatch import call
+from oarlock.paddle._core.arguments import shape_of
+from oarlock.paddle._core.call import call
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn.initializer import Constant

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock.paddle._dtypes import DTypeLike, get_default_dtype
+from oarlock.paddle._core.dtypes import DTypeLike, get_default_dtype
+from oarlock.paddle._core.publish import public
 from oarlock.paddle._first_values import initialize
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
@@ -13,7 +14,6 @@ from oarlock.paddle.nn.functional._arguments import Sizes, positive
 from oarlock.paddle.nn.functional.input import padding_row
 from oarlock.paddle.nn.initializer import Assign
 from oarlock.paddle.nn.layer.layers import Layer
-from oarlock.paddle.tensor._registry import public
 
 __all__ = [
     "AlphaDropout", "Bilinear", "Dropout", "Dropout2D", "Dropout3D", "Embedding", "FeatureAlphaDropout",

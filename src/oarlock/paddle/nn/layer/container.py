@@ -6,10 +6,10 @@ import operator
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any, Self
 
+from oarlock.paddle._core.publish import public
 from oarlock.paddle._parameter import Parameter
 from oarlock.paddle.nn.layer._members import Registry
 from oarlock.paddle.nn.layer.layers import Layer
-from oarlock.paddle.tensor._registry import public
 
 __all__ = [
     "LayerDict", "LayerList", "Module", "ModuleDict", "ModuleList", "Parameter", "ParameterDict",

@@ -7,16 +7,16 @@ import math
 from typing import Any
 
 from oarlock.ops.resize import pad_from_edges
-from oarlock.paddle._arguments import choice
-from oarlock.paddle._dispatch import call
-from oarlock.paddle._dtypes import DTypeLike, get_default_dtype
+from oarlock.paddle._core.arguments import choice
+from oarlock.paddle._core.call import call
+from oarlock.paddle._core.dtypes import DTypeLike, get_default_dtype
+from oarlock.paddle._core.publish import public
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional import _arguments as arguments
 from oarlock.paddle.nn.functional._arguments import Sizes
 from oarlock.paddle.nn.functional.conv import Convolution, _update_padding_nd
 from oarlock.paddle.nn.initializer import Normal
 from oarlock.paddle.nn.layer.layers import Configured
-from oarlock.paddle.tensor._registry import public
 
 __all__ = [
     "Conv1D", "Conv1DTranspose", "Conv1d", "Conv2D", "Conv2DTranspose", "Conv2d", "Conv3D", "Conv3DTranspose",

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from oarlock.paddle._core.publish import public
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn.layer.layers import Layer
-from oarlock.paddle.tensor._registry import public
 
 __all__ = ["CosineSimilarity", "PairwiseDistance"]
 

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
-from oarlock.paddle._dtypes import DTypeLike
+from oarlock.paddle._core.dtypes import DTypeLike
 from oarlock.paddle._place import at
 from oarlock.paddle.nn._param_attr import make_parameter
 from oarlock.paddle.nn.initializer import Initializer

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from oarlock.paddle._arguments import Name, choice
+from oarlock.paddle._core.arguments import Name, choice
+from oarlock.paddle._core.publish import public
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn.functional._margin_loss import Distance
 from oarlock.paddle.nn.functional.loss import REDUCTIONS
 from oarlock.paddle.nn.layer._many_classes import AdaptiveLogSoftmaxWithLoss, HSigmoidLoss
 from oarlock.paddle.nn.layer.layers import Layer
-from oarlock.paddle.tensor._registry import public
 
 __all__ = [
     "AdaptiveLogSoftmaxWithLoss", "BCELoss", "BCEWithLogitsLoss", "CosineEmbeddingLoss", "CrossEntropyLoss",

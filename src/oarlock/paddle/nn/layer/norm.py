@@ -6,8 +6,9 @@ import math
 from typing import Any
 
 from oarlock.graph import dtypes
-from oarlock.paddle._arguments import integers, shape_of
-from oarlock.paddle._dtypes import DTypeLike, dtype_or_default
+from oarlock.paddle._core.arguments import integers, shape_of
+from oarlock.paddle._core.dtypes import DTypeLike, dtype_or_default
+from oarlock.paddle._core.publish import public
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn._param_attr import ParamAttr
@@ -16,7 +17,6 @@ from oarlock.paddle.nn.functional._arguments import Sizes
 from oarlock.paddle.nn.initializer import Constant
 from oarlock.paddle.nn.layer.activation import activation_named
 from oarlock.paddle.nn.layer.layers import Layer
-from oarlock.paddle.tensor._registry import public
 
 __all__ = [
     "BatchNorm", "BatchNorm1D", "BatchNorm2D", "BatchNorm3D", "GroupNorm", "InstanceNorm1D", "InstanceNorm2D",

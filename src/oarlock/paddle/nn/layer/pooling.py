@@ -5,12 +5,12 @@ from __future__ import annotations
 import functools
 from typing import Any
 
+from oarlock.paddle._core.publish import public
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional._arguments import Sizes
 from oarlock.paddle.nn.functional._unpooling import unpooled
 from oarlock.paddle.nn.functional.pooling import Pooling
 from oarlock.paddle.nn.layer.layers import Configured
-from oarlock.paddle.tensor._registry import public
 
 __all__ = [
     "AvgPool1D", "AvgPool2D", "AvgPool3D", "LPPool1D", "LPPool1d", "LPPool2D", "LPPool2d", "MaxPool1D",

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from typing import Any
 
 from oarlock.graph import sizes
-from oarlock.paddle._arguments import Name, choice, shape_of
-from oarlock.paddle._dispatch import expanded
-from oarlock.paddle._nests import leaves
+from oarlock.paddle._core.arguments import Name, choice, shape_of
+from oarlock.paddle._core.call import expanded
+from oarlock.paddle._core.nests import leaves
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn._recurrence import joined, network, scan, steps_inside, swap_time
 from oarlock.paddle.nn.layer._rnn_cells import GRUCell, LSTMCell, RNNCellBase, SimpleRNNCell, StandardCell

@@ -8,8 +8,8 @@ from typing import Any
 
 from oarlock.graph.dtypes import int64
 from oarlock.ops import creation, elementwise
-from oarlock.paddle._dispatch import Scalar, call
-from oarlock.paddle._dtypes import dtype_or_default
+from oarlock.paddle._core.call import Scalar, call
+from oarlock.paddle._core.dtypes import dtype_or_default
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn._param_attr import ParamAttr
 from oarlock.paddle.nn.layer._attention import MultiHeadAttention, additive_mask

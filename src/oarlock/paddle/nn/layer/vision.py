@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from oarlock.paddle._core.publish import public
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn.functional._arguments import Sizes, is_channels_last
 from oarlock.paddle.nn.layer.layers import Layer
-from oarlock.paddle.tensor._registry import public
 
 __all__ = ["ChannelShuffle", "Fold", "PixelShuffle", "PixelUnshuffle", "Unfold"]
 

@@ -1,6 +1,6 @@
 """Reparametrisations, and functions of many parameters at once."""
 
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle.nn.utils._clipping import clip_grad_norm_, clip_grad_value_
 from oarlock.paddle.nn.utils.spectral_norm_hook import spectral_norm
 from oarlock.paddle.nn.utils.transform_parameters import parameters_to_vector, vector_to_parameters

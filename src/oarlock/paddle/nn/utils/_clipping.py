@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from oarlock.graph import dtypes
-from oarlock.paddle._dispatch import converted
+from oarlock.paddle._core.call import converted
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor.creation import zeros
 from oarlock.paddle.tensor.linalg import vector_norm

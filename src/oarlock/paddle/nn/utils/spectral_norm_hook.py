@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from oarlock.paddle import nn
-from oarlock.paddle._arguments import axis_of
+from oarlock.paddle._core.arguments import axis_of
 from oarlock.paddle.nn.functional import normalize
 from oarlock.paddle.nn.layer._spectral_norm import power_iterated
 from oarlock.paddle.nn.layer.layers import Layer

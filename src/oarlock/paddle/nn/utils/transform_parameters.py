@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from oarlock.paddle._arguments import Name, shape_of, tensors_of
+from oarlock.paddle._core.arguments import Name, shape_of, tensors_of
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor.manipulation import concat
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from oarlock.paddle._arguments import axis_of
-from oarlock.paddle._dispatch import converted, widened
+from oarlock.paddle._core.arguments import axis_of
+from oarlock.paddle._core.call import converted, widened
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn._param_attr import ParamAttr
 from oarlock.paddle.nn.initializer import Assign

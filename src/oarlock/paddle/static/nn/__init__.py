@@ -1,6 +1,6 @@
 """Control flow, and layers as functions that make their own parameters."""
 
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle.static.nn._callbacks import py_func, static_pylayer
 from oarlock.paddle.static.nn._convolutions import (
     conv2d,

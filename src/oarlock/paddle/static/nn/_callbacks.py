@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from oarlock.graph import Dim, DType, Primitive, Shape, TensorType
-from oarlock.paddle._arguments import Name
-from oarlock.paddle._dispatch import call_many
-from oarlock.paddle._nests import listed
+from oarlock.paddle._core.arguments import Name
+from oarlock.paddle._core.call import call_many
+from oarlock.paddle._core.nests import listed
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.autograd.py_layer import PyLayer
 from oarlock.runtime.tensor import state, views

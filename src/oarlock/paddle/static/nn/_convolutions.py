@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from oarlock import paddle
-from oarlock.paddle._arguments import Name, shape_of
+from oarlock.paddle._core.arguments import Name, shape_of
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn.functional._arguments import Sizes, is_channels_last, per_axis

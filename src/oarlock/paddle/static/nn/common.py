@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from oarlock import paddle
-from oarlock.paddle._arguments import Name, axis_of, choice, shape_of
-from oarlock.paddle._dtypes import DTypeLike
-from oarlock.paddle._nests import listed
+from oarlock.paddle._core.arguments import Name, axis_of, choice, shape_of
+from oarlock.paddle._core.dtypes import DTypeLike
+from oarlock.paddle._core.nests import listed
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn._param_attr import ParamAttr

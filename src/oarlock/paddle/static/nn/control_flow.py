@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from oarlock.paddle._arguments import Name
-from oarlock.paddle._nests import leaves, map_leaves, refilled
+from oarlock.paddle._core.arguments import Name
+from oarlock.paddle._core.nests import leaves, map_leaves, refilled
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor.creation import to_tensor
 from oarlock.runtime.capture import control_flow

@@ -1,6 +1,6 @@
 """Data sets of images."""
 
-from oarlock.paddle._missing import attribute_reader, public_names
+from oarlock.paddle._core.missing import attribute_reader, public_names
 from oarlock.paddle.vision.datasets.cifar import *
 from oarlock.paddle.vision.datasets.flowers import *
 from oarlock.paddle.vision.datasets.folder import *

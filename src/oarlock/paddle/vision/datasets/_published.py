@@ -11,8 +11,8 @@ import numpy as np
 from PIL import Image
 
 from oarlock.formats.files import MissingFileError
-from oarlock.paddle._arguments import choice
-from oarlock.paddle._dtypes import get_default_dtype
+from oarlock.paddle._core.arguments import choice
+from oarlock.paddle._core.dtypes import get_default_dtype
 from oarlock.paddle.dataset.common import _cache_path
 from oarlock.paddle.io import Dataset
 from oarlock.paddle.utils._archives import FilePath, refusing

@@ -3,7 +3,7 @@
 `num_classes=0` leaves out the classifier, and `with_pool=False` the pooling before it.
 """
 
-from oarlock.paddle._missing import attribute_reader, public_names
+from oarlock.paddle._core.missing import attribute_reader, public_names
 from oarlock.paddle.vision.models.alexnet import *
 from oarlock.paddle.vision.models.densenet import *
 from oarlock.paddle.vision.models.googlenet import *

@@ -6,7 +6,7 @@ from typing import Any
 
 from oarlock import paddle
 from oarlock.paddle import Tensor, nn
-from oarlock.paddle._arguments import choice
+from oarlock.paddle._core.arguments import choice
 from oarlock.paddle.vision.models._utils import Chain, through, uniform, unscaled_dropout
 from oarlock.paddle.vision.models._weights import IMAGENET, constructor
 

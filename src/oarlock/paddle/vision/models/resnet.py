@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from oarlock.paddle import Tensor, nn
-from oarlock.paddle._arguments import choice
+from oarlock.paddle._core.arguments import choice
 from oarlock.paddle.vision.models._utils import through
 from oarlock.paddle.vision.models._weights import constructor, named_alike
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from oarlock import paddle
 from oarlock.paddle import Tensor, nn
-from oarlock.paddle._arguments import choice
+from oarlock.paddle._core.arguments import choice
 from oarlock.paddle.nn.functional import channel_shuffle
 from oarlock.paddle.vision.models._utils import Branches, Chain, through
 from oarlock.paddle.vision.models._weights import constructor, named_alike

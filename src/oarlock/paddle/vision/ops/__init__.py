@@ -1,6 +1,6 @@
 """The operators of object detectors, and the reading of image files."""
 
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle.vision.ops._boxes import box_coder, prior_box
 from oarlock.paddle.vision.ops._convolutions import ConvNormActivation, DeformConv2D, deform_conv2d
 from oarlock.paddle.vision.ops._files import decode_jpeg, read_file

@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from oarlock.graph import sizes
-from oarlock.paddle._arguments import Name, choice, shape_of
-from oarlock.paddle._dispatch import converted
+from oarlock.paddle._core.arguments import Name, choice, shape_of
+from oarlock.paddle._core.call import converted
+from oarlock.paddle._core.publish import public
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor._registry import public
 from oarlock.paddle.tensor.creation import positions, to_tensor
 from oarlock.paddle.tensor.manipulation import concat, stack
 

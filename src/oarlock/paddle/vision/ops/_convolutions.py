@@ -9,13 +9,13 @@ from typing import Any
 from oarlock.graph import sizes
 from oarlock.ops import sampling, windows
 from oarlock.paddle import nn
-from oarlock.paddle._arguments import Name, shape_of
-from oarlock.paddle._dispatch import call, converted, widened
-from oarlock.paddle._dtypes import get_default_dtype
+from oarlock.paddle._core.arguments import Name, shape_of
+from oarlock.paddle._core.call import call, converted, widened
+from oarlock.paddle._core.dtypes import get_default_dtype
+from oarlock.paddle._core.publish import public
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional._arguments import Sizes, per_axis, positive
 from oarlock.paddle.nn.initializer import Normal
-from oarlock.paddle.tensor._registry import public
 from oarlock.paddle.tensor.creation import positions
 
 

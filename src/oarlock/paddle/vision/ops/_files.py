@@ -8,9 +8,9 @@ import os
 import numpy as np
 
 from oarlock.graph import dtypes
-from oarlock.paddle._arguments import Name, choice, shape_of
+from oarlock.paddle._core.arguments import Name, choice, shape_of
+from oarlock.paddle._core.publish import public
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor._registry import public
 from oarlock.paddle.tensor.creation import to_tensor
 
 

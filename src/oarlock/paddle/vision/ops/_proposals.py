@@ -6,10 +6,10 @@ import math
 
 import numpy as np
 
-from oarlock.paddle._arguments import Name, shape_of
-from oarlock.paddle._dispatch import converted
+from oarlock.paddle._core.arguments import Name, shape_of
+from oarlock.paddle._core.call import converted
+from oarlock.paddle._core.publish import public
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor._registry import public
 from oarlock.paddle.tensor.creation import to_tensor
 from oarlock.paddle.vision.ops._boxes import boxes_shape, decoded
 from oarlock.paddle.vision.ops._suppression import best_first, on_host, survivors

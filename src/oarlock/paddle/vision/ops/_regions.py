@@ -12,13 +12,13 @@ from typing import Any
 
 from oarlock.graph import DType, dtypes, sizes
 from oarlock.ops import indexing
-from oarlock.paddle._arguments import Name, shape_of
-from oarlock.paddle._checks import ensured
-from oarlock.paddle._dispatch import call, converted
+from oarlock.paddle._core.arguments import Name, shape_of
+from oarlock.paddle._core.call import call, converted
+from oarlock.paddle._core.checks import ensured
+from oarlock.paddle._core.publish import public
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional._arguments import Sizes, positive
 from oarlock.paddle.nn.layer.layers import Layer
-from oarlock.paddle.tensor._registry import public
 from oarlock.paddle.tensor.creation import full_like, positions
 from oarlock.paddle.vision.ops._boxes import boxes_shape
 

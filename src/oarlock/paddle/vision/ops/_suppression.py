@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from oarlock.graph import Array, sizes
-from oarlock.paddle._arguments import Name, shape_of
-from oarlock.paddle._dispatch import widened
+from oarlock.paddle._core.arguments import Name, shape_of
+from oarlock.paddle._core.call import widened
+from oarlock.paddle._core.publish import public
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor._registry import public
 from oarlock.paddle.tensor.creation import to_tensor
 from oarlock.paddle.vision.ops._boxes import boxes_shape
 

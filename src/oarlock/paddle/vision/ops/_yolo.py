@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from oarlock.graph import dtypes, sizes
-from oarlock.paddle._arguments import Name, shape_of
-from oarlock.paddle._dispatch import converted
+from oarlock.paddle._core.arguments import Name, shape_of
+from oarlock.paddle._core.call import converted
+from oarlock.paddle._core.publish import public
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
-from oarlock.paddle.tensor._registry import public
 from oarlock.paddle.tensor.creation import ones_like, positions, to_tensor
 from oarlock.paddle.tensor.manipulation import concat
 from oarlock.paddle.vision.ops._boxes import boxes_shape, cornered, grid_points, overlaps, pair

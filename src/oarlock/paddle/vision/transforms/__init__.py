@@ -1,6 +1,6 @@
 """Changes to PIL images, `[H, W, C]` arrays and `[C, H, W]` tensors, as functions and as objects."""
 
-from oarlock.paddle._missing import attribute_reader, public_names
+from oarlock.paddle._core.missing import attribute_reader, public_names
 from oarlock.paddle.vision.transforms.functional import *
 from oarlock.paddle.vision.transforms.transforms import *
 

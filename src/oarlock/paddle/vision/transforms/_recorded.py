@@ -16,7 +16,7 @@ from typing import Any
 from oarlock import paddle
 from oarlock.graph.location import user_line
 from oarlock.paddle import Tensor
-from oarlock.paddle._arguments import choice
+from oarlock.paddle._core.arguments import choice
 from oarlock.paddle.vision.transforms import _tensors
 from oarlock.paddle.vision.transforms._geometry import Pair
 from oarlock.paddle.vision.transforms._tensors import as_floats, size_of

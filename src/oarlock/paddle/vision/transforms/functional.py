@@ -12,7 +12,7 @@ from PIL import Image
 
 from oarlock import paddle
 from oarlock.paddle import Tensor
-from oarlock.paddle._arguments import choice, integers
+from oarlock.paddle._core.arguments import choice, integers
 from oarlock.paddle.vision.transforms import _tensors
 from oarlock.paddle.vision.transforms._geometry import Pair, Points
 from oarlock.paddle.vision.transforms._kinds import Size, kind_of, sides, size_of

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from oarlock import paddle
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle.vision.transforms import _base, _colours, _recorded, functional as F
 from oarlock.paddle.vision.transforms._base import *  # noqa: F403
 from oarlock.paddle.vision.transforms._base import BaseTransform, Keys

@@ -1,5 +1,5 @@
 """Conversion between the layouts of static auto-parallel programs."""
 
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.missing import attribute_reader
 
 __getattr__ = attribute_reader(__name__)

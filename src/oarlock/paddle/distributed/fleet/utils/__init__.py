@@ -1,6 +1,6 @@
 """Helpers for large jobs."""
 
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle.autograd._recompute import recompute
 
 __all__ = ["recompute"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from oarlock.paddle._missing import attribute_reader
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.distributed.communication.group import _get_global_group
 from oarlock.paddle.distributed.parallel import _average

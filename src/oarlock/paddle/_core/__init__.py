@@ -1,0 +1,1 @@
+"""What the public functions share: reading arguments, promotion, calling operators and publishing names."""

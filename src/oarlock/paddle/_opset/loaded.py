@@ -1,0 +1,124 @@
+"""Runs a model's operations as calls on tensors, so a model can be run, traced or trained like any code."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from oarlock.formats import model_files
+from oarlock.formats.files import FormatError, about
+from oarlock.formats.model import Block, Model, Operation
+from oarlock.graph import sizes
+from oarlock.paddle._opset import schema
+from oarlock.paddle._opset.feeds import fed_tensor, type_text
+from oarlock.paddle._opset.interpreter import Values, keep_results, operands_of, run_operation
+from oarlock.paddle._parameter import Parameter
+from oarlock.paddle._tensor import Tensor, tensor_from_array
+from oarlock.runtime.capture import control_flow
+from oarlock.runtime.tensor.tracing import UntraceableError
+
+_CONTROL = ("if", "while")
+# What an operator may raise when a file gives it the wrong operands or attributes.
+_MISUSES = (ArithmeticError, AttributeError, LookupError, NotImplementedError, TypeError, ValueError)
+
+
+class _OperationError(ValueError):
+    pass
+
+
+class LoadedModel:
+    """A model and its parameters, read from files or from their contents. Absent parameters are zeros."""
+
+    def __init__(self, graph: model_files.Source, parameters: model_files.Source | None) -> None:
+        self.title, model = model_files.title_of(graph), model_files.read_graph(graph)
+        self.inputs, self.outputs, self._model = model.inputs, model.outputs, model
+        _require_known(model, self.title)
+        self._read = _names_read(model.block)
+        if parameters is None:
+            with about(f"the parameters of the model in {self.title}"):
+                arrays = {x.name: np.zeros(x.shape, x.dtype.numpy) for x in model.parameters}
+        else:
+            arrays = model_files.read_parameters(parameters, model)
+        declared = {x.name: x for x in model.parameters}
+        self.parameters = {
+            name: Parameter(
+                tensor_from_array(arrays.pop(name)), x.trainable and x.dtype.differentiable, name=name
+            )
+            for name, x in declared.items()
+        }
+
+    def run(
+        self, inputs: Sequence[Tensor], parameters: dict[str, Any] | None = None, training: bool = False
+    ) -> list[Tensor]:
+        if len(inputs) != len(self.inputs):
+            names = [x.name for x in self.inputs]
+            raise ValueError(f"the model in {self.title} takes the inputs {names}, but got {len(inputs)}")
+        stored = [(parameters or self.parameters)[x.name] for x in self._model.parameters]
+        try:
+            return list(self._block(self._model.block, {}, [*inputs, *stored], training))
+        except _OperationError as error:
+            for declared, given in zip(self.inputs, inputs):
+                fed_tensor(declared, given, exact=True)
+            fed = ", ".join(f"{x.name!r} of {type_text(given)}" for x, given in zip(self.inputs, inputs))
+            raise ValueError(f"the model in {self.title} cannot run on {fed}: {error}") from None
+
+    def _block(self, block: Block, outer: Values, arguments: Sequence[Any], training: bool) -> Any:
+        values = outer | dict(zip(block.arguments, arguments, strict=True))
+        for operation in block.operations:
+            try:
+                self._operation(operation, values, training)
+            except (_OperationError, UntraceableError):
+                raise
+            except sizes.UnknownSizeError as error:
+                raise UntraceableError(f"{operation.kind}: {error}") from None
+            except MemoryError as error:
+                cause = str(error) or "there is not enough memory"
+                raise MemoryError(f"the model in {self.title}, at {operation.kind}: {cause}") from None
+            except _MISUSES as error:
+                raise _OperationError(
+                    operation.note or f"at its operator {operation.kind}, {error}"
+                ) from None
+        if missing := [name for name in block.results if not isinstance(values.get(name), Tensor)]:
+            raise _OperationError(f"Oarlock does not compute its value {missing[0]!r}")
+        return [values[name] for name in block.results]
+
+    def _operation(self, operation: Operation, values: Values, training: bool) -> None:
+        if self._model.legacy or operation.kind not in _CONTROL:
+            return run_operation(
+                operation, values, training, self._model.legacy, self._model.single, self._read
+            )
+        operands = operands_of(operation, values)
+        results = tuple(self._control(operation, operands, values, training))
+        keep_results(results, list(operation.outputs), operation, operands, values, ())
+
+    def _control(self, operation: Operation, operands: list[Any], values: Values, training: bool) -> Any:
+        def run(block: Block, *arguments: Any) -> Any:
+            return self._block(block, values, arguments, training)
+
+        if operation.kind == "if":
+            then, otherwise = operation.blocks
+            return control_flow.branch(operands[0], lambda: run(then), lambda: run(otherwise))
+        (body,) = operation.blocks
+        return control_flow.loop(lambda going, *_: going, lambda _, *state: run(body, *state), operands)[1:]
+
+
+def _require_known(model: Model, title: str) -> None:
+    lacking = set()
+    for operation in model.block.walk():
+        if (spelling := schema.find(operation.kind, model.legacy)) is not None:
+            with about(f"the operator {operation.kind} of the model in {title}"):
+                spelling.require_kinds(operation.attrs)
+        elif model.legacy or operation.kind not in _CONTROL:
+            lacking.add(operation.kind)
+    if lacking:
+        listed = ", ".join(sorted(lacking))
+        raise FormatError(f"the model in {title} has operators that Oarlock does not: {listed}")
+
+
+def _names_read(block: Block) -> set[str]:
+    read = set(block.results)
+    for operation in block.walk():
+        read.update(*operation.inputs.values(), *(inner.results for inner in operation.blocks))
+    return read

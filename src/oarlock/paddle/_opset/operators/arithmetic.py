@@ -1,0 +1,279 @@
+"""Elementwise operators, activations and matrix products."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from oarlock import paddle
+from oarlock.graph import sizes
+from oarlock.paddle._core.arguments import choice
+from oarlock.paddle._opset.schema import CURRENT, Legacy, dtype, f32, f64, i32, number, spelled
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.nn import functional as F
+from oarlock.paddle.tensor.math import aligned_at
+
+_UNARY = """abs ceil cos erf exp expm1 floor log log10 log1p log2 reciprocal rsqrt sigmoid sign sin sqrt
+square tanh trunc bitwise_not logical_not tan asin acos atan sinh cosh asinh acosh atanh
+real imag conj angle as_real as_complex"""
+_BINARY = """bitwise_and bitwise_or bitwise_xor logical_and logical_or logical_xor equal not_equal less_than
+less_equal greater_than greater_equal bmm dot complex"""
+
+
+def _unary(function: Callable[[Tensor], Tensor], *spellings: str) -> None:
+    spelled(*spellings, named=False)(lambda x: function(x))
+
+
+def _binary(function: Callable[[Tensor, Tensor], Tensor], name: str, legacy: str) -> None:
+    @spelled(name, f"{legacy}(X, Y)", named=False)
+    def aligned(x: Tensor, y: Tensor, *, axis: Legacy = -1) -> Tensor:
+        return function(*aligned_at(name, x, y, axis))
+
+
+def _divide(x: Tensor, y: Tensor) -> Any:
+    return x / y if x.dtype.differentiable else paddle.where((x < 0) != (y < 0), -(-x // y), x // y)
+
+
+for _name in _UNARY.split():
+    _unary(getattr(paddle, _name), _name, f"{_name}(X)")
+for _name in ("isnan", "isinf", "isfinite"):
+    _unary(getattr(paddle, _name), _name, f"{_name}_v2(X)")
+for _name in ("relu", "silu", "softsign"):
+    _unary(getattr(F, _name), _name, f"{_name}(X)")
+_unary(F.log_sigmoid, "logsigmoid", "logsigmoid(X)")
+_unary(F.tanhshrink, "tanh_shrink", "tanh_shrink(X)")
+_unary(paddle.clone, "assign", "share_data", "assign(X)", "share_data(X)")
+
+for _name in _BINARY.split():
+    _binary(getattr(paddle, _name), _name, _name)
+for _name, _legacy in {
+    "add": "add", "subtract": "sub", "multiply": "mul", "maximum": "max", "minimum": "min",
+    "remainder": "mod", "floor_divide": "floordiv",
+}.items():  # fmt: skip
+    _binary(getattr(paddle, _name), _name, f"elementwise_{_legacy}")
+_binary(paddle.add, "add", "grad_add")
+_binary(_divide, "divide", "elementwise_div")
+_binary(paddle.pow, "elementwise_pow", "elementwise_pow")
+
+
+@spelled()
+def bitwise_left_shift(x: Tensor, y: Tensor, *, is_arithmetic: bool = True) -> Any:
+    return paddle.bitwise_left_shift(x, y, is_arithmetic)
+
+
+@spelled()
+def bitwise_right_shift(x: Tensor, y: Tensor, *, is_arithmetic: bool = True) -> Any:
+    return paddle.bitwise_right_shift(x, y, is_arithmetic)
+
+
+@spelled("atan2(X1, X2)")
+def atan2(x: Tensor, y: Tensor) -> Any:
+    return paddle.atan2(x, y)
+
+
+@spelled("round(X)")
+def round_(x: Tensor, *, decimals: i32 = 0) -> Any:
+    return paddle.round(x, decimals)
+
+
+@spelled("cast(X, dtype=out_dtype)", "transfer_dtype(X, dtype=out_dtype)")
+def cast(x: Tensor, *, dtype: dtype) -> Any:
+    return paddle.cast(x, dtype)
+
+
+@spelled()
+def scale(x: Tensor, factor: Any, *, bias: f32 = 0.0, bias_after_scale: bool = True) -> Any:
+    return paddle.scale(x, number(factor), bias, bias_after_scale)
+
+
+@spelled("scale(X, ScaleTensor|scale|1, BiasTensor|bias|0)", named=False)
+def scale_by_either(x: Tensor, factor: Any, bias: Any = 0, *, bias_after_scale: Legacy = True) -> Any:
+    if not isinstance(bias, Tensor):
+        return scale(x, factor, bias=bias, bias_after_scale=bias_after_scale)
+    shift = bias.reshape([]).astype(x.dtype)
+    return scale(x, factor) + shift if bias_after_scale else scale(x + shift, factor)
+
+
+@spelled("increment(X, value=step)")
+def increment(x: Tensor, *, value: f32 = 1.0) -> Any:
+    return paddle.scale(x, 1, value)
+
+
+@spelled()
+def pow_(x: Tensor, *, y: f32) -> Any:
+    return x ** (y if x.dtype.differentiable else int(y))
+
+
+@spelled("pow(X, FactorTensor|factor|1)", named=False)
+def power_by_either(x: Tensor, y: Any) -> Any:
+    return x ** y.reshape([]).astype(x.dtype) if isinstance(y, Tensor) else pow_(x, y=y)
+
+
+@spelled("clip(X, Min|min, Max|max)")
+def clip(x: Tensor, *bounds: Any) -> Any:
+    low, high = (int(n) if isinstance(n, float) and x.is_integer() else n for n in map(number, bounds))
+    return paddle.clip(x, low, high)
+
+
+@spelled("where(Condition, X, Y)")
+def where(condition: Tensor, x: Tensor, y: Tensor) -> Any:
+    return paddle.where(condition, x, y)
+
+
+@spelled()
+def masked_fill(x: Tensor, mask: Tensor, value: Tensor) -> Any:
+    return paddle.masked_fill(x, mask, value)
+
+
+@spelled("sum(X*)")
+def add_n(terms: list[Tensor]) -> Any:
+    """As in Paddle, terms without elements are left out."""
+    return paddle.add_n([x for x in terms if not sizes.surely_equal(x._type.size, 0)] or terms)
+
+
+@spelled("gelu(X)")
+def gelu(x: Tensor, *, approximate: bool = False) -> Any:
+    return F.gelu(x, approximate)
+
+
+@spelled("relu6(X)")
+def relu6(x: Tensor, *, threshold: Legacy = 6) -> Any:
+    return F.relu6(x) if threshold == 6 else F.hardtanh(x, 0, threshold)
+
+
+@spelled("mish(X)")
+def mish(x: Tensor, *, threshold: Legacy = 20) -> Any:
+    return F.mish(x) if threshold >= 20 or threshold <= 0 else x * F.tanh(F.softplus(x, 1, threshold))
+
+
+CURRENT["mish"] = CURRENT["mish"]._replace(renamed={"threshold": "lambda"})  # no parameter can have that name
+
+
+@spelled("swiglu(x, y) -> out")
+def swiglu(x: Tensor, y: Tensor | None) -> Any:
+    return F.swiglu(x, y)
+
+
+@spelled()
+def maxout(x: Tensor, *, groups: i32, axis: i32 = 1) -> Any:
+    return F.maxout(x, groups, axis)
+
+
+@spelled("swish(X)")
+def swish(x: Tensor, *, beta: Legacy = 1) -> Any:
+    return F.silu(x) if beta == 1 else x * F.sigmoid(x * beta)
+
+
+@spelled("hard_swish(X)")
+def hardswish(x: Tensor, *, threshold: Legacy = 6, scale: Legacy = 6, offset: Legacy = 3) -> Any:
+    usual = (threshold, scale, offset) == (6, 6, 3)
+    return F.hardswish(x) if usual else x * paddle.clip(x + offset, 0, threshold) / scale
+
+
+@spelled("hard_sigmoid(X)")
+def hardsigmoid(x: Tensor, *, slope: f32 = 0.2, offset: f32 = 0.5) -> Any:
+    return F.hardsigmoid(x, slope, offset)
+
+
+@spelled("brelu(X)")
+def hardtanh(x: Tensor, *, t_min: f32 = 0.0, t_max: f32 = 24.0) -> Any:
+    return F.hardtanh(x, t_min, t_max)
+
+
+@spelled("leaky_relu(X, negative_slope=alpha)")
+def leaky_relu(x: Tensor, *, negative_slope: f64 = 0.02) -> Any:
+    return F.leaky_relu(x, negative_slope)
+
+
+@spelled("prelu(X, Alpha)")
+def prelu(x: Tensor, alpha: Tensor, *, data_format: str = "NCHW", mode: str = "all") -> Any:
+    if mode == "element":
+        return paddle.where(x > 0, x, x * alpha.reshape(x._shape[1:]))
+    return F.prelu(x, alpha.flatten(), data_format)
+
+
+@spelled("elu(X)")
+def elu(x: Tensor, *, alpha: f32 = 1.0) -> Any:
+    return F.elu(x, alpha)
+
+
+@spelled("celu(X)")
+def celu(x: Tensor, *, alpha: f32 = 1.0) -> Any:
+    return F.celu(x, alpha)
+
+
+@spelled("selu(X)")
+def selu(x: Tensor, *, scale: f32 = 1.0507009873554805, alpha: f32 = 1.6732632423543772) -> Any:
+    return F.selu(x, scale, alpha)
+
+
+@spelled("softplus(X)")
+def softplus(x: Tensor, *, beta: f64 = 1.0, threshold: f64 = 20.0) -> Any:
+    return F.softplus(x, beta, threshold)
+
+
+@spelled("softshrink(X, threshold=lambda)")
+def softshrink(x: Tensor, *, threshold: f32 = 0.5) -> Any:
+    return F.softshrink(x, threshold)
+
+
+@spelled("hard_shrink(X)")
+def hardshrink(x: Tensor, *, threshold: f32 = 0.5) -> Any:
+    return F.hardshrink(x, threshold)
+
+
+@spelled("thresholded_relu(X)")
+def thresholded_relu(x: Tensor, *, threshold: f32 = 1.0, value: f32 = 0.0) -> Any:
+    return F.thresholded_relu(x, threshold, value)
+
+
+@spelled("softmax(X)")
+def softmax(x: Tensor, *, axis: i32 = -1) -> Any:
+    return F.softmax(x, axis)
+
+
+@spelled("fused_softmax_mask(X, Mask)")
+def fused_softmax_mask(x: Tensor, mask: Tensor) -> Any:
+    return F.softmax(x + mask.astype(x.dtype))
+
+
+@spelled("log_softmax(X)")
+def log_softmax(x: Tensor, *, axis: i32 = -1) -> Any:
+    return F.log_softmax(x, axis)
+
+
+@spelled(
+    "matmul_v2(X, Y, transpose_x=trans_x, transpose_y=trans_y)",
+    "matmul(X, Y, transpose_x=transpose_X, transpose_y=transpose_Y)",
+)
+def matmul(
+    x: Tensor, y: Tensor, *, transpose_x: bool = False, transpose_y: bool = False, alpha: Legacy = 1
+) -> Any:
+    product = paddle.matmul(x, y, transpose_x, transpose_y)
+    return product if alpha == 1 else product * alpha
+
+
+@spelled("mul(X, Y)", named=False)
+def flat_product(x: Tensor, y: Tensor, *, x_num_col_dims: Legacy = 1, y_num_col_dims: Legacy = 1) -> Any:
+    product = x.flatten(x_num_col_dims) @ y.flatten(y_num_col_dims).flatten(0, -2)
+    return product.reshape([*x._shape[:x_num_col_dims], *y._shape[y_num_col_dims:]])
+
+
+@spelled("addmm(Input, X, Y, beta=Beta, alpha=Alpha)")
+def addmm(start: Tensor, x: Tensor, y: Tensor, *, beta: f32 = 1.0, alpha: f32 = 1.0) -> Any:
+    return paddle.addmm(start, x, y, beta, alpha)
+
+
+@spelled("fused_gemm_epilogue(X, Y, Bias)", named=False)
+def activated_product(
+    x: Tensor, y: Tensor, bias: Tensor, *, trans_x: Legacy = False, trans_y: Legacy = False,
+    activation: Legacy = "none",
+) -> Any:  # fmt: skip
+    choice("fused_gemm_epilogue", "activation", activation, ("none", "relu", "gelu"))
+    total = paddle.matmul(x, y, trans_x, trans_y) + bias
+    return total if activation == "none" else F.relu(total) if activation == "relu" else F.gelu(total, True)
+
+
+@spelled("einsum(Operands*)")
+def einsum(operands: list[Tensor], *, equation: str) -> Any:
+    return paddle.einsum(equation, *operands)

@@ -1,0 +1,161 @@
+"""The operators of object detectors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from oarlock.paddle._core.call import converted, widened
+from oarlock.paddle._opset.schema import Legacy, f32, f32s, i32, i32s, spelled
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.vision import ops
+from oarlock.paddle.vision.ops import _boxes, _suppression
+
+
+@spelled(
+    "deformable_conv(Input, Offset, Filter, Mask) -> Output",
+    "deformable_conv_v1(Input, Offset, Filter, _) -> Output",
+)
+def deformable_conv(
+    x: Tensor, offset: Tensor, weight: Tensor, mask: Tensor | None, *, strides: i32s = (1, 1),
+    paddings: i32s = (0, 0), dilations: i32s = (1, 1), deformable_groups: i32 = 1, groups: i32 = 1,
+    im2col_step: i32 = 1,
+) -> Any:  # fmt: skip
+    return ops.deform_conv2d(
+        x, offset, weight, None, strides, paddings, dilations, deformable_groups, groups, mask
+    )
+
+
+@spelled("roi_align(X, ROIs, RoisNum)")
+def roi_align(
+    x: Tensor, boxes: Tensor, counts: Tensor | None, *, pooled_height: i32 = 1, pooled_width: i32 = 1,
+    spatial_scale: f32 = 1.0, sampling_ratio: i32 = -1, aligned: bool = False,
+) -> Any:  # fmt: skip
+    return ops.roi_align(
+        x, boxes, counts, (pooled_height, pooled_width), spatial_scale, sampling_ratio, aligned
+    )
+
+
+@spelled("roi_pool(X, ROIs, RoisNum)")
+def roi_pool(
+    x: Tensor, boxes: Tensor, counts: Tensor | None, *, pooled_height: i32 = 1, pooled_width: i32 = 1,
+    spatial_scale: f32 = 1.0,
+) -> Any:  # fmt: skip
+    return ops.roi_pool(x, boxes, counts, (pooled_height, pooled_width), spatial_scale)
+
+
+@spelled("psroi_pool(X, ROIs, RoisNum)")
+def psroi_pool(
+    x: Tensor, boxes: Tensor, counts: Tensor | None, *, pooled_height: i32 = 1, pooled_width: i32 = 1,
+    output_channels: i32 = 1, spatial_scale: f32 = 1.0,
+) -> Any:  # fmt: skip
+    """The number of output channels follows from the others."""
+    return ops.psroi_pool(x, boxes, counts, (pooled_height, pooled_width), spatial_scale)
+
+
+@spelled("iou_similarity(X, Y)", named=False)
+def iou_similarity(x: Tensor, y: Tensor, *, box_normalized: Legacy = True) -> Any:
+    return converted(_boxes.overlaps(widened(x).unsqueeze(1), widened(y), int(not box_normalized)), x.dtype)
+
+
+@spelled("prior_box(Input, Image) -> Boxes, Variances")
+def prior_box(
+    x: Tensor, image: Tensor, *, min_sizes: f32s, max_sizes: f32s = (), aspect_ratios: f32s = (),
+    variances: f32s, flip: bool = True, clip: bool = True, step_w: f32 = 0.0, step_h: f32 = 0.0,
+    offset: f32 = 0.5, min_max_aspect_ratios_order: bool = False,
+) -> Any:  # fmt: skip
+    shapes = min_sizes, max_sizes, aspect_ratios, variances
+    return ops.prior_box(x, image, *shapes, flip, clip, (step_w, step_h), offset, min_max_aspect_ratios_order)
+
+
+@spelled("box_coder(PriorBox, PriorBoxVar, TargetBox) -> OutputBox")
+def box_coder(
+    priors: Tensor, spread: Tensor | None, targets: Tensor, *, code_type: str = "encode_center_size",
+    box_normalized: bool = True, axis: i32 = 0, variance: f32s = (),
+) -> Any:  # fmt: skip
+    return ops.box_coder(
+        priors, (variance or None) if spread is None else spread, targets, code_type, box_normalized, axis
+    )
+
+
+@spelled("yolo_box(X, ImgSize) -> Boxes, Scores")
+def yolo_box(
+    x: Tensor, image_sizes: Tensor, *, anchors: i32s, class_num: i32, conf_thresh: f32 = 0.01,
+    downsample_ratio: i32 = 32, clip_bbox: bool = True, scale_x_y: f32 = 1.0, iou_aware: bool = False,
+    iou_aware_factor: f32 = 0.5,
+) -> Any:  # fmt: skip
+    head = anchors, class_num, conf_thresh, downsample_ratio
+    return ops.yolo_box(x, image_sizes, *head, clip_bbox, None, scale_x_y, iou_aware, iou_aware_factor)
+
+
+@spelled("yolov3_loss(X, GTBox, GTLabel, GTScore) -> Loss")
+def yolo_loss(
+    x: Tensor, boxes: Tensor, labels: Tensor, scores: Tensor | None, *, anchors: i32s, anchor_mask: i32s,
+    class_num: i32, ignore_thresh: f32 = 0.7, downsample_ratio: i32 = 32, use_label_smooth: bool = True,
+    scale_x_y: f32 = 1.0,
+) -> Any:  # fmt: skip
+    head = anchors, anchor_mask, class_num, ignore_thresh, downsample_ratio
+    return ops.yolo_loss(x, boxes, labels, *head, scores, use_label_smooth, None, scale_x_y)
+
+
+@spelled("nms(Boxes, threshold=iou_threshold) -> KeepBoxesIdxs")
+def nms(boxes: Tensor, *, threshold: f32 = 1.0) -> Any:
+    return ops.nms(boxes, threshold)
+
+
+@spelled(
+    "multiclass_nms3(BBoxes, Scores, RoisNum) -> Out, Index, NmsRoisNum",
+    "multiclass_nms2(BBoxes, Scores, _) -> Out, Index",
+    "multiclass_nms(BBoxes, Scores, _)",
+)
+def multiclass_nms3(
+    boxes: Tensor, scores: Tensor, counts: Tensor | None, *, score_threshold: f32, nms_top_k: i32,
+    keep_top_k: i32, nms_threshold: f32 = 0.3, normalized: bool = True, nms_eta: f32 = 1.0,
+    background_label: i32 = 0,
+) -> Any:  # fmt: skip
+    """The operands are those of `matrix_nms`, or `[M, classes, 4]` and `[M, classes]` with `counts`."""
+
+    def thinned(corners: Any, values: Any) -> Any:
+        kept = _suppression.survivors(corners, nms_threshold, int(not normalized), nms_eta)
+        return kept, values[kept]
+
+    limits = score_threshold, nms_top_k, keep_top_k, background_label
+    return _suppression.detections("multiclass_nms3", boxes, scores, counts, thinned, *limits, by_class=True)
+
+
+@spelled("matrix_nms(BBoxes, Scores) -> Out, Index, RoisNum")
+def matrix_nms(
+    boxes: Tensor, scores: Tensor, *, score_threshold: f32, nms_top_k: i32, keep_top_k: i32,
+    post_threshold: f32 = 0.0, use_gaussian: bool = False, gaussian_sigma: f32 = 2.0,
+    background_label: i32 = 0, normalized: bool = True,
+) -> Any:  # fmt: skip
+    table, counts, index = ops.matrix_nms(
+        boxes, scores, score_threshold, post_threshold, nms_top_k, keep_top_k, use_gaussian, gaussian_sigma,
+        background_label, normalized, return_index=True,
+    )  # fmt: skip
+    return table, index, counts
+
+
+@spelled(
+    "generate_proposals_v2(Scores, BboxDeltas, ImShape, Anchors, Variances, pre_nms_top_n=pre_nms_topN,"
+    " post_nms_top_n=post_nms_topN) -> RpnRois, RpnRoiProbs, RpnRoisNum"
+)
+def generate_proposals(
+    scores: Tensor, deltas: Tensor, image_sizes: Tensor, anchors: Tensor, variances: Tensor, *,
+    pre_nms_top_n: i32, post_nms_top_n: i32, nms_thresh: f32, min_size: f32, eta: f32,
+    pixel_offset: bool = True,
+) -> Any:  # fmt: skip
+    limits = pre_nms_top_n, post_nms_top_n, nms_thresh, min_size, eta
+    return ops.generate_proposals(
+        scores, deltas, image_sizes, anchors, variances, *limits, pixel_offset, True
+    )
+
+
+@spelled("distribute_fpn_proposals(FpnRois, RoisNum) -> MultiFpnRois*, MultiLevelRoIsNum*, RestoreIndex")
+def distribute_fpn_proposals(
+    boxes: Tensor, counts: Tensor | None, *, min_level: i32, max_level: i32, refer_level: i32,
+    refer_scale: i32, pixel_offset: bool = True,
+) -> Any:  # fmt: skip
+    levels, restoring, tallies = ops.distribute_fpn_proposals(
+        boxes, min_level, max_level, refer_level, refer_scale, pixel_offset, counts
+    )
+    return levels, tallies or [], restoring

@@ -1,0 +1,113 @@
+"""Operators that draw random numbers."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from typing import Any
+
+from oarlock import paddle
+from oarlock.graph import TensorType, Value, dtypes
+from oarlock.ops import random
+from oarlock.ops.elementwise import to
+from oarlock.ops.movement import expand
+from oarlock.paddle._core.arguments import integers
+from oarlock.paddle._opset.emitting import emit
+from oarlock.paddle._opset.schema import ANYWHERE, Legacy, dtype, f32, i32, i32s, number, place, spelled
+from oarlock.paddle._opset.writing_rules import RULES
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.nn.functional.common import dropout_under
+from oarlock.paddle.nn.initializer import TruncatedNormal
+from oarlock.paddle.tensor.random import draw, draw_integers, draw_order
+from oarlock.runtime.tensor import state
+from oarlock.runtime.tensor.generator import Generator
+
+
+@spelled("uniform_random(ShapeTensor|ShapeTensorList*|shape, min|-1.0, max|1.0)")
+def uniform(
+    shape: Any, low: Any, high: Any, *, dtype: dtype = dtypes.float32, seed: i32 = 0, diag_num: Legacy = 0
+) -> Any:
+    if diag_num:
+        raise NotImplementedError("uniform_random: Oarlock does not have diag_num")
+    return paddle.uniform(shape, dtype, number(low), number(high), seed)
+
+
+@spelled("gaussian_random(ShapeTensor|ShapeTensorList*|shape)")
+def gaussian(
+    shape: Any, *, mean: f32 = 0.0, std: f32 = 1.0, seed: i32 = 0, dtype: dtype = dtypes.float32
+) -> Any:
+    return paddle.tensor.random.gaussian(shape, mean, std, seed, dtype)
+
+
+@spelled("truncated_gaussian_random()")
+def truncated_gaussian_random(
+    *, shape: i32s, mean: f32 = 0.0, std: f32 = 1.0, seed: i32 = 0, a: f32 = -2.0, b: f32 = 2.0,
+    dtype: dtype = dtypes.float32,
+) -> Any:  # fmt: skip
+    shares = draw(random.uniform, shape, dtypes.float64, seed)
+    return TruncatedNormal(mean, std, a, b)._quantiles(shares).astype(dtype)
+
+
+@spelled("randperm()")
+def randperm(*, n: i32, dtype: dtype = dtypes.int64, seed: Legacy = 0) -> Any:
+    return draw_order(n, dtype, seed)
+
+
+@spelled("bernoulli(X)")
+def bernoulli(x: Tensor) -> Any:
+    return paddle.bernoulli(x)
+
+
+@spelled("exponential(X, lam=lambda)")
+def exponential(x: Tensor, *, lam: f32 = 1.0) -> Any:
+    return paddle.empty_like(x).exponential_(lam)
+
+
+@spelled("dirichlet(Alpha)")
+def dirichlet(alpha: Tensor) -> Any:
+    return paddle.distribution.Dirichlet(alpha).sample()
+
+
+spelled("poisson", "poisson(X)", named=False)(paddle.poisson)
+spelled("standard_gamma", named=False)(paddle.standard_gamma)
+spelled("binomial", named=False)(paddle.binomial)
+_serials = itertools.count()
+
+
+def _written_draw(kind: str, out: TensorType, *operands: Value) -> Value:
+    """The file's operation takes no key, so a serial number keeps two draws from being merged."""
+    return emit(kind, out, *(expand(x, shape=out.shape) for x in operands), _serial=next(_serials))
+
+
+RULES[random.poisson] = lambda out, rate, *key: _written_draw("poisson", out, rate)
+RULES[random.standard_gamma] = lambda out, shape, *key: _written_draw("standard_gamma", out, shape)
+RULES[random.binomial] = lambda out, p, count, *key: _written_draw("binomial", out, to(count, p.dtype), p)
+
+
+@spelled("multinomial(X, num_samples|1)")
+def multinomial(x: Tensor, count: Any, *, replacement: bool = False) -> Any:
+    return paddle.multinomial(x, int(number(count)), replacement)
+
+
+@spelled("randint(ShapeTensor|ShapeTensorList*|shape)")
+def randint(
+    shape: Any, *, low: i32, high: i32, dtype: dtype = dtypes.int64, place: place = ANYWHERE, seed: Legacy = 0
+) -> Any:
+    return draw_integers(low, high, shape, dtype, seed)
+
+
+@spelled("dropout(X, Seed, dropout_prob|0.5, mode=dropout_implementation) -> Out, Mask")
+def dropout(
+    x: Tensor, given_seed: Any, rate: Any, *, is_test: bool = True, mode: str = "downgrade_in_infer",
+    seed: i32 = 0, fix_seed: bool = False,
+) -> Any:  # fmt: skip
+    @functools.cache
+    def key() -> Any:
+        if given_seed is not None:
+            return Generator(*integers("dropout", "the seed", given_seed)).next_key()
+        return Generator(seed).next_key() if fix_seed else state.random_key()
+
+    def dropped(x: Tensor) -> Tensor:
+        return dropout_under(key, x, number(rate), None, not is_test, mode.replace("downgrade", "downscale"))
+
+    return dropped(x), lambda: None if is_test else (dropped(paddle.ones_like(x)) != 0).astype(dtypes.uint8)
