@@ -9,7 +9,7 @@ import pytest
 
 import oarlock
 from oarlock import paddle
-from oarlock.devices import Source
+from oarlock.devices import InputInfo
 from oarlock.devices.cpu import compiler
 from oarlock.devices.cpu.codegen import functions, product
 from oarlock.devices.cpu.ir import target
@@ -86,5 +86,5 @@ def test_the_instruction_is_what_llvm_emits(monkeypatch):
 
     monkeypatch.setattr(jit, "load", assemble)
     graph = build(linear.dot, [TensorType(bfloat16, shape) for shape in [(48, 64), (64, 64)]])
-    compiler.compile_graph(graph, [Source()] * 2, SizeScope(), zen4)
+    compiler.compile_graph(graph, [InputInfo()] * 2, SizeScope(), zen4)
     assert "vdpbf16ps" in assembly[-1] and "vfmadd" not in assembly[-1]

@@ -5,7 +5,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from oarlock.devices import Source
+from oarlock.devices import InputInfo
 from oarlock.devices.cpu import compiler
 from oarlock.devices.cpu.device import Cpu
 from oarlock.devices.cpu.ir import target
@@ -32,7 +32,7 @@ def compiled(tmp_path, monkeypatch):
         scope, random = SizeScope(), np.random.default_rng(0)
         graph = build(network, [TensorType(float32, (n, 20)) for n in (scope.symbol(rows), 20)])
         calls.clear()
-        program = device.compile(graph, [Source(), Source(layout)], scope)
+        program = device.compile(graph, [InputInfo(), InputInfo(layout)], scope)
         x, weight = (random.normal(0, 0.3, (n, 20)).astype("float32") for n in (rows, 20))
         (found,) = program.bind([rows])([device.write(x), device.write(weight.T if layout else weight)], [])
         for _ in range(3):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import scipy.special
 
-from oarlock.devices import Source
+from oarlock.devices import InputInfo
 from oarlock.devices.cpu.device import Cpu
 from oarlock.devices.cpu.ir import target
 from oarlock.graph import OPS, SizeScope, build, dtypes
@@ -17,7 +17,9 @@ EDGES = np.array([0.0, -0.0, np.inf, -np.inf, np.nan, 1, -1, 88.7, 88.8, -87.4, 
 def run(isa, function, array):
     device = Cpu(isa)
     buffer = device.write(array)
-    (result,) = device.compile(build(function, [buffer.type]), [Source()], SizeScope()).bind([])([buffer], [])
+    (result,) = device.compile(build(function, [buffer.type]), [InputInfo()], SizeScope()).bind([])(
+        [buffer], []
+    )
     return device.read(result).copy()
 
 

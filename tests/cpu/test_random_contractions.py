@@ -10,7 +10,7 @@ import os
 import numpy as np
 import pytest
 
-from oarlock.devices import Source
+from oarlock.devices import InputInfo
 from oarlock.devices.cpu.device import Cpu
 from oarlock.devices.cpu.ir import target
 from oarlock.devices.reference import Interpreter
@@ -98,7 +98,7 @@ def test_agrees_with_the_reference(kind, seed, always_compile, thresholds):
     for _ in range(3):
         arrays = [random.normal(size=shape).astype("float32") for shape in shapes()]
         graph, exact = (build(function, [TensorType(t, x.shape) for x in arrays]) for t in (float32, float64))
-        executable = executable_for(graph, (Source(),) * len(arrays), device)
+        executable = executable_for(graph, (InputInfo(),) * len(arrays), device)
         results = executable([device.write(x) for x in arrays], [])
         for result, expected in zip(results, Interpreter(exact)(*(x.astype("float64") for x in arrays))):
             np.testing.assert_allclose(device.read(result), expected, atol=2e-5 * max(abs(expected).max(), 1))
@@ -117,7 +117,7 @@ def test_winograd_serves_wide_convolutions_only(channels, expected):
         function,
         [TensorType(float32, shape) for shape in [(2, channels, 32, 32), (channels, channels, 3, 3)]],
     )
-    listing = Cpu().compile(graph, (Source(),) * 2, SizeScope()).listing()
+    listing = Cpu().compile(graph, (InputInfo(),) * 2, SizeScope()).listing()
     assert [f"points for conv2d{name}:" in listing for name in ("", "_transpose", "_filter")] == [
         expected
     ] * 3

@@ -8,7 +8,7 @@ import pytest
 
 import oarlock
 from oarlock import paddle
-from oarlock.devices import Source
+from oarlock.devices import InputInfo
 from oarlock.devices.cpu.device import Cpu
 from oarlock.devices.cpu.ir import target
 from oarlock.devices.reference import Interpreter
@@ -35,7 +35,7 @@ def graph_in(dtype):
 @functools.cache
 def compiled(isa):
     device = Cpu(isa=isa)
-    program = device.compile(graph_in(float32), (Source(),) * 3, SizeScope())
+    program = device.compile(graph_in(float32), (InputInfo(),) * 3, SizeScope())
     assert program.listing().count("direct sums for") == 3
     executable = program.bind(())
     return lambda arrays: [device.read(y) for y in executable([device.write(x) for x in arrays], [])]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from oarlock.conformance.running import forced_compilation
-from oarlock.devices import Source
+from oarlock.devices import InputInfo
 from oarlock.devices.reference import Interpreter, is_primitive
 from oarlock.graph import SizeScope, TensorType, build, inline, sizes
 from oarlock.graph.dtypes import bool_, float32, int32
@@ -13,7 +13,7 @@ from oarlock.ops.elementwise import add, detach, exp
 from oarlock.ops.linear import dot, linear
 from oarlock.ops.movement import concat, reshape, transpose
 from oarlock.ops.normalization import softmax
-from oarlock.passes.opening import open_composites
+from oarlock.passes.decomposition import decompose
 from oarlock.passes.resizing import split_sizes, with_sizes
 from oarlock.passes.simplify import simplify
 from oarlock.runtime.execute.plans import Plan
@@ -34,7 +34,7 @@ def names(graph):
 def planned(graph, *arrays):
     device = state.current_device()
     with forced_compilation():
-        plan = Plan(graph, [Source()] * len(arrays), device)
+        plan = Plan(graph, [InputInfo()] * len(arrays), device)
         return [device.read(x).copy() for x in plan.run([device.write(np.asarray(x)) for x in arrays], ())]
 
 
@@ -43,7 +43,7 @@ def interpreted(graph, *arrays):
 
 
 def optimized(graph, *arrays):
-    return interpreted(simplify(open_composites(graph, is_primitive)), *arrays)
+    return interpreted(simplify(decompose(graph, is_primitive)), *arrays)
 
 
 runners = pytest.mark.parametrize("run", [interpreted, optimized, planned])
@@ -123,7 +123,7 @@ def test_an_unknown_filter_size_is_refused():
 
 def test_opening_stops_at_what_is_claimed():
     graph = build(lambda x, w: softmax(linear(x, w, None), axis=1), [floats(2, 3), floats(3, 4)])
-    opened = open_composites(graph, lambda node: is_primitive(node) or node.op is softmax)
+    opened = decompose(graph, lambda node: is_primitive(node) or node.op is softmax)
     assert names(opened) == ["matmul", "softmax"]
 
 

@@ -169,7 +169,7 @@ def test_conversion_keeps_objects_and_integers():
 
 def test_only_the_outermost_call_may_cut_the_recording(monkeypatch):
     net, cuts = nn.Sequential(Net(), nn.ReLU()), []
-    monkeypatch.setattr(state.thread.desk.pending, "flush_if_large", lambda: cuts.append(1))
+    monkeypatch.setattr(state.thread.dispatch.pending, "flush_if_large", lambda: cuts.append(1))
     with pytest.raises(ValueError):
         net(paddle.ones([1, 3]))
     net(paddle.ones([1, 2]))

@@ -9,7 +9,7 @@ from oarlock.conformance.judging import assert_like_reference
 from oarlock.conformance.samples import RECORDS
 from oarlock.conformance.trials import full_trial, resized, transposed, trial_of
 from oarlock.graph import Primitive, SizeScope
-from oarlock.passes.opening import open_composites
+from oarlock.passes.decomposition import decompose
 from oarlock.passes.resizing import split_sizes, with_sizes
 
 pytestmark = pytest.mark.usefixtures("guarded")
@@ -58,7 +58,7 @@ def test_cpu_leaves_only_host_operators_regions_and_complex_numbers_to_the_runti
     record = RECORDS[name]
     for dtype in record.dtypes:
         for case in record.cases_in(dtype):
-            for node in open_composites(full_trial(record, case, dtype).graph, cpu.claims).nodes:
+            for node in decompose(full_trial(record, case, dtype).graph, cpu.claims).nodes:
                 complex_ = any(x.dtype.kind == "complex" for x in (*node.operands, *node.outputs))
                 left = isinstance(node.op, Primitive) and (node.op.host or node.regions or complex_)
                 assert cpu.claims(node) != bool(left), f"{node.op.name} on {node.operands}"

@@ -13,7 +13,7 @@ from oarlock.conformance.trials import trial_of, trial_on, with_gradients
 from oarlock.graph import OPS, Primitive
 from oarlock.graph.dtypes import complex128, float64
 from oarlock.ops.indexing import CheckFailedError
-from oarlock.passes.opening import open_composites
+from oarlock.passes.decomposition import decompose
 
 REFERENCE = devices.find("reference")
 
@@ -97,7 +97,7 @@ def test_second_gradient_matches_finite_differences(record, case, dtype):
 
 
 def contractions(graph):
-    nodes = open_composites(graph, lambda node: isinstance(node.op, Primitive)).nodes
+    nodes = decompose(graph, lambda node: isinstance(node.op, Primitive)).nodes
     return sum(node.op.name == "matmul" for node in nodes)
 
 
@@ -109,7 +109,7 @@ def contracts(record, case):
 def test_gradient_recomputes_no_contraction(record, case):
     # Each product costs one more for each of its operands that depends on a varied input, and no others.
     trial = trial_of(record, case, record.main_dtype)
-    opened = open_composites(trial.graph, lambda node: isinstance(node.op, Primitive))
+    opened = decompose(trial.graph, lambda node: isinstance(node.op, Primitive))
     active, allowed = {opened.inputs[n] for n in trial.varied}, 0
     for node in opened.nodes:
         reached = sum(x in active for x in node.operands)

@@ -38,7 +38,7 @@ def test_it_declines_what_needs_thought():
     assert try_apply(elementwise.add, x, 3) is not None
     for operands in [(whole, 0.5), (x, whole), (x, True), (x, 1 << 70), (x, tracked), (tracked, 1.0)]:
         assert try_apply(elementwise.add, *operands) is None
-    with state.casting(lambda op, operands, attrs: operands):
+    with state.autocast(lambda op, operands, attrs: operands):
         assert try_apply(elementwise.add, x, x) is None
     with paddle.no_grad():
         assert try_apply(elementwise.add, x, tracked).tolist() == [4, 8]
@@ -52,7 +52,7 @@ def test_a_view_shows_a_write_to_its_base():
 
 
 def test_a_long_chain_is_still_cut(monkeypatch):
-    x, pending = held(0.0), state.thread.desk.pending
+    x, pending = held(0.0), state.thread.dispatch.pending
     monkeypatch.setattr(pending, "limit", 10)
     for _ in range(35):
         x = x + 1.0

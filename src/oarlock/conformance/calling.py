@@ -18,7 +18,7 @@ from oarlock.runtime.tensor.tracing import traced
 @contextlib.contextmanager
 def compiled_on(device: Device) -> Iterator[None]:
     """Calls in the block run on that device, apart from any pending work, and never on NumPy in its place."""
-    with state.set_aside(), state.on(device), state.grad_mode(True), running.forced_compilation():
+    with state.isolated(), state.on(device), state.grad_mode(True), running.forced_compilation():
         yield
 
 

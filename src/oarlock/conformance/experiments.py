@@ -19,7 +19,7 @@ from oarlock.devices.reference import Interpreter
 from oarlock.graph import Array, Graph, Node, dtypes
 from oarlock.ops.indexing import CheckFailedError
 from oarlock.paddle._tensor import tensor_from_array
-from oarlock.passes.opening import can_run, open_composites
+from oarlock.passes.decomposition import can_run, decompose
 from oarlock.runtime.capture.replay import replay
 from oarlock.runtime.execute import fallback
 from oarlock.runtime.lazy.values import Scalar
@@ -61,7 +61,7 @@ def route_of(nodes: Sequence[Node], device: Device) -> str:
 
 def tolerance_of(graph: Graph, device: Device, operator: str) -> judging.Tolerance:
     """That of the record, widened for long sums and for any precision that the device declares."""
-    nodes = open_composites(graph, device.claims).nodes
+    nodes = decompose(graph, device.claims).nodes
     declared = {
         dtypes.BY_NAME[device.precision(node.op.name, value.dtype.name)]
         for node in nodes
@@ -168,7 +168,7 @@ def conduct(device: Device, experiment: Experiment) -> Verdict:
 def find_culprit(device: Device, experiment: Experiment, announce: Callable[[str], None]) -> str | None:
     """Runs the device's own steps one at a time, each on what the device gave, up to the first that fails."""
     whole = experiment.whole
-    graph, name = open_composites(whole.graph, device.claims), "upload"
+    graph, name = decompose(whole.graph, device.claims), "upload"
     try:
         announce(name)
         buffers = {value: device.write(array) for value, array in zip(graph.inputs, whole.arrays)}

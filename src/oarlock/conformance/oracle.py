@@ -9,7 +9,7 @@ from oarlock.devices.reference import Interpreter, is_primitive
 from oarlock.graph import Array, DType, Graph, Node, Value, dtypes, repeat, rewrite
 from oarlock.ops.creation import constant
 from oarlock.ops.elementwise import cast, to
-from oarlock.passes.opening import open_composites
+from oarlock.passes.decomposition import decompose
 
 
 def _widest(dtype: DType) -> DType:
@@ -27,7 +27,7 @@ def _deciding_positions(graph: Graph) -> set[Value]:
 
 def in_double(graph: Graph) -> Graph:
     """The graph with the same types at its ends, and no rounding between them."""
-    graph = open_composites(graph, is_primitive)
+    graph = decompose(graph, is_primitive)
     kept = _deciding_positions(graph)
 
     def restored(originals: Sequence[Value], values: Sequence[Value]) -> list[Value]:

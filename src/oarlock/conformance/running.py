@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from oarlock.conformance.judging import assert_untouched
 from oarlock.conformance.trials import Trial
-from oarlock.devices import Buffer, Compiled, Device, Executable, Source
+from oarlock.devices import Buffer, Compiled, Device, Executable, InputInfo
 from oarlock.graph import Array, Graph, SizeScope
 from oarlock.runtime.execute import plans
 from oarlock.runtime.execute.compilation import compile_graph
@@ -30,12 +30,12 @@ def is_claimed(graph: Graph, device: Device) -> bool:
 
 def plan_for(graph: Graph, operands: Sequence[Buffer], device: Device) -> Executable:
     with forced_compilation():
-        return plans.Plan(graph, [Source(buffer.layout) for buffer in operands], device).run
+        return plans.Plan(graph, [InputInfo(buffer.layout) for buffer in operands], device).run
 
 
-def _scalars_last(trial: Trial, graph: Graph) -> tuple[Graph, list[Source]]:
+def _scalars_last(trial: Trial, graph: Graph) -> tuple[Graph, list[InputInfo]]:
     pairs = sorted(zip(graph.inputs, trial.operands), key=lambda pair: pair[1].scalar)
-    return replace(graph, inputs=[x for x, _ in pairs]), [Source(scalar=x.scalar) for _, x in pairs]
+    return replace(graph, inputs=[x for x, _ in pairs]), [InputInfo(scalar=x.scalar) for _, x in pairs]
 
 
 def compiled(trial: Trial, graph: Graph, device: Device, scope: SizeScope) -> Compiled:

@@ -14,7 +14,7 @@ from oarlock.conformance.trials import Trial, has_gradients, resized, trial_of
 from oarlock.devices.reference import is_primitive
 from oarlock.graph import DType, Shape, dtypes
 from oarlock.ops.reduction import nonzero
-from oarlock.passes.opening import open_composites
+from oarlock.passes.decomposition import decompose
 from oarlock.passes.resizing import split_sizes
 
 _EDGES = (1, 7, 16, 33, 64, 129)  # around the widths of vectors and tiles
@@ -90,7 +90,7 @@ def _of_other_operands(record: Record, trial: Trial, dtype: DType) -> Iterator[t
         narrowed = replace(last, shape=(1, *last.shape[1:]))
         yield "broadcast", Case(tuple(narrowed if x is last else x for x in first.operands), first.attrs)
     if all(case.tame for case in record.cases) and dtype.kind == "float" and record.op is not nonzero:
-        primitives = {node.op.name for node in open_composites(trial.graph, is_primitive).nodes}
+        primitives = {node.op.name for node in decompose(trial.graph, is_primitive).nodes}
         yield "special", _with_first(first, SPECIAL if primitives.isdisjoint(_ACCUMULATING) else SPOILED)
 
 

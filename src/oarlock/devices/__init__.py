@@ -6,9 +6,18 @@ from oarlock.devices.protocol import (
     Compiled,
     Device,
     Executable,
-    Source,
+    InputInfo,
     UnsupportedError,
 )
 from oarlock.devices.registry import find
 
-__all__ = ["AbsentError", "Buffer", "Compiled", "Device", "Executable", "Source", "UnsupportedError", "find"]
+__all__ = [
+    "AbsentError",
+    "Buffer",
+    "Compiled",
+    "Device",
+    "Executable",
+    "InputInfo",
+    "UnsupportedError",
+    "find",
+]

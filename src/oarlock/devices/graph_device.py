@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from oarlock.devices import observation
-from oarlock.devices.protocol import Buffer, Compiled, Device, Executable, Source
+from oarlock.devices.protocol import Buffer, Compiled, Device, Executable, InputInfo
 from oarlock.graph import Array, Graph, Node, SizeScope, TensorType, Value, dtypes
 from oarlock.ops.creation import number_array
 from oarlock.ops.indexing import CheckFailedError, check
@@ -63,12 +63,12 @@ class GraphDevice(Device):
         assert isinstance(buffer, HeldBuffer)
         return self.download(buffer.memory)
 
-    def compile(self, graph: Graph, sources: Sequence[Source], scope: SizeScope) -> Compiled:
+    def compile(self, graph: Graph, sources: Sequence[InputInfo], scope: SizeScope) -> Compiled:
         return _Built(self, graph, sources)
 
 
 class _Built(Compiled):
-    def __init__(self, device: GraphDevice, graph: Graph, sources: Sequence[Source]) -> None:
+    def __init__(self, device: GraphDevice, graph: Graph, sources: Sequence[InputInfo]) -> None:
         donated = {x for x, source in zip(graph.inputs, sources) if source.donated and device._reuses_inputs}
         reused = heirs(graph, donated)
         self._device, self._reused = device, [n for n, x in enumerate(graph.inputs) if x in reused]

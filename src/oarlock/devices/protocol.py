@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from oarlock.graph import Array, DType, Graph, Node, SizeScope, TensorType, build
 from oarlock.ops.elementwise import cast, where
 from oarlock.ops.linear import dot
-from oarlock.passes.opening import can_run
+from oarlock.passes.decomposition import can_run
 
 
 class AbsentError(ValueError):
@@ -38,7 +38,7 @@ class Buffer:
     shared: bool  # another buffer uses the same memory, so it cannot be donated
 
 
-class Source(NamedTuple):
+class InputInfo(NamedTuple):
     """What is known, when compiling, of one input of a graph."""
 
     layout: Hashable = None
@@ -116,7 +116,7 @@ class Device(ABC):
         return {}
 
     @abstractmethod
-    def compile(self, graph: Graph, sources: Sequence[Source], scope: SizeScope) -> Compiled:
+    def compile(self, graph: Graph, sources: Sequence[InputInfo], scope: SizeScope) -> Compiled:
         """Prepares a graph of claimed nodes. Its scalar inputs come last."""
 
     @abstractmethod

@@ -12,7 +12,7 @@ from oarlock.graph import Array, Attrs, Graph, Node, Primitive, Value, dtypes
 from oarlock.ops.creation import number_array
 from oarlock.ops.indexing import CheckFailedError
 from oarlock.ops.linear import matmul
-from oarlock.passes.opening import open_composites
+from oarlock.passes.decomposition import decompose
 from oarlock.process import blas
 
 _SERIAL_BLAS = 1 << 12  # elements, below which BLAS keeps to one thread
@@ -49,7 +49,7 @@ class Interpreter:
     """Runs any graph on NumPy arrays, which it leaves unchanged."""
 
     def __init__(self, graph: Graph) -> None:
-        self._graph = open_composites(graph, is_primitive)
+        self._graph = decompose(graph, is_primitive)
         self._last_use: dict[Value, Node | None] = {
             v: node for node in self._graph.nodes for v in node.operands
         }

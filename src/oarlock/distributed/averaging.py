@@ -11,23 +11,23 @@ from oarlock.distributed.communicator import Communicator
 from oarlock.distributed.moving import value_from
 from oarlock.graph import dtypes
 from oarlock.runtime.tensor import views
-from oarlock.runtime.tensor.base import Variable, gradient_type, holding
+from oarlock.runtime.tensor.base import TensorBase, gradient_type, wrap
 from oarlock.runtime.tensor.dispatch import value_of
 from oarlock.runtime.tensor.placement import device_of
 
 
-def equalize(tensors: Sequence[Variable], peers: Communicator) -> None:
+def equalize(tensors: Sequence[TensorBase], peers: Communicator) -> None:
     """Gives all ranks the first one's values."""
     types = ", ".join(str(value_of(x).type) for x in tensors)
     peers.require_agreement(f"DataParallel of a model with {len(tensors)} tensors ({types})")
     for tensor in tensors:
         first = peers.broadcast(value_of(tensor).read(), peers.ranks[0])
-        views.reset(tensor, holding(value_from(first, device_of(tensor))), "DataParallel")
+        views.reset(tensor, wrap(value_from(first, device_of(tensor))), "DataParallel")
 
 
-def _buckets(parameters: Sequence[Variable], limit: int) -> Iterator[list[Variable]]:
+def _buckets(parameters: Sequence[TensorBase], limit: int) -> Iterator[list[TensorBase]]:
     for _, alike in itertools.groupby(parameters, lambda x: dtypes.accumulator(value_of(x).type.dtype)):
-        bucket: list[Variable] = []
+        bucket: list[TensorBase] = []
         filled = 0
         for parameter in alike:
             bucket.append(parameter)
@@ -38,11 +38,11 @@ def _buckets(parameters: Sequence[Variable], limit: int) -> Iterator[list[Variab
             yield bucket
 
 
-def _size(variable: Variable) -> int:
+def _size(variable: TensorBase) -> int:
     return int(value_of(variable).type.size)
 
 
-def average_gradients(parameters: Sequence[Variable], peers: Communicator, bucket_bytes: int) -> None:
+def average_gradients(parameters: Sequence[TensorBase], peers: Communicator, bucket_bytes: int) -> None:
     """A rank without a gradient adds zeros. A parameter that has none anywhere still has none."""
     peers.require_agreement(f"the averaging of {len(parameters)} gradients")
     anywhere = peers.gathered(np.array([x._grad is not None for x in parameters], bool)).any(axis=0)
@@ -61,6 +61,6 @@ def average_gradients(parameters: Sequence[Variable], peers: Communicator, bucke
             mean = part.astype(gradient_type(parameter).dtype.numpy, copy=False)
             value = value_from(mean, device_of(parameter))
             if parameter._grad is None:
-                parameter._grad, parameter._grad_cleared = holding(value), False
+                parameter._grad, parameter._grad_cleared = wrap(value), False
             else:
                 parameter._grad._cell.write(value)

@@ -13,14 +13,14 @@ from oarlock.graph import Array, TensorType, dtypes
 from oarlock.ops.movement import strided_slice
 from oarlock.runtime.lazy.values import Lazy, Scalar
 from oarlock.runtime.tensor import state
-from oarlock.runtime.tensor.base import holding
+from oarlock.runtime.tensor.base import wrap
 from oarlock.runtime.tensor.dispatch import apply
 from oarlock.sharding.boxes import Box, Ints, Move, plan
 from oarlock.sharding.layouts import Layout
 
 
 def value_from(array: Array, device: Device) -> Lazy:
-    return state.thread.desk.list_for(device).copy_in(array)
+    return state.thread.dispatch.list_for(device).copy_in(array)
 
 
 class _Route(NamedTuple):
@@ -51,7 +51,7 @@ def _part(piece: Lazy, box: Box) -> Lazy:
         return piece
     starts = [Scalar(box.offset[axis], dtypes.int64) for axis in axes]
     attrs = {"axes": axes, "shape": box.shape, "steps": (1,) * len(axes)}
-    return apply(strided_slice, [holding(piece), *starts], attrs)[0]._cell.value
+    return apply(strided_slice, [wrap(piece), *starts], attrs)[0]._cell.value
 
 
 def moved(piece: Any, type: TensorType, device: Device, source: Layout, target: Layout) -> Lazy | None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from oarlock.graph import Attrs, TensorType
 from oarlock.ops.elementwise import ELEMENTWISE
-from oarlock.runtime.execute.calls import Call
+from oarlock.runtime.execute.calls import CallInfo
 from oarlock.sharding.layouts import Layout, Mesh
 
 Labels = tuple[Hashable, ...]
@@ -125,12 +125,12 @@ def _may_cut(lengths: set[int], ways: Sequence[int], needs_elements: bool) -> bo
     return all(box.size for box in pieces.values())
 
 
-def has_rule(call: Call) -> bool:
+def has_rule(call: CallInfo) -> bool:
     return call.op.name in _RULES and len(call.outputs) == 1
 
 
 @functools.lru_cache(maxsize=4096)
-def cut_of(call: Call, mesh: Mesh, splits: tuple[tuple[int | None, ...] | None, ...]) -> Cut:
+def cut_of(call: CallInfo, mesh: Mesh, splits: tuple[tuple[int | None, ...] | None, ...]) -> Cut:
     """For operands with those splits. On each axis of the mesh, the largest that can stays where it is."""
     shapes = [_shape(type) for type in (*call.inputs, *call.outputs)]
     signature = _RULES[call.op.name](shapes[-1], *shapes[:-1], **call.attrs)

@@ -15,10 +15,10 @@ from oarlock.devices import Buffer, Device
 from oarlock.distributed import communicator, job, moving, rules
 from oarlock.graph import Attrs, Composite, DType, Op, TensorType
 from oarlock.ops.random import dropout
-from oarlock.runtime.execute.calls import Call
-from oarlock.runtime.lazy.values import ELSEWHERE, Lazy, Scalar, Spread
+from oarlock.runtime.execute.calls import CallInfo
+from oarlock.runtime.lazy.values import ELSEWHERE, DistributedValue, Lazy, Scalar
 from oarlock.runtime.tensor import state
-from oarlock.runtime.tensor.base import Edge, TapeNode, Variable, edge_of, holding
+from oarlock.runtime.tensor.base import Edge, TapeNode, TensorBase, edge_of, wrap
 from oarlock.runtime.tensor.dispatch import apply, value_of
 from oarlock.runtime.tensor.tracing import Traced
 from oarlock.sharding.layouts import Layout, Mesh
@@ -32,7 +32,7 @@ def whole_on(mesh: Mesh) -> Layout:
     return Layout(mesh, (None,) * len(mesh.shape))
 
 
-class Sharded(Spread):
+class Sharded(DistributedValue):
     """`piece` is None on a rank outside the mesh, which only keeps track of types."""
 
     __slots__ = ("_folded", "folds", "layout", "piece")
@@ -98,14 +98,14 @@ class Sharded(Spread):
 
     def computed(self) -> Buffer:
         """All the elements. Unless they are replicated, all ranks of the mesh must ask."""
-        with state.set_aside():
+        with state.isolated():
             piece = self.replicated().piece
         if piece is None:
             ranks = list(self.layout.mesh.ranks)
             raise RuntimeError(f"rank {job.rank()} has none of this tensor's elements, which are on {ranks}")
         return piece.computed()
 
-    def record(self, call: Call, operands: Sequence[Any], parameters: int) -> list[Lazy]:
+    def record(self, call: CallInfo, operands: Sequence[Any], parameters: int) -> list[Lazy]:
         first = next(x for x in operands if isinstance(x, Sharded))
         mesh, whole = first.layout.mesh, whole_on(first.layout.mesh)
         if call.op is dropout and first.piece is not None:
@@ -151,15 +151,15 @@ def _with_one_key(operands: Sequence[Any], mesh: Mesh) -> Sequence[Any]:
 
 
 def _run(op: Op, operands: Sequence[Any], attrs: Attrs, parameters: int) -> list[Lazy]:
-    held = [holding(x) if isinstance(x, Lazy) else x for x in operands]
+    held = [wrap(x) if isinstance(x, Lazy) else x for x in operands]
     for position, variable in enumerate(held):
         if parameters >> position & 1:
             variable._is_parameter = True
     return [result._cell.value for result in apply(op, held, attrs)]
 
 
-def _opened(call: Call, op: Composite, operands: Sequence[Any], parameters: int) -> list[Lazy]:
-    body = op.open(call.inputs, call.attrs)
+def _opened(call: CallInfo, op: Composite, operands: Sequence[Any], parameters: int) -> list[Lazy]:
+    body = op.decomposition(call.inputs, call.attrs)
     present = [n for n, operand in enumerate(operands) if operand is not None]
     values: dict[Any, Any] = {None: None} | {value: operands[n] for value, n in zip(body.inputs, present)}
     marked = {value for value, n in zip(body.inputs, present) if parameters >> n & 1}
@@ -176,15 +176,19 @@ class _Resharding(TapeNode):
         super().__init__([edge], [type])
         self._source, self._target = source, target
 
-    def backward(self, given: Sequence[Variable | None], wanted: tuple[bool, ...]) -> list[Variable | None]:
+    def backward(
+        self, given: Sequence[TensorBase | None], wanted: tuple[bool, ...]
+    ) -> list[TensorBase | None]:
         return [None if x is None else resharded(x, self._source, home=self._target.mesh) for x in given]
 
 
-def resharded(variable: Variable, layout: Layout, folds: Folds = (), home: Mesh | None = None) -> Variable:
+def resharded(
+    variable: TensorBase, layout: Layout, folds: Folds = (), home: Mesh | None = None
+) -> TensorBase:
     """A copy in that layout, which gradients flow back from. A plain tensor counts as whole on `home`."""
     if state.current_trace() is not None:
         raise RuntimeError("tensors can be sharded in dynamic mode only")
     value, edge = Sharded.taking(value_of(variable), home or layout.mesh), None
     if variable._tracked and state.thread.grad_enabled and value.type.dtype.differentiable:
         edge = _Resharding(edge_of(variable), value.type, value.layout, layout), 0
-    return holding(value.laid_out(layout, folds), edge)
+    return wrap(value.laid_out(layout, folds), edge)

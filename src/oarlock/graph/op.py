@@ -125,14 +125,16 @@ class Composite(Op):
         super().__init__(name, body, dtypes)
         self.body = body
 
-    def open(self, types: Types, attrs: Attrs) -> Graph:
+    def decomposition(self, types: Types, attrs: Attrs) -> Graph:
         """The body as a graph over the operands that are present."""
-        return _open(self, tuple(types), tuple(attrs.items()))
+        return _decomposition(self, tuple(types), tuple(attrs.items()))
 
     def _infer(self, types: Types, attrs: Attrs) -> tuple[TensorType, ...]:
-        return tuple(value.type for value in self.open(types, attrs).outputs)
+        return tuple(value.type for value in self.decomposition(types, attrs).outputs)
 
 
 @functools.lru_cache(maxsize=4096)
-def _open(op: Composite, types: tuple[TensorType | None, ...], attrs: tuple[tuple[str, Any], ...]) -> Graph:
+def _decomposition(
+    op: Composite, types: tuple[TensorType | None, ...], attrs: tuple[tuple[str, Any], ...]
+) -> Graph:
     return build(functools.partial(op.body, **dict(attrs)), types)

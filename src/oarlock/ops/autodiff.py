@@ -47,7 +47,7 @@ def _gradients(
     if not isinstance(op, Composite):
         raise NotImplementedError(f"{op.name} has no gradient")
     present = [value for value in inputs if value is not None]
-    body = op.open(types_of(inputs), attrs)
+    body = op.decomposition(types_of(inputs), attrs)
     nodes, copies = inline(body, present)
     results = [copies[value] for value in body.outputs]
     known = {result: output for result, output in zip(results, outputs) if result not in present}

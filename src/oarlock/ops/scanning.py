@@ -52,7 +52,7 @@ def turn_of(
     require(all(sizes.maybe_equal(x.shape[0], count) for x in present), "the sequences' lengths differ")
     require(not sizes.surely_equal(count, 0), "the sequences are empty")
     rows = [x and TensorType(x.dtype, x.shape[1:]) for x in sequences]
-    graph = step.open([*types[:carried], *rows, *types[carried + sliced :]], dict(settings))
+    graph = step.decomposition([*types[:carried], *rows, *types[carried + sliced :]], dict(settings))
     steady = len(graph.outputs) >= carried and all(
         old.dtype is new.dtype and sizes.shapes_agree(old.shape, new.shape)
         for old, new in zip(graph.inputs[:carried], graph.outputs)

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, SupportsIndex
 from oarlock import settings
 from oarlock.graph import Array, DType, TensorType, dtypes
 from oarlock.paddle._place import Place, place_of
-from oarlock.runtime.lazy.values import Spread
+from oarlock.runtime.lazy.values import DistributedValue
 from oarlock.runtime.tensor import placement, views
-from oarlock.runtime.tensor.base import Variable, gradient_type, holding
+from oarlock.runtime.tensor.base import TensorBase, gradient_type, wrap
 from oarlock.runtime.tensor.dispatch import copy_of, filled, from_array, value_of
 from oarlock.runtime.tensor.tracing import give_name
 
@@ -58,7 +58,7 @@ class _Count(int):
         return int, (int(self),)
 
 
-class Tensor(Variable):
+class Tensor(TensorBase):
     """An array with a dtype, which can carry gradients."""
 
     __array_priority__ = 100
@@ -135,7 +135,7 @@ class Tensor(Variable):
 
     def is_dist(self) -> bool:
         """Whether the elements are spread over a mesh of ranks."""
-        return isinstance(value_of(self), Spread)
+        return isinstance(value_of(self), DistributedValue)
 
     @property
     def process_mesh(self) -> Any:
@@ -260,7 +260,7 @@ class Tensor(Variable):
 
     def __getstate__(self) -> dict[str, Any]:
         """The elements and the program's own attributes, without history."""
-        own = {key: item for key, item in vars(self).items() if key not in Variable.__annotations__}
+        own = {key: item for key, item in vars(self).items() if key not in TensorBase.__annotations__}
         return own | {"_array": value_of(self).to_numpy(), "_tracked": self._tracked}
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
@@ -272,8 +272,8 @@ class Tensor(Variable):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
         twin = object.__new__(type(self))
-        vars(twin).update({key: x for key, x in vars(self).items() if key not in Variable.__annotations__})
-        twin._cell, twin._tracked = holding(value_of(self))._cell, self._tracked
+        vars(twin).update({key: x for key, x in vars(self).items() if key not in TensorBase.__annotations__})
+        twin._cell, twin._tracked = wrap(value_of(self))._cell, self._tracked
         twin._name = f"{self.name}_deepcopy_{next(_serials)}"
         return twin
 
@@ -297,7 +297,7 @@ class _UsageError(TypeError, ValueError, AssertionError):
     """Paddle asserts where Python and NumPy expect one of the others."""
 
 
-Variable._result_class = Tensor
+TensorBase._result_class = Tensor
 
 
 def tensor_from_array(array: Array) -> Tensor:

@@ -16,7 +16,7 @@ def can_fail(node: Node) -> bool:
     if node.op is scan:
         return _has_check(turn_of(types_of(node.inputs), **node.attrs).graph)
     if isinstance(node.op, Composite):
-        return _has_check(node.op.open(types_of(node.inputs), node.attrs))
+        return _has_check(node.op.decomposition(types_of(node.inputs), node.attrs))
     return node.op is check or any(map(_has_check, node.regions))
 
 

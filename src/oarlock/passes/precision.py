@@ -12,7 +12,7 @@ from oarlock.graph.dtypes import float16, float32
 from oarlock.ops.elementwise import to, widened
 from oarlock.ops.linear import matmul
 from oarlock.ops.movement import narrow
-from oarlock.passes.opening import can_run, open_composites
+from oarlock.passes.decomposition import can_run, decompose
 
 # A half-precision accumulator takes this many products at a time, or more if it would need too many turns.
 _BLOCK, _TURNS = 16, 32
@@ -107,4 +107,4 @@ def with_half_partials(graph: Graph) -> Graph:
             return True
         return can_run(node, lambda part: isinstance(part.op, Primitive) and not _is_half_product(part))
 
-    return rewrite(open_composites(graph, hides_none), _in_blocks)
+    return rewrite(decompose(graph, hides_none), _in_blocks)

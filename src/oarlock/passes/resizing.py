@@ -14,7 +14,7 @@ Items = tuple[tuple[str, Any], ...]
 Change = Callable[[int], Any]
 
 
-class Call(NamedTuple):
+class NodeKey(NamedTuple):
     op: Op
     operands: tuple[int | None, ...]
     attrs: Items
@@ -24,7 +24,7 @@ class Structure(NamedTuple):
     """A graph with None for each size that could change. Sizes 0 and 1 stay, since they change meaning."""
 
     inputs: tuple[Any, ...]
-    calls: tuple[Call, ...]
+    calls: tuple[NodeKey, ...]
     outputs: tuple[int, ...]
 
 
@@ -51,7 +51,7 @@ def split_sizes(graph: Graph, fixed: Collection[Value]) -> tuple[Structure, tupl
     calls = []
     for node in graph.nodes:
         operands = tuple(numbers[value] for value in node.inputs)
-        calls.append(Call(node.op, operands, _map_attrs(node.attrs.items(), sizes.append)))
+        calls.append(NodeKey(node.op, operands, _map_attrs(node.attrs.items(), sizes.append)))
         numbers.update((value, len(numbers) - 1) for value in node.outputs)
     outputs = tuple(numbers[value] for value in graph.outputs)
     return Structure(tuple(inputs), tuple(calls), outputs), tuple(sizes)

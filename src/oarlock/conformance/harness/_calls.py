@@ -41,7 +41,7 @@ def named(slots: Mapping[str, Any]) -> dict[str, Arrays]:
     }
 
 
-class Call(NamedTuple):
+class TestCall(NamedTuple):
     operation: Operation
     inputs: Arrays
     keys: tuple[int, int]  # the generator's state, so that every run draws the same numbers
@@ -49,13 +49,13 @@ class Call(NamedTuple):
     @staticmethod
     def of(
         kind: str, inputs: Mapping[str, Any], attrs: Mapping[str, Any], outputs: Mapping[str, Any]
-    ) -> Call:
+    ) -> TestCall:
         given = named(inputs)
         slots = [{slot: list(arrays) for slot, arrays in side.items()} for side in (given, named(outputs))]
         # An output may have the name of an input, so it gets a mark of its own.
         results = {slot: [f">{name}" for name in names] for slot, names in slots[1].items()}
         operation = Operation(kind, slots[0], interpreter.legacy_attributes(attrs), results)
-        return Call(
+        return TestCall(
             operation, {k: x for arrays in given.values() for k, x in arrays.items()}, generator.default.state
         )
 
@@ -68,7 +68,7 @@ class Call(NamedTuple):
             raise ValueError(f"the test has no {'input' if inputs else 'output'} named {strays[0]!r}")
         return [name.removeprefix(">") for word in words for name in known[word]]
 
-    def in_double(self) -> Call:
+    def in_double(self) -> TestCall:
         """The same call, with no input or conversion in less than double precision."""
         inputs = {k: wide(x) if dtypes.of(x).differentiable else x for k, x in self.inputs.items()}
         doubles = {"float": "float64", "complex": "complex128"}
@@ -82,7 +82,7 @@ class Call(NamedTuple):
         taken = spelling.attributes(self.operation.attrs)
         return {spelling.renamed.get(name, name): x for name, x in taken.items() if isinstance(x, DType)}
 
-    def _spelling(self) -> schema.Spelling:
+    def _spelling(self) -> schema.Schema:
         if (spelling := schema.find(self.operation.kind, legacy=True)) is None:
             raise NotImplementedError(f"Oarlock does not have the operator {self.operation.kind}")
         return spelling

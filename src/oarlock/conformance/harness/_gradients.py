@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oarlock import devices
-from oarlock.conformance.harness._calls import Arrays, Call
+from oarlock.conformance.harness._calls import Arrays, TestCall
 from oarlock.conformance.harness._comparing import (
     Tolerance,
     assert_dtype,
@@ -23,7 +23,7 @@ from oarlock.graph import Array, dtypes
 
 
 class GradientCheck(NamedTuple):
-    call: Call
+    call: TestCall
     inputs: list[str]  # whose gradients are compared
     sources: list[str]  # whose gradients are computed
     seeds: Arrays  # the outputs' gradients
@@ -70,7 +70,9 @@ class GradientCheck(NamedTuple):
             rtol, atol = self._limits(name, wanted[name], noise)
             np.testing.assert_allclose(wide(found[name]), wide(wanted[name]), rtol, atol, err_msg=label)
 
-    def _assert_slopes(self, exact: Call, name: str, gradient: Array, device: Device, step: float) -> bool:
+    def _assert_slopes(
+        self, exact: TestCall, name: str, gradient: Array, device: Device, step: float
+    ) -> bool:
         """Whether there was any slope to compare with."""
         x, reference = exact.inputs[name], devices.find("reference")
         weights = _vector(list(self.seeds.values()))

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from oarlock import devices
-from oarlock.conformance.harness._calls import Arrays, Call, fallen_since, named
+from oarlock.conformance.harness._calls import Arrays, TestCall, fallen_since, named
 from oarlock.conformance.harness._comparing import Tolerance, assert_close, assert_dtype
 from oarlock.conformance.harness._gradients import GradientCheck, given_seeds, random_seeds, seeds_of_mean
 from oarlock.graph import Array, dtypes
@@ -122,9 +122,9 @@ class OpTest(unittest.TestCase):
     def _get_places(self) -> list[Place]:
         return get_places()
 
-    def _call(self) -> Call:
+    def _call(self) -> TestCall:
         attrs = getattr(self, "attrs", None) or {}
-        return Call.of(self.op_type, getattr(self, "inputs", {}), attrs, getattr(self, "outputs", {}))
+        return TestCall.of(self.op_type, getattr(self, "inputs", {}), attrs, getattr(self, "outputs", {}))
 
     def _dtype_name(self) -> str:
         """The first in Paddle's order among the inputs, or else the outputs."""
@@ -281,7 +281,7 @@ class OpTest(unittest.TestCase):
                 check.against_given(device_at(place), user_defined_grads)
 
     def _differentiated(
-        self, call: Call, wanted: _Names, frozen: Collection[str]
+        self, call: TestCall, wanted: _Names, frozen: Collection[str]
     ) -> tuple[list[str], list[str]]:
         """The inputs whose gradients are compared, and those whose gradients are computed."""
         if not (inputs := call.names(wanted, inputs=True)):
@@ -298,7 +298,7 @@ class OpTest(unittest.TestCase):
                 self.skipTest(f"Oarlock does not read {self.op_type}'s {name}")
         return inputs, [name for name in sources if name not in frozen]
 
-    def _seeded(self, call: Call, wanted: _Names) -> Arrays:
+    def _seeded(self, call: TestCall, wanted: _Names) -> Arrays:
         """The outputs that the gradients start from."""
         names, found = call.names(wanted, inputs=False), call.eager(devices.find("reference"))
         if lacking := [name for name in names if name not in (*found, *_BOOKKEEPING)]:

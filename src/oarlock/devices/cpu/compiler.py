@@ -20,14 +20,14 @@ from oarlock.devices.cpu.run import threads
 from oarlock.devices.cpu.run.schedule import (
     SCRATCH,
     Block,
-    Blueprint,
-    Call,
     Formula,
     Group,
+    Launch,
     Place,
+    Schedule,
     formula,
 )
-from oarlock.devices.protocol import Source
+from oarlock.devices.protocol import InputInfo
 from oarlock.graph import Graph, Size, SizeScope, sizes
 
 # No kernel reads a complex number, but a call that was dropped may leave one behind. "?" packs any object.
@@ -35,8 +35,8 @@ _NUMBER_FORMATS = {"int": "q", "float": "d", "complex": "?7x"}
 
 
 def compile_graph(
-    graph: Graph, sources: Sequence[Source], scope: SizeScope, target: Target
-) -> tuple[Blueprint, dict[str, jit.Code]]:
+    graph: Graph, sources: Sequence[InputInfo], scope: SizeScope, target: Target
+) -> tuple[Schedule, dict[str, jit.Code]]:
     """The blueprint, and the code for each of its kernels' texts."""
     lowered = lowering.lower(graph, sources, target)
     kept = lowered.findings | {storage for storage, _ in lowered.outputs}
@@ -113,7 +113,7 @@ class _Draft:
                 lives[home] = Lifetime(min(first, life.first), max(last, life.last, read))
         return self._blocks(ARENA, lives)
 
-    def blueprint(self, graph: Graph, scope: SizeScope) -> Blueprint:
+    def blueprint(self, graph: Graph, scope: SizeScope) -> Schedule:
         lowered = self._lowered
         steps = [list(step) for _, step in itertools.groupby(self._kernels, key=lambda x: x.loop or x)]
         numbers = [storage for storage in lowered.inputs if storage.number]
@@ -142,7 +142,7 @@ class _Draft:
         fresh_bytes = [self._needed(storage.size * storage.dtype.itemsize) for storage in fresh]
         read_for_cache = memory_plan.lifetimes(self._cached)
         over_inputs = {storage for storage, home in self._homes.items() if home.donated}
-        return Blueprint(
+        return Schedule(
             groups, list(self._formulas), list(scope.guards), arena, cache, fresh_bytes, outputs, checks,  # type: ignore[arg-type]
             inputs=count,
             number_format="".join(_NUMBER_FORMATS[storage.dtype.kind] for storage in numbers),
@@ -161,7 +161,7 @@ class _Draft:
             [self._call(kernel) for kernel in kernels], self._needed(loop.turns) if loop else None, scratch
         )
 
-    def _call(self, kernel: Kernel) -> Call:
+    def _call(self, kernel: Kernel) -> Launch:
         signature = Signature(kernel)
         self.kernels_by_text[signature.text] = kernel, signature
         accesses = defaultdict(list)
@@ -169,7 +169,7 @@ class _Draft:
             accesses[read.data].append(sorted(read.axes))
         for store in kernel.stores:
             accesses[store.storage].append(list(range(len(kernel.extents))))
-        return Call(
+        return Launch(
             kernel.name,
             signature.text,
             [self._places[self._home(storage)] for storage in signature.storages],

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.devices.cpu.native.memory import Block, CpuBuffer, size_class
-from oarlock.devices.protocol import Buffer, Compiled, Device, Source
+from oarlock.devices.protocol import Buffer, Compiled, Device, InputInfo
 from oarlock.graph import Array, DType, Graph, Node, SizeScope, TensorType, dtypes
 from oarlock.process import forking
 
@@ -43,7 +43,7 @@ class Cpu(Device):
 
         return half is dtypes.bfloat16 and target.select(self._isa).multiplies_pairs
 
-    def compile(self, graph: Graph, sources: Sequence[Source], scope: SizeScope) -> Compiled:
+    def compile(self, graph: Graph, sources: Sequence[InputInfo], scope: SizeScope) -> Compiled:
         with _compiling:
             from oarlock.devices.cpu.ir import target
             from oarlock.devices.cpu.program import program_for

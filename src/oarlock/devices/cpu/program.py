@@ -5,18 +5,18 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Sequence
 
-from oarlock.devices.cpu.cache import Shelf
+from oarlock.devices.cpu.cache import ScheduleCache
 from oarlock.devices.cpu.ir.target import Target
 from oarlock.devices.cpu.native import jit
 from oarlock.devices.cpu.run.schedule import Program
-from oarlock.devices.protocol import Device, Source
+from oarlock.devices.protocol import Device, InputInfo
 from oarlock.graph import Graph, SizeScope
 
 
 def program_for(
-    device: Device, target: Target, graph: Graph, sources: Sequence[Source], scope: SizeScope
+    device: Device, target: Target, graph: Graph, sources: Sequence[InputInfo], scope: SizeScope
 ) -> Program:
-    shelf = Shelf(graph, sources, scope, target)
+    shelf = ScheduleCache(graph, sources, scope, target)
     for plan in shelf.suitable():
         with contextlib.suppress(jit.NotCachedError):  # one of its kernels has been trimmed away
             texts = {call.text for group in plan.groups for call in group.calls}

@@ -13,7 +13,7 @@ from oarlock.devices.xla.rules import RULES, TABLE
 from oarlock.graph import DType, Graph, Node, Value, dtypes
 from oarlock.ops.creation import number_array
 from oarlock.ops.scanning import Turn, scan
-from oarlock.passes.opening import opened_turn
+from oarlock.passes.decomposition import opened_turn
 
 # Otherwise XLA may skip a rounding to half precision that the program asked for.
 _OPTIONS: Any = {"xla_allow_excess_precision": False}

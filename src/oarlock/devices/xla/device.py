@@ -11,7 +11,7 @@ from oarlock.devices.graph_device import GraphDevice, Runner
 from oarlock.devices.protocol import AbsentError
 from oarlock.graph import Array, Graph, Node
 from oarlock.ops.scanning import scan
-from oarlock.passes.opening import can_loop
+from oarlock.passes.decomposition import can_loop
 
 _MEMORY = {
     "allocated": "bytes_in_use", "max_allocated": "peak_bytes_in_use",

@@ -15,7 +15,7 @@ from oarlock.devices.xpu.products import mode_for, product_for
 from oarlock.devices.xpu.table import published, rows_of
 from oarlock.graph import Array, DType, Graph, Node
 from oarlock.ops import creation, elementwise, indexing, linear
-from oarlock.passes.opening import body_of, open_composites
+from oarlock.passes.decomposition import body_of, decompose
 
 _FREE = (creation.constant, elementwise.detach, indexing.check, indexing.checked_divisor)  # need no kernel
 
@@ -73,7 +73,7 @@ class Xpu(GraphDevice):
         return memory
 
     def build(self, graph: Graph) -> Runner:
-        bare = open_composites(graph, lambda node: is_primitive(node) or not _is_product(node))
+        bare = decompose(graph, lambda node: is_primitive(node) or not _is_product(node))
         nodes = [
             replace(node, op=product_for(node.outputs[0].dtype.name, self.generation))
             if node.op is linear.matmul

@@ -47,9 +47,9 @@ def _in_program() -> bool:
 def call_public(function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """Calls on the arguments' device. In a program, the results are no views."""
     if not _in_program():
-        return placement.call_at_home(function, args, keywords)
+        return placement.call_on_device(function, args, keywords)
     with as_in_eager_mode():
-        result = placement.call_at_home(function, args, keywords)
+        result = placement.call_on_device(function, args, keywords)
     for item in result if isinstance(result, list | tuple) else (result,):
         if isinstance(item, Tensor) and not any(item is given for given in (*args, *keywords.values())):
             item._view = None

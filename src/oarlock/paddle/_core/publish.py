@@ -141,8 +141,8 @@ def _either(own: F, dim_first: Callable[..., Any]) -> F:
 def _in_place(function: Callable[..., Tensor], name: str, retypes: bool) -> Callable[..., Tensor]:
     @functools.wraps(function)
     def in_place(x: Tensor, *args: Any, **keywords: Any) -> Tensor:
-        if state.thread.desk.casting is not None:  # the result must keep the dtype of `x`
-            with state.casting(None):
+        if state.thread.dispatch.autocast is not None:  # the result must keep the dtype of `x`
+            with state.autocast(None):
                 return in_place(x, *args, **keywords)
         if state.static_mode and name not in _WRITE_IN_PROGRAMS and leaves_operand(name):
             return function(x, *args, **keywords)

@@ -109,7 +109,7 @@ class _Step:
             placement.settle(tensor, state.current_device())
         if self._optimizer is not None:
             self._scope._optimizer_states[self._optimizer] = self._optimizer._states
-        with state.set_aside(), state.grad_mode(False):
+        with state.isolated(), state.grad_mode(False):
             self._engine.load()
             try:
                 results = iter(self._engine.run({str(number): x for number, x in enumerate(tensors)}))

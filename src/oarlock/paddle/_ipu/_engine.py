@@ -88,7 +88,7 @@ class Engine:
     def store(self) -> None:
         """Writes the first replica's weights, and their optimizers' state, to the host's scope."""
         if self._host._trainer is self:
-            with state.set_aside(), state.grad_mode(False):
+            with state.isolated(), state.grad_mode(False):
                 for name in self._work.changed:
                     target = self._host._get(name)
                     views.write(

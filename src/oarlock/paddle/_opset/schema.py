@@ -64,7 +64,7 @@ _KINDS: dict[str, Callable[[Any], bool]] = {
 }
 
 
-class Spelling(NamedTuple):
+class Schema(NamedTuple):
     function: Callable[..., Any]
     parameters: dict[str, inspect.Parameter]  # the keywords
     operands: tuple[str, ...] = ()
@@ -106,11 +106,11 @@ def _dtype(value: Any) -> Any:
     return None if value.startswith("Undefined") else dtypes.BY_NAME[value]
 
 
-CURRENT: dict[str, Spelling] = {}
-LEGACY: dict[str, Spelling] = {}
+CURRENT: dict[str, Schema] = {}
+LEGACY: dict[str, Schema] = {}
 
 
-def spelled(*spellings: str, named: bool = True) -> Callable[[F], F]:
+def operator(*spellings: str, named: bool = True) -> Callable[[F], F]:
     """Declares an operator under its function's name, if `named`, and under each name or legacy spelling."""
 
     def declare(function: F) -> F:
@@ -119,12 +119,12 @@ def spelled(*spellings: str, named: bool = True) -> Callable[[F], F]:
         run = as_in_eager_mode()(function)
         for text in ((function.__name__.rstrip("_"),) if named else ()) + spellings:
             if (match := _SPELLING.fullmatch(text)) is None:
-                CURRENT[text] = Spelling(run, keywords)
+                CURRENT[text] = Schema(run, keywords)
                 continue
             items = [item for item in match[2].split(", ") if item]
             renamed = dict(item.split("=") for item in items if "=" in item)
             operands = tuple(item for item in items if "=" not in item)
-            LEGACY[match[1]] = Spelling(
+            LEGACY[match[1]] = Schema(
                 run, keywords, operands, renamed, tuple((match[3] or "Out").split(", "))
             )
         return function
@@ -132,7 +132,7 @@ def spelled(*spellings: str, named: bool = True) -> Callable[[F], F]:
     return declare
 
 
-def find(kind: str, legacy: bool = False) -> Spelling | None:
+def find(kind: str, legacy: bool = False) -> Schema | None:
     """A trailing underscore only lets Paddle use an operand's memory again."""
     return LEGACY.get(kind) if legacy else CURRENT.get(kind.removesuffix("_"))
 

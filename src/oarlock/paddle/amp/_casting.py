@@ -115,7 +115,7 @@ def auto_cast(
         and has_effect("auto_cast", half)
     ):
         policy = Policy(level, half, white, black, use_promote)
-    with state.casting(policy):
+    with state.autocast(policy):
         yield
 
 
@@ -130,7 +130,7 @@ def autocast(
 
 
 def current_policy() -> Policy | None:
-    found = state.thread.desk.casting
+    found = state.thread.dispatch.autocast
     return found if isinstance(found, Policy) else None
 
 

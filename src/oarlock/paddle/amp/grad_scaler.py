@@ -61,7 +61,7 @@ class GradScaler:
         shape_of("scale", var)
         if not self._enable:
             return var
-        with state.casting(None):
+        with state.autocast(None):
             return widened(var) * self._factor
 
     def unscale_(self, optimizer: Any) -> None:
@@ -73,7 +73,7 @@ class GradScaler:
                 "unscale_: this optimizer has been unscaled or stepped since the last update()"
             )
         gradients = [x.grad for x in dict.fromkeys(optimizer._parameter_list) if x.grad is not None]
-        with state.grad_mode(False), state.casting(None):
+        with state.grad_mode(False), state.autocast(None):
             for gradient in gradients:
                 wide = widened(gradient)
                 views.write(gradient, converted(wide / self._factor, gradient.dtype), "unscale_")

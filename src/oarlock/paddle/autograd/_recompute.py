@@ -19,7 +19,7 @@ class _Segment:
     """A call whose saved values are dropped. They all come back when the first is asked for."""
 
     def __init__(self, call: Callable[[], Any], same_numbers: bool) -> None:
-        self._call, self._casting = call, state.thread.desk.casting
+        self._call, self._casting = call, state.thread.dispatch.autocast
         self._random_state = generator.default.state if same_numbers else None
         self._types: list[Any] = []
         self._values: dict[int, Lazy] = {}
@@ -38,7 +38,7 @@ class _Segment:
         now = generator.default.state
         generator.default.state = self._random_state or now
         try:
-            with state.grad_mode(True), state.casting(self._casting):
+            with state.grad_mode(True), state.autocast(self._casting):
                 yield
         finally:
             if self._random_state is not None:
@@ -53,7 +53,7 @@ class _Segment:
             found.append(value)
             return lambda: value
 
-        with self._as_it_was(), state.keeping(collect):
+        with self._as_it_was(), state.saved_tensor_hook(collect):
             self._call()
         if [value.type for value in found] != self._types:
             raise RuntimeError("recompute: the function did other work when it was called again")
@@ -76,7 +76,7 @@ def recompute(
         args, kwargs = map_leaves(_as_it_is, kept)
         function(*args, **kwargs)
 
-    with state.keeping(_Segment(again, preserve_rng_state).drop):
+    with state.saved_tensor_hook(_Segment(again, preserve_rng_state).drop):
         return function(*args, **kwargs)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from oarlock.paddle._core.call import converted
 from oarlock.paddle._tensor import Tensor
 from oarlock.runtime.tensor import state
-from oarlock.runtime.tensor.base import Edge, TapeNode, Variable, edge_of, holding
+from oarlock.runtime.tensor.base import Edge, TapeNode, TensorBase, edge_of, wrap
 from oarlock.runtime.tensor.dispatch import filled, value_of
 
 __all__ = ["PyLayer", "PyLayerContext"]
@@ -41,18 +41,18 @@ class PyLayerContext:
         self._materialize = value
 
 
-def snapshot(x: Variable) -> Variable:
+def snapshot(x: TensorBase) -> TensorBase:
     # A leaf is kept itself, since `backward` may ask for its gradient or write to it.
-    return x if x._tracked and x._edge is None else holding(value_of(x), edge_of(x) if x._tracked else None)
+    return x if x._tracked and x._edge is None else wrap(value_of(x), edge_of(x) if x._tracked else None)
 
 
 def _kept(item: Any) -> Callable[[], Any]:
-    keeper = state.thread.desk.keeper
-    if keeper is None or not isinstance(item, Tensor):
+    saved_tensor_hook = state.thread.dispatch.saved_tensor_hook
+    if saved_tensor_hook is None or not isinstance(item, Tensor):
         held = snapshot(item) if isinstance(item, Tensor) else item
         return lambda: held
-    restore, edge = keeper(value_of(item)), edge_of(item) if item._tracked else None
-    return lambda: holding(restore(), edge)
+    restore, edge = saved_tensor_hook(value_of(item)), edge_of(item) if item._tracked else None
+    return lambda: wrap(restore(), edge)
 
 
 def _flat(items: Sequence[Any]) -> list[Any]:
@@ -78,7 +78,9 @@ class _Node(TapeNode):
     def name(self) -> str:
         return f"GradNodePyLayer_{self.layer.__name__}_backward"
 
-    def backward(self, given: Sequence[Variable | None], wanted: tuple[bool, ...]) -> list[Variable | None]:
+    def backward(
+        self, given: Sequence[TensorBase | None], wanted: tuple[bool, ...]
+    ) -> list[TensorBase | None]:
         name = f"{self.layer.__name__}.backward"
         if self.context is None:
             raise RuntimeError(f"{name}: an earlier backward pass freed this graph; pass retain_graph=True")
@@ -142,7 +144,7 @@ class PyLayer:
                 return y
             edge = node, next(positions)
             constant = not y.dtype.differentiable or any(y is other for other in context._constant)
-            return holding(value_of(y), None if constant else edge)
+            return wrap(value_of(y), None if constant else edge)
 
         for y in results:
             if isinstance(y, Tensor) or _is_tensor_list(y):

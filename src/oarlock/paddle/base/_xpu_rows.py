@@ -199,7 +199,7 @@ def names(generation: int) -> list[str]:
 def running(row: str, generation: int) -> list[DType]:
     kept = generator.default.state
     try:
-        with state.set_aside(), state.on(_strict_card(generation)), state.grad_mode(True):
+        with state.isolated(), state.on(_strict_card(generation)), state.grad_mode(True):
             listed = [dtypes.BY_NAME[name] for name in published(generation).get(row, ())]
             return [dtype for dtype in listed if _runs(row, dtype)]
     finally:

@@ -24,7 +24,7 @@ from oarlock.paddle.distributed._holdings import Holding, leaves_of
 from oarlock.paddle.distributed._saving import finish_saving
 from oarlock.paddle.framework import _saved_types
 from oarlock.runtime.tensor import views
-from oarlock.runtime.tensor.base import holding
+from oarlock.runtime.tensor.base import wrap
 from oarlock.runtime.tensor.dispatch import value_of
 from oarlock.runtime.tensor.placement import device_of
 from oarlock.sharding.boxes import Box
@@ -67,7 +67,7 @@ def _write(entry: Entry, held: Holding) -> Write:
     new: Any = None if array is None else value_from(array, device_of(tensor))
     if isinstance(old := value_of(tensor), Sharded):
         new = Sharded(old.type, old.device, old.layout, new)
-    return lambda: views.reset(tensor, holding(new), "load_state_dict")
+    return lambda: views.reset(tensor, wrap(new), "load_state_dict")
 
 
 def _whole(entry: Entry) -> Any:

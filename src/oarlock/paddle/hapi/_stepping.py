@@ -31,7 +31,7 @@ _SCALING = (
 @contextlib.contextmanager
 def eagerly() -> Iterator[None]:
     """In static mode too, a `Model` runs its network, and adds nothing to the program."""
-    with contextlib.nullcontext() if state.current_trace() is None else state.set_aside():
+    with contextlib.nullcontext() if state.current_trace() is None else state.isolated():
         yield
 
 

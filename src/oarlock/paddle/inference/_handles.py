@@ -15,7 +15,7 @@ from oarlock.paddle import _tensor
 from oarlock.paddle._opset.feeds import fed_tensor
 from oarlock.runtime.lazy.values import Lazy
 from oarlock.runtime.tensor import state, views
-from oarlock.runtime.tensor.base import Variable
+from oarlock.runtime.tensor.base import TensorBase
 from oarlock.runtime.tensor.dispatch import value_of
 
 
@@ -46,14 +46,14 @@ class Tensor:
         self._latest: Any = None
         self._own = threading.local()
 
-    def _put(self, value: Lazy | Variable) -> None:
+    def _put(self, value: Lazy | TensorBase) -> None:
         self._own.value = self._latest = value
 
     def _get(self, advice: str) -> Lazy:
-        value: Lazy | Variable | None = getattr(self._own, "value", self._latest)
+        value: Lazy | TensorBase | None = getattr(self._own, "value", self._latest)
         if value is None:
             raise RuntimeError(f"{self._declared.name!r} has no value yet: {advice}")
-        return value_of(value) if isinstance(value, Variable) else value
+        return value_of(value) if isinstance(value, TensorBase) else value
 
     def name(self) -> str:
         """The name in the model."""
@@ -79,7 +79,7 @@ class Tensor:
             )
         declared = self._declared
         if data.dtype == declared.dtype.numpy and data.ndim == len(declared.shape):
-            self._put(state.thread.desk.pending.copy_in(data))
+            self._put(state.thread.dispatch.pending.copy_in(data))
         else:
             self._put(value_of(fed_tensor(declared, data)))
 

@@ -14,11 +14,11 @@ from oarlock.paddle.inference._handles import Tensor
 from oarlock.process import cores
 from oarlock.runtime.capture.function import Function
 from oarlock.runtime.tensor import state
-from oarlock.runtime.tensor.base import holding
+from oarlock.runtime.tensor.base import wrap
 
 
 def _eagerly() -> contextlib.AbstractContextManager[None]:
-    return contextlib.nullcontext() if state.current_trace() is None else state.set_aside()
+    return contextlib.nullcontext() if state.current_trace() is None else state.isolated()
 
 
 def _find(handles: Mapping[str, Tensor], name: str, side: str) -> Tensor:
@@ -71,9 +71,9 @@ class Predictor:
             for handle, tensor in zip(handles, inputs):
                 handle.share_external_data(tensor)
         given = [handle._get("call copy_from_cpu on this input") for handle in handles]
-        desk, outer_limit = state.thread.desk, cores.set_limit(self._threads)
+        dispatch, outer_limit = state.thread.dispatch, cores.set_limit(self._threads)
         try:
-            if desk.trace is None and desk.pending.device is self._device:
+            if dispatch.trace is None and dispatch.pending.device is self._device:
                 results = self._function(given, self._device)
             else:
                 with _eagerly(), state.on(self._device):
@@ -82,7 +82,7 @@ class Predictor:
             cores.set_limit(outer_limit)
         for handle, result in zip(self._outputs, results):
             handle._put(result)
-        return True if inputs is None else [holding(result) for result in results]
+        return True if inputs is None else [wrap(result) for result in results]
 
     def clone(self) -> Predictor:
         """A predictor with handles of its own. It shares the parameters and the compiled code."""

@@ -16,7 +16,7 @@ from oarlock.paddle.jit._marking import StaticFunction
 from oarlock.paddle.nn.layer.layers import Layer
 from oarlock.paddle.static.input import InputSpec
 from oarlock.paddle.tensor.creation import to_tensor
-from oarlock.runtime.tensor.base import holding
+from oarlock.runtime.tensor.base import wrap
 from oarlock.runtime.tensor.tracing import Trace, traced
 
 # Paddle's settings that make no difference to what is written here.
@@ -110,7 +110,7 @@ def save(
         raise NotImplementedError(f"jit.save: the function changes {name}, which a saved model cannot do")
     # A tensor may have been written since it was used, if only in the trace.
     stored: Any = {
-        value: x if x._cell.value is trace.contents[value] else holding(trace.contents[value])
+        value: x if x._cell.value is trace.contents[value] else wrap(trace.contents[value])
         for value, x in trace.captured.items()
     }
     outputs = [trace.as_outputs.get(value, value) for value in outputs]

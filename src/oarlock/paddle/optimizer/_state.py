@@ -12,8 +12,8 @@ import numpy as np
 
 from oarlock.graph import Array, DType, TensorType
 from oarlock.paddle._tensor import Tensor, tensor_from_array
-from oarlock.runtime.lazy.values import Lazy, Spread
-from oarlock.runtime.tensor.base import holding
+from oarlock.runtime.lazy.values import DistributedValue, Lazy
+from oarlock.runtime.tensor.base import wrap
 from oarlock.runtime.tensor.dispatch import value_of
 from oarlock.runtime.tensor.sharing import SharedCell
 from oarlock.runtime.tensor.state import current_device
@@ -36,7 +36,7 @@ def full_like(parameter: Tensor, number: float, dtype: DType) -> Tensor:
         return value_of(tensor_from_array(np.full(value.type.shape, number, dtype.numpy)))
 
     own = value_of(parameter)
-    return holding(own.with_piece(full, dtype, own.device) if isinstance(own, Spread) else full(own))  # type: ignore[return-value]
+    return wrap(own.with_piece(full, dtype, own.device) if isinstance(own, DistributedValue) else full(own))  # type: ignore[return-value]
 
 
 class _NumberCell(SharedCell):

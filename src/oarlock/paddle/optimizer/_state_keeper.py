@@ -59,7 +59,7 @@ class StateKeeper:
             state.tensors = {slot: self._place_state(slot, parameter, x) for slot, x in state.tensors.items()}
         state.numbers = self._first_numbers(group, dtypes.accumulator(parameter.dtype))
         if self._has_master(parameter):
-            with runtime.set_aside(), runtime.grad_mode(False):
+            with runtime.isolated(), runtime.grad_mode(False):
                 state.master = call(cast, parameter, dtype=dtypes.float32)
         return state
 
@@ -102,7 +102,7 @@ class StateKeeper:
         """A tensor that is kept and saved for the parameter, on its device. A second call finds it again."""
         state = self._state_of(param)
         if name not in self._slots(param, state):
-            with runtime.set_aside():
+            with runtime.isolated():
                 state.added[name] = full(
                     param.shape if shape is None else shape, fill_value, dtype or param.dtype
                 )
@@ -221,7 +221,7 @@ class StateKeeper:
             return converted(given, dtype)
 
         def restore(slot: str, blank: Tensor) -> None:
-            with runtime.set_aside(), runtime.grad_mode(False):
+            with runtime.isolated(), runtime.grad_mode(False):
                 views.write(blank, read(slot, blank.dtype, blank._shape), "set_state_dict")
 
         state = self._new_state(parameter, self._group_of(parameter))

@@ -52,7 +52,7 @@ class ExponentialMovingAverage:
     def apply(self, executor: Any, need_restore: bool = True) -> Iterator[None]:
         """Inside the block, the parameters hold their averages, if there has been an update."""
         scope = global_scope()
-        with state.set_aside(), state.grad_mode(False):
+        with state.isolated(), state.grad_mode(False):
             scope._catch_up()
             weight = scope._current(self._weight)
             self._replaced = {x: scope._current(x).clone() for x in self._averages}

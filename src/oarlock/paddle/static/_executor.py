@@ -74,7 +74,7 @@ class Executor:
         if strays := [x for x in wanted if not isinstance(x, Tensor)]:
             raise TypeError(f"run: fetch_list takes tensors and names, not {type(strays[0]).__name__}")
         scope = scope or global_scope()
-        with state.set_aside(), state.grad_mode(False), at(self.place):
+        with state.isolated(), state.grad_mode(False), at(self.place):
             if program._starts:
                 _start(program, scope)
             run = getattr(type(program), "_run", functools.partial(_run, use_prune=use_prune))

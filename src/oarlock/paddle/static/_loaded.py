@@ -23,7 +23,7 @@ class LoadedProgram(Program):
         from oarlock.paddle._opset.loaded import LoadedModel
 
         super().__init__()
-        with state.set_aside():
+        with state.isolated():
             self._model = LoadedModel(graph, parameters)
         for declared in (*self._model.inputs, *self._model.outputs):
             type = InputSpec(declared.shape, declared.dtype)._type_in(self._trace.sizes)

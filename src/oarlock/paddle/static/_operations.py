@@ -11,7 +11,7 @@ from oarlock.graph import Node
 from oarlock.ops.control import assumed
 from oarlock.ops.creation import constant
 from oarlock.ops.linear import linear
-from oarlock.passes.opening import body_of
+from oarlock.passes.decomposition import body_of
 from oarlock.runtime.tensor import state
 from oarlock.runtime.tensor.tracing import Trace
 

@@ -20,11 +20,11 @@ from oarlock.paddle.static.input import InputSpec
 from oarlock.paddle.tensor import creation, random
 from oarlock.paddle.utils import unique_name
 from oarlock.passes.checks import checked_results
-from oarlock.passes.opening import open_composites
+from oarlock.passes.decomposition import decompose
 from oarlock.passes.precision import Halving
 from oarlock.runtime.execute.bounded import BoundedCache
 from oarlock.runtime.tensor import state, tracing
-from oarlock.runtime.tensor.base import holding
+from oarlock.runtime.tensor.base import wrap
 from oarlock.runtime.tensor.tracing import Trace, Traced, Write, traced
 
 # An optimizer, with the parameters that it updates in each run and their gradients.
@@ -97,7 +97,7 @@ class Program:
     def var(self, name: str) -> Tensor:
         """The tensor of that name."""
         if name in self._trace.names:
-            found: Any = holding(Traced(self._trace.names[name]))
+            found: Any = wrap(Traced(self._trace.names[name]))
             found._name = name
             return found  # type: ignore[no-any-return]
         if name not in self._state():
@@ -118,7 +118,7 @@ class Program:
             raise ValueError(f"state_dict: mode must be 'param', 'opt' or 'all', not {mode!r}")
         scope = scope or global_scope()
         scope._catch_up()
-        with state.set_aside():
+        with state.isolated():
             found: dict[str, Any] = {}
             if mode != "opt":
                 found |= {name: copy.deepcopy(scope._current(x)) for name, x in self._state().items()}
@@ -131,7 +131,7 @@ class Program:
     def set_state_dict(self, state_dict: Mapping[str, Any], scope: Scope | None = None) -> None:
         """Puts values, from `state_dict` or from files, into the scope. A misfit changes nothing."""
         scope, declared = scope or global_scope(), self._state()
-        with state.set_aside():
+        with state.isolated():
             given = {name: creation.to_tensor(x) for name, x in state_dict.items() if name in declared}
             for name, tensor in given.items():
                 if not fits(tensor, declared[name]):
@@ -171,7 +171,7 @@ class Program:
     def _value_of(self, tensor: Tensor) -> Value:
         """What the tensor holds at the end of the program."""
         written = tensor._cell in self._trace.writes
-        return self._trace.local(holding(self._trace.written(tensor._cell)[0]) if written else tensor)
+        return self._trace.local(wrap(self._trace.written(tensor._cell)[0]) if written else tensor)
 
     def _keeps_in_scope(self, tensor: Tensor) -> bool:
         """A computed tensor may be marked as persistable too, but each run computes it afresh."""
@@ -187,7 +187,7 @@ class Program:
         graph = prune(replace(self._trace.graph, outputs=outputs))
         if rule is not None or self._halving.results:
             graph = rewrite(graph, rule or self._halving)
-        graph = open_composites(graph, lambda x: x.op is not by_phase)
+        graph = decompose(graph, lambda x: x.op is not by_phase)
         used = graph.used()
         return replace(graph, inputs=[value for value in graph.inputs if value in used])
 
@@ -313,7 +313,7 @@ def data(name: str, shape: Sequence[Any], dtype: DTypeLike = None, lod_level: in
         raise NotImplementedError("data: Oarlock does not have ragged inputs, so lod_level must be 0")
     spec = InputSpec(shape, dtype)
     if name in _main._feeds:
-        result: Any = holding(Traced(_main._feeds[name]))
+        result: Any = wrap(Traced(_main._feeds[name]))
         if InputSpec(result._shape, result.dtype) != spec:
             raise ValueError(f"data: the program already has an input {name!r}, which is {result._type}")
     else:
@@ -328,7 +328,7 @@ def create_global_var(
     name: str | None = None,
 ) -> Tensor:  # fmt: skip
     """A tensor whose value lives in the scope, and starts as `value` throughout."""
-    with state.set_aside():
+    with state.isolated():
         result: Tensor = creation.full(shape, value, dtype)
     result.persistable = True
     result.name = name or unique_name.generate("global_var")

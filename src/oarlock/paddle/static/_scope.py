@@ -88,7 +88,7 @@ class Scope:
 
     def _assign(self, name: str, elements: Any) -> None:
         self._prepare_to_change()
-        with state.set_aside():
+        with state.isolated():
             given = to_tensor(elements)
         if name in self._tensors and self._tensors[name]._type is given._type:
             self._tensors[name]._cell.write(given._cell.value)

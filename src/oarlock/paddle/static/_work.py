@@ -11,7 +11,7 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.static._program import Program, in_scope
 from oarlock.paddle.static._scope import Scope
 from oarlock.runtime.tensor import state
-from oarlock.runtime.tensor.base import holding
+from oarlock.runtime.tensor.base import wrap
 from oarlock.runtime.tensor.dispatch import Operand, value_of
 from oarlock.runtime.tensor.placement import settle, value_on
 
@@ -49,7 +49,7 @@ class Work:
         def operand(value: Value) -> Operand:
             if (declared := self._stored.get(value)) is None:
                 trace.contents[value] = value_on(trace.contents[value], device)
-                return holding(trace.contents[value])
+                return wrap(trace.contents[value])
             settle(tensor := scope._current(declared), device)
             return converted(tensor, value.dtype)
 

@@ -16,7 +16,7 @@ from oarlock.paddle.static._loaded import LoadedProgram
 from oarlock.paddle.static._program import Program, program_of
 from oarlock.paddle.static._scope import global_scope
 from oarlock.runtime.tensor import state
-from oarlock.runtime.tensor.base import holding
+from oarlock.runtime.tensor.base import wrap
 
 _Path = str | os.PathLike[str]
 
@@ -97,11 +97,11 @@ def save_inference_model(
         )
     trace, declared = tested._trace, {x._cell: x for x in tested._state().values()}
     global_scope()._catch_up()
-    with state.set_aside():
+    with state.isolated():
         stored: Any = {
             value: converted(global_scope()._current(declared[x._cell]), value.dtype)
             if x._cell in declared
-            else holding(trace.contents[value])
+            else wrap(trace.contents[value])
             for value, x in trace.captured.items()
             if value in used
         }

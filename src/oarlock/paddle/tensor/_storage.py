@@ -20,7 +20,7 @@ from oarlock.paddle.tensor._subscripts import relabelled
 from oarlock.paddle.tensor.creation import asarray, clone, new_shape, zeros
 from oarlock.runtime.lazy.values import Lazy
 from oarlock.runtime.tensor import placement, sharing, state, views
-from oarlock.runtime.tensor.base import holding
+from oarlock.runtime.tensor.base import wrap
 from oarlock.runtime.tensor.dispatch import value_of
 
 
@@ -97,7 +97,7 @@ def _without_elements(type: TensorType) -> Any:
     nothing = Lazy()
     nothing.type, nothing.device, nothing.pending, nothing.buffer = type, state.current_device(), None, None
     nothing.error = ValueError("its memory was cleared, or never set")
-    return holding(nothing)
+    return wrap(nothing)
 
 
 def unset(dtype: Any = None) -> Tensor:

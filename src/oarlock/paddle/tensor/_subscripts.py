@@ -19,7 +19,7 @@ from oarlock.paddle._core.promotion import Operand, operand_in
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor.creation import positions, to_tensor
 from oarlock.runtime.tensor import host_constants, state, views
-from oarlock.runtime.tensor.base import Variable
+from oarlock.runtime.tensor.base import TensorBase
 from oarlock.runtime.tensor.dispatch import value_of
 
 _NEVER_REACHED = 2**31 - 1  # model files write "to the end" as a bound this large
@@ -35,7 +35,7 @@ class _Cut(views.Step):
 
     assumptions: Sequence[sizes.Assumption] = ()  # that it lies inside; a write needs them as a read does
 
-    def put_back(self, x: Variable, part: Variable) -> Variable:
+    def put_back(self, x: TensorBase, part: TensorBase) -> TensorBase:
         if self.assumptions and (trace := state.current_trace()):
             trace.sizes.assumptions += self.assumptions
         return super().put_back(x, part)
@@ -128,7 +128,7 @@ def _picker(item: Any) -> Any:
         if tensor._type.size != 0:
             raise IndexError(f"indices must be integers or bools, not {tensor._type}")
         return converted(tensor, dtypes.int64)
-    if tensor.ndim == 0 and isinstance(value := value_of(tensor), host_constants.Known):
+    if tensor.ndim == 0 and isinstance(value := value_of(tensor), host_constants.HostConstant):
         return value.elements.item()
     return tensor
 

@@ -30,13 +30,13 @@ from oarlock.paddle._core.publish import api, method, overwrite
 from oarlock.paddle._place import at, device_at
 from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.runtime.tensor import host_constants, placement, sharing, state, views
-from oarlock.runtime.tensor.base import holding
+from oarlock.runtime.tensor.base import wrap
 from oarlock.runtime.tensor.dispatch import copy_of, value_of
 
 
 def known_tensor(elements: Any, dtype: DType) -> Tensor:
     """A small tensor of integers or sizes that the host keeps track of."""
-    return holding(host_constants.Known(elements, dtype))  # type: ignore[return-value]
+    return wrap(host_constants.HostConstant(elements, dtype))  # type: ignore[return-value]
 
 
 def _leaves(data: Any) -> Iterator[Any]:

@@ -10,7 +10,7 @@ from oarlock.graph import dtypes
 from oarlock.paddle._core.publish import api
 from oarlock.paddle._tensor import Tensor
 from oarlock.runtime.tensor.dispatch import value_of
-from oarlock.runtime.tensor.host_constants import Known
+from oarlock.runtime.tensor.host_constants import HostConstant
 from oarlock.runtime.tensor.tracing import Traced
 
 _MARGIN = " " * len("Tensor(")
@@ -49,7 +49,7 @@ def _number(value: Any) -> str:
 
 def _text(x: Tensor) -> str:
     value = value_of(x)
-    if isinstance(value, Traced) or (isinstance(value, Known) and value.symbolic):
+    if isinstance(value, Traced) or (isinstance(value, HostConstant) and value.symbolic):
         return f"Value(name={x.name}, shape={list(x._shape)}, dtype={x.dtype.name})"
     array = value.to_numpy().astype(dtypes.accumulator(x.dtype).numpy)
     shown: list[str] = []

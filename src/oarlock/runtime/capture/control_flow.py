@@ -10,13 +10,13 @@ from oarlock.graph.location import user_line
 from oarlock.ops import control, elementwise, movement
 from oarlock.runtime.lazy.values import Scalar
 from oarlock.runtime.tensor import state, views
-from oarlock.runtime.tensor.base import Variable, holding
+from oarlock.runtime.tensor.base import TensorBase, wrap
 from oarlock.runtime.tensor.dispatch import apply, value_of
-from oarlock.runtime.tensor.host_constants import Known
+from oarlock.runtime.tensor.host_constants import HostConstant
 from oarlock.runtime.tensor.tracing import Trace, UntraceableError, traced
 
-T = TypeVar("T", bound=Variable)
-Tensors = list[Variable]
+T = TypeVar("T", bound=TensorBase)
+Tensors = list[TensorBase]
 
 _ODD = 0x2545F491  # takes successive turns far apart among the keys
 
@@ -24,11 +24,11 @@ _ODD = 0x2545F491  # takes successive turns far apart among the keys
 class _Loop(Trace):
     """A loop's body, which must draw other random numbers in each turn."""
 
-    def __init__(self, parent: Trace, turn: Variable) -> None:
+    def __init__(self, parent: Trace, turn: TensorBase) -> None:
         super().__init__(parent)
         self._turn = turn
 
-    def random_key(self) -> tuple[Variable, Variable]:
+    def random_key(self) -> tuple[TensorBase, TensorBase]:
         low, high = super().random_key()
         views.write(self._turn, apply(elementwise.add, [self._turn, Scalar(_ODD, dtypes.int32)], {})[0], "")
         return low, apply(elementwise.add, [high, self._turn], {})[0]
@@ -38,7 +38,7 @@ class _Region(NamedTuple):
     trace: Trace
     arguments: list[Value]
     results: list[Value]
-    written: dict[Variable, Value]  # tensors from outside, and what it leaves in them
+    written: dict[TensorBase, Value]  # tensors from outside, and what it leaves in them
 
     def closed(self, results: Sequence[Value], types: Sequence[TensorType], shared: _Shared) -> Graph:
         """The graph that takes the arguments and then all the shared operands, and gives those types."""
@@ -67,15 +67,15 @@ class _Shared:
         self.operands = {self.key(x): x for region in regions for x in region.trace.captured.values()}
 
     @staticmethod
-    def key(outer: Variable) -> object:
+    def key(outer: TensorBase) -> object:
         return traced(outer), outer._edge if isinstance(outer._edge, tuple) else id(outer._edge)
 
 
 def _record(
     trace: Trace,
     function: Callable[..., Tensors],
-    given: Sequence[Variable] = (),
-    carried: Sequence[Variable] = (),
+    given: Sequence[TensorBase] = (),
+    carried: Sequence[TensorBase] = (),
 ) -> _Region:
     """Traces `function` on stand-ins for `given`. The `carried` tensors hold stand-ins meanwhile."""
     with trace.recording():
@@ -96,25 +96,25 @@ def _write_back(variables: Tensors, results: Tensors) -> None:
             views.write(variable, result, "cond")
 
 
-def _type_of(condition: Variable) -> TensorType:
+def _type_of(condition: TensorBase) -> TensorType:
     type = value_of(condition).type
     if not sizes.maybe_equal(type.size, 1):
         raise ValueError(f"a condition must have one element, but this one is {type}")
     return type
 
 
-def _flag(condition: Variable) -> Variable:
+def _flag(condition: TensorBase) -> TensorBase:
     type = _type_of(condition)
     flag = apply(movement.reshape, [condition], {"shape": ()})[0]
     return flag if type.dtype is dtypes.bool_ else apply(elementwise.cast, [flag], {"dtype": dtypes.bool_})[0]
 
 
-def _is_true(condition: Variable) -> bool:
+def _is_true(condition: TensorBase) -> bool:
     _type_of(condition)
     return bool(value_of(condition).to_numpy().item())
 
 
-def branch(condition: Variable, then: Callable[[], Tensors], otherwise: Callable[[], Tensors]) -> Tensors:
+def branch(condition: TensorBase, then: Callable[[], Tensors], otherwise: Callable[[], Tensors]) -> Tensors:
     parent = state.current_trace()
     if parent is None:
         return then() if _is_true(condition) else otherwise()
@@ -137,14 +137,14 @@ def branch(condition: Variable, then: Callable[[], Tensors], otherwise: Callable
     return results[:count]
 
 
-def loop(test: Callable[..., Variable], body: Callable[..., Tensors], first: Tensors) -> Tensors:
+def loop(test: Callable[..., TensorBase], body: Callable[..., Tensors], first: Tensors) -> Tensors:
     parent = state.current_trace()
     if parent is None:
         while _is_true(test(*first)):
             first = body(*first)
             state.synchronize()  # so that every turn is the same plan
         return first
-    turn = holding(Known(0, dtypes.int32))
+    turn = wrap(HostConstant(0, dtypes.int32))
     step = _record(_Loop(parent, turn), body, first)
     # What the body overwrites outside itself is state too, which only a first look can reveal.
     carried = list(step.written)
@@ -160,7 +160,7 @@ def loop(test: Callable[..., Variable], body: Callable[..., Tensors], first: Ten
     return results[: len(first)]
 
 
-def only_in_training(result: T, in_inference: Callable[[], Variable]) -> T:
+def only_in_training(result: T, in_inference: Callable[[], TensorBase]) -> T:
     """`result`, with a note of what takes its place when a program is cloned for testing."""
     if state.current_trace() is None:
         return result

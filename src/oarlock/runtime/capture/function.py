@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from oarlock.devices import Device, Source
+from oarlock.devices import Device, InputInfo
 from oarlock.graph import Graph, TensorType, prune
 from oarlock.ops.indexing import CheckFailedError
 from oarlock.passes.resizing import with_symbols
@@ -18,12 +18,12 @@ from oarlock.runtime.execute.bounded import BoundedCache
 from oarlock.runtime.execute.compilation import compile_graph
 from oarlock.runtime.lazy.values import Lazy
 from oarlock.runtime.tensor import state
-from oarlock.runtime.tensor.base import Variable, holding
+from oarlock.runtime.tensor.base import TensorBase, wrap
 from oarlock.runtime.tensor.dispatch import value_of
 from oarlock.runtime.tensor.placement import value_on
 from oarlock.runtime.tensor.tracing import Trace, UntraceableError
 
-Body = Callable[[list[Variable]], list[Variable]]
+Body = Callable[[list[TensorBase]], list[TensorBase]]
 _Run = Callable[[list[Lazy]], list[Lazy]]
 
 _VARIANTS, _BINDINGS = 32, 16
@@ -33,7 +33,7 @@ _type_of = operator.attrgetter("type")
 def _on_values(body: Body) -> _Run:
     def run(inputs: list[Lazy]) -> list[Lazy]:
         with state.grad_mode(False):
-            results = [value_of(x) for x in body([holding(value) for value in inputs])]
+            results = [value_of(x) for x in body([wrap(value) for value in inputs])]
         for result in results:
             result.computed()
         return results
@@ -69,9 +69,9 @@ class _Variant:
 
     def _compile(self) -> Any:
         self._buffers = [value.computed() for value in self._contents]
-        sources = [Source()] * len(self._types)
-        sources += [Source(buffer.layout, parameter=True) for buffer in self._buffers]
-        sources += [Source(scalar=True)] * len(self._trace.keys)
+        sources = [InputInfo()] * len(self._types)
+        sources += [InputInfo(buffer.layout, parameter=True) for buffer in self._buffers]
+        sources += [InputInfo(scalar=True)] * len(self._trace.keys)
         reason = f"a model met inputs of {', '.join(map(str, self._types))}"
         return compile_graph(self._graph, sources, self._device, self._scope, lambda: reason)
 
@@ -93,7 +93,7 @@ class _Variant:
         return executable and self._running(executable)
 
     def _replaying(self, graph: Graph) -> _Run:
-        captured = [holding(value) for value in self._contents]
+        captured = [wrap(value) for value in self._contents]
         for variable in captured:
             variable._is_parameter = True
 

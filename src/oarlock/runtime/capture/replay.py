@@ -13,12 +13,12 @@ from oarlock.ops.movement import expand
 from oarlock.passes.constants import split_float64_constants
 from oarlock.runtime.lazy.values import Scalar
 from oarlock.runtime.tensor import state
-from oarlock.runtime.tensor.base import Variable
+from oarlock.runtime.tensor.base import TensorBase
 from oarlock.runtime.tensor.dispatch import Operand, apply
 from oarlock.runtime.tensor.placement import moved
 
 
-def replay(graph: Graph, inputs: Sequence[Operand]) -> list[Variable]:
+def replay(graph: Graph, inputs: Sequence[Operand]) -> list[TensorBase]:
     """A trace has no device, so it may work out constants in a float64 that this device lacks."""
     device = state.current_device()
     if not device.falls_back and state.current_trace() is None and not device.computes_in(float64):
@@ -28,7 +28,7 @@ def replay(graph: Graph, inputs: Sequence[Operand]) -> list[Variable]:
     return _replayed(graph, inputs)
 
 
-def _replayed(graph: Graph, inputs: Sequence[Operand]) -> list[Variable]:
+def _replayed(graph: Graph, inputs: Sequence[Operand]) -> list[TensorBase]:
     """Constants go in as numbers, so that sizes among them are no part of the plan's key."""
     known: dict[Value | None, Any] = {None: None} | dict(zip(graph.inputs, inputs, strict=True))
     for node in graph.nodes:

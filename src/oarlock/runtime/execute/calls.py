@@ -11,10 +11,10 @@ from oarlock.passes.checks import can_fail
 
 _CAPACITY = 1 << 14
 
-known: dict[Hashable, Call] = {}
+known: dict[Hashable, CallInfo] = {}
 
 
-class Call:
+class CallInfo:
     __slots__ = (
         "_backwards",
         "_differentiable",
@@ -55,7 +55,7 @@ class Call:
             return ()  # reported by the backward pass, if there ever is one
 
 
-def learn(key: Hashable, op: Op, inputs: tuple[TensorType | None, ...], attrs: Attrs) -> Call:
+def learn(key: Hashable, op: Op, inputs: tuple[TensorType | None, ...], attrs: Attrs) -> CallInfo:
     if len(known) >= _CAPACITY:
         known.clear()
-    return known.setdefault(key, Call(op, inputs, attrs))
+    return known.setdefault(key, CallInfo(op, inputs, attrs))

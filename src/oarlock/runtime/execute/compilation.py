@@ -7,9 +7,9 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from oarlock.devices import Compiled, Device, Executable, Source, observation
+from oarlock.devices import Compiled, Device, Executable, InputInfo, observation
 from oarlock.graph import Graph, Size, SizeScope
-from oarlock.passes.opening import open_composites
+from oarlock.passes.decomposition import decompose
 from oarlock.passes.resizing import split_sizes, with_sizes
 from oarlock.passes.simplify import simplify
 from oarlock.runtime.execute import reasons
@@ -45,10 +45,10 @@ def _choose_symbols(history: Sequence[Sequence[int]]) -> tuple[int | None, ...]:
 
 
 def compile_graph(
-    graph: Graph, sources: Sequence[Source], device: Device, scope: SizeScope, reason: Callable[[], str]
+    graph: Graph, sources: Sequence[InputInfo], device: Device, scope: SizeScope, reason: Callable[[], str]
 ) -> Compiled:
     started = time.perf_counter()
-    optimized = simplify(open_composites(graph, device.claims))
+    optimized = simplify(decompose(graph, device.claims))
     compiled = device.compile(optimized, sources, scope)
     if observation.watching:
         seconds = time.perf_counter() - started
@@ -58,7 +58,7 @@ def compile_graph(
     return compiled
 
 
-def executable_for(graph: Graph, sources: tuple[Source, ...], device: Device) -> Executable:
+def executable_for(graph: Graph, sources: tuple[InputInfo, ...], device: Device) -> Executable:
     fixed = {value for value, source in zip(graph.inputs, sources) if source.parameter}
     structure, sizes = split_sizes(graph, fixed)
     key = reasons.Key(device, structure, sources, tuple(node.origin for node in graph.nodes))

@@ -13,7 +13,7 @@ from oarlock.devices.protocol import dtypes_of
 from oarlock.graph import Node
 from oarlock.graph.location import user_line
 from oarlock.ops.control import hides_branch
-from oarlock.runtime.execute.calls import Call
+from oarlock.runtime.execute.calls import CallInfo
 
 FLAG = "FLAGS_enable_api_kernel_fallback"
 
@@ -60,11 +60,11 @@ def refuse(nodes: Iterable[Node], device: Device) -> None:
 
 
 @functools.lru_cache(maxsize=4096)
-def _lacked_by(device: Device, call: Call) -> list[Node]:
+def _lacked_by(device: Device, call: CallInfo) -> list[Node]:
     return lacking(call.graph().nodes, device)
 
 
-def vet(call: Call, device: Device) -> None:
+def vet(call: CallInfo, device: Device) -> None:
     """`refuse`, at the call and not when its result is read."""
     if nodes := _lacked_by(device, call):
         refuse(nodes, device)

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from oarlock import settings
-from oarlock.devices import Buffer, Device, Executable, Source, find, observation
+from oarlock.devices import Buffer, Device, Executable, InputInfo, find, observation
 from oarlock.devices.reference import Interpreter
 from oarlock.graph import Graph, Node, Value, sizes, types_of
 from oarlock.ops.control import hides_branch, if_, while_
@@ -18,7 +18,7 @@ from oarlock.ops.creation import number_array
 from oarlock.ops.indexing import CheckFailedError
 from oarlock.ops.movement import set_value
 from oarlock.passes.checks import prune_but_checks
-from oarlock.passes.opening import open_composites
+from oarlock.passes.decomposition import decompose
 from oarlock.passes.resizing import checked
 from oarlock.process import interrupts
 from oarlock.runtime.execute import fallback
@@ -34,7 +34,7 @@ _Control = Callable[[list[Buffer]], list[Buffer]]
 always_compile = settings.choice("OARLOCK_COMPILE", ("auto", "always")) == "always"
 
 
-def _runs_before_compiling(graph: Graph, sources: Sequence[Source], device: Device) -> int:
+def _runs_before_compiling(graph: Graph, sources: Sequence[InputInfo], device: Device) -> int:
     """Work on parameters is part of a model and will be repeated, so it is compiled at first sight."""
     if always_compile or not device.host or any(source.parameter for source in sources):
         return 0
@@ -61,12 +61,12 @@ def _on_numpy(graph: Graph, device: Device) -> Executable:
     return run
 
 
-def _on_cpu(graph: Graph, sources: Sequence[Source], device: Device) -> Executable:
+def _on_cpu(graph: Graph, sources: Sequence[InputInfo], device: Device) -> Executable:
     """Runs the graph's one node, which the device lacks. The results go back to the device."""
     if not fallback.lacking(graph.nodes, device):
         return _on_numpy(graph, device)
     cpu = find("cpu")
-    plan = Plan(graph, [Source(scalar=source.scalar) for source in sources], cpu)
+    plan = Plan(graph, [InputInfo(scalar=source.scalar) for source in sources], cpu)
 
     def run(buffers: Sequence[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
         fallback.note(graph.nodes[0], device)
@@ -89,12 +89,12 @@ class _Nested:
 
     def __init__(self, graph: Graph, device: Device, steady: Sequence[bool]) -> None:
         self._graph, self._device, self._steady = prune_but_checks(graph), device, steady
-        self._plans: dict[tuple[Source, ...], Plan] = {}
+        self._plans: dict[tuple[InputInfo, ...], Plan] = {}
 
     def __call__(self, operands: Sequence[Buffer], spent: bool = False) -> list[Buffer]:
         """If `spent`, nobody else holds the operands that are not steady."""
         sources = tuple(
-            Source(x.layout, parameter=steady, donated=spent and not steady and not x.shared)
+            InputInfo(x.layout, parameter=steady, donated=spent and not steady and not x.shared)
             for x, steady in zip(operands, self._steady)
         )
         if sources not in self._plans:
@@ -133,7 +133,7 @@ def _looping(node: Node, device: Device) -> _Control:
     return loop
 
 
-def _driven(graph: Graph, sources: Sequence[Source], device: Device) -> Executable:
+def _driven(graph: Graph, sources: Sequence[InputInfo], device: Device) -> Executable:
     """Runs the control flow of the graph's one node here, and its nested graphs on the device."""
     (node,) = graph.nodes
     parameters = {value for value, source in zip(graph.inputs, sources) if source.parameter}
@@ -163,10 +163,10 @@ class Plan:
     run: Executable
 
     def __init__(
-        self, graph: Graph, sources: Sequence[Source], device: Device, repeatable: bool = False
+        self, graph: Graph, sources: Sequence[InputInfo], device: Device, repeatable: bool = False
     ) -> None:
         if any(map(hides_branch, graph.nodes)):
-            graph = open_composites(graph, lambda node: not hides_branch(node))
+            graph = decompose(graph, lambda node: not hides_branch(node))
         self._graph, self._sources, self._device = graph, tuple(sources), device
         claimed = [device.can_run(node) for node in graph.nodes]
         if all(claimed):
@@ -207,7 +207,7 @@ class _Sequence:
     def __init__(
         self,
         graph: Graph,
-        sources: Sequence[Source],
+        sources: Sequence[InputInfo],
         device: Device,
         claimed: Sequence[bool],
         repeatable: bool,
@@ -230,8 +230,8 @@ class _Sequence:
             )
             needed.update(taken)
 
-    def _source(self, value: Value) -> Source:
-        return self._sources.get(value, Source())
+    def _source(self, value: Value) -> InputInfo:
+        return self._sources.get(value, InputInfo())
 
     def run(self, buffers: Sequence[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
         known: dict[Value, Any] = dict(zip(self._graph.inputs, [*buffers, *numbers]))
@@ -246,7 +246,7 @@ class _Sequence:
                 del known[value]
         return _outputs_of(self._graph, known)
 
-    def _part_sources(self, part: Graph, given: Sequence[Buffer]) -> list[Source]:
+    def _part_sources(self, part: Graph, given: Sequence[Buffer]) -> list[InputInfo]:
         # Only the last part may write over its inputs: after any other, a check could still fail.
         last = part is self._parts[-1][0]
         sources = [self._source(value) for value in part.inputs]

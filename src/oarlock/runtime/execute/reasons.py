@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from oarlock.devices import Device, Source
+from oarlock.devices import Device, InputInfo
 from oarlock.passes.resizing import Structure
 
 
 class Key(NamedTuple):
     device: Device
     structure: Structure
-    sources: tuple[Source, ...]
+    sources: tuple[InputInfo, ...]
     origins: tuple[int, ...]
 
 
@@ -57,7 +57,7 @@ def novel(key: Key, earlier: Sequence[Key]) -> str:
         if call.operands != former.operands:
             return f"{call.op.name} takes other operands"
     for position, (source, old_source) in enumerate(zip(key.sources, near.sources)):
-        for name, new, old in zip(Source._fields, source, old_source):
+        for name, new, old in zip(InputInfo._fields, source, old_source):
             if new != old:
                 return f"input {position} now has {name}={new}, not {old}"
     return "other results are kept"

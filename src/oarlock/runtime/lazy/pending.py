@@ -13,7 +13,7 @@ from oarlock.graph.location import user_line
 from oarlock.ops.indexing import CheckFailedError
 from oarlock.process import forking, interrupts
 from oarlock.runtime.execute import fallback
-from oarlock.runtime.execute.calls import Call
+from oarlock.runtime.execute.calls import CallInfo
 from oarlock.runtime.lazy import late_errors
 from oarlock.runtime.lazy.late_errors import unchecked, waiting
 from oarlock.runtime.lazy.recording import FIRST_INPUT, NUMBER, Record, Recording
@@ -69,7 +69,7 @@ class Pending:
         self._lines: dict[int, str] = {}
         self._writes: list[Write] = []
 
-    def record(self, call: Call, operands: Sequence[Any], parameters: int) -> list[Lazy]:
+    def record(self, call: CallInfo, operands: Sequence[Any], parameters: int) -> list[Lazy]:
         """Each operand is None, a `Scalar`, or a `Lazy` of this device that is not pending elsewhere.
 
         Bit n of `parameters` marks operand n.

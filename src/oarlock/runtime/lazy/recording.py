@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from oarlock.devices import Buffer, Device, Source, observation
+from oarlock.devices import Buffer, Device, InputInfo, observation
 from oarlock.graph import Graph, Node, Value, prune
 from oarlock.passes.checks import checked_results
 from oarlock.runtime.execute.bounded import BoundedCache
@@ -69,10 +69,10 @@ class Recording(NamedTuple):
         graph, values = self.graph()
         nodes = [node for node in graph.nodes if effects or node.outputs]
         sources = [
-            Source(layout, parameter=bool(parameter), donated=position in donated)
+            InputInfo(layout, parameter=bool(parameter), donated=position in donated)
             for position, (layout, parameter) in enumerate(zip(self.traits[::2], self.traits[1::2]))
         ]
-        sources += [Source(scalar=True)] * len(self.numbers)
+        sources += [InputInfo(scalar=True)] * len(self.numbers)
         outputs = [values[slot] for slot in slots]
         needed = outputs + checked_results(graph.nodes[position] for position in checked)
         graph = prune(replace(graph, nodes=nodes, outputs=needed))

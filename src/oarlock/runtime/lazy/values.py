@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from oarlock.devices import Buffer, Device, Source
+from oarlock.devices import Buffer, Device, InputInfo
 from oarlock.graph import Array, Dim, DType, TensorType, build, dtypes
 from oarlock.ops.movement import reshape
 from oarlock.runtime.execute.compilation import executable_for
 from oarlock.runtime.lazy import late_errors
 
 if TYPE_CHECKING:
-    from oarlock.runtime.execute.calls import Call
+    from oarlock.runtime.execute.calls import CallInfo
     from oarlock.runtime.lazy.pending import Pending
 
 _CONVERT: dict[str, Any] = {"bool": bool, "int": int, "float": float, "complex": complex}
@@ -83,16 +83,16 @@ class Lazy:
         if buffer.layout is None or type.size < _WORTH_A_KERNEL:
             return device.read(buffer).copy()
         flatten = build(lambda x: reshape(x, shape=(type.size,)), [type])
-        (flat,) = executable_for(flatten, (Source(buffer.layout),), device)([buffer], ())
+        (flat,) = executable_for(flatten, (InputInfo(buffer.layout),), device)([buffer], ())
         return device.read(flat).reshape(type.shape).copy()
 
 
-class Spread(Lazy):
+class DistributedValue(Lazy):
     """A value whose elements lie in several processes. Its type is that of the whole."""
 
     __slots__ = ()
 
-    def record(self, call: Call, operands: Sequence[Any], parameters: int) -> list[Lazy]:
+    def record(self, call: CallInfo, operands: Sequence[Any], parameters: int) -> list[Lazy]:
         """In place of a pending list's, for a call of which this is an operand."""
         raise NotImplementedError
 
@@ -121,7 +121,7 @@ class Cell:
         return self.value.device
 
     def write(self, value: Lazy) -> None:
-        if self.value.pending is ELSEWHERE and isinstance(self.value, Spread):
+        if self.value.pending is ELSEWHERE and isinstance(self.value, DistributedValue):
             value = self.value.arranged(value)
         if (pending := value.pending) is not None:
             pending.note_write(self)

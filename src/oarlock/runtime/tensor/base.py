@@ -13,16 +13,16 @@ if TYPE_CHECKING:
     from oarlock.runtime.tensor.views import View
 
 # Where a gradient goes next: to one result of a tape node, or to a leaf.
-Edge: TypeAlias = "tuple[TapeNode, int] | Variable"
+Edge: TypeAlias = "tuple[TapeNode, int] | TensorBase"
 Hooks: TypeAlias = "dict[object, Callable[[Any], Any]]"
 
 _serials = itertools.count()
 
 
-class Variable:
+class TensorBase:
     """The base of `paddle.Tensor`. Defaults live on the class, so making one sets a single attribute."""
 
-    _result_class: ClassVar[type[Variable]]
+    _result_class: ClassVar[type[TensorBase]]
 
     persistable = False  # part of a model's state, which outlives a run of a program
 
@@ -31,18 +31,18 @@ class Variable:
     _edge: Edge | None = None  # None for a leaf
     _tracked = False  # the opposite of `stop_gradient`
     _is_parameter = False
-    _grad: Variable | None = None
+    _grad: TensorBase | None = None
     _grad_cleared = False  # the gradient is zeros that have not been made
     _grad_widened = False  # a half-precision tensor whose gradients add up in float32
     _hooks: Hooks | None = None
 
 
-Variable._result_class = Variable
+TensorBase._result_class = TensorBase
 
 
-def holding(value: Lazy, edge: Edge | None = None) -> Variable:
+def wrap(value: Lazy, edge: Edge | None = None) -> TensorBase:
     """A new tensor with a cell of its own."""
-    variable = object.__new__(Variable._result_class)
+    variable = object.__new__(TensorBase._result_class)
     variable._cell = cell = Cell()
     cell.value, cell.version = value, 0
     if edge is not None:
@@ -50,12 +50,12 @@ def holding(value: Lazy, edge: Edge | None = None) -> Variable:
     return variable
 
 
-def gradient_type(variable: Variable) -> TensorType:
+def gradient_type(variable: TensorBase) -> TensorType:
     type = variable._cell.value.type
     return TensorType(dtypes.float32, type.shape) if variable._grad_widened else type
 
 
-def edge_of(variable: Variable) -> Edge:
+def edge_of(variable: TensorBase) -> Edge:
     return variable if variable._edge is None else variable._edge
 
 
@@ -77,8 +77,8 @@ class TapeNode:
         return [edge[0] for edge in self.edges if isinstance(edge, tuple)]
 
     def backward(
-        self, given: Sequence[Variable | None], wanted: tuple[bool, ...]
-    ) -> Sequence[Variable | None]:
+        self, given: Sequence[TensorBase | None], wanted: tuple[bool, ...]
+    ) -> Sequence[TensorBase | None]:
         """The gradient for each edge, from those of the results."""
         raise NotImplementedError
 

@@ -8,42 +8,45 @@ from typing import Any
 from oarlock.graph import Array, Attrs, Op, TensorType, types_of
 from oarlock.ops.movement import expand
 from oarlock.runtime.execute import calls
-from oarlock.runtime.execute.calls import Call
+from oarlock.runtime.execute.calls import CallInfo
 from oarlock.runtime.lazy.pending import Pending
-from oarlock.runtime.lazy.values import Lazy, Scalar, Spread
-from oarlock.runtime.tensor.base import Edge, TapeNode, Variable, edge_of, holding
-from oarlock.runtime.tensor.host_constants import Known, fold
-from oarlock.runtime.tensor.placement import device_of, home_of, moved
+from oarlock.runtime.lazy.values import DistributedValue, Lazy, Scalar
+from oarlock.runtime.tensor.base import Edge, TapeNode, TensorBase, edge_of, wrap
+from oarlock.runtime.tensor.host_constants import HostConstant, fold
+from oarlock.runtime.tensor.placement import device_for, device_of, moved
 from oarlock.runtime.tensor.state import on, thread
 from oarlock.runtime.tensor.tracing import Trace, Traced
 
-Operand = Variable | Scalar | None
+Operand = TensorBase | Scalar | None
 
 
-def apply(op: Op, operands: Sequence[Operand], attrs: Attrs) -> list[Variable]:
+def apply(op: Op, operands: Sequence[Operand], attrs: Attrs) -> list[TensorBase]:
     """Checks the call, records it, and puts it on the tape if a gradient may be wanted."""
-    desk = thread.desk
-    if desk.casting is not None:
-        operands = desk.casting(op, operands, attrs)
-    if desk.trace is not None:
-        return _trace(desk.trace, op, operands, attrs)
-    pending = desk.pending
-    recorder: Pending | Spread = pending
+    dispatch = thread.dispatch
+    if dispatch.autocast is not None:
+        operands = dispatch.autocast(op, operands, attrs)
+    if dispatch.trace is not None:
+        return _trace(dispatch.trace, op, operands, attrs)
+    pending = dispatch.pending
+    recorder: Pending | DistributedValue = pending
     values: list[Any] = []
     key: list[Any] = [op]
     tracked, parameters = False, 0
     for operand in operands:
-        if isinstance(operand, Variable):
+        if isinstance(operand, TensorBase):
             if operand._view is not None:
                 operand._view.refresh(operand)
             value = operand._cell.value
             if value.pending is not pending:
                 if value.device is not pending.device:
-                    return _apply_at_home(op, operands, attrs)
+                    return _apply_on_device(op, operands, attrs)
                 if value.pending is not None:
-                    if value.__class__ is Known and (folded := _folded(op, operands, attrs)) is not None:
-                        return [holding(folded)]
-                    if isinstance(value, Spread):
+                    if (
+                        value.__class__ is HostConstant
+                        and (folded := _folded(op, operands, attrs)) is not None
+                    ):
+                        return [wrap(folded)]
+                    if isinstance(value, DistributedValue):
                         recorder = value
                     else:
                         value = pending.admit(value)
@@ -63,26 +66,26 @@ def apply(op: Op, operands: Sequence[Operand], attrs: Attrs) -> list[Variable]:
     results = recorder.record(call, values, parameters)
     if tracked and thread.grad_enabled:
         return _taped(call, operands, values, results, parameters)
-    return [holding(results[0])] if len(results) == 1 else [holding(result) for result in results]
+    return [wrap(results[0])] if len(results) == 1 else [wrap(result) for result in results]
 
 
-def _apply_at_home(op: Op, operands: Sequence[Operand], attrs: Attrs) -> list[Variable]:
+def _apply_on_device(op: Op, operands: Sequence[Operand], attrs: Attrs) -> list[TensorBase]:
     """A call runs where its operands are, whatever the current device."""
-    home, desk = home_of(operands), thread.desk
+    home, dispatch = device_for(operands), thread.dispatch
     assert home is not None
-    gathered = [moved(x, home) if isinstance(x, Variable) else x for x in operands]
-    outer = desk.guard
-    desk.choose(home)
+    gathered = [moved(x, home) if isinstance(x, TensorBase) else x for x in operands]
+    outer = dispatch.guard
+    dispatch.choose(home)
     try:
         return apply(op, gathered, attrs)
     finally:
-        desk.choose(outer)
+        dispatch.choose(outer)
 
 
-def _folded(op: Op, operands: Sequence[Operand], attrs: Attrs) -> Known | None:
-    folded = fold(op, [value_of(x) if isinstance(x, Variable) else x for x in operands], attrs)
+def _folded(op: Op, operands: Sequence[Operand], attrs: Attrs) -> HostConstant | None:
+    folded = fold(op, [value_of(x) if isinstance(x, TensorBase) else x for x in operands], attrs)
     if folded is not None:
-        folded.device = home_of(operands) or folded.device
+        folded.device = device_for(operands) or folded.device
     return folded
 
 
@@ -90,18 +93,18 @@ def _not_a_tensor(op: Op, position: int, operand: object) -> TypeError:
     return TypeError(f"{op.name}: operand {position} must be a Tensor, not {type(operand).__name__}")
 
 
-def _trace(trace: Trace, op: Op, operands: Sequence[Operand], attrs: Attrs) -> list[Variable]:
+def _trace(trace: Trace, op: Op, operands: Sequence[Operand], attrs: Attrs) -> list[TensorBase]:
     for position, operand in enumerate(operands):
-        if not isinstance(operand, Variable | Scalar | None):
+        if not isinstance(operand, TensorBase | Scalar | None):
             raise _not_a_tensor(op, position, operand)
-    tensors = [x for x in operands if isinstance(x, Variable)]
+    tensors = [x for x in operands if isinstance(x, TensorBase)]
     constant = tensors and not any(x.persistable for x in tensors)
     if constant and (folded := _folded(op, operands, attrs)) is not None:
-        return [holding(folded)]
+        return [wrap(folded)]
     inputs = [None if x is None else trace.local(x) for x in operands]
     results: list[Lazy] = [Traced(value) for value in trace.record(op, inputs, attrs)]
     if not thread.grad_enabled or not any(x._tracked for x in tensors):
-        return [holding(result) for result in results]
+        return [wrap(result) for result in results]
     types = types_of(inputs)
     signature = (op, *types, *attrs.items())
     call = calls.known.get(signature) or calls.learn(signature, op, types, attrs)
@@ -109,20 +112,20 @@ def _trace(trace: Trace, op: Op, operands: Sequence[Operand], attrs: Attrs) -> l
 
 
 def _taped(
-    call: Call, operands: Sequence[Operand], values: list[Any], results: list[Lazy], parameters: int
-) -> list[Variable]:
+    call: CallInfo, operands: Sequence[Operand], values: list[Any], results: list[Lazy], parameters: int
+) -> list[TensorBase]:
     edges = [
-        edge_of(x) if isinstance(x, Variable) and x._tracked and value.type.dtype.differentiable else None
+        edge_of(x) if isinstance(x, TensorBase) and x._tracked and value.type.dtype.differentiable else None
         for x, value in zip(operands, values)
     ]
     wanted = tuple([edge is not None for edge in edges])
     if True not in wanted or not call.differentiable:
-        return [holding(result) for result in results]
+        return [wrap(result) for result in results]
     saved = [value if kept else None for value, kept in zip(values + results, call.saves(wanted))]
-    if (keeper := thread.desk.keeper) is not None:
-        saved = [keeper(value) if isinstance(value, Lazy) else value for value in saved]
+    if (saved_tensor_hook := thread.dispatch.saved_tensor_hook) is not None:
+        saved = [saved_tensor_hook(value) if isinstance(value, Lazy) else value for value in saved]
     node = _OpNode(call, edges, saved, parameters)
-    return [holding(x, (node, n) if x.type.dtype.differentiable else None) for n, x in enumerate(results)]
+    return [wrap(x, (node, n) if x.type.dtype.differentiable else None) for n, x in enumerate(results)]
 
 
 class _OpNode(TapeNode):
@@ -130,7 +133,9 @@ class _OpNode(TapeNode):
 
     __slots__ = ("_call", "_parameters", "_saved")
 
-    def __init__(self, call: Call, edges: Sequence[Edge | None], saved: list[Any], parameters: int) -> None:
+    def __init__(
+        self, call: CallInfo, edges: Sequence[Edge | None], saved: list[Any], parameters: int
+    ) -> None:
         super().__init__(edges, call.outputs)
         self._call, self._parameters = call, parameters
         self._saved: list[Any] | None = saved
@@ -138,7 +143,9 @@ class _OpNode(TapeNode):
     def name(self) -> str:
         return f"{self._call.op.name.title().replace('_', '')}GradNode"
 
-    def backward(self, given: Sequence[Variable | None], wanted: tuple[bool, ...]) -> list[Variable | None]:
+    def backward(
+        self, given: Sequence[TensorBase | None], wanted: tuple[bool, ...]
+    ) -> list[TensorBase | None]:
         if self._saved is None:
             raise RuntimeError(
                 f"backward: the graph through {self._call.op.name} was freed by an earlier backward pass;"
@@ -157,7 +164,7 @@ class _OpNode(TapeNode):
         if not isinstance(value, Lazy):
             value = value()
         result = position - len(self.edges)
-        variable = holding(value, self.edges[position] if result < 0 else (self, result))
+        variable = wrap(value, self.edges[position] if result < 0 else (self, result))
         variable._is_parameter = bool(self._parameters >> position & 1)
         return variable
 
@@ -168,26 +175,26 @@ class _OpNode(TapeNode):
         return self._saved is None
 
 
-def value_of(variable: Variable) -> Lazy:
+def value_of(variable: TensorBase) -> Lazy:
     if variable._view is not None:
         variable._view.refresh(variable)
     return variable._cell.value
 
 
-def copy_of(variable: Variable) -> Variable:
+def copy_of(variable: TensorBase) -> TensorBase:
     """A tensor with the same elements, and no history."""
-    value, trace = value_of(variable), thread.desk.trace
+    value, trace = value_of(variable), thread.dispatch.trace
     # A program finds its state by cell, which a copy does not share.
-    return holding(Traced(trace.local(variable)) if trace and variable.persistable else value)
+    return wrap(Traced(trace.local(variable)) if trace and variable.persistable else value)
 
 
-def from_array(array: Array) -> Variable:
+def from_array(array: Array) -> TensorBase:
     """A tensor with a copy of the array."""
-    return holding(thread.desk.pending.copy_in(array))
+    return wrap(thread.dispatch.pending.copy_in(array))
 
 
-def filled(number: Any, type: TensorType, beside: Variable | None = None) -> Variable:
-    if beside is not None and device_of(beside) is not thread.desk.pending.device:
+def filled(number: Any, type: TensorType, beside: TensorBase | None = None) -> TensorBase:
+    if beside is not None and device_of(beside) is not thread.dispatch.pending.device:
         with on(device_of(beside)):
             return filled(number, type)
     return apply(expand, [Scalar(number, type.dtype)], {"shape": type.shape})[0]

@@ -40,7 +40,7 @@ _RULES = _OWN_RULES | {
 }
 
 
-class Known(Lazy):
+class HostConstant(Lazy):
     __slots__ = ("elements",)
 
     def __init__(
@@ -69,10 +69,10 @@ def holds(type: TensorType) -> bool:
 
 def elements_of(value: Lazy) -> Array:
     """The elements as Python numbers or sizes."""
-    return value.elements if isinstance(value, Known) else value.to_numpy().astype(object)
+    return value.elements if isinstance(value, HostConstant) else value.to_numpy().astype(object)
 
 
-def fold(op: Op, operands: Sequence[Lazy | Scalar | None], attrs: Attrs) -> Known | None:
+def fold(op: Op, operands: Sequence[Lazy | Scalar | None], attrs: Attrs) -> HostConstant | None:
     """The call's result, if it is such a tensor too and no operand has to be computed first."""
     if op not in _RULES:
         return None
@@ -80,7 +80,7 @@ def fold(op: Op, operands: Sequence[Lazy | Scalar | None], attrs: Attrs) -> Know
     for operand in operands:
         if isinstance(operand, Scalar):
             arrays.append(np.array(operand.number, object))
-        elif isinstance(operand, Known) or (operand and operand.buffer and holds(operand.type)):
+        elif isinstance(operand, HostConstant) or (operand and operand.buffer and holds(operand.type)):
             arrays.append(elements_of(operand))
         else:
             return None
@@ -88,7 +88,7 @@ def fold(op: Op, operands: Sequence[Lazy | Scalar | None], attrs: Attrs) -> Know
     if not holds(type):
         return None
     try:
-        result = Known(_RULES[op](*arrays, **attrs), type.dtype)
+        result = HostConstant(_RULES[op](*arrays, **attrs), type.dtype)
     except (ArithmeticError, IndexError, sizes.UnknownSizeError):
         return None  # the operator itself will deal with it
     if not result.symbolic:

@@ -12,21 +12,21 @@ from oarlock.graph import Array, DType, Op, Shape, Size, dtypes, sizes
 from oarlock.ops import creation, elementwise, indexing, movement
 from oarlock.runtime.lazy.values import Scalar
 from oarlock.runtime.tensor import state, strides
-from oarlock.runtime.tensor.base import Variable, holding
+from oarlock.runtime.tensor.base import TensorBase, wrap
 from oarlock.runtime.tensor.dispatch import Operand, apply, value_of
 from oarlock.runtime.tensor.placement import device_of
 from oarlock.runtime.tensor.views import Link
 
 
-def _call(op: Op, *operands: Operand, **attrs: object) -> Variable:
+def _call(op: Op, *operands: Operand, **attrs: object) -> TensorBase:
     return apply(op, operands, attrs)[0]
 
 
-def _shape(x: Variable) -> Shape:
+def _shape(x: TensorBase) -> Shape:
     return x._cell.value.type.shape
 
 
-def _cells(first: Size, shape: Shape, steps: Shape) -> Variable:
+def _cells(first: Size, shape: Shape, steps: Shape) -> TensorBase:
     """For each index of that shape, `first` plus its products with the steps."""
     cells = _call(movement.expand, Scalar(first, dtypes.int64), shape=shape)
     for axis, (count, step) in enumerate(zip(shape, steps)):
@@ -35,7 +35,7 @@ def _cells(first: Size, shape: Shape, steps: Shape) -> Variable:
     return cells
 
 
-def _put(x: Variable, cells: Variable, rows: Variable, axis: int) -> Variable:
+def _put(x: TensorBase, cells: TensorBase, rows: TensorBase, axis: int) -> TensorBase:
     """`x` with `rows` where `take_rows` would read them."""
     count, shape = sizes.product(_shape(cells)), _shape(x)
     rows = _call(movement.reshape, rows, shape=(*shape[:axis], count, *shape[axis + 1 :]))
@@ -54,18 +54,18 @@ class Windows(NamedTuple):
     shape: Shape
     step: int
 
-    def _cells(self) -> Variable:
+    def _cells(self) -> TensorBase:
         return _cells(0, (self.shape[self.axis], self.shape[-1]), (self.step, 1))
 
     def _order(self) -> tuple[int, ...]:
         inside = self.axis + 1
         return (*range(inside), *range(inside + 1, len(self.shape)), inside)
 
-    def read(self, x: Variable) -> Variable:
+    def read(self, x: TensorBase) -> TensorBase:
         rows = _call(indexing.take_rows, x, self._cells(), axis=self.axis)
         return _call(movement.transpose, rows, perm=self._order())
 
-    def put_back(self, x: Variable, part: Variable) -> Variable:
+    def put_back(self, x: TensorBase, part: TensorBase) -> TensorBase:
         if self.step < self.shape[-1] and not sizes.surely_equal(self.shape[self.axis], 1):
             raise _overlap_error("unfold")
         rows = _call(movement.transpose, part, perm=movement.inverse(self._order()))
@@ -89,10 +89,10 @@ class Pattern(NamedTuple):
     def _numbers(self) -> tuple[list[int], list[int]]:
         return list(map(operator.index, self.shape)), list(map(operator.index, self.steps))
 
-    def read(self, x: Variable) -> Variable:
+    def read(self, x: TensorBase) -> TensorBase:
         return _call(indexing.take_rows, x, _cells(*self), axis=0)
 
-    def put_back(self, x: Variable, part: Variable) -> Variable:
+    def put_back(self, x: TensorBase, part: TensorBase) -> TensorBase:
         if strides.overlaps(*self._numbers()):
             raise _overlap_error("as_strided")
         return _put(x, _cells(*self), part, 0)
@@ -105,18 +105,18 @@ class Pattern(NamedTuple):
         return strides.given, self.shape, self.steps
 
 
-def _real(x: Variable) -> Variable:
+def _real(x: TensorBase) -> TensorBase:
     return _call(elementwise.cast, x, dtype=dtypes.real_of(x._cell.value.type.dtype))
 
 
-def _pairs(numbers: Variable) -> Variable:
+def _pairs(numbers: TensorBase) -> TensorBase:
     shape = _shape(numbers)
     parts = (_real(numbers), _call(elementwise.imag, numbers))
     columns = [_call(movement.reshape, part, shape=(*shape, 1)) for part in parts]
     return _call(movement.concat, *columns, axis=len(shape))
 
 
-def _numbers(pairs: Variable) -> Variable:
+def _numbers(pairs: TensorBase) -> TensorBase:
     shape = _shape(pairs)[:-1]
     column = {"axes": (len(shape),), "shape": (*shape, 1), "steps": (1,)}
     parts = [_call(movement.strided_slice, pairs, Scalar(n, dtypes.int64), **column) for n in (0, 1)]
@@ -132,10 +132,10 @@ class Part(NamedTuple):
 
     imaginary: bool
 
-    def read(self, x: Variable) -> Variable:
+    def read(self, x: TensorBase) -> TensorBase:
         return _call(elementwise.imag, x) if self.imaginary else _real(x)
 
-    def put_back(self, x: Variable, part: Variable) -> Variable:
+    def put_back(self, x: TensorBase, part: TensorBase) -> TensorBase:
         other = Part(not self.imaginary).read(x)
         return _call(elementwise.complex_, *((other, part) if self.imaginary else (part, other)))
 
@@ -146,16 +146,16 @@ class Part(NamedTuple):
         return (_part_layout,)
 
 
-def _beside(x: Variable, array: Array) -> Variable:
-    return holding(state.thread.desk.list_for(device_of(x)).copy_in(array))
+def _beside(x: TensorBase, array: Array) -> TensorBase:
+    return wrap(state.thread.dispatch.list_for(device_of(x)).copy_in(array))
 
 
-def _recast(step: Link, x: Variable) -> Variable:
+def _recast(step: Link, x: TensorBase) -> TensorBase:
     """No operator reads bits, so the host does, and no gradient passes."""
     return _beside(x, step.of_array(value_of(x).to_numpy()))
 
 
-def _recast_back(step: Link, x: Variable, part: Variable) -> Variable:
+def _recast_back(step: Link, x: TensorBase, part: TensorBase) -> TensorBase:
     whole, new = value_of(x).to_numpy(), value_of(part).to_numpy()
     old, dtype = step.of_array(whole), value_of(part).type.dtype
     # Kernels do not keep the bits of a true flag or of a half-precision NaN, even where they only copy it.
@@ -178,10 +178,10 @@ class Split(NamedTuple):
     large: DType
     small: DType
 
-    def read(self, x: Variable) -> Variable:
+    def read(self, x: TensorBase) -> TensorBase:
         return _pairs(x) if _are_parts(self.small, self.large) else _recast(self, x)
 
-    def put_back(self, x: Variable, part: Variable) -> Variable:
+    def put_back(self, x: TensorBase, part: TensorBase) -> TensorBase:
         return _numbers(part) if _are_parts(self.small, self.large) else _recast_back(self, x, part)
 
     def of_array(self, array: Array) -> Array:
@@ -197,10 +197,10 @@ class Joined(NamedTuple):
     small: DType
     large: DType
 
-    def read(self, x: Variable) -> Variable:
+    def read(self, x: TensorBase) -> TensorBase:
         return _numbers(x) if _are_parts(self.small, self.large) else _recast(self, x)
 
-    def put_back(self, x: Variable, part: Variable) -> Variable:
+    def put_back(self, x: TensorBase, part: TensorBase) -> TensorBase:
         return _pairs(part) if _are_parts(self.small, self.large) else _recast_back(self, x, part)
 
     def of_array(self, array: Array) -> Array:

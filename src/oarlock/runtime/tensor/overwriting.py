@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from oarlock.runtime.tensor.base import Edge, TapeNode, Variable, edge_of, holding
+from oarlock.runtime.tensor.base import Edge, TapeNode, TensorBase, edge_of, wrap
 from oarlock.runtime.tensor.dispatch import filled, value_of
 
 
@@ -17,7 +17,9 @@ class _Overwrite(TapeNode):
 
     _released = False
 
-    def backward(self, given: Sequence[Variable | None], wanted: tuple[bool, ...]) -> list[Variable | None]:
+    def backward(
+        self, given: Sequence[TensorBase | None], wanted: tuple[bool, ...]
+    ) -> list[TensorBase | None]:
         (gradient,) = given
         # A state that is reset at each step of training has a history that the step before has freed.
         sends_zeros = wanted[1] and _is_open(self.edges[1])
@@ -30,7 +32,7 @@ class _Overwrite(TapeNode):
         return self._released
 
 
-def replacing(former: Variable, new: Variable) -> Variable:
+def replacing(former: TensorBase, new: TensorBase) -> TensorBase:
     """`new`, with a history in which `former` gets a gradient of zeros."""
     value = value_of(new)
     if not value.type.dtype.differentiable:
@@ -40,4 +42,4 @@ def replacing(former: Variable, new: Variable) -> Variable:
     if isinstance(node, _Overwrite) and node.edges[0] is None and not node.hooks:
         history = node.edges[1]  # so that filling a tensor again and again makes no chain
     edges = [edge_of(new) if new._tracked else None, history if _is_open(history) else None]
-    return holding(value, (_Overwrite(edges, [value.type]), 0))
+    return wrap(value, (_Overwrite(edges, [value.type]), 0))

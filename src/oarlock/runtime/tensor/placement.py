@@ -8,35 +8,35 @@ from typing import Any, TypeVar
 
 from oarlock.devices import Device
 from oarlock.graph import TensorType
-from oarlock.runtime.lazy.values import Lazy, Spread
+from oarlock.runtime.lazy.values import DistributedValue, Lazy
 from oarlock.runtime.tensor import state
-from oarlock.runtime.tensor.base import Edge, TapeNode, Variable, edge_of, holding
-from oarlock.runtime.tensor.host_constants import Known
+from oarlock.runtime.tensor.base import Edge, TapeNode, TensorBase, edge_of, wrap
+from oarlock.runtime.tensor.host_constants import HostConstant
 
 F = TypeVar("F", bound=Callable[..., Any])
-V = TypeVar("V", bound=Variable)
+V = TypeVar("V", bound=TensorBase)
 
 
-def device_of(variable: Variable) -> Device:
+def device_of(variable: TensorBase) -> Device:
     return (variable._cell if variable._view is None else variable._view.cell).device()
 
 
-def home_of(items: Iterable[Any]) -> Device | None:
+def device_for(items: Iterable[Any]) -> Device | None:
     """Where a call on these arguments runs: with its first tensor that is not on the CPU."""
     found = None
     for item in items:
-        if isinstance(item, Variable):
+        if isinstance(item, TensorBase):
             found = device_of(item)
-        elif isinstance(item, list | tuple) and item and isinstance(item[0], Variable):
-            found = home_of(item)
+        elif isinstance(item, list | tuple) and item and isinstance(item[0], TensorBase):
+            found = device_for(item)
         if found is not None and found.name != "cpu":
             break
     return found
 
 
-def call_at_home(function: Callable[..., Any], args: Sequence[Any], keywords: dict[str, Any]) -> Any:
+def call_on_device(function: Callable[..., Any], args: Sequence[Any], keywords: dict[str, Any]) -> Any:
     """Whatever the function makes on the way, such as a mask or an index, is made beside its arguments."""
-    home = home_of((*args, *keywords.values()))
+    home = device_for((*args, *keywords.values()))
     if home is None or home is state.current_device():
         return function(*args, **keywords)
     with state.on(home):
@@ -47,7 +47,7 @@ def follows_inputs(function: F) -> F:
     @functools.wraps(function)
     def following(*args: Any, **keywords: Any) -> Any:
         return (
-            call_at_home(function, args, keywords) if state.several_devices else function(*args, **keywords)
+            call_on_device(function, args, keywords) if state.several_devices else function(*args, **keywords)
         )
 
     return following  # type: ignore[return-value]
@@ -56,10 +56,10 @@ def follows_inputs(function: F) -> F:
 def value_on(value: Lazy, device: Device) -> Lazy:
     if value.device is device:
         return value
-    pending = state.thread.desk.list_for(device)
-    if isinstance(value, Known):
-        return Known(value.elements, value.type.dtype, device)
-    if isinstance(value, Spread):
+    pending = state.thread.dispatch.list_for(device)
+    if isinstance(value, HostConstant):
+        return HostConstant(value.elements, value.type.dtype, device)
+    if isinstance(value, DistributedValue):
         return value.with_piece(lambda piece: value_on(piece, device), value.type.dtype, device)
     return pending.copy_in(value.read())
 
@@ -71,7 +71,9 @@ class _Transfer(TapeNode):
         super().__init__([edge], [type])
         self._source = source
 
-    def backward(self, given: Sequence[Variable | None], wanted: tuple[bool, ...]) -> list[Variable | None]:
+    def backward(
+        self, given: Sequence[TensorBase | None], wanted: tuple[bool, ...]
+    ) -> list[TensorBase | None]:
         return [None if gradient is None else moved(gradient, self._source) for gradient in given]
 
 
@@ -84,13 +86,13 @@ def moved(variable: V, device: Device) -> V:
     value, edge = variable._cell.value, None
     if variable._tracked and state.thread.grad_enabled and value.type.dtype.differentiable:
         edge = _Transfer(edge_of(variable), value.type, value.device), 0
-    return holding(value_on(value, device), edge)  # type: ignore[return-value]
+    return wrap(value_on(value, device), edge)  # type: ignore[return-value]
 
 
-def settle(variable: Variable, device: Device) -> None:
+def settle(variable: TensorBase, device: Device) -> None:
     """Moves the tensor itself, and its gradient. Tensors that shared its memory keep that memory."""
     if device_of(variable) is not device:
-        with state.set_aside(), state.grad_mode(False):
+        with state.isolated(), state.grad_mode(False):
             variable._cell, variable._view = moved(variable, device)._cell, None
     if variable._grad is not None:
         settle(variable._grad, device)

@@ -10,7 +10,7 @@ from oarlock.devices import Device, find
 from oarlock.graph import Array
 from oarlock.runtime.lazy.values import Cell, Lazy
 from oarlock.runtime.tensor import state
-from oarlock.runtime.tensor.base import Variable
+from oarlock.runtime.tensor.base import TensorBase
 
 _versions = itertools.count(-1, -1)
 
@@ -22,7 +22,7 @@ class SharedCell(Cell):
 
     @property
     def value(self) -> Lazy:  # type: ignore[override]
-        return state.thread.desk.list_for(self.home).copy_in(self.array)
+        return state.thread.dispatch.list_for(self.home).copy_in(self.array)
 
     @property
     def version(self) -> int:  # type: ignore[override]
@@ -43,7 +43,7 @@ def keep_in(cell: Cell, array: Array) -> None:
         cell.__class__ = SharedCell
 
 
-def share(variable: Variable) -> Array:
+def share(variable: TensorBase) -> Array:
     """An array that from now on is the tensor's memory."""
     cell, steps = (
         (variable._cell, ()) if variable._view is None else (variable._view.cell, variable._view.steps)
@@ -58,10 +58,10 @@ def share(variable: Variable) -> Array:
     return array
 
 
-def adopt(array: Array) -> Variable:
+def adopt(array: Array) -> TensorBase:
     """A tensor whose memory is the array."""
-    variable = object.__new__(Variable._result_class)
+    variable = object.__new__(TensorBase._result_class)
     variable._cell = SharedCell()
     variable._cell.array, variable._cell.home = array, find("cpu")
-    state.thread.desk.list_for(variable._cell.home)
+    state.thread.dispatch.list_for(variable._cell.home)
     return variable

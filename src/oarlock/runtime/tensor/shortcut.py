@@ -12,7 +12,7 @@ from oarlock.graph import Op
 from oarlock.runtime.execute import calls
 from oarlock.runtime.lazy.recording import NUMBER
 from oarlock.runtime.lazy.values import SCALAR_TYPES, Cell, Lazy
-from oarlock.runtime.tensor.base import Variable
+from oarlock.runtime.tensor.base import TensorBase
 from oarlock.runtime.tensor.state import thread
 
 _weak, _new, _known = weakref.ref, object.__new__, calls.known.get
@@ -26,11 +26,11 @@ def try_apply(op: Op, x: Any, y: Any = _ALONE) -> Any:
     It takes a call that has been made before, off the tape, on values that the pending list already holds.
     `y` may be a Python number, if `x` holds floats.
     """
-    if not isinstance(x, Variable) or x._view or (x._tracked and thread.grad_enabled):
+    if not isinstance(x, TensorBase) or x._view or (x._tracked and thread.grad_enabled):
         return None
-    desk = thread.desk
-    pending = desk.pending
-    if desk.trace or desk.casting or pending.may_fall_back:
+    dispatch = thread.dispatch
+    pending = dispatch.pending
+    if dispatch.trace or dispatch.autocast or pending.may_fall_back:
         return None
     with pending.lock:
         a, records, slot = x._cell.value, pending.records, pending.slots
@@ -40,7 +40,7 @@ def try_apply(op: Op, x: Any, y: Any = _ALONE) -> Any:
             call = _known((op, a.type))
         elif y.__class__ is float or (y.__class__ is int and y.bit_length() < 64):
             call, second = _known((op, a.type, _FLOAT_TYPES.get(a.type.dtype, float))), NUMBER
-        elif isinstance(y, Variable) and not (y._view or (y._tracked and thread.grad_enabled)):
+        elif isinstance(y, TensorBase) and not (y._view or (y._tracked and thread.grad_enabled)):
             b = y._cell.value
             second = b.slot if b.pending is pending else pending.inputs.get(b)
             call = None if second is None else _known((op, a.type, b.type))
@@ -60,7 +60,7 @@ def try_apply(op: Op, x: Any, y: Any = _ALONE) -> Any:
             pending.numbers += (y * 1.0,)  # `float` would be a call
         pending.results += (reference,)
         records.append((call, slot, first) if second is None else (call, slot, first, second))
-    result = _new(Variable._result_class)
+    result = _new(TensorBase._result_class)
     result._cell = cell = Cell()
     cell.value, cell.version = value, 0
     return result

@@ -20,9 +20,9 @@ if TYPE_CHECKING:
     from oarlock.runtime.tensor.tracing import Trace
 
     # Gives the operands that a call really takes, under automatic mixed precision.
-    Casting = Callable[[Op, Sequence[Any], Attrs], Sequence[Any]]
+    Autocast = Callable[[Op, Sequence[Any], Attrs], Sequence[Any]]
     # Takes over a value that the tape would save, and gives the function that brings it back.
-    Keeper = Callable[[Lazy], Callable[[], Lazy]]
+    SavedTensorHook = Callable[[Lazy], Callable[[], Lazy]]
 
 _limit = 1 if settings.choice("OARLOCK_SYNC", ("0", "1")) == "1" else HARD_CALLS
 _device = start_up_device = registry.start_up()
@@ -33,15 +33,15 @@ several_devices = False
 static_mode = False  # whether there is a `current_program`, for the paths that cannot afford a call
 
 
-class Desk:
+class DispatchState:
     """Where a thread's calls go: into its trace, or else onto a pending list for each device."""
 
-    __slots__ = ("__weakref__", "casting", "guard", "keeper", "lists", "pending", "trace")
+    __slots__ = ("__weakref__", "autocast", "guard", "lists", "pending", "saved_tensor_hook", "trace")
 
     def __init__(self, trace: Trace | None, guard: Device | None) -> None:
         self.trace = trace
-        self.casting: Casting | None = None
-        self.keeper: Keeper | None = None
+        self.autocast: Autocast | None = None
+        self.saved_tensor_hook: SavedTensorHook | None = None
         self.lists: dict[Device, Pending] = {}
         self.choose(guard)
 
@@ -57,11 +57,11 @@ class Desk:
         return self.lists[device]
 
 
-_of_threads: weakref.WeakSet[Desk] = weakref.WeakSet()
+_of_threads: weakref.WeakSet[DispatchState] = weakref.WeakSet()
 _joining = forking.new_lock()
 
 
-def _all_desks() -> list[Desk]:
+def _all_states() -> list[DispatchState]:
     with _joining:
         return list(_of_threads)
 
@@ -71,41 +71,41 @@ class _Thread(threading.local):
         self.grad_enabled = True
         self.labels: Mapping[str, Any] = {}  # for the calls that go into a trace
         with _joining:
-            self.desk = Desk(_program, None)
-            _of_threads.add(self.desk)
+            self.dispatch = DispatchState(_program, None)
+            _of_threads.add(self.dispatch)
 
 
 thread = _Thread()
 
 
 def current_device() -> Device:
-    return thread.desk.pending.device
+    return thread.dispatch.pending.device
 
 
 def set_device(device: Device) -> None:
     """Sets the process's device. Inside a guard, it sets that guard's."""
     global _device
-    if thread.desk.guard is not None:
-        return thread.desk.choose(device)
+    if thread.dispatch.guard is not None:
+        return thread.dispatch.choose(device)
     _device = device
-    for desk in (thread.desk, *_all_desks()):
-        desk.choose(desk.guard)
+    for dispatch in (thread.dispatch, *_all_states()):
+        dispatch.choose(dispatch.guard)
 
 
 @contextlib.contextmanager
 def on(device: Device) -> Iterator[None]:
     """Makes this thread's new tensors on that device."""
-    desk = thread.desk
-    outer = desk.guard
-    desk.choose(device)
+    dispatch = thread.dispatch
+    outer = dispatch.guard
+    dispatch.choose(device)
     try:
         yield
     finally:
-        desk.choose(outer)
+        dispatch.choose(outer)
 
 
 def current_trace() -> Trace | None:
-    return thread.desk.trace
+    return thread.dispatch.trace
 
 
 def current_program() -> Trace | None:
@@ -119,40 +119,40 @@ def set_program(program: Trace | None) -> None:
         if trace is not None:
             trace.swap_writes()
     _program, static_mode = program, program is not None
-    for desk in _all_desks():
-        desk.trace = program
+    for dispatch in _all_states():
+        dispatch.trace = program
 
 
 def random_key() -> tuple[Any, Any]:
     """The two operands of a random operator."""
-    trace = thread.desk.trace
+    trace = thread.dispatch.trace
     return generator.default.next_key() if trace is None else trace.random_key()
 
 
 def synchronize() -> None:
     """Runs all that this thread has recorded."""
-    for pending in tuple(thread.desk.lists.values()):
+    for pending in tuple(thread.dispatch.lists.values()):
         pending.flush()
 
 
 def flush_if_large() -> None:
-    desk = thread.desk
-    for pending in tuple(desk.lists.values()) if several_devices else (desk.pending,):
+    dispatch = thread.dispatch
+    for pending in tuple(dispatch.lists.values()) if several_devices else (dispatch.pending,):
         pending.flush_if_large()
 
 
 @contextlib.contextmanager
-def set_aside(trace: Trace | None = None) -> Iterator[None]:
+def isolated(trace: Trace | None = None) -> Iterator[None]:
     """Records the block apart from the thread's other work. It runs on first use, or never if it is not used.
 
     That keeps parameter initialisation out of a model's first plan, and skips it if weights are loaded.
     With a `trace`, the block is recorded into that. Without, it is not traced even if the thread was.
     """
-    outer, thread.desk = thread.desk, Desk(trace, thread.desk.guard)
+    outer, thread.dispatch = thread.dispatch, DispatchState(trace, thread.dispatch.guard)
     try:
         yield
     finally:
-        thread.desk = outer
+        thread.dispatch = outer
 
 
 @contextlib.contextmanager
@@ -165,23 +165,23 @@ def grad_mode(enabled: bool) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def casting(rule: Casting | None) -> Iterator[None]:
-    desk = thread.desk
-    outer, desk.casting = desk.casting, rule
+def autocast(rule: Autocast | None) -> Iterator[None]:
+    dispatch = thread.dispatch
+    outer, dispatch.autocast = dispatch.autocast, rule
     try:
         yield
     finally:
-        desk.casting = outer
+        dispatch.autocast = outer
 
 
 @contextlib.contextmanager
-def keeping(keeper: Keeper | None) -> Iterator[None]:
-    desk = thread.desk
-    outer, desk.keeper = desk.keeper, keeper
+def saved_tensor_hook(hook: SavedTensorHook | None) -> Iterator[None]:
+    dispatch = thread.dispatch
+    outer, dispatch.saved_tensor_hook = dispatch.saved_tensor_hook, hook
     try:
         yield
     finally:
-        desk.keeper = outer
+        dispatch.saved_tensor_hook = outer
 
 
 @contextlib.contextmanager

@@ -11,9 +11,9 @@ from typing import Any
 
 from oarlock.graph.dtypes import float32
 from oarlock.ops.elementwise import add, cast
-from oarlock.runtime.lazy.values import ELSEWHERE, Spread
+from oarlock.runtime.lazy.values import ELSEWHERE, DistributedValue
 from oarlock.runtime.tensor import state
-from oarlock.runtime.tensor.base import Edge, Hooks, TapeNode, Variable, edge_of, holding
+from oarlock.runtime.tensor.base import Edge, Hooks, TapeNode, TensorBase, edge_of, wrap
 from oarlock.runtime.tensor.dispatch import apply, filled, value_of
 from oarlock.runtime.tensor.placement import device_of, moved
 
@@ -41,25 +41,25 @@ def _key(edge: Edge) -> Hashable:
     return edge if isinstance(edge, tuple) else id(edge)  # `==` on tensors compares elements
 
 
-def _sum(total: Variable | None, more: Variable) -> Variable:
+def _sum(total: TensorBase | None, more: TensorBase) -> TensorBase:
     return more if total is None else apply(add, (total, more), {})[0]
 
 
-def _hooked(gradient: Variable, hooks: Hooks | None) -> Variable:
+def _hooked(gradient: TensorBase, hooks: Hooks | None) -> TensorBase:
     for hook in list(hooks.values()) if hooks else ():
         expected = value_of(gradient).type
         gradient = _copy(gradient)  # the hook may write to it, and other edges may share it
         replacement = hook(gradient)
         if replacement is not None:
-            if not isinstance(replacement, Variable) or value_of(replacement).type is not expected:
+            if not isinstance(replacement, TensorBase) or value_of(replacement).type is not expected:
                 raise ValueError(f"a gradient hook must return None or a {expected} tensor")
             gradient = replacement
     return gradient
 
 
-def _copy(gradient: Variable) -> Variable:
+def _copy(gradient: TensorBase) -> TensorBase:
     value = value_of(gradient)
-    return holding(value, edge_of(gradient) if gradient._tracked and state.thread.grad_enabled else None)
+    return wrap(value, edge_of(gradient) if gradient._tracked and state.thread.grad_enabled else None)
 
 
 def _leading_to(
@@ -87,18 +87,18 @@ def _leading_to(
 
 
 def _propagate(
-    outputs: Sequence[Variable],
-    seeds: Sequence[Variable | None],
+    outputs: Sequence[TensorBase],
+    seeds: Sequence[TensorBase | None],
     wants: Callable[[Edge], bool] | None,
     targets: set[Hashable],
     retain: bool,
-) -> dict[Hashable, tuple[Edge, Variable]]:
+) -> dict[Hashable, tuple[Edge, TensorBase]]:
     """The gradients of the leaves that were reached, and of the `targets`."""
-    totals: dict[TapeNode, list[Variable | None]] = {}
+    totals: dict[TapeNode, list[TensorBase | None]] = {}
     queue: list[tuple[int, TapeNode]] = []
-    reached: dict[Hashable, tuple[Edge, Variable]] = {}
+    reached: dict[Hashable, tuple[Edge, TensorBase]] = {}
 
-    def send(edge: Edge, gradient: Variable) -> None:
+    def send(edge: Edge, gradient: TensorBase) -> None:
         if isinstance(edge, tuple):
             node, position = edge
             if node not in totals:
@@ -133,12 +133,12 @@ def _propagate(
         if not queue and _running.reach is not None:
             _running.reach.oldest = min(_running.reach.oldest, node.serial)
     for key, (edge, gradient) in reached.items():
-        if isinstance(edge, Variable) and edge._hooks:
+        if isinstance(edge, TensorBase) and edge._hooks:
             reached[key] = edge, _hooked(gradient, edge._hooks)
     return reached
 
 
-def accumulate(variable: Variable, gradient: Variable) -> None:
+def accumulate(variable: TensorBase, gradient: TensorBase) -> None:
     """Adds to a tensor's `grad`, in place for anyone who holds that."""
     if state.several_devices:
         gradient = moved(gradient, device_of(variable))
@@ -146,22 +146,22 @@ def accumulate(variable: Variable, gradient: Variable) -> None:
         gradient = apply(cast, (gradient,), {"dtype": float32})[0]
     value, own = gradient._cell.value, variable._cell.value
     if value.pending is ELSEWHERE or own.pending is ELSEWHERE:
-        if isinstance(own, Spread):
-            gradient = holding(own.arranged(value_of(gradient)))
-        elif isinstance(value := value_of(gradient), Spread):
-            gradient = holding(value.replicated())
+        if isinstance(own, DistributedValue):
+            gradient = wrap(own.arranged(value_of(gradient)))
+        elif isinstance(value := value_of(gradient), DistributedValue):
+            gradient = wrap(value.replicated())
     if variable._grad is None:
-        variable._grad, variable._grad_cleared = holding(value_of(gradient)), False
+        variable._grad, variable._grad_cleared = wrap(value_of(gradient)), False
     else:
         variable._grad._cell.write(value_of(_sum(variable._grad, gradient)))
 
 
-def backward(outputs: Sequence[Variable], seeds: Sequence[Variable | None], retain: bool) -> None:
+def backward(outputs: Sequence[TensorBase], seeds: Sequence[TensorBase | None], retain: bool) -> None:
     """Adds the gradient of `outputs` to the `grad` of every leaf that they depend on."""
     outer = _running.reach
     reach = _running.reach = outer or Reach()
     try:
-        with state.grad_mode(False), state.casting(None):
+        with state.grad_mode(False), state.autocast(None):
             reach.leaves.update(_accumulate_all(_propagate(outputs, seeds, None, set(), retain)))
             for listener in list(listeners.values()) if outer is None and listeners else ():
                 listener(reach)
@@ -170,28 +170,28 @@ def backward(outputs: Sequence[Variable], seeds: Sequence[Variable | None], reta
     state.flush_if_large()
 
 
-def _accumulate_all(reached: dict[Hashable, tuple[Edge, Variable]]) -> set[Hashable]:
+def _accumulate_all(reached: dict[Hashable, tuple[Edge, TensorBase]]) -> set[Hashable]:
     for leaf, gradient in reached.values():
-        if isinstance(leaf, Variable) and leaf._tracked:
+        if isinstance(leaf, TensorBase) and leaf._tracked:
             accumulate(leaf, gradient)
     return set(reached)
 
 
 def gradients(
-    outputs: Sequence[Variable],
-    seeds: Sequence[Variable | None],
-    inputs: Sequence[Variable],
+    outputs: Sequence[TensorBase],
+    seeds: Sequence[TensorBase | None],
+    inputs: Sequence[TensorBase],
     *,
     retain: bool,
     create_graph: bool,
-    blocked: Sequence[Variable] = (),
-) -> list[Variable | None]:
+    blocked: Sequence[TensorBase] = (),
+) -> list[TensorBase | None]:
     """The gradient for each input, or None where there is no path. No gradient flows through `blocked`."""
     for variable in (*outputs, *inputs, *blocked):
         value_of(variable)  # a stale view has a stale edge
     keys = [_key(edge_of(variable)) for variable in inputs]
     wants = _leading_to([edge_of(y) for y in outputs], set(keys), {_key(edge_of(x)) for x in blocked})
-    with state.grad_mode(create_graph), state.casting(None):
+    with state.grad_mode(create_graph), state.autocast(None):
         reached = _propagate(outputs, seeds, wants, set(keys), retain)
         return [_copy(reached[key][1]) if key in reached else None for key in keys]
 
@@ -201,7 +201,7 @@ def now() -> int:
     return TapeNode((), ()).serial
 
 
-def hooks_of(variable: Variable) -> dict[object, Callable[[Any], Any]]:
+def hooks_of(variable: TensorBase) -> dict[object, Callable[[Any], Any]]:
     """The functions that see, and may replace, this tensor's gradient."""
     value_of(variable)
     edge = edge_of(variable)

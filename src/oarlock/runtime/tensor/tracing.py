@@ -16,8 +16,8 @@ from oarlock.graph.sizes import Assumption
 from oarlock.ops import control, creation, elementwise, movement
 from oarlock.runtime.lazy.values import ELSEWHERE, Cell, Lazy, Scalar
 from oarlock.runtime.tensor import state
-from oarlock.runtime.tensor.base import Edge, Variable, edge_of, holding
-from oarlock.runtime.tensor.host_constants import Known
+from oarlock.runtime.tensor.base import Edge, TensorBase, edge_of, wrap
+from oarlock.runtime.tensor.host_constants import HostConstant
 
 
 class UntraceableError(TypeError):
@@ -44,7 +44,7 @@ class Traced(Lazy):
 class Write:
     """A tensor that outlives the trace, and the contents and history that it does not have just now."""
 
-    variable: Variable
+    variable: TensorBase
     other: tuple[Lazy, Edge | None, bool]
 
     def swap(self, cell: Cell) -> None:
@@ -62,7 +62,7 @@ class Trace:
         self.parent, self.graph = parent, Graph()
         self.sizes: SizeScope = parent.sizes if parent else SizeScope()
         # For each such input, a tensor that stands for it: in the parent, or else the one outside.
-        self.captured: dict[Value, Variable] = {}
+        self.captured: dict[Value, TensorBase] = {}
         self.contents: dict[Value, Lazy] = {}  # what the ones outside held
         self.keys: list[Value] = []  # halves of random keys, which must be new in each run
         self.writes: dict[Cell, Write] = {}
@@ -76,14 +76,14 @@ class Trace:
     @contextlib.contextmanager
     def recording(self) -> Iterator[None]:
         """Takes this thread's calls in the block, and then undoes their writes to tensors from outside."""
-        with state.set_aside(self):
+        with state.isolated(self):
             try:
                 yield
             finally:
                 self.swap_writes()
 
-    def argument(self, type: TensorType) -> Variable:
-        return holding(Traced(self._input(type)))
+    def argument(self, type: TensorType) -> TensorBase:
+        return wrap(Traced(self._input(type)))
 
     def _input(self, type: TensorType) -> Value:
         self.graph.inputs.append(value := Value(type))
@@ -103,11 +103,11 @@ class Trace:
     def holds(self, value: Lazy) -> bool:
         return isinstance(value, Traced) and value.value in self.values
 
-    def computes(self, variable: Variable) -> bool:
+    def computes(self, variable: TensorBase) -> bool:
         """Whether the tensor is one of the graph's own, and not one from outside that it has written to."""
         return self.holds(variable._cell.value) and variable._cell not in self.writes
 
-    def local(self, operand: Variable | Scalar) -> Value:
+    def local(self, operand: TensorBase | Scalar) -> Value:
         """The graph's value for a number, or for what a tensor holds now."""
         assumptions = self.sizes.take_assumptions()
         return self.assuming(self._local(operand), assumptions)
@@ -118,13 +118,17 @@ class Trace:
             (value,) = self.record(control.assumed, [value], {"assumption": assumption})
         return value
 
-    def _local(self, operand: Variable | Scalar) -> Value:
+    def _local(self, operand: TensorBase | Scalar) -> Value:
         if isinstance(operand, Scalar):
             return self._number(operand)
         if operand._view is not None:
             operand._view.refresh(operand)
         held = operand._cell.value
-        if isinstance(held, Known) and not operand.persistable and (held.symbolic or held.type.size == 1):
+        if (
+            isinstance(held, HostConstant)
+            and not operand.persistable
+            and (held.symbolic or held.type.size == 1)
+        ):
             return self._spelled(held)
         value = held.value if isinstance(held, Traced) and self.holds(held) else self._capture(operand, held)
         # A nested graph is differentiated whole, without the tape, so it has to show where gradients stop.
@@ -135,10 +139,10 @@ class Trace:
     def _number(self, number: Scalar) -> Value:
         if isinstance(number.number, Dim) and self.parent is not None:
             # As an operand, a size leaves the nested graph's structure the same for all its values.
-            return self.local(holding(Traced(self.parent.local(number))))
+            return self.local(wrap(Traced(self.parent.local(number))))
         return self.record(creation.constant, [], {"value": number.number, "dtype": number.type.dtype})[0]
 
-    def _spelled(self, known: Known) -> Value:
+    def _spelled(self, known: HostConstant) -> Value:
         numbers = [self._number(Scalar(element, known.type.dtype)) for element in known.elements.flat]
         if len(numbers) > 1:
             rows = [self.record(movement.reshape, [number], {"shape": (1,)})[0] for number in numbers]
@@ -147,13 +151,13 @@ class Trace:
             return numbers[0]
         return self.record(movement.reshape, numbers, {"shape": known.type.shape})[0]
 
-    def _capture(self, variable: Variable, held: Lazy) -> Value:
+    def _capture(self, variable: TensorBase, held: Lazy) -> Value:
         edge = edge_of(variable) if variable._tracked else None
         key: Hashable = (variable._cell, held)
         if self.parent is not None:
             outer = self.parent.local(variable)
             key, is_parameter = (outer, edge if isinstance(edge, tuple) else id(edge)), variable._is_parameter
-            variable = holding(Traced(outer), edge)
+            variable = wrap(Traced(outer), edge)
             variable._is_parameter = is_parameter
         elif isinstance(held, Traced):
             raise ValueError(
@@ -166,13 +170,13 @@ class Trace:
                 self._active.add(value)
         return self._inputs[key]
 
-    def random_key(self) -> tuple[Variable, Variable]:
+    def random_key(self) -> tuple[TensorBase, TensorBase]:
         if self.parent is not None:
             return self.parent.random_key()
         self.keys += [self._input(TensorType(int32, ())) for _ in range(2)]
-        return holding(Traced(self.keys[-2])), holding(Traced(self.keys[-1]))
+        return wrap(Traced(self.keys[-2])), wrap(Traced(self.keys[-1]))
 
-    def note_write(self, variable: Variable) -> None:
+    def note_write(self, variable: TensorBase) -> None:
         """Called before a write, so that one to a tensor from outside can be undone."""
         cell = variable._cell
         if cell not in self.writes and not self.holds(cell.value):
@@ -193,10 +197,10 @@ class Trace:
 
 programs: weakref.WeakSet[Trace] = weakref.WeakSet()  # the traces whose values are fetched by name
 # Constants and shapes belong to no program, so any may fetch them.
-constants: weakref.WeakValueDictionary[str, Variable] = weakref.WeakValueDictionary()
+constants: weakref.WeakValueDictionary[str, TensorBase] = weakref.WeakValueDictionary()
 
 
-def give_name(variable: Variable, name: str) -> None:
+def give_name(variable: TensorBase, name: str) -> None:
     """Names a tensor in all programs that compute it, or else in the trace that is being recorded."""
     owners = [x for x in programs if x.computes(variable)] if isinstance(variable._cell.value, Traced) else []
     if not owners and not variable.persistable:

@@ -10,7 +10,7 @@ from oarlock.graph import Array, Attrs, Op, Shape, sizes
 from oarlock.ops import movement
 from oarlock.runtime.lazy.values import Scalar
 from oarlock.runtime.tensor import state, strides
-from oarlock.runtime.tensor.base import Variable, edge_of, holding
+from oarlock.runtime.tensor.base import TensorBase, edge_of, wrap
 from oarlock.runtime.tensor.dispatch import apply, copy_of, value_of
 from oarlock.runtime.tensor.overwriting import replacing
 from oarlock.runtime.tensor.placement import device_of, moved
@@ -19,9 +19,9 @@ from oarlock.runtime.tensor.placement import device_of, moved
 class Link(Protocol):
     """One step of a view: a `Step`, or one of those in `overlays`."""
 
-    def read(self, x: Variable) -> Variable: ...
+    def read(self, x: TensorBase) -> TensorBase: ...
 
-    def put_back(self, x: Variable, part: Variable) -> Variable:
+    def put_back(self, x: TensorBase, part: TensorBase) -> TensorBase:
         """`x` as it would be if this step read `part` from it."""
 
     def of_array(self, array: Array) -> Array:
@@ -37,10 +37,10 @@ class Step(NamedTuple):
     starts: Sequence[Scalar]
     attrs: Attrs
 
-    def read(self, x: Variable) -> Variable:
+    def read(self, x: TensorBase) -> TensorBase:
         return apply(self.op, (x, *self.starts), self.attrs)[0]
 
-    def put_back(self, x: Variable, part: Variable) -> Variable:
+    def put_back(self, x: TensorBase, part: TensorBase) -> TensorBase:
         if self.op is movement.reshape:
             return apply(self.op, (part,), {"shape": x._cell.value.type.shape})[0]
         if self.op is movement.transpose:
@@ -65,25 +65,25 @@ class Step(NamedTuple):
 class View:
     __slots__ = ("_base", "_version", "cell", "steps")
 
-    def __init__(self, base: Variable, steps: tuple[Link, ...]) -> None:
+    def __init__(self, base: TensorBase, steps: tuple[Link, ...]) -> None:
         self._base, self.cell, self.steps, self._version = base, base._cell, steps, base._cell.version
 
     @property
-    def base(self) -> Variable:
+    def base(self) -> TensorBase:
         if self._base._cell is not self.cell or self._base._view is not None:
             self.cut_from_tape()  # the base has since become another tensor, as by `reshape_`
         return self._base
 
     def cut_from_tape(self) -> None:
-        self._base = object.__new__(Variable._result_class)
+        self._base = object.__new__(TensorBase._result_class)
         self._base._cell = self.cell
 
-    def refresh(self, view: Variable) -> None:
+    def refresh(self, view: TensorBase) -> None:
         """Reads the view again if its base was written to."""
         version = self.cell.version
         if version != self._version:
             fresh = self.base
-            with state.grad_mode(True), state.casting(None):
+            with state.grad_mode(True), state.autocast(None):
                 for step in self.steps:
                     fresh = step.read(fresh)
             view._cell.value = fresh._cell.value
@@ -93,7 +93,7 @@ class View:
                 view._edge, view._tracked = fresh._edge, True
 
 
-def view(x: Variable, step: Link) -> Variable:
+def view(x: TensorBase, step: Link) -> TensorBase:
     result = step.read(x)
     outer = x._view
     result._view = View(x, (step,)) if outer is None else View(outer.base, (*outer.steps, step))
@@ -102,9 +102,9 @@ def view(x: Variable, step: Link) -> Variable:
     return result
 
 
-def detach(x: Variable) -> Variable:
+def detach(x: TensorBase) -> TensorBase:
     """A tensor that shares the memory of `x` but not its history."""
-    result = holding(value_of(x))
+    result = wrap(value_of(x))
     if x._view is None:
         result._cell = x._cell
     else:
@@ -112,51 +112,51 @@ def detach(x: Variable) -> Variable:
     return result
 
 
-def set_tracked(x: Variable, tracked: bool) -> None:
+def set_tracked(x: TensorBase, tracked: bool) -> None:
     value_of(x)
     if x._view is not None and tracked != x._tracked:
         x._view.cut_from_tape()
     x._tracked = tracked
 
 
-def base_of(x: Variable) -> Variable:
+def base_of(x: TensorBase) -> TensorBase:
     return x if x._view is None else x._view.base
 
 
-def _layout_of(x: Variable) -> strides.Layout:
+def _layout_of(x: TensorBase) -> strides.Layout:
     if x._view is None:
         return strides.after(x._cell.value.type)
     return strides.after(x._view.cell.value.type, *[step.move() for step in x._view.steps])
 
 
-def strides_of(x: Variable) -> tuple[int, ...]:
+def strides_of(x: TensorBase) -> tuple[int, ...]:
     """How many elements apart the neighbours along each axis of `x` lie, in the memory that it shares."""
     return _layout_of(x).strides
 
 
-def is_contiguous(x: Variable) -> bool:
+def is_contiguous(x: TensorBase) -> bool:
     """Whether the elements of `x` lie in row-major order in the memory that it shares."""
     return x._view is None or _layout_of(x).is_row_major
 
 
-def can_reshape(x: Variable, shape: Shape) -> bool:
+def can_reshape(x: TensorBase, shape: Shape) -> bool:
     """Whether strides can describe the elements of `x` in that shape."""
     return x._view is None or strides.regrouped(_layout_of(x), shape) is not None
 
 
-def unshare(x: Variable) -> None:
+def unshare(x: TensorBase) -> None:
     """Gives `x` memory of its own. Its history stays."""
     x._cell, x._view = copy_of(x)._cell, None
 
 
-def refuse_leaf(x: Variable, name: str) -> None:
+def refuse_leaf(x: TensorBase, name: str) -> None:
     if x._tracked and x._edge is None:
         raise ValueError(
             f"{name}: a leaf tensor that needs a gradient cannot be changed in place; use no_grad()"
         )
 
 
-def write(target: Variable, source: Variable, name: str) -> None:
+def write(target: TensorBase, source: TensorBase, name: str) -> None:
     """Makes the memory of `target` hold `source`, which has the same type. `name` is for errors."""
     assert value_of(source).type is value_of(target).type
     if state.several_devices:
@@ -182,31 +182,31 @@ def write(target: Variable, source: Variable, name: str) -> None:
         base._edge, base._tracked = (edge_of(whole), True) if whole._tracked else (None, False)
 
 
-def _covers(view: Variable, base: Variable) -> bool:
+def _covers(view: TensorBase, base: TensorBase) -> bool:
     """It may err towards True, which costs only a gradient of zeros."""
     return sizes.example(view._cell.value.type.size) == sizes.example(base._cell.value.type.size)
 
 
-def reset(target: Variable, source: Variable, name: str) -> None:
+def reset(target: TensorBase, source: TensorBase, name: str) -> None:
     """A write with no gradient. To a program's parameter, it happens now and not in each run."""
     now = target.persistable and state.current_trace() is state.current_program() is not None
-    with state.set_aside() if now else contextlib.nullcontext(), state.grad_mode(False):
+    with state.isolated() if now else contextlib.nullcontext(), state.grad_mode(False):
         write(target, source, name)
 
 
-def alias(x: Variable) -> Variable:
+def alias(x: TensorBase) -> TensorBase:
     """Another tensor object with the memory and history of `x`."""
-    other = object.__new__(Variable._result_class)
+    other = object.__new__(TensorBase._result_class)
     become(other, x)
     return other
 
 
-def become(target: Variable, source: Variable) -> None:
+def become(target: TensorBase, source: TensorBase) -> None:
     """Makes the object `target` stand for `source`. Tensors that shared its memory keep that memory."""
     value_of(source)
     target._cell, target._view = source._cell, source._view
     if source._view is not None:
-        target._cell = holding(source._cell.value)._cell
+        target._cell = wrap(source._cell.value)._cell
         target._view = View(source._view.base, source._view.steps)
     if state.thread.grad_enabled or not target._tracked:
         target._edge, target._tracked = (edge_of(source), True) if source._tracked else (None, False)

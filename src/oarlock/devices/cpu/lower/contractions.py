@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from oarlock.devices.cpu.ir.expressions import Expr, Index, Storage, axis, cast, combine, const, guard, inside
 from oarlock.devices.cpu.ir.kernels import Store
 from oarlock.devices.cpu.lower import reductions, winograd
-from oarlock.devices.cpu.lower.tensor_expr import Field, Stages, laid_out, own_axes
+from oarlock.devices.cpu.lower.tensor_expr import KernelBuilder, TensorExpr, laid_out, own_axes
 from oarlock.devices.cpu.lower.tiling import TAPS, Tiling
 from oarlock.graph import Op, Shape, Size, TensorType, dtypes, sizes
 from oarlock.ops import convolution, linear
@@ -21,41 +21,47 @@ _FILTERS_LAST = (2, 3, 1, 0)
 _FEW_CHANNELS = 4  # an image with no more than these is read as it lies
 
 
-def _widened(x: Field) -> Field:
+def _widened(x: TensorExpr) -> TensorExpr:
     return x._replace(expr=cast(x.expr, dtypes.accumulator(x.expr.dtype)))
 
 
-def _in_pairs(stages: Stages, x: Field, run: Size) -> bool:
+def _in_pairs(builder: KernelBuilder, x: TensorExpr, run: Size) -> bool:
     """Whether a product takes `x` two elements at a time, where `run` of its steps lie side by side."""
     even = isinstance(run, int) and run > _FEW_CHANNELS and run % 2 == 0
-    return even and x.expr.dtype is dtypes.bfloat16 and stages.target.multiplies_pairs
+    return even and x.expr.dtype is dtypes.bfloat16 and builder.target.multiplies_pairs
 
 
 def _result(
-    stages: Stages, out: TensorType, a: Expr, b: Expr, extents: Sequence[Size], depth: Sequence[Size]
+    builder: KernelBuilder, out: TensorType, a: Expr, b: Expr, extents: Sequence[Size], depth: Sequence[Size]
 ) -> Storage:
-    fold = reductions.product(stages, a, b, extents, depth)
-    return stages.compute(extents, cast(fold.value, out.dtype), fold.reduced, tile=fold.tile)
+    fold = reductions.product(builder, a, b, extents, depth)
+    return builder.compute(extents, cast(fold.value, out.dtype), fold.reduced, tile=fold.tile)
 
 
 def _matmul(
-    stages: Stages, out: TensorType, x: Field, y: Field, *, transpose_x: bool, transpose_y: bool
-) -> Field:
+    builder: KernelBuilder,
+    out: TensorType,
+    x: TensorExpr,
+    y: TensorExpr,
+    *,
+    transpose_x: bool,
+    transpose_y: bool,
+) -> TensorExpr:
     *batch, row, column, inner = map(axis, range(out.ndim + 1))
 
-    def element(operand: Field, matrix: list[Index], transposed: bool) -> Expr:
+    def element(operand: TensorExpr, matrix: list[Index], transposed: bool) -> Expr:
         return operand.at(*batch[out.ndim - len(operand.shape) :], *(matrix[::-1] if transposed else matrix))
 
     along = -2 if transpose_x else -1
-    if paired := _in_pairs(stages, x, x.shape[along]):
-        x = stages.in_memory(x)
+    if paired := _in_pairs(builder, x, x.shape[along]):
+        x = builder.in_memory(x)
         paired = sizes.alike(x.expr.index.stride(along), 1)
-    a = element(x if paired else stages.in_memory(_widened(x)), [row, inner], transpose_x)
+    a = element(x if paired else builder.in_memory(_widened(x)), [row, inner], transpose_x)
     b = element(_widened(y), [inner, column], transpose_y)
-    return laid_out(_result(stages, out, a, b, out.shape, [x.shape[along]]), out.shape, range(out.ndim))
+    return laid_out(_result(builder, out, a, b, out.shape, [x.shape[along]]), out.shape, range(out.ndim))
 
 
-def padded(x: Field, paddings: Sequence[tuple[int, int]], fill: float) -> Field:
+def padded(x: TensorExpr, paddings: Sequence[tuple[int, int]], fill: float) -> TensorExpr:
     """`x` with its last axes padded."""
     kept = len(x.shape) - len(paddings)
     shape = (*x.shape[:kept], *(size + sum(pair) for size, pair in zip(x.shape[kept:], paddings)))
@@ -64,31 +70,31 @@ def padded(x: Field, paddings: Sequence[tuple[int, int]], fill: float) -> Field:
         indices[n] = indices[n]._replace(offset=-before)
         if before or after:
             conditions.append(inside(indices[n], x.shape[n]))
-    return Field(shape, guard(conditions, x.at(*indices), fill), x.pitches)
+    return TensorExpr(shape, guard(conditions, x.at(*indices), fill), x.pitches)
 
 
-def image_in_memory(stages: Stages, x: Field) -> Field:
+def image_in_memory(builder: KernelBuilder, x: TensorExpr) -> TensorExpr:
     """`x` stored so that vectors can run along its channels, if it has enough of them."""
     many = len(x.shape) == 4 and sizes.example(x.shape[1]) > _FEW_CHANNELS
     if many and not (x.is_plain and sizes.alike(x.expr.index.stride(-3), 1)):
-        return stages.store(x, _CHANNELS_LAST)
-    return stages.in_memory(x)
+        return builder.store(x, _CHANNELS_LAST)
+    return builder.in_memory(x)
 
 
 def _image(
-    stages: Stages, x: Field, paddings: Sequence[tuple[int, int]], tiled: bool, run: Size = 1
-) -> Field:
+    builder: KernelBuilder, x: TensorExpr, paddings: Sequence[tuple[int, int]], tiled: bool, run: Size = 1
+) -> TensorExpr:
     """The padded image. The tiled template has no bounds checks, so for it the padding is really stored."""
-    x = x if tiled and _in_pairs(stages, x, run) else _widened(x)
+    x = x if tiled and _in_pairs(builder, x, run) else _widened(x)
     if not tiled or not any(map(sum, paddings)):
-        return padded(image_in_memory(stages, x), paddings, 0)
+        return padded(image_in_memory(builder, x), paddings, 0)
     x = padded(x, paddings, 0)
-    with stages.naming("pad"):
-        return stages.store(x, _CHANNELS_LAST if sizes.example(x.shape[1]) > _FEW_CHANNELS else None)
+    with builder.naming("pad"):
+        return builder.store(x, _CHANNELS_LAST if sizes.example(x.shape[1]) > _FEW_CHANNELS else None)
 
 
-def _filters(stages: Stages, weight: Field, tiled: bool) -> Field:
-    return _widened(weight) if tiled else stages.store(_widened(weight), _FILTERS_LAST)
+def _filters(builder: KernelBuilder, weight: TensorExpr, tiled: bool) -> TensorExpr:
+    return _widened(weight) if tiled else builder.store(_widened(weight), _FILTERS_LAST)
 
 
 def _channel(group: Index, member: Index, members: Size) -> Index:
@@ -104,43 +110,57 @@ def paddings_of(window: Sequence[Window]) -> list[tuple[int, int]]:
 
 
 def _winograd_edge(
-    stages: Stages, x: Field, result: Shape, window: Sequence[Window], groups: int, weight: Field | None
+    builder: KernelBuilder,
+    x: TensorExpr,
+    result: Shape,
+    window: Sequence[Window],
+    groups: int,
+    weight: TensorExpr | None,
 ) -> int | None:
     plain = all((along.size, along.stride, along.dilation) == (TAPS, 1, 1) for along in window)
     if not plain or groups != 1 or dtypes.accumulator(x.expr.dtype) is not dtypes.float32:
         return None
-    return winograd.best_edge(stages.target, result, x.shape[1], weight) if x.expr.reads else None
+    return winograd.best_edge(builder.target, result, x.shape[1], weight) if x.expr.reads else None
 
 
-def _conv(stages: Stages, out: TensorType, x: Field, weight: Field, *, groups: int, **sliding: Any) -> Field:
+def _conv(
+    builder: KernelBuilder, out: TensorType, x: TensorExpr, weight: TensorExpr, *, groups: int, **sliding: Any
+) -> TensorExpr:
     window, _ = convolution.geometry(x.shape, weight.shape, groups, **sliding)
-    if edge := _winograd_edge(stages, x, out.shape, window, groups, weight):
-        taps, x = stages.store(_widened(weight), _FILTERS_LAST), image_in_memory(stages, _widened(x))
-        return winograd.convolve(stages, x, taps.at, Tiling(out.shape, edge, paddings_of(window)), out.dtype)
+    if edge := _winograd_edge(builder, x, out.shape, window, groups, weight):
+        taps, x = builder.store(_widened(weight), _FILTERS_LAST), image_in_memory(builder, _widened(x))
+        return winograd.convolve(builder, x, taps.at, Tiling(out.shape, edge, paddings_of(window)), out.dtype)
     made, taken = out.shape[1] // groups, weight.shape[1]
     n, row, column, group, filter, tap_row, tap_column, channel = map(axis, range(8))
-    image = _image(stages, x, paddings_of(window), made != 1, taken)
+    image = _image(builder, x, paddings_of(window), made != 1, taken)
     a = image.at(n, _channel(group, channel, taken), *cells(window, (row, column), (tap_row, tap_column)))
-    b = _filters(stages, weight, made != 1).at(_channel(group, filter, made), channel, tap_row, tap_column)
+    b = _filters(builder, weight, made != 1).at(_channel(group, filter, made), channel, tap_row, tap_column)
     extents, depth = (out.shape[0], *out.shape[2:], groups, made), (*(along.size for along in window), taken)
-    return laid_out(_result(stages, out, a, b, extents, depth), out.shape, _CHANNELS_LAST)
+    return laid_out(_result(builder, out, a, b, extents, depth), out.shape, _CHANNELS_LAST)
 
 
 def _conv_filter(
-    stages: Stages, out: TensorType, x: Field, y: Field, *, filters: Shape, groups: int, **sliding: Any
-) -> Field:
+    builder: KernelBuilder,
+    out: TensorType,
+    x: TensorExpr,
+    y: TensorExpr,
+    *,
+    filters: Shape,
+    groups: int,
+    **sliding: Any,
+) -> TensorExpr:
     window, _ = convolution.geometry(x.shape, filters, groups, **sliding)
-    if edge := _winograd_edge(stages, x, y.shape, window, groups, None):
-        x, y = (image_in_memory(stages, _widened(image)) for image in (x, y))
-        taps = winograd.filter_gradient(stages, x, y, Tiling(y.shape, edge, paddings_of(window)), out.dtype)
+    if edge := _winograd_edge(builder, x, y.shape, window, groups, None):
+        x, y = (image_in_memory(builder, _widened(image)) for image in (x, y))
+        taps = winograd.filter_gradient(builder, x, y, Tiling(y.shape, edge, paddings_of(window)), out.dtype)
         return laid_out(taps, out.shape, _FILTERS_LAST)
     made, taken = filters[0] // groups, filters[1]
     tap_row, tap_column, channel, group, filter, n, row, column = map(axis, range(8))
-    image = _image(stages, x, paddings_of(window), made != 1)
+    image = _image(builder, x, paddings_of(window), made != 1)
     a = image.at(n, _channel(group, channel, taken), *cells(window, (row, column), (tap_row, tap_column)))
-    b = image_in_memory(stages, _widened(y)).at(n, _channel(group, filter, made), row, column)
+    b = image_in_memory(builder, _widened(y)).at(n, _channel(group, filter, made), row, column)
     extents, depth = (*filters[2:], taken, groups, made), (y.shape[0], *y.shape[2:])
-    return laid_out(_result(stages, out, a, b, extents, depth), out.shape, _FILTERS_LAST)
+    return laid_out(_result(builder, out, a, b, extents, depth), out.shape, _FILTERS_LAST)
 
 
 class _Phase(NamedTuple):
@@ -183,21 +203,28 @@ def _phases(along: Window, size: Size) -> list[_Phase]:
 
 
 def _conv_transpose(
-    stages: Stages, out: TensorType, x: Field, weight: Field, *, shape: Shape, groups: int, **sliding: Any
-) -> Field:
+    builder: KernelBuilder,
+    out: TensorType,
+    x: TensorExpr,
+    weight: TensorExpr,
+    *,
+    shape: Shape,
+    groups: int,
+    **sliding: Any,
+) -> TensorExpr:
     window, _ = convolution.geometry(shape, weight.shape, groups, **sliding)
-    if edge := _winograd_edge(stages, x, shape, window, groups, weight):
-        taps, last = stages.store(_widened(weight), (2, 3, 0, 1)), TAPS - 1
+    if edge := _winograd_edge(builder, x, shape, window, groups, weight):
+        taps, last = builder.store(_widened(weight), (2, 3, 0, 1)), TAPS - 1
 
         def mirrored(filter: Index, channel: Index, *at: Index) -> Expr:
             return taps.at(channel, filter, *(combine([(n, -1)], last) for n in at))
 
         tiling = Tiling(shape, edge, [(last - along.before, last - along.after) for along in window])
-        return winograd.convolve(stages, image_in_memory(stages, _widened(x)), mirrored, tiling, out.dtype)
+        return winograd.convolve(builder, image_in_memory(builder, _widened(x)), mirrored, tiling, out.dtype)
     made, taken = weight.shape[1], weight.shape[0] // groups
     n, row, column, group, filter, row_step, column_step, channel = map(axis, range(8))
-    image = _image(stages, x, [_margins(along) for along in window], made != 1, taken)
-    weight = _filters(stages, weight, made != 1)
+    image = _image(builder, x, [_margins(along) for along in window], made != 1, taken)
+    weight = _filters(builder, weight, made != 1)
     result = laid_out(Storage(out.dtype, out.size), shape, _CHANNELS_LAST)
     phases = list(itertools.product(*map(_phases, window, shape[2:])))
     for down, across in phases:
@@ -207,17 +234,17 @@ def _conv_transpose(
             source = _channel(group, channel, taken)
             a = image.at(n, source, down.cell(row, row_step), across.cell(column, column_step))
             b = weight.at(source, filter, down.tap(row_step), across.tap(column_step))
-            fold = reductions.product(stages, a, b, extents, (len(down.taps), len(across.taps), taken))
+            fold = reductions.product(builder, a, b, extents, (len(down.taps), len(across.taps), taken))
         pixel = [
             combine([(at, phase.window.stride)], phase.first) for at, phase in ((row, down), (column, across))
         ]
         place = result.at(n, _channel(group, filter, made), *pixel).index
         store = Store(result.expr.data, place, cast(fold.value, out.dtype), part=len(phases) > 1)
-        stages.add(extents, fold.reduced, store, tile=fold.tile)
+        builder.add(extents, fold.reduced, store, tile=fold.tile)
     return result
 
 
-RULES: dict[Op, Callable[..., Field]] = {
+RULES: dict[Op, Callable[..., TensorExpr]] = {
     linear.matmul: _matmul,
     convolution.conv2d: _conv,
     convolution.conv2d_transpose: _conv_transpose,

@@ -11,12 +11,12 @@ from oarlock.devices.cpu.ir.kernels import Kernel
 from oarlock.devices.cpu.ir.layout import Layout
 from oarlock.devices.cpu.ir.target import Target
 from oarlock.devices.cpu.lower import contractions, rules, scan
-from oarlock.devices.cpu.lower.tensor_expr import Field, Stages, laid_out, layout_of
-from oarlock.devices.protocol import Source
+from oarlock.devices.cpu.lower.tensor_expr import KernelBuilder, TensorExpr, laid_out, layout_of
+from oarlock.devices.protocol import InputInfo
 from oarlock.graph import Graph, Node, Primitive, TensorType, Value, sizes
 from oarlock.graph.dtypes import complex64, float64, int64
 from oarlock.ops import elementwise, indexing, movement, scanning, windows
-from oarlock.passes.opening import can_loop, opened_turn
+from oarlock.passes.decomposition import can_loop, opened_turn
 
 _DEEPEST = 40
 _CHEAP = {"const", "load", "coord", "cast", "where", "add", "subtract", "multiply", "neg", "maximum"}
@@ -55,11 +55,11 @@ def _has_rule(node: Node) -> bool:
     return known and not any(value.dtype.kind == "complex" for value in (*node.operands, *node.outputs))
 
 
-def lower(graph: Graph, sources: Sequence[Source], target: Target) -> Lowered:
-    return _Lowering(graph, Stages(target)).run(sources)
+def lower(graph: Graph, sources: Sequence[InputInfo], target: Target) -> Lowered:
+    return _Lowering(graph, KernelBuilder(target)).run(sources)
 
 
-def _worth_recomputing(field: Field) -> bool:
+def _worth_recomputing(field: TensorExpr) -> bool:
     """Whether computing the field at each use costs less than writing it and reading it back."""
     parts = walk([field.expr])
     if not field.expr.axes:
@@ -69,9 +69,9 @@ def _worth_recomputing(field: Field) -> bool:
 
 
 class _Lowering:
-    def __init__(self, graph: Graph, stages: Stages) -> None:
-        self._graph, self._stages = graph, stages
-        self._fields: dict[Value, Field] = {}
+    def __init__(self, graph: Graph, builder: KernelBuilder) -> None:
+        self._graph, self._stages = graph, builder
+        self._fields: dict[Value, TensorExpr] = {}
         self._checks: list[Check] = []
         self._users = Counter(value for node in graph.nodes for value in set(node.operands))
         self._users.update(set(graph.outputs))
@@ -85,7 +85,7 @@ class _Lowering:
             elif isinstance(node.op, Primitive) and node.op.overwrites:
                 self._overwritten.add(node.operands[0])
 
-    def run(self, sources: Sequence[Source]) -> Lowered:
+    def run(self, sources: Sequence[InputInfo]) -> Lowered:
         inputs = [
             self._input(value, source) for value, source in zip(self._graph.inputs, sources, strict=True)
         ]
@@ -105,10 +105,10 @@ class _Lowering:
             field = self._lower(node, result.type)
             self._fields[result] = self._stages.store(field) if self._should_store(node, field) else field
 
-    def _scan(self, node: Node) -> list[Field]:
+    def _scan(self, node: Node) -> list[TensorExpr]:
         turn = opened_turn(node, _has_rule)
 
-        def lower_turn(operands: list[Field]) -> list[Field]:
+        def lower_turn(operands: list[TensorExpr]) -> list[TensorExpr]:
             inner = _Lowering(turn.graph, self._stages)
             inner._fields.update(zip(turn.graph.inputs, operands))
             inner._lower_nodes()
@@ -116,7 +116,7 @@ class _Lowering:
 
         return scan.lower(self._stages, turn, [self._fields[x] for x in node.operands], lower_turn)
 
-    def _input(self, value: Value, source: Source) -> Storage:
+    def _input(self, value: Value, source: InputInfo) -> Storage:
         if source.scalar:
             passed_as = {"float": float64, "complex": complex64}.get(value.dtype.kind, int64)
             storage = Storage(passed_as, 1, number=True)
@@ -139,7 +139,7 @@ class _Lowering:
         field = self._stages.store(self._fields[value])
         return field.expr.data, layout_of(field)
 
-    def _should_store(self, node: Node, field: Field) -> bool:
+    def _should_store(self, node: Node, field: TensorExpr) -> bool:
         (result,) = node.outputs
         if field.expr.depth > _DEEPEST:
             return True
@@ -149,7 +149,7 @@ class _Lowering:
             return False
         return result in self._needed_in_memory or (self._users[result] > 1 and not _worth_recomputing(field))
 
-    def _lower(self, node: Node, out: TensorType) -> Field:
+    def _lower(self, node: Node, out: TensorType) -> TensorExpr:
         if out.size == 0:
             return _nothing(out)
         if node.op in elementwise.ELEMENTWISE:
@@ -162,7 +162,7 @@ class _Lowering:
             self._stages, out, *(self._fields[value] for value in node.operands), **node.attrs
         )
 
-    def _prepare_broadcast(self, value: Value, out: TensorType) -> Field:
+    def _prepare_broadcast(self, value: Value, out: TensorType) -> TensorExpr:
         """Stores a value that would otherwise be computed again for each repetition."""
         field = self._fields[value]
         if (
@@ -173,15 +173,17 @@ class _Lowering:
             field = self._fields[value] = self._stages.store(field)
         return field
 
-    def _elementwise(self, node: Node, out: TensorType) -> Field:
+    def _elementwise(self, node: Node, out: TensorType) -> TensorExpr:
         operands = [self._prepare_broadcast(value, out) for value in node.operands]
         expr = Expr(node.op.name, out.dtype, tuple(x.expr for x in operands))
-        candidates = [Field(out.shape, expr, (0,) * (out.ndim - len(x.shape)) + x.pitches) for x in operands]
+        candidates = [
+            TensorExpr(out.shape, expr, (0,) * (out.ndim - len(x.shape)) + x.pitches) for x in operands
+        ]
         # The layout follows the largest operand. Among equals, one that some kernel chose beats row-major.
         spans = [len(x.expr.axes) * any(x.pitches) for x in operands]
         return max(zip(spans, candidates), key=lambda pair: (pair[0], layout_of(pair[1]) is not None))[1]
 
-    def _check(self, node: Node) -> Field:
+    def _check(self, node: Node) -> TensorExpr:
         x, valid, limit = (self._fields[value] for value in node.operands)
         failed = cast(apply("bitwise_not", valid.expr), int64)
         culprit = apply("where", valid.expr, const(int64.bounds[0]), cast(x.expr, int64))
@@ -195,5 +197,5 @@ class _Lowering:
         return x
 
 
-def _nothing(type: TensorType) -> Field:
+def _nothing(type: TensorType) -> TensorExpr:
     return rules.uniform(type.shape, const(0, type.dtype))

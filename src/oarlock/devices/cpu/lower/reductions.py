@@ -24,7 +24,7 @@ from oarlock.devices.cpu.ir.expressions import (
 )
 from oarlock.devices.cpu.ir.kernels import Tile, count
 from oarlock.devices.cpu.ir.target import Target
-from oarlock.devices.cpu.lower.tensor_expr import Stages
+from oarlock.devices.cpu.lower.tensor_expr import KernelBuilder
 from oarlock.graph import DType, Size, dtypes, sizes
 
 _UNROLLED_TERMS, _UNROLLED_OPERATIONS = 9, 400
@@ -107,7 +107,7 @@ def cycles_a_row(target: Target, dtype: DType, rows: int, width: int) -> float:
     return _ranked(target, _lanes(target, dtype), rows, width, width)[0][0] / rows
 
 
-def product(stages: Stages, a: Expr, b: Expr, extents: Sequence[Size], depth: Sequence[Size]) -> Fold:
+def product(builder: KernelBuilder, a: Expr, b: Expr, extents: Sequence[Size], depth: Sequence[Size]) -> Fold:
     """The sum of a * b over `depth`. Only `b` varies along the last of `extents`; `a` is read in place.
 
     If `a` is bfloat16, it is contiguous along the last of `depth`, which is even.
@@ -131,7 +131,7 @@ def product(stages: Stages, a: Expr, b: Expr, extents: Sequence[Size], depth: Se
     reorder = Rewrite({len(extents) + old: axis(len(extents) + new) for new, old in enumerate(inner)})
     a, b, depth = reorder(a), reorder(b), [depth[n] for n in inner]
     inner_axes = range(len(extents), len(extents) + len(depth))
-    tile = choose_tile(stages.target, dtype, rows, count([extents[column]]))
+    tile = choose_tile(builder.target, dtype, rows, count([extents[column]]))
 
     ragged = not sizes.alike(extents[column] % tile.columns, 0)
     in_vectors = b.op == "load" and b.index.extra is None and sizes.alike(b.index.stride(column), 1)
@@ -143,8 +143,8 @@ def product(stages: Stages, a: Expr, b: Expr, extents: Sequence[Size], depth: Se
     packed = [*outer, sizes.ceil_div(extents[column], tile.columns), *depth, tile.columns]
     position = combine([(axis(len(batch)), tile.columns), (axis(len(packed) - 1), 1)])
     moves = {old: axis(new) for new, old in enumerate([*batch, column, *inner_axes])} | {column: position}
-    with stages.naming("pack"):
-        panels = stages.compute(
+    with builder.naming("pack"):
+        panels = builder.compute(
             packed, guard([inside(position, extents[column])] * ragged, Rewrite(moves)(b), 0)
         )
     # The column's stride holds at the first column of each panel, the only place where it is used.

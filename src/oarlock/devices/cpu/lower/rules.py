@@ -20,46 +20,46 @@ from oarlock.devices.cpu.ir.expressions import (
 )
 from oarlock.devices.cpu.ir.layout import strides_of
 from oarlock.devices.cpu.lower import contractions, reductions
-from oarlock.devices.cpu.lower.tensor_expr import Field, Stages, laid_out, own_axes, restrided
+from oarlock.devices.cpu.lower.tensor_expr import KernelBuilder, TensorExpr, laid_out, own_axes, restrided
 from oarlock.graph import Dim, DType, Op, Shape, Size, TensorType, sizes
 from oarlock.ops import creation, indexing, movement, reduction, windows
 
 Ints = tuple[int, ...]
 
 
-def uniform(shape: Shape, expr: Expr) -> Field:
-    return Field(shape, expr, (0,) * len(shape))
+def uniform(shape: Shape, expr: Expr) -> TensorExpr:
+    return TensorExpr(shape, expr, (0,) * len(shape))
 
 
-def _constant(stages: Stages, out: TensorType, *, value: Any, dtype: DType) -> Field:
+def _constant(builder: KernelBuilder, out: TensorType, *, value: Any, dtype: DType) -> TensorExpr:
     return uniform(
         (), const(value if isinstance(value, Dim) else creation.number_array(value, dtype).item(), dtype)
     )
 
 
-def _iota(stages: Stages, out: TensorType, *, shape: Shape, dtype: DType) -> Field:
+def _iota(builder: KernelBuilder, out: TensorType, *, shape: Shape, dtype: DType) -> TensorExpr:
     return uniform(shape, coord(combine(zip(own_axes(shape), strides_of(shape, range(len(shape))))), dtype))
 
 
-def _reshape(stages: Stages, out: TensorType, x: Field, *, shape: Shape) -> Field:
+def _reshape(builder: KernelBuilder, out: TensorType, x: TensorExpr, *, shape: Shape) -> TensorExpr:
     if not x.expr.axes:
         return uniform(shape, x.expr)
-    x = x if x.is_plain else stages.store(x)
+    x = x if x.is_plain else builder.store(x)
     found = restrided(x, shape)
     if found is None:
-        return laid_out(stages.store(x, range(len(x.shape))).expr.data, shape, range(len(shape)))
+        return laid_out(builder.store(x, range(len(x.shape))).expr.data, shape, range(len(shape)))
     return found if found.expr.op == "load" else uniform(shape, found.expr)
 
 
-def _transpose(stages: Stages, out: TensorType, x: Field, *, perm: Ints) -> Field:
+def _transpose(builder: KernelBuilder, out: TensorType, x: TensorExpr, *, perm: Ints) -> TensorExpr:
     indices = own_axes(out.shape)
-    return Field(
+    return TensorExpr(
         out.shape, x.at(*(indices[n] for n in movement.inverse(perm))), tuple(x.pitches[n] for n in perm)
     )
 
 
-def _expand(stages: Stages, out: TensorType, x: Field, *, shape: Shape) -> Field:
-    return Field(shape, x.expr, (0,) * (len(shape) - len(x.shape)) + x.pitches)
+def _expand(builder: KernelBuilder, out: TensorType, x: TensorExpr, *, shape: Shape) -> TensorExpr:
+    return TensorExpr(shape, x.expr, (0,) * (len(shape) - len(x.shape)) + x.pitches)
 
 
 def _clamped(position: Expr, least: Size, greatest: Size) -> Index:
@@ -69,98 +69,120 @@ def _clamped(position: Expr, least: Size, greatest: Size) -> Index:
 
 
 def _slice(
-    stages: Stages, out: TensorType, x: Field, *starts: Field, axes: Ints, shape: Shape, steps: Ints
-) -> Field:
+    builder: KernelBuilder,
+    out: TensorType,
+    x: TensorExpr,
+    *starts: TensorExpr,
+    axes: Ints,
+    shape: Shape,
+    steps: Ints,
+) -> TensorExpr:
     indices = own_axes(shape)
     for n, start, step in zip(axes, starts, steps):
         first = _clamped(start.expr, *movement.start_range(x.shape[n], shape[n], step))
         indices[n] = combine([(indices[n], step), (first, 1)])
-    return Field(shape, x.at(*indices), x.pitches)
+    return TensorExpr(shape, x.at(*indices), x.pitches)
 
 
 def _set_value(
-    stages: Stages, out: TensorType, x: Field, value: Field, *starts: Field, **region: Ints
-) -> Field:
+    builder: KernelBuilder,
+    out: TensorType,
+    x: TensorExpr,
+    value: TensorExpr,
+    *starts: TensorExpr,
+    **region: Ints,
+) -> TensorExpr:
     if sizes.product(value.shape) == 0:
         return x
-    value = _apart_from(stages, value, x)
-    result = stages.copy(x if any(x.pitches) else x._replace(pitches=value.pitches))
-    stages.overwrite(_slice(stages, out, result, *starts, shape=value.shape, **region), value)
+    value = _apart_from(builder, value, x)
+    result = builder.copy(x if any(x.pitches) else x._replace(pitches=value.pitches))
+    builder.overwrite(_slice(builder, out, result, *starts, shape=value.shape, **region), value)
     return result
 
 
-def _apart_from(stages: Stages, value: Field, x: Field) -> Field:
+def _apart_from(builder: KernelBuilder, value: TensorExpr, x: TensorExpr) -> TensorExpr:
     """`value`, no longer reading the memory of `x`, so that `x` can be overwritten in place."""
-    return stages.store(value) if any(read.data is x.expr.data for read in value.expr.reads) else value
+    return builder.store(value) if any(read.data is x.expr.data for read in value.expr.reads) else value
 
 
-def _concat(stages: Stages, out: TensorType, *xs: Field, axis: int) -> Field:
+def _concat(builder: KernelBuilder, out: TensorType, *xs: TensorExpr, axis: int) -> TensorExpr:
     widest = max(xs, key=lambda x: sum(bool(pitch) and size != 1 for pitch, size in zip(x.pitches, x.shape)))
-    order = Field(out.shape, widest.expr, widest.pitches).order
+    order = TensorExpr(out.shape, widest.expr, widest.pitches).order
     result = laid_out(Storage(out.dtype, out.size), out.shape, order)
     start: Size = 0
     for x in xs:
         if x.shape[axis] != 0:
             indices = own_axes(x.shape)
             indices[axis] = indices[axis]._replace(offset=start)
-            stages.fill(Field(x.shape, result.at(*indices), result.pitches), x)
+            builder.fill(TensorExpr(x.shape, result.at(*indices), result.pitches), x)
         start += x.shape[axis]
     return result
 
 
-def _rows(x: Field, index: Field, shape: Shape, axis: int) -> Field:
+def _rows(x: TensorExpr, index: TensorExpr, shape: Shape, axis: int) -> TensorExpr:
     """The rows of `x` that `index` picks."""
     indices, end = own_axes(shape), axis + len(index.shape)
     row = _clamped(index.at(*indices[axis:end]), 0, x.shape[axis] - 1)
     pitch = max(x.pitches[axis], 1)
     pitches = (*x.pitches[:axis], *[pitch] * len(index.shape), *x.pitches[axis + 1 :])
-    return Field(shape, x.at(*indices[:axis], row, *indices[end:]), pitches)
+    return TensorExpr(shape, x.at(*indices[:axis], row, *indices[end:]), pitches)
 
 
-def _take_rows(stages: Stages, out: TensorType, x: Field, index: Field, *, axis: int) -> Field:
+def _take_rows(
+    builder: KernelBuilder, out: TensorType, x: TensorExpr, index: TensorExpr, *, axis: int
+) -> TensorExpr:
     return _rows(x, index, out.shape, axis)
 
 
 def _put_rows(
-    stages: Stages, out: TensorType, x: Field, index: Field, rows: Field, *, axis: int, accumulate: bool
-) -> Field:
+    builder: KernelBuilder,
+    out: TensorType,
+    x: TensorExpr,
+    index: TensorExpr,
+    rows: TensorExpr,
+    *,
+    axis: int,
+    accumulate: bool,
+) -> TensorExpr:
     if sizes.product(rows.shape) == 0:
         return x
-    rows, index = _apart_from(stages, rows, x), _apart_from(stages, index, x)
+    rows, index = _apart_from(builder, rows, x), _apart_from(builder, index, x)
     if not any(x.pitches) and len(index.shape) == 1:  # zeros, as in a gradient, lie as the rows do
         x = x._replace(pitches=rows.pitches)
-    result = stages.copy(x)
-    stages.overwrite(_rows(result, index, rows.shape, axis), rows, accumulate, serial=True)
+    result = builder.copy(x)
+    builder.overwrite(_rows(result, index, rows.shape, axis), rows, accumulate, serial=True)
     return result
 
 
-def _folded(stages: Stages, shape: Shape, order: Sequence[int], fold: reductions.Fold) -> Field:
+def _folded(builder: KernelBuilder, shape: Shape, order: Sequence[int], fold: reductions.Fold) -> TensorExpr:
     """The field of a fold whose loop axis n runs along axis `order[n]` of the result."""
-    return laid_out(stages.compute([shape[n] for n in order], fold.value, fold.reduced), shape, order)
+    return laid_out(builder.compute([shape[n] for n in order], fold.value, fold.reduced), shape, order)
 
 
-def reduce(op: str, stages: Stages, out: TensorType, x: Field, *, axis: Ints, keepdim: bool) -> Field:
+def reduce(
+    op: str, builder: KernelBuilder, out: TensorType, x: TensorExpr, *, axis: Ints, keepdim: bool
+) -> TensorExpr:
     kept, folded = [n for n in x.order if n not in axis], [n for n in x.order if n in axis]
     fold = reductions.reduction(op, x.over(kept + folded), len(kept), [x.shape[n] for n in folded])
-    return _folded(stages, out.shape, kept if keepdim else [sorted(kept).index(n) for n in kept], fold)
+    return _folded(builder, out.shape, kept if keepdim else [sorted(kept).index(n) for n in kept], fold)
 
 
 def _windows(
-    stages: Stages, out: TensorType, x: Field, *, window: Sequence[windows.Window], fill: float
-) -> Field:
-    x = contractions.image_in_memory(stages, x) if x.expr.reads else x
+    builder: KernelBuilder, out: TensorType, x: TensorExpr, *, window: Sequence[windows.Window], fill: float
+) -> TensorExpr:
+    x = contractions.image_in_memory(builder, x) if x.expr.reads else x
     indices, rank = own_axes(out.shape), len(window)
     image = contractions.padded(x, contractions.paddings_of(window), fill)
     cells = contractions.cells(window, indices[-2 * rank : -rank], indices[-rank:])
-    return Field(out.shape, image.at(*indices[: -2 * rank], *cells), x.pitches + (0,) * rank)
+    return TensorExpr(out.shape, image.at(*indices[: -2 * rank], *cells), x.pitches + (0,) * rank)
 
 
 def _overlap_add(
-    stages: Stages, out: TensorType, x: Field, *, window: Sequence[windows.Window], shape: Shape
-) -> Field:
+    builder: KernelBuilder, out: TensorType, x: TensorExpr, *, window: Sequence[windows.Window], shape: Shape
+) -> TensorExpr:
     """Each cell gathers from the windows that cover it, so that no two stores collide."""
     rank = len(shape)
-    order = Field(shape, x.expr, x.pitches[:rank]).order
+    order = TensorExpr(shape, x.expr, x.pitches[:rank]).order
     indices = [axis(order.index(n)) for n in range(rank)]
     conditions, taps, reaches = [], [], []
     for step, (n, along) in enumerate(enumerate(window, rank - len(window)), rank):
@@ -182,7 +204,7 @@ def _overlap_add(
         conditions.append(inside(indices[n], x.shape[n]))
         taps.append(tap)
     term = guard(conditions, x.at(*indices, *taps), 0)
-    return _folded(stages, shape, order, reductions.reduction("add", term, rank, reaches))
+    return _folded(builder, shape, order, reductions.reduction("add", term, rank, reaches))
 
 
 def _divided(index: Index, divisor: int) -> tuple[Index, Index]:
@@ -194,7 +216,7 @@ def _divided(index: Index, divisor: int) -> tuple[Index, Index]:
     return whole, rest
 
 
-RULES: dict[Op, Callable[..., Field]] = {
+RULES: dict[Op, Callable[..., TensorExpr]] = {
     creation.constant: _constant,
     creation.iota: _iota,
     movement.reshape: _reshape,

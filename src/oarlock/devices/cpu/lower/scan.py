@@ -6,17 +6,17 @@ from collections.abc import Callable, Sequence
 
 from oarlock.devices.cpu.ir.expressions import Index, Storage, apply, combine, const, load
 from oarlock.devices.cpu.ir.kernels import Kernel, Loop, Store
-from oarlock.devices.cpu.lower.tensor_expr import Field, Stages, laid_out, own_axes
+from oarlock.devices.cpu.lower.tensor_expr import KernelBuilder, TensorExpr, laid_out, own_axes
 from oarlock.graph import Size, Value, sizes
 from oarlock.graph.dtypes import int64
 from oarlock.ops.scanning import Turn
 
 
-def _row(x: Field, at: Index) -> Field:
-    return Field(x.shape[1:], x.at(at, *own_axes(x.shape[1:])), x.pitches[1:])
+def _row(x: TensorExpr, at: Index) -> TensorExpr:
+    return TensorExpr(x.shape[1:], x.at(at, *own_axes(x.shape[1:])), x.pitches[1:])
 
 
-def _stack(like: Value, count: Size) -> Field:
+def _stack(like: Value, count: Size) -> TensorExpr:
     shape = (count, *like.shape)
     return laid_out(Storage(like.dtype, sizes.product(shape)), shape, range(len(shape)))
 
@@ -31,41 +31,44 @@ def _repeated(kernels: Sequence[Kernel], counter: Storage) -> set[Kernel]:
 
 
 def lower(
-    stages: Stages, turn: Turn, operands: Sequence[Field], body: Callable[[list[Field]], list[Field]]
-) -> list[Field]:
+    builder: KernelBuilder,
+    turn: Turn,
+    operands: Sequence[TensorExpr],
+    body: Callable[[list[TensorExpr]], list[TensorExpr]],
+) -> list[TensorExpr]:
     """A state's stack has one more row, for its first value, so each turn reads the row beside its own."""
     count, outputs, end = turn.length, turn.graph.outputs, turn.carried + turn.sliced
     counter = Storage(int64, 1)
     done = load(counter, Index())
-    stages.add((), (), Store(counter, Index(), const(0)), fresh=False)
+    builder.add((), (), Store(counter, Index(), const(0)), fresh=False)
     now = combine([(Index(extra=done), -1)], count - 1) if turn.reverse else Index(extra=done)
     before, after = (combine([(now, 1)], shift) for shift in ((1, 0) if turn.reverse else (0, 1)))
     states = [_stack(y, count + 1) for y in outputs[: turn.carried]]
     for stack, first in zip(states, operands):
-        stages.fill(_row(stack, Index(offset=count if turn.reverse else 0)), first)
+        builder.fill(_row(stack, Index(offset=count if turn.reverse else 0)), first)
 
-    start = len(stages.kernels)
+    start = len(builder.kernels)
     rows = [_row(x, before) for x in states] + [_row(x, now) for x in operands[turn.carried : end]]
     results = body([*rows, *operands[end:]])
-    stages.name = "stack"
-    stacks: dict[Value, Field] = {}
+    builder.name = "stack"
+    stacks: dict[Value, TensorExpr] = {}
     for y, stack, result in zip(outputs, states, results):
-        stages.fill(_row(stack, after), result)
+        builder.fill(_row(stack, after), result)
         shape = (count, *y.shape)
         position, *within = own_axes(shape)
-        stacks[y] = Field(
+        stacks[y] = TensorExpr(
             shape, stack.at(combine([(position, 1)], int(not turn.reverse)), *within), stack.pitches
         )
     for y, result in zip(outputs, results):
         if y not in stacks:
             stacks[y] = _stack(y, count)
-            stages.fill(_row(stacks[y], now), result)
+            builder.fill(_row(stacks[y], now), result)
 
-    loop, made = Loop(count, counter, [counter, *(x.expr.data for x in states)]), stages.kernels[start:]
+    loop, made = Loop(count, counter, [counter, *(x.expr.data for x in states)]), builder.kernels[start:]
     repeated = _repeated(made, counter)
     for kernel in repeated:
         kernel.loop = loop
-    stages.kernels[start:] = sorted(made, key=repeated.__contains__)
+    builder.kernels[start:] = sorted(made, key=repeated.__contains__)
     advance = Store(counter, Index(), apply("add", done, const(1)))
-    stages.kernels.append(Kernel("next turn", (), (), [advance], fresh=False, loop=loop))
+    builder.kernels.append(Kernel("next turn", (), (), [advance], fresh=False, loop=loop))
     return [stacks[y] for y in outputs]

@@ -13,7 +13,7 @@ from oarlock.devices.cpu.ir.target import Target
 from oarlock.graph import Shape, Size, sizes
 
 
-class Field(NamedTuple):
+class TensorExpr(NamedTuple):
     """Axes are numbered from the end, -1 being the last, so broadcasting needs no rewriting.
 
     An axis of size 1 never occurs in `expr`. `pitches` rank the axes by their distance in the memory that
@@ -59,20 +59,22 @@ def own_axes(shape: Shape) -> list[Index]:
     return [Index() if size == 1 else axis(number) for number, size in enumerate(shape, -len(shape))]
 
 
-def plain(shape: Shape, expr: Expr) -> Field:
-    return Field(shape, expr, tuple(abs(sizes.example(expr.index.stride(n))) for n in range(-len(shape), 0)))
+def plain(shape: Shape, expr: Expr) -> TensorExpr:
+    return TensorExpr(
+        shape, expr, tuple(abs(sizes.example(expr.index.stride(n))) for n in range(-len(shape), 0))
+    )
 
 
-def laid_out(storage: Storage, shape: Shape, order: Sequence[int]) -> Field:
+def laid_out(storage: Storage, shape: Shape, order: Sequence[int]) -> TensorExpr:
     return plain(shape, load(storage, combine(zip(own_axes(shape), strides_of(shape, order)))))
 
 
-def layout_of(field: Field) -> Layout:
+def layout_of(field: TensorExpr) -> Layout:
     order = [n for n in field.order if field.shape[n] != 1]
     return None if order == sorted(order) else tuple(order)
 
 
-def fills_storage(field: Field, order: Sequence[int]) -> bool:
+def fills_storage(field: TensorExpr, order: Sequence[int]) -> bool:
     """Whether the field is a whole storage, with its axes in that order."""
     x = field.expr
     if x.op != "load" or x.data.number or not sizes.alike(x.data.size, sizes.product(field.shape)):
@@ -80,7 +82,7 @@ def fills_storage(field: Field, order: Sequence[int]) -> bool:
     return x.index.alike(laid_out(x.data, field.shape, order).expr.index)
 
 
-def restrided(field: Field, shape: Shape) -> Field | None:
+def restrided(field: TensorExpr, shape: Shape) -> TensorExpr | None:
     """A plain field under another shape, if its strides allow that."""
     x = field.expr
     old = [(size, x.index.stride(n)) for n, size in zip(field.axes, field.shape) if size != 1]
@@ -105,7 +107,7 @@ def restrided(field: Field, shape: Shape) -> Field | None:
     return plain(shape, Expr(x.op, x.dtype, data=x.data, index=index))
 
 
-class Stages:
+class KernelBuilder:
     """Collects one kernel for each field that is stored. Fusion merges them afterwards."""
 
     def __init__(self, target: Target) -> None:
@@ -137,19 +139,19 @@ class Stages:
             self.add(extents, reduced, Store(storage, dense(extents, range(len(extents))), value), **traits)
         return self._made[key]
 
-    def store(self, field: Field, order: Sequence[int] | None = None) -> Field:
+    def store(self, field: TensorExpr, order: Sequence[int] | None = None) -> TensorExpr:
         """The field as a whole storage. An empty one stays a constant, so that nothing loads from it."""
         order = field.order if order is None else order
         if fills_storage(field, order) or any(sizes.alike(size, 0) for size in field.shape):
             return field
         return laid_out(self.compute([field.shape[n] for n in order], field.over(order)), field.shape, order)
 
-    def in_memory(self, field: Field) -> Field:
+    def in_memory(self, field: TensorExpr) -> TensorExpr:
         """The field as strides over some storage."""
         is_there = field.is_plain and field.expr.op == "load" and not field.expr.data.number
         return field if is_there else self.store(field)
 
-    def copy(self, field: Field) -> Field:
+    def copy(self, field: TensorExpr) -> TensorExpr:
         """A new storage with the field's elements, which later kernels may write into."""
         order = field.order
         extents = [field.shape[n] for n in order]
@@ -157,14 +159,18 @@ class Stages:
         self.add(extents, (), Store(storage, dense(extents, range(len(order))), field.over(order)))
         return laid_out(storage, field.shape, order)
 
-    def fill(self, place: Field, value: Field) -> None:
+    def fill(self, place: TensorExpr, value: TensorExpr) -> None:
         """Stores `value` where `place` would load, which nothing else writes."""
         self._put(place, value, False, True)
 
-    def overwrite(self, place: Field, value: Field, accumulate: bool = False, serial: bool = False) -> None:
+    def overwrite(
+        self, place: TensorExpr, value: TensorExpr, accumulate: bool = False, serial: bool = False
+    ) -> None:
         self._put(place, value, accumulate, False, serial)
 
-    def _put(self, place: Field, value: Field, accumulate: bool, fresh: bool, serial: bool = False) -> None:
+    def _put(
+        self, place: TensorExpr, value: TensorExpr, accumulate: bool, fresh: bool, serial: bool = False
+    ) -> None:
         order = place.order
         target = place.over(order)
         store = Store(target.data, target.index, value.over(order), accumulate, part=True)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from oarlock.devices.cpu.ir.expressions import Expr, Index, combine, guard, inside
-from oarlock.devices.cpu.lower.tensor_expr import Field
+from oarlock.devices.cpu.lower.tensor_expr import TensorExpr
 from oarlock.graph import Shape, Size, sizes
 
 TAPS = 3
@@ -40,7 +40,9 @@ def fixed(*offsets: int) -> list[Index]:
     return [Index(offset=n) for n in offsets]
 
 
-def pixel(x: Field, image: Index, channel: Index, at: Sequence[Index], more: Sequence[Expr] = ()) -> Expr:
+def pixel(
+    x: TensorExpr, image: Index, channel: Index, at: Sequence[Index], more: Sequence[Expr] = ()
+) -> Expr:
     """Zero outside the image."""
     conditions = [inside(index, size) for index, size in zip(at, x.shape[2:])]
     return guard([*conditions, *more], x.at(image, channel, *at), 0)

@@ -32,7 +32,7 @@ from oarlock.devices.cpu.ir.expressions import (
 from oarlock.devices.cpu.ir.kernels import Patch, Store, Tile, count
 from oarlock.devices.cpu.ir.target import Target
 from oarlock.devices.cpu.lower import reductions, winograd_fallback
-from oarlock.devices.cpu.lower.tensor_expr import Field, Stages, laid_out
+from oarlock.devices.cpu.lower.tensor_expr import KernelBuilder, TensorExpr, laid_out
 from oarlock.devices.cpu.lower.tiling import TAPS, Tiling, fixed, pixel
 from oarlock.devices.cpu.lower.winograd_fallback import Mend, Weight
 from oarlock.graph import DType, Shape, Size, sizes
@@ -68,7 +68,7 @@ def _transforms(edge: int) -> _Transforms:
     return _Transforms(inputs.tolist(), evaluation(edge).tolist(), (evaluation(TAPS) * scales).tolist())
 
 
-def best_edge(target: Target, result: Shape, channels: Size, weight: Field | None) -> int | None:
+def best_edge(target: Target, result: Shape, channels: Size, weight: TensorExpr | None) -> int | None:
     """The tile that should beat the direct form, if any. Without a weight, for the weight's gradient."""
     batch, made, height, width = map(sizes.example, result)
     taken = sizes.example(channels)
@@ -132,7 +132,7 @@ def _transposed(matrix: _Matrix) -> _Matrix:
 
 
 def _planes(
-    stages: Stages, role: str, extents: Sequence[Size], grid: _Grid, dtype: DType = float32
+    builder: KernelBuilder, role: str, extents: Sequence[Size], grid: _Grid, dtype: DType = float32
 ) -> Storage:
     """One kernel that stores a row-major plane for each element of the grid."""
     values, plane = list(itertools.chain(*grid)), sizes.product(extents)
@@ -142,12 +142,12 @@ def _planes(
         Store(storage, within._replace(offset=n * plane), cast(x, dtype), part=True)
         for n, x in enumerate(values)
     ]
-    with stages.naming(role):
-        stages.add(extents, (), *stores)
+    with builder.naming(role):
+        builder.add(extents, (), *stores)
     return storage
 
 
-def _image_points(x: Field, tiling: Tiling) -> _Grid:
+def _image_points(x: TensorExpr, tiling: Tiling) -> _Grid:
     """In a kernel over `[image, tile row, tile column, channel]`."""
     image, *tile, channel = map(axis, range(4))
     corner = tiling.place(tile, fixed(0, 0))
@@ -190,38 +190,40 @@ def _reader(storage: Storage, extents: Sequence[Size], side: int) -> Callable[[i
     return lambda row, column: load(storage, within._replace(offset=(row * side + column) * plane))
 
 
-def convolve(stages: Stages, x: Field, weight: Weight, tiling: Tiling, dtype: DType) -> Field:
+def convolve(
+    builder: KernelBuilder, x: TensorExpr, weight: Weight, tiling: Tiling, dtype: DType
+) -> TensorExpr:
     """`x` is in memory, with its channels last."""
     transforms, tiles, side = _transforms(tiling.edge), tiling.tiles, tiling.side
     taken, made, rows = x.shape[1], tiling.result[1], sizes.product(tiles)
-    tile = reductions.choose_tile(stages.target, float32, rows, count([made]))
+    tile = reductions.choose_tile(builder.target, float32, rows, count([made]))
     filter, exists = _panel_column(tile, 2, made)
     filters = _both_ways(
         transforms.filters, lambda *tap: guard(exists, weight(filter, axis(1), *fixed(*tap)), 0)
     )
     panels = _planes(
-        stages, "filter points", [sizes.ceil_div(made, tile.columns), taken, tile.columns], filters
+        builder, "filter points", [sizes.ceil_div(made, tile.columns), taken, tile.columns], filters
     )
-    given, products = (_ByTile(stages.target, tiles, side**2, channels) for channels in (taken, made))
+    given, products = (_ByTile(builder.target, tiles, side**2, channels) for channels in (taken, made))
     values = enumerate(itertools.chain(*_image_points(x, tiling)))
-    with stages.naming("image points"):
+    with builder.naming("image points"):
         stores = [Store(given.storage, given.at(Index(offset=n), axis(3)), x, part=True) for n, x in values]
-        stages.add([*tiles, taken], (), *stores)
-    with stages.naming("points"):
+        builder.add([*tiles, taken], (), *stores)
+    with builder.naming("points"):
         total = _product(
             load(given.storage, given.at(axis(3), axis(5))), panels, made, taken, tile, (3, 4, 5)
         )
         store = Store(products.storage, products.at(axis(3), axis(4)), total, part=True)
-        stages.add([*tiles, side**2, made], [taken], store, tile=tile)
+        builder.add([*tiles, side**2, made], [taken], store, tile=tile)
 
     def point(row: int, column: int) -> Expr:
         return load(products.storage, products.at(Index(offset=row * side + column), axis(3)))
 
-    mend = winograd_fallback.for_convolution(stages, x, weight, tiling)
-    return _pixels(stages, _mended(_both_ways(_transposed(transforms.outputs), point), mend), tiling, dtype)
+    mend = winograd_fallback.for_convolution(builder, x, weight, tiling)
+    return _pixels(builder, _mended(_both_ways(_transposed(transforms.outputs), point), mend), tiling, dtype)
 
 
-def _pixels(stages: Stages, grid: _Grid, tiling: Tiling, dtype: DType) -> Field:
+def _pixels(builder: KernelBuilder, grid: _Grid, tiling: Tiling, dtype: DType) -> TensorExpr:
     """Stores each tile's pixels that lie in the image. What follows them joins this kernel, as its patch."""
     shape, edge, order = tiling.result, tiling.edge, (0, 2, 3, 1)
     result = laid_out(Storage(dtype, sizes.product(shape)), shape, order)
@@ -239,27 +241,29 @@ def _pixels(stages: Stages, grid: _Grid, tiling: Tiling, dtype: DType) -> Field:
         at = zip((axis(0), *spot, axis(3)), order)
         points.append((tuple(index for index, n in at if not sizes.alike(shape[n], 1)), when))
     patch = Patch(tuple(shape[n] for n in order if not sizes.alike(shape[n], 1)), points)
-    stages.add([*tiling.tiles, shape[1]], (), *stores, patch=patch)
+    builder.add([*tiling.tiles, shape[1]], (), *stores, patch=patch)
     return result
 
 
-def filter_gradient(stages: Stages, x: Field, y: Field, tiling: Tiling, dtype: DType) -> Storage:
+def filter_gradient(
+    builder: KernelBuilder, x: TensorExpr, y: TensorExpr, tiling: Tiling, dtype: DType
+) -> Storage:
     """`[tap row, tap column, channel, filter]`, from the image and the gradient `y` of its convolution."""
     transforms, tiles, side = _transforms(tiling.edge), tiling.tiles, tiling.side
     taken, made, depth = x.shape[1], y.shape[1], sizes.product(tiles)
-    tile = reductions.choose_tile(stages.target, float32, taken, count([made]))
+    tile = reductions.choose_tile(builder.target, float32, taken, count([made]))
     filter, exists = _panel_column(tile, 4, made)
 
     def element(*offsets: int) -> Expr:
         return pixel(y, axis(1), filter, tiling.place((axis(2), axis(3)), fixed(*offsets)), exists)
 
     extents = [sizes.ceil_div(made, tile.columns), *tiles, tile.columns]
-    panels = _planes(stages, "gradient points", extents, _both_ways(transforms.outputs, element))
-    given = _planes(stages, "image points", [*tiles, taken], _image_points(x, tiling))
+    panels = _planes(builder, "gradient points", extents, _both_ways(transforms.outputs, element))
+    given = _planes(builder, "image points", [*tiles, taken], _image_points(x, tiling))
     a = load(given, dense([side**2, depth, taken], [0, 3, 1]))
-    with stages.naming("points"):
+    with builder.naming("points"):
         total = _product(a, panels, made, depth, tile, (0, 2, 3))
-        products = stages.compute([side**2, taken, made], total, [depth], tile=tile)
+        products = builder.compute([side**2, taken, made], total, [depth], tile=tile)
     taps = _both_ways(_transposed(transforms.filters), _reader(products, [taken, made], side))
-    mend = winograd_fallback.for_filter_gradient(stages, x, y, tiling)
-    return _planes(stages, "taps", [taken, made], _mended(taps, mend), dtype)
+    mend = winograd_fallback.for_filter_gradient(builder, x, y, tiling)
+    return _planes(builder, "taps", [taken, made], _mended(taps, mend), dtype)

@@ -30,7 +30,7 @@ from oarlock.devices.cpu.ir.expressions import (
 )
 from oarlock.devices.cpu.ir.kernels import Store
 from oarlock.devices.cpu.lower import reductions
-from oarlock.devices.cpu.lower.tensor_expr import Field, Stages
+from oarlock.devices.cpu.lower.tensor_expr import KernelBuilder, TensorExpr
 from oarlock.devices.cpu.lower.tiling import TAPS, Tiling, fixed, pixel
 from oarlock.graph import Size, sizes
 from oarlock.graph.dtypes import float32, int32
@@ -78,32 +78,34 @@ def _has_few_bits(x: Expr, bits: int) -> Expr:
     return apply("equal", apply("subtract", scaled, apply("subtract", scaled, x)), x)
 
 
-def _flags(stages: Stages, extents: Sequence[Size], flag: Expr, reduced: Sequence[Size]) -> Storage:
-    with stages.naming("check"):
-        return stages.compute(extents, flag, reduced)
+def _flags(builder: KernelBuilder, extents: Sequence[Size], flag: Expr, reduced: Sequence[Size]) -> Storage:
+    with builder.naming("check"):
+        return builder.compute(extents, flag, reduced)
 
 
-def _magnitudes(stages: Stages, x: Field, tiling: Tiling) -> Callable[[Index, Sequence[Index]], Expr]:
+def _magnitudes(
+    builder: KernelBuilder, x: TensorExpr, tiling: Tiling
+) -> Callable[[Index, Sequence[Index]], Expr]:
     """By image and pixel. The margins reach past every tile, and are the same for most uses of an image."""
     margins = [(max(before, TAPS - 1), max(after, TAPS - 1) + 3) for before, after in tiling.paddings]
     extents = [x.shape[0], *(size + sum(pair) for size, pair in zip(x.shape[2:], margins))]
     at = [axis(n)._replace(offset=-before) for n, (before, _) in enumerate(margins, 1)]
     total = _fold("add", apply("abs", pixel(x, axis(0), axis(3), at)), 3, [x.shape[1]])
-    with stages.naming("magnitudes"):
-        storage = stages.compute(extents, total, [x.shape[1]])
+    with builder.naming("magnitudes"):
+        storage = builder.compute(extents, total, [x.shape[1]])
     pitches = [extents[1] * extents[2], extents[2], 1]
     origin = margins[0][0] * extents[2] + margins[1][0]
     return lambda image, at: load(storage, combine(zip([image, *at], pitches), origin))
 
 
-def _special_filters(stages: Stages, weight: Weight, made: Size, taken: Size) -> Expr:
+def _special_filters(builder: KernelBuilder, weight: Weight, made: Size, taken: Size) -> Expr:
     """Whether any filter looks made by hand, as random and trained ones do not."""
     size = apply("abs", weight(axis(2), axis(3), axis(0), axis(1)))
     extents = [TAPS, TAPS, made]
 
     def by_tap(term: Expr) -> list[Expr]:
-        with stages.naming("magnitudes"):
-            storage = stages.compute(extents, _fold("add", term, 3, [taken]), [taken])
+        with builder.naming("magnitudes"):
+            storage = builder.compute(extents, _fold("add", term, 3, [taken]), [taken])
         places = (combine(zip([*tap, axis(0)], (TAPS * made, made, 1))) for tap in _ALL_TAPS)
         return [load(storage, place) for place in places]
 
@@ -115,12 +117,12 @@ def _special_filters(stages: Stages, weight: Weight, made: Size, taken: Size) ->
     sparse = apply("less_equal", const(len(taps) * taken // 2, int32), _joined("add", zeros))
     special = _joined("bitwise_or", [whole, symmetric, masked, sparse, _beyond(greatest, _HUGE)])
     flag = cast(apply("bitwise_and", special, _beyond(greatest, _NEGLIGIBLE)), int32)
-    return load(_flags(stages, (), _fold("maximum", flag, 0, [made]), [made]), Index())
+    return load(_flags(builder, (), _fold("maximum", flag, 0, [made]), [made]), Index())
 
 
-def _window_range(stages: Stages, x: Field, tiling: Tiling) -> tuple[Expr, Expr]:
+def _window_range(builder: KernelBuilder, x: TensorExpr, tiling: Tiling) -> tuple[Expr, Expr]:
     """The least and the greatest magnitude of a tile's windows: folds over its results, after three axes."""
-    magnitude, place = _magnitudes(stages, x, tiling), tiling.place((axis(1), axis(2)), (axis(3), axis(4)))
+    magnitude, place = _magnitudes(builder, x, tiling), tiling.place((axis(1), axis(2)), (axis(3), axis(4)))
     window = _joined("add", (magnitude(axis(0), tiling.cell(place, tap)) for tap in _ALL_TAPS))
     exists = _joined("bitwise_and", map(inside, place, tiling.result[2:]))
     within = [tiling.edge] * 2
@@ -129,24 +131,31 @@ def _window_range(stages: Stages, x: Field, tiling: Tiling) -> tuple[Expr, Expr]
 
 
 def _direct(
-    stages: Stages, place: Expr, extents: Sequence[Size], term: Expr, depth: Sequence[Size], wanted: Expr
+    builder: KernelBuilder,
+    place: Expr,
+    extents: Sequence[Size],
+    term: Expr,
+    depth: Sequence[Size],
+    wanted: Expr,
 ) -> None:
     """Stores the sum of `term` where `place` would load."""
     total = _fold("add", term, len(extents), depth)
-    with stages.naming("direct sums"):
-        stages.add(extents, depth, Store(place.data, place.index, total, part=True, when=wanted))
+    with builder.naming("direct sums"):
+        builder.add(extents, depth, Store(place.data, place.index, total, part=True, when=wanted))
 
 
-def for_convolution(stages: Stages, x: Field, weight: Weight, tiling: Tiling) -> Mend:
+def for_convolution(builder: KernelBuilder, x: TensorExpr, weight: Weight, tiling: Tiling) -> Mend:
     """Each tile is judged alone. The result is for a kernel over `[image, tile row, tile column, filter]`."""
     tiles, edge, made, taken = tiling.tiles, tiling.edge, tiling.result[1], x.shape[1]
-    special = apply("equal", _special_filters(stages, weight, made, taken), const(1, int32))
-    least, greatest = _window_range(stages, x, tiling)
+    special = apply("equal", _special_filters(builder, weight, made, taken), const(1, int32))
+    least, greatest = _window_range(builder, x, tiling)
     reasons = [special, _beyond(greatest, _times(least, _UNEVEN)), _beyond(greatest, _HUGE)]
-    unsafe = load(_flags(stages, tiles, _joined("bitwise_or", reasons), [edge, edge]), dense(tiles, range(3)))
+    unsafe = load(
+        _flags(builder, tiles, _joined("bitwise_or", reasons), [edge, edge]), dense(tiles, range(3))
+    )
 
     # Filters come in blocks of whole vectors. The last block starts early, and repeats a few.
-    width = next(n for n in (2 * stages.target.lanes, stages.target.lanes, 1) if made >= n)
+    width = next(n for n in (2 * builder.target.lanes, builder.target.lanes, 1) if made >= n)
     image, tile_row, tile_column, block, row, column, lane, *tap, channel = map(axis, range(10))
     filter = lane._replace(extra=apply("minimum", coord(combine([(block, width)])), const(made - width)))
     cell = tiling.cell(tiling.place((tile_row, tile_column), (row, column)), tap)
@@ -154,7 +163,7 @@ def for_convolution(stages: Stages, x: Field, weight: Weight, tiling: Tiling) ->
     sums = Storage(float32, sizes.product([*tiles, edge, edge, made]))
     place = load(sums, combine([(dense([*tiles, edge, edge], (0, 1, 2, 4, 5)), made), (filter, 1)]))
     extents = [*tiles, sizes.ceil_div(made, width), edge, edge, width]
-    _direct(stages, place, extents, term, [TAPS, TAPS, taken], unsafe)
+    _direct(builder, place, extents, term, [TAPS, TAPS, taken], unsafe)
     # Safe tiles all look at the first tile's place, so the rest of the storage is never touched.
     start = apply("where", unsafe, coord(combine([(dense(tiles, range(3)), edge * edge * made)])), const(0))
 
@@ -165,16 +174,16 @@ def for_convolution(stages: Stages, x: Field, weight: Weight, tiling: Tiling) ->
     return mend
 
 
-def _unsafe_gradient(stages: Stages, x: Field, y: Field, tiling: Tiling) -> Expr:
+def _unsafe_gradient(builder: KernelBuilder, x: TensorExpr, y: TensorExpr, tiling: Tiling) -> Expr:
     """Whether Winograd would mix a tap's terms with far larger ones, or all are whole numbers."""
     tiles, edge = tiling.tiles, tiling.edge
-    least, greatest = _window_range(stages, x, tiling)
+    least, greatest = _window_range(builder, x, tiling)
     outlying = apply("bitwise_and", _beyond(least, 0.0), _beyond(greatest, _times(least, _OUTLYING)))
-    with stages.naming("magnitudes"):
-        peaks = stages.compute(tiles, apply("where", outlying, _INFINITY, greatest), [edge, edge])
+    with builder.naming("magnitudes"):
+        peaks = builder.compute(tiles, apply("where", outlying, _INFINITY, greatest), [edge, edge])
     image, tile_row, tile_column, row, column = map(axis, range(5))
     place, reduced = tiling.place((tile_row, tile_column), (row, column)), [*tiles, edge, edge]
-    of_x, of_y = _magnitudes(stages, x, tiling), _magnitudes(stages, y, tiling)(image, place)
+    of_x, of_y = _magnitudes(builder, x, tiling), _magnitudes(builder, y, tiling)(image, place)
     peak, cells = load(peaks, dense(tiles, range(3))), [of_x(image, tiling.cell(place, t)) for t in _ALL_TAPS]
 
     def total(term: Expr) -> Expr:
@@ -189,17 +198,17 @@ def _unsafe_gradient(stages: Stages, x: Field, y: Field, tiling: Tiling) -> Expr
         _beyond(total(apply("add", of_y, peak)), _HUGE),
         apply("equal", _fold("minimum", cast(whole, int32), 0, reduced), const(1, int32)),
     ]
-    return load(_flags(stages, (), _joined("bitwise_or", reasons), reduced), Index())
+    return load(_flags(builder, (), _joined("bitwise_or", reasons), reduced), Index())
 
 
-def for_filter_gradient(stages: Stages, x: Field, y: Field, tiling: Tiling) -> Mend:
+def for_filter_gradient(builder: KernelBuilder, x: TensorExpr, y: TensorExpr, tiling: Tiling) -> Mend:
     """Every tile adds to every result, so all are judged as one. For a kernel over `[channel, filter]`."""
-    unsafe, extents = _unsafe_gradient(stages, x, y, tiling), [TAPS, TAPS, x.shape[1], y.shape[1]]
+    unsafe, extents = _unsafe_gradient(builder, x, y, tiling), [TAPS, TAPS, x.shape[1], y.shape[1]]
     tap_row, tap_column, channel, filter, image, *place = map(axis, range(7))
     cell = pixel(x, image, channel, tiling.cell(place, (tap_row, tap_column)))
     term = apply("multiply", cell, y.at(image, filter, *place))
     sums = Storage(float32, sizes.product(extents))
-    _direct(stages, load(sums, dense(extents, range(4))), extents, term, [y.shape[0], *y.shape[2:]], unsafe)
+    _direct(builder, load(sums, dense(extents, range(4))), extents, term, [y.shape[0], *y.shape[2:]], unsafe)
 
     def mend(row: int, column: int, value: Expr) -> Expr:
         start = (row * TAPS + column) * sizes.product(extents[2:])

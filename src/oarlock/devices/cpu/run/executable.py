@@ -52,7 +52,7 @@ class Step(NamedTuple):
     turns: int = 1  # of a loop whose turns follow each other
 
 
-class Findings(NamedTuple):
+class CheckFlags(NamedTuple):
     """Where in the arena a check leaves whether it failed, the bad value and the limit."""
 
     node: Node
@@ -83,7 +83,7 @@ class NativeExecutable:
         self,
         outline: Outline,
         steps: Sequence[Step],
-        checks: Sequence[Findings],
+        checks: Sequence[CheckFlags],
         outputs: Sequence[Output],
         byte_counts: Sequence[int],
         code: object,

@@ -13,7 +13,7 @@ from oarlock.devices.cpu.codegen.runner import ARENA, CACHE, FIRST_INPUT
 from oarlock.devices.cpu.native.jit import Code
 from oarlock.devices.cpu.native.memory import ALIGNMENT, pack
 from oarlock.devices.cpu.run import threads
-from oarlock.devices.cpu.run.executable import Account, Findings, NativeExecutable, Outline, Output, Step
+from oarlock.devices.cpu.run.executable import Account, CheckFlags, NativeExecutable, Outline, Output, Step
 from oarlock.devices.protocol import Compiled, Device, Executable
 from oarlock.graph import Graph, SizeScope, TensorType, sizes
 
@@ -27,7 +27,7 @@ _SHARED_WORK = 60_000  # below this, handing out tasks costs more than it saves
 _SCRATCH_GAP = 2 * ALIGNMENT  # so that two threads never share a pair of cache lines
 
 
-class Call(NamedTuple):
+class Launch(NamedTuple):
     name: str
     text: str  # finds its code
     places: list[Place]
@@ -43,12 +43,12 @@ class Call(NamedTuple):
 class Group(NamedTuple):
     """One kernel, or a loop of them. The turns of a loop with scratch memory are bands."""
 
-    calls: list[Call]
+    calls: list[Launch]
     turns: Formula | None = None
     scratch: list[Block] | None = None
 
 
-class Blueprint(NamedTuple):
+class Schedule(NamedTuple):
     groups: list[Group]
     formulas: list[str]  # those that binding needs
     guards: list[str]
@@ -70,7 +70,7 @@ def formula(size: Any) -> Formula:
     return size if isinstance(size, int) else sizes.source(size)
 
 
-def _account(calls: Sequence[Call], bands: Formula, symbols: dict[str, int]) -> Account:
+def _account(calls: Sequence[Launch], bands: Formula, symbols: dict[str, int]) -> Account:
     value = functools.partial(sizes.evaluate_source, symbols=symbols)
     multiply_adds = moved = 0
     for call in calls:
@@ -87,7 +87,7 @@ def _account(calls: Sequence[Call], bands: Formula, symbols: dict[str, int]) -> 
 
 class Program(Compiled):
     def __init__(
-        self, device: Device, graph: Graph, scope: SizeScope, plan: Blueprint, code: Mapping[str, Code]
+        self, device: Device, graph: Graph, scope: SizeScope, plan: Schedule, code: Mapping[str, Code]
     ) -> None:
         self._plan, self._symbols, self._code = plan, scope.symbols, code
         self._types = [(y.dtype, [formula(size) for size in y.shape]) for y in graph.outputs]
@@ -108,7 +108,7 @@ class Program(Compiled):
         (in_arena, arena_bytes), (in_cache, cache_bytes) = packed(plan.arena), packed(plan.cache)
         offsets = {ARENA: in_arena, CACHE: in_cache}
 
-        def entry(call: Call) -> threads.Entry:
+        def entry(call: Launch) -> threads.Entry:
             arguments: list[int] = []
             for slot, block in call.places:
                 arguments += max(slot, 0), offsets[slot][block] if slot < FIRST_INPUT else 0
@@ -135,7 +135,7 @@ class Program(Compiled):
             steps.append(
                 Step(entries, work, [functools.partial(_account, [x], 1, named) for x in calls], count)
             )
-        checks = [Findings(node, [in_arena[n] for n in blocks]) for node, blocks in self._checks]
+        checks = [CheckFlags(node, [in_arena[n] for n in blocks]) for node, blocks in self._checks]
         types = [TensorType(dtype, tuple(map(known, shape, shape))) for dtype, shape in self._types]
         outputs = [
             Output(block, type, tuple(layout) if layout else None, shared)

@@ -17,14 +17,14 @@ from oarlock.ops.normalization import log_softmax, softmax
 from oarlock.ops.reduction import mean, sum_
 from oarlock.paddle._core.call import call, call_many
 from oarlock.paddle._opset.emitting import WRITTEN
-from oarlock.paddle._opset.schema import f32, i32, spelled
+from oarlock.paddle._opset.schema import f32, i32, operator
 from oarlock.paddle._opset.writing_rules import RULES
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn.functional._sequence import transducer_columns
 
 
-@spelled("warpctc(Logits, Label, LogitsLength, LabelLength) -> Loss, WarpCTCGrad")
+@operator("warpctc(Logits, Label, LogitsLength, LabelLength) -> Loss, WarpCTCGrad")
 def warpctc(logits: Tensor, *targets: Tensor, blank: i32 = 0, norm_by_times: bool = False) -> Any:
     def slopes() -> Any:
         shares = call_many(alignment.ctc, logits, *(x.astype(int64) for x in targets), blank=blank)[1]
@@ -34,7 +34,7 @@ def warpctc(logits: Tensor, *targets: Tensor, blank: i32 = 0, norm_by_times: boo
     return F.ctc_loss(logits, labels, steps, counts, blank, "none", norm_by_times)[:, None], slopes
 
 
-@spelled("warprnnt(input, label, input_lengths, label_lengths) -> loss, warprnntgrad")
+@operator("warprnnt(input, label, input_lengths, label_lengths) -> loss, warprnntgrad")
 def warprnnt(
     scores: Tensor, labels: Tensor, *lengths: Tensor, blank: i32 = 0, fastemit_lambda: f32 = 0.0
 ) -> Any:

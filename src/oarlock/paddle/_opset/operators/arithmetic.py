@@ -8,7 +8,7 @@ from typing import Any
 from oarlock import paddle
 from oarlock.graph import sizes
 from oarlock.paddle._core.arguments import choice
-from oarlock.paddle._opset.schema import CURRENT, Legacy, dtype, f32, f64, i32, number, spelled
+from oarlock.paddle._opset.schema import CURRENT, Legacy, dtype, f32, f64, i32, number, operator
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.tensor.math import aligned_at
@@ -21,11 +21,11 @@ less_equal greater_than greater_equal bmm dot complex"""
 
 
 def _unary(function: Callable[[Tensor], Tensor], *spellings: str) -> None:
-    spelled(*spellings, named=False)(lambda x: function(x))
+    operator(*spellings, named=False)(lambda x: function(x))
 
 
 def _binary(function: Callable[[Tensor, Tensor], Tensor], name: str, legacy: str) -> None:
-    @spelled(name, f"{legacy}(X, Y)", named=False)
+    @operator(name, f"{legacy}(X, Y)", named=False)
     def aligned(x: Tensor, y: Tensor, *, axis: Legacy = -1) -> Tensor:
         return function(*aligned_at(name, x, y, axis))
 
@@ -56,37 +56,37 @@ _binary(_divide, "divide", "elementwise_div")
 _binary(paddle.pow, "elementwise_pow", "elementwise_pow")
 
 
-@spelled()
+@operator()
 def bitwise_left_shift(x: Tensor, y: Tensor, *, is_arithmetic: bool = True) -> Any:
     return paddle.bitwise_left_shift(x, y, is_arithmetic)
 
 
-@spelled()
+@operator()
 def bitwise_right_shift(x: Tensor, y: Tensor, *, is_arithmetic: bool = True) -> Any:
     return paddle.bitwise_right_shift(x, y, is_arithmetic)
 
 
-@spelled("atan2(X1, X2)")
+@operator("atan2(X1, X2)")
 def atan2(x: Tensor, y: Tensor) -> Any:
     return paddle.atan2(x, y)
 
 
-@spelled("round(X)")
+@operator("round(X)")
 def round_(x: Tensor, *, decimals: i32 = 0) -> Any:
     return paddle.round(x, decimals)
 
 
-@spelled("cast(X, dtype=out_dtype)", "transfer_dtype(X, dtype=out_dtype)")
+@operator("cast(X, dtype=out_dtype)", "transfer_dtype(X, dtype=out_dtype)")
 def cast(x: Tensor, *, dtype: dtype) -> Any:
     return paddle.cast(x, dtype)
 
 
-@spelled()
+@operator()
 def scale(x: Tensor, factor: Any, *, bias: f32 = 0.0, bias_after_scale: bool = True) -> Any:
     return paddle.scale(x, number(factor), bias, bias_after_scale)
 
 
-@spelled("scale(X, ScaleTensor|scale|1, BiasTensor|bias|0)", named=False)
+@operator("scale(X, ScaleTensor|scale|1, BiasTensor|bias|0)", named=False)
 def scale_by_either(x: Tensor, factor: Any, bias: Any = 0, *, bias_after_scale: Legacy = True) -> Any:
     if not isinstance(bias, Tensor):
         return scale(x, factor, bias=bias, bias_after_scale=bias_after_scale)
@@ -94,54 +94,54 @@ def scale_by_either(x: Tensor, factor: Any, bias: Any = 0, *, bias_after_scale: 
     return scale(x, factor) + shift if bias_after_scale else scale(x + shift, factor)
 
 
-@spelled("increment(X, value=step)")
+@operator("increment(X, value=step)")
 def increment(x: Tensor, *, value: f32 = 1.0) -> Any:
     return paddle.scale(x, 1, value)
 
 
-@spelled()
+@operator()
 def pow_(x: Tensor, *, y: f32) -> Any:
     return x ** (y if x.dtype.differentiable else int(y))
 
 
-@spelled("pow(X, FactorTensor|factor|1)", named=False)
+@operator("pow(X, FactorTensor|factor|1)", named=False)
 def power_by_either(x: Tensor, y: Any) -> Any:
     return x ** y.reshape([]).astype(x.dtype) if isinstance(y, Tensor) else pow_(x, y=y)
 
 
-@spelled("clip(X, Min|min, Max|max)")
+@operator("clip(X, Min|min, Max|max)")
 def clip(x: Tensor, *bounds: Any) -> Any:
     low, high = (int(n) if isinstance(n, float) and x.is_integer() else n for n in map(number, bounds))
     return paddle.clip(x, low, high)
 
 
-@spelled("where(Condition, X, Y)")
+@operator("where(Condition, X, Y)")
 def where(condition: Tensor, x: Tensor, y: Tensor) -> Any:
     return paddle.where(condition, x, y)
 
 
-@spelled()
+@operator()
 def masked_fill(x: Tensor, mask: Tensor, value: Tensor) -> Any:
     return paddle.masked_fill(x, mask, value)
 
 
-@spelled("sum(X*)")
+@operator("sum(X*)")
 def add_n(terms: list[Tensor]) -> Any:
     """As in Paddle, terms without elements are left out."""
     return paddle.add_n([x for x in terms if not sizes.surely_equal(x._type.size, 0)] or terms)
 
 
-@spelled("gelu(X)")
+@operator("gelu(X)")
 def gelu(x: Tensor, *, approximate: bool = False) -> Any:
     return F.gelu(x, approximate)
 
 
-@spelled("relu6(X)")
+@operator("relu6(X)")
 def relu6(x: Tensor, *, threshold: Legacy = 6) -> Any:
     return F.relu6(x) if threshold == 6 else F.hardtanh(x, 0, threshold)
 
 
-@spelled("mish(X)")
+@operator("mish(X)")
 def mish(x: Tensor, *, threshold: Legacy = 20) -> Any:
     return F.mish(x) if threshold >= 20 or threshold <= 0 else x * F.tanh(F.softplus(x, 1, threshold))
 
@@ -149,100 +149,100 @@ def mish(x: Tensor, *, threshold: Legacy = 20) -> Any:
 CURRENT["mish"] = CURRENT["mish"]._replace(renamed={"threshold": "lambda"})  # no parameter can have that name
 
 
-@spelled("swiglu(x, y) -> out")
+@operator("swiglu(x, y) -> out")
 def swiglu(x: Tensor, y: Tensor | None) -> Any:
     return F.swiglu(x, y)
 
 
-@spelled()
+@operator()
 def maxout(x: Tensor, *, groups: i32, axis: i32 = 1) -> Any:
     return F.maxout(x, groups, axis)
 
 
-@spelled("swish(X)")
+@operator("swish(X)")
 def swish(x: Tensor, *, beta: Legacy = 1) -> Any:
     return F.silu(x) if beta == 1 else x * F.sigmoid(x * beta)
 
 
-@spelled("hard_swish(X)")
+@operator("hard_swish(X)")
 def hardswish(x: Tensor, *, threshold: Legacy = 6, scale: Legacy = 6, offset: Legacy = 3) -> Any:
     usual = (threshold, scale, offset) == (6, 6, 3)
     return F.hardswish(x) if usual else x * paddle.clip(x + offset, 0, threshold) / scale
 
 
-@spelled("hard_sigmoid(X)")
+@operator("hard_sigmoid(X)")
 def hardsigmoid(x: Tensor, *, slope: f32 = 0.2, offset: f32 = 0.5) -> Any:
     return F.hardsigmoid(x, slope, offset)
 
 
-@spelled("brelu(X)")
+@operator("brelu(X)")
 def hardtanh(x: Tensor, *, t_min: f32 = 0.0, t_max: f32 = 24.0) -> Any:
     return F.hardtanh(x, t_min, t_max)
 
 
-@spelled("leaky_relu(X, negative_slope=alpha)")
+@operator("leaky_relu(X, negative_slope=alpha)")
 def leaky_relu(x: Tensor, *, negative_slope: f64 = 0.02) -> Any:
     return F.leaky_relu(x, negative_slope)
 
 
-@spelled("prelu(X, Alpha)")
+@operator("prelu(X, Alpha)")
 def prelu(x: Tensor, alpha: Tensor, *, data_format: str = "NCHW", mode: str = "all") -> Any:
     if mode == "element":
         return paddle.where(x > 0, x, x * alpha.reshape(x._shape[1:]))
     return F.prelu(x, alpha.flatten(), data_format)
 
 
-@spelled("elu(X)")
+@operator("elu(X)")
 def elu(x: Tensor, *, alpha: f32 = 1.0) -> Any:
     return F.elu(x, alpha)
 
 
-@spelled("celu(X)")
+@operator("celu(X)")
 def celu(x: Tensor, *, alpha: f32 = 1.0) -> Any:
     return F.celu(x, alpha)
 
 
-@spelled("selu(X)")
+@operator("selu(X)")
 def selu(x: Tensor, *, scale: f32 = 1.0507009873554805, alpha: f32 = 1.6732632423543772) -> Any:
     return F.selu(x, scale, alpha)
 
 
-@spelled("softplus(X)")
+@operator("softplus(X)")
 def softplus(x: Tensor, *, beta: f64 = 1.0, threshold: f64 = 20.0) -> Any:
     return F.softplus(x, beta, threshold)
 
 
-@spelled("softshrink(X, threshold=lambda)")
+@operator("softshrink(X, threshold=lambda)")
 def softshrink(x: Tensor, *, threshold: f32 = 0.5) -> Any:
     return F.softshrink(x, threshold)
 
 
-@spelled("hard_shrink(X)")
+@operator("hard_shrink(X)")
 def hardshrink(x: Tensor, *, threshold: f32 = 0.5) -> Any:
     return F.hardshrink(x, threshold)
 
 
-@spelled("thresholded_relu(X)")
+@operator("thresholded_relu(X)")
 def thresholded_relu(x: Tensor, *, threshold: f32 = 1.0, value: f32 = 0.0) -> Any:
     return F.thresholded_relu(x, threshold, value)
 
 
-@spelled("softmax(X)")
+@operator("softmax(X)")
 def softmax(x: Tensor, *, axis: i32 = -1) -> Any:
     return F.softmax(x, axis)
 
 
-@spelled("fused_softmax_mask(X, Mask)")
+@operator("fused_softmax_mask(X, Mask)")
 def fused_softmax_mask(x: Tensor, mask: Tensor) -> Any:
     return F.softmax(x + mask.astype(x.dtype))
 
 
-@spelled("log_softmax(X)")
+@operator("log_softmax(X)")
 def log_softmax(x: Tensor, *, axis: i32 = -1) -> Any:
     return F.log_softmax(x, axis)
 
 
-@spelled(
+@operator(
     "matmul_v2(X, Y, transpose_x=trans_x, transpose_y=trans_y)",
     "matmul(X, Y, transpose_x=transpose_X, transpose_y=transpose_Y)",
 )
@@ -253,18 +253,18 @@ def matmul(
     return product if alpha == 1 else product * alpha
 
 
-@spelled("mul(X, Y)", named=False)
+@operator("mul(X, Y)", named=False)
 def flat_product(x: Tensor, y: Tensor, *, x_num_col_dims: Legacy = 1, y_num_col_dims: Legacy = 1) -> Any:
     product = x.flatten(x_num_col_dims) @ y.flatten(y_num_col_dims).flatten(0, -2)
     return product.reshape([*x._shape[:x_num_col_dims], *y._shape[y_num_col_dims:]])
 
 
-@spelled("addmm(Input, X, Y, beta=Beta, alpha=Alpha)")
+@operator("addmm(Input, X, Y, beta=Beta, alpha=Alpha)")
 def addmm(start: Tensor, x: Tensor, y: Tensor, *, beta: f32 = 1.0, alpha: f32 = 1.0) -> Any:
     return paddle.addmm(start, x, y, beta, alpha)
 
 
-@spelled("fused_gemm_epilogue(X, Y, Bias)", named=False)
+@operator("fused_gemm_epilogue(X, Y, Bias)", named=False)
 def activated_product(
     x: Tensor, y: Tensor, bias: Tensor, *, trans_x: Legacy = False, trans_y: Legacy = False,
     activation: Legacy = "none",
@@ -274,6 +274,6 @@ def activated_product(
     return total if activation == "none" else F.relu(total) if activation == "relu" else F.gelu(total, True)
 
 
-@spelled("einsum(Operands*)")
+@operator("einsum(Operands*)")
 def einsum(operands: list[Tensor], *, equation: str) -> Any:
     return paddle.einsum(equation, *operands)

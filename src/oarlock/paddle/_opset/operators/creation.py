@@ -20,8 +20,8 @@ from oarlock.paddle._opset.schema import (
     i64s,
     intarray,
     number,
+    operator,
     place,
-    spelled,
 )
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._printing import Print
@@ -40,22 +40,22 @@ def _filled(shape: Any, value: Any, dtype: dtype) -> Tensor:
     return result
 
 
-@spelled()
+@operator()
 def full(*, shape: intarray, value: f64, dtype: dtype, place: place = ANYWHERE) -> Any:
     return _filled(shape, value, dtype)
 
 
-@spelled()
+@operator()
 def full_with_tensor(value: Tensor, shape: Any, *, dtype: dtype) -> Any:
     return _filled(shape, value, dtype)
 
 
-@spelled("fill_constant(ShapeTensor|ShapeTensorList*|shape, ValueTensor|str_value|value)", named=False)
+@operator("fill_constant(ShapeTensor|ShapeTensorList*|shape, ValueTensor|str_value|value)", named=False)
 def fill_constant(shape: Any, value: Any, *, dtype: dtype = dtypes.float32) -> Any:
     return _filled(shape, value or 0, dtype)
 
 
-@spelled(
+@operator(
     "empty_like", "fill", "fill_any_like(X, value|0)", "fill_zeros_like(X)", "empty_like(X)",
     "fill_any(X, value|value_float|0)",
 )  # fmt: skip
@@ -63,7 +63,7 @@ def full_like(x: Tensor, value: Any = 0, *, dtype: dtype = None) -> Any:
     return _filled(x._shape, value, dtype or x.dtype)
 
 
-@spelled("fill_constant_batch_size_like(Input)")
+@operator("fill_constant_batch_size_like(Input)")
 def full_batch_size_like(
     x: Tensor, *, shape: i32s, dtype: dtype = dtypes.float32, value: f64 = 0.0, input_dim_idx: i32 = 0,
     output_dim_idx: i32 = 0, str_value: Legacy = "",
@@ -72,109 +72,109 @@ def full_batch_size_like(
     return _filled(batched, str_value or value, dtype)
 
 
-@spelled("fill()", named=False)
+@operator("fill()", named=False)
 def listed(*, shape: Legacy, value: Legacy, dtype: dtype = dtypes.float32) -> Any:
     return paddle.to_tensor(np.reshape(value, shape), dtype)
 
 
-@spelled("empty(ShapeTensor|ShapeTensorList*|shape)")
+@operator("empty(ShapeTensor|ShapeTensorList*|shape)")
 def empty(shape: Any, *, dtype: dtype = dtypes.float32) -> Any:
     return paddle.zeros(shape, dtype)
 
 
-@spelled()
+@operator()
 def full_int_array(*, value: i64s, dtype: dtype = dtypes.int64, place: place = ANYWHERE) -> Any:
     return known_tensor(value, dtype)
 
 
-@spelled("assign_value(_, values|fp32_values|fp64_values|int32_values|int64_values|bool_values)")
+@operator("assign_value(_, values|fp32_values|fp64_values|int32_values|int64_values|bool_values)")
 def assign_value(_: Any = None, listed: Any = None, *, shape: i32s, dtype: dtype, values: f64s = ()) -> Any:
     return paddle.to_tensor(np.reshape(listed or values, shape), dtype)
 
 
-@spelled()
+@operator()
 def assign_out(x: Tensor, target: Tensor) -> Any:
     vars(target).pop("_number", None)
     return overwrite(target, x.clone(), "assign")
 
 
-@spelled("range(Start, End, Step)")
+@operator("range(Start, End, Step)")
 def arange(start: Tensor, end: Tensor, step: Tensor, *, dtype: dtype = None, place: place = ANYWHERE) -> Any:
     return paddle.arange(number(start), number(end), number(step), dtype or start.dtype)
 
 
-@spelled("linspace(Start, Stop, Num)")
+@operator("linspace(Start, Stop, Num)")
 def linspace(start: Tensor, stop: Tensor, count: Tensor, *, dtype: dtype = dtypes.float32) -> Any:
     return paddle.linspace(number(start), number(stop), number(count), dtype)
 
 
-@spelled()
+@operator()
 def range_v2(*bounds: Tensor, dtype: dtype = dtypes.float32) -> Any:
     return paddle.range(*map(number, bounds), dtype)
 
 
-@spelled()
+@operator()
 def logspace(*numbers: Tensor, dtype: dtype = dtypes.float32) -> Any:
     return paddle.logspace(*map(number, numbers), dtype)
 
 
-@spelled()
+@operator()
 def tril_indices(*, rows: i32, cols: i32, offset: i32 = 0, dtype: dtype = dtypes.int64) -> Any:
     return paddle.tril_indices(rows, cols, offset, dtype)
 
 
-@spelled()
+@operator()
 def triu_indices(*, row: i32, col: i32, offset: i32 = 0, dtype: dtype = dtypes.int64) -> Any:
     return paddle.triu_indices(row, col, offset, dtype)
 
 
-@spelled("eye(num_rows, num_columns|-1)")
+@operator("eye(num_rows, num_columns|-1)")
 def eye(*counts: Any, dtype: dtype = dtypes.float32) -> Any:
     rows, columns = (int(n) if isinstance(n, float) else n for n in map(number, counts))
     return paddle.eye(rows, rows if isinstance(columns, int) and columns < 0 else columns, dtype)
 
 
-@spelled()
+@operator()
 def shape64(x: Tensor) -> Any:
     return paddle.shape(x)
 
 
-@spelled("shape(Input)")
+@operator("shape(Input)")
 def shape(x: Tensor) -> Any:
     return known_tensor(x._shape, dtypes.int32)
 
 
-@spelled("size(Input)")
+@operator("size(Input)")
 def numel(x: Tensor) -> Any:
     return paddle.numel(x)
 
 
-@spelled("is_empty(X)")
+@operator("is_empty(X)")
 def is_empty(x: Tensor) -> Any:
     return paddle.is_empty(x)
 
 
-@spelled("0.combine", named=False)
+@operator("0.combine", named=False)
 def combine(*tensors: Tensor) -> Any:
     return list(tensors)
 
 
-@spelled("0.split", named=False)
+@operator("0.split", named=False)
 def unpack(tensors: list[Tensor]) -> Any:
     return tuple(tensors)
 
 
-@spelled("0.slice", named=False)
+@operator("0.slice", named=False)
 def pick(tensors: list[Tensor], *, index: i32) -> Any:
     return tensors[index]
 
 
-@spelled("0.unset", named=False)
+@operator("0.unset", named=False)
 def unset() -> Any:
     return (None,)
 
 
-@spelled("print(In)")
+@operator("print(In)")
 def print_(
     x: Tensor, *, first_n: i32 = -1, message: str = "", summarize: i32 = 20, print_tensor_name: bool = False,
     print_tensor_type: bool = False, print_tensor_shape: bool = False, print_tensor_layout: bool = False,

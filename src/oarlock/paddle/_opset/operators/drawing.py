@@ -13,7 +13,7 @@ from oarlock.ops.elementwise import to
 from oarlock.ops.movement import expand
 from oarlock.paddle._core.arguments import integers
 from oarlock.paddle._opset.emitting import emit
-from oarlock.paddle._opset.schema import ANYWHERE, Legacy, dtype, f32, i32, i32s, number, place, spelled
+from oarlock.paddle._opset.schema import ANYWHERE, Legacy, dtype, f32, i32, i32s, number, operator, place
 from oarlock.paddle._opset.writing_rules import RULES
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional.common import dropout_under
@@ -23,7 +23,7 @@ from oarlock.runtime.tensor import state
 from oarlock.runtime.tensor.generator import Generator
 
 
-@spelled("uniform_random(ShapeTensor|ShapeTensorList*|shape, min|-1.0, max|1.0)")
+@operator("uniform_random(ShapeTensor|ShapeTensorList*|shape, min|-1.0, max|1.0)")
 def uniform(
     shape: Any, low: Any, high: Any, *, dtype: dtype = dtypes.float32, seed: i32 = 0, diag_num: Legacy = 0
 ) -> Any:
@@ -32,14 +32,14 @@ def uniform(
     return paddle.uniform(shape, dtype, number(low), number(high), seed)
 
 
-@spelled("gaussian_random(ShapeTensor|ShapeTensorList*|shape)")
+@operator("gaussian_random(ShapeTensor|ShapeTensorList*|shape)")
 def gaussian(
     shape: Any, *, mean: f32 = 0.0, std: f32 = 1.0, seed: i32 = 0, dtype: dtype = dtypes.float32
 ) -> Any:
     return paddle.tensor.random.gaussian(shape, mean, std, seed, dtype)
 
 
-@spelled("truncated_gaussian_random()")
+@operator("truncated_gaussian_random()")
 def truncated_gaussian_random(
     *, shape: i32s, mean: f32 = 0.0, std: f32 = 1.0, seed: i32 = 0, a: f32 = -2.0, b: f32 = 2.0,
     dtype: dtype = dtypes.float32,
@@ -48,29 +48,29 @@ def truncated_gaussian_random(
     return TruncatedNormal(mean, std, a, b)._quantiles(shares).astype(dtype)
 
 
-@spelled("randperm()")
+@operator("randperm()")
 def randperm(*, n: i32, dtype: dtype = dtypes.int64, seed: Legacy = 0) -> Any:
     return draw_order(n, dtype, seed)
 
 
-@spelled("bernoulli(X)")
+@operator("bernoulli(X)")
 def bernoulli(x: Tensor) -> Any:
     return paddle.bernoulli(x)
 
 
-@spelled("exponential(X, lam=lambda)")
+@operator("exponential(X, lam=lambda)")
 def exponential(x: Tensor, *, lam: f32 = 1.0) -> Any:
     return paddle.empty_like(x).exponential_(lam)
 
 
-@spelled("dirichlet(Alpha)")
+@operator("dirichlet(Alpha)")
 def dirichlet(alpha: Tensor) -> Any:
     return paddle.distribution.Dirichlet(alpha).sample()
 
 
-spelled("poisson", "poisson(X)", named=False)(paddle.poisson)
-spelled("standard_gamma", named=False)(paddle.standard_gamma)
-spelled("binomial", named=False)(paddle.binomial)
+operator("poisson", "poisson(X)", named=False)(paddle.poisson)
+operator("standard_gamma", named=False)(paddle.standard_gamma)
+operator("binomial", named=False)(paddle.binomial)
 _serials = itertools.count()
 
 
@@ -84,19 +84,19 @@ RULES[random.standard_gamma] = lambda out, shape, *key: _written_draw("standard_
 RULES[random.binomial] = lambda out, p, count, *key: _written_draw("binomial", out, to(count, p.dtype), p)
 
 
-@spelled("multinomial(X, num_samples|1)")
+@operator("multinomial(X, num_samples|1)")
 def multinomial(x: Tensor, count: Any, *, replacement: bool = False) -> Any:
     return paddle.multinomial(x, int(number(count)), replacement)
 
 
-@spelled("randint(ShapeTensor|ShapeTensorList*|shape)")
+@operator("randint(ShapeTensor|ShapeTensorList*|shape)")
 def randint(
     shape: Any, *, low: i32, high: i32, dtype: dtype = dtypes.int64, place: place = ANYWHERE, seed: Legacy = 0
 ) -> Any:
     return draw_integers(low, high, shape, dtype, seed)
 
 
-@spelled("dropout(X, Seed, dropout_prob|0.5, mode=dropout_implementation) -> Out, Mask")
+@operator("dropout(X, Seed, dropout_prob|0.5, mode=dropout_implementation) -> Out, Mask")
 def dropout(
     x: Tensor, given_seed: Any, rate: Any, *, is_test: bool = True, mode: str = "downgrade_in_infer",
     seed: i32 = 0, fix_seed: bool = False,

@@ -6,12 +6,12 @@ import math
 from typing import Any
 
 from oarlock import paddle
-from oarlock.paddle._opset.schema import f32, spelled
+from oarlock.paddle._opset.schema import f32, operator
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 
 
-@spelled()
+@operator()
 def flash_attn(
     q: Tensor, k: Tensor, v: Tensor, fixed_seed_offset: Tensor | None, attn_mask: Tensor | None, *,
     dropout: f32 = 0.0, causal: bool = False, return_softmax: bool = False, is_test: bool = False,

@@ -10,38 +10,40 @@ from oarlock.ops import indexing
 from oarlock.paddle._core.arguments import integers
 from oarlock.paddle._core.call import converted
 from oarlock.paddle._opset.emitting import emit
-from oarlock.paddle._opset.schema import Legacy, dtype, i32, i64, number, spelled
+from oarlock.paddle._opset.schema import Legacy, dtype, i32, i64, number, operator
 from oarlock.paddle._opset.writing_rules import RULES
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 
 
-@spelled("gather(X, Index, Axis|axis)")
+@operator("gather(X, Index, Axis|axis)")
 def gather(x: Tensor, index: Tensor, axis: Any) -> Any:
     return paddle.gather(x, index, None if axis is None else integers("gather", "axis", axis)[0])
 
 
-@spelled("index_select(X, Index, axis=dim)")
+@operator("index_select(X, Index, axis=dim)")
 def index_select(x: Tensor, index: Tensor, *, axis: i32 = 0) -> Any:
     return paddle.index_select(x, index, axis)
 
 
-@spelled("gather_nd(X, Index)")
+@operator("gather_nd(X, Index)")
 def gather_nd(x: Tensor, index: Tensor) -> Any:
     return paddle.gather_nd(x, index)
 
 
-@spelled("index_sample(X, Index)")
+@operator("index_sample(X, Index)")
 def index_sample(x: Tensor, index: Tensor) -> Any:
     return paddle.index_sample(x, index)
 
 
-@spelled("take_along_axis(Input, Index, axis=Axis) -> Result")
+@operator("take_along_axis(Input, Index, axis=Axis) -> Result")
 def take_along_axis(x: Tensor, index: Tensor, *, axis: i32) -> Any:
     return paddle.take_along_axis(x, index, axis, broadcast=False)
 
 
-@spelled("put_along_axis(Input, Index, Value, axis=Axis, reduce=Reduce, include_self=Include_self) -> Result")
+@operator(
+    "put_along_axis(Input, Index, Value, axis=Axis, reduce=Reduce, include_self=Include_self) -> Result"
+)
 def put_along_axis(
     x: Tensor, index: Tensor, value: Tensor, *, axis: i32, reduce: str = "assign", include_self: bool = True
 ) -> Any:
@@ -55,42 +57,42 @@ RULES[indexing.reduce_at] = lambda out, x, index, values, reduce: (
 )
 
 
-@spelled("scatter(X, Ids, Updates)")
+@operator("scatter(X, Ids, Updates)")
 def scatter(x: Tensor, index: Tensor, rows: Tensor, *, overwrite: bool = True) -> Any:
     return paddle.scatter(x, index, rows, overwrite)
 
 
-@spelled("scatter_nd_add(X, Index, Updates)")
+@operator("scatter_nd_add(X, Index, Updates)")
 def scatter_nd_add(x: Tensor, index: Tensor, rows: Tensor) -> Any:
     return paddle.scatter_nd_add(x, index, rows)
 
 
-@spelled("index_add(X, Index, AddValue)")
+@operator("index_add(X, Index, AddValue)")
 def index_add(x: Tensor, index: Tensor, rows: Tensor, *, axis: i32 = 0) -> Any:
     return paddle.index_add(x, index, axis, rows)
 
 
-@spelled()
+@operator()
 def index_put(x: Tensor, indices: list[Tensor], value: Tensor, *, accumulate: bool = False) -> Any:
     return paddle.index_put(x, indices, value, accumulate)
 
 
-@spelled("masked_select(X, Mask) -> Y")
+@operator("masked_select(X, Mask) -> Y")
 def masked_select(x: Tensor, mask: Tensor) -> Any:
     return paddle.masked_select(x, mask)
 
 
-@spelled("lookup_table_v2(Ids, W)")
+@operator("lookup_table_v2(Ids, W)")
 def embedding(ids: Tensor, weight: Tensor, *, padding_idx: i64 = -1, sparse: bool = False) -> Any:
     return F.embedding(ids, weight, None if padding_idx < 0 else padding_idx)
 
 
-@spelled("lookup_table(Ids, W)", named=False)
+@operator("lookup_table(Ids, W)", named=False)
 def embedding_of_column(ids: Tensor, weight: Tensor, *, padding_idx: Legacy = -1) -> Any:
     return embedding(ids.reshape(ids._shape[:-1]), weight, padding_idx=padding_idx)
 
 
-@spelled("one_hot_v2(X, depth_tensor|depth)")
+@operator("one_hot_v2(X, depth_tensor|depth)")
 def one_hot(
     x: Tensor, depth: Any, *, dtype: dtype = dtypes.float32, allow_out_of_range: Legacy = False
 ) -> Any:
@@ -99,18 +101,18 @@ def one_hot(
     return converted(F.one_hot(x, number(depth)), dtype)
 
 
-@spelled("one_hot(X, depth_tensor|depth)", named=False)
+@operator("one_hot(X, depth_tensor|depth)", named=False)
 def one_hot_of_column(
     x: Tensor, depth: Any, *, dtype: dtype = dtypes.float32, allow_out_of_range: Legacy = False
 ) -> Any:
     return one_hot(x.reshape(x._shape[:-1]), depth, dtype=dtype, allow_out_of_range=allow_out_of_range)
 
 
-@spelled("multiplex(X*, Ids)")
+@operator("multiplex(X*, Ids)")
 def multiplex(inputs: list[Tensor], index: Tensor) -> Any:
     return paddle.multiplex(inputs, index)
 
 
-@spelled("shard_index(X)")
+@operator("shard_index(X)")
 def shard_index(x: Tensor, *, index_num: i32, nshards: i32, shard_id: i32, ignore_value: i32 = -1) -> Any:
     return paddle.shard_index(x, index_num, nshards, shard_id, ignore_value)

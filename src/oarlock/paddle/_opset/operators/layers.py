@@ -20,7 +20,7 @@ from oarlock.paddle._opset.schema import (
     intarray,
     is_channels_last,
     layout_of,
-    spelled,
+    operator,
 )
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
@@ -38,7 +38,7 @@ def size_if_given(size: Any) -> Any:
     return given if given and not any(sizes.surely_less(n, 1) for n in given) else None
 
 
-@spelled("depthwise_conv2d", "conv2d(Input, Filter) -> Output", "depthwise_conv2d(Input, Filter) -> Output")
+@operator("depthwise_conv2d", "conv2d(Input, Filter) -> Output", "depthwise_conv2d(Input, Filter) -> Output")
 def conv2d(
     x: Tensor, weight: Tensor, *, strides: i32s = (1, 1), paddings: i32s = (0, 0),
     padding_algorithm: str = "EXPLICIT", dilations: i32s = (1, 1), groups: i32 = 1, data_format: str = "NCHW",
@@ -47,7 +47,7 @@ def conv2d(
     return F.conv2d(x, weight, None, strides, padding, dilations, groups, layout_of(data_format))
 
 
-@spelled(
+@operator(
     "depthwise_conv2d_transpose",
     "conv2d_transpose(Input, Filter, output_size) -> Output",
     "depthwise_conv2d_transpose(Input, Filter, output_size) -> Output",
@@ -64,7 +64,7 @@ def conv2d_transpose(
     )
 
 
-@spelled("pool2d(X, ksize)")
+@operator("pool2d(X, ksize)")
 def pool2d(
     x: Tensor, kernel: Any, *, strides: i64s = (1, 1), paddings: i64s = (0, 0), ceil_mode: bool = False,
     exclusive: bool = True, data_format: str = "NCHW", pooling_type: str, global_pooling: bool = False,
@@ -83,7 +83,7 @@ def pool2d(
     return arguments.from_image(y, 2, last)
 
 
-@spelled("max_pool2d_with_index(X, kernel_size=ksize) -> Out, Mask")
+@operator("max_pool2d_with_index(X, kernel_size=ksize) -> Out, Mask")
 def max_pool2d_with_index(
     x: Tensor, *, kernel_size: i32s, strides: i32s = (1, 1), paddings: i32s = (0, 0),
     global_pooling: bool = False, adaptive: bool = False, ceil_mode: bool = False,
@@ -93,7 +93,7 @@ def max_pool2d_with_index(
     return F.max_pool2d(x, kernel_size, strides, paddings, True, ceil_mode)
 
 
-@spelled("unpool(X, Indices, output_size, padding=paddings)")
+@operator("unpool(X, Indices, output_size, padding=paddings)")
 def unpool(
     x: Tensor, indices: Tensor, size: Any, *, ksize: i32s, strides: i32s = (1, 1), padding: i32s = (0, 0),
     data_format: str = "NCHW",
@@ -101,7 +101,7 @@ def unpool(
     return F.max_unpool2d(x, indices, ksize, strides, padding, data_format, size_if_given(size))
 
 
-@spelled()
+@operator()
 def lp_pool2d(
     x: Tensor, *, kernel_size: intarray, strides: i64s = (1, 1), paddings: i64s = (0, 0),
     ceil_mode: bool = False, data_format: str = "NCHW", padding_algorithm: str = "EXPLICIT", norm_type: f32,
@@ -115,14 +115,14 @@ def lp_pool2d(
     return F.lp_pool2d(x, norm_type, kernel_size, strides, padding, ceil_mode, layout_of(data_format))
 
 
-@spelled()
+@operator()
 def fractional_max_pool2d(
     x: Tensor, *, output_size: i32s, kernel_size: i32s = (0, 0), random_u: f32 = 0.0
 ) -> Any:
     return F.fractional_max_pool2d(x, output_size, size_if_given(kernel_size), random_u, True)
 
 
-@spelled("bilinear_tensor_product(X, Y, Weight, Bias)")
+@operator("bilinear_tensor_product(X, Y, Weight, Bias)")
 def bilinear(x: Tensor, y: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
     return F.bilinear(x, y, weight, bias)
 
@@ -130,7 +130,7 @@ def bilinear(x: Tensor, y: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
 _METHODS = ("nearest", "linear", "bilinear", "trilinear", "bicubic")
 
 
-@spelled(
+@operator(
     *(f"{method}_interp" for method in _METHODS),
     *(
         f"{method}_interp{version}(X, OutSize, SizeTensor*, Scale, data_format=data_layout)"
@@ -158,7 +158,7 @@ def interpolate(
     return _nearest_between_corners(x, y._shape) if cornered else y
 
 
-spelled("interp_antialias", named=False)(functools.partial(interpolate, antialias=True))
+operator("interp_antialias", named=False)(functools.partial(interpolate, antialias=True))
 
 
 def _factors(given: Any, rank: int) -> list[float] | None:

@@ -12,7 +12,7 @@ from oarlock.ops.matrices import batch_of
 from oarlock.ops.movement import expand, filled
 from oarlock.paddle import fft, linalg, signal
 from oarlock.paddle._opset.emitting import emit, emit_all
-from oarlock.paddle._opset.schema import f32, i32, i64, i64s, number, spelled
+from oarlock.paddle._opset.schema import f32, i32, i64, i64s, number, operator
 from oarlock.paddle._opset.writing_rules import RULES
 from oarlock.paddle._tensor import Tensor
 
@@ -76,7 +76,7 @@ RULES |= {
 
 
 def _without_attributes(function: Any, *spellings: str) -> None:
-    spelled(*spellings, named=False)(lambda *operands: function(*operands))
+    operator(*spellings, named=False)(lambda *operands: function(*operands))
 
 
 for _name in ("det", "slogdet", "svdvals", "eig", "eigvals", "multi_dot", "solve"):
@@ -86,114 +86,114 @@ _without_attributes(paddle.kron, "kron", "kron(X, Y)")
 _without_attributes(paddle.mv, "mv", "mv(X, Vec)")
 
 
-@spelled("cholesky(X)")
+@operator("cholesky(X)")
 def cholesky(x: Tensor, *, upper: bool = False) -> Any:
     return linalg.cholesky(x, upper)
 
 
-@spelled()
+@operator()
 def cholesky_solve(x: Tensor, y: Tensor, *, upper: bool = False) -> Any:
     return linalg.cholesky_solve(x, y, upper)
 
 
-@spelled()
+@operator()
 def triangular_solve(
     x: Tensor, y: Tensor, *, upper: bool = True, transpose: bool = False, unitriangular: bool = False
 ) -> Any:
     return linalg.triangular_solve(x, y, upper, transpose, unitriangular)
 
 
-@spelled()
+@operator()
 def qr(x: Tensor, *, mode: str = "reduced") -> Any:
     return linalg.qr(x, "reduced" if mode == "r" else mode)
 
 
-@spelled()
+@operator()
 def svd(x: Tensor, *, full_matrices: bool = False) -> Any:
     return linalg.svd(x, full_matrices)
 
 
-@spelled()
+@operator()
 def eigh(x: Tensor, *, UPLO: str = "L") -> Any:
     return linalg.eigh(x, UPLO)
 
 
-@spelled()
+@operator()
 def eigvalsh(x: Tensor, *, uplo: str = "L") -> Any:
     return linalg.eigh(x, uplo)
 
 
-@spelled()
+@operator()
 def lu(x: Tensor, *, pivot: bool = True) -> Any:
     return linalg.lu(x, pivot, True)
 
 
-@spelled()
+@operator()
 def lu_unpack(x: Tensor, y: Tensor, *, unpack_ludata: bool = True, unpack_pivots: bool = True) -> Any:
     return linalg.lu_unpack(x, y, unpack_ludata, unpack_pivots)
 
 
-@spelled()
+@operator()
 def lu_solve(b: Tensor, factors: Tensor, pivots: Tensor, *, trans: str = "N") -> Any:
     return linalg.lu_solve(b, factors, pivots, trans)
 
 
-@spelled()
+@operator()
 def matrix_power(x: Tensor, *, n: i32) -> Any:
     return linalg.matrix_power(x, n)
 
 
-@spelled()
+@operator()
 def matrix_rank(x: Tensor, *, tol: f32, use_default_tol: bool = True, hermitian: bool = False) -> Any:
     return linalg.matrix_rank(x, None if use_default_tol else tol, hermitian)
 
 
-@spelled()
+@operator()
 def matrix_rank_tol(x: Tensor, tol: Tensor, *, use_default_tol: bool = True, hermitian: bool = False) -> Any:
     return linalg.matrix_rank(x, None if use_default_tol else tol, hermitian)
 
 
-@spelled()
+@operator()
 def matrix_rank_atol_rtol(x: Tensor, atol: Tensor, rtol: Tensor | None, *, hermitian: bool = False) -> Any:
     return linalg.matrix_rank(x, None, hermitian, atol, rtol)
 
 
-@spelled()
+@operator()
 def lstsq(x: Tensor, y: Tensor, rcond: Any, *, driver: str = "gelsy") -> Any:
     return linalg.lstsq(x, y, number(rcond), driver)
 
 
-@spelled()
+@operator()
 def frobenius_norm(x: Tensor, axes: Any, *, keep_dim: bool = False, reduce_all: bool = False) -> Any:
     return linalg.vector_norm(x, 2, None if reduce_all else axes, keep_dim)
 
 
-@spelled("dist(X, Y)")
+@operator("dist(X, Y)")
 def dist(x: Tensor, y: Tensor, *, p: f32 = 2.0) -> Any:
     return paddle.dist(x, y, p)
 
 
-@spelled("cross(X, Y, axis=dim)")
+@operator("cross(X, Y, axis=dim)")
 def cross(x: Tensor, y: Tensor, *, axis: i32 = 9) -> Any:
     return paddle.cross(x, y, axis)
 
 
-@spelled("trace(Input)")
+@operator("trace(Input)")
 def trace(x: Tensor, *, offset: i32 = 0, axis1: i32 = 0, axis2: i32 = 1) -> Any:
     return paddle.trace(x, offset, axis1, axis2)
 
 
-@spelled()
+@operator()
 def baddbmm(start: Tensor, x: Tensor, y: Tensor, *, beta: f32 = 1.0, alpha: f32 = 1.0) -> Any:
     return paddle.baddbmm(start, x, y, beta, alpha)
 
 
-@spelled("fft_c2c(X)")
+@operator("fft_c2c(X)")
 def fft_c2c(x: Tensor, *, axes: i64s, normalization: str, forward: bool) -> Any:
     return (fft.fftn if forward else fft.ifftn)(x, None, axes, normalization)
 
 
-@spelled("fft_r2c(X)")
+@operator("fft_r2c(X)")
 def fft_r2c(
     x: Tensor, *, axes: i64s, normalization: str = "backward", forward: bool = True, onesided: bool = True
 ) -> Any:
@@ -202,7 +202,7 @@ def fft_r2c(
     return (fft.rfftn if forward else fft.ihfftn)(x, None, axes, normalization)
 
 
-@spelled("fft_c2r(X)")
+@operator("fft_c2r(X)")
 def fft_c2r(
     x: Tensor, *, axes: i64s, normalization: str, forward: bool = False, last_dim_size: i64 = 0
 ) -> Any:
@@ -210,11 +210,11 @@ def fft_c2r(
     return (fft.hfftn if forward else fft.irfftn)(x, lengths, axes, normalization)
 
 
-@spelled("frame(X)")
+@operator("frame(X)")
 def frame(x: Tensor, *, frame_length: i32, hop_length: i32, axis: i32 = -1) -> Any:
     return signal.frame(x, frame_length, hop_length, axis)
 
 
-@spelled("overlap_add(X)")
+@operator("overlap_add(X)")
 def overlap_add(x: Tensor, *, hop_length: i32, axis: i32 = -1) -> Any:
     return signal.overlap_add(x, hop_length, axis)

@@ -6,11 +6,11 @@ from typing import Any
 
 from oarlock import paddle
 from oarlock.graph import dtypes
-from oarlock.paddle._opset.schema import dtype, f32, i32, i32s, i64, intarray, number, spelled
+from oarlock.paddle._opset.schema import dtype, f32, i32, i32s, i64, intarray, number, operator
 from oarlock.paddle._tensor import Tensor
 
 
-@spelled("unique(X) -> Out, Indices, Index, Counts")
+@operator("unique(X) -> Out, Indices, Index, Counts")
 def unique(x: Tensor, *, axis: i32s = (), dtype: dtype = dtypes.int64, is_sorted: bool = False) -> Any:
     """The oldest models want the elements in the order in which they first occur."""
     values, first, inverse, counts = paddle.unique(x, True, True, True, axis[0] if axis else None, dtype)
@@ -20,17 +20,17 @@ def unique(x: Tensor, *, axis: i32s = (), dtype: dtype = dtypes.int64, is_sorted
     return values[order], first[order], order.argsort()[inverse].astype(dtype), counts[order]
 
 
-@spelled("unique_consecutive(X) -> Out, Index, Counts")
+@operator("unique_consecutive(X) -> Out, Index, Counts")
 def unique_consecutive(x: Tensor, *, axis: i32s = (), dtype: dtype = dtypes.int64) -> Any:
     return paddle.unique_consecutive(x, True, True, axis[0] if axis else None, dtype)
 
 
-@spelled("bincount(X, Weights, minlength|0)")
+@operator("bincount(X, Weights, minlength|0)")
 def bincount(x: Tensor, weights: Tensor | None, minlength: Any) -> Any:
     return paddle.bincount(x, weights, minlength)
 
 
-@spelled()
+@operator()
 def histogram(
     x: Tensor,
     weight: Tensor | None,
@@ -43,29 +43,29 @@ def histogram(
     return paddle.histogram(x, bins, min, max, weight, density)
 
 
-@spelled("searchsorted(SortedSequence, Values)")
+@operator("searchsorted(SortedSequence, Values)")
 def searchsorted(ordered: Tensor, values: Tensor, *, out_int32: bool = False, right: bool = False) -> Any:
     return paddle.searchsorted(ordered, values, out_int32, right)
 
 
-@spelled("kthvalue(X) -> Out, Indices")
+@operator("kthvalue(X) -> Out, Indices")
 def kthvalue(x: Tensor, *, k: i64 = 1, axis: i32 = -1, keepdim: bool = False) -> Any:
     return paddle.kthvalue(x, k, axis, keepdim)
 
 
-@spelled("mode(X) -> Out, Indices")
+@operator("mode(X) -> Out, Indices")
 def mode(x: Tensor, *, axis: i32 = -1, keepdim: bool = False) -> Any:
     return paddle.mode(x, axis, keepdim)
 
 
 def _declare_running(name: str) -> None:
-    @spelled(name, named=False)
+    @operator(name, named=False)
     def running(x: Tensor, *, axis: i32 = -1, dtype: dtype = dtypes.int64) -> Any:
         return getattr(paddle, name)(x, axis, dtype)
 
 
 def _declare_median(name: str) -> None:
-    @spelled(name, named=False)
+    @operator(name, named=False)
     def middle(x: Tensor, *, axis: intarray = (), keepdim: bool = True, mode: str = "avg") -> Any:
         return getattr(paddle, name)(x, axis[0] if len(axis) == 1 else list(axis), keepdim, mode)
 
@@ -77,7 +77,7 @@ for _name in ("median", "nanmedian"):
 
 
 def _declare_closeness(name: str) -> None:
-    @spelled(name, named=False)
+    @operator(name, named=False)
     def close(x: Tensor, y: Tensor, rtol: Tensor, atol: Tensor, *, equal_nan: bool = False) -> Any:
         return getattr(paddle, name)(x, y, number(rtol), number(atol), equal_nan)
 
@@ -86,12 +86,12 @@ for _name in ("isclose", "allclose"):
     _declare_closeness(_name)
 
 
-@spelled()
+@operator()
 def equal_all(x: Tensor, y: Tensor) -> Any:
     return paddle.equal_all(x, y)
 
 
-@spelled()
+@operator()
 def lerp(x: Tensor, y: Tensor, weight: Tensor) -> Any:
     """Paddle writes its quantiles with this."""
     return paddle.lerp(x, y, weight)

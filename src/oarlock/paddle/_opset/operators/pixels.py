@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock.paddle._opset.schema import f32, i32, i32s, spelled
+from oarlock.paddle._opset.schema import f32, i32, i32s, operator
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 
 
-@spelled("grid_sampler(X, Grid) -> Output")
+@operator("grid_sampler(X, Grid) -> Output")
 def grid_sample(
     x: Tensor,
     grid: Tensor,
@@ -21,37 +21,37 @@ def grid_sample(
     return F.grid_sample(x, grid, mode, padding_mode, align_corners)
 
 
-@spelled("affine_grid(Theta, OutputShape|output_shape) -> Output")
+@operator("affine_grid(Theta, OutputShape|output_shape) -> Output")
 def affine_grid(theta: Tensor, shape: Any, *, align_corners: bool = True) -> Any:
     return F.affine_grid(theta, shape, align_corners)
 
 
-@spelled("pixel_shuffle(X)")
+@operator("pixel_shuffle(X)")
 def pixel_shuffle(x: Tensor, *, upscale_factor: i32 = 1, data_format: str = "NCHW") -> Any:
     return F.pixel_shuffle(x, upscale_factor, data_format)
 
 
-@spelled("pixel_unshuffle(X)")
+@operator("pixel_unshuffle(X)")
 def pixel_unshuffle(x: Tensor, *, downscale_factor: i32 = 1, data_format: str = "NCHW") -> Any:
     return F.pixel_unshuffle(x, downscale_factor, data_format)
 
 
-@spelled("channel_shuffle(X)")
+@operator("channel_shuffle(X)")
 def channel_shuffle(x: Tensor, *, groups: i32, data_format: str = "NCHW") -> Any:
     return F.channel_shuffle(x, groups, data_format)
 
 
-@spelled("temporal_shift(X)")
+@operator("temporal_shift(X)")
 def temporal_shift(x: Tensor, *, seg_num: i32, shift_ratio: f32 = 0.25, data_format: str = "NCHW") -> Any:
     return F.temporal_shift(x, seg_num, shift_ratio, data_format=data_format)
 
 
-@spelled("unfold(X) -> Y")
+@operator("unfold(X) -> Y")
 def unfold(x: Tensor, *, kernel_sizes: i32s, strides: i32s, paddings: i32s, dilations: i32s) -> Any:
     return F.unfold(x, kernel_sizes, strides, paddings, dilations)
 
 
-@spelled("fold(X) -> Y")
+@operator("fold(X) -> Y")
 def fold(
     x: Tensor, *, output_sizes: i32s, kernel_sizes: i32s, strides: i32s, paddings: i32s, dilations: i32s
 ) -> Any:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock.paddle._opset.schema import dtype, f32, i32, spelled
+from oarlock.paddle._opset.schema import dtype, f32, i32, operator
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn._recurrence import Cell, network
 
 
-@spelled("rnn(Input, PreState*, WeightList*, SequenceLength) -> Out, DropoutState, State*")
+@operator("rnn(Input, PreState*, WeightList*, SequenceLength) -> Out, DropoutState, State*")
 def rnn(
     x: Tensor, first: list[Tensor], weights: list[Tensor], lengths: Any, _: Any = None, *,
     dropout_prob: f32 = 0.0, is_bidirec: bool = False, num_layers: i32 = 1, mode: str, is_test: bool = True,
@@ -25,11 +25,11 @@ def rnn(
     return y, None, last
 
 
-@spelled()
+@operator()
 def sequence_mask(x: Tensor, maxlen: Any, *, out_dtype: dtype) -> Any:
     return F.sequence_mask(x, maxlen, out_dtype)
 
 
-@spelled()
+@operator()
 def gather_tree(ids: Tensor, parents: Tensor) -> Any:
     return F.gather_tree(ids, parents)

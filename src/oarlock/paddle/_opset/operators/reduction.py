@@ -7,7 +7,7 @@ from typing import Any
 from oarlock import paddle
 from oarlock.graph import dtypes
 from oarlock.paddle._core.call import widened
-from oarlock.paddle._opset.schema import Legacy, dtype, f32, i32, i32s, i64s, spelled
+from oarlock.paddle._opset.schema import Legacy, dtype, f32, i32, i32s, i64s, operator
 from oarlock.paddle._tensor import Tensor
 
 
@@ -17,19 +17,19 @@ def _axes(x: Tensor, axes: Any, reduce_all: bool) -> Any:
 
 
 def _declare_folding(name: str) -> None:
-    @spelled(name, f"reduce_{name}(X, dim, keepdim=keep_dim)", named=False)
+    @operator(name, f"reduce_{name}(X, dim, keepdim=keep_dim)", named=False)
     def fold(x: Tensor, axes: Any, *, keepdim: bool = False, reduce_all: Legacy = False) -> Any:
         return getattr(paddle, name)(x, _axes(x, axes, reduce_all), keepdim)
 
 
 def _declare_fixed(name: str) -> None:
-    @spelled(name, f"reduce_{name}(X, axis=dim, keepdim=keep_dim)", named=False)
+    @operator(name, f"reduce_{name}(X, axis=dim, keepdim=keep_dim)", named=False)
     def fold(x: Tensor, *, axis: i64s = (0,), keepdim: bool = False, reduce_all: Legacy = False) -> Any:
         return getattr(paddle, name)(x, None if reduce_all else axis, keepdim)
 
 
 def _declare_position(name: str) -> None:
-    @spelled(f"arg{name}", f"arg_{name}(X, axis|0)", named=False)
+    @operator(f"arg{name}", f"arg_{name}(X, axis|0)", named=False)
     def position(
         x: Tensor, axis: Any, *, keepdims: bool = False, flatten: bool = False, dtype: dtype = dtypes.int64
     ) -> Any:
@@ -44,47 +44,47 @@ for _name in ("max", "min"):
     _declare_position(_name)
 
 
-@spelled("reduce_sum(X, dim, keepdim=keep_dim, dtype=out_dtype)")
+@operator("reduce_sum(X, dim, keepdim=keep_dim, dtype=out_dtype)")
 def sum_(
     x: Tensor, axes: Any, *, dtype: dtype = None, keepdim: bool = False, reduce_all: Legacy = False
 ) -> Any:
     return paddle.sum(x, _axes(x, axes, reduce_all), dtype, keepdim)
 
 
-@spelled("reduce_prod(X, dim, keepdim=keep_dim)")
+@operator("reduce_prod(X, dim, keepdim=keep_dim)")
 def prod(x: Tensor, axes: Any, *, keepdim: bool = False, reduce_all: bool = False) -> Any:
     return paddle.prod(x, _axes(x, axes, reduce_all), keepdim, x.dtype)
 
 
-@spelled("mean(X)")
+@operator("mean(X)")
 def mean_all(x: Tensor) -> Any:
     return paddle.mean(x)
 
 
-@spelled("logsumexp(X)")
+@operator("logsumexp(X)")
 def logsumexp(x: Tensor, *, axis: i32s = (), keepdim: bool = False, reduce_all: bool = False) -> Any:
     return paddle.logsumexp(x, None if reduce_all else axis, keepdim)
 
 
-@spelled("p_norm(X)")
+@operator("p_norm(X)")
 def p_norm(
     x: Tensor, *, porder: f32 = 2.0, axis: i32 = -1, keepdim: bool = False, asvector: bool = False
 ) -> Any:
     return paddle.linalg.vector_norm(x, porder, None if asvector else axis, keepdim)
 
 
-@spelled("norm(X) -> Out, Norm")
+@operator("norm(X) -> Out, Norm")
 def norm(x: Tensor, *, axis: i32, epsilon: f32 = 1e-10) -> Any:
     length = paddle.sqrt(widened(x).square().sum(axis, keepdim=True) + epsilon)
     return (widened(x) / length).astype(x.dtype), lambda: length.astype(x.dtype)
 
 
-@spelled()
+@operator()
 def reduce_as(x: Tensor, target: Tensor) -> Any:
     return paddle.reduce_as(x, target)
 
 
-@spelled()
+@operator()
 def renorm(x: Tensor, *, p: f32, axis: i32, max_norm: f32) -> Any:
     return paddle.renorm(x, p, axis, max_norm)
 
@@ -103,36 +103,36 @@ def _scanned(
     return totals if flatten or x.ndim else totals.reshape([])
 
 
-@spelled("cumsum(X, axis|-1)")
+@operator("cumsum(X, axis|-1)")
 def cumsum(
     x: Tensor, axis: Any, *, flatten: bool = False, exclusive: bool = False, reverse: bool = False
 ) -> Any:
     return _scanned(paddle.cumsum, 0, x, axis, flatten, exclusive, reverse)
 
 
-@spelled("cumprod(X)")
+@operator("cumprod(X)")
 def cumprod(x: Tensor, *, dim: i32, exclusive: bool = False, reverse: bool = False) -> Any:
     return _scanned(paddle.cumprod, 1, x, dim, False, exclusive, reverse)
 
 
-@spelled("logcumsumexp(X)")
+@operator("logcumsumexp(X)")
 def logcumsumexp(
     x: Tensor, *, axis: i32 = -1, flatten: bool = False, exclusive: bool = False, reverse: bool = False
 ) -> Any:
     return _scanned(paddle.logcumsumexp, float(x.dtype.limits.min), x, axis, flatten, exclusive, reverse)
 
 
-@spelled("argsort(X) -> Out, Indices")
+@operator("argsort(X) -> Out, Indices")
 def argsort(x: Tensor, *, axis: i32 = -1, descending: bool = False, stable: bool = True) -> Any:
     order = paddle.argsort(x, axis, descending)
     return paddle.take_along_axis(x, order, axis), order
 
 
-@spelled("top_k_v2(X, K|k|1) -> Out, Indices", "top_k(X, K|k|1) -> Out, Indices")
+@operator("top_k_v2(X, K|k|1) -> Out, Indices", "top_k(X, K|k|1) -> Out, Indices")
 def topk(x: Tensor, k: Any, *, axis: i32 = -1, largest: bool = True) -> Any:
     return tuple(paddle.topk(x, k, axis, largest))
 
 
-@spelled("where_index(Condition)")
+@operator("where_index(Condition)")
 def nonzero(x: Tensor) -> Any:
     return paddle.nonzero(x)

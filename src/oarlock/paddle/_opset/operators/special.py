@@ -10,29 +10,29 @@ from oarlock.graph import OPS, TensorType, Value
 from oarlock.ops import special
 from oarlock.ops.movement import expand
 from oarlock.paddle._opset.emitting import emit
-from oarlock.paddle._opset.schema import f32, f64, i32, spelled
+from oarlock.paddle._opset.schema import f32, f64, i32, operator
 from oarlock.paddle._opset.writing_rules import RULES
 from oarlock.paddle._tensor import Tensor
 
 for _name in ("lgamma", "digamma", "erfinv"):
-    spelled(_name, f"{_name}(X)", named=False)(getattr(paddle, _name))
+    operator(_name, f"{_name}(X)", named=False)(getattr(paddle, _name))
 for _name in ("gammaln", "gammaincc", "i0", "i0e", "i1", "i1e", "copysign", "nextafter"):
-    spelled(_name, named=False)(getattr(paddle, _name))
+    operator(_name, named=False)(getattr(paddle, _name))
 for _name in ("fmax", "fmin", "heaviside"):
-    spelled(_name, f"elementwise_{_name}(X, Y)", named=False)(getattr(paddle, _name))
+    operator(_name, f"elementwise_{_name}(X, Y)", named=False)(getattr(paddle, _name))
 
 
-@spelled()
+@operator()
 def polygamma(x: Tensor, *, n: i32) -> Any:
     return paddle.polygamma(x, n)
 
 
-@spelled("logit(X)")
+@operator("logit(X)")
 def logit(x: Tensor, *, eps: f64 = 1e-6) -> Any:
     return paddle.logit(x, eps)
 
 
-@spelled("stanh(X)")
+@operator("stanh(X)")
 def stanh(x: Tensor, *, scale_a: f32 = 0.67, scale_b: f32 = 1.7159) -> Any:
     return paddle.stanh(x, scale_a, scale_b)
 

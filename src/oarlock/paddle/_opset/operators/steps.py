@@ -10,7 +10,7 @@ from oarlock import paddle
 from oarlock.graph import Op, dtypes
 from oarlock.ops import optimizers
 from oarlock.paddle._core.call import Scalar, call_many, converted
-from oarlock.paddle._opset.schema import Legacy, number, spelled
+from oarlock.paddle._opset.schema import Legacy, number, operator
 from oarlock.paddle._tensor import Tensor
 
 
@@ -25,7 +25,7 @@ def _step(name: str, inputs: str, outputs: str) -> Callable[[Callable[..., Any]]
             return converted(moved, param.dtype), None if master is None else moved, *state
 
         results = ", ".join(f"{slot}Out" for slot in ("Param", "MasterParam", *outputs.split()))
-        spelled(f"{name}(Param, {inputs}, MasterParam) -> {results}", named=False)(with_master)
+        operator(f"{name}(Param, {inputs}, MasterParam) -> {results}", named=False)(with_master)
         return function
 
     return declare

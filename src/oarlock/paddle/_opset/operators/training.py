@@ -7,13 +7,13 @@ from typing import Any
 from oarlock import paddle
 from oarlock.ops import loss
 from oarlock.paddle._core.call import call, converted, widened
-from oarlock.paddle._opset.schema import Legacy, f32, i32, i64, spelled
+from oarlock.paddle._opset.schema import Legacy, f32, i32, i64, operator
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.metric.metrics import scored
 from oarlock.paddle.nn import clip, functional as F
 
 
-@spelled("softmax_with_cross_entropy(Logits, Label) -> Softmax, Loss")
+@operator("softmax_with_cross_entropy(Logits, Label) -> Softmax, Loss")
 def cross_entropy_with_softmax(
     x: Tensor, label: Tensor, *, soft_label: bool = False, use_softmax: bool = True,
     numeric_stable_mode: bool = True, ignore_index: i32 = -100, axis: i32 = -1,
@@ -25,7 +25,7 @@ def cross_entropy_with_softmax(
     return F.softmax(x, axis) if use_softmax else x.clone(), losses
 
 
-@spelled("sigmoid_cross_entropy_with_logits(X, Label, pos_weight)")
+@operator("sigmoid_cross_entropy_with_logits(X, Label, pos_weight)")
 def sigmoid_cross_entropy_with_logits(
     x: Tensor, label: Tensor, weight: Any, *, normalize: bool = False, ignore_index: i32 = -100
 ) -> Any:
@@ -42,27 +42,27 @@ def sigmoid_cross_entropy_with_logits(
     return losses / converted(counted.sum().clip(1), x.dtype) if normalize else losses
 
 
-@spelled("bce_loss(X, Label)")
+@operator("bce_loss(X, Label)")
 def bce_loss(x: Tensor, label: Tensor) -> Any:
     return call(loss.bce_loss, x, label)
 
 
-@spelled("huber_loss(X, Y) -> Out, Residual")
+@operator("huber_loss(X, Y) -> Out, Residual")
 def huber_loss(x: Tensor, label: Tensor, *, delta: f32 = 1.0) -> Any:
     return call(loss.huber_loss, x, label, delta=delta), label - x
 
 
-@spelled("kldiv_loss(X, Target) -> Loss")
+@operator("kldiv_loss(X, Target) -> Loss")
 def kldiv_loss(x: Tensor, label: Tensor, *, reduction: str = "mean", log_target: bool = False) -> Any:
     return F.kl_div(x, label, reduction, log_target)
 
 
-@spelled("log_loss(Predicted, Labels) -> Loss")
+@operator("log_loss(Predicted, Labels) -> Loss")
 def log_loss(x: Tensor, label: Tensor, *, epsilon: f32 = 1e-4) -> Any:
     return F.log_loss(x, label, epsilon)
 
 
-@spelled("nll_loss(X, Label, Weight) -> Out, Total_weight")
+@operator("nll_loss(X, Label, Weight) -> Out, Total_weight")
 def nll_loss(
     x: Tensor, label: Tensor, weight: Any, *, ignore_index: i64 = -100, reduction: str = "mean"
 ) -> Any:
@@ -74,33 +74,33 @@ def nll_loss(
     return F.nll_loss(x, label, weight, ignore_index, reduction), total_weight
 
 
-@spelled("label_smooth(X, PriorDist)")
+@operator("label_smooth(X, PriorDist)")
 def label_smooth(label: Tensor, prior: Any, *, epsilon: f32 = 0.0) -> Any:
     return F.label_smooth(label, prior, epsilon)
 
 
-@spelled("squared_l2_norm(X)")
+@operator("squared_l2_norm(X)")
 def squared_l2_norm(x: Tensor) -> Any:
     return clip._squared_l2_norm(x)
 
 
-@spelled("clip_by_norm(X)")
+@operator("clip_by_norm(X)")
 def clip_by_norm(x: Tensor, *, max_norm: f32) -> Any:
     return clip.clip_by_norm(x, max_norm)
 
 
-@spelled("accuracy(Out, Indices, Label) -> Accuracy, Correct, Total")
+@operator("accuracy(Out, Indices, Label) -> Accuracy, Correct, Total")
 def accuracy(_: Tensor, guesses: Tensor, label: Tensor) -> Any:
     return scored(guesses, label)
 
 
-@spelled("check_finite_and_unscale(X*, Scale) -> Out*, FoundInfinite", named=False)
+@operator("check_finite_and_unscale(X*, Scale) -> Out*, FoundInfinite", named=False)
 def check_finite_and_unscale(gradients: list[Tensor], scale: Tensor) -> Any:
     finite = paddle.stack([x.isfinite().all() for x in gradients]).all()
     return [converted(widened(x) / scale.reshape([]), x.dtype) for x in gradients], ~finite.reshape([1])
 
 
-@spelled(
+@operator(
     "update_loss_scaling(X*, FoundInfinite, PrevLossScaling, InGoodSteps, InBadSteps,"
     " StopUpdate|stop_update|0) -> Out*, LossScaling, OutGoodSteps, OutBadSteps",
     named=False,

@@ -14,7 +14,7 @@ from oarlock.paddle.distributed.auto_parallel.placement_type import (
     Shard,
 )
 from oarlock.paddle.distributed.auto_parallel.process_mesh import ProcessMesh
-from oarlock.runtime.tensor.base import holding
+from oarlock.runtime.tensor.base import wrap
 from oarlock.runtime.tensor.dispatch import value_of
 
 
@@ -39,4 +39,4 @@ def piece_of(x: Tensor) -> Tensor:
         raise ValueError("only a sharded tensor has a local value")
     if value.piece is None:
         return tensor_from_array(np.empty((0,) * max(x.ndim, 1), x.dtype.numpy))
-    return holding(value.piece)  # type: ignore[return-value]
+    return wrap(value.piece)  # type: ignore[return-value]

@@ -21,7 +21,7 @@ from oarlock.paddle.nn.layer.layers import Layer
 from oarlock.paddle.optimizer.optimizer import Optimizer
 from oarlock.paddle.tensor.creation import to_tensor
 from oarlock.runtime.tensor import state
-from oarlock.runtime.tensor.base import Variable
+from oarlock.runtime.tensor.base import TensorBase
 from oarlock.runtime.tensor.dispatch import value_of
 from oarlock.sharding.layouts import Layout, Mesh
 
@@ -44,7 +44,7 @@ def _layout(name: str, x: Tensor, mesh: ProcessMesh, placements: Sequence[Placem
     return Layout(mesh._mesh, splits), folds
 
 
-def _parameter_like(model: Parameter, content: Variable) -> Tensor:
+def _parameter_like(model: Parameter, content: TensorBase) -> Tensor:
     """A new leaf with that one's name and settings."""
     twin = object.__new__(type(model))
     vars(twin).update(vars(model), _cell=content._cell, _view=None, _edge=None, _grad=None)
@@ -70,7 +70,7 @@ def shard_tensor(
         source = source if place is None else source.to(place)
     layout, folds = _layout("shard_tensor", source, mesh, placements)
     if isinstance(data, Parameter):
-        with state.set_aside(), state.grad_mode(False):
+        with state.isolated(), state.grad_mode(False):
             cut = resharded(source, layout, folds, Mesh.of([1], mesh.process_ids[:1]))
         result: Any = _parameter_like(data, cut)
     else:

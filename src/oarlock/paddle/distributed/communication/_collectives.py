@@ -14,7 +14,7 @@ from oarlock.graph import Array
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.distributed.communication.group import Group, _get_global_group
 from oarlock.runtime.tensor import state, views
-from oarlock.runtime.tensor.base import holding
+from oarlock.runtime.tensor.base import wrap
 from oarlock.runtime.tensor.dispatch import value_of
 from oarlock.runtime.tensor.placement import device_of
 
@@ -74,7 +74,7 @@ def blank(tensor: Tensor) -> Array:
 
 
 def _beside(tensor: Tensor, array: Array) -> Tensor:
-    return holding(moving.value_from(array, device_of(tensor)))  # type: ignore[return-value]
+    return wrap(moving.value_from(array, device_of(tensor)))  # type: ignore[return-value]
 
 
 def store(name: str, tensor: Tensor, array: Array) -> None:

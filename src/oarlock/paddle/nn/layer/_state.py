@@ -15,7 +15,7 @@ from oarlock.paddle._core.host_arrays import tensor_of_array
 from oarlock.paddle._first_values import initialize
 from oarlock.paddle._tensor import Tensor
 from oarlock.runtime.tensor import state, views
-from oarlock.runtime.tensor.base import holding
+from oarlock.runtime.tensor.base import wrap
 from oarlock.runtime.tensor.dispatch import value_of
 
 
@@ -48,7 +48,7 @@ def load(targets: Mapping[str, Tensor], values: Mapping[str, Any], by_key: bool,
         else:
             used.add(name)
             # A copy, in case this tensor is itself overwritten before its turn.
-            writes.append((target, holding(value_of(source))))
+            writes.append((target, wrap(value_of(source))))
     found = Mismatches(missing, [name for name in values if name not in used])
     if strict and any(found):
         raise RuntimeError(f"load_state_dict: missing or misshapen: {found[0]}; unexpected: {found[1]}")
@@ -62,6 +62,6 @@ def convert(tensor: Tensor, dtype: DType) -> None:
     if tensor.dtype is dtype:
         return
     initialize(lambda x: views.become(x, call(elementwise.cast, x, dtype=dtype)), tensor)
-    with state.set_aside(), state.grad_mode(False):
+    with state.isolated(), state.grad_mode(False):
         if isinstance(tensor._grad, Tensor):
             tensor._grad = call(elementwise.cast, tensor._grad, dtype=dtype)

@@ -15,7 +15,7 @@ Claims = Callable[[Node], bool]
 def body_of(node: Node) -> Graph | None:
     if not isinstance(node.op, Composite):
         return None
-    return node.op.open(types_of(node.inputs), node.attrs)
+    return node.op.decomposition(types_of(node.inputs), node.attrs)
 
 
 def can_run(node: Node, claims: Claims) -> bool:
@@ -31,7 +31,7 @@ def can_run(node: Node, claims: Claims) -> bool:
     return True
 
 
-def open_composites(graph: Graph, claims: Claims) -> Graph:
+def decompose(graph: Graph, claims: Claims) -> Graph:
     nodes: list[Node] = []
     renamed: dict[Value, Value] = {value: value for value in graph.inputs}
     # For each graph being copied: its remaining nodes, its values' copies, and the call that it replaces.
@@ -64,7 +64,7 @@ def open_composites(graph: Graph, claims: Claims) -> Graph:
 def opened_turn(node: Node, claims: Claims) -> Turn:
     """One turn of a `scan`, ready for a device that runs the loop itself."""
     turn = turn_of(types_of(node.inputs), **node.attrs)
-    return turn._replace(graph=simplify(open_composites(turn.graph, claims)))
+    return turn._replace(graph=simplify(decompose(turn.graph, claims)))
 
 
 def can_loop(node: Node, claims: Claims) -> bool:
