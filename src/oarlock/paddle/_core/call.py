@@ -10,7 +10,6 @@ from oarlock.ops.define import replaced
 from oarlock.runtime.lazy.values import Scalar
 from oarlock.runtime.tensor import views
 from oarlock.runtime.tensor.dispatch import Operand, apply
-from oarlock.runtime.tensor.shortcut import try_apply
 
 if TYPE_CHECKING:
     from oarlock.paddle._tensor import Tensor
@@ -33,8 +32,6 @@ __all__ = [
 
 def call(op: Op, *operands: Operand, **attrs: Any) -> Tensor:
     """The operator's first result. Attributes must be hashable: tuples, not lists."""
-    if not attrs and 0 < len(operands) < 3 and (result := try_apply(op, *operands)) is not None:
-        return result  # type: ignore[no-any-return]
     return apply(op, operands, attrs)[0]  # type: ignore[return-value]
 
 

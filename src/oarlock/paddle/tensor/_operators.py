@@ -16,7 +16,6 @@ from oarlock.paddle.tensor import _subscripts, linalg, logic, math
 from oarlock.paddle.tensor.creation import to_tensor
 from oarlock.runtime.tensor.dispatch import apply
 from oarlock.runtime.tensor.placement import follows_inputs
-from oarlock.runtime.tensor.shortcut import try_apply
 
 
 def _iterate(x: Tensor) -> Iterator[Tensor]:
@@ -33,8 +32,7 @@ def _direct(op: Any) -> Callable[[Any, Any], Any]:
     """The commonest operators skip the layers of their functions."""
 
     def operator(x: Any, y: Any) -> Any:
-        result = try_apply(op, x, y)
-        return apply(op, promoted(op.name, x, y), {})[0] if result is None else result
+        return apply(op, promoted(op.name, x, y), {})[0]
 
     return operator
 

@@ -24,7 +24,6 @@ class CallInfo:
         "inputs",
         "op",
         "outputs",
-        "simple",
     )
 
     def __init__(self, op: Op, inputs: tuple[TensorType | None, ...], attrs: Attrs) -> None:
@@ -32,7 +31,6 @@ class CallInfo:
         self.outputs = op.infer(inputs, attrs)
         # Only a call that can fail while it runs pays for finding the user's line.
         self.fallible = any(map(can_fail, self.graph().nodes))
-        self.simple = len(self.outputs) == 1 and not self.fallible
         self._differentiable = tuple(type.dtype.differentiable for type in self.outputs)
         self.differentiable = any(self._differentiable)
         self._backwards: dict[Any, Backward] = {}
