@@ -8,9 +8,9 @@ import pytest
 from oarlock import paddle
 from oarlock.conformance.samples import RECORDS
 from oarlock.devices.reference import Interpreter
+from oarlock.export.paddle_rules import RULES
 from oarlock.graph import OPS, Primitive, TensorType, build, dtypes
 from oarlock.paddle._opset import writing
-from oarlock.paddle._opset.writing_rules import RULES
 
 # Their operations take no key, so only the types can agree. tests/tensor/test_random.py judges the numbers.
 DRAWN_ANEW = ("poisson_float", "standard_gamma_float", "binomial_float")

@@ -1,222 +1,32 @@
-"""Writes a traced graph as a `.json` model and its parameters."""
+"""Hands a traced graph to `oarlock.export`, with its tensors' elements and the operators' schemas."""
 
 from __future__ import annotations
 
-import itertools
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
-from oarlock.formats import json_model, model_files
-from oarlock.formats.model import Block, Declared, Model, Operation
-from oarlock.graph import Composite, Dim, Graph, Node, TensorType, Value, build, dtypes, inline, prune, sizes
-from oarlock.ops.control import assumed, if_, while_
-from oarlock.ops.creation import constant
-from oarlock.ops.elementwise import to, where
-from oarlock.paddle._opset import (
-    operators,  # noqa: F401
-    schema,
-)
-from oarlock.paddle._opset.emitting import WRITTEN, WRITTEN_EFFECT, Number, emit
-from oarlock.paddle._opset.writing_rules import IN_ANY_DTYPE, RULES, WIDER, empty, random_half_key
-from oarlock.paddle._tensor import Tensor, tensor_from_array
-from oarlock.passes.simplify import simplify
+from oarlock.export import lowering
+from oarlock.graph import Graph, Value, prune
+from oarlock.paddle._opset import operators, schema  # noqa: F401
+from oarlock.paddle._tensor import Tensor
 from oarlock.runtime.tensor.dispatch import value_of
 
-_serials = itertools.count()
 
-
-def _own_copies(values: Sequence[Value]) -> list[Value]:
-    """Paddle uses up a loop's operands and a block's results, so each has to be a value of its own."""
-    return [emit("assign", value.type, value, _serial=next(_serials)) for value in values]
-
-
-def _called(graph: Graph, operands: Sequence[Value]) -> list[Value]:
-    copies = inline(graph, operands)[1]
-    return [copies[value] for value in graph.outputs]
-
-
-def _control(node: Node, operands: list[Any]) -> list[Value]:
-    """A nested graph of the file takes its arguments and then the operands after the operation's own."""
-    types = tuple(value.type for value in node.outputs)
-    if node.op is if_:
-        branches = {name: _lowered(node.attrs[name]) for name in ("then", "otherwise")}
-        return WRITTEN.results(*operands, _kind="if", _layout=("one",), _types=types, **branches)
-    condition, body = node.attrs["condition"], node.attrs["body"]
-    moving = [n for n, (old, new) in enumerate(zip(body.inputs, body.outputs)) if old is not new]
-    order = moving + [n for n in range(len(types)) if n not in moving]
-
-    def turn(*given: Value) -> list[Value]:
-        state = _called(body, [given[order.index(n)] for n in range(len(order))])
-        return [*_called(condition, state), *(state[n] for n in moving)]
-
-    first = _own_copies([*_called(condition, operands), *(operands[n] for n in moving)])
-    results = WRITTEN.results(
-        *first,
-        *(operands[n] for n in order[len(moving) :]),
-        _kind="while",
-        _layout=("one",) * len(first),
-        _types=tuple(types[n] for n in moving),
-        body=_lowered(build(turn, [types[n] for n in order])),
-    )
-    return [results[moving.index(n)] if n in moving else operand for n, operand in enumerate(operands)]
-
-
-def _replacement(node: Node, operands: list[Any]) -> Any:
-    """The node's results, from calls that are a step closer to the file's operations."""
-    op, types = node.op, [value.type for value in node.outputs]
-    if op in (if_, while_):
-        return _control(node, operands)
-    if types and all(sizes.surely_equal(type.size, 0) for type in types):
-        return [empty(type) for type in types]
-    data = operands[op is where :]
-    if op in RULES and op not in IN_ANY_DTYPE and any(x and x.dtype in WIDER for x in data):
-        wide = [x and to(x, WIDER.get(x.dtype, x.dtype)) for x in data]
-        results = op.results(*operands[: op is where], *wide, **node.attrs)
-        return [to(result, type.dtype) for result, type in zip(results, types)]
-    with sizes.in_rule() as assumptions:
-        found = RULES[op](types[0] if types else None, *operands, **node.attrs) if op in RULES else None
-        if found is None:
-            assert isinstance(op, Composite), f"every primitive has a rule, but not {op.name}"
-            found = op.body(*operands, **node.attrs)
-    # The operator's own rules will never see the sizes, so the file checks what they assumed.
-    results = [found] if isinstance(found, Value) else found
-    for assumption in dict.fromkeys(assumptions):
-        results = [assumed(result, assumption=assumption) for result in results]
-    return results
-
-
-def _lowered(graph: Graph) -> Graph:
-    """The graph in nothing but the file's operations."""
-    graph = build(lambda *inputs: _own_copies(_called(graph, inputs)), [value.type for value in graph.inputs])
-    replaced: dict[Value | None, Any] = {}
-
-    def current(value: Any) -> Any:
-        while value in replaced:
-            value = replaced[value]
-        return value
-
-    nodes, waiting = [], graph.nodes[::-1]
-    while waiting:
-        node = waiting.pop()
-        operands = [current(value) for value in node.inputs]
-        if node.op in (WRITTEN, WRITTEN_EFFECT):
-            nodes.append(Node(node.op, tuple(operands), node.attrs, node.outputs))
-            continue
-        body = build(lambda node=node, operands=operands: _replacement(node, operands), ())
-        if node.op is constant and len(body.nodes) == 1 and not isinstance(node.attrs["value"], Dim):
-            body.outputs = [number := Number(node.outputs[0].type)]
-            body.nodes[0].outputs, number.number = (number,), node.attrs["value"]
-        replaced.update(zip(node.outputs, body.outputs, strict=True))
-        waiting += body.nodes[::-1]
-    return simplify(Graph(graph.inputs, nodes, [current(value) for value in graph.outputs]))
-
-
-class _Namer:
-    """Turns a lowered graph into blocks of operations on named values."""
-
-    def __init__(self) -> None:
-        self.types: dict[str, Declared | list[Declared]] = {}
-        self.axes: dict[str, tuple[str, int, int]] = {}  # for each symbol: an input, its rank, and the axis
-
-    def new(self, type: TensorType | list[TensorType]) -> str:
-        name = str(len(self.types))
-        self.types[name] = (
-            [Declared.of(name, x) for x in type] if isinstance(type, list) else Declared.of(name, type)
-        )
-        return name
-
-    def _add(
-        self, block: Block, kind: str, operands: Sequence[Any], types: Sequence[Any], **attrs: Any
-    ) -> list[str]:
-        results = [self.new(type) for type in types]
-        spelling = schema.find(kind)
-        inputs = {n: [name] if name else [] for n, name in enumerate(operands)}
-        attrs = spelling.with_defaults(attrs) if spelling else {}
-        block.operations.append(Operation(kind, inputs, attrs, {n: [name] for n, name in enumerate(results)}))
-        return results
-
-    def _size(self, block: Block, symbol: str) -> list[str]:
-        if symbol not in self.axes:
-            raise ValueError("the outputs depend on the size of an input that is not among those to be saved")
-        source, rank, axis = self.axes[symbol]
-        shape, one = TensorType(dtypes.int64, (rank,)), TensorType(dtypes.int64, (1,))
-        operands = self._add(block, "shape64", [source], [shape])
-        operands += [self._add(block, "full_int_array", [], [one], value=[n])[0] for n in (axis, axis + 1)]
-        cut = {"axes": [0], "infer_flags": [1], "decrease_axis": [0]}
-        return self._add(block, "slice", operands, [TensorType(dtypes.int64, ())], **cut)
-
-    def block(self, graph: Graph, arguments: list[str], outer: Sequence[str] = ()) -> Block:
-        names, block = dict(zip(graph.inputs, [*arguments, *outer], strict=True)), Block(arguments)
-        copies: dict[Value, Value] = {}
-        for node in graph.nodes:
-            kind, left, operands = node.attrs["_kind"], iter(node.operands), []
-            if kind == "size":
-                names.update(zip(node.outputs, self._size(block, node.attrs["symbol"])))
-                continue
-            for count in node.attrs["_layout"]:
-                if isinstance(count, int):
-                    parts = list(itertools.islice(left, count))
-                    operands += self._add(
-                        block, "0.combine", [names[x] for x in parts], [[x.type for x in parts]]
-                    )
-                else:
-                    operands.append(count and names[next(left)])
-            if kind == "assign" and node.outputs[0] in graph.outputs:
-                # Paddle would merge two copies of one value, and then lose an output.
-                operands = [names[copies.get(node.operands[0], node.operands[0])]]
-                copies[node.operands[0]] = node.outputs[0]
-            attrs = {name: x for name, x in node.attrs.items() if not name.startswith("_")}
-            names.update(zip(node.outputs, self._add(block, kind, operands, node.attrs["_types"], **attrs)))
-            block.operations[-1].note = node.attrs.get("_note", "")
-            shared = [names[value] for value in left]
-            state = node.attrs["_types"] if kind == "while" else ()
-            block.operations[-1].blocks = [
-                self.block(x, list(map(self.new, state)), shared) for x in node.regions
-            ]
-        block.results = [names[value] for value in graph.outputs]
-        return block
+def _with_defaults(kind: str, attrs: dict[str, Any]) -> dict[str, Any]:
+    return found.with_defaults(attrs) if (found := schema.find(kind)) else {}
 
 
 def write(
-    prefix: str | os.PathLike[str],
-    graph: Graph,
-    inputs: Mapping[str, Value],
-    stored: Mapping[Value, Tensor],
+    prefix: str | os.PathLike[str], graph: Graph, inputs: Mapping[str, Value], stored: Mapping[Value, Tensor],
     keys: Sequence[Value] = (),
-) -> None:
+) -> None:  # fmt: skip
     """Every input that the graph's outputs need is among `inputs`, `stored` and the random `keys`."""
     graph = prune(graph)
     used = graph.used()
-    stored = {value: tensor for value, tensor in stored.items() if value in used}
-    if not stored:  # Paddle's predictor refuses a model with no parameters
-        stored[Value(TensorType(dtypes.float32, (1,)))] = tensor_from_array(np.zeros(1, np.float32))
-    given = [*inputs.values(), *stored]
-    whole = Graph([*given, *keys], graph.nodes, graph.outputs)
-    lowered = _lowered(
-        build(
-            lambda *xs: _called(whole, [*xs, *map(random_half_key, range(len(keys)))]),
-            [x.type for x in given],
-        )
-    )
-    namer = _Namer()
-    arguments = [namer.new(value.type) for value in given]
-    for argument, value in zip(arguments, inputs.values()):
-        symbols = {sizes.source(size): axis for axis, size in enumerate(value.shape) if isinstance(size, Dim)}
-        namer.axes |= {symbol: (argument, value.ndim, axis) for symbol, axis in symbols.items()}
-    block = namer.block(lowered, arguments)
-
-    arrays: dict[str, Any] = {}
-    parameters = []
-    for position, tensor in enumerate(stored.values()):
-        name = tensor._name or f"constant_{position}"
-        while name in arrays or name in inputs:
-            name += "_"
-        arrays[name] = value_of(tensor).to_numpy()
-        parameters.append(Declared.of(name, tensor._type, tensor._is_parameter and tensor._tracked))
-    declared = [Declared.of(name, value.type) for name, value in inputs.items()]
-    outputs = [Declared.of(f"fetch_name_{n}", value.type) for n, value in enumerate(graph.outputs)]
-    model = Model(declared, parameters, outputs, block)
-    model_files.write(prefix, json_model.write(model, namer.types, schema.tag_of), arrays)
+    arrays = {
+        value: lowering.Stored(value_of(x).to_numpy(), x._name, x._is_parameter and x._tracked)
+        for value, x in stored.items()
+        if value in used
+    }
+    lowering.write(prefix, graph, inputs, arrays, keys, lowering.FileSchema(_with_defaults, schema.tag_of))

@@ -3,18 +3,13 @@
 from __future__ import annotations
 
 import functools
-import itertools
 from typing import Any
 
 from oarlock import paddle
-from oarlock.graph import TensorType, Value, dtypes
+from oarlock.graph import dtypes
 from oarlock.ops import random
-from oarlock.ops.elementwise import to
-from oarlock.ops.movement import expand
 from oarlock.paddle._core.arguments import integers
-from oarlock.paddle._opset.emitting import emit
 from oarlock.paddle._opset.schema import ANYWHERE, Legacy, dtype, f32, i32, i32s, number, operator, place
-from oarlock.paddle._opset.writing_rules import RULES
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional.common import dropout_under
 from oarlock.paddle.nn.initializer import TruncatedNormal
@@ -71,17 +66,6 @@ def dirichlet(alpha: Tensor) -> Any:
 operator("poisson", "poisson(X)", named=False)(paddle.poisson)
 operator("standard_gamma", named=False)(paddle.standard_gamma)
 operator("binomial", named=False)(paddle.binomial)
-_serials = itertools.count()
-
-
-def _written_draw(kind: str, out: TensorType, *operands: Value) -> Value:
-    """The file's operation takes no key, so a serial number keeps two draws from being merged."""
-    return emit(kind, out, *(expand(x, shape=out.shape) for x in operands), _serial=next(_serials))
-
-
-RULES[random.poisson] = lambda out, rate, *key: _written_draw("poisson", out, rate)
-RULES[random.standard_gamma] = lambda out, shape, *key: _written_draw("standard_gamma", out, shape)
-RULES[random.binomial] = lambda out, p, count, *key: _written_draw("binomial", out, to(count, p.dtype), p)
 
 
 @operator("multinomial(X, num_samples|1)")

@@ -5,13 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from oarlock import paddle
-from oarlock.graph import dtypes, sizes
-from oarlock.ops import indexing
+from oarlock.graph import dtypes
 from oarlock.paddle._core.arguments import integers
 from oarlock.paddle._core.call import converted
-from oarlock.paddle._opset.emitting import emit
 from oarlock.paddle._opset.schema import Legacy, dtype, i32, i64, number, operator
-from oarlock.paddle._opset.writing_rules import RULES
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 
@@ -48,13 +45,6 @@ def put_along_axis(
     x: Tensor, index: Tensor, value: Tensor, *, axis: i32, reduce: str = "assign", include_self: bool = True
 ) -> Any:
     return paddle.put_along_axis(x, index, value, axis, reduce, include_self, broadcast=False)
-
-
-RULES[indexing.reduce_at] = lambda out, x, index, values, reduce: (
-    x
-    if sizes.surely_equal(index.type.size, 0)
-    else emit("put_along_axis", out, x, index, values, axis=0, reduce=reduce)
-)
 
 
 @operator("scatter(X, Ids, Updates)")

@@ -1,78 +1,13 @@
-"""Linear algebra and Fourier transforms: how they are written to model files, and read from them."""
+"""Linear algebra and Fourier transforms."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from oarlock import paddle
-from oarlock.graph import OPS, Shape, TensorType, Value
-from oarlock.graph.dtypes import bool_, int32
-from oarlock.ops import decompositions, fourier, solving
-from oarlock.ops.matrices import batch_of
-from oarlock.ops.movement import expand, filled
 from oarlock.paddle import fft, linalg, signal
-from oarlock.paddle._opset.emitting import emit, emit_all
 from oarlock.paddle._opset.schema import f32, i32, i64, i64s, number, operator
-from oarlock.paddle._opset.writing_rules import RULES
 from oarlock.paddle._tensor import Tensor
-
-
-def _never_failed(result: Value, x: Value) -> list[Value]:
-    """Paddle's operator raises the error by itself."""
-    return [result, filled(False, bool_, x.shape[:-2])]
-
-
-def _write_solve(out: TensorType, a: Value, b: Value) -> Any:
-    """With equal ranks, Paddle cannot take `b` for a batch of vectors."""
-    matrices = expand(a, shape=(*out.shape[:-2], *a.shape[-2:]))
-    return _never_failed(emit("solve", out, matrices, expand(b, shape=out.shape)), a)
-
-
-def _write_factors(kind: str, x: Value, attrs: dict[str, Any], **written: Any) -> Any:
-    return emit_all(kind, OPS[kind].infer([x.type], attrs), x, **written)
-
-
-def _write_lu(out: TensorType, x: Value) -> Any:
-    return emit_all("lu", [*solving.lu.infer([x.type], {}), batch_of(x.type, dtype=int32)], x)[:2]
-
-
-def _write_permutation(out: TensorType, factors: Value, pivots: Value) -> Any:
-    (rows, columns), count = factors.shape[-2:], pivots.shape[-1]
-    types = [out, batch_of(out, rows, count), batch_of(out, count, columns)]
-    return emit("lu_unpack", types, factors, pivots)
-
-
-def _write_fft(out: TensorType, x: Value, *, axes: Any, inverse: bool) -> Any:
-    unscaled = "forward" if inverse else "backward"
-    return emit("fft_c2c", out, x, axes=axes, normalization=unscaled, forward=not inverse)
-
-
-def _write_irfft(out: TensorType, x: Value, *, axis: int, shape: Shape) -> Any:
-    length = shape[axis]
-    if not isinstance(length, int):
-        if not isinstance(spare := length - 2 * (x.shape[axis] - 1), int) or spare:
-            raise NotImplementedError("irfft: a model file cannot hold a length that varies and may be odd")
-        length = 0
-    return emit("fft_c2r", out, x, axes=(axis,), normalization="forward", last_dim_size=length)
-
-
-RULES |= {
-    solving.solve: _write_solve,
-    solving.triangular_solve: lambda out, a, b, **attrs: emit("triangular_solve", out, a, b, **attrs),
-    solving.cholesky: lambda out, x: _never_failed(emit("cholesky", out, x), x),
-    solving.lu: _write_lu,
-    solving.lu_permutation: _write_permutation,
-    solving.det: lambda out, x: emit("det", out, x),
-    decompositions.qr: lambda out, x, **attrs: _write_factors(
-        "qr", x, attrs, mode="complete" if attrs["complete"] else "reduced"
-    ),
-    decompositions.svd: lambda out, x, **attrs: _write_factors("svd", x, attrs, **attrs),
-    decompositions.eigh: lambda out, x, **attrs: _write_factors("eigh", x, attrs, UPLO="LU"[attrs["upper"]]),
-    decompositions.eig: lambda out, x: _write_factors("eig", x, {}),
-    fourier.fft: _write_fft,
-    fourier.rfft: lambda out, x, axis: emit("fft_r2c", out, x, axes=(axis,)),
-    fourier.irfft: _write_irfft,
-}
 
 
 def _without_attributes(function: Any, *spellings: str) -> None:

@@ -1,4 +1,4 @@
-"""How each operator is written in a `.json` model. A composite with no rule that applies is opened.
+"""How each operator is written in a `.json` model. A composite with no rule that applies is decomposed.
 
 A rule is a body, like a composite's: it may call other operators, and `emit` gives an operation of the file.
 """
@@ -12,6 +12,8 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from oarlock.export import host_rules
+from oarlock.export.emitting import Number, emit, emit_all
 from oarlock.graph import OPS, Dim, Op, Shape, Size, SizeScope, TensorType, Value, dtypes, sizes
 from oarlock.graph.dtypes import bool_, int32, int64
 from oarlock.graph.sizes import Assumption
@@ -34,10 +36,9 @@ from oarlock.ops.movement import (
 )
 from oarlock.ops.reduction import reduced_shape, sum_
 from oarlock.ops.windows import Window, counts
-from oarlock.paddle._opset.emitting import Number, emit, emit_all
 
 # `rule(type of the first result, *operands, **attrs)`
-RULES: dict[Op, Callable[..., Any]] = {}
+RULES: dict[Op, Callable[..., Any]] = dict(host_rules.RULES)
 
 
 def _ints(items: Sequence[Size | Value]) -> Value:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,6 +26,7 @@ def _never_run() -> None:
 
 WRITTEN = Primitive("written", _given_types, _never_run)
 WRITTEN_EFFECT = Primitive("written", _given_types, _never_run, effect=True)
+serials = itertools.count()  # for the attribute `_serial`, which keeps equal operations from being merged
 
 
 def emit_all(kind: str, types: Sequence[TensorType], *operands: Any, **attrs: Any) -> list[Value]:
