@@ -51,7 +51,7 @@ class Verdict(NamedTuple):
 
 
 def route_of(nodes: Sequence[Node], device: Device) -> str:
-    if device.name == "cpu":  # it opens every composite, and has NumPy for the rest
+    if device.name == "cpu":  # it decomposes every composite, and has NumPy for the rest
         driven = all(can_run(x, lambda part: device.claims(part) or bool(part.regions)) for x in nodes)
         return "native" if driven else "fallback"
     if fallback.lacking(nodes, device):

@@ -151,7 +151,7 @@ def _reduce_at(x: Array, index: Array, values: Array, *, reduce: str) -> Array:
 
 @primitive(_reduce_at, REALS, host=True)
 def reduce_at(x: TensorType, index: TensorType, values: TensorType, *, reduce: str) -> TensorType:
-    """A vector, with each value folded into the element that its index names, clamped as by `take_rows`."""
+    """A vector, with each value reduced into the element that its index names, clamped as by `take_rows`."""
     require(reduce in _UFUNCS, f"reduce must be one of {list(_UFUNCS)}")
     require(x.ndim == index.ndim == 1, "needs vectors")
     require_shape("values", values, _check_rows(x, index, 0).shape)

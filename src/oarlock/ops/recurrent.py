@@ -85,7 +85,7 @@ def _forward(*operands: Any, mode: str) -> list[Value]:
 
 
 def _backward(*operands: Any, mode: str) -> list[Value]:
-    """From the gradients of a turn's states to those of the states before it and of both shares."""
+    """From the gradients of a iteration's states to those of the states before it and of both shares."""
     *parts, extra, given, own, inside, weight = operands
     count = len(parts) // 3
     later, received, states = parts[:count], parts[count:-count], parts[-count:]

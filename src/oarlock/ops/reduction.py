@@ -47,7 +47,7 @@ def _extremum_grad(g: Value, out: Value, x: Value, axis: tuple[int, ...]) -> Val
 
 
 def product_of_others(x: Value, total: Callable[[Value], Value], product: Callable[[Value], Value]) -> Value:
-    """For each element, the product of the rest of its group. `total` and `product` fold each one's group."""
+    """For each element, the product of the rest of its group. `total` and `product` reduce each group."""
     # Dividing the product by x fails at zeros, so they are counted and set aside.
     is_zero = equal(x, 0)
     zero, others = to(is_zero, x.dtype), where(is_zero, 1, x)

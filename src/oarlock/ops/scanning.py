@@ -1,4 +1,4 @@
-"""One operator repeated along the first axis of some sequences, carrying states from turn to turn."""
+"""One operator repeated along the first axis of some sequences, with states carried between iterations."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ from oarlock.ops.indexing import put_rows, take_rows
 from oarlock.ops.movement import concat, filled, narrow, reshape
 
 
-class Turn(NamedTuple):
+class Iteration(NamedTuple):
     """Its graph takes `carried` states, a row of each of `sliced` sequences, and the other operands."""
 
     graph: Graph
@@ -36,7 +36,7 @@ class Turn(NamedTuple):
     reverse: bool
 
 
-def turn_of(
+def iteration_of(
     types: Sequence[TensorType | None],
     *,
     step: Composite,
@@ -44,7 +44,7 @@ def turn_of(
     carried: int,
     sliced: int,
     reverse: bool,
-) -> Turn:
+) -> Iteration:
     sequences = types[carried : carried + sliced]
     present = [x for x in sequences if x is not None]
     require(bool(present) and all(x.ndim for x in present), "needs a sequence")
@@ -58,61 +58,61 @@ def turn_of(
         for old, new in zip(graph.inputs[:carried], graph.outputs)
     )
     require(steady, "the states must keep their types")
-    return Turn(graph, carried, len(present), count, reverse)
+    return Iteration(graph, carried, len(present), count, reverse)
 
 
-def _taken(turn: Turn, operands: Sequence[Value], row: Any) -> list[Value]:
-    """The turn's results, each as a sequence of one row."""
-    end = turn.carried + turn.sliced
-    given = [*operands[: turn.carried], *map(row, operands[turn.carried : end]), *operands[end:]]
-    copies = inline(turn.graph, given)[1]
-    return [reshape(copies[y], shape=(1, *y.shape)) for y in turn.graph.outputs]
+def _results_as_rows(iteration: Iteration, operands: Sequence[Value], row: Any) -> list[Value]:
+    """The iteration's results, each as a sequence of one row."""
+    end = iteration.carried + iteration.sliced
+    given = [*operands[: iteration.carried], *map(row, operands[iteration.carried : end]), *operands[end:]]
+    copies = inline(iteration.graph, given)[1]
+    return [reshape(copies[y], shape=(1, *y.shape)) for y in iteration.graph.outputs]
 
 
 def _only_row(x: Value) -> Value:
     return reshape(x, shape=x.shape[1:])
 
 
-def _unrolled(turn: Turn, operands: list[Value]) -> list[Value]:
+def _unrolled(iteration: Iteration, operands: list[Value]) -> list[Value]:
     taken = {}
-    for n in range(turn.length)[:: -1 if turn.reverse else 1]:
-        taken[n] = _taken(turn, operands, lambda x, n=n: _only_row(narrow(x, 0, n, 1)))
-        operands[: turn.carried] = map(_only_row, taken[n][: turn.carried])
+    for n in range(iteration.length)[:: -1 if iteration.reverse else 1]:
+        taken[n] = _results_as_rows(iteration, operands, lambda x, n=n: _only_row(narrow(x, 0, n, 1)))
+        operands[: iteration.carried] = map(_only_row, taken[n][: iteration.carried])
     return [concat(*rows, axis=0) for rows in zip(*(taken[n] for n in sorted(taken)))]
 
 
-def _looped(turn: Turn, operands: list[Value]) -> list[Value]:
+def _looped(iteration: Iteration, operands: list[Value]) -> list[Value]:
     def advance(done: Value, *state: Value) -> list[Value]:
         given, stacks = state[: len(operands)], state[len(operands) :]
-        n = (turn.length - 1) - done if turn.reverse else done
-        rows = _taken(turn, given, lambda x: take_rows(x, n, axis=0))
+        n = (iteration.length - 1) - done if iteration.reverse else done
+        rows = _results_as_rows(iteration, given, lambda x: take_rows(x, n, axis=0))
         index = reshape(n, shape=(1,))
         written = [put_rows(x, index, row, axis=0, accumulate=False) for x, row in zip(stacks, rows)]
-        moved = [reshape(row, shape=old.shape) for row, old in zip(rows[: turn.carried], given)]
-        return [done + 1, *moved, *given[turn.carried :], *written]
+        moved = [reshape(row, shape=old.shape) for row, old in zip(rows[: iteration.carried], given)]
+        return [done + 1, *moved, *given[iteration.carried :], *written]
 
-    stacks = [filled(0, y.dtype, (turn.length, *y.shape)) for y in turn.graph.outputs]
+    stacks = [filled(0, y.dtype, (iteration.length, *y.shape)) for y in iteration.graph.outputs]
     state = [constant(value=0, dtype=int64), *operands, *stacks]
-    condition = build(lambda done, *_: done < turn.length, types_of(state))
+    condition = build(lambda done, *_: done < iteration.length, types_of(state))
     return while_.results(*state, condition=condition, body=build(advance, types_of(state)))[-len(stacks) :]
 
 
 def _scan(*operands: Value | None, **attrs: Any) -> list[Value]:
     """Runs `step`, with `settings` for attributes, and stacks each of its results in the sequences' order.
 
-    The operands are `carried` states, `sliced` sequences, and what all turns share. The first results of
-    `step` are the next states. For a device that lacks it, a known number of turns is written out.
+    The operands are `carried` states, `sliced` sequences, and what all iterations share. The first results of
+    `step` are the next states. For a device that lacks it, a known number of iterations is written out.
     """
-    turn = turn_of(types_of(operands), **attrs)
-    unknown = isinstance(turn.length, Dim) and turn.length.example is None
-    return (_looped if unknown else _unrolled)(turn, [x for x in operands if x is not None])
+    iteration = iteration_of(types_of(operands), **attrs)
+    unknown = isinstance(iteration.length, Dim) and iteration.length.example is None
+    return (_looped if unknown else _unrolled)(iteration, [x for x in operands if x is not None])
 
 
 class _Scan(Composite):
     def _infer(self, types: Sequence[TensorType | None], attrs: Attrs) -> tuple[TensorType, ...]:
-        """From one turn, since the body is as long as the sequences are."""
-        turn = turn_of(types, **attrs)
-        return tuple(TensorType(y.dtype, (turn.length, *y.shape)) for y in turn.graph.outputs)
+        """From one iteration, since the body is as long as the sequences are."""
+        iteration = iteration_of(types, **attrs)
+        return tuple(TensorType(y.dtype, (iteration.length, *y.shape)) for y in iteration.graph.outputs)
 
 
 scan = _Scan("scan", _scan)

@@ -8,13 +8,13 @@ from dataclasses import replace
 
 from oarlock.graph import Composite, Graph, Node, Value, prune, types_of
 from oarlock.ops.indexing import check
-from oarlock.ops.scanning import scan, turn_of
+from oarlock.ops.scanning import iteration_of, scan
 
 
 def can_fail(node: Node) -> bool:
     """Whether the node is a `check`, or has one inside."""
     if node.op is scan:
-        return _has_check(turn_of(types_of(node.inputs), **node.attrs).graph)
+        return _has_check(iteration_of(types_of(node.inputs), **node.attrs).graph)
     if isinstance(node.op, Composite):
         return _has_check(node.op.decomposition(types_of(node.inputs), node.attrs))
     return node.op is check or any(map(_has_check, node.regions))

@@ -1,11 +1,11 @@
-"""Opens composites until a device claims every node."""
+"""Decomposes composites until a device claims every node."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
 from oarlock.graph import Composite, Graph, Node, Value, types_of
-from oarlock.ops.scanning import Turn, turn_of
+from oarlock.ops.scanning import Iteration, iteration_of
 from oarlock.passes.checks import prune_but_checks
 from oarlock.passes.simplify import simplify
 
@@ -19,7 +19,7 @@ def body_of(node: Node) -> Graph | None:
 
 
 def can_run(node: Node, claims: Claims) -> bool:
-    """Whether the node is claimed whole, or opens into parts that all are."""
+    """Whether the node is claimed whole, or decomposes into parts that all are."""
     waiting = [node]
     while waiting:
         part = waiting.pop()
@@ -61,12 +61,14 @@ def decompose(graph: Graph, claims: Claims) -> Graph:
     return prune_but_checks(Graph(graph.inputs, nodes, [renamed[value] for value in graph.outputs]))
 
 
-def opened_turn(node: Node, claims: Claims) -> Turn:
-    """One turn of a `scan`, ready for a device that runs the loop itself."""
-    turn = turn_of(types_of(node.inputs), **node.attrs)
-    return turn._replace(graph=simplify(decompose(turn.graph, claims)))
+def decomposed_iteration(node: Node, claims: Claims) -> Iteration:
+    """One iteration of a `scan`, ready for a device that runs the loop itself."""
+    iteration = iteration_of(types_of(node.inputs), **node.attrs)
+    return iteration._replace(graph=simplify(decompose(iteration.graph, claims)))
 
 
 def can_loop(node: Node, claims: Claims) -> bool:
-    """Whether each part of a `scan`'s turn can run."""
-    return all(can_run(part, claims) for part in turn_of(types_of(node.inputs), **node.attrs).graph.nodes)
+    """Whether each part of a `scan`'s iteration can run."""
+    return all(
+        can_run(part, claims) for part in iteration_of(types_of(node.inputs), **node.attrs).graph.nodes
+    )

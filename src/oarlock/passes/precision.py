@@ -14,8 +14,8 @@ from oarlock.ops.linear import matmul
 from oarlock.ops.movement import narrow
 from oarlock.passes.decomposition import can_run, decompose
 
-# A half-precision accumulator takes this many products at a time, or more if it would need too many turns.
-_BLOCK, _TURNS = 16, 32
+# A half-precision accumulator takes this many products at a time, or more if the blocks would be too many.
+_BLOCK, _MOST_BLOCKS = 16, 32
 
 
 class _Everything:
@@ -89,7 +89,7 @@ def _in_blocks(node: Node, operands: list[Any]) -> list[Value]:
     x, y = operands
     axes = x.ndim - 1 - node.attrs["transpose_x"], y.ndim - 2 + node.attrs["transpose_y"]
     inner = x.shape[axes[0]]
-    block = _BLOCK * max(int(sizes.ceil_div(inner, _BLOCK * _TURNS)), 1)
+    block = _BLOCK * max(int(sizes.ceil_div(inner, _BLOCK * _MOST_BLOCKS)), 1)
     partials = [
         matmul(
             *(narrow(z, axis, at, min(block, inner - at)) for z, axis in zip(operands, axes)), **node.attrs

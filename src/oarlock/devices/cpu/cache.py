@@ -12,7 +12,7 @@ from oarlock.devices.cpu.run import threads
 from oarlock.devices.cpu.run.schedule import Group, Launch, Schedule
 from oarlock.devices.protocol import InputInfo
 from oarlock.graph import Graph, SizeScope, types_of
-from oarlock.ops.scanning import scan, turn_of
+from oarlock.ops.scanning import iteration_of, scan
 from oarlock.passes.decomposition import decompose
 
 _FEWEST_NODES = 8  # a shorter graph compiles about as fast as its file is found
@@ -22,7 +22,7 @@ _NEAR = 2  # a blueprint suits sizes up to this factor from those that it was ma
 
 def _text(graph: Graph) -> str:
     """A loop's step may be a program's own operator, so its name says too little."""
-    turns = (turn_of(types_of(x.inputs), **x.attrs).graph for x in graph.nodes if x.op is scan)
+    turns = (iteration_of(types_of(x.inputs), **x.attrs).graph for x in graph.nodes if x.op is scan)
     return "\n".join([str(graph), *(str(decompose(turn, lambda _: False)) for turn in turns)])
 
 

@@ -12,21 +12,25 @@ from oarlock.devices.xla.client import in_jax
 from oarlock.devices.xla.rules import RULES, TABLE
 from oarlock.graph import DType, Graph, Node, Value, dtypes
 from oarlock.ops.creation import number_array
-from oarlock.ops.scanning import Turn, scan
-from oarlock.passes.decomposition import opened_turn
+from oarlock.ops.scanning import Iteration, scan
+from oarlock.passes.decomposition import decomposed_iteration
 
 # Otherwise XLA may skip a rounding to half precision that the program asked for.
 _OPTIONS: Any = {"xla_allow_excess_precision": False}
 
 
-def _scanned(turn: Turn, operands: list[Any]) -> Any:
-    end = turn.carried + turn.sliced
+def _scanned(iteration: Iteration, operands: list[Any]) -> Any:
+    end = iteration.carried + iteration.sliced
 
     def step(states: list[Any], rows: list[Any]) -> tuple[list[Any], list[Any]]:
-        results = _evaluate(turn.graph, dict(zip(turn.graph.inputs, [*states, *rows, *operands[end:]])))
-        return results[: turn.carried], results
+        results = _evaluate(
+            iteration.graph, dict(zip(iteration.graph.inputs, [*states, *rows, *operands[end:]]))
+        )
+        return results[: iteration.carried], results
 
-    return jax.lax.scan(step, operands[: turn.carried], operands[turn.carried : end], reverse=turn.reverse)[1]
+    return jax.lax.scan(
+        step, operands[: iteration.carried], operands[iteration.carried : end], reverse=iteration.reverse
+    )[1]
 
 
 def has_rule(node: Node) -> bool:
@@ -37,7 +41,7 @@ def _evaluate(graph: Graph, known: dict[Value, Any]) -> list[Any]:
     for node in graph.nodes:
         operands = [known[value] for value in node.operands]
         if node.op is scan:
-            known.update(zip(node.outputs, _scanned(opened_turn(node, has_rule), operands)))
+            known.update(zip(node.outputs, _scanned(decomposed_iteration(node, has_rule), operands)))
             continue
         rule = RULES[node.op]
         if not rule.takes_halves:

@@ -16,7 +16,7 @@ from oarlock.devices.protocol import InputInfo
 from oarlock.graph import Graph, Node, Primitive, TensorType, Value, sizes
 from oarlock.graph.dtypes import complex64, float64, int64
 from oarlock.ops import elementwise, indexing, movement, scanning, windows
-from oarlock.passes.decomposition import can_loop, opened_turn
+from oarlock.passes.decomposition import can_loop, decomposed_iteration
 
 _DEEPEST = 40
 _CHEAP = {"const", "load", "coord", "cast", "where", "add", "subtract", "multiply", "neg", "maximum"}
@@ -106,7 +106,7 @@ class _Lowering:
             self._fields[result] = self._stages.store(field) if self._should_store(node, field) else field
 
     def _scan(self, node: Node) -> list[TensorExpr]:
-        turn = opened_turn(node, _has_rule)
+        turn = decomposed_iteration(node, _has_rule)
 
         def lower_turn(operands: list[TensorExpr]) -> list[TensorExpr]:
             inner = _Lowering(turn.graph, self._stages)

@@ -9,7 +9,7 @@ from oarlock.devices.cpu.ir.kernels import Kernel, Loop, Store
 from oarlock.devices.cpu.lower.tensor_expr import KernelBuilder, TensorExpr, laid_out, own_axes
 from oarlock.graph import Size, Value, sizes
 from oarlock.graph.dtypes import int64
-from oarlock.ops.scanning import Turn
+from oarlock.ops.scanning import Iteration
 
 
 def _row(x: TensorExpr, at: Index) -> TensorExpr:
@@ -32,7 +32,7 @@ def _repeated(kernels: Sequence[Kernel], counter: Storage) -> set[Kernel]:
 
 def lower(
     builder: KernelBuilder,
-    turn: Turn,
+    turn: Iteration,
     operands: Sequence[TensorExpr],
     body: Callable[[list[TensorExpr]], list[TensorExpr]],
 ) -> list[TensorExpr]:
