@@ -9,10 +9,10 @@ from typing import Any
 from oarlock.graph import TensorType
 from oarlock.paddle._core.arguments import integers
 from oarlock.paddle._core.dtypes import DTypeLike, dtype_or_default
-from oarlock.paddle._first_values import initialize
 from oarlock.paddle._parameter import Parameter
 from oarlock.paddle.nn import initializer as initializers
 from oarlock.paddle.nn.initializer import Initializer
+from oarlock.paddle.nn.initializer._first_values import initialize
 from oarlock.paddle.utils import unique_name
 from oarlock.runtime.tensor import state
 from oarlock.runtime.tensor.dispatch import filled

@@ -12,10 +12,10 @@ from oarlock.graph import Dim, Graph, TensorType, Value, sizes
 from oarlock.graph.dtypes import float16
 from oarlock.paddle._core.call import converted
 from oarlock.paddle._core.nests import leaves, listed
-from oarlock.paddle._first_values import Drawing
 from oarlock.paddle._opset.feeds import fed_tensor
 from oarlock.paddle._place import at, device_at, place_of
 from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.nn.initializer._first_values import Drawing
 from oarlock.paddle.static._program import Program, default_main_program
 from oarlock.paddle.static._scope import Scope, global_scope
 from oarlock.paddle.static._work import Work

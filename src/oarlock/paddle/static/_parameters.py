@@ -7,11 +7,11 @@ from typing import Any
 
 from oarlock.paddle._core.arguments import Name, axis_of, shape_of
 from oarlock.paddle._core.dtypes import DTypeLike
-from oarlock.paddle._first_values import initialize
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn._param_attr import ParamAttr, make_parameter
 from oarlock.paddle.nn.functional._arguments import is_channels_last
 from oarlock.paddle.nn.initializer import Constant, Initializer
+from oarlock.paddle.nn.initializer._first_values import initialize
 from oarlock.paddle.nn.layer.activation import activation_named
 from oarlock.paddle.tensor.linalg import vector_norm
 from oarlock.paddle.utils import unique_name

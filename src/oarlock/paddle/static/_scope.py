@@ -11,9 +11,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from oarlock.graph.dtypes import float16, float32
-from oarlock.paddle._first_values import Drawing
 from oarlock.paddle._parameter import Parameter
 from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.nn.initializer._first_values import Drawing
 from oarlock.paddle.tensor.creation import to_tensor
 from oarlock.runtime.lazy.values import Lazy
 from oarlock.runtime.tensor import state

@@ -7,9 +7,9 @@ import math
 from oarlock.graph import DType
 from oarlock.ops import elementwise
 from oarlock.paddle._core.call import call
-from oarlock.paddle._first_values import initialize
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.initializer._drawing import Shape
+from oarlock.paddle.nn.initializer._first_values import initialize
 from oarlock.runtime.tensor import views
 
 __all__ = ["Initializer", "calculate_gain"]

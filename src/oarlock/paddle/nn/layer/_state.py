@@ -12,8 +12,8 @@ from oarlock.graph import DType
 from oarlock.ops import elementwise
 from oarlock.paddle._core.call import call
 from oarlock.paddle._core.host_arrays import tensor_of_array
-from oarlock.paddle._first_values import initialize
 from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.nn.initializer._first_values import initialize
 from oarlock.runtime.tensor import state, views
 from oarlock.runtime.tensor.base import wrap
 from oarlock.runtime.tensor.dispatch import value_of

@@ -6,13 +6,13 @@ from typing import Any
 
 from oarlock.paddle._core.dtypes import DTypeLike, get_default_dtype
 from oarlock.paddle._core.publish import public
-from oarlock.paddle._first_values import initialize
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn._param_attr import ParamAttr
 from oarlock.paddle.nn.functional._arguments import Sizes, positive
 from oarlock.paddle.nn.functional.input import padding_row
 from oarlock.paddle.nn.initializer import Assign
+from oarlock.paddle.nn.initializer._first_values import initialize
 from oarlock.paddle.nn.layer.layers import Layer
 
 __all__ = [
