@@ -1,5 +1,6 @@
 """Results and gradients of compiled code against the references, with guard pages round every buffer."""
 
+import itertools
 import math
 
 import pytest
@@ -94,6 +95,16 @@ def can_resize(record, case):
     return is_wide(record, case) and case.tame and split_sizes(graph, ())[1] and not on_host
 
 
+def other_sizes(examples, allowed):
+    """Sizes only grow, so that indices stay in range."""
+    simple = [[n + 3 for n in examples], [2 * n for n in examples]]
+    simple += [[n + 13 * (n == changed) for n in examples] for changed in examples]
+    # Some sizes must change together, such as those of a convolution's image and of its result.
+    combined = itertools.product(*([2 * n, n + 3, n + 2, n + 1, n] for n in examples))
+    changed = (other for other in map(list, combined) if other != examples)
+    return list(filter(allowed, simple)) or list(itertools.islice(filter(allowed, changed), 1))
+
+
 @pytest.mark.parametrize(("record", "case"), cases(can_resize))
 def test_agrees_with_symbolic_sizes(record, case, cpu):
     trial = full_trial(record, case, record.main_dtype)
@@ -105,10 +116,9 @@ def test_agrees_with_symbolic_sizes(record, case, cpu):
     compiled = running.compiled(trial, with_sizes(trial.graph, (), [dims[n] for n in sizes]), cpu, scope)
     assert_like_reference(trial, running.execute(compiled.bind(examples), trial, cpu), record.slack)
 
-    # Sizes only grow, so that indices stay in range. Whatever passes the guards must be valid, and right.
-    others = [[n + 3 for n in examples], [2 * n for n in examples]]
-    others += [[n + 13 * (n == changed) for n in examples] for changed in examples]
+    # Whatever passes the guards must be valid, and right.
+    others = other_sizes(examples, lambda other: compiled.bind(other) is not None)
+    assert others, f"the code is valid for the sizes {examples} alone"
     for other in others:
-        if (executable := compiled.bind(other)) is not None:
-            grown = resized(trial, [other[examples.index(n)] for n in sizes])
-            assert_like_reference(grown, running.execute(executable, grown, cpu), record.slack)
+        grown = resized(trial, [other[examples.index(n)] for n in sizes])
+        assert_like_reference(grown, running.execute(compiled.bind(other), grown, cpu), record.slack)
