@@ -24,7 +24,7 @@ from oarlock.devices import Device
 from oarlock.graph import dtypes
 
 OPERATORS = sorted(name for name, record in RECORDS.items() if not record.op.effect)
-ROWS = [name + suffix for name in OPERATORS for suffix in ("", "_grad")]
+ROWS = {name + suffix: name for name in OPERATORS for suffix in ("", "_grad")}  # each with its operator
 
 # Shrinking stops after this many lost workers. A hang counts for several, as each costs a timeout.
 _LOSSES, _LOSSES_IN_A_HANG = 6, 3
@@ -38,7 +38,7 @@ def pairs(operators: Sequence[str] = (), dtype_names: Sequence[str] = ()) -> lis
             raise ValueError(f"no {kind} matches {strays[0]!r}")
         return {name for pattern in patterns or ["*"] for name in fnmatch.filter(names, pattern)}
 
-    chosen = {row.removesuffix("_grad") for row in matching("operator", ROWS, operators)}
+    chosen = {ROWS[row] for row in matching("operator", list(ROWS), operators)}
     kinds = matching("dtype", list(dtypes.BY_NAME), dtype_names)
     found = [(name, x.name) for name in sorted(chosen) for x in RECORDS[name].dtypes if x.name in kinds]
     if not found:

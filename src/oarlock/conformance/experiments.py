@@ -17,6 +17,7 @@ from oarlock.conformance.trials import Trial, transposed, with_gradients
 from oarlock.devices import Device, UnsupportedError
 from oarlock.devices.reference import Interpreter
 from oarlock.graph import Array, Graph, Node, dtypes
+from oarlock.ops.autodiff import Gradient
 from oarlock.ops.indexing import CheckFailedError
 from oarlock.paddle._tensor import tensor_from_array
 from oarlock.passes.decomposition import can_run, decompose
@@ -151,7 +152,7 @@ def conduct(device: Device, experiment: Experiment) -> Verdict:
     """What would fall back is not run, since that would only compare the CPU with itself."""
     routes = [route_of(experiment.trial.graph.nodes, device)]
     if experiment.judged != "result":
-        nodes = [x for x in with_gradients(experiment.trial).graph.nodes if x.op.name.endswith("_grad")]
+        nodes = [x for x in with_gradients(experiment.trial).graph.nodes if isinstance(x.op, Gradient)]
         routes.append(route_of(nodes, device) if routes[0] in ON_DEVICE else routes[0])
     if routes[-1] not in ON_DEVICE:
         experiment = replace(experiment, judged="result")

@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 from oarlock.devices.graph_device import GraphDevice, Runner
 from oarlock.devices.protocol import dtypes_of
-from oarlock.graph import OPS, Graph, Node, Value, dtypes
+from oarlock.graph import Graph, Node, Value, dtypes
+from oarlock.ops.autodiff import operator_named
 from oarlock.ops.creation import constant
 from oarlock.ops.elementwise import detach
 from oarlock.ops.indexing import CheckFailedError, check
@@ -29,10 +30,8 @@ class Kernels:
 
     def add(self, operator: str, dtype_names: Iterable[str]) -> Callable[[K], K]:
         """A decorator that registers a kernel."""
-        forward, names = operator, list(dtype_names)
-        while forward.endswith("_grad"):
-            forward = forward.removesuffix("_grad")
-        if forward not in OPS:
+        names = list(dtype_names)
+        if operator_named(operator) is None:
             raise ValueError(f"there is no operator named {operator!r}")
         if unknown := [name for name in names if name not in dtypes.BY_NAME]:
             raise ValueError(f"{operator}: there is no dtype named {unknown[0]!r}")

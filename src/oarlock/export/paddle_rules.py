@@ -367,9 +367,8 @@ def random_half_key(serial: int) -> Value:
 
 
 # Paddle has kernels of these in every dtype. For other operators, narrow dtypes are widened first.
-IN_ANY_DTYPE = {
-    OPS[name] for name in ("cast", "reshape", "transpose", "detach", "print", "check", "by_phase")
-}
-IN_ANY_DTYPE |= {op for name, op in OPS.items() if "bitwise" in name or "shift" in name}
+_ANY_DTYPE = """cast reshape transpose detach print check by_phase bitwise_not bitwise_and bitwise_or
+bitwise_xor bitwise_left_shift bitwise_right_shift logical_right_shift"""
+IN_ANY_DTYPE = {OPS[name] for name in _ANY_DTYPE.split()}
 WIDER = dict.fromkeys([bool_, dtypes.uint8, dtypes.int8, dtypes.int16], int32)
 WIDER |= dict.fromkeys(dtypes.HALVES, dtypes.float32)

@@ -10,7 +10,7 @@ from typing import Any
 from oarlock.formats import limits
 from oarlock.formats.files import FormatError, about, require_version
 from oarlock.graph import OPS, DType, Graph, Op, TensorType, Value, build, dtypes
-from oarlock.ops.autodiff import gradient_operator
+from oarlock.ops.autodiff import operator_named
 from oarlock.ops.windows import Window
 
 _VERSION = 1
@@ -38,9 +38,9 @@ def _plain(attr: Any) -> Any:
 
 
 def _operator(name: str) -> Op:
-    if name not in OPS and not name.endswith("_grad"):
+    if (op := operator_named(name)) is None:
         raise FormatError(f"Oarlock does not have the operator {name!r:.200}")
-    return OPS[name] if name in OPS else gradient_operator(_operator(name.removesuffix("_grad")))
+    return op
 
 
 def _graph(content: Any, depth: int) -> Graph:

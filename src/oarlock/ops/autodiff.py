@@ -10,16 +10,38 @@ is what its rule gives from the conjugates of the operands and results.
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from oarlock.graph import Attrs, Composite, DType, Node, Op, Shape, TensorType, Value, build, inline, types_of
+from oarlock.graph.op import OPS
 from oarlock.ops.elementwise import conjugated, to
 from oarlock.ops.movement import filled
 from oarlock.ops.reduction import sum_to
 
 Flags = tuple[bool, ...]
 Types = tuple[TensorType | None, ...]
+
+
+class Gradient(Composite):
+    """The gradient of `forward`, which may itself be one."""
+
+    def __init__(self, forward: Op, body: Callable[..., list[Value]]) -> None:
+        super().__init__(f"{forward.name}_grad", body)
+        self.forward = forward
+
+
+def forward_of(op: Op) -> Op:
+    """The operator of which this is a gradient, of whatever order. Any other operator is its own."""
+    return forward_of(op.forward) if isinstance(op, Gradient) else op
+
+
+def operator_named(name: str) -> Op | None:
+    """Reads a name from a file or a plug-in's table, where gradients have names too."""
+    stem = name.removesuffix("_grad")
+    if name in OPS or stem == name:
+        return OPS.get(name)
+    return (forward := operator_named(stem)) and gradient_operator(forward)
 
 
 class Backward(NamedTuple):
@@ -69,7 +91,7 @@ def _wanted_gradients(
 
 
 @functools.cache
-def gradient_operator(op: Op) -> Composite:
+def gradient_operator(op: Op) -> Gradient:
     def body(
         *operands: Value | None, shapes: tuple[Shape, ...], dtypes: tuple[DType | None, ...], wanted: Flags,
         forward: tuple[tuple[str, Any], ...],
@@ -82,7 +104,7 @@ def gradient_operator(op: Op) -> Composite:
         # A rule may lose a gradient once unknown sizes are known, but the call keeps its results.
         return [by or filled(0, x.dtype, x.shape) for by, x, want in zip(found, values, wanted) if want and x]
 
-    return Composite(f"{op.name}_grad", body)
+    return Gradient(op, body)
 
 
 def backward_of(op: Op, attrs: Attrs, inputs: Types, outputs: Types, wanted: Flags, given: Flags) -> Backward:

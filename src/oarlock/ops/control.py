@@ -9,7 +9,7 @@ import numpy as np
 
 from oarlock.graph import Array, Composite, Graph, Node, TensorType, Value, build, inline, sizes
 from oarlock.graph.dtypes import bool_
-from oarlock.ops.autodiff import gradient_operator, pull_back
+from oarlock.ops.autodiff import forward_of, pull_back
 from oarlock.ops.define import composite, primitive, require
 from oarlock.ops.movement import filled, reshape
 
@@ -62,7 +62,7 @@ def _if_grad(g: Any, out: Any, flag: Value, *operands: Value, then: Graph, other
 
 def hides_branch(node: Node) -> bool:
     """Whether this is the gradient of a branch, or the gradient of that."""
-    return node.op.name.startswith(gradient_operator(if_).name)
+    return node.op is not if_ and forward_of(node.op) is if_
 
 
 def _while(*state: Array, condition: Region, body: Region) -> list[Array]:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from oarlock.graph import Composite, Graph, Node, Value, prune, types_of
+from oarlock.ops.autodiff import Gradient
 from oarlock.ops.indexing import check
 from oarlock.ops.scanning import iteration_of, scan
 
@@ -27,7 +28,7 @@ def _has_check(graph: Graph) -> bool:
 
 def checked_results(nodes: Iterable[Node]) -> list[Value]:
     """A result of each node that can fail. A gradient only repeats the checks of its operator."""
-    own = (node for node in nodes if not node.op.name.endswith("_grad"))
+    own = (node for node in nodes if not isinstance(node.op, Gradient))
     return [value for node in own if can_fail(node) for value in node.outputs[:1]]
 
 

@@ -9,6 +9,8 @@ from typing import Any
 
 from oarlock.graph import Graph, Node, Primitive, Rule, Value, repeat, rewrite, sizes
 from oarlock.graph.dtypes import float16, float32
+from oarlock.ops.autodiff import forward_of
+from oarlock.ops.convolution import conv2d, conv2d_filter, conv2d_transpose
 from oarlock.ops.elementwise import to, widened
 from oarlock.ops.linear import matmul
 from oarlock.ops.movement import narrow
@@ -103,7 +105,7 @@ def with_half_partials(graph: Graph) -> Graph:
     """Matrix products of float16 round their running totals to float16. Convolutions stay as they are."""
 
     def hides_none(node: Node) -> bool:
-        if node.op.name.startswith("conv2d") or node.op is matmul:
+        if forward_of(node.op) in (conv2d, conv2d_transpose, conv2d_filter) or node.op is matmul:
             return True
         return can_run(node, lambda part: isinstance(part.op, Primitive) and not _is_half_product(part))
 

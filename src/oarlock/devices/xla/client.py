@@ -25,7 +25,7 @@ def in_jax() -> Iterator[None]:
         with jax.enable_x64(True), jax.debug_nans(False), jax.debug_infs(False), jax.transfer_guard("allow"):
             yield
     except jax.errors.JaxRuntimeError as error:
-        if str(error).startswith("RESOURCE_EXHAUSTED"):
+        if error.error_code_string == "RESOURCE_EXHAUSTED":
             raise MemoryError(str(error)) from None
         raise
 

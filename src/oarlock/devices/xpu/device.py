@@ -13,15 +13,16 @@ from oarlock.devices.protocol import dtypes_of
 from oarlock.devices.reference import Interpreter, is_primitive
 from oarlock.devices.xpu.products import mode_for, product_for
 from oarlock.devices.xpu.table import published, rows_of
-from oarlock.graph import Array, DType, Graph, Node
+from oarlock.graph import Array, DType, Graph, Node, Op
 from oarlock.ops import creation, elementwise, indexing, linear
+from oarlock.ops.autodiff import forward_of, operator_named
 from oarlock.passes.decomposition import body_of, decompose
 
 _FREE = (creation.constant, elementwise.detach, indexing.check, indexing.checked_divisor)  # need no kernel
 
 
-def _is_product(node: Node) -> bool:
-    return node.op.name in ("matmul", "matmul_grad")
+def _is_product(op: Op | None) -> bool:
+    return op is not None and forward_of(op) is linear.matmul
 
 
 class Xpu(GraphDevice):
@@ -63,7 +64,7 @@ class Xpu(GraphDevice):
         return dtype.name in published(self.generation)["matmul_v2"]
 
     def precision(self, operator: str, dtype: str) -> str:
-        coarse = operator.startswith("matmul") and dtype == "float32"
+        coarse = _is_product(operator_named(operator)) and dtype == "float32"
         return "float16" if coarse and mode_for(dtype, self.generation) in ("TF32", "INT16") else dtype
 
     def upload(self, array: Array) -> Array:
@@ -73,7 +74,7 @@ class Xpu(GraphDevice):
         return memory
 
     def build(self, graph: Graph) -> Runner:
-        bare = decompose(graph, lambda node: is_primitive(node) or not _is_product(node))
+        bare = decompose(graph, lambda node: is_primitive(node) or not _is_product(node.op))
         nodes = [
             replace(node, op=product_for(node.outputs[0].dtype.name, self.generation))
             if node.op is linear.matmul

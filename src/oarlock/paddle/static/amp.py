@@ -8,8 +8,11 @@ from typing import Any
 
 from oarlock.graph import Node, Value
 from oarlock.graph.dtypes import float16, float32
+from oarlock.ops.autodiff import forward_of
 from oarlock.ops.creation import constant
+from oarlock.ops.elementwise import add, divide, multiply, subtract
 from oarlock.ops.legacy import all_names
+from oarlock.ops.normalization import batch_norm, batch_norm_training, group_norm, layer_norm, running_average
 from oarlock.paddle._core.dtypes import as_dtype
 from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle._place import device_at
@@ -24,8 +27,8 @@ __all__ = [
     "AutoMixedPrecisionLists", "CustomOpLists", "cast_model_to_fp16", "cast_parameters_to_fp16", "fp16_guard",
 ]  # fmt: skip
 
-_NORMS = ("batch_norm", "layer_norm", "group_norm", "running_average")
-_SCALING = ("add", "subtract", "multiply", "divide")
+_NORMS = (batch_norm, batch_norm_training, layer_norm, group_norm, running_average)
+_SCALING = (add, subtract, multiply, divide)
 
 
 def _require_float16(name: str, dtype: Any) -> None:
@@ -61,9 +64,8 @@ def fp16_guard() -> contextlib.AbstractContextManager[None]:
 
 def _names_of(node: Node, numbers: set[Value]) -> set[str]:
     """A gradient goes by the name of its operator too. Arithmetic with a number is Paddle's `scale`."""
-    name = node.op.name.removesuffix("_grad")
-    scales = name in _SCALING and not numbers.isdisjoint(node.operands)
-    return {"scale"} if scales else all_names(name)
+    scales = forward_of(node.op) in _SCALING and not numbers.isdisjoint(node.operands)
+    return {"scale"} if scales else all_names(forward_of(node.op).name)
 
 
 def cast_model_to_fp16(
@@ -91,7 +93,7 @@ def cast_model_to_fp16(
         and spared.isdisjoint((*node.operands, *node.outputs))
     ]
     stored = {value: x for value, x in trace.captured.items() if x.persistable}
-    norms = [node for node in trace.graph.nodes if node.op.name.startswith(_NORMS)]
+    norms = [node for node in trace.graph.nodes if forward_of(node.op) in _NORMS]
     exact = frozenset(x for node in norms for x in node.operands if x in stored)
     taken = {x for node in chosen for x in node.operands if x.dtype is float32} - exact
     former: Any = program._halving
