@@ -23,10 +23,16 @@ _STORED = (
 
 
 class GradScaler:
-    """Call `scale(loss).backward()`, `step(optimizer)` and `update()`. A step that overflowed is skipped.
+    """Scales the loss up, so that small float16 gradients do not vanish. A step that overflowed is skipped.
 
-    The scale is multiplied by `decr_ratio` after so many overflows in a row, and by `incr_ratio` after so
-    many steps without one.
+        scaler.scale(loss).backward()
+        scaler.step(optimizer)        # divides the gradients by the scale, and steps if all are finite
+        scaler.update()
+        optimizer.clear_grad()
+
+    The scale starts at `init_loss_scaling`. `update` multiplies it by `decr_ratio` after
+    `decr_every_n_nan_or_inf` overflows in a row, and by `incr_ratio` after `incr_every_n_steps` steps without
+    one. To read or clip the true gradients yourself, call `unscale_(optimizer)` before `step`.
     """
 
     _factor: float

@@ -45,7 +45,20 @@ def grad(
     allow_unused: bool = False,
     no_grad_vars: _Tensors | set[Tensor] | None = None,
 ) -> list[Any]:
-    """The gradient of the outputs for each input. With `create_graph`, it has gradients of its own."""
+    """A list with the gradient of the outputs for each input. It leaves every tensor's `grad` alone.
+
+    - `grad_outputs` weighs each output, and defaults to ones: the gradient is that of
+      `sum(output * grad_output)`.
+    - `create_graph` gives the results gradients of their own.
+    - `retain_graph`, which defaults to `create_graph`, allows another pass through the same history.
+    - `allow_unused` gives None, not an error, for an input that does not lead to the outputs.
+    - No gradient flows through `no_grad_vars`.
+
+    >>> x = paddle.to_tensor(2.0, stop_gradient=False)
+    >>> (slope,) = paddle.grad(x * x * x, x, create_graph=True)
+    >>> slope.item(), paddle.grad(slope, x)[0].item()
+    (12.0, 12.0)
+    """
     if not only_inputs:
         raise ValueError("grad: only_inputs must be true; use backward() for all the leaves")
     results, sources = _listed("grad", outputs), _listed("grad", inputs)

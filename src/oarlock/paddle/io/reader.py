@@ -25,13 +25,25 @@ def use_pinned_memory(*args: bool) -> bool | None:
 
 
 class DataLoader:
-    """Iterates over a dataset in batches, with arrays turned into tensors. `batch_size=None` gives samples.
+    """Iterates over a dataset in batches, with arrays turned into tensors.
 
-    With `num_workers`, that many processes each keep `prefetch_factor` batches ready. Their errors, their
-    death, or a wait of more than `timeout` seconds raise in the loop. The buffer and shared-memory options
-    only tune Paddle's transport, and change nothing here.
+    By default, samples are stacked field by field along a new first axis: tuples give a list of tensors, and
+    dicts a dict. Strings stay as a list. `collate_fn(samples)` replaces that, for example to pad.
+
+    - `batch_size=None` gives single samples. `drop_last` leaves out a last batch that is short.
+    - `shuffle` draws a new order for each pass.
+    - `batch_sampler` yields each batch's indices, in place of those three arguments. An `IterableDataset`
+      takes neither it nor `shuffle`.
+    - `num_workers` processes each keep `prefetch_factor` batches ready. Their errors, their death, or a wait
+      of more than `timeout` seconds raise in the loop. Each first calls `worker_init_fn(its_number)`, and
+      `persistent_workers` keeps them between passes.
+    - The buffer and shared-memory options only tune Paddle's transport, and change nothing here.
 
     In static mode, `return_list=False` gives feeds for `Executor.run`, under the names of `feed_list`.
+
+    >>> samples = [(n, n * n) for n in range(3)]
+    >>> [(x.tolist(), y.tolist()) for x, y in paddle.io.DataLoader(samples, batch_size=2)]
+    [([0, 1], [0, 1]), ([2], [4])]
     """
 
     def __init__(

@@ -55,7 +55,12 @@ class ClipGradByValue(ClipGradBase):
 
 
 class ClipGradByNorm(ClipGradBase):
-    """Scales each gradient down, on its own, to a Euclidean norm of at most `clip_norm`."""
+    """Scales each gradient down, on its own, to a Euclidean norm of at most `clip_norm`.
+
+        gradient = gradient * clip_norm / max(norm(gradient), clip_norm)
+
+    Give it to an optimizer as `grad_clip`.
+    """
 
     def __init__(self, clip_norm: float) -> None:
         self.clip_norm = _positive("ClipGradByNorm", clip_norm)
@@ -68,7 +73,14 @@ class ClipGradByNorm(ClipGradBase):
 
 
 class ClipGradByGlobalNorm(ClipGradBase):
-    """Scales all gradients down, in place and by one factor, to a joint norm of at most `clip_norm`."""
+    """Scales all gradients down, in place and by one factor, to a joint norm of at most `clip_norm`.
+
+        norm = sqrt(sum of the squares of all gradients' elements)
+        gradient = gradient * clip_norm / max(norm, clip_norm)
+
+    Give it to an optimizer as `grad_clip`. Parameters whose `need_clip` is false are neither counted nor
+    scaled.
+    """
 
     def __init__(
         self, clip_norm: float, group_name: str = "default_group", auto_skip_clip: bool = False

@@ -9,7 +9,13 @@ from oarlock.paddle.optimizer._scheduler import LRScheduler, _cosine, _line, _re
 
 
 class CosineAnnealingWarmRestarts(LRScheduler):
-    """Cosine falls to `eta_min`: the first takes `T_0` epochs, and each later one `T_mult` times as many."""
+    """Falls along a cosine towards `eta_min`, and then starts again from `learning_rate`.
+
+        rate = eta_min + (learning_rate - eta_min) * (1 + cos(pi * t / period)) / 2
+
+    `t` counts the calls of `step()` since the last restart. The first period is `T_0`, and each later one is
+    `T_mult` times as long as the one before.
+    """
 
     def __init__(
         self,
@@ -33,9 +39,12 @@ class CosineAnnealingWarmRestarts(LRScheduler):
 
 
 class OneCycleLR(LRScheduler):
-    """Rises to `max_learning_rate` and falls to `end_learning_rate`.
+    """Rises to `max_learning_rate` and falls to `end_learning_rate`, over `total_steps`.
 
-    With `three_phase`, it goes by way of its start.
+    It starts at `max_learning_rate / divide_factor`, peaks at step `phase_pct * total_steps - 1`, and ends at
+    step `total_steps - 1`. Each stretch is half a cosine, or a line with `anneal_strategy="linear"`. With
+    `three_phase`, it first falls back to its start, in as many steps as it rose. Stepping past `total_steps`
+    is an error.
     """
 
     def __init__(
@@ -71,7 +80,14 @@ class OneCycleLR(LRScheduler):
 
 
 class CyclicLR(LRScheduler):
-    """Goes up and down between two rates, with a height that `mode` or `scale_fn` scales."""
+    """Rises in a line for `step_size_up` steps and falls back for `step_size_down`, again and again.
+
+        rate = base_learning_rate + (max_learning_rate - base_learning_rate) * height * scale
+
+    `height` goes from 0 to 1 and back. `scale` is 1 in `mode` "triangular", halves with each cycle in
+    "triangular2", and is `exp_gamma**step` in "exp_range". `scale_fn` replaces these: it gets the cycle's
+    number from 1, or with `scale_mode="iterations"` the step's.
+    """
 
     def __init__(
         self,

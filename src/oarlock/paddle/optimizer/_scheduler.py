@@ -10,7 +10,22 @@ from typing import Any
 
 
 class LRScheduler:
-    """The base of the schedules. A subclass defines `get_lr`; calling a schedule gives its current rate."""
+    """The base of the schedules. Give one to an optimizer as its `learning_rate`.
+
+    Calling a schedule gives its current rate, and `step()` moves it on. The optimizer's `step()` does not, so
+    an "epoch" is however often the program steps the schedule. `last_epoch` is that count, and is 0 in a new
+    schedule. The argument of that name resumes at `last_epoch + 1`.
+
+    A subclass defines `get_lr` from `base_lr` and `last_epoch`. `__init__` calls it, so set what it needs
+    first.
+
+    >>> schedule, rates = paddle.optimizer.lr.StepDecay(1.0, step_size=2, gamma=0.5), []
+    >>> for _ in range(5):
+    ...     rates.append(round(schedule(), 3))
+    ...     schedule.step()
+    >>> rates
+    [1.0, 1.0, 0.5, 0.5, 0.25]
+    """
 
     base_lr: float
     last_lr: float

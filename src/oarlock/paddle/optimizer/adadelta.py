@@ -10,7 +10,16 @@ from oarlock.paddle.optimizer.optimizer import Optimizer
 
 
 class Adadelta(Optimizer):
-    """Scales the gradient by the running root mean square of the updates over that of the gradients."""
+    """Scales the gradient by the running root mean square of the updates over that of the gradients.
+
+        v = rho * v + (1 - rho) * g**2
+        update = sqrt((u + epsilon) / (v + epsilon)) * g
+        u = rho * u + (1 - rho) * update**2
+        p = p - learning_rate * update
+
+    Here `p` is a parameter, and `g` is the gradient after `grad_clip`, plus `weight_decay * p`. `u` and `v`
+    start at zero. `Optimizer` explains the shared arguments.
+    """
 
     _tensor_slots = ("_avg_squared_grad", "_avg_squared_update")
 

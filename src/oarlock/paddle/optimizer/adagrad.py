@@ -12,7 +12,14 @@ from oarlock.paddle.optimizer.optimizer import Optimizer
 
 
 class Adagrad(Optimizer):
-    """Steps by the gradient over the root of the sum of all its squares so far."""
+    """Steps by the gradient over the root of the sum of all its squares so far.
+
+        total = total + g**2
+        p = p - learning_rate * g / (sqrt(total) + epsilon)
+
+    Here `p` is a parameter, and `g` is the gradient after `grad_clip`, plus `weight_decay * p`. `total`
+    starts at `initial_accumulator_value`. `Optimizer` explains the shared arguments.
+    """
 
     _tensor_slots = ("moment",)
 

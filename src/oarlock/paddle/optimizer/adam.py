@@ -18,8 +18,17 @@ from oarlock.paddle.optimizer.optimizer import Optimizer
 class Adam(Optimizer):
     """Steps by the running mean of the gradient over the root of the running mean of its square.
 
-    `weight_decay` is added to the gradient. `use_multi_tensor` asks for the updates to run together, which
-    they always do. With `lazy_mode`, the rows of a sparse embedding that got no gradient are left alone.
+        m = beta1 * m + (1 - beta1) * g
+        v = beta2 * v + (1 - beta2) * g**2
+        p = p - learning_rate * (m / (1 - beta1**t)) / (sqrt(v / (1 - beta2**t)) + epsilon)
+
+    Here `p` is a parameter, and `g` is the gradient after `grad_clip`, plus `weight_decay * p`. `m` and `v`
+    start at zero, and `t` counts steps from 1. `Optimizer` explains the shared arguments.
+
+    - `AdamW` decays the parameter directly, not through the gradient.
+    - `amsgrad` divides by the greatest `v` so far.
+    - `lazy_mode` leaves alone the rows of a sparse embedding that got no gradient.
+    - `use_multi_tensor` asks for the updates to run together, which they always do.
     """
 
     _corrects_bias = True

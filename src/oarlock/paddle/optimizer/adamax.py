@@ -16,7 +16,15 @@ from oarlock.paddle.optimizer.optimizer import Optimizer
 
 
 class Adamax(Optimizer):
-    """Steps by the running mean of the gradient over a decaying maximum of its size."""
+    """Steps by the running mean of the gradient over a decaying maximum of its size.
+
+        m = beta1 * m + (1 - beta1) * g
+        peak = max(abs(g), beta2 * peak + epsilon)
+        p = p - learning_rate * (m / (1 - beta1**t)) / peak
+
+    Here `p` is a parameter, and `g` is the gradient after `grad_clip`, plus `weight_decay * p`. `m` and
+    `peak` start at zero, and `t` counts steps from 1. `Optimizer` explains the shared arguments.
+    """
 
     _tensor_slots = ("moment", "inf_norm")
 

@@ -17,10 +17,21 @@ from oarlock.paddle.optimizer.lr import LRScheduler
 
 
 class AdamW(Adam):
-    """Multiplies each parameter by `1 - rate * weight_decay`, then takes Adam's step.
+    """Adam, with a weight decay that does not pass through the moments.
 
-    `apply_decay_param_fun(name)` says whether a parameter decays, and `lr_ratio(parameter)` multiplies its
-    rate. `use_lowprecision_moment` keeps the moments of bfloat16 parameters in bfloat16.
+        m = beta1 * m + (1 - beta1) * g
+        v = beta2 * v + (1 - beta2) * g**2
+        direction = (m / (1 - beta1**t)) / (sqrt(v / (1 - beta2**t)) + epsilon)
+        p = p - learning_rate * (direction + weight_decay * p)
+
+    Here `p` is a parameter, `g` is its gradient after `grad_clip`, and `t` counts steps from 1. `Adam` and
+    `Optimizer` explain the shared arguments.
+
+    - `weight_decay` is a number. Biases and norms decay too, unless they are exempted.
+    - `apply_decay_param_fun(name)` says whether a parameter decays. It gets the parameter's `name`, such as
+      "linear_0.b_0", not its key in the state dict.
+    - `lr_ratio(parameter)` multiplies a parameter's rate.
+    - `use_lowprecision_moment` keeps the moments of bfloat16 parameters in bfloat16.
     """
 
     def __init__(

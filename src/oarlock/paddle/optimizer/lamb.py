@@ -18,6 +18,14 @@ from oarlock.paddle.optimizer.lr import LRScheduler
 class Lamb(Adam):
     """Takes AdamW's direction, scaled to the length of the parameter.
 
+        m = beta1 * m + (1 - beta1) * g
+        v = beta2 * v + (1 - beta2) * g**2
+        direction = (m / (1 - beta1**t)) / (sqrt(v / (1 - beta2**t)) + epsilon) + lamb_weight_decay * p
+        p = p - learning_rate * direction * norm(p) / norm(direction)
+
+    Here `p` is a parameter, `g` is its gradient after `grad_clip`, and `t` counts steps from 1. Where either
+    norm is zero, their ratio counts as 1.
+
     `exclude_from_weight_decay_fn(parameter)` exempts a parameter from decay. One that does not decay is not
     scaled either, unless `always_adapt`.
     """

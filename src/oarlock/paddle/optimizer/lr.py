@@ -34,7 +34,12 @@ __all__ = [
 
 
 class NoamDecay(LRScheduler):
-    """Rises linearly for `warmup_steps`, then falls as the inverse square root of the step."""
+    """Rises linearly from 0 for `warmup_steps`, then falls as the inverse square root of the step.
+
+        rate = learning_rate / sqrt(d_model) * min(1 / sqrt(t), t / warmup_steps**1.5)
+
+    `t` counts the calls of `step()`, from 0.
+    """
 
     def __init__(
         self,
@@ -56,7 +61,15 @@ class NoamDecay(LRScheduler):
 
 
 class PiecewiseDecay(LRScheduler):
-    """`values[n]` once `n` of the `boundaries` have been reached."""
+    """`values[n]` once `n` of the `boundaries` have been reached. It needs one more value than boundaries.
+
+    >>> schedule, rates = paddle.optimizer.lr.PiecewiseDecay([1, 3], [1.0, 0.5, 0.1]), []
+    >>> for _ in range(5):
+    ...     rates.append(round(schedule(), 3))
+    ...     schedule.step()
+    >>> rates
+    [1.0, 0.5, 0.5, 0.1, 0.1]
+    """
 
     def __init__(
         self, boundaries: Sequence[int], values: Sequence[float], last_epoch: int = -1, verbose: bool = False
@@ -71,7 +84,7 @@ class PiecewiseDecay(LRScheduler):
 
 
 class NaturalExpDecay(LRScheduler):
-    """The rate times `exp(-gamma * epoch)`."""
+    """`learning_rate * exp(-gamma * t)`, after `t` calls of `step()`."""
 
     def __init__(
         self, learning_rate: float, gamma: float, last_epoch: int = -1, verbose: bool = False
@@ -85,7 +98,7 @@ class NaturalExpDecay(LRScheduler):
 
 
 class InverseTimeDecay(LRScheduler):
-    """The rate over `1 + gamma * epoch`."""
+    """`learning_rate / (1 + gamma * t)`, after `t` calls of `step()`."""
 
     def __init__(
         self, learning_rate: float, gamma: float, last_epoch: int = -1, verbose: bool = False
@@ -98,7 +111,7 @@ class InverseTimeDecay(LRScheduler):
 
 
 class ExponentialDecay(LRScheduler):
-    """The rate times `gamma ** epoch`."""
+    """`learning_rate * gamma**t`, after `t` calls of `step()`."""
 
     def __init__(
         self, learning_rate: float, gamma: float, last_epoch: int = -1, verbose: bool = False
@@ -112,7 +125,13 @@ class ExponentialDecay(LRScheduler):
 
 
 class PolynomialDecay(LRScheduler):
-    """Falls to `end_lr` over `decay_steps`. With `cycle`, the span grows by as much whenever it is passed."""
+    """Falls to `end_lr` over `decay_steps`, and stays there.
+
+        rate = end_lr + (learning_rate - end_lr) * max(1 - t / decay_steps, 0) ** power
+
+    `t` counts the calls of `step()`, from 0. With `cycle`, `decay_steps` grows by its first value whenever
+    `t` passes it, so the rate jumps up and falls again.
+    """
 
     def __init__(
         self,
@@ -136,7 +155,20 @@ class PolynomialDecay(LRScheduler):
 
 
 class LinearWarmup(LRScheduler):
-    """Goes from `start_lr` towards `end_lr` for `warmup_steps`, then follows `learning_rate`."""
+    """Goes from `start_lr` towards `end_lr` for `warmup_steps`, then follows `learning_rate`.
+
+        rate = start_lr + (end_lr - start_lr) * t / warmup_steps        while t < warmup_steps
+
+    `t` counts the calls of `step()`, from 0. `learning_rate` is a number or another schedule, which starts
+    from its own step 0 when the warm-up ends. Step only the outer one.
+
+    >>> schedule, rates = paddle.optimizer.lr.LinearWarmup(1.0, 4, start_lr=0.0, end_lr=1.0), []
+    >>> for _ in range(6):
+    ...     rates.append(round(schedule(), 3))
+    ...     schedule.step()
+    >>> rates
+    [0.0, 0.25, 0.5, 0.75, 1.0, 1.0]
+    """
 
     def __init__(
         self,
@@ -177,7 +209,7 @@ class LinearWarmup(LRScheduler):
 
 
 class MultiStepDecay(LRScheduler):
-    """Multiplies the rate by `gamma` at each of the `milestones`."""
+    """`learning_rate * gamma**n`, once the count of `step()` calls has reached `n` of the `milestones`."""
 
     def __init__(
         self,
@@ -197,7 +229,7 @@ class MultiStepDecay(LRScheduler):
 
 
 class StepDecay(LRScheduler):
-    """Multiplies the rate by `gamma` every `step_size` epochs."""
+    """`learning_rate * gamma ** (t // step_size)`, after `t` calls of `step()`."""
 
     def __init__(
         self,
@@ -217,7 +249,7 @@ class StepDecay(LRScheduler):
 
 
 class LambdaDecay(LRScheduler):
-    """The rate times `lr_lambda(epoch)`."""
+    """`learning_rate * lr_lambda(t)`, after `t` calls of `step()`."""
 
     def __init__(
         self,
@@ -251,7 +283,12 @@ class MultiplicativeDecay(LRScheduler):
 
 
 class LinearLR(LRScheduler):
-    """The rate times a factor that goes from `start_factor` to `end_factor` over `total_steps`."""
+    """The rate times a factor that goes from `start_factor` to `end_factor`, and stays there.
+
+        rate = learning_rate * (start_factor + (end_factor - start_factor) * min(t / total_steps, 1))
+
+    `t` counts the calls of `step()`, from 0.
+    """
 
     def __init__(
         self,
@@ -274,7 +311,12 @@ class LinearLR(LRScheduler):
 
 
 class CosineAnnealingDecay(LRScheduler):
-    """Follows a cosine that reaches `eta_min` after `T_max` epochs."""
+    """Follows a cosine down to `eta_min` at step `T_max`. Past that, it rises again.
+
+        rate = eta_min + (learning_rate - eta_min) * (1 + cos(pi * t / T_max)) / 2
+
+    `t` counts the calls of `step()`, from 0.
+    """
 
     def __init__(
         self,
@@ -293,7 +335,15 @@ class CosineAnnealingDecay(LRScheduler):
 
 
 class ReduceOnPlateau(LRScheduler):
-    """Multiplies the rate by `factor` when a metric has not improved for more than `patience` epochs."""
+    """Multiplies the rate by `factor` when a metric has not improved for more than `patience` epochs.
+
+    Call `step(metric)` after each epoch. In `mode` "min", a metric improves if it is below
+    `best - threshold * best`, or with `threshold_mode="abs"` below `best - threshold`. "max" is the mirror
+    image.
+
+    After a cut, `cooldown` epochs are passed over. The rate never goes below `min_lr`, and a cut of `epsilon`
+    or less is not made.
+    """
 
     def __init__(
         self,

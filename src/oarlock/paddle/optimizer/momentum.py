@@ -15,9 +15,15 @@ from oarlock.paddle.optimizer.optimizer import Optimizer
 
 
 class Momentum(Optimizer):
-    """Follows `velocity = momentum * velocity + rescale_grad * gradient`.
+    """Gradient descent with momentum.
 
-    `use_multi_tensor` asks for the updates to run together, which they always do.
+        g = rescale_grad * gradient + weight_decay * p
+        velocity = momentum * velocity + g
+        p = p - learning_rate * velocity
+        p = p - learning_rate * (g + momentum * velocity)        instead, with `use_nesterov`
+
+    Here `p` is a parameter, and `velocity` starts at zero. `use_multi_tensor` asks for the updates to run
+    together, which they always do. `Optimizer` explains the shared arguments.
     """
 
     _tensor_slots = ("velocity",)

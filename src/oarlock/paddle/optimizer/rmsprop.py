@@ -15,9 +15,17 @@ from oarlock.paddle.optimizer.optimizer import Optimizer
 
 
 class RMSProp(Optimizer):
-    """Steps by the gradient over its running root mean square, or if `centered` over its deviation.
+    """Steps by the gradient over its running root mean square.
 
-    `epsilon` is added inside the root.
+        v = rho * v + (1 - rho) * g**2
+        velocity = momentum * velocity + learning_rate * g / sqrt(v + epsilon)
+        p = p - velocity
+
+    Here `p` is a parameter, and `g` is the gradient after `grad_clip`, plus `weight_decay * p`. `v` and
+    `velocity` start at zero. `Optimizer` explains the shared arguments.
+
+    `epsilon` is inside the root, unlike PyTorch's. `centered` divides by `sqrt(v - m**2 + epsilon)`, where
+    `m = rho * m + (1 - rho) * g`.
     """
 
     _tensor_slots = ("momentum", "mean_square", "mean_grad")

@@ -10,7 +10,11 @@ from oarlock.paddle.optimizer.optimizer import Optimizer
 
 
 class SGD(Optimizer):
-    """Subtracts the rate times the gradient."""
+    """Plain gradient descent: `p = p - learning_rate * g`.
+
+    Here `p` is a parameter, and `g` is the gradient after `grad_clip`, plus `weight_decay * p`. For momentum,
+    use `Momentum`. `Optimizer` explains the shared arguments.
+    """
 
     def __init__(
         self,

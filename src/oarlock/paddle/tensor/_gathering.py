@@ -32,7 +32,15 @@ def _gather_elements(input: Tensor, dim: int, index: Tensor) -> Tensor:
 
 @api(dim_first=_gather_elements)
 def gather(x: Tensor, index: Any, axis: Any = None, name: Name = None) -> Tensor:
-    """The slices along `axis` that a vector lists. PyTorch's order, `(x, dim, index)`, picks elements."""
+    """The slices along `axis`, by default 0, that a vector lists. For axis 1, `y[a, i] = x[a, index[i]]`.
+
+    A scalar index drops the axis. PyTorch's order, `(x, dim, index)`, picks single elements, as
+    `take_along_axis` does.
+
+    >>> x = paddle.to_tensor([[1, 2], [3, 4], [5, 6]])
+    >>> paddle.gather(x, paddle.to_tensor([2, 0])).tolist()
+    [[5, 6], [1, 2]]
+    """
     return call(
         indexing.gather, x, _vector("gather", index), axis=axis_of("gather", x, 0 if axis is None else axis)
     )
@@ -44,7 +52,7 @@ def _select_slices(input: Tensor, dim: int, index: Tensor) -> Tensor:
 
 @api(dim_first=_select_slices)
 def index_select(x: Tensor, index: Any, axis: Any = 0, name: Name = None) -> Tensor:
-    """The slices along `axis` that a vector lists."""
+    """The slices along `axis` that a vector lists. For axis 1, `y[a, i] = x[a, index[i]]`."""
     listed = reshaped(_vector("index_select", index), index.size)
     return call(indexing.gather, x, listed, axis=axis_of("index_select", x, axis))
 
@@ -77,7 +85,14 @@ def shard_index(input: Tensor, index_num: int, nshards: int, shard_id: int, igno
 
 @api()
 def gather_nd(x: Tensor, index: Tensor, name: Name = None) -> Tensor:
-    """The elements or slices whose leading coordinates lie along the last axis of `index`."""
+    """The elements or slices whose leading coordinates lie along the last axis of `index`.
+
+    With `k` coordinates each, the result has shape `index.shape[:-1] + x.shape[k:]`.
+
+    >>> x = paddle.to_tensor([[1, 2], [3, 4]])
+    >>> paddle.gather_nd(x, paddle.to_tensor([[1, 0], [0, 1]])).tolist()
+    [3, 2]
+    """
     if index._shape[-1:] == (0,):
         return expanded(clone(x), (*index._shape[:-1], *x._shape))
     return call(indexing.index_get, x, *index.unbind(-1), axis=0)
@@ -95,7 +110,15 @@ def _cropped(name: str, x: Tensor, indices: Tensor, axis: int | None) -> Tensor:
 
 @api("take_along_dim")
 def take_along_axis(arr: Tensor, indices: Tensor, axis: int, broadcast: bool = True) -> Tensor:
-    """One element along `axis` for each index. Without `broadcast`, a shorter index reads a corner."""
+    """One element along `axis` for each index. For axis 1, `y[a, i] = arr[a, indices[a, i]]`.
+
+    `indices` has the rank of `arr`, and their other axes broadcast. Without `broadcast`, the result has the
+    shape of `indices`, and shorter axes read a corner of `arr`.
+
+    >>> x = paddle.to_tensor([[1, 2], [3, 4]])
+    >>> x.take_along_axis(paddle.to_tensor([[1], [0]]), axis=1).tolist()
+    [[2], [3]]
+    """
     axis, _ = axis_of("take_along_axis", arr, axis), shape_of("take_along_axis", indices, arr.ndim)
     source = arr if broadcast else _cropped("take_along_axis", arr, indices, axis)
     return call(indexing.take_along_axis, source, indices, axis=axis)
@@ -103,7 +126,7 @@ def take_along_axis(arr: Tensor, indices: Tensor, axis: int, broadcast: bool = T
 
 @api()
 def index_sample(x: Tensor, index: Tensor) -> Tensor:
-    """From each row of a matrix, the elements that the same row of `index` lists."""
+    """`y[n, i] = x[n, index[n, i]]`, for two matrices with equally many rows."""
     _, columns = shape_of("index_sample", x, 2)
     return take_along_axis(x, ids_below("index_sample", "index", index, columns), 1)
 
@@ -179,9 +202,14 @@ def _scatter_elements(input: Tensor, dim: int, index: Tensor, src: Any, reduce: 
 
 @api(in_place=True, dim_first=_scatter_elements)
 def scatter(x: Tensor, index: Tensor, updates: Tensor, overwrite: bool = True, name: Name = None) -> Tensor:
-    """`x` with the listed rows replaced by `updates`, or without `overwrite` by the sums of their updates.
+    """A copy of `x` with whole rows replaced: `y[index[i]] = updates[i]`.
 
-    PyTorch's order, `(x, dim, index, src, reduce)`, writes elements.
+    Without `overwrite`, each listed row becomes the sum of its updates; its old value is not part of the sum.
+    PyTorch's order, `(x, dim, index, src, reduce)`, writes single elements, as `put_along_axis` does.
+
+    >>> x, index = paddle.to_tensor([10, 20, 30]), paddle.to_tensor([1, 1])
+    >>> paddle.scatter(x, index, paddle.to_tensor([1, 2]), overwrite=False).tolist()
+    [10, 3, 30]
     """
     rows = _vector("scatter", index)
     if rows.ndim and updates.ndim:
@@ -195,7 +223,10 @@ def scatter(x: Tensor, index: Tensor, updates: Tensor, overwrite: bool = True, n
 
 @api()
 def scatter_nd_add(x: Tensor, index: Tensor, updates: Tensor, name: Name = None) -> Tensor:
-    """`x` with `updates` added where `gather_nd` would read."""
+    """A copy of `x` with `updates` added where `gather_nd` would read. Repeated positions add up.
+
+    The last axis of `index` holds `k` coordinates, and `updates` has shape `index.shape[:-1] + x.shape[k:]`.
+    """
     if index._shape[-1:] == (0,):
         return x + expanded(updates, (*index._shape[:-1], *x._shape)).reduce_as(x)  # type: ignore[no-any-return]
     return call(indexing.index_put, x, updates, *index.unbind(-1), axis=0, accumulate=True)

@@ -86,7 +86,16 @@ def _from_array(array: Any, dtype: DType | None) -> Tensor:
 
 @api(method=False)
 def to_tensor(data: Any, dtype: DTypeLike = None, place: Any = None, stop_gradient: bool = True) -> Tensor:
-    """A copy of a number, nested lists, an array or a tensor. Python floats get the default dtype."""
+    """A copy of a number, nested lists, an array or a tensor.
+
+    Without `dtype`, Python floats get the default dtype and integers int64, and an array keeps its own:
+    NumPy's float64 stays float64. `stop_gradient=False` asks for the tensor's gradient.
+
+    >>> x = paddle.to_tensor([1.0, 2.0], stop_gradient=False)
+    >>> (x * x).sum().backward()
+    >>> x.grad.tolist()
+    [2.0, 4.0]
+    """
     if place is not None:
         with at(place):
             result: Tensor = placement.moved(to_tensor(data, dtype), state.current_device())
@@ -308,13 +317,13 @@ def _diagonals(name: str, x: Tensor) -> Tensor:
 
 @api(in_place=True)
 def tril(x: Tensor, diagonal: int = 0, name: Name = None) -> Tensor:
-    """Zeroes each matrix above that diagonal."""
+    """Zeroes each matrix above a diagonal: it keeps `x[..., i, j]` where `j <= i + diagonal`."""
     return call(elementwise.where, _diagonals("tril", x) <= diagonal, x, Scalar(0, x.dtype))
 
 
 @api(in_place=True)
 def triu(x: Tensor, diagonal: int = 0, name: Name = None) -> Tensor:
-    """Zeroes each matrix below that diagonal."""
+    """Zeroes each matrix below a diagonal: it keeps `x[..., i, j]` where `j >= i + diagonal`."""
     return call(elementwise.where, _diagonals("triu", x) >= diagonal, x, Scalar(0, x.dtype))
 
 

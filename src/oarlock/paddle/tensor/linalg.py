@@ -24,7 +24,14 @@ from oarlock.paddle.tensor.creation import to_tensor
 def matmul(
     x: Tensor, y: Tensor, transpose_x: bool = False, transpose_y: bool = False, name: Name = None
 ) -> Tensor:
-    """The matrix product over the last two axes. The others broadcast, and a vector is a row or a column."""
+    """The matrix product: `[..., m, k]` and `[..., k, n]` give `[..., m, n]`. The leading axes broadcast.
+
+    `transpose_x` and `transpose_y` first swap an operand's last two axes. A vector is a row on the left and a
+    column on the right, is never transposed, and leaves no axis in the result.
+
+    >>> paddle.matmul(paddle.ones([8, 2, 3]), paddle.ones([5, 3]), transpose_y=True).shape
+    paddle.Size([8, 2, 5])
+    """
     if x.dtype is not y.dtype and (x.is_complex() or y.is_complex()):
         x, y = (converted(side, common(x.dtype, y.dtype)) for side in (x, y))
     row, column = len(x._shape) == 1, len(y._shape) == 1
@@ -49,7 +56,7 @@ def mm(input: Tensor, mat2: Tensor, name: Name = None) -> Tensor:
 
 @api()
 def bmm(x: Tensor, y: Tensor, name: Name = None) -> Tensor:
-    """The products of two equally long batches of matrices."""
+    """Matrix products of `[batch, m, k]` and `[batch, k, n]`. Unlike in `matmul`, nothing broadcasts."""
     if not sizes.maybe_equal(shape_of("bmm", x, 3)[0], shape_of("bmm", y, 3)[0]):
         raise ValueError(f"bmm: batch sizes differ: x is {x._type}, y is {y._type}")
     return matmul(x, y)
@@ -158,9 +165,13 @@ def norm(
     x: Tensor, p: Any = None, axis: Axes = None, keepdim: bool = False, out: Tensor | None = None,
     dtype: DTypeLike = None, name: Name = None,
 ) -> Any:  # fmt: skip
-    """A matrix norm if two axes are given, and otherwise a vector norm.
+    """A matrix norm if two axes are given, and otherwise the vector norm `sum(abs(x)**p) ** (1 / p)`.
 
-    `p` defaults to 2, so as in Paddle, two axes give the greatest singular value.
+    With no axis, `x` is flattened. A `p` of infinity gives the greatest magnitude, and 0 counts the nonzero
+    elements.
+
+    `p` defaults to 2, so as in Paddle, two axes give the greatest singular value. For a matrix, "fro" is the
+    root of the sum of the squares, and "nuc" the sum of the singular values.
     """
     x, p = x if dtype is None else converted(x, as_dtype(dtype)), 2 if p is None else p
     if p == "nuc" or (axis is not None and len(integers("norm", "axis", axis)) == 2):

@@ -65,7 +65,14 @@ def _uncancelled(shape: Ints, others: Sequence[Any]) -> tuple[Any, Any]:
 
 @api(retypes=True, variadic=True)
 def reshape(x: Tensor, shape: ShapeLike, name: Name = None) -> Tensor:
-    """The same elements in another shape, as a view where possible. -1 is worked out, and 0 keeps a size."""
+    """The same elements, in row-major order, in another shape. It is a view where possible.
+
+    One size may be -1, and is worked out from the others. A size of 0 copies that of `x` on the same axis,
+    unless `x` is empty.
+
+    >>> paddle.ones([2, 3, 4]).reshape([0, -1]).shape
+    paddle.Size([2, 12])
+    """
     given = integers("reshape", "shape", shape)
     wanted: list[Any] = list(given)
     free = []
@@ -121,7 +128,10 @@ def unflatten(x: Tensor, axis: int, shape: ShapeLike, name: Name = None) -> Tens
 
 @api(retypes=True)
 def squeeze(x: Tensor, axis: Axes = None, name: Name = None) -> Tensor:
-    """A view without those of the given axes that have length 1."""
+    """A view without those of the given axes that have length 1. By default, all such axes go.
+
+    A given axis of another length stays, and is no error.
+    """
     axes, trace = axes_of("squeeze", x, axis), state.current_trace()
     if trace is None or not any(sizes.is_unknown(x._shape[n]) for n in axes):
         return relabelled(x, tuple(n for i, n in enumerate(x._shape) if i not in axes or n != 1))
@@ -142,7 +152,11 @@ def squeeze(x: Tensor, axis: Axes = None, name: Name = None) -> Tensor:
 
 @api(retypes=True)
 def unsqueeze(x: Tensor, axis: Axes, name: Name = None) -> Tensor:
-    """A view with axes of length 1 put in, one after another."""
+    """A view with axes of length 1 put in. Each position counts the axes that were put in before it.
+
+    >>> paddle.ones([3, 4]).unsqueeze([0, -1]).shape
+    paddle.Size([1, 3, 4, 1])
+    """
     shape = list(x._shape)
     for extra, one in enumerate(integers("unsqueeze", "axis", axis), 1):
         shape.insert(axis_of("unsqueeze", x, one, extra), 1)
@@ -155,9 +169,12 @@ def _permuted(x: Tensor, perm: Sequence[int]) -> Tensor:
 
 @api("swapaxes", "swapdims", retypes=True)
 def transpose(x: Tensor, perm: Any = None, name: Any = None, *, dim0: Any = None, dim1: Any = None) -> Tensor:
-    """A view with the axes in the order `perm`. Given two integers, it swaps those axes.
+    """A view whose axis `i` is axis `perm[i]` of `x`. Given two integers, it swaps those axes.
 
     A `perm` that is shorter than the rank leaves the last axes in place.
+
+    >>> paddle.ones([2, 3, 4]).transpose([2, 0, 1]).shape
+    paddle.Size([4, 2, 3])
     """
     if dim1 is not None or isinstance(name, int | np.integer):
         a, b = (
@@ -210,7 +227,11 @@ def diagonal(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, name: N
 
 @api("broadcast_to", variadic=True)
 def expand(x: Tensor, shape: ShapeLike, name: Name = None) -> Tensor:
-    """A copy, repeated along axes of length 1 to fill `shape`. -1 keeps a size."""
+    """A copy, repeated along axes of length 1 to fill `shape`. -1 keeps a size, and new axes go in front.
+
+    >>> paddle.ones([3, 1]).expand([2, -1, 4]).shape
+    paddle.Size([2, 3, 4])
+    """
     wanted = integers("expand", "shape", shape)
     own = (-1,) * (len(wanted) - x.ndim) + x._shape
     return call(
@@ -256,7 +277,11 @@ def broadcast_tensors(input: Sequence[Tensor], name: Name = None) -> list[Tensor
 
 @api("repeat", variadic=True)
 def tile(x: Tensor, repeat_times: ShapeLike, name: Name = None) -> Tensor:
-    """Repeats the whole of `x` so many times along each of the last axes."""
+    """Repeats the whole of `x` so many times along each of the last axes. Extra counts add axes in front.
+
+    >>> paddle.to_tensor([1, 2]).tile([2, 2]).tolist()
+    [[1, 2, 1, 2], [1, 2, 1, 2]]
+    """
     counts = integers("tile", "repeat_times", repeat_times)
     rank = max(x.ndim, len(counts))
     pairs = list(zip((1,) * (rank - len(counts)) + counts, (1,) * (rank - x.ndim) + x._shape))
@@ -269,7 +294,13 @@ def tile(x: Tensor, repeat_times: ShapeLike, name: Name = None) -> Tensor:
 def repeat_interleave(
     x: Tensor, repeats: Any, axis: int | None = None, name: Name = None, *, output_size: int | None = None
 ) -> Tensor:
-    """Repeats each slice along `axis`, or each element. `repeats` is one count, or one for each."""
+    """Repeats each slice along `axis`, or each element of the flattened tensor.
+
+    `repeats` is one count, or one for each slice.
+
+    >>> paddle.to_tensor([1, 2]).repeat_interleave(2).tolist()
+    [1, 1, 2, 2]
+    """
     x, axis = (flatten(x), 0) if axis is None else (x, axis_of("repeat_interleave", x, axis))
     counts = integers("repeat_interleave", "repeats", repeats)
     before, size, after = x._shape[:axis], x._shape[axis], x._shape[axis + 1 :]
@@ -289,7 +320,10 @@ def repeat_interleave(
 
 @api("cat", "concatenate")
 def concat(x: Sequence[Tensor], axis: Any = 0, name: Name = None) -> Tensor:
-    """Joins tensors along an existing axis. Empty tensors of another rank are left out."""
+    """Joins tensors along an existing axis. They must agree in all their other sizes.
+
+    Scalars count as vectors of one element, and empty tensors of another rank are left out.
+    """
     # Programs written for Paddle 2 join scalars, which had one axis there.
     parts = [part if part.ndim else reshaped(part, 1) for part in tensors_of("concat", x)]
     rank = max(part.ndim for part in parts)
@@ -299,7 +333,7 @@ def concat(x: Sequence[Tensor], axis: Any = 0, name: Name = None) -> Tensor:
 
 @api()
 def stack(x: Sequence[Tensor], axis: int = 0, name: Name = None) -> Tensor:
-    """Joins tensors of one shape along a new axis."""
+    """Joins tensors of one shape along a new axis: `n` of `[a, b]` give `[a, n, b]` with `axis=1`."""
     parts = tensors_of("stack", x)
     axis = axis_of("stack", parts[0], axis, 1)
     for part in parts:
@@ -327,13 +361,22 @@ def pieces(name: str, x: Tensor, num_or_sections: Any, axis: Any) -> list[Tensor
 
 @api()
 def split(x: Tensor, num_or_sections: Any, axis: Any = 0, name: Name = None) -> list[Tensor]:
-    """Copies of that many equal pieces, or of pieces of the listed lengths, one of which may be -1."""
+    """Copies of that many equal pieces along `axis`, or of pieces of the listed lengths.
+
+    An integer is the number of pieces, not their length as in PyTorch, and must divide the axis. One length
+    in a list may be -1, for the rest.
+
+    >>> [piece.tolist() for piece in paddle.arange(6).split(2)]
+    [[0, 1, 2], [3, 4, 5]]
+    >>> [piece.tolist() for piece in paddle.arange(6).split([1, -1])]
+    [[0], [1, 2, 3, 4, 5]]
+    """
     return [clone(piece) for piece in pieces("split", x, num_or_sections, axis)]
 
 
 @api()
 def chunk(x: Tensor, chunks: int, axis: Any = 0, name: Name = None) -> list[Tensor]:
-    """Copies of that many equal pieces."""
+    """Copies of that many equal pieces. `chunks` must divide the axis; `tensor_split` allows unequal ones."""
     return split(x, integer("chunk", "chunks", chunks), axis)
 
 
@@ -368,7 +411,7 @@ def strided_slice(x: Tensor, axes: Any, starts: Any, ends: Any, strides: Any, na
 
 @api()
 def slice(input: Tensor, axes: Any, starts: Any, ends: Any) -> Tensor:
-    """A view of `start:end` along each of the axes."""
+    """A view of `starts[i]:ends[i]` along each `axes[i]`, with the bounds read as in Python."""
     return strided_slice(input, axes, starts, ends, [1] * len(axes))
 
 
@@ -391,7 +434,11 @@ def flip(x: Tensor, axis: Axes, name: Name = None) -> Tensor:
 
 @api()
 def roll(x: Tensor, shifts: Any, axis: Axes = None, name: Name = None) -> Tensor:
-    """Shifts along the axes, or along the flattened tensor. What falls off one end comes in at the other."""
+    """Shifts along the axes, or along the flattened tensor. What falls off one end comes in at the other.
+
+    >>> paddle.arange(4).roll(1).tolist()
+    [3, 0, 1, 2]
+    """
     if axis is None:
         return reshaped(roll(flatten(x), shifts, 0), *x._shape)
     amounts, axes = integers("roll", "shifts", shifts), integers("roll", "axis", axis)

@@ -95,7 +95,14 @@ def msort(input: Tensor) -> Tensor:
 def topk(
     x: Tensor, k: Any, axis: Any = None, largest: bool = True, sorted: bool = True, name: Name = None
 ) -> Picked:
-    """The `k` greatest or least values along `axis`, in order, and their indices."""
+    """The `k` greatest or least values along `axis`, by default the last, and their int64 indices.
+
+    Both have the shape of `x` with `k` on that axis. They are in order, whatever `sorted` is.
+
+    >>> values, indices = paddle.to_tensor([3, 9, 5]).topk(2)
+    >>> values.tolist(), indices.tolist()
+    ([9, 5], [1, 2])
+    """
     if x.ndim == 0:
         return Picked(*(reshaped(part) for part in topk(reshaped(x, 1), k, axis)))
     axis, k = axis_of("topk", x, -1 if axis is None else axis), integer("topk", "k", k)
@@ -174,13 +181,22 @@ def bucketize(
 
 @api("argwhere")
 def nonzero(x: Tensor, as_tuple: bool = False) -> Any:
-    """The coordinates of the nonzero elements: a row for each element, or a vector for each axis."""
+    """The int64 coordinates of the nonzero elements, as `[count, x.ndim]` in row-major order.
+
+    `as_tuple` gives a vector for each axis instead.
+
+    >>> paddle.to_tensor([[0, 7], [8, 0]]).nonzero().tolist()
+    [[0, 1], [1, 0]]
+    """
     return tuple(coordinates(x).unstack(1)) if as_tuple else coordinates(x)
 
 
 @api()
 def where(condition: Tensor, x: Any = None, y: Any = None, name: Name = None) -> Any:
-    """`x` where the condition holds and `y` elsewhere. With neither, it is `nonzero` as a tuple."""
+    """`x` where the condition holds and `y` elsewhere. The three broadcast, and `x` and `y` may be numbers.
+
+    With neither, it is `nonzero` as a tuple.
+    """
     if x is None and y is None:
         return nonzero(condition, as_tuple=True)
     if x is None or y is None:

@@ -30,7 +30,10 @@ def _summable(x: Tensor, dtype: DTypeLike) -> Tensor:
 def sum(
     x: Tensor, axis: Axes = None, dtype: DTypeLike = None, keepdim: bool = False, name: Name = None
 ) -> Tensor:
-    """The total, in int64 for integers and bools."""
+    """The total over one axis or several, by default all. `keepdim` leaves them at length 1.
+
+    Integers and bools add up in int64. With `dtype`, `x` is cast first.
+    """
     if isinstance(dtype, bool):  # PyTorch's order
         dtype, keepdim = None, dtype
     return _reduce(reduction.sum_, _summable(x, dtype), axis, keepdim)
@@ -50,7 +53,10 @@ def prod(
 def mean(
     x: Tensor, axis: Axes = None, keepdim: bool = False, name: Name = None, *, dtype: DTypeLike = None
 ) -> Tensor:
-    """The average, in the dtype of `x` even if that is an integer one."""
+    """The average over one axis or several, by default all. `keepdim` leaves them at length 1.
+
+    The result has the dtype of `x`, even if that is an integer one.
+    """
     x = x if dtype is None else converted(x, as_dtype(dtype))
     if x.dtype.differentiable:
         return _reduce(reduction.mean, x, axis, keepdim)
@@ -85,13 +91,19 @@ def reduce_as(x: Tensor, target: Tensor, name: Name = None) -> Tensor:
 
 @api("amax")
 def max(x: Tensor, axis: Axes = None, keepdim: bool = False, name: Name = None) -> Tensor:
-    """The greatest value. Ties share the gradient."""
+    """The greatest value over one axis or several, by default all. Ties share the gradient.
+
+    Unlike PyTorch's, it gives no indices: use `argmax`. `maximum` compares two tensors.
+    """
     return _reduce(reduction.max_, x, axis, keepdim)
 
 
 @api("amin")
 def min(x: Tensor, axis: Axes = None, keepdim: bool = False, name: Name = None) -> Tensor:
-    """The least value. Ties share the gradient."""
+    """The least value over one axis or several, by default all. Ties share the gradient.
+
+    Unlike PyTorch's, it gives no indices: use `argmin`. `minimum` compares two tensors.
+    """
     return _reduce(reduction.min_, x, axis, keepdim)
 
 
@@ -149,7 +161,7 @@ def var(
 
 @api()
 def std(x: Tensor, axis: Axes = None, unbiased: bool = True, keepdim: bool = False, name: Name = None) -> Any:
-    """The standard deviation."""
+    """`sqrt(sum((x - mean)**2) / (count - 1))` over the axes. Without `unbiased`, the divisor is `count`."""
     return var(x, axes_of("std", x, axis), unbiased, keepdim).sqrt()
 
 

@@ -33,7 +33,14 @@ def _batch_count(samples: int, size: int, drop_last: bool) -> int:
 
 
 class BatchSampler(Sampler[list[int]]):
-    """Batches of a dataset's indices, or of those that `sampler` yields."""
+    """Lists of `batch_size` indices, for `DataLoader`'s `batch_sampler`.
+
+    Give either a `dataset`, whose indices come in order or with `shuffle` at random, or a `sampler` that
+    yields them. `drop_last` leaves out a last batch that is short.
+
+    >>> list(paddle.io.BatchSampler(range(5), batch_size=2))
+    [[0, 1], [2, 3], [4]]
+    """
 
     def __init__(
         self,
@@ -64,7 +71,11 @@ class BatchSampler(Sampler[list[int]]):
 class DistributedBatchSampler(BatchSampler):
     """One rank's share of the batches. Early samples are repeated so that all shares are equal.
 
-    The shuffled order depends on the epoch alone, which advances with each pass.
+    `batch_size` is for one rank. `num_replicas` and `rank` default to the job's. The shuffled order depends
+    on the epoch alone, which advances with each pass, and which `set_epoch` sets.
+
+    >>> [list(paddle.io.DistributedBatchSampler(range(5), 2, num_replicas=2, rank=n)) for n in (0, 1)]
+    [[[0, 1], [4]], [[2, 3], [0]]]
     """
 
     def __init__(

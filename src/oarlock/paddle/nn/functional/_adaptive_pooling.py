@@ -56,7 +56,11 @@ def _adaptive_maximum(name: str, x: Tensor, size: _OutputSize, rank: int, return
 
 @public
 def adaptive_avg_pool1d(x: Tensor, output_size: _OutputSize, name: str | None = None) -> Tensor:
-    """The means of `output_size` bins that cover the signal."""
+    """Averages signals of any size into `output_size` bins. A size of 1 is global average pooling.
+
+    `[N, C, L]` becomes `[N, C, output_size]`. Along an axis, bin `i` of `n` runs from `floor(i * size / n)`
+    up to `ceil((i + 1) * size / n)`, so bins may overlap.
+    """
     return adaptive_average("adaptive_avg_pool1d", x, output_size, 1, False)
 
 
@@ -64,7 +68,12 @@ def adaptive_avg_pool1d(x: Tensor, output_size: _OutputSize, name: str | None = 
 def adaptive_avg_pool2d(
     x: Tensor, output_size: _OutputSize, data_format: str = "NCHW", name: str | None = None
 ) -> Tensor:
-    """The means of a grid of bins that cover the image. A size of None keeps that axis."""
+    """Averages images of any size into `output_size` bins. A size of 1 is global average pooling.
+
+    `[N, C, H, W]` becomes `[N, C, *output_size]`. Along an axis, bin `i` of `n` runs from
+    `floor(i * size / n)` up to `ceil((i + 1) * size / n)`, so bins may overlap. One integer stands for every
+    axis, and None in a list keeps that axis.
+    """
     channels_last = arguments.is_channels_last("adaptive_avg_pool2d", data_format, 2)
     return adaptive_average("adaptive_avg_pool2d", x, output_size, 2, channels_last)
 
@@ -73,7 +82,12 @@ def adaptive_avg_pool2d(
 def adaptive_avg_pool3d(
     x: Tensor, output_size: _OutputSize, data_format: str = "NCDHW", name: str | None = None
 ) -> Tensor:
-    """The means of a grid of bins that cover the volume. A size of None keeps that axis."""
+    """Averages volumes of any size into `output_size` bins. A size of 1 is global average pooling.
+
+    `[N, C, D, H, W]` becomes `[N, C, *output_size]`. Along an axis, bin `i` of `n` runs from
+    `floor(i * size / n)` up to `ceil((i + 1) * size / n)`, so bins may overlap. One integer stands for every
+    axis, and None in a list keeps that axis.
+    """
     channels_last = arguments.is_channels_last("adaptive_avg_pool3d", data_format, 3)
     return adaptive_average("adaptive_avg_pool3d", x, output_size, 3, channels_last)
 
@@ -82,7 +96,13 @@ def adaptive_avg_pool3d(
 def adaptive_max_pool1d(
     x: Tensor, output_size: _OutputSize, return_mask: bool = False, name: str | None = None
 ) -> Any:
-    """The maxima of `output_size` bins, and with `return_mask` their positions."""
+    """The maxima of `output_size` bins that cover signals of any size.
+
+    `[N, C, L]` becomes `[N, C, output_size]`. Along an axis, bin `i` of `n` runs from `floor(i * size / n)`
+    up to `ceil((i + 1) * size / n)`, so bins may overlap.
+
+    With `return_mask`, the result is a pair: the maxima, and the int32 position of each in its signal.
+    """
     return _adaptive_maximum("adaptive_max_pool1d", x, output_size, 1, return_mask)
 
 
@@ -90,7 +110,15 @@ def adaptive_max_pool1d(
 def adaptive_max_pool2d(
     x: Tensor, output_size: _OutputSize, return_mask: bool = False, name: str | None = None
 ) -> Any:
-    """The maxima of a grid of bins, and with `return_mask` their positions in the flattened image."""
+    """The maxima of `output_size` bins that cover images of any size.
+
+    `[N, C, H, W]` becomes `[N, C, *output_size]`. Along an axis, bin `i` of `n` runs from
+    `floor(i * size / n)` up to `ceil((i + 1) * size / n)`, so bins may overlap. One integer stands for every
+    axis, and None in a list keeps that axis.
+
+    With `return_mask`, the result is a pair: the maxima, and the int32 position of each in its flattened
+    image.
+    """
     return _adaptive_maximum("adaptive_max_pool2d", x, output_size, 2, return_mask)
 
 
@@ -98,7 +126,15 @@ def adaptive_max_pool2d(
 def adaptive_max_pool3d(
     x: Tensor, output_size: _OutputSize, return_mask: bool = False, name: str | None = None
 ) -> Any:
-    """The maxima of a grid of bins, and with `return_mask` their positions in the flattened volume."""
+    """The maxima of `output_size` bins that cover volumes of any size.
+
+    `[N, C, D, H, W]` becomes `[N, C, *output_size]`. Along an axis, bin `i` of `n` runs from
+    `floor(i * size / n)` up to `ceil((i + 1) * size / n)`, so bins may overlap. One integer stands for every
+    axis, and None in a list keeps that axis.
+
+    With `return_mask`, the result is a pair: the maxima, and the int32 position of each in its flattened
+    volume.
+    """
     return _adaptive_maximum("adaptive_max_pool3d", x, output_size, 3, return_mask)
 
 

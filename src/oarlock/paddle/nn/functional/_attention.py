@@ -92,9 +92,17 @@ def scaled_dot_product_attention(
     enable_gqa: bool = True,
     name: str | None = None,
 ) -> Tensor:
-    """`softmax(query @ key.T * scale + mask) @ value`, on `[batch, length, heads, width]` operands.
+    """`softmax(query @ key.T * scale + mask) @ value` for each head. `scale` defaults to `1 / sqrt(width)`.
 
-    A bool mask is true where a query may look. The device chooses the kernel, whatever `backend` says.
+    - `query`: `[batch, queries, heads, width]`, and the result likewise. The heads come after the length,
+      unlike PyTorch's. The batch axis may be left out.
+    - `key` and `value`: `[batch, keys, heads, width]`. With `enable_gqa` they may have fewer heads, each of
+      which serves a run of query heads.
+    - `attn_mask` broadcasts to `[batch, heads, queries, keys]`. A bool mask is true where a query may look,
+      and any other is added to the scores.
+    - `is_causal` lets query `i` see keys 0 to `i` alone.
+
+    `dropout_p` applies to the weights if `training`. The device chooses the kernel, whatever `backend` says.
     """
     name = "scaled_dot_product_attention"
     shapes = [shape_of(name, x, 3, 4) for x in (query, key, value)]

@@ -49,9 +49,27 @@ def pad(
     pad_from_left_axis: bool = True,
     name: str | None = None,
 ) -> Tensor:
-    """Pads by (before, after) pairs, where a negative size crops.
+    """Pads by a flat list of (before, after) pairs. A negative size crops.
 
-    A pair for every axis runs from the first, unless `pad_from_left_axis` is off. Fewer run from the last.
+    Which axes the pairs mean depends on how many there are:
+
+    - With fewer pairs than axes, they run backwards from the last axis: `[left, right, top, bottom]` for
+      images. Given a channels-last `data_format` and a pair for each spatial axis, the channels are passed
+      over.
+    - With a pair for every axis, they run forwards from the first, unlike PyTorch's.
+      `pad_from_left_axis=False` makes these run backwards too.
+
+    `mode` says what is filled in. With two on each side of `1 2 3`:
+
+        "constant"     0 0 1 2 3 0 0    (or another `value`)
+        "reflect"      3 2 1 2 3 2 1
+        "replicate"    1 1 1 2 3 3 3
+        "circular"     2 3 1 2 3 1 2
+
+    >>> F.pad(paddle.ones([1, 1, 5, 5]), [1, 1, 0, 0]).shape
+    paddle.Size([1, 1, 5, 7])
+    >>> F.pad(paddle.ones([5, 5]), [1, 1, 0, 0]).shape
+    paddle.Size([7, 5])
     """
     choice("pad", "mode", mode, ("constant", "reflect", "replicate", "circular"))
     shape, sides = shape_of("pad", x), integers("pad", "pad", pad)

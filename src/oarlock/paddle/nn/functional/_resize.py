@@ -51,10 +51,27 @@ def interpolate(
     antialias: bool = False,
     name: str | None = None,
 ) -> Tensor:
-    """Resizes to `size` or by `scale_factor`.
+    """Resizes the spatial axes of `[N, C, ...]` inputs to `size`, or to `floor(old * scale_factor)`.
 
-    Linear modes align the outer edges; with `align_mode=1` the first pixels; with `align_corners` both ends.
-    With `antialias`, each new pixel is filtered from all the old ones that it covers.
+    Give one of the two, as one number or one for each spatial axis. `data_format` may put the channels last.
+    `mode` is "nearest" or "area" (adaptive average pooling) for signals, images and volumes, "linear" for
+    signals, "bilinear" or "bicubic" for images, and "trilinear" for volumes.
+
+    Along an axis, new pixel `i` is read from this position in the old ones:
+
+        floor(i * step)                  "nearest"
+        (i + 0.5) * step - 0.5           linear modes and "bicubic": the outer edges align
+        i * step                         linear modes with `align_mode=1`: the first pixels align
+        i * (old - 1) / (new - 1)        `align_corners`: the first and the last pixels align
+
+    `step` is `1 / scale_factor`. Given `size` or `recompute_scale_factor`, it is `old / new`. With
+    `antialias`, "bilinear" and "bicubic" filter each new pixel from all the old ones that it covers.
+
+    >>> x = paddle.to_tensor([[[0.0, 4.0]]])
+    >>> F.interpolate(x, scale_factor=2).tolist()
+    [[[0.0, 0.0, 4.0, 4.0]]]
+    >>> F.interpolate(x, scale_factor=2, mode="linear").tolist()
+    [[[0.0, 1.0, 3.0, 4.0]]]
     """
     if (size is None) == (scale_factor is None):
         raise ValueError(f"interpolate: give one of size and scale_factor, not {size} and {scale_factor}")

@@ -40,7 +40,11 @@ def ctc_loss(
     log_probs: Tensor, labels: Tensor, input_lengths: Tensor, label_lengths: Tensor, blank: int = 0,
     reduction: str = "mean", norm_by_times: bool = False, zero_infinity: bool = False,
 ) -> Tensor:  # fmt: skip
-    """Connectionist temporal classification of `[steps, batch, classes]` logits, which it normalises itself.
+    """Connectionist temporal classification: minus the log-probability of all alignments with the labels.
+
+    - `log_probs`: `[steps, batch, classes]` logits. Despite the name, it applies the softmax itself.
+    - `labels`: `[batch, longest]` integers, padded at the end.
+    - `input_lengths` and `label_lengths`: `[batch]`, how much of each row counts.
 
     A sequence with too few steps for its labels has loss 0. "mean" first divides each loss by its number of
     labels. `norm_by_times` divides only the gradients, by the number of steps.

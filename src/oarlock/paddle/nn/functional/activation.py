@@ -41,7 +41,7 @@ def relu6(x: Tensor, name: str | None = None) -> Tensor:
 
 
 def leaky_relu(x: Tensor, negative_slope: float = 0.01, name: str | None = None) -> Tensor:
-    """Scales the negative elements by `negative_slope`."""
+    """`x` where positive, and `negative_slope * x` elsewhere."""
     return call(activation.leaky_relu, x, negative_slope=float(negative_slope))
 
 
@@ -98,7 +98,10 @@ def celu(x: Tensor, alpha: float = 1.0, name: str | None = None) -> Tensor:
 
 @public
 def gelu(x: Tensor, approximate: bool | str = False, name: str | None = None) -> Tensor:
-    """`x` times the normal distribution function of `x`, or its approximation by tanh."""
+    """`x * (1 + erf(x / sqrt(2))) / 2`: `x` times the normal distribution function of `x`.
+
+    With `approximate` True or "tanh", it is `x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x**3))) / 2`.
+    """
     choice("gelu", "approximate", approximate, (False, True, "none", "tanh"))
     return call(activation.gelu, x, approximate=approximate in (True, "tanh"))
 
@@ -235,7 +238,7 @@ def _along(op: Op, x: Tensor, axis: int, dtype: DTypeLike) -> Tensor:
 def softmax(
     x: Tensor, axis: int = -1, dtype: DTypeLike = None, name: str | None = None, *, out: Tensor | None = None
 ) -> Tensor:
-    """`exp(x)` scaled to sum to 1 along `axis`. `x` is first cast to `dtype`."""
+    """`exp(x) / sum(exp(x))` along `axis`, without overflow. `x` is first cast to `dtype`."""
     result = _along(normalization.softmax, x, axis, dtype)
     return result if out is None else written(out, result, "softmax")
 
@@ -246,7 +249,7 @@ def softmax_(x: Tensor, axis: int = -1, dtype: DTypeLike = None, name: str | Non
 
 
 def log_softmax(x: Tensor, axis: int = -1, dtype: DTypeLike = None, name: str | None = None) -> Tensor:
-    """The logarithm of `softmax`, without overflow."""
+    """`x - log(sum(exp(x)))` along `axis`, without overflow. `x` is first cast to `dtype`."""
     return _along(normalization.log_softmax, x, axis, dtype)
 
 

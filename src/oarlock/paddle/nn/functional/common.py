@@ -28,7 +28,10 @@ _SELU_FLOOR = -1.7580993408473766  # what `selu` tends to, far below zero
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, name: str | None = None) -> Tensor:
-    """`x @ weight + bias`, with a weight of shape `[in, out]`."""
+    """`x @ weight + bias`, from `[..., in]` to `[..., out]`.
+
+    `weight` is `[in, out]`, the transpose of PyTorch's, and `bias` is `[out]`.
+    """
     if getattr(weight, "ndim", 2) != 2:
         return matmul(x, weight) if bias is None else matmul(x, weight) + bias
     return call(products.linear, x, weight, bias)
@@ -72,9 +75,14 @@ def dropout(
     mode: str = "upscale_in_train",
     name: str | None = None,
 ) -> Tensor:
-    """Zeroes elements with probability `p`. With `axis`, the mask varies along those axes alone.
+    """Zeroes each element with probability `p` if `training`, which is the default.
 
-    The mean is kept by scaling up in training, or in mode "downscale_in_infer" by scaling down outside it.
+        mode                    kept in training    otherwise
+        "upscale_in_train"      x / (1 - p)         x
+        "downscale_in_infer"    x                   x * (1 - p)
+
+    With `axis`, the mask varies along those axes alone: `axis=0` drops whole samples. A layer's `eval()` does
+    not reach this function, so pass `training=self.training`.
     """
     y = dropout_under(state.random_key, x, p, axis, training, mode)
     if y is not x:

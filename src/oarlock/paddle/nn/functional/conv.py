@@ -147,7 +147,20 @@ def conv1d(
     data_format: str = "NCL",
     name: str | None = None,
 ) -> Tensor:
-    """Correlates signals with filters of shape `[out, in / groups, width]`."""
+    """Slides filters over signals. The filters are not flipped.
+
+    With a stride and a dilation of 1 and one group, for a padded `x`, summing over `c, u`:
+
+        y[n, o, i] = bias[o] + sum(weight[o, c, u] * x[n, c, i + u])
+
+    - `x`: `[N, C_in, L]`, or channels last with `data_format="NLC"`.
+    - `weight`: `[C_out, C_in / groups, kL]` in either layout. `bias`: `[C_out]`.
+    - Result: `[N, C_out, L_out]`, laid out like `x`. Along each axis:
+
+        out = (size + padding_before + padding_after - dilation * (kernel - 1) - 1) // stride + 1
+
+    Uneven `padding` is `[before, after]`. `conv2d` explains the other arguments.
+    """
     return Convolution("conv1d", 1, stride, padding, dilation, groups, data_format).forward(x, weight, bias)
 
 
@@ -163,9 +176,25 @@ def conv2d(
     data_format: str = "NCHW",
     name: str | None = None,
 ) -> Tensor:
-    """Correlates images with filters of shape `[out, in / groups, height, width]`.
+    """Slides filters over images. The filters are not flipped.
 
-    `padding` is "SAME", "VALID", one size, one for each axis, (top, bottom, left, right), or four pairs.
+    With a stride and a dilation of 1 and one group, for a padded `x`, summing over `c, u, v`:
+
+        y[n, o, i, j] = bias[o] + sum(weight[o, c, u, v] * x[n, c, i + u, j + v])
+
+    - `x`: `[N, C_in, H, W]`, or channels last with `data_format="NHWC"`.
+    - `weight`: `[C_out, C_in / groups, kH, kW]` in either layout. `bias`: `[C_out]`.
+    - Result: `[N, C_out, H_out, W_out]`, laid out like `x`. Along each axis:
+
+        out = (size + padding_before + padding_after - dilation * (kernel - 1) - 1) // stride + 1
+
+    - `stride` and `dilation` are one integer, or one for each axis. `dilation` is the distance between the
+      pixels that a filter reads.
+    - `padding` is one size, `[height, width]`, `[top, bottom, left, right]`, or a pair for each of the four
+      axes of `x`. "VALID" is none. "SAME" gives `ceil(size / stride)` outputs, puts an odd pixel at the end,
+      and as in Paddle makes `dilation` 1.
+    - `groups` splits the input and the output channels into that many runs, and connects only runs that
+      correspond. With as many groups as channels, the convolution is depthwise.
     """
     return Convolution("conv2d", 2, stride, padding, dilation, groups, data_format).forward(x, weight, bias)
 
@@ -182,7 +211,20 @@ def conv3d(
     data_format: str = "NCDHW",
     name: str | None = None,
 ) -> Tensor:
-    """Correlates volumes with filters of shape `[out, in / groups, depth, height, width]`."""
+    """Slides filters over volumes. The filters are not flipped.
+
+    With a stride and a dilation of 1 and one group, for a padded `x`, summing over `c, t, u, v`:
+
+        y[n, o, d, i, j] = bias[o] + sum(weight[o, c, t, u, v] * x[n, c, d + t, i + u, j + v])
+
+    - `x`: `[N, C_in, D, H, W]`, or channels last with `data_format="NDHWC"`.
+    - `weight`: `[C_out, C_in / groups, kD, kH, kW]` in either layout. `bias`: `[C_out]`.
+    - Result: `[N, C_out, D_out, H_out, W_out]`, laid out like `x`. Along each axis:
+
+        out = (size + padding_before + padding_after - dilation * (kernel - 1) - 1) // stride + 1
+
+    Uneven `padding` is `[front, back, top, bottom, left, right]`. `conv2d` explains the other arguments.
+    """
     return Convolution("conv3d", 3, stride, padding, dilation, groups, data_format).forward(x, weight, bias)
 
 
@@ -200,7 +242,20 @@ def conv1d_transpose(
     data_format: str = "NCL",
     name: str | None = None,
 ) -> Tensor:
-    """The adjoint of `conv1d`, with filters of shape `[in, out / groups, width]`."""
+    """The transpose of `conv1d`: what its gradient does. A stride enlarges the signals.
+
+    Each element of `x` adds its filters, times itself, to the result at `stride` times its own position.
+    `padding` is then cut off the edges.
+
+    - `x`: `[N, C_in, L]`, or channels last with `data_format="NLC"`.
+    - `weight`: `[C_in, C_out / groups, kL]`, with the inputs first. `bias`: `[C_out]`.
+    - Result: `[N, C_out, L_out]`, laid out like `x`. Along each axis:
+
+        out = (size - 1) * stride + dilation * (kernel - 1) + 1 - padding_before - padding_after
+
+    `output_padding` lengthens the end of each axis by less than `stride`. `output_size` asks for such a
+    length directly.
+    """
     settings = Convolution("conv1d_transpose", 1, stride, padding, dilation, groups, data_format)
     return settings.transposed(x, weight, bias, output_padding, output_size)
 
@@ -219,7 +274,20 @@ def conv2d_transpose(
     data_format: str = "NCHW",
     name: str | None = None,
 ) -> Tensor:
-    """The adjoint of `conv2d`, with filters of shape `[in, out / groups, height, width]`."""
+    """The transpose of `conv2d`: what its gradient does. A stride enlarges the images.
+
+    Each element of `x` adds its filters, times itself, to the result at `stride` times its own position.
+    `padding` is then cut off the edges.
+
+    - `x`: `[N, C_in, H, W]`, or channels last with `data_format="NHWC"`.
+    - `weight`: `[C_in, C_out / groups, kH, kW]`, with the inputs first. `bias`: `[C_out]`.
+    - Result: `[N, C_out, H_out, W_out]`, laid out like `x`. Along each axis:
+
+        out = (size - 1) * stride + dilation * (kernel - 1) + 1 - padding_before - padding_after
+
+    `output_padding` lengthens the end of each axis by less than `stride`. `output_size` asks for such a
+    length directly.
+    """
     settings = Convolution("conv2d_transpose", 2, stride, padding, dilation, groups, data_format)
     return settings.transposed(x, weight, bias, output_padding, output_size)
 
@@ -238,7 +306,20 @@ def conv3d_transpose(
     data_format: str = "NCDHW",
     name: str | None = None,
 ) -> Tensor:
-    """The adjoint of `conv3d`, with filters of shape `[in, out / groups, depth, height, width]`."""
+    """The transpose of `conv3d`: what its gradient does. A stride enlarges the volumes.
+
+    Each element of `x` adds its filters, times itself, to the result at `stride` times its own position.
+    `padding` is then cut off the edges.
+
+    - `x`: `[N, C_in, D, H, W]`, or channels last with `data_format="NDHWC"`.
+    - `weight`: `[C_in, C_out / groups, kD, kH, kW]`, with the inputs first. `bias`: `[C_out]`.
+    - Result: `[N, C_out, D_out, H_out, W_out]`, laid out like `x`. Along each axis:
+
+        out = (size - 1) * stride + dilation * (kernel - 1) + 1 - padding_before - padding_after
+
+    `output_padding` lengthens the end of each axis by less than `stride`. `output_size` asks for such a
+    length directly.
+    """
     settings = Convolution("conv3d_transpose", 3, stride, padding, dilation, groups, data_format)
     return settings.transposed(x, weight, bias, output_padding, output_size)
 

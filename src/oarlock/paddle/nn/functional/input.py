@@ -54,9 +54,10 @@ def embedding(
     scale_grad_by_freq: bool = False,
     name: str | None = None,
 ) -> Tensor:
-    """The row of `weight` for each id, and zeros for `padding_idx`.
+    """The row of a `[rows, width]` weight for each id. Ids of any shape give `[..., width]`.
 
-    With `max_norm`, the rows that are used are first shrunk in place. The gradient is dense even if `sparse`.
+    `padding_idx` gives zeros and gets no gradient. With `max_norm`, the rows that are used are first shrunk
+    in place. The gradient is dense even if `sparse`. `nn.Embedding` says more.
     """
     count = shape_of("embedding", weight, 2)[0]
     padding_idx = padding_row(padding_idx, count)
@@ -70,7 +71,13 @@ def embedding(
 
 @public
 def one_hot(x: Tensor, num_classes: int = -1, name: str | None = None) -> Tensor:
-    """float32 rows with a 1 at each label. With -1 classes, the greatest label is the last."""
+    """A float32 vector for each label, with a 1 at that label: `[...]` becomes `[..., num_classes]`.
+
+    With -1 classes, the greatest label is the last.
+
+    >>> F.one_hot(paddle.to_tensor([2, 0]), 3).tolist()
+    [[0.0, 0.0, 1.0], [1.0, 0.0, 0.0]]
+    """
     shape_of("one_hot", x)
     if x.dtype.kind == "float":  # in Paddle 2, `label * mask` was still an integer
         x = converted(x, dtypes.int64)

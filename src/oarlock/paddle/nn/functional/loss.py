@@ -57,9 +57,29 @@ def cross_entropy(
     label_smoothing: float = 0.0,
     name: str | None = None,
 ) -> Tensor:
-    """The negative log-likelihood of the labels, from logits, or without `use_softmax` from probabilities.
+    """The negative log-likelihood of class labels, from logits.
 
-    Rows labelled `ignore_index` add no loss. If it is negative, an unweighted mean still counts them.
+        loss = -log_softmax(input, axis)[label]              for integer labels
+        loss = -sum(label * log_softmax(input, axis))        with `soft_label`
+
+    The classes lie along `axis`, which is the last by default: give `axis=1` for `[N, C, H, W]` logits.
+    Integer labels have the shape of `input` without that axis, or with it at length 1. Soft labels have the
+    shape of `input`.
+
+    - `weight` is `[C]`, and multiplies each loss by its class's weight. A soft label weighs
+      `sum(label * weight)`.
+    - `ignore_index` is an integer label that adds no loss.
+    - `reduction` is "mean", "sum" or "none". The mean divides by the sum of the weights, or without them by
+      the number of labels that are not ignored. As in Paddle, it counts the ignored ones too if
+      `ignore_index` is negative, as it is by default, and there is no `weight`.
+    - `use_softmax=False` takes probabilities in place of logits.
+    - `label_smoothing` makes the target `(1 - label_smoothing) * target + label_smoothing / C`.
+
+    >>> logits = paddle.zeros([2, 4])  # each label's loss is log(4)
+    >>> round(F.cross_entropy(logits, paddle.to_tensor([3, 255]), ignore_index=255).item(), 4)
+    1.3863
+    >>> round(F.cross_entropy(logits, paddle.to_tensor([3, -100])).item(), 4)
+    0.6931
     """
     if label_smoothing:
         if not 0 <= label_smoothing <= 1:
@@ -102,7 +122,12 @@ def nll_loss(
     reduction: str = "mean",
     name: str | None = None,
 ) -> Tensor:
-    """Minus the log-probability of each label, with the classes along axis 1."""
+    """`-weight[label] * input[n, label]`, where `input` holds log-probabilities.
+
+    `input` is `[N, C, ...]`, `label` is `[N, ...]`, and `weight` is `[C]`, or else ones. Labels equal to
+    `ignore_index` add no loss. `reduction` is "mean", "sum" or "none", and the mean divides by the sum of the
+    other labels' weights.
+    """
     return call(
         loss.nll_loss, input, label, as_constant(weight), ignore_index=ignore_index, reduction=reduction
     )
@@ -114,12 +139,20 @@ def square_error_cost(input: Tensor, label: Tensor) -> Tensor:
 
 
 def mse_loss(input: Tensor, label: Tensor, reduction: str = "mean", name: str | None = None) -> Tensor:
-    """The squared error."""
+    """The squared error, `(input - label) ** 2`.
+
+    The two broadcast, so `[N, 1]` against `[N]` compares every pair. `reduction` is "mean" or "sum" over all
+    elements, or "none".
+    """
     return reduced("mse_loss", square_error_cost(input, label), reduction)
 
 
 def l1_loss(input: Tensor, label: Tensor, reduction: str = "mean", name: str | None = None) -> Tensor:
-    """The absolute error."""
+    """The absolute error, `abs(input - label)`.
+
+    The two broadcast, so `[N, 1]` against `[N]` compares every pair. `reduction` is "mean" or "sum" over all
+    elements, or "none".
+    """
     return reduced("l1_loss", call(elementwise.abs_, input - label), reduction)
 
 
@@ -131,7 +164,15 @@ def smooth_l1_loss(
     is_huber: bool = True,
     name: str | None = None,
 ) -> Tensor:
-    """Half the squared error up to `delta`, and linear beyond. Without `is_huber`, divided by `delta`."""
+    """Huber's loss: quadratic for small errors, and linear for large ones.
+
+        error = abs(input - label)
+        loss = error**2 / 2                     where error <= delta
+        loss = delta * (error - delta / 2)      elsewhere
+
+    `is_huber=False` divides it by `delta`, which gives PyTorch's smooth L1 loss. `reduction` is "mean" or
+    "sum" over all elements, or "none".
+    """
     if delta < 0 or (delta == 0 and not is_huber):
         raise ValueError(f"smooth_l1_loss: delta must be positive, not {delta}")
     losses = call(loss.huber_loss, input, label, delta=float(delta))
@@ -145,7 +186,13 @@ def binary_cross_entropy(
     reduction: str = "mean",
     name: str | None = None,
 ) -> Tensor:
-    """The cross entropy of probabilities, whose logarithms are kept above -100."""
+    """The cross entropy of probabilities against labels from 0 to 1, of the same shape.
+
+        loss = -weight * (label * log(input) + (1 - label) * log(1 - input))
+
+    The logarithms are kept above -100. `weight` broadcasts, and does not change the mean's divisor.
+    `reduction` is "mean" or "sum" over all elements, or "none".
+    """
     return reduced("binary_cross_entropy", call(loss.bce_loss, input, as_constant(label)), reduction, weight)
 
 
@@ -157,9 +204,13 @@ def binary_cross_entropy_with_logits(
     pos_weight: Tensor | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """The cross entropy of `sigmoid(logit)`. `pos_weight` scales the term of the positive class.
+    """The cross entropy of `p = sigmoid(logit)` against labels from 0 to 1, without overflow.
 
-    As in Paddle, a label of -100 adds no loss.
+        loss = -weight * (pos_weight * label * log(p) + (1 - label) * log(1 - p))
+
+    `logit` and `label` have one shape, to which both weights broadcast. They do not change the mean's
+    divisor. As in Paddle, a label of -100 adds no loss. `reduction` is "mean" or "sum" over all elements, or
+    "none".
     """
     losses = call(loss.bce_with_logits, logit, as_constant(label), as_constant(pos_weight))
     losses = (label != -100).where(losses, 0)
@@ -169,7 +220,12 @@ def binary_cross_entropy_with_logits(
 def kl_div(
     input: Tensor, label: Tensor, reduction: str = "mean", log_target: bool = False, name: str | None = None
 ) -> Tensor:
-    """`label * (log(label) - input)`. Reduction "batchmean" divides the sum by the batch size."""
+    """The Kullback-Leibler divergence, `label * (log(label) - input)`.
+
+    `input` holds log-probabilities. `label` holds probabilities, or with `log_target` their logarithms.
+    `reduction` is "mean" or "sum" over all elements, or "none". "batchmean" divides the sum by the batch
+    size, which gives the mean divergence of the rows.
+    """
     choice("kl_div", "reduction", reduction, (*REDUCTIONS, "batchmean"))
     shapes = shape_of("kl_div", input), shape_of("kl_div", label)
     if input.dtype is not label.dtype and sizes.shapes_agree(*shapes):

@@ -44,10 +44,17 @@ def batch_norm(
     use_global_stats: bool | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """Normalises each channel, by the running statistics or else by the batch's, which then update them.
+    """Normalises each channel of `[N, C, ...]` inputs over all the other axes.
 
-    `use_global_stats`, unless None, chooses in place of `training`. `momentum` weighs the old statistics.
-    As in Paddle, a batch with one element in each channel passes unchanged, and updates nothing.
+        y = (x - mean) / sqrt(variance + epsilon) * weight + bias
+
+    The other tensors are `[C]`. Without `training`, it uses `running_mean` and `running_var`. With it, it
+    uses the batch's mean and biased variance, and updates the running ones in place:
+
+        running = momentum * running + (1 - momentum) * batch
+
+    `use_global_stats`, unless None, chooses in place of `training`: True means the running statistics. As in
+    Paddle, a batch with one element in each channel passes unchanged, and updates nothing.
     """
     axis = len(shape_of("batch_norm", x)) - 1 if arguments.is_channels_last("batch_norm", data_format) else 1
 
@@ -112,7 +119,13 @@ def layer_norm(
     epsilon: float = 1e-05,
     name: str | None = None,
 ) -> Tensor:
-    """Normalises over the last axes, which have `normalized_shape`. `weight` and `bias` may be flat."""
+    """Normalises each sample over its last axes.
+
+        y = (x - mean) / sqrt(variance + epsilon) * weight + bias
+
+    The mean and the biased variance are taken over the last axes of `x`, which must have `normalized_shape`.
+    `weight` and `bias` have that shape, or are flat.
+    """
     first, shape = _normalized_axes("layer_norm", x, normalized_shape)
     if len(shape) > 1:
         weight, bias = _unflattened(weight, shape), _unflattened(bias, shape)
@@ -126,7 +139,7 @@ def rms_norm(
     eps: float = 1e-05,
     name: str | None = None,
 ) -> Tensor:
-    """Divides by the root mean square over the last axes, which have `normalized_shape`."""
+    """`input / sqrt(mean(input**2) + eps) * weight`, over the last axes, which have `normalized_shape`."""
     first, shape = _normalized_axes("rms_norm", input, normalized_shape)
     if len(shape) > 1:
         weight = _unflattened(weight, shape)
@@ -142,7 +155,14 @@ def group_norm(
     data_format: str = "NCHW",
     name: str | None = None,
 ) -> Tensor:
-    """Normalises each sample over each of `num_groups` groups of channels."""
+    """Normalises each sample over groups of channels.
+
+        y = (x - mean) / sqrt(variance + epsilon) * weight + bias
+
+    `x` is `[N, C, ...]`, or has its channels last if `data_format` says so. The channels are split into
+    `num_groups` equal runs. Each run of each sample has its own mean and biased variance, over its channels
+    and all positions. `weight` and `bias` are `[C]`.
+    """
     shape_of("group_norm", x)
     channels_last = arguments.is_channels_last("group_norm", data_format)
     x = arguments.channels_to_front(x) if channels_last else x
@@ -199,7 +219,7 @@ def normalize(
     out: Tensor | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """Divides by the p-norm along `axis`, or by `epsilon` if that is greater."""
+    """`x / max(norm(x), epsilon)`, with the p-norm along `axis`. That is axis 1 by default, not the last."""
     norm = vector_norm(x, p, axis_of("normalize", x, axis), keepdim=True)
     result = call(elementwise.divide, x, call(elementwise.maximum, norm, Scalar(epsilon, x.dtype)))
     return result if out is None else written(out, result, "normalize")

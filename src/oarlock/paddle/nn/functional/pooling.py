@@ -159,7 +159,17 @@ def max_pool1d(
     ceil_mode: bool = False,
     name: str | None = None,
 ) -> Any:
-    """The maximum of each window, and with `return_mask` its position in the signal."""
+    """The maximum of each window, channel by channel.
+
+    `[N, C, L]` becomes `[N, C, L_out]`. Along each axis:
+
+        out = (size + padding_before + padding_after - kernel_size) // stride + 1
+
+    `stride` defaults to `kernel_size`, and `ceil_mode` rounds the division up. `padding` takes the forms that
+    `conv1d` does. Padding counts as minus infinity.
+
+    With `return_mask`, the result is a pair: the maxima, and the int32 position of each in its signal.
+    """
     return Pooling("max_pool1d", 1, kernel_size, stride, padding, ceil_mode).maximum(x, return_mask)
 
 
@@ -173,7 +183,18 @@ def max_pool2d(
     data_format: str = "NCHW",
     name: str | None = None,
 ) -> Any:
-    """The maximum of each window, and with `return_mask` its position in the flattened image."""
+    """The maximum of each window, channel by channel.
+
+    `[N, C, H, W]` becomes `[N, C, H_out, W_out]`. Along each axis:
+
+        out = (size + padding_before + padding_after - kernel_size) // stride + 1
+
+    `stride` defaults to `kernel_size`, and `ceil_mode` rounds the division up. `padding` takes the forms that
+    `conv2d` does. Padding counts as minus infinity.
+
+    With `return_mask`, the result is a pair: the maxima, and the int32 position of each in its flattened
+    image.
+    """
     return Pooling("max_pool2d", 2, kernel_size, stride, padding, ceil_mode, data_format).maximum(
         x, return_mask
     )
@@ -189,7 +210,18 @@ def max_pool3d(
     data_format: str = "NCDHW",
     name: str | None = None,
 ) -> Any:
-    """The maximum of each window, and with `return_mask` its position in the flattened volume."""
+    """The maximum of each window, channel by channel.
+
+    `[N, C, D, H, W]` becomes `[N, C, D_out, H_out, W_out]`. Along each axis:
+
+        out = (size + padding_before + padding_after - kernel_size) // stride + 1
+
+    `stride` defaults to `kernel_size`, and `ceil_mode` rounds the division up. `padding` takes the forms that
+    `conv3d` does. Padding counts as minus infinity.
+
+    With `return_mask`, the result is a pair: the maxima, and the int32 position of each in its flattened
+    volume.
+    """
     return Pooling("max_pool3d", 3, kernel_size, stride, padding, ceil_mode, data_format).maximum(
         x, return_mask
     )
@@ -204,7 +236,18 @@ def avg_pool1d(
     ceil_mode: bool = False,
     name: str | None = None,
 ) -> Tensor:
-    """The mean of each window. If `exclusive`, padding is left out of the divisor."""
+    """The mean of each window, channel by channel.
+
+    `[N, C, L]` becomes `[N, C, L_out]`. Along each axis:
+
+        out = (size + padding_before + padding_after - kernel_size) // stride + 1
+
+    `stride` defaults to `kernel_size`, and `ceil_mode` rounds the division up. `padding` takes the forms that
+    `conv1d` does.
+
+    By default (`exclusive`), the divisor counts only the cells inside the input. Otherwise padding counts as
+    zeros.
+    """
     return Pooling("avg_pool1d", 1, kernel_size, stride, padding, ceil_mode).average(x, exclusive)
 
 
@@ -219,7 +262,24 @@ def avg_pool2d(
     data_format: str = "NCHW",
     name: str | None = None,
 ) -> Tensor:
-    """The mean of each window. `divisor_override` scales that by the window's area over the divisor."""
+    """The mean of each window, channel by channel.
+
+    `[N, C, H, W]` becomes `[N, C, H_out, W_out]`. Along each axis:
+
+        out = (size + padding_before + padding_after - kernel_size) // stride + 1
+
+    `stride` defaults to `kernel_size`, and `ceil_mode` rounds the division up. `padding` takes the forms that
+    `conv2d` does.
+
+    By default (`exclusive`), the divisor counts only the cells inside the input. Otherwise padding counts as
+    zeros. `divisor_override` multiplies that mean by `prod(kernel_size) / divisor_override`.
+
+    >>> x = paddle.ones([1, 1, 2, 2])
+    >>> F.avg_pool2d(x, 2, padding=1)[0, 0].tolist()
+    [[1.0, 1.0], [1.0, 1.0]]
+    >>> F.avg_pool2d(x, 2, padding=1, exclusive=False)[0, 0].tolist()
+    [[0.25, 0.25], [0.25, 0.25]]
+    """
     window = Pooling("avg_pool2d", 2, kernel_size, stride, padding, ceil_mode, data_format)
     return window.average(x, exclusive, divisor_override)
 
@@ -235,7 +295,18 @@ def avg_pool3d(
     data_format: str = "NCDHW",
     name: str | None = None,
 ) -> Tensor:
-    """The mean of each window. `divisor_override` scales that by the window's size over the divisor."""
+    """The mean of each window, channel by channel.
+
+    `[N, C, D, H, W]` becomes `[N, C, D_out, H_out, W_out]`. Along each axis:
+
+        out = (size + padding_before + padding_after - kernel_size) // stride + 1
+
+    `stride` defaults to `kernel_size`, and `ceil_mode` rounds the division up. `padding` takes the forms that
+    `conv3d` does.
+
+    By default (`exclusive`), the divisor counts only the cells inside the input. Otherwise padding counts as
+    zeros. `divisor_override` multiplies that mean by `prod(kernel_size) / divisor_override`.
+    """
     window = Pooling("avg_pool3d", 3, kernel_size, stride, padding, ceil_mode, data_format)
     return window.average(x, exclusive, divisor_override)
 

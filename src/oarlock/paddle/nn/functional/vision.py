@@ -46,9 +46,19 @@ def grid_sample(
     align_corners: bool = True,
     name: str | None = None,
 ) -> Tensor:
-    """Reads images or volumes at the points of `grid`, whose last axis holds x, y and perhaps z.
+    """Reads images or volumes at the points of `grid`.
 
-    -1 and 1 are the outermost pixels' centres with `align_corners`, and otherwise their outer edges.
+    `x` is `[N, C, H, W]`, `grid` is `[N, H_out, W_out, 2]`, and the result is `[N, C, H_out, W_out]`. A point
+    is (x, y), so the column comes first. Volumes have one more axis, and points (x, y, z).
+
+    -1 and 1 are the outermost pixels' centres with `align_corners`, which is on by default, and otherwise
+    their outer edges. Outside the image, `padding_mode` gives "zeros", the nearest pixel ("border"), or a
+    mirror image ("reflection"). `mode` is "bilinear" or "nearest".
+
+    >>> image = paddle.to_tensor([[[[0.0, 1.0], [2.0, 3.0]]]])
+    >>> top_right_and_centre = paddle.to_tensor([[[[1.0, -1.0], [0.0, 0.0]]]])
+    >>> F.grid_sample(image, top_right_and_centre).tolist()
+    [[[[1.0, 1.5]]]]
     """
     choice("grid_sample", "mode", mode, ("bilinear", "nearest"))
     choice("grid_sample", "padding_mode", padding_mode, ("zeros", "border", "reflection"))
@@ -97,7 +107,12 @@ def _regrouped(x: Tensor, split: Ints, order: Ints, merged: Ints) -> Tensor:
 def pixel_shuffle(
     x: Tensor, upscale_factor: int, data_format: str = "NCHW", name: str | None = None
 ) -> Tensor:
-    """Spreads each run of `upscale_factor ** 2` channels over a square of pixels."""
+    """Trades channels for pixels: `[N, C * r * r, H, W]` becomes `[N, C, H * r, W * r]`.
+
+    With `r` for `upscale_factor`:
+
+        y[n, c, h * r + i, w * r + j] = x[n, (c * r + i) * r + j, h, w]
+    """
     (n,) = arguments.positive("pixel_shuffle", "upscale_factor", upscale_factor, 1)
     x, last = _images("pixel_shuffle", x, data_format)
     batch, channels, height, width = x._shape

@@ -11,7 +11,15 @@ from oarlock.paddle.nn.initializer.initializer import Initializer
 
 
 class Constant(Initializer):
-    """One value throughout."""
+    """One value throughout.
+
+    Like any initialiser, it can be given to a layer, or called on a parameter to overwrite it.
+
+    >>> linear = nn.Linear(1, 2, bias_attr=nn.initializer.Constant(0.5))
+    >>> nn.initializer.Constant(2.0)(linear.weight)
+    >>> linear.weight.tolist(), linear.bias.tolist()
+    ([[2.0, 2.0]], [0.5, 0.5])
+    """
 
     def __init__(self, value: float = 0.0) -> None:
         if value is None:

@@ -27,14 +27,25 @@ class _Kaiming(Initializer):
 
 
 class KaimingNormal(_Kaiming):
-    """Normal, with variance `gain**2 / fan`."""
+    """Normal, with mean 0 and deviation `gain / sqrt(fan)`.
+
+    `fan` is the parameter's fan-in, its fan-out with `mode="fan_out"`, or `fan_in` if that is given. A matrix
+    is taken as `[fan_in, fan_out]`, and a filter as `[out, in, *kernel]`, whose fans are `in` and `out` times
+    the kernel's size.
+
+    `gain` is `sqrt(2)` for "relu". `negative_slope` counts only with `nonlinearity="leaky_relu"`, whose gain
+    is `sqrt(2 / (1 + negative_slope**2))`.
+    """
 
     def _values(self, shape: Shape, dtype: DType) -> Tensor:
         return drawn_normal(shape, dtype, 0, self._deviation(shape))
 
 
 class KaimingUniform(_Kaiming):
-    """Uniform, with variance `gain**2 / fan`."""
+    """Uniform from `-limit` to `limit`, where `limit = gain * sqrt(3 / fan)`.
+
+    `KaimingNormal` explains `gain` and `fan`. By default they are `sqrt(2)` and the parameter's fan-in.
+    """
 
     def _values(self, shape: Shape, dtype: DType) -> Tensor:
         return centered_uniform(shape, dtype, self._deviation(shape))

@@ -27,7 +27,7 @@ def _inverse_erf(y: Tensor) -> Any:
 
 
 class Normal(Initializer):
-    """Normally distributed."""
+    """Normal, with that `mean` and standard deviation `std`."""
 
     def __init__(self, mean: float = 0.0, std: float = 1.0, name: str | None = None) -> None:
         self._mean, self._std = mean, std
@@ -37,7 +37,11 @@ class Normal(Initializer):
 
 
 class TruncatedNormal(Initializer):
-    """Normal, restricted to values from `a` to `b`. The bounds are values, not counts of deviations."""
+    """Normal, restricted to values from `a` to `b`.
+
+    The bounds are values, not counts of deviations: with `std=0.02`, the defaults cut off next to nothing.
+    `mean` and `std` are those of the distribution before it is cut.
+    """
 
     def __init__(
         self, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0, name: str | None = None

@@ -29,14 +29,22 @@ class _Xavier(Initializer):
 
 
 class XavierNormal(_Xavier):
-    """Normal, with variance `2 * gain**2 / (fan_in + fan_out)`."""
+    """Normal, with mean 0 and deviation `gain * sqrt(2 / (fan_in + fan_out))`.
+
+    Fans that are not given come from the parameter's shape. A matrix is taken as `[fan_in, fan_out]`, and a
+    filter as `[out, in, *kernel]`, whose fans are `in` and `out` times the kernel's size.
+    """
 
     def _values(self, shape: Shape, dtype: DType) -> Tensor:
         return drawn_normal(shape, dtype, 0, self._deviation(shape))
 
 
 class XavierUniform(_Xavier):
-    """Uniform, with variance `2 * gain**2 / (fan_in + fan_out)`."""
+    """Uniform from `-limit` to `limit`, where `limit = gain * sqrt(6 / (fan_in + fan_out))`.
+
+    Fans that are not given come from the parameter's shape. A matrix is taken as `[fan_in, fan_out]`, and a
+    filter as `[out, in, *kernel]`, whose fans are `in` and `out` times the kernel's size.
+    """
 
     def _values(self, shape: Shape, dtype: DType) -> Tensor:
         return centered_uniform(shape, dtype, self._deviation(shape))

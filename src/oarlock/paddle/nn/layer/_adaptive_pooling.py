@@ -31,14 +31,23 @@ class _AdaptivePool(Layer):
 
 
 class AdaptiveAvgPool1D(_AdaptivePool):
-    """Applies `adaptive_avg_pool1d`."""
+    """Averages signals of any size into `output_size` bins. A size of 1 is global average pooling.
+
+    `[N, C, L]` becomes `[N, C, output_size]`. Along an axis, bin `i` of `n` runs from `floor(i * size / n)`
+    up to `ceil((i + 1) * size / n)`, so bins may overlap.
+    """
 
     def forward(self, input: Tensor) -> Tensor:
         return F.adaptive_avg_pool1d(input, self.output_size)
 
 
 class AdaptiveAvgPool2D(_AdaptivePool):
-    """Applies `adaptive_avg_pool2d`."""
+    """Averages images of any size into `output_size` bins. A size of 1 is global average pooling.
+
+    `[N, C, H, W]` becomes `[N, C, *output_size]`. Along an axis, bin `i` of `n` runs from
+    `floor(i * size / n)` up to `ceil((i + 1) * size / n)`, so bins may overlap. One integer stands for every
+    axis, and None in a list keeps that axis.
+    """
 
     def __init__(self, output_size: Any, data_format: str = "NCHW", name: str | None = None) -> None:
         super().__init__(output_size, name)
@@ -50,7 +59,12 @@ class AdaptiveAvgPool2D(_AdaptivePool):
 
 
 class AdaptiveAvgPool3D(_AdaptivePool):
-    """Applies `adaptive_avg_pool3d`."""
+    """Averages volumes of any size into `output_size` bins. A size of 1 is global average pooling.
+
+    `[N, C, D, H, W]` becomes `[N, C, *output_size]`. Along an axis, bin `i` of `n` runs from
+    `floor(i * size / n)` up to `ceil((i + 1) * size / n)`, so bins may overlap. One integer stands for every
+    axis, and None in a list keeps that axis.
+    """
 
     def __init__(self, output_size: Any, data_format: str = "NCDHW", name: str | None = None) -> None:
         super().__init__(output_size, name)
@@ -72,14 +86,28 @@ class _AdaptiveMaxPool(_AdaptivePool):
 
 
 class AdaptiveMaxPool1D(_AdaptiveMaxPool):
-    """Applies `adaptive_max_pool1d`."""
+    """The maxima of `output_size` bins that cover signals of any size.
+
+    `[N, C, L]` becomes `[N, C, output_size]`. Along an axis, bin `i` of `n` runs from `floor(i * size / n)`
+    up to `ceil((i + 1) * size / n)`, so bins may overlap.
+
+    With `return_mask`, the result is a pair: the maxima, and the int32 position of each in its signal.
+    """
 
     def forward(self, input: Tensor) -> Any:
         return F.adaptive_max_pool1d(input, self.output_size, self.return_mask)
 
 
 class AdaptiveMaxPool2D(_AdaptiveMaxPool):
-    """Applies `adaptive_max_pool2d`."""
+    """The maxima of `output_size` bins that cover images of any size.
+
+    `[N, C, H, W]` becomes `[N, C, *output_size]`. Along an axis, bin `i` of `n` runs from
+    `floor(i * size / n)` up to `ceil((i + 1) * size / n)`, so bins may overlap. One integer stands for every
+    axis, and None in a list keeps that axis.
+
+    With `return_mask`, the result is a pair: the maxima, and the int32 position of each in its flattened
+    image.
+    """
 
     @public
     def forward(self, x: Tensor) -> Any:
@@ -87,7 +115,15 @@ class AdaptiveMaxPool2D(_AdaptiveMaxPool):
 
 
 class AdaptiveMaxPool3D(_AdaptiveMaxPool):
-    """Applies `adaptive_max_pool3d`."""
+    """The maxima of `output_size` bins that cover volumes of any size.
+
+    `[N, C, D, H, W]` becomes `[N, C, *output_size]`. Along an axis, bin `i` of `n` runs from
+    `floor(i * size / n)` up to `ceil((i + 1) * size / n)`, so bins may overlap. One integer stands for every
+    axis, and None in a list keeps that axis.
+
+    With `return_mask`, the result is a pair: the maxima, and the int32 position of each in its flattened
+    volume.
+    """
 
     @public
     def forward(self, x: Tensor) -> Any:

@@ -31,7 +31,26 @@ def additive_mask(attn_mask: Tensor | None, dtype: DTypeLike) -> Tensor | None:
 
 
 class MultiHeadAttention(Layer):
-    """Attention with learned projections, over `[batch, length, embed_dim]` sequences."""
+    """Attention with learned projections, in `num_heads` heads of width `embed_dim / num_heads`.
+
+        q, k, v = q_proj(query), k_proj(key), v_proj(value)        each split into heads
+        head = softmax(q @ k.T / sqrt(width) + mask) @ v
+        y = out_proj(concat(heads))
+
+    - `query`: `[batch, queries, embed_dim]`, which is the result's shape too.
+    - `key` and `value`: `[batch, keys, kdim]` and `[batch, keys, vdim]`. Each defaults to `query`.
+    - `attn_mask` broadcasts to `[batch, num_heads, queries, keys]`. A float mask is added to the scores. A
+      bool or integer one is true where a query may look, the opposite of that of PyTorch's layer.
+
+    `dropout` applies to the attention weights, which `need_weights` returns after the result. To decode step
+    by step, pass a `cache` from `gen_cache`: the call then returns the next cache last.
+
+    >>> attention = nn.MultiHeadAttention(16, num_heads=4, need_weights=True)
+    >>> query, memory = paddle.ones([2, 5, 16]), paddle.ones([2, 7, 16])
+    >>> y, weights = attention(query, memory, memory)
+    >>> y.shape, weights.shape
+    (paddle.Size([2, 5, 16]), paddle.Size([2, 4, 5, 7]))
+    """
 
     class Cache(NamedTuple):
         """The keys and values so far, `[batch, heads, length, width]`. Each call adds to them."""

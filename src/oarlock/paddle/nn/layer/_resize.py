@@ -15,7 +15,14 @@ __all__ = [
 
 
 class Upsample(Layer):
-    """Applies `interpolate`."""
+    """Resizes the spatial axes of `[N, C, ...]` inputs to `size`, or to `floor(old * scale_factor)`.
+
+    It shrinks as well as enlarges. `mode` is "nearest", "linear", "bilinear", "bicubic", "trilinear" or
+    "area". `functional.interpolate` says where each mode and alignment reads its pixels.
+
+    >>> nn.Upsample(scale_factor=2, mode="bilinear")(paddle.ones([1, 3, 4, 5])).shape
+    paddle.Size([1, 3, 8, 10])
+    """
 
     def __init__(
         self,

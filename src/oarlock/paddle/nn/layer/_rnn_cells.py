@@ -107,7 +107,16 @@ class StandardCell(RNNCellBase):
 
 
 class SimpleRNNCell(StandardCell):
-    """Elman's cell: tanh or ReLU of a linear function of the input and the hidden state."""
+    """One step of Elman's network. `activation` is "tanh" or "relu".
+
+        h = activation(x @ weight_ih.T + bias_ih + h @ weight_hh.T + bias_hh)
+
+    `cell(x, h)` takes `[batch, input_size]` and `[batch, hidden_size]`, and returns the new `h` twice: as the
+    output and as the state. `h` defaults to zeros.
+
+    `weight_ih` is `[hidden_size, input_size]`, `weight_hh` is `[hidden_size, hidden_size]`, and the biases
+    are `[hidden_size]`. All start uniform within `1 / sqrt(hidden_size)` of zero.
+    """
 
     def __init__(
         self, input_size: int, hidden_size: int, activation: str = "tanh", weight_ih_attr: Any = None,
@@ -120,7 +129,19 @@ class SimpleRNNCell(StandardCell):
 
 
 class LSTMCell(StandardCell):
-    """Long short-term memory. Its states are the hidden state, perhaps projected, and the memory."""
+    """One step of long short-term memory.
+
+        i, f, g, o = split(x @ weight_ih.T + bias_ih + h @ weight_hh.T + bias_hh, 4)
+        c = sigmoid(f) * c + sigmoid(i) * tanh(g)
+        h = sigmoid(o) * tanh(c)
+
+    `cell(x, (h, c))` takes `[batch, input_size]` and two `[batch, hidden_size]` states, which default to
+    zeros. It returns `(h, (h, c))`.
+
+    `weight_ih` is `[4 * hidden_size, input_size]`, `weight_hh` is `[4 * hidden_size, hidden_size]`, and the
+    biases are `[4 * hidden_size]`. All start uniform within `1 / sqrt(hidden_size)` of zero. With
+    `proj_size`, `h` is then multiplied by a `[hidden_size, proj_size]` `weight_ho`, and has that width.
+    """
 
     def __init__(
         self, input_size: int, hidden_size: int, weight_ih_attr: Any = None, weight_hh_attr: Any = None,
@@ -131,7 +152,19 @@ class LSTMCell(StandardCell):
 
 
 class GRUCell(StandardCell):
-    """A gated recurrent unit. The reset gate applies after the hidden state's product."""
+    """One step of a gated recurrent unit.
+
+        xr, xz, xn = split(x @ weight_ih.T + bias_ih, 3)
+        hr, hz, hn = split(h @ weight_hh.T + bias_hh, 3)
+        r, z = sigmoid(xr + hr), sigmoid(xz + hz)
+        h = z * h + (1 - z) * tanh(xn + r * hn)
+
+    `cell(x, h)` takes `[batch, input_size]` and `[batch, hidden_size]`, and returns the new `h` twice: as the
+    output and as the state. `h` defaults to zeros.
+
+    `weight_ih` is `[3 * hidden_size, input_size]`, `weight_hh` is `[3 * hidden_size, hidden_size]`, and the
+    biases are `[3 * hidden_size]`. All start uniform within `1 / sqrt(hidden_size)` of zero.
+    """
 
     def __init__(
         self, input_size: int, hidden_size: int, weight_ih_attr: Any = None, weight_hh_attr: Any = None,

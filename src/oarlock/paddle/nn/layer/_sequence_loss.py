@@ -11,7 +11,15 @@ __all__ = ["CTCLoss", "RNNTLoss"]
 
 
 class CTCLoss(Layer):
-    """Applies `ctc_loss`."""
+    """Connectionist temporal classification: minus the log-probability of all alignments with the labels.
+
+    - `log_probs`: `[steps, batch, classes]` logits. Despite the name, it applies the softmax itself.
+    - `labels`: `[batch, longest]` integers, padded at the end.
+    - `input_lengths` and `label_lengths`: `[batch]`, how much of each row counts.
+
+    A sequence with too few steps for its labels has loss 0. "mean" first divides each loss by its number of
+    labels. `norm_by_times` divides only the gradients, by the number of steps.
+    """
 
     def __init__(self, blank: int = 0, reduction: str = "mean", zero_infinity: bool = False) -> None:
         super().__init__()

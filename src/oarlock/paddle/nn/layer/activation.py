@@ -54,7 +54,11 @@ class ReLU(_Activation):
 
 
 class PReLU(_Activation):
-    """A leaky ReLU that learns its slope, or a slope for each channel."""
+    """`x` where positive, and a learned slope times `x` elsewhere.
+
+    `num_parameters` is 1, or the number of channels for a slope each. The slopes start at `init`, and their
+    key in a state dict is `_weight`.
+    """
 
     def __init__(
         self,
@@ -80,70 +84,70 @@ class PReLU(_Activation):
 
 
 class ReLU6(_Activation):
-    """Applies `relu6`."""
+    """`min(max(x, 0), 6)`."""
 
     def forward(self, x: Tensor) -> Tensor:
         return F.relu6(x)
 
 
 class Sigmoid(_Activation):
-    """Applies `sigmoid`."""
+    """`1 / (1 + exp(-x))`."""
 
     def forward(self, x: Tensor) -> Tensor:
         return F.sigmoid(x)
 
 
 class Tanh(_Activation):
-    """Applies `tanh`."""
+    """The hyperbolic tangent, `(exp(x) - exp(-x)) / (exp(x) + exp(-x))`."""
 
     def forward(self, x: Tensor) -> Tensor:
         return F.tanh(x)
 
 
 class Swish(_Activation):
-    """Applies `swish`."""
+    """`x * sigmoid(x)`, like `Silu`."""
 
     def forward(self, x: Tensor) -> Tensor:
         return F.swish(x)
 
 
 class Mish(_Activation):
-    """Applies `mish`."""
+    """`x * tanh(log(1 + exp(x)))`."""
 
     def forward(self, x: Tensor) -> Tensor:
         return F.mish(x)
 
 
 class Hardswish(_Activation):
-    """Applies `hardswish`."""
+    """`x * clip(x + 3, 0, 6) / 6`."""
 
     def forward(self, x: Tensor) -> Tensor:
         return F.hardswish(x)
 
 
 class Hardsigmoid(_Activation):
-    """Applies `hardsigmoid`."""
+    """`clip(x / 6 + 0.5, 0, 1)`. `functional.hardsigmoid` takes other slopes."""
 
     def forward(self, x: Tensor) -> Tensor:
         return F.hardsigmoid(x)
 
 
 class Softsign(_Activation):
-    """Applies `softsign`."""
+    """`x / (1 + abs(x))`."""
 
     def forward(self, x: Tensor) -> Tensor:
         return F.softsign(x)
 
 
 class LogSigmoid(_Activation):
-    """Applies `log_sigmoid`."""
+    """`log(sigmoid(x))`, without overflow."""
 
     def forward(self, x: Tensor) -> Tensor:
         return F.log_sigmoid(x)
 
 
 class LeakyReLU(_Activation):
-    """Applies `leaky_relu`."""
+    """`x` where positive, and `negative_slope * x` elsewhere."""
 
     def __init__(self, negative_slope: float = 0.01, name: str | None = None) -> None:
         super().__init__(name)
@@ -165,7 +169,7 @@ class RReLU(_Activation):
 
 
 class ELU(_Activation):
-    """Applies `elu`."""
+    """`x` where positive, and `alpha * (exp(x) - 1)` elsewhere."""
 
     def __init__(self, alpha: float = 1.0, name: str | None = None) -> None:
         super().__init__(name)
@@ -176,7 +180,7 @@ class ELU(_Activation):
 
 
 class SELU(_Activation):
-    """Applies `selu`."""
+    """`scale * x` where positive, and `scale * alpha * (exp(x) - 1)` elsewhere."""
 
     def __init__(
         self, scale: float = 1.0507009873554805, alpha: float = 1.6732632423543772, name: str | None = None
@@ -189,7 +193,7 @@ class SELU(_Activation):
 
 
 class CELU(_Activation):
-    """Applies `celu`."""
+    """`x` where positive, and `alpha * (exp(x / alpha) - 1)` elsewhere."""
 
     def __init__(self, alpha: float = 1.0, name: str | None = None) -> None:
         super().__init__(name)
@@ -200,7 +204,10 @@ class CELU(_Activation):
 
 
 class GELU(_Activation):
-    """Applies `gelu`."""
+    """`x * (1 + erf(x / sqrt(2))) / 2`: `x` times the normal distribution function of `x`.
+
+    With `approximate` True or "tanh", it is `x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x**3))) / 2`.
+    """
 
     def __init__(self, approximate: bool | str = False, name: str | None = None) -> None:
         super().__init__(name)
@@ -211,7 +218,7 @@ class GELU(_Activation):
 
 
 class Silu(_Activation):
-    """Applies `silu`."""
+    """`x * sigmoid(x)`."""
 
     def __init__(self, inplace: bool = False, name: str | None = None) -> None:
         super().__init__(name)
@@ -222,7 +229,7 @@ class Silu(_Activation):
 
 
 class Hardtanh(_Activation):
-    """Applies `hardtanh`."""
+    """`clip(x, min, max)`."""
 
     def __init__(self, min: float = -1.0, max: float = 1.0, name: str | None = None) -> None:
         super().__init__(name)
@@ -233,7 +240,7 @@ class Hardtanh(_Activation):
 
 
 class Softplus(_Activation):
-    """Applies `softplus`."""
+    """`log(1 + exp(beta * x)) / beta`, and `x` itself once `beta * x` passes `threshold`."""
 
     def __init__(self, beta: float = 1, threshold: float = 20, name: str | None = None) -> None:
         super().__init__(name)
@@ -244,7 +251,7 @@ class Softplus(_Activation):
 
 
 class Softshrink(_Activation):
-    """Applies `softshrink`."""
+    """`sign(x) * max(abs(x) - threshold, 0)`."""
 
     def __init__(self, threshold: float = 0.5, name: str | None = None) -> None:
         super().__init__(name)
@@ -255,7 +262,7 @@ class Softshrink(_Activation):
 
 
 class Hardshrink(_Activation):
-    """Applies `hardshrink`."""
+    """Zeroes the elements that are nearer to 0 than `threshold`."""
 
     def __init__(self, threshold: float = 0.5, name: str | None = None) -> None:
         super().__init__(name)
@@ -273,7 +280,7 @@ class Tanhshrink(_Activation):
 
 
 class ThresholdedReLU(_Activation):
-    """Applies `thresholded_relu`."""
+    """`x` above `threshold`, and `value` elsewhere."""
 
     def __init__(self, threshold: float = 1.0, value: float = 0.0, name: str | None = None) -> None:
         super().__init__(name)
@@ -284,7 +291,7 @@ class ThresholdedReLU(_Activation):
 
 
 class GLU(_Activation):
-    """Applies `glu`."""
+    """`a * sigmoid(b)`, where `a` and `b` are the first and the second half along `axis`."""
 
     def __init__(self, axis: int = -1, name: str | None = None) -> None:
         super().__init__(name)
@@ -306,7 +313,7 @@ class Maxout(_Activation):
 
 
 class Softmax(_Activation):
-    """Applies `softmax`."""
+    """`exp(x) / sum(exp(x))` along `axis`, without overflow."""
 
     def __init__(self, axis: int = -1, name: str | None = None) -> None:
         super().__init__(name)
@@ -325,7 +332,7 @@ class Softmax2D(_Activation):
 
 
 class LogSoftmax(_Activation):
-    """Applies `log_softmax`."""
+    """`x - log(sum(exp(x)))` along `axis`, without overflow."""
 
     def __init__(self, axis: int = -1, name: str | None = None) -> None:
         super().__init__(name)

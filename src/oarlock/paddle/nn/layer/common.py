@@ -32,7 +32,16 @@ class Identity(Layer):
 
 
 class Linear(Layer):
-    """`x @ weight + bias`, with a weight of shape `[in_features, out_features]`."""
+    """`y = x @ weight + bias`, from `[..., in_features]` to `[..., out_features]`.
+
+    `weight` is `[in_features, out_features]`, the transpose of PyTorch's, and starts as `XavierUniform` draws
+    it. `bias` is `[out_features]` and starts at zero. `weight_attr` and `bias_attr` take a `ParamAttr`, and
+    `bias_attr=False` leaves the bias out.
+
+    >>> linear = nn.Linear(4, 3)
+    >>> linear.weight.shape, linear(paddle.ones([2, 5, 4])).shape
+    (paddle.Size([4, 3]), paddle.Size([2, 5, 3]))
+    """
 
     def __init__(
         self,
@@ -55,7 +64,11 @@ class Linear(Layer):
 
 
 class Bilinear(Layer):
-    """Applies `bilinear`."""
+    """`y[n, k] = x1[n] @ weight[k] @ x2[n] + bias[0, k]`.
+
+    `[N, in1_features]` and `[N, in2_features]` give `[N, out_features]`. `weight` is
+    `[out_features, in1_features, in2_features]`, and `bias` is `[1, out_features]`.
+    """
 
     def __init__(
         self,
@@ -80,7 +93,22 @@ class Bilinear(Layer):
 
 
 class Embedding(Layer):
-    """A table with a row for each id."""
+    """Looks up a learned vector for each id: `y[...] = weight[x[...]]`.
+
+    `weight` is `[num_embeddings, embedding_dim]`, and starts as `XavierUniform` draws it. Integer ids of any
+    shape give `[..., embedding_dim]`.
+
+    - `padding_idx` is an id that gives zeros, whatever its row holds, and gets no gradient. A negative one
+      counts from the end.
+    - `max_norm` first shrinks the rows that are used, in place, to at most that `norm_type`-norm.
+    - `scale_grad_by_freq` divides a row's gradient by how often the batch has its id.
+    - `sparse` lets Adam's `lazy_mode` pass over unused rows. The gradient is dense all the same.
+
+    >>> table = nn.Embedding(10, 2, padding_idx=0)
+    >>> y = table(paddle.to_tensor([[7, 0, 3]]))
+    >>> y.shape, y[0, 1].tolist()
+    (paddle.Size([1, 3, 2]), [0.0, 0.0])
+    """
 
     def __init__(
         self,
@@ -142,7 +170,14 @@ class Embedding(Layer):
 
 
 class Dropout(Layer):
-    """Zeroes elements at random while training."""
+    """Zeroes each element with probability `p` in training. `eval()` turns that off.
+
+        mode                    kept in training    in evaluation
+        "upscale_in_train"      x / (1 - p)         x
+        "downscale_in_infer"    x                   x * (1 - p)
+
+    With `axis`, the mask varies along those axes alone: `axis=0` drops whole samples.
+    """
 
     def __init__(
         self,
@@ -163,7 +198,10 @@ class Dropout(Layer):
 
 
 class Dropout2D(Layer):
-    """Zeroes whole channels at random while training."""
+    """Zeroes each channel of each `[N, C, H, W]` image with probability `p` in training.
+
+    The channels that stay are divided by `1 - p`. Evaluation changes nothing.
+    """
 
     def __init__(self, p: float = 0.5, data_format: str = "NCHW", name: str | None = None) -> None:
         super().__init__()
@@ -177,7 +215,10 @@ class Dropout2D(Layer):
 
 
 class Dropout3D(Layer):
-    """Zeroes whole channels of volumes at random while training."""
+    """Zeroes each channel of each `[N, C, D, H, W]` volume with probability `p` in training.
+
+    The channels that stay are divided by `1 - p`. Evaluation changes nothing.
+    """
 
     def __init__(self, p: float = 0.5, data_format: str = "NCDHW", name: str | None = None) -> None:
         super().__init__()
@@ -214,7 +255,11 @@ class FeatureAlphaDropout(_AlphaDropout):
 
 
 class Flatten(Layer):
-    """Merges the axes from `start_axis` to `stop_axis`."""
+    """Merges the axes from `start_axis` through `stop_axis`. By default, only the batch axis stays apart.
+
+    >>> nn.Flatten()(paddle.ones([2, 3, 4, 5])).shape
+    paddle.Size([2, 60])
+    """
 
     def __init__(self, start_axis: int = 1, stop_axis: int = -1) -> None:
         super().__init__()

@@ -70,7 +70,13 @@ class _Ordered(Layer):
 
 
 class Sequential(_Ordered):
-    """Calls its layers in turn. Give it layers, (name, layer) pairs, or one mapping."""
+    """Calls its layers in turn, each on the result of the one before.
+
+    Give it layers, which are named by position, or (name, layer) pairs, or one mapping.
+
+    >>> list(nn.Sequential(nn.ReLU(), nn.Linear(2, 3)).state_dict())
+    ['1.weight', '1.bias']
+    """
 
     def __init__(self, *layers: Any) -> None:
         super().__init__()
@@ -94,7 +100,7 @@ class Sequential(_Ordered):
 
 
 class LayerList(_Ordered):
-    """A list of layers."""
+    """A list whose layers are members, so that they are trained and saved. It has no `forward`."""
 
     def __init__(self, sublayers: Iterable[Layer] | None = None) -> None:
         super().__init__()

@@ -118,7 +118,20 @@ class _ConvNd(Configured):
 
 
 class Conv1D(_ConvNd):
-    """Convolves signals."""
+    """Slides learned filters over signals. The filters are not flipped.
+
+    With a stride and a dilation of 1 and one group, for a padded `x`, summing over `c, u`:
+
+        y[n, o, i] = bias[o] + sum(weight[o, c, u] * x[n, c, i + u])
+
+    - `x`: `[N, in_channels, L]`, or channels last with `data_format="NLC"`.
+    - `weight`: `[out_channels, in_channels / groups, kL]` in either layout. `bias`: `[out_channels]`.
+    - Result: `[N, out_channels, L_out]`, laid out like `x`. Along each axis:
+
+        out = (size + padding_before + padding_after - dilation * (kernel - 1) - 1) // stride + 1
+
+    Uneven `padding` is `[before, after]`. `Conv2D` explains the other arguments.
+    """
 
     _rank = 1
 
@@ -147,7 +160,34 @@ class Conv1D(_ConvNd):
 
 
 class Conv2D(_ConvNd):
-    """Convolves images."""
+    """Slides learned filters over images. The filters are not flipped.
+
+    With a stride and a dilation of 1 and one group, for a padded `x`, summing over `c, u, v`:
+
+        y[n, o, i, j] = bias[o] + sum(weight[o, c, u, v] * x[n, c, i + u, j + v])
+
+    - `x`: `[N, in_channels, H, W]`, or channels last with `data_format="NHWC"`.
+    - `weight`: `[out_channels, in_channels / groups, kH, kW]` in either layout. `bias`: `[out_channels]`.
+    - Result: `[N, out_channels, H_out, W_out]`, laid out like `x`. Along each axis:
+
+        out = (size + padding_before + padding_after - dilation * (kernel - 1) - 1) // stride + 1
+
+    - `kernel_size`, `stride` and `dilation` are one integer, or one for each axis. `dilation` is the distance
+      between the pixels that a filter reads.
+    - `padding` is one size, `[height, width]`, `[top, bottom, left, right]`, or a pair for each of the four
+      axes of `x`. "VALID" is none. "SAME" gives `ceil(size / stride)` outputs, puts an odd pixel at the end,
+      and as in Paddle makes `dilation` 1.
+    - `groups` splits the input and the output channels into that many runs, and connects only runs that
+      correspond. With as many groups as channels, the convolution is depthwise.
+    - `padding_mode` is "zeros", or "reflect", "replicate" or "circular" as in `functional.pad`.
+    - `weight_attr` and `bias_attr` take a `ParamAttr`. `bias_attr=False` leaves the bias out.
+
+    The weight starts normal with variance `2 / (in_channels * kH * kW)`, and the bias at zero.
+
+    >>> conv = nn.Conv2D(3, 8, kernel_size=3, stride=2, padding=1)
+    >>> conv.weight.shape, conv(paddle.ones([1, 3, 32, 32])).shape
+    (paddle.Size([8, 3, 3, 3]), paddle.Size([1, 8, 16, 16]))
+    """
 
     _rank = 2
 
@@ -176,7 +216,20 @@ class Conv2D(_ConvNd):
 
 
 class Conv3D(_ConvNd):
-    """Convolves volumes."""
+    """Slides learned filters over volumes. The filters are not flipped.
+
+    With a stride and a dilation of 1 and one group, for a padded `x`, summing over `c, t, u, v`:
+
+        y[n, o, d, i, j] = bias[o] + sum(weight[o, c, t, u, v] * x[n, c, d + t, i + u, j + v])
+
+    - `x`: `[N, in_channels, D, H, W]`, or channels last with `data_format="NDHWC"`.
+    - `weight`: `[out_channels, in_channels / groups, kD, kH, kW]` in either layout. `bias`: `[out_channels]`.
+    - Result: `[N, out_channels, D_out, H_out, W_out]`, laid out like `x`. Along each axis:
+
+        out = (size + padding_before + padding_after - dilation * (kernel - 1) - 1) // stride + 1
+
+    Uneven `padding` is `[front, back, top, bottom, left, right]`. `Conv2D` explains the other arguments.
+    """
 
     _rank = 3
 
@@ -213,7 +266,20 @@ class _ConvTranspose(_ConvNd):
 
 
 class Conv1DTranspose(_ConvTranspose):
-    """The adjoint of `Conv1D`."""
+    """The transpose of `Conv1D`: what its gradient does. A stride enlarges the signals.
+
+    Each element of `x` adds its filters, times itself, to the result at `stride` times its own position.
+    `padding` is then cut off the edges.
+
+    - `x`: `[N, in_channels, L]`, or channels last with `data_format="NLC"`.
+    - `weight`: `[in_channels, out_channels / groups, kL]`, with the inputs first. `bias`: `[out_channels]`.
+    - Result: `[N, out_channels, L_out]`, laid out like `x`. Along each axis:
+
+        out = (size - 1) * stride + dilation * (kernel - 1) + 1 - padding_before - padding_after
+
+    `output_padding` lengthens the end of each axis by less than `stride`. A call's `output_size` asks for
+    such a length directly.
+    """
 
     _rank = 1
 
@@ -238,7 +304,25 @@ class Conv1DTranspose(_ConvTranspose):
 
 
 class Conv2DTranspose(_ConvTranspose):
-    """The adjoint of `Conv2D`."""
+    """The transpose of `Conv2D`: what its gradient does. A stride enlarges the images.
+
+    Each element of `x` adds its filters, times itself, to the result at `stride` times its own position.
+    `padding` is then cut off the edges.
+
+    - `x`: `[N, in_channels, H, W]`, or channels last with `data_format="NHWC"`.
+    - `weight`: `[in_channels, out_channels / groups, kH, kW]`, with the inputs first. `bias`:
+      `[out_channels]`.
+    - Result: `[N, out_channels, H_out, W_out]`, laid out like `x`. Along each axis:
+
+        out = (size - 1) * stride + dilation * (kernel - 1) + 1 - padding_before - padding_after
+
+    `output_padding` lengthens the end of each axis by less than `stride`. A call's `output_size` asks for
+    such a length directly.
+
+    >>> up = nn.Conv2DTranspose(8, 3, kernel_size=3, stride=2, padding=1, output_padding=1)
+    >>> up.weight.shape, up(paddle.ones([1, 8, 16, 16])).shape
+    (paddle.Size([8, 3, 3, 3]), paddle.Size([1, 3, 32, 32]))
+    """
 
     _rank = 2
 
@@ -263,7 +347,21 @@ class Conv2DTranspose(_ConvTranspose):
 
 
 class Conv3DTranspose(_ConvTranspose):
-    """The adjoint of `Conv3D`."""
+    """The transpose of `Conv3D`: what its gradient does. A stride enlarges the volumes.
+
+    Each element of `x` adds its filters, times itself, to the result at `stride` times its own position.
+    `padding` is then cut off the edges.
+
+    - `x`: `[N, in_channels, D, H, W]`, or channels last with `data_format="NDHWC"`.
+    - `weight`: `[in_channels, out_channels / groups, kD, kH, kW]`, with the inputs first. `bias`:
+      `[out_channels]`.
+    - Result: `[N, out_channels, D_out, H_out, W_out]`, laid out like `x`. Along each axis:
+
+        out = (size - 1) * stride + dilation * (kernel - 1) + 1 - padding_before - padding_after
+
+    `output_padding` lengthens the end of each axis by less than `stride`. A call's `output_size` asks for
+    such a length directly.
+    """
 
     _rank = 3
 

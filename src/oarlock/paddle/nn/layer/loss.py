@@ -29,7 +29,22 @@ class _Loss(Layer):
 
 
 class CrossEntropyLoss(_Loss):
-    """Applies `cross_entropy`."""
+    """The negative log-likelihood of class labels, from logits.
+
+        loss = -log_softmax(input, axis)[label]              for integer labels
+        loss = -sum(label * log_softmax(input, axis))        with `soft_label`
+
+    The classes lie along `axis`, which is the last by default: give `axis=1` for `[N, C, H, W]` logits.
+    Integer labels have the shape of `input` without that axis, or with it at length 1. Soft labels have the
+    shape of `input`.
+
+    Labels equal to `ignore_index` add no loss, but the mean may still count them. `functional.cross_entropy`
+    gives its divisor, and explains the other arguments.
+
+    >>> logits, labels = paddle.zeros([2, 4]), paddle.to_tensor([3, 0])
+    >>> round(nn.CrossEntropyLoss()(logits, labels).item(), 4)  # log(4)
+    1.3863
+    """
 
     def __init__(
         self,
@@ -62,7 +77,12 @@ class CrossEntropyLoss(_Loss):
 
 
 class NLLLoss(_Loss):
-    """Applies `nll_loss`."""
+    """`-weight[label] * input[n, label]`, where `input` holds log-probabilities.
+
+    `input` is `[N, C, ...]`, `label` is `[N, ...]`, and `weight` is `[C]`, or else ones. Labels equal to
+    `ignore_index` add no loss. `reduction` is "mean", "sum" or "none", and the mean divides by the sum of the
+    other labels' weights.
+    """
 
     def __init__(
         self,
@@ -79,7 +99,11 @@ class NLLLoss(_Loss):
 
 
 class MSELoss(_Loss):
-    """Applies `mse_loss`."""
+    """The squared error, `(input - label) ** 2`.
+
+    The two broadcast, so `[N, 1]` against `[N]` compares every pair. `reduction` is "mean" or "sum" over all
+    elements, or "none".
+    """
 
     def __init__(self, reduction: str = "mean") -> None:
         super().__init__(reduction)
@@ -89,7 +113,11 @@ class MSELoss(_Loss):
 
 
 class L1Loss(_Loss):
-    """Applies `l1_loss`."""
+    """The absolute error, `abs(input - label)`.
+
+    The two broadcast, so `[N, 1]` against `[N]` compares every pair. `reduction` is "mean" or "sum" over all
+    elements, or "none".
+    """
 
     def __init__(self, reduction: str = "mean", name: Name = None) -> None:
         super().__init__(reduction, name)
@@ -99,7 +127,15 @@ class L1Loss(_Loss):
 
 
 class SmoothL1Loss(_Loss):
-    """Applies `smooth_l1_loss`."""
+    """Huber's loss: quadratic for small errors, and linear for large ones.
+
+        error = abs(input - label)
+        loss = error**2 / 2                     where error <= delta
+        loss = delta * (error - delta / 2)      elsewhere
+
+    `is_huber=False` divides it by `delta`, which gives PyTorch's smooth L1 loss. `reduction` is "mean" or
+    "sum" over all elements, or "none".
+    """
 
     def __init__(
         self, reduction: str = "mean", delta: float = 1.0, is_huber: bool = True, name: Name = None
@@ -116,7 +152,13 @@ HuberLoss = SmoothL1Loss
 
 
 class BCELoss(_Loss):
-    """Applies `binary_cross_entropy`."""
+    """The cross entropy of probabilities against labels from 0 to 1, of the same shape.
+
+        loss = -weight * (label * log(input) + (1 - label) * log(1 - input))
+
+    The logarithms are kept above -100. `weight` broadcasts, and does not change the mean's divisor.
+    `reduction` is "mean" or "sum" over all elements, or "none".
+    """
 
     def __init__(self, weight: Tensor | None = None, reduction: str = "mean", name: Name = None) -> None:
         super().__init__(reduction, name)
@@ -127,7 +169,14 @@ class BCELoss(_Loss):
 
 
 class BCEWithLogitsLoss(_Loss):
-    """Applies `binary_cross_entropy_with_logits`."""
+    """The cross entropy of `p = sigmoid(logit)` against labels from 0 to 1, without overflow.
+
+        loss = -weight * (pos_weight * label * log(p) + (1 - label) * log(1 - p))
+
+    `logit` and `label` have one shape, to which both weights broadcast. They do not change the mean's
+    divisor. As in Paddle, a label of -100 adds no loss. `reduction` is "mean" or "sum" over all elements, or
+    "none".
+    """
 
     def __init__(
         self,
@@ -144,7 +193,12 @@ class BCEWithLogitsLoss(_Loss):
 
 
 class KLDivLoss(_Loss):
-    """Applies `kl_div`."""
+    """The Kullback-Leibler divergence, `label * (log(label) - input)`.
+
+    `input` holds log-probabilities. `label` holds probabilities, or with `log_target` their logarithms.
+    `reduction` is "mean" or "sum" over all elements, or "none". "batchmean" divides the sum by the batch
+    size, which gives the mean divergence of the rows.
+    """
 
     _reductions = (*REDUCTIONS, "batchmean")
 

@@ -52,7 +52,17 @@ class _Pool(Configured):
 
 
 class MaxPool1D(_Pool):
-    """Applies `max_pool1d`."""
+    """The maximum of each window, channel by channel.
+
+    `[N, C, L]` becomes `[N, C, L_out]`. Along each axis:
+
+        out = (size + padding_before + padding_after - kernel_size) // stride + 1
+
+    `stride` defaults to `kernel_size`, and `ceil_mode` rounds the division up. `padding` takes the forms that
+    `Conv1D` does. Padding counts as minus infinity.
+
+    With `return_mask`, the result is a pair: the maxima, and the int32 position of each in its signal.
+    """
 
     _rank = 1
 
@@ -73,7 +83,18 @@ class MaxPool1D(_Pool):
 
 
 class MaxPool2D(_Pool):
-    """Applies `max_pool2d`."""
+    """The maximum of each window, channel by channel.
+
+    `[N, C, H, W]` becomes `[N, C, H_out, W_out]`. Along each axis:
+
+        out = (size + padding_before + padding_after - kernel_size) // stride + 1
+
+    `stride` defaults to `kernel_size`, and `ceil_mode` rounds the division up. `padding` takes the forms that
+    `Conv2D` does. Padding counts as minus infinity.
+
+    With `return_mask`, the result is a pair: the maxima, and the int32 position of each in its flattened
+    image.
+    """
 
     _rank = 2
 
@@ -95,7 +116,18 @@ class MaxPool2D(_Pool):
 
 
 class MaxPool3D(_Pool):
-    """Applies `max_pool3d`."""
+    """The maximum of each window, channel by channel.
+
+    `[N, C, D, H, W]` becomes `[N, C, D_out, H_out, W_out]`. Along each axis:
+
+        out = (size + padding_before + padding_after - kernel_size) // stride + 1
+
+    `stride` defaults to `kernel_size`, and `ceil_mode` rounds the division up. `padding` takes the forms that
+    `Conv3D` does. Padding counts as minus infinity.
+
+    With `return_mask`, the result is a pair: the maxima, and the int32 position of each in its flattened
+    volume.
+    """
 
     _rank = 3
 
@@ -117,7 +149,18 @@ class MaxPool3D(_Pool):
 
 
 class AvgPool1D(_Pool):
-    """Applies `avg_pool1d`."""
+    """The mean of each window, channel by channel.
+
+    `[N, C, L]` becomes `[N, C, L_out]`. Along each axis:
+
+        out = (size + padding_before + padding_after - kernel_size) // stride + 1
+
+    `stride` defaults to `kernel_size`, and `ceil_mode` rounds the division up. `padding` takes the forms that
+    `Conv1D` does.
+
+    By default (`exclusive`), the divisor counts only the cells inside the input. Otherwise padding counts as
+    zeros.
+    """
 
     _rank = 1
 
@@ -138,7 +181,18 @@ class AvgPool1D(_Pool):
 
 
 class AvgPool2D(_Pool):
-    """Applies `avg_pool2d`."""
+    """The mean of each window, channel by channel.
+
+    `[N, C, H, W]` becomes `[N, C, H_out, W_out]`. Along each axis:
+
+        out = (size + padding_before + padding_after - kernel_size) // stride + 1
+
+    `stride` defaults to `kernel_size`, and `ceil_mode` rounds the division up. `padding` takes the forms that
+    `Conv2D` does.
+
+    By default (`exclusive`), the divisor counts only the cells inside the input. Otherwise padding counts as
+    zeros. `divisor_override` multiplies that mean by `prod(kernel_size) / divisor_override`.
+    """
 
     _rank = 2
 
@@ -161,7 +215,18 @@ class AvgPool2D(_Pool):
 
 
 class AvgPool3D(_Pool):
-    """Applies `avg_pool3d`."""
+    """The mean of each window, channel by channel.
+
+    `[N, C, D, H, W]` becomes `[N, C, D_out, H_out, W_out]`. Along each axis:
+
+        out = (size + padding_before + padding_after - kernel_size) // stride + 1
+
+    `stride` defaults to `kernel_size`, and `ceil_mode` rounds the division up. `padding` takes the forms that
+    `Conv3D` does.
+
+    By default (`exclusive`), the divisor counts only the cells inside the input. Otherwise padding counts as
+    zeros. `divisor_override` multiplies that mean by `prod(kernel_size) / divisor_override`.
+    """
 
     _rank = 3
 

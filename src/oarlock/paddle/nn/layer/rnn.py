@@ -35,7 +35,12 @@ def rnn(
 
 
 class RNN(Layer):
-    """Runs any cell along `[batch, steps, ...]` inputs, or with `time_major` `[steps, batch, ...]`."""
+    """Runs any cell along `[batch, steps, ...]` inputs, or with `time_major` `[steps, batch, ...]`.
+
+    Each step is `output, states = cell(x, states)`. A call returns the outputs, stacked like the inputs, and
+    the last states. `is_reverse` starts from the last step, and leaves each output at its input's position.
+    Past a row's `sequence_length`, its states stay as they are.
+    """
 
     def __init__(self, cell: Layer, is_reverse: bool = False, time_major: bool = False) -> None:
         super().__init__()
@@ -134,7 +139,20 @@ class RNNBase(LayerList):
 
 
 class SimpleRNN(RNNBase):
-    """Layers of `SimpleRNNCell`, with dropout between them."""
+    """Layers of Elman's network, run along sequences. Each step is that of `SimpleRNNCell`:
+
+        h = activation(x @ weight_ih.T + bias_ih + h @ weight_hh.T + bias_hh)
+
+    `layer(inputs, initial_states, sequence_length)` returns `(outputs, h)`.
+
+    - `inputs`: `[batch, steps, input_size]`, or with `time_major` `[steps, batch, input_size]`.
+    - `outputs`: the last layer's `h` at each step, `[batch, steps, directions * hidden_size]`, or time first
+      like the inputs.
+    - `h`: the last states, `[num_layers * directions, batch, hidden_size]`. `initial_states` has the same
+      form, and defaults to zeros.
+
+    `activation` is "tanh" or "relu". `LSTM` explains `direction`, `dropout` and `sequence_length`.
+    """
 
     def __init__(
         self, input_size: int, hidden_size: int, num_layers: int = 1, direction: str = "forward",
@@ -150,7 +168,29 @@ class SimpleRNN(RNNBase):
 
 
 class LSTM(RNNBase):
-    """Layers of `LSTMCell`, with dropout between them. Its states are a pair."""
+    """Layers of long short-term memory, run along sequences. Each step is that of `LSTMCell`:
+
+        i, f, g, o = split(x @ weight_ih.T + bias_ih + h @ weight_hh.T + bias_hh, 4)
+        c = sigmoid(f) * c + sigmoid(i) * tanh(g)
+        h = sigmoid(o) * tanh(c)
+
+    `layer(inputs, initial_states, sequence_length)` returns `(outputs, (h, c))`.
+
+    - `inputs`: `[batch, steps, input_size]`, or with `time_major` `[steps, batch, input_size]`.
+    - `outputs`: the last layer's `h` at each step, `[batch, steps, directions * hidden_size]`, or time first
+      like the inputs.
+    - `h` and `c`: the last states, `[num_layers * directions, batch, hidden_size]`. `initial_states` has the
+      same form, and defaults to zeros.
+    - `sequence_length`: `[batch]` integers. Past a row's length, its states stay and its outputs are zero.
+
+    `direction="bidirect"` makes `directions` 2: each layer also runs backwards, and those outputs come
+    second. `dropout` applies between layers, in training. With `proj_size`, `h` is projected to that width.
+
+    >>> lstm = nn.LSTM(8, 16, num_layers=3, direction="bidirect")
+    >>> outputs, (h, c) = lstm(paddle.ones([4, 2, 8]))
+    >>> outputs.shape, h.shape
+    (paddle.Size([4, 2, 32]), paddle.Size([6, 4, 16]))
+    """
 
     def __init__(
         self, input_size: int, hidden_size: int, num_layers: int = 1, direction: str = "forward",
@@ -166,7 +206,23 @@ class LSTM(RNNBase):
 
 
 class GRU(RNNBase):
-    """Layers of `GRUCell`, with dropout between them."""
+    """Layers of gated recurrent units, run along sequences. Each step is that of `GRUCell`:
+
+        xr, xz, xn = split(x @ weight_ih.T + bias_ih, 3)
+        hr, hz, hn = split(h @ weight_hh.T + bias_hh, 3)
+        r, z = sigmoid(xr + hr), sigmoid(xz + hz)
+        h = z * h + (1 - z) * tanh(xn + r * hn)
+
+    `layer(inputs, initial_states, sequence_length)` returns `(outputs, h)`.
+
+    - `inputs`: `[batch, steps, input_size]`, or with `time_major` `[steps, batch, input_size]`.
+    - `outputs`: the last layer's `h` at each step, `[batch, steps, directions * hidden_size]`, or time first
+      like the inputs.
+    - `h`: the last states, `[num_layers * directions, batch, hidden_size]`. `initial_states` has the same
+      form, and defaults to zeros.
+
+    `LSTM` explains `direction`, `dropout` and `sequence_length`.
+    """
 
     def __init__(
         self, input_size: int, hidden_size: int, num_layers: int = 1, direction: str = "forward",

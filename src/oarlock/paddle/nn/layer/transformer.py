@@ -106,7 +106,18 @@ class _Block(Layer):
 
 
 class TransformerEncoderLayer(_Block):
-    """Self-attention and a feed-forward network. With a cache, a call also returns the new cache."""
+    """Self-attention and a feed-forward network, on `[batch, length, d_model]` sequences.
+
+        x = norm1(x + dropout1(self_attn(x, x, x, src_mask)))
+        x = norm2(x + dropout2(linear2(dropout(activation(linear1(x))))))
+
+    With `normalize_before`, each line is `x = x + f(norm(x))` in place of `norm(x + f(x))`. `linear1` widens
+    to `dim_feedforward`, and `activation` names a function of `nn.functional`. `attn_dropout` is for the
+    attention weights and `act_dropout` for the activations, and both default to `dropout`. Masks are as in
+    `MultiHeadAttention`.
+
+    With a cache from `gen_cache`, a call also returns the new cache.
+    """
 
     _attentions = ("self_attn",)
 
@@ -121,7 +132,17 @@ class TransformerEncoderLayer(_Block):
 
 
 class TransformerDecoderLayer(_Block):
-    """Self-attention, attention to `memory` and a feed-forward network. Its cache is a pair."""
+    """Self-attention, attention to `memory` and a feed-forward network.
+
+        x = norm1(x + dropout1(self_attn(x, x, x, tgt_mask)))
+        x = norm2(x + dropout2(cross_attn(x, memory, memory, memory_mask)))
+        x = norm3(x + dropout3(linear2(dropout(activation(linear1(x))))))
+
+    `tgt` and the result are `[batch, length, d_model]`, and `memory` may have another length. A position sees
+    later ones unless `tgt_mask` hides them. `TransformerEncoderLayer` explains the arguments.
+
+    With a cache from `gen_cache`, which is a pair, a call also returns the new cache.
+    """
 
     _attentions = ("self_attn", "cross_attn")
 
@@ -169,7 +190,11 @@ class _Stack(Layer):
 
 
 class TransformerEncoder(_Stack):
-    """A stack of encoder layers."""
+    """`num_layers` encoder layers and then `norm`, on `[batch, length, d_model]` sequences.
+
+    The first is `encoder_layer` itself. The others are made with its arguments and draw their own weights:
+    they are not copies. Each gets the same `src_mask`.
+    """
 
     def __init__(self, encoder_layer: Layer, num_layers: int, norm: Layer | None = None) -> None:
         super().__init__(encoder_layer, num_layers, norm)
@@ -183,7 +208,11 @@ class TransformerEncoder(_Stack):
 
 
 class TransformerDecoder(_Stack):
-    """A stack of decoder layers."""
+    """`num_layers` decoder layers and then `norm`, on `[batch, length, d_model]` sequences.
+
+    The first is `decoder_layer` itself. The others are made with its arguments and draw their own weights:
+    they are not copies. Each gets the same `memory` and masks.
+    """
 
     def __init__(self, decoder_layer: Layer, num_layers: int, norm: Layer | None = None) -> None:
         super().__init__(decoder_layer, num_layers, norm)
@@ -213,7 +242,14 @@ def _split_attrs(attr: Any) -> tuple[Any, Any]:
 
 
 class Transformer(Layer):
-    """An encoder and a decoder."""
+    """An encoder and a decoder, each ending in a `LayerNorm`.
+
+        y = decoder(tgt, encoder(src, src_mask), tgt_mask, memory_mask)
+
+    `src` is `[batch, source_length, d_model]`. `tgt` and the result are `[batch, target_length, d_model]`. It
+    has no embeddings or position encodings, and is causal only with a `tgt_mask` such as that of
+    `generate_square_subsequent_mask`. `TransformerEncoderLayer` explains the arguments.
+    """
 
     def __init__(
         self,

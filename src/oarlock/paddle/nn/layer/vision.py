@@ -22,7 +22,12 @@ class _Shuffle(Layer):
 
 
 class PixelShuffle(_Shuffle):
-    """Applies `pixel_shuffle`."""
+    """Trades channels for pixels: `[N, C * r * r, H, W]` becomes `[N, C, H * r, W * r]`.
+
+    With `r` for `upscale_factor`:
+
+        y[n, c, h * r + i, w * r + j] = x[n, (c * r + i) * r + j, h, w]
+    """
 
     def __init__(self, upscale_factor: int, data_format: str = "NCHW", name: str | None = None) -> None:
         super().__init__(data_format, name)
