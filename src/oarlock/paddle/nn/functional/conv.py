@@ -242,10 +242,10 @@ def conv1d_transpose(
     data_format: str = "NCL",
     name: str | None = None,
 ) -> Tensor:
-    """The transpose of `conv1d`: what its gradient does. A stride enlarges the signals.
+    """The transpose of `conv1d`, in which a stride enlarges the signals.
 
-    Each element of `x` adds its filters, times itself, to the result at `stride` times its own position.
-    `padding` is then cut off the edges.
+    The element of `x` at position `i` scales its channel's filters, which are added to the result from
+    position `i * stride` on. `padding` is then cut off the edges.
 
     - `x`: `[N, C_in, L]`, or channels last with `data_format="NLC"`.
     - `weight`: `[C_in, C_out / groups, kL]`, with the inputs first. `bias`: `[C_out]`.
@@ -274,10 +274,10 @@ def conv2d_transpose(
     data_format: str = "NCHW",
     name: str | None = None,
 ) -> Tensor:
-    """The transpose of `conv2d`: what its gradient does. A stride enlarges the images.
+    """The transpose of `conv2d`, in which a stride enlarges the images.
 
-    Each element of `x` adds its filters, times itself, to the result at `stride` times its own position.
-    `padding` is then cut off the edges.
+    The element of `x` at position `i` scales its channel's filters, which are added to the result from
+    position `i * stride` on. `padding` is then cut off the edges.
 
     - `x`: `[N, C_in, H, W]`, or channels last with `data_format="NHWC"`.
     - `weight`: `[C_in, C_out / groups, kH, kW]`, with the inputs first. `bias`: `[C_out]`.
@@ -306,10 +306,10 @@ def conv3d_transpose(
     data_format: str = "NCDHW",
     name: str | None = None,
 ) -> Tensor:
-    """The transpose of `conv3d`: what its gradient does. A stride enlarges the volumes.
+    """The transpose of `conv3d`, in which a stride enlarges the volumes.
 
-    Each element of `x` adds its filters, times itself, to the result at `stride` times its own position.
-    `padding` is then cut off the edges.
+    The element of `x` at position `i` scales its channel's filters, which are added to the result from
+    position `i * stride` on. `padding` is then cut off the edges.
 
     - `x`: `[N, C_in, D, H, W]`, or channels last with `data_format="NDHWC"`.
     - `weight`: `[C_in, C_out / groups, kD, kH, kW]`, with the inputs first. `bias`: `[C_out]`.

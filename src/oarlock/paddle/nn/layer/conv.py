@@ -266,10 +266,10 @@ class _ConvTranspose(_ConvNd):
 
 
 class Conv1DTranspose(_ConvTranspose):
-    """The transpose of `Conv1D`: what its gradient does. A stride enlarges the signals.
+    """The transpose of `Conv1D`, in which a stride enlarges the signals.
 
-    Each element of `x` adds its filters, times itself, to the result at `stride` times its own position.
-    `padding` is then cut off the edges.
+    The element of `x` at position `i` scales its channel's filters, which are added to the result from
+    position `i * stride` on. `padding` is then cut off the edges.
 
     - `x`: `[N, in_channels, L]`, or channels last with `data_format="NLC"`.
     - `weight`: `[in_channels, out_channels / groups, kL]`, with the inputs first. `bias`: `[out_channels]`.
@@ -304,10 +304,10 @@ class Conv1DTranspose(_ConvTranspose):
 
 
 class Conv2DTranspose(_ConvTranspose):
-    """The transpose of `Conv2D`: what its gradient does. A stride enlarges the images.
+    """The transpose of `Conv2D`, in which a stride enlarges the images.
 
-    Each element of `x` adds its filters, times itself, to the result at `stride` times its own position.
-    `padding` is then cut off the edges.
+    The element of `x` at position `i` scales its channel's filters, which are added to the result from
+    position `i * stride` on. `padding` is then cut off the edges.
 
     - `x`: `[N, in_channels, H, W]`, or channels last with `data_format="NHWC"`.
     - `weight`: `[in_channels, out_channels / groups, kH, kW]`, with the inputs first. `bias`:
@@ -347,10 +347,10 @@ class Conv2DTranspose(_ConvTranspose):
 
 
 class Conv3DTranspose(_ConvTranspose):
-    """The transpose of `Conv3D`: what its gradient does. A stride enlarges the volumes.
+    """The transpose of `Conv3D`, in which a stride enlarges the volumes.
 
-    Each element of `x` adds its filters, times itself, to the result at `stride` times its own position.
-    `padding` is then cut off the edges.
+    The element of `x` at position `i` scales its channel's filters, which are added to the result from
+    position `i * stride` on. `padding` is then cut off the edges.
 
     - `x`: `[N, in_channels, D, H, W]`, or channels last with `data_format="NDHWC"`.
     - `weight`: `[in_channels, out_channels / groups, kD, kH, kW]`, with the inputs first. `bias`:
