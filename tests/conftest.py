@@ -51,9 +51,9 @@ def always_compile(monkeypatch):
 
 @pytest.fixture
 def low_thresholds(monkeypatch):
-    """Small tensors are split, jammed, banded and shared among threads, as only large ones would be."""
+    """Small tensors are split, unrolled, tile-fused and shared among threads, as only large ones would be."""
     lowered = {
-        "optimize.split_reductions": {"_FOLD_POINTS": 40, "_SHORTEST_STRETCH": 5, "_PRODUCT_STEPS": 7},
+        "optimize.split_reductions": {"_CHUNK_POINTS": 40, "_SHORTEST_CHUNK": 5, "_PRODUCT_STEPS": 7},
         "optimize.loops": {"_TASK_POINTS": 32},
         "optimize.unroll_jam": {"_LEAST_WORK": 0, "_LEAST_CACHED_WORK": 0},
         "optimize.tile_costs": {"_CACHED_BYTES": 2048, "_CALL": 1},

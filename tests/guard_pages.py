@@ -20,7 +20,7 @@ _protect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 
 
 class Windows(NamedTuple):
-    """A stretch of memory of which only some parts, each an offset and a size, may be touched."""
+    """A range of memory of which only some parts, each an offset and a size, may be touched."""
 
     size: int
     parts: list[tuple[int, int]]
@@ -73,7 +73,7 @@ def install(monkeypatch, side):
             if len(packed) < 2 or not sizes:
                 packed.append(windows := _spread(sizes, side) if sizes else Windows(0, []))
                 return [offset for offset, _ in windows.parts], windows.size
-            # The runner writes a band's number at offset 0. All groups' other blocks must stay apart.
+            # The runner writes a cache tile's number at offset 0. All groups' other blocks must stay apart.
             rest = _spread(sizes[1:], side, max([PAGE, *(earlier.size for earlier in packed[2:])]))
             packed.append(windows := Windows(rest.size, [(0, sizes[0]), *rest.parts]))
             return [offset for offset, _ in windows.parts], windows.size - schedule._SCRATCH_GAP

@@ -178,7 +178,7 @@ def test_results_do_not_depend_on_the_number_of_threads():
 
 SCATTERED = """
 import ctypes, mmap
-from oarlock.devices.cpu import target
+from oarlock.devices.cpu.ir import target
 from oarlock.devices.cpu.native import jit
 
 code = jit.object_code("define double @entry() { ret double 1.25 }", target.select())

@@ -1,4 +1,4 @@
-"""Random chains of layers, large enough to be banded, jammed and looped, forward and backward.
+"""Random chains of layers, large enough for tile fusion, unroll-and-jam and loops, forward and backward.
 
 Each runs at three sizes, so the later ones are symbolic.
 """
@@ -83,7 +83,7 @@ def listing(function, *shape):
     return seen.compilations[-1].kernels, list(seen.kernels)
 
 
-def test_attention_keeps_its_scores_in_a_band():
+def test_attention_keeps_its_scores_in_a_cache_tile():
     _, kernels = listing(lambda x: F.softmax(x @ x.mT) @ x, 8, 200, 32)
     assert any(name.count("matmul") >= 2 and "exp" in name and "bands" in name for name in kernels)
 
@@ -108,8 +108,8 @@ def test_a_recurrent_layer_has_as_many_kernels_at_any_length():
 
 
 @pytest.mark.parametrize("rows", [6272, 6271, 100_003])
-def test_a_split_fold_ends_where_its_last_stretch_does(rows):
-    """Neighbouring stretches differ in length, so they may share neither a vector nor their loads."""
+def test_a_split_reduction_ends_where_its_last_chunk_does(rows):
+    """Neighbouring chunks differ in length, so they may share neither a vector nor their loads."""
     array = np.random.default_rng(rows).random((rows + 500, 64), "float32")
     whole, wanted = paddle.to_tensor(array), array[:rows].astype("float64")
     np.testing.assert_allclose((whole[:rows] - whole[0]).sum(0), (wanted - wanted[0]).sum(0), 1e-4, 1e-2)

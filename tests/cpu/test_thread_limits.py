@@ -80,7 +80,7 @@ from oarlock import paddle
 model = paddle.nn.Linear(300, 300, paddle.nn.initializer.Assign(np.eye(300, dtype="float32")))
 paddle.jit.save(model, "model", [paddle.static.InputSpec([300, 300])])
 x = np.arange(90_000, dtype="float32").reshape(300, 300)
-from oarlock.devices.cpu.native import threads
+from oarlock.devices.cpu.run import threads
 for limit in 1, 3, None, 99:
     threads._stop_pools()
     config = paddle.inference.Config("model.json")

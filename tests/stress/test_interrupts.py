@@ -87,13 +87,13 @@ def test_a_handler_that_saves_the_weights_finds_them_whole():
 
 
 def test_a_long_plan_stops_early_and_its_results_can_still_be_had(monkeypatch):
-    monkeypatch.setattr(executable, "_STRETCH_WORK", 1)
-    run, stretches = threads.StepTable.run, []
+    monkeypatch.setattr(executable, "_SEGMENT_WORK", 1)
+    run, segments = threads.StepTable.run, []
 
     def run_and_interrupt(table, *arguments):
         run(table, *arguments)
-        stretches.append(arguments)
-        if len(stretches) == 2:
+        segments.append(arguments)
+        if len(segments) == 2:
             signal.raise_signal(signal.SIGINT)
 
     monkeypatch.setattr(threads.StepTable, "run", run_and_interrupt)
@@ -102,9 +102,9 @@ def test_a_long_plan_stops_early_and_its_results_can_still_be_had(monkeypatch):
         x = turn @ x
     with pytest.raises(KeyboardInterrupt):
         x.numpy()
-    assert len(stretches) == 2
+    assert len(segments) == 2
     np.testing.assert_array_equal(x.numpy(), np.eye(32))
-    assert len(stretches) > 30
+    assert len(segments) > 30
 
 
 @pytest.mark.skipif(os.name != "posix", reason="os.kill ends the process elsewhere")

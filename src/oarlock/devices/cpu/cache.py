@@ -1,51 +1,68 @@
-"""Blueprints kept on disk beside the kernels, so that a later process skips the compiler's stages."""
+"""Schedules kept on disk beside the kernels, so that a later process skips the compiler's stages."""
 
 from __future__ import annotations
 
+import contextlib
 import json
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from oarlock.devices.cpu.ir.target import Target
-from oarlock.devices.cpu.native import disk_cache
+from oarlock.devices.cpu.native import disk_cache, jit
 from oarlock.devices.cpu.run import threads
-from oarlock.devices.cpu.run.schedule import Group, Launch, Schedule
-from oarlock.devices.protocol import InputInfo
+from oarlock.devices.cpu.run.schedule import Group, Launch, Program, Schedule
+from oarlock.devices.protocol import Device, InputInfo
 from oarlock.graph import Graph, SizeScope, types_of
 from oarlock.ops.scanning import iteration_of, scan
 from oarlock.passes.decomposition import decompose
 
 _FEWEST_NODES = 8  # a shorter graph compiles about as fast as its file is found
 _VARIANTS = 8
-_NEAR = 2  # a blueprint suits sizes up to this factor from those that it was made for
+_NEAR = 2  # a schedule suits sizes up to this factor from those that it was made for
+
+
+def program_for(
+    device: Device, target: Target, graph: Graph, infos: Sequence[InputInfo], scope: SizeScope
+) -> Program:
+    """From the cache, or else newly compiled."""
+    cache = ScheduleCache(graph, infos, scope, target)
+    for schedule in cache.suitable():
+        with contextlib.suppress(jit.NotCachedError):  # one of its kernels has been trimmed away
+            texts = {launch.text for group in schedule.groups for launch in group.launches}
+            return Program(device, graph, scope, schedule, {text: jit.load(text, target) for text in texts})
+    from oarlock.devices.cpu import compiler  # here, so that a hit does not pay for importing it
+
+    schedule, code = compiler.compile_graph(graph, infos, scope, target)
+    cache.add(schedule)
+    return Program(device, graph, scope, schedule, code)
 
 
 def _text(graph: Graph) -> str:
-    """A loop's step may be a program's own operator, so its name says too little."""
-    turns = (iteration_of(types_of(x.inputs), **x.attrs).graph for x in graph.nodes if x.op is scan)
-    return "\n".join([str(graph), *(str(decompose(turn, lambda _: False)) for turn in turns)])
+    """A loop's body may be a program's own operator, so its name says too little."""
+    bodies = (iteration_of(types_of(x.inputs), **x.attrs).graph for x in graph.nodes if x.op is scan)
+    return "\n".join([str(graph), *(str(decompose(body, lambda _: False)) for body in bodies)])
 
 
 class ScheduleCache:
-    """The blueprints of one graph. They differ in the sizes that they were made for."""
+    """The schedules of one graph. They differ in the sizes that they were made for."""
 
-    def __init__(self, graph: Graph, sources: Sequence[InputInfo], scope: SizeScope, target: Target) -> None:
+    def __init__(self, graph: Graph, infos: Sequence[InputInfo], scope: SizeScope, target: Target) -> None:
         self._scope, self._name = scope, ""
-        self._variants: list[Any] = []
+        self._sizes = [size for size in scope.examples if size is not None]
+        self._variants: list[tuple[list[int], Schedule]] = []
         if len(graph.nodes) >= _FEWEST_NODES and None not in scope.examples:
-            described = f"blueprints {threads.count()} {scope.symbols} {list(sources)} {_text(graph)}"
+            described = f"schedules {threads.count()} {scope.symbols} {list(infos)} {_text(graph)}"
             self._name = disk_cache.name_of(described, target)
-            self._variants = json.loads(disk_cache.read(self._name) or "[]")
+            for sizes, (groups, *rest) in json.loads(disk_cache.read(self._name) or "[]"):
+                groups = [Group([Launch(*x) for x in launches], *loop) for launches, *loop in groups]
+                self._variants.append((sizes, Schedule(groups, *rest)))
 
     def suitable(self) -> Iterator[Schedule]:
-        now: Any = self._scope.examples
-        for then, (groups, *rest) in self._variants:
-            plan = Schedule([Group([Launch(*x) for x in calls], *loop) for calls, *loop in groups], *rest)
-            near = all(a <= b * _NEAR and b <= a * _NEAR for a, b in zip(now, then))
-            if near and self._scope.evaluator((), plan.guards)(*now) is not None:
-                yield plan
+        for sizes, schedule in self._variants:
+            near = all(a <= b * _NEAR and b <= a * _NEAR for a, b in zip(self._sizes, sizes))
+            if near and self._scope.evaluator((), schedule.guards)(*self._sizes) is not None:
+                yield schedule
 
-    def add(self, plan: Schedule) -> None:
+    def add(self, schedule: Schedule) -> None:
         if self._name:
-            variants = [(self._scope.examples, plan), *self._variants][:_VARIANTS]
+            variants = [(self._sizes, schedule), *self._variants][:_VARIANTS]
             disk_cache.write(self._name, json.dumps(variants, separators=(",", ":")).encode())

@@ -1,4 +1,4 @@
-"""The compiler's stages in order, and their result written down as a blueprint."""
+"""The compiler's stages in order, and their result written down as a schedule."""
 
 from __future__ import annotations
 
@@ -35,16 +35,17 @@ _NUMBER_FORMATS = {"int": "q", "float": "d", "complex": "?7x"}
 
 
 def compile_graph(
-    graph: Graph, sources: Sequence[InputInfo], scope: SizeScope, target: Target
+    graph: Graph, infos: Sequence[InputInfo], scope: SizeScope, target: Target
 ) -> tuple[Schedule, dict[str, jit.Code]]:
-    """The blueprint, and the code for each of its kernels' texts."""
-    lowered = lowering.lower(graph, sources, target)
-    kept = lowered.findings | {storage for storage, _ in lowered.outputs}
+    """The schedule, and the code for each of its kernels' texts."""
+    lowered = lowering.lower(graph, infos, target)
+    kept = lowered.check_flags | {storage for storage, _ in lowered.outputs}
     fused = fusion.fuse(lowered.kernels, kept)
-    split = [part for kernel in fused for part in split_reductions.split_folds(kernel, target)]
-    kernels = [loops.schedule(x, target) for x in tile_fusion.band(split, kept, target, threads.count())]
-    draft = _Draft(lowered, kernels, kept)
-    return draft.blueprint(graph, scope), _code(draft.kernels_by_text, target)
+    split = [part for kernel in fused for part in split_reductions.split(kernel, target)]
+    tiled = tile_fusion.fuse_tiles(split, kept, target, threads.count())
+    kernels = [loops.plan_loops(kernel, target) for kernel in tiled]
+    builder = _ScheduleBuilder(lowered, kernels, kept)
+    return builder.build(graph, scope), _code(builder.kernels_by_text, target)
 
 
 def _code(kernels: Mapping[str, tuple[Kernel, Signature]], target: Target) -> dict[str, jit.Code]:
@@ -74,7 +75,7 @@ def _writing(steps: Sequence[Sequence[Kernel]], storages: Collection[Storage]) -
     ]
 
 
-class _Draft:
+class _ScheduleBuilder:
     """Gives each storage its place, and turns sizes into formulas."""
 
     def __init__(self, lowered: lowering.Lowered, kernels: Sequence[Kernel], kept: set[Storage]) -> None:
@@ -83,16 +84,16 @@ class _Draft:
         used_later = memory_plan.lifetimes(others)
         filled = dict.fromkeys(store.storage for kernel in self._cached for store in kernel.stores)
         self._cache = [storage for storage in filled if storage in used_later]
-        checked = max(_writing([[kernel] for kernel in others], lowered.findings), default=-1) + 1
-        self._homes = memory_plan.overwrites(others, {*lowered.inputs, *self._cache}, kept, checked)
-        self._kernels = self._cached + [x for x in others if not memory_plan.is_idle(x, self._homes)]
+        checked = max(_writing([[kernel] for kernel in others], lowered.check_flags), default=-1) + 1
+        self._alias_roots = memory_plan.overwrites(others, {*lowered.inputs, *self._cache}, kept, checked)
+        self._kernels = self._cached + [x for x in others if not memory_plan.is_no_op(x, self._alias_roots)]
         self._lives = memory_plan.lifetimes(self._kernels)
         self._formulas: dict[str, None] = {}
         self._places: dict[Storage, Place] = {}
         self.kernels_by_text: dict[str, tuple[Kernel, Signature]] = {}
 
-    def _home(self, storage: Storage) -> Storage:
-        return self._homes.get(storage, storage)
+    def _alias_root(self, storage: Storage) -> Storage:
+        return self._alias_roots.get(storage, storage)
 
     def _needed(self, size: Size) -> Formula:
         if isinstance(text := formula(size), str):
@@ -104,46 +105,46 @@ class _Draft:
         return [(self._needed(x.size * x.dtype.itemsize), *life) for x, life in lives.items()]
 
     def _arena(self, steps: Sequence[Sequence[Kernel]], checked: int) -> list[Block]:
-        """All that has no place yet. Findings are read when the step `checked` is reached."""
+        """All that has no place yet. Check flags are read when the step `checked` is reached."""
         lives: dict[Storage, Lifetime] = {}
         for storage, life in self._lives.items():
-            if (home := self._home(storage)) not in self._places and not home.local:
-                first, last = lives.get(home, life)
-                read = sum(map(len, steps[:checked])) if storage in self._lowered.findings else 0
-                lives[home] = Lifetime(min(first, life.first), max(last, life.last, read))
+            if (root := self._alias_root(storage)) not in self._places and not root.local:
+                first, last = lives.get(root, life)
+                read = sum(map(len, steps[:checked])) if storage in self._lowered.check_flags else 0
+                lives[root] = Lifetime(min(first, life.first), max(last, life.last, read))
         return self._blocks(ARENA, lives)
 
-    def blueprint(self, graph: Graph, scope: SizeScope) -> Schedule:
+    def build(self, graph: Graph, scope: SizeScope) -> Schedule:
         lowered = self._lowered
         steps = [list(step) for _, step in itertools.groupby(self._kernels, key=lambda x: x.loop or x)]
         numbers = [storage for storage in lowered.inputs if storage.number]
         count = len(lowered.inputs) - len(numbers)
-        sharers = Counter(self._home(storage) for storage, _ in lowered.outputs)
+        sharers = Counter(self._alias_root(storage) for storage, _ in lowered.outputs)
         given = set(lowered.inputs)
         fresh = [storage for storage in sharers if storage not in given]
         framed = enumerate([*lowered.inputs[:count], *fresh, *numbers], FIRST_INPUT)
         self._places |= {storage: (slot, 0) for slot, storage in framed}
-        checked = max(_writing(steps, lowered.findings), default=-1) + 1
+        checked = max(_writing(steps, lowered.check_flags), default=-1) + 1
         cache = self._blocks(CACHE, dict.fromkeys(self._cache, Lifetime(0, 0)))
         arena, groups = self._arena(steps, checked), [self._group(step) for step in steps]
 
         outputs = []
         for value, (storage, layout) in zip(graph.outputs, lowered.outputs):
-            home = self._home(storage)
-            shared = sharers[home] > 1 or (home in given and not home.donated)
-            outputs.append((self._places[home][0] - FIRST_INPUT, layout and list(layout), shared))
+            root = self._alias_root(storage)
+            shared = sharers[root] > 1 or (root in given and not root.donated)
+            outputs.append((self._places[root][0] - FIRST_INPUT, list(layout) if layout else None, shared))
             for size in value.shape:
                 self._needed(size)
         positions = {node: number for number, node in enumerate(graph.nodes)}
         checks = [
-            (positions[node], [self._places[self._home(x)][1] for x in found])
+            (positions[node], [self._places[self._alias_root(x)][1] for x in found])
             for node, found in lowered.checks
         ]
         fresh_bytes = [self._needed(storage.size * storage.dtype.itemsize) for storage in fresh]
         read_for_cache = memory_plan.lifetimes(self._cached)
-        over_inputs = {storage for storage, home in self._homes.items() if home.donated}
+        over_inputs = {storage for storage, root in self._alias_roots.items() if root.donated}
         return Schedule(
-            groups, list(self._formulas), list(scope.guards), arena, cache, fresh_bytes, outputs, checks,  # type: ignore[arg-type]
+            groups, list(self._formulas), list(scope.guards), arena, cache, fresh_bytes, outputs, checks,
             inputs=count,
             number_format="".join(_NUMBER_FORMATS[storage.dtype.kind] for storage in numbers),
             cached_steps=len(self._cached),
@@ -158,10 +159,12 @@ class _Draft:
             local = [loop.counter, *(x for kernel in kernels for x in kernel.storages if x.local)]
             scratch = self._blocks(SCRATCH, {storage: self._lives[storage] for storage in local})
         return Group(
-            [self._call(kernel) for kernel in kernels], self._needed(loop.turns) if loop else None, scratch
+            [self._launch(kernel) for kernel in kernels],
+            self._needed(loop.iterations) if loop else None,
+            scratch,
         )
 
-    def _call(self, kernel: Kernel) -> Launch:
+    def _launch(self, kernel: Kernel) -> Launch:
         signature = Signature(kernel)
         self.kernels_by_text[signature.text] = kernel, signature
         accesses = defaultdict(list)
@@ -172,7 +175,7 @@ class _Draft:
         return Launch(
             kernel.name,
             signature.text,
-            [self._places[self._home(storage)] for storage in signature.storages],
+            [self._places[self._alias_root(storage)] for storage in signature.storages],
             [self._needed(size) for size in signature.dims],
             self._needed(kernel.tasks),
             self._needed(_work(kernel)),

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -19,7 +18,7 @@ _compiling = forking.new_lock()
 
 
 @functools.lru_cache(maxsize=256)
-def _type_and_size(dtype: np.dtype[Any], shape: tuple[int, ...]) -> tuple[TensorType, int]:
+def _type_and_size(dtype: np.dtype[np.generic], shape: tuple[int, ...]) -> tuple[TensorType, int]:
     type = TensorType(dtypes.of(np.empty(0, dtype)), shape)
     return type, size_class(math.prod(shape) * dtype.itemsize)
 
@@ -43,12 +42,12 @@ class Cpu(Device):
 
         return half is dtypes.bfloat16 and target.select(self._isa).multiplies_pairs
 
-    def compile(self, graph: Graph, sources: Sequence[InputInfo], scope: SizeScope) -> Compiled:
+    def compile(self, graph: Graph, infos: Sequence[InputInfo], scope: SizeScope) -> Compiled:
         with _compiling:
+            from oarlock.devices.cpu.cache import program_for
             from oarlock.devices.cpu.ir import target
-            from oarlock.devices.cpu.program import program_for
 
-            return program_for(self, target.select(self._isa), graph, sources, scope)
+            return program_for(self, target.select(self._isa), graph, infos, scope)
 
     def write(self, array: Array) -> Buffer:
         type, size = _type_and_size(array.dtype, array.shape)

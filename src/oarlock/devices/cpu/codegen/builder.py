@@ -9,9 +9,9 @@ from __future__ import annotations
 import contextlib
 import itertools
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 
 class Type(NamedTuple):
@@ -39,6 +39,7 @@ I32, I64, PTR = Type("i32"), Type("i64"), Type("ptr")
 
 Int: TypeAlias = "Val | int"
 Operand: TypeAlias = "Val | float"
+_Method: TypeAlias = "Callable[[Val, Operand], Val]"
 
 
 @dataclass(eq=False)
@@ -49,7 +50,7 @@ class _Scope:
     known: dict[str, Val] = field(default_factory=dict)
 
 
-def _operator(integer: str, floating: str | None = None, swapped: bool = False) -> Any:
+def _operator(integer: str, floating: str | None = None, swapped: bool = False) -> _Method:
     def method(self: Val, other: Operand) -> Val:
         left, right = (other, self) if swapped else (self, other)
         return self.builder.binary(floating if floating and self.type.is_float else integer, left, right)
@@ -57,7 +58,7 @@ def _operator(integer: str, floating: str | None = None, swapped: bool = False) 
     return method
 
 
-def _comparison(integer: str, floating: str) -> Any:
+def _comparison(integer: str, floating: str) -> _Method:
     return lambda self, other: self.builder.compare(floating if self.type.is_float else integer, self, other)
 
 
@@ -69,7 +70,7 @@ class Val:
     type: Type
     text: str
     scope: _Scope
-    constant: Any = None
+    constant: float | None = None
 
     def __str__(self) -> str:
         return f"{self.type} {self.text}"
@@ -99,7 +100,7 @@ class Val:
 
 @dataclass
 class Loop:
-    """`carried` comes from the turn before. The body replaces it, and afterwards it is the result."""
+    """`carried` comes from the iteration before. The body replaces it, and afterwards it is the result."""
 
     index: Val
     carried: list[Val]
@@ -131,7 +132,7 @@ class Builder:
 
     # Values
 
-    def const(self, value: Any, type: Type = I64) -> Val:
+    def const(self, value: float, type: Type = I64) -> Val:
         if type.is_float:
             value = float(value)
             exact = struct.unpack("f", struct.pack("f", value))[0] if type.bits == 32 else value
@@ -338,7 +339,7 @@ class Builder:
         self._scope.lines += [*inner.lines, f"br label %{name}.end", f"{name}.end:"]
 
     @contextlib.contextmanager
-    def forever(self) -> Iterator[Any]:
+    def forever(self) -> Iterator[Callable[[Val], None]]:
         """Gives a function that leaves the loop if its argument is true."""
         name = self._name()[1:]
 

@@ -56,7 +56,7 @@ class Context:
             position, found[number] = position // self.extents[number], position % self.extents[number]
         return found | dict.fromkeys(axes[:1], position)
 
-    def fold_extent(self, number: int, at: dict[int, Int]) -> Int:
+    def reduced_extent(self, number: int, at: dict[int, Int]) -> Int:
         limit = self.kernel.limit
         if limit is None or number != len(self.kernel.extents):
             return self.extents[number]
@@ -85,14 +85,14 @@ class Point:
     at: dict[int, Int]
     vector_axis: int | None = None
     lanes: int = 1
-    folded: dict[Expr, Val] = field(default_factory=dict)
+    totals: dict[Expr, Val] = field(default_factory=dict)
     _known: dict[tuple[Expr, Val | None], Val] = field(default_factory=dict)
 
     def value(self, x: Expr, mask: Val | None = None) -> Val:
         """A scalar if it is the same in every lane. Where `mask` is false, no memory is touched."""
         key = (x, mask if x.reads else None)
         if key not in self._known:
-            self._known[key] = self.folded[x] if x.folds else self._compute(x, mask)
+            self._known[key] = self.totals[x] if x.is_reduction else self._compute(x, mask)
         return self._known[key]
 
     def _compute(self, x: Expr, mask: Val | None) -> Val:
@@ -143,18 +143,18 @@ class Point:
             return 0
         return self.context.size(index.stride(self.vector_axis))
 
-    def _wanders(self, index: Index, mask: Val | None) -> bool:
+    def _is_indirect(self, index: Index, mask: Val | None) -> bool:
         return index.extra is not None and self.value(index.extra, mask).type.lanes > 1
 
     def _is_dense(self, index: Index, mask: Val | None) -> bool:
-        return self._lane_stride(index) in (0, 1) and not self._wanders(index, mask)
+        return self._lane_stride(index) in (0, 1) and not self._is_indirect(index, mask)
 
     def _positions(self, index: Index, element: str, mask: Val | None) -> Val:
         b, stride = self.context.b, self._lane_stride(index)
         total = b.convert("trunc", b.value(self.position(index, mask)), element)
         if stride != 0:
             total = total + b.ramp(Type(element, self.lanes)) * b.convert("trunc", b.value(stride), element)
-        if index.extra is not None and self._wanders(index, mask):
+        if index.extra is not None and self._is_indirect(index, mask):
             total = total + b.convert("trunc", self.value(index.extra, mask), element)
         return total
 
@@ -166,7 +166,7 @@ class Point:
 
     def _lane_addresses(self, storage: Storage, index: Index, mask: Val | None) -> list[Val]:
         b, element = self.context.b, formats.in_memory(storage.dtype)
-        if mask is None and not self._wanders(index, mask):
+        if mask is None and not self._is_indirect(index, mask):
             first = self.address(storage, index)
             return [b.offset(first, element, self._lane_stride(index) * lane) for lane in range(self.lanes)]
         positions = self._positions(index, "i64", mask)
@@ -241,7 +241,9 @@ class Point:
     def _prepare(self, store: Store) -> Callable[[], None]:
         b, dtype = self.context.b, store.storage.dtype
         value = b.splat(self.value(store.value), self.lanes)
-        if self.lanes == 1 or (self._lane_stride(store.index) == 1 and not self._wanders(store.index, None)):
+        if self.lanes == 1 or (
+            self._lane_stride(store.index) == 1 and not self._is_indirect(store.index, None)
+        ):
             pieces = [(self.address(store.storage, store.index), value)]
         else:
             addresses = self._lane_addresses(store.storage, store.index, None)

@@ -66,7 +66,7 @@ def rounded(x: Val, dtype: DType) -> Val:
 def cast(x: Val, source: DType, dtype: DType) -> Val:
     b, element = x.builder, in_registers(dtype)
     if dtype is bool_:
-        return x.differs(0)  # type: ignore[no-any-return]
+        return x.differs(0)
     if dtype.kind == "float":
         from_integer = "uitofp" if is_unsigned(source) else "sitofp"
         op = from_integer if source.kind != "float" else "fpext" if dtype is float64 else "fptrunc"

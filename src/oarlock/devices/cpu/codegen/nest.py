@@ -10,7 +10,7 @@ from oarlock.devices.cpu.codegen.evaluation import Context, Point
 from oarlock.devices.cpu.codegen.operations import operate
 from oarlock.devices.cpu.ir.expressions import Expr
 from oarlock.devices.cpu.ir.target import Target
-from oarlock.devices.cpu.lower import reductions
+from oarlock.devices.cpu.lower.reductions import identity
 
 
 def emit(context: Context, task: Val, target: Target) -> None:
@@ -44,49 +44,55 @@ def _body(context: Context, at: dict[int, Int], lanes: int, target: Target) -> N
     kernel = context.kernel
     point = Point(context, at, len(kernel.extents) - 1 if lanes > 1 else None, lanes)
     if kernel.reduced:
-        point.folded = dict(zip(kernel.folds, _fold(point, kernel.folds, target)))
+        point.totals = dict(zip(kernel.reductions, _reduce(point, kernel.reductions, target)))
     point.store_all(kernel.stores)
 
 
-def _fold(outer: Point, folds: list[Expr], target: Target) -> list[Val]:
+def _reduce(outer: Point, reductions: list[Expr], target: Target) -> list[Val]:
     """Runs the reduced axes. The vector lies either across results, or along the last of those axes."""
     context, b = outer.context, outer.context.b
     first, last = len(context.kernel.extents), len(context.extents) - 1
-    length = context.fold_extent(last, outer.at)
+    length = context.reduced_extent(last, outer.at)
     along = context.kernel.vector_axis == last
     pieces = list(context.vectors(0, length, length, target.lanes)) if along else [(0, length, 1)]
     widths = [lanes if along else outer.lanes for _, _, lanes in pieces]
     totals = [
-        b.const(reductions.identity(x.data, x.dtype), Type(formats.in_registers(x.dtype), lanes))
+        b.const(identity(x.data, x.dtype), Type(formats.in_registers(x.dtype), lanes))
         for lanes in widths
-        for x in folds
+        for x in reductions
     ]
 
     def run(number: int, at: dict[int, Int], totals: list[Val]) -> list[Val]:
         if number < last:
-            with b.loop(0, context.fold_extent(number, at), carried=totals) as loop:
+            with b.loop(0, context.reduced_extent(number, at), carried=totals) as loop:
                 loop.carried = run(number + 1, at | {number: loop.index}, loop.carried)
             return loop.carried
         results = []
         for piece, ((start, stop, step), lanes) in enumerate(zip(pieces, widths)):
-            with b.loop(start, stop, step, totals[piece * len(folds) : (piece + 1) * len(folds)]) as loop:
+            with b.loop(
+                start, stop, step, totals[piece * len(reductions) : (piece + 1) * len(reductions)]
+            ) as loop:
                 point = Point(context, at | {last: loop.index}, last if along else outer.vector_axis, lanes)
-                loop.carried = [_step(point, x, total) for x, total in zip(folds, loop.carried)]
+                loop.carried = [_step(point, x, total) for x, total in zip(reductions, loop.carried)]
             results += loop.carried
         return results
 
     totals = run(first, outer.at, totals)
-    return [_across_lanes(x, totals[n :: len(folds)]) for n, x in enumerate(folds)] if along else totals
+    return (
+        [_across_lanes(x, totals[n :: len(reductions)]) for n, x in enumerate(reductions)]
+        if along
+        else totals
+    )
 
 
-def _step(point: Point, fold: Expr, total: Val) -> Val:
-    (term,) = fold.args
-    if fold.data == "add" and term.op == "multiply" and term.dtype.kind == "float":
+def _step(point: Point, reduction: Expr, total: Val) -> Val:
+    (term,) = reduction.args
+    if reduction.data == "add" and term.op == "multiply" and term.dtype.kind == "float":
         return functions.fma(*map(point.value, term.args), total)  # type: ignore[call-arg]
-    return operate(fold.data, fold.dtype, total, point.value(term))
+    return operate(reduction.data, reduction.dtype, total, point.value(term))
 
 
-def _across_lanes(fold: Expr, vectors: list[Val]) -> Val:
+def _across_lanes(reduction: Expr, vectors: list[Val]) -> Val:
     b = vectors[0].builder
     scalars = []
     for vector in vectors:
@@ -94,9 +100,9 @@ def _across_lanes(fold: Expr, vectors: list[Val]) -> Val:
             if lanes % 2:
                 scalars.append(b.extract(vector, lanes - 1))
             halves = (b.shuffle(vector, None, range(start, start + lanes // 2)) for start in (0, lanes // 2))
-            vector = operate(fold.data, fold.dtype, *halves)
+            vector = operate(reduction.data, reduction.dtype, *halves)
         scalars += [b.extract(vector, lane) for lane in range(vector.type.lanes)]
     total = scalars[0]
     for scalar in scalars[1:]:
-        total = operate(fold.data, fold.dtype, total, scalar)
+        total = operate(reduction.data, reduction.dtype, total, scalar)
     return total

@@ -111,7 +111,7 @@ def _on_integers(op: str, unsigned: bool, x: Val, y: Val | None = None) -> Val:
 
 def _floor_division(x: Val, y: Val, unsigned: bool) -> tuple[Val, Val]:
     b = x.builder
-    if not unsigned and y.constant is not None and y.constant > 0 and y.constant.bit_count() == 1:
+    if not unsigned and isinstance(y.constant, int) and y.constant > 0 and y.constant.bit_count() == 1:
         return x >> y.constant.bit_length() - 1, x & y.constant - 1
     # Dividing by 0, or the least integer by -1, would trap. Both divide by 1, and are put right after.
     by_zero = y.equals(0)

@@ -44,7 +44,7 @@ class _Task:
         b, kernel, extents = context.b, context.kernel, context.extents
         assert kernel.tile is not None
         self._context, self._tile, self._native = context, kernel.tile, target.lanes
-        (self._product,) = kernel.folds
+        (self._product,) = kernel.reductions
         self._column = len(kernel.extents) - 1
         self._inner = range(self._column + 1, len(extents))
         lanes = min(target.vector_bytes // self._product.dtype.itemsize, target.lanes)
@@ -117,17 +117,18 @@ class _Task:
         """Copies each tile's rows, which lie side by side, so that its steps follow each other in memory."""
         context, b, element = self._context, self._context.b, self._vector.element
         copies = b.scratch(element, self._tile.gathered * self._gathered_tile_size())
-        sources = b.scratch("ptr", self._tile.gathered)
+        infos = b.scratch("ptr", self._tile.gathered)
         with b.loop(0, tiles) as tile:
-            b.store(b.offset(sources, "ptr", tile.index), self._row_address(self._first_row(tile.index)))
+            b.store(b.offset(infos, "ptr", tile.index), self._row_address(self._first_row(tile.index)))
         steps = {n: _product(context.extents[n + 1 :]) * self._tile.rows for n in self._inner}
         with contextlib.ExitStack() as loops:
             at = {
-                n: loops.enter_context(b.loop(0, context.fold_extent(n, self._at))).index for n in self._inner
+                n: loops.enter_context(b.loop(0, context.reduced_extent(n, self._at))).index
+                for n in self._inner
             }
             step = b.offset(copies, element, sum(at[n] * steps[n] for n in at))
             with b.loop(0, tiles) as tile:
-                first = b.load(b.offset(sources, "ptr", tile.index), PTR)
+                first = b.load(b.offset(infos, "ptr", tile.index), PTR)
                 source = b.offset(first, element, sum(at[n] * self._row_steps[n] for n in at))
                 rows = b.load(source, Type(element, self._tile.rows))
                 b.store(b.offset(step, element, tile.index * self._gathered_tile_size()), rows)
@@ -138,7 +139,7 @@ class _Task:
         """Runs the inner axes from `number` on."""
         if number == self._inner.stop:
             return self._step(rows, panel, totals)
-        lengths = [self._context.fold_extent(n, self._at) for n in range(number, self._inner.stop)]
+        lengths = [self._context.reduced_extent(n, self._at) for n in range(number, self._inner.stop)]
         length, steps = lengths[0], _product(lengths)
         unrolled = _UNROLLED_STEPS if len(lengths) == 1 else 1
         if isinstance(length, int) and isinstance(steps, int) and steps <= _FULLY_UNROLLED_STEPS:

@@ -7,19 +7,21 @@ asleep or descheduled holds nothing up. A caller that finds the pool busy runs a
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TypeVar
 
 from oarlock.devices.cpu.codegen.builder import I32, I64, PTR, Builder, Int, Val
 from oarlock.devices.cpu.ir.target import Target
 from oarlock.devices.cpu.native.jit import ENTRY
 
+_Int = TypeVar("_Int", int, Val)
+
 # entry(state, command, a, b, frame)
 RUN, SERVE, DISMISS = 1, 2, 3  # b steps from address a; serve as thread a; make the workers return
 
 # A step is its kernel, its tasks, how many a thread takes at once, and the distance to its arguments.
-# The last step of a loop also has the loop's length in steps, and its turns.
-# A step with no kernel has bands for tasks, and each runs that length of the steps that follow. Its arguments
-# are where the threads' scratch memory lies in the arena, and the size of each one's.
+# The last step of a loop also has the loop's length in steps, and its iterations.
+# A step with no kernel has cache tiles for tasks, and each runs that length of the steps that follow. Its
+# arguments are where the threads' scratch memory lies in the arena, and the size of each one's.
 STEP_WORDS = 6
 
 # A run's frame holds the addresses of its arena, its cache, its inputs and its new outputs, then its numbers.
@@ -38,7 +40,7 @@ _SPINS_BETWEEN_RUNS = 2_000  # about as long as waking it takes, which is all th
 _SPINS_PER_YIELD = 256  # the system may wake a worker on the very core of the thread that it waits for
 
 
-def thread_word(thread: Any, word: int) -> Any:
+def thread_word(thread: _Int, word: int) -> _Int:
     return thread * (2 * _LINE) + (4 * _LINE + word)
 
 
@@ -84,20 +86,20 @@ class _Runner:
         return self.b.load(self.b.offset(self.b.convert("inttoptr", step, "ptr"), "i64", word), I64)
 
     def _arguments(self, step: Val) -> Val:
-        return step + self._field(step, 3) * 8  # type: ignore[no-any-return]
+        return step + self._field(step, 3) * 8
 
     def _run_kernel(self, step: Val, frame: Val, *rest: Int) -> None:
         self._call(self._field(step, 0), self._arguments(step), frame, *map(self.b.value, rest))
 
     def _run_tasks(self, step: Val, frame: Val, first: Int, end: Int, me: Int) -> None:
-        b, banded = self.b, self._field(step, 0).equals(0)
-        with b.when(~banded):
+        b, tiled = self.b, self._field(step, 0).equals(0)
+        with b.when(~tiled):
             self._run_kernel(step, frame, first, end, 0)
-        with b.when(banded):
+        with b.when(tiled):
             start, size = (self._field(self._arguments(step), word) for word in (0, 1))
             scratch = self._field(frame, ARENA) + start + size * me
-            with b.loop(first, end) as band:
-                b.store(b.convert("inttoptr", scratch, "ptr"), band.index)
+            with b.loop(first, end) as tile:
+                b.store(b.convert("inttoptr", scratch, "ptr"), tile.index)
                 with b.loop(1, self._field(step, 4) + 1) as later:
                     member = step + later.index * (8 * STEP_WORDS)
                     self._run_kernel(member, frame, 0, self._field(member, 1), scratch)
@@ -105,8 +107,8 @@ class _Runner:
     def _work(self, me: Int) -> None:
         step, frame = self.get(_STEP), self.get(_FRAME)
         grain = self._field(step, 2)
-        with self.b.loop(0, self._threads) as turn:
-            owner = (turn.index + me) % self._threads
+        with self.b.loop(0, self._threads) as visit:
+            owner = (visit.index + me) % self._threads
             end = self.get(thread_word(owner, _END))
             with self.b.forever() as leave_if:
                 first = self.change("add", thread_word(owner, _NEXT), grain)
@@ -141,9 +143,9 @@ class _Runner:
     def run(self, table: Val, count: Val, frame: Val) -> None:
         b = self.b
         ours = self.change("xchg", _BUSY, 1).equals(0)
-        position, turn = b.scratch("i64", 1), b.scratch("i64", 1)
+        position, iteration = b.scratch("i64", 1), b.scratch("i64", 1)
         b.store(position, b.const(0))
-        b.store(turn, b.const(1))
+        b.store(iteration, b.const(1))
         with b.forever() as leave_if:
             number = b.load(position, I64)
             leave_if(number >= count)
@@ -154,14 +156,14 @@ class _Runner:
                 self._share(step, frame, tasks)
             with b.when(~shared):
                 self._run_tasks(step, frame, 0, tasks, 0)
-            length, banded = self._field(step, 4), self._field(step, 0).equals(0)
-            b.store(position, number + 1 + b.select(banded, length, 0))
+            length, tiled = self._field(step, 4), self._field(step, 0).equals(0)
+            b.store(position, number + 1 + b.select(tiled, length, 0))
             start = number + 1 - length
-            with b.when(~banded & (start >= 0) & (start <= number)):  # a loop repeats only if it is run whole
-                done = b.load(turn, I64)
+            with b.when(~tiled & (start >= 0) & (start <= number)):  # a loop repeats only if it is run whole
+                done = b.load(iteration, I64)
                 again = done < self._field(step, 5)
                 b.store(position, b.select(again, start, number + 1))
-                b.store(turn, b.select(again, done + 1, 1))
+                b.store(iteration, b.select(again, done + 1, 1))
         with b.when(ours):
             self.put(_BUSY, 0)
 

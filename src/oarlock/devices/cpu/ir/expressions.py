@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ class Storage:
     number: bool = False
     stable: bool = False  # a parameter, or computed from parameters alone
     donated: bool = False
-    local: bool = False  # each thread has its own, for the band that it is working on
+    local: bool = False  # each thread has its own, for the cache tile that it is working on
 
 
 class Index(NamedTuple):
@@ -70,7 +70,7 @@ def dense(extents: Sequence[Size], axes: Iterable[int]) -> Index:
 
 
 _NOWHERE = Index()
-_interned: weakref.WeakValueDictionary[Any, Expr] = weakref.WeakValueDictionary()
+_interned: weakref.WeakValueDictionary[Hashable, Expr] = weakref.WeakValueDictionary()
 
 
 class Expr:
@@ -83,7 +83,7 @@ class Expr:
       guard     (condition, value, fill); the loads in `value` do not happen where the condition is false
       pick      (load); the element `data` places after that one, where the next three all exist
       pair      (a, b); two floats that bfloat16 holds exactly, as one int32
-      reduce    (body); `data` names the primitive that folds it over the kernel's reduced axes
+      reduce    (body); `data` names the primitive that combines it over the kernel's reduced axes
       product   (a, b); like a sum of a * b, for the tiled template, with b packed in panels;
                 if b holds pairs, a stands for its element and the next
     """
@@ -99,7 +99,7 @@ class Expr:
     depth: int
 
     def __new__(
-        cls, op: str, dtype: DType, args: tuple[Expr, ...] = (), data: Any = None, index: Index = _NOWHERE
+        cls, op: str, dtype: DType, args: tuple[Expr, ...] = (), data: object = None, index: Index = _NOWHERE
     ) -> Expr:
         key = (op, dtype, args, repr(data) if isinstance(data, float) else data, index)  # -0.0 is not 0.0
         self = _interned.get(key)
@@ -121,11 +121,11 @@ class Expr:
         return (*self.loads, self) if self.op == "load" else self.loads
 
     @property
-    def folds(self) -> bool:
+    def is_reduction(self) -> bool:
         return self.op in ("reduce", "product")
 
 
-def const(value: Any, dtype: DType = int64) -> Expr:
+def const(value: float | Size, dtype: DType = int64) -> Expr:
     return Expr("const", dtype, data=value)
 
 

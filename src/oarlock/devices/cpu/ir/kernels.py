@@ -45,9 +45,9 @@ class Tile(NamedTuple):
 class Loop:
     """Shared by kernels that run one after another, again and again."""
 
-    turns: Size
-    counter: Storage  # holds the turn's number; if it is local, threads share the turns out
-    carried: Sequence[Storage] = ()  # what a turn reads of the one before
+    iterations: Size
+    counter: Storage  # holds the iteration's number; if it is local, threads share the iterations out
+    carried: Sequence[Storage] = ()  # what an iteration reads of the one before
 
 
 @dataclass(eq=False)
@@ -64,7 +64,7 @@ class Kernel:
     patch: Patch | None = None  # only until fusion is done
     serial: bool = False  # its stores may collide, so their order matters
     limit: Index | None = None  # a tighter bound on the first reduced axis
-    # Chosen by `scheduling`: the axis run in vectors, and the axis that tasks share out, in blocks.
+    # Chosen by `optimize/loops.py`: the axis run in vectors, and the axis that tasks share out, in blocks.
     vector_axis: int | None = None
     lanes: int = 1
     task_axis: int = 0
@@ -91,8 +91,8 @@ class Kernel:
         return sum(bool(x.axes) for x in walk(self.roots))
 
     @functools.cached_property
-    def folds(self) -> list[Expr]:
-        return [x for x in walk(self.roots) if x.folds]
+    def reductions(self) -> list[Expr]:
+        return [x for x in walk(self.roots) if x.is_reduction]
 
     @property
     def condition(self) -> Expr | None:
@@ -102,7 +102,7 @@ class Kernel:
 
     @property
     def ragged(self) -> set[int]:
-        """The axes along which the limit changes. Their points cannot share one loop over the fold."""
+        """The axes along which the limit changes. Their points cannot share one reduction loop."""
         return {number for number, _ in (self.limit or Index()).strides}
 
     @property
@@ -170,7 +170,7 @@ class Signature:
             lines.append(f"  {places[store.storage]}[{index(store.index)}] {sign} {names[store.value]}{when}")
         self.text = "\n".join(lines)
 
-    def _size(self, size: Any) -> str:
+    def _size(self, size: object) -> str:
         return f"d{self.dims.setdefault(size, len(self.dims))}" if isinstance(size, Dim) else str(size)
 
     def _sizes(self, extents: Sequence[Size]) -> str:
@@ -179,7 +179,7 @@ class Signature:
 
 def product_axes(kernel: Kernel) -> tuple[list[int], list[int]]:
     """The axes along which both operands of a product vary, and its rows. The last axis is its columns."""
-    (product,) = kernel.folds
+    (product,) = kernel.reductions
     varying = product.args[1].axes | kernel.ragged
     outer = range(len(kernel.extents) - 1)
     return [n for n in outer if n in varying], [n for n in outer if n not in varying]

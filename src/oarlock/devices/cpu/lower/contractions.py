@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from oarlock.devices.cpu.ir.expressions import Expr, Index, Storage, axis, cast, combine, const, guard, inside
 from oarlock.devices.cpu.ir.kernels import Store
@@ -15,6 +15,8 @@ from oarlock.devices.cpu.lower.tiling import TAPS, Tiling
 from oarlock.graph import Op, Shape, Size, TensorType, dtypes, sizes
 from oarlock.ops import convolution, linear
 from oarlock.ops.windows import Window
+
+_Sliding = tuple[int, ...] | tuple[tuple[int, int], ...]  # the strides, the dilations or the paddings
 
 _CHANNELS_LAST = (0, 2, 3, 1)
 _FILTERS_LAST = (2, 3, 1, 0)
@@ -34,8 +36,8 @@ def _in_pairs(builder: KernelBuilder, x: TensorExpr, run: Size) -> bool:
 def _result(
     builder: KernelBuilder, out: TensorType, a: Expr, b: Expr, extents: Sequence[Size], depth: Sequence[Size]
 ) -> Storage:
-    fold = reductions.product(builder, a, b, extents, depth)
-    return builder.compute(extents, cast(fold.value, out.dtype), fold.reduced, tile=fold.tile)
+    total = reductions.product(builder, a, b, extents, depth)
+    return builder.compute(extents, cast(total.value, out.dtype), total.reduced, tile=total.tile)
 
 
 def _matmul(
@@ -124,7 +126,13 @@ def _winograd_edge(
 
 
 def _conv(
-    builder: KernelBuilder, out: TensorType, x: TensorExpr, weight: TensorExpr, *, groups: int, **sliding: Any
+    builder: KernelBuilder,
+    out: TensorType,
+    x: TensorExpr,
+    weight: TensorExpr,
+    *,
+    groups: int,
+    **sliding: _Sliding,
 ) -> TensorExpr:
     window, _ = convolution.geometry(x.shape, weight.shape, groups, **sliding)
     if edge := _winograd_edge(builder, x, out.shape, window, groups, weight):
@@ -147,7 +155,7 @@ def _conv_filter(
     *,
     filters: Shape,
     groups: int,
-    **sliding: Any,
+    **sliding: _Sliding,
 ) -> TensorExpr:
     window, _ = convolution.geometry(x.shape, filters, groups, **sliding)
     if edge := _winograd_edge(builder, x, y.shape, window, groups, None):
@@ -210,7 +218,7 @@ def _conv_transpose(
     *,
     shape: Shape,
     groups: int,
-    **sliding: Any,
+    **sliding: _Sliding,
 ) -> TensorExpr:
     window, _ = convolution.geometry(shape, weight.shape, groups, **sliding)
     if edge := _winograd_edge(builder, x, shape, window, groups, weight):
@@ -229,18 +237,18 @@ def _conv_transpose(
     phases = list(itertools.product(*map(_phases, window, shape[2:])))
     for down, across in phases:
         extents = (shape[0], down.pixels, across.pixels, groups, made)
-        fold = reductions.Fold(const(0, out.dtype))
+        total = reductions.Reduction(const(0, out.dtype))
         if down.taps and across.taps:
             source = _channel(group, channel, taken)
             a = image.at(n, source, down.cell(row, row_step), across.cell(column, column_step))
             b = weight.at(source, filter, down.tap(row_step), across.tap(column_step))
-            fold = reductions.product(builder, a, b, extents, (len(down.taps), len(across.taps), taken))
+            total = reductions.product(builder, a, b, extents, (len(down.taps), len(across.taps), taken))
         pixel = [
             combine([(at, phase.window.stride)], phase.first) for at, phase in ((row, down), (column, across))
         ]
         place = result.at(n, _channel(group, filter, made), *pixel).index
-        store = Store(result.expr.data, place, cast(fold.value, out.dtype), part=len(phases) > 1)
-        builder.add(extents, fold.reduced, store, tile=fold.tile)
+        store = Store(result.expr.data, place, cast(total.value, out.dtype), part=len(phases) > 1)
+        builder.add(extents, total.reduced, store, tile=total.tile)
     return result
 
 

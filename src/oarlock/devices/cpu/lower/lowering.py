@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from oarlock.devices.cpu.ir.expressions import Expr, Index, Storage, apply, cast, const, load, walk
 from oarlock.devices.cpu.ir.kernels import Kernel
@@ -29,7 +29,7 @@ class Check(NamedTuple):
     """Where a `check` leaves whether it failed, the bad value and the limit, each as one int64."""
 
     node: Node
-    findings: tuple[Storage, ...]
+    check_flags: tuple[Storage, ...]
 
 
 class Lowered(NamedTuple):
@@ -39,8 +39,8 @@ class Lowered(NamedTuple):
     checks: list[Check]
 
     @property
-    def findings(self) -> set[Storage]:
-        return {storage for check in self.checks for storage in check.findings}
+    def check_flags(self) -> set[Storage]:
+        return {storage for check in self.checks for storage in check.check_flags}
 
 
 def claims(node: Node) -> bool:
@@ -55,23 +55,23 @@ def _has_rule(node: Node) -> bool:
     return known and not any(value.dtype.kind == "complex" for value in (*node.operands, *node.outputs))
 
 
-def lower(graph: Graph, sources: Sequence[InputInfo], target: Target) -> Lowered:
-    return _Lowering(graph, KernelBuilder(target)).run(sources)
+def lower(graph: Graph, infos: Sequence[InputInfo], target: Target) -> Lowered:
+    return _Lowering(graph, KernelBuilder(target)).run(infos)
 
 
-def _worth_recomputing(field: TensorExpr) -> bool:
-    """Whether computing the field at each use costs less than writing it and reading it back."""
-    parts = walk([field.expr])
-    if not field.expr.axes:
+def _worth_recomputing(tensor: TensorExpr) -> bool:
+    """Whether computing the tensor at each use costs less than writing it and reading it back."""
+    parts = walk([tensor.expr])
+    if not tensor.expr.axes:
         return len(parts) <= 24
-    streams = sum(len(read.axes) == len(field.expr.axes) for read in field.expr.reads)
+    streams = sum(len(read.axes) == len(tensor.expr.axes) for read in tensor.expr.reads)
     return streams <= 1 and len(parts) <= 12 and all(x.op in _CHEAP or not x.axes for x in parts)
 
 
 class _Lowering:
     def __init__(self, graph: Graph, builder: KernelBuilder) -> None:
-        self._graph, self._stages = graph, builder
-        self._fields: dict[Value, TensorExpr] = {}
+        self._graph, self._builder = graph, builder
+        self._tensors: dict[Value, TensorExpr] = {}
         self._checks: list[Check] = []
         self._users = Counter(value for node in graph.nodes for value in set(node.operands))
         self._users.update(set(graph.outputs))
@@ -85,69 +85,71 @@ class _Lowering:
             elif isinstance(node.op, Primitive) and node.op.overwrites:
                 self._overwritten.add(node.operands[0])
 
-    def run(self, sources: Sequence[InputInfo]) -> Lowered:
-        inputs = [
-            self._input(value, source) for value, source in zip(self._graph.inputs, sources, strict=True)
-        ]
+    def run(self, infos: Sequence[InputInfo]) -> Lowered:
+        inputs = [self._input(value, info) for value, info in zip(self._graph.inputs, infos, strict=True)]
         self._needed_in_memory.update(self._graph.outputs)
         self._lower_nodes()
-        self._stages.name = "copy"
+        self._builder.name = "copy"
         outputs = [self._output(value) for value in self._graph.outputs]
-        return Lowered(self._stages.kernels, inputs, outputs, self._checks)
+        return Lowered(self._builder.kernels, inputs, outputs, self._checks)
 
     def _lower_nodes(self) -> None:
         for node in self._graph.nodes:
-            self._stages.name = node.op.name
+            self._builder.name = node.op.name
             if node.op is scanning.scan:
-                self._fields.update(zip(node.outputs, self._scan(node)))
+                self._tensors.update(zip(node.outputs, self._scan(node)))
                 continue
             (result,) = node.outputs
-            field = self._lower(node, result.type)
-            self._fields[result] = self._stages.store(field) if self._should_store(node, field) else field
+            tensor = self._lower(node, result.type)
+            self._tensors[result] = (
+                self._builder.store(tensor) if self._should_store(node, tensor) else tensor
+            )
 
     def _scan(self, node: Node) -> list[TensorExpr]:
-        turn = decomposed_iteration(node, _has_rule)
+        body = decomposed_iteration(node, _has_rule)
 
-        def lower_turn(operands: list[TensorExpr]) -> list[TensorExpr]:
-            inner = _Lowering(turn.graph, self._stages)
-            inner._fields.update(zip(turn.graph.inputs, operands))
+        def lower_body(operands: list[TensorExpr]) -> list[TensorExpr]:
+            inner = _Lowering(body.graph, self._builder)
+            inner._tensors.update(zip(body.graph.inputs, operands))
             inner._lower_nodes()
-            return [inner._fields[value] for value in turn.graph.outputs]
+            return [inner._tensors[value] for value in body.graph.outputs]
 
-        return scan.lower(self._stages, turn, [self._fields[x] for x in node.operands], lower_turn)
+        return scan.lower(self._builder, body, [self._tensors[x] for x in node.operands], lower_body)
 
-    def _input(self, value: Value, source: InputInfo) -> Storage:
-        if source.scalar:
+    def _input(self, value: Value, info: InputInfo) -> Storage:
+        if info.scalar:
             passed_as = {"float": float64, "complex": complex64}.get(value.dtype.kind, int64)
             storage = Storage(passed_as, 1, number=True)
-            self._fields[value] = rules.uniform((), cast(load(storage, Index()), value.dtype))
+            self._tensors[value] = rules.uniform((), cast(load(storage, Index()), value.dtype))
             return storage
         storage = Storage(
             value.dtype,
             value.type.size,
-            stable=source.parameter and not source.donated,
-            donated=source.donated,
+            stable=info.parameter and not info.donated,
+            donated=info.donated,
         )
-        layout: Any = source.layout
-        field = laid_out(storage, value.shape, layout or range(value.ndim))
-        self._fields[value] = _nothing(value.type) if value.type.size == 0 else field
+        layout = info.layout if isinstance(info.layout, tuple) else None
+        tensor = laid_out(storage, value.shape, layout or range(value.ndim))
+        self._tensors[value] = _nothing(value.type) if value.type.size == 0 else tensor
         return storage
 
     def _output(self, value: Value) -> tuple[Storage, Layout]:
         if value.type.size == 0:
             return Storage(value.dtype, 0), None
-        field = self._stages.store(self._fields[value])
-        return field.expr.data, layout_of(field)
+        tensor = self._builder.store(self._tensors[value])
+        return tensor.expr.data, layout_of(tensor)
 
-    def _should_store(self, node: Node, field: TensorExpr) -> bool:
+    def _should_store(self, node: Node, tensor: TensorExpr) -> bool:
         (result,) = node.outputs
-        if field.expr.depth > _DEEPEST:
+        if tensor.expr.depth > _DEEPEST:
             return True
         if node.op in _VIEWS and node.operands[0] in self._overwritten and node.op is not movement.reshape:
             return result.type.size != 0  # or it would keep the old contents alive
-        if field.is_free:
+        if tensor.is_free:
             return False
-        return result in self._needed_in_memory or (self._users[result] > 1 and not _worth_recomputing(field))
+        return result in self._needed_in_memory or (
+            self._users[result] > 1 and not _worth_recomputing(tensor)
+        )
 
     def _lower(self, node: Node, out: TensorType) -> TensorExpr:
         if out.size == 0:
@@ -159,19 +161,19 @@ class _Lowering:
         if node.op is movement.expand:
             self._prepare_broadcast(node.operands[0], out)
         return rules.RULES[node.op](
-            self._stages, out, *(self._fields[value] for value in node.operands), **node.attrs
+            self._builder, out, *(self._tensors[value] for value in node.operands), **node.attrs
         )
 
     def _prepare_broadcast(self, value: Value, out: TensorType) -> TensorExpr:
         """Stores a value that would otherwise be computed again for each repetition."""
-        field = self._fields[value]
+        tensor = self._tensors[value]
         if (
             sizes.example(value.type.size) < sizes.example(out.size)
-            and not field.is_free
-            and field.expr.reads
+            and not tensor.is_free
+            and tensor.expr.reads
         ):
-            field = self._fields[value] = self._stages.store(field)
-        return field
+            tensor = self._tensors[value] = self._builder.store(tensor)
+        return tensor
 
     def _elementwise(self, node: Node, out: TensorType) -> TensorExpr:
         operands = [self._prepare_broadcast(value, out) for value in node.operands]
@@ -184,16 +186,16 @@ class _Lowering:
         return max(zip(spans, candidates), key=lambda pair: (pair[0], layout_of(pair[1]) is not None))[1]
 
     def _check(self, node: Node) -> TensorExpr:
-        x, valid, limit = (self._fields[value] for value in node.operands)
+        x, valid, limit = (self._tensors[value] for value in node.operands)
         failed = cast(apply("bitwise_not", valid.expr), int64)
         culprit = apply("where", valid.expr, const(int64.bounds[0]), cast(x.expr, int64))
         one, everywhere = TensorType(int64, ()), tuple(range(len(x.shape)))
-        findings = [
-            rules.reduce("maximum", self._stages, one, x._replace(expr=expr), axis=everywhere, keepdim=False)
+        check_flags = [
+            rules.reduce("maximum", self._builder, one, x._replace(expr=expr), axis=everywhere, keepdim=False)
             for expr in (failed, culprit)
         ]
-        findings.append(self._stages.copy(limit._replace(expr=cast(limit.expr, int64))))
-        self._checks.append(Check(node, tuple(field.expr.data for field in findings)))
+        check_flags.append(self._builder.copy(limit._replace(expr=cast(limit.expr, int64))))
+        self._checks.append(Check(node, tuple(tensor.expr.data for tensor in check_flags)))
         return x
 
 

@@ -1,11 +1,11 @@
-"""Folds over some axes: written out when short, as a reduction when long, tiled when a matrix product."""
+"""Reductions over some axes: unrolled when short, a loop when long, tiled when a matrix product."""
 
 from __future__ import annotations
 
 import functools
 import itertools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from oarlock.devices.cpu.ir.expressions import (
     Expr,
@@ -31,29 +31,29 @@ _UNROLLED_TERMS, _UNROLLED_OPERATIONS = 9, 400
 _NEAR_BYTES = 640  # rows of an operand this close together are as good as packed
 
 
-class Fold(NamedTuple):
-    """The makings of a kernel: `value` folds over `reduced`, whose axes are numbered after the result's."""
+class Reduction(NamedTuple):
+    """The makings of a kernel: `value` runs over `reduced`, whose axes are numbered after the result's."""
 
     value: Expr
     reduced: Sequence[Size] = ()
     tile: Tile | None = None
 
 
-def identity(op: str, dtype: DType) -> Any:
+def identity(op: str, dtype: DType) -> float:
     return {"add": 0, "multiply": 1, "maximum": dtype.bounds[0], "minimum": dtype.bounds[1]}[op]
 
 
-def fold_step(op: str, total: Expr, term: Expr) -> Expr:
+def reduction_step(op: str, total: Expr, term: Expr) -> Expr:
     if op == "add" and term.op == "multiply" and term.dtype.kind == "float":
         return apply("fma", *term.args, total)
     return apply(op, total, term)
 
 
-def reduction(op: str, body: Expr, first: int, reduced: Sequence[Size]) -> Fold:
-    """Folds `body` with the primitive `op` over the axes numbered from `first`."""
+def reduction(op: str, body: Expr, first: int, reduced: Sequence[Size]) -> Reduction:
+    """Reduces `body` with the primitive `op` over the axes numbered from `first`."""
     dtype, terms = body.dtype, sizes.product(reduced)
     if terms == 0:
-        return Fold(const(identity(op, dtype), dtype))
+        return Reduction(const(identity(op, dtype), dtype))
     body = cast(body, dtypes.accumulator(dtype))
     short = (
         isinstance(terms, int)
@@ -63,14 +63,14 @@ def reduction(op: str, body: Expr, first: int, reduced: Sequence[Size]) -> Fold:
     if terms == 1 or short:
         # A sum starts from zero, as a long one does, so that negative zeros add up to 0.0.
         start = [const(0.0, body.dtype)] if op == "add" and dtype.kind == "float" else []
-        return Fold(cast(written_out(op, body, first, reduced, *start), dtype))
-    return Fold(cast(Expr("reduce", body.dtype, (body,), op), dtype), reduced)
+        return Reduction(cast(unrolled(op, body, first, reduced, *start), dtype))
+    return Reduction(cast(Expr("reduce", body.dtype, (body,), op), dtype), reduced)
 
 
-def written_out(op: str, body: Expr, first: int, reduced: Sequence[Size], *start: Expr) -> Expr:
+def unrolled(op: str, body: Expr, first: int, reduced: Sequence[Size], *start: Expr) -> Expr:
     points = itertools.product(*(range(sizes.example(extent)) for extent in reduced))
     terms = (Rewrite({n: Index(offset=at) for n, at in enumerate(point, first)})(body) for point in points)
-    return functools.reduce(functools.partial(fold_step, op), terms, *start)
+    return functools.reduce(functools.partial(reduction_step, op), terms, *start)
 
 
 def _lanes(target: Target, dtype: DType) -> int:
@@ -107,7 +107,9 @@ def cycles_a_row(target: Target, dtype: DType, rows: int, width: int) -> float:
     return _ranked(target, _lanes(target, dtype), rows, width, width)[0][0] / rows
 
 
-def product(builder: KernelBuilder, a: Expr, b: Expr, extents: Sequence[Size], depth: Sequence[Size]) -> Fold:
+def product(
+    builder: KernelBuilder, a: Expr, b: Expr, extents: Sequence[Size], depth: Sequence[Size]
+) -> Reduction:
     """The sum of a * b over `depth`. Only `b` varies along the last of `extents`; `a` is read in place.
 
     If `a` is bfloat16, it is contiguous along the last of `depth`, which is even.
@@ -137,7 +139,7 @@ def product(builder: KernelBuilder, a: Expr, b: Expr, extents: Sequence[Size], d
     in_vectors = b.op == "load" and b.index.extra is None and sizes.alike(b.index.stride(column), 1)
     pitch = abs(sizes.example(b.index.stride(max(b.axes, default=0)))) * b.dtype.itemsize
     if in_vectors and pitch <= _NEAR_BYTES and not ragged and not cached:
-        return Fold(Expr("product", dtype, (a, b)), depth, tile)
+        return Reduction(Expr("product", dtype, (a, b)), depth, tile)
 
     outer = [extents[n] for n in batch]
     packed = [*outer, sizes.ceil_div(extents[column], tile.columns), *depth, tile.columns]
@@ -153,4 +155,4 @@ def product(builder: KernelBuilder, a: Expr, b: Expr, extents: Sequence[Size], d
         (axis(column), steps),
         (dense(depth, inner_axes), tile.columns),
     ])  # fmt: skip
-    return Fold(Expr("product", dtype, (a, load(panels, place))), depth, tile)
+    return Reduction(Expr("product", dtype, (a, load(panels, place))), depth, tile)

@@ -1,10 +1,9 @@
-"""How each primitive that moves or reduces elements turns fields into a field."""
+"""How each primitive that moves or reduces elements makes one tensor expression from others."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from oarlock.devices.cpu.ir.expressions import (
     Expr,
@@ -31,7 +30,7 @@ def uniform(shape: Shape, expr: Expr) -> TensorExpr:
     return TensorExpr(shape, expr, (0,) * len(shape))
 
 
-def _constant(builder: KernelBuilder, out: TensorType, *, value: Any, dtype: DType) -> TensorExpr:
+def _constant(builder: KernelBuilder, out: TensorType, *, value: float | Dim, dtype: DType) -> TensorExpr:
     return uniform(
         (), const(value if isinstance(value, Dim) else creation.number_array(value, dtype).item(), dtype)
     )
@@ -154,17 +153,21 @@ def _put_rows(
     return result
 
 
-def _folded(builder: KernelBuilder, shape: Shape, order: Sequence[int], fold: reductions.Fold) -> TensorExpr:
-    """The field of a fold whose loop axis n runs along axis `order[n]` of the result."""
-    return laid_out(builder.compute([shape[n] for n in order], fold.value, fold.reduced), shape, order)
+def _stored_reduction(
+    builder: KernelBuilder, shape: Shape, order: Sequence[int], total: reductions.Reduction
+) -> TensorExpr:
+    """The result of a reduction whose loop axis n runs along axis `order[n]` of it."""
+    return laid_out(builder.compute([shape[n] for n in order], total.value, total.reduced), shape, order)
 
 
 def reduce(
     op: str, builder: KernelBuilder, out: TensorType, x: TensorExpr, *, axis: Ints, keepdim: bool
 ) -> TensorExpr:
-    kept, folded = [n for n in x.order if n not in axis], [n for n in x.order if n in axis]
-    fold = reductions.reduction(op, x.over(kept + folded), len(kept), [x.shape[n] for n in folded])
-    return _folded(builder, out.shape, kept if keepdim else [sorted(kept).index(n) for n in kept], fold)
+    kept, reduced = [n for n in x.order if n not in axis], [n for n in x.order if n in axis]
+    total = reductions.reduction(op, x.over(kept + reduced), len(kept), [x.shape[n] for n in reduced])
+    return _stored_reduction(
+        builder, out.shape, kept if keepdim else [sorted(kept).index(n) for n in kept], total
+    )
 
 
 def _windows(
@@ -204,7 +207,7 @@ def _overlap_add(
         conditions.append(inside(indices[n], x.shape[n]))
         taps.append(tap)
     term = guard(conditions, x.at(*indices, *taps), 0)
-    return _folded(builder, shape, order, reductions.reduction("add", term, rank, reaches))
+    return _stored_reduction(builder, shape, order, reductions.reduction("add", term, rank, reaches))
 
 
 def _divided(index: Index, divisor: int) -> tuple[Index, Index]:

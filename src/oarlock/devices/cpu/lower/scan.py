@@ -1,4 +1,4 @@
-"""`scan` as a loop of kernels inside the plan. The turn's number lies in memory, and moves their indices."""
+"""`scan` as a loop of kernels inside the plan. Its counter lies in memory, and is part of their indices."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ def _stack(like: Value, count: Size) -> TensorExpr:
 
 
 def _repeated(kernels: Sequence[Kernel], counter: Storage) -> set[Kernel]:
-    """The kernels that depend on the turn, or write where those do. The others can run once, before."""
+    """The kernels that depend on the counter, or write where those do. The others can run once, before."""
     varying, found = {counter}, set[Kernel]()
     while more := {kernel for kernel in kernels if not varying.isdisjoint(kernel.storages)} - found:
         found |= more
@@ -32,23 +32,23 @@ def _repeated(kernels: Sequence[Kernel], counter: Storage) -> set[Kernel]:
 
 def lower(
     builder: KernelBuilder,
-    turn: Iteration,
+    iteration: Iteration,
     operands: Sequence[TensorExpr],
     body: Callable[[list[TensorExpr]], list[TensorExpr]],
 ) -> list[TensorExpr]:
-    """A state's stack has one more row, for its first value, so each turn reads the row beside its own."""
-    count, outputs, end = turn.length, turn.graph.outputs, turn.carried + turn.sliced
+    """A state's stack has one more row, for its first value, so each iteration reads the row before."""
+    count, outputs, end = iteration.length, iteration.graph.outputs, iteration.carried + iteration.sliced
     counter = Storage(int64, 1)
     done = load(counter, Index())
     builder.add((), (), Store(counter, Index(), const(0)), fresh=False)
-    now = combine([(Index(extra=done), -1)], count - 1) if turn.reverse else Index(extra=done)
-    before, after = (combine([(now, 1)], shift) for shift in ((1, 0) if turn.reverse else (0, 1)))
-    states = [_stack(y, count + 1) for y in outputs[: turn.carried]]
+    now = combine([(Index(extra=done), -1)], count - 1) if iteration.reverse else Index(extra=done)
+    before, after = (combine([(now, 1)], shift) for shift in ((1, 0) if iteration.reverse else (0, 1)))
+    states = [_stack(y, count + 1) for y in outputs[: iteration.carried]]
     for stack, first in zip(states, operands):
-        builder.fill(_row(stack, Index(offset=count if turn.reverse else 0)), first)
+        builder.fill(_row(stack, Index(offset=count if iteration.reverse else 0)), first)
 
     start = len(builder.kernels)
-    rows = [_row(x, before) for x in states] + [_row(x, now) for x in operands[turn.carried : end]]
+    rows = [_row(x, before) for x in states] + [_row(x, now) for x in operands[iteration.carried : end]]
     results = body([*rows, *operands[end:]])
     builder.name = "stack"
     stacks: dict[Value, TensorExpr] = {}
@@ -57,7 +57,7 @@ def lower(
         shape = (count, *y.shape)
         position, *within = own_axes(shape)
         stacks[y] = TensorExpr(
-            shape, stack.at(combine([(position, 1)], int(not turn.reverse)), *within), stack.pitches
+            shape, stack.at(combine([(position, 1)], int(not iteration.reverse)), *within), stack.pitches
         )
     for y, result in zip(outputs, results):
         if y not in stacks:

@@ -1,13 +1,13 @@
-"""Fields: tensors as expressions, which cost nothing until they are stored."""
+"""Tensors as expressions, which cost nothing until they are stored."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from oarlock.devices.cpu.ir.expressions import Expr, Index, Rewrite, Storage, axis, combine, dense, load
-from oarlock.devices.cpu.ir.kernels import Kernel, Store
+from oarlock.devices.cpu.ir.kernels import Kernel, Store, Tile
 from oarlock.devices.cpu.ir.layout import Layout, strides_of
 from oarlock.devices.cpu.ir.target import Target
 from oarlock.graph import Shape, Size, sizes
@@ -69,23 +69,23 @@ def laid_out(storage: Storage, shape: Shape, order: Sequence[int]) -> TensorExpr
     return plain(shape, load(storage, combine(zip(own_axes(shape), strides_of(shape, order)))))
 
 
-def layout_of(field: TensorExpr) -> Layout:
-    order = [n for n in field.order if field.shape[n] != 1]
+def layout_of(tensor: TensorExpr) -> Layout:
+    order = [n for n in tensor.order if tensor.shape[n] != 1]
     return None if order == sorted(order) else tuple(order)
 
 
-def fills_storage(field: TensorExpr, order: Sequence[int]) -> bool:
-    """Whether the field is a whole storage, with its axes in that order."""
-    x = field.expr
-    if x.op != "load" or x.data.number or not sizes.alike(x.data.size, sizes.product(field.shape)):
+def fills_storage(tensor: TensorExpr, order: Sequence[int]) -> bool:
+    """Whether the tensor is a whole storage, with its axes in that order."""
+    x = tensor.expr
+    if x.op != "load" or x.data.number or not sizes.alike(x.data.size, sizes.product(tensor.shape)):
         return False
-    return x.index.alike(laid_out(x.data, field.shape, order).expr.index)
+    return x.index.alike(laid_out(x.data, tensor.shape, order).expr.index)
 
 
-def restrided(field: TensorExpr, shape: Shape) -> TensorExpr | None:
-    """A plain field under another shape, if its strides allow that."""
-    x = field.expr
-    old = [(size, x.index.stride(n)) for n, size in zip(field.axes, field.shape) if size != 1]
+def restrided(tensor: TensorExpr, shape: Shape) -> TensorExpr | None:
+    """A plain tensor under another shape, if its strides allow that."""
+    x = tensor.expr
+    old = [(size, x.index.stride(n)) for n, size in zip(tensor.axes, tensor.shape) if size != 1]
     terms = []
     run: Size = 1  # elements in the current run of axes that are contiguous with each other
     taken: Size = 1  # and how many of them new axes have covered
@@ -108,13 +108,13 @@ def restrided(field: TensorExpr, shape: Shape) -> TensorExpr | None:
 
 
 class KernelBuilder:
-    """Collects one kernel for each field that is stored. Fusion merges them afterwards."""
+    """Collects one kernel for each tensor that is stored. Fusion merges them afterwards."""
 
     def __init__(self, target: Target) -> None:
         self.target = target
         self.kernels: list[Kernel] = []
         self.name = ""  # of the operator being lowered
-        self._made: dict[Any, Storage] = {}
+        self._made: dict[Hashable, Storage] = {}
 
     @contextlib.contextmanager
     def naming(self, role: str) -> Iterator[None]:
@@ -129,35 +129,37 @@ class KernelBuilder:
         self.kernels.append(kernel.keeping(long))
 
     def compute(
-        self, extents: Sequence[Size], value: Expr, reduced: Sequence[Size] = (), **traits: Any
+        self, extents: Sequence[Size], value: Expr, reduced: Sequence[Size] = (), tile: Tile | None = None
     ) -> Storage:
         """A storage that holds `value` for every point of `extents`, row-major."""
         key = (tuple(extents), tuple(reduced), value)
         if key not in self._made:
             stable = bool(value.reads) and all(x.data.stable for x in value.reads)
             self._made[key] = storage = Storage(value.dtype, sizes.product(extents), stable=stable)
-            self.add(extents, reduced, Store(storage, dense(extents, range(len(extents))), value), **traits)
+            self.add(extents, reduced, Store(storage, dense(extents, range(len(extents))), value), tile=tile)
         return self._made[key]
 
-    def store(self, field: TensorExpr, order: Sequence[int] | None = None) -> TensorExpr:
-        """The field as a whole storage. An empty one stays a constant, so that nothing loads from it."""
-        order = field.order if order is None else order
-        if fills_storage(field, order) or any(sizes.alike(size, 0) for size in field.shape):
-            return field
-        return laid_out(self.compute([field.shape[n] for n in order], field.over(order)), field.shape, order)
+    def store(self, tensor: TensorExpr, order: Sequence[int] | None = None) -> TensorExpr:
+        """The tensor as a whole storage. An empty one stays a constant, so that nothing loads from it."""
+        order = tensor.order if order is None else order
+        if fills_storage(tensor, order) or any(sizes.alike(size, 0) for size in tensor.shape):
+            return tensor
+        return laid_out(
+            self.compute([tensor.shape[n] for n in order], tensor.over(order)), tensor.shape, order
+        )
 
-    def in_memory(self, field: TensorExpr) -> TensorExpr:
-        """The field as strides over some storage."""
-        is_there = field.is_plain and field.expr.op == "load" and not field.expr.data.number
-        return field if is_there else self.store(field)
+    def in_memory(self, tensor: TensorExpr) -> TensorExpr:
+        """The tensor as strides over some storage."""
+        is_there = tensor.is_plain and tensor.expr.op == "load" and not tensor.expr.data.number
+        return tensor if is_there else self.store(tensor)
 
-    def copy(self, field: TensorExpr) -> TensorExpr:
-        """A new storage with the field's elements, which later kernels may write into."""
-        order = field.order
-        extents = [field.shape[n] for n in order]
-        storage = Storage(field.expr.dtype, sizes.product(extents))
-        self.add(extents, (), Store(storage, dense(extents, range(len(order))), field.over(order)))
-        return laid_out(storage, field.shape, order)
+    def copy(self, tensor: TensorExpr) -> TensorExpr:
+        """A new storage with the tensor's elements, which later kernels may write into."""
+        order = tensor.order
+        extents = [tensor.shape[n] for n in order]
+        storage = Storage(tensor.expr.dtype, sizes.product(extents))
+        self.add(extents, (), Store(storage, dense(extents, range(len(order))), tensor.over(order)))
+        return laid_out(storage, tensor.shape, order)
 
     def fill(self, place: TensorExpr, value: TensorExpr) -> None:
         """Stores `value` where `place` would load, which nothing else writes."""

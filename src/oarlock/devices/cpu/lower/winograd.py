@@ -34,7 +34,7 @@ from oarlock.devices.cpu.ir.target import Target
 from oarlock.devices.cpu.lower import reductions, winograd_fallback
 from oarlock.devices.cpu.lower.tensor_expr import KernelBuilder, TensorExpr, laid_out
 from oarlock.devices.cpu.lower.tiling import TAPS, Tiling, fixed, pixel
-from oarlock.devices.cpu.lower.winograd_fallback import Mend, Weight
+from oarlock.devices.cpu.lower.winograd_fallback import Select, Weight
 from oarlock.graph import DType, Shape, Size, sizes
 from oarlock.graph.dtypes import float32
 
@@ -98,7 +98,7 @@ def _mixed(factors: Sequence[float], terms: Sequence[Expr]) -> Expr:
             total = apply("subtract", total, term)
         elif factor:
             scaled = term if factor == 1 else apply("multiply", const(float(factor), float32), term)
-            total = scaled if total is None else reductions.fold_step("add", total, scaled)
+            total = scaled if total is None else reductions.reduction_step("add", total, scaled)
     assert total is not None
     return total
 
@@ -156,12 +156,12 @@ def _image_points(x: TensorExpr, tiling: Tiling) -> _Grid:
     )
 
 
-def _mended(grid: _Grid, mend: Mend) -> _Grid:
-    return [[mend(row, column, x) for column, x in enumerate(values)] for row, values in enumerate(grid)]
+def _selected(grid: _Grid, select: Select) -> _Grid:
+    return [[select(row, column, x) for column, x in enumerate(values)] for row, values in enumerate(grid)]
 
 
 class _ByTile:
-    """Memory for `[image, tile row, tile column, point, channel]`, so that a band of tiles lies together."""
+    """Memory for `[image, tile row, tile column, point, channel]`, so that a run of tiles lies together."""
 
     def __init__(self, target: Target, tiles: Sequence[Size], points: int, channels: Size) -> None:
         self._tiles, self._width = tiles, sizes.ceil_div(channels, target.lanes) * target.lanes
@@ -219,8 +219,10 @@ def convolve(
     def point(row: int, column: int) -> Expr:
         return load(products.storage, products.at(Index(offset=row * side + column), axis(3)))
 
-    mend = winograd_fallback.for_convolution(builder, x, weight, tiling)
-    return _pixels(builder, _mended(_both_ways(_transposed(transforms.outputs), point), mend), tiling, dtype)
+    select = winograd_fallback.for_convolution(builder, x, weight, tiling)
+    return _pixels(
+        builder, _selected(_both_ways(_transposed(transforms.outputs), point), select), tiling, dtype
+    )
 
 
 def _pixels(builder: KernelBuilder, grid: _Grid, tiling: Tiling, dtype: DType) -> TensorExpr:
@@ -265,5 +267,5 @@ def filter_gradient(
         total = _product(a, panels, made, depth, tile, (0, 2, 3))
         products = builder.compute([side**2, taken, made], total, [depth], tile=tile)
     taps = _both_ways(_transposed(transforms.filters), _reader(products, [taken, made], side))
-    mend = winograd_fallback.for_filter_gradient(builder, x, y, tiling)
-    return _planes(builder, "taps", [taken, made], _mended(taps, mend), dtype)
+    select = winograd_fallback.for_filter_gradient(builder, x, y, tiling)
+    return _planes(builder, "taps", [taken, made], _selected(taps, select), dtype)

@@ -36,7 +36,7 @@ from oarlock.graph import Size, sizes
 from oarlock.graph.dtypes import float32, int32
 
 Weight = Callable[[Index, Index, Index, Index], Expr]  # by filter, channel, row and column
-Mend = Callable[[int, int, Expr], Expr]  # given a row, a column and Winograd's result there: the one to store
+Select = Callable[[int, int, Expr], Expr]  # from a row, a column and Winograd's result: the one to store
 
 # The greatest ratios between magnitudes that may be mixed. Those that condemn a whole call are higher.
 _UNEVEN, _OUTLYING = 64, 1024
@@ -55,10 +55,10 @@ def _joined(op: str, terms: Iterable[Expr]) -> Expr:
     return functools.reduce(functools.partial(apply, op), terms)
 
 
-def _fold(op: str, body: Expr, first: int, reduced: Sequence[Size]) -> Expr:
-    """Never written out, so that folds over the same axes can share a kernel."""
+def _reduce(op: str, body: Expr, first: int, reduced: Sequence[Size]) -> Expr:
+    """Never unrolled, so that reductions over the same axes can share a kernel."""
     if sizes.alike(sizes.product(reduced), 1):
-        return reductions.written_out(op, body, first, reduced)
+        return reductions.unrolled(op, body, first, reduced)
     return Expr("reduce", body.dtype, (body,), op)
 
 
@@ -90,7 +90,7 @@ def _magnitudes(
     margins = [(max(before, TAPS - 1), max(after, TAPS - 1) + 3) for before, after in tiling.paddings]
     extents = [x.shape[0], *(size + sum(pair) for size, pair in zip(x.shape[2:], margins))]
     at = [axis(n)._replace(offset=-before) for n, (before, _) in enumerate(margins, 1)]
-    total = _fold("add", apply("abs", pixel(x, axis(0), axis(3), at)), 3, [x.shape[1]])
+    total = _reduce("add", apply("abs", pixel(x, axis(0), axis(3), at)), 3, [x.shape[1]])
     with builder.naming("magnitudes"):
         storage = builder.compute(extents, total, [x.shape[1]])
     pitches = [extents[1] * extents[2], extents[2], 1]
@@ -105,7 +105,7 @@ def _special_filters(builder: KernelBuilder, weight: Weight, made: Size, taken: 
 
     def by_tap(term: Expr) -> list[Expr]:
         with builder.naming("magnitudes"):
-            storage = builder.compute(extents, _fold("add", term, 3, [taken]), [taken])
+            storage = builder.compute(extents, _reduce("add", term, 3, [taken]), [taken])
         places = (combine(zip([*tap, axis(0)], (TAPS * made, made, 1))) for tap in _ALL_TAPS)
         return [load(storage, place) for place in places]
 
@@ -117,17 +117,17 @@ def _special_filters(builder: KernelBuilder, weight: Weight, made: Size, taken: 
     sparse = apply("less_equal", const(len(taps) * taken // 2, int32), _joined("add", zeros))
     special = _joined("bitwise_or", [whole, symmetric, masked, sparse, _beyond(greatest, _HUGE)])
     flag = cast(apply("bitwise_and", special, _beyond(greatest, _NEGLIGIBLE)), int32)
-    return load(_flags(builder, (), _fold("maximum", flag, 0, [made]), [made]), Index())
+    return load(_flags(builder, (), _reduce("maximum", flag, 0, [made]), [made]), Index())
 
 
 def _window_range(builder: KernelBuilder, x: TensorExpr, tiling: Tiling) -> tuple[Expr, Expr]:
-    """The least and the greatest magnitude of a tile's windows: folds over its results, after three axes."""
+    """The least and greatest magnitude of a tile's windows, as reductions over the axes 3 and 4."""
     magnitude, place = _magnitudes(builder, x, tiling), tiling.place((axis(1), axis(2)), (axis(3), axis(4)))
     window = _joined("add", (magnitude(axis(0), tiling.cell(place, tap)) for tap in _ALL_TAPS))
     exists = _joined("bitwise_and", map(inside, place, tiling.result[2:]))
     within = [tiling.edge] * 2
-    least = _fold("minimum", apply("where", exists, window, _INFINITY), 3, within)
-    return least, _fold("maximum", window, 3, within)
+    least = _reduce("minimum", apply("where", exists, window, _INFINITY), 3, within)
+    return least, _reduce("maximum", window, 3, within)
 
 
 def _direct(
@@ -139,12 +139,12 @@ def _direct(
     wanted: Expr,
 ) -> None:
     """Stores the sum of `term` where `place` would load."""
-    total = _fold("add", term, len(extents), depth)
+    total = _reduce("add", term, len(extents), depth)
     with builder.naming("direct sums"):
         builder.add(extents, depth, Store(place.data, place.index, total, part=True, when=wanted))
 
 
-def for_convolution(builder: KernelBuilder, x: TensorExpr, weight: Weight, tiling: Tiling) -> Mend:
+def for_convolution(builder: KernelBuilder, x: TensorExpr, weight: Weight, tiling: Tiling) -> Select:
     """Each tile is judged alone. The result is for a kernel over `[image, tile row, tile column, filter]`."""
     tiles, edge, made, taken = tiling.tiles, tiling.edge, tiling.result[1], x.shape[1]
     special = apply("equal", _special_filters(builder, weight, made, taken), const(1, int32))
@@ -167,11 +167,11 @@ def for_convolution(builder: KernelBuilder, x: TensorExpr, weight: Weight, tilin
     # Safe tiles all look at the first tile's place, so the rest of the storage is never touched.
     start = apply("where", unsafe, coord(combine([(dense(tiles, range(3)), edge * edge * made)])), const(0))
 
-    def mend(row: int, column: int, value: Expr) -> Expr:
+    def select(row: int, column: int, value: Expr) -> Expr:
         place = axis(3)._replace(offset=(row * edge + column) * made, extra=start)
         return apply("where", unsafe, load(sums, place), value)
 
-    return mend
+    return select
 
 
 def _unsafe_gradient(builder: KernelBuilder, x: TensorExpr, y: TensorExpr, tiling: Tiling) -> Expr:
@@ -187,21 +187,21 @@ def _unsafe_gradient(builder: KernelBuilder, x: TensorExpr, y: TensorExpr, tilin
     peak, cells = load(peaks, dense(tiles, range(3))), [of_x(image, tiling.cell(place, t)) for t in _ALL_TAPS]
 
     def total(term: Expr) -> Expr:
-        return _fold("add", term, 0, reduced)
+        return _reduce("add", term, 0, reduced)
 
     terms = [apply("multiply", of_y, cell) for cell in cells]
     mixed = total(apply("multiply", of_y, peak))
     whole = _joined("bitwise_and", (_has_few_bits(m, _WHOLE_MAGNITUDE_BITS) for m in (of_y, cells[_MIDDLE])))
     reasons = [
         _beyond(mixed, _times(_joined("minimum", map(total, terms)), _UNEVEN * len(cells))),
-        _beyond(_times(_fold("maximum", terms[_MIDDLE], 0, reduced), _FEWEST_TERMS), total(terms[_MIDDLE])),
+        _beyond(_times(_reduce("maximum", terms[_MIDDLE], 0, reduced), _FEWEST_TERMS), total(terms[_MIDDLE])),
         _beyond(total(apply("add", of_y, peak)), _HUGE),
-        apply("equal", _fold("minimum", cast(whole, int32), 0, reduced), const(1, int32)),
+        apply("equal", _reduce("minimum", cast(whole, int32), 0, reduced), const(1, int32)),
     ]
     return load(_flags(builder, (), _joined("bitwise_or", reasons), reduced), Index())
 
 
-def for_filter_gradient(builder: KernelBuilder, x: TensorExpr, y: TensorExpr, tiling: Tiling) -> Mend:
+def for_filter_gradient(builder: KernelBuilder, x: TensorExpr, y: TensorExpr, tiling: Tiling) -> Select:
     """Every tile adds to every result, so all are judged as one. For a kernel over `[channel, filter]`."""
     unsafe, extents = _unsafe_gradient(builder, x, y, tiling), [TAPS, TAPS, x.shape[1], y.shape[1]]
     tap_row, tap_column, channel, filter, image, *place = map(axis, range(7))
@@ -210,9 +210,9 @@ def for_filter_gradient(builder: KernelBuilder, x: TensorExpr, y: TensorExpr, ti
     sums = Storage(float32, sizes.product(extents))
     _direct(builder, load(sums, dense(extents, range(4))), extents, term, [y.shape[0], *y.shape[2:]], unsafe)
 
-    def mend(row: int, column: int, value: Expr) -> Expr:
+    def select(row: int, column: int, value: Expr) -> Expr:
         start = (row * TAPS + column) * sizes.product(extents[2:])
         direct = guard([unsafe], load(sums, dense(extents[2:], range(2))._replace(offset=start)), 0)
         return apply("where", unsafe, direct, value)
 
-    return mend
+    return select

@@ -1,1 +1,1 @@
-"""What runs native code: the JIT and its disk cache, the thread pool and the memory pool."""
+"""What native code needs: the JIT, its disk cache and the memory pool."""

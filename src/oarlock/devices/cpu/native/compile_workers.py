@@ -45,7 +45,7 @@ def compiling(irs: Mapping[str, str], target: Target, count: int) -> Iterator[No
         yield
 
 
-def _assist() -> None:
+def _work() -> None:
     fields, jobs = json.load(sys.stdin)
     target = Target(*fields)
     for name, ir in jobs:
@@ -54,4 +54,4 @@ def _assist() -> None:
 
 
 if __name__ == "__main__":
-    _assist()
+    _work()

@@ -7,7 +7,6 @@ import itertools
 import os
 import weakref
 from collections.abc import Callable
-from typing import Any
 
 import llvmlite.binding as llvm
 
@@ -25,7 +24,7 @@ _CODE_MODEL = "small" if _JIT_LINK else "jitdefault"
 _LIBRARIES_PER_ENGINE = 128
 _libraries = itertools.count()
 # The collector may drop code in any thread, even during a fork. So the next load unloads it, under the lock.
-_dropped: list[tuple[Any, Any]] = []
+_dropped: list[tuple[llvm.ResourceTracker, llvm.LLJIT]] = []
 
 
 class NotCachedError(LookupError):
@@ -56,13 +55,13 @@ def _initialize() -> None:
 
 
 @functools.lru_cache(maxsize=1)
-def _engine(generation: int) -> Any:
+def _engine(generation: int) -> llvm.LLJIT:
     _initialize()
     return llvm.create_lljit_compiler(use_jit_link=_JIT_LINK, suppress_errors=True)
 
 
 @functools.cache
-def _machine(target: Target) -> Any:
+def _machine(target: Target) -> llvm.TargetMachine:
     _initialize()
     host = llvm.Target.from_triple(llvm.get_process_triple())
     return host.create_target_machine(

@@ -9,7 +9,6 @@ import itertools
 import weakref
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -164,7 +163,6 @@ class CpuBuffer(Buffer):
         self.address, self.serial = block.address, next(_serials)
 
     def array(self) -> Array:
-        shape: Any = self.type.shape
-        dtype = self.type.dtype
-        strides: Any = self.layout and [stride * dtype.itemsize for stride in strides_of(shape, self.layout)]
+        dtype, shape = self.type.dtype, self.type.shape
+        strides = self.layout and [stride * dtype.itemsize for stride in strides_of(shape, self.layout)]
         return np.ndarray(shape, dtype.numpy, self.block.memory, 0, strides)

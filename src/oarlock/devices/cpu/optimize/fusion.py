@@ -17,13 +17,13 @@ _LARGEST_WITH_PATCH, _LARGEST_IN_PATCH = 1040, 32
 _RECENT_READERS = 4
 
 
-def fuse(stages: Sequence[Kernel], kept: Collection[Storage]) -> list[Kernel]:
+def fuse(unfused: Sequence[Kernel], kept: Collection[Storage]) -> list[Kernel]:
     """The merged kernels in running order, without the stores that neither they nor `kept` need."""
     kernels = []
-    for _, stretch in itertools.groupby(stages, key=lambda stage: stage.loop):
+    for _, segment in itertools.groupby(unfused, key=lambda kernel: kernel.loop):
         fusion = _Fusion()
-        for stage in stretch:
-            fusion.add(stage)
+        for kernel in segment:
+            fusion.add(kernel)
         kernels += fusion.in_order()
     return _without_dead_stores(kernels, kept)
 
@@ -37,11 +37,11 @@ def _in_patch(store: Store, patch: Patch) -> list[Store]:
     return [replace(copy, part=True, when=when) for copy, when in moved]
 
 
-def _forwarded(host: Kernel, store: Store) -> Store | None:
-    """The store, taking from registers what the host has just computed."""
+def _forwarded(group: Kernel, store: Store) -> Store | None:
+    """The store, taking from registers what the group has just computed."""
     taken: dict[Expr, Expr] = {}
     for read in store.value.reads:
-        if made := [earlier for earlier in host.stores if earlier.storage is read.data]:
+        if made := [earlier for earlier in group.stores if earlier.storage is read.data]:
             same = next((earlier for earlier in made if read.index.alike(earlier.index)), None)
             if same is None:
                 return None
@@ -54,31 +54,31 @@ def _forwarded(host: Kernel, store: Store) -> Store | None:
     return replace(store, value=Rewrite({}, taken.get)(store.value))
 
 
-def _merged(host: Kernel, stage: Kernel) -> Kernel | None:
-    extents = host.patch.extents if host.patch else host.extents
+def _merged(group: Kernel, kernel: Kernel) -> Kernel | None:
+    extents = group.patch.extents if group.patch else group.extents
     if not (
-        host.fresh and stage.fresh and not (stage.tile or stage.patch) and _alike(extents, stage.extents)
+        group.fresh and kernel.fresh and not (kernel.tile or kernel.patch) and _alike(extents, kernel.extents)
     ):
         return None
-    if host.condition or stage.condition:
+    if group.condition or kernel.condition:
         return None
-    store, *others = stage.stores
-    if others or store.storage.stable != host.stores[0].storage.stable:
+    store, *others = kernel.stores
+    if others or store.storage.stable != group.stores[0].storage.stable:
         return None  # what comes from parameters alone is cached, so it stays apart
-    follows = not {earlier.storage for earlier in host.stores}.isdisjoint(read.data for read in stage.loads)
-    if stage.reduced and (follows or host.tile is not None or not _alike(host.reduced, stage.reduced)):
+    follows = not {earlier.storage for earlier in group.stores}.isdisjoint(read.data for read in kernel.loads)
+    if kernel.reduced and (follows or group.tile is not None or not _alike(group.reduced, kernel.reduced)):
         return None
-    if host.tile is not None and any(read.data.donated for read in stage.loads):
+    if group.tile is not None and any(read.data.donated for read in kernel.loads):
         return None  # an optimizer's many streams are better read in order than tile by tile
-    if host.patch and not (follows and len(walk(stage.roots)) <= _LARGEST_IN_PATCH):
+    if group.patch and not (follows and len(walk(kernel.roots)) <= _LARGEST_IN_PATCH):
         return None
-    stores = [_forwarded(host, x) for x in (_in_patch(store, host.patch) if host.patch else [store])]
+    stores = [_forwarded(group, x) for x in (_in_patch(store, group.patch) if group.patch else [store])]
     added = [x for x in stores if x is not None and x.value.depth <= _DEEPEST]
     if len(added) < len(stores):
         return None
-    names = dict.fromkeys([*host.name.split(" + "), stage.name])
-    merged = replace(host, name=" + ".join(names), stores=[*host.stores, *added])
-    small = len(walk(merged.roots)) <= (_LARGEST_WITH_PATCH if host.patch else _LARGEST)
+    names = dict.fromkeys([*group.name.split(" + "), kernel.name])
+    merged = replace(group, name=" + ".join(names), stores=[*group.stores, *added])
+    small = len(walk(merged.roots)) <= (_LARGEST_WITH_PATCH if group.patch else _LARGEST)
     return merged if small and len({read.data for read in merged.loads}) <= _MOST_STORAGES else None
 
 
@@ -90,36 +90,36 @@ class _Fusion:
         self._writers: dict[Storage, list[int]] = defaultdict(list)
         self._readers: dict[Storage, list[int]] = defaultdict(list)
 
-    def add(self, stage: Kernel) -> None:
-        awaited = [read.data for read in stage.loads] if stage.fresh else stage.storages
+    def add(self, kernel: Kernel) -> None:
+        awaited = [read.data for read in kernel.loads] if kernel.fresh else kernel.storages
         needs = {writer for storage in awaited for writer in self._writers[storage]}
         ancestors = 0
         for need in needs:
             ancestors |= self._ancestors[need]
-        # A host that another needed kernel waits for would have to wait for itself.
-        for number in self._candidates(stage, needs):
-            if not ancestors >> number & 1 and (merged := _merged(self._kernels[number], stage)):
+        # A group that another needed kernel waits for would have to wait for itself.
+        for number in self._candidates(kernel, needs):
+            if not ancestors >> number & 1 and (merged := _merged(self._kernels[number], kernel)):
                 self._kernels[number] = merged
                 break
         else:
             number = len(self._kernels)
-            self._kernels.append(stage)
+            self._kernels.append(kernel)
             self._needs.append(set())
             self._ancestors.append(0)
         needs.discard(number)
         self._needs[number] |= needs
         self._inherit(number, ancestors | sum(1 << need for need in needs))
-        self._writers[stage.stores[0].storage].append(number)
-        for storage in dict.fromkeys(read.data for read in stage.loads):
+        self._writers[kernel.stores[0].storage].append(number)
+        for storage in dict.fromkeys(read.data for read in kernel.loads):
             self._readers[storage].append(number)
 
-    def _candidates(self, stage: Kernel, needs: set[int]) -> list[int]:
-        """The kernels that produce what the stage reads, then those that stream through the same memory."""
+    def _candidates(self, kernel: Kernel, needs: set[int]) -> list[int]:
+        """The kernels that produce what this one reads, then those that stream through the same memory."""
         streams = [
-            read.data for read in stage.loads if len(read.axes) == len(stage.extents + stage.reduced) > 0
+            read.data for read in kernel.loads if len(read.axes) == len(kernel.extents + kernel.reduced) > 0
         ]
         siblings = {number for storage in streams for number in self._readers[storage][-_RECENT_READERS:]}
-        similar = (n for n in siblings - needs if len(self._kernels[n].reduced) == len(stage.reduced))
+        similar = (n for n in siblings - needs if len(self._kernels[n].reduced) == len(kernel.reduced))
         return sorted(needs, reverse=True) + sorted(similar, reverse=True)
 
     def _inherit(self, number: int, ancestors: int) -> None:
@@ -159,5 +159,5 @@ def _without_dead_stores(kernels: Sequence[Kernel], kept: Collection[Storage]) -
         if kernel.stores:
             needed.update(read.data for read in kernel.loads)
             kernel.patch = None
-            result.append(kernel if kernel.folds else replace(kernel, reduced=(), tile=None))
+            result.append(kernel if kernel.reductions else replace(kernel, reduced=(), tile=None))
     return result[::-1]

@@ -20,7 +20,7 @@ _FAR_BYTES = 256
 _MOST_GATHERED = 8
 
 
-def schedule(kernel: Kernel, target: Target) -> Kernel:
+def plan_loops(kernel: Kernel, target: Target) -> Kernel:
     kernel = coalesced(kernel)
     return _tile_tasks(kernel, target) if kernel.tile else _nest_tasks(kernel, target)
 
@@ -57,7 +57,7 @@ def vector_axis(kernel: Kernel, target: Target) -> int | None:
     def cost(number: int) -> float:
         lanes = min(sizes.example(extents[number]), target.lanes)
         memory = sum(weight * (1 if scattered(index, number) else 1 / lanes) for index, weight in accesses)
-        sideways = 8 if number >= len(kernel.extents) else 0  # folding a vector's lanes at the end
+        sideways = 8 if number >= len(kernel.extents) else 0  # combining a vector's lanes at the end
         return memory + (repeats * 2) / lanes + sideways
 
     choices = [n for n in range(len(extents)) if not (kernel.serial and scattered(kernel.stores[0].index, n))]
@@ -69,21 +69,25 @@ def vector_axis(kernel: Kernel, target: Target) -> int | None:
 def _unrolling(kernel: Kernel) -> int:
     """How many vectors to work on at once, so that their latencies overlap."""
     if kernel.reduced:
-        return max(4 // len(kernel.folds), 2) if kernel.operations < 48 and len(kernel.folds) <= 6 else 1
+        return (
+            max(4 // len(kernel.reductions), 2)
+            if kernel.operations < 48 and len(kernel.reductions) <= 6
+            else 1
+        )
     return 2 if kernel.operations < 13 else 1
 
 
 def _nest_tasks(kernel: Kernel, target: Target) -> Kernel:
     rank, vector = len(kernel.extents), vector_axis(kernel, target)
-    kernel = unroll_jam.jam(kernel, vector, target)
+    kernel = unroll_jam.unroll_and_jam(kernel, vector, target)
     lanes = 1
     if vector is not None:
         # The vector axis becomes the innermost of its kind.
-        kept, folded = list(range(rank)), list(range(rank, rank + len(kernel.reduced)))
-        kind = kept if vector < rank else folded
+        kept, reduced = list(range(rank)), list(range(rank, rank + len(kernel.reduced)))
+        kind = kept if vector < rank else reduced
         if kind is kept or kernel.limit is None or vector == kind[-1]:
             kind.append(kind.pop(kind.index(vector)))
-        kernel, vector = kernel.keeping(kept + folded), rank - 1 if kind is kept else rank + len(folded) - 1
+        kernel, vector = kernel.keeping(kept + reduced), rank - 1 if kind is kept else rank + len(reduced) - 1
         lanes = target.lanes * _unrolling(kernel)
     points = count(kernel.reduced) * max(sum(store.part for store in kernel.stores), 1)
     task_axis = rank - 1
@@ -113,7 +117,7 @@ def _axes_apart(kernel: Kernel) -> int:
 
 def _gathered_tiles(kernel: Kernel, tile: Tile) -> int:
     """How many tiles to copy together, when each step would otherwise touch a new, distant cache line."""
-    rows, a, steps = product_axes(kernel)[1], kernel.folds[0].args[0], sizes.product(kernel.reduced)
+    rows, a, steps = product_axes(kernel)[1], kernel.reductions[0].args[0], sizes.product(kernel.reduced)
     if not rows or not isinstance(steps, int) or not sizes.alike(a.index.stride(rows[-1]), 1):
         return 0
     side_by_side = len(rows) == 1 or sizes.alike(kernel.extents[rows[-1]] % tile.rows, 0)
@@ -133,7 +137,7 @@ def even_share(total: int, most: int) -> int:
 def _tile_tasks(kernel: Kernel, target: Target) -> Kernel:
     """A task is a strip of rows across a block of columns."""
     assert kernel.tile is not None
-    packed = kernel.folds[0].args[1].data
+    packed = kernel.reductions[0].args[1].data
     batch, rows = (sizes.product(kernel.extents[n] for n in axes) for axes in product_axes(kernel))
     streamed = (
         count([rows]) > 1  # one row reads its panels straight through, which the processor foresees
@@ -147,7 +151,7 @@ def _tile_tasks(kernel: Kernel, target: Target) -> Kernel:
     most = min(_WIDEST_BLOCK // tile.columns, count([strips]) * panels // _FEWEST_TASKS)
     if not tile.gathered:  # then it is the panels that the next task should find in the cache
         most = min(
-            most, _PANEL_BYTES // (count(kernel.reduced) * tile.columns * kernel.folds[0].dtype.itemsize)
+            most, _PANEL_BYTES // (count(kernel.reduced) * tile.columns * kernel.reductions[0].dtype.itemsize)
         )
     block = even_share(panels, most) * tile.columns
     # Blocks start at multiples of the tile's width, so the vectors of the stores must divide that.

@@ -76,7 +76,7 @@ def overwrites(
     only from step `checked` on: until then the run can still fail.
     """
     lives = lifetimes(kernels)
-    homes: dict[Storage, Storage] = {}
+    alias_roots: dict[Storage, Storage] = {}
     for step, kernel in enumerate(kernels):
         if not kernel.fresh or kernel.loop:
             continue
@@ -89,17 +89,18 @@ def overwrites(
         ]
         for store in (store for store in kernel.stores if not store.part):
             # Donated memory is best spent on what outlives the run.
-            ending.sort(key=lambda old: (homes.get(old) or old).donated != (store.storage in kept))
+            ending.sort(key=lambda old: (alias_roots.get(old) or old).donated != (store.storage in kept))
             old = next((storage for storage in ending if _fits_over(kernel, store, storage)), None)
             if old is not None:
                 ending.remove(old)
-                homes[store.storage] = homes.get(old, old)
-    return homes
+                alias_roots[store.storage] = alias_roots.get(old, old)
+    return alias_roots
 
 
-def is_idle(kernel: Kernel, homes: dict[Storage, Storage]) -> bool:
+def is_no_op(kernel: Kernel, alias_roots: dict[Storage, Storage]) -> bool:
     """Whether the kernel only copies memory onto itself."""
     return all(
-        store.value.op == "load" and homes.get(store.storage) is homes.get(store.value.data, store.value.data)
+        store.value.op == "load"
+        and alias_roots.get(store.storage) is alias_roots.get(store.value.data, store.value.data)
         for store in kernel.stores
     )

@@ -1,4 +1,4 @@
-"""How much of a chain to run in bands, and how large a band should be. Costs are in multiply-adds."""
+"""How much of a chain to fuse, and how large its cache tiles should be. Costs are in multiply-adds."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ from oarlock.devices.cpu.ir.target import Target
 from oarlock.devices.cpu.lower import reductions
 from oarlock.graph import sizes
 
-_CACHED_BYTES = 384 << 10  # of a band's own data, leaving room in the L2 cache for what streams through
+_CACHED_BYTES = 384 << 10  # of a cache tile's own data, leaving room in the L2 cache for what streams through
 _BYTE = 1.5  # moving one between cores or from a far cache
 _WEIGHT_BYTE = 1.0  # less, since weights are fetched ahead
 _BARRIER = 40_000
-_STRAGGLING = 0.1  # of a band's time, lost in waiting for the last one
+_STRAGGLING = 0.1  # of a cache tile's time, lost in waiting for the last one
 _CALL = 1000
-# What is tried: the length cut into so many bands, and bands of so many units.
-_BAND_COUNTS, _BAND_LENGTHS = (*range(1, 9), 12, 16, 24, 32, 48, 64, 128, 256, 1024), {1, 2, 6, 24, 96}
+# What is tried: the length cut into so many cache tiles, and cache tiles of so many units.
+_TILE_COUNTS, _TILE_LENGTHS = (*range(1, 9), 12, 16, 24, 32, 48, 64, 128, 256, 1024), {1, 2, 6, 24, 96}
 
 
 class Choice(NamedTuple):
@@ -44,40 +44,40 @@ def _work(kernel: Kernel) -> int:
 
 
 def _slowdown(kernel: Kernel, depth: int, units: int, target: Target) -> float:
-    """A product's time for each row in a band, over that for all rows: small or ragged tiles cost more."""
+    """A product's time for a row in a cache tile, over that without one: ragged register tiles cost more."""
     if kernel.tile is None:
         return 1
-    axes, dtype = product_axes(kernel)[1], kernel.folds[0].dtype
+    axes, dtype = product_axes(kernel)[1], kernel.reductions[0].dtype
     rows = count([kernel.extents[n] for n in axes if n >= depth]) * (units if depth - 1 in axes else 1)
     both = rows, count([kernel.extents[n] for n in axes])
-    banded, whole = (reductions.cycles_a_row(target, dtype, n, kernel.tile.columns) for n in both)
-    return banded / whole
+    tiled, whole = (reductions.cycles_a_row(target, dtype, n, kernel.tile.columns) for n in both)
+    return tiled / whole
 
 
 def best(
     members: Sequence[Kernel], depth: int, touches: Counter[Storage], target: Target, threads: int
 ) -> Choice:
     outer, length = count(members[0].extents[: depth - 1]), count(members[0].extents[depth - 1 : depth])
-    options = {-(-length // n) for n in _BAND_COUNTS} | _BAND_LENGTHS
+    options = {-(-length // n) for n in _TILE_COUNTS} | _TILE_LENGTHS
     spent = {units: 0.0 for units in options if units <= length}
     found, made = Choice(0, 0, 0), set[Storage]()
     reread = widest = weights = whole = 0
     for number, kernel in enumerate(members, 1):
         reads = {read.data: depth - 1 in read.axes for read in kernel.loads}
         reread += sum(_bytes(x) for x in reads if x in made)
-        weights += sum(_bytes(x) for x, banded in reads.items() if not banded and x not in made)
+        weights += sum(_bytes(x) for x, tiled in reads.items() if not tiled and x not in made)
         widest = max(widest, sum(_bytes(x) for x in kernel.storages if reads.get(x, True)))
         made |= kernel.written
         saved = (reread + 2 * sum(map(_bytes, private(members[:number], touches)))) * _BYTE
         whole += _work(kernel)
         for units in spent:
             spent[units] += _work(kernel) * _slowdown(kernel, depth, units, target)
-            bands, share = outer * -(-length // units), units / (outer * length)
-            rounds = math.ceil(bands / threads) + _STRAGGLING * (threads > 1)
+            tiles, share = outer * -(-length // units), units / (outer * length)
+            rounds = math.ceil(tiles / threads) + _STRAGGLING * (threads > 1)
             fitting = max(min(_CACHED_BYTES / (widest * share), 1), 0.3)
-            fetches = threads if weights < _CACHED_BYTES else bands
+            fetches = threads if weights < _CACHED_BYTES else tiles
             gain = saved * fitting + (number - 1) * _BARRIER - (fetches - 1) * weights * _WEIGHT_BYTE
-            gain -= spent[units] * share * rounds * threads - whole + bands * number * _CALL
+            gain -= spent[units] * share * rounds * threads - whole + tiles * number * _CALL
             if number > 1 and gain > found.gain:
                 found = Choice(gain, number, units)
     return found

@@ -1,8 +1,8 @@
-"""Runs chains of kernels band by band, so that what one makes the next finds in the same core's cache.
+"""Runs chains of kernels a piece at a time, so that what one makes the next finds in the same core's cache.
 
 The kernels of a chain agree on their leading axes, whose points are *units*: rows of a matrix or an image,
-or heads of attention. A unit must need nothing from the others. A band is some neighbouring units, for which
-one thread runs the whole chain. What only the chain reads shrinks to a band's size, in the thread's scratch.
+or heads of attention. A unit must need nothing from the others. A *cache tile* is some neighbouring units,
+for which one thread runs the whole chain. What only the chain reads shrinks to that size, in scratch memory.
 """
 
 from __future__ import annotations
@@ -32,8 +32,10 @@ from oarlock.graph.dtypes import int64
 _LOOKAHEAD = 32
 
 
-def band(kernels: Sequence[Kernel], kept: Collection[Storage], target: Target, threads: int) -> list[Kernel]:
-    """The kernels in a new order, with the chains that should gain from it made into loops over bands."""
+def fuse_tiles(
+    kernels: Sequence[Kernel], kept: Collection[Storage], target: Target, threads: int
+) -> list[Kernel]:
+    """The kernels in a new order, with the chains that should gain from it made into loops over tiles."""
     touches = Counter(storage for kernel in kernels for storage in kernel.storages) + Counter(kept)
     rewritten = {store.storage for kernel in kernels if not kernel.fresh for store in kernel.stores}
     free = {kernel for kernel in kernels if _is_free(kernel, rewritten)}
@@ -51,13 +53,13 @@ def band(kernels: Sequence[Kernel], kept: Collection[Storage], target: Target, t
         choice, depth, members, needs = max(options, key=lambda x: x[0].gain)
         before = {need for member in members for need in needs[member]}.difference(members)
         done += [kernel for kernel in waiting[:_LOOKAHEAD] if kernel in before]
-        done += _in_bands(members, depth, choice.units, touches, target, threads)
+        done += _in_cache_tiles(members, depth, choice.units, touches, target, threads)
         waiting = [kernel for kernel in waiting if kernel not in before and kernel not in members]
     return done
 
 
 def _is_free(kernel: Kernel, rewritten: set[Storage]) -> bool:
-    """Bands may overlap, so running a kernel twice must do no harm. Nor can one work in place."""
+    """Cache tiles may overlap, so running a kernel twice must do no harm. Nor can one work in place."""
     written = [store.storage for store in kernel.stores]
     in_place = any(x.data.donated and len(x.axes) == len(kernel.extents) for x in kernel.loads)
     plain = not (kernel.loop or kernel.limit or kernel.condition) and not any(x.stable for x in written)
@@ -112,7 +114,9 @@ def _stays(kernel: Kernel, storage: Storage, index: Index, depth: int) -> bool:
     spans = [storage.size, *(index.stride(n) for n in range(depth))]
     if index.extra or not all(sizes.alike(spans[n], spans[n + 1] * extents[n]) for n in range(depth)):
         return False
-    if kernel.tile and index is kernel.folds[0].args[1].index:  # only a panel's first column is addressed
+    if (
+        kernel.tile and index is kernel.reductions[0].args[1].index
+    ):  # only a panel's first column is addressed
         column = len(kernel.extents) - 1
         extents[column] = (extents[column] - 1) // kernel.tile.columns * kernel.tile.columns + 1
     reaches = [stride * (extents[n] - 1) for n, stride in index.strides if n >= depth]
@@ -121,7 +125,7 @@ def _stays(kernel: Kernel, storage: Storage, index: Index, depth: int) -> bool:
     return all(sizes.example(x) >= 0 for x in (least, room)) and least >= 0 and room >= 0
 
 
-def _in_bands(
+def _in_cache_tiles(
     members: Sequence[Kernel],
     depth: int,
     wanted: int,
@@ -129,7 +133,7 @@ def _in_bands(
     target: Target,
     threads: int,
 ) -> list[Kernel]:
-    """All bands have one size, so the last along its axis starts early and repeats a few units."""
+    """All cache tiles have one size, so the last along its axis starts early and repeats a few units."""
     *outer, length = members[0].extents[:depth]
     units: Size = wanted
     if not isinstance(length, int):
@@ -169,7 +173,9 @@ def _in_bands(
         kernel = replace(moved, stores=stores).keeping(axes, {depth - 1: units})
         if kernel.tile:
             rows = sizes.product(kernel.extents[n] for n in product_axes(kernel)[1])
-            kernel.tile = reductions.choose_tile(target, kernel.folds[0].dtype, rows, 1, kernel.tile.columns)
+            kernel.tile = reductions.choose_tile(
+                target, kernel.reductions[0].dtype, rows, 1, kernel.tile.columns
+            )
         return kernel
 
     return [locate, *map(narrowed, members)]

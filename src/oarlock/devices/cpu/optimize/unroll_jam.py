@@ -1,7 +1,7 @@
-"""Makes a loop nest compute several neighbouring points at once, where they then share their loads.
+"""Unroll-and-jam: a loop nest computes several neighbouring points at once, so that they share loads.
 
 That serves stencils, such as depthwise convolution and pooling, and copies that transpose. Expressions are
-interned, so the sharing follows from writing the points out.
+interned, so the sharing follows from unrolling.
 """
 
 from __future__ import annotations
@@ -27,12 +27,12 @@ from oarlock.graph import sizes
 
 _QUAD = 4  # neighbours that one lane loads together
 
-_LONGEST_ROW = 11  # of a window's taps, to write out
+_LONGEST_ROW = 11  # of a window's taps, to unroll
 _MOST_OPERATIONS = 240
 _LEAST_WORK, _LEAST_CACHED_WORK = 1 << 13, 1 << 18  # smaller kernels do not repay their longer compilation
 
 
-def jam(kernel: Kernel, vector: int | None, target: Target) -> Kernel:
+def unroll_and_jam(kernel: Kernel, vector: int | None, target: Target) -> Kernel:
     """`vector` is the axis that will run in vectors. Axes keep their numbers."""
     rank = len(kernel.extents)
     least = _LEAST_CACHED_WORK if kernel.stores[0].storage.stable else _LEAST_WORK
@@ -50,7 +50,7 @@ def jam(kernel: Kernel, vector: int | None, target: Target) -> Kernel:
     return found
 
 
-def _jammed(kernel: Kernel, number: int, points: int, quads: frozenset[Expr] = frozenset()) -> Kernel:
+def _jam(kernel: Kernel, number: int, points: int, quads: frozenset[Expr] = frozenset()) -> Kernel:
     """If the points do not divide the axis, the last of them start early and are computed twice."""
     length, first = kernel.extents[number], combine([(axis(number), points)])
     if not sizes.alike(length % points, 0):
@@ -86,7 +86,7 @@ def _transposing(kernel: Kernel, vector: int) -> Kernel | None:
         )
         points = 16 if sizes.example(length) >= 48 or sizes.example(length) % 16 == 0 else _QUAD
         if quads and sizes.example(length) >= points and length >= points:
-            return _jammed(kernel, number, points, quads)
+            return _jam(kernel, number, points, quads)
     return None
 
 
@@ -97,34 +97,38 @@ def _is_irregular(kernel: Kernel, read: Expr, number: int) -> bool:
 
 
 def _with_row_of_taps(kernel: Kernel) -> Kernel:
-    """The last axis of a window written out, so that neighbouring windows show what they have in common."""
+    """The last axis of a window unrolled, so that neighbouring windows show what they have in common."""
     taps = kernel.reduced[-1] if len(kernel.reduced) > 1 else None
     if not isinstance(taps, int) or taps > _LONGEST_ROW:
         return kernel
     last = len(kernel.extents + kernel.reduced) - 1
     rows = {
-        x: Expr(x.op, x.dtype, (reductions.written_out(x.data, x.args[0], last, [taps]),), x.data)
-        for x in kernel.folds
+        x: Expr(x.op, x.dtype, (reductions.unrolled(x.data, x.args[0], last, [taps]),), x.data)
+        for x in kernel.reductions
     }
     return kernel.rewritten(Rewrite({}, rows.get), reduced=kernel.reduced[:-1])
 
 
 def _busiest_loads(kernel: Kernel) -> int:
-    return len({read for x in kernel.folds or kernel.roots for read in x.reads if read.axes})
+    return len({read for x in kernel.reductions or kernel.roots for read in x.reads if read.axes})
 
 
 def _sharing(kernel: Kernel, number: int, target: Target) -> Kernel | None:
     length, alone = kernel.extents[number], _busiest_loads(kernel)
     repeated = len(kernel.loads) >= len({x.data for x in kernel.loads}) + 3
-    if not alone or not (repeated or (kernel.folds and alone > len(kernel.folds))) or len(kernel.stores) > 3:
+    if (
+        not alone
+        or not (repeated or (kernel.reductions and alone > len(kernel.reductions)))
+        or len(kernel.stores) > 3
+    ):
         return None
-    more = _busiest_loads(_jammed(kernel, number, 2)) - alone  # for each further point
+    more = _busiest_loads(_jam(kernel, number, 2)) - alone  # for each further point
     most = min(_MOST_OPERATIONS // max(kernel.operations * more // alone, 1), 8, sizes.example(length))
-    most = min(most, target.registers // 3 // max(len(kernel.folds), 1))
+    most = min(most, target.registers // 3 // max(len(kernel.reductions), 1))
 
     def cost(points: int) -> float:
         """Loads, and as much arithmetic as there would be loads if none were shared."""
         return -(-sizes.example(length) // points) * (alone + more * (points - 1) + points * alone / 2)
 
     points = min(range(1, max(most, 1) + 1), key=cost)
-    return _jammed(kernel, number, points) if cost(points) < 0.8 * cost(1) and length >= points else None
+    return _jam(kernel, number, points) if cost(points) < 0.8 * cost(1) and length >= points else None

@@ -18,10 +18,10 @@ from oarlock.graph import Node, TensorType
 from oarlock.ops.indexing import CheckFailedError
 from oarlock.process import interrupts
 
-_STRETCH_WORK = 2_000_000_000  # between returns to Python, which is where Ctrl-C is noticed
+_SEGMENT_WORK = 2_000_000_000  # between returns to Python, which is where Ctrl-C is noticed
 
 
-class Outline(NamedTuple):
+class ProgramInfo(NamedTuple):
     """What holds for a program whatever its sizes."""
 
     device: Device
@@ -35,7 +35,7 @@ class Outline(NamedTuple):
     overwriting: int  # the first step that writes over an input
 
 
-class Account(NamedTuple):
+class KernelStats(NamedTuple):
     """What a step is called and how much it does, for those who watch."""
 
     title: str
@@ -48,8 +48,8 @@ class Step(NamedTuple):
 
     entries: list[threads.Entry]
     work: int
-    accounts: list[Callable[[], Account]]  # for each entry, or one for all the kernels of a band
-    turns: int = 1  # of a loop whose turns follow each other
+    stats: list[Callable[[], KernelStats]]  # for each entry, or one for a whole tile-fused chain
+    iterations: int = 1  # of a sequential loop
 
 
 class CheckFlags(NamedTuple):
@@ -66,13 +66,13 @@ class Output(NamedTuple):
     shared: bool
 
 
-def _stretches(outline: Outline, steps: Sequence[Step]) -> list[tuple[int, int]]:
+def _segments(info: ProgramInfo, steps: Sequence[Step]) -> list[tuple[int, int]]:
     """There is no stop once an input has been overwritten: an interruption could not leave it whole."""
-    stops = {outline.cached_steps, max(outline.checked, outline.cached_steps), len(steps)}
+    stops = {info.cached_steps, max(info.checked, info.cached_steps), len(steps)}
     work = 0
-    for number in range(outline.cached_steps, outline.overwriting):
+    for number in range(info.cached_steps, info.overwriting):
         work += steps[number].work
-        if work > _STRETCH_WORK:
+        if work > _SEGMENT_WORK:
             stops.add(number + 1)
             work = 0
     return list(itertools.pairwise(sorted(stops)))
@@ -81,7 +81,7 @@ def _stretches(outline: Outline, steps: Sequence[Step]) -> list[tuple[int, int]]
 class NativeExecutable:
     def __init__(
         self,
-        outline: Outline,
+        info: ProgramInfo,
         steps: Sequence[Step],
         checks: Sequence[CheckFlags],
         outputs: Sequence[Output],
@@ -92,15 +92,15 @@ class NativeExecutable:
         if max(byte_counts) >= 1 << 62:
             raise MemoryError("no machine could hold this plan's working memory")
         self._code = code
-        self._outline, self._steps, self._checks, self._outputs = outline, steps, checks, outputs
+        self._info, self._steps, self._checks, self._outputs = info, steps, checks, outputs
         self._arena_size, self._cache_size, *self._fresh_sizes = map(size_class, byte_counts)
-        self._frame = struct.Struct(f"{len(byte_counts) + outline.inputs}q{outline.number_format}").pack
-        self._viewed = [output.block for output in outputs if output.shared and output.block < outline.inputs]
-        self._stretches = _stretches(outline, steps)
+        self._frame = struct.Struct(f"{len(byte_counts) + info.inputs}q{info.number_format}").pack
+        self._viewed = [output.block for output in outputs if output.shared and output.block < info.inputs]
+        self._segments = _segments(info, steps)
         self._table = threads.StepTable([step.entries for step in steps])
 
-    def __call__(self, buffers: Sequence[Any], numbers: Sequence[Any]) -> list[Buffer]:
-        device, caches, inputs, _, cached_steps, parameters, checked, overwriting = self._outline
+    def __call__(self, buffers: Sequence[Any], numbers: Sequence[complex]) -> list[Buffer]:
+        device, caches, inputs, _, cached_steps, parameters, checked, overwriting = self._info
         fresh = [*map(Block, self._fresh_sizes)]
         arena = cache = take_arena(self._arena_size)
         stale = False
@@ -115,12 +115,12 @@ class NativeExecutable:
         if stale:
             run(0, cached_steps, frame)
             caches[buffers[parameters[0]]] = serials, cache
-        for first, last in self._stretches:
+        for first, last in self._segments:
             if last > overwriting:
                 interrupts.hold()
             run(first, last, frame)
             if last == checked:
-                self._raise_findings(arena)
+                self._raise_failed_check(arena)
         give_arena(arena)
         for position in self._viewed:
             buffers[position].shared = True
@@ -132,13 +132,13 @@ class NativeExecutable:
 
     def _run_timed(self, first: int, last: int, frame: bytes) -> None:
         for number, step in enumerate(self._steps[first:last], first):
-            accounts = [account() for account in step.accounts]
-            for place, (title, multiply_adds, moved) in [*enumerate(accounts)] * step.turns:
+            stats = [compute() for compute in step.stats]
+            for place, (title, multiply_adds, moved) in [*enumerate(stats)] * step.iterations:
                 started = time.perf_counter()
                 self._table.run(number, number + 1, frame, place)
                 observation.note_kernel(title, time.perf_counter() - started, multiply_adds, moved)
 
-    def _raise_findings(self, arena: Block) -> None:
+    def _raise_failed_check(self, arena: Block) -> None:
         for node, offsets in self._checks:
             if ctypes.c_int64.from_address(arena.address + offsets[0]).value:
                 value, limit = (ctypes.c_int64.from_address(arena.address + at).value for at in offsets[1:])

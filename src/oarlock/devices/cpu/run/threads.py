@@ -10,7 +10,7 @@ import sys
 import threading
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,7 +31,7 @@ _release_lock = ctypes.PYFUNCTYPE(None, _Word)(("PyThread_release_lock", ctypes.
 _yield = ctypes.CDLL("kernel32").SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
 
 
-def _address_of(function: Any) -> int:
+def _address_of(function: ctypes._CData) -> int:
     return ctypes.cast(function, _Word).value or 0
 
 
@@ -119,7 +119,7 @@ class Entry(NamedTuple):
     shared: bool  # whether threads share them
     arguments: Sequence[int]
     length: int = 0
-    turns: int = 1
+    iterations: int = 1
 
 
 class StepTable:
@@ -131,11 +131,11 @@ class StepTable:
         words: list[int] = []
         arguments: list[int] = []
         self._shares = False
-        for number, (address, tasks, shared, own, length, turns) in enumerate(entries):
+        for number, (address, tasks, shared, own, length, iterations) in enumerate(entries):
             grain = max(tasks // (count() * _GRAINS_PER_THREAD), 1) if shared and count() > 1 else tasks
             self._shares |= grain < tasks
             distance = (len(entries) - number) * runner.STEP_WORDS + len(arguments)
-            words += address, tasks, grain, distance, length, turns
+            words += address, tasks, grain, distance, length, iterations
             arguments += own
         self._words = np.array(words + arguments, np.int64)
         self._address = self._words.ctypes.data

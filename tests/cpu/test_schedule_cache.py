@@ -43,7 +43,7 @@ def compiled(tmp_path, monkeypatch):
     return run
 
 
-def test_a_blueprint_serves_nearby_sizes_that_pass_its_guards(compiled):
+def test_a_schedule_serves_nearby_sizes_that_pass_its_guards(compiled):
     assert [compiled(rows) for rows in (100, 100, 130, 1000, 90)] == [True, False, False, True, False]
     assert [compiled(rows) for rows in (4, 3, 3)] == [True, True, False]  # three rows do not fill the tile
 
@@ -52,16 +52,16 @@ def test_another_constant_or_layout_is_another_graph(compiled):
     assert compiled(50) and compiled(50, shift=0.5000001) and compiled(50, layout=(1, 0))
 
 
-@pytest.mark.parametrize("blueprints", [False, True])
-def test_damaged_files_are_made_again(compiled, blueprints):
+@pytest.mark.parametrize("schedules", [False, True])
+def test_damaged_files_are_made_again(compiled, schedules):
     compiled(50)
     for path in disk_cache.folder().iterdir():
-        if disk_cache.read(path.name).startswith(b"[") == blueprints:
+        if disk_cache.read(path.name).startswith(b"[") == schedules:
             path.write_bytes(path.read_bytes()[:-1])
     assert [compiled(50), compiled(50)] == [True, False]
 
 
-def test_assistants_fill_the_cache_and_end_with_the_block(tmp_path, monkeypatch):
+def test_compile_workers_fill_the_cache_and_end_with_the_block(tmp_path, monkeypatch):
     monkeypatch.setenv("OARLOCK_CACHE_DIR", str(tmp_path))
     started, start = [], subprocess.Popen
     monkeypatch.setattr(subprocess, "Popen", lambda *a, **k: started.append(start(*a, **k)) or started[-1])
