@@ -85,7 +85,7 @@ def listing(function, *shape):
 
 def test_attention_keeps_its_scores_in_a_cache_tile():
     _, kernels = listing(lambda x: F.softmax(x @ x.mT) @ x, 8, 200, 32)
-    assert any(name.count("matmul") >= 2 and "exp" in name and "bands" in name for name in kernels)
+    assert any(name.count("matmul") >= 2 and "exp" in name and "cache tiles" in name for name in kernels)
 
 
 def test_what_follows_winograd_joins_its_last_transform():
@@ -104,7 +104,7 @@ def test_neighbouring_windows_share_their_loads():
 
 def test_a_recurrent_layer_has_as_many_kernels_at_any_length():
     short, long = (listing(lambda x: nn.GRU(6, 10 + n)(x)[0], 2, n, 6)[0] for n in (5, 90))  # noqa: B023
-    assert "in each of 90 turns" in long and short.count("  for [") == long.count("  for [")
+    assert "in each of 90 iterations" in long and short.count("  for [") == long.count("  for [")
 
 
 @pytest.mark.parametrize("rows", [6272, 6271, 100_003])

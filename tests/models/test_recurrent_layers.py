@@ -64,7 +64,9 @@ def test_a_standard_layer_is_one_plan_for_all_lengths():
             layer.weight_hh_l0.grad.numpy()
             layer.clear_gradients(False)
     assert not seen.compilations
-    assert sum(time.calls for name, time in seen.kernels.items() if name.startswith("next turn")) == 2 * 45
+    assert (
+        sum(time.calls for name, time in seen.kernels.items() if name.startswith("next iteration")) == 2 * 45
+    )
 
 
 def test_a_longer_sequence_compiles_no_steps_of_any_cell_again():

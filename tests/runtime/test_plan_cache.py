@@ -123,7 +123,7 @@ def test_an_observation_shows_graphs_kernels_and_times():
     assert "exp(" in compilation.optimized and "softmax(" not in compilation.optimized
     assert "reduce(" in compilation.kernels
     assert all(time.calls == 1 and time.seconds > 0 for time in seen.kernels.values())
-    assert re.search(r" 1  max .*\[\d+, 60\] in \d bands", str(seen))
+    assert re.search(r" 1  max .*\[\d+, 60\] in \d cache tiles", str(seen))
 
 
 def test_small_work_is_compiled_only_when_it_repeats(monkeypatch):

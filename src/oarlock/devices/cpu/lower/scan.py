@@ -70,5 +70,5 @@ def lower(
         kernel.loop = loop
     builder.kernels[start:] = sorted(made, key=repeated.__contains__)
     advance = Store(counter, Index(), apply("add", done, const(1)))
-    builder.kernels.append(Kernel("next turn", (), (), [advance], fresh=False, loop=loop))
+    builder.kernels.append(Kernel("next iteration", (), (), [advance], fresh=False, loop=loop))
     return [stacks[y] for y in outputs]

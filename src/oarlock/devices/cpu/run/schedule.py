@@ -89,7 +89,9 @@ def _stats(launches: Sequence[Launch], tiles: Formula, symbols: dict[str, int]) 
             moved += min(touched, value(size)) * itemsize
     title = f"{' > '.join(x.name for x in launches if x.name)} {extents}"
     title += f" over {reduced}" if reduced else ""
-    return KernelStats(title if len(launches) == 1 else f"{title} in {times} bands", multiply_adds, moved)
+    return KernelStats(
+        title if len(launches) == 1 else f"{title} in {times} cache tiles", multiply_adds, moved
+    )
 
 
 class Program(Compiled):
@@ -159,13 +161,8 @@ class Program(Compiled):
 
     def listing(self) -> str:
         parts = []
-        for step, (launches, iterations, scratch) in enumerate(self._schedule.groups):
-            note = (
-                "" if iterations is None else f" (in each of {iterations} {'bands' if scratch else 'turns'})"
-            )
-            note = " (cached)" if step < self._schedule.cached_steps else note
-            parts += [
-                f"{launch.name or 'locate'}{note}:\n{textwrap.indent(launch.text, '  ')}"
-                for launch in launches
-            ]
+        for step, (launches, count, scratch) in enumerate(self._schedule.groups):
+            note = f" (in each of {count} {'cache tiles' if scratch else 'iterations'})"
+            note = " (cached)" if step < self._schedule.cached_steps else "" if count is None else note
+            parts += [f"{x.name or 'locate'}{note}:\n{textwrap.indent(x.text, '  ')}" for x in launches]
         return "\n".join(parts)
