@@ -11,8 +11,9 @@ import scipy.io
 from PIL import Image
 
 from oarlock import paddle
+from oarlock.paddle._core import image_backend
 from oarlock.paddle.dataset import common
-from oarlock.paddle.vision import datasets, image
+from oarlock.paddle.vision import datasets
 from oarlock.paddle.vision.datasets import _published
 
 DIGITS = np.random.default_rng(0).integers(0, 256, (3, 28, 28), "uint8")
@@ -188,7 +189,7 @@ def test_folders(folder):
 
 def test_opencv_loads_bgr_but_a_folder_gives_rgb(folder, monkeypatch):
     pytest.importorskip("cv2")
-    monkeypatch.setattr(image, "_image_backend", "pil")
+    monkeypatch.setattr(image_backend, "_image_backend", "pil")
     assert isinstance(paddle.vision.image_load(folder / "top.png"), Image.Image)
     paddle.vision.set_image_backend("cv2")
     assert_equal(paddle.vision.image_load(folder / "top.png"), COLOURS[0, ..., ::-1], "uint8")

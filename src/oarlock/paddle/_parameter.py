@@ -7,6 +7,7 @@ from typing import Any
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.utils import unique_name
 from oarlock.runtime.tensor import views
+from oarlock.runtime.tensor.base import TensorBase
 from oarlock.runtime.tensor.dispatch import value_of
 
 
@@ -46,16 +47,15 @@ class Parameter(Tensor):
         vars(parameter).update({key: x for key, x in settings.items() if key not in known})
         return parameter
 
+    def _with_contents(self, contents: TensorBase) -> Parameter:
+        """A new leaf with this one's name and settings."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _cell=contents._cell, _view=None, _edge=None, _grad=None)
+        return twin
+
     def initialize(self) -> None:
         """Draws the first values now. Otherwise that waits for their first use."""
         value_of(self).computed()
-
-    @property
-    def block(self) -> Any:
-        """What older programs pass to an initialiser along with the parameter."""
-        from oarlock.paddle.static import default_main_program
-
-        return default_main_program().global_block()
 
     @property
     def trainable(self) -> bool:

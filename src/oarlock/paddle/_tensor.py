@@ -1,4 +1,4 @@
-"""The Tensor class: its state, and its ways out to Python. The `tensor` package adds the mathematics."""
+"""The Tensor class: its state, and its ways out to Python. The `tensor` package adds the rest."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ import itertools
 import math
 import weakref
 from typing import TYPE_CHECKING, Any, SupportsIndex
+
+import numpy as np
 
 from oarlock import settings
 from oarlock.graph import Array, DType, TensorType, dtypes
@@ -65,15 +67,6 @@ class Tensor(TensorBase):
     __hash__ = object.__hash__
     _name: str | None = None
 
-    def __init__(self, value: Any = (), *more: Any, **options: Any) -> None:
-        """Another name for a tensor's memory, a copy of an array, lists as float32, or zeros of these sizes.
-
-        With `zero_copy`, it shares an array's memory.
-        """
-        from oarlock.paddle.tensor._constructing import construct
-
-        construct(self, value, more, options)
-
     @property
     def _type(self) -> TensorType:
         return self._cell.value.type
@@ -123,13 +116,6 @@ class Tensor(TensorBase):
         return place
 
     @property
-    def device(self) -> str:
-        """`place`, as PyTorch spells it."""
-        from oarlock.paddle.device import Device
-
-        return Device(self.place)
-
-    @property
     def is_cuda(self) -> bool:
         return self.place.is_gpu_place()
 
@@ -137,25 +123,13 @@ class Tensor(TensorBase):
         """Whether the elements are spread over a mesh of ranks."""
         return isinstance(value_of(self), DistributedValue)
 
-    @property
-    def process_mesh(self) -> Any:
-        """The mesh of a sharded tensor, and otherwise None."""
-        from oarlock.paddle.distributed.auto_parallel._members import mesh_of
-
-        return mesh_of(self)
-
-    @property
-    def placements(self) -> Any:
-        """How a sharded tensor lies along each axis of its mesh, and otherwise None."""
-        from oarlock.paddle.distributed.auto_parallel._members import placements_of
-
-        return placements_of(self)
-
     def _local_value(self) -> Tensor:
         """A copy of this rank's piece of a sharded tensor."""
-        from oarlock.paddle.distributed.auto_parallel._members import piece_of
-
-        return piece_of(self)
+        if not isinstance(value := value_of(self), DistributedValue):
+            raise ValueError("only a sharded tensor has a local value")
+        if (piece := value.piece) is None:  # type: ignore[attr-defined]
+            return tensor_from_array(np.empty((0,) * max(self.ndim, 1), self.dtype.numpy))
+        return wrap(piece)  # type: ignore[return-value]
 
     @property
     def _local_shape(self) -> Size:
@@ -279,6 +253,7 @@ class Tensor(TensorBase):
 
     if TYPE_CHECKING:
 
+        def __init__(self, value: Any = (), *more: Any, **options: Any) -> None: ...
         def __getattr__(self, name: str) -> Any: ...
         def __getitem__(self, index: Any) -> Tensor: ...
         def __setitem__(self, index: Any, value: Any) -> None: ...
@@ -290,7 +265,7 @@ class Tensor(TensorBase):
 
         __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __add__
         __floordiv__ = __mod__ = __pow__ = __rpow__ = __matmul__ = __and__ = __or__ = __xor__ = __add__
-        __lt__ = __le__ = __gt__ = __ge__ = __add__
+        __lt__ = __le__ = __gt__ = __ge__ = __rshift__ = __add__
 
 
 class _UsageError(TypeError, ValueError, AssertionError):

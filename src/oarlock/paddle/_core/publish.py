@@ -206,3 +206,8 @@ def as_defined(function: F) -> F:
     FUNCTIONS[function.__name__] = function
     setattr(Tensor, function.__name__, function)
     return function
+
+
+def attribute(getter: Callable[[Tensor], object]) -> None:
+    """Makes it a property of every tensor."""
+    setattr(Tensor, getter.__name__, property(getter))

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from oarlock import paddle
 from oarlock.paddle._core.arguments import choice, shape_of
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.autograd._backward import grad
+from oarlock.paddle.tensor.creation import to_tensor, zeros_like
+from oarlock.paddle.tensor.manipulation import concat, stack
 from oarlock.runtime.tensor.placement import follows_inputs
 
 _OPERATORS = "add sub mul truediv floordiv mod pow matmul"
@@ -24,7 +25,7 @@ def gradients(ys: Sequence[Tensor], xs: Sequence[Tensor], seeds: Any = None) -> 
     found = grad(ys, xs, seeds, create_graph=True, allow_unused=True)
     for n, x in enumerate(xs):
         if found[n] is None:
-            found[n] = paddle.zeros_like(x)
+            found[n] = zeros_like(x)
             found[n].stop_gradient = x.stop_gradient
     return found
 
@@ -32,7 +33,7 @@ def gradients(ys: Sequence[Tensor], xs: Sequence[Tensor], seeds: Any = None) -> 
 def joined(tensors: Sequence[Tensor], batched: bool) -> Tensor:
     """All the elements along one axis, after the batch's if there is one."""
     flat = [x.reshape([*x.shape[:batched], math.prod(x.shape[batched:])]) for x in tensors]
-    return paddle.concat(flat, -1)  # type: ignore[no-any-return]
+    return concat(flat, -1)
 
 
 class Jacobian:
@@ -62,7 +63,7 @@ class Jacobian:
         if not rows:
             return self._y.new_zeros([*front, 0, self._sizes[1]][: len(self.shape)])  # type: ignore[no-any-return]
         kept = [n for n, kept in zip((len(rows), self._sizes[1]), self._axes) if kept]
-        return paddle.stack([self._row(n) for n in rows], -2).reshape([*front, *kept])  # type: ignore[no-any-return]
+        return stack([self._row(n) for n in rows], -2).reshape([*front, *kept])  # type: ignore[no-any-return]
 
     def __getitem__(self, index: Any) -> Tensor:
         parts = list(index) if isinstance(index, tuple) else [index]
@@ -89,7 +90,7 @@ class Hessian(Jacobian):
 def _unit(y: Tensor, n: int, batched: bool) -> Tensor:
     row = np.zeros(y.shape[batched:], y.dtype.numpy)
     row.flat[n] = 1
-    return paddle.to_tensor(np.broadcast_to(row, y.shape))  # type: ignore[no-any-return]
+    return to_tensor(np.broadcast_to(row, y.shape))
 
 
 def _on_whole(function: Callable[[Any, Any], Any], reflected: bool) -> Callable[[Jacobian, Any], Any]:

@@ -6,13 +6,13 @@ import secrets
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from oarlock import paddle
 from oarlock.graph import sizes
 from oarlock.paddle._core.arguments import axis_of, integer
 from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle._core.promotion import common
 from oarlock.paddle._core.publish import api
 from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.tensor import random
 from oarlock.paddle.tensor.search import Picked, one_along
 
 __all__ = ["equal", "max", "median", "min", "nanmedian", "seed", "slogdet", "sort", "split", "unique"]
@@ -105,5 +105,5 @@ def nanmedian(input: Tensor, dim: int | None = None, keepdim: bool = False) -> A
 def seed() -> int:
     """Starts the random numbers again from an unpredictable seed, and gives that."""
     number = secrets.randbits(63)
-    paddle.seed(number)
+    random.seed(number)
     return number

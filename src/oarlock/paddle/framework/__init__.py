@@ -16,7 +16,7 @@ _ON_FIRST_USE = {
     **{f"{kind}Place": "_place" for kind in ("CPU", "CUDAPinned", "CUDA", "Custom", "IPU", "XPU")},
     **dict.fromkeys(["get_default_dtype", "set_default_dtype"], "_core.dtypes"),
     **dict.fromkeys(["get_flags", "set_flags"], "_core.flags"),
-    **dict.fromkeys(["load", "save"], "_serialization"),
+    **dict.fromkeys(["load", "save"], "framework.io"),
     **dict.fromkeys(["grad", "no_grad"], "autograd"),
     **dict.fromkeys(["Block", "Parameter", "Program", "convert_np_dtype_to_dtype_"], "base.framework"),
     **dict.fromkeys(["disable_static", "enable_static"], "static._program"),

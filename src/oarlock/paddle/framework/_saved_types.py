@@ -16,8 +16,8 @@ from oarlock.paddle import _place
 from oarlock.paddle._core.dtypes import VarKind, VarType
 from oarlock.paddle._core.generator_state import GeneratorState, state_from
 from oarlock.paddle._core.host_arrays import tensor_if_possible
+from oarlock.paddle._core.saved import SavedAsArray
 from oarlock.paddle._tensor import Size, Tensor
-from oarlock.paddle.static._scope import ScopeEntry
 from oarlock.paddle.tensor._storage import DenseTensor
 from oarlock.runtime.tensor.dispatch import value_of
 
@@ -62,7 +62,7 @@ def _tensor(stored: NamedArray) -> Any:
 def _recipe_for(item: Any) -> Any:
     if isinstance(item, Tensor):
         return saved_objects.recipe_for_tensor(item.name, value_of(item).to_numpy())
-    if isinstance(item, DenseTensor | ScopeEntry):
+    if isinstance(item, DenseTensor | SavedAsArray):
         return saved_objects.recipe_for_tensor("", from_bits(np.asarray(item)))
     if isinstance(item, DType):
         return saved_objects.recipe_for_dtype(item.name)

@@ -1,20 +1,106 @@
-"""Saving and loading, with the private helpers that projects' own loaders borrow."""
+"""`paddle.save` and `paddle.load`, with the private helpers that projects' own loaders borrow."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+import contextlib
+import os
+from collections.abc import Callable, Mapping
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 
+from oarlock.formats import saved_objects
+from oarlock.formats.files import MissingFileError, about, replacing
+from oarlock.formats.nests import KEEP, ItemError, transform
+from oarlock.formats.saved_objects import NamedArray
 from oarlock.graph import Array
+from oarlock.graph.dtypes import from_bits
 from oarlock.paddle._core.host_arrays import tensor_of_array
 from oarlock.paddle._core.missing import attribute_reader
+from oarlock.paddle._core.saved import SavedByStateDict
 from oarlock.paddle._parameter import Parameter as EagerParamBase
-from oarlock.paddle._serialization import load, save
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.framework import _saved_types
 from oarlock.paddle.tensor._storage import DenseTensor
+from oarlock.runtime.tensor.dispatch import value_of
 
 __all__ = ["EagerParamBase", "load", "save"]
+
+_Place = str | os.PathLike[str] | BinaryIO
+
+
+def save(obj: Any, path: _Place, protocol: int = 4, **configs: Any) -> None:
+    """Writes tensors, arrays and whatever else can be pickled, nested in any way, in Paddle's format.
+
+    A file is replaced only once the new one is whole. `safetensors=True` writes a flat dict in that format.
+    """
+    _check_call("save", path, configs, ("safetensors", "use_binary_format", "pickle_protocol"))
+    protocol = configs.get("pickle_protocol") or protocol
+    if protocol not in (2, 3, 4):
+        raise ValueError(f"save: protocol must be 2, 3 or 4, not {protocol!r}")
+    if configs.get("use_binary_format"):
+        raise NotImplementedError("save: Oarlock does not have use_binary_format")
+    try:
+        transform(obj, _require_state)
+        data = _flat_arrays(obj) if configs.get("safetensors") else _saved_types.taken_apart(obj)
+        with replacing(path) if isinstance(path, str | os.PathLike) else contextlib.nullcontext(path) as file:
+            if configs.get("safetensors"):
+                from oarlock.formats import flat_safetensors
+
+                flat_safetensors.write(data, file)
+            else:
+                saved_objects.write(data, obj, file, protocol)
+    except ValueError as error:
+        raise ValueError(f"save: {error}") from None
+
+
+def load(path: _Place, **configs: Any) -> Any:
+    """Reads what `save` wrote, here or in Paddle. No file can make it run code.
+
+    So an object of a class that holds more than data comes back with its attributes, but not its methods.
+    `return_numpy=True` gives arrays in place of tensors. `safetensors=True` reads that format.
+    """
+    _check_call("load", path, configs, ("return_numpy", "keep_name_table", "safetensors"))
+    with contextlib.ExitStack() as stack:
+        if isinstance(path, str | os.PathLike):
+            if not os.path.exists(path) or os.path.isdir(path):
+                raise MissingFileError(f"load: there is no file {os.fspath(path)!r}")
+            title, file = repr(os.fspath(path)), cast(BinaryIO, stack.enter_context(open(path, "rb")))
+        else:
+            title, file = f"the {type(path).__name__}", path
+        with about(f"load: cannot read {title}"):
+            if configs.get("safetensors"):
+                from oarlock.formats import flat_safetensors
+
+                data = {key: NamedArray(None, array) for key, array in flat_safetensors.read(file).items()}
+            else:
+                data = saved_objects.read(file, bool(configs.get("keep_name_table")))
+            return _saved_types.made(data, bool(configs.get("return_numpy")))
+
+
+def _check_call(name: str, path: Any, configs: Mapping[str, Any], known: tuple[str, ...]) -> None:
+    if not isinstance(path, str | os.PathLike) and not hasattr(path, "write" if name == "save" else "read"):
+        raise ValueError(f"{name}: path must be a path or a binary file, not {type(path).__name__}")
+    if unknown := configs.keys() - known:
+        raise ValueError(f"{name}: there is no option {min(unknown)}; the options are {', '.join(known)}")
+
+
+def _require_state(item: Any) -> Any:
+    if isinstance(item, SavedByStateDict):
+        raise ItemError(f"is a {type(item).__name__}; save its state_dict() instead")
+    return KEEP
+
+
+def _flat_arrays(obj: Any) -> dict[str, Any]:
+    if not isinstance(obj, Mapping):
+        raise ValueError(f"safetensors holds a dict of tensors, not a {type(obj).__name__}")
+    for key, item in obj.items():
+        if not isinstance(key, str) or not isinstance(item, Tensor | np.ndarray):
+            raise ValueError(
+                f"safetensors holds tensors by name, but obj[{key!r}] is a {type(item).__name__}"
+            )
+    arrays = {key: value_of(x).to_numpy() if isinstance(x, Tensor) else x for key, x in obj.items()}
+    return {key: from_bits(x) for key, x in arrays.items()}
 
 
 def _parse_every_object(

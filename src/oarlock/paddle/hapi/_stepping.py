@@ -8,12 +8,13 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from oarlock import paddle
 from oarlock.distributed import job
+from oarlock.paddle import amp
 from oarlock.paddle._core.arguments import choice
 from oarlock.paddle._core.nests import listed
-from oarlock.paddle._serialization import load, save
 from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.distributed import parallel
+from oarlock.paddle.framework.io import load, save
 from oarlock.paddle.jit import _saving
 from oarlock.paddle.metric import Metric
 from oarlock.paddle.nn.layer.layers import Layer
@@ -73,7 +74,7 @@ class Stepper:
         self._prepare_precision({"level": amp_configs} if isinstance(amp_configs, str) else amp_configs)
         self._replica: Any = None
         if optimizer is not None and job.size() > 1:
-            self._replica = paddle.DataParallel(self.network)
+            self._replica = parallel.DataParallel(self.network)
 
     def _prepare_precision(self, configs: dict[str, Any] | None) -> None:
         configs = {"level": "O1"} | ({"level": "O0"} if configs is None else configs)
@@ -84,9 +85,9 @@ class Stepper:
         self._casting: Callable[[], Any] = contextlib.nullcontext
         if level != "O0":
             lists = {key: configs.pop(key) for key in _CASTING if key in configs}
-            self._casting = functools.partial(paddle.amp.auto_cast, level=level, **lists)
-            self._scaler = paddle.amp.GradScaler(**configs)
-            paddle.amp.decorate(self.network, self._optimizer, level=level)
+            self._casting = functools.partial(amp.auto_cast, level=level, **lists)
+            self._scaler = amp.GradScaler(**configs)
+            amp.decorate(self.network, self._optimizer, level=level)
 
     def _forward(self, mode: str, inputs: Any) -> list[Tensor]:
         self.mode = mode

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from oarlock import paddle
 from oarlock.distributed import job
+from oarlock.paddle import distributed
 from oarlock.paddle._core.nests import leaves, listed
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.hapi._callback import Callback, Logs
@@ -19,6 +19,7 @@ from oarlock.paddle.hapi._stepping import Stepper, _same, eagerly
 from oarlock.paddle.hapi.callbacks import EarlyStopping, LRScheduler, ModelCheckpoint, ProgBarLogger
 from oarlock.paddle.hapi.model_summary import summary
 from oarlock.paddle.io import DataLoader, Dataset, DistributedBatchSampler, IterableDataset
+from oarlock.paddle.tensor.manipulation import concat
 
 _Callbacks = Sequence[Callback] | Callback | None
 
@@ -182,8 +183,8 @@ class Model(Stepper):
 
         def gather(share: Tensor) -> Tensor:
             shares: list[Tensor] = []
-            paddle.distributed.all_gather(shares, share)
-            return paddle.concat(shares)[:size]  # type: ignore[no-any-return]
+            distributed.all_gather(shares, share)
+            return concat(shares)[:size]
 
         self._gather = gather
         try:

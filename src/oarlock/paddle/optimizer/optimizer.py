@@ -12,10 +12,11 @@ import numpy as np
 from oarlock.graph import DType, dtypes
 from oarlock.ops.elementwise import cast
 from oarlock.paddle._core.call import Scalar, call
+from oarlock.paddle._core.saved import SavedByStateDict
 from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.paddle.optimizer._state import State
 from oarlock.paddle.optimizer._state_keeper import StateKeeper
-from oarlock.paddle.optimizer._types import Clip, Decay, Group, Pairs, Parameters, Rule
+from oarlock.paddle.optimizer._types import Clip, Decay, Group, Pairs, Parameters, Program, Rule
 from oarlock.paddle.optimizer.lr import LRScheduler
 from oarlock.paddle.regularizer import L1Decay, L2Decay
 from oarlock.runtime.lazy import late_errors
@@ -24,7 +25,7 @@ from oarlock.runtime.tensor import placement, state as runtime, views
 _HOOKS = ("_append_optimize_op", "_create_accumulators", "_create_param_lr", "_finish_update")
 
 
-class Optimizer(StateKeeper):
+class Optimizer(StateKeeper, SavedByStateDict):
     """The base of the optimizers.
 
     `parameters` holds tensors, or groups: dicts with `params` and any settings that differ. A group's
@@ -161,9 +162,8 @@ class Optimizer(StateKeeper):
         if callbacks:
             raise NotImplementedError("backward: callbacks are not supported; use Tensor.register_hook")
         if runtime.current_trace() is not None:
-            from oarlock.paddle.static._backward import add_backward
-
-            return add_backward(loss, parameters or self._parameter_list or None, no_grad_set)
+            with _main_program()._switched_to_owner_of("append_backward", loss) as program:
+                return program._add_backward(loss, parameters or self._parameter_list or None, no_grad_set)
         left_out = {x if isinstance(x, str) else x.name for x in no_grad_set or ()}
         chosen = self._parameter_list if parameters is None else self._tensors(list(parameters))
         return _with_gradients([x for x in chosen if not left_out or x.name not in left_out])
@@ -189,17 +189,13 @@ class Optimizer(StateKeeper):
         pairs = params_grads["params"] if isinstance(params_grads, dict) else params_grads
         if loss is None or runtime.current_trace() is None:
             return self.apply_gradients(pairs)
-        from oarlock.paddle.static._program import inside_program_of
-
-        with inside_program_of("minimize", loss):
+        with _main_program()._switched_to_owner_of("minimize", loss):
             self.apply_gradients(pairs)
 
     def apply_gradients(self, params_grads: Iterable[tuple[Tensor, Tensor | None]]) -> None:
         """`step` with these (parameter, gradient) pairs."""
         if runtime.current_trace() is not None:
-            from oarlock.paddle.static._backward import add_step
-
-            return add_step(self, list(params_grads))
+            return _main_program()._add_step(self, list(params_grads))
         positions = {x: n for n, group in enumerate(self._groups) for x in group["params"]}
         work: list[tuple[Group, Pairs]] = [(group, []) for group in self._groups]
         for parameter, gradient in params_grads:
@@ -340,3 +336,9 @@ def _gathered(parameter: Tensor, state: State, gradient: Tensor) -> Tensor:
 
 def _with_gradients(parameters: Iterable[Tensor]) -> Pairs:
     return [(x, gradient) for x in parameters if x._tracked and (gradient := x.grad) is not None]
+
+
+def _main_program() -> Program:
+    if (trace := runtime.current_program()) is None:
+        raise NotImplementedError("an optimizer cannot step inside a model that is being saved")
+    return trace.owner  # type: ignore[return-value]

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from oarlock import paddle
 from oarlock.paddle._core.arguments import choice, shape_of
 from oarlock.paddle._core.checks import ensured
 from oarlock.paddle._core.flags import get_flags
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.static._program import create_global_var
+from oarlock.paddle.tensor.creation import arange, assign, zeros
+from oarlock.paddle.tensor.manipulation import concat
+from oarlock.paddle.tensor.search import where
 from oarlock.runtime.tensor.placement import follows_inputs
 
 _NEWER_MODE = "FLAGS_enable_pir_api"
@@ -31,7 +33,7 @@ def auc(
     scores, positive = input.detach()[:, -1], label.flatten() != 0
     scores = ensured(scores, (scores >= 0) & (scores <= 1), "auc: a score is outside [0, 1]")
     counted = 1 if ins_tag_weight is None else (ins_tag_weight.flatten()[0] != 0).astype("int64")
-    bins, empty = (scores * num_thresholds).astype("int64"), paddle.zeros([num_thresholds + 1], "int64")
+    bins, empty = (scores * num_thresholds).astype("int64"), zeros([num_thresholds + 1], "int64")
     tallies = [empty.index_add(bins, 0, side.astype("int64") * counted) for side in (positive, ~positive)]
     if get_flags(_NEWER_MODE)[_NEWER_MODE]:
         return _area(tallies, curve), tallies[0][None], tallies[1][None]
@@ -49,7 +51,7 @@ def _state(shape: Sequence[int]) -> Tensor:
 
 def _added_up(tally: Tensor) -> Tensor:
     total = _state(tally.shape)
-    return paddle.assign(total + tally, total)  # type: ignore[no-any-return]
+    return assign(total + tally, total)
 
 
 def _slid(tally: Tensor, counted: Tensor | int, steps: int) -> tuple[Tensor, Tensor]:
@@ -57,11 +59,9 @@ def _slid(tally: Tensor, counted: Tensor | int, steps: int) -> tuple[Tensor, Ten
     bins = tally.shape[0]
     state = _state([(steps + 1) * bins + 1])
     ring, runs = state[: steps * bins].reshape([steps, bins]), state[-1:]
-    ring = paddle.where(
-        (paddle.arange(steps) == runs % steps)[:, None] & (runs * 0 + counted > 0), tally, ring
-    )
+    ring = where((arange(steps) == runs % steps)[:, None] & (runs * 0 + counted > 0), tally, ring)
     recent = ring.sum(0)
-    return paddle.assign(paddle.concat([ring.flatten(), recent, runs + counted]), state), recent
+    return assign(concat([ring.flatten(), recent, runs + counted]), state), recent
 
 
 def _area(tallies: Sequence[Tensor], curve: str) -> Tensor:

@@ -5,15 +5,17 @@ from __future__ import annotations
 import contextlib
 import copy
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from oarlock.graph import Graph, Node, Rule, Value, prune, rewrite
 from oarlock.ops.control import by_phase
 from oarlock.paddle._core.dtypes import DTypeLike
+from oarlock.paddle._core.saved import SavedByStateDict
 from oarlock.paddle._place import device_at
 from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.autograd import grad
 from oarlock.paddle.static._operations import Operation, operations_of
 from oarlock.paddle.static._scope import Scope, fits, global_scope
 from oarlock.paddle.static.input import InputSpec
@@ -25,10 +27,12 @@ from oarlock.passes.precision import Halving
 from oarlock.runtime.execute.bounded import BoundedCache
 from oarlock.runtime.tensor import state, tracing
 from oarlock.runtime.tensor.base import wrap
+from oarlock.runtime.tensor.dispatch import filled
 from oarlock.runtime.tensor.tracing import Trace, Traced, Write, traced
 
 # An optimizer, with the parameters that it updates in each run and their gradients.
 Step = tuple[Any, list[tuple[Tensor, Value]]]
+Named = Iterable[Tensor | str] | None
 
 _programs: weakref.WeakSet[Program] = weakref.WeakSet()
 
@@ -38,7 +42,7 @@ def _register(program: Program) -> None:
     tracing.programs.add(program._trace)
 
 
-class Program:
+class Program(SavedByStateDict):
     """A graph of calls. It is its own, only, block."""
 
     num_blocks = 1
@@ -156,7 +160,7 @@ class Program:
         """A copy. For testing, it does not train, drop out, or use a batch's own statistics."""
         twin = copy.copy(self)
         twin._trace = trace = copy.copy(self._trace)
-        vars(trace).update({name: copy.copy(x) for name, x in vars(trace).items()})
+        vars(trace).update({name: copy.copy(x) for name, x in vars(trace).items()}, owner=None)
         trace.graph = replace(trace.graph, inputs=list(trace.graph.inputs), nodes=list(trace.graph.nodes))
         trace.graph = _for_test(trace.graph) if for_test else trace.graph
         trace.writes = {
@@ -190,6 +194,47 @@ class Program:
         graph = decompose(graph, lambda x: x.op is not by_phase)
         used = graph.used()
         return replace(graph, inputs=[value for value in graph.inputs if value in used])
+
+    @staticmethod
+    @contextlib.contextmanager
+    def _switched_to_owner_of(name: str, tensor: Tensor) -> Iterator[Program]:
+        """Makes the program that computes the tensor the main one."""
+        require_static(name)
+        if not isinstance(tensor, Tensor):
+            raise TypeError(f"{name}: needs a Tensor, not {type(tensor).__name__}")
+        with _current(program := program_of(tensor), _startup):
+            yield program
+
+    def _tensors(self, items: Named) -> list[Tensor]:
+        return [self.var(item) if isinstance(item, str) else item for item in items or ()]
+
+    def _add_gradients(self, targets: Any, sources: list[Tensor], seeds: Any, blocked: Named) -> list[Any]:
+        stops = self._tensors(blocked)
+        found = grad(targets, sources, seeds, create_graph=True, allow_unused=True, no_grad_vars=stops)
+        for source, gradient in zip(sources, found):
+            if gradient is not None:
+                name = f"{source.name}@GRAD"
+                gradient.name = name if name not in self._trace.names else f"{name}@{gradient.name}"
+        return found
+
+    def _add_backward(self, loss: Tensor, parameters: Named, blocked: Named) -> list[tuple[Tensor, Tensor]]:
+        """Each of the listed tensors, or else of the parameters, that gets a gradient, with that."""
+        chosen = self.all_parameters() if parameters is None else self._tensors(parameters)
+        trainable, seed = [x for x in chosen if not x.stop_gradient], filled(1, loss._type)
+        found = self._add_gradients(loss, trainable, seed, blocked) if trainable else []
+        pairs = [(x, gradient) for x, gradient in zip(trainable, found) if gradient is not None]
+        self._backwards.append((traced(seed), [self._value_of(gradient) for _, gradient in pairs]))
+        return pairs
+
+    def _add_step(self, optimizer: Any, pairs: Sequence[tuple[Tensor, Tensor | None]]) -> None:
+        """Makes the optimizer update these parameters at the end of each run."""
+        if state.current_trace() is not self._trace:
+            raise NotImplementedError(
+                "an optimizer cannot step inside a branch, a loop or a model that is being saved"
+            )
+        self._steps.append((optimizer, [(x, self._value_of(by)) for x, by in pairs if by is not None]))
+        if callable(optimizer._learning_rate):
+            self.lr_scheduler = optimizer._learning_rate
 
     def __str__(self) -> str:
         return str(self._trace.graph)
@@ -230,6 +275,7 @@ def default_startup_program() -> Program:
 
 def enable_static() -> None:
     """From here on, calls in every thread go into the main program."""
+    _main._trace.owner = _main
     state.set_program(_main._trace)
 
 
@@ -261,6 +307,7 @@ def require_static(name: str) -> None:
 def _current(main: Program, startup: Program) -> Iterator[None]:
     def switch(pair: tuple[Program, Program]) -> None:
         global _main, _startup
+        _main._trace.owner = None  # or only the cycle collector could free the program
         _main, _startup = pair
         if state.current_program() is not None:
             enable_static()
@@ -284,17 +331,6 @@ def program_guard(main_program: Program, startup_program: Program | None = None)
         startup._starts.append(main_program)
     with _current(main_program, startup):
         yield
-
-
-@contextlib.contextmanager
-def inside_program_of(name: str, tensor: Tensor) -> Iterator[Program]:
-    """Makes the program that computes the tensor the main one."""
-    require_static(name)
-    if not isinstance(tensor, Tensor):
-        raise TypeError(f"{name}: needs a Tensor, not {type(tensor).__name__}")
-    program = program_of(tensor)
-    with _current(program, _startup):
-        yield program
 
 
 def program_of(tensor: Tensor) -> Program:

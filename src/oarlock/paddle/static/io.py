@@ -9,16 +9,18 @@ from typing import Any
 
 from oarlock.formats import model_files
 from oarlock.graph import prune
-from oarlock.paddle import _serialization
 from oarlock.paddle._core.call import converted
+from oarlock.paddle._core.saved import SavedAsArray
 from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.framework import io as saving
 from oarlock.paddle.static._loaded import LoadedProgram
 from oarlock.paddle.static._program import Program, program_of
-from oarlock.paddle.static._scope import global_scope
+from oarlock.paddle.static._scope import ScopeEntry, global_scope
 from oarlock.runtime.tensor import state
 from oarlock.runtime.tensor.base import wrap
 
 _Path = str | os.PathLike[str]
+SavedAsArray.register(ScopeEntry)
 
 
 def _stem(path: _Path) -> str:
@@ -36,15 +38,15 @@ def save(program: Program, model_path: _Path, protocol: int = 4) -> None:
         arrays = {
             name: x.numpy() if isinstance(x, Tensor) else x for name, x in program.state_dict(mode).items()
         }
-        _serialization.save(arrays, f"{os.fspath(model_path)}.{suffix}", protocol)
+        saving.save(arrays, f"{os.fspath(model_path)}.{suffix}", protocol)
 
 
 def load_program_state(model_path: _Path, var_list: Sequence[Tensor] | None = None) -> dict[str, Any]:
     """The arrays that `save` wrote, by name: all of them, or those in `var_list`."""
     stem = _stem(model_path)
-    found: dict[str, Any] = _serialization.load(f"{stem}.pdparams", return_numpy=True)
+    found: dict[str, Any] = saving.load(f"{stem}.pdparams", return_numpy=True)
     if os.path.isfile(f"{stem}.pdopt"):
-        found |= _serialization.load(f"{stem}.pdopt", return_numpy=True)
+        found |= saving.load(f"{stem}.pdopt", return_numpy=True)
     return found if var_list is None else {x.name: found[x.name] for x in var_list if x.name in found}
 
 

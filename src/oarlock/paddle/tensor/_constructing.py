@@ -15,14 +15,18 @@ _AFTER_ARRAY = ("place", "persistable", "zero_copy", "name", "stop_gradient")
 _AFTER_TENSOR = ("place", "name")
 
 
-def construct(tensor: Tensor, value: Any, more: tuple[Any, ...], options: dict[str, Any]) -> None:
+def _construct(self: Tensor, value: Any = (), *more: Any, **options: Any) -> None:
+    """Another name for a tensor's memory, a copy of an array, lists as float32, or zeros of these sizes.
+
+    With `zero_copy`, it shares an array's memory.
+    """
     value = value._tensor if isinstance(value, DenseTensor) else value
     if isinstance(value, int):
-        return _set_up(tensor, zeros([value, *more], options.get("dtype") or dtypes.float32), **options)
+        return _set_up(self, zeros([value, *more], options.get("dtype") or dtypes.float32), **options)
     names = _AFTER_TENSOR if isinstance(value, Tensor) else _AFTER_ARRAY
     if len(more) > len(names):
         raise TypeError(f"Tensor: takes {', '.join(names)} after the value, but got {len(more)} arguments")
-    _set_up(tensor, value, **dict(zip(names, more)), **options)
+    _set_up(self, value, **dict(zip(names, more)), **options)
 
 
 def _set_up(
@@ -38,3 +42,6 @@ def _set_up(
         source = to_tensor(value, dtype, device or place)
     views.become(tensor, views.detach(source))
     tensor._name, tensor.persistable, tensor.stop_gradient = name, persistable, stop_gradient
+
+
+Tensor.__init__ = _construct  # type: ignore[method-assign]

@@ -10,9 +10,10 @@ from oarlock.graph import DType, dtypes, sizes
 from oarlock.paddle._core.call import converted, expanded, reshaped, written
 from oarlock.paddle._core.dtypes import PYTORCH_NAMES, DTypeLike, VarType, as_dtype
 from oarlock.paddle._core.promotion import operand_in
-from oarlock.paddle._core.publish import method, named
+from oarlock.paddle._core.publish import attribute, method, named
 from oarlock.paddle._place import card_at, device_at
 from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.device import Device
 from oarlock.paddle.tensor.creation import clone, to_tensor
 from oarlock.runtime.tensor import state, views
 from oarlock.runtime.tensor.placement import device_of, moved
@@ -69,6 +70,12 @@ def cpu(x: Tensor) -> Tensor:
 def cuda(x: Tensor, device_id: Any = None, blocking: bool = True) -> Tensor:
     """`x` on a GPU."""
     return moved(x, card_at("gpu", device_id))
+
+
+@attribute
+def device(x: Tensor) -> Device:
+    """`place`, as PyTorch spells it."""
+    return Device(x.place)
 
 
 @method

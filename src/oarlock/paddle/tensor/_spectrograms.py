@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock import paddle
 from oarlock.graph import dtypes, sizes
 from oarlock.ops import indexing
 from oarlock.paddle._core.arguments import Name, choice, integer, shape_of
@@ -77,19 +76,20 @@ def stft(
     `center` first pads both ends by half a frame. `onesided`, the default for real numbers, leaves out the
     negative frequencies.
     """
+    from oarlock.paddle import fft
+    from oarlock.paddle.nn import functional
+
     *batch, length = shape_of("stft", x, 1, 2)
     column = _window_column("stft", x, n_fft, win_length, window)
     if center:
         rows = reshaped(x, *(batch or [1]), 1, length)
-        rows = paddle.nn.functional.pad(rows, [n_fft // 2] * 2, pad_mode, data_format="NCL")
+        rows = functional.pad(rows, [n_fft // 2] * 2, pad_mode, data_format="NCL")
         x = reshaped(rows, *batch, rows._shape[-1])
     frames = _framed("stft", x, n_fft, n_fft // 4 if hop_length is None else hop_length, -1) * column
     if onesided and frames.is_complex():
         raise ValueError("stft: the spectrum of complex numbers cannot be onesided")
     halved = not frames.is_complex() if onesided is None else onesided
-    return (paddle.fft.rfft if halved else paddle.fft.fft)(
-        frames, None, -2, "ortho" if normalized else "backward"
-    )
+    return (fft.rfft if halved else fft.fft)(frames, None, -2, "ortho" if normalized else "backward")
 
 
 @method
@@ -99,13 +99,15 @@ def istft(
     length: int | None = None, return_complex: bool = False, name: Name = None,
 ) -> Any:  # fmt: skip
     """The signal whose `stft` is nearest to `x`, cut off at `length`. The windows must cover all of it."""
+    from oarlock.paddle import fft
+
     frequencies, count = shape_of("istft", x, 2, 3)[-2:]
     if not x.is_complex() or not sizes.maybe_equal(frequencies, n_fft // 2 + 1 if onesided else n_fft):
         raise ValueError(f"istft: {x._type} is not a complex spectrogram for an n_fft of {n_fft}")
     column = _window_column("istft", x, n_fft, win_length, window)
     if onesided if return_complex else column.is_complex():
         raise ValueError("istft: return_complex rules out onesided, and a complex window needs it")
-    inverse = paddle.fft.ifft if return_complex else paddle.fft.irfft
+    inverse = fft.ifft if return_complex else fft.irfft
     frames = inverse(x, n_fft, -2, "ortho" if normalized else "backward")
     hop_length, margin = n_fft // 4 if hop_length is None else hop_length, n_fft // 2 if center else 0
     kept = slice(margin, (-margin or None) if length is None else margin + length)

@@ -60,6 +60,7 @@ class Trace:
 
     def __init__(self, parent: Trace | None = None) -> None:
         self.parent, self.graph = parent, Graph()
+        self.owner: object = None  # the `static.Program` of this trace, while that is the main one
         self.sizes: SizeScope = parent.sizes if parent else SizeScope()
         # For each such input, a tensor that stands for it: in the parent, or else the one outside.
         self.captured: dict[Value, TensorBase] = {}

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from oarlock.distributed.sharded import Sharded
-from oarlock.paddle._tensor import Tensor, tensor_from_array
+from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.distributed.auto_parallel.placement_type import (
     Partial,
     Placement,
@@ -14,7 +12,6 @@ from oarlock.paddle.distributed.auto_parallel.placement_type import (
     Shard,
 )
 from oarlock.paddle.distributed.auto_parallel.process_mesh import ProcessMesh
-from oarlock.runtime.tensor.base import wrap
 from oarlock.runtime.tensor.dispatch import value_of
 
 
@@ -32,11 +29,3 @@ def placements_of(x: Tensor) -> list[Placement] | None:
         Partial(ReduceType(fold)) if fold else Replicate() if axis is None else Shard(axis)
         for axis, fold in zip(value.layout.splits, value.folds)
     ]
-
-
-def piece_of(x: Tensor) -> Tensor:
-    if not isinstance(value := value_of(x), Sharded):
-        raise ValueError("only a sharded tensor has a local value")
-    if value.piece is None:
-        return tensor_from_array(np.empty((0,) * max(x.ndim, 1), x.dtype.numpy))
-    return wrap(value.piece)  # type: ignore[return-value]

@@ -6,10 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from oarlock.distributed import job
-from oarlock.distributed.sharded import Folds, Sharded, resharded, whole_on
+from oarlock.distributed.sharded import Folds, Sharded, resharded
 from oarlock.paddle._parameter import Parameter
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.distributed.auto_parallel._members import piece_of
 from oarlock.paddle.distributed.auto_parallel.placement_type import (
     Partial,
     Placement,
@@ -17,11 +16,11 @@ from oarlock.paddle.distributed.auto_parallel.placement_type import (
     Shard,
 )
 from oarlock.paddle.distributed.auto_parallel.process_mesh import ProcessMesh
+from oarlock.paddle.nn.layer._state import unsharded
 from oarlock.paddle.nn.layer.layers import Layer
 from oarlock.paddle.optimizer.optimizer import Optimizer
 from oarlock.paddle.tensor.creation import to_tensor
 from oarlock.runtime.tensor import state
-from oarlock.runtime.tensor.base import TensorBase
 from oarlock.runtime.tensor.dispatch import value_of
 from oarlock.sharding.layouts import Layout, Mesh
 
@@ -42,13 +41,6 @@ def _layout(name: str, x: Tensor, mesh: ProcessMesh, placements: Sequence[Placem
     splits = tuple(p.get_dim() % x.ndim if isinstance(p, Shard) else None for p in given[: mesh.ndim])
     folds = tuple(p.reduce_type().value if isinstance(p, Partial) else None for p in given[: mesh.ndim])
     return Layout(mesh._mesh, splits), folds
-
-
-def _parameter_like(model: Parameter, content: TensorBase) -> Tensor:
-    """A new leaf with that one's name and settings."""
-    twin = object.__new__(type(model))
-    vars(twin).update(vars(model), _cell=content._cell, _view=None, _edge=None, _grad=None)
-    return twin
 
 
 def shard_tensor(
@@ -72,7 +64,7 @@ def shard_tensor(
     if isinstance(data, Parameter):
         with state.isolated(), state.grad_mode(False):
             cut = resharded(source, layout, folds, Mesh.of([1], mesh.process_ids[:1]))
-        result: Any = _parameter_like(data, cut)
+        result: Any = data._with_contents(cut)
     else:
         with state.grad_mode(state.thread.grad_enabled and not (isinstance(data, Tensor) and data.is_leaf)):
             result = resharded(source, layout, folds)
@@ -96,11 +88,9 @@ def reshard(dist_tensor: Tensor, mesh: ProcessMesh, placements: Sequence[Placeme
 
 def unshard_dtensor(dist_tensor: Tensor) -> Tensor:
     """A plain tensor with all the elements."""
-    if not isinstance(value := value_of(dist_tensor), Sharded):
+    if not isinstance(value_of(dist_tensor), Sharded):
         raise ValueError("unshard_dtensor: needs a sharded tensor")
-    result: Any = resharded(dist_tensor, whole_on(value.layout.mesh))
-    result._cell = piece_of(result)._cell if result._cell.value.piece is not None else result._cell
-    return _parameter_like(dist_tensor, result) if isinstance(dist_tensor, Parameter) else result
+    return unsharded(dist_tensor)
 
 
 def shard_layer(

@@ -21,9 +21,9 @@ import numpy as np
 
 from oarlock import devices
 from oarlock.paddle._core.dtypes import get_default_dtype, set_default_dtype
+from oarlock.paddle._core.image_backend import get_image_backend, set_image_backend
 from oarlock.paddle.io.dataloader import worker
 from oarlock.paddle.io.dataloader._fetching import Fetcher, with_arrays
-from oarlock.paddle.vision.image import get_image_backend, set_image_backend
 from oarlock.runtime.tensor import generator, state
 
 

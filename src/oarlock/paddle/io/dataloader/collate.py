@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from oarlock import paddle
 from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.tensor.manipulation import stack
 
 
 def default_convert_fn(batch: Any) -> Any:
@@ -29,7 +29,7 @@ def default_collate_fn(batch: Sequence[Any]) -> Any:
         if len(shapes) > 1:
             listed = " and ".join(str(list(shape)) for shape in list(shapes)[:2])
             raise ValueError(f"default_collate_fn: samples of shapes {listed} cannot be stacked")
-        return paddle.stack(list(batch)) if isinstance(first, Tensor) else np.stack(batch)
+        return stack(list(batch)) if isinstance(first, Tensor) else np.stack(batch)
     if isinstance(first, numbers.Number | np.bool_):
         return np.array(batch)
     if isinstance(first, Mapping):

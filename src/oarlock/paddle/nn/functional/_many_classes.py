@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from oarlock import paddle
 from oarlock.graph import dtypes
 from oarlock.paddle._core.arguments import Name, row_labels, shape_of
 from oarlock.paddle._core.call import converted, widened
 from oarlock.paddle._core.checks import ids_below
+from oarlock.paddle._core.dtypes import finfo
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional.common import linear
 from oarlock.paddle.nn.functional.loss import (
@@ -20,6 +20,8 @@ from oarlock.paddle.nn.functional.loss import (
     cross_entropy,
     reduced,
 )
+from oarlock.paddle.tensor.creation import arange, to_tensor, zeros_like
+from oarlock.paddle.tensor.random import randperm
 from oarlock.runtime.tensor.placement import follows_inputs
 
 __all__ = ["adaptive_log_softmax_with_loss", "class_center_sample", "hsigmoid_loss", "margin_cross_entropy"]
@@ -44,7 +46,7 @@ def hsigmoid_loss(
             raise ValueError(f"hsigmoid_loss: num_classes must be at least 2, not {num_classes}")
         # Numbered as in a heap, a leaf's ancestors are the prefixes of its bits.
         leaves = ids_below("hsigmoid_loss", "labels", label.reshape([-1, 1]), num_classes) + num_classes
-        heap = leaves >> paddle.arange(int(num_classes - 1).bit_length())
+        heap = leaves >> arange(int(num_classes - 1).bit_length())
         path_table, path_code = heap // 2 - 1, heap % 2
     on_path = (path_table < 0).astype(dtypes.int32).cumsum(1) == 0
     nodes = on_path.where(path_table, 0)
@@ -67,7 +69,7 @@ def adaptive_log_softmax_with_loss(
     title = "adaptive_log_softmax_with_loss"
     rows = input.reshape([-1, shape_of(title, input, 1, 2)[-1]])
     ids = ids_below(title, "labels", row_labels(title, rows, label.flatten()), cutoffs[-1])
-    found, heads = paddle.zeros_like(rows[:, 0]), ids
+    found, heads = zeros_like(rows[:, 0]), ids
     for n, ((low, high), (narrowing, scoring)) in enumerate(zip(itertools.pairwise(cutoffs), tail_weights)):
         inside = (ids >= low) & (ids < high)
         heads, own = inside.where(cutoffs[0] + n, heads), inside.nonzero().flatten()
@@ -81,24 +83,27 @@ class _Shards:
     """The ranks that split the classes among them. With `group` False, this rank has them all."""
 
     def __init__(self, group: Any) -> None:
-        self._group, self._split = group, group is not False and paddle.distributed.get_world_size(group) > 1
+        from oarlock.paddle import distributed
+
+        self._distributed, self._group = distributed, group
+        self._split = group is not False and distributed.get_world_size(group) > 1
 
     def gathered(self, own: Any) -> list[Any]:
         found = [] if self._split else [own]
         if self._split:
-            paddle.distributed.all_gather_object(found, own, self._group)
+            self._distributed.all_gather_object(found, own, self._group)
         return found
 
     @property
     def rank(self) -> int:
-        return int(paddle.distributed.get_rank(self._group)) if self._split else 0
+        return int(self._distributed.get_rank(self._group)) if self._split else 0
 
     def combined(self, own: Tensor, op: str) -> Any:
         """Over all ranks. Each rank's gradient reaches its own part."""
         if not self._split:
             return own
         whole = own.detach().clone()
-        paddle.distributed.all_reduce(whole, getattr(paddle.distributed.ReduceOp, op), self._group)
+        self._distributed.all_reduce(whole, getattr(self._distributed.ReduceOp, op), self._group)
         return whole + (own - own.detach())
 
 
@@ -115,11 +120,11 @@ def margin_cross_entropy(
     shards = _Shards(group)
     counts = shards.gathered(classes)
     label = ids_below("margin_cross_entropy", "labels", label, sum(counts))
-    labelled = label[:, None] == paddle.arange(classes) + sum(counts[: shards.rank])
+    labelled = label[:, None] == arange(classes) + sum(counts[: shards.rank])
     wide = widened(logits)
     cosine = labelled.where(wide, 0).sum(1, keepdim=True)
     if (margin1, margin2) != (1, 0):
-        edge = 1 - paddle.finfo(wide.dtype).eps / 2  # at 1, the angle has no finite slope
+        edge = 1 - finfo(wide.dtype).eps / 2  # at 1, the angle has no finite slope
         cosine = (margin1 * cosine.clip(-edge, edge).acos() + margin2).cos()
     scores = labelled.where(cosine - margin3, wide) * scale
     scores = scores - shards.combined(scores.detach().max(1, keepdim=True), "MAX")
@@ -146,10 +151,10 @@ def class_center_sample(
     starts = np.cumsum([0, *shards.gathered(num_classes)])
     if ((ids < 0) | (ids >= starts[-1])).any():
         raise ValueError(f"class_center_sample: labels must be from 0 to {starts[-1] - 1}")
-    present, others = np.unique(ids), paddle.randperm(num_classes).numpy() + starts[shards.rank]
+    present, others = np.unique(ids), randperm(num_classes).numpy() + starts[shards.rank]
     present = present[np.isin(present, others)]
     kept = np.concatenate([present, others[~np.isin(others, present)]])[: max(num_samples, len(present))]
     places = np.zeros(starts[-1], ids.dtype)
     everywhere = np.concatenate(shards.gathered(kept))
     places[everywhere] = np.arange(len(everywhere))
-    return paddle.to_tensor(places[ids]), paddle.to_tensor(kept - starts[shards.rank], label.dtype)
+    return to_tensor(places[ids]), to_tensor(kept - starts[shards.rank], label.dtype)

@@ -15,19 +15,16 @@ from oarlock.runtime.tensor.placement import settle
 _Classes = type | Sequence[type] | None
 
 
-def _or_batch_norm(excluded: _Classes) -> _Classes:
-    from oarlock.paddle.nn.layer.norm import BatchNorm  # it is itself a layer
-
-    return BatchNorm if excluded is None else excluded
-
-
 class Converting(Members):
-    def _convert(self, dtype: DType, excluded: _Classes = None) -> Self:
+    _spared_from_halves = False  # by `float16` and `bfloat16`, unless they are told what to exclude
+
+    def _convert(self, dtype: DType, excluded: _Classes = ()) -> Self:
         if not dtype.differentiable:
             raise ValueError(f"a layer's dtype must be floating-point or complex, not {dtype.name}")
+        spares = excluded is None and dtype in dtypes.HALVES
         skipped = (excluded,) if isinstance(excluded, type) else tuple(excluded or ())
         for layer in self.sublayers(include_self=True):
-            if not isinstance(layer, skipped):
+            if not (layer._spared_from_halves if spares else isinstance(layer, skipped)):
                 layer._dtype = dtype.name
                 for tensor in (*layer._parameters.values(), *layer._buffers.values()):
                     if tensor is not None and tensor.dtype.kind in ("float", dtype.kind):
@@ -93,8 +90,8 @@ class Converting(Members):
 
     def float16(self, excluded_layers: _Classes = None) -> Self:
         """Converts to float16, but for layers of the excluded classes: by default, `BatchNorm`."""
-        return self._convert(dtypes.float16, _or_batch_norm(excluded_layers))
+        return self._convert(dtypes.float16, excluded_layers)
 
     def bfloat16(self, excluded_layers: _Classes = None) -> Self:
         """Converts to bfloat16, but for layers of the excluded classes: by default, `BatchNorm`."""
-        return self._convert(dtypes.bfloat16, _or_batch_norm(excluded_layers))
+        return self._convert(dtypes.bfloat16, excluded_layers)

@@ -1,4 +1,4 @@
-"""Loading values into a layer's tensors, and changing their dtype."""
+"""Loading values into a layer's tensors, changing their dtype, and gathering them from the ranks."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from oarlock.graph import DType
 from oarlock.ops import elementwise
 from oarlock.paddle._core.call import call
 from oarlock.paddle._core.host_arrays import tensor_of_array
+from oarlock.paddle._parameter import Parameter
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.initializer._first_values import initialize
 from oarlock.runtime.tensor import state, views
@@ -65,3 +66,15 @@ def convert(tensor: Tensor, dtype: DType) -> None:
     with state.isolated(), state.grad_mode(False):
         if isinstance(tensor._grad, Tensor):
             tensor._grad = call(elementwise.cast, tensor._grad, dtype=dtype)
+
+
+def unsharded(tensor: Tensor) -> Tensor:
+    """A tensor with all the elements, which is a plain one on the ranks of the mesh."""
+    from oarlock.distributed.sharded import Sharded, resharded, whole_on
+
+    if not isinstance(value := value_of(tensor), Sharded):
+        return tensor
+    whole: Any = resharded(tensor, whole_on(value.layout.mesh))
+    if whole._cell.value.piece is not None:
+        whole._cell = whole._local_value()._cell
+    return tensor._with_contents(whole) if isinstance(tensor, Parameter) else whole

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock import paddle
 from oarlock.distributed import job
 from oarlock.graph import sizes
 from oarlock.ops import normalization
@@ -18,6 +17,8 @@ from oarlock.paddle.nn.functional.norm import update_statistics
 from oarlock.paddle.nn.initializer import Constant
 from oarlock.paddle.nn.layer.layers import Layer
 from oarlock.paddle.nn.layer.norm import _BatchNormBase
+from oarlock.paddle.tensor.creation import full_like
+from oarlock.paddle.tensor.manipulation import stack
 from oarlock.runtime.tensor import state
 from oarlock.runtime.tensor.placement import device_of, follows_inputs
 
@@ -29,12 +30,16 @@ class _Gathered(PyLayer):
 
     @staticmethod
     def forward(ctx: PyLayerContext, *own: Any, **_: Any) -> Any:
-        paddle.distributed.all_gather(parts := list[Tensor](), *own)
-        return paddle.stack(parts)
+        from oarlock.paddle import distributed
+
+        distributed.all_gather(parts := list[Tensor](), *own)
+        return stack(parts)
 
     @staticmethod
     def backward(ctx: PyLayerContext, *gradient: Any) -> Any:
-        paddle.distributed.all_reduce(total := gradient[0].clone())
+        from oarlock.paddle import distributed
+
+        distributed.all_reduce(total := gradient[0].clone())
         return total[job.rank()]
 
 
@@ -46,7 +51,7 @@ def _statistics_of_job(x: Tensor, axis: int) -> tuple[Tensor, Tensor, Tensor]:
     count = sizes.product(x._shape[n] for n in others)
     center = x.sum(others, keepdim=True) / sizes.maximum(count, 1)
     spread = (x - center).square().sum(others)
-    own = paddle.stack([paddle.full_like(spread, count), center.flatten(), spread])
+    own = stack([full_like(spread, count), center.flatten(), spread])
     counts, centers, spreads = _Gathered.apply(own).unbind(1)
     total = counts.sum(0)
     mean = (counts * centers).sum(0) / total

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 from oarlock.paddle._core.dtypes import DTypeLike
+from oarlock.paddle._core.saved import SavedByStateDict
 from oarlock.paddle._place import at
 from oarlock.paddle.nn._param_attr import make_parameter
 from oarlock.paddle.nn.initializer import Initializer
@@ -64,7 +65,7 @@ class HookRemoveHelper:
         return HookRemoveHelper, (self._hooks() or OrderedDict(), self._key)
 
 
-class Layer(Converting):
+class Layer(Converting, SavedByStateDict):
     """A part of a network. Parameters, layers and tensors that are assigned as attributes become members."""
 
     def __init__(self, name_scope: str | None = None, dtype: DTypeLike = "float32") -> None:
@@ -261,11 +262,9 @@ class Layer(Converting):
 
     def _whole_state(self, aoa_config: Any = None) -> Iterator[tuple[str, Any]]:
         """The items of `state_dict`, with each sharded tensor gathered whole when its turn comes."""
-        from oarlock.paddle.distributed.auto_parallel.api import unshard_dtensor
-
         if aoa_config:
             raise NotImplementedError("full: Oarlock applies an aoa_config only when it loads a checkpoint")
-        return ((key, unshard_dtensor(x) if x.is_dist() else x) for key, x in self.state_dict().items())
+        return ((key, _state.unsharded(x)) for key, x in self.state_dict().items())
 
     full: Any = _whole_state  # some losses have a setting of this name
 

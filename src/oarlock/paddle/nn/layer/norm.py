@@ -135,6 +135,8 @@ class BatchNorm3D(_BatchNormBase):
 class BatchNorm(_RunningNorm):
     """The older batch normalisation, for any rank. `act` names an activation to apply afterwards."""
 
+    _spared_from_halves = True
+
     def __init__(
         self,
         num_channels: int,

@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from oarlock import paddle
 from oarlock.paddle._core.arguments import Name, shape_of
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
@@ -85,9 +84,9 @@ def deform_conv2d(
     kernel = per_axis("deform_conv2d", "filter_size", filter_size, 2)
     weight = _filters(make, shape_of("deform_conv2d", x, 4)[1], num_filters, kernel, groups or 1, weight_attr)
     bias, sliding = make.bias([num_filters], bias_attr), (stride, padding, dilation)
-    return paddle.vision.ops.deform_conv2d(
-        x, offset, weight, bias, *sliding, deformable_groups, groups or 1, mask
-    )
+    from oarlock.paddle.vision.ops import deform_conv2d as convolve
+
+    return convolve(x, offset, weight, bias, *sliding, deformable_groups, groups or 1, mask)
 
 
 def row_conv(input: Tensor, future_context_size: int, param_attr: Any = None, act: Name = None) -> Any:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from oarlock import paddle
 from oarlock.paddle._core.arguments import Name, axis_of, choice, shape_of
 from oarlock.paddle._core.dtypes import DTypeLike
 from oarlock.paddle._core.nests import listed
@@ -17,6 +16,10 @@ from oarlock.paddle.nn._param_attr import ParamAttr
 from oarlock.paddle.nn.initializer import Constant, Normal
 from oarlock.paddle.nn.layer._spectral_norm import spectrally_normalized
 from oarlock.paddle.static._parameters import Maker, activated, channels_of
+from oarlock.paddle.tensor.creation import to_tensor
+from oarlock.paddle.tensor.manipulation import concat
+from oarlock.paddle.tensor.random import uniform
+from oarlock.paddle.tensor.search import searchsorted
 from oarlock.paddle.utils import unique_name
 
 
@@ -178,13 +181,11 @@ def nce(
     make, count = Maker("nce", name, input.dtype), 10 if num_neg_samples is None else num_neg_samples
     weight = make.weight([num_total_classes, width], param_attr)
     bias = make.bias([num_total_classes, 1], bias_attr)
-    bounds = paddle.to_tensor(odds.cumsum()[:-1] / odds.sum(), "float32")
-    noise = paddle.searchsorted(bounds, paddle.uniform([rows, count], "float32", 0, 1, seed), right=True)
-    classes = paddle.concat([label.astype("int64"), noise], 1)
+    bounds = to_tensor(odds.cumsum()[:-1] / odds.sum(), "float32")
+    noise = searchsorted(bounds, uniform([rows, count], "float32", 0, 1, seed), right=True)
+    classes = concat([label.astype("int64"), noise], 1)
     logits = (weight[classes] * input[:, None]).sum(2) + (0 if bias is None else bias[classes, 0])
-    expected = paddle.to_tensor(count * odds / odds.sum(), input.dtype)[classes]
+    expected = to_tensor(count * odds / odds.sum(), input.dtype)[classes]
     margins = F.log_sigmoid(logits) - expected.log()
-    losses = -F.log_sigmoid(paddle.concat([margins[:, :labels], -margins[:, labels:]], 1)).sum(
-        1, keepdim=True
-    )
+    losses = -F.log_sigmoid(concat([margins[:, :labels], -margins[:, labels:]], 1)).sum(1, keepdim=True)
     return losses / (count + 1) * (1 if sample_weight is None else sample_weight.reshape([-1, 1]))

@@ -6,8 +6,10 @@ from collections import OrderedDict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from oarlock import paddle
-from oarlock.paddle import Tensor, nn
+from oarlock.paddle import nn
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.nn._param_attr import ParamAttr
+from oarlock.paddle.tensor.manipulation import concat
 
 
 def _make_divisible(v: float, divisor: int = 8, min_value: int | None = None) -> int:
@@ -18,7 +20,7 @@ def _make_divisible(v: float, divisor: int = 8, min_value: int | None = None) ->
 
 def uniform(bound: float) -> Any:
     """The attribute of a parameter that starts within that distance of zero."""
-    return paddle.ParamAttr(initializer=nn.initializer.Uniform(-bound, bound))
+    return ParamAttr(initializer=nn.initializer.Uniform(-bound, bound))
 
 
 def unscaled_dropout(p: float) -> nn.Dropout:
@@ -51,7 +53,7 @@ class Branches(nn.Layer):
                 self.add_sublayer(name, layer)
 
     def forward(self, x: Tensor) -> Any:
-        return paddle.concat([through(x, self, names) for names in self._branches], 1)
+        return concat([through(x, self, names) for names in self._branches], 1)
 
 
 class IntermediateLayerGetter(nn.LayerDict):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from oarlock.paddle._serialization import load
+from oarlock.paddle.framework.io import load
 from oarlock.paddle.nn import Layer
 from oarlock.paddle.utils.download import get_weights_path_from_url
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock.paddle import Tensor, nn
+from oarlock.paddle import nn
+from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional import relu
 from oarlock.paddle.vision.models._utils import Chain, uniform, unscaled_dropout
 from oarlock.paddle.vision.models._weights import IMAGENET, constructor

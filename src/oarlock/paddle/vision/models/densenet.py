@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock import paddle
-from oarlock.paddle import Tensor, nn
+from oarlock.paddle import nn
 from oarlock.paddle._core.arguments import choice
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.tensor.manipulation import concat
 from oarlock.paddle.vision.models._utils import Chain, through, uniform, unscaled_dropout
 from oarlock.paddle.vision.models._weights import IMAGENET, constructor
 
@@ -55,7 +56,7 @@ class DenseLayer(Chain):
             self.dropout_func = unscaled_dropout(dropout)
 
     def forward(self, x: Tensor) -> Any:
-        return paddle.concat([x, super().forward(x)], 1)
+        return concat([x, super().forward(x)], 1)
 
 
 class DenseBlock(Chain):

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock import paddle
-from oarlock.paddle import Tensor, nn
+from oarlock.paddle import nn
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.tensor.manipulation import concat
 from oarlock.paddle.vision.models._utils import Branches, Chain, uniform, unscaled_dropout
 from oarlock.paddle.vision.models._weights import constructor, named_alike
 from oarlock.paddle.vision.ops import ConvNormActivation
@@ -119,7 +120,7 @@ class InceptionE(nn.Layer):
             self.branch3x3dbl_3a(far),
             self.branch3x3dbl_3b(far),
         )
-        return paddle.concat([self.branch1x1(x), *forks, self.branch_pool_conv(self.branch_pool(x))], 1)
+        return concat([self.branch1x1(x), *forks, self.branch_pool_conv(self.branch_pool(x))], 1)
 
 
 class InceptionV3(nn.Layer):

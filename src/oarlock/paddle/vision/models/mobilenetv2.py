@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from oarlock.paddle import Tensor, nn
+from oarlock.paddle import nn
+from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.vision.models._utils import _make_divisible
 from oarlock.paddle.vision.models._weights import HAPI, with_weights
 from oarlock.paddle.vision.ops import ConvNormActivation

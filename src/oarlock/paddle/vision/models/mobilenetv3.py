@@ -6,7 +6,8 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from oarlock.paddle import Tensor, nn
+from oarlock.paddle import nn
+from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.vision.models._utils import Chain, _make_divisible, through
 from oarlock.paddle.vision.models._weights import named_alike, with_weights
 from oarlock.paddle.vision.ops import ConvNormActivation

@@ -8,8 +8,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from oarlock.paddle import Tensor, nn
+from oarlock.paddle import nn
 from oarlock.paddle._core.arguments import choice
+from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.vision.models._utils import through
 from oarlock.paddle.vision.models._weights import constructor, named_alike
 

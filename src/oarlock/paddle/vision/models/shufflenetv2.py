@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock import paddle
-from oarlock.paddle import Tensor, nn
+from oarlock.paddle import nn
 from oarlock.paddle._core.arguments import choice
+from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional import channel_shuffle
+from oarlock.paddle.tensor.manipulation import concat, split
 from oarlock.paddle.vision.models._utils import Branches, Chain, through
 from oarlock.paddle.vision.models._weights import constructor, named_alike
 from oarlock.paddle.vision.ops import ConvNormActivation
@@ -62,8 +63,8 @@ class InvertedResidual(Chain):
         self._conv_linear = _pointwise(half, half, activation_layer)
 
     def forward(self, x: Tensor) -> Any:
-        kept, changed = paddle.split(x, 2, 1)
-        return channel_shuffle(paddle.concat([kept, super().forward(changed)], 1), 2)
+        kept, changed = split(x, 2, 1)
+        return channel_shuffle(concat([kept, super().forward(changed)], 1), 2)
 
 
 class InvertedResidualDS(Branches):

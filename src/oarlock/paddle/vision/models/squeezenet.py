@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock import paddle
-from oarlock.paddle import Tensor, nn
+from oarlock.paddle import nn
 from oarlock.paddle._core.arguments import choice
+from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional import relu
+from oarlock.paddle.tensor.manipulation import concat
 from oarlock.paddle.vision.models._utils import unscaled_dropout
 from oarlock.paddle.vision.models._weights import IMAGENET, constructor
 
@@ -44,7 +45,7 @@ class MakeFire(nn.Layer):
 
     def forward(self, inputs: Tensor) -> Any:
         squeezed = self._conv(inputs)
-        return paddle.concat([self._conv_path1(squeezed), self._conv_path2(squeezed)], 1)
+        return concat([self._conv_path1(squeezed), self._conv_path2(squeezed)], 1)
 
 
 class SqueezeNet(nn.Layer):

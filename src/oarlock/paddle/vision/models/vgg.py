@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from oarlock.paddle import Tensor, nn
+from oarlock.paddle import nn
+from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.vision.models._weights import named_alike, with_weights
 
 __all__ = ["VGG", "vgg11", "vgg13", "vgg16", "vgg19"]

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from oarlock.paddle import Tensor
 from oarlock.paddle._core.arguments import integers
+from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.vision.transforms import _arrays, _images, _tensors
 
 Size = int | Sequence[int]

@@ -13,10 +13,15 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from oarlock import paddle
 from oarlock.graph.location import user_line
-from oarlock.paddle import Tensor
 from oarlock.paddle._core.arguments import choice
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.tensor import attribute, random
+from oarlock.paddle.tensor._products import cross
+from oarlock.paddle.tensor.creation import arange, full
+from oarlock.paddle.tensor.manipulation import stack
+from oarlock.paddle.tensor.random import randint
+from oarlock.paddle.tensor.search import where
 from oarlock.paddle.vision.transforms import _tensors
 from oarlock.paddle.vision.transforms._geometry import Pair
 from oarlock.paddle.vision.transforms._tensors import as_floats, size_of
@@ -32,22 +37,22 @@ def applies_to(img: Any) -> bool:
 
 
 def uniform(low: float, high: float, shape: Sequence[int] = ()) -> Tensor:
-    return paddle.uniform(shape, "float32", float(low), float(high))
+    return random.uniform(shape, "float32", float(low), float(high))
 
 
 def _up_to(most: Tensor) -> Tensor:
     """A whole number from 0 through `most`."""
-    return paddle.randint(0, 2**31 - 1, []) % (most.clip(0) + 1)
+    return randint(0, 2**31 - 1, []) % (most.clip(0) + 1)
 
 
 def _sides(x: Tensor) -> tuple[Tensor, Tensor]:
     """The height and the width as tensors, since they may be unknown."""
-    shape = paddle.shape(x).astype("int64")
+    shape = attribute.shape(x).astype("int64")
     return shape[-2], shape[-1]
 
 
 def sometimes(prob: float, changed: Tensor, x: Tensor) -> Tensor:
-    return paddle.where(uniform(0, 1) < prob, changed, x)
+    return where(uniform(0, 1) < prob, changed, x)
 
 
 def shuffled(steps: Sequence[Callable[[Tensor], Tensor]], x: Tensor) -> Tensor:
@@ -56,14 +61,14 @@ def shuffled(steps: Sequence[Callable[[Tensor], Tensor]], x: Tensor) -> Tensor:
     turns = (lots[:, None] > lots).astype("int64").sum(1)
     for turn in range(len(steps)):
         for number, step in enumerate(steps):
-            x = paddle.where(turns[number] == turn, step(x), x)
+            x = where(turns[number] == turn, step(x), x)
     return x
 
 
 def crop(x: Tensor, size: tuple[int, int]) -> Tensor:
     """A side that turns out to be too short makes an index fall out of range."""
     for axis, side, wanted in zip((-2, -1), _sides(x), size):
-        x = x.index_select(paddle.arange(wanted) + _up_to(side - wanted), axis)
+        x = x.index_select(arange(wanted) + _up_to(side - wanted), axis)
     return x
 
 
@@ -92,20 +97,20 @@ def resized_crop(x: Tensor, size: tuple[int, int], scale: Pair, ratio: Pair, int
     middles = _whole(columns.astype("float32") / ratio[0]), _whole(rows.astype("float32") * ratio[1])
     y, found = as_floats(x), fits.any()
     for axis, side, tries, middle, count in zip((-2, -1), (rows, columns), (heights, widths), middles, size):
-        length = paddle.where(found, _first(fits, tries), middle.minimum(side))
-        start = paddle.where(found, _up_to(side - length), (side - length) // 2)
+        length = where(found, _first(fits, tries), middle.minimum(side))
+        start = where(found, _up_to(side - length), (side - length) // 2)
         y = _resampled(y.moveaxis(axis, -1), start, length, count, interpolation).moveaxis(-1, axis)
     return _tensors.unbatched(y, x)
 
 
 def _resampled(x: Tensor, start: Tensor, length: Tensor, count: int, interpolation: str) -> Tensor:
     """What `interpolate` would make of a stretch of the last axis."""
-    cells = paddle.arange(count)
+    cells = arange(count)
     if interpolation == "nearest":
         return x.index_select(start + cells * length // count, -1)
     if interpolation == "area":
         first, end = cells * length // count, ((cells + 1) * length + count - 1) // count
-        places = paddle.arange(x.shape[-1])[:, None] - start
+        places = arange(x.shape[-1])[:, None] - start
         return x @ (((places >= first) & (places < end)).astype("float32") / (end - first)).astype(x.dtype)
     centres = (cells.astype("float32") + 0.5) * length.astype("float32") / count - 0.5
     total: Any = 0
@@ -130,18 +135,18 @@ def erase(x: Tensor, scale: Pair, ratio: Pair, patch: Any) -> Tensor:
     fits = (heights < rows) & (widths < columns)
 
     def stretch(size: int, side: Tensor, length: Tensor) -> Tensor:
-        places = paddle.arange(size) - _up_to(side - length)
+        places = arange(size) - _up_to(side - length)
         return (places >= 0) & (places < length)
 
     down, across = map(stretch, size_of(x), (rows, columns), (_first(fits, heights), _first(fits, widths)))
     patch = patch if isinstance(patch, Tensor) else _tensors.per_channel(x, patch)
-    return paddle.where(down[:, None] & across, patch, x)
+    return where(down[:, None] & across, patch, x)
 
 
 def _matrix(*rows: Sequence[Any]) -> Tensor:
     """From numbers and tensors of one element."""
-    cells = [x if isinstance(x, Tensor) else paddle.full([], x, "float32") for row in rows for x in row]
-    return paddle.stack(cells).reshape([len(rows), -1])
+    cells = [x if isinstance(x, Tensor) else full([], x, "float32") for row in rows for x in row]
+    return stack(cells).reshape([len(rows), -1])
 
 
 def _product(*matrices: Tensor) -> Tensor:
@@ -199,7 +204,7 @@ def affine(
 
 def _adjugate(matrix: Tensor) -> Tensor:
     """The inverse up to a factor, which does not matter to a projection."""
-    return paddle.cross(matrix.roll(-1, 0), matrix.roll(-2, 0), axis=1).T
+    return cross(matrix.roll(-1, 0), matrix.roll(-2, 0), axis=1).T
 
 
 def _from_basis(points: Tensor) -> Tensor:
@@ -212,7 +217,7 @@ def perspective(x: Tensor, distortion: float, *how: Any) -> Tensor:
     height, width = map(int, size_of(x))
 
     def place(side: int, far: int) -> Tensor:
-        inwards = _up_to(paddle.full([], int(distortion * (side // 2)), "int64")).astype("float32")
+        inwards = _up_to(full([], int(distortion * (side // 2)), "int64")).astype("float32")
         return side - 1 - inwards if far else inwards
 
     corners = (0, 0), (1, 0), (1, 1), (0, 1)

@@ -6,9 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from oarlock import paddle
-from oarlock.paddle import Tensor
+from oarlock.paddle._core.dtypes import iinfo
+from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
+from oarlock.paddle.tensor.creation import ones_like, to_tensor
+from oarlock.paddle.tensor.manipulation import concat
+from oarlock.paddle.tensor.math import minimum
+from oarlock.paddle.tensor.search import where
 from oarlock.paddle.vision.transforms import _geometry
 from oarlock.paddle.vision.transforms._geometry import Pair, Points
 from oarlock.runtime.tensor.placement import follows_inputs
@@ -29,13 +33,13 @@ def _batched(x: Any) -> Any:
 
 def unbatched(y: Any, x: Any) -> Any:
     """With the leading axes and the dtype of `x`."""
-    clipped = y.clip(paddle.iinfo(x.dtype).min, paddle.iinfo(x.dtype).max) if x.is_integer() else y
+    clipped = y.clip(iinfo(x.dtype).min, iinfo(x.dtype).max) if x.is_integer() else y
     return clipped.reshape([*x.shape[:-2], *y.shape[-2:]]).astype(x.dtype)
 
 
 @follows_inputs
 def per_channel(x: Tensor, numbers: Any, shape: tuple[int, ...] = (-1, 1, 1)) -> Any:
-    return paddle.to_tensor(numbers, x.dtype).reshape(shape)
+    return to_tensor(numbers, x.dtype).reshape(shape)
 
 
 def size_of(x: Tensor) -> tuple[int, int]:
@@ -56,7 +60,7 @@ def pad(x: Tensor, sides: tuple[int, int, int, int], fill: Any, mode: str) -> An
         return x[..., rows, :][..., columns]
     pairs = [0, 0] * (x.ndim - 2) + [top, bottom, left, right]
     if mode == "constant" and np.ndim(fill):
-        return paddle.concat(
+        return concat(
             [F.pad(plane, pairs, value=value) for plane, value in zip(x.chunk(len(fill), -3), fill)], -3
         )
     return F.pad(x, pairs, "replicate" if mode == "edge" else mode, fill)
@@ -112,14 +116,14 @@ def hue(x: Tensor, turn: float) -> Any:
     y = as_floats(x)
     (red, green, blue), greatest = y.chunk(3, -3), y.max(-3, keepdim=True)
     chroma = greatest - y.min(-3, keepdim=True)
-    others = paddle.where(green == greatest, blue - red + 2 * chroma, red - green + 4 * chroma)
-    sixths = paddle.where(red == greatest, green - blue, others) / paddle.where(chroma > 0, chroma, 1)
+    others = where(green == greatest, blue - red + 2 * chroma, red - green + 4 * chroma)
+    sixths = where(red == greatest, green - blue, others) / where(chroma > 0, chroma, 1)
     place = (sixths + 6 * turn + per_channel(y, (5, 3, 1))) % 6
-    return (greatest - chroma * paddle.minimum(place, 4 - place).clip(0, 1)).astype(x.dtype)
+    return (greatest - chroma * minimum(place, 4 - place).clip(0, 1)).astype(x.dtype)
 
 
 def grayscale(x: Tensor, channels: int) -> Any:
-    return paddle.concat([_luma("to_grayscale", x).astype(x.dtype)] * channels, -3)
+    return concat([_luma("to_grayscale", x).astype(x.dtype)] * channels, -3)
 
 
 @follows_inputs
@@ -129,16 +133,16 @@ def warped(x: Tensor, to_source: Any, size: tuple[int, int], interpolation: str,
     rows, columns = np.indices(size) + 0.5
     centres, halves = np.stack([columns, rows, np.ones(size)], -1), (width / 2, height / 2)
     if isinstance(to_source, Tensor):
-        points = (paddle.to_tensor(centres[..., None, :], to_source.dtype) * to_source).sum(-1)
+        points = (to_tensor(centres[..., None, :], to_source.dtype) * to_source).sum(-1)
         grid = (points[..., :2] / points[..., 2:] / per_channel(points, halves, (2,)) - 1).astype(
             images.dtype
         )
-        grid = paddle.where(grid.abs() < _FAR_OUTSIDE, grid, _FAR_OUTSIDE)  # as a point on the horizon is
+        grid = where(grid.abs() < _FAR_OUTSIDE, grid, _FAR_OUTSIDE)  # as a point on the horizon is
     else:
         points = centres @ to_source.T
-        grid = paddle.to_tensor(points[..., :2] / points[..., 2:] / halves - 1, images.dtype)
+        grid = to_tensor(points[..., :2] / points[..., 2:] / halves - 1, images.dtype)
     if fill is not None:  # a plane of ones shows how much of each pixel came from the image
-        images = paddle.concat([images, paddle.ones_like(images[:, :1])], 1)
+        images = concat([images, ones_like(images[:, :1])], 1)
     y = F.grid_sample(images, grid.expand([images.shape[0], *size, 2]), interpolation, align_corners=False)
     if fill is not None:
         y = y[:, :-1] * y[:, -1:] + (1 - y[:, -1:]) * per_channel(y, fill)

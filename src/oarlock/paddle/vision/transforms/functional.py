@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from oarlock import paddle
-from oarlock.paddle import Tensor
 from oarlock.paddle._core.arguments import choice, integers
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.tensor import creation
 from oarlock.paddle.vision.transforms import _tensors
 from oarlock.paddle.vision.transforms._geometry import Pair, Points
 from oarlock.paddle.vision.transforms._kinds import Size, kind_of, sides, size_of
@@ -60,7 +60,7 @@ def to_tensor(pic: Any, data_format: str = "CHW") -> Any:
         pixels = pixels.astype(np.int32)
     elif pixels.dtype == np.uint8:
         pixels = pixels / np.float32(255)
-    return paddle.to_tensor(pixels.transpose(2, 0, 1) if data_format == "CHW" else pixels)
+    return creation.to_tensor(pixels.transpose(2, 0, 1) if data_format == "CHW" else pixels)
 
 
 def normalize(img: Any, mean: Any, std: Any, data_format: str = "CHW", to_rgb: bool = False) -> Any:

@@ -13,8 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from oarlock import paddle
 from oarlock.paddle._core.missing import attribute_reader
+from oarlock.paddle._place import at
+from oarlock.paddle.tensor.creation import assign
+from oarlock.paddle.tensor.random import randn
 from oarlock.paddle.vision.transforms import _base, _colours, _recorded, functional as F
 from oarlock.paddle.vision.transforms._base import *  # noqa: F403
 from oarlock.paddle.vision.transforms._base import BaseTransform, Keys
@@ -266,7 +268,8 @@ class RandomErasing(_Sometimes):
         channels = img.shape[-3] if is_tensor else np.atleast_3d(img).shape[2]
         if isinstance(self.value, str):
             if is_tensor:
-                return paddle.randn([channels, height, width], device=img.place).astype(img.dtype)
+                with at(img.place):
+                    return randn([channels, height, width]).astype(img.dtype)
             return np.random.normal(size=(height, width, channels)) * 255
         if np.size(self.value) not in (1, channels):
             raise ValueError(f"RandomErasing: value {self.value} does not fit {channels} channels")
@@ -274,7 +277,7 @@ class RandomErasing(_Sometimes):
 
     def _apply_image(self, img: Any) -> Any:
         result = super()._apply_image(img)
-        return paddle.assign(result, img) if self.inplace and _recorded.applies_to(img) else result
+        return assign(result, img) if self.inplace and _recorded.applies_to(img) else result
 
     def _changed(self, img: Any) -> Any:
         rows, columns = size_of("RandomErasing", img)
