@@ -261,7 +261,7 @@ paddle.save(state | {"random": paddle.get_rng_state(), "dtype": paddle.int8}, "t
 """
 
 
-@pytest.mark.skipif(not ORACLE, reason="it needs the real Paddle")
+@pytest.mark.skipif(not ORACLE, reason="set OARLOCK_TEST_PADDLE to an interpreter that has the real Paddle")
 def test_the_real_paddle_reads_and_writes_the_same(tmp_path):
     extra = argparse.Namespace(
         values=argparse.Namespace(**VALUES), dtype=paddle.float16, random=paddle.get_rng_state()

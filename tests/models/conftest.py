@@ -17,16 +17,18 @@ def real_paddle(tmp_path_factory):
         pytest.skip("set OARLOCK_TEST_PADDLE to an interpreter that has the real Paddle")
 
     def call(name, *arguments):
-        exchange = tmp_path_factory.mktemp("oracle") / "exchange"
-        exchange.write_bytes(pickle.dumps(arguments))
-        script = Path(__file__).with_name("on_real_paddle.py")
-        done = subprocess.run(
-            [ORACLE, script, name, exchange], capture_output=True, text=True, errors="replace"
-        )
-        assert done.returncode == 0, done.stderr[-3000:]
-        return pickle.loads(exchange.read_bytes())
+        folder = tmp_path_factory.mktemp("oracle")
+        (folder / "call").write_bytes(pickle.dumps((name, arguments)))
+        print(folder, file=server.stdin, flush=True)
+        status = server.stdout.readline()
+        assert status, "the real Paddle did not start"
+        assert status == "0\n", (folder / "log").read_text(errors="replace")[-3000:]
+        return pickle.loads((folder / "result").read_bytes())
 
-    return call
+    command = [ORACLE, Path(__file__).with_name("on_real_paddle.py")]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
+        yield call
+        print(file=server.stdin, flush=True)
 
 
 @pytest.fixture

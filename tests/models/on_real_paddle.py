@@ -1,5 +1,10 @@
-"""The other side of the tests that compare with the real Paddle: `python on_real_paddle.py FUNCTION FILE`."""
+"""The other side of the tests that compare with the real Paddle.
 
+Each line of its input names a folder that holds a call. It puts the result there and prints a status.
+"""
+
+import multiprocessing
+import os
 import pickle
 import sys
 from pathlib import Path
@@ -263,6 +268,18 @@ def export_counts_and_ranks(prefix, array):
         return executor.run(program, {"x": array}, results)
 
 
+def _answer(folder):
+    with (folder / "log").open("w") as log:
+        for stream in sys.stdout, sys.stderr:
+            os.dup2(log.fileno(), stream.fileno())
+    name, arguments = pickle.loads((folder / "call").read_bytes())
+    (folder / "result").write_bytes(pickle.dumps(globals()[name](*arguments)))
+
+
 if __name__ == "__main__":
-    exchange = Path(sys.argv[2])
-    exchange.write_bytes(pickle.dumps(globals()[sys.argv[1]](*pickle.loads(exchange.read_bytes()))))
+    while folder := sys.stdin.readline().rstrip("\n"):
+        # A fork starts from Paddle's first state, as a new process would, but need not import it again.
+        child = multiprocessing.get_context("fork").Process(target=_answer, args=[Path(folder)])
+        child.start()
+        child.join()
+        print(child.exitcode, flush=True)

@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 
 from oarlock import devices, paddle
-from oarlock.conformance.harness import op_test
-from oarlock.conformance.harness._calls import Call, named
+from oarlock.conformance.harness import _calls, op_test
+from oarlock.conformance.harness._calls import named
 from oarlock.paddle._opset import interpreter
 
 from .legacy_cases import CASES, INT32, one
@@ -41,12 +41,12 @@ def test_the_real_paddle_gives_the_same(real_paddle):
         assert_gives(case, found)
 
 
-def drawn(kind, inputs=None, outputs=("Out",), how=Call.eager, **attrs):
-    found = how(Call.of(kind, inputs or {}, attrs, dict.fromkeys(outputs, 0)), devices.find("cpu"))
+def drawn(kind, inputs=None, outputs=("Out",), how=_calls.TestCall.eager, **attrs):
+    found = how(_calls.TestCall.of(kind, inputs or {}, attrs, dict.fromkeys(outputs, 0)), devices.find("cpu"))
     return found["Out"] if len(outputs) == 1 else [found[name] for name in outputs]
 
 
-@pytest.mark.parametrize("how", [Call.eager, Call.as_program])
+@pytest.mark.parametrize("how", [_calls.TestCall.eager, _calls.TestCall.as_program])
 @pytest.mark.parametrize(
     ("kind", "attrs"),
     [
@@ -82,7 +82,7 @@ def test_draws_have_their_distributions():
     np.testing.assert_allclose(np.bincount(chosen) / 4000, shares, 0.1)
 
 
-@pytest.mark.parametrize("how", [Call.eager, Call.as_program])
+@pytest.mark.parametrize("how", [_calls.TestCall.eager, _calls.TestCall.as_program])
 def test_dropouts_mask_is_the_one_that_it_applied(how):
     def dropped(inputs=None, **attrs):
         out, mask = drawn("dropout", {"X": x} | (inputs or {}), ("Out", "Mask"), how, **attrs)
@@ -98,7 +98,9 @@ def test_dropouts_mask_is_the_one_that_it_applied(how):
 
 def test_a_result_that_nothing_reads_is_not_computed():
     x = np.ones((2, 3), "float32")
-    operation = Call.of("layer_norm", {"X": x}, {}, dict.fromkeys(["Y", "Mean", "Variance"], 0)).operation
+    operation = _calls.TestCall.of(
+        "layer_norm", {"X": x}, {}, dict.fromkeys(["Y", "Mean", "Variance"], 0)
+    ).operation
     interpreter.run_operation(operation, values := {"X": paddle.to_tensor(x)}, False, read={">Y", ">Mean"})
     assert values.keys() == {"X", ">Y", ">Mean"}
 
