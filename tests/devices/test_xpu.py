@@ -8,6 +8,7 @@ from oarlock import paddle
 from oarlock.conformance.harness import get_test_cover_info as coverage
 from oarlock.devices.xpu.device import Xpu
 from oarlock.devices.xpu.table import published
+from oarlock.ops import legacy
 from oarlock.paddle.base import _xpu_rows, core
 from oarlock.runtime.tensor import state
 
@@ -52,8 +53,8 @@ def test_no_reported_pair_is_lost(generation, least):
 def test_every_trial_call_runs_on_the_cpu(monkeypatch):
     """Or a mistake in one would silently drop its row."""
     monkeypatch.setattr(_xpu_rows, "UnsupportedError", KeyError)
-    kinds = paddle.float32, paddle.int64
-    assert [row for row in _xpu_rows._BY_ROW if not any(_xpu_rows._runs(row, x) for x in kinds)] == []
+    kinds, rows = (paddle.float32, paddle.int64), [row.name for row in legacy.table() if row.sample]
+    assert [row for row in rows if not any(_xpu_rows._runs(row, x) for x in kinds)] == []
 
 
 @pytest.mark.parametrize(("generation", "falls"), [(1, ["float16", "bfloat16"]), (2, ["bfloat16"]), (3, [])])

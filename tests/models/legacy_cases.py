@@ -1,4 +1,4 @@
-"""Calls of operators under their legacy spellings, each with the results that NumPy gives."""
+"""Calls of operators under their legacy names, each with the results that NumPy gives."""
 
 import itertools
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Operators under their legacy spellings, as Paddle-style tests call them."""
+"""Operators under their legacy names, as Paddle-style tests call them."""
 
 import numpy as np
 import pytest
@@ -7,7 +7,8 @@ from scipy import stats
 from oarlock import devices, paddle
 from oarlock.conformance.harness import _calls, op_test
 from oarlock.conformance.harness._calls import named
-from oarlock.paddle._opset import interpreter
+from oarlock.ops import legacy
+from oarlock.paddle._opset import interpreter, schema
 
 from .legacy_cases import CASES, INT32, one
 
@@ -114,3 +115,12 @@ def test_an_attribute_that_oarlock_lacks_is_refused():
         drawn("uniform_random", shape=[3, 3], diag_num=2)
     with pytest.raises(ValueError, match="activation"):
         drawn("fused_gemm_epilogue", dict.fromkeys(["X", "Y", "Bias"], one(1)), activation="swish")
+
+
+def test_the_table_declares_each_operator_once_and_has_a_function_for_it():
+    names = [row.name for row in legacy.table()]
+    assert len(set(names)) == len(names)
+    for row in legacy.table():
+        function = schema.serving(row.function)
+        assert row.renamed.keys() <= function.parameters.keys(), row.name
+    assert [name for name in schema.CURRENT if "(" in name] == []

@@ -1,4 +1,4 @@
-"""Operators under their legacy spellings: the operands, and then each attribute's name and its value."""
+"""Operators under their legacy names: the operands, and then each attribute's name and its value."""
 
 from __future__ import annotations
 
@@ -16,15 +16,15 @@ softmax_with_cross_entropy yolo_box"""
 
 
 def _direct(name: str) -> Callable[..., Any]:
-    spelling = schema.LEGACY[name]
+    declared = schema.LEGACY[name]
 
     @follows_inputs
     def direct(*given: Any) -> Any:
-        count = len(spelling.operands)
+        count = len(declared.operands)
         names, values = given[count::2], given[count + 1 :: 2]
         if len(given) < count or len(names) != len(values) or not all(isinstance(x, str) for x in names):
-            raise TypeError(f"{name}: takes {list(spelling.operands)}, and then pairs of a name and a value")
-        return computed(spelling.function(*given[:count], **spelling.attributes(dict(zip(names, values)))))
+            raise TypeError(f"{name}: takes {list(declared.operands)}, and then pairs of a name and a value")
+        return computed(declared.function(*given[:count], **declared.attributes(dict(zip(names, values)))))
 
     direct.__name__ = direct.__qualname__ = name
     return direct

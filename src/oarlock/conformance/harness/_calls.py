@@ -78,18 +78,18 @@ class TestCall(NamedTuple):
 
     def named_dtypes(self) -> dict[str, DType]:
         """The attributes that name a result's dtype."""
-        spelling = self._spelling()
-        taken = spelling.attributes(self.operation.attrs)
-        return {spelling.renamed.get(name, name): x for name, x in taken.items() if isinstance(x, DType)}
+        declared = self._schema()
+        taken = declared.attributes(self.operation.attrs)
+        return {declared.renamed.get(name, name): x for name, x in taken.items() if isinstance(x, DType)}
 
-    def _spelling(self) -> schema.Schema:
-        if (spelling := schema.find(self.operation.kind, legacy=True)) is None:
+    def _schema(self) -> schema.Schema:
+        if (declared := schema.find(self.operation.kind, legacy=True)) is None:
             raise NotImplementedError(f"Oarlock does not have the operator {self.operation.kind}")
-        return spelling
+        return declared
 
     def operands(self) -> list[str]:
         """The names of the inputs that the operator reads."""
-        slots = {slot.rstrip("*") for text in self._spelling().operands for slot in text.split("|")}
+        slots = {slot.rstrip("*") for text in self._schema().operands for slot in text.split("|")}
         return [name for slot, names in self.operation.inputs.items() if slot in slots for name in names]
 
     def _outputs(self, tensors: Mapping[str, Any]) -> dict[str, Tensor]:

@@ -44,15 +44,15 @@ def run_operation(
 
     Those that are named in `single` have one axis, and not none.
     """
-    spelling = schema.find(operation.kind, legacy)
-    if spelling is None:
+    declared = schema.find(operation.kind, legacy)
+    if declared is None:
         raise NotImplementedError(f"Oarlock does not have the operator {operation.kind}")
     if legacy:
-        operands = [_legacy_operand(text, operation, values) for text in spelling.operands]
+        operands = [_legacy_operand(text, operation, values) for text in declared.operands]
     else:
         operands = operands_of(operation, values)
-    results = spelling.function(*operands, **spelling.attributes(operation.attrs | {"is_test": not training}))
-    slots = spelling.results if legacy else list(operation.outputs)
+    results = declared.function(*operands, **declared.attributes(operation.attrs | {"is_test": not training}))
+    slots = declared.results if legacy else list(operation.outputs)
     keep_results(results, slots, operation, operands, values, single, read)
 
 

@@ -5,22 +5,19 @@ Its keywords are the attributes, annotated with the format's tags. It gives a te
 result, or a tuple of its leading results. A result that few models read is given as a function, which is
 called only if something does.
 
-A legacy spelling such as `"reduce_sum(X, dim, keepdim=keep_dim) -> Out"` names the slot or attribute that
-each operand comes from, the attributes whose names differ, and the result slots if they are not just `Out`.
-`A|B` takes the first that is present, `A|0` falls back on a number, `A*` is a list of tensors, and `_` is
-absent.
+`ops/legacy.txt` says which function runs each operator of the legacy format, and from which slots.
 """
 
 from __future__ import annotations
 
 import inspect
-import re
 import reprlib
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from oarlock.formats.messages import dtype_of
 from oarlock.graph import dtypes
+from oarlock.ops import legacy
 from oarlock.paddle._core.aliasing import as_in_eager_mode
 from oarlock.paddle._tensor import Tensor
 
@@ -40,8 +37,6 @@ dtype: TypeAlias = Any
 Legacy: TypeAlias = Any  # an attribute that only the legacy format has
 
 ANYWHERE = (0, 0, "")
-
-_SPELLING = re.compile(r"(\w+)\((.*)\)(?: -> (.+))?")
 
 
 def _is_integer(item: Any, bits: int = 64) -> bool:
@@ -108,28 +103,41 @@ def _dtype(value: Any) -> Any:
 
 CURRENT: dict[str, Schema] = {}
 LEGACY: dict[str, Schema] = {}
+_LEGACY_ONLY: dict[str, Schema] = {}
 
 
-def operator(*spellings: str, named: bool = True) -> Callable[[F], F]:
-    """Declares an operator under its function's name, if `named`, and under each name or legacy spelling."""
+def _schema_of(function: Callable[..., Any]) -> Schema:
+    parameters = inspect.signature(function).parameters
+    keywords = {name: x for name, x in parameters.items() if x.kind is x.KEYWORD_ONLY}
+    return Schema(as_in_eager_mode()(function), keywords)
+
+
+def operator(*names: str, named: bool = True) -> Callable[[F], F]:
+    """Declares an operator under each of the names, and under its function's if `named`."""
 
     def declare(function: F) -> F:
-        parameters = inspect.signature(function).parameters
-        keywords = {name: x for name, x in parameters.items() if x.kind is x.KEYWORD_ONLY}
-        run = as_in_eager_mode()(function)
-        for text in ((function.__name__.rstrip("_"),) if named else ()) + spellings:
-            if (match := _SPELLING.fullmatch(text)) is None:
-                CURRENT[text] = Schema(run, keywords)
-                continue
-            items = [item for item in match[2].split(", ") if item]
-            renamed = dict(item.split("=") for item in items if "=" in item)
-            operands = tuple(item for item in items if "=" not in item)
-            LEGACY[match[1]] = Schema(
-                run, keywords, operands, renamed, tuple((match[3] or "Out").split(", "))
-            )
+        own = [function.__name__.rstrip("_")] if named else []
+        CURRENT.update(dict.fromkeys([*own, *names], _schema_of(function)))
         return function
 
     return declare
+
+
+def legacy_only(function: F) -> F:
+    """Declares a function that only operators of the legacy format use."""
+    _LEGACY_ONLY[function.__name__] = _schema_of(function)
+    return function
+
+
+def serving(function: str) -> Schema:
+    """What a row of the legacy table means by that name."""
+    return _LEGACY_ONLY.get(function) or CURRENT[function]
+
+
+def declare_legacy() -> None:
+    for row in legacy.table():
+        if row.operands is not None:
+            LEGACY[row.name] = Schema(*serving(row.function)[:2], row.operands, row.renamed, row.results)
 
 
 def find(kind: str, legacy: bool = False) -> Schema | None:

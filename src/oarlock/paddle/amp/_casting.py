@@ -61,7 +61,7 @@ def _chosen(policy: Policy, op: Op, types: _Types, numbers: tuple[bool, ...], at
         # Some operators want their numbers in float32 whatever the tensors are.
         return [cast_all, tuple(old if number else new for old, new, number in zip(types, cast_all, numbers))]
 
-    names = all_names(op.name)
+    names = all_names(op)
     if names & policy.white or (names & WHITE and not names & policy.black):
         choices = all_in(policy.dtype)
     elif names & (policy.black | BLACK[policy.level]) or policy.level == "OD":

@@ -65,7 +65,7 @@ def fp16_guard() -> contextlib.AbstractContextManager[None]:
 def _names_of(node: Node, numbers: set[Value]) -> set[str]:
     """A gradient goes by the name of its operator too. Arithmetic with a number is Paddle's `scale`."""
     scales = forward_of(node.op) in _SCALING and not numbers.isdisjoint(node.operands)
-    return {"scale"} if scales else all_names(forward_of(node.op).name)
+    return {"scale"} if scales else all_names(forward_of(node.op))
 
 
 def cast_model_to_fp16(

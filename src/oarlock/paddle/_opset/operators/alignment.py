@@ -16,7 +16,7 @@ from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn.functional._sequence import transducer_columns
 
 
-@operator("warpctc(Logits, Label, LogitsLength, LabelLength) -> Loss, WarpCTCGrad")
+@operator()
 def warpctc(logits: Tensor, *targets: Tensor, blank: i32 = 0, norm_by_times: bool = False) -> Any:
     def slopes() -> Any:
         shares = call_many(alignment.ctc, logits, *(x.astype(int64) for x in targets), blank=blank)[1]
@@ -26,7 +26,7 @@ def warpctc(logits: Tensor, *targets: Tensor, blank: i32 = 0, norm_by_times: boo
     return F.ctc_loss(logits, labels, steps, counts, blank, "none", norm_by_times)[:, None], slopes
 
 
-@operator("warprnnt(input, label, input_lengths, label_lengths) -> loss, warprnntgrad")
+@operator()
 def warprnnt(
     scores: Tensor, labels: Tensor, *lengths: Tensor, blank: i32 = 0, fastemit_lambda: f32 = 0.0
 ) -> Any:

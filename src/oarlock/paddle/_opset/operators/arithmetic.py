@@ -8,24 +8,25 @@ from typing import Any
 from oarlock import paddle
 from oarlock.graph import sizes
 from oarlock.paddle._core.arguments import choice
-from oarlock.paddle._opset.schema import CURRENT, Legacy, dtype, f32, f64, i32, number, operator
+from oarlock.paddle._opset.schema import CURRENT, Legacy, dtype, f32, f64, i32, legacy_only, number, operator
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.tensor.math import aligned_at
 
 _UNARY = """abs ceil cos erf exp expm1 floor log log10 log1p log2 reciprocal rsqrt sigmoid sign sin sqrt
 square tanh trunc bitwise_not logical_not tan asin acos atan sinh cosh asinh acosh atanh
-real imag conj angle as_real as_complex"""
+real imag conj angle as_real as_complex isnan isinf isfinite"""
 _BINARY = """bitwise_and bitwise_or bitwise_xor logical_and logical_or logical_xor equal not_equal less_than
-less_equal greater_than greater_equal bmm dot complex"""
+less_equal greater_than greater_equal bmm dot complex add subtract multiply maximum minimum remainder
+floor_divide"""
 
 
-def _unary(function: Callable[[Tensor], Tensor], *spellings: str) -> None:
-    operator(*spellings, named=False)(lambda x: function(x))
+def _unary(function: Callable[[Tensor], Tensor], *names: str) -> None:
+    operator(*names, named=False)(lambda x: function(x))
 
 
-def _binary(function: Callable[[Tensor, Tensor], Tensor], name: str, legacy: str) -> None:
-    @operator(name, f"{legacy}(X, Y)", named=False)
+def _binary(function: Callable[[Tensor, Tensor], Tensor], name: str) -> None:
+    @operator(name, named=False)
     def aligned(x: Tensor, y: Tensor, *, axis: Legacy = -1) -> Tensor:
         return function(*aligned_at(name, x, y, axis))
 
@@ -35,25 +36,17 @@ def _divide(x: Tensor, y: Tensor) -> Any:
 
 
 for _name in _UNARY.split():
-    _unary(getattr(paddle, _name), _name, f"{_name}(X)")
-for _name in ("isnan", "isinf", "isfinite"):
-    _unary(getattr(paddle, _name), _name, f"{_name}_v2(X)")
+    _unary(getattr(paddle, _name), _name)
 for _name in ("relu", "silu", "softsign"):
-    _unary(getattr(F, _name), _name, f"{_name}(X)")
-_unary(F.log_sigmoid, "logsigmoid", "logsigmoid(X)")
-_unary(F.tanhshrink, "tanh_shrink", "tanh_shrink(X)")
-_unary(paddle.clone, "assign", "share_data", "assign(X)", "share_data(X)")
+    _unary(getattr(F, _name), _name)
+_unary(F.log_sigmoid, "logsigmoid")
+_unary(F.tanhshrink, "tanh_shrink")
+_unary(paddle.clone, "assign", "share_data")
 
 for _name in _BINARY.split():
-    _binary(getattr(paddle, _name), _name, _name)
-for _name, _legacy in {
-    "add": "add", "subtract": "sub", "multiply": "mul", "maximum": "max", "minimum": "min",
-    "remainder": "mod", "floor_divide": "floordiv",
-}.items():  # fmt: skip
-    _binary(getattr(paddle, _name), _name, f"elementwise_{_legacy}")
-_binary(paddle.add, "add", "grad_add")
-_binary(_divide, "divide", "elementwise_div")
-_binary(paddle.pow, "elementwise_pow", "elementwise_pow")
+    _binary(getattr(paddle, _name), _name)
+_binary(_divide, "divide")
+_binary(paddle.pow, "elementwise_pow")
 
 
 @operator()
@@ -66,17 +59,17 @@ def bitwise_right_shift(x: Tensor, y: Tensor, *, is_arithmetic: bool = True) -> 
     return paddle.bitwise_right_shift(x, y, is_arithmetic)
 
 
-@operator("atan2(X1, X2)")
+@operator()
 def atan2(x: Tensor, y: Tensor) -> Any:
     return paddle.atan2(x, y)
 
 
-@operator("round(X)")
+@operator()
 def round_(x: Tensor, *, decimals: i32 = 0) -> Any:
     return paddle.round(x, decimals)
 
 
-@operator("cast(X, dtype=out_dtype)", "transfer_dtype(X, dtype=out_dtype)")
+@operator()
 def cast(x: Tensor, *, dtype: dtype) -> Any:
     return paddle.cast(x, dtype)
 
@@ -86,7 +79,7 @@ def scale(x: Tensor, factor: Any, *, bias: f32 = 0.0, bias_after_scale: bool = T
     return paddle.scale(x, number(factor), bias, bias_after_scale)
 
 
-@operator("scale(X, ScaleTensor|scale|1, BiasTensor|bias|0)", named=False)
+@legacy_only
 def scale_by_either(x: Tensor, factor: Any, bias: Any = 0, *, bias_after_scale: Legacy = True) -> Any:
     if not isinstance(bias, Tensor):
         return scale(x, factor, bias=bias, bias_after_scale=bias_after_scale)
@@ -94,7 +87,7 @@ def scale_by_either(x: Tensor, factor: Any, bias: Any = 0, *, bias_after_scale: 
     return scale(x, factor) + shift if bias_after_scale else scale(x + shift, factor)
 
 
-@operator("increment(X, value=step)")
+@operator()
 def increment(x: Tensor, *, value: f32 = 1.0) -> Any:
     return paddle.scale(x, 1, value)
 
@@ -104,18 +97,18 @@ def pow_(x: Tensor, *, y: f32) -> Any:
     return x ** (y if x.dtype.differentiable else int(y))
 
 
-@operator("pow(X, FactorTensor|factor|1)", named=False)
+@legacy_only
 def power_by_either(x: Tensor, y: Any) -> Any:
     return x ** y.reshape([]).astype(x.dtype) if isinstance(y, Tensor) else pow_(x, y=y)
 
 
-@operator("clip(X, Min|min, Max|max)")
+@operator()
 def clip(x: Tensor, *bounds: Any) -> Any:
     low, high = (int(n) if isinstance(n, float) and x.is_integer() else n for n in map(number, bounds))
     return paddle.clip(x, low, high)
 
 
-@operator("where(Condition, X, Y)")
+@operator()
 def where(condition: Tensor, x: Tensor, y: Tensor) -> Any:
     return paddle.where(condition, x, y)
 
@@ -125,23 +118,23 @@ def masked_fill(x: Tensor, mask: Tensor, value: Tensor) -> Any:
     return paddle.masked_fill(x, mask, value)
 
 
-@operator("sum(X*)")
+@operator()
 def add_n(terms: list[Tensor]) -> Any:
     """As in Paddle, terms without elements are left out."""
     return paddle.add_n([x for x in terms if not sizes.surely_equal(x._type.size, 0)] or terms)
 
 
-@operator("gelu(X)")
+@operator()
 def gelu(x: Tensor, *, approximate: bool = False) -> Any:
     return F.gelu(x, approximate)
 
 
-@operator("relu6(X)")
+@operator()
 def relu6(x: Tensor, *, threshold: Legacy = 6) -> Any:
     return F.relu6(x) if threshold == 6 else F.hardtanh(x, 0, threshold)
 
 
-@operator("mish(X)")
+@operator()
 def mish(x: Tensor, *, threshold: Legacy = 20) -> Any:
     return F.mish(x) if threshold >= 20 or threshold <= 0 else x * F.tanh(F.softplus(x, 1, threshold))
 
@@ -149,7 +142,7 @@ def mish(x: Tensor, *, threshold: Legacy = 20) -> Any:
 CURRENT["mish"] = CURRENT["mish"]._replace(renamed={"threshold": "lambda"})  # no parameter can have that name
 
 
-@operator("swiglu(x, y) -> out")
+@operator()
 def swiglu(x: Tensor, y: Tensor | None) -> Any:
     return F.swiglu(x, y)
 
@@ -159,93 +152,90 @@ def maxout(x: Tensor, *, groups: i32, axis: i32 = 1) -> Any:
     return F.maxout(x, groups, axis)
 
 
-@operator("swish(X)")
+@operator()
 def swish(x: Tensor, *, beta: Legacy = 1) -> Any:
     return F.silu(x) if beta == 1 else x * F.sigmoid(x * beta)
 
 
-@operator("hard_swish(X)")
+@operator()
 def hardswish(x: Tensor, *, threshold: Legacy = 6, scale: Legacy = 6, offset: Legacy = 3) -> Any:
     usual = (threshold, scale, offset) == (6, 6, 3)
     return F.hardswish(x) if usual else x * paddle.clip(x + offset, 0, threshold) / scale
 
 
-@operator("hard_sigmoid(X)")
+@operator()
 def hardsigmoid(x: Tensor, *, slope: f32 = 0.2, offset: f32 = 0.5) -> Any:
     return F.hardsigmoid(x, slope, offset)
 
 
-@operator("brelu(X)")
+@operator()
 def hardtanh(x: Tensor, *, t_min: f32 = 0.0, t_max: f32 = 24.0) -> Any:
     return F.hardtanh(x, t_min, t_max)
 
 
-@operator("leaky_relu(X, negative_slope=alpha)")
+@operator()
 def leaky_relu(x: Tensor, *, negative_slope: f64 = 0.02) -> Any:
     return F.leaky_relu(x, negative_slope)
 
 
-@operator("prelu(X, Alpha)")
+@operator()
 def prelu(x: Tensor, alpha: Tensor, *, data_format: str = "NCHW", mode: str = "all") -> Any:
     if mode == "element":
         return paddle.where(x > 0, x, x * alpha.reshape(x._shape[1:]))
     return F.prelu(x, alpha.flatten(), data_format)
 
 
-@operator("elu(X)")
+@operator()
 def elu(x: Tensor, *, alpha: f32 = 1.0) -> Any:
     return F.elu(x, alpha)
 
 
-@operator("celu(X)")
+@operator()
 def celu(x: Tensor, *, alpha: f32 = 1.0) -> Any:
     return F.celu(x, alpha)
 
 
-@operator("selu(X)")
+@operator()
 def selu(x: Tensor, *, scale: f32 = 1.0507009873554805, alpha: f32 = 1.6732632423543772) -> Any:
     return F.selu(x, scale, alpha)
 
 
-@operator("softplus(X)")
+@operator()
 def softplus(x: Tensor, *, beta: f64 = 1.0, threshold: f64 = 20.0) -> Any:
     return F.softplus(x, beta, threshold)
 
 
-@operator("softshrink(X, threshold=lambda)")
+@operator()
 def softshrink(x: Tensor, *, threshold: f32 = 0.5) -> Any:
     return F.softshrink(x, threshold)
 
 
-@operator("hard_shrink(X)")
+@operator()
 def hardshrink(x: Tensor, *, threshold: f32 = 0.5) -> Any:
     return F.hardshrink(x, threshold)
 
 
-@operator("thresholded_relu(X)")
+@operator()
 def thresholded_relu(x: Tensor, *, threshold: f32 = 1.0, value: f32 = 0.0) -> Any:
     return F.thresholded_relu(x, threshold, value)
 
 
-@operator("softmax(X)")
+@operator()
 def softmax(x: Tensor, *, axis: i32 = -1) -> Any:
     return F.softmax(x, axis)
 
 
-@operator("fused_softmax_mask(X, Mask)")
+@operator()
 def fused_softmax_mask(x: Tensor, mask: Tensor) -> Any:
     return F.softmax(x + mask.astype(x.dtype))
 
 
-@operator("log_softmax(X)")
+@operator()
 def log_softmax(x: Tensor, *, axis: i32 = -1) -> Any:
     return F.log_softmax(x, axis)
 
 
-@operator(
-    "matmul_v2(X, Y, transpose_x=trans_x, transpose_y=trans_y)",
-    "matmul(X, Y, transpose_x=transpose_X, transpose_y=transpose_Y)",
-)
+@operator()
 def matmul(
     x: Tensor, y: Tensor, *, transpose_x: bool = False, transpose_y: bool = False, alpha: Legacy = 1
 ) -> Any:
@@ -253,18 +243,18 @@ def matmul(
     return product if alpha == 1 else product * alpha
 
 
-@operator("mul(X, Y)", named=False)
+@legacy_only
 def flat_product(x: Tensor, y: Tensor, *, x_num_col_dims: Legacy = 1, y_num_col_dims: Legacy = 1) -> Any:
     product = x.flatten(x_num_col_dims) @ y.flatten(y_num_col_dims).flatten(0, -2)
     return product.reshape([*x._shape[:x_num_col_dims], *y._shape[y_num_col_dims:]])
 
 
-@operator("addmm(Input, X, Y, beta=Beta, alpha=Alpha)")
+@operator()
 def addmm(start: Tensor, x: Tensor, y: Tensor, *, beta: f32 = 1.0, alpha: f32 = 1.0) -> Any:
     return paddle.addmm(start, x, y, beta, alpha)
 
 
-@operator("fused_gemm_epilogue(X, Y, Bias)", named=False)
+@legacy_only
 def activated_product(
     x: Tensor, y: Tensor, bias: Tensor, *, trans_x: Legacy = False, trans_y: Legacy = False,
     activation: Legacy = "none",
@@ -274,6 +264,6 @@ def activated_product(
     return total if activation == "none" else F.relu(total) if activation == "relu" else F.gelu(total, True)
 
 
-@operator("einsum(Operands*)")
+@operator()
 def einsum(operands: list[Tensor], *, equation: str) -> Any:
     return paddle.einsum(equation, *operands)

@@ -19,6 +19,7 @@ from oarlock.paddle._opset.schema import (
     i32s,
     i64s,
     intarray,
+    legacy_only,
     number,
     operator,
     place,
@@ -50,20 +51,17 @@ def full_with_tensor(value: Tensor, shape: Any, *, dtype: dtype) -> Any:
     return _filled(shape, value, dtype)
 
 
-@operator("fill_constant(ShapeTensor|ShapeTensorList*|shape, ValueTensor|str_value|value)", named=False)
+@legacy_only
 def fill_constant(shape: Any, value: Any, *, dtype: dtype = dtypes.float32) -> Any:
     return _filled(shape, value or 0, dtype)
 
 
-@operator(
-    "empty_like", "fill", "fill_any_like(X, value|0)", "fill_zeros_like(X)", "empty_like(X)",
-    "fill_any(X, value|value_float|0)",
-)  # fmt: skip
+@operator("empty_like", "fill")  # fmt: skip
 def full_like(x: Tensor, value: Any = 0, *, dtype: dtype = None) -> Any:
     return _filled(x._shape, value, dtype or x.dtype)
 
 
-@operator("fill_constant_batch_size_like(Input)")
+@operator()
 def full_batch_size_like(
     x: Tensor, *, shape: i32s, dtype: dtype = dtypes.float32, value: f64 = 0.0, input_dim_idx: i32 = 0,
     output_dim_idx: i32 = 0, str_value: Legacy = "",
@@ -72,12 +70,12 @@ def full_batch_size_like(
     return _filled(batched, str_value or value, dtype)
 
 
-@operator("fill()", named=False)
+@legacy_only
 def listed(*, shape: Legacy, value: Legacy, dtype: dtype = dtypes.float32) -> Any:
     return paddle.to_tensor(np.reshape(value, shape), dtype)
 
 
-@operator("empty(ShapeTensor|ShapeTensorList*|shape)")
+@operator()
 def empty(shape: Any, *, dtype: dtype = dtypes.float32) -> Any:
     return paddle.zeros(shape, dtype)
 
@@ -87,7 +85,7 @@ def full_int_array(*, value: i64s, dtype: dtype = dtypes.int64, place: place = A
     return known_tensor(value, dtype)
 
 
-@operator("assign_value(_, values|fp32_values|fp64_values|int32_values|int64_values|bool_values)")
+@operator()
 def assign_value(_: Any = None, listed: Any = None, *, shape: i32s, dtype: dtype, values: f64s = ()) -> Any:
     return paddle.to_tensor(np.reshape(listed or values, shape), dtype)
 
@@ -98,12 +96,12 @@ def assign_out(x: Tensor, target: Tensor) -> Any:
     return overwrite(target, x.clone(), "assign")
 
 
-@operator("range(Start, End, Step)")
+@operator()
 def arange(start: Tensor, end: Tensor, step: Tensor, *, dtype: dtype = None, place: place = ANYWHERE) -> Any:
     return paddle.arange(number(start), number(end), number(step), dtype or start.dtype)
 
 
-@operator("linspace(Start, Stop, Num)")
+@operator()
 def linspace(start: Tensor, stop: Tensor, count: Tensor, *, dtype: dtype = dtypes.float32) -> Any:
     return paddle.linspace(number(start), number(stop), number(count), dtype)
 
@@ -128,7 +126,7 @@ def triu_indices(*, row: i32, col: i32, offset: i32 = 0, dtype: dtype = dtypes.i
     return paddle.triu_indices(row, col, offset, dtype)
 
 
-@operator("eye(num_rows, num_columns|-1)")
+@operator()
 def eye(*counts: Any, dtype: dtype = dtypes.float32) -> Any:
     rows, columns = (int(n) if isinstance(n, float) else n for n in map(number, counts))
     return paddle.eye(rows, rows if isinstance(columns, int) and columns < 0 else columns, dtype)
@@ -139,17 +137,17 @@ def shape64(x: Tensor) -> Any:
     return paddle.shape(x)
 
 
-@operator("shape(Input)")
+@operator()
 def shape(x: Tensor) -> Any:
     return known_tensor(x._shape, dtypes.int32)
 
 
-@operator("size(Input)")
+@operator()
 def numel(x: Tensor) -> Any:
     return paddle.numel(x)
 
 
-@operator("is_empty(X)")
+@operator()
 def is_empty(x: Tensor) -> Any:
     return paddle.is_empty(x)
 
@@ -174,7 +172,7 @@ def unset() -> Any:
     return (None,)
 
 
-@operator("print(In)")
+@operator()
 def print_(
     x: Tensor, *, first_n: i32 = -1, message: str = "", summarize: i32 = 20, print_tensor_name: bool = False,
     print_tensor_type: bool = False, print_tensor_shape: bool = False, print_tensor_layout: bool = False,

@@ -5,16 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from oarlock.paddle._core.call import converted, widened
-from oarlock.paddle._opset.schema import Legacy, f32, f32s, i32, i32s, operator
+from oarlock.paddle._opset.schema import Legacy, f32, f32s, i32, i32s, legacy_only, operator
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.vision import ops
 from oarlock.paddle.vision.ops import _boxes, _suppression
 
 
-@operator(
-    "deformable_conv(Input, Offset, Filter, Mask) -> Output",
-    "deformable_conv_v1(Input, Offset, Filter, _) -> Output",
-)
+@operator()
 def deformable_conv(
     x: Tensor, offset: Tensor, weight: Tensor, mask: Tensor | None, *, strides: i32s = (1, 1),
     paddings: i32s = (0, 0), dilations: i32s = (1, 1), deformable_groups: i32 = 1, groups: i32 = 1,
@@ -25,7 +22,7 @@ def deformable_conv(
     )
 
 
-@operator("roi_align(X, ROIs, RoisNum)")
+@operator()
 def roi_align(
     x: Tensor, boxes: Tensor, counts: Tensor | None, *, pooled_height: i32 = 1, pooled_width: i32 = 1,
     spatial_scale: f32 = 1.0, sampling_ratio: i32 = -1, aligned: bool = False,
@@ -35,7 +32,7 @@ def roi_align(
     )
 
 
-@operator("roi_pool(X, ROIs, RoisNum)")
+@operator()
 def roi_pool(
     x: Tensor, boxes: Tensor, counts: Tensor | None, *, pooled_height: i32 = 1, pooled_width: i32 = 1,
     spatial_scale: f32 = 1.0,
@@ -43,7 +40,7 @@ def roi_pool(
     return ops.roi_pool(x, boxes, counts, (pooled_height, pooled_width), spatial_scale)
 
 
-@operator("psroi_pool(X, ROIs, RoisNum)")
+@operator()
 def psroi_pool(
     x: Tensor, boxes: Tensor, counts: Tensor | None, *, pooled_height: i32 = 1, pooled_width: i32 = 1,
     output_channels: i32 = 1, spatial_scale: f32 = 1.0,
@@ -52,12 +49,12 @@ def psroi_pool(
     return ops.psroi_pool(x, boxes, counts, (pooled_height, pooled_width), spatial_scale)
 
 
-@operator("iou_similarity(X, Y)", named=False)
+@legacy_only
 def iou_similarity(x: Tensor, y: Tensor, *, box_normalized: Legacy = True) -> Any:
     return converted(_boxes.overlaps(widened(x).unsqueeze(1), widened(y), int(not box_normalized)), x.dtype)
 
 
-@operator("prior_box(Input, Image) -> Boxes, Variances")
+@operator()
 def prior_box(
     x: Tensor, image: Tensor, *, min_sizes: f32s, max_sizes: f32s = (), aspect_ratios: f32s = (),
     variances: f32s, flip: bool = True, clip: bool = True, step_w: f32 = 0.0, step_h: f32 = 0.0,
@@ -67,7 +64,7 @@ def prior_box(
     return ops.prior_box(x, image, *shapes, flip, clip, (step_w, step_h), offset, min_max_aspect_ratios_order)
 
 
-@operator("box_coder(PriorBox, PriorBoxVar, TargetBox) -> OutputBox")
+@operator()
 def box_coder(
     priors: Tensor, spread: Tensor | None, targets: Tensor, *, code_type: str = "encode_center_size",
     box_normalized: bool = True, axis: i32 = 0, variance: f32s = (),
@@ -77,7 +74,7 @@ def box_coder(
     )
 
 
-@operator("yolo_box(X, ImgSize) -> Boxes, Scores")
+@operator()
 def yolo_box(
     x: Tensor, image_sizes: Tensor, *, anchors: i32s, class_num: i32, conf_thresh: f32 = 0.01,
     downsample_ratio: i32 = 32, clip_bbox: bool = True, scale_x_y: f32 = 1.0, iou_aware: bool = False,
@@ -87,7 +84,7 @@ def yolo_box(
     return ops.yolo_box(x, image_sizes, *head, clip_bbox, None, scale_x_y, iou_aware, iou_aware_factor)
 
 
-@operator("yolov3_loss(X, GTBox, GTLabel, GTScore) -> Loss")
+@operator()
 def yolo_loss(
     x: Tensor, boxes: Tensor, labels: Tensor, scores: Tensor | None, *, anchors: i32s, anchor_mask: i32s,
     class_num: i32, ignore_thresh: f32 = 0.7, downsample_ratio: i32 = 32, use_label_smooth: bool = True,
@@ -97,16 +94,12 @@ def yolo_loss(
     return ops.yolo_loss(x, boxes, labels, *head, scores, use_label_smooth, None, scale_x_y)
 
 
-@operator("nms(Boxes, threshold=iou_threshold) -> KeepBoxesIdxs")
+@operator()
 def nms(boxes: Tensor, *, threshold: f32 = 1.0) -> Any:
     return ops.nms(boxes, threshold)
 
 
-@operator(
-    "multiclass_nms3(BBoxes, Scores, RoisNum) -> Out, Index, NmsRoisNum",
-    "multiclass_nms2(BBoxes, Scores, _) -> Out, Index",
-    "multiclass_nms(BBoxes, Scores, _)",
-)
+@operator()
 def multiclass_nms3(
     boxes: Tensor, scores: Tensor, counts: Tensor | None, *, score_threshold: f32, nms_top_k: i32,
     keep_top_k: i32, nms_threshold: f32 = 0.3, normalized: bool = True, nms_eta: f32 = 1.0,
@@ -122,7 +115,7 @@ def multiclass_nms3(
     return _suppression.detections("multiclass_nms3", boxes, scores, counts, thinned, *limits, by_class=True)
 
 
-@operator("matrix_nms(BBoxes, Scores) -> Out, Index, RoisNum")
+@operator()
 def matrix_nms(
     boxes: Tensor, scores: Tensor, *, score_threshold: f32, nms_top_k: i32, keep_top_k: i32,
     post_threshold: f32 = 0.0, use_gaussian: bool = False, gaussian_sigma: f32 = 2.0,
@@ -135,10 +128,7 @@ def matrix_nms(
     return table, index, counts
 
 
-@operator(
-    "generate_proposals_v2(Scores, BboxDeltas, ImShape, Anchors, Variances, pre_nms_top_n=pre_nms_topN,"
-    " post_nms_top_n=post_nms_topN) -> RpnRois, RpnRoiProbs, RpnRoisNum"
-)
+@operator()
 def generate_proposals(
     scores: Tensor, deltas: Tensor, image_sizes: Tensor, anchors: Tensor, variances: Tensor, *,
     pre_nms_top_n: i32, post_nms_top_n: i32, nms_thresh: f32, min_size: f32, eta: f32,
@@ -150,7 +140,7 @@ def generate_proposals(
     )
 
 
-@operator("distribute_fpn_proposals(FpnRois, RoisNum) -> MultiFpnRois*, MultiLevelRoIsNum*, RestoreIndex")
+@operator()
 def distribute_fpn_proposals(
     boxes: Tensor, counts: Tensor | None, *, min_level: i32, max_level: i32, refer_level: i32,
     refer_scale: i32, pixel_offset: bool = True,

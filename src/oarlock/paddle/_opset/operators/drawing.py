@@ -18,7 +18,7 @@ from oarlock.runtime.tensor import state
 from oarlock.runtime.tensor.generator import Generator
 
 
-@operator("uniform_random(ShapeTensor|ShapeTensorList*|shape, min|-1.0, max|1.0)")
+@operator()
 def uniform(
     shape: Any, low: Any, high: Any, *, dtype: dtype = dtypes.float32, seed: i32 = 0, diag_num: Legacy = 0
 ) -> Any:
@@ -27,14 +27,14 @@ def uniform(
     return paddle.uniform(shape, dtype, number(low), number(high), seed)
 
 
-@operator("gaussian_random(ShapeTensor|ShapeTensorList*|shape)")
+@operator()
 def gaussian(
     shape: Any, *, mean: f32 = 0.0, std: f32 = 1.0, seed: i32 = 0, dtype: dtype = dtypes.float32
 ) -> Any:
     return paddle.tensor.random.gaussian(shape, mean, std, seed, dtype)
 
 
-@operator("truncated_gaussian_random()")
+@operator()
 def truncated_gaussian_random(
     *, shape: i32s, mean: f32 = 0.0, std: f32 = 1.0, seed: i32 = 0, a: f32 = -2.0, b: f32 = 2.0,
     dtype: dtype = dtypes.float32,
@@ -43,44 +43,44 @@ def truncated_gaussian_random(
     return TruncatedNormal(mean, std, a, b)._quantiles(shares).astype(dtype)
 
 
-@operator("randperm()")
+@operator()
 def randperm(*, n: i32, dtype: dtype = dtypes.int64, seed: Legacy = 0) -> Any:
     return draw_order(n, dtype, seed)
 
 
-@operator("bernoulli(X)")
+@operator()
 def bernoulli(x: Tensor) -> Any:
     return paddle.bernoulli(x)
 
 
-@operator("exponential(X, lam=lambda)")
+@operator()
 def exponential(x: Tensor, *, lam: f32 = 1.0) -> Any:
     return paddle.empty_like(x).exponential_(lam)
 
 
-@operator("dirichlet(Alpha)")
+@operator()
 def dirichlet(alpha: Tensor) -> Any:
     return paddle.distribution.Dirichlet(alpha).sample()
 
 
-operator("poisson", "poisson(X)", named=False)(paddle.poisson)
+operator("poisson", named=False)(paddle.poisson)
 operator("standard_gamma", named=False)(paddle.standard_gamma)
 operator("binomial", named=False)(paddle.binomial)
 
 
-@operator("multinomial(X, num_samples|1)")
+@operator()
 def multinomial(x: Tensor, count: Any, *, replacement: bool = False) -> Any:
     return paddle.multinomial(x, int(number(count)), replacement)
 
 
-@operator("randint(ShapeTensor|ShapeTensorList*|shape)")
+@operator()
 def randint(
     shape: Any, *, low: i32, high: i32, dtype: dtype = dtypes.int64, place: place = ANYWHERE, seed: Legacy = 0
 ) -> Any:
     return draw_integers(low, high, shape, dtype, seed)
 
 
-@operator("dropout(X, Seed, dropout_prob|0.5, mode=dropout_implementation) -> Out, Mask")
+@operator()
 def dropout(
     x: Tensor, given_seed: Any, rate: Any, *, is_test: bool = True, mode: str = "downgrade_in_infer",
     seed: i32 = 0, fix_seed: bool = False,

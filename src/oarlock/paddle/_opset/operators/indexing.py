@@ -8,56 +8,54 @@ from oarlock import paddle
 from oarlock.graph import dtypes
 from oarlock.paddle._core.arguments import integers
 from oarlock.paddle._core.call import converted
-from oarlock.paddle._opset.schema import Legacy, dtype, i32, i64, number, operator
+from oarlock.paddle._opset.schema import Legacy, dtype, i32, i64, legacy_only, number, operator
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 
 
-@operator("gather(X, Index, Axis|axis)")
+@operator()
 def gather(x: Tensor, index: Tensor, axis: Any) -> Any:
     return paddle.gather(x, index, None if axis is None else integers("gather", "axis", axis)[0])
 
 
-@operator("index_select(X, Index, axis=dim)")
+@operator()
 def index_select(x: Tensor, index: Tensor, *, axis: i32 = 0) -> Any:
     return paddle.index_select(x, index, axis)
 
 
-@operator("gather_nd(X, Index)")
+@operator()
 def gather_nd(x: Tensor, index: Tensor) -> Any:
     return paddle.gather_nd(x, index)
 
 
-@operator("index_sample(X, Index)")
+@operator()
 def index_sample(x: Tensor, index: Tensor) -> Any:
     return paddle.index_sample(x, index)
 
 
-@operator("take_along_axis(Input, Index, axis=Axis) -> Result")
+@operator()
 def take_along_axis(x: Tensor, index: Tensor, *, axis: i32) -> Any:
     return paddle.take_along_axis(x, index, axis, broadcast=False)
 
 
-@operator(
-    "put_along_axis(Input, Index, Value, axis=Axis, reduce=Reduce, include_self=Include_self) -> Result"
-)
+@operator()
 def put_along_axis(
     x: Tensor, index: Tensor, value: Tensor, *, axis: i32, reduce: str = "assign", include_self: bool = True
 ) -> Any:
     return paddle.put_along_axis(x, index, value, axis, reduce, include_self, broadcast=False)
 
 
-@operator("scatter(X, Ids, Updates)")
+@operator()
 def scatter(x: Tensor, index: Tensor, rows: Tensor, *, overwrite: bool = True) -> Any:
     return paddle.scatter(x, index, rows, overwrite)
 
 
-@operator("scatter_nd_add(X, Index, Updates)")
+@operator()
 def scatter_nd_add(x: Tensor, index: Tensor, rows: Tensor) -> Any:
     return paddle.scatter_nd_add(x, index, rows)
 
 
-@operator("index_add(X, Index, AddValue)")
+@operator()
 def index_add(x: Tensor, index: Tensor, rows: Tensor, *, axis: i32 = 0) -> Any:
     return paddle.index_add(x, index, axis, rows)
 
@@ -67,22 +65,22 @@ def index_put(x: Tensor, indices: list[Tensor], value: Tensor, *, accumulate: bo
     return paddle.index_put(x, indices, value, accumulate)
 
 
-@operator("masked_select(X, Mask) -> Y")
+@operator()
 def masked_select(x: Tensor, mask: Tensor) -> Any:
     return paddle.masked_select(x, mask)
 
 
-@operator("lookup_table_v2(Ids, W)")
+@operator()
 def embedding(ids: Tensor, weight: Tensor, *, padding_idx: i64 = -1, sparse: bool = False) -> Any:
     return F.embedding(ids, weight, None if padding_idx < 0 else padding_idx)
 
 
-@operator("lookup_table(Ids, W)", named=False)
+@legacy_only
 def embedding_of_column(ids: Tensor, weight: Tensor, *, padding_idx: Legacy = -1) -> Any:
     return embedding(ids.reshape(ids._shape[:-1]), weight, padding_idx=padding_idx)
 
 
-@operator("one_hot_v2(X, depth_tensor|depth)")
+@operator()
 def one_hot(
     x: Tensor, depth: Any, *, dtype: dtype = dtypes.float32, allow_out_of_range: Legacy = False
 ) -> Any:
@@ -91,18 +89,18 @@ def one_hot(
     return converted(F.one_hot(x, number(depth)), dtype)
 
 
-@operator("one_hot(X, depth_tensor|depth)", named=False)
+@legacy_only
 def one_hot_of_column(
     x: Tensor, depth: Any, *, dtype: dtype = dtypes.float32, allow_out_of_range: Legacy = False
 ) -> Any:
     return one_hot(x.reshape(x._shape[:-1]), depth, dtype=dtype, allow_out_of_range=allow_out_of_range)
 
 
-@operator("multiplex(X*, Ids)")
+@operator()
 def multiplex(inputs: list[Tensor], index: Tensor) -> Any:
     return paddle.multiplex(inputs, index)
 
 
-@operator("shard_index(X)")
+@operator()
 def shard_index(x: Tensor, *, index_num: i32, nshards: i32, shard_id: i32, ignore_value: i32 = -1) -> Any:
     return paddle.shard_index(x, index_num, nshards, shard_id, ignore_value)

@@ -38,7 +38,7 @@ def size_if_given(size: Any) -> Any:
     return given if given and not any(sizes.surely_less(n, 1) for n in given) else None
 
 
-@operator("depthwise_conv2d", "conv2d(Input, Filter) -> Output", "depthwise_conv2d(Input, Filter) -> Output")
+@operator("depthwise_conv2d")
 def conv2d(
     x: Tensor, weight: Tensor, *, strides: i32s = (1, 1), paddings: i32s = (0, 0),
     padding_algorithm: str = "EXPLICIT", dilations: i32s = (1, 1), groups: i32 = 1, data_format: str = "NCHW",
@@ -47,11 +47,7 @@ def conv2d(
     return F.conv2d(x, weight, None, strides, padding, dilations, groups, layout_of(data_format))
 
 
-@operator(
-    "depthwise_conv2d_transpose",
-    "conv2d_transpose(Input, Filter, output_size) -> Output",
-    "depthwise_conv2d_transpose(Input, Filter, output_size) -> Output",
-)
+@operator("depthwise_conv2d_transpose")
 def conv2d_transpose(
     x: Tensor, weight: Tensor, output_size: Any, *, strides: i32s = (1, 1), paddings: i32s = (0, 0),
     output_padding: i32s = (), padding_algorithm: str = "EXPLICIT", groups: i32 = 1, dilations: i32s = (1, 1),
@@ -64,7 +60,7 @@ def conv2d_transpose(
     )
 
 
-@operator("pool2d(X, ksize)")
+@operator()
 def pool2d(
     x: Tensor, kernel: Any, *, strides: i64s = (1, 1), paddings: i64s = (0, 0), ceil_mode: bool = False,
     exclusive: bool = True, data_format: str = "NCHW", pooling_type: str, global_pooling: bool = False,
@@ -83,7 +79,7 @@ def pool2d(
     return arguments.from_image(y, 2, last)
 
 
-@operator("max_pool2d_with_index(X, kernel_size=ksize) -> Out, Mask")
+@operator()
 def max_pool2d_with_index(
     x: Tensor, *, kernel_size: i32s, strides: i32s = (1, 1), paddings: i32s = (0, 0),
     global_pooling: bool = False, adaptive: bool = False, ceil_mode: bool = False,
@@ -93,7 +89,7 @@ def max_pool2d_with_index(
     return F.max_pool2d(x, kernel_size, strides, paddings, True, ceil_mode)
 
 
-@operator("unpool(X, Indices, output_size, padding=paddings)")
+@operator()
 def unpool(
     x: Tensor, indices: Tensor, size: Any, *, ksize: i32s, strides: i32s = (1, 1), padding: i32s = (0, 0),
     data_format: str = "NCHW",
@@ -122,7 +118,7 @@ def fractional_max_pool2d(
     return F.fractional_max_pool2d(x, output_size, size_if_given(kernel_size), random_u, True)
 
 
-@operator("bilinear_tensor_product(X, Y, Weight, Bias)")
+@operator()
 def bilinear(x: Tensor, y: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
     return F.bilinear(x, y, weight, bias)
 
@@ -130,15 +126,7 @@ def bilinear(x: Tensor, y: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
 _METHODS = ("nearest", "linear", "bilinear", "trilinear", "bicubic")
 
 
-@operator(
-    *(f"{method}_interp" for method in _METHODS),
-    *(
-        f"{method}_interp{version}(X, OutSize, SizeTensor*, Scale, data_format=data_layout)"
-        for method in _METHODS
-        for version in ("", "_v2")
-    ),
-    named=False,
-)
+@operator(*(f"{method}_interp" for method in _METHODS), named=False)
 def interpolate(
     x: Tensor, size: Any, parts: Any, factors: Any, *, data_format: str = "NCHW", out_d: i32 = -1,
     out_h: i32 = -1, out_w: i32 = -1, scale: f64s = (), interp_method: str = "bilinear",

@@ -10,18 +10,18 @@ from oarlock.paddle._opset.schema import f32, i32, i64, i64s, number, operator
 from oarlock.paddle._tensor import Tensor
 
 
-def _without_attributes(function: Any, *spellings: str) -> None:
-    operator(*spellings, named=False)(lambda *operands: function(*operands))
+def _without_attributes(function: Any, *names: str) -> None:
+    operator(*names, named=False)(lambda *operands: function(*operands))
 
 
 for _name in ("det", "slogdet", "svdvals", "eig", "eigvals", "multi_dot", "solve"):
     _without_attributes(getattr(linalg, _name), _name)
-_without_attributes(paddle.inverse, "inverse", "inverse(Input) -> Output")
-_without_attributes(paddle.kron, "kron", "kron(X, Y)")
-_without_attributes(paddle.mv, "mv", "mv(X, Vec)")
+_without_attributes(paddle.inverse, "inverse")
+_without_attributes(paddle.kron, "kron")
+_without_attributes(paddle.mv, "mv")
 
 
-@operator("cholesky(X)")
+@operator()
 def cholesky(x: Tensor, *, upper: bool = False) -> Any:
     return linalg.cholesky(x, upper)
 
@@ -103,17 +103,17 @@ def frobenius_norm(x: Tensor, axes: Any, *, keep_dim: bool = False, reduce_all: 
     return linalg.vector_norm(x, 2, None if reduce_all else axes, keep_dim)
 
 
-@operator("dist(X, Y)")
+@operator()
 def dist(x: Tensor, y: Tensor, *, p: f32 = 2.0) -> Any:
     return paddle.dist(x, y, p)
 
 
-@operator("cross(X, Y, axis=dim)")
+@operator()
 def cross(x: Tensor, y: Tensor, *, axis: i32 = 9) -> Any:
     return paddle.cross(x, y, axis)
 
 
-@operator("trace(Input)")
+@operator()
 def trace(x: Tensor, *, offset: i32 = 0, axis1: i32 = 0, axis2: i32 = 1) -> Any:
     return paddle.trace(x, offset, axis1, axis2)
 
@@ -123,12 +123,12 @@ def baddbmm(start: Tensor, x: Tensor, y: Tensor, *, beta: f32 = 1.0, alpha: f32 
     return paddle.baddbmm(start, x, y, beta, alpha)
 
 
-@operator("fft_c2c(X)")
+@operator()
 def fft_c2c(x: Tensor, *, axes: i64s, normalization: str, forward: bool) -> Any:
     return (fft.fftn if forward else fft.ifftn)(x, None, axes, normalization)
 
 
-@operator("fft_r2c(X)")
+@operator()
 def fft_r2c(
     x: Tensor, *, axes: i64s, normalization: str = "backward", forward: bool = True, onesided: bool = True
 ) -> Any:
@@ -137,7 +137,7 @@ def fft_r2c(
     return (fft.rfftn if forward else fft.ihfftn)(x, None, axes, normalization)
 
 
-@operator("fft_c2r(X)")
+@operator()
 def fft_c2r(
     x: Tensor, *, axes: i64s, normalization: str, forward: bool = False, last_dim_size: i64 = 0
 ) -> Any:
@@ -145,11 +145,11 @@ def fft_c2r(
     return (fft.hfftn if forward else fft.irfftn)(x, lengths, axes, normalization)
 
 
-@operator("frame(X)")
+@operator()
 def frame(x: Tensor, *, frame_length: i32, hop_length: i32, axis: i32 = -1) -> Any:
     return signal.frame(x, frame_length, hop_length, axis)
 
 
-@operator("overlap_add(X)")
+@operator()
 def overlap_add(x: Tensor, *, hop_length: i32, axis: i32 = -1) -> Any:
     return signal.overlap_add(x, hop_length, axis)

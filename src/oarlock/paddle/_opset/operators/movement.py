@@ -10,57 +10,64 @@ import numpy as np
 from oarlock import paddle
 from oarlock.graph import sizes
 from oarlock.paddle._core.arguments import integers
-from oarlock.paddle._opset.schema import Legacy, f32, f64, f64s, i32, i32s, i64, i64s, number, operator
+from oarlock.paddle._opset.schema import (
+    Legacy,
+    f32,
+    f64,
+    f64s,
+    i32,
+    i32s,
+    i64,
+    i64s,
+    legacy_only,
+    number,
+    operator,
+)
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 
-_STARTS, _ENDS = "StartsTensor|StartsTensorList*|starts", "EndsTensor|EndsTensorList*|ends"
 
-
-@operator("reshape2(X, ShapeTensor*|Shape|shape)", "reshape(X, ShapeTensor*|Shape|shape)")
+@operator()
 def reshape(x: Tensor, shape: Any) -> Any:
     return paddle.reshape(x, shape)
 
 
-@operator("flatten_contiguous_range(X)")
+@operator()
 def flatten(x: Tensor, *, start_axis: i32 = 1, stop_axis: i32 = 1) -> Any:
     return paddle.flatten(x, start_axis, stop_axis)
 
 
-@operator("flatten2(X)", "flatten(X)", named=False)
+@legacy_only
 def as_matrix(x: Tensor, *, axis: Legacy = 1) -> Any:
     return paddle.reshape(x, [sizes.product(x._shape[:axis]), -1])
 
 
-@operator("squeeze2(X, axes)", "squeeze(X, axes)")
+@operator()
 def squeeze(x: Tensor, axes: Any) -> Any:
     return paddle.squeeze(x, axes)
 
 
-@operator(*(f"unsqueeze{version}(X, AxesTensor|AxesTensorList*|axes)" for version in ("", "2")))
+@operator()
 def unsqueeze(x: Tensor, axes: Any) -> Any:
     return paddle.unsqueeze(x, axes)
 
 
-@operator("transpose2(X, perm=axis)", "transpose(X, perm=axis)")
+@operator()
 def transpose(x: Tensor, *, perm: i32s) -> Any:
     return paddle.transpose(x, perm)
 
 
-@operator("expand_v2(X, Shape|expand_shapes_tensor*|shape)")
+@operator()
 def expand(x: Tensor, shape: Any) -> Any:
     return paddle.expand(x, shape)
 
 
-@operator("expand_as_v2(X, Y)")
+@operator()
 def expand_as(x: Tensor, like: Tensor | None, *, target_shape: i64s = ()) -> Any:
     return paddle.expand(x, target_shape if like is None else like._shape)
 
 
-@operator(
-    "tile(X, RepeatTimes|repeat_times_tensor*|repeat_times)",
-    "expand(X, ExpandTimes|expand_times_tensor*|expand_times)",
-)
+@operator()
 def tile(x: Tensor, counts: Any) -> Any:
     return paddle.tile(x, counts)
 
@@ -70,22 +77,22 @@ def repeat_interleave(x: Tensor, *, repeats: i32, axis: i32) -> Any:
     return paddle.repeat_interleave(x, repeats, axis)
 
 
-@operator("repeat_interleave(X, RepeatsTensor|Repeats, axis=dim)")
+@operator()
 def repeat_interleave_with_tensor_index(x: Tensor, repeats: Any, *, axis: i32 = 0) -> Any:
     return paddle.repeat_interleave(x, repeats, axis)
 
 
-@operator("concat(X*, AxisTensor|axis|0)")
+@operator()
 def concat(parts: list[Tensor], axis: Any) -> Any:
     return paddle.concat(parts, axis)
 
 
-@operator("stack(X*) -> Y")
+@operator()
 def stack(parts: list[Tensor], *, axis: i32 = 0) -> Any:
     return paddle.stack(parts, axis)
 
 
-@operator("split(X, SectionsTensorList*|sections, AxisTensor|axis|0) -> Out*")
+@operator()
 def split(x: Tensor, sections: Any, axis: Any, *, num: Legacy = 0) -> Any:
     given = () if sections is None else integers("split", "sections", sections)
     return paddle.split(x, given or num, axis)
@@ -96,12 +103,12 @@ def split_with_num(x: Tensor, axis: Any, *, num: i32) -> Any:
     return paddle.split(x, num, axis)
 
 
-@operator("unstack", "unbind(X) -> Out*", "unstack(X) -> Y*")
+@operator("unstack")
 def unbind(x: Tensor, *, axis: i32 = 0) -> Any:
     return paddle.unstack(x, axis)
 
 
-@operator("meshgrid(X*) -> Out*")
+@operator()
 def meshgrid(vectors: list[Tensor]) -> Any:
     return paddle.meshgrid(vectors)
 
@@ -111,57 +118,57 @@ def broadcast_tensors(tensors: list[Tensor]) -> Any:
     return paddle.broadcast_tensors(tensors)
 
 
-@operator("crop_tensor(X, Shape|ShapeTensor*|shape, Offsets|OffsetsTensor*|offsets)")
+@operator()
 def crop(x: Tensor, shape: Any, offsets: Any) -> Any:
     return paddle.crop(x, shape, offsets)
 
 
-@operator("flip(X)")
+@operator()
 def flip(x: Tensor, *, axis: i32s) -> Any:
     return paddle.flip(x, axis)
 
 
-@operator("roll(X, ShiftsTensor|shifts)")
+@operator()
 def roll(x: Tensor, shifts: Any, *, axis: i64s = ()) -> Any:
     return paddle.roll(x, shifts, axis or None)
 
 
-@operator("tril_triu(X)", named=False)
+@legacy_only
 def triangle(x: Tensor, *, diagonal: Legacy = 0, lower: Legacy = False) -> Any:
     return (paddle.tril if lower else paddle.triu)(x, diagonal)
 
 
-@operator("tril(X)")
+@operator()
 def tril(x: Tensor, *, diagonal: i32 = 0) -> Any:
     return paddle.tril(x, diagonal)
 
 
-@operator("triu(X)")
+@operator()
 def triu(x: Tensor, *, diagonal: i32 = 0) -> Any:
     return paddle.triu(x, diagonal)
 
 
-@operator("diag_v2(X)")
+@operator()
 def diag(x: Tensor, *, offset: i32 = 0, padding_value: f32 = 0.0) -> Any:
     return paddle.diag(x, offset, padding_value)
 
 
-@operator("diagonal(Input)")
+@operator()
 def diagonal(x: Tensor, *, offset: i32 = 0, axis1: i32 = 0, axis2: i32 = 1) -> Any:
     return paddle.diagonal(x, offset, axis1, axis2)
 
 
-@operator("diag_embed(Input)")
+@operator()
 def diag_embed(x: Tensor, *, offset: i32 = 0, dim1: i32 = -2, dim2: i32 = -1) -> Any:
     return paddle.diag_embed(x, offset, dim1, dim2)
 
 
-@operator("fill_diagonal(X)")
+@operator()
 def fill_diagonal(x: Tensor, *, value: f32 = 0.0, offset: i32 = 0, wrap: bool = False) -> Any:
     return x.fill_diagonal(value, offset, wrap)
 
 
-@operator("fill_diagonal_tensor(X, Y)")
+@operator()
 def fill_diagonal_tensor(x: Tensor, y: Tensor, *, offset: i64 = 0, dim1: i32 = 0, dim2: i32 = 1) -> Any:
     return x.fill_diagonal_tensor(y, offset, dim1, dim2)
 
@@ -173,7 +180,7 @@ def _subscript(x: Tensor, axes: i64s, dropped: i64s, *bounds: Any) -> tuple[Any,
     return tuple(index)
 
 
-@operator(f"slice(Input, {_STARTS}, {_ENDS})")
+@operator()
 def slice_(
     x: Tensor, starts: Any, ends: Any, *, axes: i64s, infer_flags: i64s = (), decrease_axis: i64s = ()
 ) -> Any:
@@ -185,7 +192,7 @@ def strided_slice(x: Tensor, *bounds: Any, axes: i32s) -> Any:
     return x[_subscript(x, axes, (), *bounds)]
 
 
-@operator(f"strided_slice(Input, {_STARTS}, {_ENDS}, StridesTensor|StridesTensorList*|strides)", named=False)
+@legacy_only
 def old_strided_slice(x: Tensor, *bounds: Any, axes: Legacy, decrease_axis: Legacy = ()) -> Any:
     """Going backwards, an end of -1 meant "through the first element"."""
     starts, ends, steps = (integers("strided_slice", "a bound", n) for n in bounds)
@@ -219,11 +226,7 @@ def set_value(
     )
 
 
-@operator(
-    "set_value(Input, ValueTensor|values|fp32_values|fp64_values|int32_values|int64_values|bool_values,"
-    " StartsTensorList*|starts, EndsTensorList*|ends, StepsTensorList*|steps)",
-    named=False,
-)
+@legacy_only
 def set_either(
     x: Tensor,
     value: Any,
@@ -239,12 +242,12 @@ def set_either(
     )
 
 
-@operator("pad(X, pad_value|0)")
+@operator()
 def pad(x: Tensor, value: Any, *, paddings: i32s) -> Any:
     return F.pad(x, [*paddings, *[0] * (2 * x.ndim - len(paddings))], value=number(value))
 
 
-@operator("pad3d(X, Paddings|paddings, pad_value=value)")
+@operator()
 def pad3d(
     x: Tensor, sides: Any, *, mode: str = "constant", pad_value: f64 = 0.0, data_format: str = "NCDHW"
 ) -> Any:

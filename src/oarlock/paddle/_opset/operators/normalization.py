@@ -6,7 +6,16 @@ from collections.abc import Callable
 from typing import Any
 
 from oarlock.paddle._core.call import widened
-from oarlock.paddle._opset.schema import Legacy, f32, f64, i32, is_channels_last, layout_of, operator
+from oarlock.paddle._opset.schema import (
+    Legacy,
+    f32,
+    f64,
+    i32,
+    is_channels_last,
+    layout_of,
+    legacy_only,
+    operator,
+)
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn.layer._spectral_norm import spectrally_normalized
@@ -22,13 +31,7 @@ def _moments(rows: Callable[[], Tensor], epsilon: float | None = None) -> tuple[
     return lambda: widened(rows()).mean(-1), spread
 
 
-_BATCH_NORM = (
-    "(X, Mean, Variance, Scale, Bias, MomentumTensor, data_format=data_layout)"
-    " -> Y, MeanOut, VarianceOut, SavedMean, SavedVariance"
-)
-
-
-@operator("sync_batch_norm", f"batch_norm{_BATCH_NORM}", f"sync_batch_norm{_BATCH_NORM}")
+@operator("sync_batch_norm")
 def batch_norm(
     x: Tensor, mean: Tensor, variance: Tensor, weight: Any, bias: Any, given_momentum: Any = None, *,
     is_test: bool = True, momentum: f32 = 0.9, epsilon: f32 = 1e-5, data_format: str = "NCHW",
@@ -42,13 +45,13 @@ def batch_norm(
     return y, mean, variance, *saved
 
 
-@operator("layer_norm(X, Scale, Bias) -> Y, Mean, Variance")
+@operator()
 def layer_norm(x: Tensor, weight: Any, bias: Any, *, epsilon: f32 = 1e-5, begin_norm_axis: i32 = 1) -> Any:
     y = F.layer_norm(x, x._shape[begin_norm_axis:], weight, bias, epsilon)
     return y, *_moments(lambda: x.flatten(begin_norm_axis))
 
 
-@operator("group_norm(X, Scale, Bias, data_format=data_layout) -> Y, Mean, Variance")
+@operator()
 def group_norm(
     x: Tensor, weight: Any, bias: Any, *, epsilon: f64 = 1e-5, groups: i32, data_format: str = "NCHW"
 ) -> Any:
@@ -57,27 +60,27 @@ def group_norm(
     return y, *_moments(lambda: x.moveaxis(axis, 1).reshape([0, groups, -1]))
 
 
-@operator("instance_norm(X, Scale, Bias) -> Y, SavedMean, SavedVariance")
+@operator()
 def instance_norm(x: Tensor, weight: Any, bias: Any, *, epsilon: f32 = 1e-5) -> Any:
     y = F.instance_norm(x, weight=weight, bias=bias, eps=epsilon)
     return y, *_moments(lambda: x.reshape([x._shape[0] * x._shape[1], -1]), epsilon)
 
 
-@operator("rms_norm(x, scale) -> y, invvar", named=False)
+@legacy_only
 def rms_norm(x: Tensor, weight: Any, *, normalized_shape: Legacy = (), epsilon: Legacy = 1e-5) -> Any:
     tail = normalized_shape or x._shape[-1:]
     y = F.rms_norm(x, tail, weight, epsilon)
     return y, lambda: (widened(x).flatten(-len(tail)).square().mean(-1) + epsilon).rsqrt()
 
 
-@operator("spectral_norm(Weight, U, V)")
+@operator()
 def spectral_norm(
     weight: Tensor, u: Tensor, v: Tensor, *, dim: i32 = 0, power_iters: i32 = 1, eps: f32 = 1e-12
 ) -> Any:
     return spectrally_normalized(weight, u, v, dim, power_iters, eps)
 
 
-@operator("affine_channel(X, Scale, Bias)")
+@operator()
 def affine_channel(x: Tensor, weight: Tensor, bias: Tensor, *, data_layout: str = "AnyLayout") -> Any:
     shape = [-1, *[1] * (0 if is_channels_last(data_layout) else x.ndim - 2)]
     return x * weight.reshape(shape) + bias.reshape(shape)

@@ -10,7 +10,7 @@ from oarlock.paddle._opset.schema import dtype, f32, i32, i32s, i64, intarray, n
 from oarlock.paddle._tensor import Tensor
 
 
-@operator("unique(X) -> Out, Indices, Index, Counts")
+@operator()
 def unique(x: Tensor, *, axis: i32s = (), dtype: dtype = dtypes.int64, is_sorted: bool = False) -> Any:
     """The oldest models want the elements in the order in which they first occur."""
     values, first, inverse, counts = paddle.unique(x, True, True, True, axis[0] if axis else None, dtype)
@@ -20,12 +20,12 @@ def unique(x: Tensor, *, axis: i32s = (), dtype: dtype = dtypes.int64, is_sorted
     return values[order], first[order], order.argsort()[inverse].astype(dtype), counts[order]
 
 
-@operator("unique_consecutive(X) -> Out, Index, Counts")
+@operator()
 def unique_consecutive(x: Tensor, *, axis: i32s = (), dtype: dtype = dtypes.int64) -> Any:
     return paddle.unique_consecutive(x, True, True, axis[0] if axis else None, dtype)
 
 
-@operator("bincount(X, Weights, minlength|0)")
+@operator()
 def bincount(x: Tensor, weights: Tensor | None, minlength: Any) -> Any:
     return paddle.bincount(x, weights, minlength)
 
@@ -43,17 +43,17 @@ def histogram(
     return paddle.histogram(x, bins, min, max, weight, density)
 
 
-@operator("searchsorted(SortedSequence, Values)")
+@operator()
 def searchsorted(ordered: Tensor, values: Tensor, *, out_int32: bool = False, right: bool = False) -> Any:
     return paddle.searchsorted(ordered, values, out_int32, right)
 
 
-@operator("kthvalue(X) -> Out, Indices")
+@operator()
 def kthvalue(x: Tensor, *, k: i64 = 1, axis: i32 = -1, keepdim: bool = False) -> Any:
     return paddle.kthvalue(x, k, axis, keepdim)
 
 
-@operator("mode(X) -> Out, Indices")
+@operator()
 def mode(x: Tensor, *, axis: i32 = -1, keepdim: bool = False) -> Any:
     return paddle.mode(x, axis, keepdim)
 

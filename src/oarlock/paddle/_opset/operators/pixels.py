@@ -9,7 +9,7 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 
 
-@operator("grid_sampler(X, Grid) -> Output")
+@operator()
 def grid_sample(
     x: Tensor,
     grid: Tensor,
@@ -21,37 +21,37 @@ def grid_sample(
     return F.grid_sample(x, grid, mode, padding_mode, align_corners)
 
 
-@operator("affine_grid(Theta, OutputShape|output_shape) -> Output")
+@operator()
 def affine_grid(theta: Tensor, shape: Any, *, align_corners: bool = True) -> Any:
     return F.affine_grid(theta, shape, align_corners)
 
 
-@operator("pixel_shuffle(X)")
+@operator()
 def pixel_shuffle(x: Tensor, *, upscale_factor: i32 = 1, data_format: str = "NCHW") -> Any:
     return F.pixel_shuffle(x, upscale_factor, data_format)
 
 
-@operator("pixel_unshuffle(X)")
+@operator()
 def pixel_unshuffle(x: Tensor, *, downscale_factor: i32 = 1, data_format: str = "NCHW") -> Any:
     return F.pixel_unshuffle(x, downscale_factor, data_format)
 
 
-@operator("channel_shuffle(X)")
+@operator()
 def channel_shuffle(x: Tensor, *, groups: i32, data_format: str = "NCHW") -> Any:
     return F.channel_shuffle(x, groups, data_format)
 
 
-@operator("temporal_shift(X)")
+@operator()
 def temporal_shift(x: Tensor, *, seg_num: i32, shift_ratio: f32 = 0.25, data_format: str = "NCHW") -> Any:
     return F.temporal_shift(x, seg_num, shift_ratio, data_format=data_format)
 
 
-@operator("unfold(X) -> Y")
+@operator()
 def unfold(x: Tensor, *, kernel_sizes: i32s, strides: i32s, paddings: i32s, dilations: i32s) -> Any:
     return F.unfold(x, kernel_sizes, strides, paddings, dilations)
 
 
-@operator("fold(X) -> Y")
+@operator()
 def fold(
     x: Tensor, *, output_sizes: i32s, kernel_sizes: i32s, strides: i32s, paddings: i32s, dilations: i32s
 ) -> Any:

@@ -10,7 +10,7 @@ from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn._recurrence import Cell, network
 
 
-@operator("rnn(Input, PreState*, WeightList*, SequenceLength) -> Out, DropoutState, State*")
+@operator()
 def rnn(
     x: Tensor, first: list[Tensor], weights: list[Tensor], lengths: Any, _: Any = None, *,
     dropout_prob: f32 = 0.0, is_bidirec: bool = False, num_layers: i32 = 1, mode: str, is_test: bool = True,

@@ -16,20 +16,20 @@ def _axes(x: Tensor, axes: Any, reduce_all: bool) -> Any:
     return None if reduce_all or not x.ndim else 0 if axes is None else axes
 
 
-def _declare_folding(name: str) -> None:
-    @operator(name, f"reduce_{name}(X, dim, keepdim=keep_dim)", named=False)
-    def fold(x: Tensor, axes: Any, *, keepdim: bool = False, reduce_all: Legacy = False) -> Any:
+def _declare_reduction(name: str) -> None:
+    @operator(name, named=False)
+    def reduce(x: Tensor, axes: Any, *, keepdim: bool = False, reduce_all: Legacy = False) -> Any:
         return getattr(paddle, name)(x, _axes(x, axes, reduce_all), keepdim)
 
 
 def _declare_fixed(name: str) -> None:
-    @operator(name, f"reduce_{name}(X, axis=dim, keepdim=keep_dim)", named=False)
-    def fold(x: Tensor, *, axis: i64s = (0,), keepdim: bool = False, reduce_all: Legacy = False) -> Any:
+    @operator(name, named=False)
+    def reduce(x: Tensor, *, axis: i64s = (0,), keepdim: bool = False, reduce_all: Legacy = False) -> Any:
         return getattr(paddle, name)(x, None if reduce_all else axis, keepdim)
 
 
 def _declare_position(name: str) -> None:
-    @operator(f"arg{name}", f"arg_{name}(X, axis|0)", named=False)
+    @operator(f"arg{name}", named=False)
     def position(
         x: Tensor, axis: Any, *, keepdims: bool = False, flatten: bool = False, dtype: dtype = dtypes.int64
     ) -> Any:
@@ -37,43 +37,43 @@ def _declare_position(name: str) -> None:
 
 
 for _name in ("mean", "max", "min"):
-    _declare_folding(_name)
+    _declare_reduction(_name)
 for _name in ("all", "any", "amax", "amin"):
     _declare_fixed(_name)
 for _name in ("max", "min"):
     _declare_position(_name)
 
 
-@operator("reduce_sum(X, dim, keepdim=keep_dim, dtype=out_dtype)")
+@operator()
 def sum_(
     x: Tensor, axes: Any, *, dtype: dtype = None, keepdim: bool = False, reduce_all: Legacy = False
 ) -> Any:
     return paddle.sum(x, _axes(x, axes, reduce_all), dtype, keepdim)
 
 
-@operator("reduce_prod(X, dim, keepdim=keep_dim)")
+@operator()
 def prod(x: Tensor, axes: Any, *, keepdim: bool = False, reduce_all: bool = False) -> Any:
     return paddle.prod(x, _axes(x, axes, reduce_all), keepdim, x.dtype)
 
 
-@operator("mean(X)")
+@operator()
 def mean_all(x: Tensor) -> Any:
     return paddle.mean(x)
 
 
-@operator("logsumexp(X)")
+@operator()
 def logsumexp(x: Tensor, *, axis: i32s = (), keepdim: bool = False, reduce_all: bool = False) -> Any:
     return paddle.logsumexp(x, None if reduce_all else axis, keepdim)
 
 
-@operator("p_norm(X)")
+@operator()
 def p_norm(
     x: Tensor, *, porder: f32 = 2.0, axis: i32 = -1, keepdim: bool = False, asvector: bool = False
 ) -> Any:
     return paddle.linalg.vector_norm(x, porder, None if asvector else axis, keepdim)
 
 
-@operator("norm(X) -> Out, Norm")
+@operator()
 def norm(x: Tensor, *, axis: i32, epsilon: f32 = 1e-10) -> Any:
     length = paddle.sqrt(widened(x).square().sum(axis, keepdim=True) + epsilon)
     return (widened(x) / length).astype(x.dtype), lambda: length.astype(x.dtype)
@@ -103,36 +103,36 @@ def _scanned(
     return totals if flatten or x.ndim else totals.reshape([])
 
 
-@operator("cumsum(X, axis|-1)")
+@operator()
 def cumsum(
     x: Tensor, axis: Any, *, flatten: bool = False, exclusive: bool = False, reverse: bool = False
 ) -> Any:
     return _scanned(paddle.cumsum, 0, x, axis, flatten, exclusive, reverse)
 
 
-@operator("cumprod(X)")
+@operator()
 def cumprod(x: Tensor, *, dim: i32, exclusive: bool = False, reverse: bool = False) -> Any:
     return _scanned(paddle.cumprod, 1, x, dim, False, exclusive, reverse)
 
 
-@operator("logcumsumexp(X)")
+@operator()
 def logcumsumexp(
     x: Tensor, *, axis: i32 = -1, flatten: bool = False, exclusive: bool = False, reverse: bool = False
 ) -> Any:
     return _scanned(paddle.logcumsumexp, float(x.dtype.limits.min), x, axis, flatten, exclusive, reverse)
 
 
-@operator("argsort(X) -> Out, Indices")
+@operator()
 def argsort(x: Tensor, *, axis: i32 = -1, descending: bool = False, stable: bool = True) -> Any:
     order = paddle.argsort(x, axis, descending)
     return paddle.take_along_axis(x, order, axis), order
 
 
-@operator("top_k_v2(X, K|k|1) -> Out, Indices", "top_k(X, K|k|1) -> Out, Indices")
+@operator()
 def topk(x: Tensor, k: Any, *, axis: i32 = -1, largest: bool = True) -> Any:
     return tuple(paddle.topk(x, k, axis, largest))
 
 
-@operator("where_index(Condition)")
+@operator()
 def nonzero(x: Tensor) -> Any:
     return paddle.nonzero(x)

@@ -10,25 +10,21 @@ from oarlock import paddle
 from oarlock.graph import Op, dtypes
 from oarlock.ops import optimizers
 from oarlock.paddle._core.call import Scalar, call_many, converted
-from oarlock.paddle._opset.schema import Legacy, number, operator
+from oarlock.paddle._opset.schema import Legacy, legacy_only, number
 from oarlock.paddle._tensor import Tensor
 
 
-def _step(name: str, inputs: str, outputs: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def _step(function: Callable[..., Any]) -> Callable[..., Any]:
     """Declares a step whose first operand and result are the parameter. Its master copy is handled here."""
 
-    def declare(function: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(function)
-        def with_master(param: Tensor, *operands: Any, **attrs: Any) -> Any:
-            *others, master = operands
-            moved, *state = function(param if master is None else master, *others, **attrs)
-            return converted(moved, param.dtype), None if master is None else moved, *state
+    @legacy_only
+    @functools.wraps(function)
+    def with_master(param: Tensor, *operands: Any, **attrs: Any) -> Any:
+        *others, master = operands
+        moved, *state = function(param if master is None else master, *others, **attrs)
+        return converted(moved, param.dtype), None if master is None else moved, *state
 
-        results = ", ".join(f"{slot}Out" for slot in ("Param", "MasterParam", *outputs.split()))
-        operator(f"{name}(Param, {inputs}, MasterParam) -> {results}", named=False)(with_master)
-        return function
-
-    return declare
+    return function
 
 
 def _beside(param: Tensor, *numbers: Any) -> list[Any]:
@@ -45,12 +41,12 @@ def _unless(skip: Tensor | None, old: Sequence[Any], new: Sequence[Any]) -> list
     return [y if skip is None else paddle.where(skip.reshape([]), x, y) for x, y in zip(old, new)]
 
 
-@_step("sgd", "Grad, LearningRate", "")
+@_step
 def sgd(param: Tensor, grad: Tensor, rate: Tensor) -> Any:
     return _run(optimizers.sgd, param, grad, rate)
 
 
-@_step("momentum", "Grad, Velocity, LearningRate", "Velocity")
+@_step
 def momentum(
     param: Tensor, grad: Tensor, velocity: Tensor, rate: Tensor, *, mu: Legacy, use_nesterov: Legacy = False,
     regularization_method: Legacy = "", regularization_coeff: Legacy = 0.0, rescale_grad: Legacy = 1.0,
@@ -62,15 +58,7 @@ def momentum(
     )
 
 
-_ADAM = (
-    "Grad, LearningRate, Moment1, Moment2, Beta1Pow, Beta2Pow, Moment2Max, SkipUpdate, Beta1Tensor|beta1|0.9,"
-    " Beta2Tensor|beta2|0.999, EpsilonTensor|epsilon|1e-8",
-    "Moment1 Moment2 Beta1Pow Beta2Pow Moment2Max",
-)
-
-
-@_step("adam", *_ADAM)
-@_step("adamw", *_ADAM)
+@_step
 def adam(
     param: Tensor, grad: Tensor, rate: Tensor, *state: Any, coeff: Legacy = 0.01, with_decay: Legacy = False,
     lr_ratio: Legacy = 1.0, amsgrad: Legacy = False, use_global_beta_pow: Legacy = False,
@@ -89,11 +77,7 @@ def adam(
     return new
 
 
-@_step(
-    "lamb",
-    "Grad, LearningRate, Moment1, Moment2, Beta1Pow, Beta2Pow, SkipUpdate",
-    "Moment1 Moment2 Beta1Pow Beta2Pow",
-)
+@_step
 def lamb(
     param: Tensor, grad: Tensor, rate: Tensor, *state: Any, weight_decay: Legacy, beta1: Legacy = 0.9,
     beta2: Legacy = 0.999, epsilon: Legacy = 1e-6, always_adapt: Legacy = False,
@@ -106,7 +90,7 @@ def lamb(
     return _unless(skip, (param, *state), [*new, powers[0] * beta1, powers[1] * beta2])
 
 
-@_step("adamax", "Grad, LearningRate, Moment, InfNorm, Beta1Pow", "Moment InfNorm")
+@_step
 def adamax(
     param: Tensor, grad: Tensor, rate: Tensor, moment: Tensor, peak: Tensor, power: Tensor, *,
     beta1: Legacy = 0.9, beta2: Legacy = 0.999, epsilon: Legacy = 1e-8,
@@ -115,19 +99,17 @@ def adamax(
     return _run(optimizers.adamax, param, grad, rate, *state, beta1=beta1, beta2=beta2, epsilon=epsilon)
 
 
-@_step("adagrad", "Grad, LearningRate, Moment", "Moment")
+@_step
 def adagrad(*operands: Tensor, epsilon: Legacy = 1e-6) -> Any:
     return _run(optimizers.adagrad, *operands, epsilon=epsilon)
 
 
-@_step(
-    "adadelta", "Grad, LearningRate|1, AvgSquaredGrad, AvgSquaredUpdate", "AvgSquaredGrad AvgSquaredUpdate"
-)
+@_step
 def adadelta(*operands: Tensor, rho: Legacy = 0.95, epsilon: Legacy = 1e-6) -> Any:
     return _run(optimizers.adadelta, *operands, rho=rho, epsilon=epsilon)
 
 
-@_step("rmsprop", "Grad, LearningRate, Moment, MeanSquare, MeanGrad", "Moment MeanSquare MeanGrad")
+@_step
 def rmsprop(
     param: Tensor, grad: Tensor, rate: Tensor, velocity: Tensor, power: Tensor, mean: Tensor | None, *,
     epsilon: Legacy = 1e-10, decay: Legacy = 0.9, momentum: Legacy = 0.0, centered: Legacy = False,

@@ -7,13 +7,13 @@ from typing import Any
 from oarlock import paddle
 from oarlock.ops import loss
 from oarlock.paddle._core.call import call, converted, widened
-from oarlock.paddle._opset.schema import Legacy, f32, i32, i64, operator
+from oarlock.paddle._opset.schema import Legacy, f32, i32, i64, legacy_only, operator
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.metric.metrics import scored
 from oarlock.paddle.nn import clip, functional as F
 
 
-@operator("softmax_with_cross_entropy(Logits, Label) -> Softmax, Loss")
+@operator()
 def cross_entropy_with_softmax(
     x: Tensor, label: Tensor, *, soft_label: bool = False, use_softmax: bool = True,
     numeric_stable_mode: bool = True, ignore_index: i32 = -100, axis: i32 = -1,
@@ -25,7 +25,7 @@ def cross_entropy_with_softmax(
     return F.softmax(x, axis) if use_softmax else x.clone(), losses
 
 
-@operator("sigmoid_cross_entropy_with_logits(X, Label, pos_weight)")
+@operator()
 def sigmoid_cross_entropy_with_logits(
     x: Tensor, label: Tensor, weight: Any, *, normalize: bool = False, ignore_index: i32 = -100
 ) -> Any:
@@ -42,27 +42,27 @@ def sigmoid_cross_entropy_with_logits(
     return losses / converted(counted.sum().clip(1), x.dtype) if normalize else losses
 
 
-@operator("bce_loss(X, Label)")
+@operator()
 def bce_loss(x: Tensor, label: Tensor) -> Any:
     return call(loss.bce_loss, x, label)
 
 
-@operator("huber_loss(X, Y) -> Out, Residual")
+@operator()
 def huber_loss(x: Tensor, label: Tensor, *, delta: f32 = 1.0) -> Any:
     return call(loss.huber_loss, x, label, delta=delta), label - x
 
 
-@operator("kldiv_loss(X, Target) -> Loss")
+@operator()
 def kldiv_loss(x: Tensor, label: Tensor, *, reduction: str = "mean", log_target: bool = False) -> Any:
     return F.kl_div(x, label, reduction, log_target)
 
 
-@operator("log_loss(Predicted, Labels) -> Loss")
+@operator()
 def log_loss(x: Tensor, label: Tensor, *, epsilon: f32 = 1e-4) -> Any:
     return F.log_loss(x, label, epsilon)
 
 
-@operator("nll_loss(X, Label, Weight) -> Out, Total_weight")
+@operator()
 def nll_loss(
     x: Tensor, label: Tensor, weight: Any, *, ignore_index: i64 = -100, reduction: str = "mean"
 ) -> Any:
@@ -74,37 +74,33 @@ def nll_loss(
     return F.nll_loss(x, label, weight, ignore_index, reduction), total_weight
 
 
-@operator("label_smooth(X, PriorDist)")
+@operator()
 def label_smooth(label: Tensor, prior: Any, *, epsilon: f32 = 0.0) -> Any:
     return F.label_smooth(label, prior, epsilon)
 
 
-@operator("squared_l2_norm(X)")
+@operator()
 def squared_l2_norm(x: Tensor) -> Any:
     return clip._squared_l2_norm(x)
 
 
-@operator("clip_by_norm(X)")
+@operator()
 def clip_by_norm(x: Tensor, *, max_norm: f32) -> Any:
     return clip.clip_by_norm(x, max_norm)
 
 
-@operator("accuracy(Out, Indices, Label) -> Accuracy, Correct, Total")
+@operator()
 def accuracy(_: Tensor, guesses: Tensor, label: Tensor) -> Any:
     return scored(guesses, label)
 
 
-@operator("check_finite_and_unscale(X*, Scale) -> Out*, FoundInfinite", named=False)
+@legacy_only
 def check_finite_and_unscale(gradients: list[Tensor], scale: Tensor) -> Any:
     finite = paddle.stack([x.isfinite().all() for x in gradients]).all()
     return [converted(widened(x) / scale.reshape([]), x.dtype) for x in gradients], ~finite.reshape([1])
 
 
-@operator(
-    "update_loss_scaling(X*, FoundInfinite, PrevLossScaling, InGoodSteps, InBadSteps,"
-    " StopUpdate|stop_update|0) -> Out*, LossScaling, OutGoodSteps, OutBadSteps",
-    named=False,
-)
+@legacy_only
 def update_loss_scaling(
     gradients: list[Tensor], failed: Tensor, scale: Tensor, good: Tensor, bad: Tensor, stop: Any, *,
     incr_every_n_steps: Legacy, decr_every_n_nan_or_inf: Legacy, incr_ratio: Legacy, decr_ratio: Legacy,

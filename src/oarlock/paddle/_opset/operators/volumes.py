@@ -15,7 +15,7 @@ def _layout(data_format: str) -> str:
     return "NDHWC" if is_channels_last(data_format) else "NCDHW"
 
 
-@operator("conv3d(Input, Filter) -> Output")
+@operator()
 def conv3d(
     x: Tensor, weight: Tensor, *, strides: i32s = (1, 1, 1), paddings: i32s = (0, 0, 0),
     padding_algorithm: str = "EXPLICIT", groups: i32 = 1, dilations: i32s = (1, 1, 1),
@@ -25,7 +25,7 @@ def conv3d(
     return F.conv3d(x, weight, None, strides, padding, dilations, groups, _layout(data_format))
 
 
-@operator("conv3d_transpose(Input, Filter) -> Output")
+@operator()
 def conv3d_transpose(
     x: Tensor, weight: Tensor, *, strides: i32s = (1, 1, 1), paddings: i32s = (0, 0, 0),
     output_padding: i32s = (), output_size: i32s = (), padding_algorithm: str = "EXPLICIT", groups: i32 = 1,
@@ -37,7 +37,7 @@ def conv3d_transpose(
     )
 
 
-@operator("pool3d(X, kernel_size=ksize)")
+@operator()
 def pool3d(
     x: Tensor, *, kernel_size: i64s, strides: i64s = (1, 1, 1), paddings: i64s = (0, 0, 0),
     ceil_mode: bool = False, exclusive: bool = True, data_format: str = "NCDHW", pooling_type: str,
@@ -55,7 +55,7 @@ def pool3d(
     return arguments.from_image(y, 3, last)
 
 
-@operator("max_pool3d_with_index(X, kernel_size=ksize) -> Out, Mask")
+@operator()
 def max_pool3d_with_index(
     x: Tensor, *, kernel_size: i32s, strides: i32s = (1, 1, 1), paddings: i32s = (0, 0, 0),
     global_pooling: bool = False, adaptive: bool = False, ceil_mode: bool = False,
@@ -65,7 +65,7 @@ def max_pool3d_with_index(
     return F.max_pool3d(x, kernel_size, strides, paddings, True, ceil_mode)
 
 
-@operator("unpool3d(X, Indices)")
+@operator()
 def unpool3d(
     x: Tensor, indices: Tensor, *, ksize: i32s, strides: i32s = (1, 1, 1), paddings: i32s = (0, 0, 0),
     output_size: i32s = (), data_format: str = "NCDHW",
