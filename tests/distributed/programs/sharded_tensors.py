@@ -73,6 +73,11 @@ assert written.placements == [Shard(0)] and copy.deepcopy(written).placements ==
 assert np.array_equal(written[written > 0].numpy(), a[a > 0]) and "Tensor" in repr(written)
 assert not dist.unshard_dtensor(written).is_dist() and np.array_equal(dist.unshard_dtensor(written), a)
 assert rows.to("reference").placements == [Shard(0)]
+holder = nn.Linear(6, 8)
+holder.weight = dist.shard_tensor(holder.weight, line, [Shard(1)])
+gathered = dict(holder.full())
+assert gathered["bias"] is holder.bias and not gathered["weight"].is_dist()
+assert gathered["weight"].name == holder.weight.name and np.array_equal(gathered["weight"], holder.weight)
 
 # Gradients come back in their tensors' layouts, across two stages of a pipeline, and to second order.
 early, late = dist.ProcessMesh([0, 1]), dist.ProcessMesh([2, 3])
