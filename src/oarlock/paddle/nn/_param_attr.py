@@ -19,7 +19,24 @@ from oarlock.runtime.tensor.dispatch import filled
 
 
 class ParamAttr:
-    """A parameter's name, initialiser and training settings. `learning_rate` is a multiplier."""
+    """How a layer makes a parameter. Pass it as `weight_attr` or `bias_attr`.
+
+    - `name` is the parameter's `name`, by which optimizers keep its state. It is not its key in a layer's
+      state dict.
+    - `initializer` replaces the layer's default.
+    - `learning_rate` multiplies the optimizer's rate.
+    - `regularizer`, such as `L2Decay`, replaces the penalty that the optimizer's `weight_decay` adds to the
+      gradient.
+    - `trainable=False` freezes the parameter, and `need_clip=False` exempts it from `grad_clip`.
+
+    A name, an initialiser or a regularizer may stand for a `ParamAttr` of just that. False means no
+    parameter.
+
+    >>> frozen = paddle.ParamAttr(initializer=nn.initializer.Constant(1.0), trainable=False)
+    >>> linear = nn.Linear(2, 1, weight_attr=frozen, bias_attr=False)
+    >>> linear.weight.stop_gradient, linear.bias
+    (True, None)
+    """
 
     def __init__(
         self,

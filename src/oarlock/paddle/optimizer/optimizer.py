@@ -26,10 +26,23 @@ _HOOKS = ("_append_optimize_op", "_create_accumulators", "_create_param_lr", "_f
 
 
 class Optimizer(StateKeeper, SavedByStateDict):
-    """The base of the optimizers.
+    """The base of the optimizers. Call `loss.backward()`, `step()` and `clear_grad()` for each batch.
 
-    `parameters` holds tensors, or groups: dicts with `params` and any settings that differ. A group's
-    `learning_rate` multiplies the optimizer's, and each group's gradients are clipped on their own.
+    - `learning_rate` is a number or an `LRScheduler`, whose own `step()` the program calls.
+    - `parameters` holds tensors, or groups: dicts with `params` and any settings that differ. A group's
+      `learning_rate` multiplies the optimizer's, and each group's gradients are clipped on their own.
+    - `weight_decay` is `L1Decay`, `L2Decay`, or a number, which means `L2Decay`. A parameter's own
+      `regularizer` takes its place.
+    - `grad_clip`, such as `nn.ClipGradByGlobalNorm`, acts before the decay is added.
+    - `multi_precision`, where there is one, updates float32 copies of half-precision parameters.
+
+    >>> p = paddle.to_tensor([1.0], stop_gradient=False)
+    >>> optimizer = paddle.optimizer.SGD(0.25, parameters=[p])
+    >>> (p * p).sum().backward()
+    >>> optimizer.step()
+    >>> optimizer.clear_grad()
+    >>> p.tolist()
+    [0.5]
 
     Oarlock's own optimizers define `_rule`. A program's subclass may do as in Paddle: define `step`, or else
     `_create_accumulators`, `_append_optimize_op` and `_finish_update`, whose `block` is always None.

@@ -59,7 +59,13 @@ def _statistics_of_job(x: Tensor, axis: int) -> tuple[Tensor, Tensor, Tensor]:
 
 
 class SyncBatchNorm(_BatchNormBase):
-    """Batch normalisation that trains on the statistics of all ranks' batches. Every rank must call it."""
+    """Batch normalisation that trains on the statistics of all ranks' batches. Every rank must call it.
+
+        y = (x - mean) / sqrt(variance + epsilon) * weight + bias
+
+    It takes `[N, C, ...]` inputs, and `N` may differ between ranks. In evaluation, or with one rank, it is
+    ordinary batch normalisation: see `BatchNorm2D`. `convert_sync_batchnorm` puts it into an existing model.
+    """
 
     def __init__(
         self,

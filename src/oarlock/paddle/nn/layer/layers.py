@@ -66,7 +66,22 @@ class HookRemoveHelper:
 
 
 class Layer(Converting, SavedByStateDict):
-    """A part of a network. Parameters, layers and tensors that are assigned as attributes become members."""
+    """A part of a network. Parameters, layers and tensors that are assigned as attributes become members.
+
+    A subclass calls `super().__init__()`, makes its members, and defines `forward`. Call the layer itself, so
+    that its hooks run. Layers in a plain list or dict are not members: use `LayerList` or `LayerDict`. A new
+    layer is in training mode until `eval()`.
+
+    >>> class Residual(nn.Layer):
+    ...     def __init__(self, width):
+    ...         super().__init__()
+    ...         self.linear = nn.Linear(width, width)
+    ...
+    ...     def forward(self, x):
+    ...         return x + self.linear(x)
+    >>> list(Residual(4).state_dict())
+    ['linear.weight', 'linear.bias']
+    """
 
     def __init__(self, name_scope: str | None = None, dtype: DTypeLike = "float32") -> None:
         super().__init__()

@@ -85,7 +85,17 @@ class _BatchNormBase(_RunningNorm):
 
 
 class BatchNorm1D(_BatchNormBase):
-    """Batch normalisation of vectors or signals."""
+    """Normalises each channel of `[N, C]` or `[N, C, L]` inputs over all the other axes.
+
+        y = (x - mean) / sqrt(variance + epsilon) * weight + bias
+
+    `C` is `num_features`, and `weight` and `bias` are `[C]`. In training, the mean and the biased variance
+    are the batch's, and they update the running ones, `_mean` and `_variance`, which evaluation uses:
+
+        running = momentum * running + (1 - momentum) * batch
+
+    `BatchNorm2D` explains the arguments.
+    """
 
     _ranks = (2, 3)
 
@@ -106,13 +116,44 @@ class BatchNorm1D(_BatchNormBase):
 
 
 class BatchNorm2D(_BatchNormBase):
-    """Batch normalisation of images."""
+    """Normalises each channel of `[N, C, H, W]` inputs over all the other axes.
+
+        y = (x - mean) / sqrt(variance + epsilon) * weight + bias
+
+    `C` is `num_features`, and `weight` and `bias` are `[C]`. In training, the mean and the biased variance
+    are the batch's, and they update the running ones, `_mean` and `_variance`, which evaluation uses:
+
+        running = momentum * running + (1 - momentum) * batch
+
+    - `momentum` weighs the old value, so 0.9 here is PyTorch's 0.1.
+    - `use_global_stats=True` always uses the running statistics and leaves them alone. False always uses the
+      batch's.
+    - `weight_attr=False` and `bias_attr=False` leave those parameters out.
+    - `data_format="NHWC"` takes the channels last.
+
+    The running statistics start at 0 and 1. They are among `parameters()`, but are not trained.
+
+    >>> norm = nn.BatchNorm2D(1)
+    >>> _ = norm(paddle.full([2, 1, 4, 4], 10.0))
+    >>> round(norm._mean.item(), 4)
+    1.0
+    """
 
     _ranks = (4,)
 
 
 class BatchNorm3D(_BatchNormBase):
-    """Batch normalisation of volumes."""
+    """Normalises each channel of `[N, C, D, H, W]` inputs over all the other axes.
+
+        y = (x - mean) / sqrt(variance + epsilon) * weight + bias
+
+    `C` is `num_features`, and `weight` and `bias` are `[C]`. In training, the mean and the biased variance
+    are the batch's, and they update the running ones, `_mean` and `_variance`, which evaluation uses:
+
+        running = momentum * running + (1 - momentum) * batch
+
+    `BatchNorm2D` explains the arguments.
+    """
 
     _ranks = (5,)
 
@@ -133,7 +174,14 @@ class BatchNorm3D(_BatchNormBase):
 
 
 class BatchNorm(_RunningNorm):
-    """The older batch normalisation, for any rank. `act` names an activation to apply afterwards."""
+    """The older form of `BatchNorm2D`, for `[N, C, ...]` inputs of any rank.
+
+        y = act((x - mean) / sqrt(variance + epsilon) * weight + bias)
+
+    `act` names an activation such as "relu", or is None. Training uses the batch's statistics, and sets
+    `running = momentum * running + (1 - momentum) * batch`. Evaluation, `is_test` and `use_global_stats` use
+    the running ones. `trainable_statistics` uses the batch's even in evaluation.
+    """
 
     _spared_from_halves = True
 
@@ -173,7 +221,17 @@ class BatchNorm(_RunningNorm):
 
 
 class LayerNorm(_Norm):
-    """Normalises over the last axes. The weight and the bias are flat."""
+    """Normalises each sample over its last axes, in training and evaluation alike.
+
+        y = (x - mean) / sqrt(variance + epsilon) * weight + bias
+
+    The mean and the biased variance are taken over the last axes of `x`, which must have `normalized_shape`.
+    `weight` and `bias` are flat, `[prod(normalized_shape)]`, and start at 1 and 0. `elementwise_affine=False`
+    leaves both out.
+
+    >>> nn.LayerNorm(2)(paddle.to_tensor([[0.0, 20.0]])).numpy().round(3).tolist()
+    [[-1.0, 1.0]]
+    """
 
     @public
     def __init__(
@@ -206,7 +264,14 @@ class LayerNorm(_Norm):
 
 
 class GroupNorm(_Norm):
-    """Normalises each sample over groups of channels."""
+    """Normalises each sample over groups of channels, in training and evaluation alike.
+
+        y = (x - mean) / sqrt(variance + epsilon) * weight + bias
+
+    `x` is `[N, C, ...]`, or has its channels last if `data_format` says so. The channels are split into
+    `num_groups` equal runs. Each run of each sample has its own mean and biased variance, over its channels
+    and all positions. `weight` and `bias` are `[C]`. `affine=False` leaves both out.
+    """
 
     @public
     def __init__(
@@ -267,7 +332,13 @@ class _InstanceNormBase(_Norm):
 
 
 class InstanceNorm1D(_InstanceNormBase):
-    """Normalises each channel of each signal."""
+    """Normalises each channel of each sample in `[N, C, L]` inputs on its own.
+
+        y = (x - mean) / sqrt(variance + epsilon) * scale + bias
+
+    `scale` and `bias` are `[num_features]`, and the variance is biased. Training and evaluation are the same:
+    there are no running statistics, and `momentum` has no effect.
+    """
 
     _ranks = (2, 3)
 
@@ -285,13 +356,25 @@ class InstanceNorm1D(_InstanceNormBase):
 
 
 class InstanceNorm2D(_InstanceNormBase):
-    """Normalises each channel of each image."""
+    """Normalises each channel of each sample in `[N, C, H, W]` inputs on its own.
+
+        y = (x - mean) / sqrt(variance + epsilon) * scale + bias
+
+    `scale` and `bias` are `[num_features]`, and the variance is biased. Training and evaluation are the same:
+    there are no running statistics, and `momentum` has no effect.
+    """
 
     _ranks = (4,)
 
 
 class InstanceNorm3D(_InstanceNormBase):
-    """Normalises each channel of each volume."""
+    """Normalises each channel of each sample in `[N, C, D, H, W]` inputs on its own.
+
+        y = (x - mean) / sqrt(variance + epsilon) * scale + bias
+
+    `scale` and `bias` are `[num_features]`, and the variance is biased. Training and evaluation are the same:
+    there are no running statistics, and `momentum` has no effect.
+    """
 
     _ranks = (5,)
 

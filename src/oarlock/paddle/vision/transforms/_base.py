@@ -70,7 +70,10 @@ class BaseTransform:
 
 
 class ToTensor(BaseTransform):
-    """Applies `to_tensor`."""
+    """Turns a PIL image or an `[H, W, C]` array into a `[C, H, W]` tensor, unless `data_format` is "HWC".
+
+    Bytes are divided by 255, into float32. Other dtypes keep their values.
+    """
 
     def __init__(self, data_format: str = "CHW", keys: Keys = None) -> None:
         super().__init__(keys)
@@ -92,7 +95,12 @@ class Transpose(BaseTransform):
 
 
 class Normalize(BaseTransform):
-    """Applies `normalize`. As in Paddle, one number stands for three channels, so a grey image gets three."""
+    """`(image - mean) / std`, with a mean and a deviation for each channel.
+
+    They are in the image's own units: nothing is divided by 255 here. `data_format` says where the channels
+    are, so an array or a PIL image that is still `[H, W, C]` needs "HWC". As in Paddle, one number stands for
+    three channels, so a grey image gets three.
+    """
 
     def __init__(
         self,
@@ -111,7 +119,10 @@ class Normalize(BaseTransform):
 
 
 class Resize(BaseTransform):
-    """Applies `resize`."""
+    """Resamples an image to `size`, which is `(height, width)`.
+
+    One number is the length of the shorter side, and the other side keeps its proportion, rounded down.
+    """
 
     def __init__(self, size: Size, interpolation: str = "bilinear", keys: Keys = None) -> None:
         super().__init__(keys)
