@@ -3,7 +3,9 @@
 from oarlock.graph import dtypes, sizes
 from oarlock.graph.dtypes import Array, DType
 from oarlock.graph.graph import (
+    AttrItems,
     Attrs,
+    Gradients,
     Graph,
     Node,
     Rule,
@@ -20,7 +22,7 @@ from oarlock.graph.sizes import Dim, Shape, Size, SizeScope
 from oarlock.graph.types import TensorType
 
 __all__ = [
-    "OPS", "Array", "Attrs", "Composite", "DType", "Dim", "Graph", "Node", "Op", "Primitive", "Rule",
-    "Shape", "Size", "SizeScope", "TensorType", "Value", "build", "dtypes", "inline", "prune", "repeat",
-    "rewrite", "sizes", "types_of",
+    "OPS", "Array", "AttrItems", "Attrs", "Composite", "DType", "Dim", "Gradients", "Graph", "Node", "Op",
+    "Primitive", "Rule", "Shape", "Size", "SizeScope", "TensorType", "Value", "build", "dtypes", "inline",
+    "prune", "repeat", "rewrite", "sizes", "types_of",
 ]  # fmt: skip

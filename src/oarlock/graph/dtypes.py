@@ -33,7 +33,7 @@ class DType:
         return np.dtype(self.name)
 
     @property
-    def limits(self) -> Any:
+    def limits(self) -> np.finfo[np.floating]:
         """The `finfo` of a floating-point type."""
         if self is bfloat16:
             import ml_dtypes
@@ -44,7 +44,7 @@ class DType:
     def __repr__(self) -> str:
         return f"paddle.{self.name}"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return _named, (self.name,)
 
     @property

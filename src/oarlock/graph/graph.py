@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -15,7 +15,9 @@ from oarlock.graph.types import TensorType
 if TYPE_CHECKING:
     from oarlock.graph.op import Op
 
-Attrs: TypeAlias = dict[str, Any]
+Attrs: TypeAlias = dict[str, Any]  # each operator knows the types of its own
+AttrItems: TypeAlias = tuple[tuple[str, Hashable], ...]  # the same, as part of a key
+Gradients: TypeAlias = tuple["Value | None", ...]  # of a call's operands or results; None where there is none
 Operand: TypeAlias = "Value | float | Dim"
 
 OPS: dict[str, Op] = {}
@@ -120,7 +122,7 @@ class Graph:
         return "\n".join([*lines, f"  return {', '.join(names[value] for value in self.outputs)}"])
 
 
-def _text(attr: Any) -> str:
+def _text(attr: Hashable) -> str:
     if isinstance(attr, tuple):
         return f"[{', '.join(map(_text, attr))}]"
     if isinstance(attr, Graph):

@@ -127,19 +127,19 @@ class Dim:
     def __hash__(self) -> int:
         return self._hash
 
-    def _inexact(self, operation: Callable[[Any, Any], Any], other: Any) -> Any:
+    def _inexact(self, operation: Callable[[Any, Any], Any], other: object) -> Any:
         """Arithmetic that leaves the integers is done on a tensor."""
         return (
             operation(Dim.as_float(self), other) if isinstance(other, int | float | Dim) else NotImplemented
         )
 
-    def __truediv__(self, divisor: Any) -> Any:
+    def __truediv__(self, divisor: object) -> Any:
         return self._inexact(operator.truediv, divisor)
 
-    def __rtruediv__(self, dividend: Any) -> Any:
+    def __rtruediv__(self, dividend: object) -> Any:
         return self._inexact(lambda size, other: other / size, dividend)
 
-    def __pow__(self, exponent: Any) -> Any:
+    def __pow__(self, exponent: object) -> Any:
         if isinstance(exponent, int) and exponent >= 0:
             return product([self] * exponent)
         return self._inexact(operator.pow, exponent)

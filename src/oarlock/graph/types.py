@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import weakref
-from typing import Any
 
 from oarlock.graph import sizes
 from oarlock.graph.dtypes import DType
@@ -36,7 +35,7 @@ class TensorType:
         with _interning:
             return _interned.setdefault((dtype, shape), made)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type[TensorType], tuple[DType, Shape]]:
         return TensorType, (self.dtype, self.shape)
 
     def __repr__(self) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.graph import Array, TensorType, Value, sizes
+from oarlock.graph import Array, Size, TensorType, Value, sizes
 from oarlock.graph.dtypes import float32, float64, int64
 from oarlock.ops.define import primitive, require, require_shape
 from oarlock.ops.elementwise import to
@@ -54,7 +54,7 @@ def _ctc(scores: Array, labels: Array, steps: Array, counts: Array, *, blank: in
     return [-total[:, 0], -by_class.swapaxes(0, 1)]
 
 
-def _results(scores: TensorType, batch: Any, **lengths: TensorType) -> tuple[TensorType, TensorType]:
+def _results(scores: TensorType, batch: Size, **lengths: TensorType) -> tuple[TensorType, TensorType]:
     for name, type in lengths.items():
         require(type.dtype is int64, f"{name} must be int64")
         require_shape(name, type, (batch,))

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
-from oarlock.graph import Value
+from oarlock.graph import Gradients, Value
 from oarlock.graph.dtypes import FLOATS, bool_
 from oarlock.ops.creation import positions
 from oarlock.ops.define import composite, require
@@ -46,16 +47,16 @@ def attention(
 @attention.gradient
 def _attention_grad(
     g: Any,
-    out: Any,
+    out: Sequence[Value],
     query: Value,
     key: Value,
     value: Value,
-    mask: Any,
-    keep: Any,
+    mask: Value | None,
+    keep: Value | None,
     *,
     scale: float,
     causal: bool,
-) -> Any:
+) -> Gradients:
     (by_result, by_weights), weights = g, out[1]
     by_value = by_keep = None
     if by_result is not None:

@@ -13,7 +13,20 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from oarlock.graph import Attrs, Composite, DType, Node, Op, Shape, TensorType, Value, build, inline, types_of
+from oarlock.graph import (
+    AttrItems,
+    Attrs,
+    Composite,
+    DType,
+    Node,
+    Op,
+    Shape,
+    TensorType,
+    Value,
+    build,
+    inline,
+    types_of,
+)
 from oarlock.graph.op import OPS
 from oarlock.ops.elementwise import conjugated, to
 from oarlock.ops.movement import filled
@@ -94,7 +107,7 @@ def _wanted_gradients(
 def gradient_operator(op: Op) -> Gradient:
     def body(
         *operands: Value | None, shapes: tuple[Shape, ...], dtypes: tuple[DType | None, ...], wanted: Flags,
-        forward: tuple[tuple[str, Any], ...],
+        forward: AttrItems,
     ) -> list[Value]:  # fmt: skip
         # What was not saved is not read, so a stand-in of the right type will be pruned away.
         stand_ins = [dtype and filled(0, dtype, shape) for dtype, shape in zip(dtypes, shapes)]
@@ -114,7 +127,7 @@ def backward_of(op: Op, attrs: Attrs, inputs: Types, outputs: Types, wanted: Fla
 
 @functools.lru_cache(maxsize=4096)
 def _backward_of(
-    op: Op, forward: tuple[tuple[str, Any], ...], inputs: Types, outputs: Types, wanted: Flags, given: Flags
+    op: Op, forward: AttrItems, inputs: Types, outputs: Types, wanted: Flags, given: Flags
 ) -> Backward:
     arguments: list[Value | None] = []
     found: list[Value | None] = []

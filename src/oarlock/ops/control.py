@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
-from oarlock.graph import Array, Composite, Graph, Node, TensorType, Value, build, inline, sizes
+from oarlock.graph import Array, Composite, Gradients, Graph, Node, TensorType, Value, build, inline, sizes
 from oarlock.graph.dtypes import bool_
 from oarlock.ops.autodiff import forward_of, pull_back
 from oarlock.ops.define import composite, primitive, require
@@ -37,7 +36,9 @@ if_.holomorphic = False  # the branches' own gradients see to complex values
 
 
 @if_.gradient
-def _if_grad(g: Any, out: Any, flag: Value, *operands: Value, then: Graph, otherwise: Graph) -> Any:
+def _if_grad(
+    g: Value | Gradients, out: object, flag: Value, *operands: Value, then: Graph, otherwise: Graph
+) -> Gradients:
     given = {
         position: by for position, by in enumerate(g if isinstance(g, tuple) else (g,)) if by is not None
     }

@@ -5,16 +5,23 @@ Each of the three is bilinear, and its gradients are the other two.
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Hashable
+from typing import Any, TypedDict, Unpack
 
-from oarlock.graph import Shape, Value, sizes
+from oarlock.graph import Gradients, Shape, Value, sizes
 from oarlock.graph.dtypes import FLOATS
 from oarlock.ops.define import common_dtype, composite, require, require_shape
 from oarlock.ops.elementwise import to, widened
 from oarlock.ops.linear import dot
 from oarlock.ops.movement import reshape, transpose
 from oarlock.ops.reduction import sum_
-from oarlock.ops.windows import Window, counts, overlap_add, slide, windows
+from oarlock.ops.windows import Paddings, Window, counts, overlap_add, slide, windows
+
+
+class Sliding(TypedDict):
+    strides: tuple[int, ...]
+    dilations: tuple[int, ...]
+    paddings: Paddings  # before and after, for each axis
 
 
 def geometry(image: Shape, filters: Shape, groups: int, **sliding: Any) -> tuple[tuple[Window, ...], Shape]:
@@ -45,14 +52,15 @@ def _grouped_pixels(y: Value, groups: int) -> Value:
 
 
 @composite(FLOATS)
-def conv2d(x: Value, weight: Value, *, groups: int, **sliding: Any) -> Value:
-    """`sliding` is `strides`, `dilations`, and `paddings` as (before, after) for each axis."""
+def conv2d(x: Value, weight: Value, *, groups: int, **sliding: Unpack[Sliding]) -> Value:
     window, shape = geometry(x.shape, weight.shape, groups, **sliding)
     return reshape(dot(_grouped_filters(weight, groups), _columns(x, window, groups)), shape=shape)
 
 
 @composite(FLOATS)
-def conv2d_transpose(x: Value, weight: Value, *, shape: Shape, groups: int, **sliding: Any) -> Value:
+def conv2d_transpose(
+    x: Value, weight: Value, *, shape: Shape, groups: int, **sliding: Unpack[Sliding]
+) -> Value:
     """The adjoint of convolving an image of that `shape`."""
     window, convolved = geometry(shape, weight.shape, groups, **sliding)
     require_shape("x", x, convolved)
@@ -63,7 +71,9 @@ def conv2d_transpose(x: Value, weight: Value, *, shape: Shape, groups: int, **sl
 
 
 @composite(FLOATS)
-def conv2d_filter(x: Value, y: Value, *, filters: tuple[int, ...], groups: int, **sliding: Any) -> Value:
+def conv2d_filter(
+    x: Value, y: Value, *, filters: tuple[int, ...], groups: int, **sliding: Unpack[Sliding]
+) -> Value:
     """The gradient of filters of that shape, from the image `x` and the gradient `y` of its convolution."""
     window, convolved = geometry(x.shape, filters, groups, **sliding)
     require_shape("y", y, convolved)
@@ -73,17 +83,19 @@ def conv2d_filter(x: Value, y: Value, *, filters: tuple[int, ...], groups: int, 
 
 
 @conv2d.gradient
-def _conv_grad(g: Value, out: Value, x: Value, weight: Value, **attrs: Any) -> Any:
+def _conv_grad(g: Value, out: Value, x: Value, weight: Value, **attrs: Hashable) -> Gradients:
     return conv2d_transpose(g, weight, shape=x.shape, **attrs), conv2d_filter(
         x, g, filters=weight.shape, **attrs
     )
 
 
 @conv2d_transpose.gradient
-def _transpose_grad(g: Value, out: Value, x: Value, weight: Value, *, shape: Shape, **attrs: Any) -> Any:
+def _transpose_grad(
+    g: Value, out: Value, x: Value, weight: Value, *, shape: Shape, **attrs: Hashable
+) -> Gradients:
     return conv2d(g, weight, **attrs), conv2d_filter(g, x, filters=weight.shape, **attrs)
 
 
 @conv2d_filter.gradient
-def _filter_grad(g: Value, out: Value, x: Value, y: Value, *, filters: Shape, **attrs: Any) -> Any:
+def _filter_grad(g: Value, out: Value, x: Value, y: Value, *, filters: Shape, **attrs: Hashable) -> Gradients:
     return conv2d_transpose(y, g, shape=x.shape, **attrs), conv2d(x, g, **attrs)

@@ -6,11 +6,11 @@ does not depend on it.
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
-from oarlock.graph import Array, Size, TensorType, Value, sizes
+from oarlock.graph import Array, Gradients, Size, TensorType, Value, sizes
 from oarlock.graph.dtypes import complex_of, real_of
 from oarlock.ops.define import primitive
 from oarlock.ops.elementwise import conjugated, equal, to, where
@@ -36,7 +36,7 @@ from oarlock.ops.movement import concat, filled, narrow
 from oarlock.ops.solving import solve, substitute
 
 
-def _or_zeros(g: tuple[Value | None, ...], out: tuple[Value, ...]) -> list[Value]:
+def _or_zeros(g: Gradients, out: Sequence[Value]) -> list[Value]:
     return [by or filled(0, y.dtype, y.shape) for by, y in zip(g, out)]
 
 
@@ -78,7 +78,7 @@ def _tall_qr_grad(q: Value, r: Value, by_q: Value, by_r: Value) -> Value:
 
 
 @qr.gradient
-def _qr_grad(g: Any, out: Any, x: Value, *, complete: bool) -> Value:
+def _qr_grad(g: Gradients, out: Sequence[Value], x: Value, *, complete: bool) -> Value:
     (rows, columns), (q, r), (by_q, by_r) = sides_of(x), out, _or_zeros(g, out)
     if rows >= columns:
         q, by_q = _leading(q, by_q, columns)
@@ -115,7 +115,7 @@ def _by_singular_vectors(u: Value, by_u: Value, s: Value) -> Value:
 
 
 @svd.gradient
-def _svd_grad(g: Any, out: Any, x: Value, *, full_matrices: bool) -> Value:
+def _svd_grad(g: Gradients, out: Sequence[Value], x: Value, *, full_matrices: bool) -> Value:
     s, (by_u, by_s, by_vh) = out[1], _or_zeros(g, out)
     u, by_u = _leading(out[0], by_u, s.shape[-1])
     v, by_v = _leading(adjoint(out[2]), adjoint(by_vh), s.shape[-1])
@@ -135,7 +135,7 @@ def eigh(x: TensorType, *, upper: bool) -> tuple[TensorType, TensorType]:
 
 
 @eigh.gradient
-def _eigh_grad(g: Any, out: Any, x: Value, *, upper: bool) -> Value:
+def _eigh_grad(g: Gradients, out: Sequence[Value], x: Value, *, upper: bool) -> Value:
     values, vectors = out
     inner = diagonal_matrix(_or_zeros(g, out)[0], x.dtype)
     if g[1]:
@@ -152,7 +152,7 @@ def eig(x: TensorType) -> tuple[TensorType, TensorType]:
 
 
 @eig.gradient
-def _eig_grad(g: Any, out: Any, x: Value) -> Value:
+def _eig_grad(g: Gradients, out: Sequence[Value], x: Value) -> Value:
     values, vectors = out
     inner, dual = diagonal_matrix(_or_zeros(g, out)[0], values.dtype), adjoint(vectors)
     if g[1]:

@@ -8,13 +8,16 @@ from typing import Any
 from oarlock.graph import Composite, DType, Primitive, Shape, Size, TensorType, Value, sizes
 from oarlock.graph.dtypes import ALL
 
+TypeRule = Callable[..., TensorType | tuple[TensorType, ...]]
+Body = Callable[..., Value | Sequence[Value]]
+
 
 def primitive(
     reference: Callable[..., Any], dtypes: Sequence[DType] = ALL, **traits: bool
-) -> Callable[[Callable[..., Any]], Primitive]:
+) -> Callable[[TypeRule], Primitive]:
     """Makes a type rule into the primitive of the same name, less a trailing underscore."""
 
-    def define(type_rule: Callable[..., Any]) -> Primitive:
+    def define(type_rule: TypeRule) -> Primitive:
         op = Primitive(type_rule.__name__.rstrip("_"), type_rule, reference, dtypes, **traits)
         op.register()
         return op
@@ -22,10 +25,10 @@ def primitive(
     return define
 
 
-def composite(dtypes: Sequence[DType] = ALL) -> Callable[[Callable[..., Any]], Composite]:
+def composite(dtypes: Sequence[DType] = ALL) -> Callable[[Body], Composite]:
     """Makes a body into the composite of the same name, less a trailing underscore."""
 
-    def define(body: Callable[..., Any]) -> Composite:
+    def define(body: Body) -> Composite:
         op = Composite(body.__name__.rstrip("_"), body, dtypes)
         op.register()
         return op

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
-from oarlock.graph import Array, Attrs, DType, Size, TensorType, Value, sizes
+from oarlock.graph import Array, Attrs, DType, Gradients, Size, TensorType, Value, sizes
 from oarlock.graph.dtypes import HALVES, INTEGERS, REALS, bool_, int64
 from oarlock.ops.creation import iota, positions
 from oarlock.ops.define import (
@@ -33,7 +34,7 @@ class CheckFailedError(Exception):
         self.origin = origin
 
 
-def _check(x: Array, valid: Array, limit: Array, **attrs: Any) -> Array:
+def _check(x: Array, valid: Array, limit: Array, **attrs: Hashable) -> Array:
     if not valid.all():
         raise CheckFailedError(attrs, int(x[~valid].max()), int(limit))
     return x
@@ -128,7 +129,7 @@ take_rows.grad = lambda g, out, x, index, axis: _put(filled(0, x.dtype, x.shape)
 @put_rows.gradient
 def _put_rows_grad(
     g: Value, out: Value, x: Value, index: Value, rows: Value, *, axis: int, accumulate: bool
-) -> Any:
+) -> Gradients:
     taken = take_rows(g, index, axis=axis)
     if accumulate:
         return g, None, taken
@@ -159,7 +160,7 @@ def reduce_at(x: TensorType, index: TensorType, values: TensorType, *, reduce: s
 
 
 @reduce_at.gradient
-def _reduce_at_grad(g: Value, out: Value, x: Value, index: Value, values: Value, *, reduce: str) -> Any:
+def _reduce_at_grad(g: Value, out: Value, x: Value, index: Value, values: Value, *, reduce: str) -> Gradients:
     g, out, x, values = map(widened, (g, out, x, values))
     # Each element of `x` is one more member of its own group.
     members, groups = concat(x, values, axis=0), concat(positions(x, 0), index, axis=0)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.graph import Array, Shape, TensorType, Value, sizes
+from oarlock.graph import Array, Gradients, Shape, TensorType, Value, sizes
 from oarlock.graph.dtypes import FLOATS, NUMBERS
 from oarlock.ops.define import broadcast, common_dtype, composite, primitive, require
 from oarlock.ops.movement import reshape
@@ -38,7 +38,9 @@ def _rows(x: Value) -> Value:
 
 
 @matmul.gradient
-def _matmul_grad(g: Value, out: Value, x: Value, y: Value, *, transpose_x: bool, transpose_y: bool) -> Any:
+def _matmul_grad(
+    g: Value, out: Value, x: Value, y: Value, *, transpose_x: bool, transpose_y: bool
+) -> Gradients:
     by_x = dot(y, g, transpose_y, True) if transpose_x else dot(g, y, False, not transpose_y)
     if y.ndim == 2 and not transpose_x:
         x, g = _rows(x), _rows(g)  # one long product, not a product for each batch and then a sum

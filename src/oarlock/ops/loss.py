@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
-from oarlock.graph import Value, sizes
+from oarlock.graph import Gradients, Value, sizes
 from oarlock.graph.dtypes import FLOATS, INTEGERS, int32, int64
 from oarlock.ops.activation import log_sigmoid
 from oarlock.ops.creation import positions
@@ -155,7 +154,7 @@ def bce_loss(x: Value, label: Value) -> Value:
 
 
 @bce_loss.gradient
-def _bce_grad(g: Value, out: Value, x: Value, label: Value) -> Any:
+def _bce_grad(g: Value, out: Value, x: Value, label: Value) -> Gradients:
     g, p, target = widened(g), widened(x), widened(label)
     positive, negative = _clamped_logs(p)
     return g * (p - target) / maximum(p * (1 - p), 1e-12), g * (negative - positive)

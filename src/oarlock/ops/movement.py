@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
-from oarlock.graph import Array, Composite, DType, Shape, Size, TensorType, Value, sizes
+from oarlock.graph import Array, Composite, DType, Gradients, Shape, Size, TensorType, Value, sizes
 from oarlock.graph.dtypes import int64
 from oarlock.ops.creation import constant
 from oarlock.ops.define import common_dtype, composite, primitive, replaced, require, require_axes
@@ -128,12 +128,14 @@ def set_value(
 
 
 @strided_slice.gradient
-def _slice_grad(g: Value, out: Value, x: Value, *starts: Value, shape: Shape, **region: Any) -> Value:
+def _slice_grad(g: Value, out: Value, x: Value, *starts: Value, shape: Shape, **region: Hashable) -> Value:
     return set_value(filled(0, x.dtype, x.shape), g, *starts, **region)
 
 
 @set_value.gradient
-def _set_value_grad(g: Value, out: Value, x: Value, value: Value, *starts: Value, **region: Any) -> Any:
+def _set_value_grad(
+    g: Value, out: Value, x: Value, value: Value, *starts: Value, **region: Hashable
+) -> Gradients:
     outside = set_value(g, filled(0, g.dtype, value.shape), *starts, **region)
     return outside, strided_slice(g, *starts, shape=value.shape, **region)
 

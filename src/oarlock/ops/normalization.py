@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
-from oarlock.graph import Value, sizes
+from oarlock.graph import Gradients, Value, sizes
 from oarlock.graph.dtypes import FLOATS
 from oarlock.ops.define import composite, require, require_axes, require_shape
 from oarlock.ops.elementwise import exp, log, sqrt, to, widened
@@ -83,15 +84,15 @@ def layer_norm(
 
 @layer_norm.gradient
 def _layer_norm_grad(
-    g: Any,
-    out: Any,
+    g: Gradients,
+    out: Sequence[Value],
     x: Value,
     weight: Value | None,
     bias: Value | None,
     *,
     begin_norm_axis: int,
     epsilon: float,
-) -> Any:
+) -> Gradients:
     x, by_y, (_, center, variance) = widened(x), g[0] and widened(g[0]), out
     axes = tuple(range(begin_norm_axis, x.ndim))
     by_x = _standardize_grad(
@@ -144,8 +145,15 @@ def batch_norm_training(
 
 @batch_norm_training.gradient
 def _batch_norm_grad(
-    g: Any, out: Any, x: Value, weight: Value | None, bias: Value | None, *, axis: int, epsilon: float
-) -> Any:
+    g: Any,
+    out: Any,
+    x: Value,
+    weight: Value | None,
+    bias: Value | None,
+    *,
+    axis: int,
+    epsilon: float,
+) -> Gradients | Value | None:
     x, by_y, axes = widened(x), g[0] and widened(g[0]), _other_axes(x, axis)
     center, variance, by_center, by_variance = (v and along(v, axis, x.ndim) for v in (*out[1:], *g[1:]))
     by_moments = _standardize_grad((None, by_center, by_variance), x, center, variance, axes, epsilon)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
-from oarlock.graph import Composite, Value, build, inline, sizes, types_of
+from oarlock.graph import Composite, Gradients, Value, build, inline, sizes, types_of
 from oarlock.graph.dtypes import FLOATS
 from oarlock.ops.activation import relu, sigmoid
 from oarlock.ops.autodiff import pull_back
@@ -24,9 +25,9 @@ def time_steps(x: Value, *, count: int) -> list[Value]:
 
 
 @time_steps.gradient
-def _time_steps_grad(g: Any, out: Any, x: Value, *, count: int) -> Value:
+def _time_steps_grad(g: Value | Gradients, out: object, x: Value, *, count: int) -> Value:
     """One concatenation. The gradient of each slice on its own would be as large as `x`."""
-    shape, given = (1, *x.shape[1:]), g if count > 1 else [g]
+    shape, given = (1, *x.shape[1:]), g if isinstance(g, tuple) else (g,)
     return concat(*(reshape(by, shape=shape) if by else filled(0, x.dtype, shape) for by in given), axis=0)
 
 
@@ -35,7 +36,7 @@ def _columns(x: Value, *, count: int) -> list[Value]:
     return [narrow(x, 1, n * width, width) for n in range(count)]
 
 
-def _columns_grad(g: Any, out: Any, x: Value, *, count: int) -> Value:
+def _columns_grad(g: Gradients, out: Sequence[Value], x: Value, *, count: int) -> Value:
     return concat(*(by or filled(0, y.dtype, y.shape) for by, y in zip(g, out)), axis=1)
 
 
@@ -125,16 +126,16 @@ def recurrence(
 
 @recurrence.gradient
 def _recurrence_grad(
-    g: Any,
-    out: Any,
+    g: Gradients,
+    out: Sequence[Value],
     given: Value,
     weight: Value,
-    bias: Any,
-    inside: Any,
+    bias: Value | None,
+    inside: Value | None,
     *first: Value,
     mode: str,
     reverse: bool,
-) -> Any:
+) -> Gradients:
     """The weight's gradient is one product over all steps, outside the loop."""
     count = given.shape[0]
 

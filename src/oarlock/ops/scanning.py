@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from oarlock.graph import (
+    AttrItems,
     Attrs,
     Composite,
     Dim,
@@ -40,7 +41,7 @@ def iteration_of(
     types: Sequence[TensorType | None],
     *,
     step: Composite,
-    settings: Any,
+    settings: AttrItems,
     carried: int,
     sliced: int,
     reverse: bool,
@@ -61,7 +62,9 @@ def iteration_of(
     return Iteration(graph, carried, len(present), count, reverse)
 
 
-def _results_as_rows(iteration: Iteration, operands: Sequence[Value], row: Any) -> list[Value]:
+def _results_as_rows(
+    iteration: Iteration, operands: Sequence[Value], row: Callable[..., Value]
+) -> list[Value]:
     """The iteration's results, each as a sequence of one row."""
     end = iteration.carried + iteration.sliced
     given = [*operands[: iteration.carried], *map(row, operands[iteration.carried : end]), *operands[end:]]

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from oarlock.graph import Array, TensorType, Value, sizes
+from oarlock.graph import Array, Gradients, TensorType, Value, sizes
 from oarlock.graph.dtypes import bool_, int32, int64, real_of
 from oarlock.ops.creation import iota
 from oarlock.ops.define import broadcast, common_dtype, composite, primitive, require, require_shape
@@ -74,7 +73,7 @@ def solve(a: TensorType, b: TensorType) -> tuple[TensorType, TensorType]:
 
 
 @solve.gradient
-def _solve_grad(g: Any, out: Any, a: Value, b: Value) -> tuple[Value, Value]:
+def _solve_grad(g: Gradients, out: Sequence[Value], a: Value, b: Value) -> tuple[Value, Value]:
     by_b = solve.results(transposed(a), g[0])[0]
     return -dot(by_b, out[0], transpose_y=True), by_b
 
@@ -106,7 +105,9 @@ def substitute(a: Value, b: Value, upper: bool, unit: bool = False) -> Value:
 
 
 @triangular_solve.gradient
-def _triangular_solve_grad(g: Value, out: Value, a: Value, b: Value, upper: bool, unitriangular: bool) -> Any:
+def _triangular_solve_grad(
+    g: Value, out: Value, a: Value, b: Value, upper: bool, unitriangular: bool
+) -> Gradients:
     by_b = substitute(transposed(a), g, not upper, unitriangular)
     by_a = -dot(by_b, out, transpose_y=True)
     return triu(by_a, unitriangular) if upper else tril(by_a, -unitriangular), by_b
@@ -120,7 +121,7 @@ def cholesky(x: TensorType) -> tuple[TensorType, TensorType]:
 
 
 @cholesky.gradient
-def _cholesky_grad(g: Any, out: Any, x: Value) -> Value:
+def _cholesky_grad(g: Sequence[Value], out: Sequence[Value], x: Value) -> Value:
     upper = adjoint(out[0])
     inner = dot(upper, g[0])
     half = substitute(upper, tril(inner) - 0.5 * only_diagonal(inner), True)
@@ -173,7 +174,7 @@ def _through_factors(permutation: Value, lower: Value, upper: Value, inner: Valu
 
 
 @lu.gradient
-def _lu_grad(g: Any, out: Any, x: Value) -> Value:
+def _lu_grad(g: Sequence[Value], out: Sequence[Value], x: Value) -> Value:
     # Each factor is completed to a square with the identity, which leaves one formula for every shape.
     (rows, columns), (factors, pivots) = sides_of(x), out
     lower = dot(tril(factors, -1), eye(columns, rows, x.dtype)) + eye(rows, rows, x.dtype)

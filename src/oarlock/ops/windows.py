@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from oarlock.graph import Array, Shape, Size, TensorType, Value, sizes
 from oarlock.graph.dtypes import NUMBERS
@@ -69,7 +70,7 @@ def _taps(image: Shape, window: Sequence[Window]) -> Iterator[tuple[Any, Any]]:
         yield (..., *tap), (..., *covered)
 
 
-def _padded(image: Any, window: Sequence[Window], fill: float, dtype: Any) -> tuple[Array, Array]:
+def _padded(image: Any, window: Sequence[Window], fill: float, dtype: DTypeLike) -> tuple[Array, Array]:
     """A padded image full of `fill`, and the view of its interior."""
     lengths = list(zip(window, image[-len(window) :]))
     whole = np.full((*image[: -len(window)], *(a.before + n + a.after for a, n in lengths)), fill, dtype)
@@ -77,7 +78,7 @@ def _padded(image: Any, window: Sequence[Window], fill: float, dtype: Any) -> tu
     return whole, whole[interior]
 
 
-def _windows_shape(image: Shape, window: Sequence[Window]) -> Any:
+def _windows_shape(image: Shape, window: Sequence[Window]) -> Shape:
     return (*image[: -len(window)], *counts(image, window), *(axis.size for axis in window))
 
 

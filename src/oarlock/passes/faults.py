@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
+from collections.abc import Sequence
 
 from oarlock.graph import Graph, Node, Value, repeat, rewrite
 from oarlock.graph.dtypes import int32
@@ -30,7 +30,7 @@ def with_fault_checks(graph: Graph) -> Graph:
         each = to(~(abs_(x) < math.inf), int32) + to(~equal(x, x), int32)
         return max_(each, axis=tuple(range(x.ndim)), keepdim=False)
 
-    def watched(node: Node, operands: list[Any]) -> list[Value]:
+    def watched(node: Node, operands: Sequence[Value | None]) -> list[Value]:
         results = repeat(node, operands)
         taken, given = ([gravity(x) for x in side if x and _has_floats(x)] for side in (operands, results))
         if taken and given:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Collection, Container, Sequence
+from collections.abc import Collection, Container, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,7 +25,7 @@ class _Everything:
         return True
 
 
-def _retyped(attr: Any) -> Any:
+def _retyped(attr: Hashable) -> Hashable:
     return tuple(map(_retyped, attr)) if attr.__class__ is tuple else float16 if attr is float32 else attr
 
 
@@ -48,7 +48,7 @@ class Halving:
     inputs: frozenset[Value] = frozenset()
     exact: frozenset[Value] = frozenset()
 
-    def __call__(self, node: Node, operands: list[Any]) -> Sequence[Value]:
+    def __call__(self, node: Node, operands: list[Value | None]) -> Sequence[Value]:
         if not node.outputs or node.outputs[0] not in self.results:
             return repeat(node, _restored(node.inputs, operands))
         operands = [x if x in self.exact else _rounded(x) for x in operands]
@@ -73,7 +73,7 @@ def with_scaled_loss(
 ) -> Rule:
     """Backward passes start from `scale` times their `seeds`. The `gradients` are divided in float32."""
 
-    def scaling(node: Node, operands: list[Any]) -> list[Value]:
+    def scaling(node: Node, operands: list[Value | None]) -> list[Value]:
         pairs = list(zip(node.outputs, rule(node, operands)))
         pairs = [(x, y * scale if x in seeds else y) for x, y in pairs]
         return [widened(y) / scale if x in gradients else y for x, y in pairs]
@@ -85,7 +85,7 @@ def _is_half_product(node: Node) -> bool:
     return node.op is matmul and node.outputs[0].dtype is float16
 
 
-def _in_blocks(node: Node, operands: list[Any]) -> list[Value]:
+def _in_blocks(node: Node, operands: list[Value]) -> list[Value]:
     if not _is_half_product(node):
         return repeat(node, operands)
     x, y = operands

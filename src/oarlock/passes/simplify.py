@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import replace
-from typing import Any
 
 from oarlock.graph import Graph, Node, Value, dtypes
 from oarlock.ops import elementwise, movement
@@ -33,7 +33,7 @@ def _is_idle(node: Node) -> bool:
     return node.op in _IDLE_WHEN_TYPE_IS_KEPT and node.operands[0].type is node.outputs[0].type
 
 
-def _identity(node: Node) -> tuple[Any, ...]:
+def _identity(node: Node) -> Hashable:
     """Floats go by their text, since 0.0 equals -0.0."""
     attrs = ((name, repr(attr) if isinstance(attr, float) else attr) for name, attr in node.attrs.items())
     return (node.op, node.inputs, *attrs)
@@ -42,7 +42,7 @@ def _identity(node: Node) -> tuple[Any, ...]:
 def simplify(graph: Graph) -> Graph:
     same: dict[Value, Value] = {}
     makers: dict[Value, Node] = {}
-    seen: dict[Any, Node] = {}
+    seen: dict[Hashable, Node] = {}
     nodes = []
     for original in graph.nodes:
         node = replace(original, inputs=tuple(value and same.get(value, value) for value in original.inputs))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Iterator
-from typing import Any
+from typing import cast
 
 import jax
 import numpy as np
@@ -30,21 +30,22 @@ def in_jax() -> Iterator[None]:
         raise
 
 
-def cards(platform: str | None) -> list[Any]:
+def cards(platform: str | None) -> list[jax.Device]:
     return list(jax.local_devices(backend=platform))
 
 
-def upload(array: Array, card: Any) -> Any:
+def upload(array: Array, card: jax.Device) -> jax.Array:
     with in_jax():
-        return jax.device_put(np.array(array, order="C"), card)  # JAX may go on using the array's memory
+        copy = np.array(array, order="C")  # JAX may go on using the array's memory
+        return cast(jax.Array, jax.device_put(copy, card))
 
 
-def download(memory: Any) -> Array:
+def download(memory: jax.Array) -> Array:
     with in_jax():
         return np.asarray(memory)
 
 
-def wait_for(memory: Any) -> None:
+def wait_for(memory: jax.Array) -> None:
     with in_jax():
         if not memory.is_deleted():
             memory.block_until_ready()

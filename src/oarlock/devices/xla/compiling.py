@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 
+from oarlock.devices.graph_device import Runner
 from oarlock.devices.protocol import dtypes_of
 from oarlock.devices.xla.client import in_jax
 from oarlock.devices.xla.rules import RULES, TABLE
@@ -19,10 +20,10 @@ from oarlock.passes.decomposition import decomposed_iteration
 _OPTIONS: Any = {"xla_allow_excess_precision": False}
 
 
-def _scanned(iteration: Iteration, operands: list[Any]) -> Any:
+def _scanned(iteration: Iteration, operands: list[jax.Array]) -> list[jax.Array]:
     end = iteration.carried + iteration.sliced
 
-    def step(states: list[Any], rows: list[Any]) -> tuple[list[Any], list[Any]]:
+    def step(states: list[jax.Array], rows: list[jax.Array]) -> tuple[list[jax.Array], list[jax.Array]]:
         results = _evaluate(
             iteration.graph, dict(zip(iteration.graph.inputs, [*states, *rows, *operands[end:]]))
         )
@@ -37,7 +38,7 @@ def has_rule(node: Node) -> bool:
     return all(dtype.name in TABLE.get(node.op.name, ()) for dtype in dtypes_of(node))
 
 
-def _evaluate(graph: Graph, known: dict[Value, Any]) -> list[Any]:
+def _evaluate(graph: Graph, known: dict[Value, jax.Array]) -> list[jax.Array]:
     for node in graph.nodes:
         operands = [known[value] for value in node.operands]
         if node.op is scan:
@@ -51,14 +52,14 @@ def _evaluate(graph: Graph, known: dict[Value, Any]) -> list[Any]:
     return [known[value] for value in graph.outputs]
 
 
-def compile_graph(graph: Graph, scalars: int, donated: Sequence[int], card: Any) -> Callable[..., list[Any]]:
+def compile_graph(graph: Graph, scalars: int, donated: Sequence[int], card: jax.Device) -> Runner:
     """The numbers of each dtype travel as one vector, since every transfer to a card has a fixed cost."""
     count = len(graph.inputs) - scalars
     packs: dict[DType, list[int]] = {}
     for position in range(count, len(graph.inputs)):
         packs.setdefault(graph.inputs[position].dtype, []).append(position)
 
-    def function(*arguments: Any) -> list[Any]:
+    def function(*arguments: jax.Array) -> list[jax.Array]:
         known = dict(zip(graph.inputs, arguments[:count]))
         for vector, positions in zip(arguments[count:], packs.values()):
             known |= {graph.inputs[position]: vector[n] for n, position in enumerate(positions)}
@@ -77,10 +78,10 @@ def compile_graph(graph: Graph, scalars: int, donated: Sequence[int], card: Any)
         staged = jax.jit(function, donate_argnums=tuple(donated), out_shardings=here)
         executable = staged.lower(*specs).compile(_OPTIONS)
 
-    def run(*inputs: Any) -> list[Any]:
+    def run(*inputs: jax.Array | complex) -> list[jax.Array]:
         vectors = [number_array([inputs[n] for n in positions], dtype) for dtype, positions in packs.items()]
         with in_jax():
-            results: list[Any] = executable(*inputs[:count], *vectors)
+            results: list[jax.Array] = executable(*inputs[:count], *vectors)
         return results
 
     return run

@@ -5,13 +5,16 @@ from __future__ import annotations
 import importlib.util
 import pkgutil
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 from oarlock.devices.graph_device import GraphDevice, Runner
 from oarlock.devices.protocol import AbsentError
 from oarlock.graph import Array, Graph, Node
 from oarlock.ops.scanning import scan
 from oarlock.passes.decomposition import can_loop
+
+if TYPE_CHECKING:
+    import jax
 
 _MEMORY = {
     "allocated": "bytes_in_use", "max_allocated": "peak_bytes_in_use",
@@ -26,7 +29,7 @@ class Xla(GraphDevice):
     _advice = 'install Oarlock with its "xla" extra, or run `pip install jax`'
 
     @classmethod
-    def _cards(cls) -> list[Any]:
+    def _cards(cls) -> list[jax.Device]:
         try:
             from oarlock.devices.xla import client
 
@@ -46,16 +49,16 @@ class Xla(GraphDevice):
         super().__init__(index)
         self._card, self.table = self._cards()[index], rules.TABLE
         self._client, self._compiling = client, compiling
-        self._latest: Sequence[Any] = ()
+        self._latest: Sequence[jax.Array] = ()
         self.description = f"XLA on {self._card.device_kind}, through JAX"
 
     def claims(self, node: Node) -> bool:
         return can_loop(node, self._compiling.has_rule) if node.op is scan else super().claims(node)
 
-    def upload(self, array: Array) -> Any:
+    def upload(self, array: Array) -> jax.Array:
         return self._client.upload(array, self._card)
 
-    def download(self, memory: Any) -> Array:
+    def download(self, memory: jax.Array) -> Array:
         return self._client.download(memory)
 
     def build(self, graph: Graph) -> Runner:
@@ -64,7 +67,7 @@ class Xla(GraphDevice):
     def _build(self, graph: Graph, scalars: int, reused: Sequence[int]) -> Runner:
         executable = self._compiling.compile_graph(graph, scalars, reused, self._card)
 
-        def run(*inputs: Any) -> Sequence[Any]:
+        def run(*inputs: jax.Array | complex) -> Sequence[jax.Array]:
             results = executable(*inputs)
             self._latest = results[-1:]
             return results
@@ -87,7 +90,7 @@ class Gpu(Xla):
     _advice = 'run `pip install "jax[cuda13]"`, or "jax[cuda12]" for an older driver'
 
     @classmethod
-    def _cards(cls) -> list[Any]:
+    def _cards(cls) -> list[jax.Device]:
         # Every start-up asks, and importing JAX takes a second.
         spec = importlib.util.find_spec("jax_plugins")
         builds = pkgutil.iter_modules(spec.submodule_search_locations or []) if spec else ()
@@ -110,7 +113,7 @@ class Tpu(Xla):
     _advice = 'run `pip install "jax[tpu]"` on a machine that has one'
 
     @classmethod
-    def _cards(cls) -> list[Any]:
+    def _cards(cls) -> list[jax.Device]:
         if importlib.util.find_spec("libtpu") is None:
             raise AbsentError(f"there is no tpu device: {cls._advice}")
         return super()._cards()

@@ -10,15 +10,14 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
 
 from oarlock.graph import OPS, DType, Op, dtypes
 from oarlock.ops.creation import number_array
 from oarlock.ops.define import replaced
 from oarlock.ops.movement import start_range
-from oarlock.ops.windows import Window
+from oarlock.ops.windows import Paddings, Window
 
-Array = Any
 Ints = tuple[int, ...]
 
 
@@ -41,14 +40,14 @@ def _rule(name: str, takes_halves: bool = False) -> Callable[[Callable[..., Arra
 _SAME_NAME = """abs floor ceil trunc sqrt exp expm1 log log1p sin cos tanh add subtract multiply
 maximum minimum bitwise_not bitwise_and bitwise_or bitwise_xor equal less_equal copysign nextafter
 conj imag"""
-_OTHER_NAME: dict[str, Any] = {
+_OTHER_NAME: dict[str, Callable[..., Array]] = {
     "neg": jnp.negative, "round": jnp.rint, "erf": lax.erf, "atan": jnp.arctan, "less_than": jnp.less,
     "lgamma": lax.lgamma, "erfinv": lax.erf_inv, "i0e": lax.bessel_i0e, "i1e": lax.bessel_i1e,
     "bitwise_left_shift": jnp.left_shift, "bitwise_right_shift": jnp.right_shift,
     "complex": lambda x, y: lax.complex(*jnp.broadcast_arrays(x, y)),
     "logical_right_shift": lambda x, y: lax.shift_right_logical(*jnp.broadcast_arrays(x, y)),
 }  # fmt: skip
-_MOVING: dict[str, Any] = {
+_MOVING: dict[str, Callable[..., Array]] = {
     "where": jnp.where,
     "detach": lambda x: x,
     "reshape": lambda x, shape: x.reshape(shape),
@@ -161,7 +160,7 @@ def _irfft(x: Array, *, axis: int, shape: Ints) -> Array:
 
 def _exactly(x: Array) -> dict[str, Any]:
     """Without these, a GPU or a TPU rounds float32 operands, and may add halves up as halves."""
-    wide = dtypes.accumulator(dtypes.of(x)).numpy
+    wide = dtypes.accumulator(dtypes.BY_NAME[x.dtype.name]).numpy
     return {"precision": lax.Precision.HIGHEST, "preferred_element_type": wide}
 
 
@@ -171,21 +170,23 @@ def _matmul(x: Array, y: Array, *, transpose_x: bool, transpose_y: bool) -> Arra
 
 
 @_rule("conv2d")
-def _conv(x: Array, weight: Array, *, groups: int, strides: Ints, dilations: Ints, paddings: Any) -> Array:
+def _conv(
+    x: Array, weight: Array, *, groups: int, strides: Ints, dilations: Ints, paddings: Paddings
+) -> Array:
     return lax.conv_general_dilated(
         x, weight, strides, paddings, rhs_dilation=dilations, feature_group_count=groups, **_exactly(x)
     )
 
 
 def _adjoint(linear: Callable[[Array], Array], shape: Ints, result: Array) -> Array:
-    return jax.linear_transpose(linear, jax.ShapeDtypeStruct(shape, result.dtype))(result)[0]  # type: ignore[no-untyped-call]
+    return jax.linear_transpose(linear, jax.ShapeDtypeStruct(shape, result.dtype))(result)[0]  # type: ignore[no-untyped-call, no-any-return]
 
 
 _rule("conv2d_transpose")(lambda y, w, shape, **attrs: _adjoint(lambda x: _conv(x, w, **attrs), shape, y))
 _rule("conv2d_filter")(lambda x, y, filters, **attrs: _adjoint(lambda w: _conv(x, w, **attrs), filters, y))
 
 
-def _padded(x: Array, fill: Any, sides: dict[int, tuple[int, int, int]]) -> Array:
+def _padded(x: Array, fill: complex, sides: dict[int, tuple[int, int, int]]) -> Array:
     return lax.pad(x, np.array(fill).astype(x.dtype), [sides.get(axis, (0, 0, 0)) for axis in range(x.ndim)])
 
 

@@ -1,4 +1,4 @@
-"""Runs one operation of a model, or one that a program spells as a model would, as a call on tensors."""
+"""Runs one operation of a model, or one that a program describes as a model would, as a call on tensors."""
 
 from __future__ import annotations
 
