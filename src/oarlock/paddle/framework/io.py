@@ -32,7 +32,17 @@ _Place = str | os.PathLike[str] | BinaryIO
 def save(obj: Any, path: _Place, protocol: int = 4, **configs: Any) -> None:
     """Writes tensors, arrays and whatever else can be pickled, nested in any way, in Paddle's format.
 
-    A file is replaced only once the new one is whole. `safetensors=True` writes a flat dict in that format.
+    `path` is a file's name or an open binary file. A file is replaced only once the new one is whole.
+    `safetensors=True` writes a flat dict in that format.
+
+    Save a layer's or an optimizer's `state_dict()`, not the object. `jit.save` writes a model that runs
+    without its Python.
+
+    >>> paddle.save(nn.Linear(2, 3).state_dict(), "linear.pdparams")
+    >>> state = paddle.load("linear.pdparams")
+    >>> list(state)
+    ['weight', 'bias']
+    >>> missing, unexpected = nn.Linear(2, 3).set_state_dict(state)
     """
     _check_call("save", path, configs, ("safetensors", "use_binary_format", "pickle_protocol"))
     protocol = configs.get("pickle_protocol") or protocol
