@@ -14,7 +14,7 @@ from oarlock.ops.linear import dot, linear
 from oarlock.ops.movement import concat, reshape, transpose
 from oarlock.ops.normalization import softmax
 from oarlock.passes.decomposition import decompose
-from oarlock.passes.resizing import split_sizes, with_sizes
+from oarlock.passes.resizing import retype, split_sizes
 from oarlock.passes.simplify import simplify
 from oarlock.runtime.execute.plans import Plan
 from oarlock.runtime.tensor import dispatch, state
@@ -94,13 +94,13 @@ def test_graphs_that_differ_in_sizes_alone_share_a_structure():
     assert found == (2, 3, 6)
     assert split_sizes(flattened(5), ()) == (structure, (5, 3, 15))
     assert split_sizes(flattened(1), ())[0] != structure
-    assert str(with_sizes(flattened(2), (), (5, 3, 15))) == str(flattened(5))
+    assert str(retype(flattened(2), (5, 3, 15))) == str(flattened(5))
 
 
 def test_resizing_guards_what_the_type_rules_assumed():
     scope = SizeScope()
     symbols = [scope.symbol(size) for size in (2, 3, 3, 4)]
-    (y,) = with_sizes(build(dot, [floats(2, 3), floats(3, 4)]), (), symbols).outputs
+    (y,) = retype(build(dot, [floats(2, 3), floats(3, 4)]), symbols).outputs
     assert scope.evaluator(y.shape)(7, 5, 5, 9) == [7, 9]
     assert scope.evaluator(y.shape)(7, 5, 6, 9) is None
 

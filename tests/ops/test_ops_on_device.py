@@ -11,7 +11,7 @@ from oarlock.conformance.samples import RECORDS
 from oarlock.conformance.trials import full_trial, resized, transposed, trial_of
 from oarlock.graph import Primitive, SizeScope
 from oarlock.passes.decomposition import decompose
-from oarlock.passes.resizing import split_sizes, with_sizes
+from oarlock.passes.resizing import retype, split_sizes
 
 pytestmark = pytest.mark.usefixtures("guarded")
 
@@ -113,7 +113,7 @@ def test_agrees_with_symbolic_sizes(record, case, cpu):
     sizes = split_sizes(trial.graph, ())[1]
     examples, scope = list(dict.fromkeys(sizes)), SizeScope()
     dims = {size: scope.symbol(size) for size in examples}
-    compiled = running.compiled(trial, with_sizes(trial.graph, (), [dims[n] for n in sizes]), cpu, scope)
+    compiled = running.compiled(trial, retype(trial.graph, [dims[n] for n in sizes]), cpu, scope)
     assert_like_reference(trial, running.execute(compiled.bind(examples), trial, cpu), record.slack)
 
     # Whatever passes the guards must be valid, and right.

@@ -15,7 +15,7 @@ from oarlock.formats.graph_files import from_json, to_json
 from oarlock.graph import Array, Attrs, DType, Graph, Op, Shape, TensorType, Value, build, dtypes, inline
 from oarlock.ops.autodiff import pull_back
 from oarlock.ops.movement import filled, inverse, transpose
-from oarlock.passes.resizing import with_sizes
+from oarlock.passes.resizing import retype
 
 
 @dataclass(frozen=True)
@@ -139,7 +139,7 @@ def transposed(trial: Trial) -> Trial:
 
 def resized(trial: Trial, sizes: Sequence[Any]) -> Trial:
     """The trial with these sizes in place of those that `split_sizes` finds, and new arrays to match."""
-    graph = with_sizes(trial.graph, (), sizes)
+    graph = retype(trial.graph, sizes)
     operands = tuple(
         replace(operand, shape=_concrete(x.shape)) for operand, x in zip(trial.operands, graph.inputs)
     )

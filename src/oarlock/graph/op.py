@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from oarlock.graph.dtypes import ALL, DType, bool_
@@ -20,7 +20,7 @@ Types = Sequence[TensorType | None]
 class Op:
     """An operator. Operands are positional; attributes are hashable keywords.
 
-    Attributes named `shape` or `shapes` hold the sizes that may become symbolic.
+    An attribute that is annotated as a `Shape` holds sizes that may become symbolic.
 
     `grad(g, out, *operands, **attrs)` gives the operands' gradients, None for those without one. With
     several results, `g` and `out` are tuples, and an unused result's `g` is None. Whatever the rule reads
@@ -42,6 +42,15 @@ class Op:
     def register(self) -> None:
         if OPS.setdefault(self.name, self) is not self:
             raise ValueError(f"there is already an operator named {self.name}")
+
+    @functools.cached_property
+    def size_attrs(self) -> frozenset[str]:
+        hints = getattr(self._signature, "__annotations__", {})
+        return frozenset(name for name, hint in hints.items() if hint in ("Shape", "tuple[Shape, ...]"))
+
+    def map_sizes(self, attrs: Iterable[tuple[str, Any]], change: Callable[[Any], Any]) -> tuple[Any, ...]:
+        """The attributes' names and values, with what `change` makes of those that hold sizes."""
+        return tuple((name, change(attr) if name in self.size_attrs else attr) for name, attr in attrs)
 
     def gradient(self, rule: Callable[..., Any]) -> Callable[..., Any]:
         """Decorator that sets the gradient rule."""

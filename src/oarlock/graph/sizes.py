@@ -487,6 +487,11 @@ def broadcast(a: Size, b: Size) -> Size | None:
     return result
 
 
+def narrower(a: Size, b: Size) -> Size:
+    """`b` if `a` is a broadcast of it and other sizes, and otherwise `a`."""
+    return b if isinstance(a, Dim) and isinstance(b, Dim) and _members(b).keys() < _members(a).keys() else a
+
+
 def _members(size: Dim) -> dict[str, Dim]:
     (atoms, factor), *others = size.terms.items()
     return (not others and factor == len(atoms) == 1 and atoms[0].members) or {source(size): size}

@@ -10,7 +10,7 @@ is what its rule gives from the conjugates of the operands and results.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from oarlock.graph import (
@@ -101,6 +101,18 @@ def _wanted_gradients(
         to(sum_to(by, x.shape), x.dtype) if by and want else None
         for by, x, want in zip(found, inputs, wanted)
     ]
+
+
+class Gradient(Composite):
+    """The gradient of `forward`. It carries the forward call's attributes, in one of that name."""
+
+    def __init__(self, forward: Op, body: Callable[..., list[Value]]) -> None:
+        super().__init__(f"{forward.name}_grad", body)
+        self.forward = forward
+
+    def map_sizes(self, attrs: Iterable[tuple[str, Any]], change: Callable[[Any], Any]) -> tuple[Any, ...]:
+        own = dict(super().map_sizes(attrs, change))
+        return (*(own | {"forward": self.forward.map_sizes(own["forward"], change)}).items(),)
 
 
 @functools.cache

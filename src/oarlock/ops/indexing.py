@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.graph import Array, Attrs, DType, Gradients, Size, TensorType, Value, sizes
+from oarlock.graph import Array, Attrs, DType, Gradients, Op, Size, TensorType, Value, sizes
 from oarlock.graph.dtypes import HALVES, INTEGERS, REALS, bool_, int64
 from oarlock.ops.creation import iota, positions
 from oarlock.ops.define import (
@@ -29,9 +29,14 @@ class CheckFailedError(Exception):
 
     def __init__(self, attrs: Attrs, value: int, limit: int, origin: int = -1) -> None:
         # Not `format`: the text may come from a file.
-        super().__init__(attrs["problem"].replace("{value}", str(value)).replace("{limit}", str(limit)))
+        self._text = attrs["problem"].replace("{value}", str(value)).replace("{limit}", str(limit))
+        super().__init__(self._text.replace("{operator}: ", ""))
         self.kind: type[Exception] = attrs["error"]
         self.origin = origin
+
+    def error_of(self, op: Op, where: str = "") -> Exception:
+        """The user's error, for a check inside a call of that operator."""
+        return self.kind(self._text.replace("{operator}", op.name) + where)
 
 
 def _check(x: Array, valid: Array, limit: Array, **attrs: Hashable) -> Array:
@@ -42,7 +47,7 @@ def _check(x: Array, valid: Array, limit: Array, **attrs: Hashable) -> Array:
 
 @primitive(_check, INTEGERS)
 def check(x: TensorType, valid: TensorType, limit: TensorType, *, error: type, problem: str) -> TensorType:
-    """`x` itself if `valid` holds throughout. `problem` may quote the bad `{value}` and the `{limit}`."""
+    """`x` itself if `valid` holds throughout. `problem` may quote `{operator}`, `{value}`, `{limit}`."""
     require(valid is TensorType(bool_, x.shape) and limit.shape == (), "needs a flag for each element")
     return x
 
@@ -54,14 +59,18 @@ def checked_index(index: Value, size: Size, negative: bool = True) -> Value:
     index = to(index, int64)
     valid = (index >= (-size if negative else 0)) & (index < size)
     index = check(
-        index, valid, size, error=IndexError, problem="index {value} is out of range for size {limit}"
+        index,
+        valid,
+        size,
+        error=IndexError,
+        problem="{operator}: index {value} is out of range for size {limit}",
     )
     return where(index < 0, index + size, index) if negative else index
 
 
 @composite(INTEGERS)
 def checked_divisor(y: Value) -> Value:
-    return check(y, ~equal(y, 0), 0, error=ZeroDivisionError, problem="integer division by zero")
+    return check(y, ~equal(y, 0), 0, error=ZeroDivisionError, problem="{operator}: integer division by zero")
 
 
 def _check_rows(x: TensorType, index: TensorType, axis: int) -> TensorType:

@@ -148,7 +148,9 @@ def _clamped_logs(p: Value) -> tuple[Value, Value]:
 def bce_loss(x: Value, label: Value) -> Value:
     p, target = _paired(x, label)
     outside = (p < 0) | (p > 1)
-    zero = check(to(outside, int32), ~outside, 0, error=ValueError, problem="an input is outside [0, 1]")
+    zero = check(
+        to(outside, int32), ~outside, 0, error=ValueError, problem="{operator}: an input is outside [0, 1]"
+    )
     positive, negative = _clamped_logs(p + to(zero, p.dtype))  # reading the check keeps it in the graph
     return to((target - 1) * negative - target * positive, x.dtype)
 

@@ -85,7 +85,7 @@ def sum_to(x: Value, shape: Shape) -> Value:
     return x if x.type is TensorType(x.dtype, shape) else reshape(x, shape=shape)
 
 
-reduce_as = Composite("reduce_as", lambda x, *, shape: sum_to(x, shape))
+reduce_as = Composite("reduce_as", sum_to)
 
 
 @composite(INEXACT)

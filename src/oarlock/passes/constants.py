@@ -1,13 +1,28 @@
-"""For a device without float64, sets apart such work that depends on no input, like that of `linspace`."""
+"""Takes constants out of a graph."""
 
 from __future__ import annotations
 
 from oarlock.graph import Graph, Value, prune
 from oarlock.graph.dtypes import float64
+from oarlock.ops.creation import constant
+
+
+def lift_constants(graph: Graph) -> tuple[Graph, list[complex]]:
+    """The graph with further inputs in place of its `constant` nodes, and the numbers for those."""
+    outputs = set(graph.outputs)
+    lifted = {
+        x.outputs[0]: x.attrs["value"]
+        for x in graph.nodes
+        if x.op is constant and x.outputs[0] not in outputs
+    }
+    nodes = [node for node in graph.nodes if lifted.keys().isdisjoint(node.outputs)]
+    return Graph([*graph.inputs, *lifted], nodes, graph.outputs), list(lifted.values())
 
 
 def split_float64_constants(graph: Graph) -> tuple[Graph, Graph]:
-    """A graph of no inputs that gives what such work comes to, and the rest, which takes those last."""
+    """For a device without float64: a graph that does such work where it depends on no input, as that of
+    `linspace` does, and the rest, which takes its results last.
+    """
     fixed: set[Value] = set()
     narrowed: list[Value] = []
     others = []

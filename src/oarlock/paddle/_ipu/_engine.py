@@ -23,7 +23,6 @@ from oarlock.paddle.static._program import Program
 from oarlock.paddle.static._scope import Scope
 from oarlock.paddle.static._work import Work
 from oarlock.passes.constants import split_float64_constants
-from oarlock.runtime.capture.replay import random_keys, replay
 from oarlock.runtime.execute import fallback
 from oarlock.runtime.tensor import state, views
 from oarlock.runtime.tensor.dispatch import filled, value_of
@@ -56,6 +55,9 @@ class Engine:
         self._graph = lowering.run()
         sized = dict(zip(self._inputs, self._graph.inputs))
         self._feeds = {name: (x, sized[x].type) for name, x in declared.items() if x in sized}
+        self._captured = self._work.captured(
+            self._inputs, [x for x, _ in self._feeds.values()], lambda _: self._graph
+        )
         seed = options["random_seed"]
         self._draw = state.random_key if seed == UNSET else Generator(seed).next_key
         self._replicas: list[Scope] = []
@@ -115,14 +117,13 @@ class Engine:
         halved = value in self._work.program._halving.inputs or self._held_as(value.dtype) is float16
         return [float16, float32] if halved and value.dtype is float32 else [value.dtype]
 
-    def _micro_batch(self, arrays: Mapping[str, Array], number: int) -> dict[Any, Any]:
-        given: dict[Any, Any] = random_keys(self._work.program._trace.keys, self._draw)
-        for name, (value, type) in self._feeds.items():
-            if name in arrays:
-                given[value] = converted(tensor_from_array(arrays[name][number, ...]), type.dtype)
-            else:
-                given[value] = self._synthetic(type)
-        return given
+    def _micro_batch(self, arrays: Mapping[str, Array], number: int) -> list[Tensor]:
+        return [
+            converted(tensor_from_array(arrays[name][number, ...]), type.dtype)
+            if arrays
+            else self._synthetic(type)
+            for name, (_, type) in self._feeds.items()
+        ]
 
     def _synthetic(self, type: TensorType) -> Any:
         mode = self._options["synthetic_data_mode"]
@@ -171,20 +172,13 @@ class Engine:
             state.synchronize()  # so that one plan serves every micro-batch
             replica = number % self._batching.replicas
             own = replica % len(self._replicas)
-            scope = self._replicas[own]
-            results = replay(
-                self._graph, work.operands(self._inputs, self._micro_batch(arrays, number), scope)
-            )
-            if self._options["enable_floating_point_checks"]:
-                state.synchronize()  # a fault must stop the update
-            fetches, written, gradients = work.split(results)
+            # Each replica has statistics of its own, and only the first's are read.
+            fed, writes = self._micro_batch(arrays, number), learning and own == replica
+            fetches, gradients = self._captured.run(fed, self._replicas[own], self._draw, writes)
             fetched.append(fetches)
             if learning:
                 self._host._trainer = self
                 totals[own].add(gradients)
-                if own == replica:  # each replica has statistics of its own, and only the first's are read
-                    work.write_state(written, scope)
-            del results, written, gradients  # or they would be outputs of the plan
         overrides = {"_corrects_bias": False} if self._options["use_no_bias_optimizer"] else {}
         for total, scope in zip(totals, self._replicas) if learning else ():
             work.step(total.result(), scope, **overrides)

@@ -18,7 +18,7 @@ from oarlock.paddle._ipu._options import OPTIONS, Effect
 from oarlock.paddle.static._work import Work
 from oarlock.passes.faults import with_fault_checks
 from oarlock.passes.precision import ALL_HALVED, Halving, with_half_partials, with_scaled_loss
-from oarlock.passes.resizing import checked, with_symbols
+from oarlock.passes.resizing import retype
 from oarlock.passes.simplify import simplify
 
 Options = Mapping[str, Any]
@@ -101,7 +101,7 @@ class Lowering:
             gradients = {gradient for _, found in program._backwards for gradient in found}
             rule = with_scaled_loss(rule, seeds, gradients, options["loss_scaling"])
         graph = replace(program._needed_for(self._outputs, rule), inputs=self.source.inputs)
-        graph = self._reached("Bwd0", checked(with_symbols(graph, self._symbols)))
+        graph = self._reached("Bwd0", retype(graph, self._symbols))
         if options["partials_type_matmuls"] == "half":
             graph = with_half_partials(graph)
         if options["enable_floating_point_checks"]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,10 @@ from oarlock.paddle._opset.interpreter import Values, keep_results, operands_of,
 from oarlock.paddle._parameter import Parameter
 from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.runtime.capture import control_flow
+from oarlock.runtime.capture.function import Function
+from oarlock.runtime.lazy.values import Lazy
+from oarlock.runtime.tensor.base import wrap
+from oarlock.runtime.tensor.dispatch import value_of
 from oarlock.runtime.tensor.tracing import UntraceableError
 
 _CONTROL = ("if", "while")
@@ -28,14 +32,22 @@ class _OperationError(ValueError):
     pass
 
 
+class _Inference(NamedTuple):
+    function: Function
+    integers: list[Lazy]  # the parameters that may serve as sizes, and so are part of the trace
+
+
 class LoadedModel:
     """A model and its parameters, read from files or from their contents. Absent parameters are zeros."""
+
+    _inference: _Inference | None = None
 
     def __init__(self, graph: model_files.Source, parameters: model_files.Source | None) -> None:
         self.title, model = model_files.title_of(graph), model_files.read_graph(graph)
         self.inputs, self.outputs, self._model = model.inputs, model.outputs, model
         _require_known(model, self.title)
         self._read = _names_read(model.block)
+        self.free_axes = [[size < 0 for size in declared.shape] for declared in model.inputs]
         if parameters is None:
             with about(f"the parameters of the model in {self.title}"):
                 arrays = {x.name: np.zeros(x.shape, x.dtype.numpy) for x in model.parameters}
@@ -48,13 +60,31 @@ class LoadedModel:
             )
             for name, x in declared.items()
         }
+        self._integers = [n for n, x in enumerate(declared.values()) if not x.dtype.differentiable]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_inference": None}
+
+    def infer(self, inputs: Sequence[Tensor], parameters: Sequence[Tensor]) -> list[Any]:
+        """`run` in evaluation mode and without gradients, on parameters in the model's order."""
+        self._require_count(inputs)
+        integers, known = [value_of(parameters[n]) for n in self._integers], self._inference
+        if known is None or known.integers != integers:
+            names = list(self.parameters)
+            fixed = {names[n]: Parameter(wrap(x), False) for n, x in zip(self._integers, integers)}  # type: ignore[arg-type]
+            function = Function(lambda xs, held: self.run(xs, dict(zip(names, held)) | fixed), self.free_axes)
+            known = self._inference = _Inference(function, integers)
+        return [*map(wrap, known.function([*map(value_of, inputs)], parameters))]
+
+    def _require_count(self, inputs: Sequence[Tensor]) -> None:
+        if len(inputs) != len(self.inputs):
+            names = [x.name for x in self.inputs]
+            raise ValueError(f"the model in {self.title} takes the inputs {names}, but got {len(inputs)}")
 
     def run(
         self, inputs: Sequence[Tensor], parameters: dict[str, Any] | None = None, training: bool = False
     ) -> list[Tensor]:
-        if len(inputs) != len(self.inputs):
-            names = [x.name for x in self.inputs]
-            raise ValueError(f"the model in {self.title} takes the inputs {names}, but got {len(inputs)}")
+        self._require_count(inputs)
         stored = [(parameters or self.parameters)[x.name] for x in self._model.parameters]
         try:
             return list(self._block(self._model.block, {}, [*inputs, *stored], training))

@@ -36,8 +36,8 @@ class Predictor:
         device = config._device or state.current_device()
         with _eagerly(), state.on(device):
             model = LoadedModel(config.prog_file(), config.params_file())
-        free = [[size < 0 for size in declared.shape] for declared in model.inputs]
-        self._start(model, Function(model.run, free), device, config._thread_limit())  # type: ignore[arg-type]
+        function = Function(lambda inputs, _: model.run(inputs), model.free_axes)
+        self._start(model, function, device, config._thread_limit())
 
     def _start(self, model: LoadedModel, function: Function, device: Device, threads: int | None) -> None:
         self._model, self._function, self._device, self._threads = model, function, device, threads
@@ -74,10 +74,10 @@ class Predictor:
         dispatch, outer_limit = state.thread.dispatch, cores.set_limit(self._threads)
         try:
             if dispatch.trace is None and dispatch.pending.device is self._device:
-                results = self._function(given, self._device)
+                results = self._function(given)
             else:
                 with _eagerly(), state.on(self._device):
-                    results = self._function(given, self._device)
+                    results = self._function(given)
         finally:
             cores.set_limit(outer_limit)
         for handle, result in zip(self._outputs, results):

@@ -11,6 +11,8 @@ from oarlock.paddle._opset.feeds import fed_tensor
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.layer.layers import Layer
 from oarlock.paddle.static.input import InputSpec
+from oarlock.runtime.tensor import state
+from oarlock.runtime.tensor.placement import follows_inputs
 
 if TYPE_CHECKING:
     from oarlock.paddle._opset.loaded import LoadedModel
@@ -29,8 +31,11 @@ class TranslatedLayer(Layer):
     def forward(self, *inputs: Any) -> Tensor | list[Tensor]:
         given = leaves(inputs)
         fed = [*map(fed_tensor, self._model.inputs, given), *given[len(self._model.inputs) :]]
-        stored = dict(zip(self._model.parameters, self._parameters.values()))
-        results = self._model.run(fed, stored, self.training)
+        stored = list(self._parameters.values())
+        if self.training or state.transforms_calls(fed + stored):
+            results = self._model.run(fed, dict(zip(self._model.parameters, stored)), self.training)
+        else:
+            results = follows_inputs(self._model.infer)(fed, stored)
         return results[0] if len(results) == 1 else results
 
 

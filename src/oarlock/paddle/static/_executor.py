@@ -16,11 +16,11 @@ from oarlock.paddle._opset.feeds import fed_tensor
 from oarlock.paddle._place import at, device_at, place_of
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.initializer._first_values import Drawing
+from oarlock.paddle.static._loaded import LoadedProgram
 from oarlock.paddle.static._program import Program, default_main_program
 from oarlock.paddle.static._scope import Scope, global_scope
-from oarlock.paddle.static._work import Work
-from oarlock.passes.resizing import checked, with_symbols
-from oarlock.runtime.capture.replay import random_keys, replay
+from oarlock.paddle.static._work import Captured, Work
+from oarlock.passes.resizing import retype
 from oarlock.runtime.tensor import generator, state, tracing
 from oarlock.runtime.tensor.dispatch import copy_of
 from oarlock.runtime.tensor.placement import moved
@@ -77,8 +77,11 @@ class Executor:
         with state.isolated(), state.grad_mode(False), at(self.place):
             if program._starts:
                 _start(program, scope)
-            run = getattr(type(program), "_run", functools.partial(_run, use_prune=use_prune))
-            results = run(program, feeds[0], wanted, scope)
+            if isinstance(program, LoadedProgram):
+                results = _infer(program, feeds[0], wanted, scope)
+            else:  # a program that was compiled for the IPU runs its own micro-batches
+                run = getattr(type(program), "_run", functools.partial(_run, use_prune=use_prune))
+                results = run(program, feeds[0], wanted, scope)
             state.synchronize()
             return [x.numpy() if return_numpy else copy_of(x) for x in results]
 
@@ -110,29 +113,28 @@ def _fed(program: Program, feed: Mapping[str, Any]) -> dict[Value, Tensor]:
     return fed
 
 
-def _graph_for(
-    program: Program, outputs: Sequence[Value], fed: Mapping[Value, Tensor], all_checks: bool
-) -> tuple[Graph, Graph]:
-    """What has to run, with its symbols and with this feed's sizes."""
-    key = (len(program._trace.graph.nodes), all_checks, *outputs)
-    general = program._graphs.get(key) or program._graphs.put(
-        key, program._needed_for([*outputs, *(program._checks() if all_checks else ())])
-    )
-    pairs = (pair for value, tensor in fed.items() for pair in zip(value.shape, tensor._shape))
-    symbols = {sizes.source(own): size for own, size in pairs if isinstance(own, Dim)}
-    missing = {name: value for name, value in program._feeds.items() if value not in fed}
-    needed = [name for name, value in missing.items() if value in general.inputs]
-    if not needed:
+def _captured(work: Work, feeds: Sequence[Value], all_checks: bool) -> Captured:
+    program = work.program
+    general = program._needed_for([*work.outputs, *(program._checks() if all_checks else ())])
+    missing = {name: value for name, value in program._feeds.items() if value not in feeds}
+    _refuse_missing([name for name, value in missing.items() if value in general.inputs])
+
+    def graph_for(fed: list[Tensor]) -> Graph:
+        pairs = (pair for value, tensor in zip(feeds, fed) for pair in zip(value.shape, tensor._shape))
         try:
-            sized = (key, *symbols.items())
-            return general, program._graphs.get(sized) or program._graphs.put(
-                sized, checked(with_symbols(general, symbols))
-            )
+            return retype(general, {sizes.source(own): size for own, size in pairs if isinstance(own, Dim)})
         except NameError as error:
-            needed = [
-                name for name, value in missing.items() if str(error.name) in map(sizes.source, value.shape)
-            ]
-    raise ValueError(f"run: the feed lacks the input {', '.join(map(repr, needed))}")
+            _refuse_missing(
+                [name for name, x in missing.items() if str(error.name) in map(sizes.source, x.shape)]
+            )
+            raise
+
+    return work.captured(general.inputs, feeds, graph_for)
+
+
+def _refuse_missing(names: Sequence[str]) -> None:
+    if names:
+        raise ValueError(f"run: the feed lacks the input {', '.join(map(repr, names))}") from None
 
 
 def _run(
@@ -142,13 +144,26 @@ def _run(
     work, fed = Work(program, computed), _fed(program, feed)
     # A feed that lacks an input asks for a part of the program, as `use_prune` does.
     is_whole = not use_prune and len(fed) == len(program._feeds)
-    general, sized = _graph_for(program, work.outputs, fed, all_checks=is_whole)
+    key = (len(program._trace.graph.nodes), len(work._stored), is_whole, tuple(fed), *work.outputs)
+    captured = program._functions.get(key) or program._functions.put(key, _captured(work, [*fed], is_whole))
     if work.changes_state:
         scope._prepare_to_change()
     scope._catch_up()
-    operands = work.operands(general.inputs, {**random_keys(program._trace.keys), **fed}, scope)
-    fetched, written, gradients = work.split(replay(sized, operands))
-    work.write_state(written, scope)
+    fetched, gradients = captured.run([*fed.values()], scope)
     work.step(gradients, scope)
     found = dict(zip(computed, fetched))
     return [found[x] if x in found else scope._current(x) for x in wanted]
+
+
+def _infer(
+    program: LoadedProgram, feed: Mapping[str, Any], wanted: Sequence[Tensor], scope: Scope
+) -> list[Any]:
+    model = program._model
+    _refuse_missing([x.name for x in model.inputs if x.name not in feed])
+    results = model.infer(
+        [fed_tensor(x, feed[x.name]) for x in model.inputs], scope._all_current(program._declared)
+    )
+    found = dict(zip([x.name for x in model.outputs], results))
+    if strays := [x.name for x in wanted if x.name not in found and x.name not in model.parameters]:
+        raise ValueError(f"run: {strays[0]!r} is not an output of the model in {model.title}")
+    return [found[x.name] if x.name in found else scope._current(model.parameters[x.name]) for x in wanted]

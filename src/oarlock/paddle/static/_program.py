@@ -56,7 +56,7 @@ class Program(SavedByStateDict):
         self._backwards: list[tuple[Value, list[Value]]] = []  # each pass's first gradient, and its last ones
         self._halving = Halving()  # what `static.amp` has turned into float16
         self._starts: list[Program] = []  # running this one gives their parameters their first values
-        self._graphs: BoundedCache[Graph] = BoundedCache(64)
+        self._functions: BoundedCache[Any] = BoundedCache(64)  # what an executor has captured of it
         self._seed = 0
         _register(self)
 
@@ -166,7 +166,7 @@ class Program(SavedByStateDict):
         trace.writes = {
             cell: Write(x.variable, self._trace.written(cell)) for cell, x in trace.writes.items()
         }
-        twin._feeds, twin._starts, twin._graphs = dict(self._feeds), list(self._starts), BoundedCache(64)
+        twin._feeds, twin._starts, twin._functions = dict(self._feeds), list(self._starts), BoundedCache(64)
         twin._steps, twin._backwards = ([], []) if for_test else (list(self._steps), list(self._backwards))
         twin._after_steps = [] if for_test else list(self._after_steps)
         _register(twin)

@@ -17,6 +17,7 @@ from oarlock.paddle.nn.initializer._first_values import Drawing
 from oarlock.paddle.tensor.creation import to_tensor
 from oarlock.runtime.lazy.values import Lazy
 from oarlock.runtime.tensor import state
+from oarlock.runtime.tensor.placement import settle
 
 
 class Borrower(Protocol):
@@ -60,6 +61,7 @@ class Scope:
         self._first_values: dict[Tensor, Lazy] = {}  # what each declared parameter held when it was copied
         self._borrowers: weakref.WeakSet[Borrower] = weakref.WeakSet()
         self._trainer: Borrower | None = None  # the one whose copies are newer than the values here
+        self._checked: tuple[list[Tensor], list[Lazy], list[Tensor]] | None = None
 
     def var(self, name: str) -> ScopeEntry:
         """The entry of that name, which may not have a value yet."""
@@ -93,12 +95,12 @@ class Scope:
         if name in self._tensors and self._tensors[name]._type is given._type:
             self._tensors[name]._cell.write(given._cell.value)
         else:
-            self._tensors[name] = Parameter(given, name=name)
+            self._tensors[name], self._checked = Parameter(given, name=name), None
 
     def _initialize(self, declared: Tensor, drawing: Drawing | None = None) -> None:
         """Gives the parameter the first value that it was declared with, or one from the `drawing`."""
         self._prepare_to_change()
-        old = self._tensors.get(declared.name)
+        old, self._checked = self._tensors.get(declared.name), None
         for states in self._optimizer_states.values():
             states.pop(old, None)  # type: ignore[arg-type]
         own = self._tensors[declared.name] = copy.deepcopy(declared)
@@ -116,6 +118,16 @@ class Scope:
                 f"{declared.name!r} is {declared._type} in the program, but {own._type} in the scope"
             )
         return own
+
+    def _all_current(self, declared: list[Tensor]) -> list[Tensor]:
+        """`_current` of each, on the current device. It is quick while the same list finds no change."""
+        firsts = [x._cell.value for x in declared]
+        if self._checked is None or self._checked[0] is not declared or self._checked[1] != firsts:
+            own = [*map(self._current, declared)]
+            self._checked = declared, firsts, own
+        for tensor in self._checked[2] if state.several_devices else ():
+            settle(tensor, state.current_device())
+        return self._checked[2]
 
 
 def fits(held: Tensor, declared: Tensor) -> bool:

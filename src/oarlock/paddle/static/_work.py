@@ -2,18 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
-from oarlock.graph import Value
+from oarlock.graph import Graph, Value
 from oarlock.paddle._core.call import converted
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.static._program import Program, in_scope
 from oarlock.paddle.static._scope import Scope
+from oarlock.runtime.capture.function import Function
+from oarlock.runtime.capture.replay import KeySource, random_keys, replay
 from oarlock.runtime.tensor import state
 from oarlock.runtime.tensor.base import wrap
-from oarlock.runtime.tensor.dispatch import Operand, value_of
-from oarlock.runtime.tensor.placement import settle, value_on
+from oarlock.runtime.tensor.dispatch import value_of
+
+GraphMaker = Callable[[list[Tensor]], Graph]
+
+
+class Captured(NamedTuple):
+    function: Function
+    declared: list[Tensor]  # its state
+    fetches: int
+
+    def run(
+        self, fed: Sequence[Tensor], scope: Scope, draw: KeySource = state.random_key, writes: bool = True
+    ) -> tuple[list[Any], list[Any]]:
+        """The fetches and the gradients. Unless it `writes`, the scope stays as it is."""
+        held = scope._all_current(self.declared)
+        results = self.function([*map(value_of, fed)], held, draw, writes)
+        tensors = [*map(wrap, results)]
+        return tensors[: self.fetches], tensors[self.fetches :]
 
 
 class Work:
@@ -40,30 +58,22 @@ class Work:
         """The names of the tensors that a run writes to."""
         return {x.name for x in (*self._updated, *(x for _, pairs in self.steps for x, _ in pairs))}
 
-    def operands(
-        self, inputs: Sequence[Value], given: Mapping[Value, Operand], scope: Scope
-    ) -> list[Operand]:
-        """What `given` lacks is a parameter or a constant, which from now on is on the current device."""
-        trace, device = self.program._trace, state.current_device()
+    def captured(self, inputs: Sequence[Value], feeds: Sequence[Value], graph_for: GraphMaker) -> Captured:
+        """`graph_for` gets the tensors for the `feeds`, and gives the work's graph over those `inputs`."""
+        trace, (fetched, written) = self.program._trace, self._ends
+        declared = [*dict.fromkeys([*(self._stored[x] for x in inputs if x in self._stored), *self._updated])]
 
-        def operand(value: Value) -> Operand:
-            if (declared := self._stored.get(value)) is None:
-                trace.contents[value] = value_on(trace.contents[value], device)
-                return wrap(trace.contents[value])
-            settle(tensor := scope._current(declared), device)
-            return converted(tensor, value.dtype)
+        def body(fed: list[Tensor], held: list[Tensor]) -> list[Any]:
+            own, known = dict(zip(declared, held)), random_keys(trace.keys) | dict(zip(feeds, fed))
+            known |= {x: converted(own[self._stored[x]], x.dtype) for x in inputs if x in self._stored}
+            results: list[Any] = replay(
+                graph_for(fed), [known[x] if x in known else wrap(trace.contents[x]) for x in inputs]
+            )
+            for tensor, value in zip(map(own.__getitem__, self._updated), results[fetched:written]):
+                tensor._cell.write(value_of(converted(value, tensor.dtype)))
+            return results[:fetched] + results[written : len(self.outputs)]
 
-        return [given[value] if value in given else operand(value) for value in inputs]
-
-    def split(self, results: list[Any]) -> tuple[list[Any], list[Any], list[Any]]:
-        """The fetches, the new values of the state that the program writes, and the gradients."""
-        fetched, written = self._ends
-        return results[:fetched], results[fetched:written], results[written : len(self.outputs)]
-
-    def write_state(self, values: Sequence[Tensor], scope: Scope) -> None:
-        for declared, value in zip(self._updated, values):
-            tensor = scope._current(declared)
-            tensor._cell.write(value_of(converted(value, tensor.dtype)))
+        return Captured(Function(body), declared, fetched)
 
     def step(self, gradients: Sequence[Tensor], scope: Scope, **overrides: Any) -> None:
         """`overrides` are attributes that the optimizers have for this step."""

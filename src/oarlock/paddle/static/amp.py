@@ -99,7 +99,7 @@ def cast_model_to_fp16(
     former: Any = program._halving
     results = frozenset({*former.results, *(node.outputs[0] for node in chosen)})
     program._halving = Halving(results, former.inputs | taken.intersection(trace.graph.inputs), exact)
-    program._graphs = BoundedCache(64)
+    program._functions = BoundedCache(64)
     names = {x.name for value, x in stored.items() if value in taken}  # type: ignore[attr-defined]
     return names | {name for name, value in trace.names.items() if value in taken or value in results}
 

@@ -130,6 +130,9 @@ def branch(condition: TensorBase, then: Callable[[], Tensors], otherwise: Callab
         left = {x._cell: value for x, value in region.written.items()}
         ends.append([*region.results, *(left.get(x._cell) or region.trace.local(x) for x in written)])
     shared, types = _Shared(*regions), [value.type for value in ends[0]]
+    for n, (own, other) in enumerate(zip(types, ends[1])):  # `x + y` in one branch, and `x` in the other
+        if own.ndim == other.ndim:
+            types[n] = TensorType(own.dtype, tuple(map(sizes.narrower, own.shape, other.shape)))
     graphs = [region.closed(end, types, shared) for region, end in zip(regions, ends)]
     results = apply(control.if_, [flag, *shared.operands.values()], dict(zip(("then", "otherwise"), graphs)))
     count = len(regions[0].results)

@@ -1,21 +1,28 @@
-"""Runs a pure function of tensors without its Python: traced once for all sizes, and bound for each."""
+"""The one way to run a captured graph: predictors, loaded models, programs and the IPU all call a `Function`.
+
+Its Python body is traced once for each kind of input. Later calls go from buffers straight to a plan.
+"""
 
 from __future__ import annotations
 
 import operator
+import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from oarlock.devices import Device, InputInfo
-from oarlock.graph import Graph, TensorType, prune
+from oarlock import devices
+from oarlock.devices import Buffer, Device, Executable, InputInfo, observation
+from oarlock.graph import Graph, Size, TensorType, Value
+from oarlock.graph.dtypes import float64
 from oarlock.ops.indexing import CheckFailedError
-from oarlock.passes.resizing import with_symbols
-from oarlock.process import forking
-from oarlock.runtime.capture.replay import random_keys, replay
+from oarlock.passes.checks import prune_but_checks
+from oarlock.passes.constants import lift_constants, split_float64_constants
+from oarlock.process import forking, interrupts
+from oarlock.runtime.capture.replay import KeySource, random_keys
 from oarlock.runtime.execute.bounded import BoundedCache
-from oarlock.runtime.execute.compilation import compile_graph
+from oarlock.runtime.execute.plans import Plan, observed
 from oarlock.runtime.lazy.values import Lazy
 from oarlock.runtime.tensor import state
 from oarlock.runtime.tensor.base import TensorBase, wrap
@@ -23,60 +30,71 @@ from oarlock.runtime.tensor.dispatch import value_of
 from oarlock.runtime.tensor.placement import value_on
 from oarlock.runtime.tensor.tracing import Trace, UntraceableError
 
-Body = Callable[[list[TensorBase]], list[TensorBase]]
-_Run = Callable[[list[Lazy]], list[Lazy]]
+# From the inputs and the state to the results. It may write to the state.
+Body = Callable[[list[Any], list[Any]], Sequence[TensorBase]]
+Flags = Sequence[Sequence[bool]]
 
-_VARIANTS, _BINDINGS = 32, 16
-_type_of = operator.attrgetter("type")
-
-
-def _on_values(body: Body) -> _Run:
-    def run(inputs: list[Lazy]) -> list[Lazy]:
-        with state.grad_mode(False):
-            results = [value_of(x) for x in body([wrap(value) for value in inputs])]
-        for result in results:
-            result.computed()
-        return results
-
-    return run
+_CAPTURES, _BINDINGS = 32, 64
+_traits_of = operator.attrgetter("type", "layout")
 
 
-class _Variant:
-    """One trace. It serves all sizes that pass the guards which it gathered."""
+class _Capture:
+    """One trace of the body. It serves all sizes that pass the guards which it gathered."""
 
-    def __init__(self, body: Body, types: Sequence[TensorType], free: Sequence[Sequence[bool]]) -> None:
-        self._trace, self._device = Trace(), state.current_device()
-        self._scope = self._trace.sizes
-        self._types = [self._general(type, flags) for type, flags in zip(types, free)]
-        arguments = [self._trace.argument(type) for type in self._types]
-        with self._trace.recording(), state.grad_mode(False):
-            outputs = [self._trace.local(x) for x in body(arguments)]
-        if any(write.variable.persistable for write in self._trace.writes.values()):
-            raise UntraceableError("the function changes its parameters")
-        graph = prune(replace(self._trace.graph, outputs=outputs))
+    def __init__(
+        self, body: Body, types: Sequence[TensorType], free: Flags, held: Sequence[TensorBase]
+    ) -> None:
+        trace, self.device = Trace(), state.current_device()
+        general = bool(free) and self.device.symbolic
+
+        def symbolic(size: Any, may_vary: bool) -> Size:
+            """Sizes 0 and 1 stay as they are, since they change what broadcasting means."""
+            return trace.sizes.symbol(size) if may_vary and size > 1 else size
+
+        self._types = list(types)
+        for position, (type, flags) in enumerate(zip(types, free) if general else ()):
+            self._types[position] = TensorType(type.dtype, tuple(map(symbolic, type.shape, flags)))
+        arguments, count = [trace.argument(type) for type in self._types], len(types) - len(held)
+        with trace.recording(), state.grad_mode(False):
+            outputs = [trace.local(x) for x in body(arguments[:count], arguments[count:])]
+            ends = [trace.local(x) for x in arguments[count:]]
+        if any(write.variable.persistable for write in trace.writes.values()):
+            raise UntraceableError("the function changes a tensor that is not among its state")
+        given = trace.graph.inputs[: len(types)]
+        self.written = [n for n, end in enumerate(ends) if end is not given[count + n]]
+        self.count, self._results = len(outputs), [*outputs, *(ends[n] for n in self.written)]
+        graph = prune_but_checks(replace(trace.graph, outputs=self._results))
+        self._parameters = [False] * count + [x._is_parameter for x in held]
+        self._symbols, self._admits = trace.sizes.symbols, trace.sizes.evaluator(())
+        self._finish(self._closed(graph, trace, given, general), trace.keys, general)
+
+    def _closed(self, graph: Graph, trace: Trace, given: list[Value], general: bool) -> Graph:
+        """The graph whose last inputs are the constant tensors that it needs."""
         used = graph.used()
-        self._captured = [value for value in self._trace.captured if value in used]
-        self._graph = replace(graph, inputs=[*graph.inputs[: len(types)], *self._captured, *self._trace.keys])
-        self._contents = [value_on(self._trace.contents[value], self._device) for value in self._captured]
-        whole = all(self._device.can_run(node) for node in graph.nodes)
-        self._compiled = self._compile() if whole and self._device.symbolic else None
-        self._admits = self._scope.evaluator(())
+        captured = [value for value in trace.captured if value in used]
+        self.constants = [value_on(trace.contents[x], self.device).computed() for x in captured]
+        self._parameters += [general or trace.captured[x]._is_parameter for x in captured]
+        graph = replace(graph, inputs=[*given, *captured])
+        if not self.device.falls_back and not self.device.computes_in(float64):
+            work, graph = split_float64_constants(graph)
+            self.constants += map(self.device.adopt, Plan(work, [], devices.find("cpu")).run([], []))
+            self._parameters += [False] * len(work.outputs)
+        return graph
 
-    def _general(self, type: TensorType, free: Sequence[bool]) -> TensorType:
-        """Sizes 0 and 1 stay as they are, since they change what broadcasting means."""
-        shape = (self._scope.symbol(n) if flag and n > 1 else n for n, flag in zip(type.shape, free))  # type: ignore[arg-type]
-        return TensorType(type.dtype, tuple(shape))
+    def _finish(self, graph: Graph, keys: list[Value], general: bool) -> None:
+        made = [value for value in dict.fromkeys(self._results) if value not in graph.inputs]
+        places = {value: n for n, value in enumerate([*graph.inputs, *made])}
+        self.picks = [places[value] for value in self._results]
+        nodes = [replace(node, origin=n) for n, node in enumerate(graph.nodes)]
+        self.graph, self.keys, self.numbers = Graph([*graph.inputs, *keys], nodes, made), keys, list[Any]()
+        if not general:  # as operands, sizes among the constants are no part of the compiled code
+            self.graph, self.numbers = lift_constants(self.graph)
+        self.ops = [node.op for node in nodes]
+        self._plans: dict[tuple[InputInfo, ...], Plan] = {}
 
-    def _compile(self) -> Any:
-        self._buffers = [value.computed() for value in self._contents]
-        sources = [InputInfo()] * len(self._types)
-        sources += [InputInfo(buffer.layout, parameter=True) for buffer in self._buffers]
-        sources += [InputInfo(scalar=True)] * len(self._trace.keys)
-        reason = f"a model met inputs of {', '.join(map(str, self._types))}"
-        return compile_graph(self._graph, sources, self._device, self._scope, lambda: reason)
-
-    def bind(self, types: Sequence[TensorType]) -> _Run | None:
-        symbols = []
+    def symbols_for(self, types: Sequence[TensorType]) -> list[int] | None:
+        """The symbols' values, or None if this trace does not hold for those types."""
+        symbols: list[Any] = []
         for general, type in zip(self._types, types):
             if (general.dtype, general.ndim) != (type.dtype, type.ndim):
                 return None
@@ -85,69 +103,93 @@ class _Variant:
                     symbols.append(size)
                 elif not isinstance(own, int) or size != own:
                     return None
-        if self._device is not state.current_device() or self._admits(*symbols) is None:
-            return None
-        if self._compiled is None:
-            return self._replaying(with_symbols(self._graph, dict(zip(self._scope.symbols, symbols))))
-        executable = self._compiled.bind(symbols)
-        return executable and self._running(executable)
+        return None if self._admits(*symbols) is None else symbols
 
-    def _replaying(self, graph: Graph) -> _Run:
-        captured = [wrap(value) for value in self._contents]
-        for variable in captured:
-            variable._is_parameter = True
-
-        return _on_values(lambda xs: replay(graph, [*xs, *captured, *random_keys(self._trace.keys).values()]))
-
-    def _running(self, executable: Any) -> _Run:
-        device, halves, captured = self._device, self._trace.keys, self._buffers
-
-        def run(inputs: list[Lazy]) -> list[Lazy]:
-            given = []
-            for value in inputs:
-                buffer = value.buffer or value.computed()
-                given.append(buffer if buffer.layout is None else device.write(device.read(buffer)))
-            keys: Any = halves and [x.number for x in random_keys(halves).values()]  # type: ignore[union-attr]
-            try:
-                return [*map(Lazy.of, executable(given + captured, keys))]
-            except CheckFailedError as failure:
-                raise failure.kind(str(failure)) from None
-
-        return run
+    def bind(self, symbols: Sequence[int], buffers: Sequence[Buffer], donated: Sequence[int]) -> Executable:
+        tensors = enumerate(zip([*buffers, *self.constants], self._parameters))
+        infos = [InputInfo(x.layout, parameter=flag, donated=n in donated) for n, (x, flag) in tensors]
+        key = (*infos, *[InputInfo(scalar=True)] * (len(self.graph.inputs) - len(infos)))
+        if key not in self._plans:
+            self._plans[key] = Plan(self.graph, key, self.device, symbols=self._symbols)
+        return self._plans[key].bind(symbols)
 
 
 class Function:
-    """Safe to call from several threads. `free` marks, for each input, the axes whose sizes may vary.
+    """Any number of threads may call it at once. It records no gradients.
 
-    The tensors that the body takes from outside must never change. No gradients are recorded.
+    `free` marks, for each input, the axes whose sizes may vary within one trace. Without it, new sizes are
+    traced again. Tensors that the body takes from outside must never change: pass those that do as state.
     """
 
-    def __init__(self, body: Body, free: Sequence[Sequence[bool]]) -> None:
+    def __init__(self, body: Body, free: Flags = ()) -> None:
         self._body, self._free = body, free
-        self._untraced = _on_values(body)
-        self._variants: deque[_Variant] = deque(maxlen=_VARIANTS)
-        self._bound: BoundedCache[_Run] = BoundedCache(_BINDINGS)
+        self._captures: deque[_Capture] = deque(maxlen=_CAPTURES)
+        self._bound: BoundedCache[tuple[_Capture, list[int], dict[Any, Executable]]] = BoundedCache(_BINDINGS)
         self._traceable = True
         self._lock = forking.new_lock()
 
-    def __call__(self, inputs: list[Lazy], device: Device) -> list[Lazy]:
-        """The results, computed. `device` must be the current one."""
-        key: Any = (device, *map(_type_of, inputs))
-        run = self._bound.get(key)
-        if run is None:
-            with self._lock:
-                run = self._bound.put(key, self._bind(key[1:]))
-        return run([value_on(x, device) for x in inputs] if state.several_devices else inputs)
+    def __call__(
+        self, inputs: Sequence[Lazy], held: Sequence[TensorBase] = (), draw: KeySource = state.random_key,
+        writes: bool = True,
+    ) -> list[Lazy]:  # fmt: skip
+        """The results, computed on the current device. `held` is the state, and `draw` gives random keys.
 
-    def _bind(self, types: Sequence[Any]) -> _Run:
-        for variant in self._variants:
-            if (run := variant.bind(types)) is not None:
-                return run
-        if self._traceable:
+        Unless it `writes`, the state stays as it is.
+        """
+        device, values = state.current_device(), [*inputs, *map(value_of, held)]
+        if state.several_devices:
+            values = [value_on(x, device) for x in values]
+        buffers = [x.buffer or x.computed() for x in values]
+        key = (device, *map(_traits_of, buffers))
+        if (bound := self._bound.get(key) or self._bind(key, buffers, held, device)) is None:
+            return self._untraced(values[: len(inputs)], held)
+        capture, symbols, executables = bound
+        written = [(len(inputs) + n, held[n]) for n in capture.written] if writes else []
+        donated = tuple([n for n, x in written if n not in capture.picks and _is_only_holder(x, values, n)])
+        if (run := executables.get(donated)) is None:
+            with self._lock:
+                run = executables[donated] = capture.bind(symbols, buffers, donated)
+        keys: Any = capture.keys and [x.number for x in random_keys(capture.keys, draw).values()]  # type: ignore[union-attr]
+        try:
+            run = observed(run, capture.graph, device) if observation.watching else run
+            made = run(buffers + capture.constants, keys + capture.numbers)
+            values += map(Lazy.of, capture.constants + made)
+            for (_, tensor), n in zip(written, capture.picks[capture.count :]):
+                tensor._cell.write(values[n])
+            return [values[n] for n in capture.picks[: capture.count]]
+        except CheckFailedError as failure:
+            raise failure.error_of(capture.ops[failure.origin]) from None
+        finally:
+            interrupts.release()
+
+    def _bind(self, key: Any, buffers: Sequence[Buffer], held: Sequence[TensorBase], device: Device) -> Any:
+        types = [buffer.type for buffer in buffers]
+        with self._lock:
+            for capture in self._captures:
+                if capture.device is device and (symbols := capture.symbols_for(types)) is not None:
+                    return self._bound.put(key, (capture, symbols, {}))
             try:
-                self._variants.appendleft(_Variant(self._body, types, self._free))
+                if self._traceable:
+                    self._captures.appendleft(capture := _Capture(self._body, types, self._free, held))
+                    return self._bound.put(key, (capture, capture.symbols_for(types) or [], {}))
             except UntraceableError:  # some size depends on the data, so the Python has to run each time
                 self._traceable = False
-            else:
-                return self._variants[0].bind(types) or self._untraced
-        return self._untraced
+        return None
+
+    def _untraced(self, inputs: Sequence[Lazy], held: Sequence[TensorBase]) -> list[Lazy]:
+        with state.grad_mode(False):
+            results = [value_of(x) for x in self._body([*map(wrap, inputs)], [*held])]
+        for result in results:
+            result.computed()
+        return results
+
+
+def _is_only_holder(tensor: TensorBase, values: list[Lazy], position: int) -> bool:
+    """Whether nothing but the tensor, and that place in the list, refers to its value."""
+    buffer, old = values[position].computed(), weakref.ref(values[position])
+    if buffer.shared or tensor._cell.value is not values[position]:
+        return False
+    values[position] = tensor._cell.value = Lazy.of(buffer)
+    if (survivor := old()) is not None:
+        values[position] = tensor._cell.value = survivor
+    return survivor is None

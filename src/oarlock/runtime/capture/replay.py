@@ -5,30 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from oarlock import devices
 from oarlock.graph import Graph, Value
-from oarlock.graph.dtypes import float64
 from oarlock.ops.creation import constant
 from oarlock.ops.movement import expand
-from oarlock.passes.constants import split_float64_constants
 from oarlock.runtime.lazy.values import Scalar
 from oarlock.runtime.tensor import state
 from oarlock.runtime.tensor.base import TensorBase
 from oarlock.runtime.tensor.dispatch import Operand, apply
-from oarlock.runtime.tensor.placement import moved
+
+KeySource = Callable[[], Sequence[Operand]]
 
 
 def replay(graph: Graph, inputs: Sequence[Operand]) -> list[TensorBase]:
-    """A trace has no device, so it may work out constants in a float64 that this device lacks."""
-    device = state.current_device()
-    if not device.falls_back and state.current_trace() is None and not device.computes_in(float64):
-        constants, graph = split_float64_constants(graph)
-        with state.on(devices.find("cpu")):
-            inputs = [*inputs, *(moved(x, device) for x in _replayed(constants, []))]
-    return _replayed(graph, inputs)
-
-
-def _replayed(graph: Graph, inputs: Sequence[Operand]) -> list[TensorBase]:
     """Constants go in as numbers, so that sizes among them are no part of the plan's key."""
     known: dict[Value | None, Any] = {None: None} | dict(zip(graph.inputs, inputs, strict=True))
     for node in graph.nodes:
@@ -40,6 +28,6 @@ def _replayed(graph: Graph, inputs: Sequence[Operand]) -> list[TensorBase]:
     return [apply(expand, [x], {"shape": ()})[0] if isinstance(x, Scalar) else x for x in results]
 
 
-def random_keys(halves: Sequence[Value], draw: Callable[[], Any] = state.random_key) -> dict[Value, Operand]:
+def random_keys(halves: Sequence[Value], draw: KeySource = state.random_key) -> dict[Value, Operand]:
     """Fresh keys for a trace's `keys`."""
     return dict(zip(halves, [half for _ in halves[::2] for half in draw()]))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -10,7 +11,7 @@ from typing import NamedTuple
 from oarlock.devices import Compiled, Device, Executable, InputInfo, observation
 from oarlock.graph import Graph, Size, SizeScope
 from oarlock.passes.decomposition import decompose
-from oarlock.passes.resizing import split_sizes, with_sizes
+from oarlock.passes.resizing import retype, split_sizes
 from oarlock.passes.simplify import simplify
 from oarlock.runtime.execute import reasons
 from oarlock.runtime.execute.bounded import BoundedCache
@@ -31,9 +32,6 @@ class _Variant(NamedTuple):
             if size != (former if symbol is None else values.setdefault(symbol, size)):
                 return None
         return self.compiled.bind(list(values.values()))
-
-
-_families: BoundedCache[deque[_Variant]] = BoundedCache(256)
 
 
 def _choose_symbols(history: Sequence[Sequence[int]]) -> tuple[int | None, ...]:
@@ -58,32 +56,49 @@ def compile_graph(
     return compiled
 
 
+class Family:
+    """The compilations of one graph for different sizes."""
+
+    def __init__(self, sources: Sequence[InputInfo], device: Device) -> None:
+        self._sources, self._device = sources, device
+        self._variants: deque[_Variant] = deque(maxlen=_VARIANTS)
+
+    def executable(
+        self, sizes: tuple[int, ...], graph_for: Callable[[list[Size]], Graph], novelty: Callable[[], str],
+        all_vary: bool = False,
+    ) -> Executable:  # fmt: skip
+        """Unless `all_vary`, a size is compiled in until it has been seen to change."""
+        variants = list(self._variants)
+        for variant in variants:
+            if (executable := variant.bind(sizes)) is not None:
+                return executable
+        history = [*(variant.sizes for variant in variants if self._device.symbolic), sizes]
+        symbols = tuple(range(len(sizes))) if all_vary else _choose_symbols(history)
+        scope = SizeScope()
+        examples = {symbol: size for symbol, size in zip(symbols, sizes) if symbol is not None}
+        dims = [scope.symbol(size) for size in examples.values()]
+        graph = graph_for([size if symbol is None else dims[symbol] for symbol, size in zip(symbols, sizes)])
+        reason = functools.partial(reasons.resized, variants[-1].sizes, sizes) if variants else novelty
+        variant = _Variant(sizes, symbols, compile_graph(graph, self._sources, self._device, scope, reason))
+        executable = variant.bind(sizes)
+        assert executable is not None, "guards hold for the sizes that they came from"
+        self._variants.append(variant)
+        return executable
+
+
+_families: BoundedCache[Family] = BoundedCache(256)
+
+
 def executable_for(graph: Graph, sources: tuple[InputInfo, ...], device: Device) -> Executable:
+    """For a graph without symbols. Graphs that differ only in their sizes share a family."""
     fixed = {value for value, source in zip(graph.inputs, sources) if source.parameter}
     structure, sizes = split_sizes(graph, fixed)
     key = reasons.Key(device, structure, sources, tuple(node.origin for node in graph.nodes))
-    family = _families.get(key)
-    variants = list(family or ())
-    for variant in variants:
-        if (executable := variant.bind(sizes)) is not None:
-            return executable
+    family = _families.get(key) or Family(sources, device)
 
-    symbols = _choose_symbols([*(variant.sizes for variant in variants if device.symbolic), sizes])
-    scope = SizeScope()
-    examples = {symbol: size for symbol, size in zip(symbols, sizes) if symbol is not None}
-    dims = [scope.symbol(size) for size in examples.values()]
-    general: list[Size] = [size if symbol is None else dims[symbol] for symbol, size in zip(symbols, sizes)]
+    def graph_for(general: list[Size]) -> Graph:
+        return graph if all(isinstance(size, int) for size in general) else retype(graph, general, fixed)
 
-    def reason() -> str:
-        return (
-            reasons.resized(variants[-1].sizes, sizes) if variants else reasons.novel(key, _families.keys())
-        )
-
-    compiled = compile_graph(
-        with_sizes(graph, fixed, general) if dims else graph, sources, device, scope, reason
-    )
-    variant = _Variant(sizes, symbols, compiled)
-    executable = variant.bind(sizes)
-    assert executable is not None, "guards hold for the sizes that they came from"
-    (family or _families.put(key, deque(maxlen=_VARIANTS))).append(variant)
+    executable = family.executable(sizes, graph_for, lambda: reasons.novel(key, _families.keys()))
+    _families.put(key, family)
     return executable

@@ -5,24 +5,24 @@ from __future__ import annotations
 import functools
 import itertools
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from oarlock import settings
 from oarlock.devices import Buffer, Device, Executable, InputInfo, find, observation
 from oarlock.devices.reference import Interpreter
-from oarlock.graph import Graph, Node, Value, sizes, types_of
+from oarlock.graph import Graph, Node, Size, Value, sizes, types_of
 from oarlock.ops.control import hides_branch, if_, while_
 from oarlock.ops.creation import number_array
 from oarlock.ops.indexing import CheckFailedError
 from oarlock.ops.movement import set_value
 from oarlock.passes.checks import prune_but_checks
 from oarlock.passes.decomposition import decompose
-from oarlock.passes.resizing import checked
+from oarlock.passes.resizing import retype
 from oarlock.process import interrupts
 from oarlock.runtime.execute import fallback
-from oarlock.runtime.execute.compilation import executable_for
+from oarlock.runtime.execute.compilation import Family, executable_for
 
 # With fewer elements than this for each call, NumPy finishes a graph sooner than LLVM would compile it.
 _SMALL_WORK = 1 << 17
@@ -99,7 +99,7 @@ class _Nested:
         )
         if sources not in self._plans:
             # It may have been recorded for unknown sizes, and only a graph that runs has to fit these.
-            graph = checked(self._graph)
+            graph = retype(self._graph, {})
             if (found := types_of(graph.outputs)) != (wanted := types_of(self._graph.outputs)):
                 raise ValueError(f"a branch or a loop gives {list(found)} in place of {list(wanted)}")
             self._plans[sources] = Plan(graph, sources, self._device)
@@ -157,38 +157,53 @@ def _driven(graph: Graph, sources: Sequence[InputInfo], device: Device) -> Execu
 class Plan:
     """`run` takes the buffers and then the numbers for the graph's inputs, and gives its outputs.
 
+    A graph whose sizes hold `symbols` has no `run`, and must be bound to their values instead.
     NumPy and compiled code round differently, so a `repeatable` plan keeps to the one that it starts on.
     """
 
     run: Executable
 
     def __init__(
-        self, graph: Graph, sources: Sequence[InputInfo], device: Device, repeatable: bool = False
-    ) -> None:
+        self, graph: Graph, sources: Sequence[InputInfo], device: Device, repeatable: bool = False,
+        symbols: Sequence[str] = (),
+    ) -> None:  # fmt: skip
         if any(map(hides_branch, graph.nodes)):
             graph = decompose(graph, lambda node: not hides_branch(node))
-        self._graph, self._sources, self._device = graph, tuple(sources), device
+        self.graph, self._sources, self._device, self._symbols = graph, tuple(sources), device, symbols
         claimed = [device.can_run(node) for node in graph.nodes]
-        if all(claimed):
-            self._trials = _runs_before_compiling(graph, sources, device)
-            if not self._trials:
-                self.run = self._compile_and_run
-            elif repeatable:
-                self.run = _on_numpy(graph, device)
-            else:
-                self.run = functools.partial(self._try, _on_numpy(graph, device))
-        elif len(claimed) == 1:
-            driven = graph.nodes[0].op in (if_, while_)
-            self.run = (_driven if driven else _on_cpu)(graph, sources, device)
-        else:
-            self.run = _Sequence(graph, self._sources, device, claimed, repeatable).run
+        self._family = Family(sources, device) if all(claimed) else None
+        self._segments = None
+        if not all(claimed) and len(claimed) > 1:
+            plan_for = functools.partial(Plan, device=device, repeatable=repeatable, symbols=symbols)
+            self._segments = _Segments(graph, sources, claimed, plan_for)
+        if not symbols:
+            self.run = self._first_run(repeatable)
 
-    def run_observed(self, buffers: Sequence[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
-        started = time.perf_counter()
-        results = self.run(buffers, numbers)
-        for observer in observation.watching:
-            observer.note_plan(self._graph, self._device, started)
-        return results
+    def _first_run(self, repeatable: bool) -> Executable:
+        graph, sources, device = self.graph, self._sources, self._device
+        if self._segments is not None:
+            return self._segments.bind(())
+        if self._family is None:
+            return (_driven if graph.nodes[0].op in (if_, while_) else _on_cpu)(graph, sources, device)
+        self._trials = _runs_before_compiling(graph, sources, device)
+        if not self._trials:
+            return self._compile_and_run
+        on_numpy = _on_numpy(graph, device)
+        return on_numpy if repeatable else functools.partial(self._try, on_numpy)
+
+    def bind(self, values: Sequence[int]) -> Executable:
+        """What runs the graph for these values of its symbols."""
+        if not self._symbols:
+            return lambda buffers, numbers: self.run(buffers, numbers)  # `run` changes once it is compiled
+        if self._segments is not None:
+            return self._segments.bind(values)
+        if self._family is None:
+            return Plan(self._sized(values), self._sources, self._device).bind(())
+        reason = f"a model met inputs with sizes {', '.join(map(str, values))}"
+        return self._family.executable(tuple(values), self._sized, lambda: reason, all_vary=True)
+
+    def _sized(self, values: Sequence[Size]) -> Graph:
+        return retype(self.graph, dict(zip(self._symbols, values)))
 
     def _try(self, on_numpy: Executable, buffers: Sequence[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
         self._trials -= 1
@@ -197,31 +212,40 @@ class Plan:
         return on_numpy(buffers, numbers)
 
     def _compile_and_run(self, buffers: Sequence[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
-        self.run = executable_for(self._graph, self._sources, self._device)
+        self.run = executable_for(self.graph, self._sources, self._device)
         return self.run(buffers, numbers)
 
 
-class _Sequence:
-    """A graph cut into stretches that the device runs, and single nodes that it does not."""
+def observed(run: Executable, graph: Graph, device: Device) -> Executable:
+    """`run`, which tells whoever is watching that it ran the graph."""
+
+    def telling(buffers: Sequence[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
+        started = time.perf_counter()
+        results = run(buffers, numbers)
+        for observer in observation.watching:
+            observer.note_plan(graph, device, started)
+        return results
+
+    return telling
+
+
+class _Segments:
+    """A graph cut into segments that the device runs, and single nodes that it does not."""
 
     def __init__(
-        self,
-        graph: Graph,
-        sources: Sequence[InputInfo],
-        device: Device,
-        claimed: Sequence[bool],
-        repeatable: bool,
-    ) -> None:
-        self._graph, self._device, self._repeatable = graph, device, repeatable
+        self, graph: Graph, sources: Sequence[InputInfo], claimed: Sequence[bool],
+        plan_for: Callable[[Graph, list[InputInfo]], Plan],
+    ) -> None:  # fmt: skip
+        self._graph, self._plan_for = graph, plan_for
         self._sources = dict(zip(graph.inputs, sources))
-        self._plans: dict[Any, Plan] = {}
-        stretches: list[list[Node]] = []
+        self._plans: dict[Hashable, Plan] = {}
+        segments: list[list[Node]] = []
         for is_claimed, group in itertools.groupby(zip(claimed, graph.nodes), key=lambda pair: pair[0]):
             nodes = [node for _, node in group]
-            stretches += [nodes] if is_claimed else [[node] for node in nodes]
+            segments += [nodes] if is_claimed else [[node] for node in nodes]
         needed = set(graph.outputs)
         self._parts: list[tuple[Graph, set[Value]]] = []
-        for nodes in reversed(stretches):
+        for nodes in reversed(segments):
             made = dict.fromkeys(value for node in nodes for value in node.outputs)
             taken = dict.fromkeys(value for node in nodes for value in node.operands if value not in made)
             inputs = sorted(taken, key=lambda value: self._source(value).scalar)
@@ -233,18 +257,25 @@ class _Sequence:
     def _source(self, value: Value) -> InputInfo:
         return self._sources.get(value, InputInfo())
 
-    def run(self, buffers: Sequence[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
-        known: dict[Value, Any] = dict(zip(self._graph.inputs, [*buffers, *numbers]))
-        for part, finished in self._parts:
-            given = [known[value] for value in part.inputs if not self._source(value).scalar]
-            key = (part, *((buffer.layout, buffer.shared) for buffer in given))
-            if key not in self._plans:
-                self._plans[key] = Plan(part, self._part_sources(part, given), self._device, self._repeatable)
-            scalars = [known[value] for value in part.inputs[len(given) :]]
-            known.update(zip(part.outputs, self._plans[key].run(given, scalars)))
-            for value in finished:
-                del known[value]
-        return _outputs_of(self._graph, known)
+    def bind(self, values: Sequence[int]) -> Executable:
+        bound: dict[Hashable, Executable] = {}  # a segment's operands have layouts only once it is reached
+
+        def run(buffers: Sequence[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
+            known: dict[Value, Any] = dict(zip(self._graph.inputs, [*buffers, *numbers]))
+            for part, finished in self._parts:
+                given = [known[value] for value in part.inputs if not self._source(value).scalar]
+                key = (part, *((buffer.layout, buffer.shared) for buffer in given))
+                if key not in bound:
+                    if key not in self._plans:
+                        self._plans[key] = self._plan_for(part, self._part_sources(part, given))
+                    bound[key] = self._plans[key].bind(values)
+                scalars = [known[value] for value in part.inputs[len(given) :]]
+                known.update(zip(part.outputs, bound[key](given, scalars)))
+                for value in finished:
+                    del known[value]
+            return _outputs_of(self._graph, known)
+
+        return run
 
     def _part_sources(self, part: Graph, given: Sequence[Buffer]) -> list[InputInfo]:
         # Only the last part may write over its inputs: after any other, a check could still fail.

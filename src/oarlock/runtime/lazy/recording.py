@@ -10,7 +10,7 @@ from oarlock.devices import Buffer, Device, InputInfo, observation
 from oarlock.graph import Graph, Node, Value, prune
 from oarlock.passes.checks import checked_results
 from oarlock.runtime.execute.bounded import BoundedCache
-from oarlock.runtime.execute.plans import Plan
+from oarlock.runtime.execute.plans import Plan, observed
 from oarlock.runtime.lazy.values import Lazy
 
 # A recorded call is `(Call, slot of its first result, *operands)`. An operand is None when absent, the slot
@@ -45,7 +45,7 @@ class Recording(NamedTuple):
         slots = tuple([value.slot for value in wanted])
         key = (device, records, traits, slots, checked, donated, effects, repeatable)
         plan = _plans.get(key) or _plans.put(key, self._plan(slots, checked, set(donated), effects))
-        run = plan.run_observed if observation.watching else plan.run
+        run = observed(plan.run, plan.graph, device) if observation.watching else plan.run
         for value, buffer in zip(wanted, run(buffers, numbers)):
             value.buffer, value.pending = buffer, None
 

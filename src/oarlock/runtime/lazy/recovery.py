@@ -105,13 +105,10 @@ class Recovery:
         """Fails what depends on the check, and goes on with the other values and `checked` calls."""
         graph, by_slot = self._recording.graph()
         tainted: set[Value] = set()
-        errors: dict[str, BaseException] = {}  # by their text, since a gradient repeats its operator's check
+        errors: dict[object, BaseException] = {}  # one for each fault, which a gradient's check repeats
         for _ in range(_MOST_FAULTS):
-            culprit, text = graph.nodes[failure.origin], str(failure)
-            named = text if text.partition(": ")[0].isidentifier() else f"{culprit.op.name}: {text}"
-            error = errors.setdefault(
-                text, failure.kind(f"{named} (called at {self._lines[failure.origin]})")
-            )
+            culprit, where = graph.nodes[failure.origin], f" (called at {self._lines[failure.origin]})"
+            error = errors.setdefault(failure.args, failure.error_of(culprit.op, where))
             tainted.update(culprit.outputs)
             for node in graph.nodes[failure.origin :]:
                 if not tainted.isdisjoint(node.operands):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from oarlock import settings
@@ -17,6 +17,7 @@ from oarlock.runtime.tensor import generator
 if TYPE_CHECKING:
     from oarlock.graph import Attrs, Op
     from oarlock.runtime.lazy.values import Lazy
+    from oarlock.runtime.tensor.base import TensorBase
     from oarlock.runtime.tensor.tracing import Trace
 
     # Gives the operands that a call really takes, under automatic mixed precision.
@@ -106,6 +107,12 @@ def on(device: Device) -> Iterator[None]:
 
 def current_trace() -> Trace | None:
     return thread.dispatch.trace
+
+
+def transforms_calls(tensors: Iterable[TensorBase]) -> bool:
+    """Whether calls on these would be traced, cast or put on the tape, and not simply run."""
+    taped = thread.grad_enabled and any(x._tracked for x in tensors)
+    return taped or thread.dispatch.trace is not None or thread.dispatch.autocast is not None
 
 
 def current_program() -> Trace | None:

@@ -34,7 +34,7 @@ def static_pylayer(
     return layer.apply(*inputs)
 
 
-def _declared(*operands: Any, function: _Function, shapes: Sequence[Shape], dtypes: Sequence[DType]) -> Any:
+def _declared(*operands: Any, function: _Function, shapes: tuple[Shape, ...], dtypes: Sequence[DType]) -> Any:
     return tuple(map(TensorType, dtypes, shapes))
 
 
