@@ -9,11 +9,11 @@ from dataclasses import replace
 from typing import Any
 
 from oarlock.devices import observation
-from oarlock.devices.protocol import Buffer, Compiled, Device, Executable, InputInfo
+from oarlock.devices.protocol import Buffer, Compiled, Device, Executable, InputInfo, Numbers
 from oarlock.graph import Array, Graph, Node, SizeScope, TensorType, Value, dtypes
 from oarlock.ops.creation import number_array
 from oarlock.ops.indexing import CheckFailedError, check
-from oarlock.passes.deferring import defer_checks, heirs
+from oarlock.passes.deferring import aliased_outputs, defer_checks
 from oarlock.process import interrupts
 
 Runner = Callable[..., Sequence[Any]]
@@ -70,7 +70,7 @@ class GraphDevice(Device):
 class _Built(Compiled):
     def __init__(self, device: GraphDevice, graph: Graph, sources: Sequence[InputInfo]) -> None:
         donated = {x for x, source in zip(graph.inputs, sources) if source.donated and device._reuses_inputs}
-        reused = heirs(graph, donated)
+        reused = aliased_outputs(graph, donated)
         self._device, self._reused = device, [n for n, x in enumerate(graph.inputs) if x in reused]
         self._made: list[Value] = list(dict.fromkeys([*reused.values(), *graph.outputs]))
         self._outputs = list(map({value: n for n, value in enumerate(self._made)}.__getitem__, graph.outputs))
@@ -82,7 +82,7 @@ class _Built(Compiled):
     def bind(self, symbols: Sequence[int]) -> Executable:
         return self._execute
 
-    def _execute(self, buffers: Sequence[Any], numbers: Sequence[Any]) -> list[Buffer]:
+    def _execute(self, buffers: Sequence[Any], numbers: Numbers) -> list[Buffer]:
         if self._reused:
             interrupts.hold()
         started = time.perf_counter()

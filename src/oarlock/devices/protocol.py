@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from oarlock.graph import Array, DType, Graph, Node, SizeScope, TensorType, build
 from oarlock.ops.elementwise import cast, where
@@ -47,9 +47,11 @@ class InputInfo(NamedTuple):
     donated: bool = False  # nobody reads it afterwards, so a result may take its memory
 
 
+Numbers = Sequence[complex]  # bools, integers and floats among them
+
 # Called with the buffers and then the numbers for the graph's inputs. If it raises `CheckFailedError`,
 # it has left even the donated buffers as they were. Before it overwrites one, it calls `interrupts.hold`.
-Executable = Callable[[Sequence[Buffer], Sequence[Any]], list[Buffer]]
+Executable = Callable[[Sequence[Buffer], Numbers], list[Buffer]]
 
 
 class Compiled(ABC):

@@ -19,12 +19,12 @@ Shape = tuple[int, ...]
 class Signature(NamedTuple):
     """As in einsum, axes with one label are cut alike. None marks an axis that must be whole.
 
-    Cutting a label that the result lacks leaves partial results, which `fold` combines.
+    Cutting a label that the result lacks leaves partial results, which `partial` combines.
     """
 
     operands: Sequence[Labels]  # any further ones are numbers
     result: Labels
-    fold: str = "sum"
+    partial: str = "sum"
 
 
 def _stretched(shape: Shape, full: Shape) -> Labels:
@@ -44,9 +44,9 @@ def _along(out: Shape, *shapes: Shape, axis: int = -1, axes: Sequence[int] = (),
     return Signature([labels if len(shape) == len(out) else () for shape in shapes], labels)
 
 
-def _reduction(fold: str, out: Shape, x: Shape, *, axis: tuple[int, ...], keepdim: bool) -> Signature:
+def _reduction(partial: str, out: Shape, x: Shape, *, axis: tuple[int, ...], keepdim: bool) -> Signature:
     kept = tuple(label for label in _all_but(x, *axis) if keepdim or label is not None)
-    return Signature([_all_but(x)], kept, fold)
+    return Signature([_all_but(x)], kept, partial)
 
 
 def _reshape(out: Shape, x: Shape, **_: Any) -> Signature:
@@ -92,7 +92,7 @@ _RULES: dict[str, Callable[..., Signature]] = {
     **dict.fromkeys([op.name for op in ELEMENTWISE] + ["check", "detach", "expand"], _elementwise),
     **dict.fromkeys(["argsort", "concat", "cumsum", "set_value", "strided_slice"], _along),
     **dict.fromkeys(["windows", "overlap_add", "max_pool2d", "avg_pool2d", "adaptive_avg_pool2d"], _images),
-    **{fold: functools.partial(_reduction, fold) for fold in ("sum", "prod", "max", "min")},
+    **{partial: functools.partial(_reduction, partial) for partial in ("sum", "prod", "max", "min")},
     "conv2d": functools.partial(_convolution, "nc oc no"),
     "conv2d_transpose": functools.partial(_convolution, "no oc nc"),
     "conv2d_filter": functools.partial(_convolution, "nc no oc"),
@@ -110,7 +110,7 @@ class Cut(NamedTuple):
 
     operands: tuple[Layout, ...]
     result: Layout
-    folds: tuple[str | None, ...]  # for each axis of the mesh
+    partials: tuple[str | None, ...]  # for each axis of the mesh
 
 
 def _shape(type: TensorType | None) -> Any:
@@ -145,7 +145,7 @@ def cut_of(call: CallInfo, mesh: Mesh, splits: tuple[tuple[int | None, ...] | No
         offered = (own[axis] for cuts, own, _ in by_size if cuts and (axis := cuts[by]) is not None)
         for label in (*(x for x in offered if x is not None), None):
             ways = [*(size for size, other in zip(mesh.shape, chosen) if other == label), count]
-            extreme = signature.fold in ("max", "min") and label not in signature.result
+            extreme = signature.partial in ("max", "min") and label not in signature.result
             if label is None or _may_cut(lengths[label], ways, extreme):
                 chosen.append(label)
                 break
@@ -153,8 +153,8 @@ def cut_of(call: CallInfo, mesh: Mesh, splits: tuple[tuple[int | None, ...] | No
         Layout(mesh, tuple(own.index(x) if x is not None and x in own else None for x in chosen))
         for own in labels
     )
-    folds = tuple(None if x is None or x in signature.result else signature.fold for x in chosen)
-    return Cut(tuple(operands), result, folds)
+    partials = tuple(None if x is None or x in signature.result else signature.partial for x in chosen)
+    return Cut(tuple(operands), result, partials)
 
 
 def attrs_for_piece(attrs: Attrs, shape: Shape) -> Attrs:

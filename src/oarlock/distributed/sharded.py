@@ -13,17 +13,18 @@ import numpy as np
 
 from oarlock.devices import Buffer, Device
 from oarlock.distributed import communicator, job, moving, rules
-from oarlock.graph import Attrs, Composite, DType, Op, TensorType
+from oarlock.graph import Composite, DType, TensorType
 from oarlock.ops.random import dropout
+from oarlock.runtime.capture.replay import replay
 from oarlock.runtime.execute.calls import CallInfo
 from oarlock.runtime.lazy.values import ELSEWHERE, DistributedValue, Lazy, Scalar
 from oarlock.runtime.tensor import state
 from oarlock.runtime.tensor.base import Edge, TapeNode, TensorBase, edge_of, wrap
-from oarlock.runtime.tensor.dispatch import apply, value_of
+from oarlock.runtime.tensor.dispatch import Operand, apply, value_of
 from oarlock.runtime.tensor.tracing import Traced
 from oarlock.sharding.layouts import Layout, Mesh
 
-Folds = tuple[str | None, ...]  # for each axis of the mesh, how partial values along it are combined
+Partials = tuple[str | None, ...]  # for each axis of the mesh, how partial values along it are combined
 
 _NEUTRAL = {"sum": 0, "prod": 1}
 
@@ -35,14 +36,14 @@ def whole_on(mesh: Mesh) -> Layout:
 class Sharded(DistributedValue):
     """`piece` is None on a rank outside the mesh, which only keeps track of types."""
 
-    __slots__ = ("_folded", "folds", "layout", "piece")
+    __slots__ = ("_combined", "layout", "partials", "piece")
 
     def __init__(
-        self, type: TensorType, device: Device, layout: Layout, piece: Lazy | None, folds: Folds = ()
+        self, type: TensorType, device: Device, layout: Layout, piece: Lazy | None, partials: Partials = ()
     ) -> None:
         self.type, self.device, self.pending, self.buffer = type, device, ELSEWHERE, None
-        self.layout, self.piece, self.folds = layout, piece, folds or (None,) * len(layout.splits)
-        self._folded: Sharded | None = None
+        self.layout, self.piece, self.partials = layout, piece, partials or (None,) * len(layout.splits)
+        self._combined: Sharded | None = None
 
     @staticmethod
     def taking(value: Lazy, mesh: Mesh) -> Sharded:
@@ -51,36 +52,36 @@ class Sharded(DistributedValue):
             return value
         return Sharded(value.type, value.device, whole_on(mesh), value if job.rank() in mesh.ranks else None)
 
-    def folded(self) -> Sharded:
+    def combined(self) -> Sharded:
         """Without partial values."""
-        if any(self.folds) and self._folded is None:
+        if any(self.partials) and self._combined is None:
             piece, mesh = self.piece, self.layout.mesh
-            if piece is not None and any(fold and n > 1 for fold, n in zip(self.folds, mesh.shape)):
+            if piece is not None and any(partial and n > 1 for partial, n in zip(self.partials, mesh.shape)):
                 peers = communicator.among(mesh.ranks)
-                peers.require_agreement(f"the combining of a partial {self.type} by {self.folds}")
-            for axis, fold in enumerate(self.folds):
-                if fold and piece is not None:
+                peers.require_agreement(f"the combining of a partial {self.type} by {self.partials}")
+            for axis, partial in enumerate(self.partials):
+                if partial and piece is not None:
                     line = communicator.among(mesh.line(job.rank(), axis))
-                    piece = moving.value_from(line.reduced(piece.read(), fold), self.device)
-            self._folded = Sharded(self.type, self.device, self.layout, piece)
-        return self._folded or self
+                    piece = moving.value_from(line.reduced(piece.read(), partial), self.device)
+            self._combined = Sharded(self.type, self.device, self.layout, piece)
+        return self._combined or self
 
-    def laid_out(self, layout: Layout, folds: Folds = ()) -> Sharded:
-        if layout == self.layout and (self.folds == folds or not any(self.folds + folds)):
+    def laid_out(self, layout: Layout, partials: Partials = ()) -> Sharded:
+        if layout == self.layout and (self.partials == partials or not any(self.partials + partials)):
             return self.named(layout)
-        piece = self.folded().piece
+        piece = self.combined().piece
         if layout != self.layout:
             piece = moving.moved(piece, self.type, self.device, self.layout, layout)
-        for axis, fold in enumerate(folds):
-            if piece is not None and fold in _NEUTRAL and layout.mesh.coordinates(job.rank())[axis]:
-                neutral = np.full(piece.type.shape, _NEUTRAL[fold], self.type.dtype.numpy)
+        for axis, partial in enumerate(partials):
+            if piece is not None and partial in _NEUTRAL and layout.mesh.coordinates(job.rank())[axis]:
+                neutral = np.full(piece.type.shape, _NEUTRAL[partial], self.type.dtype.numpy)
                 piece = moving.value_from(neutral, self.device)
-        return Sharded(self.type, self.device, layout, piece, folds)
+        return Sharded(self.type, self.device, layout, piece, partials)
 
     def named(self, layout: Layout) -> Sharded:
         """With an equal layout, whose mesh may name its axes otherwise."""
         same = layout.mesh.names == self.layout.mesh.names
-        return self if same else Sharded(self.type, self.device, layout, self.piece, self.folds)
+        return self if same else Sharded(self.type, self.device, layout, self.piece, self.partials)
 
     def arranged(self, value: Lazy) -> Lazy:
         return (
@@ -94,7 +95,7 @@ class Sharded(DistributedValue):
 
     def with_piece(self, change: Callable[[Lazy], Lazy], dtype: DType, device: Device) -> Sharded:
         piece = self.piece and change(self.piece)
-        return Sharded(TensorType(dtype, self.type.shape), device, self.layout, piece, self.folds)
+        return Sharded(TensorType(dtype, self.type.shape), device, self.layout, piece, self.partials)
 
     def computed(self) -> Buffer:
         """All the elements. Unless they are replicated, all ranks of the mesh must ask."""
@@ -119,8 +120,9 @@ class Sharded(DistributedValue):
         if any(splits) and rules.has_rule(call):
             cut = rules.cut_of(call, mesh, splits)
         elif any(splits) and isinstance(call.op, Composite):
-            results = _opened(call, call.op, operands, parameters)
-            return [Sharded.taking(result, mesh) for result in results]
+            body = call.op.decomposition(call.inputs, call.attrs)
+            results = replay(body, [x for x in _tensors(operands, parameters) if x is not None])
+            return [Sharded.taking(value_of(result), mesh) for result in results]
         else:
             cut = rules.Cut((whole,) * len(operands), whole, ())
         pieces = [
@@ -133,11 +135,12 @@ class Sharded(DistributedValue):
             if cut.result != whole:
                 attrs = rules.attrs_for_piece(attrs, cut.result.box(call.outputs[0].shape, job.rank()).shape)  # type: ignore[arg-type]
             kept = [piece is getattr(x, "piece", x) for piece, x in zip(pieces, operands)]
-            made = _run(call.op, pieces, attrs, parameters & sum(flag << n for n, flag in enumerate(kept)))
+            given = _tensors(pieces, parameters & sum(flag << n for n, flag in enumerate(kept)))
+            made = [*map(value_of, apply(call.op, given, attrs))]
         layout = Layout(mesh, cut.result.splits)
-        found = [Sharded(type, self.device, layout, x, cut.folds) for type, x in zip(call.outputs, made)]
+        found = [Sharded(type, self.device, layout, x, cut.partials) for type, x in zip(call.outputs, made)]
         # A loss is often read by one rank alone, which must not have to wait for the others then.
-        return [x.folded() if x.type.size == 1 else x for x in found]
+        return [x.combined() if x.type.size == 1 else x for x in found]
 
 
 def _with_one_key(operands: Sequence[Any], mesh: Mesh) -> Sequence[Any]:
@@ -150,23 +153,12 @@ def _with_one_key(operands: Sequence[Any], mesh: Mesh) -> Sequence[Any]:
     return [operands[0], *(Scalar(half, operands[1].type.dtype) for half in key), *operands[3:]]
 
 
-def _run(op: Op, operands: Sequence[Any], attrs: Attrs, parameters: int) -> list[Lazy]:
+def _tensors(operands: Sequence[Any], parameters: int) -> list[Operand]:
     held = [wrap(x) if isinstance(x, Lazy) else x for x in operands]
-    for position, variable in enumerate(held):
+    for position, tensor in enumerate(held):
         if parameters >> position & 1:
-            variable._is_parameter = True
-    return [result._cell.value for result in apply(op, held, attrs)]
-
-
-def _opened(call: CallInfo, op: Composite, operands: Sequence[Any], parameters: int) -> list[Lazy]:
-    body = op.decomposition(call.inputs, call.attrs)
-    present = [n for n, operand in enumerate(operands) if operand is not None]
-    values: dict[Any, Any] = {None: None} | {value: operands[n] for value, n in zip(body.inputs, present)}
-    marked = {value for value, n in zip(body.inputs, present) if parameters >> n & 1}
-    for node in body.nodes:
-        marks = sum((value in marked) << n for n, value in enumerate(node.inputs))
-        values.update(zip(node.outputs, _run(node.op, [values[x] for x in node.inputs], node.attrs, marks)))
-    return [values[value] for value in body.outputs]
+            tensor._is_parameter = True
+    return held
 
 
 class _Resharding(TapeNode):
@@ -179,16 +171,16 @@ class _Resharding(TapeNode):
     def backward(
         self, given: Sequence[TensorBase | None], wanted: tuple[bool, ...]
     ) -> list[TensorBase | None]:
-        return [None if x is None else resharded(x, self._source, home=self._target.mesh) for x in given]
+        return [None if x is None else resharded(x, self._source, mesh=self._target.mesh) for x in given]
 
 
 def resharded(
-    variable: TensorBase, layout: Layout, folds: Folds = (), home: Mesh | None = None
+    tensor: TensorBase, layout: Layout, partials: Partials = (), mesh: Mesh | None = None
 ) -> TensorBase:
-    """A copy in that layout, which gradients flow back from. A plain tensor counts as whole on `home`."""
+    """A copy in that layout, which gradients flow back from. A plain tensor counts as whole on `mesh`."""
     if state.current_trace() is not None:
         raise RuntimeError("tensors can be sharded in dynamic mode only")
-    value, edge = Sharded.taking(value_of(variable), home or layout.mesh), None
-    if variable._tracked and state.thread.grad_enabled and value.type.dtype.differentiable:
-        edge = _Resharding(edge_of(variable), value.type, value.layout, layout), 0
-    return wrap(value.laid_out(layout, folds), edge)
+    value, edge = Sharded.taking(value_of(tensor), mesh or layout.mesh), None
+    if tensor._tracked and state.thread.grad_enabled and value.type.dtype.differentiable:
+        edge = _Resharding(edge_of(tensor), value.type, value.layout, layout), 0
+    return wrap(value.laid_out(layout, partials), edge)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 from oarlock.graph.dtypes import ALL, DType, bool_
-from oarlock.graph.graph import OPS, Attrs, Graph, Operand, Value, append, build, types_of
+from oarlock.graph.graph import OPS, AttrItems, Attrs, Graph, Operand, Value, append, build, types_of
 from oarlock.graph.sizes import UnknownSizeError, in_rule
 from oarlock.graph.types import TensorType
 
@@ -48,7 +48,7 @@ class Op:
         hints = getattr(self._signature, "__annotations__", {})
         return frozenset(name for name, hint in hints.items() if hint in ("Shape", "tuple[Shape, ...]"))
 
-    def map_sizes(self, attrs: Iterable[tuple[str, Any]], change: Callable[[Any], Any]) -> tuple[Any, ...]:
+    def map_sizes(self, attrs: Iterable[tuple[str, Any]], change: Callable[[Any], Any]) -> AttrItems:
         """The attributes' names and values, with what `change` makes of those that hold sizes."""
         return tuple((name, change(attr) if name in self.size_attrs else attr) for name, attr in attrs)
 
@@ -57,11 +57,11 @@ class Op:
         self.grad = rule
         return rule
 
-    def __call__(self, *operands: Operand | None, **attrs: Any) -> Value:
+    def __call__(self, *operands: Operand | None, **attrs: Hashable) -> Value:
         (result,) = self.results(*operands, **attrs)
         return result
 
-    def results(self, *operands: Operand | None, **attrs: Any) -> list[Value]:
+    def results(self, *operands: Operand | None, **attrs: Hashable) -> list[Value]:
         """Adds a node to the graph being built. A number takes the type of the tensors beside it."""
         given = [value.dtype for value in operands if isinstance(value, Value)]
         dtype = next((dtype for dtype in given if dtype is not bool_), bool_)
@@ -143,7 +143,5 @@ class Composite(Op):
 
 
 @functools.lru_cache(maxsize=4096)
-def _decomposition(
-    op: Composite, types: tuple[TensorType | None, ...], attrs: tuple[tuple[str, Any], ...]
-) -> Graph:
+def _decomposition(op: Composite, types: tuple[TensorType | None, ...], attrs: AttrItems) -> Graph:
     return build(functools.partial(op.body, **dict(attrs)), types)

@@ -37,11 +37,15 @@ Types = tuple[TensorType | None, ...]
 
 
 class Gradient(Composite):
-    """The gradient of `forward`, which may itself be one."""
+    """The gradient of `forward`, which may itself be one. It carries that call's attributes."""
 
     def __init__(self, forward: Op, body: Callable[..., list[Value]]) -> None:
         super().__init__(f"{forward.name}_grad", body)
         self.forward = forward
+
+    def map_sizes(self, attrs: Iterable[tuple[str, Any]], change: Callable[[Any], Any]) -> AttrItems:
+        own: Attrs = dict(super().map_sizes(attrs, change))
+        return (*(own | {"forward": self.forward.map_sizes(own["forward"], change)}).items(),)
 
 
 def forward_of(op: Op) -> Op:
@@ -101,18 +105,6 @@ def _wanted_gradients(
         to(sum_to(by, x.shape), x.dtype) if by and want else None
         for by, x, want in zip(found, inputs, wanted)
     ]
-
-
-class Gradient(Composite):
-    """The gradient of `forward`. It carries the forward call's attributes, in one of that name."""
-
-    def __init__(self, forward: Op, body: Callable[..., list[Value]]) -> None:
-        super().__init__(f"{forward.name}_grad", body)
-        self.forward = forward
-
-    def map_sizes(self, attrs: Iterable[tuple[str, Any]], change: Callable[[Any], Any]) -> tuple[Any, ...]:
-        own = dict(super().map_sizes(attrs, change))
-        return (*(own | {"forward": self.forward.map_sizes(own["forward"], change)}).items(),)
 
 
 @functools.cache

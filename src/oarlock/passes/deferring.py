@@ -13,7 +13,7 @@ from oarlock.ops.indexing import check
 from oarlock.ops.reduction import min_
 
 
-def heirs(graph: Graph, donated: Collection[Value]) -> dict[Value, Value]:
+def aliased_outputs(graph: Graph, donated: Collection[Value]) -> dict[Value, Value]:
     """For donated inputs, the output that takes their memory: the first to be made after their last use."""
     last_use = {value: number for number, node in enumerate(graph.nodes) for value in node.operands}
     given = set(graph.outputs)
@@ -35,21 +35,21 @@ def defer_checks(graph: Graph, reused: Mapping[Value, Value]) -> tuple[Graph, li
     If one fails, each output that `reused` maps an input to holds that input's elements, so they survive.
     """
     checks = [node for node in graph.nodes if node.op is check]
-    findings: list[Value] = []
+    flagged: list[Value] = []
 
     def unchecked(node: Node, operands: list[Value]) -> list[Value]:
         if node.op is not check:
             return repeat(node, operands)
-        findings.extend(operands)
+        flagged.extend(operands)
         return operands[:1]
 
     def guarded(outputs: list[Value]) -> list[Value]:
-        flags = [min_(x, axis=tuple(range(x.ndim)), keepdim=False) for x in findings[1::3] if x.type.size]
+        flags = [min_(x, axis=tuple(range(x.ndim)), keepdim=False) for x in flagged[1::3] if x.type.size]
         if flags and reused:
             passed, former = functools.reduce(operator.and_, flags), {new: old for old, new in reused.items()}
             outputs = [
                 where(passed, y, former[x]) if x in former else y for x, y in zip(graph.outputs, outputs)
             ]
-        return outputs + findings
+        return outputs + flagged
 
     return rewrite(graph, unchecked, guarded) if checks else graph, checks

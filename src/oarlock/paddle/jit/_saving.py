@@ -105,7 +105,7 @@ def save(
         outputs = [trace.local(x if isinstance(x, Tensor) else to_tensor(x)) for x in results]
     if not outputs:
         raise ValueError("jit.save: the function gives no tensors")
-    if changed := [write.variable for write in trace.writes.values() if write.variable.persistable]:
+    if changed := [write.tensor for write in trace.writes.values() if write.tensor.persistable]:
         name = getattr(changed[0], "name")  # noqa: B009
         raise NotImplementedError(f"jit.save: the function changes {name}, which a saved model cannot do")
     # A tensor may have been written since it was used, if only in the trace.

@@ -56,7 +56,7 @@ class _NumberCell(SharedCell):
 def live_number(state: State, slot: str, saved_as: TensorType) -> Tensor:
     """Like the state's other tensors, it follows the steps, and a write to it changes the state."""
     tensor, cell = object.__new__(Tensor), _NumberCell()
-    cell.state, cell.slot, cell.saved_as, cell.home = state, slot, saved_as, current_device()
+    cell.state, cell.slot, cell.saved_as, cell.place = state, slot, saved_as, current_device()
     tensor._cell = cell
     return tensor
 

@@ -163,9 +163,7 @@ class Program(SavedByStateDict):
         vars(trace).update({name: copy.copy(x) for name, x in vars(trace).items()}, owner=None)
         trace.graph = replace(trace.graph, inputs=list(trace.graph.inputs), nodes=list(trace.graph.nodes))
         trace.graph = _for_test(trace.graph) if for_test else trace.graph
-        trace.writes = {
-            cell: Write(x.variable, self._trace.written(cell)) for cell, x in trace.writes.items()
-        }
+        trace.writes = {cell: Write(x.tensor, self._trace.written(cell)) for cell, x in trace.writes.items()}
         twin._feeds, twin._starts, twin._functions = dict(self._feeds), list(self._starts), BoundedCache(64)
         twin._steps, twin._backwards = ([], []) if for_test else (list(self._steps), list(self._backwards))
         twin._after_steps = [] if for_test else list(self._after_steps)

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from oarlock.graph.dtypes import float16, float32
+from oarlock.paddle._core.saved import SavedAsArray
 from oarlock.paddle._parameter import Parameter
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.initializer._first_values import Drawing
@@ -30,7 +31,7 @@ class Borrower(Protocol):
         """Drops its copies, so that it takes new ones when it next runs."""
 
 
-class ScopeEntry:
+class ScopeEntry(SavedAsArray):
     """One name in a scope. It is both Paddle's variable and that variable's tensor."""
 
     def __init__(self, scope: Scope, name: str) -> None:

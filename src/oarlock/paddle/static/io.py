@@ -10,17 +10,15 @@ from typing import Any
 from oarlock.formats import model_files
 from oarlock.graph import prune
 from oarlock.paddle._core.call import converted
-from oarlock.paddle._core.saved import SavedAsArray
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.framework import io as saving
 from oarlock.paddle.static._loaded import LoadedProgram
 from oarlock.paddle.static._program import Program, program_of
-from oarlock.paddle.static._scope import ScopeEntry, global_scope
+from oarlock.paddle.static._scope import global_scope
 from oarlock.runtime.tensor import state
 from oarlock.runtime.tensor.base import wrap
 
 _Path = str | os.PathLike[str]
-SavedAsArray.register(ScopeEntry)
 
 
 def _stem(path: _Path) -> str:

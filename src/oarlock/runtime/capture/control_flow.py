@@ -18,20 +18,22 @@ from oarlock.runtime.tensor.tracing import Trace, UntraceableError, traced
 T = TypeVar("T", bound=TensorBase)
 Tensors = list[TensorBase]
 
-_ODD = 0x2545F491  # takes successive turns far apart among the keys
+_ODD = 0x2545F491  # takes successive iterations far apart among the keys
 
 
 class _Loop(Trace):
-    """A loop's body, which must draw other random numbers in each turn."""
+    """A loop's body, which must draw other random numbers in each iteration."""
 
-    def __init__(self, parent: Trace, turn: TensorBase) -> None:
+    def __init__(self, parent: Trace, counter: TensorBase) -> None:
         super().__init__(parent)
-        self._turn = turn
+        self._counter = counter
 
     def random_key(self) -> tuple[TensorBase, TensorBase]:
         low, high = super().random_key()
-        views.write(self._turn, apply(elementwise.add, [self._turn, Scalar(_ODD, dtypes.int32)], {})[0], "")
-        return low, apply(elementwise.add, [high, self._turn], {})[0]
+        views.write(
+            self._counter, apply(elementwise.add, [self._counter, Scalar(_ODD, dtypes.int32)], {})[0], ""
+        )
+        return low, apply(elementwise.add, [high, self._counter], {})[0]
 
 
 class _Region(NamedTuple):
@@ -52,7 +54,7 @@ class _Region(NamedTuple):
             return value
         problem = (
             f"a result is {type} one way and {value.type} the other; in a recorded graph,"
-            " branches and the turns of a loop must agree in dtype and shape"
+            " branches and the iterations of a loop must agree in dtype and shape"
         )
         if value.dtype is not type.dtype or not sizes.shapes_agree(value.shape, type.shape, problem):
             raise UntraceableError(f"{user_line()}: {problem}")
@@ -81,19 +83,19 @@ def _record(
     with trace.recording():
         stand_ins = [trace.argument(value_of(x).type) for x in (*given, *carried)]
         arguments = [traced(x) for x in stand_ins]
-        for variable, stand_in in zip(carried, stand_ins[len(given) :]):
-            trace.note_write(variable)
-            variable._cell.write(value_of(stand_in))
+        for tensor, stand_in in zip(carried, stand_ins[len(given) :]):
+            trace.note_write(tensor)
+            tensor._cell.write(value_of(stand_in))
         results = [trace.local(x) for x in function(*stand_ins[: len(given)])]
-        written = {write.variable: trace.local(write.variable) for write in trace.writes.values()}
+        written = {write.tensor: trace.local(write.tensor) for write in trace.writes.values()}
     return _Region(trace, arguments, results, written)
 
 
-def _write_back(variables: Tensors, results: Tensors) -> None:
-    for variable, result in zip(variables, results, strict=True):
-        is_state = variable.persistable or (variable._tracked and variable._edge is None)
+def _write_back(tensors: Tensors, results: Tensors) -> None:
+    for tensor, result in zip(tensors, results, strict=True):
+        is_state = tensor.persistable or (tensor._tracked and tensor._edge is None)
         with state.grad_mode(state.thread.grad_enabled and not is_state):
-            views.write(variable, result, "cond")
+            views.write(tensor, result, "cond")
 
 
 def _type_of(condition: TensorBase) -> TensorType:
@@ -145,14 +147,14 @@ def loop(test: Callable[..., TensorBase], body: Callable[..., Tensors], first: T
     if parent is None:
         while _is_true(test(*first)):
             first = body(*first)
-            state.synchronize()  # so that every turn is the same plan
+            state.synchronize()  # so that every iteration is the same plan
         return first
-    turn = wrap(HostConstant(0, dtypes.int32))
-    step = _record(_Loop(parent, turn), body, first)
+    counter = wrap(HostConstant(0, dtypes.int32))
+    step = _record(_Loop(parent, counter), body, first)
     # What the body overwrites outside itself is state too, which only a first look can reveal.
     carried = list(step.written)
     if carried:
-        step = _record(_Loop(parent, turn), body, first, carried)
+        step = _record(_Loop(parent, counter), body, first, carried)
     check = _record(Trace(parent), lambda *xs: [_flag(test(*xs))], first, carried)
     shared, types = _Shared(step, check), [value.type for value in step.arguments]
     moved = step.closed([*step.results, *(step.written[x] for x in carried)], types, shared)

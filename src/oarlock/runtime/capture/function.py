@@ -8,7 +8,7 @@ from __future__ import annotations
 import operator
 import weakref
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -47,9 +47,9 @@ class _Capture:
         trace, self.device = Trace(), state.current_device()
         general = bool(free) and self.device.symbolic
 
-        def symbolic(size: Any, may_vary: bool) -> Size:
+        def symbolic(size: Size, may_vary: bool) -> Size:
             """Sizes 0 and 1 stay as they are, since they change what broadcasting means."""
-            return trace.sizes.symbol(size) if may_vary and size > 1 else size
+            return trace.sizes.symbol(int(size)) if may_vary and size > 1 else size
 
         self._types = list(types)
         for position, (type, flags) in enumerate(zip(types, free) if general else ()):
@@ -58,7 +58,7 @@ class _Capture:
         with trace.recording(), state.grad_mode(False):
             outputs = [trace.local(x) for x in body(arguments[:count], arguments[count:])]
             ends = [trace.local(x) for x in arguments[count:]]
-        if any(write.variable.persistable for write in trace.writes.values()):
+        if any(write.tensor.persistable for write in trace.writes.values()):
             raise UntraceableError("the function changes a tensor that is not among its state")
         given = trace.graph.inputs[: len(types)]
         self.written = [n for n, end in enumerate(ends) if end is not given[count + n]]
@@ -114,6 +114,10 @@ class _Capture:
         return self._plans[key].bind(symbols)
 
 
+# A trace, its symbols' values, and what runs it for each choice of inputs to overwrite.
+_Binding = tuple[_Capture, list[int], dict[tuple[int, ...], Executable]]
+
+
 class Function:
     """Any number of threads may call it at once. It records no gradients.
 
@@ -124,7 +128,7 @@ class Function:
     def __init__(self, body: Body, free: Flags = ()) -> None:
         self._body, self._free = body, free
         self._captures: deque[_Capture] = deque(maxlen=_CAPTURES)
-        self._bound: BoundedCache[tuple[_Capture, list[int], dict[Any, Executable]]] = BoundedCache(_BINDINGS)
+        self._bound: BoundedCache[_Binding] = BoundedCache(_BINDINGS)
         self._traceable = True
         self._lock = forking.new_lock()
 
@@ -162,7 +166,9 @@ class Function:
         finally:
             interrupts.release()
 
-    def _bind(self, key: Any, buffers: Sequence[Buffer], held: Sequence[TensorBase], device: Device) -> Any:
+    def _bind(
+        self, key: Hashable, buffers: Sequence[Buffer], held: Sequence[TensorBase], device: Device
+    ) -> _Binding | None:
         types = [buffer.type for buffer in buffers]
         with self._lock:
             for capture in self._captures:

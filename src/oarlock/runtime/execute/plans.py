@@ -11,6 +11,7 @@ from typing import Any
 
 from oarlock import settings
 from oarlock.devices import Buffer, Device, Executable, InputInfo, find, observation
+from oarlock.devices.protocol import Numbers
 from oarlock.devices.reference import Interpreter
 from oarlock.graph import Graph, Node, Size, Value, sizes, types_of
 from oarlock.ops.control import hides_branch, if_, while_
@@ -52,7 +53,7 @@ def _on_numpy(graph: Graph, device: Device) -> Executable:
     title = f"NumPy: {', '.join(dict.fromkeys(node.op.name for node in graph.nodes))}"
     interpreter = Interpreter(graph)
 
-    def run(buffers: Sequence[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
+    def run(buffers: Sequence[Buffer], numbers: Numbers) -> list[Buffer]:
         started = time.perf_counter()
         results = [device.write(array) for array in interpreter(*map(device.read, buffers), *numbers)]
         observation.note_kernel(title, time.perf_counter() - started)
@@ -68,7 +69,7 @@ def _on_cpu(graph: Graph, sources: Sequence[InputInfo], device: Device) -> Execu
     cpu = find("cpu")
     plan = Plan(graph, [InputInfo(scalar=source.scalar) for source in sources], cpu)
 
-    def run(buffers: Sequence[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
+    def run(buffers: Sequence[Buffer], numbers: Numbers) -> list[Buffer]:
         fallback.note(graph.nodes[0], device)
         return [device.adopt(result) for result in plan.run([cpu.adopt(x) for x in buffers], numbers)]
 
@@ -113,10 +114,10 @@ def _branching(node: Node, parameters: set[Value], device: Device) -> _Control:
 
 
 def _looping(node: Node, device: Device) -> _Control:
-    turn: Graph = node.attrs["body"]
-    steady = [before is after for before, after in zip(turn.inputs, turn.outputs)]
+    step: Graph = node.attrs["body"]
+    steady = [before is after for before, after in zip(step.inputs, step.outputs)]
     moving = [position for position, stays in enumerate(steady) if not stays]
-    body = _Nested(replace(turn, outputs=[turn.outputs[n] for n in moving]), device, steady)
+    body = _Nested(replace(step, outputs=[step.outputs[n] for n in moving]), device, steady)
     condition = _Nested(node.attrs["condition"], device, [False] * len(steady))
 
     def loop(operands: list[Buffer]) -> list[Buffer]:
@@ -125,7 +126,7 @@ def _looping(node: Node, device: Device) -> _Control:
             for position, result in zip(moving, body(operands, spent)):
                 operands[position] = result
             spent = True
-            interrupts.release()  # a turn overwrites only what the loop itself has made
+            interrupts.release()  # an iteration overwrites only what the loop itself has made
         for buffer in operands:
             buffer.shared = True  # it may be one of the inputs
         return operands
@@ -139,7 +140,7 @@ def _driven(graph: Graph, sources: Sequence[InputInfo], device: Device) -> Execu
     parameters = {value for value, source in zip(graph.inputs, sources) if source.parameter}
     control = _branching(node, parameters, device) if node.op is if_ else _looping(node, device)
 
-    def run(buffers: Sequence[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
+    def run(buffers: Sequence[Buffer], numbers: Numbers) -> list[Buffer]:
         written = [
             device.write(number_array(n, x.dtype)) for x, n in zip(graph.inputs[len(buffers) :], numbers)
         ]
@@ -205,13 +206,13 @@ class Plan:
     def _sized(self, values: Sequence[Size]) -> Graph:
         return retype(self.graph, dict(zip(self._symbols, values)))
 
-    def _try(self, on_numpy: Executable, buffers: Sequence[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
+    def _try(self, on_numpy: Executable, buffers: Sequence[Buffer], numbers: Numbers) -> list[Buffer]:
         self._trials -= 1
         if self._trials <= 0:
             self.run = self._compile_and_run
         return on_numpy(buffers, numbers)
 
-    def _compile_and_run(self, buffers: Sequence[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
+    def _compile_and_run(self, buffers: Sequence[Buffer], numbers: Numbers) -> list[Buffer]:
         self.run = executable_for(self.graph, self._sources, self._device)
         return self.run(buffers, numbers)
 
@@ -219,7 +220,7 @@ class Plan:
 def observed(run: Executable, graph: Graph, device: Device) -> Executable:
     """`run`, which tells whoever is watching that it ran the graph."""
 
-    def telling(buffers: Sequence[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
+    def telling(buffers: Sequence[Buffer], numbers: Numbers) -> list[Buffer]:
         started = time.perf_counter()
         results = run(buffers, numbers)
         for observer in observation.watching:
@@ -260,7 +261,7 @@ class _Segments:
     def bind(self, values: Sequence[int]) -> Executable:
         bound: dict[Hashable, Executable] = {}  # a segment's operands have layouts only once it is reached
 
-        def run(buffers: Sequence[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
+        def run(buffers: Sequence[Buffer], numbers: Numbers) -> list[Buffer]:
             known: dict[Value, Any] = dict(zip(self._graph.inputs, [*buffers, *numbers]))
             for part, finished in self._parts:
                 given = [known[value] for value in part.inputs if not self._source(value).scalar]

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from oarlock.devices import Device, InputInfo
+from oarlock.graph import DType
 from oarlock.passes.resizing import Structure
 
 
@@ -26,7 +27,7 @@ def _shared_calls(a: Key, b: Key) -> int:
     return next((position for position, (x, y) in enumerate(pairs) if x.op is not y.op), len(pairs))
 
 
-def _input_text(dtype: Any, shape: Sequence[int | None]) -> str:
+def _input_text(dtype: DType, shape: Sequence[int | None]) -> str:
     return f"{dtype.name}[{', '.join('?' if size is None else str(size) for size in shape)}]"
 
 

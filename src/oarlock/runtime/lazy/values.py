@@ -111,11 +111,11 @@ class DistributedValue(Lazy):
 class Cell:
     """Memory as a program sees it: tensors that share a cell see each other's writes."""
 
-    __slots__ = ("__weakref__", "array", "home", "value", "version")
+    __slots__ = ("__weakref__", "array", "place", "value", "version")
     value: Lazy
     version: int
-    array: Array  # only in a `SharedCell`, as is `home`
-    home: Device
+    array: Array  # only in a `SharedCell`, as is `place`
+    place: Device
 
     def device(self) -> Device:
         return self.value.device

@@ -42,21 +42,21 @@ TensorBase._result_class = TensorBase
 
 def wrap(value: Lazy, edge: Edge | None = None) -> TensorBase:
     """A new tensor with a cell of its own."""
-    variable = object.__new__(TensorBase._result_class)
-    variable._cell = cell = Cell()
+    tensor = object.__new__(TensorBase._result_class)
+    tensor._cell = cell = Cell()
     cell.value, cell.version = value, 0
     if edge is not None:
-        variable._edge, variable._tracked = edge, True
-    return variable
+        tensor._edge, tensor._tracked = edge, True
+    return tensor
 
 
-def gradient_type(variable: TensorBase) -> TensorType:
-    type = variable._cell.value.type
-    return TensorType(dtypes.float32, type.shape) if variable._grad_widened else type
+def gradient_type(tensor: TensorBase) -> TensorType:
+    type = tensor._cell.value.type
+    return TensorType(dtypes.float32, type.shape) if tensor._grad_widened else type
 
 
-def edge_of(variable: TensorBase) -> Edge:
-    return variable if variable._edge is None else variable._edge
+def edge_of(tensor: TensorBase) -> Edge:
+    return tensor if tensor._edge is None else tensor._edge
 
 
 class TapeNode:

@@ -71,11 +71,11 @@ def apply(op: Op, operands: Sequence[Operand], attrs: Attrs) -> list[TensorBase]
 
 def _apply_on_device(op: Op, operands: Sequence[Operand], attrs: Attrs) -> list[TensorBase]:
     """A call runs where its operands are, whatever the current device."""
-    home, dispatch = device_for(operands), thread.dispatch
-    assert home is not None
-    gathered = [moved(x, home) if isinstance(x, TensorBase) else x for x in operands]
+    device, dispatch = device_for(operands), thread.dispatch
+    assert device is not None
+    gathered = [moved(x, device) if isinstance(x, TensorBase) else x for x in operands]
     outer = dispatch.guard
-    dispatch.choose(home)
+    dispatch.choose(device)
     try:
         return apply(op, gathered, attrs)
     finally:
@@ -164,9 +164,9 @@ class _OpNode(TapeNode):
         if not isinstance(value, Lazy):
             value = value()
         result = position - len(self.edges)
-        variable = wrap(value, self.edges[position] if result < 0 else (self, result))
-        variable._is_parameter = bool(self._parameters >> position & 1)
-        return variable
+        tensor = wrap(value, self.edges[position] if result < 0 else (self, result))
+        tensor._is_parameter = bool(self._parameters >> position & 1)
+        return tensor
 
     def release(self) -> None:
         self._saved = None
@@ -175,17 +175,17 @@ class _OpNode(TapeNode):
         return self._saved is None
 
 
-def value_of(variable: TensorBase) -> Lazy:
-    if variable._view is not None:
-        variable._view.refresh(variable)
-    return variable._cell.value
+def value_of(tensor: TensorBase) -> Lazy:
+    if tensor._view is not None:
+        tensor._view.refresh(tensor)
+    return tensor._cell.value
 
 
-def copy_of(variable: TensorBase) -> TensorBase:
+def copy_of(tensor: TensorBase) -> TensorBase:
     """A tensor with the same elements, and no history."""
-    value, trace = value_of(variable), thread.dispatch.trace
+    value, trace = value_of(tensor), thread.dispatch.trace
     # A program finds its state by cell, which a copy does not share.
-    return wrap(Traced(trace.local(variable)) if trace and variable.persistable else value)
+    return wrap(Traced(trace.local(tensor)) if trace and tensor.persistable else value)
 
 
 def from_array(array: Array) -> TensorBase:
@@ -193,7 +193,7 @@ def from_array(array: Array) -> TensorBase:
     return wrap(thread.dispatch.pending.copy_in(array))
 
 
-def filled(number: Any, type: TensorType, beside: TensorBase | None = None) -> TensorBase:
+def filled(number: complex, type: TensorType, beside: TensorBase | None = None) -> TensorBase:
     if beside is not None and device_of(beside) is not thread.dispatch.pending.device:
         with on(device_of(beside)):
             return filled(number, type)

@@ -17,11 +17,11 @@ F = TypeVar("F", bound=Callable[..., Any])
 V = TypeVar("V", bound=TensorBase)
 
 
-def device_of(variable: TensorBase) -> Device:
-    return (variable._cell if variable._view is None else variable._view.cell).device()
+def device_of(tensor: TensorBase) -> Device:
+    return (tensor._cell if tensor._view is None else tensor._view.cell).device()
 
 
-def device_for(items: Iterable[Any]) -> Device | None:
+def device_for(items: Iterable[object]) -> Device | None:
     """Where a call on these arguments runs: with its first tensor that is not on the CPU."""
     found = None
     for item in items:
@@ -36,10 +36,10 @@ def device_for(items: Iterable[Any]) -> Device | None:
 
 def call_on_device(function: Callable[..., Any], args: Sequence[Any], keywords: dict[str, Any]) -> Any:
     """Whatever the function makes on the way, such as a mask or an index, is made beside its arguments."""
-    home = device_for((*args, *keywords.values()))
-    if home is None or home is state.current_device():
+    device = device_for((*args, *keywords.values()))
+    if device is None or device is state.current_device():
         return function(*args, **keywords)
-    with state.on(home):
+    with state.on(device):
         return function(*args, **keywords)
 
 
@@ -77,22 +77,22 @@ class _Transfer(TapeNode):
         return [None if gradient is None else moved(gradient, self._source) for gradient in given]
 
 
-def moved(variable: V, device: Device) -> V:
+def moved(tensor: V, device: Device) -> V:
     """The tensor if it is there, or else a copy that gradients flow back from. A trace has no places."""
-    if device_of(variable) is device or state.current_trace() is not None:
-        return variable
-    if variable._view is not None:
-        variable._view.refresh(variable)
-    value, edge = variable._cell.value, None
-    if variable._tracked and state.thread.grad_enabled and value.type.dtype.differentiable:
-        edge = _Transfer(edge_of(variable), value.type, value.device), 0
+    if device_of(tensor) is device or state.current_trace() is not None:
+        return tensor
+    if tensor._view is not None:
+        tensor._view.refresh(tensor)
+    value, edge = tensor._cell.value, None
+    if tensor._tracked and state.thread.grad_enabled and value.type.dtype.differentiable:
+        edge = _Transfer(edge_of(tensor), value.type, value.device), 0
     return wrap(value_on(value, device), edge)  # type: ignore[return-value]
 
 
-def settle(variable: TensorBase, device: Device) -> None:
+def settle(tensor: TensorBase, device: Device) -> None:
     """Moves the tensor itself, and its gradient. Tensors that shared its memory keep that memory."""
-    if device_of(variable) is not device:
+    if device_of(tensor) is not device:
         with state.isolated(), state.grad_mode(False):
-            variable._cell, variable._view = moved(variable, device)._cell, None
-    if variable._grad is not None:
-        settle(variable._grad, device)
+            tensor._cell, tensor._view = moved(tensor, device)._cell, None
+    if tensor._grad is not None:
+        settle(tensor._grad, device)

@@ -22,14 +22,14 @@ class SharedCell(Cell):
 
     @property
     def value(self) -> Lazy:  # type: ignore[override]
-        return state.thread.dispatch.list_for(self.home).copy_in(self.array)
+        return state.thread.dispatch.list_for(self.place).copy_in(self.array)
 
     @property
     def version(self) -> int:  # type: ignore[override]
         return next(_versions)
 
     def device(self) -> Device:
-        return self.home
+        return self.place
 
     def write(self, value: Lazy) -> None:
         self.array[...] = value.to_numpy()
@@ -37,17 +37,15 @@ class SharedCell(Cell):
 
 def keep_in(cell: Cell, array: Array) -> None:
     """From now on the array is the memory of all the tensors that share the cell."""
-    cell.array, cell.home = array, cell.device()
+    cell.array, cell.place = array, cell.device()
     if not isinstance(cell, SharedCell):
         del cell.value
         cell.__class__ = SharedCell
 
 
-def share(variable: TensorBase) -> Array:
+def share(tensor: TensorBase) -> Array:
     """An array that from now on is the tensor's memory."""
-    cell, steps = (
-        (variable._cell, ()) if variable._view is None else (variable._view.cell, variable._view.steps)
-    )
+    cell, steps = (tensor._cell, ()) if tensor._view is None else (tensor._view.cell, tensor._view.steps)
     if not isinstance(cell, SharedCell):
         keep_in(cell, cell.value.to_numpy())
     array = cell.array
@@ -60,8 +58,8 @@ def share(variable: TensorBase) -> Array:
 
 def adopt(array: Array) -> TensorBase:
     """A tensor whose memory is the array."""
-    variable = object.__new__(TensorBase._result_class)
-    variable._cell = SharedCell()
-    variable._cell.array, variable._cell.home = array, find("cpu")
-    state.thread.dispatch.list_for(variable._cell.home)
-    return variable
+    tensor = object.__new__(TensorBase._result_class)
+    tensor._cell = SharedCell()
+    tensor._cell.array, tensor._cell.place = array, find("cpu")
+    state.thread.dispatch.list_for(tensor._cell.place)
+    return tensor

@@ -16,7 +16,7 @@ from oarlock.runtime.tensor import generator
 
 if TYPE_CHECKING:
     from oarlock.graph import Attrs, Op
-    from oarlock.runtime.lazy.values import Lazy
+    from oarlock.runtime.lazy.values import Lazy, Scalar
     from oarlock.runtime.tensor.base import TensorBase
     from oarlock.runtime.tensor.tracing import Trace
 
@@ -130,7 +130,7 @@ def set_program(program: Trace | None) -> None:
         dispatch.trace = program
 
 
-def random_key() -> tuple[Any, Any]:
+def random_key() -> tuple[Scalar, Scalar] | tuple[TensorBase, TensorBase]:
     """The two operands of a random operator."""
     trace = thread.dispatch.trace
     return generator.default.next_key() if trace is None else trace.random_key()
@@ -192,7 +192,7 @@ def saved_tensor_hook(hook: SavedTensorHook | None) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def labelled(**labels: Any) -> Iterator[None]:
+def labelled(**labels: object) -> Iterator[None]:
     """Puts these labels on the calls that the block traces. None takes one off."""
     outer = thread.labels
     thread.labels = {name: value for name, value in {**outer, **labels}.items() if value is not None}

@@ -7,7 +7,6 @@ import math
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
 
 from oarlock.graph.dtypes import float32
 from oarlock.ops.elementwise import add, cast
@@ -138,22 +137,22 @@ def _propagate(
     return reached
 
 
-def accumulate(variable: TensorBase, gradient: TensorBase) -> None:
+def accumulate(tensor: TensorBase, gradient: TensorBase) -> None:
     """Adds to a tensor's `grad`, in place for anyone who holds that."""
     if state.several_devices:
-        gradient = moved(gradient, device_of(variable))
-    if variable._grad_widened:
+        gradient = moved(gradient, device_of(tensor))
+    if tensor._grad_widened:
         gradient = apply(cast, (gradient,), {"dtype": float32})[0]
-    value, own = gradient._cell.value, variable._cell.value
+    value, own = gradient._cell.value, tensor._cell.value
     if value.pending is ELSEWHERE or own.pending is ELSEWHERE:
         if isinstance(own, DistributedValue):
             gradient = wrap(own.arranged(value_of(gradient)))
         elif isinstance(value := value_of(gradient), DistributedValue):
             gradient = wrap(value.replicated())
-    if variable._grad is None:
-        variable._grad, variable._grad_cleared = wrap(value_of(gradient)), False
+    if tensor._grad is None:
+        tensor._grad, tensor._grad_cleared = wrap(value_of(gradient)), False
     else:
-        variable._grad._cell.write(value_of(_sum(variable._grad, gradient)))
+        tensor._grad._cell.write(value_of(_sum(tensor._grad, gradient)))
 
 
 def backward(outputs: Sequence[TensorBase], seeds: Sequence[TensorBase | None], retain: bool) -> None:
@@ -187,9 +186,9 @@ def gradients(
     blocked: Sequence[TensorBase] = (),
 ) -> list[TensorBase | None]:
     """The gradient for each input, or None where there is no path. No gradient flows through `blocked`."""
-    for variable in (*outputs, *inputs, *blocked):
-        value_of(variable)  # a stale view has a stale edge
-    keys = [_key(edge_of(variable)) for variable in inputs]
+    for tensor in (*outputs, *inputs, *blocked):
+        value_of(tensor)  # a stale view has a stale edge
+    keys = [_key(edge_of(tensor)) for tensor in inputs]
     wants = _leading_to([edge_of(y) for y in outputs], set(keys), {_key(edge_of(x)) for x in blocked})
     with state.grad_mode(create_graph), state.autocast(None):
         reached = _propagate(outputs, seeds, wants, set(keys), retain)
@@ -201,10 +200,10 @@ def now() -> int:
     return TapeNode((), ()).serial
 
 
-def hooks_of(variable: TensorBase) -> dict[object, Callable[[Any], Any]]:
+def hooks_of(tensor: TensorBase) -> Hooks:
     """The functions that see, and may replace, this tensor's gradient."""
-    value_of(variable)
-    edge = edge_of(variable)
+    value_of(tensor)
+    edge = edge_of(tensor)
     if isinstance(edge, tuple):
         node, position = edge
         node.hooks = node.hooks or {}

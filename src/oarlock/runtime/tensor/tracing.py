@@ -6,7 +6,7 @@ import contextlib
 import weakref
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from oarlock.devices import Buffer
 from oarlock.graph import Attrs, Dim, Graph, Node, Op, SizeScope, TensorType, Value, types_of
@@ -44,13 +44,13 @@ class Traced(Lazy):
 class Write:
     """A tensor that outlives the trace, and the contents and history that it does not have just now."""
 
-    variable: TensorBase
+    tensor: TensorBase
     other: tuple[Lazy, Edge | None, bool]
 
     def swap(self, cell: Cell) -> None:
-        variable = self.variable
-        mine = cell.value, variable._edge, variable._tracked
-        cell.value, variable._edge, variable._tracked = self.other
+        tensor = self.tensor
+        mine = cell.value, tensor._edge, tensor._tracked
+        cell.value, tensor._edge, tensor._tracked = self.other
         cell.version += 1
         self.other = mine
 
@@ -104,9 +104,9 @@ class Trace:
     def holds(self, value: Lazy) -> bool:
         return isinstance(value, Traced) and value.value in self.values
 
-    def computes(self, variable: TensorBase) -> bool:
+    def computes(self, tensor: TensorBase) -> bool:
         """Whether the tensor is one of the graph's own, and not one from outside that it has written to."""
-        return self.holds(variable._cell.value) and variable._cell not in self.writes
+        return self.holds(tensor._cell.value) and tensor._cell not in self.writes
 
     def local(self, operand: TensorBase | Scalar) -> Value:
         """The graph's value for a number, or for what a tensor holds now."""
@@ -152,21 +152,21 @@ class Trace:
             return numbers[0]
         return self.record(movement.reshape, numbers, {"shape": known.type.shape})[0]
 
-    def _capture(self, variable: TensorBase, held: Lazy) -> Value:
-        edge = edge_of(variable) if variable._tracked else None
-        key: Hashable = (variable._cell, held)
+    def _capture(self, tensor: TensorBase, held: Lazy) -> Value:
+        edge = edge_of(tensor) if tensor._tracked else None
+        key: Hashable = (tensor._cell, held)
         if self.parent is not None:
-            outer = self.parent.local(variable)
-            key, is_parameter = (outer, edge if isinstance(edge, tuple) else id(edge)), variable._is_parameter
-            variable = wrap(Traced(outer), edge)
-            variable._is_parameter = is_parameter
+            outer = self.parent.local(tensor)
+            key, is_parameter = (outer, edge if isinstance(edge, tuple) else id(edge)), tensor._is_parameter
+            tensor = wrap(Traced(outer), edge)
+            tensor._is_parameter = is_parameter
         elif isinstance(held, Traced):
             raise ValueError(
                 f"{user_line()}: a {held.type} tensor comes from another program, or from inside a branch"
             )
         if key not in self._inputs:
             self._inputs[key] = value = self._input(held.type)
-            self.captured[value], self.contents[value] = variable, held
+            self.captured[value], self.contents[value] = tensor, held
             if self.parent is not None and edge is not None:
                 self._active.add(value)
         return self._inputs[key]
@@ -177,17 +177,17 @@ class Trace:
         self.keys += [self._input(TensorType(int32, ())) for _ in range(2)]
         return wrap(Traced(self.keys[-2])), wrap(Traced(self.keys[-1]))
 
-    def note_write(self, variable: TensorBase) -> None:
+    def note_write(self, tensor: TensorBase) -> None:
         """Called before a write, so that one to a tensor from outside can be undone."""
-        cell = variable._cell
+        cell = tensor._cell
         if cell not in self.writes and not self.holds(cell.value):
-            self.writes[cell] = Write(variable, (cell.value, variable._edge, variable._tracked))
+            self.writes[cell] = Write(tensor, (cell.value, tensor._edge, tensor._tracked))
 
     def written(self, cell: Cell) -> tuple[Lazy, Edge | None, bool]:
         """The contents and history that the trace has left in a tensor from outside."""
         write = self.writes[cell]
         if state.current_program() is self:
-            return cell.value, write.variable._edge, write.variable._tracked
+            return cell.value, write.tensor._edge, write.tensor._tracked
         return write.other
 
     def swap_writes(self) -> None:
@@ -201,17 +201,16 @@ programs: weakref.WeakSet[Trace] = weakref.WeakSet()  # the traces whose values 
 constants: weakref.WeakValueDictionary[str, TensorBase] = weakref.WeakValueDictionary()
 
 
-def give_name(variable: TensorBase, name: str) -> None:
+def give_name(tensor: TensorBase, name: str) -> None:
     """Names a tensor in all programs that compute it, or else in the trace that is being recorded."""
-    owners = [x for x in programs if x.computes(variable)] if isinstance(variable._cell.value, Traced) else []
-    if not owners and not variable.persistable:
-        constants[name] = variable
+    owners = [x for x in programs if x.computes(tensor)] if isinstance(tensor._cell.value, Traced) else []
+    if not owners and not tensor.persistable:
+        constants[name] = tensor
         owners = [] if (trace := state.current_trace()) is None else [trace]
     for owner in owners:
-        owner.names[name] = owner.local(variable)
+        owner.names[name] = owner.local(tensor)
 
 
-def traced(value: Any) -> Value:
+def traced(tensor: TensorBase) -> Value:
     """The graph's value behind a tensor that is known to be traced."""
-    found: Value = value._cell.value.value
-    return found
+    return cast(Traced, tensor._cell.value).value

@@ -27,5 +27,5 @@ def placements_of(x: Tensor) -> list[Placement] | None:
         return None
     return [
         Partial(ReduceType(fold)) if fold else Replicate() if axis is None else Shard(axis)
-        for axis, fold in zip(value.layout.splits, value.folds)
+        for axis, fold in zip(value.layout.splits, value.partials)
     ]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from oarlock.distributed import job
-from oarlock.distributed.sharded import Folds, Sharded, resharded
+from oarlock.distributed.sharded import Partials, Sharded, resharded
 from oarlock.paddle._parameter import Parameter
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.distributed.auto_parallel.placement_type import (
@@ -25,7 +25,9 @@ from oarlock.runtime.tensor.dispatch import value_of
 from oarlock.sharding.layouts import Layout, Mesh
 
 
-def _layout(name: str, x: Tensor, mesh: ProcessMesh, placements: Sequence[Placement]) -> tuple[Layout, Folds]:
+def _layout(
+    name: str, x: Tensor, mesh: ProcessMesh, placements: Sequence[Placement]
+) -> tuple[Layout, Partials]:
     """Axes of the mesh that have no placement hold replicas."""
     if not isinstance(x, Tensor) or not isinstance(mesh, ProcessMesh):
         raise TypeError(f"{name}: needs a Tensor and a ProcessMesh")
@@ -39,8 +41,8 @@ def _layout(name: str, x: Tensor, mesh: ProcessMesh, placements: Sequence[Placem
     if any(isinstance(p, Shard) and p.get_dim() not in range(-x.ndim, x.ndim) for p in given):
         raise ValueError(f"{name}: {list(placements)} cuts an axis that shape {list(x.shape)} lacks")
     splits = tuple(p.get_dim() % x.ndim if isinstance(p, Shard) else None for p in given[: mesh.ndim])
-    folds = tuple(p.reduce_type().value if isinstance(p, Partial) else None for p in given[: mesh.ndim])
-    return Layout(mesh._mesh, splits), folds
+    partials = tuple(p.reduce_type().value if isinstance(p, Partial) else None for p in given[: mesh.ndim])
+    return Layout(mesh._mesh, splits), partials
 
 
 def shard_tensor(
@@ -60,14 +62,14 @@ def shard_tensor(
     else:
         source = data if dtype is None else data.astype(dtype)
         source = source if place is None else source.to(place)
-    layout, folds = _layout("shard_tensor", source, mesh, placements)
+    layout, partials = _layout("shard_tensor", source, mesh, placements)
     if isinstance(data, Parameter):
         with state.isolated(), state.grad_mode(False):
-            cut = resharded(source, layout, folds, Mesh.of([1], mesh.process_ids[:1]))
+            cut = resharded(source, layout, partials, Mesh.of([1], mesh.process_ids[:1]))
         result: Any = data._with_contents(cut)
     else:
         with state.grad_mode(state.thread.grad_enabled and not (isinstance(data, Tensor) and data.is_leaf)):
-            result = resharded(source, layout, folds)
+            result = resharded(source, layout, partials)
         result._tracked |= isinstance(data, Tensor) and data.is_leaf and data._tracked
     if stop_gradient is not None:
         result.stop_gradient = stop_gradient
