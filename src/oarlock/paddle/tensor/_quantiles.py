@@ -44,21 +44,20 @@ class _Ranking(NamedTuple):
         return where(self.usable, equals.max(-1, keepdim=True), value)  # type: ignore[no-any-return]
 
 
-def _ranking(name: str, x: Tensor, axis: Axes, keepdim: bool) -> _Ranking:
+def _ranking(name: str, x: Tensor, axis: Axes, keepdim: bool, skips_nan: bool) -> _Ranking:
     axes = axes_of(name, x, axis)
     kept, length = reduced_shape(x._shape, axes, False), sizes.product(x._shape[n] for n in axes)
     rows = reshaped(x.moveaxis(axes, range(len(kept), x.ndim)), *kept, length)  # type: ignore[arg-type]
     if sizes.surely_equal(length, 0) or rows.is_floating_point():
         rows = never_empty(floating(rows), len(kept), math.nan)
     count = (~rows.isnan()).sum(-1, keepdim=True)
-    skips_nan = name.startswith("nan")
     usable = count > 0 if skips_nan else count == rows._shape[-1]
     return _Ranking(rows, rows.argsort(), count, usable, reduced_shape(x._shape, axes, keepdim), skips_nan)
 
 
-def _median(name: str, x: Tensor, axis: Axes, keepdim: bool, mode: str) -> Any:
+def _median(name: str, x: Tensor, axis: Axes, keepdim: bool, mode: str, skips_nan: bool = False) -> Any:
     choice(name, "mode", mode, ("avg", "min"))
-    ranking = _ranking(name, x, axis, keepdim)
+    ranking = _ranking(name, x, axis, keepdim, skips_nan)
     lower, upper = (ranking.numbers - 1) // 2, ranking.numbers // 2
     if mode == "avg":
         a, b = (converted(ranking.shared(rank), dtypes.accumulator(x.dtype)) for rank in (lower, upper))
@@ -88,16 +87,18 @@ def nanmedian(
     x: Tensor, axis: Axes = None, keepdim: bool = False, mode: str = "avg", name: Name = None
 ) -> Any:
     """`median` of what is not NaN, in the dtype of `x`. Where nothing is left, the index is -1."""
-    found = _median("nanmedian", x, axis, keepdim, mode)
+    found = _median("nanmedian", x, axis, keepdim, mode, skips_nan=True)
     return converted(found, x.dtype) if mode == "avg" else found
 
 
-def _quantile(name: str, x: Tensor, q: Any, axis: Axes, keepdim: bool, interpolation: str) -> Tensor:
+def _quantile(
+    name: str, x: Tensor, q: Any, axis: Axes, keepdim: bool, interpolation: str, skips_nan: bool = False
+) -> Tensor:
     choice(name, "interpolation", interpolation, ("linear", "lower", "higher", "midpoint", "nearest"))
     listed = q.flatten().tolist() if hasattr(q, "flatten") else q if isinstance(q, list | tuple) else [q]
     if not listed or not all(0 <= share <= 1 for share in listed):
         raise ValueError(f"{name}: q must be one or more numbers from 0 to 1, not {listed}")
-    ranking = _ranking(name, floating(x), axis, keepdim)
+    ranking = _ranking(name, floating(x), axis, keepdim, skips_nan)
     ranks = converted(ranking.numbers - 1, widest_float()) * to_tensor(listed, widest_float())
     below, above = ranks.floor(), ranks.ceil()
     chosen = {"lower": below, "higher": above, "nearest": ranks.round()}
@@ -124,4 +125,4 @@ def nanquantile(
     x: Tensor, q: Any, axis: Axes = None, keepdim: bool = False, interpolation: str = "linear"
 ) -> Tensor:
     """`quantile` of what is not NaN."""
-    return _quantile("nanquantile", x, q, axis, keepdim, interpolation)
+    return _quantile("nanquantile", x, q, axis, keepdim, interpolation, skips_nan=True)
