@@ -100,8 +100,15 @@ def auto_cast(
 ) -> Iterator[None]:
     """Runs the block's products in half precision, and what needs range or digits in float32.
 
-    Other operators take their operands as they are, and mixed ones in float32. Level `O2` keeps less in
-    float32, and without `use_promote` takes mixed operands in half precision. `OD` halves only the products.
+    Put the forward pass and the loss inside it. It casts operands, and leaves the parameters as they are. On
+    a device that gains nothing from `dtype`, it warns and does nothing.
+
+    - `dtype` is "float16", which needs a `GradScaler` for training, or "bfloat16".
+    - At `level` "O1", other operators take their operands as they are, and mixed ones in float32. "O2" keeps
+      less in float32, and without `use_promote` takes mixed operands in half precision; it goes with
+      `decorate`. "OD" halves only the products, and "O0" nothing.
+    - `custom_white_list` names more operators to run in half precision, and `custom_black_list` more to run
+      in float32.
     """
     level, policy = level.upper(), None
     choice("auto_cast", "level", level, ("O0", *BLACK))
