@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import weakref
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -159,12 +159,12 @@ def inside(index: Index, size: Size) -> Expr:
     return Expr("inside", bool_, (coord(index), const(size)))
 
 
-def walk(roots: Iterable[Expr]) -> list[Expr]:
-    """Each expression once, after its children."""
+def walk(roots: Iterable[Expr], known: Container[Expr] = ()) -> list[Expr]:
+    """Each expression once, after its children. It does not descend into those that are `known`."""
     done: dict[Expr, None] = {}
     waiting = list(roots)[::-1]
     while waiting:
-        missing = [child for child in waiting[-1].children if child not in done]
+        missing = [child for child in waiting[-1].children if child not in done and child not in known]
         if missing:
             waiting += missing[::-1]
         else:
@@ -182,7 +182,7 @@ class Rewrite:
         self._done: dict[Expr, Expr] = {}
 
     def __call__(self, root: Expr) -> Expr:
-        for x in walk([root]):
+        for x in walk([root], self._done):
             if x not in self._done:
                 found = self._replace(x) if self._replace else None
                 args = tuple(self._done[arg] for arg in x.args)
