@@ -35,6 +35,11 @@ def emit(context: Context, task: Val, target: Target) -> None:
         if not vectorised:
             _body(context, at, 1, target)
             return
+        if kernel.overlaps:
+            with b.loop(*ranges[-1], kernel.lanes) as loop:
+                first = b.minimum(loop.index, context.extents[rank - 1] - kernel.lanes)
+                _body(context, at | {rank - 1: first}, kernel.lanes, target)
+            return
         for first, end, lanes in context.vectors(*ranges[-1], context.extents[rank - 1], target.lanes):
             with b.loop(first, end, lanes) as loop:
                 _body(context, at | {rank - 1: loop.index}, lanes, target)

@@ -67,6 +67,7 @@ class Kernel:
     # Chosen by `optimize/loops.py`: the axis run in vectors, and the axis that tasks share out, in blocks.
     vector_axis: int | None = None
     lanes: int = 1
+    overlaps: bool = False  # the last vector starts early, so that the body needs no copy for a shorter one
     task_axis: int = 0
     block: int = 1
     tasks: Size = field(default=1, repr=False)
@@ -127,9 +128,8 @@ class Kernel:
         old = dict(enumerate(self.extents + self.reduced)) | dict(resized or {})
         moves = dict.fromkeys(old, Index()) | {number: axis(position) for position, number in enumerate(kept)}
         extents = tuple(old[number] for number in kept if number < len(self.extents))
-        return self.rewritten(
-            Rewrite(moves), extents=extents, reduced=tuple(old[n] for n in kept[len(extents) :])
-        )
+        moved = self if list(kept) == list(old) else self.rewritten(Rewrite(moves))
+        return replace(moved, extents=extents, reduced=tuple(old[n] for n in kept[len(extents) :]))
 
 
 class Signature:
@@ -154,7 +154,8 @@ class Signature:
             f"for {self._sizes(kernel.extents)} reduce {self._sizes(kernel.reduced)}"
             + (f" limit {index(kernel.limit)}" if kernel.limit else "")
             + (f" tile {'x'.join(str(int(n)) for n in kernel.tile)}" if kernel.tile else "")
-            + f" vector i{kernel.vector_axis}x{kernel.lanes} tasks i{kernel.task_axis}/{kernel.block}"
+            + f" vector i{kernel.vector_axis}x{kernel.lanes}{' overlapping' * kernel.overlaps}"
+            + f" tasks i{kernel.task_axis}/{kernel.block}"
         ]
         for x in walk(kernel.roots):
             names[x] = f"t{len(names)}"

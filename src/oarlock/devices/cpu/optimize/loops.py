@@ -18,6 +18,7 @@ _WIDEST_BLOCK = 256
 _STREAMED_BYTES = 128 << 10
 _FAR_BYTES = 256
 _MOST_GATHERED = 8
+_LONG_BODY = 160  # operations; a second copy of so many takes long to compile
 
 
 def plan_loops(kernel: Kernel, target: Target) -> Kernel:
@@ -77,6 +78,16 @@ def _unrolling(kernel: Kernel) -> int:
     return 2 if kernel.operations < 13 else 1
 
 
+def _gains_from_overlap(kernel: Kernel, lanes: int) -> bool:
+    """Points are then computed twice. That is safe for partial stores, which never lie over an operand."""
+    if kernel.reduced or not kernel.fresh or not all(store.part for store in kernel.stores):
+        return False
+    length = kernel.extents[-1]
+    return (
+        kernel.operations > _LONG_BODY and isinstance(length, int) and length > lanes and length % lanes > 0
+    )
+
+
 def _nest_tasks(kernel: Kernel, target: Target) -> Kernel:
     rank, vector = len(kernel.extents), vector_axis(kernel, target)
     kernel = unroll_jam.unroll_and_jam(kernel, vector, target)
@@ -89,6 +100,7 @@ def _nest_tasks(kernel: Kernel, target: Target) -> Kernel:
             kind.append(kind.pop(kind.index(vector)))
         kernel, vector = kernel.keeping(kept + reduced), rank - 1 if kind is kept else rank + len(reduced) - 1
         lanes = target.lanes * _unrolling(kernel)
+        kernel.overlaps = _gains_from_overlap(kernel, lanes)
     points = count(kernel.reduced) * max(sum(store.part for store in kernel.stores), 1)
     task_axis = rank - 1
     while task_axis > 0 and points * count([kernel.extents[task_axis]]) <= _TASK_POINTS:
