@@ -54,7 +54,7 @@ def low_thresholds(monkeypatch):
     """Small tensors are split, unrolled, tile-fused and shared among threads, as only large ones would be."""
     lowered = {
         "optimize.split_reductions": {"_CHUNK_POINTS": 40, "_SHORTEST_CHUNK": 5, "_PRODUCT_STEPS": 7},
-        "optimize.loops": {"_TASK_POINTS": 32},
+        "optimize.loops": {"_TASK_POINTS": 32, "_LONG_BODY": 4, "_DISTANT_BYTES": 256},
         "optimize.unroll_jam": {"_LEAST_WORK": 0, "_LEAST_CACHED_WORK": 0},
         "optimize.tile_costs": {"_CACHED_BYTES": 2048, "_CALL": 1},
         "run.schedule": {"_SHARED_WORK": 1},

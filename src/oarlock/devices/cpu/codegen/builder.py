@@ -274,6 +274,11 @@ class Builder:
         else:
             self.statement(f"store {value}, {pointer}, align {alignment}")
 
+    def prefetch(self, pointer: Val) -> None:
+        """Any address will do: it cannot fault."""
+        read, into_second_level, data = (self.const(n, I32) for n in (0, 2, 1))
+        self.perform("llvm.prefetch.p0", pointer, read, into_second_level, data)
+
     def _load_text(self, pointer: Val, type: Type) -> tuple[str, Type]:
         if not (mask := self._mask(type)):
             return f"load {type}, {pointer}, align {type.bits // 8}", type

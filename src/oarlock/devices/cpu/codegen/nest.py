@@ -12,6 +12,8 @@ from oarlock.devices.cpu.ir.expressions import Expr
 from oarlock.devices.cpu.ir.target import Target
 from oarlock.devices.cpu.lower.reductions import identity
 
+_POINTS_AHEAD = 2  # along the axis outside the vector's
+
 
 def emit(context: Context, task: Val, target: Target) -> None:
     b, kernel = context.b, context.kernel
@@ -51,6 +53,10 @@ def _body(context: Context, at: dict[int, Int], lanes: int, target: Target) -> N
     if kernel.reduced:
         point.totals = dict(zip(kernel.reductions, _reduce(point, kernel.reductions, target)))
     point.store_all(kernel.stores)
+    for read in kernel.prefetched:
+        distance = context.size(read.index.stride(len(kernel.extents) - 2)) * _POINTS_AHEAD
+        here = point.address(read.data, read.index)
+        context.b.prefetch(context.b.offset(here, formats.in_memory(read.dtype), distance))
 
 
 def _reduce(outer: Point, reductions: list[Expr], target: Target) -> list[Val]:

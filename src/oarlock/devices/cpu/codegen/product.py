@@ -13,7 +13,7 @@ import operator
 from collections.abc import Iterable
 
 from oarlock.devices.cpu.codegen import formats, functions
-from oarlock.devices.cpu.codegen.builder import I32, PTR, Int, Type, Val
+from oarlock.devices.cpu.codegen.builder import PTR, Int, Type, Val
 from oarlock.devices.cpu.codegen.evaluation import Context, Point
 from oarlock.devices.cpu.ir.kernels import count, product_axes
 from oarlock.devices.cpu.ir.target import Target
@@ -168,8 +168,7 @@ class _Task:
         block = _product(self._context.extents[self._inner.start :]) * kernel.block * size
         first = b.offset(panel, "i8", self._top // self._tile.rows * share % lines * _LINE + block)
         for line in range(share):
-            read, into_second_level, data = (b.const(n, I32) for n in (0, 2, 1))
-            b.perform("llvm.prefetch.p0", b.offset(first, "i8", line * _LINE), read, into_second_level, data)
+            b.prefetch(b.offset(first, "i8", line * _LINE))
 
     def _advanced(self, rows: list[Val], panel: Val, number: int, steps: Int) -> tuple[list[Val], Val]:
         b, element = self._context.b, self._vector.element

@@ -68,6 +68,7 @@ class Kernel:
     vector_axis: int | None = None
     lanes: int = 1
     overlaps: bool = False  # the last vector starts early, so that the body needs no copy for a shorter one
+    prefetched: Sequence[Expr] = ()  # loads that are requested some points ahead
     task_axis: int = 0
     block: int = 1
     tasks: Size = field(default=1, repr=False)
@@ -164,7 +165,8 @@ class Signature:
                 parts.append(f"{places.get(x.data, '')}[{index(x.index)}]")
             elif x.data is not None:
                 parts.append(self._size(x.data))
-            lines.append(f"  {names[x]}: {x.dtype.name} = {x.op}({', '.join(parts)})")
+            note = " prefetched" * (x in kernel.prefetched)
+            lines.append(f"  {names[x]}: {x.dtype.name} = {x.op}({', '.join(parts)}){note}")
         for store in kernel.stores:
             sign = "+=" if store.accumulate else "="
             when = f" if {names[store.when]}" if store.when else ""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from oarlock.devices.cpu.ir.expressions import Index
+from oarlock.devices.cpu.ir.expressions import Expr, Index
 from oarlock.devices.cpu.ir.kernels import Kernel, Tile, count, product_axes
 from oarlock.devices.cpu.ir.target import Target
 from oarlock.devices.cpu.optimize import unroll_jam
@@ -18,6 +18,7 @@ _WIDEST_BLOCK = 256
 _STREAMED_BYTES = 128 << 10
 _FAR_BYTES = 256
 _MOST_GATHERED = 8
+_DISTANT_BYTES = 1 << 20  # a smaller image may well be in the L2 cache already
 _LONG_BODY = 160  # operations; a second copy of so many takes long to compile
 
 
@@ -88,6 +89,25 @@ def _gains_from_overlap(kernel: Kernel, lanes: int) -> bool:
     )
 
 
+def _worth_prefetching(kernel: Kernel) -> list[Expr]:
+    """Loads of squares of pixels from a large image, in an order that the processor cannot foresee."""
+    outer = len(kernel.extents) - 2
+    if kernel.reduced or outer < 0 or kernel.operations <= _LONG_BODY:
+        return []
+    distant = [
+        x
+        for x in kernel.loads
+        if sizes.example(x.data.size) * x.dtype.itemsize > _DISTANT_BYTES
+        and not (x.index.extra and x.index.extra.axes)
+        and sizes.alike(x.index.stride(outer + 1), 1)
+    ]
+    places = {(x.data, sizes.example(x.index.offset)) for x in distant}
+    # Where squares overlap, one request is enough.
+    return [
+        x for x in distant if (x.data, sizes.example(x.index.offset + x.index.stride(outer))) not in places
+    ]
+
+
 def _nest_tasks(kernel: Kernel, target: Target) -> Kernel:
     rank, vector = len(kernel.extents), vector_axis(kernel, target)
     kernel = unroll_jam.unroll_and_jam(kernel, vector, target)
@@ -101,6 +121,7 @@ def _nest_tasks(kernel: Kernel, target: Target) -> Kernel:
         kernel, vector = kernel.keeping(kept + reduced), rank - 1 if kind is kept else rank + len(reduced) - 1
         lanes = target.lanes * _unrolling(kernel)
         kernel.overlaps = _gains_from_overlap(kernel, lanes)
+        kernel.prefetched = _worth_prefetching(kernel)
     points = count(kernel.reduced) * max(sum(store.part for store in kernel.stores), 1)
     task_axis = rank - 1
     while task_axis > 0 and points * count([kernel.extents[task_axis]]) <= _TASK_POINTS:
