@@ -13,6 +13,8 @@ from oarlock.graph.dtypes import complex128, float64
 from oarlock.ops.creation import positions
 from oarlock.ops.elementwise import detach, expm1, maximum, where
 
+from . import comparing
+
 
 def cube(gradient, dtype=float64, holomorphic=True):
     op = Composite("cube", lambda x: x * x * x)
@@ -35,20 +37,20 @@ def cube(gradient, dtype=float64, holomorphic=True):
 )
 def test_a_wrong_gradient_is_rejected(wrong):
     with pytest.raises(AssertionError, match="finite differences"):
-        judging.assert_like_finite_differences(cube(wrong))
+        comparing.assert_like_finite_differences(cube(wrong))
 
 
 def test_a_complex_gradient_without_the_conjugate_is_rejected():
-    judging.assert_like_finite_differences(cube(lambda g, out, x: g * 3 * x * x, complex128))
+    comparing.assert_like_finite_differences(cube(lambda g, out, x: g * 3 * x * x, complex128))
     with pytest.raises(AssertionError, match="finite differences"):
-        judging.assert_like_finite_differences(cube(lambda g, out, x: g * 3 * x * x, complex128, False))
+        comparing.assert_like_finite_differences(cube(lambda g, out, x: g * 3 * x * x, complex128, False))
 
 
 def test_a_gradient_that_is_right_to_first_order_only_is_rejected():
     trial = cube(lambda g, out, x: g * 3 * x * detach(x))
-    judging.assert_like_finite_differences(trial)
+    comparing.assert_like_finite_differences(trial)
     with pytest.raises(AssertionError, match="finite differences"):
-        judging.assert_like_finite_differences(judging.gradients_alone(trial))
+        comparing.assert_like_finite_differences(comparing.gradients_alone(trial))
 
 
 @pytest.mark.parametrize(
@@ -81,5 +83,5 @@ def test_an_overwritten_input_is_noticed():
 def test_a_zero_of_the_wrong_sign_is_rejected_where_the_sign_is_defined():
     zeros = np.float32([0.0, -0.0])
     with pytest.raises(AssertionError, match=r"0\.0 for -0\.0"):
-        judging.assert_like_reference(trial_on(expm1, [zeros], {}), [abs(zeros)])
-    judging.assert_like_reference(trial_on(maximum, [zeros, -zeros], {}), [-abs(zeros)])
+        comparing.assert_like_reference(trial_on(expm1, [zeros], {}), [abs(zeros)])
+    comparing.assert_like_reference(trial_on(maximum, [zeros, -zeros], {}), [-abs(zeros)])

@@ -6,12 +6,13 @@ import math
 import pytest
 
 from oarlock.conformance import running
-from oarlock.conformance.judging import assert_like_reference
 from oarlock.conformance.samples import RECORDS
 from oarlock.conformance.trials import full_trial, resized, transposed, trial_of
 from oarlock.graph import Primitive, SizeScope
 from oarlock.passes.decomposition import decompose
 from oarlock.passes.resizing import retype, split_sizes
+
+from .comparing import assert_like_reference
 
 pytestmark = pytest.mark.usefixtures("guarded")
 

@@ -15,6 +15,8 @@ from oarlock.graph.dtypes import complex128, float64
 from oarlock.ops.indexing import CheckFailedError
 from oarlock.passes.decomposition import decompose
 
+from . import comparing
+
 REFERENCE = devices.find("reference")
 
 
@@ -88,12 +90,12 @@ def test_zeros_have_the_sign_that_the_formula_gives(name):
 
 @pytest.mark.parametrize(("record", "case", "dtype"), SLOPED)
 def test_gradient_matches_finite_differences(record, case, dtype):
-    judging.assert_like_finite_differences(trial_of(record, case, dtype))
+    comparing.assert_like_finite_differences(trial_of(record, case, dtype))
 
 
 @pytest.mark.parametrize(("record", "case", "dtype"), SLOPED)
 def test_second_gradient_matches_finite_differences(record, case, dtype):
-    judging.assert_like_finite_differences(judging.gradients_alone(trial_of(record, case, dtype)))
+    comparing.assert_like_finite_differences(comparing.gradients_alone(trial_of(record, case, dtype)))
 
 
 def contractions(graph):

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from oarlock.conformance.trials import Trial, with_gradients
-from oarlock.devices.reference import Interpreter
+from oarlock.conformance.trials import Trial
 from oarlock.graph import Array, DType, dtypes
 
 # Relative to an element's size plus that of a typical element, since sums cancel.
@@ -21,7 +18,6 @@ TOLERANCES: dict[DType | None, float] = {
     dtypes.complex64: 1e-5,
     dtypes.complex128: 1e-11,
 }
-_STEP, _SLOPE_TOLERANCE = 1e-6, 1e-5
 _EXTREME, _CANCELLED, _MANY = 1e4, 1e-9, 64
 
 # IEEE 754 or C says which sign a zero from these has. It leaves that open for `maximum` and its kin.
@@ -122,46 +118,3 @@ def assert_agree(
 def assert_untouched(label: str, found: Array, given: Array) -> None:
     if (found.shape, found.dtype) != (given.shape, given.dtype) or found.tobytes() != given.tobytes():
         raise Disagreement(f"{label} was overwritten")
-
-
-def assert_like_reference(trial: Trial, found: Sequence[Array], slack: float = 1) -> None:
-    """Compares a device's results with those of the NumPy references."""
-    for n, (result, wanted) in enumerate(zip(found, Interpreter(trial.graph)(*trial.arrays), strict=True)):
-        assert_agree(trial.labels[n], result, wanted, slack, signed=has_signed_zeros(trial))
-
-
-def _along(change: Array, gradient: Array) -> Array:
-    """Each element's share of the change in a real loss."""
-    return np.asarray((change * gradient.conj()).real)
-
-
-def assert_like_finite_differences(trial: Trial) -> None:
-    """Checks the gradient of each varied 64-bit input along a random direction, on the references."""
-    both = with_gradients(trial)
-    gradients = Interpreter(both.graph)(*both.arrays)[len(trial.labels) :]
-    weights = both.arrays[len(trial.arrays) :]
-    forward, rng = Interpreter(trial.graph), np.random.default_rng(0)
-    for position, gradient in zip(trial.varied, gradients, strict=True):
-        x = trial.arrays[position]
-        direction = rng.uniform(0.5, 1, x.shape) * rng.choice([-1, 1], x.shape)
-        if x.dtype.kind == "c":
-            direction = direction * np.exp(1j * rng.uniform(0, np.pi, x.shape))
-        ahead, behind = (
-            forward(*trial.arrays[:position], np.asarray(x + step * direction), *trial.arrays[position + 1 :])
-            for step in (_STEP, -_STEP)
-        )
-        terms = [_along(ahead[n] - behind[n], by) / (2 * _STEP) for n, by in zip(trial.weighed, weights)]
-        measured, derived = sum(map(np.sum, terms)), np.sum(_along(direction, gradient))
-        scale = 1 + np.sqrt(sum(np.sum(term * term) for term in terms))
-        if not abs(measured - derived) <= _SLOPE_TOLERANCE * scale:
-            raise AssertionError(
-                f"the gradient of input {position} gives slope {derived}; finite differences give {measured}"
-            )
-
-
-def gradients_alone(trial: Trial) -> Trial:
-    """The trial whose results are this one's gradients, for checking the second order."""
-    both, count = with_gradients(trial), len(trial.labels)
-    return replace(
-        both, graph=replace(both.graph, outputs=both.graph.outputs[count:]), labels=both.labels[count:]
-    )
