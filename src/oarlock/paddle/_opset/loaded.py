@@ -137,9 +137,9 @@ class LoadedModel:
 def _require_known(model: Model, title: str) -> None:
     lacking = set()
     for operation in model.block.walk():
-        if (spelling := schema.find(operation.kind, model.legacy)) is not None:
+        if (declared := schema.find(operation.kind, model.legacy)) is not None:
             with about(f"the operator {operation.kind} of the model in {title}"):
-                spelling.require_kinds(operation.attrs)
+                declared.require_kinds(operation.attrs)
         elif model.legacy or operation.kind not in _CONTROL:
             lacking.add(operation.kind)
     if lacking:

@@ -72,13 +72,16 @@ class _Capture:
         """The graph whose last inputs are the constant tensors that it needs."""
         used = graph.used()
         captured = [value for value in trace.captured if value in used]
-        self.constants = [value_on(trace.contents[x], self.device).computed() for x in captured]
+        # Held as values, so that no caller who is given one can overwrite it.
+        self.constants = [value_on(trace.contents[x], self.device) for x in captured]
         self._parameters += [general or trace.captured[x]._is_parameter for x in captured]
         graph = replace(graph, inputs=[*given, *captured])
         if not self.device.falls_back and not self.device.computes_in(float64):
             work, graph = split_float64_constants(graph)
-            self.constants += map(self.device.adopt, Plan(work, [], devices.find("cpu")).run([], []))
+            found = Plan(work, [], devices.find("cpu")).run([], [])
+            self.constants += [Lazy.of(self.device.adopt(x)) for x in found]
             self._parameters += [False] * len(work.outputs)
+        self.buffers = [value.computed() for value in self.constants]
         return graph
 
     def _finish(self, graph: Graph, keys: list[Value], general: bool) -> None:
@@ -106,7 +109,7 @@ class _Capture:
         return None if self._admits(*symbols) is None else symbols
 
     def bind(self, symbols: Sequence[int], buffers: Sequence[Buffer], donated: Sequence[int]) -> Executable:
-        tensors = enumerate(zip([*buffers, *self.constants], self._parameters))
+        tensors = enumerate(zip([*buffers, *self.buffers], self._parameters))
         infos = [InputInfo(x.layout, parameter=flag, donated=n in donated) for n, (x, flag) in tensors]
         key = (*infos, *[InputInfo(scalar=True)] * (len(self.graph.inputs) - len(infos)))
         if key not in self._plans:
@@ -156,8 +159,8 @@ class Function:
         keys: Any = capture.keys and [x.number for x in random_keys(capture.keys, draw).values()]  # type: ignore[union-attr]
         try:
             run = observed(run, capture.graph, device) if observation.watching else run
-            made = run(buffers + capture.constants, keys + capture.numbers)
-            values += map(Lazy.of, capture.constants + made)
+            made = run(buffers + capture.buffers, keys + capture.numbers)
+            values += [*capture.constants, *map(Lazy.of, made)]
             for (_, tensor), n in zip(written, capture.picks[capture.count :]):
                 tensor._cell.write(values[n])
             return [values[n] for n in capture.picks[: capture.count]]

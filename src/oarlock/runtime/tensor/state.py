@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     # Takes over a value that the tape would save, and gives the function that brings it back.
     SavedTensorHook = Callable[[Lazy], Callable[[], Lazy]]
 
+Block = contextlib.AbstractContextManager[None]
+
 _limit = 1 if settings.choice("OARLOCK_SYNC", ("0", "1")) == "1" else HARD_CALLS
 _device = start_up_device = registry.start_up()
 _program: Trace | None = None
@@ -149,17 +151,22 @@ def flush_if_large() -> None:
 
 
 @contextlib.contextmanager
-def isolated(trace: Trace | None = None) -> Iterator[None]:
+def _setting(owner: object, name: str, value: object) -> Iterator[None]:
+    outer = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, outer)
+
+
+def isolated(trace: Trace | None = None) -> Block:
     """Records the block apart from the thread's other work. It runs on first use, or never if it is not used.
 
     That keeps parameter initialisation out of a model's first plan, and skips it if weights are loaded.
     With a `trace`, the block is recorded into that. Without, it is not traced even if the thread was.
     """
-    outer, thread.dispatch = thread.dispatch, DispatchState(trace, thread.dispatch.guard)
-    try:
-        yield
-    finally:
-        thread.dispatch = outer
+    return _setting(thread, "dispatch", DispatchState(trace, thread.dispatch.guard))
 
 
 @contextlib.contextmanager
@@ -171,35 +178,18 @@ def grad_mode(enabled: bool) -> Iterator[None]:
         thread.grad_enabled = outer
 
 
-@contextlib.contextmanager
-def autocast(rule: Autocast | None) -> Iterator[None]:
-    dispatch = thread.dispatch
-    outer, dispatch.autocast = dispatch.autocast, rule
-    try:
-        yield
-    finally:
-        dispatch.autocast = outer
+def autocast(rule: Autocast | None) -> Block:
+    return _setting(thread.dispatch, "autocast", rule)
 
 
-@contextlib.contextmanager
-def saved_tensor_hook(hook: SavedTensorHook | None) -> Iterator[None]:
-    dispatch = thread.dispatch
-    outer, dispatch.saved_tensor_hook = dispatch.saved_tensor_hook, hook
-    try:
-        yield
-    finally:
-        dispatch.saved_tensor_hook = outer
+def saved_tensor_hook(hook: SavedTensorHook | None) -> Block:
+    return _setting(thread.dispatch, "saved_tensor_hook", hook)
 
 
-@contextlib.contextmanager
-def labelled(**labels: object) -> Iterator[None]:
+def labelled(**labels: object) -> Block:
     """Puts these labels on the calls that the block traces. None takes one off."""
-    outer = thread.labels
-    thread.labels = {name: value for name, value in {**outer, **labels}.items() if value is not None}
-    try:
-        yield
-    finally:
-        thread.labels = outer
+    kept = {name: value for name, value in {**thread.labels, **labels}.items() if value is not None}
+    return _setting(thread, "labels", kept)
 
 
 forking.before(synchronize)
