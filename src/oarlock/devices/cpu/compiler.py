@@ -17,16 +17,7 @@ from oarlock.devices.cpu.native import compile_workers, jit
 from oarlock.devices.cpu.optimize import fusion, loops, memory_plan, split_reductions, tile_fusion
 from oarlock.devices.cpu.optimize.memory_plan import Lifetime
 from oarlock.devices.cpu.run import threads
-from oarlock.devices.cpu.run.schedule import (
-    SCRATCH,
-    Block,
-    Formula,
-    Group,
-    Launch,
-    Place,
-    Schedule,
-    formula,
-)
+from oarlock.devices.cpu.run.schedule import SCRATCH, Block, Formula, Group, Launch, Place, Schedule, formula
 from oarlock.devices.protocol import InputInfo
 from oarlock.graph import Graph, Size, SizeScope, sizes
 

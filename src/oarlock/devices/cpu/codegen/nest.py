@@ -61,7 +61,7 @@ def _body(context: Context, at: dict[int, Int], lanes: int, target: Target) -> N
 
 def _reduce(outer: Point, reductions: list[Expr], target: Target) -> list[Val]:
     """Runs the reduced axes. The vector lies either across results, or along the last of those axes."""
-    context, b = outer.context, outer.context.b
+    context, b, count = outer.context, outer.context.b, len(reductions)
     first, last = len(context.kernel.extents), len(context.extents) - 1
     length = context.reduced_extent(last, outer.at)
     along = context.kernel.vector_axis == last
@@ -80,20 +80,14 @@ def _reduce(outer: Point, reductions: list[Expr], target: Target) -> list[Val]:
             return loop.carried
         results = []
         for piece, ((start, stop, step), lanes) in enumerate(zip(pieces, widths)):
-            with b.loop(
-                start, stop, step, totals[piece * len(reductions) : (piece + 1) * len(reductions)]
-            ) as loop:
+            with b.loop(start, stop, step, totals[piece * count : (piece + 1) * count]) as loop:
                 point = Point(context, at | {last: loop.index}, last if along else outer.vector_axis, lanes)
                 loop.carried = [_step(point, x, total) for x, total in zip(reductions, loop.carried)]
             results += loop.carried
         return results
 
     totals = run(first, outer.at, totals)
-    return (
-        [_across_lanes(x, totals[n :: len(reductions)]) for n, x in enumerate(reductions)]
-        if along
-        else totals
-    )
+    return [_across_lanes(x, totals[n::count]) for n, x in enumerate(reductions)] if along else totals
 
 
 def _step(point: Point, reduction: Expr, total: Val) -> Val:

@@ -100,10 +100,8 @@ class _Lowering:
                 self._tensors.update(zip(node.outputs, self._scan(node)))
                 continue
             (result,) = node.outputs
-            tensor = self._lower(node, result.type)
-            self._tensors[result] = (
-                self._builder.store(tensor) if self._should_store(node, tensor) else tensor
-            )
+            x = self._lower(node, result.type)
+            self._tensors[result] = self._builder.store(x) if self._should_store(node, x) else x
 
     def _scan(self, node: Node) -> list[TensorExpr]:
         body = decomposed_iteration(node, _has_rule)
@@ -123,10 +121,7 @@ class _Lowering:
             self._tensors[value] = rules.uniform((), cast(load(storage, Index()), value.dtype))
             return storage
         storage = Storage(
-            value.dtype,
-            value.type.size,
-            stable=info.parameter and not info.donated,
-            donated=info.donated,
+            value.dtype, value.type.size, stable=info.parameter and not info.donated, donated=info.donated
         )
         layout = info.layout if isinstance(info.layout, tuple) else None
         tensor = laid_out(storage, value.shape, layout or range(value.ndim))
@@ -147,9 +142,8 @@ class _Lowering:
             return result.type.size != 0  # or it would keep the old contents alive
         if tensor.is_free:
             return False
-        return result in self._needed_in_memory or (
-            self._users[result] > 1 and not _worth_recomputing(tensor)
-        )
+        shared = self._users[result] > 1
+        return result in self._needed_in_memory or (shared and not _worth_recomputing(tensor))
 
     def _lower(self, node: Node, out: TensorType) -> TensorExpr:
         if out.size == 0:

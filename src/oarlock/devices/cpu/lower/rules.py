@@ -165,9 +165,8 @@ def reduce(
 ) -> TensorExpr:
     kept, reduced = [n for n in x.order if n not in axis], [n for n in x.order if n in axis]
     total = reductions.reduction(op, x.over(kept + reduced), len(kept), [x.shape[n] for n in reduced])
-    return _stored_reduction(
-        builder, out.shape, kept if keepdim else [sorted(kept).index(n) for n in kept], total
-    )
+    order = kept if keepdim else [sorted(kept).index(n) for n in kept]
+    return _stored_reduction(builder, out.shape, order, total)
 
 
 def _windows(

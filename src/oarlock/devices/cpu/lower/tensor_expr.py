@@ -144,9 +144,8 @@ class KernelBuilder:
         order = tensor.order if order is None else order
         if fills_storage(tensor, order) or any(sizes.alike(size, 0) for size in tensor.shape):
             return tensor
-        return laid_out(
-            self.compute([tensor.shape[n] for n in order], tensor.over(order)), tensor.shape, order
-        )
+        storage = self.compute([tensor.shape[n] for n in order], tensor.over(order))
+        return laid_out(storage, tensor.shape, order)
 
     def in_memory(self, tensor: TensorExpr) -> TensorExpr:
         """The tensor as strides over some storage."""

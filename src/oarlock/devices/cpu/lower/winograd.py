@@ -220,9 +220,8 @@ def convolve(
         return load(products.storage, products.at(Index(offset=row * side + column), axis(3)))
 
     select = winograd_fallback.for_convolution(builder, x, weight, tiling)
-    return _pixels(
-        builder, _selected(_both_ways(_transposed(transforms.outputs), point), select), tiling, dtype
-    )
+    results = _both_ways(_transposed(transforms.outputs), point)
+    return _pixels(builder, _selected(results, select), tiling, dtype)
 
 
 def _pixels(builder: KernelBuilder, grid: _Grid, tiling: Tiling, dtype: DType) -> TensorExpr:

@@ -71,11 +71,8 @@ def vector_axis(kernel: Kernel, target: Target) -> int | None:
 def _unrolling(kernel: Kernel) -> int:
     """How many vectors to work on at once, so that their latencies overlap."""
     if kernel.reduced:
-        return (
-            max(4 // len(kernel.reductions), 2)
-            if kernel.operations < 48 and len(kernel.reductions) <= 6
-            else 1
-        )
+        totals = len(kernel.reductions)
+        return max(4 // totals, 2) if kernel.operations < 48 and totals <= 6 else 1
     return 2 if kernel.operations < 13 else 1
 
 

@@ -54,13 +54,11 @@ def _split_once(kernel: Kernel, target: Target) -> tuple[Kernel, Kernel] | None:
     moves = {n: axis(outer + n) for n in range(rank)} | {rank + n: axis(n) for n in range(cut)}
     moves[rank + cut] = combine([(axis(cut), size), (within, 1)])
     moves |= {rank + cut + n: axis(outer + rank + n) for n in range(1, len(kernel.reduced) - cut)}
-    extents = pieces + kernel.extents
-    stores, totals, when = [], {}, kernel.condition and Rewrite(moves)(kernel.condition)
+    extents, moved = pieces + kernel.extents, Rewrite(moves)
+    stores, totals, when = [], {}, kernel.condition and moved(kernel.condition)
     for reduction in kernel.reductions:
         partial = Storage(reduction.dtype, sizes.product(extents))
-        stores.append(
-            Store(partial, dense(extents, range(len(extents))), Rewrite(moves)(reduction), when=when)
-        )
+        stores.append(Store(partial, dense(extents, range(len(extents))), moved(reduction), when=when))
         piece = load(partial, dense(extents, [*range(rank, rank + outer), *range(rank)]))
         totals[reduction] = Expr("reduce", reduction.dtype, (piece,), reduction.data or "add")
     limit = None if sizes.alike(length % size, 0) else combine([(axis(cut), -size)], length)

@@ -108,7 +108,8 @@ class Program(Compiled):
         schedule, values = self._schedule, self._evaluate(*symbols)
         if values is None:
             return None
-        evaluated, named = dict(zip(schedule.formulas, values)), dict(zip(self._symbols, symbols))
+        evaluated = dict(zip(schedule.formulas, values))
+        stats = functools.partial(_stats, symbols=dict(zip(self._symbols, symbols)))
 
         def known(size: Formula) -> int:
             return size if isinstance(size, int) else evaluated[size]
@@ -137,26 +138,18 @@ class Program(Compiled):
             work = count * sum(known(launch.work) for launch in launches)
             if scratch:
                 head = threads.Entry(0, count, work >= _SHARED_WORK, (arena_bytes, each), len(launches))
-                steps.append(
-                    Step([head, *entries], work, [functools.partial(_stats, launches, count, named)])
-                )
+                steps.append(Step([head, *entries], work, [functools.partial(stats, launches, count)]))
                 continue
             if iterations is not None:
                 entries[-1] = entries[-1]._replace(length=len(launches), iterations=count)
-            steps.append(
-                Step(entries, work, [functools.partial(_stats, [x], 1, named) for x in launches], count)
-            )
+            steps.append(Step(entries, work, [functools.partial(stats, [x], 1) for x in launches], count))
         checks = [CheckFlags(node, [in_arena[n] for n in blocks]) for node, blocks in self._checks]
         types = [TensorType(dtype, tuple(map(known, shape))) for dtype, shape in self._types]
         outputs = [
             Output(block, type, tuple(layout) if layout else None, shared)
             for type, (block, layout, shared) in zip(types, schedule.outputs)
         ]
-        blocks = [
-            arena_bytes + each * threads.count(),
-            cache_bytes,
-            *map(known, schedule.fresh),
-        ]
+        blocks = [arena_bytes + each * threads.count(), cache_bytes, *map(known, schedule.fresh)]
         return NativeExecutable(self._info, steps, checks, outputs, blocks, self._code)
 
     def listing(self) -> str:
