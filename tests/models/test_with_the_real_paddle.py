@@ -1,6 +1,7 @@
 """Model files travel in both directions. These tests need `OARLOCK_TEST_PADDLE`."""
 
 import importlib
+import os
 import sys
 from pathlib import Path
 
@@ -11,18 +12,23 @@ from oarlock import paddle
 from oarlock.paddle.static import InputSpec
 from oarlock.paddle.static.nn import cond, while_loop
 
+THOROUGH = os.environ.get("OARLOCK_TEST_STRESS") == "full"
 # One model of each family, with the side of its image.
 VISION = {
     "LeNet": 28, "alexnet": 224, "vgg11": 32, "resnet18": 64, "resnext50_32x4d": 64, "wide_resnet50_2": 64,
     "mobilenet_v1": 64, "mobilenet_v2": 64, "mobilenet_v3_small": 64, "densenet121": 64, "squeezenet1_1": 96,
     "googlenet": 224, "inception_v3": 139, "shufflenet_v2_swish": 64,
 }  # fmt: skip
+if not THOROUGH:  # each of the others takes up to a minute to compile, and has much the same operators
+    VISION = {
+        name: VISION[name] for name in ("LeNet", "resnet18", "mobilenet_v3_small", "shufflenet_v2_swish")
+    }
 THEIRS = VISION | dict.fromkeys(["encoder", "decoder", "lstm", "padded_lstm", "gru", "flow"], 0)
 VARIANTS = [
     ("squeezenet1_0", 96, {"with_pool": False, "num_classes": 4}),
     ("mobilenet_v3_large", 64, {"scale": 0.5, "num_classes": 0}),
     ("googlenet", 96, {"with_pool": False, "num_classes": 0}),
-]
+][: None if THOROUGH else 1]
 OURS = {"mlp": [784], "resnet18": [3, 64, 64], "mobilenetv2": [3, 64, 64], "transformer": [128, 256]}
 
 

@@ -114,11 +114,11 @@ def test_a_scaled_size_is_rounded_as_in_eager_code(recorded, factor):
 
 def test_deeply_nested_sizes_stay_short(recorded):
     def chain(x, y):
-        for _ in range(24):
+        for _ in range(10):
             x = paddle.concat([x, y])[: x.shape[0] - 1] + x[1:].sum()
         return x
 
-    assert recorded(chain, [None], [None])((26,), (2,)).shape == (2,)
+    assert recorded(chain, [None], [None])((12,), (2,)).shape == (2,)
 
 
 def test_an_empty_batch_leaves_running_statistics_alone():

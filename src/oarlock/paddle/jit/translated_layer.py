@@ -31,7 +31,7 @@ class TranslatedLayer(Layer):
     def forward(self, *inputs: Any) -> Tensor | list[Tensor]:
         given = leaves(inputs)
         fed = [*map(fed_tensor, self._model.inputs, given), *given[len(self._model.inputs) :]]
-        stored = list(self._parameters.values())
+        stored = list(self._parameters.data.values())
         if self.training or state.transforms_calls(fed + stored):
             results = self._model.run(fed, dict(zip(self._model.parameters, stored)), self.training)
         else:

@@ -5,7 +5,6 @@ Its Python body is traced once for each kind of input. Later calls go from buffe
 
 from __future__ import annotations
 
-import operator
 import weakref
 from collections import deque
 from collections.abc import Callable, Hashable, Sequence
@@ -35,7 +34,6 @@ Body = Callable[[list[Any], list[Any]], Sequence[TensorBase]]
 Flags = Sequence[Sequence[bool]]
 
 _CAPTURES, _BINDINGS = 32, 64
-_traits_of = operator.attrgetter("type", "layout")
 
 
 class _Capture:
@@ -143,11 +141,12 @@ class Function:
 
         Unless it `writes`, the state stays as it is.
         """
-        device, values = state.current_device(), [*inputs, *map(value_of, held)]
+        device = state.current_device()
+        values = [*inputs, *[x._cell.value if x._view is None else value_of(x) for x in held]]
         if state.several_devices:
             values = [value_on(x, device) for x in values]
         buffers = [x.buffer or x.computed() for x in values]
-        key = (device, *map(_traits_of, buffers))
+        key = (device, *[x.type for x in buffers], *[x.layout for x in buffers])
         if (bound := self._bound.get(key) or self._bind(key, buffers, held, device)) is None:
             return self._untraced(values[: len(inputs)], held)
         capture, symbols, executables = bound
