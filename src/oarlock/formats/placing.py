@@ -8,7 +8,7 @@ import os
 import shutil
 from pathlib import Path
 
-from oarlock.formats.scratch import wrap
+from oarlock.formats.scratch import holding
 
 # A mount point, and another user's file in a shared folder.
 _NOT_RENAMED_OVER = (errno.EBUSY, errno.EXDEV, errno.EPERM, errno.EACCES)
@@ -25,7 +25,7 @@ def put_in_place(draft: Path, target: Path) -> None:
         if error.errno not in _NOT_RENAMED_OVER or not target.is_file():
             raise
         spare = draft.with_name(f".{target.name}.oarlock-new")
-        with wrap(Path(f"{spare}.lock")):
+        with holding(Path(f"{spare}.lock")):
             _overwrite(target, draft, spare)
 
 

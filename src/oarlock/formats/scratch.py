@@ -46,7 +46,7 @@ def _is_at(path: Path, file: os.stat_result) -> bool:
 
 
 @contextlib.contextmanager
-def wrap(path: Path) -> Iterator[None]:
+def holding(path: Path) -> Iterator[None]:
     """Waits for the lock of that name. Where nothing can be written or locked, it goes on without."""
     with contextlib.ExitStack() as stack:
         try:
@@ -58,7 +58,7 @@ def wrap(path: Path) -> Iterator[None]:
 
 def locked(folder: Path) -> contextlib.AbstractContextManager[None]:
     """Waits for, and then keeps out, others that lock the folder."""
-    return wrap(folder / _FOLDER_LOCK)
+    return holding(folder / _FOLDER_LOCK)
 
 
 def remove(path: Path) -> None:
@@ -79,7 +79,7 @@ def scratch_in(folder: Path) -> Iterator[Path]:
     """A free name. The file or folder that has it at the end is removed."""
     sweep(folder)
     path = folder / f".{secrets.token_hex(8)}{_host()}.partial"
-    with wrap(Path(f"{path}.lock")):
+    with holding(Path(f"{path}.lock")):
         try:
             yield path
         finally:
