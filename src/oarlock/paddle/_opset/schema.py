@@ -123,6 +123,19 @@ def operator(*names: str, named: bool = True) -> Callable[[F], F]:
     return declare
 
 
+def plain(count: int, **functions: Callable[..., Any]) -> None:
+    """Declares operators without attributes. Each only hands its `count` operands to its function."""
+    for name, function in functions.items():
+        CURRENT[name] = _schema_of(_taking(count, function))
+
+
+def _taking(count: int, function: Callable[..., Any]) -> Callable[..., Any]:
+    """Hides the function's further parameters, which no file may set."""
+    forms: list[Callable[..., Any]]
+    forms = [lambda x: function(x), lambda x, y: function(x, y), lambda x, y, z: function(x, y, z)]
+    return forms[count - 1]
+
+
 def legacy_only(function: F) -> F:
     """Declares a function that only operators of the legacy format use."""
     _LEGACY_ONLY[function.__name__] = _schema_of(function)

@@ -8,7 +8,18 @@ from typing import Any
 from oarlock import paddle
 from oarlock.graph import sizes
 from oarlock.paddle._core.arguments import choice
-from oarlock.paddle._opset.schema import CURRENT, Legacy, dtype, f32, f64, i32, legacy_only, number, operator
+from oarlock.paddle._opset.schema import (
+    CURRENT,
+    Legacy,
+    dtype,
+    f32,
+    f64,
+    i32,
+    legacy_only,
+    number,
+    operator,
+    plain,
+)
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.tensor.math import aligned_at
@@ -21,10 +32,6 @@ less_equal greater_than greater_equal bmm dot complex add subtract multiply maxi
 floor_divide"""
 
 
-def _unary(function: Callable[[Tensor], Tensor], *names: str) -> None:
-    operator(*names, named=False)(lambda x: function(x))
-
-
 def _binary(function: Callable[[Tensor, Tensor], Tensor], name: str) -> None:
     @operator(name, named=False)
     def aligned(x: Tensor, y: Tensor, *, axis: Legacy = -1) -> Tensor:
@@ -35,13 +42,11 @@ def _divide(x: Tensor, y: Tensor) -> Any:
     return x / y if x.dtype.differentiable else paddle.where((x < 0) != (y < 0), -(-x // y), x // y)
 
 
-for _name in _UNARY.split():
-    _unary(getattr(paddle, _name), _name)
-for _name in ("relu", "silu", "softsign"):
-    _unary(getattr(F, _name), _name)
-_unary(F.log_sigmoid, "logsigmoid")
-_unary(F.tanhshrink, "tanh_shrink")
-_unary(paddle.clone, "assign", "share_data")
+plain(1, **{name: getattr(paddle, name) for name in _UNARY.split()})
+plain(1, relu=F.relu, silu=F.silu, softsign=F.softsign, logsigmoid=F.log_sigmoid, tanh_shrink=F.tanhshrink)
+plain(1, assign=paddle.clone, share_data=paddle.clone)
+plain(2, atan2=paddle.atan2, swiglu=F.swiglu)
+plain(3, where=paddle.where, masked_fill=paddle.masked_fill)
 
 for _name in _BINARY.split():
     _binary(getattr(paddle, _name), _name)
@@ -57,11 +62,6 @@ def bitwise_left_shift(x: Tensor, y: Tensor, *, is_arithmetic: bool = True) -> A
 @operator()
 def bitwise_right_shift(x: Tensor, y: Tensor, *, is_arithmetic: bool = True) -> Any:
     return paddle.bitwise_right_shift(x, y, is_arithmetic)
-
-
-@operator()
-def atan2(x: Tensor, y: Tensor) -> Any:
-    return paddle.atan2(x, y)
 
 
 @operator()
@@ -109,16 +109,6 @@ def clip(x: Tensor, *bounds: Any) -> Any:
 
 
 @operator()
-def where(condition: Tensor, x: Tensor, y: Tensor) -> Any:
-    return paddle.where(condition, x, y)
-
-
-@operator()
-def masked_fill(x: Tensor, mask: Tensor, value: Tensor) -> Any:
-    return paddle.masked_fill(x, mask, value)
-
-
-@operator()
 def add_n(terms: list[Tensor]) -> Any:
     """As in Paddle, terms without elements are left out."""
     return paddle.add_n([x for x in terms if not sizes.surely_equal(x._type.size, 0)] or terms)
@@ -140,11 +130,6 @@ def mish(x: Tensor, *, threshold: Legacy = 20) -> Any:
 
 
 CURRENT["mish"] = CURRENT["mish"]._replace(renamed={"threshold": "lambda"})  # no parameter can have that name
-
-
-@operator()
-def swiglu(x: Tensor, y: Tensor | None) -> Any:
-    return F.swiglu(x, y)
 
 
 @operator()

@@ -23,10 +23,13 @@ from oarlock.paddle._opset.schema import (
     number,
     operator,
     place,
+    plain,
 )
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._printing import Print
 from oarlock.paddle.tensor.creation import known_tensor
+
+plain(1, shape64=paddle.shape, numel=paddle.numel, is_empty=paddle.is_empty)
 
 
 def _filled(shape: Any, value: Any, dtype: dtype) -> Tensor:
@@ -133,23 +136,8 @@ def eye(*counts: Any, dtype: dtype = dtypes.float32) -> Any:
 
 
 @operator()
-def shape64(x: Tensor) -> Any:
-    return paddle.shape(x)
-
-
-@operator()
 def shape(x: Tensor) -> Any:
     return known_tensor(x._shape, dtypes.int32)
-
-
-@operator()
-def numel(x: Tensor) -> Any:
-    return paddle.numel(x)
-
-
-@operator()
-def is_empty(x: Tensor) -> Any:
-    return paddle.is_empty(x)
 
 
 @operator("0.combine", named=False)

@@ -8,9 +8,13 @@ from oarlock import paddle
 from oarlock.graph import dtypes
 from oarlock.paddle._core.arguments import integers
 from oarlock.paddle._core.call import converted
-from oarlock.paddle._opset.schema import Legacy, dtype, i32, i64, legacy_only, number, operator
+from oarlock.paddle._opset.schema import Legacy, dtype, i32, i64, legacy_only, number, operator, plain
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
+
+plain(2, gather_nd=paddle.gather_nd, index_sample=paddle.index_sample, masked_select=paddle.masked_select)
+plain(2, multiplex=paddle.multiplex)
+plain(3, scatter_nd_add=paddle.scatter_nd_add)
 
 
 @operator()
@@ -21,16 +25,6 @@ def gather(x: Tensor, index: Tensor, axis: Any) -> Any:
 @operator()
 def index_select(x: Tensor, index: Tensor, *, axis: i32 = 0) -> Any:
     return paddle.index_select(x, index, axis)
-
-
-@operator()
-def gather_nd(x: Tensor, index: Tensor) -> Any:
-    return paddle.gather_nd(x, index)
-
-
-@operator()
-def index_sample(x: Tensor, index: Tensor) -> Any:
-    return paddle.index_sample(x, index)
 
 
 @operator()
@@ -51,11 +45,6 @@ def scatter(x: Tensor, index: Tensor, rows: Tensor, *, overwrite: bool = True) -
 
 
 @operator()
-def scatter_nd_add(x: Tensor, index: Tensor, rows: Tensor) -> Any:
-    return paddle.scatter_nd_add(x, index, rows)
-
-
-@operator()
 def index_add(x: Tensor, index: Tensor, rows: Tensor, *, axis: i32 = 0) -> Any:
     return paddle.index_add(x, index, axis, rows)
 
@@ -63,11 +52,6 @@ def index_add(x: Tensor, index: Tensor, rows: Tensor, *, axis: i32 = 0) -> Any:
 @operator()
 def index_put(x: Tensor, indices: list[Tensor], value: Tensor, *, accumulate: bool = False) -> Any:
     return paddle.index_put(x, indices, value, accumulate)
-
-
-@operator()
-def masked_select(x: Tensor, mask: Tensor) -> Any:
-    return paddle.masked_select(x, mask)
 
 
 @operator()
@@ -94,11 +78,6 @@ def one_hot_of_column(
     x: Tensor, depth: Any, *, dtype: dtype = dtypes.float32, allow_out_of_range: Legacy = False
 ) -> Any:
     return one_hot(x.reshape(x._shape[:-1]), depth, dtype=dtype, allow_out_of_range=allow_out_of_range)
-
-
-@operator()
-def multiplex(inputs: list[Tensor], index: Tensor) -> Any:
-    return paddle.multiplex(inputs, index)
 
 
 @operator()

@@ -22,14 +22,15 @@ from oarlock.paddle._opset.schema import (
     legacy_only,
     number,
     operator,
+    plain,
 )
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 
-
-@operator()
-def reshape(x: Tensor, shape: Any) -> Any:
-    return paddle.reshape(x, shape)
+plain(1, meshgrid=paddle.meshgrid, broadcast_tensors=paddle.broadcast_tensors)
+plain(2, reshape=paddle.reshape, squeeze=paddle.squeeze, unsqueeze=paddle.unsqueeze, expand=paddle.expand)
+plain(2, tile=paddle.tile, concat=paddle.concat)
+plain(3, crop=paddle.crop)
 
 
 @operator()
@@ -43,33 +44,13 @@ def as_matrix(x: Tensor, *, axis: Legacy = 1) -> Any:
 
 
 @operator()
-def squeeze(x: Tensor, axes: Any) -> Any:
-    return paddle.squeeze(x, axes)
-
-
-@operator()
-def unsqueeze(x: Tensor, axes: Any) -> Any:
-    return paddle.unsqueeze(x, axes)
-
-
-@operator()
 def transpose(x: Tensor, *, perm: i32s) -> Any:
     return paddle.transpose(x, perm)
 
 
 @operator()
-def expand(x: Tensor, shape: Any) -> Any:
-    return paddle.expand(x, shape)
-
-
-@operator()
 def expand_as(x: Tensor, like: Tensor | None, *, target_shape: i64s = ()) -> Any:
     return paddle.expand(x, target_shape if like is None else like._shape)
-
-
-@operator()
-def tile(x: Tensor, counts: Any) -> Any:
-    return paddle.tile(x, counts)
 
 
 @operator()
@@ -80,11 +61,6 @@ def repeat_interleave(x: Tensor, *, repeats: i32, axis: i32) -> Any:
 @operator()
 def repeat_interleave_with_tensor_index(x: Tensor, repeats: Any, *, axis: i32 = 0) -> Any:
     return paddle.repeat_interleave(x, repeats, axis)
-
-
-@operator()
-def concat(parts: list[Tensor], axis: Any) -> Any:
-    return paddle.concat(parts, axis)
 
 
 @operator()
@@ -106,21 +82,6 @@ def split_with_num(x: Tensor, axis: Any, *, num: i32) -> Any:
 @operator("unstack")
 def unbind(x: Tensor, *, axis: i32 = 0) -> Any:
     return paddle.unstack(x, axis)
-
-
-@operator()
-def meshgrid(vectors: list[Tensor]) -> Any:
-    return paddle.meshgrid(vectors)
-
-
-@operator()
-def broadcast_tensors(tensors: list[Tensor]) -> Any:
-    return paddle.broadcast_tensors(tensors)
-
-
-@operator()
-def crop(x: Tensor, shape: Any, offsets: Any) -> Any:
-    return paddle.crop(x, shape, offsets)
 
 
 @operator()

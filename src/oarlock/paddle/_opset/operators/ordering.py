@@ -6,8 +6,11 @@ from typing import Any
 
 from oarlock import paddle
 from oarlock.graph import dtypes
-from oarlock.paddle._opset.schema import dtype, f32, i32, i32s, i64, intarray, number, operator
+from oarlock.paddle._opset.schema import dtype, f32, i32, i32s, i64, intarray, number, operator, plain
 from oarlock.paddle._tensor import Tensor
+
+plain(2, equal_all=paddle.equal_all)
+plain(3, bincount=paddle.bincount)
 
 
 @operator()
@@ -23,11 +26,6 @@ def unique(x: Tensor, *, axis: i32s = (), dtype: dtype = dtypes.int64, is_sorted
 @operator()
 def unique_consecutive(x: Tensor, *, axis: i32s = (), dtype: dtype = dtypes.int64) -> Any:
     return paddle.unique_consecutive(x, True, True, axis[0] if axis else None, dtype)
-
-
-@operator()
-def bincount(x: Tensor, weights: Tensor | None, minlength: Any) -> Any:
-    return paddle.bincount(x, weights, minlength)
 
 
 @operator()
@@ -84,11 +82,6 @@ def _declare_closeness(name: str) -> None:
 
 for _name in ("isclose", "allclose"):
     _declare_closeness(_name)
-
-
-@operator()
-def equal_all(x: Tensor, y: Tensor) -> Any:
-    return paddle.equal_all(x, y)
 
 
 @operator()

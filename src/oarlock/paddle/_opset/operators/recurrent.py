@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock.paddle._opset.schema import dtype, f32, i32, operator
+from oarlock.paddle._opset.schema import dtype, f32, i32, operator, plain
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn._recurrence import Cell, network
+
+plain(2, gather_tree=F.gather_tree)
 
 
 @operator()
@@ -28,8 +30,3 @@ def rnn(
 @operator()
 def sequence_mask(x: Tensor, maxlen: Any, *, out_dtype: dtype) -> Any:
     return F.sequence_mask(x, maxlen, out_dtype)
-
-
-@operator()
-def gather_tree(ids: Tensor, parents: Tensor) -> Any:
-    return F.gather_tree(ids, parents)

@@ -7,8 +7,11 @@ from typing import Any
 from oarlock import paddle
 from oarlock.graph import dtypes
 from oarlock.paddle._core.call import widened
-from oarlock.paddle._opset.schema import Legacy, dtype, f32, i32, i32s, i64s, operator
+from oarlock.paddle._opset.schema import Legacy, dtype, f32, i32, i32s, i64s, operator, plain
 from oarlock.paddle._tensor import Tensor
+
+plain(1, mean_all=paddle.mean, nonzero=paddle.nonzero)
+plain(2, reduce_as=paddle.reduce_as)
 
 
 def _axes(x: Tensor, axes: Any, reduce_all: bool) -> Any:
@@ -57,11 +60,6 @@ def prod(x: Tensor, axes: Any, *, keepdim: bool = False, reduce_all: bool = Fals
 
 
 @operator()
-def mean_all(x: Tensor) -> Any:
-    return paddle.mean(x)
-
-
-@operator()
 def logsumexp(x: Tensor, *, axis: i32s = (), keepdim: bool = False, reduce_all: bool = False) -> Any:
     return paddle.logsumexp(x, None if reduce_all else axis, keepdim)
 
@@ -77,11 +75,6 @@ def p_norm(
 def norm(x: Tensor, *, axis: i32, epsilon: f32 = 1e-10) -> Any:
     length = paddle.sqrt(widened(x).square().sum(axis, keepdim=True) + epsilon)
     return (widened(x) / length).astype(x.dtype), lambda: length.astype(x.dtype)
-
-
-@operator()
-def reduce_as(x: Tensor, target: Tensor) -> Any:
-    return paddle.reduce_as(x, target)
 
 
 @operator()
@@ -131,8 +124,3 @@ def argsort(x: Tensor, *, axis: i32 = -1, descending: bool = False, stable: bool
 @operator()
 def topk(x: Tensor, k: Any, *, axis: i32 = -1, largest: bool = True) -> Any:
     return tuple(paddle.topk(x, k, axis, largest))
-
-
-@operator()
-def nonzero(x: Tensor) -> Any:
-    return paddle.nonzero(x)

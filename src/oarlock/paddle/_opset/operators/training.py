@@ -7,10 +7,12 @@ from typing import Any
 from oarlock import paddle
 from oarlock.ops import loss
 from oarlock.paddle._core.call import call, converted, widened
-from oarlock.paddle._opset.schema import Legacy, f32, i32, i64, legacy_only, operator
+from oarlock.paddle._opset.schema import Legacy, f32, i32, i64, legacy_only, operator, plain
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.metric.metrics import scored
 from oarlock.paddle.nn import clip, functional as F
+
+plain(1, squared_l2_norm=clip._squared_l2_norm)
 
 
 @operator()
@@ -77,11 +79,6 @@ def nll_loss(
 @operator()
 def label_smooth(label: Tensor, prior: Any, *, epsilon: f32 = 0.0) -> Any:
     return F.label_smooth(label, prior, epsilon)
-
-
-@operator()
-def squared_l2_norm(x: Tensor) -> Any:
-    return clip._squared_l2_norm(x)
 
 
 @operator()
