@@ -83,15 +83,17 @@ class PiecewiseDecay(LRScheduler):
         return self.values[next(ahead, -1)]
 
 
-class NaturalExpDecay(LRScheduler):
-    """`learning_rate * exp(-gamma * t)`, after `t` calls of `step()`."""
-
+class _Exponential(LRScheduler):
     def __init__(
         self, learning_rate: float, gamma: float, last_epoch: int = -1, verbose: bool = False
     ) -> None:
         _require(self, gamma > 0, f"gamma must be positive, not {gamma}")
         self.gamma = gamma
         super().__init__(learning_rate, last_epoch, verbose)
+
+
+class NaturalExpDecay(_Exponential):
+    """`learning_rate * exp(-gamma * t)`, after `t` calls of `step()`."""
 
     def get_lr(self) -> float:
         return self.base_lr * math.exp(-self.gamma * self.last_epoch)
@@ -110,15 +112,8 @@ class InverseTimeDecay(LRScheduler):
         return self.base_lr / (1 + self.gamma * self.last_epoch)
 
 
-class ExponentialDecay(LRScheduler):
+class ExponentialDecay(_Exponential):
     """`learning_rate * gamma**t`, after `t` calls of `step()`."""
-
-    def __init__(
-        self, learning_rate: float, gamma: float, last_epoch: int = -1, verbose: bool = False
-    ) -> None:
-        _require(self, gamma > 0, f"gamma must be positive, not {gamma}")
-        self.gamma = gamma
-        super().__init__(learning_rate, last_epoch, verbose)
 
     def get_lr(self) -> float:
         return self.base_lr * self.gamma**self.last_epoch
@@ -248,9 +243,7 @@ class StepDecay(LRScheduler):
         return self.base_lr * self.gamma ** (self.last_epoch // self.step_size)
 
 
-class LambdaDecay(LRScheduler):
-    """`learning_rate * lr_lambda(t)`, after `t` calls of `step()`."""
-
+class _ByFunction(LRScheduler):
     def __init__(
         self,
         learning_rate: float,
@@ -260,23 +253,17 @@ class LambdaDecay(LRScheduler):
     ) -> None:
         self.lr_lambda = lr_lambda
         super().__init__(learning_rate, last_epoch, verbose)
+
+
+class LambdaDecay(_ByFunction):
+    """`learning_rate * lr_lambda(t)`, after `t` calls of `step()`."""
 
     def get_lr(self) -> float:
         return self.base_lr * self.lr_lambda(self.last_epoch)
 
 
-class MultiplicativeDecay(LRScheduler):
+class MultiplicativeDecay(_ByFunction):
     """Multiplies the rate by `lr_lambda(epoch)` at each epoch after the first."""
-
-    def __init__(
-        self,
-        learning_rate: float,
-        lr_lambda: Callable[[int], float],
-        last_epoch: int = -1,
-        verbose: bool = False,
-    ) -> None:
-        self.lr_lambda = lr_lambda
-        super().__init__(learning_rate, last_epoch, verbose)
 
     def get_lr(self) -> float:
         return math.prod(map(self.lr_lambda, range(1, self.last_epoch + 1)), start=self.base_lr)

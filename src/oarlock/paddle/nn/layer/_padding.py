@@ -8,6 +8,7 @@ from oarlock.paddle._core.arguments import integers
 from oarlock.paddle._core.publish import public
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
+from oarlock.paddle.nn.layer._spatial import spatial
 from oarlock.paddle.nn.layer.layers import Layer
 
 __all__ = [
@@ -22,11 +23,16 @@ __all__ = [
 
 class _Pad(Layer):
     def __init__(
-        self, rank: int, padding: Any, mode: str, value: float, data_format: str, name: str | None
+        self,
+        padding: Any,
+        mode: str = "constant",
+        value: float = 0.0,
+        data_format: str = "NCHW",
+        name: str | None = None,
     ) -> None:
         super().__init__()
         sides = list(integers(type(self).__name__, "padding", padding))
-        self.padding = sides * 2 * rank if len(sides) == 1 else sides
+        self.padding = sides * 2 * self._rank if len(sides) == 1 else sides
         self._mode, self.value, self._data_format, self._name = mode, value, data_format, name
 
     @public
@@ -39,46 +45,19 @@ class _Pad(Layer):
         )
 
 
+@spatial(1)
 class Pad1D(_Pad):
     """Pads signals: left, right."""
 
-    def __init__(
-        self,
-        padding: Any,
-        mode: str = "constant",
-        value: float = 0.0,
-        data_format: str = "NCL",
-        name: str | None = None,
-    ) -> None:
-        super().__init__(1, padding, mode, value, data_format, name)
 
-
+@spatial(2)
 class Pad2D(_Pad):
     """Pads images: left, right, top, bottom."""
 
-    def __init__(
-        self,
-        padding: Any,
-        mode: str = "constant",
-        value: float = 0.0,
-        data_format: str = "NCHW",
-        name: str | None = None,
-    ) -> None:
-        super().__init__(2, padding, mode, value, data_format, name)
 
-
+@spatial(3)
 class Pad3D(_Pad):
     """Pads volumes: left, right, top, bottom, front, back."""
-
-    def __init__(
-        self,
-        padding: Any,
-        mode: str = "constant",
-        value: float = 0.0,
-        data_format: str = "NCDHW",
-        name: str | None = None,
-    ) -> None:
-        super().__init__(3, padding, mode, value, data_format, name)
 
 
 def _in_one_mode(kind: str, mode: str, doc: str, valued: bool = False) -> list[Any]:

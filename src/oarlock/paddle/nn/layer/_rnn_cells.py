@@ -15,8 +15,6 @@ from oarlock.paddle.nn.layer.layers import Layer
 from oarlock.paddle.tensor.creation import full
 from oarlock.runtime.tensor.placement import follows_inputs
 
-__all__ = ["GRUCell", "LSTMCell", "RNNCellBase", "SimpleRNNCell"]
-
 
 def _shapes_as_leaves(nest: Any) -> Any:
     """Each shape becomes an iterator over its sizes, without a leading -1 for the batch."""

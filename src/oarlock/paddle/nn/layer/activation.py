@@ -290,12 +290,14 @@ class ThresholdedReLU(_Activation):
         return F.thresholded_relu(x, self._threshold, self._value)
 
 
-class GLU(_Activation):
-    """`a * sigmoid(b)`, where `a` and `b` are the first and the second half along `axis`."""
-
+class _AlongAxis(_Activation):
     def __init__(self, axis: int = -1, name: str | None = None) -> None:
         super().__init__(name)
         self._keep(axis=axis)
+
+
+class GLU(_AlongAxis):
+    """`a * sigmoid(b)`, where `a` and `b` are the first and the second half along `axis`."""
 
     def forward(self, x: Tensor) -> Tensor:
         return F.glu(x, self._axis)
@@ -312,12 +314,8 @@ class Maxout(_Activation):
         return F.maxout(x, self._groups, self._axis)
 
 
-class Softmax(_Activation):
+class Softmax(_AlongAxis):
     """`exp(x) / sum(exp(x))` along `axis`, without overflow."""
-
-    def __init__(self, axis: int = -1, name: str | None = None) -> None:
-        super().__init__(name)
-        self._keep(axis=axis)
 
     def forward(self, x: Tensor) -> Tensor:
         return F.softmax(x, self._axis)
@@ -331,12 +329,8 @@ class Softmax2D(_Activation):
         return F.softmax(x, -3)
 
 
-class LogSoftmax(_Activation):
+class LogSoftmax(_AlongAxis):
     """`x - log(sum(exp(x)))` along `axis`, without overflow."""
-
-    def __init__(self, axis: int = -1, name: str | None = None) -> None:
-        super().__init__(name)
-        self._keep(axis=axis)
 
     def forward(self, x: Tensor) -> Tensor:
         return F.log_softmax(x, self._axis)

@@ -13,6 +13,7 @@ from oarlock.paddle.nn.functional._arguments import Sizes, positive
 from oarlock.paddle.nn.functional.input import padding_row
 from oarlock.paddle.nn.initializer import Assign
 from oarlock.paddle.nn.initializer._first_values import initialize
+from oarlock.paddle.nn.layer._spatial import spatial
 from oarlock.paddle.nn.layer.layers import Layer
 
 __all__ = [
@@ -197,38 +198,34 @@ class Dropout(Layer):
         return f"p={self.p}, axis={self.axis}, mode={self.mode}, inplace={self.inplace}"
 
 
-class Dropout2D(Layer):
+class _ChannelDropout(Layer):
+    def __init__(self, p: float = 0.5, data_format: str = "NCHW", name: str | None = None) -> None:
+        super().__init__()
+        self.p, self.data_format, self.name = p, data_format, name
+
+    def extra_repr(self) -> str:
+        return f"p={self.p}, data_format={self.data_format}"
+
+
+class Dropout2D(_ChannelDropout):
     """Zeroes each channel of each `[N, C, H, W]` image with probability `p` in training.
 
     The channels that stay are divided by `1 - p`. Evaluation changes nothing.
     """
 
-    def __init__(self, p: float = 0.5, data_format: str = "NCHW", name: str | None = None) -> None:
-        super().__init__()
-        self.p, self.data_format, self.name = p, data_format, name
-
     def forward(self, input: Tensor) -> Tensor:
         return F.dropout2d(input, self.p, self.training, self.data_format)
 
-    def extra_repr(self) -> str:
-        return f"p={self.p}, data_format={self.data_format}"
 
-
-class Dropout3D(Layer):
+@spatial(3)
+class Dropout3D(_ChannelDropout):
     """Zeroes each channel of each `[N, C, D, H, W]` volume with probability `p` in training.
 
     The channels that stay are divided by `1 - p`. Evaluation changes nothing.
     """
 
-    def __init__(self, p: float = 0.5, data_format: str = "NCDHW", name: str | None = None) -> None:
-        super().__init__()
-        self.p, self.data_format, self.name = p, data_format, name
-
     def forward(self, input: Tensor) -> Tensor:
         return F.dropout3d(input, self.p, self.training, self.data_format)
-
-    def extra_repr(self) -> str:
-        return f"p={self.p}, data_format={self.data_format}"
 
 
 class _AlphaDropout(Layer):

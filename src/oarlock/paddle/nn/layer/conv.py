@@ -16,6 +16,7 @@ from oarlock.paddle.nn.functional import _arguments as arguments
 from oarlock.paddle.nn.functional._arguments import Sizes
 from oarlock.paddle.nn.functional.conv import Convolution, _update_padding_nd
 from oarlock.paddle.nn.initializer import Normal
+from oarlock.paddle.nn.layer._spatial import spatial
 from oarlock.paddle.nn.layer.layers import Configured
 
 __all__ = [
@@ -30,28 +31,31 @@ class _ConvNd(Configured):
 
     def __init__(
         self,
-        inputs: int,
-        outputs: int,
+        in_channels: int,
+        out_channels: int,
         kernel_size: Sizes,
-        stride: Sizes,
-        padding: Any,
-        dilation: Sizes,
-        groups: int,
-        weight_attr: Any,
-        bias_attr: Any,
-        data_format: str,
+        stride: Sizes = 1,
+        padding: Any = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        *,
+        bias: bool = True,
         padding_mode: str = "zeros",
-        output_padding: Sizes = 0,
         device: Any = None,
         dtype: DTypeLike = None,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str = "NCHW",
     ) -> None:
         super().__init__(dtype=dtype or get_default_dtype())
-        name = type(self).__name__
+        name, inputs, outputs = type(self).__name__, in_channels, out_channels
+        bias_attr = bias_attr if bias else False
         self._in_channels, self._out_channels, self._groups = inputs, outputs, groups
         self._kernel_size = list(arguments.positive(name, "kernel_size", kernel_size, self._rank))
         self._stride = list(arguments.positive(name, "stride", stride, self._rank))
         self._dilation = list(arguments.positive(name, "dilation", dilation, self._rank))
-        self._padding, self._padding_mode, self.output_padding = padding, padding_mode, output_padding
+        self._padding, self._padding_mode = padding, padding_mode
+        self.output_padding: Sizes = 0
         self._param_attr, self._bias_attr, self._data_format = weight_attr, bias_attr, data_format
         if inputs % self._settings.groups or outputs % groups:
             raise ValueError(f"{name}: {inputs} and {outputs} channels do not divide into {groups} groups")
@@ -117,6 +121,7 @@ class _ConvNd(Configured):
         return f"{channels}, kernel_size={self._kernel_size}, {shown}data_format={self._data_format}"
 
 
+@spatial(1)
 class Conv1D(_ConvNd):
     """Slides learned filters over signals. The filters are not flipped.
 
@@ -133,32 +138,8 @@ class Conv1D(_ConvNd):
     Uneven `padding` is `[before, after]`. `Conv2D` explains the other arguments.
     """
 
-    _rank = 1
 
-    def __init__(
-        self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: Sizes,
-        stride: Sizes = 1,
-        padding: Any = 0,
-        dilation: Sizes = 1,
-        groups: int = 1,
-        *,
-        bias: bool = True,
-        padding_mode: str = "zeros",
-        device: Any = None,
-        dtype: DTypeLike = None,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
-        data_format: str = "NCL",
-    ) -> None:
-        super().__init__(
-            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, weight_attr,
-            bias_attr if bias else False, data_format, padding_mode, 0, device, dtype,
-        )  # fmt: skip
-
-
+@spatial(2)
 class Conv2D(_ConvNd):
     """Slides learned filters over images. The filters are not flipped.
 
@@ -189,32 +170,8 @@ class Conv2D(_ConvNd):
     (paddle.Size([8, 3, 3, 3]), paddle.Size([1, 8, 16, 16]))
     """
 
-    _rank = 2
 
-    def __init__(
-        self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: Sizes,
-        stride: Sizes = 1,
-        padding: Any = 0,
-        dilation: Sizes = 1,
-        groups: int = 1,
-        *,
-        bias: bool = True,
-        padding_mode: str = "zeros",
-        device: Any = None,
-        dtype: DTypeLike = None,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
-        data_format: str = "NCHW",
-    ) -> None:
-        super().__init__(
-            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, weight_attr,
-            bias_attr if bias else False, data_format, padding_mode, 0, device, dtype,
-        )  # fmt: skip
-
-
+@spatial(3)
 class Conv3D(_ConvNd):
     """Slides learned filters over volumes. The filters are not flipped.
 
@@ -231,7 +188,9 @@ class Conv3D(_ConvNd):
     Uneven `padding` is `[front, back, top, bottom, left, right]`. `Conv2D` explains the other arguments.
     """
 
-    _rank = 3
+
+class _ConvTranspose(_ConvNd):
+    _transposed = True
 
     def __init__(
         self,
@@ -240,31 +199,25 @@ class Conv3D(_ConvNd):
         kernel_size: Sizes,
         stride: Sizes = 1,
         padding: Any = 0,
+        output_padding: Sizes = 0,
         dilation: Sizes = 1,
         groups: int = 1,
-        *,
-        bias: bool = True,
-        padding_mode: str = "zeros",
-        device: Any = None,
-        dtype: DTypeLike = None,
         weight_attr: Any = None,
         bias_attr: Any = None,
-        data_format: str = "NCDHW",
+        data_format: str = "NCHW",
     ) -> None:
         super().__init__(
-            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, weight_attr,
-            bias_attr if bias else False, data_format, padding_mode, 0, device, dtype,
+            in_channels, out_channels, kernel_size, stride, padding, dilation, groups,
+            weight_attr=weight_attr, bias_attr=bias_attr, data_format=data_format,
         )  # fmt: skip
-
-
-class _ConvTranspose(_ConvNd):
-    _transposed = True
+        self.output_padding = output_padding
 
     def forward(self, x: Tensor, output_size: Sizes | None = None) -> Tensor:
         extra = self.output_padding if output_size is None else 0
         return self._settings.transposed(x, self.weight, self.bias, extra, output_size)
 
 
+@spatial(1)
 class Conv1DTranspose(_ConvTranspose):
     """The transpose of `Conv1D`, in which a stride enlarges the signals.
 
@@ -281,8 +234,6 @@ class Conv1DTranspose(_ConvTranspose):
     such a length directly.
     """
 
-    _rank = 1
-
     def __init__(
         self,
         in_channels: int,
@@ -297,12 +248,14 @@ class Conv1DTranspose(_ConvTranspose):
         bias_attr: Any = None,
         data_format: str = "NCL",
     ) -> None:
+        # Only in one dimension does Paddle take `groups` before `dilation`.
         super().__init__(
-            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, weight_attr, bias_attr,
-            data_format, output_padding=output_padding,
+            in_channels, out_channels, kernel_size, stride, padding, output_padding, dilation, groups,
+            weight_attr, bias_attr, data_format,
         )  # fmt: skip
 
 
+@spatial(2)
 class Conv2DTranspose(_ConvTranspose):
     """The transpose of `Conv2D`, in which a stride enlarges the images.
 
@@ -324,28 +277,8 @@ class Conv2DTranspose(_ConvTranspose):
     (paddle.Size([8, 3, 3, 3]), paddle.Size([1, 3, 32, 32]))
     """
 
-    _rank = 2
 
-    def __init__(
-        self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: Sizes,
-        stride: Sizes = 1,
-        padding: Any = 0,
-        output_padding: Sizes = 0,
-        dilation: Sizes = 1,
-        groups: int = 1,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
-        data_format: str = "NCHW",
-    ) -> None:
-        super().__init__(
-            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, weight_attr, bias_attr,
-            data_format, output_padding=output_padding,
-        )  # fmt: skip
-
-
+@spatial(3)
 class Conv3DTranspose(_ConvTranspose):
     """The transpose of `Conv3D`, in which a stride enlarges the volumes.
 
@@ -362,27 +295,6 @@ class Conv3DTranspose(_ConvTranspose):
     `output_padding` lengthens the end of each axis by less than `stride`. A call's `output_size` asks for
     such a length directly.
     """
-
-    _rank = 3
-
-    def __init__(
-        self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: Sizes,
-        stride: Sizes = 1,
-        padding: Any = 0,
-        output_padding: Sizes = 0,
-        dilation: Sizes = 1,
-        groups: int = 1,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
-        data_format: str = "NCDHW",
-    ) -> None:
-        super().__init__(
-            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, weight_attr, bias_attr,
-            data_format, output_padding=output_padding,
-        )  # fmt: skip
 
 
 Conv1d, Conv2d, Conv3d = Conv1D, Conv2D, Conv3D

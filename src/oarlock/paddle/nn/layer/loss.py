@@ -22,7 +22,7 @@ __all__ = [
 class _Loss(Layer):
     _reductions: tuple[str, ...] = REDUCTIONS
 
-    def __init__(self, reduction: str, name: Name = None) -> None:
+    def __init__(self, reduction: str = "mean", name: Name = None) -> None:
         super().__init__()
         choice(type(self).__name__, "reduction", reduction, self._reductions)
         self.reduction, self.name = reduction, name
@@ -118,9 +118,6 @@ class L1Loss(_Loss):
     The two broadcast, so `[N, 1]` against `[N]` compares every pair. `reduction` is "mean" or "sum" over all
     elements, or "none".
     """
-
-    def __init__(self, reduction: str = "mean", name: Name = None) -> None:
-        super().__init__(reduction, name)
 
     def forward(self, input: Tensor, label: Tensor) -> Tensor:
         return F.l1_loss(input, label, self.reduction)
@@ -224,9 +221,6 @@ class MarginRankingLoss(_Loss):
 class SoftMarginLoss(_Loss):
     """Applies `soft_margin_loss`."""
 
-    def __init__(self, reduction: str = "mean", name: Name = None) -> None:
-        super().__init__(reduction, name)
-
     def forward(self, input: Tensor, label: Tensor) -> Tensor:
         return F.soft_margin_loss(input, label, self.reduction)
 
@@ -315,9 +309,6 @@ class MultiMarginLoss(_Loss):
 
 class MultiLabelMarginLoss(_Loss):
     """Applies `multi_label_margin_loss`."""
-
-    def __init__(self, reduction: str = "mean", name: Name = None) -> None:
-        super().__init__(reduction, name)
 
     def forward(self, input: Tensor, label: Tensor) -> Tensor:
         return F.multi_label_margin_loss(input, label, self.reduction)

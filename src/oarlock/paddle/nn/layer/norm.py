@@ -15,6 +15,7 @@ from oarlock.paddle.nn._param_attr import ParamAttr
 from oarlock.paddle.nn.functional import _arguments as arguments
 from oarlock.paddle.nn.functional._arguments import Sizes
 from oarlock.paddle.nn.initializer import Constant
+from oarlock.paddle.nn.layer._spatial import spatial
 from oarlock.paddle.nn.layer.activation import activation_named
 from oarlock.paddle.nn.layer.layers import Layer
 
@@ -84,6 +85,7 @@ class _BatchNormBase(_RunningNorm):
         )
 
 
+@spatial(1)
 class BatchNorm1D(_BatchNormBase):
     """Normalises each channel of `[N, C]` or `[N, C, L]` inputs over all the other axes.
 
@@ -98,21 +100,6 @@ class BatchNorm1D(_BatchNormBase):
     """
 
     _ranks = (2, 3)
-
-    def __init__(
-        self,
-        num_features: int,
-        momentum: float = 0.9,
-        epsilon: float = 1e-05,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
-        data_format: str = "NCL",
-        use_global_stats: bool | None = None,
-        name: str | None = None,
-    ) -> None:
-        super().__init__(
-            num_features, momentum, epsilon, weight_attr, bias_attr, data_format, use_global_stats, name
-        )
 
 
 class BatchNorm2D(_BatchNormBase):
@@ -142,6 +129,7 @@ class BatchNorm2D(_BatchNormBase):
     _ranks = (4,)
 
 
+@spatial(3)
 class BatchNorm3D(_BatchNormBase):
     """Normalises each channel of `[N, C, D, H, W]` inputs over all the other axes.
 
@@ -156,21 +144,6 @@ class BatchNorm3D(_BatchNormBase):
     """
 
     _ranks = (5,)
-
-    def __init__(
-        self,
-        num_features: int,
-        momentum: float = 0.9,
-        epsilon: float = 1e-05,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
-        data_format: str = "NCDHW",
-        use_global_stats: bool | None = None,
-        name: str | None = None,
-    ) -> None:
-        super().__init__(
-            num_features, momentum, epsilon, weight_attr, bias_attr, data_format, use_global_stats, name
-        )
 
 
 class BatchNorm(_RunningNorm):
@@ -331,6 +304,7 @@ class _InstanceNormBase(_Norm):
         return f"num_features={self._num_features}, epsilon={self._epsilon}"
 
 
+@spatial(1)
 class InstanceNorm1D(_InstanceNormBase):
     """Normalises each channel of each sample in `[N, C, L]` inputs on its own.
 
@@ -341,18 +315,6 @@ class InstanceNorm1D(_InstanceNormBase):
     """
 
     _ranks = (2, 3)
-
-    def __init__(
-        self,
-        num_features: int,
-        epsilon: float = 1e-05,
-        momentum: float = 0.9,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
-        data_format: str = "NCL",
-        name: str | None = None,
-    ) -> None:
-        super().__init__(num_features, epsilon, momentum, weight_attr, bias_attr, data_format, name)
 
 
 class InstanceNorm2D(_InstanceNormBase):
@@ -367,6 +329,7 @@ class InstanceNorm2D(_InstanceNormBase):
     _ranks = (4,)
 
 
+@spatial(3)
 class InstanceNorm3D(_InstanceNormBase):
     """Normalises each channel of each sample in `[N, C, D, H, W]` inputs on its own.
 
@@ -377,18 +340,6 @@ class InstanceNorm3D(_InstanceNormBase):
     """
 
     _ranks = (5,)
-
-    def __init__(
-        self,
-        num_features: int,
-        epsilon: float = 1e-05,
-        momentum: float = 0.9,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
-        data_format: str = "NCDHW",
-        name: str | None = None,
-    ) -> None:
-        super().__init__(num_features, epsilon, momentum, weight_attr, bias_attr, data_format, name)
 
 
 class LocalResponseNorm(Layer):

@@ -10,6 +10,7 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional._arguments import Sizes
 from oarlock.paddle.nn.functional._unpooling import unpooled
 from oarlock.paddle.nn.functional.pooling import Pooling
+from oarlock.paddle.nn.layer._spatial import spatial
 from oarlock.paddle.nn.layer.layers import Configured
 
 __all__ = [
@@ -82,22 +83,7 @@ class MaxPool1D(_Pool):
         return self._settings.maximum(input, self.return_mask)
 
 
-class MaxPool2D(_Pool):
-    """The maximum of each window, channel by channel.
-
-    `[N, C, H, W]` becomes `[N, C, H_out, W_out]`. Along each axis:
-
-        out = (size + padding_before + padding_after - kernel_size) // stride + 1
-
-    `stride` defaults to `kernel_size`, and `ceil_mode` rounds the division up. `padding` takes the forms that
-    `Conv2D` does. Padding counts as minus infinity.
-
-    With `return_mask`, the result is a pair: the maxima, and the int32 position of each in its flattened
-    image.
-    """
-
-    _rank = 2
-
+class _MaxPool(_Pool):
     def __init__(
         self,
         kernel_size: Sizes,
@@ -115,7 +101,24 @@ class MaxPool2D(_Pool):
         return self._settings.maximum(x, self.return_mask)
 
 
-class MaxPool3D(_Pool):
+@spatial(2)
+class MaxPool2D(_MaxPool):
+    """The maximum of each window, channel by channel.
+
+    `[N, C, H, W]` becomes `[N, C, H_out, W_out]`. Along each axis:
+
+        out = (size + padding_before + padding_after - kernel_size) // stride + 1
+
+    `stride` defaults to `kernel_size`, and `ceil_mode` rounds the division up. `padding` takes the forms that
+    `Conv2D` does. Padding counts as minus infinity.
+
+    With `return_mask`, the result is a pair: the maxima, and the int32 position of each in its flattened
+    image.
+    """
+
+
+@spatial(3)
+class MaxPool3D(_MaxPool):
     """The maximum of each window, channel by channel.
 
     `[N, C, D, H, W]` becomes `[N, C, D_out, H_out, W_out]`. Along each axis:
@@ -128,24 +131,6 @@ class MaxPool3D(_Pool):
     With `return_mask`, the result is a pair: the maxima, and the int32 position of each in its flattened
     volume.
     """
-
-    _rank = 3
-
-    def __init__(
-        self,
-        kernel_size: Sizes,
-        stride: Sizes | None = None,
-        padding: Any = 0,
-        return_mask: bool = False,
-        ceil_mode: bool = False,
-        data_format: str = "NCDHW",
-        name: str | None = None,
-    ) -> None:
-        super().__init__(kernel_size, stride, padding, ceil_mode, data_format, name)
-        self.return_mask = return_mask
-
-    def forward(self, x: Tensor) -> Any:
-        return self._settings.maximum(x, self.return_mask)
 
 
 class AvgPool1D(_Pool):
@@ -180,22 +165,7 @@ class AvgPool1D(_Pool):
         return self._settings.average(x, self.exclusive)
 
 
-class AvgPool2D(_Pool):
-    """The mean of each window, channel by channel.
-
-    `[N, C, H, W]` becomes `[N, C, H_out, W_out]`. Along each axis:
-
-        out = (size + padding_before + padding_after - kernel_size) // stride + 1
-
-    `stride` defaults to `kernel_size`, and `ceil_mode` rounds the division up. `padding` takes the forms that
-    `Conv2D` does.
-
-    By default (`exclusive`), the divisor counts only the cells inside the input. Otherwise padding counts as
-    zeros. `divisor_override` multiplies that mean by `prod(kernel_size) / divisor_override`.
-    """
-
-    _rank = 2
-
+class _AvgPool(_Pool):
     def __init__(
         self,
         kernel_size: Sizes,
@@ -214,7 +184,24 @@ class AvgPool2D(_Pool):
         return self._settings.average(x, self.exclusive, self.divisor)
 
 
-class AvgPool3D(_Pool):
+@spatial(2)
+class AvgPool2D(_AvgPool):
+    """The mean of each window, channel by channel.
+
+    `[N, C, H, W]` becomes `[N, C, H_out, W_out]`. Along each axis:
+
+        out = (size + padding_before + padding_after - kernel_size) // stride + 1
+
+    `stride` defaults to `kernel_size`, and `ceil_mode` rounds the division up. `padding` takes the forms that
+    `Conv2D` does.
+
+    By default (`exclusive`), the divisor counts only the cells inside the input. Otherwise padding counts as
+    zeros. `divisor_override` multiplies that mean by `prod(kernel_size) / divisor_override`.
+    """
+
+
+@spatial(3)
+class AvgPool3D(_AvgPool):
     """The mean of each window, channel by channel.
 
     `[N, C, D, H, W]` becomes `[N, C, D_out, H_out, W_out]`. Along each axis:
@@ -228,28 +215,14 @@ class AvgPool3D(_Pool):
     zeros. `divisor_override` multiplies that mean by `prod(kernel_size) / divisor_override`.
     """
 
-    _rank = 3
-
-    def __init__(
-        self,
-        kernel_size: Sizes,
-        stride: Sizes | None = None,
-        padding: Any = 0,
-        ceil_mode: bool = False,
-        exclusive: bool = True,
-        divisor_override: float | None = None,
-        data_format: str = "NCDHW",
-        name: str | None = None,
-    ) -> None:
-        super().__init__(kernel_size, stride, padding, ceil_mode, data_format, name)
-        self.exclusive, self.divisor = exclusive, divisor_override
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self._settings.average(x, self.exclusive, self.divisor)
-
 
 class _LPPool(_Pool):
-    norm_type: float
+    def __init__(
+        self, norm_type: float, kernel_size: Sizes, stride: Sizes | None = None, padding: Any = 0,
+        ceil_mode: bool = False, data_format: str = "NCHW", name: str | None = None,
+    ) -> None:  # fmt: skip
+        super().__init__(kernel_size, stride, padding, ceil_mode, data_format, name)
+        self.norm_type = float(norm_type)
 
     @public
     def forward(self, x: Tensor) -> Tensor:
@@ -259,34 +232,23 @@ class _LPPool(_Pool):
         return f"norm_type={self.norm_type}, {super().extra_repr()}"
 
 
+@spatial(1)
 class LPPool1D(_LPPool):
     """Applies `lp_pool1d`."""
 
-    _rank = 1
 
-    def __init__(
-        self, norm_type: float, kernel_size: Sizes, stride: Sizes | None = None, padding: Any = 0,
-        ceil_mode: bool = False, data_format: str = "NCL", name: str | None = None,
-    ) -> None:  # fmt: skip
-        super().__init__(kernel_size, stride, padding, ceil_mode, data_format, name)
-        self.norm_type = float(norm_type)
-
-
+@spatial(2)
 class LPPool2D(_LPPool):
     """Applies `lp_pool2d`."""
 
-    _rank = 2
-
-    def __init__(
-        self, norm_type: float, kernel_size: Sizes, stride: Sizes | None = None, padding: Any = 0,
-        ceil_mode: bool = False, data_format: str = "NCHW", name: str | None = None,
-    ) -> None:  # fmt: skip
-        super().__init__(kernel_size, stride, padding, ceil_mode, data_format, name)
-        self.norm_type = float(norm_type)
-
 
 class _MaxUnPool(_Pool):
-    output_size: Sizes | None
+    def __init__(
+        self, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, data_format: str = "NCHW",
+        output_size: Sizes | None = None, name: str | None = None,
+    ) -> None:  # fmt: skip
+        super().__init__(kernel_size, stride, padding, False, data_format, name)
+        self.output_size = output_size
 
     @public
     def forward(self, x: Tensor, indices: Tensor, output_size: Sizes | None = None) -> Tensor:
@@ -296,43 +258,19 @@ class _MaxUnPool(_Pool):
         return f"output_size={self.output_size}"
 
 
+@spatial(1)
 class MaxUnPool1D(_MaxUnPool):
     """Applies `max_unpool1d`."""
 
-    _rank = 1
 
-    def __init__(
-        self, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, data_format: str = "NCL",
-        output_size: Sizes | None = None, name: str | None = None,
-    ) -> None:  # fmt: skip
-        super().__init__(kernel_size, stride, padding, False, data_format, name)
-        self.output_size = output_size
-
-
+@spatial(2)
 class MaxUnPool2D(_MaxUnPool):
     """Applies `max_unpool2d`."""
 
-    _rank = 2
 
-    def __init__(
-        self, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, data_format: str = "NCHW",
-        output_size: Sizes | None = None, name: str | None = None,
-    ) -> None:  # fmt: skip
-        super().__init__(kernel_size, stride, padding, False, data_format, name)
-        self.output_size = output_size
-
-
+@spatial(3)
 class MaxUnPool3D(_MaxUnPool):
     """Applies `max_unpool3d`."""
-
-    _rank = 3
-
-    def __init__(
-        self, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, data_format: str = "NCDHW",
-        output_size: Sizes | None = None, name: str | None = None,
-    ) -> None:  # fmt: skip
-        super().__init__(kernel_size, stride, padding, False, data_format, name)
-        self.output_size = output_size
 
 
 LPPool1d, LPPool2d = LPPool1D, LPPool2D
