@@ -114,11 +114,11 @@ def test_a_scaled_size_is_rounded_as_in_eager_code(recorded, factor):
 
 def test_deeply_nested_sizes_stay_short(recorded):
     def chain(x, y):
-        for _ in range(10):
+        for _ in range(16):
             x = paddle.concat([x, y])[: x.shape[0] - 1] + x[1:].sum()
         return x
 
-    assert recorded(chain, [None], [None])((12,), (2,)).shape == (2,)
+    assert recorded(chain, [None], [None])((18,), (2,)).shape == (2,)
 
 
 def test_an_empty_batch_leaves_running_statistics_alone():
@@ -144,3 +144,20 @@ def test_a_gradient_is_summed_where_a_size_was_one(recorded, shapes):
 
     wanted = slope(*(paddle.to_tensor(counting(*shape)) for shape in shapes))
     np.testing.assert_array_equal(recorded(slope, [None], [None])(*shapes), wanted.numpy(), strict=True)
+
+
+def test_each_result_of_a_call_needs_what_the_call_assumed(recorded):
+    run = recorded(lambda x: x.split([2, -1])[1], [None])
+    np.testing.assert_array_equal(run((3,)), [3])
+    with pytest.raises(ValueError, match=HERE):
+        run((1,))
+
+
+def test_a_loop_that_never_runs_need_not_keep_its_sizes(recorded):
+    def doubled(x):
+        return static.nn.while_loop(lambda z: z.numel() < 4, lambda z: paddle.concat([z, z]), [x])[0]
+
+    run = recorded(doubled, [None])
+    np.testing.assert_array_equal(run((4,)), [1, 2, 3, 4])
+    with pytest.raises(ValueError, match=HERE + "a result is"):
+        run((2,))

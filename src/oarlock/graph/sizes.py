@@ -31,6 +31,7 @@ _Terms: TypeAlias = "dict[tuple[_Atom, ...], int]"
 _RELATIONS: dict[str, Callable[[int, int], bool]] = {"==": operator.eq, ">=": operator.ge}
 _serials = itertools.count()
 _LONGEST_SOURCE = 60  # a longer part of an unknown size gets a name, or nesting would double its text
+_LONGEST_MINIMUM = 1000  # where there are examples, a guard settles a longer one, for the same reason
 _MISFIT = "the sizes that were unknown when this call was recorded do not fit it"
 
 
@@ -503,6 +504,8 @@ def minimum(a: Size, b: Size) -> Size:
         return a if difference < 0 else b
     if difference.example is None and max(_least(difference), _least(-difference)) >= 0:
         return b if _least(difference) >= 0 else a
+    if difference.example is not None and len(source(a) + source(b)) > _LONGEST_MINIMUM:
+        return a if a < b else b
     return _opaque(difference.scope, "min({}, {})", min, a, b)
 
 

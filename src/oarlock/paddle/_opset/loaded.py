@@ -19,9 +19,10 @@ from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.runtime.capture import control_flow
 from oarlock.runtime.capture.function import Function
 from oarlock.runtime.lazy.values import Lazy
+from oarlock.runtime.tensor import state
 from oarlock.runtime.tensor.base import wrap
 from oarlock.runtime.tensor.dispatch import value_of
-from oarlock.runtime.tensor.tracing import UntraceableError
+from oarlock.runtime.tensor.tracing import MisfitError, UntraceableError
 
 _CONTROL = ("if", "while")
 # What an operator may raise when a file gives it the wrong operands or attributes.
@@ -125,7 +126,10 @@ class LoadedModel:
 
     def _control(self, operation: Operation, operands: list[Any], values: Values, training: bool) -> Any:
         def run(block: Block, *arguments: Any) -> Any:
-            return self._block(block, values, arguments, training)
+            try:
+                return self._block(block, values, arguments, training)
+            except _OperationError as error:
+                raise (error if state.current_trace() is None else MisfitError(str(error))) from None
 
         if operation.kind == "if":
             then, otherwise = operation.blocks

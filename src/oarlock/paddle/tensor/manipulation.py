@@ -135,9 +135,7 @@ def squeeze(x: Tensor, axis: Axes = None, name: Name = None) -> Tensor:
     axes, trace = axes_of("squeeze", x, axis), state.current_trace()
     if trace is None or not any(sizes.is_unknown(x._shape[n]) for n in axes):
         return relabelled(x, tuple(n for i, n in enumerate(x._shape) if i not in axes or n != 1))
-    earlier = trace.sizes.assumptions.copy()
     (exact,) = trace.record(movement.squeeze, [trace.local(x)], {"axis": axes})
-    trace.sizes.assumptions += earlier
     # Later calls need a rank. As in Paddle, an axis that was named goes, and any other stays.
     if axis is None or not integers("squeeze", "axis", axis):
         problem = "squeeze: an unknown size is 1, but later calls kept its axis; name the axes to squeeze"

@@ -27,7 +27,7 @@ from oarlock.runtime.tensor import state
 from oarlock.runtime.tensor.base import TensorBase, wrap
 from oarlock.runtime.tensor.dispatch import value_of
 from oarlock.runtime.tensor.placement import value_on
-from oarlock.runtime.tensor.tracing import Trace, UntraceableError
+from oarlock.runtime.tensor.tracing import MisfitError, Trace, UntraceableError
 
 # From the inputs and the state to the results. It may write to the state.
 Body = Callable[[list[Any], list[Any]], Sequence[TensorBase]]
@@ -180,6 +180,8 @@ class Function:
                 if self._traceable:
                     self._captures.appendleft(capture := _Capture(self._body, types, self._free, held))
                     return self._bound.put(key, (capture, capture.symbols_for(types) or [], {}))
+            except MisfitError:
+                return None
             except UntraceableError:  # some size depends on the data, so the Python has to run each time
                 self._traceable = False
         return None

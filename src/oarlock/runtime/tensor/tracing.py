@@ -11,7 +11,7 @@ from typing import Any, cast
 from oarlock.devices import Buffer
 from oarlock.graph import Attrs, Dim, Graph, Node, Op, SizeScope, TensorType, Value, types_of
 from oarlock.graph.dtypes import int32
-from oarlock.graph.location import user_line
+from oarlock.graph.location import user_call, user_line
 from oarlock.graph.sizes import Assumption
 from oarlock.ops import control, creation, elementwise, movement
 from oarlock.runtime.lazy.values import ELSEWHERE, Cell, Lazy, Scalar
@@ -22,6 +22,10 @@ from oarlock.runtime.tensor.host_constants import HostConstant
 
 class UntraceableError(TypeError):
     """The program needs something that is known only once it runs."""
+
+
+class MisfitError(UntraceableError):
+    """A branch or a loop does not fit these sizes, which is an error only if it runs."""
 
 
 class Traced(Lazy):
@@ -71,6 +75,7 @@ class Trace:
         self.labels: dict[Value, Mapping[str, Any]] = {}  # those of each labelled call, by its first result
         self.values: set[Value] = set()
         self.as_outputs: dict[Value, Value] = {}  # forms that assume less, and that only an output may take
+        self._checked: dict[Value, tuple[object, Value]] = {}
         self._inputs: dict[Hashable, Value] = {}
         self._active: set[Value] = set()  # what depends on a captured tensor that needs a gradient
 
@@ -110,8 +115,13 @@ class Trace:
 
     def local(self, operand: TensorBase | Scalar) -> Value:
         """The graph's value for a number, or for what a tensor holds now."""
-        assumptions = self.sizes.take_assumptions()
-        return self.assuming(self._local(operand), assumptions)
+        assumptions, value = self.sizes.take_assumptions(), self._local(operand)
+        # A function may use its operand for several results, and each needs what the function assumed.
+        call, checked = self._checked.get(value, (None, value))
+        checked = self.assuming(checked if call and call == user_call() else value, assumptions)
+        if assumptions:
+            self._checked[value] = user_call(), checked
+        return checked
 
     def assuming(self, value: Value, assumptions: Sequence[Assumption]) -> Value:
         """`value`, which cannot be computed unless the assumptions hold."""
