@@ -83,6 +83,18 @@ def test_threads_get_their_own_results(saved, predictor, sharing):
         list(threads.map(work, range(6)))
 
 
+def test_one_thread_may_run_what_another_has_fed(saved, predictor):
+    output = predictor.get_output_handle("fetch_name_0")
+    with ThreadPoolExecutor(1) as worker:
+        run(predictor, image(1, 8, 8))
+        worker.submit(run, predictor, image(1, 9, 9)).result()
+        for x in image(2, 10, 12), image(3, 8, 8):
+            predictor.get_input_handle("image").copy_from_cpu(x)
+            worker.submit(predictor.run).result()
+            for found in output.copy_to_cpu(), worker.submit(output.copy_to_cpu).result():
+                np.testing.assert_allclose(found, expected(saved, x), 1e-4, 1e-5)
+
+
 def test_an_input_is_copied_when_it_is_given(saved, predictor):
     x = image(1, 8, 8)
     wanted = expected(saved, x)

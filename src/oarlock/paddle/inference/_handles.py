@@ -5,7 +5,6 @@ from __future__ import annotations
 import enum
 import threading
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -38,19 +37,49 @@ def get_num_bytes_of_data_type(dtype: DataType) -> int:
     return dtypes.BY_NAME[dtype.name.lower()].itemsize
 
 
-class Tensor:
-    """One input or output. Each thread sees what it put there; one that put nothing sees the latest."""
+class Request:
+    """The values that one thread has put into a predictor's handles, and the results of those."""
 
-    def __init__(self, declared: Declared) -> None:
-        self._declared, self._shape = declared, list(declared.shape)
-        self._latest: Any = None
-        self._own = threading.local()
+    def __init__(self) -> None:
+        self.values: dict[Tensor, Lazy | TensorBase] = {}
+        self.waits = False  # it was fed since it last ran
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.request = Request()
+
+
+class Requests:
+    """Keeps threads apart, and yet lets one thread run what another has fed."""
+
+    def __init__(self) -> None:
+        self._threads, self.last_fed = _PerThread(), Request()
+
+    def own(self) -> Request:
+        return self._threads.request
+
+    def next_to_run(self) -> Request:
+        own, last = self.own(), self.last_fed
+        request = last if last.waits and not own.waits else own
+        request.waits = False
+        return request
+
+
+class Tensor:
+    """One input or output. Each thread sees its own request's value, or without one the latest."""
+
+    def __init__(self, declared: Declared, requests: Requests) -> None:
+        self._declared, self._shape, self._requests = declared, list(declared.shape), requests
+        self._latest: Lazy | TensorBase | None = None
 
     def _put(self, value: Lazy | TensorBase) -> None:
-        self._own.value = self._latest = value
+        request = self._requests.last_fed = self._requests.own()
+        request.values[self] = self._latest = value
+        request.waits = True
 
-    def _get(self, advice: str) -> Lazy:
-        value: Lazy | TensorBase | None = getattr(self._own, "value", self._latest)
+    def _get(self, advice: str, request: Request | None = None) -> Lazy:
+        value = (request or self._requests.own()).values.get(self, self._latest)
         if value is None:
             raise RuntimeError(f"{self._declared.name!r} has no value yet: {advice}")
         return value_of(value) if isinstance(value, TensorBase) else value

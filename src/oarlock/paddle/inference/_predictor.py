@@ -10,7 +10,7 @@ from oarlock.devices import Device
 from oarlock.paddle import version
 from oarlock.paddle._opset.loaded import LoadedModel
 from oarlock.paddle.inference._config import Config
-from oarlock.paddle.inference._handles import Tensor
+from oarlock.paddle.inference._handles import Requests, Tensor
 from oarlock.process import cores
 from oarlock.runtime.capture.function import Function
 from oarlock.runtime.tensor import state
@@ -41,8 +41,9 @@ class Predictor:
 
     def _start(self, model: LoadedModel, function: Function, device: Device, threads: int | None) -> None:
         self._model, self._function, self._device, self._threads = model, function, device, threads
-        self._inputs = {declared.name: Tensor(declared) for declared in model.inputs}
-        self._outputs = [Tensor(declared) for declared in model.outputs]
+        self._requests = requests = Requests()
+        self._inputs = {declared.name: Tensor(declared, requests) for declared in model.inputs}
+        self._outputs = [Tensor(declared, requests) for declared in model.outputs]
 
     def get_input_names(self) -> list[str]:
         """The inputs' names, in the model's order."""
@@ -70,7 +71,8 @@ class Predictor:
                 )
             for handle, tensor in zip(handles, inputs):
                 handle.share_external_data(tensor)
-        given = [handle._get("call copy_from_cpu on this input") for handle in handles]
+        request, own = self._requests.next_to_run(), self._requests.own()
+        given = [handle._get("call copy_from_cpu on this input", request) for handle in handles]
         dispatch, outer_limit = state.thread.dispatch, cores.set_limit(self._threads)
         try:
             if dispatch.trace is None and dispatch.pending.device is self._device:
@@ -81,7 +83,7 @@ class Predictor:
         finally:
             cores.set_limit(outer_limit)
         for handle, result in zip(self._outputs, results):
-            handle._put(result)
+            request.values[handle] = own.values[handle] = handle._latest = result
         return True if inputs is None else [wrap(result) for result in results]
 
     def clone(self) -> Predictor:
