@@ -16,8 +16,8 @@ from oarlock.devices.reference import Interpreter
 from oarlock.graph import Graph, Node, Size, Value, sizes, types_of
 from oarlock.ops.control import hides_branch, if_, while_
 from oarlock.ops.creation import number_array
-from oarlock.ops.indexing import CheckFailedError
-from oarlock.ops.movement import set_value
+from oarlock.ops.indexing import CheckFailedError, gather, index_get, take_along_axis, take_rows
+from oarlock.ops.movement import reshape, set_value, strided_slice
 from oarlock.passes.checks import prune_but_checks
 from oarlock.passes.decomposition import decompose
 from oarlock.passes.resizing import retype
@@ -29,21 +29,27 @@ from oarlock.runtime.execute.compilation import Family, executable_for
 _SMALL_WORK = 1 << 17
 # A long graph takes seconds to compile, so it must first prove that it keeps coming back.
 _LONG, _RUNS_OF_LONG = 512, 16
+# These cost what they give, however large their first operand is.
+_PICKING = (gather, index_get, reshape, strided_slice, take_along_axis, take_rows)
 
 _Control = Callable[[list[Buffer]], list[Buffer]]
 
 always_compile = settings.choice("OARLOCK_COMPILE", ("auto", "always")) == "always"
 
 
+def _work(node: Node) -> int:
+    """Roughly the elements that NumPy goes through."""
+    read, written = ([sizes.example(x.type.size) for x in side] for side in (node.operands, node.outputs))
+    if node.op is set_value:
+        return sum(read[1:])
+    return sum(read[1:]) + max(0 if node.op in _PICKING else sum(read[:1]), sum(written))
+
+
 def _runs_before_compiling(graph: Graph, sources: Sequence[InputInfo], device: Device) -> int:
     """Work on parameters is part of a model and will be repeated, so it is compiled at first sight."""
     if always_compile or not device.host or any(source.parameter for source in sources):
         return 0
-    work = sum(
-        sizes.example(value.type.size)
-        for node in graph.nodes
-        for value in (*node.operands[1:], *(() if node.op is set_value else node.outputs))
-    )
+    work = sum(map(_work, graph.nodes))
     if work > _SMALL_WORK * max(len(graph.nodes), 8):
         return 0
     return _RUNS_OF_LONG if len(graph.nodes) > _LONG else 1
