@@ -29,6 +29,8 @@ from oarlock.runtime.execute.compilation import Family, executable_for
 _SMALL_WORK = 1 << 17
 # A long graph takes seconds to compile, so it must first prove that it keeps coming back.
 _LONG, _RUNS_OF_LONG = 512, 16
+# In elements: what NumPy gets through in the time of a short compilation, and in that of one call's overhead.
+_COMPILATION, _CALL = 1 << 27, 1 << 14
 # These cost what they give, however large their first operand is.
 _PICKING = (gather, index_get, reshape, strided_slice, take_along_axis, take_rows)
 
@@ -45,11 +47,13 @@ def _work(node: Node) -> int:
     return sum(read[1:]) + max(0 if node.op in _PICKING else sum(read[:1]), sum(written))
 
 
-def _runs_before_compiling(graph: Graph, sources: Sequence[InputInfo], device: Device) -> int:
+def _runs_before_compiling(graph: Graph, sources: Sequence[InputInfo], device: Device, patient: bool) -> int:
     """Work on parameters is part of a model and will be repeated, so it is compiled at first sight."""
     if always_compile or not device.host or any(source.parameter for source in sources):
         return 0
     work = sum(map(_work, graph.nodes))
+    if patient:
+        return max(_COMPILATION // (work + _CALL * (len(graph.nodes) + 1)), _RUNS_OF_LONG)
     if work > _SMALL_WORK * max(len(graph.nodes), 8):
         return 0
     return _RUNS_OF_LONG if len(graph.nodes) > _LONG else 1
@@ -166,13 +170,14 @@ class Plan:
 
     A graph whose sizes hold `symbols` has no `run`, and must be bound to their values instead.
     NumPy and compiled code round differently, so a `repeatable` plan keeps to the one that it starts on.
+    A `patient` one may come again by mere chance, so it stays on NumPy until that has cost a compilation.
     """
 
     run: Executable
 
     def __init__(
         self, graph: Graph, sources: Sequence[InputInfo], device: Device, repeatable: bool = False,
-        symbols: Sequence[str] = (),
+        symbols: Sequence[str] = (), patient: bool = False,
     ) -> None:  # fmt: skip
         if any(map(hides_branch, graph.nodes)):
             graph = decompose(graph, lambda node: not hides_branch(node))
@@ -181,18 +186,20 @@ class Plan:
         self._family = Family(sources, device) if all(claimed) else None
         self._segments = None
         if not all(claimed) and len(claimed) > 1:
-            plan_for = functools.partial(Plan, device=device, repeatable=repeatable, symbols=symbols)
+            plan_for = functools.partial(
+                Plan, device=device, repeatable=repeatable, symbols=symbols, patient=patient
+            )
             self._segments = _Segments(graph, sources, claimed, plan_for)
         if not symbols:
-            self.run = self._first_run(repeatable)
+            self.run = self._first_run(repeatable, patient)
 
-    def _first_run(self, repeatable: bool) -> Executable:
+    def _first_run(self, repeatable: bool, patient: bool) -> Executable:
         graph, sources, device = self.graph, self._sources, self._device
         if self._segments is not None:
             return self._segments.bind(())
         if self._family is None:
             return (_driven if graph.nodes[0].op in (if_, while_) else _on_cpu)(graph, sources, device)
-        self._trials = _runs_before_compiling(graph, sources, device)
+        self._trials = _runs_before_compiling(graph, sources, device, patient)
         if not self._trials:
             return self._compile_and_run
         on_numpy = _on_numpy(graph, device)

@@ -48,11 +48,12 @@ class Pending:
     the list by steps that call nothing, and is recorded again if the list has changed meanwhile.
     """
 
-    def __init__(self, device: Device, limit: int) -> None:
+    def __init__(self, device: Device, limit: int, patient: bool = False) -> None:
         self.device = device
         self.limit = limit  # calls after which a flush is forced
         self.may_fall_back = not device.host
         self.repeatable = False  # whether the same calls must give the same bits each time
+        self._patient = patient  # see `Plan`
         self.lock = forking.new_lock()
         self._copied_bytes = 0
         self._reset()
@@ -162,6 +163,7 @@ class Pending:
             self._buffers[:],
             self.numbers[:],
             self.repeatable,
+            self._patient,
         )
         live = [value for reference in results if (value := reference()) is not None]
         try:

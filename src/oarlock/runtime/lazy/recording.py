@@ -19,6 +19,8 @@ Record = tuple[Any, ...]
 NUMBER, FIRST_INPUT = -1, -3  # -2 has the hash of -1
 
 _plans: BoundedCache[Plan] = BoundedCache(512)
+# Apart, so that a batch of samples that all differ does not push out a model's plans.
+_patient_plans: BoundedCache[Plan] = BoundedCache(256)
 
 
 class Recording(NamedTuple):
@@ -27,7 +29,8 @@ class Recording(NamedTuple):
     traits: tuple[Any, ...]  # each input's layout, and whether it is a parameter
     buffers: list[Buffer]
     numbers: list[Any]
-    repeatable: bool  # see `Plan`
+    repeatable: bool  # see `Plan`, for this and the next
+    patient: bool
 
     def run(
         self,
@@ -41,10 +44,11 @@ class Recording(NamedTuple):
         The calls at the positions `checked` make their checks even if no such value needs them. `donated` are
         the positions of inputs that may be overwritten.
         """
-        device, records, traits, buffers, numbers, repeatable = self
+        device, records, traits, buffers, numbers, repeatable, patient = self
         slots = tuple([value.slot for value in wanted])
         key = (device, records, traits, slots, checked, donated, effects, repeatable)
-        plan = _plans.get(key) or _plans.put(key, self._plan(slots, checked, set(donated), effects))
+        plans = _patient_plans if patient else _plans
+        plan = plans.get(key) or plans.put(key, self._plan(slots, checked, set(donated), effects))
         run = observed(plan.run, plan.graph, device) if observation.watching else plan.run
         for value, buffer in zip(wanted, run(buffers, numbers)):
             value.buffer, value.pending = buffer, None
@@ -76,4 +80,6 @@ class Recording(NamedTuple):
         outputs = [values[slot] for slot in slots]
         needed = outputs + checked_results(graph.nodes[position] for position in checked)
         graph = prune(replace(graph, nodes=nodes, outputs=needed))
-        return Plan(replace(graph, outputs=outputs), sources, self.device, self.repeatable)
+        return Plan(
+            replace(graph, outputs=outputs), sources, self.device, self.repeatable, patient=self.patient
+        )

@@ -39,10 +39,19 @@ static_mode = False  # whether there is a `current_program`, for the paths that 
 class DispatchState:
     """Where a thread's calls go: into its trace, or else onto a pending list for each device."""
 
-    __slots__ = ("__weakref__", "autocast", "guard", "lists", "pending", "saved_tensor_hook", "trace")
+    __slots__ = (
+        "__weakref__",
+        "autocast",
+        "guard",
+        "lists",
+        "patient",
+        "pending",
+        "saved_tensor_hook",
+        "trace",
+    )
 
-    def __init__(self, trace: Trace | None, guard: Device | None) -> None:
-        self.trace = trace
+    def __init__(self, trace: Trace | None, guard: Device | None, patient: bool = False) -> None:
+        self.trace, self.patient = trace, patient
         self.autocast: Autocast | None = None
         self.saved_tensor_hook: SavedTensorHook | None = None
         self.lists: dict[Device, Pending] = {}
@@ -56,7 +65,7 @@ class DispatchState:
         global several_devices
         if device not in self.lists:
             several_devices |= device is not start_up_device
-            self.lists.setdefault(device, Pending(device, 1 if device.immediate else _limit))
+            self.lists.setdefault(device, Pending(device, 1 if device.immediate else _limit, self.patient))
         return self.lists[device]
 
 
@@ -167,6 +176,17 @@ def isolated(trace: Trace | None = None) -> Block:
     With a `trace`, the block is recorded into that. Without, it is not traced even if the thread was.
     """
     return _setting(thread, "dispatch", DispatchState(trace, thread.dispatch.guard))
+
+
+@contextlib.contextmanager
+def preparing_data() -> Iterator[None]:
+    """Runs the block's work by its end, apart from the thread's other work, and is slow to compile it."""
+    outer = thread.dispatch
+    inner = DispatchState(outer.trace, outer.guard, patient=True)
+    inner.autocast, inner.saved_tensor_hook = outer.autocast, outer.saved_tensor_hook
+    with _setting(thread, "dispatch", inner):
+        yield
+        synchronize()
 
 
 @contextlib.contextmanager

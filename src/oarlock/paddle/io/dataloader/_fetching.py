@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.io.dataloader.batch_sampler import _batched
 from oarlock.paddle.io.dataloader.collate import default_collate_fn
 from oarlock.paddle.io.dataloader.dataset import TensorDataset
+from oarlock.runtime.tensor import state
 
 
 @dataclass
@@ -21,18 +23,26 @@ class Fetcher:
     collate: Callable[[Any], Any] | None
     batched: bool
 
+    @state.preparing_data()
     def fetch(self, indices: Any) -> Any:
         """The batch at these indices, or without batching the sample at this one."""
         if not self.batched:
             return self._collated(self.dataset[indices])
         if self.collate is None and _is_table(self.dataset):
             return self.dataset[list(indices)]  # one gather a field, not one slice a sample
-        return self._collated([self.dataset[index] for index in indices])
+        return self._collated([_finished(self.dataset[index]) for index in indices])
 
     def stream(self, batch_size: int, drop_last: bool) -> Iterator[Any]:
         """One pass over an `IterableDataset`."""
-        for samples in _batched(self.dataset, batch_size, drop_last) if self.batched else self.dataset:
-            yield self._collated(samples)
+        with state.preparing_data():
+            samples: Iterable[Any] = map(_finished, self.dataset)
+        batches = map(self._collated, _batched(samples, batch_size, drop_last) if self.batched else samples)
+        while True:
+            with state.preparing_data():
+                taken = list(itertools.islice(batches, 1))
+            if not taken:
+                return
+            yield taken.pop()
 
     def for_workers(self) -> Fetcher:
         """Workers have only the CPU."""
@@ -44,6 +54,12 @@ class Fetcher:
         if self.collate is not None:
             return self.collate(samples)
         return default_collate_fn(samples) if self.batched else samples
+
+
+def _finished(sample: Any) -> Any:
+    """A sample's work runs alone, since a whole batch of random choices would never come again."""
+    state.synchronize()
+    return sample
 
 
 def _is_table(dataset: Any) -> bool:
