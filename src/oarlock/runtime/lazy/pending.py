@@ -56,6 +56,7 @@ class Pending:
         self._patient = patient  # see `Plan`
         self.lock = forking.new_lock()
         self._copied_bytes = 0
+        self._seams: dict[int, weakref.ref[object]] = {}  # by identity, since a layer may define equality
         self._reset()
 
     def _reset(self) -> None:
@@ -144,9 +145,21 @@ class Pending:
         if len(self.records) > _SOFT_CALLS or self._copied_bytes > _SOFT_BYTES:
             self.flush()
 
+    def has_passed(self, seam: object) -> bool:
+        """Whether the program came by that point since this list last ran."""
+        passed = self._seams.get(id(seam))
+        return passed is not None and passed() is seam
+
+    def pass_seam(self, seam: object, may_cut: bool) -> None:
+        """A point that comes again marks a loop, whose rounds should share a plan and not be unrolled."""
+        if may_cut and self.has_passed(seam):
+            self.flush()
+        self._seams[id(seam)] = _weak(seam)
+
     def flush(self) -> None:
         with self.lock:
             self._copied_bytes = 0
+            self._seams.clear()
             if self.records:
                 self._run()
         if waiting or unchecked:

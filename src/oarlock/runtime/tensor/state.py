@@ -153,10 +153,29 @@ def synchronize() -> None:
         pending.flush()
 
 
-def flush_if_large() -> None:
+def _own_lists() -> tuple[Pending, ...]:
     dispatch = thread.dispatch
-    for pending in tuple(dispatch.lists.values()) if several_devices else (dispatch.pending,):
+    return tuple(dispatch.lists.values()) if several_devices else (dispatch.pending,)
+
+
+def flush_if_large() -> None:
+    for pending in _own_lists():
         pending.flush_if_large()
+
+
+def begin_model_call(model: object, training: bool) -> None:
+    """A training step may call one model several times, so there only a `backward` ends a round."""
+    if thread.dispatch.trace is None:
+        for pending in _own_lists():
+            pending.pass_seam(
+                model, not (training and thread.grad_enabled) or pending.has_passed(end_backward)
+            )
+
+
+def end_backward() -> None:
+    if thread.dispatch.trace is None:
+        for pending in _own_lists():
+            pending.pass_seam(end_backward, may_cut=True)
 
 
 @contextlib.contextmanager

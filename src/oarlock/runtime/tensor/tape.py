@@ -166,6 +166,8 @@ def backward(outputs: Sequence[TensorBase], seeds: Sequence[TensorBase | None], 
                 listener(reach)
     finally:
         _running.reach = outer
+    if outer is None:
+        state.end_backward()
     state.flush_if_large()
 
 

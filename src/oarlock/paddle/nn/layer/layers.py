@@ -22,7 +22,7 @@ from oarlock.paddle.nn.layer import _state
 from oarlock.paddle.nn.layer._converting import Converting
 from oarlock.paddle.tensor._storage import unset
 from oarlock.paddle.utils import unique_name
-from oarlock.runtime.tensor.state import current_program, current_trace, flush_if_large
+from oarlock.runtime.tensor.state import begin_model_call, current_program, current_trace, flush_if_large
 
 __all__ = ["Layer"]
 
@@ -102,6 +102,8 @@ class Layer(Converting, SavedByStateDict):
         forward = self._hooked if self._forward_pre_hooks or self._forward_post_hooks else self.forward
         if _calls.inside_a_layer:
             return forward(*inputs, **kwargs) if kwargs else forward(*inputs)
+        if self._sub_layers or self._parameters:  # a bare activation may come many times in one round
+            begin_model_call(self, self.training)
         _calls.inside_a_layer = True
         try:
             result = forward(*inputs, **kwargs)
