@@ -7,6 +7,7 @@ import typer
 
 from oarlock.cli import ckpt
 from oarlock.cli.check import check
+from oarlock.cli.compile import compile_models
 from oarlock.cli.devices import devices
 from oarlock.cli.run import run
 from oarlock.cli.test import test
@@ -16,6 +17,7 @@ app.command(context_settings={"allow_interspersed_args": False, "ignore_unknown_
 app.command()(devices)
 app.command()(test)
 app.command()(check)
+app.command("compile")(compile_models)
 app.add_typer(ckpt.app, name="ckpt")
 
 

@@ -130,7 +130,7 @@ class Function:
         self._body, self._free = body, free
         self._captures: deque[_Capture] = deque(maxlen=_CAPTURES)
         self._bound: BoundedCache[_Binding] = BoundedCache(_BINDINGS)
-        self._traceable = True
+        self.traceable = True  # until a size is found to depend on the data
         self._lock = forking.new_lock()
 
     def __call__(
@@ -177,13 +177,13 @@ class Function:
                 if capture.device is device and (symbols := capture.symbols_for(types)) is not None:
                     return self._bound.put(key, (capture, symbols, {}))
             try:
-                if self._traceable:
+                if self.traceable:
                     self._captures.appendleft(capture := _Capture(self._body, types, self._free, held))
                     return self._bound.put(key, (capture, capture.symbols_for(types) or [], {}))
             except MisfitError:
                 return None
             except UntraceableError:  # some size depends on the data, so the Python has to run each time
-                self._traceable = False
+                self.traceable = False
         return None
 
     def _untraced(self, inputs: Sequence[Lazy], held: Sequence[TensorBase]) -> list[Lazy]:
