@@ -45,7 +45,7 @@ def compiled(tmp_path, monkeypatch):
 
 def test_a_schedule_serves_nearby_sizes_that_pass_its_guards(compiled):
     assert [compiled(rows) for rows in (100, 100, 130, 1000, 90)] == [True, False, False, True, False]
-    assert [compiled(rows) for rows in (4, 3, 3)] == [True, True, False]  # three rows do not fill the tile
+    assert [compiled(rows) for rows in (2, 3, 1, 1)] == [True, False, True, False]  # one row has no loop
 
 
 def test_another_constant_or_layout_is_another_graph(compiled):

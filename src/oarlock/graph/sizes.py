@@ -16,6 +16,7 @@ import functools
 import itertools
 import math
 import operator
+import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
@@ -30,6 +31,7 @@ _Terms: TypeAlias = "dict[tuple[_Atom, ...], int]"
 
 _RELATIONS: dict[str, Callable[[int, int], bool]] = {"==": operator.eq, ">=": operator.ge}
 _serials = itertools.count()
+_SYMBOL = re.compile(r"s\d+")
 _LONGEST_SOURCE = 60  # a longer part of an unknown size gets a name, or nesting would double its text
 _LONGEST_MINIMUM = 1000  # where there are examples, a guard settles a longer one, for the same reason
 _MISFIT = "the sizes that were unknown when this call was recorded do not fit it"
@@ -70,6 +72,7 @@ class SizeScope:
         self.assumptions: list[Assumption] = []  # until a trace puts them into its graph
         self._atoms: dict[str, _Atom] = {}
         self._definitions: dict[str, str] = {}
+        self._ties: dict[str, frozenset[str]] = {}  # for a symbol, all that guarded equations link it to
 
     def symbol(self, example: int | None = None) -> Dim:
         self.symbols.append(f"s{len(self.symbols)}")
@@ -80,6 +83,11 @@ class SizeScope:
         taken = self.assumptions.copy()
         self.assumptions.clear()
         return taken
+
+    def _tied(self, size: Dim) -> frozenset[str]:
+        """Its symbols, and those that are linked to them."""
+        own = frozenset(_SYMBOL.findall(source(size)))
+        return own.union(*(self._ties.get(symbol, ()) for symbol in own))
 
     def _atom(self, source: str, example: int | None, natural: bool) -> Dim:
         if source not in self._atoms:
@@ -302,8 +310,15 @@ def _holds(difference: Size, relation: str) -> bool:
             )
         return proved
     answer = _RELATIONS[relation](difference.example, 0)
-    difference.scope.guards[f"{'' if answer else 'not '}{source(difference)} {relation} 0"] = None
+    _guard(difference, relation, answer)
+    if answer and relation == "==":
+        tied = difference.scope._tied(difference)
+        difference.scope._ties |= dict.fromkeys(tied, tied)
     return answer
+
+
+def _guard(difference: Dim, relation: str, answer: bool) -> None:
+    difference.scope.guards[f"{'' if answer else 'not '}{source(difference)} {relation} 0"] = None
 
 
 def source(size: Size) -> str:
@@ -544,5 +559,17 @@ def ceil_div(a: Size, b: Size) -> Size:
 
 
 def alike(a: Size, b: Size) -> bool:
-    """Equality for optional optimisations: "no" adds no guard, and a coincidence is not trusted."""
-    return isinstance(a, int) == isinstance(b, int) and example(a) == example(b) and surely_equal(a, b)
+    """Equality for optional optimisations: "no" adds no guard, and a coincidence is not trusted.
+
+    It is one unless both sizes come from the same symbols, or from symbols that guards already link.
+    """
+    if isinstance(a, int) or isinstance(b, int):
+        return isinstance(a, int) and isinstance(b, int) and a == b
+    if example(a) != example(b):
+        return False
+    difference = a - b
+    if isinstance(difference, int) or difference.example is None:
+        return surely_equal(a, b)
+    if related := a.scope._tied(a) == a.scope._tied(b):
+        _guard(difference, "==", True)
+    return related

@@ -34,11 +34,14 @@ class _Variant(NamedTuple):
         return self.compiled.bind(list(values.values()))
 
 
-def _choose_symbols(history: Sequence[Sequence[int]]) -> tuple[int | None, ...]:
-    """Sizes that have always changed together share a symbol."""
-    numbers: dict[tuple[int, ...], int] = {}
+def _choose_symbols(last: _Variant, sizes: Sequence[int]) -> tuple[int | None, ...]:
+    """Sizes that have always changed together share a symbol. Those that have once parted never do again."""
+    numbers: dict[tuple[int | None, int, int], int] = {}
     return tuple(
-        numbers.setdefault(seen, len(numbers)) if len(set(seen)) > 1 else None for seen in zip(*history)
+        None
+        if symbol is None and former == size
+        else numbers.setdefault((symbol, former, size), len(numbers))
+        for symbol, former, size in zip(last.symbols, last.sizes, sizes)
     )
 
 
@@ -72,8 +75,11 @@ class Family:
         for variant in variants:
             if (executable := variant.bind(sizes)) is not None:
                 return executable
-        history = [*(variant.sizes for variant in variants if self._device.symbolic), sizes]
-        symbols = tuple(range(len(sizes))) if all_vary else _choose_symbols(history)
+        symbols: tuple[int | None, ...] = (None,) * len(sizes)
+        if all_vary:
+            symbols = tuple(range(len(sizes)))
+        elif variants and self._device.symbolic:
+            symbols = _choose_symbols(variants[-1], sizes)
         scope = SizeScope()
         examples = {symbol: size for symbol, size in zip(symbols, sizes) if symbol is not None}
         dims = [scope.symbol(size) for size in examples.values()]

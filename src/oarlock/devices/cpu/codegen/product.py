@@ -70,13 +70,17 @@ class _Task:
 
     def _first_row(self, tile: Int) -> Int:
         """A tile that would run past the last row starts earlier instead."""
-        return self._context.b.minimum(self._top + tile * self._tile.rows, self._rows - self._tile.rows)
+        b, height = self._context.b, self._tile.rows
+        filled = b.minimum(self._rows, height) if self._context.kernel.clamped else height
+        return b.minimum(self._top + tile * height, self._rows - filled)
 
     def _address(self, operand: int, at: dict[int, Int]) -> Val:
         x = self._product.args[operand]
         return Point(self._context, self._at | dict.fromkeys(self._inner, 0) | at).address(x.data, x.index)
 
     def _row_address(self, row: Int) -> Val:
+        if self._context.kernel.clamped:
+            row = self._context.b.minimum(row, self._rows - 1)
         return self._address(0, self._context.unravel(row, self._row_axes))
 
     def _in_strip(self, row: Int, column: Int) -> Val:

@@ -68,6 +68,7 @@ class Kernel:
     vector_axis: int | None = None
     lanes: int = 1
     overlaps: bool = False  # the last vector starts early, so that the body needs no copy for a shorter one
+    clamped: bool = False  # a product may have fewer rows than its tile, which then repeats the last
     prefetched: Sequence[Expr] = ()  # loads that are requested some points ahead
     task_axis: int = 0
     block: int = 1
@@ -155,6 +156,7 @@ class Signature:
             f"for {self._sizes(kernel.extents)} reduce {self._sizes(kernel.reduced)}"
             + (f" limit {index(kernel.limit)}" if kernel.limit else "")
             + (f" tile {'x'.join(str(int(n)) for n in kernel.tile)}" if kernel.tile else "")
+            + " clamped" * kernel.clamped
             + f" vector i{kernel.vector_axis}x{kernel.lanes}{' overlapping' * kernel.overlaps}"
             + f" tasks i{kernel.task_axis}/{kernel.block}"
         ]

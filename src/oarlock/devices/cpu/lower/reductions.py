@@ -99,8 +99,7 @@ def _ranked(
 
 def choose_tile(target: Target, dtype: DType, rows: Size, columns: int, width: int | None = None) -> Tile:
     """The best tile, or the best of that width."""
-    ranked = _ranked(target, _lanes(target, dtype), sizes.example(rows), columns, width)
-    return next(tile for _, tile in ranked if rows >= tile.rows)
+    return _ranked(target, _lanes(target, dtype), sizes.example(rows), columns, width)[0][1]
 
 
 def cycles_a_row(target: Target, dtype: DType, rows: int, width: int) -> float:

@@ -18,6 +18,7 @@ _WIDEST_BLOCK = 256
 _STREAMED_BYTES = 128 << 10
 _FAR_BYTES = 256
 _MOST_GATHERED = 8
+_AMPLE_TILES = 4  # a changing number of rows that fills so many tiles seldom falls below one
 _DISTANT_BYTES = 1 << 20  # a smaller image may well be in the L2 cache already
 _LONG_BODY = 160  # operations; a second copy of so many takes long to compile
 
@@ -175,6 +176,8 @@ def _tile_tasks(kernel: Kernel, target: Target) -> Kernel:
         and sizes.example(packed.size) * packed.dtype.itemsize > _STREAMED_BYTES
     )
     tile = kernel.tile._replace(gathered=_gathered_tiles(kernel, kernel.tile), streamed=streamed)
+    scarce = not isinstance(rows, int) and count([rows]) < _AMPLE_TILES * tile.rows and not tile.gathered
+    clamped = tile.rows > 1 and (scarce or rows < tile.rows)
     strips = batch * sizes.ceil_div(rows, tile.rows * max(tile.gathered, 1))
     column = len(kernel.extents) - 1
     panels = -(-count(kernel.extents[column:]) // tile.columns)
@@ -188,5 +191,6 @@ def _tile_tasks(kernel: Kernel, target: Target) -> Kernel:
     lanes = math.gcd(target.lanes * _unrolling(replace(kernel, reduced=())), tile.columns)
     tasks = strips * sizes.ceil_div(kernel.extents[column], block)
     return replace(
-        kernel, tile=tile, vector_axis=column, lanes=lanes, task_axis=column, block=block, tasks=tasks
-    )
+        kernel, tile=tile, clamped=clamped, vector_axis=column, lanes=lanes, task_axis=column, block=block,
+        tasks=tasks,
+    )  # fmt: skip
