@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oarlock.devices.cpu import device
-from oarlock.devices.cpu.run import executable, schedule, threads
+from oarlock.devices.cpu.run import derived, executable, schedule, threads
 
 SIDES = ("start", "end")
 PAGE = mmap.PAGESIZE
@@ -67,31 +67,30 @@ def install(monkeypatch, side):
         return lone
 
     def guarded_bind(program, symbols):
-        packed = []  # the arena, the cache, and then each group's scratch memory
+        packed = []  # the arena, and then each group's scratch memory
 
         def pack(sizes, lives):
-            if len(packed) < 2 or not sizes:
+            if not packed or not sizes:
                 packed.append(windows := _spread(sizes, side) if sizes else Windows(0, []))
                 return [offset for offset, _ in windows.parts], windows.size
             # The runner writes a cache tile's number at offset 0. All groups' other blocks must stay apart.
-            rest = _spread(sizes[1:], side, max([PAGE, *(earlier.size for earlier in packed[2:])]))
+            rest = _spread(sizes[1:], side, max([PAGE, *(earlier.size for earlier in packed[1:])]))
             packed.append(windows := Windows(rest.size, [(0, sizes[0]), *rest.parts]))
             return [offset for offset, _ in windows.parts], windows.size - schedule._SCRATCH_GAP
 
         bound = bind(program, symbols, pack)
         if bound is not None:
-            arena, cache, *scratches = packed
+            arena, *scratches = packed
             each = max((scratch.size for scratch in scratches), default=0)
             starts = [arena.size + each * thread for thread in range(threads.count())]
             own = [(start + at, size) for start in starts for x in scratches for at, size in x.parts]
             bound._arena_size = Windows(bound._arena_size + PAGE, arena.parts + own)
-            bound._cache_size = Windows(cache.size + PAGE, cache.parts)
         return bound
 
     monkeypatch.setattr(schedule.Program, "bind", guarded_bind)
     monkeypatch.setattr(device, "_type_and_size", device._type_and_size.__wrapped__)
     monkeypatch.setattr(executable, "take_arena", block)
     monkeypatch.setattr(executable, "give_arena", lambda arena: None)
-    for module in device, executable:
+    for module in derived, device, executable:
         monkeypatch.setattr(module, "Block", block)
         monkeypatch.setattr(module, "size_class", int)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from oarlock.devices.cpu.codegen.kernel import generate
-from oarlock.devices.cpu.codegen.runner import ARENA, CACHE, FIRST_INPUT
+from oarlock.devices.cpu.codegen.runner import ARENA, FIRST_INPUT
 from oarlock.devices.cpu.ir.expressions import Storage
 from oarlock.devices.cpu.ir.kernels import Kernel, Signature
 from oarlock.devices.cpu.ir.target import Target
@@ -17,6 +18,7 @@ from oarlock.devices.cpu.native import compile_workers, jit
 from oarlock.devices.cpu.optimize import fusion, loops, memory_plan, split_reductions, tile_fusion
 from oarlock.devices.cpu.optimize.memory_plan import Lifetime
 from oarlock.devices.cpu.run import threads
+from oarlock.devices.cpu.run.derived import Form
 from oarlock.devices.cpu.run.schedule import SCRATCH, Block, Formula, Group, Launch, Place, Schedule, formula
 from oarlock.devices.protocol import InputInfo
 from oarlock.graph import Graph, Size, SizeScope, sizes
@@ -66,6 +68,23 @@ def _writing(steps: Sequence[Sequence[Kernel]], storages: Collection[Storage]) -
     ]
 
 
+def _forms(cached: Sequence[Kernel], inputs: Sequence[Storage]) -> dict[Storage, Form]:
+    """How each storage that these kernels write comes from parameters, in terms that hold in any graph."""
+    forms = {storage: Form("parameter", 0, [n], []) for n, storage in enumerate(inputs)}
+    for step, kernel in enumerate(cached):
+        signature = Signature(kernel)
+        read = [forms[x] for x in signature.storages if x not in kernel.written]
+        parameters = list(dict.fromkeys(n for form in read for n in form.parameters))
+        operands = [(form.recipe, [parameters.index(n) for n in form.parameters]) for form in read]
+        steps = sorted({step}.union(*(form.steps for form in read)))
+        for position, storage in enumerate(signature.storages):
+            if storage in kernel.written:
+                size = int(storage.size) * storage.dtype.itemsize
+                recipe = hashlib.sha256(f"{signature.text} {operands} {position} {size}".encode())
+                forms[storage] = Form(recipe.hexdigest(), size, parameters, steps)
+    return forms
+
+
 class _ScheduleBuilder:
     """Gives each storage its place, and turns sizes into formulas."""
 
@@ -113,10 +132,10 @@ class _ScheduleBuilder:
         sharers = Counter(self._alias_root(storage) for storage, _ in lowered.outputs)
         given = set(lowered.inputs)
         fresh = [storage for storage in sharers if storage not in given]
-        framed = enumerate([*lowered.inputs[:count], *fresh, *numbers], FIRST_INPUT)
+        framed = enumerate([*lowered.inputs[:count], *fresh, *numbers, *self._cache], FIRST_INPUT)
         self._places |= {storage: (slot, 0) for slot, storage in framed}
         checked = max(_writing(steps, lowered.check_flags), default=-1) + 1
-        cache = self._blocks(CACHE, dict.fromkeys(self._cache, Lifetime(0, 0)))
+        forms = _forms(self._cached, lowered.inputs)
         arena, groups = self._arena(steps, checked), [self._group(step) for step in steps]
 
         outputs = []
@@ -132,14 +151,13 @@ class _ScheduleBuilder:
             for node, found in lowered.checks
         ]
         fresh_bytes = [self._needed(storage.size * storage.dtype.itemsize) for storage in fresh]
-        read_for_cache = memory_plan.lifetimes(self._cached)
+        derived = [forms[storage] for storage in self._cache]
         over_inputs = {storage for storage, root in self._alias_roots.items() if root.donated}
         return Schedule(
-            groups, list(self._formulas), list(scope.guards), arena, cache, fresh_bytes, outputs, checks,
+            groups, list(self._formulas), list(scope.guards), arena, derived, fresh_bytes, outputs, checks,
             inputs=count,
             number_format="".join(_NUMBER_FORMATS[storage.dtype.kind] for storage in numbers),
             cached_steps=len(self._cached),
-            parameters=[n for n, storage in enumerate(lowered.inputs) if storage in read_for_cache],
             checked=checked,
             overwriting=min(_writing(steps, over_inputs), default=len(steps)),
         )  # fmt: skip

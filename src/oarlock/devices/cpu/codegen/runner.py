@@ -24,8 +24,9 @@ RUN, SERVE, DISMISS = 1, 2, 3  # b steps from address a; serve as thread a; make
 # arguments are where the threads' scratch memory lies in the arena, and the size of each one's.
 STEP_WORDS = 6
 
-# A run's frame holds the addresses of its arena, its cache, its inputs and its new outputs, then its numbers.
-ARENA, CACHE, FIRST_INPUT = 0, 1, 2
+# A run's frame holds the addresses of its arena, its inputs and its new outputs, then its numbers,
+# and then the addresses of its derived forms.
+ARENA, FIRST_INPUT = 0, 1
 
 # Words of the shared state. Those that change apart lie in separate cache lines.
 _LINE = 16

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import itertools
 import struct
 import time
-from collections.abc import Callable, MutableMapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from oarlock.devices import observation
 from oarlock.devices.cpu.ir.layout import Layout
 from oarlock.devices.cpu.native.memory import Block, CpuBuffer, give_arena, size_class, take_arena
 from oarlock.devices.cpu.run import threads
+from oarlock.devices.cpu.run.derived import DerivedForms
 from oarlock.devices.protocol import Buffer, Device
 from oarlock.graph import Node, TensorType
 from oarlock.ops.indexing import CheckFailedError
@@ -25,12 +27,10 @@ class ProgramInfo(NamedTuple):
     """What holds for a program whatever its sizes."""
 
     device: Device
-    # The cache and the parameters' serials, kept for as long as the first of those parameters is.
-    caches: MutableMapping[Buffer, tuple[list[int], Block]]
+    forms: DerivedForms | None
     inputs: int
     number_format: str
-    cached_steps: int  # the first steps, which fill the cache
-    parameters: list[int]  # the inputs that those read
+    cached_steps: int  # the first steps, which make the derived forms
     checked: int  # the step before which all checks have run
     overwriting: int  # the first step that writes over an input
 
@@ -78,6 +78,13 @@ def _segments(info: ProgramInfo, steps: Sequence[Step]) -> list[tuple[int, int]]
     return list(itertools.pairwise(sorted(stops)))
 
 
+def _run_some(run: Callable[[int, int, bytes], None], frame: bytes, steps: list[int], rest: bytes) -> None:
+    """Steps that follow each other take one call."""
+    for _, pairs in itertools.groupby(enumerate(steps), lambda pair: pair[1] - pair[0]):
+        stretch = [step for _, step in pairs]
+        run(stretch[0], stretch[-1] + 1, frame + rest)
+
+
 class NativeExecutable:
     def __init__(
         self,
@@ -88,33 +95,26 @@ class NativeExecutable:
         byte_counts: Sequence[int],
         code: object,
     ) -> None:
-        """`byte_counts` are those of the arena, the cache and each new output. `code` is kept loaded."""
+        """`byte_counts` are those of the arena and each new output. `code` is kept loaded."""
         if max(byte_counts) >= 1 << 62:
             raise MemoryError("no machine could hold this plan's working memory")
         self._code = code
         self._info, self._steps, self._checks, self._outputs = info, steps, checks, outputs
-        self._arena_size, self._cache_size, *self._fresh_sizes = map(size_class, byte_counts)
+        self._arena_size, *self._fresh_sizes = map(size_class, byte_counts)
         self._frame = struct.Struct(f"{len(byte_counts) + info.inputs}q{info.number_format}").pack
         self._viewed = [output.block for output in outputs if output.shared and output.block < info.inputs]
         self._segments = _segments(info, steps)
         self._table = threads.StepTable([step.entries for step in steps])
 
     def __call__(self, buffers: Sequence[Any], numbers: Sequence[complex]) -> list[Buffer]:
-        device, caches, inputs, _, cached_steps, parameters, checked, overwriting = self._info
+        device, forms, inputs, _, _, checked, overwriting = self._info
         fresh = [*map(Block, self._fresh_sizes)]
-        arena = cache = take_arena(self._arena_size)
-        stale = False
-        if parameters:
-            serials = [buffers[position].serial for position in parameters]
-            known, cache = caches.get(buffers[parameters[0]], (None, cache))
-            if stale := known != serials:
-                cache = Block(self._cache_size)
-        holders = [arena, cache, *buffers, *fresh]
+        arena = take_arena(self._arena_size)
+        holders = [arena, *buffers, *fresh]
         frame = self._frame(*[holder.address for holder in holders], *numbers)
         run = self._run_timed if observation.watching else self._table.run
-        if stale:
-            run(0, cached_steps, frame)
-            caches[buffers[parameters[0]]] = serials, cache
+        if forms is not None:
+            frame += forms.addresses(buffers, functools.partial(_run_some, run, frame))
         for first, last in self._segments:
             if last > overwriting:
                 interrupts.hold()

@@ -5,14 +5,14 @@ from __future__ import annotations
 import functools
 import math
 import textwrap
-import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from oarlock.devices.cpu.codegen.runner import ARENA, CACHE, FIRST_INPUT
+from oarlock.devices.cpu.codegen.runner import ARENA, FIRST_INPUT
 from oarlock.devices.cpu.native.jit import Code
 from oarlock.devices.cpu.native.memory import ALIGNMENT, pack
 from oarlock.devices.cpu.run import threads
+from oarlock.devices.cpu.run.derived import DerivedForms, Form
 from oarlock.devices.cpu.run.executable import (
     CheckFlags,
     KernelStats,
@@ -60,7 +60,7 @@ class Schedule(NamedTuple):
     formulas: list[str]  # those that binding needs
     guards: list[str]
     arena: list[Block]
-    cache: list[Block]
+    forms: list[Form]
     fresh: list[Formula]  # the bytes of each new output
     outputs: list[tuple[int, list[int] | None, bool]]  # each one's block, layout and whether it is shared
     checks: list[tuple[int, list[int]]]  # each one's node, and the blocks of its flags
@@ -68,7 +68,6 @@ class Schedule(NamedTuple):
     inputs: int
     number_format: str
     cached_steps: int
-    parameters: list[int]
     checked: int
     overwriting: int
 
@@ -101,7 +100,8 @@ class Program(Compiled):
         self._schedule, self._symbols, self._code = schedule, scope.symbols, code
         self._types = [(y.dtype, [formula(size) for size in y.shape]) for y in graph.outputs]
         self._checks = [(graph.nodes[number], blocks) for number, blocks in schedule.checks]
-        self._info = ProgramInfo(device, weakref.WeakKeyDictionary(), *schedule[-6:])
+        forms = DerivedForms([Form(*form) for form in schedule.forms]) if schedule.forms else None
+        self._info = ProgramInfo(device, forms, *schedule[-5:])
         self._evaluate = scope.evaluator(schedule.formulas, schedule.guards)
 
     def bind(self, symbols: Sequence[int], pack: Packing = pack) -> Executable | None:
@@ -117,8 +117,8 @@ class Program(Compiled):
         def packed(blocks: Sequence[Block]) -> tuple[list[int], int]:
             return pack([known(size) for size, _, _ in blocks], [block[1:] for block in blocks])
 
-        (in_arena, arena_bytes), (in_cache, cache_bytes) = packed(schedule.arena), packed(schedule.cache)
-        offsets = {ARENA: in_arena, CACHE: in_cache}
+        in_arena, arena_bytes = packed(schedule.arena)
+        offsets = {ARENA: in_arena}
 
         def entry(launch: Launch) -> threads.Entry:
             arguments: list[int] = []
@@ -149,7 +149,7 @@ class Program(Compiled):
             Output(block, type, tuple(layout) if layout else None, shared)
             for type, (block, layout, shared) in zip(types, schedule.outputs)
         ]
-        blocks = [arena_bytes + each * threads.count(), cache_bytes, *map(known, schedule.fresh)]
+        blocks = [arena_bytes + each * threads.count(), *map(known, schedule.fresh)]
         return NativeExecutable(self._info, steps, checks, outputs, blocks, self._code)
 
     def listing(self) -> str:
