@@ -117,6 +117,14 @@ class Device(ABC):
         """Those that it knows of `allocated`, `reserved`, `max_allocated` and `max_reserved`, in bytes."""
         return {}
 
+    def settled_layouts(self, graph: Graph, sources: Sequence[InputInfo]) -> Mapping[int, Hashable]:
+        """By position, the layouts that donated inputs will have when the graph next runs, if they change."""
+        return {}
+
+    def rearranged(self, buffer: Buffer, layout: Hashable) -> Buffer:
+        """A copy in a layout that `settled_layouts` gave."""
+        raise NotImplementedError
+
     @abstractmethod
     def compile(self, graph: Graph, sources: Sequence[InputInfo], scope: SizeScope) -> Compiled:
         """Prepares a graph of claimed nodes. Its scalar inputs come last."""

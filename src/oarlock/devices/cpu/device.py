@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 
@@ -41,6 +41,18 @@ class Cpu(Device):
         from oarlock.devices.cpu.ir import target
 
         return half is dtypes.bfloat16 and target.select(self._isa).multiplies_pairs
+
+    def settled_layouts(self, graph: Graph, infos: Sequence[InputInfo]) -> Mapping[int, Hashable]:
+        from oarlock.devices.cpu.lower import settling
+
+        return settling.settled_layouts(graph, infos)
+
+    def rearranged(self, buffer: Buffer, layout: Hashable) -> Buffer:
+        assert isinstance(layout, tuple)
+        array = self.read(buffer)
+        copy = CpuBuffer(self, Block(size_class(array.nbytes)), buffer.type, layout, False)
+        copy.array()[...] = array
+        return copy
 
     def compile(self, graph: Graph, infos: Sequence[InputInfo], scope: SizeScope) -> Compiled:
         with _compiling:

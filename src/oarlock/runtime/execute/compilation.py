@@ -5,10 +5,11 @@ from __future__ import annotations
 import functools
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
-from oarlock.devices import Compiled, Device, Executable, InputInfo, observation
+from oarlock.devices import Buffer, Compiled, Device, Executable, InputInfo, observation
+from oarlock.devices.protocol import Numbers
 from oarlock.graph import Graph, Size, SizeScope
 from oarlock.passes.decomposition import decompose
 from oarlock.passes.resizing import retype, split_sizes
@@ -95,8 +96,24 @@ class Family:
 _families: BoundedCache[Family] = BoundedCache(256)
 
 
+def _settling(
+    graph: Graph, sources: Sequence[InputInfo], device: Device, layouts: Mapping[int, Hashable]
+) -> Executable:
+    """Gives inputs those layouts first, so that the next run finds this compilation."""
+    settled = tuple(x._replace(layout=layouts.get(n, x.layout)) for n, x in enumerate(sources))
+    executable = executable_for(graph, settled, device)
+
+    def run(buffers: Sequence[Buffer], numbers: Numbers) -> list[Buffer]:
+        moved = [device.rearranged(x, layouts[n]) if n in layouts else x for n, x in enumerate(buffers)]
+        return executable(moved, numbers)
+
+    return run
+
+
 def executable_for(graph: Graph, sources: tuple[InputInfo, ...], device: Device) -> Executable:
     """For a graph without symbols. Graphs that differ only in their sizes share a family."""
+    if layouts := device.settled_layouts(graph, sources):
+        return _settling(graph, sources, device, layouts)
     fixed = {value for value, source in zip(graph.inputs, sources) if source.parameter}
     structure, sizes = split_sizes(graph, fixed)
     key = reasons.Key(device, structure, sources, tuple(node.origin for node in graph.nodes))

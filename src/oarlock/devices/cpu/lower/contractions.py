@@ -19,7 +19,7 @@ from oarlock.ops.windows import Window
 _Sliding = tuple[int, ...] | tuple[tuple[int, int], ...]  # the strides, the dilations or the paddings
 
 _CHANNELS_LAST = (0, 2, 3, 1)
-_FILTERS_LAST = (2, 3, 1, 0)
+FILTERS_LAST = (2, 3, 1, 0)
 _FEW_CHANNELS = 4  # an image with no more than these is read as it lies
 
 
@@ -96,7 +96,7 @@ def _image(
 
 
 def _filters(builder: KernelBuilder, weight: TensorExpr, tiled: bool) -> TensorExpr:
-    return _widened(weight) if tiled else builder.store(_widened(weight), _FILTERS_LAST)
+    return _widened(weight) if tiled else builder.store(_widened(weight), FILTERS_LAST)
 
 
 def _channel(group: Index, member: Index, members: Size) -> Index:
@@ -136,7 +136,7 @@ def _conv(
 ) -> TensorExpr:
     window, _ = convolution.geometry(x.shape, weight.shape, groups, **sliding)
     if edge := _winograd_edge(builder, x, out.shape, window, groups, weight):
-        taps, x = builder.store(_widened(weight), _FILTERS_LAST), image_in_memory(builder, _widened(x))
+        taps, x = builder.store(_widened(weight), FILTERS_LAST), image_in_memory(builder, _widened(x))
         return winograd.convolve(builder, x, taps.at, Tiling(out.shape, edge, paddings_of(window)), out.dtype)
     made, taken = out.shape[1] // groups, weight.shape[1]
     n, row, column, group, filter, tap_row, tap_column, channel = map(axis, range(8))
@@ -161,14 +161,14 @@ def _conv_filter(
     if edge := _winograd_edge(builder, x, y.shape, window, groups, None):
         x, y = (image_in_memory(builder, _widened(image)) for image in (x, y))
         taps = winograd.filter_gradient(builder, x, y, Tiling(y.shape, edge, paddings_of(window)), out.dtype)
-        return laid_out(taps, out.shape, _FILTERS_LAST)
+        return laid_out(taps, out.shape, FILTERS_LAST)
     made, taken = filters[0] // groups, filters[1]
     tap_row, tap_column, channel, group, filter, n, row, column = map(axis, range(8))
     image = _image(builder, x, paddings_of(window), made != 1)
     a = image.at(n, _channel(group, channel, taken), *cells(window, (row, column), (tap_row, tap_column)))
     b = image_in_memory(builder, _widened(y)).at(n, _channel(group, filter, made), row, column)
     extents, depth = (*filters[2:], taken, groups, made), (y.shape[0], *y.shape[2:])
-    return laid_out(_result(builder, out, a, b, extents, depth), out.shape, _FILTERS_LAST)
+    return laid_out(_result(builder, out, a, b, extents, depth), out.shape, FILTERS_LAST)
 
 
 class _Phase(NamedTuple):

@@ -1,0 +1,57 @@
+"""Foresees the layouts that training leaves parameters in, so that its first step compiles like the rest."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+
+from oarlock.devices.cpu.ir.layout import Layout
+from oarlock.devices.cpu.lower import lowering
+from oarlock.devices.cpu.lower.contractions import FILTERS_LAST
+from oarlock.devices.protocol import InputInfo
+from oarlock.graph import Graph, Value
+from oarlock.ops import convolution, elementwise
+from oarlock.passes.decomposition import decompose
+
+
+def _gradient_layout(filters: Value) -> Layout:
+    order = [n for n in FILTERS_LAST if filters.shape[n] != 1] if filters.ndim == len(FILTERS_LAST) else []
+    return None if order == sorted(order) else tuple(order)
+
+
+def settled_layouts(graph: Graph, infos: Sequence[InputInfo]) -> dict[int, Hashable]:
+    """For row-major filters that the graph updates, and their optimizer's state: their gradient's layout."""
+    unsettled = {
+        n: layout
+        for n, (x, info) in enumerate(zip(graph.inputs, infos))
+        if info.donated and info.layout is None and (layout := _gradient_layout(x))
+    }
+    if not any(infos[n].parameter for n in unsettled):
+        return {}
+    graph = decompose(graph, lowering.claims)
+    gradients = {
+        x for x, info in zip(graph.inputs, infos) if info.layout and info.layout == _gradient_layout(x)
+    }
+    neighbours: defaultdict[Value, list[Value]] = defaultdict(list)
+    for node in graph.nodes:
+        if node.op is convolution.conv2d_filter:
+            gradients.add(node.outputs[0])
+        elif node.op in elementwise.ELEMENTWISE:
+            (result,) = node.outputs
+            for x in (x for x in node.operands if x.shape == result.shape):
+                neighbours[x].append(result)
+                neighbours[result].append(x)
+    settled: set[Value] = set()
+    for n in unsettled:
+        if infos[n].parameter and not gradients.isdisjoint(group := _connected(graph.inputs[n], neighbours)):
+            settled |= group
+    return {n: layout for n, layout in unsettled.items() if graph.inputs[n] in settled}
+
+
+def _connected(start: Value, neighbours: defaultdict[Value, list[Value]]) -> set[Value]:
+    found, waiting = {start}, [start]
+    while waiting:
+        new = set(neighbours[waiting.pop()]) - found
+        found |= new
+        waiting += new
+    return found
