@@ -9,7 +9,7 @@ from oarlock import paddle
 from oarlock.conformance.samples import RECORDS
 from oarlock.devices.reference import Interpreter
 from oarlock.export.paddle_rules import RULES
-from oarlock.graph import OPS, Primitive, TensorType, build, dtypes
+from oarlock.graph import OPS, Composite, TensorType, build, dtypes
 from oarlock.paddle._opset import writing
 
 # Their operations take no key, so only the types can agree. tests/tensor/test_random.py judges the numbers.
@@ -48,7 +48,7 @@ def other_dtypes(name):
 
 
 def test_every_primitive_has_a_rule():
-    lacking = {name for name, op in OPS.items() if isinstance(op, Primitive) and op not in RULES}
+    lacking = {name for name, op in OPS.items() if not isinstance(op, Composite) and op not in RULES}
     assert lacking == {"if", "while"}  # the writer walks into those itself, as the next test shows
 
 

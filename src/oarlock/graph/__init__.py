@@ -17,12 +17,12 @@ from oarlock.graph.graph import (
     rewrite,
     types_of,
 )
-from oarlock.graph.op import OPS, Composite, Op, Primitive
+from oarlock.graph.op import OPS, Composite, Op, Primitive, Shortcut
 from oarlock.graph.sizes import Dim, Shape, Size, SizeScope
 from oarlock.graph.types import TensorType
 
 __all__ = [
     "OPS", "Array", "AttrItems", "Attrs", "Composite", "DType", "Dim", "Gradients", "Graph", "Node", "Op",
-    "Primitive", "Rule", "Shape", "Size", "SizeScope", "TensorType", "Value", "build", "dtypes", "inline",
-    "prune", "repeat", "rewrite", "sizes", "types_of",
+    "Primitive", "Rule", "Shape", "Shortcut", "Size", "SizeScope", "TensorType", "Value", "build", "dtypes",
+    "inline", "prune", "repeat", "rewrite", "sizes", "types_of",
 ]  # fmt: skip

@@ -126,26 +126,13 @@ def argmin(x: Value, *, axis: int, keepdim: bool) -> Value:
     return _first_position(min_, x, axis, keepdim)
 
 
-@primitive(lambda x, *, axis: np.cumsum(x, axis, x.dtype), NUMBERS, host=True)
+@primitive(lambda x, *, axis: np.add.accumulate(x, axis, x.dtype), NUMBERS, host=True)
 def cumsum(x: TensorType, *, axis: int) -> TensorType:
     require_axes([axis], x.ndim)
     return x
 
 
 cumsum.grad = lambda g, out, x, axis: flip(cumsum(flip(g, axis=(axis,)), axis=axis), axis=(axis,))
-
-
-def _argsort(x: Array, *, axis: int, descending: bool) -> Any:
-    if not descending:
-        return np.argsort(x, axis, kind="stable")
-    return x.shape[axis] - 1 - np.flip(np.argsort(np.flip(x, axis), axis, kind="stable"), axis)
-
-
-@primitive(_argsort, ORDERED, host=True)
-def argsort(x: TensorType, *, axis: int, descending: bool) -> TensorType:
-    """Stable in both directions; NaN counts as the greatest value."""
-    require_axes([axis], x.ndim)
-    return TensorType(int64, x.shape)
 
 
 @primitive(lambda x, *, shape: np.argwhere(x).reshape(shape), ALL, host=True)

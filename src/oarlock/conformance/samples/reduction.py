@@ -1,4 +1,4 @@
-"""Samples of reductions, scans and sorting."""
+"""Samples of reductions and scans."""
 
 from collections.abc import Callable
 from typing import Any
@@ -84,14 +84,6 @@ record(
     case(tensor(4, 2, 3), axis=0),
     case(tensor(2, 0), axis=1),
     invalid=[case(tensor(3), axis=1)],
-)
-record(
-    ops.argsort,
-    case(tensor(3, 37, domain=TIES), axis=1, descending=True),
-    case(tensor(9, 2, domain=TIES), axis=0, descending=False),
-    case(tensor(2, 0), axis=1, descending=True),
-    expected=lambda x, axis, descending: np.argsort(-x if descending else x, axis, kind="stable"),
-    invalid=[case(tensor(3), axis=1, descending=False)],
 )
 record(
     ops.nonzero,

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from oarlock.graph import DType, Op, dtypes, sizes
-from oarlock.ops import elementwise, indexing, reduction
+from oarlock.ops import elementwise, indexing, reduction, sorting
+from oarlock.ops.define import replaced
 from oarlock.paddle._core.aliasing import updated
 from oarlock.paddle._core.arguments import Name, axis_of, choice, integer, shape_of
 from oarlock.paddle._core.call import call, converted, never_empty, reshaped
@@ -15,7 +16,7 @@ from oarlock.paddle._core.dtypes import DTypeLike, as_dtype
 from oarlock.paddle._core.promotion import common, promoted
 from oarlock.paddle._core.publish import api, as_defined
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor._subscripts import coordinates, narrowed
+from oarlock.paddle.tensor._subscripts import coordinates
 from oarlock.paddle.tensor.creation import clone, positions, zeros
 
 
@@ -72,7 +73,7 @@ def argsort(
     """The indices that put `x` in order. The order is always stable, and NaN is the greatest value."""
     if x.ndim == 0:
         return reshaped(argsort(reshaped(x, 1), axis))
-    return call(reduction.argsort, x, axis=axis_of("argsort", x, axis), descending=bool(descending))
+    return call(sorting.argsort, x, axis=axis_of("argsort", x, axis), descending=bool(descending))
 
 
 @api()
@@ -108,7 +109,8 @@ def topk(
     axis, k = axis_of("topk", x, -1 if axis is None else axis), integer("topk", "k", k)
     if not sizes.all_at_least([k, x._shape[axis] - k], 0):
         raise ValueError(f"topk: k is {k}, but axis {axis} of {x._type} has {x._shape[axis]} elements")
-    indices = clone(narrowed(argsort(x, axis, largest), axis, 0, k))
+    shape = replaced(x._shape, axis, k)
+    indices = call(sorting.argtopk, x, axis=axis, shape=shape, descending=bool(largest))
     return Picked(call(indexing.take_along_axis, x, indices, axis=axis), indices)
 
 
@@ -127,7 +129,7 @@ def kthvalue(x: Tensor, k: int, axis: int | None = None, keepdim: bool = False, 
     def choose(rows: Tensor) -> Tensor:
         if k < 1 or not sizes.maybe_at_most(k, rows._shape[-1]):
             raise ValueError(f"kthvalue: k is {k}, but the axis has {rows._shape[-1]} elements")
-        return argsort(rows)[..., k - 1]
+        return topk(rows, k, largest=False).indices[..., -1]
 
     return one_along("kthvalue", x, -1 if axis is None else axis, keepdim, choose)
 
