@@ -3,14 +3,13 @@
 import argparse
 import json
 import math
-import os
-import shutil
 import sys
 from pathlib import Path
 
 from rich.console import Console
 
 from . import agreement, driver, limits, ratios, report
+from .processes import add_paddle_option
 from .workloads import ENGINES, MODES, WORKLOADS, Case
 
 _ON_REQUEST = ("paddle", "train-read")
@@ -35,12 +34,7 @@ def _parse_arguments() -> argparse.Namespace:
     parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the ratios against the peers here")
     parser.add_argument("--seconds", type=float, default=2.0, help="time given to each figure (default: 2)")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
-    parser.add_argument(
-        "--paddle-python",
-        default=sys.executable,
-        metavar="PATH",
-        help="an interpreter that has the real Paddle (default: this one)",
-    )
+    add_paddle_option(parser)
     arguments = parser.parse_args()
     if not 0 < arguments.seconds < math.inf:
         parser.error(f"--seconds: expected a positive number, got {arguments.seconds}")
@@ -51,9 +45,6 @@ def _parse_arguments() -> argparse.Namespace:
             parser.error(f"{option}: {path} is not a file in an existing directory")
     if not any(mode in ENGINES[engine] for engine in arguments.engines for mode in arguments.modes):
         parser.error("--modes: these engines run only infer")
-    if not (python := shutil.which(arguments.paddle_python)):
-        parser.error(f"--paddle-python: {arguments.paddle_python} is not an executable")
-    arguments.paddle_python = os.path.abspath(python)
     return arguments
 
 
@@ -73,7 +64,7 @@ def main() -> int:
             ]
             measurements += driver.measure(cases, arguments.seconds, arguments.paddle_python)
 
-    comparisons = agreement.compare(measurements)
+    comparisons = agreement.compare({m.case: m.results for m in measurements if not m.failure})
     most = limits.measure()
     records, machine = report.records(measurements, comparisons, most), report.machine(most)
     compared, console = ratios.find(records), Console(width=120, markup=False)
@@ -86,17 +77,9 @@ def main() -> int:
     if arguments.plot:
         ratios.plot(compared, arguments.plot)
 
-    problems = [f"{m.case}: {m.failure}" for m in measurements if m.failure]
-    problems += [
-        f"{case}: differs from {c.reference} by {c.error:.1e}; the tolerance is {c.tolerance:.0e}"
-        for case, c in comparisons.items()
-        if not c.agrees
-    ]
-    for problem in problems:
-        print(problem, file=sys.stderr)
     if not comparisons:
         print("No results were checked: that takes two engines.", file=sys.stderr)
-    return 1 if problems else 0
+    return agreement.exit_status([f"{m.case}: {m.failure}" for m in measurements if m.failure], comparisons)
 
 
 if __name__ == "__main__":

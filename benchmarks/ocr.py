@@ -18,7 +18,7 @@ from rich.console import Console
 from rich.table import Table
 
 from .pages import pages
-from .processes import SETTLE_SECONDS, cores, start
+from .processes import SETTLE_SECONDS, add_paddle_option, cores, start
 
 ENGINES = ("oarlock", "paddle", "onnxruntime")
 TIMED_PAGES, WARM_UP_PAGES, STARTS = 24, 2, 5
@@ -113,11 +113,7 @@ def main() -> int:
         default=TIMED_PAGES,
         help="watch memory over this many pages (default: %(default)s)",
     )
-    parser.add_argument(
-        "--paddle-python",
-        default=sys.executable,
-        help="an interpreter that has the real Paddle (default: this one)",
-    )
+    add_paddle_option(parser)
     arguments = parser.parse_args()
     pythons = {x: arguments.paddle_python if x == "paddle" else sys.executable for x in arguments.engines}
     with tempfile.TemporaryDirectory() as folder:

@@ -13,13 +13,26 @@ from .workloads import WEIGHT_DECAY, Batches, Case, Step, learning_rate, weights
 VERSION = paddle.__version__
 
 
-def _predicting(model: paddle.nn.Layer, case: Case, batches: Batches) -> Step:
-    with tempfile.TemporaryDirectory() as folder:
-        paddle.jit.save(model, f"{folder}/model", [paddle.static.InputSpec(list(case.shape))])
-        config = inference.Config(f"{folder}/model.json", f"{folder}/model.pdiparams")
-        config.enable_mkldnn()
-        config.set_cpu_math_library_num_threads(cores())
-        predictor = inference.create_predictor(config)
+def _model(case: Case) -> paddle.nn.Layer:
+    paddle.set_device("cpu")
+    model = MODELS[case.model]()
+    model.set_state_dict(weights(model.state_dict()))
+    if case.mode == "infer":
+        model.eval()
+    return model
+
+
+def save(case: Case, folder: str) -> None:
+    """Write the model's files, with fixed sizes."""
+    paddle.jit.save(_model(case), f"{folder}/{case.model}", [paddle.static.InputSpec(list(case.shape))])
+
+
+def predicting(case: Case, folder: str, batches: Batches) -> Step:
+    """Load the files that `save` wrote, and return the predictor's step."""
+    config = inference.Config(f"{folder}/{case.model}.json", f"{folder}/{case.model}.pdiparams")
+    config.enable_mkldnn()
+    config.set_cpu_math_library_num_threads(cores())
+    predictor = inference.create_predictor(config)
     given = predictor.get_input_handle(predictor.get_input_names()[0])
     result = predictor.get_output_handle(predictor.get_output_names()[0])
 
@@ -33,10 +46,12 @@ def _predicting(model: paddle.nn.Layer, case: Case, batches: Batches) -> Step:
 
 def prepare(case: Case) -> Step:
     """Build the model and return its step."""
-    paddle.set_device("cpu")
-    model = MODELS[case.model]()
-    model.set_state_dict(weights(model.state_dict()))
     batches = Batches(case)
+    if case.manner == "predictor":
+        with tempfile.TemporaryDirectory() as folder:
+            save(case, folder)
+            return predicting(case, folder, batches)
+    model = _model(case)
 
     def forward(step):
         x = paddle.to_tensor(batches.inputs(step))
@@ -50,8 +65,7 @@ def prepare(case: Case) -> Step:
             return forward(step).numpy()
 
     if case.mode == "infer":
-        model.eval()
-        return _predicting(model, case, batches) if case.manner == "predictor" else infer
+        return infer
 
     optimizer = paddle.optimizer.AdamW(parameters=model.parameters(), weight_decay=WEIGHT_DECAY)
 

@@ -1,13 +1,17 @@
 """The processes in which engines are timed: how one is started, how it answers, and what it may use."""
 
+import argparse
 import contextlib
+import importlib
 import json
 import os
 import resource
+import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import ModuleType
 from typing import IO
 
 # Intel's OpenMP, under Paddle, spins for 200 ms after its last job; the other pools stop sooner.
@@ -22,6 +26,22 @@ def peak_mib() -> int:
 def cores() -> int:
     """How many cores this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _executable(name: str) -> str:
+    if not (path := shutil.which(name)):
+        raise argparse.ArgumentTypeError(f"{name} is not an executable")
+    return os.path.abspath(path)  # workers start in another folder
+
+
+def add_paddle_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--paddle-python",
+        type=_executable,
+        default=sys.executable,
+        metavar="PATH",
+        help="an interpreter that has the real Paddle (default: this one)",
+    )
 
 
 def _environment() -> dict[str, str]:
@@ -56,8 +76,12 @@ def replying() -> Iterator[Callable[[dict], None]]:
         yield lambda reply: print(json.dumps(reply), file=replies)
 
 
-def require_own_paddle(library: str) -> None:
-    """`paddle`, if it has been imported, must be Oarlock's in Oarlock's processes and in no others."""
+def import_on(library: str, module: str) -> ModuleType:
+    """Imports a module. Its `paddle` must be Oarlock's in Oarlock's processes, and in no others."""
+    if library == "oarlock":
+        importlib.import_module("oarlock").install()
+    imported = importlib.import_module(module, __package__)
     found = sys.modules.get("paddle")
     if found and (found is sys.modules.get("oarlock.paddle")) != (library == "oarlock"):
         raise RuntimeError(f"this process times {library}, but imported {found}")
+    return imported

@@ -5,21 +5,18 @@ to time steps for, and is answered by another line of JSON.
 """
 
 import contextlib
-import importlib
 import importlib.metadata
 import itertools
 import sys
 import time
 from collections.abc import Iterator
 
-import numpy as np
-
-from .processes import peak_mib, replying, require_own_paddle
+from .agreement import sample
+from .processes import import_on, peak_mib, replying
 from .workloads import Case, Step
 
 WARM_UP_STEPS = 10
 STEPS_THAT_MAY_COMPILE = 2
-SAMPLED = 20_000  # elements of a larger output
 
 
 def warm_up(case: Case) -> tuple[Step, dict]:
@@ -27,18 +24,15 @@ def warm_up(case: Case) -> tuple[Step, dict]:
     is_oarlock = case.library == "oarlock"
     if is_oarlock:
         import oarlock
-
-        oarlock.install()
-    engine = importlib.import_module(f".{'paddle' if is_oarlock else case.library}_engine", __package__)
-    require_own_paddle(case.library)
+    engine = import_on(case.library, f".{'paddle' if is_oarlock else case.library}_engine")
 
     step = engine.prepare(case)
-    results = [np.array(step(number)) for number in range(STEPS_THAT_MAY_COMPILE)]
+    results = [sample(step(number)) for number in range(STEPS_THAT_MAY_COMPILE)]
     with oarlock.observe() if is_oarlock else contextlib.nullcontext() as seen:
-        results += [np.array(step(number)) for number in range(STEPS_THAT_MAY_COMPILE, WARM_UP_STEPS)]
+        results += [sample(step(number)) for number in range(STEPS_THAT_MAY_COMPILE, WARM_UP_STEPS)]
     return step, {
         "version": importlib.metadata.version("oarlock") if is_oarlock else engine.VERSION,
-        "results": np.stack(results).reshape(len(results), -1)[:, :: results[0].size // SAMPLED + 1].tolist(),
+        "results": results,
         "late_compilations": len(seen.compilations) if is_oarlock else None,
         "kernels": _kernels(step) if is_oarlock else None,
         "peak_mib": peak_mib(),
