@@ -36,17 +36,28 @@ def pytest_collection_modifyitems(config, items):
 
 
 @pytest.fixture
-def always_compile(monkeypatch):
-    """As under OARLOCK_COMPILE=always, starting with nothing pending and no plans."""
-    from oarlock.runtime.execute import compilation, plans
-    from oarlock.runtime.execute.bounded import BoundedCache
-    from oarlock.runtime.lazy import recording
+def set_tiers(monkeypatch):
+    """Acts as that value of OARLOCK_COMPILE would, starting with nothing pending and no history."""
+    from oarlock.runtime.execute import histories, tiers
     from oarlock.runtime.tensor import state
 
-    state.synchronize()
-    monkeypatch.setattr(plans, "always_compile", True)
-    monkeypatch.setattr(recording, "_plans", BoundedCache(512))
-    monkeypatch.setattr(compilation, "_families", BoundedCache(256))
+    def set_tiers(mode):
+        state.synchronize()
+        monkeypatch.setattr(tiers, "mode", mode)
+        for name in "of_models", "of_data", "of_other_devices":
+            monkeypatch.setattr(histories, name, histories.Memory())
+
+    return set_tiers
+
+
+@pytest.fixture
+def always_compile(set_tiers):
+    set_tiers("always")
+
+
+@pytest.fixture(params=["never", "always"], ids=["direct", "compiled"])
+def each_tier(request, set_tiers):
+    set_tiers(request.param)
 
 
 @pytest.fixture
@@ -58,7 +69,7 @@ def low_thresholds(monkeypatch):
         "optimize.unroll_jam": {"_LEAST_WORK": 0, "_LEAST_CACHED_WORK": 0},
         "optimize.tile_costs": {"_CACHED_BYTES": 2048, "_CALL": 1},
         "run.schedule": {"_SHARED_WORK": 1},
-        "cache": {"_FEWEST_NODES": sys.maxsize},
+        "cache.ScheduleCache": {"add": lambda *_: None, "program": lambda *_, near: None},
     }
     for module, values in lowered.items():
         for name, value in values.items():

@@ -17,7 +17,7 @@ from oarlock.devices.reference import Interpreter
 from oarlock.graph import SizeScope, TensorType, build
 from oarlock.graph.dtypes import float32, float64
 from oarlock.ops import convolution, elementwise, linear, movement, reduction
-from oarlock.runtime.execute.compilation import executable_for
+from oarlock.runtime.execute.plans import Plan
 
 SEEDS = range(int(os.environ.get("OARLOCK_TEST_PROGRAMS", 24)))
 
@@ -98,7 +98,7 @@ def test_agrees_with_the_reference(kind, seed, always_compile, thresholds):
     for _ in range(3):
         arrays = [random.normal(size=shape).astype("float32") for shape in shapes()]
         graph, exact = (build(function, [TensorType(t, x.shape) for x in arrays]) for t in (float32, float64))
-        executable = executable_for(graph, (InputInfo(),) * len(arrays), device)
+        executable = Plan(graph, (InputInfo(),) * len(arrays), device).run
         results = executable([device.write(x) for x in arrays], [])
         for result, expected in zip(results, Interpreter(exact)(*(x.astype("float64") for x in arrays))):
             np.testing.assert_allclose(device.read(result), expected, atol=2e-5 * max(abs(expected).max(), 1))

@@ -9,12 +9,11 @@ import pytest
 
 from oarlock import paddle
 from oarlock.paddle.nn import functional as F
-from oarlock.runtime.execute import plans
 
 
 @pytest.fixture(autouse=True, params=[True, False], ids=["compiled", "first-sight"])
-def _both_paths(request, always_compile, monkeypatch):
-    monkeypatch.setattr(plans, "always_compile", request.param)
+def _both_paths(request, set_tiers):
+    set_tiers("always" if request.param else "auto")
 
 
 def test_it_names_the_line_and_spares_other_results():

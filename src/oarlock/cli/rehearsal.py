@@ -8,8 +8,6 @@ from typing import NamedTuple
 
 Shapes = tuple[tuple[int, ...], ...]
 
-_RUNS = 3  # small work is compiled only when it comes again, and its results may then lie otherwise
-
 
 class Case(NamedTuple):
     files: tuple[str, str]
@@ -22,6 +20,7 @@ def rehearse(case: Case, cache_dir: Path) -> bool:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # the parent reports Ctrl-C
     os.environ.update(
         OARLOCK_DEVICE="cpu",
+        OARLOCK_COMPILE="always",
         OARLOCK_CACHE_DIR=str(cache_dir),
         OARLOCK_CACHE_MB=str(sys.maxsize >> 20),  # so that no model pushes out another
         OARLOCK_NUM_THREADS=str(case.threads),
@@ -33,8 +32,7 @@ def rehearse(case: Case, cache_dir: Path) -> bool:
     predictor = inference.create_predictor(inference.Config(*case.files))
     for declared, shape in zip(predictor._model.inputs, case.shapes):
         predictor.get_input_handle(declared.name).copy_from_cpu(np.ones(shape, declared.dtype.numpy))
-    for _ in range(_RUNS):
-        predictor.run()
-        for name in predictor.get_output_names():
-            predictor.get_output_handle(name).copy_to_cpu()
+    predictor.run()
+    for name in predictor.get_output_names():
+        predictor.get_output_handle(name).copy_to_cpu()
     return predictor._function.traceable

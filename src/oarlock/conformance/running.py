@@ -10,18 +10,18 @@ from oarlock.conformance.judging import assert_untouched
 from oarlock.conformance.trials import Trial
 from oarlock.devices import Buffer, Compiled, Device, Executable, InputInfo
 from oarlock.graph import Array, Graph, SizeScope
-from oarlock.runtime.execute import plans
+from oarlock.runtime.execute import plans, tiers
 from oarlock.runtime.execute.compilation import compile_graph
 
 
 @contextlib.contextmanager
 def forced_compilation() -> Iterator[None]:
     """Plans that are made inside the block compile at first sight, however small they are."""
-    former, plans.always_compile = plans.always_compile, True
+    former, tiers.mode = tiers.mode, "always"
     try:
         yield
     finally:
-        plans.always_compile = former
+        tiers.mode = former
 
 
 def is_claimed(graph: Graph, device: Device) -> bool:

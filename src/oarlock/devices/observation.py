@@ -42,6 +42,9 @@ class Observation:
     # How often the CPU ran an operator for a device, by the device's name, the operator and its dtype.
     fallbacks: Counter[tuple[str, str, str]] = field(default_factory=Counter)
 
+    # How many plans ran, by the tier and the reason for it.
+    tiers: Counter[tuple[str, str]] = field(default_factory=Counter)
+
     def note_compilation(self, compilation: Compilation, started: float) -> None:
         """Times are those of `time.perf_counter`."""
         self.compilations.append(compilation)
@@ -68,7 +71,9 @@ class Observation:
             f"\n{count:7}  {op} in {dtype}, from {device}"
             for (device, op, dtype), count in self.fallbacks.most_common()
         )
-        parts = [*map(str, self.compilations), self.timings(), fallen and f"Fell back to the CPU:{fallen}"]
+        tiers = "".join(f"\n{count:7}  {tier}: {why}" for (tier, why), count in self.tiers.most_common())
+        parts = [*map(str, self.compilations), tiers and f"Runs in each tier:{tiers}", self.timings()]
+        parts.append(fallen and f"Fell back to the CPU:{fallen}")
         return "\n\n".join(filter(None, parts))
 
 
@@ -83,6 +88,11 @@ def watched_by(observation: Observation) -> Iterator[Observation]:
         yield observation
     finally:
         watching[:] = [other for other in watching if other is not observation]
+
+
+def note_tier(tier: str, why: str) -> None:
+    for observation in watching:
+        observation.tiers[tier, why] += 1
 
 
 def note_kernel(name: str, seconds: float, multiply_adds: int = 0, bytes: int = 0) -> None:

@@ -143,14 +143,18 @@ def _backward_of(
 
     types = inputs + outputs
     read = build(probe, [*types, *(type if flag else None for type, flag in zip(outputs, given))]).used()
-    reaches = tuple(by is not None for by in found)
+    saves = tuple(value in read for value in arguments[: len(types)])
+    return backward_call(op, forward, types, saves, tuple(by is not None for by in found))
+
+
+def backward_call(op: Op, forward: AttrItems, types: Types, saves: Flags, reaches: Flags) -> Backward:
+    """For a call with those attributes, and those types of operands and results."""
     attrs = {
-        "shapes": tuple(type.shape if type else () for type in types),
-        "dtypes": tuple(type and type.dtype for type in types),
+        "shapes": tuple([type.shape if type else () for type in types]),
+        "dtypes": tuple([type and type.dtype for type in types]),
         "wanted": reaches,
         "forward": forward,
     }
-    saves = tuple(value in read for value in arguments[: len(types)])
     return Backward(gradient_operator(op), attrs, saves, reaches)
 
 

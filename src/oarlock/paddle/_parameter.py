@@ -6,6 +6,7 @@ from typing import Any
 
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.utils import unique_name
+from oarlock.runtime.execute import histories
 from oarlock.runtime.tensor import views
 from oarlock.runtime.tensor.base import TensorBase
 from oarlock.runtime.tensor.dispatch import value_of
@@ -32,6 +33,7 @@ class Parameter(Tensor):
         data = Tensor() if data is None else data
         if not isinstance(data, Tensor):
             raise TypeError(f"Parameter: needs a Tensor, not {type(data).__name__}")
+        histories.note_new_parameter()
         views.become(self, views.detach(data))
         self._tracked = trainable and requires_grad
         self.name = name or unique_name.generate("_eager_param_base")

@@ -30,14 +30,25 @@ class Structure(NamedTuple):
 
 def _map_sizes(sizes: Any, change: Change) -> Any:
     if isinstance(sizes, tuple):
-        return tuple(_map_sizes(size, change) for size in sizes)
+        return tuple([_map_sizes(size, change) for size in sizes])
     return change(sizes) if sizes > 1 else sizes
+
+
+def taking_sizes(sizes: list[int]) -> Change:
+    """What moves the sizes that could change from a shape, or from a tuple of shapes, into the list."""
+    return functools.partial(_map_sizes, change=sizes.append)
+
+
+def putting_sizes(sizes: Sequence[Size]) -> Change:
+    """What puts these sizes, in turn, in the place of those that `taking_sizes` would take."""
+    supply = iter(sizes)
+    return functools.partial(_map_sizes, change=lambda _: next(supply))
 
 
 def split_sizes(graph: Graph, fixed: Collection[Value]) -> tuple[Structure, tuple[int, ...]]:
     """The structure and the sizes taken out of it. The shapes of the `fixed` inputs are structure."""
     sizes: list[int] = []
-    taken_out = functools.partial(_map_sizes, change=sizes.append)
+    taken_out = taking_sizes(sizes)
     numbers: dict[Value | None, Any] = {None: None} | {value: n for n, value in enumerate(graph.inputs)}
     inputs = [(x.dtype, x.shape if x in fixed else taken_out(x.shape)) for x in graph.inputs]
     calls = []
@@ -56,11 +67,7 @@ def retype(graph: Graph, sizes: Sequence[Size] | Mapping[str, Size], fixed: Coll
     of symbols, and one that it lacks is a `NameError`. A nested graph gets those values, but is not
     judged: only one that runs has to fit them.
     """
-    if isinstance(sizes, Mapping):
-        shape_of: Change = _Substitution(sizes)
-    else:
-        supply = iter(sizes)
-        shape_of = functools.partial(_map_sizes, change=lambda _: next(supply))
+    shape_of = _Substitution(sizes) if isinstance(sizes, Mapping) else putting_sizes(sizes)
     copies: dict[Value | None, Any] = {None: None}
     copies |= {
         x: Value(x.type if x in fixed else TensorType(x.dtype, shape_of(x.shape))) for x in graph.inputs

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from oarlock.devices.cpu.ir.target import Target
 from oarlock.devices.cpu.native import disk_cache, jit
 from oarlock.devices.cpu.run import threads
-from oarlock.devices.cpu.run.schedule import Group, Launch, Program, Schedule
+from oarlock.devices.cpu.run.schedule import Group, Interface, Launch, Program, Schedule
 from oarlock.devices.protocol import Device, InputInfo
 from oarlock.graph import Graph, SizeScope, types_of
 from oarlock.ops.scanning import iteration_of, scan
 from oarlock.passes.decomposition import decompose
 
-_FEWEST_NODES = 8  # a shorter graph compiles about as fast as its file is found
 _VARIANTS = 8
 _NEAR = 2  # a schedule suits sizes up to this factor from those that it was made for
 
@@ -25,15 +24,14 @@ def program_for(
 ) -> Program:
     """From the cache, or else newly compiled."""
     cache = ScheduleCache(graph, infos, scope, target)
-    for schedule in cache.suitable():
-        with contextlib.suppress(jit.NotCachedError):  # one of its kernels has been trimmed away
-            texts = {launch.text for group in schedule.groups for launch in group.launches}
-            return Program(device, graph, scope, schedule, {text: jit.load(text, target) for text in texts})
+    # A schedule for other sizes may round otherwise, and a result must not depend on what is on disk.
+    if (program := cache.program(device, near=False)) is not None:
+        return program
     from oarlock.devices.cpu import compiler  # here, so that a hit does not pay for importing it
 
     schedule, code = compiler.compile_graph(graph, infos, scope, target)
     cache.add(schedule)
-    return Program(device, graph, scope, schedule, code)
+    return Program(device, Interface.of(graph, scope, schedule), schedule, code)
 
 
 def _text(graph: Graph) -> str:
@@ -46,21 +44,26 @@ class ScheduleCache:
     """The schedules of one graph. They differ in the sizes that they were made for."""
 
     def __init__(self, graph: Graph, infos: Sequence[InputInfo], scope: SizeScope, target: Target) -> None:
-        self._scope, self._name = scope, ""
+        self._graph, self._scope, self._target, self._name = graph, scope, target, ""
         self._sizes = [size for size in scope.examples if size is not None]
         self._variants: list[tuple[list[int], Schedule]] = []
-        if len(graph.nodes) >= _FEWEST_NODES and None not in scope.examples:
+        if None not in scope.examples:
             described = f"schedules {threads.count()} {scope.symbols} {list(infos)} {_text(graph)}"
             self._name = disk_cache.name_of(described, target)
             for sizes, (groups, *rest) in json.loads(disk_cache.read(self._name) or "[]"):
                 groups = [Group([Launch(*x) for x in launches], *loop) for launches, *loop in groups]
                 self._variants.append((sizes, Schedule(groups, *rest)))
 
-    def suitable(self) -> Iterator[Schedule]:
+    def program(self, device: Device, near: bool) -> Program | None:
+        factor = _NEAR if near else 1
         for sizes, schedule in self._variants:
-            near = all(a <= b * _NEAR and b <= a * _NEAR for a, b in zip(self._sizes, sizes))
-            if near and self._scope.evaluator((), schedule.guards)(*self._sizes) is not None:
-                yield schedule
+            suits = all(a <= b * factor and b <= a * factor for a, b in zip(self._sizes, sizes))
+            if suits and self._scope.evaluator((), schedule.guards)(*self._sizes) is not None:
+                with contextlib.suppress(jit.NotCachedError):  # one of its kernels has been trimmed away
+                    texts = {launch.text for group in schedule.groups for launch in group.launches}
+                    code = {text: jit.load(text, self._target) for text in texts}
+                    return Program(device, Interface.of(self._graph, self._scope, schedule), schedule, code)
+        return None
 
     def add(self, schedule: Schedule) -> None:
         if self._name:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from oarlock.graph import Array, DType, Graph, Node, SizeScope, TensorType, dtyp
 from oarlock.process import forking
 
 # Expressions are interned and LLVM has one context, so one thread compiles at a time.
-_compiling = forking.new_lock()
+compiling = forking.new_lock()
 
 
 @functools.lru_cache(maxsize=256)
@@ -32,6 +33,9 @@ class Cpu(Device):
         super().__init__(index)
         self._isa = isa
 
+    def __reduce__(self) -> tuple[type[Cpu], tuple[int, str | None]]:
+        return Cpu, (self.index, self._isa)
+
     def claims(self, node: Node) -> bool:
         from oarlock.devices.cpu.lower import lowering
 
@@ -48,18 +52,49 @@ class Cpu(Device):
         return settling.settled_layouts(graph, infos)
 
     def rearranged(self, buffer: Buffer, layout: Hashable) -> Buffer:
-        assert isinstance(layout, tuple)
+        assert layout is None or isinstance(layout, tuple)
         array = self.read(buffer)
         copy = CpuBuffer(self, Block(size_class(array.nbytes)), buffer.type, layout, False)
         copy.array()[...] = array
         return copy
 
     def compile(self, graph: Graph, infos: Sequence[InputInfo], scope: SizeScope) -> Compiled:
-        with _compiling:
+        with compiling:
             from oarlock.devices.cpu.cache import program_for
             from oarlock.devices.cpu.ir import target
 
             return program_for(self, target.select(self._isa), graph, infos, scope)
+
+    def recall(self, graph: Graph, infos: Sequence[InputInfo], scope: SizeScope) -> Compiled | None:
+        """What the disk cache has for these sizes, or for some near them."""
+        with compiling:
+            from oarlock.devices.cpu.cache import ScheduleCache
+            from oarlock.devices.cpu.ir import target
+
+            return ScheduleCache(graph, infos, scope, target.select(self._isa)).program(self, near=True)
+
+    def parts_of(self, compiled: Compiled) -> Any:
+        """What `assemble` needs in another process. It can be pickled."""
+        from oarlock.devices.cpu.run.schedule import Program
+
+        assert isinstance(compiled, Program)
+        return compiled.parts
+
+    def assemble(self, parts: Any) -> Compiled:
+        from oarlock.devices.cpu.run.schedule import Program
+
+        return Program(self, *parts)
+
+    def leave_note(self, text: str) -> None:
+        """In the disk cache, for later processes."""
+        from oarlock.devices.cpu.native import disk_cache
+
+        disk_cache.write(disk_cache.name_of_note(text), b"")
+
+    def has_note(self, text: str) -> bool:
+        from oarlock.devices.cpu.native import disk_cache
+
+        return disk_cache.read(disk_cache.name_of_note(text)) is not None
 
     def write(self, array: Array) -> Buffer:
         type, size = _type_and_size(array.dtype, array.shape)

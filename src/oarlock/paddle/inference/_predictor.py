@@ -36,7 +36,7 @@ class Predictor:
         device = config._device or state.current_device()
         with _eagerly(), state.on(device):
             model = LoadedModel(config.prog_file(), config.params_file())
-        function = Function(lambda inputs, _: model.run(inputs), model.free_axes)
+        function = Function(lambda inputs, _: model.run(inputs), model.free_axes, prompt=True)
         self._start(model, function, device, config._thread_limit())
 
     def _start(self, model: LoadedModel, function: Function, device: Device, threads: int | None) -> None:

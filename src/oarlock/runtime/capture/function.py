@@ -63,7 +63,7 @@ class _Capture:
         self.count, self._results = len(outputs), [*outputs, *(ends[n] for n in self.written)]
         graph = prune_but_checks(replace(trace.graph, outputs=self._results))
         self._parameters = [False] * count + [x._is_parameter for x in held]
-        self._symbols, self._admits = trace.sizes.symbols, trace.sizes.evaluator(())
+        self._scope, self._admits = trace.sizes, trace.sizes.evaluator(())
         self._finish(self._closed(graph, trace, given, general), trace.keys, general)
 
     def _closed(self, graph: Graph, trace: Trace, given: list[Value], general: bool) -> Graph:
@@ -106,12 +106,14 @@ class _Capture:
                     return None
         return None if self._admits(*symbols) is None else symbols
 
-    def bind(self, symbols: Sequence[int], buffers: Sequence[Buffer], donated: Sequence[int]) -> Executable:
+    def bind(
+        self, symbols: Sequence[int], buffers: Sequence[Buffer], donated: Sequence[int], prompt: bool
+    ) -> Executable:
         tensors = enumerate(zip([*buffers, *self.buffers], self._parameters))
         infos = [InputInfo(x.layout, parameter=flag, donated=n in donated) for n, (x, flag) in tensors]
         key = (*infos, *[InputInfo(scalar=True)] * (len(self.graph.inputs) - len(infos)))
         if key not in self._plans:
-            self._plans[key] = Plan(self.graph, key, self.device, symbols=self._symbols)
+            self._plans[key] = Plan(self.graph, key, self.device, self._scope, prompt)
         return self._plans[key].bind(symbols)
 
 
@@ -124,10 +126,11 @@ class Function:
 
     `free` marks, for each input, the axes whose sizes may vary within one trace. Without it, new sizes are
     traced again. Tensors that the body takes from outside must never change: pass those that do as state.
+    A `prompt` function takes compiled code as soon as there is some: see `Plan`.
     """
 
-    def __init__(self, body: Body, free: Flags = ()) -> None:
-        self._body, self._free = body, free
+    def __init__(self, body: Body, free: Flags = (), prompt: bool = False) -> None:
+        self._body, self._free, self._prompt = body, free, prompt
         self._captures: deque[_Capture] = deque(maxlen=_CAPTURES)
         self._bound: BoundedCache[_Binding] = BoundedCache(_BINDINGS)
         self.traceable = True  # until a size is found to depend on the data
@@ -154,7 +157,7 @@ class Function:
         donated = tuple([n for n, x in written if n not in capture.picks and _is_only_holder(x, values, n)])
         if (run := executables.get(donated)) is None:
             with self._lock:
-                run = executables[donated] = capture.bind(symbols, buffers, donated)
+                run = executables[donated] = capture.bind(symbols, buffers, donated, self._prompt)
         keys: Any = capture.keys and [x.number for x in random_keys(capture.keys, draw).values()]  # type: ignore[union-attr]
         try:
             run = observed(run, capture.graph, device) if observation.watching else run

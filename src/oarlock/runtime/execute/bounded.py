@@ -13,7 +13,8 @@ class BoundedCache(Generic[T]):
     """A hit hashes its key only once, which matters for keys as long as a graph."""
 
     def __init__(self, capacity: int) -> None:
-        self._capacity = capacity
+        """The capacity is a total of the entries' weights."""
+        self._capacity, self._weight = capacity, 0
         self._entries: dict[Hashable, list[Any]] = {}
         self._clock = itertools.count()
 
@@ -25,15 +26,28 @@ class BoundedCache(Generic[T]):
         found: T = entry[1]
         return found
 
-    def put(self, key: Hashable, value: T) -> T:
-        if len(self._entries) >= self._capacity:
-            self._entries = dict(self._by_age()[self._capacity // 4 :])
-        self._entries[key] = [next(self._clock), value]
+    def put(self, key: Hashable, value: T, weight: int = 1) -> T:
+        if self._weight + weight > self._capacity:
+            self._make_room()
+        self._entries[key] = [next(self._clock), value, weight]
+        self._weight += weight
         return value
+
+    def _make_room(self) -> None:
+        """Keeps the newest entries, up to three quarters of the capacity."""
+        kept, weight = self._entries.copy(), 0
+        for key, entry in self._newest_first():
+            weight += entry[2]
+            if 4 * weight > 3 * self._capacity:
+                kept.pop(key, None)
+        self._entries, self._weight = kept, sum(entry[2] for entry in kept.values())
+
+    def clear(self) -> None:
+        self._entries, self._weight = {}, 0
 
     def keys(self) -> list[Any]:
         """The most recently used first."""
-        return [key for key, _ in reversed(self._by_age())]
+        return [key for key, _ in self._newest_first()]
 
-    def _by_age(self) -> list[tuple[Hashable, list[Any]]]:
-        return sorted(self._entries.copy().items(), key=lambda item: item[1][0])
+    def _newest_first(self) -> list[tuple[Hashable, list[Any]]]:
+        return sorted(self._entries.copy().items(), key=lambda item: -item[1][0])

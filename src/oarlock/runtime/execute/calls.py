@@ -1,47 +1,185 @@
-"""A call's operator, attributes and types, checked once and then found by lookup."""
+"""A call's operator, attributes and types, checked once and then found by lookup.
+
+Checking a composite means tracing its body. So when a call comes with other sizes, it is traced once more,
+with symbols for those, and further sizes only have to be put in.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+import contextlib
+import functools
+import itertools
+import weakref
+from collections.abc import Callable, Hashable
 from typing import Any
 
-from oarlock.graph import Attrs, Graph, Op, TensorType, build
-from oarlock.ops.autodiff import Backward, Flags, backward_of
+from oarlock.devices.cpu.direct.routines import Routine, SizeBoundError, routine_maker
+from oarlock.graph import Attrs, Dim, Graph, Node, Op, SizeScope, TensorType, Value, build
+from oarlock.ops.autodiff import Backward, Flags, Types, backward_call, backward_of
+from oarlock.ops.control import hides_branch
 from oarlock.passes.checks import can_fail
+from oarlock.passes.resizing import putting_sizes, taking_sizes
+from oarlock.runtime.execute.patterns import SizePattern, Sizes
 
 _CAPACITY = 1 << 14
+_CASES = 8  # of one form
 
 known: dict[Hashable, CallInfo] = {}
 
 
-class CallInfo:
-    __slots__ = (
-        "_backwards",
-        "_differentiable",
-        "attrs",
-        "differentiable",
-        "fallible",
-        "inputs",
-        "op",
-        "outputs",
-    )
+class _Case:
+    """A call as it was traced. It serves all sizes that follow its pattern and pass its guards."""
 
-    def __init__(self, op: Op, inputs: tuple[TensorType | None, ...], attrs: Attrs) -> None:
-        self.op, self.inputs, self.attrs = op, inputs, attrs
+    def __init__(self, op: Op, inputs: Types, attrs: Attrs, scope: SizeScope | None = None) -> None:
+        self.op, self.inputs, self.attrs, self._scope = op, inputs, attrs, scope
         self.outputs = op.infer(inputs, attrs)
         # Only a call that can fail while it runs pays for finding the user's line.
-        self.fallible = any(map(can_fail, self.graph().nodes))
-        self._differentiable = tuple(type.dtype.differentiable for type in self.outputs)
-        self.differentiable = any(self._differentiable)
+        self.fallible = can_fail(
+            node := Node(op, tuple([None if x is None else Value(x) for x in inputs]), attrs, ())
+        )
+        self.controls = bool(node.regions) or hides_branch(node)  # whether it branches or loops
+        self._answers: dict[Hashable, tuple[Any, Callable[..., object] | None]] = {}
+        self._sizes = scope.evaluator(size for y in self.outputs for size in y.shape) if scope else None
+
+    def outputs_for(self, values: list[int]) -> tuple[TensorType, ...] | None:
+        if self._sizes is None:
+            return self.outputs
+        if (sizes := self._sizes(*values)) is None:
+            return None
+        supply = iter(sizes)
+        return tuple([TensorType(y.dtype, (*itertools.islice(supply, len(y.shape)),)) for y in self.outputs])
+
+    def _answer(self, question: Hashable, find: Callable[[], Any], values: list[int]) -> Any:
+        """What `find` gives, or None if the guards that it has added do not hold for those values."""
+        if question not in self._answers:
+            found = find()
+            self._answers[question] = found, self._scope.evaluator(()) if self._scope else None
+        found, admits = self._answers[question]
+        return found if admits is None or admits(*values) is not None else None
+
+    def backward(self, wanted: Flags, given: Flags, values: list[int]) -> Backward | None:
+        find = functools.partial(backward_of, self.op, self.attrs, self.inputs, self.outputs, wanted, given)
+        found: Backward | None = self._answer((wanted, given), find, values)
+        return found
+
+    def routine(self, values: list[int]) -> Routine | None:
+        def find() -> Callable[..., Routine] | None:
+            symbols = tuple(self._scope.symbols) if self._scope else ()
+            with contextlib.suppress(SizeBoundError):
+                return routine_maker(self.op, self.inputs, (*self.attrs.items(),), symbols)
+            return None
+
+        make = self._answer(None, find, values)
+        return None if make is None else make(*values)
+
+
+class Form:
+    """What calls have in common if they differ only in sizes above 1. Forms compare by identity."""
+
+    __slots__ = ("__weakref__", "cases", "seen")
+
+    def __init__(self) -> None:
+        self.cases: list[tuple[SizePattern, _Case]] = []
+        self.seen: SizePattern | None = None
+
+
+_forms: weakref.WeakValueDictionary[Hashable, Form] = weakref.WeakValueDictionary()
+
+
+@functools.lru_cache(maxsize=4096)
+def split_type(type: TensorType) -> tuple[Hashable, Sizes]:
+    """The type without its sizes above 1, and those."""
+    sizes: list[int] = []
+    return (type.dtype, taking_sizes(sizes)(type.shape)), tuple(sizes)
+
+
+def _is_symbolic(attr: object) -> bool:
+    return attr.__class__ is Dim or (attr.__class__ is tuple and any(map(_is_symbolic, attr)))
+
+
+class CallInfo:
+    __slots__ = (
+        "_backwards", "_case", "_differentiable", "_routine", "_values", "attr_sizes", "attrs",
+        "controls", "differentiable", "fallible", "form", "inputs", "op", "outputs",
+    )  # fmt: skip
+    outputs: tuple[TensorType, ...]
+
+    def __init__(self, op: Op, inputs: Types, attrs: Attrs, traced: bool) -> None:
+        """Only a `traced` call may have symbols among its sizes."""
+        self.op, self.inputs, self.attrs = op, inputs, attrs
+        self._values: list[int] = []
+        self.attr_sizes: list[int] = []
+        if traced and _is_symbolic((*(x.shape for x in inputs if x), *attrs.values())):
+            self.form, self._case = Form(), _Case(op, inputs, attrs)
+            self.outputs = self._case.outputs
+        else:
+            self._find_case()
+        self.fallible, self.controls = self._case.fallible, self._case.controls
+        self._differentiable = tuple([type.dtype.differentiable for type in self.outputs])
+        self.differentiable = True in self._differentiable
         self._backwards: dict[Any, Backward] = {}
+        self._routine: Routine | None = None
+
+    def _find_case(self) -> None:
+        op, attrs = self.op, self.attrs
+        key: list[Hashable] = [op]
+        sizes: Sizes = ()
+        for type in self.inputs:
+            structure, own = (None, ()) if type is None else split_type(type)
+            key.append(structure)
+            sizes += own
+        key += op.map_sizes(attrs.items(), taking_sizes(self.attr_sizes)) if op.size_attrs else attrs.items()
+        sizes += (*self.attr_sizes,)
+        self.form = form = _forms.get(found := (*key,)) or _forms.setdefault(found, Form())
+        for pattern, case in form.cases:
+            if (values := pattern.values(sizes)) is not None and (
+                outputs := case.outputs_for(values)
+            ) is not None:
+                self._case, self._values, self.outputs = case, values, outputs
+                return
+        if form.seen is not None and self._traced_with_symbols(form.seen.widened(sizes)):
+            return
+        self._case = _Case(op, self.inputs, attrs)
+        self.outputs = self._case.outputs
+        self._keep(SizePattern(sizes))
+
+    def _traced_with_symbols(self, pattern: SizePattern) -> bool:
+        scope = SizeScope()
+        shape_of = putting_sizes(pattern.general(scope))
+        try:
+            inputs = tuple([x and TensorType(x.dtype, shape_of(x.shape)) for x in self.inputs])
+            self._case = _Case(self.op, inputs, dict(self.op.map_sizes(self.attrs.items(), shape_of)), scope)
+        except Exception:  # a trace with the real sizes says what is wrong in the user's terms
+            return False
+        self._values = pattern.values(pattern.sizes) or []
+        outputs = self._case.outputs_for(self._values)
+        assert outputs is not None, "guards hold for the sizes that they came from"
+        self.outputs = outputs
+        self._keep(pattern)
+        return True
+
+    def _keep(self, pattern: SizePattern) -> None:
+        self.form.cases = [(pattern, self._case), *self.form.cases[: _CASES - 1]]
+        self.form.seen = pattern
 
     def graph(self) -> Graph:
         return build(lambda *operands: self.op.results(*operands, **self.attrs), self.inputs)
 
+    def routine(self) -> Routine:
+        """What runs the call in the direct tier."""
+        if self._routine is None:
+            general = self._case.routine(self._values)
+            self._routine = general or routine_maker(self.op, self.inputs, (*self.attrs.items(),), ())()
+        return self._routine
+
     def backward(self, wanted: Flags, given: Flags) -> Backward:
         found = self._backwards.get((wanted, given))
         if found is None:
-            found = backward_of(self.op, self.attrs, self.inputs, self.outputs, wanted, given)
+            found = self._case.backward(wanted, given, self._values)
+            if found is None:
+                found = backward_of(self.op, self.attrs, self.inputs, self.outputs, wanted, given)
+            elif self._values:
+                found = backward_call(self.op, (*self.attrs.items(),), self.inputs + self.outputs, *found[2:])
             self._backwards[wanted, given] = found
         return found
 
@@ -53,7 +191,7 @@ class CallInfo:
             return ()  # reported by the backward pass, if there ever is one
 
 
-def learn(key: Hashable, op: Op, inputs: tuple[TensorType | None, ...], attrs: Attrs) -> CallInfo:
+def learn(key: Hashable, op: Op, inputs: Types, attrs: Attrs, traced: bool = False) -> CallInfo:
     if len(known) >= _CAPACITY:
         known.clear()
-    return known.setdefault(key, CallInfo(op, inputs, attrs))
+    return known.setdefault(key, CallInfo(op, inputs, attrs, traced))

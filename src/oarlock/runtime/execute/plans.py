@@ -1,4 +1,4 @@
-"""A plan runs one graph on one device: what the device claims is compiled, and the rest falls back."""
+"""A plan runs one graph on one device: the segments that the device claims, and the nodes between them."""
 
 from __future__ import annotations
 
@@ -9,54 +9,27 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from oarlock import settings
 from oarlock.devices import Buffer, Device, Executable, InputInfo, find, observation
+from oarlock.devices.cpu.device import Cpu
+from oarlock.devices.cpu.direct.running import DirectExecutable, Listing
 from oarlock.devices.protocol import Numbers
 from oarlock.devices.reference import Interpreter
-from oarlock.graph import Graph, Node, Size, Value, sizes, types_of
+from oarlock.graph import Graph, Node, SizeScope, TensorType, Value, types_of
 from oarlock.ops.control import hides_branch, if_, while_
 from oarlock.ops.creation import number_array
-from oarlock.ops.indexing import CheckFailedError, gather, index_get, take_along_axis, take_rows
-from oarlock.ops.movement import reshape, set_value, strided_slice
-from oarlock.passes.checks import prune_but_checks
+from oarlock.ops.indexing import CheckFailedError
+from oarlock.passes.checks import can_fail, prune_but_checks
 from oarlock.passes.decomposition import decompose
 from oarlock.passes.resizing import retype
 from oarlock.process import interrupts
-from oarlock.runtime.execute import fallback
-from oarlock.runtime.execute.compilation import Family, executable_for
-
-# With fewer elements than this for each call, NumPy finishes a graph sooner than LLVM would compile it.
-_SMALL_WORK = 1 << 17
-# A long graph takes seconds to compile, so it must first prove that it keeps coming back.
-_LONG, _RUNS_OF_LONG = 512, 16
-# In elements: what NumPy gets through in the time of a short compilation, and in that of one call's overhead.
-_COMPILATION, _CALL = 1 << 27, 1 << 14
-# These cost what they give, however large their first operand is.
-_PICKING = (gather, index_get, reshape, strided_slice, take_along_axis, take_rows)
+from oarlock.runtime.execute import fallback, histories, tiers
+from oarlock.runtime.execute.calls import CallInfo, split_type
+from oarlock.runtime.execute.compilation import Template
+from oarlock.runtime.execute.families import Family
+from oarlock.runtime.execute.patterns import Sizes
+from oarlock.runtime.execute.routines import GraphRoutines
 
 _Control = Callable[[list[Buffer]], list[Buffer]]
-
-always_compile = settings.choice("OARLOCK_COMPILE", ("auto", "always")) == "always"
-
-
-def _work(node: Node) -> int:
-    """Roughly the elements that NumPy goes through."""
-    read, written = ([sizes.example(x.type.size) for x in side] for side in (node.operands, node.outputs))
-    if node.op is set_value:
-        return sum(read[1:])
-    return sum(read[1:]) + max(0 if node.op in _PICKING else sum(read[:1]), sum(written))
-
-
-def _runs_before_compiling(graph: Graph, sources: Sequence[InputInfo], device: Device, patient: bool) -> int:
-    """Work on parameters is part of a model and will be repeated, so it is compiled at first sight."""
-    if always_compile or not device.host or any(source.parameter for source in sources):
-        return 0
-    work = sum(map(_work, graph.nodes))
-    if patient:
-        return max(_COMPILATION // (work + _CALL * (len(graph.nodes) + 1)), _RUNS_OF_LONG)
-    if work > _SMALL_WORK * max(len(graph.nodes), 8):
-        return 0
-    return _RUNS_OF_LONG if len(graph.nodes) > _LONG else 1
 
 
 def _on_numpy(graph: Graph, device: Device) -> Executable:
@@ -98,7 +71,8 @@ def _outputs_of(graph: Graph, known: Mapping[Value, Buffer]) -> list[Buffer]:
 class _Nested:
     """A nested graph, with a plan for each way that its operands may lie."""
 
-    def __init__(self, graph: Graph, device: Device, steady: Sequence[bool]) -> None:
+    def __init__(self, graph: Graph, device: Device, steady: Sequence[bool], prompt: bool) -> None:
+        self._prompt = prompt
         self._graph, self._device, self._steady = prune_but_checks(graph), device, steady
         self._plans: dict[tuple[InputInfo, ...], Plan] = {}
 
@@ -113,22 +87,22 @@ class _Nested:
             graph = retype(self._graph, {})
             if (found := types_of(graph.outputs)) != (wanted := types_of(self._graph.outputs)):
                 raise ValueError(f"a branch or a loop gives {list(found)} in place of {list(wanted)}")
-            self._plans[sources] = Plan(graph, sources, self._device)
+            self._plans[sources] = Plan(graph, sources, self._device, prompt=self._prompt)
         return self._plans[sources].run(operands, ())
 
 
-def _branching(node: Node, parameters: set[Value], device: Device) -> _Control:
+def _branching(node: Node, parameters: set[Value], device: Device, prompt: bool) -> _Control:
     steady = [value in parameters for value in node.operands[1:]]
-    then, otherwise = (_Nested(node.attrs[name], device, steady) for name in ("then", "otherwise"))
+    then, otherwise = (_Nested(node.attrs[name], device, steady, prompt) for name in ("then", "otherwise"))
     return lambda operands: (then if device.read(operands[0]).item() else otherwise)(operands[1:])
 
 
-def _looping(node: Node, device: Device) -> _Control:
+def _looping(node: Node, device: Device, prompt: bool) -> _Control:
     step: Graph = node.attrs["body"]
     steady = [before is after for before, after in zip(step.inputs, step.outputs)]
     moving = [position for position, stays in enumerate(steady) if not stays]
-    body = _Nested(replace(step, outputs=[step.outputs[n] for n in moving]), device, steady)
-    condition = _Nested(node.attrs["condition"], device, [False] * len(steady))
+    body = _Nested(replace(step, outputs=[step.outputs[n] for n in moving]), device, steady, prompt)
+    condition = _Nested(node.attrs["condition"], device, [False] * len(steady), prompt)
 
     def loop(operands: list[Buffer]) -> list[Buffer]:
         spent = False
@@ -144,11 +118,13 @@ def _looping(node: Node, device: Device) -> _Control:
     return loop
 
 
-def _driven(graph: Graph, sources: Sequence[InputInfo], device: Device) -> Executable:
+def _driven(graph: Graph, sources: Sequence[InputInfo], device: Device, prompt: bool) -> Executable:
     """Runs the control flow of the graph's one node here, and its nested graphs on the device."""
     (node,) = graph.nodes
     parameters = {value for value, source in zip(graph.inputs, sources) if source.parameter}
-    control = _branching(node, parameters, device) if node.op is if_ else _looping(node, device)
+    control = (
+        _branching(node, parameters, device, prompt) if node.op is if_ else _looping(node, device, prompt)
+    )
 
     def run(buffers: Sequence[Buffer], numbers: Numbers) -> list[Buffer]:
         written = [
@@ -168,66 +144,98 @@ def _driven(graph: Graph, sources: Sequence[InputInfo], device: Device) -> Execu
 class Plan:
     """`run` takes the buffers and then the numbers for the graph's inputs, and gives its outputs.
 
-    A graph whose sizes hold `symbols` has no `run`, and must be bound to their values instead.
-    NumPy and compiled code round differently, so a `repeatable` plan keeps to the one that it starts on.
-    A `patient` one may come again by mere chance, so it stays on NumPy until that has cost a compilation.
+    A graph whose sizes hold the symbols of a `scope` must be bound to their values instead. A `prompt` plan
+    takes compiled code as soon as there is some, so its results need not repeat bit for bit.
     """
 
-    run: Executable
-
     def __init__(
-        self, graph: Graph, sources: Sequence[InputInfo], device: Device, repeatable: bool = False,
-        symbols: Sequence[str] = (), patient: bool = False,
+        self, graph: Graph, sources: Sequence[InputInfo], device: Device, scope: SizeScope | None = None,
+        prompt: bool = False,
     ) -> None:  # fmt: skip
         if any(map(hides_branch, graph.nodes)):
             graph = decompose(graph, lambda node: not hides_branch(node))
-        self.graph, self._sources, self._device, self._symbols = graph, tuple(sources), device, symbols
+        self.graph, self._sources, self._device, self._prompt = graph, tuple(sources), device, prompt
+        self._scope = scope if scope and scope.symbols else None
         claimed = [device.can_run(node) for node in graph.nodes]
-        self._family = Family(sources, device) if all(claimed) else None
-        self._segments = None
-        if not all(claimed) and len(claimed) > 1:
-            plan_for = functools.partial(
-                Plan, device=device, repeatable=repeatable, symbols=symbols, patient=patient
-            )
+        self._claimed, self._segments = all(claimed), None
+        if not self._claimed and len(claimed) > 1:
+            plan_for = functools.partial(Plan, device=device, scope=scope, prompt=prompt)
             self._segments = _Segments(graph, sources, claimed, plan_for)
-        if not symbols:
-            self.run = self._first_run(repeatable, patient)
 
-    def _first_run(self, repeatable: bool, patient: bool) -> Executable:
-        graph, sources, device = self.graph, self._sources, self._device
-        if self._segments is not None:
-            return self._segments.bind(())
-        if self._family is None:
-            return (_driven if graph.nodes[0].op in (if_, while_) else _on_cpu)(graph, sources, device)
-        self._trials = _runs_before_compiling(graph, sources, device, patient)
-        if not self._trials:
-            return self._compile_and_run
-        on_numpy = _on_numpy(graph, device)
-        return on_numpy if repeatable else functools.partial(self._try, on_numpy)
+    @functools.cached_property
+    def run(self) -> Executable:
+        return self.bind(())
 
     def bind(self, values: Sequence[int]) -> Executable:
         """What runs the graph for these values of its symbols."""
-        if not self._symbols:
-            return lambda buffers, numbers: self.run(buffers, numbers)  # `run` changes once it is compiled
         if self._segments is not None:
-            return self._segments.bind(values)
-        if self._family is None:
-            return Plan(self._sized(values), self._sources, self._device).bind(())
-        reason = f"a model met inputs with sizes {', '.join(map(str, values))}"
-        return self._family.executable(tuple(values), self._sized, lambda: reason, all_vary=True)
+            return self._segments.bind(lambda plan, _: plan.bind(values))
+        graph, sources, device = self.graph, self._sources, self._device
+        if not self._claimed and not (isinstance(device, Cpu) and not graph.nodes[0].regions):
+            if self._scope:
+                return Plan(self._template.sized(values), sources, device, prompt=self._prompt).run
+            if graph.nodes[0].op in (if_, while_):
+                return _driven(graph, sources, device, self._prompt)
+            return _on_cpu(graph, sources, device)
+        sizes = tuple(values) if self._scope else self._template.sizes
+        return self._executable(sizes, lambda: self._direct(*self._routines(values)))
 
-    def _sized(self, values: Sequence[Size]) -> Graph:
-        return retype(self.graph, dict(zip(self._symbols, values)))
+    def bind_calls(self, calls: Sequence[CallInfo], inputs: Sequence[TensorType]) -> Executable:
+        """What runs the graph with other sizes, on the CPU. A node's `origin` is its place in `calls`."""
+        if self._segments is not None:
+            return self._segments.bind(lambda plan, given: plan.bind_calls(calls, [x.type for x in given]))
+        varying = [split_type(type)[1] for type, source in zip(inputs, self._sources) if not source.parameter]
+        sizes = tuple(itertools.chain(*varying, *[calls[n].attr_sizes for n in self._sized_calls]))
 
-    def _try(self, on_numpy: Executable, buffers: Sequence[Buffer], numbers: Numbers) -> list[Buffer]:
-        self._trials -= 1
-        if self._trials <= 0:
-            self.run = self._compile_and_run
-        return on_numpy(buffers, numbers)
+        def direct() -> DirectExecutable:
+            routines = [calls[node.origin].routine() for node in self.graph.nodes]
+            return self._direct(routines, [calls[origin].outputs[n] for origin, n in self._output_places])
 
-    def _compile_and_run(self, buffers: Sequence[Buffer], numbers: Numbers) -> list[Buffer]:
-        self.run = executable_for(self.graph, self._sources, self._device)
-        return self.run(buffers, numbers)
+        return self._executable(sizes, direct)
+
+    def _executable(self, sizes: Sizes, direct: Callable[[], DirectExecutable]) -> Executable:
+        if not self._claimed:
+            return tiers.telling(direct(), "direct", "the compiler leaves its operator to NumPy")
+        if isinstance(self._device, Cpu):
+            return self._history.executable(sizes, self._sources, direct)
+        return self._history.family.compiled(sizes, self._sources)
+
+    def _direct(self, routines: Any, outputs: Sequence[TensorType]) -> DirectExecutable:
+        return DirectExecutable(self._device, self._listing, routines, outputs)
+
+    @functools.cached_property
+    def _keyed(self) -> tuple[Any, Template]:
+        return histories.keyed(self.graph, self._sources, self._device, self._prompt)
+
+    @property
+    def _template(self) -> Template:
+        return Template(self.graph, self._scope.symbols, (), ()) if self._scope else self._keyed[1]
+
+    @functools.cached_property
+    def _history(self) -> tiers.History:
+        if not self._scope:
+            return histories.shared(*self._keyed)
+        family = Family(self._template, self._device, lambda: "a model met its first inputs")
+        return tiers.History(family, self._prompt)
+
+    @functools.cached_property
+    def _routines(self) -> GraphRoutines:
+        return GraphRoutines(self.graph, self._scope)
+
+    @functools.cached_property
+    def _listing(self) -> Listing:
+        donated = [n for n, source in enumerate(self._sources) if source.donated]
+        buffers = sum(not source.scalar for source in self._sources)
+        return Listing.of(self.graph, buffers, donated, can_fail if donated else lambda _: True)
+
+    @functools.cached_property
+    def _sized_calls(self) -> list[int]:
+        return [node.origin for node in self.graph.nodes if node.op.size_attrs]
+
+    @functools.cached_property
+    def _output_places(self) -> list[tuple[int, int]]:
+        places = {y: (node.origin, n) for node in self.graph.nodes for n, y in enumerate(node.outputs)}
+        return [places[y] for y in self.graph.outputs]
 
 
 def observed(run: Executable, graph: Graph, device: Device) -> Executable:
@@ -271,7 +279,7 @@ class _Segments:
     def _source(self, value: Value) -> InputInfo:
         return self._sources.get(value, InputInfo())
 
-    def bind(self, values: Sequence[int]) -> Executable:
+    def bind(self, bind_part: Callable[[Plan, Sequence[Buffer]], Executable]) -> Executable:
         bound: dict[Hashable, Executable] = {}  # a segment's operands have layouts only once it is reached
 
         def run(buffers: Sequence[Buffer], numbers: Numbers) -> list[Buffer]:
@@ -282,7 +290,7 @@ class _Segments:
                 if key not in bound:
                     if key not in self._plans:
                         self._plans[key] = self._plan_for(part, self._part_sources(part, given))
-                    bound[key] = self._plans[key].bind(values)
+                    bound[key] = bind_part(self._plans[key], given)
                 scalars = [known[value] for value in part.inputs[len(given) :]]
                 known.update(zip(part.outputs, bound[key](given, scalars)))
                 for value in finished:

@@ -15,6 +15,7 @@ class Key(NamedTuple):
     structure: Structure
     sources: tuple[InputInfo, ...]
     origins: tuple[int, ...]
+    prompt: bool
 
 
 def resized(before: Sequence[int], now: Sequence[int]) -> str:
@@ -35,7 +36,7 @@ def novel(key: Key, earlier: Sequence[Key]) -> str:
     """`earlier` lists the most recently used first."""
     calls = key.structure.calls
     near = max(
-        (other for other in earlier if other.device is key.device),
+        (other for other in earlier if other.device is key.device and other != key),
         key=lambda other: (_shared_calls(key, other), len(other.structure.calls) == len(calls)),
         default=None,
     )
@@ -57,8 +58,12 @@ def novel(key: Key, earlier: Sequence[Key]) -> str:
                 return f"{name} of {call.op.name} changed from {old_attr} to {attr}"
         if call.operands != former.operands:
             return f"{call.op.name} takes other operands"
-    for position, (source, old_source) in enumerate(zip(key.sources, near.sources)):
+    return changed_input(key.sources, near.sources) or "other results are kept"
+
+
+def changed_input(now: Sequence[InputInfo], before: Sequence[InputInfo]) -> str | None:
+    for position, (source, old_source) in enumerate(zip(now, before)):
         for name, new, old in zip(InputInfo._fields, source, old_source):
             if new != old:
                 return f"input {position} now has {name}={new}, not {old}"
-    return "other results are kept"
+    return None

@@ -48,12 +48,11 @@ class Pending:
     the list by steps that call nothing, and is recorded again if the list has changed meanwhile.
     """
 
-    def __init__(self, device: Device, limit: int, patient: bool = False) -> None:
+    def __init__(self, device: Device, limit: int, repeatable: bool = False) -> None:
         self.device = device
         self.limit = limit  # calls after which a flush is forced
         self.may_fall_back = not device.host
-        self.repeatable = False  # whether the same calls must give the same bits each time
-        self._patient = patient  # see `Plan`
+        self.repeatable = repeatable  # whether the same calls must give the same bits each time
         self.lock = forking.new_lock()
         self._copied_bytes = 0
         self._seams: dict[int, weakref.ref[object]] = {}  # by identity, since a layer may define equality
@@ -62,6 +61,7 @@ class Pending:
     def _reset(self) -> None:
         unchecked.pop(self, None)
         self.records: list[Record] = []
+        self.calls: list[CallInfo] = []  # one for each record
         self.results: list[weakref.ref[Lazy]] = []
         self.slots = 0  # how many results there are
         self.inputs: dict[Lazy, int] = {}
@@ -81,7 +81,7 @@ class Pending:
         with self.lock:
             records, inputs, buffers, traits = self.records, self.inputs, self._buffers, self._traits
             slot = first = self.slots
-            record: list[Any] = [call, first]
+            record: list[Any] = [call.form, first]
             numbers: tuple[Any, ...] = ()
             for operand in operands:
                 if operand is None:
@@ -96,7 +96,7 @@ class Pending:
                 else:
                     buffer, is_parameter = operand.buffer or operand.computed(), parameters >> len(record) - 2
                     inputs[operand] = reference = FIRST_INPUT - len(buffers)
-                    traits += buffer.layout, is_parameter & 1
+                    traits += buffer.layout, buffer.type if is_parameter & 1 else None
                     buffers.append(buffer)
                     record.append(reference)
             values, results = [], []
@@ -116,6 +116,7 @@ class Pending:
             self.slots = slot
             self.numbers += numbers
             self.results += results
+            self.calls += (call,)
             records.append(finished)
             if len(records) >= self.limit:
                 self.flush()
@@ -172,11 +173,11 @@ class Pending:
         recording = Recording(
             self.device,
             (*self.records,),
+            (*self.calls,),
             (*self._traits,),
             self._buffers[:],
             self.numbers[:],
             self.repeatable,
-            self._patient,
         )
         live = [value for reference in results if (value := reference()) is not None]
         try:

@@ -1,4 +1,4 @@
-"""A list of calls that is complete, and the plans that run it."""
+"""A list of calls that is complete, and what runs it."""
 
 from __future__ import annotations
 
@@ -6,31 +6,40 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from oarlock.devices import Buffer, Device, InputInfo, observation
-from oarlock.graph import Graph, Node, Value, prune
+from oarlock.devices import Buffer, Device, Executable, InputInfo, observation
+from oarlock.devices.cpu.device import Cpu
+from oarlock.devices.cpu.direct.running import DirectExecutable, Listing, Step
+from oarlock.graph import DType, Graph, Node, Value, prune
+from oarlock.ops.autodiff import Gradient
 from oarlock.passes.checks import checked_results
-from oarlock.runtime.execute.bounded import BoundedCache
+from oarlock.runtime.execute import histories, tiers
+from oarlock.runtime.execute.calls import CallInfo
 from oarlock.runtime.execute.plans import Plan, observed
 from oarlock.runtime.lazy.values import Lazy
 
-# A recorded call is `(Call, slot of its first result, *operands)`. An operand is None when absent, the slot
-# of a result, `NUMBER` for the next of the numbers, or `FIRST_INPUT - n` for the nth input.
+# A recorded call is `(its form, slot of its first result, *operands)`. An operand is None when absent, the
+# slot of a result, `NUMBER` for the next of the numbers, or `FIRST_INPUT - n` for the nth input.
 Record = tuple[Any, ...]
 NUMBER, FIRST_INPUT = -1, -3  # -2 has the hash of -1
 
-_plans: BoundedCache[Plan] = BoundedCache(512)
-# Apart, so that a batch of samples that all differ does not push out a model's plans.
-_patient_plans: BoundedCache[Plan] = BoundedCache(256)
+
+class Demand(NamedTuple):
+    """What a run must give, and what it may do."""
+
+    slots: tuple[int, ...]
+    checked: tuple[int, ...]  # the calls that make their checks even if no wanted value needs them
+    donated: tuple[int, ...]  # the inputs that may be overwritten
+    effects: bool
 
 
 class Recording(NamedTuple):
     device: Device
     records: tuple[Record, ...]
-    traits: tuple[Any, ...]  # each input's layout, and whether it is a parameter
+    calls: tuple[CallInfo, ...]  # one for each record
+    traits: tuple[Any, ...]  # each input's layout, and its type if it is a parameter
     buffers: list[Buffer]
     numbers: list[Any]
-    repeatable: bool  # see `Plan`, for this and the next
-    patient: bool
+    repeatable: bool  # whether it must give the same bits each time, and so keep to the direct tier
 
     def run(
         self,
@@ -39,17 +48,17 @@ class Recording(NamedTuple):
         donated: tuple[int, ...] = (),
         effects: bool = False,
     ) -> None:
-        """Gives those values their buffers.
-
-        The calls at the positions `checked` make their checks even if no such value needs them. `donated` are
-        the positions of inputs that may be overwritten.
-        """
-        device, records, traits, buffers, numbers, repeatable, patient = self
-        slots = tuple([value.slot for value in wanted])
-        key = (device, records, traits, slots, checked, donated, effects, repeatable)
-        plans = _patient_plans if patient else _plans
-        plan = plans.get(key) or plans.put(key, self._plan(slots, checked, set(donated), effects))
-        run = observed(plan.run, plan.graph, device) if observation.watching else plan.run
+        """Gives those values their buffers. `Demand` explains the other arguments."""
+        device, records, _, traits, buffers, numbers, repeatable = self
+        demand = tuple([value.slot for value in wanted]), checked, donated, effects
+        memory = histories.memory(device, any(parameters := traits[1::2]))
+        key = (device, records, parameters, demand, repeatable)
+        structure: _Structure = memory.recordings.get(key) or memory.recordings.put(
+            key, _Structure(self, Demand(*demand), memory), len(records) + histories.OVERHEAD
+        )
+        run = structure.executable(self)
+        if observation.watching:
+            run = observed(run, self.pruned(Demand(*demand)), device)
         for value, buffer in zip(wanted, run(buffers, numbers)):
             value.buffer, value.pending = buffer, None
 
@@ -57,11 +66,11 @@ class Recording(NamedTuple):
         """All that was recorded, and its values by slot."""
         graph = Graph([Value(buffer.type) for buffer in self.buffers])
         values = {FIRST_INPUT - position: value for position, value in enumerate(graph.inputs)}
-        for origin, (call, first, *references) in enumerate(self.records):
+        for origin, (call, (_, first, *references)) in enumerate(zip(self.calls, self.records)):
             operands = []
             for reference, type in zip(references, call.inputs):
                 if reference == NUMBER:
-                    values[NUMBER] = Value(type)
+                    values[NUMBER] = Value(type)  # type: ignore[arg-type]
                     graph.inputs.append(values[NUMBER])
                 operands.append(None if reference is None else values[reference])
             results = tuple(map(Value, call.outputs))
@@ -69,17 +78,98 @@ class Recording(NamedTuple):
             graph.nodes.append(Node(call.op, tuple(operands), call.attrs, results, origin))
         return graph, values
 
-    def _plan(self, slots: Sequence[int], checked: Sequence[int], donated: set[int], effects: bool) -> Plan:
+    def pruned(self, demand: Demand) -> Graph:
         graph, values = self.graph()
-        nodes = [node for node in graph.nodes if effects or node.outputs]
-        sources = [
-            InputInfo(layout, parameter=bool(parameter), donated=position in donated)
+        nodes = [node for node in graph.nodes if demand.effects or node.outputs]
+        outputs = [values[slot] for slot in demand.slots]
+        needed = outputs + checked_results(graph.nodes[position] for position in demand.checked)
+        return replace(prune(replace(graph, nodes=nodes, outputs=needed)), outputs=outputs)
+
+    def sources(self, demand: Demand) -> list[InputInfo]:
+        donated = set(demand.donated)
+        tensors = [
+            InputInfo(layout, False, parameter is not None, position in donated)
             for position, (layout, parameter) in enumerate(zip(self.traits[::2], self.traits[1::2]))
         ]
-        sources += [InputInfo(scalar=True)] * len(self.numbers)
-        outputs = [values[slot] for slot in slots]
-        needed = outputs + checked_results(graph.nodes[position] for position in checked)
-        graph = prune(replace(graph, nodes=nodes, outputs=needed))
-        return Plan(
-            replace(graph, outputs=outputs), sources, self.device, self.repeatable, patient=self.patient
+        return tensors + [InputInfo(scalar=True)] * len(self.numbers)
+
+    def listing(self, demand: Demand) -> tuple[Listing, list[tuple[int, int]]]:
+        """The calls that `pruned` would keep, found without a graph; and which result each output is."""
+        inputs = len(self.buffers)
+        number = start = inputs + len(self.numbers)
+        needed, checked = {start + slot for slot in demand.slots}, set(demand.checked)
+        numbers: list[DType] = [None] * len(self.numbers)  # type: ignore[list-item]
+        steps, places = [], {}
+        for origin in range(len(self.records) - 1, -1, -1):
+            call, record, operands = self.calls[origin], self.records[origin], []
+            for position in range(len(record) - 1, 1, -1):
+                if (reference := record[position]) == NUMBER:
+                    number -= 1
+                    numbers[number - inputs] = call.inputs[position - 2].dtype  # type: ignore[union-attr]
+                    operands.append(number)
+                elif reference is not None:
+                    operands.append(start + reference if reference >= 0 else FIRST_INPUT - reference)
+            results = range(start + record[1], start + record[1] + len(call.outputs))
+            if needed.isdisjoint(results):
+                checks = origin in checked and not isinstance(call.op, Gradient)
+                if not (checks or (call.op.effect and demand.effects)):
+                    continue
+            for n, result in enumerate(results):
+                places[result] = origin, n
+            needed.update(operands)
+            steps.append(Step(call.op, origin, operands[::-1], results, call.fallible))
+        outputs = [start + slot for slot in demand.slots]
+        return Listing(inputs, numbers, steps[::-1], outputs, set(demand.donated)), [
+            places[n] for n in outputs
+        ]
+
+
+class _Structure:
+    """The recordings that differ only in their sizes and layouts.
+
+    On the CPU they run straight from the list, until they have cost enough to repay making a plan.
+    """
+
+    def __init__(self, recording: Recording, demand: Demand, memory: histories.Memory) -> None:
+        self._demand, self._executables = demand, memory.executables
+        self._weight = len(recording.records) + histories.OVERHEAD
+        self._is_general = isinstance(recording.device, Cpu) and not any(x.controls for x in recording.calls)
+        self._listing = recording.listing(demand) if self._is_general and tiers.mode != "always" else None
+        self._last: tuple[tuple[CallInfo, ...], DirectExecutable] | None = None
+        self._runs, self._spent = 0, 0.0
+        self._graph: Graph | None = None
+        self._plans: dict[tuple[Any, ...], Plan] = {}
+
+    def executable(self, recording: Recording) -> Executable:
+        if self._listing is not None and (direct := self._unplanned(recording, *self._listing)) is not None:
+            return tiers.telling(direct, "direct", tiers.why_unplanned()) if observation.watching else direct
+        key = (self, recording.calls, recording.traits)
+        found: Executable = self._executables.get(key) or self._executables.put(
+            key, self._bound(recording), self._weight
         )
+        return found
+
+    def _unplanned(
+        self, recording: Recording, listing: Listing, outputs: list[tuple[int, int]]
+    ) -> DirectExecutable | None:
+        calls, last = recording.calls, self._last
+        if last is None or last[0] != calls:
+            routines = [calls[step.origin].routine() for step in listing.steps]
+            types = [calls[origin].outputs[n] for origin, n in outputs]
+            last = self._last = calls, DirectExecutable(recording.device, listing, routines, types)
+        direct = last[1]
+        self._runs += 1
+        self._spent += tiers.cost(direct)
+        if recording.repeatable or not tiers.repays_planning(direct, self._runs, self._spent):
+            return direct
+        self._listing = self._last = None
+        return None
+
+    def _bound(self, recording: Recording) -> Executable:
+        demand, device = self._demand, recording.device
+        if not self._is_general:
+            return Plan(recording.pruned(demand), recording.sources(demand), device).run
+        if (plan := self._plans.get(recording.traits)) is None:
+            self._graph = self._graph or recording.pruned(demand)
+            plan = self._plans[recording.traits] = Plan(self._graph, recording.sources(demand), device)
+        return plan.bind_calls(recording.calls, [buffer.type for buffer in recording.buffers])

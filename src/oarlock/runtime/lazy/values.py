@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from oarlock.devices import Buffer, Device, InputInfo
 from oarlock.graph import Array, Dim, DType, TensorType, build, dtypes
 from oarlock.ops.movement import reshape
-from oarlock.runtime.execute.compilation import executable_for
+from oarlock.runtime.execute.plans import Plan
 from oarlock.runtime.lazy import late_errors
 
 if TYPE_CHECKING:
@@ -83,7 +83,7 @@ class Lazy:
         if buffer.layout is None or type.size < _WORTH_A_KERNEL:
             return device.read(buffer).copy()
         flatten = build(lambda x: reshape(x, shape=(type.size,)), [type])
-        (flat,) = executable_for(flatten, (InputInfo(buffer.layout),), device)([buffer], ())
+        (flat,) = Plan(flatten, [InputInfo(buffer.layout)], device).run([buffer], ())
         return device.read(flat).reshape(type.shape).copy()
 
 

@@ -107,7 +107,7 @@ def _trace(trace: Trace, op: Op, operands: Sequence[Operand], attrs: Attrs) -> l
         return [wrap(result) for result in results]
     types = types_of(inputs)
     signature = (op, *types, *attrs.items())
-    call = calls.known.get(signature) or calls.learn(signature, op, types, attrs)
+    call = calls.known.get(signature) or calls.learn(signature, op, types, attrs, traced=True)
     return _taped(call, operands, [value and Traced(value) for value in inputs], results, 0)
 
 

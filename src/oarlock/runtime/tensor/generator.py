@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 
 from oarlock.graph.dtypes import int32
 from oarlock.process import forking
+from oarlock.runtime.execute import histories
 from oarlock.runtime.lazy.values import Scalar
 
 
@@ -24,6 +25,7 @@ class Generator:
     def manual_seed(self, seed: int) -> Generator:
         """Starts again from this seed."""
         self.state = self._previewed = (int(seed), 0)
+        histories.note_seed()
         return self
 
     def initial_seed(self) -> int:

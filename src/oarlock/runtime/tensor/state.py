@@ -44,14 +44,14 @@ class DispatchState:
         "autocast",
         "guard",
         "lists",
-        "patient",
         "pending",
+        "repeatable",
         "saved_tensor_hook",
         "trace",
     )
 
-    def __init__(self, trace: Trace | None, guard: Device | None, patient: bool = False) -> None:
-        self.trace, self.patient = trace, patient
+    def __init__(self, trace: Trace | None, guard: Device | None, repeatable: bool = False) -> None:
+        self.trace, self.repeatable = trace, repeatable
         self.autocast: Autocast | None = None
         self.saved_tensor_hook: SavedTensorHook | None = None
         self.lists: dict[Device, Pending] = {}
@@ -65,7 +65,7 @@ class DispatchState:
         global several_devices
         if device not in self.lists:
             several_devices |= device is not start_up_device
-            self.lists.setdefault(device, Pending(device, 1 if device.immediate else _limit, self.patient))
+            self.lists.setdefault(device, Pending(device, 1 if device.immediate else _limit, self.repeatable))
         return self.lists[device]
 
 
@@ -188,20 +188,21 @@ def _setting(owner: object, name: str, value: object) -> Iterator[None]:
         setattr(owner, name, outer)
 
 
-def isolated(trace: Trace | None = None) -> Block:
+def isolated(trace: Trace | None = None, repeatable: bool = False) -> Block:
     """Records the block apart from the thread's other work. It runs on first use, or never if it is not used.
 
     That keeps parameter initialisation out of a model's first plan, and skips it if weights are loaded.
     With a `trace`, the block is recorded into that. Without, it is not traced even if the thread was.
+    `repeatable` work gives the same bits whatever the process has run before.
     """
-    return _setting(thread, "dispatch", DispatchState(trace, thread.dispatch.guard))
+    return _setting(thread, "dispatch", DispatchState(trace, thread.dispatch.guard, repeatable))
 
 
 @contextlib.contextmanager
 def preparing_data() -> Iterator[None]:
-    """Runs the block's work by its end, apart from the thread's other work, and is slow to compile it."""
+    """Runs the block's work by its end, apart from the thread's other work."""
     outer = thread.dispatch
-    inner = DispatchState(outer.trace, outer.guard, patient=True)
+    inner = DispatchState(outer.trace, outer.guard)
     inner.autocast, inner.saved_tensor_hook = outer.autocast, outer.saved_tensor_hook
     with _setting(thread, "dispatch", inner):
         yield

@@ -8,24 +8,21 @@ from __future__ import annotations
 
 import contextlib
 import json
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 
 from oarlock.devices.cpu.ir.target import Target
 from oarlock.devices.cpu.native import disk_cache, jit
-from oarlock.process import cores
+from oarlock.process import cores, interpreter
 
 _KERNELS_EACH = 24  # fewer do not repay a process's start
 _MOST = 7
 
 
 def worth_starting(kernels: int, threads: int) -> int:
-    embedded = not Path(sys.executable or "").name.startswith("python")
-    count = 0 if embedded else min(kernels // _KERNELS_EACH, min(threads, cores.allowed()) - 1, _MOST)
-    return count if count and disk_cache.safe_folder() else 0
+    count = min(kernels // _KERNELS_EACH, min(threads, cores.allowed()) - 1, _MOST)
+    return count if count and interpreter.is_available() and disk_cache.safe_folder() else 0
 
 
 @contextlib.contextmanager
@@ -38,14 +35,14 @@ def compiling(irs: Mapping[str, str], target: Target, count: int) -> Iterator[No
             with contextlib.suppress(OSError), tempfile.TemporaryFile("w+") as share:
                 json.dump([target, jobs[number::count]], share)
                 share.seek(0)
-                command, silent = [sys.executable, "-P", "-m", __name__], subprocess.DEVNULL
-                process = subprocess.Popen(command, stdin=share, stdout=silent, stderr=silent)
+                process = interpreter.start(__name__, {}, stdin=share)
                 stack.enter_context(process)
                 stack.callback(process.kill)
         yield
 
 
 def _work() -> None:
+    jit.compile_faster()
     fields, jobs = json.load(sys.stdin)
     target = Target(*fields)
     for name, ir in jobs:

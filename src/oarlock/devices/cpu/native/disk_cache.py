@@ -15,8 +15,6 @@ from importlib import resources
 from importlib.resources.abc import Traversable
 from pathlib import Path
 
-import llvmlite
-import llvmlite.binding as llvm
 import platformdirs
 
 from oarlock import settings
@@ -75,12 +73,19 @@ def _compiler_code() -> bytes:
 @functools.cache
 def _compiler_version() -> str:
     """Changes whenever the generated code could."""
+    import llvmlite
+    import llvmlite.binding as llvm  # here, so that reading a note does not wait for it
+
     digest = hashlib.sha256(_compiler_code())
     return f"{digest.hexdigest()} {llvmlite.__version__} {llvm.get_process_triple()}"
 
 
 def name_of(description: str, target: Target) -> str:
     return hashlib.sha256(f"{_compiler_version()} {target} {description}".encode()).hexdigest()
+
+
+def name_of_note(text: str) -> str:
+    return hashlib.sha256(f"note {text}".encode()).hexdigest()
 
 
 def _digest(name: str, code: bytes) -> bytes:

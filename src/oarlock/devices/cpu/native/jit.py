@@ -43,6 +43,10 @@ class Code:
         tracker = library.link(engine, f"oarlock{number}")
         weakref.finalize(self, _dropped.append, (tracker, engine)).atexit = False
         self.address: int = tracker[ENTRY]
+        self._object_code = object_code
+
+    def __reduce__(self) -> tuple[type[Code], tuple[bytes]]:
+        return Code, (self._object_code,)
 
 
 _loaded: weakref.WeakValueDictionary[str, Code] = weakref.WeakValueDictionary()
@@ -67,6 +71,11 @@ def _machine(target: Target) -> llvm.TargetMachine:
     return host.create_target_machine(
         target.cpu, target.features, opt=2, reloc="pic", codemodel=_CODE_MODEL, jit=True
     )
+
+
+def compile_faster() -> None:
+    """Loop strength reduction is most of LLVM's time. The option is process-wide, so only helpers set it."""
+    llvm.set_option("oarlock", "-disable-lsr")
 
 
 def object_code(ir: str, target: Target) -> bytes:

@@ -9,6 +9,7 @@ import itertools
 import weakref
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,7 @@ from oarlock.process import forking
 ALIGNMENT = 64
 _PAGE = 4096
 _SLACK, _LARGE, _HUGE = 32 << 20, 1 << 20, 1 << 30
+_KEPT_IN_PLACE = 256 << 10
 
 _serials = itertools.count()
 
@@ -166,3 +168,71 @@ class CpuBuffer(Buffer):
         dtype, shape = self.type.dtype, self.type.shape
         strides = self.layout and [stride * dtype.itemsize for stride in strides_of(shape, self.layout)]
         return np.ndarray(shape, dtype.numpy, self.block.memory, 0, strides)
+
+
+def _dense_layout(array: Array) -> Layout | Literal[False]:
+    if array.flags.c_contiguous:
+        return None
+    order = sorted(range(array.ndim), key=lambda axis: -array.strides[axis])
+    return array.transpose(order).flags.c_contiguous and tuple([n for n in order if array.shape[n] > 1])
+
+
+class _ForeignBlock(Block):
+    """The memory of a dense array that NumPy has made."""
+
+    __slots__ = ()
+
+    def __init__(self, array: Array) -> None:
+        self.memory = array.ravel("K").view(np.uint8)
+        self.address = self.memory.ctypes.data
+
+
+class ArrayBuffer(CpuBuffer):
+    """A result of the direct tier. It gets a block only when compiled code asks for one."""
+
+    __slots__ = ("_array", "_block")
+
+    def __init__(self, device: Device, array: Array, type: TensorType, layout: Layout = None) -> None:
+        self.device, self.type, self.layout, self.shared = device, type, layout, False
+        self._array, self.serial = array, next(_serials)
+        self._block: Block | None = None
+
+    @staticmethod
+    def over(device: Device, array: Array, type: TensorType, holder: CpuBuffer | None) -> ArrayBuffer | None:
+        """Without a copy, if the array fills its memory. `holder` is a buffer that has that memory too."""
+        base = array.base
+        whole = (
+            holder.type.nbytes if holder else array.nbytes if base is None else getattr(base, "nbytes", None)
+        )
+        layout = _dense_layout(array)
+        if layout is False or array.nbytes != whole or not array.flags.writeable:
+            return None
+        buffer = ArrayBuffer(device, array, type, layout)
+        if holder is not None:  # a block of the pool must stay out of it for as long as the array is used
+            buffer._block = holder._block if isinstance(holder, ArrayBuffer) else holder.block
+        return buffer
+
+    def array(self) -> Array:
+        return self._array
+
+    def _blocked(self) -> Block:
+        """A small array moves to aligned memory. A large one stays, as its copy would be a stall."""
+        with _pool.lock:
+            if self._block is None:
+                array = self._array
+                if array.nbytes >= _KEPT_IN_PLACE:
+                    self._block = _ForeignBlock(array)
+                else:
+                    block = Block(size_class(array.nbytes))
+                    moved = CpuBuffer(self.device, block, self.type, self.layout, False).array()
+                    moved[...] = array
+                    self._block, self._array = block, moved
+            return self._block
+
+    @property
+    def block(self) -> Block:  # type: ignore[override]
+        return self._block or self._blocked()
+
+    @property
+    def address(self) -> int:  # type: ignore[override]
+        return (self._block or self._blocked()).address

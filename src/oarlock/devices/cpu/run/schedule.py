@@ -6,6 +6,7 @@ import functools
 import math
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from oarlock.devices.cpu.codegen.runner import ARENA, FIRST_INPUT
@@ -22,7 +23,7 @@ from oarlock.devices.cpu.run.executable import (
     Step,
 )
 from oarlock.devices.protocol import Compiled, Device, Executable
-from oarlock.graph import Graph, Size, SizeScope, TensorType, sizes
+from oarlock.graph import DType, Graph, Node, Size, SizeScope, TensorType, sizes
 
 Formula = int | str  # a size, as `sizes.source` writes it
 Block = tuple[Formula, int, int]  # its bytes, and the first and the last kernel that need it
@@ -93,16 +94,35 @@ def _stats(launches: Sequence[Launch], tiles: Formula, symbols: dict[str, int]) 
     )
 
 
+class Interface(NamedTuple):
+    """What a program needs to know of its graph, as plain data."""
+
+    symbols: int
+    guards: list[str]
+    outputs: list[tuple[DType, list[Formula]]]
+    checks: list[Node]  # without their operands and results
+
+    @staticmethod
+    def of(graph: Graph, scope: SizeScope, schedule: Schedule) -> Interface:
+        outputs = [(y.dtype, [formula(size) for size in y.shape]) for y in graph.outputs]
+        checks = [replace(graph.nodes[number], inputs=(), outputs=()) for number, _ in schedule.checks]
+        return Interface(len(scope.symbols), [*scope.guards, *schedule.guards], outputs, checks)
+
+
 class Program(Compiled):
     def __init__(
-        self, device: Device, graph: Graph, scope: SizeScope, schedule: Schedule, code: Mapping[str, Code]
+        self, device: Device, interface: Interface, schedule: Schedule, code: Mapping[str, Code]
     ) -> None:
+        self.parts = interface, schedule, code  # from which another process can make it
+        scope = SizeScope()
+        for _ in range(interface.symbols):
+            scope.symbol()
         self._schedule, self._symbols, self._code = schedule, scope.symbols, code
-        self._types = [(y.dtype, [formula(size) for size in y.shape]) for y in graph.outputs]
-        self._checks = [(graph.nodes[number], blocks) for number, blocks in schedule.checks]
+        self._types = interface.outputs
+        self._checks = [(node, blocks) for node, (_, blocks) in zip(interface.checks, schedule.checks)]
         forms = DerivedForms([Form(*form) for form in schedule.forms]) if schedule.forms else None
         self._info = ProgramInfo(device, forms, *schedule[-5:])
-        self._evaluate = scope.evaluator(schedule.formulas, schedule.guards)
+        self._evaluate = scope.evaluator(schedule.formulas, interface.guards)
 
     def bind(self, symbols: Sequence[int], pack: Packing = pack) -> Executable | None:
         schedule, values = self._schedule, self._evaluate(*symbols)

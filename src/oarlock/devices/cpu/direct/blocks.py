@@ -1,0 +1,47 @@
+"""Runs a long formula on large arrays a block at a time, so that its temporaries stay in the cache."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from oarlock.graph import Array, DType
+
+BLOCK = 1 << 15  # elements
+
+
+def memory_order(array: Array) -> list[int]:
+    """The axes, from the slowest in memory to the fastest."""
+    return sorted(range(array.ndim), key=lambda axis: -array.strides[axis])
+
+
+def is_dense(array: Array) -> bool:
+    return bool(array.flags.c_contiguous or array.transpose(memory_order(array)).flags.c_contiguous)
+
+
+class Blockwise:
+    """Each operand has the results' shape, or no axes."""
+
+    def __init__(self, formula: Callable[..., Sequence[Array]], dtypes: Sequence[DType]) -> None:
+        self._formula, self.dtypes = formula, dtypes
+
+    def __call__(self, *operands: Array, reused: Sequence[Array | None] = ()) -> list[Array]:
+        """`reused` offers each result an operand to overwrite."""
+        whole = [x for x in operands if x.ndim]
+        # As in compiled code, an order that some kernel chose beats row-major.
+        leader = next((x for x in whole if not x.flags.c_contiguous and is_dense(x)), None)
+        order = list(range(whole[0].ndim)) if leader is None else memory_order(leader)
+        shape = [whole[0].shape[axis] for axis in order]
+        flat: list[Any] = [x.transpose(order).reshape(-1) if x.ndim else x for x in operands]
+        offered = [x if x is None else x.transpose(order) for x in reused or [None] * len(self.dtypes)]
+        results = [
+            x.reshape(-1) if x is not None and x.flags.c_contiguous else np.empty(whole[0].size, dtype.numpy)
+            for x, dtype in zip(offered, self.dtypes)
+        ]
+        for start in range(0, whole[0].size, BLOCK):
+            block = slice(start, start + BLOCK)
+            for result, part in zip(results, self._formula(*[x[block] if x.ndim else x for x in flat])):
+                result[block] = part
+        return [x.reshape(shape).transpose(np.argsort(order)) for x in results]
