@@ -23,6 +23,7 @@ from oarlock.runtime.execute.patterns import SizePattern, Sizes
 
 _CAPACITY = 1 << 14
 _CASES = 8  # of one form
+_SLIGHT_RESULTS, _SLIGHT_WORK = 1 << 13, 1 << 15
 
 known: dict[Hashable, CallInfo] = {}
 
@@ -100,7 +101,7 @@ def _is_symbolic(attr: object) -> bool:
 class CallInfo:
     __slots__ = (
         "_backwards", "_case", "_differentiable", "_routine", "_values", "attr_sizes", "attrs",
-        "controls", "differentiable", "fallible", "form", "inputs", "op", "outputs",
+        "controls", "differentiable", "fallible", "form", "inputs", "op", "outputs", "slight",
     )  # fmt: skip
     outputs: tuple[TensorType, ...]
 
@@ -119,6 +120,7 @@ class CallInfo:
         self.differentiable = True in self._differentiable
         self._backwards: dict[Any, Backward] = {}
         self._routine: Routine | None = None
+        self.slight: bool | None = None  # until someone asks
 
     def _find_case(self) -> None:
         op, attrs = self.op, self.attrs
@@ -171,6 +173,13 @@ class CallInfo:
             general = self._case.routine(self._values)
             self._routine = general or routine_maker(self.op, self.inputs, (*self.attrs.items(),), ())()
         return self._routine
+
+    def is_slight(self) -> bool:
+        """Whether NumPy does it in about the time that recording it would take."""
+        if self.slight is None:
+            small = sum([int(y.size) for y in self.outputs]) <= _SLIGHT_RESULTS
+            self.slight = small and not self.controls and self.routine().work <= _SLIGHT_WORK
+        return self.slight
 
     def backward(self, wanted: Flags, given: Flags) -> Backward:
         found = self._backwards.get((wanted, given))

@@ -8,6 +8,7 @@ from threading import current_thread
 from typing import Any
 
 from oarlock.devices import Buffer, Device
+from oarlock.devices.cpu.device import Cpu
 from oarlock.graph import Array
 from oarlock.graph.location import user_line
 from oarlock.ops.indexing import CheckFailedError
@@ -51,7 +52,7 @@ class Pending:
     def __init__(self, device: Device, limit: int, repeatable: bool = False) -> None:
         self.device = device
         self.limit = limit  # calls after which a flush is forced
-        self.may_fall_back = not device.host
+        self.may_fall_back, self.has_direct_tier = not device.host, isinstance(device, Cpu)
         self.repeatable = repeatable  # whether the same calls must give the same bits each time
         self.lock = forking.new_lock()
         self._copied_bytes = 0

@@ -7,8 +7,9 @@ from typing import Any
 
 from oarlock.graph import Array, Attrs, Op, TensorType, types_of
 from oarlock.ops.movement import expand
-from oarlock.runtime.execute import calls
+from oarlock.runtime.execute import calls, tiers
 from oarlock.runtime.execute.calls import CallInfo
+from oarlock.runtime.lazy import immediate
 from oarlock.runtime.lazy.pending import Pending
 from oarlock.runtime.lazy.values import DistributedValue, Lazy, Scalar
 from oarlock.runtime.tensor.base import Edge, TapeNode, TensorBase, edge_of, wrap
@@ -63,7 +64,12 @@ def apply(op: Op, operands: Sequence[Operand], attrs: Attrs) -> list[TensorBase]
             raise _not_a_tensor(op, len(values), operand)
     signature = (*key, *attrs.items()) if attrs else tuple(key)
     call = calls.known.get(signature) or calls.learn(signature, op, tuple(key[1:]), attrs)
-    results = recorder.record(call, values, parameters)
+    # Work on parameters is a model's, which repays compiling, and so is all that follows it on the list.
+    idle = not (parameters or pending.records) and recorder is pending and pending.has_direct_tier
+    if idle and (call.slight or call.is_slight()) and tiers.mode != "always":
+        results = immediate.run(call, values, pending.device)
+    else:
+        results = recorder.record(call, values, parameters)
     if tracked and thread.grad_enabled:
         return _taped(call, operands, values, results, parameters)
     return [wrap(results[0])] if len(results) == 1 else [wrap(result) for result in results]

@@ -11,6 +11,7 @@ import numpy as np
 
 from oarlock.devices.cpu.direct import kernels
 from oarlock.devices.cpu.direct.blocks import BLOCK, Blockwise
+from oarlock.devices.cpu.direct.numbers import scalar
 from oarlock.devices.cpu.direct.ownership import Ownership
 from oarlock.devices.cpu.direct.table import Kernel, Memory, kernel_for
 from oarlock.devices.reference import Interpreter, run_primitive
@@ -30,7 +31,7 @@ from oarlock.graph import (
 )
 from oarlock.graph.dtypes import HALVES, float32, float64, int32, int64
 from oarlock.ops import elementwise
-from oarlock.ops.creation import constant, number_array
+from oarlock.ops.creation import constant
 from oarlock.ops.scanning import scan
 from oarlock.passes.decomposition import decompose, decomposed_iteration
 from oarlock.passes.simplify import simplify
@@ -50,6 +51,7 @@ class Routine(NamedTuple):
     run: Run
     seconds: float  # estimated
     kernels: int
+    work: int
     memory: Memory
     # Given the keyword `log`, it writes its result over its first operand, and logs what it overwrote.
     overwrites: bool
@@ -72,10 +74,6 @@ def _by_reference(node: Node) -> Kernel:
     return Kernel(function, memory="view", halves="kept", pointwise=pointwise)
 
 
-def _scalar(value: Any, dtype: Any) -> Any:
-    return number_array(value, dtype)[()]
-
-
 @functools.lru_cache(maxsize=2048)
 def _compiled(text: str) -> CodeType:
     """The text holds only our own names. Sizes and attributes are not in it, so calls share it."""
@@ -91,7 +89,7 @@ class _Writer:
 
     def __init__(self, graph: Graph, symbols: Sequence[str]) -> None:
         self._graph, self._symbols = graph, symbols
-        self._namespace: dict[str, Any] = {"copy": kernels.writes.copy, "scalar": _scalar}
+        self._namespace: dict[str, Any] = {"copy": kernels.writes.copy, "scalar": scalar}
         self._names: dict[Value | None, str] = {x: f"v{n}" for n, x in enumerate(graph.inputs)}
         self._names[None] = "None"
         self._once: list[str] = []  # the lines that run when it is bound
@@ -137,9 +135,9 @@ class _Writer:
             value, dtype = node.attrs["value"], node.attrs["dtype"]
             (result,) = node.outputs
             self._names[result] = (
-                self._bound(f"scalar({self._text(value)}, {self._named(dtype)})")
+                self._bound(f"scalar({self._named(dtype)}, {self._text(value)})")
                 if isinstance(value, Dim)
-                else self._named(_scalar(value, dtype))
+                else self._named(scalar(dtype, value))
             )
             self._owners.add_input(result, writable=False)
             return
@@ -265,6 +263,6 @@ def routine_maker(
         run, work, size = bind(*values)
         if dtypes and size > 2 * BLOCK:
             run = Blockwise(run, dtypes)
-        return Routine(run, count * _CALL + work * _WORK, count, memory, overwrites)
+        return Routine(run, count * _CALL + work * _WORK, count, work, memory, overwrites)
 
     return make

@@ -12,12 +12,12 @@ import numpy as np
 from oarlock.devices import observation
 from oarlock.devices.cpu.direct.blocks import Blockwise
 from oarlock.devices.cpu.direct.kernels.writes import Log
+from oarlock.devices.cpu.direct.numbers import quietly, to_scalar
 from oarlock.devices.cpu.direct.ownership import Ownership
 from oarlock.devices.cpu.direct.routines import Routine, Run
 from oarlock.devices.cpu.native.memory import ArrayBuffer, CpuBuffer
 from oarlock.devices.protocol import Buffer, Device, Numbers
 from oarlock.graph import Array, DType, Graph, Node, Op, TensorType, Value, dtypes
-from oarlock.ops.creation import number_array
 from oarlock.ops.indexing import CheckFailedError
 from oarlock.process import interrupts
 
@@ -37,18 +37,6 @@ class Step(NamedTuple):
     fallible: bool
 
 
-def _to_scalar(dtype: DType) -> Callable[[Any], Any]:
-    if dtype is dtypes.float32 or dtype is dtypes.float64:
-        convert: Callable[[Any], Any] = dtype.numpy.type
-        return convert
-    if dtype is dtypes.int64:
-        return lambda n: np.int64(n) if n.__class__ is int and n < 1 << 63 else number_array(n, dtype)[()]
-    return lambda number: number_array(number, dtype)[()]
-
-
-_TO_SCALAR: dict[DType, Callable[[Any], Any]] = {}
-
-
 class Listing:
     """What runs in which order, whatever the sizes are. `donated` are inputs that may be overwritten."""
 
@@ -57,7 +45,7 @@ class Listing:
         donated: Collection[int],
     ) -> None:  # fmt: skip
         self.inputs, self.steps, self.outputs, self.donated = inputs + len(numbers), steps, outputs, donated
-        self.to_scalars = [_TO_SCALAR.get(x) or _TO_SCALAR.setdefault(x, _to_scalar(x)) for x in numbers]
+        self.to_scalars = [to_scalar[dtype] for dtype in numbers]
         self.blank = [None] * (max((step.results.stop for step in steps), default=0) - self.inputs)
         self.moves: list[tuple[Callable[[list[Any]], Sequence[Any]], slice, list[int]]] = []
         needed = set(outputs)
@@ -70,6 +58,18 @@ class Listing:
             )
             self.moves.append((take, slice(results.start, results.stop), ended))
         self.moves.reverse()
+
+    def run(self, runs: Sequence[Run], values: list[Any]) -> None:
+        try:
+            for run, (take, results, ended) in zip(runs, self.moves):
+                values[results] = run(*take(values))
+                for n in ended:
+                    values[n] = None
+        except CheckFailedError as failure:
+            failure.origin = next(
+                step.origin for step, move in zip(self.steps, self.moves) if move[2] is ended
+            )
+            raise
 
     @staticmethod
     def of(graph: Graph, buffers: int, donated: Collection[int], fallible: Callable[[Node], bool]) -> Listing:
@@ -193,26 +193,18 @@ class DirectExecutable:
         if observation.watching:
             runs = [_timed(run, step.op) for run, step in zip(runs, listing.steps)]
         arrays = [buffer.array() for buffer in buffers]
-        move = None
+        values = [*arrays, *map(operator.call, listing.to_scalars, numbers), *listing.blank]
         try:
-            with np.errstate(all="ignore"):
-                values = [*arrays, *map(operator.call, listing.to_scalars, numbers), *listing.blank]
-                for run, move in zip(runs, listing.moves):
-                    take, results, ended = move
-                    values[results] = run(*take(values))
-                    for n in ended:
-                        values[n] = None
+            quietly(listing.run, runs, values)
             made = self._buffers([values[n] for n in listing.outputs], buffers, arrays)
             if log:
                 interrupts.hold()
             return made
-        except BaseException as error:
+        except BaseException:
             if log:
                 interrupts.hold()
             for array, place, former in reversed(log):
                 array[place] = former
-            if isinstance(error, CheckFailedError):
-                error.origin = next(x.origin for x, own in zip(listing.steps, listing.moves) if own is move)
             raise
 
     def _buffers(self, results: list[Any], inputs: Sequence[CpuBuffer], arrays: list[Array]) -> list[Buffer]:

@@ -1,0 +1,50 @@
+"""Runs a slight call as it is made. Recording it would cost as much, and fusion would save nothing."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from oarlock.devices import Device, observation
+from oarlock.devices.cpu.direct.numbers import quietly, to_scalar
+from oarlock.devices.cpu.native.memory import ArrayBuffer
+from oarlock.graph.location import user_line
+from oarlock.ops.indexing import CheckFailedError
+from oarlock.runtime.execute.calls import CallInfo
+from oarlock.runtime.lazy.values import Lazy, Scalar
+
+
+def run(call: CallInfo, operands: Sequence[Any], device: Device) -> list[Lazy]:
+    """Each operand is None, a `Scalar`, or a `Lazy` that is not pending."""
+    arrays = []
+    for operand in operands:
+        if operand.__class__ is Scalar:
+            arrays.append(to_scalar[operand.type.dtype](operand.number))
+        elif operand is not None:
+            arrays.append((operand.buffer or operand.computed()).array())
+    routine = call.routine()
+    try:
+        results = _watched(call, device, arrays) if observation.watching else quietly(routine.run, *arrays)
+    except CheckFailedError as failure:
+        raise failure.error_of(call.op, f" (called at {user_line()})") from None
+    owned = np.asarray if routine.memory == "new" else np.array
+    values = []
+    for result, type in zip(results, call.outputs):
+        value = Lazy()
+        value.type, value.device, value.pending = type, device, None
+        value.buffer = ArrayBuffer(device, owned(result, order="C"), type)
+        values.append(value)
+    return values
+
+
+def _watched(call: CallInfo, device: Device, arrays: Sequence[Any]) -> Any:
+    graph, started = call.graph(), time.perf_counter()
+    results = quietly(call.routine().run, *arrays)
+    observation.note_kernel(f"{call.op.name} (direct)", time.perf_counter() - started)
+    observation.note_tier("direct", "the call is too slight to record")
+    for observer in observation.watching:
+        observer.note_plan(graph, device, started)
+    return results
