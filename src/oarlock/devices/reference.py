@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -29,12 +30,10 @@ def run_primitive(node: Node, arrays: Sequence[Array], attrs: Attrs) -> list[Arr
         arrays = [
             x.astype(dtypes.accumulator(v.dtype).numpy, copy=False) for x, v in zip(arrays, node.operands)
         ]
-    reference = node.op.reference
-    if (node.op.host or node.op is matmul) and sum(x.size for x in arrays) > _SERIAL_BLAS:
-        reference = blas.limited()(reference)
+    threaded = (node.op.host or node.op is matmul) and sum(x.size for x in arrays) > _SERIAL_BLAS
     try:
-        with np.errstate(all="ignore"):
-            found = reference(*arrays, **attrs)
+        with np.errstate(all="ignore"), blas.limited() if threaded else contextlib.nullcontext():
+            found = node.op.reference(*arrays, **attrs)
             results = found if isinstance(found, list) else [found]
             return [
                 np.asarray(x).astype(v.dtype.numpy, copy=False)

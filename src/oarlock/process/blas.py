@@ -13,6 +13,8 @@ from threadpoolctl import ThreadpoolController
 
 from oarlock.process import cores
 
+_CORES = os.cpu_count() or 1
+_UNCHANGED = contextlib.nullcontext()
 _lowering = threading.Lock()
 
 
@@ -22,14 +24,20 @@ def _libraries(with_scipy: bool) -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-@contextlib.contextmanager
-def limited() -> Iterator[None]:
+def limited() -> contextlib.AbstractContextManager[None]:
     """BLAS has one count for the whole process. One call at a time lowers it, and puts it back."""
+    if (limit := cores.allowed()) < _CORES:
+        libraries = _libraries("scipy.linalg" in sys.modules)
+        counts = [library.num_threads for library in libraries.lib_controllers]
+        if counts and max(counts) > limit:
+            return _lowered(libraries, min(limit, *counts))
+    return _UNCHANGED
+
+
+@contextlib.contextmanager
+def _lowered(libraries: ThreadpoolController, limit: int) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
-        if (limit := cores.allowed()) < (os.cpu_count() or 1) and _lowering.acquire(blocking=False):
+        if _lowering.acquire(blocking=False):
             stack.callback(_lowering.release)
-            libraries = _libraries("scipy.linalg" in sys.modules)
-            counts = [library.num_threads for library in libraries.lib_controllers]
-            if any(count > limit for count in counts):
-                stack.enter_context(libraries.limit(limits=min(limit, *counts)))
+            stack.enter_context(libraries.limit(limits=limit))
         yield
