@@ -18,6 +18,8 @@ from oarlock.paddle.vision.ops._boxes import boxes_shape
 # From one class's boxes and scores, best first, to the positions that stay and their new scores.
 Thinning = Callable[[Array, Array], tuple[Array, Array]]
 
+_BLOCK = 48  # boxes whose overlaps are found at once, since a call of NumPy costs more than a small row
+
 
 def on_host(x: Tensor) -> Array:
     return widened(x).numpy()
@@ -31,12 +33,12 @@ def best_first(scores: Array, limit: int = -1) -> Array:
 def _overlaps(first: Array, second: Array, extra: int) -> Array:
     """`_boxes.overlaps` for arrays, except that `extra` does not close a gap, as in Paddle."""
 
-    def area(lengths: Array) -> Array:
-        width, height = lengths[..., 0], lengths[..., 1]
+    def area(width: Array, height: Array) -> Array:
         return np.where((width < 0) | (height < 0), 0, (width + extra) * (height + extra))
 
-    shared = area(np.minimum(first[..., 2:], second[..., 2:]) - np.maximum(first[..., :2], second[..., :2]))
-    union = area(first[..., 2:] - first[..., :2]) + area(second[..., 2:] - second[..., :2]) - shared
+    a, b = ([boxes[..., n] for n in range(4)] for boxes in (first, second))
+    shared = area(*(np.minimum(a[n + 2], b[n + 2]) - np.maximum(a[n], b[n]) for n in (0, 1)))
+    union = area(a[2] - a[0], a[3] - a[1]) + area(b[2] - b[0], b[3] - b[1]) - shared
     return np.divide(shared, union, out=np.zeros_like(shared), where=shared > 0)  # type: ignore[no-any-return]
 
 
@@ -51,10 +53,18 @@ def survivors(
     def found(threshold: float) -> Iterator[int]:
         left, worst = np.arange(len(boxes)), np.zeros(len(boxes), boxes.dtype)
         while len(left):
-            yield left[0]
-            threshold *= eta if eta < 1 and threshold > 0.5 else 1
-            worst = np.maximum(worst, _overlaps(boxes[left[0]], boxes[left], extra))[1:]
-            left, worst = left[1:][worst <= threshold], worst[worst <= threshold]
+            block, own, kept = boxes[left[:_BLOCK]], worst[:_BLOCK], []
+            among, stays = _overlaps(block[:, None], block, extra), np.ones(len(block), bool)
+            for n, position in enumerate(left[:_BLOCK].tolist()):
+                if stays[n]:
+                    yield position
+                    kept.append(n)
+                    threshold *= eta if eta < 1 and threshold > 0.5 else 1
+                    own = np.maximum(own, among[n])
+                    stays = own <= threshold
+            if len(left := left[_BLOCK:]):
+                worst = np.maximum(worst[_BLOCK:], _overlaps(block[kept, None], boxes[left], extra).max(0))
+                left, worst = left[worst <= threshold], worst[worst <= threshold]
 
     return np.fromiter(itertools.islice(found(threshold), limit), np.int64)
 
