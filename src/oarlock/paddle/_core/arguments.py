@@ -19,11 +19,15 @@ ShapeLike = Sequence[Any] | Tensor | int
 Name = str | None
 
 
+def _not_a_tensor(name: str, x: object) -> TypeError:
+    return TypeError(f"{name}: needs a Tensor, not {type(x).__name__}")
+
+
 def shape_of(name: str, x: Tensor, *ranks: int) -> Ints:
     """The shape of `x`, which must be a tensor, and of one of the ranks if any are given."""
     if not isinstance(x, Tensor):
-        raise TypeError(f"{name}: needs a Tensor, not {type(x).__name__}")
-    shape = x._shape
+        raise _not_a_tensor(name, x)
+    shape = x._cell.value.type.shape
     if ranks and len(shape) not in ranks:
         raise ValueError(f"{name}: needs {' or '.join(map(str, ranks))} axes, but got shape {list(shape)}")
     return shape
@@ -34,7 +38,8 @@ def tensors_of(name: str, xs: Any) -> list[Tensor]:
     if not found:
         raise ValueError(f"{name}: needs at least one tensor")
     for x in found:
-        shape_of(name, x)
+        if not isinstance(x, Tensor):
+            raise _not_a_tensor(name, x)
     return found
 
 
@@ -48,8 +53,14 @@ def row_labels(name: str, scores: Tensor, label: Tensor) -> Tensor:
 
 def integers(name: str, argument: str, value: Any) -> Ints:
     """One integer or several, any of which may be in a tensor."""
+    items = tuple(value) if isinstance(value, (list, tuple, range)) else (value,)
+    for item in items:
+        if item.__class__ is not int:
+            break
+    else:
+        return items
     found: list[Any] = []
-    for item in value if isinstance(value, list | tuple | range) else (value,):
+    for item in items:
         if item.__class__ is int or item.__class__ is Dim:
             found.append(item)
             continue
@@ -67,7 +78,9 @@ class _NotIntegerError(TypeError, ValueError):
 
 
 def integer(name: str, argument: str, value: Any) -> Any:
-    found = (value,) if value.__class__ is int else integers(name, argument, value)
+    if value.__class__ is int:
+        return value
+    found = integers(name, argument, value)
     if len(found) != 1:
         raise ValueError(f"{name}: {argument} must be one integer, not {value!r}")
     return found[0]
@@ -75,7 +88,10 @@ def integer(name: str, argument: str, value: Any) -> Any:
 
 def axis_of(name: str, x: Tensor, axis: Any, extra: int = 0) -> int:
     """A non-negative axis of `x`, or of a tensor with `extra` more axes."""
-    rank, axis = len(shape_of(name, x)) + extra, integer(name, "axis", axis)
+    rank = len(shape_of(name, x)) + extra
+    if axis.__class__ is int and -rank <= axis < rank:
+        return axis % rank
+    axis = integer(name, "axis", axis)
     if not -rank <= axis < rank:
         raise ValueError(f"{name}: axis {axis} is out of range for shape {list(x._shape)}")
     return int(axis % rank)
@@ -84,6 +100,8 @@ def axis_of(name: str, x: Tensor, axis: Any, extra: int = 0) -> int:
 def axes_of(name: str, x: Tensor, axis: Axes) -> Ints:
     """Distinct axes in order. None or an empty list means all of them."""
     rank = len(shape_of(name, x))
+    if axis.__class__ is int and -rank <= axis < rank:
+        return (axis % rank,)
     given = () if axis is None else integers(name, "axis", axis)
     if not given or (rank == 0 and given in ((0,), (-1,))):
         return tuple(range(rank))

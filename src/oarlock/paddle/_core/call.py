@@ -41,7 +41,8 @@ def call_many(op: Op, *operands: Operand, **attrs: Any) -> list[Tensor]:
 
 def reshaped(x: Tensor, *shape: int) -> Tensor:
     """`x` itself if it has that shape, and otherwise a copy."""
-    return x if x._type is TensorType(x.dtype, shape) else call(movement.reshape, x, shape=shape)
+    own = x._cell.value.type
+    return x if own is TensorType(own.dtype, shape) else call(movement.reshape, x, shape=shape)
 
 
 def expanded(x: Tensor | Scalar, shape: tuple[int, ...]) -> Tensor:
@@ -59,7 +60,7 @@ def never_empty(x: Tensor, axis: int, filler: float) -> Tensor:
 
 
 def converted(x: Tensor, dtype: DType) -> Tensor:
-    return x if x.dtype is dtype else call(elementwise.cast, x, dtype=dtype)
+    return x if x._cell.value.type.dtype is dtype else call(elementwise.cast, x, dtype=dtype)
 
 
 def widened(x: Tensor) -> Tensor:

@@ -64,8 +64,9 @@ def as_dtype(dtype: DTypeLike) -> DType:
     """
     if isinstance(dtype, DType):
         return dtype
-    found = dtypes.BY_NAME.get(dtype) if isinstance(dtype, str) else None
-    found = _OF_VAR_TYPE[dtype] if isinstance(dtype, VarType) else found
+    if isinstance(dtype, str) and dtype in dtypes.BY_NAME:
+        return dtypes.BY_NAME[dtype]
+    found = _OF_VAR_TYPE[dtype] if isinstance(dtype, VarType) else None
     if found is None and dtype is not None:
         with contextlib.suppress(TypeError):
             numpy = np.dtype(dtype)

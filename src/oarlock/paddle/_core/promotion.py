@@ -17,10 +17,15 @@ Operand = Tensor | Scalar
 
 _RANKS = {"bool": 0, "int": 1, "float": 2, "complex": 3}
 _NUMBER_KINDS: dict[type, str] = {bool: "bool", int: "int", Dim: "int", float: "float", complex: "complex"}
+# The numbers that take on the dtype of a tensor of each kind.
+_ABSORBED = {
+    kind: {number for number, own in _NUMBER_KINDS.items() if _RANKS[own] <= rank}
+    for kind, rank in _RANKS.items()
+}
 
 
 def dtype_of(operand: Operand) -> DType:
-    return operand.type.dtype if isinstance(operand, Scalar) else operand.dtype
+    return operand.type.dtype if isinstance(operand, Scalar) else operand._cell.value.type.dtype
 
 
 def dtype_of_kind(kind: str) -> DType:
@@ -80,8 +85,10 @@ def promoted(name: str, x: Any, y: Any) -> tuple[Operand, Operand]:
         if isinstance(y, Tensor):
             if y._cell.value.type.dtype is dtype:
                 return x, y
-        elif dtype.kind == "float" and (y.__class__ is float or y.__class__ is int):
+        elif y.__class__ in _ABSORBED[dtype.kind]:
             return x, Scalar(y, dtype)
+    elif isinstance(y, Tensor) and x.__class__ in _ABSORBED[(dtype := y._cell.value.type.dtype).kind]:
+        return Scalar(x, dtype), y
     x, y = _read(name, x, y), _read(name, y, x)
     if isinstance(x, Tensor) and isinstance(y, Tensor):
         dtype = x.dtype if x.dtype is y.dtype else _of_tensors(x, y)
@@ -102,4 +109,4 @@ def operand_in(name: str, value: Any, dtype: DType) -> Operand:
 
 def floating(x: Tensor) -> Tensor:
     """`x`, with integers and bools converted to float32."""
-    return x if x.dtype.differentiable else converted(x, dtypes.float32)
+    return x if x._cell.value.type.dtype.differentiable else converted(x, dtypes.float32)

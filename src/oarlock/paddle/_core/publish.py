@@ -84,20 +84,8 @@ def _respelled(function: Callable[..., Any], names: tuple[str, ...], args: Any, 
     return out
 
 
-def _gathering(function: Callable[..., Any], position: int) -> Callable[..., Any]:
-    """Lets the list at that position be written out as separate integers."""
-
-    @functools.wraps(function)
-    def gathering(*args: Any, **keywords: Any) -> Any:
-        if len(args) > position + 1 and _is_integer(args[position]) and _is_integer(args[position + 1]):
-            return function(*args[:position], args[position:], **keywords)
-        return function(*args, **keywords)
-
-    return gathering
-
-
 def _is_integer(value: Any) -> bool:
-    return isinstance(value, int | Dim | np.integer | Tensor)
+    return isinstance(value, (int, Dim, np.integer, Tensor))
 
 
 def _lenient(function: F, variadic: bool) -> F:
@@ -105,19 +93,20 @@ def _lenient(function: F, variadic: bool) -> F:
     code = function.__code__
     names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     accepted = frozenset(names)
-    if variadic:
-        function = _gathering(function, int(names[0] in ("x", "input")))  # type: ignore[assignment]
+    first = int(variadic and names[0] in ("x", "input"))  # of a list that may be written out as integers
 
     def respelled(*args: Any, **keywords: Any) -> Any:
         return _respelled(function, names, args, keywords)
 
     @functools.wraps(function)
     def wrapped(*args: Any, **keywords: Any) -> Any:
+        if variadic and len(args) > first + 1 and _is_integer(args[first]) and _is_integer(args[first + 1]):
+            args = (*args[:first], args[first:])
         try:
             form = function if not keywords or accepted.issuperset(keywords) else respelled
             if state.several_devices or state.static_mode:
                 return call_public(form, args, keywords)
-            return form(*args, **keywords)
+            return form(*args, **keywords) if keywords else form(*args)
         except AttributeError:
             # Looking only now keeps good calls cheap.
             for name, value in (*zip(names, args), *keywords.items()):

@@ -30,9 +30,10 @@ def _matrix_product(x: Any, y: Any) -> Tensor:
 
 def _direct(op: Any) -> Callable[[Any, Any], Any]:
     """The commonest operators skip the layers of their functions."""
+    name = op.name
 
     def operator(x: Any, y: Any) -> Any:
-        return apply(op, promoted(op.name, x, y), {})[0]
+        return apply(op, promoted(name, x, y), {})[0]
 
     return operator
 

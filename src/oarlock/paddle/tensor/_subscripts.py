@@ -6,8 +6,9 @@ A 0-d integer tensor counts as an integer. Unlike in NumPy, integers never decid
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,9 +19,11 @@ from oarlock.paddle._core.call import Scalar, call, converted, expanded, reshape
 from oarlock.paddle._core.promotion import Operand, operand_in
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor.creation import positions, to_tensor
-from oarlock.runtime.tensor import host_constants, state, views
+from oarlock.runtime.tensor import host_constants, placement, state, views
 from oarlock.runtime.tensor.base import TensorBase
 from oarlock.runtime.tensor.dispatch import value_of
+
+_Pickers = dict[int, Tensor]  # by the first axis that each one indexes
 
 _NEVER_REACHED = 2**31 - 1  # model files write "to the end" as a bound this large
 
@@ -45,18 +48,19 @@ class _Cut(views.Step):
         return views.Step(self.op, starts, self.attrs).of_array(array)
 
 
-def _region(x: Tensor, shape: Ints, cuts: list[tuple[int, Any, int]]) -> Tensor:
-    axes, starts, steps = zip(*cuts)
-    operands: Any = [n if isinstance(n, Tensor) else Scalar(n, dtypes.int64) for n in starts]
-    step = _Cut(movement.strided_slice, operands, {"axes": axes, "shape": shape, "steps": steps})
-    if trace := state.current_trace():
+def _cut(shape: Ints, axes: Ints, starts: Sequence[Any], steps: Ints) -> _Cut:
+    step = _Cut(movement.strided_slice, starts, {"axes": axes, "shape": shape, "steps": steps})
+    if trace := state.thread.dispatch.trace:
         step.assumptions = trace.sizes.assumptions.copy()
-    return views.view(x, step)  # type: ignore[return-value]
+    return step
 
 
 def narrowed(x: Tensor, axis: int, start: int, count: int, step: int = 1) -> Tensor:
     """A view of `count` slices along one axis."""
-    return _region(x, (*x._shape[:axis], count, *x._shape[axis + 1 :]), [(axis, start, step)])
+    shape = list(x._shape)
+    shape[axis] = count
+    first = start if isinstance(start, Tensor) else Scalar(start, dtypes.int64)
+    return views.view(x, _cut(tuple(shape), (axis,), [first], (step,)))  # type: ignore[return-value]
 
 
 def coordinates(mask: Tensor) -> Tensor:
@@ -67,12 +71,12 @@ def coordinates(mask: Tensor) -> Tensor:
 
 def _span(item: slice, size: Any) -> Ints:
     """A slice's start, count and step."""
-    start, stop, step = (
-        None if n is None else integer("slice", "a bound", n) for n in (item.start, item.stop, item.step)
-    )
+    start = None if item.start is None else integer("slice", "a bound", item.start)
+    stop = None if item.stop is None else integer("slice", "a bound", item.stop)
+    step = None if item.step is None else integer("slice", "a bound", item.step)
     if step == 0:
         raise ValueError("slice: the step is 0")
-    if Dim not in (size.__class__, start.__class__, stop.__class__):
+    if size.__class__ is not Dim and start.__class__ is not Dim and stop.__class__ is not Dim:
         picked = range(size)[start:stop:step]
         return picked.start, len(picked), picked.step
     step = step or 1
@@ -97,31 +101,30 @@ def _span(item: slice, size: Any) -> Ints:
     return first, count if reaches_an_end else sizes.maximum(count, 0), step
 
 
-def _items(x: Tensor, index: Any) -> list[Any]:
-    """The index as None, integers, slices and tensors, with the ellipsis written out."""
+def _items(x: Tensor, index: Any) -> tuple[list[Any], int]:
+    """The index as None, integers, slices, tensors and an ellipsis, and how many axes it does not name."""
     items: list[Any] = []
-    gap, used = None, 0
+    has_ellipsis, unnamed = False, len(x._cell.value.type.shape)
     for item in index if isinstance(index, tuple) else (index,):
-        if item is Ellipsis:
-            if gap is not None:
+        if item.__class__ is slice or item.__class__ is int or item.__class__ is Dim:
+            unnamed -= 1
+        elif item is Ellipsis:
+            if has_ellipsis:
                 raise IndexError("an index may hold only one ellipsis")
-            gap = len(items)
-            continue
-        if item is not None and item.__class__ not in (int, slice, Dim):
+            has_ellipsis = True
+        elif item is not None:
             item = _picker(item)
-        used += item.ndim if isinstance(item, Tensor) and item.dtype is dtypes.bool_ else item is not None
+            unnamed -= item.ndim if isinstance(item, Tensor) and item.dtype is dtypes.bool_ else 1
         items.append(item)
-    if used > x.ndim:
-        raise IndexError(f"{used} indices are too many for {x._type}")
-    gap = len(items) if gap is None else gap
-    items[gap:gap] = [slice(None)] * (x.ndim - used)
-    return items
+    if unnamed < 0:
+        raise IndexError(f"{x.ndim - unnamed} indices are too many for {x._type}")
+    return items, unnamed
 
 
 def _picker(item: Any) -> Any:
-    if isinstance(item, np.integer) or (isinstance(item, int) and not isinstance(item, bool)):
+    if isinstance(item, (int, np.integer)) and not isinstance(item, bool):
         return int(item)
-    if not isinstance(item, Tensor | list | tuple | range | np.ndarray | np.bool_ | bool):
+    if not isinstance(item, (Tensor, list, tuple, range, np.ndarray, np.bool_, bool)):
         raise IndexError(f"a {type(item).__name__} cannot index a tensor")
     tensor = item if isinstance(item, Tensor) else to_tensor(item)
     if tensor.dtype.differentiable:
@@ -133,80 +136,85 @@ def _picker(item: Any) -> Any:
     return tensor
 
 
-def _position(x: Tensor, axis: int, index: Size) -> Size:
+def _position(x: Tensor, axis: int, index: Size | Tensor) -> Operand:
     """An integer subscript, checked and counted from the start."""
-    size: Size = x._shape[axis]
+    size = x._cell.value.type.shape[axis]
+    if isinstance(index, Tensor):
+        return call(indexing.index_get, positions(size), index, axis=0)
     if isinstance(index, int) and isinstance(size, int) and -size <= index < size:
-        return index + size if index < 0 else index
+        return Scalar(index % size, dtypes.int64)
     problem = f"index {sizes.source(index)} is out of range for axis {axis} of {x._type}"
     if not all(
         sizes.maybe_at_most(a, b, problem, IndexError) for a, b in ((-size, index), (index, size - 1))
     ):
         raise IndexError(problem)
-    return index + sizes.negative(index) * size
+    return Scalar(index + sizes.negative(index) * size, dtypes.int64)
 
 
-class _Selection(NamedTuple):
-    view: Tensor
-    pickers: dict[int, Tensor]  # by the first axis of the view that each one indexes
-
-
-def _select(x: Tensor, index: Any) -> _Selection:
-    sizes_left = iter(enumerate(x._shape))
-    region, pickers = [], {}
-    cuts: list[tuple[int, Any, int]] = []
-    shape: list[int] = []
-    for item in _items(x, index):
+def _select(x: Tensor, index: Any) -> tuple[_Cut | None, Ints | None, _Pickers]:
+    """The region to cut out and the shape to give it, if any, and the tensors that then pick from it."""
+    whole = x._cell.value.type.shape
+    items, unnamed = _items(x, index)
+    region, pickers, axis = list(whole), {}, 0
+    shape: list[Size] = []
+    starts: list[Operand] = []
+    axes: Ints = ()
+    steps: Ints = ()
+    for item in items:
         if item is None:
             shape.append(1)
-        elif isinstance(item, Tensor) and item.ndim == 0 and item.dtype is not dtypes.bool_:
-            axis, size = next(sizes_left)
-            start = call(indexing.index_get, positions(size), item, axis=0)  # checked, and not negative
-            cuts.append((axis, start, 1))
-            region.append(1)
-        elif isinstance(item, Tensor):
+        elif item is Ellipsis:
+            shape += whole[axis : axis + unnamed]
+            axis += unnamed
+        elif item.__class__ is slice:
+            if not (item.start is None and item.stop is None and item.step is None):
+                start, region[axis], step = _span(item, whole[axis])
+                starts.append(Scalar(start, dtypes.int64))
+                axes, steps = (*axes, axis), (*steps, step)
+            shape.append(region[axis])
+            axis += 1
+        elif isinstance(item, Tensor) and (item.ndim or item.dtype is dtypes.bool_):
             pickers[len(shape)] = item
-            covered = [next(sizes_left)[1] for _ in range(item.ndim if item.dtype is dtypes.bool_ else 1)]
+            covered = list(whole[axis : axis + (item.ndim if item.dtype is dtypes.bool_ else 1)])
             if item.dtype is dtypes.bool_ and not sizes.shapes_agree(covered, item._shape):
                 raise IndexError(f"a mask of shape {list(item._shape)} does not fit axes of sizes {covered}")
-            region += covered
             shape += covered or [1]
-        elif item.__class__ is slice:
-            axis, count = next(sizes_left)
-            if not (item.start is None and item.stop is None and item.step is None):
-                start, count, step = _span(item, count)
-                cuts.append((axis, start, step))
-            region.append(count)
-            shape.append(count)
+            axis += len(covered)
         else:
-            axis, _ = next(sizes_left)
-            cuts.append((axis, _position(x, axis, item), 1))
-            region.append(1)
-    view = _region(x, tuple(region), cuts) if cuts else x
-    if len(shape) != len(region) or list(map(id, shape)) != list(map(id, region)) or not (cuts or pickers):
-        view = relabelled(view, tuple(shape))
-    return _Selection(view, pickers)
+            starts.append(_position(x, axis, item))
+            region[axis], axes, steps = 1, (*axes, axis), (*steps, 1)
+            axis += 1
+    shape += whole[axis:]
+    cut = _cut(tuple(region), axes, starts, steps) if axes else None
+    keeps_shape = (axes or pickers) and len(shape) == len(region) and all(map(operator.is_, shape, region))
+    return cut, None if keeps_shape else tuple(shape), pickers
 
 
-def _gathering(selection: _Selection) -> tuple[Tensor, list[Tensor], int]:
+def _viewed(x: Any, cut: _Cut | None, shape: Ints | None) -> Tensor:
+    x = x if cut is None else views.view(x, cut)
+    return x if shape is None else relabelled(x, shape)
+
+
+def _gathering(view: Tensor, pickers: _Pickers) -> tuple[Tensor, list[Tensor], int]:
     """A view whose picked axes are neighbours, an index for each, and the first of those axes."""
     indices: dict[int, Tensor] = {}
-    for axis, picker in selection.pickers.items():
+    for axis, picker in pickers.items():
         if picker.dtype is dtypes.bool_:
             indices.update(enumerate(coordinates(picker if picker.ndim else picker[None]).unbind(1), axis))
         else:
             indices[axis] = picker
     axes = list(indices)
     if axes[-1] - axes[0] == len(axes) - 1:
-        return selection.view, list(indices.values()), axes[0]
-    return selection.view.moveaxis(axes, list(range(len(axes)))), list(indices.values()), 0
+        return view, list(indices.values()), axes[0]
+    return view.moveaxis(axes, list(range(len(axes)))), list(indices.values()), 0
 
 
 def get_item(x: Tensor, index: Any) -> Tensor:
-    selection = _select(x, index)
-    if not selection.pickers:
-        return selection.view
-    view, indices, axis = _gathering(selection)
+    cut, shape, pickers = _select(x, index)
+    view = _viewed(x, cut, shape)
+    if not pickers:
+        return view
+    view, indices, axis = _gathering(view, pickers)
     return call(indexing.index_get, view, *indices, axis=axis)
 
 
@@ -223,13 +231,26 @@ def _without_leading_ones(value: Operand, rank: float) -> Operand:
     return reshaped(value, *shape)
 
 
+def _operand(x: Tensor, value: Any, rank: float) -> Operand:
+    source = to_tensor(value, x.dtype) if isinstance(value, (list, tuple)) else value
+    return _without_leading_ones(operand_in("__setitem__", source, x.dtype), rank)
+
+
+def _set_region(x: Tensor, cut: _Cut, shape: Ints, value: Any) -> None:
+    """It reads no view, which only a tensor that has a history or is a view itself would need."""
+    new, region = _operand(x, value, len(shape)), cut.attrs["shape"]
+    part = expanded(new, region) if isinstance(new, Scalar) else reshaped(expanded(new, shape), *region)
+    if state.several_devices:
+        part = placement.moved(part, placement.device_of(x))
+    views.write(x, cut.put_back(x, part), "__setitem__")
+
+
 def set_item(x: Tensor, index: Any, value: Any) -> None:
-    selection = _select(x, index)
-    source = to_tensor(value, x.dtype) if isinstance(value, list | tuple) else value
-    view, pickers = selection
-    new = _without_leading_ones(
-        operand_in("__setitem__", source, x.dtype), math.inf if pickers else view.ndim
-    )
+    cut, shape, pickers = _select(x, index)
+    if cut and not (pickers or x._tracked or x._view or state.thread.dispatch.trace):
+        return _set_region(x, cut, cut.attrs["shape"] if shape is None else shape, value)
+    view = _viewed(x, cut, shape)
+    new = _operand(x, value, math.inf if pickers else view.ndim)
     first, mask = next(iter(pickers.items()), (0, None))
     if mask is None:
         result = expanded(new, view._shape)
@@ -238,6 +259,6 @@ def set_item(x: Tensor, index: Any, value: Any) -> None:
         spread = reshaped(mask, *mask._shape, *[1] * (view.ndim - first - mask.ndim))
         result = call(elementwise.where, spread, new, view)
     else:
-        view, indices, axis = _gathering(selection)
+        view, indices, axis = _gathering(view, pickers)
         result = call(indexing.index_put, view, new, *indices, axis=axis, accumulate=False)
     views.write(view, result, "__setitem__")

@@ -263,7 +263,9 @@ def arange(
         return converted(steps * step + start, dtype_or_default(dtype))
     count: Any = -((start - end) // step)
     steps = positions(sizes.at_least(count, 0))
-    return converted(steps * step + start, as_dtype(dtype or dtypes.int64))
+    if not (step.__class__ is start.__class__ is int and step == 1 and start == 0):
+        steps = steps * step + start
+    return converted(steps, as_dtype(dtype or dtypes.int64))
 
 
 @api(method=False)

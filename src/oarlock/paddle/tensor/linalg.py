@@ -18,6 +18,7 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._decompositions import sides_of, svdvals
 from oarlock.paddle.tensor._solving import inverted
 from oarlock.paddle.tensor.creation import to_tensor
+from oarlock.runtime.tensor import state
 
 
 @api()
@@ -32,9 +33,10 @@ def matmul(
     >>> paddle.matmul(paddle.ones([8, 2, 3]), paddle.ones([5, 3]), transpose_y=True).shape
     paddle.Size([8, 2, 5])
     """
-    if x.dtype is not y.dtype and (x.is_complex() or y.is_complex()):
+    left, right = x._cell.value.type, y._cell.value.type
+    if left.dtype is not right.dtype and (x.is_complex() or y.is_complex()):
         x, y = (converted(side, common(x.dtype, y.dtype)) for side in (x, y))
-    row, column = len(x._shape) == 1, len(y._shape) == 1
+    row, column = len(left.shape) == 1, len(right.shape) == 1
     product = call(
         linear.matmul,
         reshaped(x, 1, *x._shape) if row else x,
@@ -113,6 +115,8 @@ def trace(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, name: Name
 
 def _root(total: Tensor, p: float) -> Tensor:
     """The p-th root, with a gradient of 0 at 0."""
+    if p == 2 and not state.transforms_calls([total]):
+        return call(elementwise.sqrt, total)
     zero = total == 0
     root = call(elementwise.where, zero, Scalar(1, total.dtype), total) ** (1 / p)
     return call(elementwise.where, zero, Scalar(0, root.dtype), root)

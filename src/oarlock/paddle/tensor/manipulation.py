@@ -6,7 +6,7 @@ import builtins
 import functools
 import itertools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -44,7 +44,7 @@ def cast(x: Tensor, dtype: DTypeLike) -> Tensor:
 
 def _rearranged(x: Tensor, shape: Ints) -> Tensor:
     """A view if strides can describe it, and otherwise a copy. As in Paddle, a scalar gets axes in a copy."""
-    viewed = views.can_reshape(x, shape) and (x.ndim or not shape)
+    viewed = (x._cell.value.type.shape or not shape) and views.can_reshape(x, shape)
     return relabelled(x, shape) if viewed else call(movement.reshape, x, shape=shape)
 
 
@@ -63,6 +63,36 @@ def _uncancelled(shape: Ints, others: Sequence[Any]) -> tuple[Any, Any]:
     return sizes.product((above - shared).elements()), sizes.product((below - shared).elements())
 
 
+def _remembered(function: Callable[[TensorType, Ints], Ints]) -> Callable[[TensorType, Ints], Ints]:
+    """A trace has the function run each time, since comparing its sizes leaves guards and assumptions."""
+    cached = functools.lru_cache(maxsize=1024)(function)
+    return lambda type, given: (function if state.thread.dispatch.trace else cached)(type, given)
+
+
+@_remembered
+def _resolved(type: TensorType, given: Ints) -> Ints:
+    """The shape for `reshape`, without its -1 and 0s."""
+    wanted: list[Any] = list(given)
+    free = []
+    for axis, size in enumerate(given):
+        if size.__class__ is int and size < 1:
+            if size == -1:
+                free.append(axis)
+            elif size == 0 and axis < type.ndim and not is_number(type.size, 0):
+                wanted[axis] = type.shape[axis]
+    if free:
+        others = [size for axis, size in enumerate(wanted) if axis != free[0]]
+        total, rest = _uncancelled(type.shape, others)
+        if is_number(rest, 0):  # as in Paddle, equally many zeros cancel
+            held, kept = ([n for n in some if not is_number(n, 0)] for some in (type.shape, others))
+            if type.ndim - len(held) == len(others) - len(kept):
+                total, rest = sizes.product(held), sizes.product(kept)
+        if len(free) > 1 or is_number(rest, 0) or sizes.surely_unequal(total % rest, 0):
+            raise ValueError(f"reshape: the elements do not fit shape {list(given)}: x is {type}")
+        wanted[free[0]] = total // rest
+    return tuple(wanted)
+
+
 @api(retypes=True, variadic=True)
 def reshape(x: Tensor, shape: ShapeLike, name: Name = None) -> Tensor:
     """The same elements, in row-major order, in another shape. It is a view where possible.
@@ -73,26 +103,7 @@ def reshape(x: Tensor, shape: ShapeLike, name: Name = None) -> Tensor:
     >>> paddle.ones([2, 3, 4]).reshape([0, -1]).shape
     paddle.Size([2, 12])
     """
-    given = integers("reshape", "shape", shape)
-    wanted: list[Any] = list(given)
-    free = []
-    for axis, size in enumerate(given):
-        if size.__class__ is int and size < 1:
-            if size == -1:
-                free.append(axis)
-            elif size == 0 and axis < x.ndim and not is_number(x._type.size, 0):
-                wanted[axis] = x._shape[axis]
-    if free:
-        others = [size for axis, size in enumerate(wanted) if axis != free[0]]
-        total, rest = _uncancelled(x._shape, others)
-        if is_number(rest, 0):  # as in Paddle, equally many zeros cancel
-            held, kept = ([n for n in some if not is_number(n, 0)] for some in (x._shape, others))
-            if x.ndim - len(held) == len(others) - len(kept):
-                total, rest = sizes.product(held), sizes.product(kept)
-        if len(free) > 1 or is_number(rest, 0) or sizes.surely_unequal(total % rest, 0):
-            raise ValueError(f"reshape: the elements do not fit shape {list(given)}: x is {x._type}")
-        wanted[free[0]] = total // rest
-    return _rearranged(x, tuple(wanted))
+    return _rearranged(x, _resolved(x._cell.value.type, integers("reshape", "shape", shape)))
 
 
 @api(variadic=True)
@@ -113,7 +124,7 @@ def view_as(x: Tensor, other: Tensor, name: Name = None) -> Tensor:
 def flatten(x: Tensor, start_axis: int = 0, stop_axis: int = -1, name: Name = None) -> Tensor:
     """Merges the axes from `start_axis` through `stop_axis`, as a view where possible."""
     shape: Any = x._shape
-    first, last = (axis_of("flatten", x, axis, not shape) for axis in (start_axis, stop_axis))
+    first, last = axis_of("flatten", x, start_axis, not shape), axis_of("flatten", x, stop_axis, not shape)
     if first > last:
         raise ValueError(f"flatten: start_axis {start_axis} comes after stop_axis {stop_axis}")
     return _rearranged(x, (*shape[:first], sizes.product(shape[first : last + 1]), *shape[last + 1 :]))
@@ -155,7 +166,7 @@ def unsqueeze(x: Tensor, axis: Axes, name: Name = None) -> Tensor:
     >>> paddle.ones([3, 4]).unsqueeze([0, -1]).shape
     paddle.Size([1, 3, 4, 1])
     """
-    shape = list(x._shape)
+    shape = list(x._cell.value.type.shape)
     for extra, one in enumerate(integers("unsqueeze", "axis", axis), 1):
         shape.insert(axis_of("unsqueeze", x, one, extra), 1)
     return relabelled(x, tuple(shape))
@@ -163,6 +174,11 @@ def unsqueeze(x: Tensor, axis: Axes, name: Name = None) -> Tensor:
 
 def _permuted(x: Tensor, perm: Sequence[int]) -> Tensor:
     return views.view(x, views.Step(movement.transpose, (), {"perm": tuple(perm)}))  # type: ignore[return-value]
+
+
+@_remembered
+def _completed(type: TensorType, perm: Ints) -> Ints:
+    return (*(n + type.ndim if n < 0 else n for n in perm), *range(len(perm), type.ndim))
 
 
 @api("swapaxes", "swapdims", retypes=True)
@@ -174,14 +190,13 @@ def transpose(x: Tensor, perm: Any = None, name: Any = None, *, dim0: Any = None
     >>> paddle.ones([2, 3, 4]).transpose([2, 0, 1]).shape
     paddle.Size([4, 2, 3])
     """
-    if dim1 is not None or isinstance(name, int | np.integer):
+    if dim1 is not None or isinstance(name, (int, np.integer)):
         a, b = (
             axis_of("transpose", x, n)
             for n in (perm if dim0 is None else dim0, name if dim1 is None else dim1)
         )
         return _permuted(x, [{a: b, b: a}.get(axis, axis) for axis in range(x.ndim)])
-    order = [n + x.ndim if n < 0 else n for n in integers("transpose", "perm", perm)]
-    return _permuted(x, [*order, *range(len(order), x.ndim)])
+    return _permuted(x, _completed(x._cell.value.type, integers("transpose", "perm", perm)))
 
 
 @api(variadic=True)
@@ -223,6 +238,12 @@ def diagonal(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, name: N
     return narrowed(flat, len(batch), offset if offset > 0 else -offset * columns, count, columns + 1)
 
 
+@_remembered
+def _filled_in(type: TensorType, wanted: Ints) -> Ints:
+    own = (-1,) * (len(wanted) - type.ndim) + type.shape
+    return tuple(old if is_number(n, -1) else n for old, n in zip(own, wanted))
+
+
 @api("broadcast_to", variadic=True)
 def expand(x: Tensor, shape: ShapeLike, name: Name = None) -> Tensor:
     """A copy, repeated along axes of length 1 to fill `shape`. -1 keeps a size, and new axes go in front.
@@ -230,11 +251,7 @@ def expand(x: Tensor, shape: ShapeLike, name: Name = None) -> Tensor:
     >>> paddle.ones([3, 1]).expand([2, -1, 4]).shape
     paddle.Size([2, 3, 4])
     """
-    wanted = integers("expand", "shape", shape)
-    own = (-1,) * (len(wanted) - x.ndim) + x._shape
-    return call(
-        movement.expand, x, shape=tuple(old if is_number(n, -1) else n for old, n in zip(own, wanted))
-    )
+    return call(movement.expand, x, shape=_filled_in(x._cell.value.type, integers("expand", "shape", shape)))
 
 
 @api()
@@ -322,10 +339,12 @@ def concat(x: Sequence[Tensor], axis: Any = 0, name: Name = None) -> Tensor:
 
     Scalars count as vectors of one element, and empty tensors of another rank are left out.
     """
-    # Programs written for Paddle 2 join scalars, which had one axis there.
-    parts = [part if part.ndim else reshaped(part, 1) for part in tensors_of("concat", x)]
-    rank = max(part.ndim for part in parts)
-    parts = [part for part in parts if part.ndim == rank or not is_number(part._type.size, 0)]
+    parts = tensors_of("concat", x)
+    ranks = {len(part._cell.value.type.shape) for part in parts}
+    if len(ranks) > 1 or 0 in ranks:
+        # Programs written for Paddle 2 join scalars, which had one axis there.
+        parts, rank = [part if part.ndim else reshaped(part, 1) for part in parts], max(1, *ranks)
+        parts = [part for part in parts if part.ndim == rank or not is_number(part._type.size, 0)]
     return call(movement.concat, *parts, axis=axis_of("concat", parts[0], axis))
 
 
@@ -333,7 +352,10 @@ def concat(x: Sequence[Tensor], axis: Any = 0, name: Name = None) -> Tensor:
 def stack(x: Sequence[Tensor], axis: int = 0, name: Name = None) -> Tensor:
     """Joins tensors of one shape along a new axis: `n` of `[a, b]` give `[a, n, b]` with `axis=1`."""
     parts = tensors_of("stack", x)
-    axis = axis_of("stack", parts[0], axis, 1)
+    axis, type = axis_of("stack", parts[0], axis, 1), parts[0]._type
+    if axis < type.ndim and all(part._cell.value.type is type for part in parts):  # two calls for any count
+        shape = (*type.shape[:axis], len(parts), *type.shape[axis:])
+        return call(movement.reshape, call(movement.concat, *parts, axis=axis), shape=shape)
     for part in parts:
         if part.ndim != parts[0].ndim or any(map(sizes.surely_unequal, part._shape, parts[0]._shape)):
             raise ValueError(f"stack: the tensors differ: {parts[0]._type} and {part._type}")

@@ -238,9 +238,9 @@ def minimum(x: Any, y: Any, name: Name = None) -> Tensor:
 @api("clamp", in_place=True)
 def clip(x: Tensor, min: Any = None, max: Any = None, name: Name = None) -> Tensor:
     """`x` limited to [min, max]. A float bound makes integers float32."""
-    if any(isinstance(bound, float) for bound in (min, max)):
+    if isinstance(min, float) or isinstance(max, float):
         x = floating(x)
-    if isinstance(min, int | float) and isinstance(max, int | float) and min > max:
+    if isinstance(min, (int, float)) and isinstance(max, (int, float)) and min > max:
         raise ValueError(f"clip: min {min} exceeds max {max}")
     least, greatest = x.dtype.bounds
 

@@ -38,7 +38,8 @@ class Step(NamedTuple):
     attrs: Attrs
 
     def read(self, x: TensorBase) -> TensorBase:
-        return apply(self.op, (x, *self.starts), self.attrs)[0]
+        op, starts, attrs = self
+        return apply(op, (x, *starts) if starts else (x,), attrs)[0]
 
     def put_back(self, x: TensorBase, part: TensorBase) -> TensorBase:
         if self.op is movement.reshape:
@@ -66,7 +67,9 @@ class View:
     __slots__ = ("_base", "_version", "cell", "steps")
 
     def __init__(self, base: TensorBase, steps: tuple[Link, ...]) -> None:
-        self._base, self.cell, self.steps, self._version = base, base._cell, steps, base._cell.version
+        self._base, self.steps = base, steps
+        self.cell = cell = base._cell
+        self._version = cell.version
 
     @property
     def base(self) -> TensorBase:
@@ -96,8 +99,9 @@ class View:
 def view(x: TensorBase, step: Link) -> TensorBase:
     result = step.read(x)
     outer = x._view
-    result._view = View(x, (step,)) if outer is None else View(outer.base, (*outer.steps, step))
-    if result._view.base._tracked and not result._tracked:
+    base, steps = (x, (step,)) if outer is None else (outer.base, (*outer.steps, step))
+    result._view = View(base, steps)
+    if base._tracked and not result._tracked:
         result._view.cut_from_tape()
     return result
 

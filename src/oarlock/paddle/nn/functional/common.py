@@ -32,7 +32,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, name: str | No
 
     `weight` is `[in, out]`, the transpose of PyTorch's, and `bias` is `[out]`.
     """
-    if getattr(weight, "ndim", 2) != 2:
+    if isinstance(weight, Tensor) and len(weight._cell.value.type.shape) != 2:
         return matmul(x, weight) if bias is None else matmul(x, weight) + bias
     return call(products.linear, x, weight, bias)
 
