@@ -93,7 +93,11 @@ for limit in 1, 3, None, 99:
 
 
 def test_each_predictor_keeps_to_its_own_limit(tmp_path):
-    environment = os.environ | {"OARLOCK_NUM_THREADS": "5", "OARLOCK_DEVICE": "cpu"}
+    environment = os.environ | {
+        "OARLOCK_NUM_THREADS": "5",
+        "OARLOCK_DEVICE": "cpu",
+        "OARLOCK_COMPILE": "always",
+    }
     counts = subprocess.check_output([sys.executable, "-c", PREDICTORS], cwd=tmp_path, env=environment)
     assert counts.split() == [b"1", b"3", b"5", b"5"]
 

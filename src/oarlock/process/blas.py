@@ -6,38 +6,62 @@ import contextlib
 import functools
 import os
 import sys
-import threading
-from collections.abc import Iterator
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-from oarlock.process import cores
+from oarlock.process import cores, forking
 
 _CORES = os.cpu_count() or 1
 _UNCHANGED = contextlib.nullcontext()
-_lowering = threading.Lock()
 
 
 @functools.cache
-def _libraries(with_scipy: bool) -> ThreadpoolController:
+def _libraries(with_scipy: bool) -> list[Any]:
     """The search takes milliseconds, so it is repeated only once SciPy has brought its own."""
-    return ThreadpoolController().select(user_api="blas")
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+_lock = forking.new_lock()
+_holders: list[_Limit] = []
+_former: dict[Any, int] = {}  # the count of each library that has been lowered
+
+
+class _Limit:
+    """BLAS has one count for the whole process. Overlapping calls share the lowest, until the last ends."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+
+    def __enter__(self) -> None:
+        with _lock:
+            for library in _libraries("scipy.linalg" in sys.modules):
+                if (count := library.num_threads) > self._count:
+                    _former.setdefault(library, count)
+                    library.set_num_threads(self._count)
+            _holders.append(self)
+
+    def __exit__(self, *_: object) -> None:
+        with _lock:
+            if self in _holders:  # not if this is the child of a fork
+                _holders.remove(self)
+            if not _holders:
+                _restore()
+
+
+def _restore() -> None:
+    _holders.clear()
+    while _former:
+        library, count = _former.popitem()
+        library.set_num_threads(count)
 
 
 def limited() -> contextlib.AbstractContextManager[None]:
-    """BLAS has one count for the whole process. One call at a time lowers it, and puts it back."""
-    if (limit := cores.allowed()) < _CORES:
-        libraries = _libraries("scipy.linalg" in sys.modules)
-        counts = [library.num_threads for library in libraries.lib_controllers]
-        if counts and max(counts) > limit:
-            return _lowered(libraries, min(limit, *counts))
-    return _UNCHANGED
+    return _Limit(limit) if (limit := cores.allowed()) < _CORES else _UNCHANGED
 
 
-@contextlib.contextmanager
-def _lowered(libraries: ThreadpoolController, limit: int) -> Iterator[None]:
-    with contextlib.ExitStack() as stack:
-        if _lowering.acquire(blocking=False):
-            stack.callback(_lowering.release)
-            stack.enter_context(libraries.limit(limits=limit))
-        yield
+def serial() -> contextlib.AbstractContextManager[None]:
+    return _Limit(1) if _CORES > 1 else _UNCHANGED
+
+
+forking.in_child(_restore)

@@ -6,20 +6,46 @@ from typing import Any
 
 import numpy as np
 
+from oarlock.devices.cpu.direct.sharing import share
 from oarlock.devices.cpu.direct.table import kernel, touched
 from oarlock.graph import Array, Node, Size
 from oarlock.ops import linear
-from oarlock.process import blas
+from oarlock.process import blas, cores
 
-_SERIAL = 1 << 12  # elements, below which BLAS keeps to one thread
 _MULTIPLY_ADDS = 8  # in a unit of work
+# In multiply-adds: what BLAS does on one thread of its own accord, and the least that makes a task.
+_SERIAL, _TASK = 1 << 18, 1 << 23
+_READ = 16  # multiply-adds that take as long as reading an element from memory
+_SHORTEST_PART = 64  # rows or columns, since each part reads all of the other operand
 
 
 def product(x: Array, y: Array) -> Any:
-    if x.size + y.size <= _SERIAL:
+    """Its threads are ours and not BLAS's: `sharing.py` says why."""
+    work = max(x.size * y.shape[-1], y.size * x.shape[-2])
+    if work <= _SERIAL:
         return np.matmul(x, y)
-    with blas.limited():
-        return np.matmul(x, y)
+    count = min((work + _READ * (x.size + y.size)) // _TASK, 2 * cores.allowed())
+    if count < 2 or cores.allowed() == 1:
+        with blas.serial():
+            return np.matmul(x, y)
+    batch = np.broadcast_shapes(x.shape[:-2], y.shape[:-2])
+    result = np.empty((*batch, x.shape[-2], y.shape[-1]), x.dtype)
+    # The longest batch axis, or else the longer side, is cut into parts.
+    lengths = [*batch, *(side / _SHORTEST_PART for side in result.shape[-2:])]
+    axis = lengths.index(max(lengths)) - result.ndim
+    step = -(-result.shape[axis] // max(min(count, int(max(lengths))), 1))
+
+    def part(array: Array, number: int, is_cut: bool = True) -> Array:
+        if not is_cut or array.ndim < -axis or array.shape[axis] == 1:
+            return array
+        place: Any = (..., slice(number * step, (number + 1) * step), *[slice(None)] * (-axis - 1))
+        return array[place]
+
+    def task(n: int) -> None:
+        np.matmul(part(x, n, axis != -1), part(y, n, axis != -2), out=part(result, n))
+
+    share(task, -(-result.shape[axis] // step))
+    return result
 
 
 def _work(node: Node) -> Size:
