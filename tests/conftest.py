@@ -64,6 +64,7 @@ def each_tier(request, set_tiers):
 def low_thresholds(monkeypatch):
     """Small tensors are split, unrolled, tile-fused and shared among threads, as only large ones would be."""
     lowered = {
+        "lower.weights": {"_LARGE_MODEL": 2048, "_FAR_BYTES": 0},
         "optimize.split_reductions": {"_CHUNK_POINTS": 40, "_SHORTEST_CHUNK": 5, "_PRODUCT_STEPS": 7},
         "optimize.loops": {"_TASK_POINTS": 32, "_LONG_BODY": 4, "_DISTANT_BYTES": 256},
         "optimize.unroll_jam": {"_LEAST_WORK": 0, "_LEAST_CACHED_WORK": 0},

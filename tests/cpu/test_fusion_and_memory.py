@@ -130,3 +130,15 @@ def test_idle_memory_makes_room_for_a_huge_block(monkeypatch):
     memory.Block(17 << 20)
     memory.Block(18 << 20)
     assert [lease.memory.size for lease in memory._pool.leases.values()] == [18 << 20]
+
+
+@pytest.mark.parametrize("rows", [1, 7])
+def test_repeated_matrices_are_not_copied(rows, always_compile):
+    random = np.random.default_rng(rows)
+    x, y = (random.normal(size=shape).astype("float32") for shape in [(2, 6, rows, 20), (2, 2, 11, 20)])
+    with oarlock.observe() as seen:
+        repeated = paddle.to_tensor(y).unsqueeze(2).expand([2, 2, 3, 11, 20]).reshape([2, 6, 11, 20])
+        found = paddle.matmul(paddle.to_tensor(x), repeated, transpose_y=True)
+        del repeated
+        np.testing.assert_allclose(found.numpy(), x @ y.repeat(3, 1).swapaxes(2, 3), atol=1e-5)
+    assert "reshape" not in seen.compilations[0].kernels

@@ -36,7 +36,7 @@ def compile_graph(
     fused = fusion.fuse(lowered.kernels, kept)
     split = [part for kernel in fused for part in split_reductions.split(kernel, target)]
     tiled = tile_fusion.fuse_tiles(split, kept, target, threads.count())
-    kernels = [loops.plan_loops(kernel, target) for kernel in tiled]
+    kernels = [loops.plan_loops(kernel, target, threads.count()) for kernel in tiled]
     builder = _ScheduleBuilder(lowered, kernels, kept)
     return builder.build(graph, scope), _code(builder.kernels_by_text, target)
 

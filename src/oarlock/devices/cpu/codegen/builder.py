@@ -274,10 +274,10 @@ class Builder:
         else:
             self.statement(f"store {value}, {pointer}, align {alignment}")
 
-    def prefetch(self, pointer: Val) -> None:
-        """Any address will do: it cannot fault."""
-        read, into_second_level, data = (self.const(n, I32) for n in (0, 2, 1))
-        self.perform("llvm.prefetch.p0", pointer, read, into_second_level, data)
+    def prefetch(self, pointer: Val, level: int = 2) -> None:
+        """Into the cache of that level. Any address will do: it cannot fault."""
+        read, locality, data = (self.const(n, I32) for n in (0, 4 - level, 1))
+        self.perform("llvm.prefetch.p0", pointer, read, locality, data)
 
     def _load_text(self, pointer: Val, type: Type) -> tuple[str, Type]:
         if not (mask := self._mask(type)):

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
-from oarlock.devices.cpu.codegen import nest, product
+from oarlock.devices.cpu.codegen import in_place, nest, product
 from oarlock.devices.cpu.codegen.builder import I64, PTR, Builder
 from oarlock.devices.cpu.codegen.evaluation import Context
-from oarlock.devices.cpu.ir.kernels import Kernel, Signature
+from oarlock.devices.cpu.ir.kernels import Kernel, Reading, Signature
 from oarlock.devices.cpu.ir.target import Target
 from oarlock.devices.cpu.native.jit import ENTRY
+
+_PRODUCTS: dict[Reading, type[product.Task]] = {
+    Reading.PACKED: product.Packed,
+    Reading.BY_ROWS: in_place.ByRows,
+    Reading.BY_COLUMNS: in_place.ByColumns,
+}
 
 
 def generate(kernel: Kernel, signature: Signature, target: Target) -> str:
@@ -17,5 +23,8 @@ def generate(kernel: Kernel, signature: Signature, target: Target) -> str:
     with b.function(ENTRY, [PTR, PTR, I64, I64, PTR], attributes) as (arguments, frame, first, end, scratch):
         context = Context(b, kernel, signature, arguments, frame, scratch)
         with b.loop(first, end) as task:
-            (product if kernel.tile else nest).emit(context, task.index, target)
+            if kernel.tile:
+                _PRODUCTS[kernel.reading](context, task.index, target).emit()
+            else:
+                nest.emit(context, task.index, target)
     return b.module()

@@ -7,6 +7,7 @@ go to a strip on the stack, from which the kernel's stores, with whatever was fu
 
 from __future__ import annotations
 
+import abc
 import contextlib
 import functools
 import operator
@@ -15,12 +16,12 @@ from collections.abc import Iterable
 from oarlock.devices.cpu.codegen import formats, functions
 from oarlock.devices.cpu.codegen.builder import PTR, Int, Type, Val
 from oarlock.devices.cpu.codegen.evaluation import Context, Point
-from oarlock.devices.cpu.ir.kernels import count, product_axes
+from oarlock.devices.cpu.ir.kernels import Reading, count, product_axes
 from oarlock.devices.cpu.ir.target import Target
 
-_LINE = 64
+LINE = 64
 _PREFETCHED_LINES = 8
-_UNROLLED_STEPS = 4
+UNROLLED_STEPS = 4
 _FULLY_UNROLLED_STEPS = 9
 
 
@@ -35,11 +36,9 @@ def add_pairs(x: Val, y: Val, total: Val) -> Val:
     return b.call(f"llvm.x86.avx512bf16.dpbf16ps.{32 * total.type.lanes}", total.type, total, x, y)
 
 
-def emit(context: Context, task: Val, target: Target) -> None:
-    _Task(context, task, target).run()
+class Task(abc.ABC):
+    """A strip of rows across a block of columns."""
 
-
-class _Task:
     def __init__(self, context: Context, task: Val, target: Target) -> None:
         b, kernel, extents = context.b, context.kernel, context.extents
         assert kernel.tile is not None
@@ -51,10 +50,7 @@ class _Task:
         self._vector = Type(formats.in_registers(self._product.dtype), lanes)
         self._row_element, self._factor = (formats.in_memory(x.dtype) for x in self._product.args)
         self._vectors = self._tile.columns // lanes
-        # How far each operand moves for a step along each inner axis.
-        self._row_steps, self._panel_steps = (
-            {n: context.size(x.index.stride(n)) for n in self._inner} for x in self._product.args
-        )
+        self._row_steps = self._steps_of(0)
 
         # Rows vary fastest, so neighbouring tasks find the same panels in the cache.
         batch_axes, self._row_axes = product_axes(kernel)
@@ -66,7 +62,31 @@ class _Task:
         self._bottom = b.minimum(self._top + height, self._rows)
         self._left: Int = 0 if blocks == 1 else task // strips % blocks * kernel.block
         self._right = columns if blocks == 1 else b.minimum(self._left + kernel.block, columns)
-        self._strip = b.scratch(self._vector.element, height * kernel.block)
+        # An operand that is read in place has no padding, so the last tile may start before the block.
+        early = self._tile.reading is not Reading.PACKED and columns % self._tile.columns != 0
+        margin = self._tile.columns * early
+        self._pitch = margin + kernel.block
+        self._strip = b.offset(
+            b.scratch(self._vector.element, height * self._pitch), self._vector.element, margin
+        )
+
+    def emit(self) -> None:
+        self._fill_strip()
+        self._store_results()
+
+    @abc.abstractmethod
+    def _fill_strip(self) -> None: ...
+
+    def _steps_of(self, operand: int) -> dict[int, Int]:
+        """How far it moves for a step along each inner axis."""
+        return {n: self._context.size(self._product.args[operand].index.stride(n)) for n in self._inner}
+
+    def _tiles(self) -> Int:
+        height = self._tile.rows
+        return (self._bottom - self._top + (height - 1)) // height if self._tile.gathered else 1
+
+    def _zeros(self) -> list[Val]:
+        return [self._context.b.const(0, self._vector)] * (self._tile.rows * self._vectors)
 
     def _first_row(self, tile: Int) -> Int:
         """A tile that would run past the last row starts earlier instead."""
@@ -85,14 +105,62 @@ class _Task:
 
     def _in_strip(self, row: Int, column: Int) -> Val:
         b, element = self._context.b, self._vector.element
-        line = b.offset(
-            self._strip, element, (row - self._first_row(0)) * self._context.kernel.block - self._left
-        )
+        line = b.offset(self._strip, element, (row - self._first_row(0)) * self._pitch - self._left)
         return b.offset(line, element, column)
 
-    def run(self) -> None:
+    def _put(self, totals: list[Val], first: Int, column: Int) -> None:
+        b, corner = self._context.b, self._in_strip(first, column)
+        for position, total in enumerate(totals):
+            row, part = divmod(position, self._vectors)
+            b.store(
+                b.offset(corner, self._vector.element, row * self._pitch + part * self._vector.lanes), total
+            )
+
+    def _rows_at(self, rows: list[Val], number: int, steps: Int) -> list[Val]:
+        return [
+            self._context.b.offset(row, self._row_element, steps * self._row_steps[number]) for row in rows
+        ]
+
+    def _step(self, rows: list[Val], panel: Val, totals: list[Val]) -> list[Val]:
+        b, vector = self._context.b, Type(self._factor, self._vector.lanes)
+        parts = [
+            b.load(b.offset(panel, vector.element, n * vector.lanes), vector) for n in range(self._vectors)
+        ]
+        return self._multiplied(rows, parts, totals)
+
+    def _multiplied(self, rows: list[Val], parts: list[Val], totals: list[Val]) -> list[Val]:
+        b, vector = self._context.b, Type(self._factor, self._vector.lanes)
+        results: list[Val] = []
+        for row in rows:
+            factor = b.splat(b.load(row, Type(vector.element)), vector.lanes)
+            for part in parts:
+                results.append(self._added(factor, part, totals[len(results)]))
+        return results
+
+    def _added(self, x: Val, y: Val, total: Val) -> Val:
+        if self._row_element != self._factor:
+            return add_pairs(x, y, total)
+        return functions.fma(x, y, total) if total.type.is_float else x * y + total
+
+    def _store_results(self) -> None:
+        context, b, column = self._context, self._context.b, self._column
+        with b.loop(self._top, self._bottom) as row:
+            here = self._at | context.unravel(row.index, self._row_axes)
+            for first, end, lanes in context.vectors(
+                self._left, self._right, context.extents[column], self._native
+            ):
+                with b.loop(first, end, lanes) as loop:
+                    total = b.load(self._in_strip(row.index, loop.index), Type(self._vector.element, lanes))
+                    point = Point(context, here | {column: loop.index}, column, lanes, {self._product: total})
+                    point.store_all(context.kernel.stores)
+
+
+class Packed(Task):
+    """The second operand lies in panels as wide as the tile."""
+
+    def _fill_strip(self) -> None:
         b, element, height = self._context.b, self._vector.element, self._tile.rows
-        tiles = (self._bottom - self._top + (height - 1)) // height if self._tile.gathered else 1
+        tiles = self._tiles()
         gathered = self._gather(tiles) if self._tile.gathered else None
         with b.loop(self._left, self._right, self._tile.columns) as panel, b.loop(0, tiles) as tile:
             first = self._first_row(tile.index)
@@ -101,16 +169,8 @@ class _Task:
             else:
                 start = b.offset(gathered, element, tile.index * self._gathered_tile_size())
                 rows = [b.offset(start, element, n) for n in range(height)]
-            zeros = [b.const(0, self._vector)] * (height * self._vectors)
-            totals = self._accumulate(
-                self._inner.start, rows, self._address(1, {self._column: panel.index}), zeros
-            )
-            corner = self._in_strip(first, panel.index)
-            for position, total in enumerate(totals):
-                row, part = divmod(position, self._vectors)
-                place = row * self._context.kernel.block + part * self._vector.lanes
-                b.store(b.offset(corner, element, place), total)
-        self._store_results()
+            start = self._address(1, {self._column: panel.index})
+            self._put(self._accumulate(self._inner.start, rows, start, self._zeros()), first, panel.index)
 
     def _gathered_tile_size(self) -> int:
         steps = _product(self._context.extents[self._inner.start :])
@@ -145,7 +205,7 @@ class _Task:
             return self._step(rows, panel, totals)
         lengths = [self._context.reduced_extent(n, self._at) for n in range(number, self._inner.stop)]
         length, steps = lengths[0], _product(lengths)
-        unrolled = _UNROLLED_STEPS if len(lengths) == 1 else 1
+        unrolled = UNROLLED_STEPS if len(lengths) == 1 else 1
         if isinstance(length, int) and isinstance(steps, int) and steps <= _FULLY_UNROLLED_STEPS:
             unrolled = length
         bulk = length - length % unrolled if unrolled > 1 else length
@@ -164,46 +224,16 @@ class _Task:
     def _prefetch(self, panel: Val, steps: int) -> None:
         """Each strip of rows fetches its share of the next block of weights."""
         b, kernel, size = self._context.b, self._context.kernel, self._product.dtype.itemsize
-        lines = steps * self._tile.columns * size // _LINE
+        lines = steps * self._tile.columns * size // LINE
         if not lines or not self._tile.streamed:
             return
         strips = -(-count([kernel.extents[n] for n in self._row_axes]) // self._tile.rows)
         share = min(-(-lines // strips), _PREFETCHED_LINES)
         block = _product(self._context.extents[self._inner.start :]) * kernel.block * size
-        first = b.offset(panel, "i8", self._top // self._tile.rows * share % lines * _LINE + block)
+        first = b.offset(panel, "i8", self._top // self._tile.rows * share % lines * LINE + block)
         for line in range(share):
-            b.prefetch(b.offset(first, "i8", line * _LINE))
+            b.prefetch(b.offset(first, "i8", line * LINE))
 
     def _advanced(self, rows: list[Val], panel: Val, number: int, steps: Int) -> tuple[list[Val], Val]:
-        b, element = self._context.b, self._vector.element
-        moved = [b.offset(row, self._row_element, steps * self._row_steps[number]) for row in rows]
-        return moved, b.offset(panel, element, steps * self._panel_steps[number])
-
-    def _step(self, rows: list[Val], panel: Val, totals: list[Val]) -> list[Val]:
-        b, vector = self._context.b, Type(self._factor, self._vector.lanes)
-        parts = [
-            b.load(b.offset(panel, vector.element, n * vector.lanes), vector) for n in range(self._vectors)
-        ]
-        results: list[Val] = []
-        for row in rows:
-            factor = b.splat(b.load(row, Type(vector.element)), vector.lanes)
-            for part in parts:
-                results.append(self._added(factor, part, totals[len(results)]))
-        return results
-
-    def _added(self, x: Val, y: Val, total: Val) -> Val:
-        if self._row_element != self._factor:
-            return add_pairs(x, y, total)
-        return functions.fma(x, y, total) if total.type.is_float else x * y + total
-
-    def _store_results(self) -> None:
-        context, b, column = self._context, self._context.b, self._column
-        with b.loop(self._top, self._bottom) as row:
-            here = self._at | context.unravel(row.index, self._row_axes)
-            for first, end, lanes in context.vectors(
-                self._left, self._right, context.extents[column], self._native
-            ):
-                with b.loop(first, end, lanes) as loop:
-                    total = b.load(self._in_strip(row.index, loop.index), Type(self._vector.element, lanes))
-                    point = Point(context, here | {column: loop.index}, column, lanes, {self._product: total})
-                    point.store_all(context.kernel.stores)
+        moved = self._rows_at(rows, number, steps)
+        return moved, self._context.b.offset(panel, self._vector.element, steps * self._steps_of(1)[number])

@@ -84,7 +84,7 @@ class Expr:
       pick      (load); the element `data` places after that one, where the next three all exist
       pair      (a, b); two floats that bfloat16 holds exactly, as one int32
       reduce    (body); `data` names the primitive that combines it over the kernel's reduced axes
-      product   (a, b); like a sum of a * b, for the tiled template, with b packed in panels;
+      product   (a, b); like a sum of a * b, for the tiled template, with b as its tile's `reading` says;
                 if b holds pairs, a stands for its element and the next
     """
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,6 +10,8 @@ from typing import Any, NamedTuple
 
 from oarlock.devices.cpu.ir.expressions import Expr, Index, Rewrite, Storage, axis, walk
 from oarlock.graph import Dim, Size, sizes
+
+FEW_ROWS = 8  # as many as one register tile may have
 
 
 @dataclass(frozen=True)
@@ -32,13 +35,25 @@ class Patch(NamedTuple):
     points: list[tuple[tuple[Index, ...], Expr | None]]  # where each lies, and whether it exists
 
 
+class Reading(enum.Enum):
+    """How a product reads its second operand: from panels, or where it lies, along its contiguous axis."""
+
+    PACKED = ""
+    BY_ROWS = " in place by rows"
+    BY_COLUMNS = " in place by columns"
+
+
 class Tile(NamedTuple):
     """The block of a product's result that is held in registers."""
 
     rows: int
     columns: int
-    gathered: int = 0  # if not 0, a task takes this many tiles and first copies their rows together
-    streamed: bool = False  # whether the packed operand comes from afar, and is fetched ahead
+    gathered: int = 0  # if not 0, a task takes this many tiles and copies their rows or panels
+    streamed: bool = False  # whether the second operand comes from afar, and is fetched ahead
+    reading: Reading = Reading.PACKED
+
+    def __str__(self) -> str:
+        return f"{self.rows}x{self.columns}x{self.gathered}x{self.streamed:d}{self.reading.value}"
 
 
 @dataclass(eq=False)
@@ -104,6 +119,10 @@ class Kernel:
         return first if all(store.when is first for store in self.stores) else None
 
     @property
+    def reading(self) -> Reading:
+        return self.tile.reading if self.tile else Reading.PACKED
+
+    @property
     def ragged(self) -> set[int]:
         """The axes along which the limit changes. Their points cannot share one reduction loop."""
         return {number for number, _ in (self.limit or Index()).strides}
@@ -155,7 +174,7 @@ class Signature:
         lines = [
             f"for {self._sizes(kernel.extents)} reduce {self._sizes(kernel.reduced)}"
             + (f" limit {index(kernel.limit)}" if kernel.limit else "")
-            + (f" tile {'x'.join(str(int(n)) for n in kernel.tile)}" if kernel.tile else "")
+            + (f" tile {kernel.tile}" if kernel.tile else "")
             + " clamped" * kernel.clamped
             + f" vector i{kernel.vector_axis}x{kernel.lanes}{' overlapping' * kernel.overlaps}"
             + f" tasks i{kernel.task_axis}/{kernel.block}"

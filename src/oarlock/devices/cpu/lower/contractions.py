@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from oarlock.devices.cpu.ir.expressions import Expr, Index, Storage, axis, cast, combine, const, guard, inside
-from oarlock.devices.cpu.ir.kernels import Store
-from oarlock.devices.cpu.lower import reductions, winograd
+from oarlock.devices.cpu.ir.kernels import Reading, Store, Tile
+from oarlock.devices.cpu.lower import reductions, weights, winograd
 from oarlock.devices.cpu.lower.tensor_expr import KernelBuilder, TensorExpr, laid_out, own_axes
 from oarlock.devices.cpu.lower.tiling import TAPS, Tiling
 from oarlock.graph import Op, Shape, Size, TensorType, dtypes, sizes
@@ -34,9 +34,10 @@ def _in_pairs(builder: KernelBuilder, x: TensorExpr, run: Size) -> bool:
 
 
 def _result(
-    builder: KernelBuilder, out: TensorType, a: Expr, b: Expr, extents: Sequence[Size], depth: Sequence[Size]
-) -> Storage:
-    total = reductions.product(builder, a, b, extents, depth)
+    builder: KernelBuilder, out: TensorType, a: Expr, b: Expr, extents: Sequence[Size], depth: Sequence[Size],
+    in_place: Tile | None = None,
+) -> Storage:  # fmt: skip
+    total = reductions.product(builder, a, b, extents, depth, in_place)
     return builder.compute(extents, cast(total.value, out.dtype), total.reduced, tile=total.tile)
 
 
@@ -58,9 +59,19 @@ def _matmul(
     if paired := _in_pairs(builder, x, x.shape[along]):
         x = builder.in_memory(x)
         paired = sizes.alike(x.expr.index.stride(along), 1)
-    a = element(x if paired else builder.in_memory(_widened(x)), [row, inner], transpose_x)
-    b = element(_widened(y), [inner, column], transpose_y)
-    return laid_out(_result(builder, out, a, b, out.shape, [x.shape[along]]), out.shape, range(out.ndim))
+    matrix = y.at(*own_axes(y.shape)[:-2], axis(-1), axis(-2)) if transpose_y else y.expr
+    rows = sizes.product(size for n, size in enumerate(out.shape[:-2], -out.ndim) if n not in matrix.axes)
+    wide = y.expr.dtype in dtypes.HALVES and not paired
+    in_place = weights.tile_in_place(
+        builder, matrix, rows * out.shape[-2], out.shape[-1], x.shape[along], wide
+    )
+    x = x if paired else builder.in_memory(_widened(x))
+    if in_place and in_place.reading is Reading.BY_COLUMNS and not sizes.alike(x.expr.index.stride(along), 1):
+        steps = len(x.shape) + along
+        x = builder.store(x, [*(n for n in x.order if n != steps), steps])
+    a, b = element(x, [row, inner], transpose_x), element(_widened(y), [inner, column], transpose_y)
+    result = _result(builder, out, a, b, out.shape, [x.shape[along]], in_place)
+    return laid_out(result, out.shape, range(out.ndim))
 
 
 def padded(x: TensorExpr, paddings: Sequence[tuple[int, int]], fill: float) -> TensorExpr:

@@ -87,6 +87,9 @@ class _Lowering:
 
     def run(self, infos: Sequence[InputInfo]) -> Lowered:
         inputs = [self._input(value, info) for value, info in zip(self._graph.inputs, infos, strict=True)]
+        self._builder.parameter_bytes = sum(
+            sizes.example(x.size) * x.dtype.itemsize for x in inputs if x.stable
+        )
         self._needed_in_memory.update(self._graph.outputs)
         self._lower_nodes()
         self._builder.name = "copy"
@@ -109,7 +112,9 @@ class _Lowering:
         def lower_body(operands: list[TensorExpr]) -> list[TensorExpr]:
             inner = _Lowering(body.graph, self._builder)
             inner._tensors.update(zip(body.graph.inputs, operands))
+            self._builder.in_loop = True
             inner._lower_nodes()
+            self._builder.in_loop = False
             return [inner._tensors[value] for value in body.graph.outputs]
 
         return scan.lower(self._builder, body, [self._tensors[x] for x in node.operands], lower_body)

@@ -22,7 +22,7 @@ from oarlock.devices.cpu.ir.expressions import (
     load,
     walk,
 )
-from oarlock.devices.cpu.ir.kernels import Tile, count
+from oarlock.devices.cpu.ir.kernels import FEW_ROWS, Tile, count
 from oarlock.devices.cpu.ir.target import Target
 from oarlock.devices.cpu.lower.tensor_expr import KernelBuilder
 from oarlock.graph import DType, Size, dtypes, sizes
@@ -73,7 +73,7 @@ def unrolled(op: str, body: Expr, first: int, reduced: Sequence[Size], *start: E
     return functools.reduce(functools.partial(reduction_step, op), terms, *start)
 
 
-def _lanes(target: Target, dtype: DType) -> int:
+def lanes_of(target: Target, dtype: DType) -> int:
     return min(target.vector_bytes // dtype.itemsize, target.lanes)
 
 
@@ -91,7 +91,7 @@ def _ranked(
     spare = 2 if target.name == "sse" else 1  # without FMA, a product needs a register too
     return sorted(
         (cycles(height, vectors), Tile(height, vectors * lanes))
-        for height in range(1, min(rows, 8) + 1)
+        for height in range(1, min(rows, FEW_ROWS) + 1)
         for vectors in ([width // lanes] if width else range(1, 9))
         if height * vectors + (vectors if height > 1 else 0) + spare <= target.registers
     )
@@ -99,18 +99,20 @@ def _ranked(
 
 def choose_tile(target: Target, dtype: DType, rows: Size, columns: int, width: int | None = None) -> Tile:
     """The best tile, or the best of that width."""
-    return _ranked(target, _lanes(target, dtype), sizes.example(rows), columns, width)[0][1]
+    return _ranked(target, lanes_of(target, dtype), sizes.example(rows), columns, width)[0][1]
 
 
 def cycles_a_row(target: Target, dtype: DType, rows: int, width: int) -> float:
-    return _ranked(target, _lanes(target, dtype), rows, width, width)[0][0] / rows
+    return _ranked(target, lanes_of(target, dtype), rows, width, width)[0][0] / rows
 
 
 def product(
-    builder: KernelBuilder, a: Expr, b: Expr, extents: Sequence[Size], depth: Sequence[Size]
-) -> Reduction:
+    builder: KernelBuilder, a: Expr, b: Expr, extents: Sequence[Size], depth: Sequence[Size],
+    in_place: Tile | None = None,
+) -> Reduction:  # fmt: skip
     """The sum of a * b over `depth`. Only `b` varies along the last of `extents`; `a` is read in place.
 
+    Given a tile `in_place`, so is `b`.
     If `a` is bfloat16, it is contiguous along the last of `depth`, which is even.
     """
     dtype = b.dtype
@@ -126,6 +128,8 @@ def product(
         even, odd = (Rewrite({last: combine([(axis(last), 2)], n)}) for n in (0, 1))
         a, b = even(a), Expr("pair", dtypes.int32, (even(b), odd(b)))
         depth, steps = [*depth[:-1], depth[-1] // 2], steps // 2
+    if in_place:
+        return Reduction(Expr("product", dtype, (a, b)), depth, in_place)
 
     # The inner axes are visited in the order that `a` has in memory, and `b` is packed to match.
     inner = sorted(range(len(depth)), key=lambda n: -abs(sizes.example(a.index.stride(len(extents) + n))))

@@ -45,9 +45,24 @@ def _reshape(builder: KernelBuilder, out: TensorType, x: TensorExpr, *, shape: S
         return uniform(shape, x.expr)
     x = x if x.is_plain else builder.store(x)
     found = restrided(x, shape)
+    if found is None and (repeated := _repeating(x, shape)):
+        return repeated
     if found is None:
         return laid_out(builder.store(x, range(len(x.shape))).expr.data, shape, range(len(shape)))
     return found if found.expr.op == "load" else uniform(shape, found.expr)
+
+
+def _repeating(x: TensorExpr, shape: Shape) -> TensorExpr | None:
+    """If a leading axis only merges with a broadcast one after it, each matrix is read several times over."""
+    for n, times in enumerate(x.shape[1:-2]):
+        if not isinstance(times, int) or x.axes[n + 1] in x.expr.axes or len(x.shape) != len(shape) + 1:
+            continue
+        merged = (*x.shape[:n], x.shape[n] * times, *x.shape[n + 2 :])
+        if all(map(sizes.alike, merged, shape)):
+            indices = own_axes(shape)
+            indices[n : n + 1] = _divided(indices[n], times)[0], Index()
+            return TensorExpr(shape, x.at(*indices), x.pitches[: n + 1] + x.pitches[n + 2 :])
+    return None
 
 
 def _transpose(builder: KernelBuilder, out: TensorType, x: TensorExpr, *, perm: Ints) -> TensorExpr:

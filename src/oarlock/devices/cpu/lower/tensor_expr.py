@@ -45,7 +45,10 @@ class TensorExpr(NamedTuple):
     def is_free(self) -> bool:
         """Whether reading it involves no arithmetic on elements."""
         x = self.expr.args[1] if self.expr.op == "guard" else self.expr
-        return self._replace(expr=x).is_plain or not x.axes
+        if self._replace(expr=x).is_plain or not x.axes:
+            return True
+        extra = x.index.extra  # if it picks whole matrices by their position, that costs next to nothing
+        return extra is not None and extra.axes.isdisjoint((-1, -2)) and not any(y.axes for y in extra.reads)
 
     def at(self, *indices: Index) -> Expr:
         return Rewrite(dict(zip(self.axes, indices, strict=True)))(self.expr)
@@ -114,6 +117,8 @@ class KernelBuilder:
         self.target = target
         self.kernels: list[Kernel] = []
         self.name = ""  # of the operator being lowered
+        self.in_loop = False  # whether that is part of a `scan`
+        self.parameter_bytes = 0
         self._made: dict[Hashable, Storage] = {}
 
     @contextlib.contextmanager

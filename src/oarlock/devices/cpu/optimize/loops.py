@@ -6,9 +6,9 @@ import math
 from dataclasses import replace
 
 from oarlock.devices.cpu.ir.expressions import Expr, Index
-from oarlock.devices.cpu.ir.kernels import Kernel, Tile, count, product_axes
+from oarlock.devices.cpu.ir.kernels import Kernel, Reading, Tile, count, product_axes
 from oarlock.devices.cpu.ir.target import Target
-from oarlock.devices.cpu.optimize import unroll_jam
+from oarlock.devices.cpu.optimize import in_place, unroll_jam
 from oarlock.graph import Size, sizes
 
 _TASK_POINTS = 2048  # enough to hide the cost of finding a task's coordinates
@@ -23,9 +23,13 @@ _DISTANT_BYTES = 1 << 20  # a smaller image may well be in the L2 cache already
 _LONG_BODY = 160  # operations; a second copy of so many takes long to compile
 
 
-def plan_loops(kernel: Kernel, target: Target) -> Kernel:
+def plan_loops(kernel: Kernel, target: Target, threads: int) -> Kernel:
     kernel = coalesced(kernel)
-    return _tile_tasks(kernel, target) if kernel.tile else _nest_tasks(kernel, target)
+    if (tile := kernel.tile) is None:
+        return _nest_tasks(kernel, target)
+    if tile.reading is Reading.PACKED:
+        return _tile_tasks(kernel, _packed_tile(kernel, tile), target)
+    return _tile_tasks(kernel, in_place.sized(kernel, tile, target, threads), target)
 
 
 def coalesced(kernel: Kernel) -> Kernel:
@@ -165,30 +169,32 @@ def even_share(total: int, most: int) -> int:
     return -(-total // -(-total // max(most, 1)))
 
 
-def _tile_tasks(kernel: Kernel, target: Target) -> Kernel:
-    """A task is a strip of rows across a block of columns."""
-    assert kernel.tile is not None
-    packed = kernel.reductions[0].args[1].data
-    batch, rows = (sizes.product(kernel.extents[n] for n in axes) for axes in product_axes(kernel))
+def _packed_tile(kernel: Kernel, tile: Tile) -> Tile:
+    packed, rows = kernel.reductions[0].args[1].data, [kernel.extents[n] for n in product_axes(kernel)[1]]
     streamed = (
-        count([rows]) > 1  # one row reads its panels straight through, which the processor foresees
+        count(rows) > 1  # one row reads its panels straight through, which the processor foresees
         and not (packed.local or (kernel.loop and kernel.loop.carried))
         and sizes.example(packed.size) * packed.dtype.itemsize > _STREAMED_BYTES
     )
-    tile = kernel.tile._replace(gathered=_gathered_tiles(kernel, kernel.tile), streamed=streamed)
-    scarce = not isinstance(rows, int) and count([rows]) < _AMPLE_TILES * tile.rows and not tile.gathered
-    clamped = tile.rows > 1 and (scarce or rows < tile.rows)
+    return tile._replace(gathered=_gathered_tiles(kernel, tile), streamed=streamed)
+
+
+def _tile_tasks(kernel: Kernel, tile: Tile, target: Target) -> Kernel:
+    """A task is a strip of rows across a block of columns."""
+    batch, rows = (sizes.product(kernel.extents[n] for n in axes) for axes in product_axes(kernel))
+    scarce = not isinstance(rows, int) and count([rows]) < _AMPLE_TILES * tile.rows
+    gathers_rows = tile.gathered and tile.reading is Reading.PACKED
+    clamped = tile.rows > 1 and ((scarce and not gathers_rows) or rows < tile.rows)
     strips = batch * sizes.ceil_div(rows, tile.rows * max(tile.gathered, 1))
     column = len(kernel.extents) - 1
-    panels = -(-count(kernel.extents[column:]) // tile.columns)
-    most = min(_WIDEST_BLOCK // tile.columns, count([strips]) * panels // _FEWEST_TASKS)
+    unit = max(tile.columns, target.lanes) if tile.reading is Reading.BY_COLUMNS else tile.columns
+    panels = -(-count(kernel.extents[column:]) // unit)
+    most = min(_WIDEST_BLOCK // unit, count([strips]) * panels // _FEWEST_TASKS)
     if not tile.gathered:  # then it is the panels that the next task should find in the cache
-        most = min(
-            most, _PANEL_BYTES // (count(kernel.reduced) * tile.columns * kernel.reductions[0].dtype.itemsize)
-        )
-    block = even_share(panels, most) * tile.columns
-    # Blocks start at multiples of the tile's width, so the vectors of the stores must divide that.
-    lanes = math.gcd(target.lanes * _unrolling(replace(kernel, reduced=())), tile.columns)
+        most = min(most, _PANEL_BYTES // (count(kernel.reduced) * unit * kernel.reductions[0].dtype.itemsize))
+    block = even_share(panels, most) * unit
+    # Blocks start at multiples of the unit, so the vectors of the stores must divide that.
+    lanes = math.gcd(target.lanes * _unrolling(replace(kernel, reduced=())), unit)
     tasks = strips * sizes.ceil_div(kernel.extents[column], block)
     return replace(
         kernel, tile=tile, clamped=clamped, vector_axis=column, lanes=lanes, task_axis=column, block=block,

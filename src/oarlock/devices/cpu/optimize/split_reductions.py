@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from oarlock.devices.cpu.ir.expressions import Expr, Rewrite, Storage, axis, combine, dense, load
-from oarlock.devices.cpu.ir.kernels import Kernel, Store, count
+from oarlock.devices.cpu.ir.kernels import Kernel, Reading, Store, count
 from oarlock.devices.cpu.ir.target import Target
 from oarlock.devices.cpu.optimize.loops import coalesced, even_share, vector_axis
 from oarlock.graph import sizes
@@ -16,6 +16,8 @@ _LENGTH_SLACK = 32
 
 def split(kernel: Kernel, target: Target) -> list[Kernel]:
     """The kernel, or several if its reduction is long."""
+    if kernel.reading is Reading.BY_COLUMNS:  # its columns are its tasks, and each lane has its own sum
+        return [kernel]
     done = []
     while kernel.reduced and (parts := _split_once(coalesced(kernel), target)):
         done.append(parts[0])

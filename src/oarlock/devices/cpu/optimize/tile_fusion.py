@@ -22,7 +22,7 @@ from oarlock.devices.cpu.ir.expressions import (
     const,
     load,
 )
-from oarlock.devices.cpu.ir.kernels import Kernel, Loop, Store, product_axes
+from oarlock.devices.cpu.ir.kernels import Kernel, Loop, Reading, Store, product_axes
 from oarlock.devices.cpu.ir.target import Target
 from oarlock.devices.cpu.lower.reductions import choose_tile
 from oarlock.devices.cpu.optimize import tile_costs
@@ -60,6 +60,8 @@ def fuse_tiles(
 
 def _is_free(kernel: Kernel, rewritten: set[Storage]) -> bool:
     """Cache tiles may overlap, so running a kernel twice must do no harm. Nor can one work in place."""
+    if kernel.reading is not Reading.PACKED:  # each cache tile would fetch the weights from afar
+        return False
     written = [store.storage for store in kernel.stores]
     in_place = any(x.data.donated and len(x.axes) == len(kernel.extents) for x in kernel.loads)
     plain = not (kernel.loop or kernel.limit or kernel.condition) and not any(x.stable for x in written)

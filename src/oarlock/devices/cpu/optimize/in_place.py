@@ -1,0 +1,42 @@
+"""Register tiles for products that read a parameter where it lies.
+
+No panels fix the tile's width there, and the order of each sum does not depend on it.
+"""
+
+from __future__ import annotations
+
+from oarlock.devices.cpu.ir.kernels import FEW_ROWS, Kernel, Reading, Tile, count, product_axes
+from oarlock.devices.cpu.ir.target import Target
+from oarlock.devices.cpu.lower.reductions import choose_tile, lanes_of
+from oarlock.graph import sizes
+
+_LINE = 64
+_JUMP_LINES = 2  # what it costs to go from one run of weights to the next, in cache lines
+_STACKED_ROWS = 144  # that share one copy of a panel
+_DOTTED_COLUMNS = 4
+
+
+def sized(kernel: Kernel, tile: Tile, target: Target, threads: int) -> Tile:
+    (product,) = kernel.reductions
+    batch, rows = (sizes.product(kernel.extents[n] for n in axes) for axes in product_axes(kernel))
+    typical, columns, lanes = count([rows]), count(kernel.extents[-1:]), lanes_of(target, product.dtype)
+    free = target.registers - (3 if target.name == "sse" else 2)
+    if tile.reading is Reading.BY_COLUMNS:
+        width = min(_DOTTED_COLUMNS, lanes)
+        strips = -(-typical // (free // width - 1))
+        return tile._replace(rows=-(-typical // strips), columns=width)
+    if typical > FEW_ROWS:
+        height, width, *_ = choose_tile(target, product.dtype, rows, columns)
+        width = min(width, columns // lanes * lanes)
+        tiles = _STACKED_ROWS // height
+        if isinstance(rows, int):
+            tiles = -(-rows // (height * -(-rows // (height * tiles))))
+        return tile._replace(rows=height, columns=width, gathered=tiles)
+
+    def time(width: int) -> int:
+        """Memory sets the pace, so long runs are best, as long as every thread gets its share."""
+        lines = -(-width * product.args[1].reads[0].dtype.itemsize // _LINE)
+        return -(-count([batch]) * -(-columns // width) // threads) * (lines + _JUMP_LINES)
+
+    widest = min(max(free // (typical + (typical > 1)), 1) * lanes, columns)
+    return tile._replace(rows=typical, columns=min(range(lanes, widest + 1, lanes), key=time))
