@@ -7,6 +7,7 @@ import oarlock
 from oarlock import paddle
 from oarlock.devices.cpu.native import memory
 from oarlock.devices.cpu.optimize import memory_plan
+from oarlock.devices.cpu.run import schedule
 from oarlock.runtime.tensor.dispatch import value_of
 
 pytestmark = pytest.mark.usefixtures("always_compile")
@@ -142,3 +143,15 @@ def test_repeated_matrices_are_not_copied(rows, always_compile):
         del repeated
         np.testing.assert_allclose(found.numpy(), x @ y.repeat(3, 1).swapaxes(2, 3), atol=1e-5)
     assert "reshape" not in seen.compilations[0].kernels
+
+
+def test_growing_sizes_seldom_place_the_temporaries_again(monkeypatch, always_compile):
+    packings, pack = [], schedule.pack
+    monkeypatch.setattr(schedule, "pack", lambda sizes, lives: packings.append(sizes) or pack(sizes, lives))
+    random = np.random.default_rng(0)
+    for length in [*range(40, 100), 3]:
+        x = random.normal(size=(length, 5)).astype("float32")
+        y = paddle.to_tensor(x)
+        found = ((y - y.mean(0)).exp().T @ y).numpy()
+        np.testing.assert_allclose(found, np.exp(x - x.mean(0)).T @ x, rtol=1e-4, atol=1e-3)
+    assert 3 <= len(packings) <= 12

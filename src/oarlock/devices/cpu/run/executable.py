@@ -10,11 +10,15 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from oarlock.devices import observation
 from oarlock.devices.cpu.ir.layout import Layout
 from oarlock.devices.cpu.native.memory import Block, CpuBuffer, give_arena, size_class, take_arena
 from oarlock.devices.cpu.run import threads
 from oarlock.devices.cpu.run.derived import DerivedForms
+from oarlock.devices.cpu.run.words import LIMIT
 from oarlock.devices.protocol import Buffer, Device
 from oarlock.graph import Node, TensorType
 from oarlock.ops.indexing import CheckFailedError
@@ -43,15 +47,6 @@ class KernelStats(NamedTuple):
     bytes: int
 
 
-class Step(NamedTuple):
-    """One kernel, or a loop of them."""
-
-    entries: list[threads.Entry]
-    work: int
-    stats: list[Callable[[], KernelStats]]  # for each entry, or one for a whole tile-fused chain
-    iterations: int = 1  # of a sequential loop
-
-
 class CheckFlags(NamedTuple):
     """Where in the arena a check leaves whether it failed, the bad value and the limit."""
 
@@ -66,15 +61,14 @@ class Output(NamedTuple):
     shared: bool
 
 
-def _segments(info: ProgramInfo, steps: Sequence[Step]) -> list[tuple[int, int]]:
+def _segments(info: ProgramInfo, works: NDArray[np.float64]) -> list[tuple[int, int]]:
     """There is no stop once an input has been overwritten: an interruption could not leave it whole."""
-    stops = {info.cached_steps, max(info.checked, info.cached_steps), len(steps)}
-    work = 0
-    for number in range(info.cached_steps, info.overwriting):
-        work += steps[number].work
-        if work > _SEGMENT_WORK:
-            stops.add(number + 1)
-            work = 0
+    stops = {info.cached_steps, max(info.checked, info.cached_steps), len(works)}
+    done = works[info.cached_steps : info.overwriting].cumsum()
+    passed = 0.0
+    while (number := int(done.searchsorted(passed + _SEGMENT_WORK, "right"))) < len(done):
+        stops.add(info.cached_steps + number + 1)
+        passed = done[number]
     return list(itertools.pairwise(sorted(stops)))
 
 
@@ -89,22 +83,26 @@ class NativeExecutable:
     def __init__(
         self,
         info: ProgramInfo,
-        steps: Sequence[Step],
+        table: threads.StepTable,
+        works: NDArray[np.float64],
+        stats: Callable[[int], list[tuple[int, KernelStats]]],
         checks: Sequence[CheckFlags],
         outputs: Sequence[Output],
         byte_counts: Sequence[int],
         code: object,
     ) -> None:
-        """`byte_counts` are those of the arena and each new output. `code` is kept loaded."""
-        if max(byte_counts) >= 1 << 62:
+        """`byte_counts` are those of the arena and each new output. `code` is kept loaded.
+
+        `stats` gives the entries of a step, by their places in it, in the order in which they run.
+        """
+        if max(byte_counts) >= LIMIT:
             raise MemoryError("no machine could hold this plan's working memory")
         self._code = code
-        self._info, self._steps, self._checks, self._outputs = info, steps, checks, outputs
+        self._info, self._stats, self._checks, self._outputs = info, stats, checks, outputs
         self._arena_size, *self._fresh_sizes = map(size_class, byte_counts)
         self._frame = struct.Struct(f"{len(byte_counts) + info.inputs}q{info.number_format}").pack
         self._viewed = [output.block for output in outputs if output.shared and output.block < info.inputs]
-        self._segments = _segments(info, steps)
-        self._table = threads.StepTable([step.entries for step in steps])
+        self._table, self._segments = table, _segments(info, works)
 
     def __call__(self, buffers: Sequence[Any], numbers: Sequence[complex]) -> list[Buffer]:
         device, forms, inputs, _, _, checked, overwriting = self._info
@@ -131,9 +129,8 @@ class NativeExecutable:
         return results
 
     def _run_timed(self, first: int, last: int, frame: bytes) -> None:
-        for number, step in enumerate(self._steps[first:last], first):
-            stats = [compute() for compute in step.stats]
-            for place, (title, multiply_adds, moved) in [*enumerate(stats)] * step.iterations:
+        for number in range(first, last):
+            for place, (title, multiply_adds, moved) in self._stats(number):
                 started = time.perf_counter()
                 self._table.run(number, number + 1, frame, place)
                 observation.note_kernel(title, time.perf_counter() - started, multiply_adds, moved)

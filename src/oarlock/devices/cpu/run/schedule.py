@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import textwrap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
+
+import numpy as np
 
 from oarlock.devices.cpu.codegen.runner import ARENA, FIRST_INPUT
 from oarlock.devices.cpu.native.jit import Code
@@ -20,19 +23,20 @@ from oarlock.devices.cpu.run.executable import (
     NativeExecutable,
     Output,
     ProgramInfo,
-    Step,
 )
+from oarlock.devices.cpu.run.placement import Packing, Placer
+from oarlock.devices.cpu.run.steps import Entry, Step, StepTemplate
+from oarlock.devices.cpu.run.words import Template, as_words
 from oarlock.devices.protocol import Compiled, Device, Executable
 from oarlock.graph import DType, Graph, Node, Size, SizeScope, TensorType, sizes
 
 Formula = int | str  # a size, as `sizes.source` writes it
 Block = tuple[Formula, int, int]  # its bytes, and the first and the last kernel that need it
 Place = tuple[int, int]  # a slot of the frame, and the number of a block there
-Packing = Callable[[Sequence[int], Sequence[Sequence[int]]], tuple[list[int], int]]
 SCRATCH = -1  # in place of a slot
 
-_SHARED_WORK = 60_000  # below this, handing out tasks costs more than it saves
 _SCRATCH_GAP = 2 * ALIGNMENT  # so that two threads never share a pair of cache lines
+_SCRATCH_MEMORY = "start of scratch", "scratch of each thread"
 
 
 class Launch(NamedTuple):
@@ -94,6 +98,45 @@ def _stats(launches: Sequence[Launch], tiles: Formula, symbols: dict[str, int]) 
     )
 
 
+def _step_stats(groups: Sequence[Group], symbols: dict[str, int], step: int) -> list[tuple[int, KernelStats]]:
+    """A whole chain in cache tiles counts as one entry."""
+    launches, iterations, scratch = groups[step]
+    count = sizes.evaluate_source(iterations or 1, symbols) or 1
+    if scratch:
+        return [(0, _stats(launches, count, symbols))]
+    return [*enumerate(_stats([launch], 1, symbols) for launch in launches)] * count
+
+
+class _Templates:
+    """What binding fills in, from the formulas, the offsets of blocks, and `_SCRATCH_MEMORY`."""
+
+    def __init__(self, schedule: Schedule, code: Mapping[str, Code]) -> None:
+        areas = [schedule.arena, *(group.scratch for group in schedule.groups if group.scratch)]
+        self.lives = [[block[1:] for block in area] for area in areas]
+        self.placer = Placer(self.lives, pack)
+        offsets = [[f"block {m} of {n}" for m in range(len(area))] for n, area in enumerate(areas)]
+        names = {x: n for n, x in enumerate(itertools.chain(schedule.formulas, *offsets, _SCRATCH_MEMORY))}
+        self.block_sizes = Template([size for area in areas for size, _, _ in area], names)
+        scratches, by_slot = iter(offsets[1:]), {ARENA: offsets[0]}
+
+        def entry(launch: Launch) -> Entry:
+            arguments: list[Formula] = []
+            for slot, block in launch.places:
+                arguments += max(slot, 0), by_slot[slot][block] if slot < FIRST_INPUT else 0
+            return Entry(code[launch.text].address, launch.tasks, launch.work, arguments + launch.sizes)
+
+        steps = []
+        for launches, iterations, scratch in schedule.groups:
+            by_slot[SCRATCH] = next(scratches) if scratch else []
+            entries = [entry(launch) for launch in launches]
+            if scratch:
+                entries.insert(0, Entry(0, 0, 0, _SCRATCH_MEMORY, len(launches)))
+            elif iterations is not None:
+                entries[-1] = entries[-1]._replace(length=len(launches), iterations=iterations)
+            steps.append(Step(entries, iterations or 1))
+        self.steps = StepTemplate(steps, names)
+
+
 class Interface(NamedTuple):
     """What a program needs to know of its graph, as plain data."""
 
@@ -124,53 +167,38 @@ class Program(Compiled):
         self._info = ProgramInfo(device, forms, *schedule[-5:])
         self._evaluate = scope.evaluator(schedule.formulas, interface.guards)
 
-    def bind(self, symbols: Sequence[int], pack: Packing = pack) -> Executable | None:
+    @functools.cached_property
+    def _templates(self) -> _Templates:
+        return _Templates(self._schedule, self._code)
+
+    def bind(self, symbols: Sequence[int], pack: Packing | None = None) -> Executable | None:
+        """With a `pack` of the caller's own, each block gets exactly its size."""
         schedule, values = self._schedule, self._evaluate(*symbols)
         if values is None:
             return None
-        evaluated = dict(zip(schedule.formulas, values))
-        stats = functools.partial(_stats, symbols=dict(zip(self._symbols, symbols)))
+        templates, evaluated, words = self._templates, dict(zip(schedule.formulas, values)), as_words(values)
 
         def known(size: Formula) -> int:
             return size if isinstance(size, int) else evaluated[size]
 
-        def packed(blocks: Sequence[Block]) -> tuple[list[int], int]:
-            return pack([known(size) for size, _, _ in blocks], [block[1:] for block in blocks])
-
-        in_arena, arena_bytes = packed(schedule.arena)
-        offsets = {ARENA: in_arena}
-
-        def entry(launch: Launch) -> threads.Entry:
-            arguments: list[int] = []
-            for slot, block in launch.places:
-                arguments += max(slot, 0), offsets[slot][block] if slot < FIRST_INPUT else 0
-            arguments += map(known, launch.sizes)
-            shared = known(launch.work) >= _SHARED_WORK
-            return threads.Entry(self._code[launch.text].address, known(launch.tasks), shared, arguments)
-
+        placer, block_sizes = (
+            Placer(templates.lives, pack) if pack else templates.placer,
+            templates.block_sizes,
+        )
+        _, offsets, (arena_bytes, *scratches) = placer.place(block_sizes.filled(words), block_sizes.varying)
         # All cache tiles use the same scratch memory, at the arena's end, so it stays with its core.
-        scratches = [packed(group.scratch or ()) for group in schedule.groups]
-        each = max((size for _, size in scratches), default=0)
-        each += each and _SCRATCH_GAP
-        steps = []
-        for (launches, iterations, scratch), (offsets[SCRATCH], _) in zip(schedule.groups, scratches):
-            entries, count = [entry(launch) for launch in launches], known(iterations or 1) or 1
-            work = count * sum(known(launch.work) for launch in launches)
-            if scratch:
-                head = threads.Entry(0, count, work >= _SHARED_WORK, (arena_bytes, each), len(launches))
-                steps.append(Step([head, *entries], work, [functools.partial(stats, launches, count)]))
-                continue
-            if iterations is not None:
-                entries[-1] = entries[-1]._replace(length=len(launches), iterations=count)
-            steps.append(Step(entries, work, [functools.partial(stats, [x], 1) for x in launches], count))
-        checks = [CheckFlags(node, [in_arena[n] for n in blocks]) for node, blocks in self._checks]
-        types = [TensorType(dtype, tuple(map(known, shape))) for dtype, shape in self._types]
+        each = max(scratches) + _SCRATCH_GAP if scratches else 0
+        table, works = templates.steps.bind(np.concatenate([words, offsets, as_words([arena_bytes, each])]))
+        stats = functools.partial(_step_stats, schedule.groups, dict(zip(self._symbols, symbols)))
+        checks = [CheckFlags(node, offsets[blocks].tolist()) for node, blocks in self._checks]
         outputs = [
-            Output(block, type, tuple(layout) if layout else None, shared)
-            for type, (block, layout, shared) in zip(types, schedule.outputs)
+            Output(
+                block, TensorType(dtype, tuple(map(known, shape))), tuple(layout) if layout else None, shared
+            )
+            for (dtype, shape), (block, layout, shared) in zip(self._types, schedule.outputs)
         ]
         blocks = [arena_bytes + each * threads.count(), *map(known, schedule.fresh)]
-        return NativeExecutable(self._info, steps, checks, outputs, blocks, self._code)
+        return NativeExecutable(self._info, table, works, stats, checks, outputs, blocks, self._code)
 
     def listing(self) -> str:
         parts = []

@@ -5,21 +5,19 @@ from __future__ import annotations
 import atexit
 import contextlib
 import ctypes
-import itertools
 import sys
 import threading
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from oarlock.devices.cpu.codegen import runner
 from oarlock.devices.cpu.ir import target
 from oarlock.devices.cpu.native import jit
 from oarlock.process import cores, forking
 
-_GRAINS_PER_THREAD = 16
 _STEP_BYTES = 8 * runner.STEP_WORDS
 
 _Word = ctypes.c_void_p
@@ -111,34 +109,13 @@ def count() -> int:
     return _common.size
 
 
-class Entry(NamedTuple):
-    """One step, as `codegen/runner.py` describes it."""
-
-    address: int
-    tasks: int
-    shared: bool  # whether threads share them
-    arguments: Sequence[int]
-    length: int = 0
-    iterations: int = 1
-
-
 class StepTable:
     """Kernels with their arguments, laid out for the native runner."""
 
-    def __init__(self, steps: Sequence[Sequence[Entry]]) -> None:
-        entries = [entry for step in steps for entry in step]
-        self._starts = [0, *itertools.accumulate(map(len, steps))]
-        words: list[int] = []
-        arguments: list[int] = []
-        self._shares = False
-        for number, (address, tasks, shared, own, length, iterations) in enumerate(entries):
-            grain = max(tasks // (count() * _GRAINS_PER_THREAD), 1) if shared and count() > 1 else tasks
-            self._shares |= grain < tasks
-            distance = (len(entries) - number) * runner.STEP_WORDS + len(arguments)
-            words += address, tasks, grain, distance, length, iterations
-            arguments += own
-        self._words = np.array(words + arguments, np.int64)
-        self._address = self._words.ctypes.data
+    def __init__(self, words: NDArray[np.int64], starts: Sequence[int], shares: bool) -> None:
+        """`starts` has each step's first entry. `shares` says whether threads share the tasks of any."""
+        self._words, self._starts, self._shares = words, starts, shares
+        self._address = words.ctypes.data
 
     def run(self, first: int, last: int, frame: bytes, place: int | None = None) -> None:
         """The steps from `first` up to `last`, or only the entry at that place in the first of them."""
