@@ -61,7 +61,14 @@ def each_tier(request, set_tiers):
 
 
 @pytest.fixture
-def low_thresholds(monkeypatch):
+def small_blocks(monkeypatch):
+    """The direct tier treats small tensors as it does large ones."""
+    monkeypatch.setattr("oarlock.devices.cpu.direct.blocks.BLOCK", 12)
+    monkeypatch.setattr("oarlock.devices.cpu.direct.blocks.SMALL", 0)
+
+
+@pytest.fixture
+def low_thresholds(monkeypatch, small_blocks):
     """Small tensors are split, unrolled, tile-fused and shared among threads, as only large ones would be."""
     lowered = {
         "lower.weights": {"_LARGE_MODEL": 2048, "_FAR_BYTES": 0},

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from oarlock.conformance import checking, experiments
+from oarlock.conformance import checking, experiments, running
 from oarlock.conformance.findings import FAILING, ON_DEVICE
 from oarlock.conformance.gaps import read_gaps
 from oarlock.conformance.isolation import Worker
@@ -40,7 +40,10 @@ def _ran_right(device: str, experiment: experiments.Experiment) -> bool:
     """False if the device does not take the call. If it does and is wrong, this raises."""
     verdict = experiments.conduct(registry.find(*registry.parse(device)), experiment)
     if verdict.status:
-        raise AssertionError(f"{experiment.operator} on {device} is {verdict.status}: {verdict.problem}")
+        tier = f" in the {experiment.tier} tier" * (len(running.tiers_of(device)) > 1)
+        raise AssertionError(
+            f"{experiment.operator} on {device} is {verdict.status}{tier}: {verdict.problem}"
+        )
     return verdict.routes[-1] in ON_DEVICE
 
 
@@ -53,22 +56,27 @@ def compare(
     gradient: bool = False,
     static: bool = False,
     strided: bool = False,
+    tier: str | None = None,
 ) -> None:
     """Runs one call in this process, and raises `AssertionError` unless the device runs it and is right.
 
     An operand is an array, a NumPy scalar for a Python number, or None. `gradient` judges the gradients too,
     `static` runs the call as a `Program`, and `strided` lays the operands out with their axes rotated.
+    On `cpu` it runs in both tiers, unless `tier` is "compiled" or "direct".
     """
     given = {k: _named(k, dtypes.BY_NAME, x) if k == "dtype" else x for k, x in (attrs or {}).items()}
     trial = trial_on(_named("operator", OPS, operator), operands, given)
-    experiment = experiments.Experiment(operator, trial, "both" if gradient else "result", static, strided)
-    if not _ran_right(device, experiment):
-        raise AssertionError(f"{device} does not take this call of {operator}")
+    tiers: dict[str, running.Tier] = {name: name for name in running.tiers_of(device)}
+    judged: Any = "both" if gradient else "result"
+    for each in tiers.values() if tier is None else [_named(f"tier of {device}", tiers, tier)]:
+        if not _ran_right(device, experiments.Experiment(operator, trial, judged, static, strided, each)):
+            raise AssertionError(f"{device} does not take this call of {operator}")
 
 
 def verify(device: str, operator: str, dtype: str) -> None:
     """`compare`, for each of the operator's samples that the device takes. It must take one at least."""
-    samples = [x for pair in checking.pairs([operator], [dtype]) for x in checking.experiments_of(*pair)]
+    pairs, tiers = checking.pairs([operator], [dtype]), running.tiers_of(device)
+    samples = [x for pair in pairs for x in checking.experiments_of(*pair, tiers)]
     if not sum(_ran_right(device, experiment) for experiment in samples):
         raise AssertionError(f"{device} does not take {operator} in {dtype}")
 
@@ -91,7 +99,7 @@ def suite(
         cells = checking.check_pair(worker, operator, dtype, known)
         for cell in cells:
             if cell.status in FAILING:
-                problem = f"{cell.operator} is {cell.status}, and {cell.blame} is to blame: {cell.problem}"
+                problem = f"{cell.operator} is {cell.failure}, and {cell.blame} is to blame: {cell.problem}"
                 pytest.fail(f"{problem}\n\n{cell.reproduction}", pytrace=False)
             if cell.unexpected_pass:
                 warnings.warn(f"unexpected pass: {cell.operator} in {dtype} ({cell.gap})", stacklevel=1)

@@ -1,5 +1,6 @@
 """The checker, on sound devices and on one with planted faults."""
 
+import contextlib
 import json
 import math
 import subprocess
@@ -9,16 +10,19 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from oarlock import paddle, testing
+from oarlock import devices, paddle, testing
 from oarlock.conformance import checking, oracle, shrinking
 from oarlock.conformance.experiments import Experiment
 from oarlock.conformance.gaps import Gap, read_gaps
+from oarlock.conformance.isolation import Identity
 from oarlock.conformance.operands import tensor
 from oarlock.conformance.records import Record, case
 from oarlock.conformance.samples import RECORDS
 from oarlock.conformance.trials import trial_on
 from oarlock.conformance.variations import samples_of
-from oarlock.graph import Primitive, TensorType, build, dtypes
+from oarlock.devices.cpu.direct import routines, table
+from oarlock.graph import OPS, Primitive, TensorType, build, dtypes
+from oarlock.runtime.execute import calls
 
 
 def cells_of(device, *chosen, timeout=60):
@@ -213,3 +217,35 @@ def test_a_model_is_checked_operator_by_operator(
     paddle.jit.save(paddle.jit.to_static(lambda x: last(x.exp().cumsum(1)), [spec]), tmp_path / "m")
     result = oarlock_command("check", "--model", "m.json", "--device", device, "--shape", "x=3,5")
     assert result.returncode == status and printed in result.stdout, result.stdout + result.stderr
+
+
+@contextlib.contextmanager
+def forgotten_routines():
+    def forget():
+        calls.known.clear()
+        calls._forms.clear()
+        routines.routine_maker.cache_clear()
+
+    forget()
+    try:
+        yield
+    finally:
+        forget()
+
+
+def test_a_fault_in_one_tier_of_the_cpu_is_named_and_reproduced(monkeypatch):
+    class InProcess:
+        def identity(self):
+            return Identity("cpu:0", "", False, True)
+
+        def call(self, function, *arguments):
+            return function(devices.find("cpu"), *arguments)
+
+    wrong = table.Kernel(lambda x: np.ceil(x) + 1, pointwise=True)
+    monkeypatch.setitem(table._kernels, OPS["ceil"], [wrong])
+    with forgotten_routines():
+        cell = checking.check_pair(InProcess(), "ceil", "float64")[0]
+        assert (cell.failure, cell.blame) == ("wrong in the direct tier", "ceil")
+        with pytest.raises(AssertionError, match="is wrong in the direct tier"):
+            exec(cell.reproduction, {})
+        exec(cell.reproduction.replace("tier='direct'", "tier='compiled'"), {})

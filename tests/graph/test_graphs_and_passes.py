@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from oarlock.conformance.running import forced_compilation
+from oarlock.conformance.running import in_tier
 from oarlock.devices import InputInfo
 from oarlock.devices.reference import Interpreter, is_primitive
 from oarlock.graph import SizeScope, TensorType, build, inline, sizes
@@ -33,7 +33,7 @@ def names(graph):
 
 def planned(graph, *arrays):
     device = state.current_device()
-    with forced_compilation():
+    with in_tier("compiled"):
         plan = Plan(graph, [InputInfo()] * len(arrays), device)
         return [device.read(x).copy() for x in plan.run([device.write(np.asarray(x)) for x in arrays], ())]
 

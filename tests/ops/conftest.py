@@ -1,5 +1,6 @@
 import pytest
 
+from oarlock.conformance.running import tiers_of
 from oarlock.runtime.tensor import state
 
 
@@ -14,3 +15,13 @@ def cpu(device):
     if device.name != "cpu":
         pytest.skip("this test is about the cpu device")
     return device
+
+
+@pytest.fixture(params=["compiled", "direct"])
+def tier(request, device):
+    """Compiled code has guard pages round every buffer."""
+    if request.param not in tiers_of(device.name):
+        pytest.skip("this device has one tier")
+    if request.param == "compiled":
+        request.getfixturevalue("guarded")
+    return request.param

@@ -1,4 +1,4 @@
-"""Results and gradients of compiled code against the references, with guard pages round every buffer."""
+"""Results and gradients of each tier against the references."""
 
 import itertools
 import math
@@ -13,8 +13,6 @@ from oarlock.passes.decomposition import decompose
 from oarlock.passes.resizing import retype, split_sizes
 
 from .comparing import assert_like_reference
-
-pytestmark = pytest.mark.usefixtures("guarded")
 
 
 def param(record, case, *more):
@@ -49,10 +47,17 @@ IN_EVERY_DTYPE = [
 ]
 
 
+def assert_right(trial, record, device, tier, request):
+    """The direct tier also takes the paths that it has for large operands."""
+    assert_like_reference(trial, running.run(trial, device, tier), record.slack)
+    if tier == "direct":
+        request.getfixturevalue("small_blocks")
+        assert_like_reference(trial, running.run(trial, device, tier), record.slack)
+
+
 @pytest.mark.parametrize(("record", "case", "dtype"), IN_EVERY_DTYPE)
-def test_agrees_with_reference(record, case, dtype, device):
-    trial = full_trial(record, case, dtype)
-    assert_like_reference(trial, running.run(trial, device), record.slack)
+def test_agrees_with_reference(record, case, dtype, device, tier, request):
+    assert_right(full_trial(record, case, dtype), record, device, tier, request)
 
 
 @pytest.mark.parametrize("name", RECORDS)
@@ -79,15 +84,14 @@ def narrowed(request):
 
 
 @pytest.mark.parametrize(("record", "case"), cases(is_wide))
-def test_agrees_at_other_vector_widths(record, case, cpu, narrowed):
+def test_agrees_at_other_vector_widths(record, case, cpu, narrowed, guarded):
     trial = full_trial(record, case, record.main_dtype)
     assert_like_reference(trial, running.run(trial, narrowed), record.slack)
 
 
 @pytest.mark.parametrize(("record", "case"), cases(has_layout))
-def test_agrees_on_transposed_inputs(record, case, device):
-    trial = transposed(full_trial(record, case, record.main_dtype))
-    assert_like_reference(trial, running.run(trial, device), record.slack)
+def test_agrees_on_transposed_inputs(record, case, device, tier, request):
+    assert_right(transposed(full_trial(record, case, record.main_dtype)), record, device, tier, request)
 
 
 def can_resize(record, case):
@@ -107,7 +111,7 @@ def other_sizes(examples, allowed):
 
 
 @pytest.mark.parametrize(("record", "case"), cases(can_resize))
-def test_agrees_with_symbolic_sizes(record, case, cpu):
+def test_agrees_with_symbolic_sizes(record, case, cpu, guarded):
     trial = full_trial(record, case, record.main_dtype)
     if not running.is_claimed(trial.graph, cpu):
         pytest.skip("part of it runs on the host")
@@ -123,3 +127,20 @@ def test_agrees_with_symbolic_sizes(record, case, cpu):
     for other in others:
         grown = resized(trial, [other[examples.index(n)] for n in sizes])
         assert_like_reference(grown, running.execute(compiled.bind(other), grown, cpu), record.slack)
+
+
+@pytest.mark.parametrize(("record", "case"), cases(can_resize))
+def test_direct_routines_serve_all_sizes_that_pass_their_guards(record, case, cpu):
+    trial = full_trial(record, case, record.main_dtype)
+    sizes = split_sizes(trial.graph, ())[1]
+    examples, scope = list(dict.fromkeys(sizes)), SizeScope()
+    dims = {size: scope.symbol(size) for size in examples}
+    with running.in_tier("direct"):
+        plan = running.planned(trial, retype(trial.graph, [dims[n] for n in sizes]), cpu, scope)
+        assert_like_reference(trial, running.execute(plan.bind(examples), trial, cpu), record.slack)
+        admits = scope.evaluator(())
+        others = other_sizes(examples, lambda other: admits(*other) is not None)
+        assert others, f"the routines are valid for the sizes {examples} alone"
+        for other in others:
+            grown = resized(trial, [other[examples.index(n)] for n in sizes])
+            assert_like_reference(grown, running.execute(plan.bind(other), grown, cpu), record.slack)

@@ -1,4 +1,4 @@
-"""Short random graphs over many operators, compiled against `reference`, forward and backward.
+"""Short random graphs over many operators, in each tier against `reference`, forward and backward.
 
 OARLOCK_TEST_GRAPHS names the batches of 50 to run, as `FIRST:END`. A graph is lines of Python over the sizes
 `a`, `b` and `c`. One in eight runs at three sets of them, so that the later runs have symbolic sizes.
@@ -127,12 +127,13 @@ def generate(seed):
     return lines, sizes
 
 
-def results(lines, seed, sizes, device, dtype="float32"):
+def results(lines, seed, sizes, device, dtype="float32", after_each_line=lambda: None):
     """The last value, then the gradient of each input. What else was computed is let go of, to be fused."""
     with paddle.device_guard(device):
         scope = Scope(seed, sizes, dtype)
         for line in lines:
             scope.run(line)
+            after_each_line()
         last, inputs = scope[f"v{len(lines) - 1}"], list(scope.inputs)
         weights = scope["new"](last.shape).detach()
         scope.clear()
@@ -151,7 +152,7 @@ def distance(found, wanted):
     return max([0, *(math.inf if math.isnan(error) else error for error in errors)])
 
 
-def check(seed, lines, all_sizes):
+def check(seed, lines, all_sizes, next_tier):
     """Whether it could be judged. It cannot if `reference` overflows, or is itself too far from float64.
 
     `reference` adds in float64, so a long run may flag a graph that only magnifies the rounding of a
@@ -167,7 +168,7 @@ def check(seed, lines, all_sizes):
             continue  # the lines were written for the first sizes
         if not all(np.isfinite(x).all() for x in wanted):
             continue
-        if (error := distance(results(lines, seed, sizes, "cpu"), wanted)) > 1:
+        if (error := distance(results(lines, seed, sizes, "cpu", after_each_line=next_tier), wanted)) > 1:
             own_error = distance(wanted, results(lines, seed, sizes, "reference", "float64"))
             assert error < 10 * own_error, "\n".join([f"{error:.3g} tolerances off with {sizes}:", *lines])
         else:
@@ -184,8 +185,8 @@ def check(seed, lines, all_sizes):
         ["v0 = new([2, 16, 7, 0])", "v1 = F.conv2d(v0, new([16, 1, 3, 3]), None, 2, 2, 1, 16)"],
     ],
 )
-def test_graphs_that_a_long_run_found(lines, low_thresholds, guarded):
-    assert check(0, lines, [{}])
+def test_graphs_that_a_long_run_found(lines, low_thresholds, guarded, next_tier):
+    assert check(0, lines, [{}], next_tier)
 
 
 def _batches():
@@ -193,16 +194,20 @@ def _batches():
     return range(int(first), int(end))
 
 
-@pytest.mark.parametrize("seed", _batches())
-def test_compiled_graphs_agree_with_the_reference(seed, thresholds, always_compile, request):
+@pytest.fixture
+def guards(seed, request):
     """Two batches in three have guard pages. The third has the memory planner's overlapping blocks."""
     if seed % 3:
         request.getfixturevalue("guarded")
+
+
+@pytest.mark.parametrize("seed", _batches())
+def test_graphs_agree_with_the_reference(seed, thresholds, guards, next_tier):
     faults, judged = [], 0
     for graph in range(seed * BATCH, (seed + 1) * BATCH):
         print("graph", graph, flush=True)  # all that a crash would leave
         try:
-            judged += check(graph, *generate(graph))
+            judged += check(graph, *generate(graph), next_tier)
         except Exception as error:
             error.add_note(f"In graph {graph}")
             faults.append(error)

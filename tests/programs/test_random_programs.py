@@ -244,14 +244,14 @@ def assert_agree(what, found, wanted, tolerance):
     np.testing.assert_allclose(found, wanted, rtol=0, atol=tolerance * scale, err_msg=what)
 
 
-def check(program, sizes):
+def check(program, sizes, next_tier):
     scope = on_numpy(program, sizes)
     wanted = [(f"read {n}", x) for n, x in enumerate(scope["reads"])]
     wanted += [*variables(scope).items(), *program.arrays(sizes).items()]
     with on_device("reference"):
         stepwise, wanted_gradients = on_oarlock(program, sizes, state.synchronize)
-    compiled, gradients = on_oarlock(program, sizes)
-    for way, values in (("op by op", stepwise), ("compiled", compiled)):
+    recorded, gradients = on_oarlock(program, sizes, next_tier)
+    for way, values in (("op by op", stepwise), ("recorded", recorded)):
         for (name, array), found in zip(wanted, values, strict=True):
             assert_agree(f"{name}, {way}", found, array, 0 if program.exact else 2e-4)
     assert gradients.keys() == wanted_gradients.keys()
@@ -260,11 +260,11 @@ def check(program, sizes):
 
 
 @pytest.mark.parametrize("seed", range(COUNT))
-def test_compiled_stepwise_and_numpy_agree(seed, always_compile, thresholds):
+def test_recorded_stepwise_and_numpy_agree(seed, thresholds, next_tier):
     program = generate(seed)
     for sizes in program.sizes:
         try:
-            check(program, sizes)
+            check(program, sizes, next_tier)
         except Exception as error:
             error.add_note(f"With {sizes}, after {program.sizes[: program.sizes.index(sizes)]}:\n{program}")
             raise

@@ -16,9 +16,9 @@ from oarlock.runtime.tensor.tracing import traced
 
 
 @contextlib.contextmanager
-def compiled_on(device: Device) -> Iterator[None]:
-    """Calls in the block run on that device, apart from any pending work, and never on NumPy in its place."""
-    with state.isolated(), state.on(device), state.grad_mode(True), running.forced_compilation():
+def running_on(device: Device, tier: running.Tier = "compiled") -> Iterator[None]:
+    """Calls in the block run on that device, apart from any pending work, and in that tier."""
+    with state.isolated(), state.on(device), state.grad_mode(True), running.in_tier(tier):
         yield
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import fnmatch
 import functools
+import itertools
 import queue
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -18,6 +19,7 @@ from oarlock.conformance.findings import FAILING, ON_DEVICE, Cell, Report
 from oarlock.conformance.gaps import Gap
 from oarlock.conformance.isolation import Identity, LostError, Worker
 from oarlock.conformance.reproducing import reproduction
+from oarlock.conformance.running import Tier, tiers_of
 from oarlock.conformance.samples import RECORDS
 from oarlock.conformance.variations import samples_of
 from oarlock.devices import Device
@@ -46,12 +48,13 @@ def pairs(operators: Sequence[str] = (), dtype_names: Sequence[str] = ()) -> lis
     return found
 
 
-def experiments_of(operator: str, dtype: str) -> Iterator[Experiment]:
+def experiments_of(operator: str, dtype: str, tiers: Sequence[Tier]) -> Iterator[Experiment]:
     """Every sample runs in eager mode, and those that are not derived by size also as a program."""
     for sample in samples_of(RECORDS[operator], dtypes.BY_NAME[dtype]):
         judged: Any = "both" if sample.differentiable else "result"
-        for static in (False, True) if sample.kind in ("ordinary", "invalid") else (False,):
-            yield Experiment(operator, sample.trial, judged, static, sample.strided)
+        modes = (False, True) if sample.kind in ("ordinary", "invalid") else (False,)
+        for tier, static in itertools.product(tiers, modes):
+            yield Experiment(operator, sample.trial, judged, static, sample.strided, tier)
 
 
 def _culprit(device: Device, experiment: Experiment) -> str | None:
@@ -68,6 +71,7 @@ class _Examination:
 
     def __init__(self, worker: Worker, operator: str, dtype: str, gaps: Sequence[Gap]) -> None:
         self._worker, self._gaps, self._losses = worker, gaps, 0
+        self._tiers = tiers_of(worker.identity().name)
         self.cells = [Cell(operator + suffix, dtype) for suffix in ("", "_grad")]
 
     def _verdict(self, experiment: Experiment) -> Verdict:
@@ -83,7 +87,7 @@ class _Examination:
 
     def run(self) -> list[Cell]:
         forward, backward = self.cells
-        for experiment in experiments_of(forward.operator, forward.dtype):
+        for experiment in experiments_of(forward.operator, forward.dtype, self._tiers):
             rows = [x for x in self.cells[: 1 + (experiment.judged == "both")] if x.status not in FAILING]
             if rows:
                 self._try(experiment, rows)
@@ -118,6 +122,7 @@ class _Examination:
     def _fail(self, cell: Cell, experiment: Experiment, verdict: Verdict) -> None:
         cell.trials += 1
         cell.status, cell.problem, self._losses = verdict.status, verdict.problem, 0
+        cell.tier = experiment.tier if len(self._tiers) > 1 else ""
 
         def fails(smaller: Experiment) -> bool:
             if self._losses >= _LOSSES:

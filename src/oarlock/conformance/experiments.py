@@ -15,6 +15,7 @@ from oarlock.conformance.oracle import exact_results
 from oarlock.conformance.samples import RECORDS
 from oarlock.conformance.trials import Trial, transposed, with_gradients
 from oarlock.devices import Device, UnsupportedError
+from oarlock.devices.cpu.direct.routines import is_kept_whole
 from oarlock.devices.reference import Interpreter
 from oarlock.graph import Array, Graph, Node, dtypes
 from oarlock.ops.autodiff import Gradient
@@ -35,6 +36,7 @@ class Experiment:
     judged: Literal["result", "gradient", "both"] = "result"
     static: bool = False
     strided: bool = False
+    tier: running.Tier = "compiled"
 
     @property
     def forward(self) -> Trial:
@@ -94,7 +96,7 @@ def _as_program(experiment: Experiment, operands: Sequence[Any]) -> list[Any]:
 
 def _results(experiment: Experiment, whole: Trial, device: Device) -> list[Array]:
     """In eager mode the forward call runs before the gradient is recorded. A program is one graph."""
-    with calling.compiled_on(device):
+    with calling.running_on(device, experiment.tier):
         operands = [
             Scalar(array.item(), dtypes.of(array))
             if operand.scalar and not experiment.static
@@ -169,7 +171,8 @@ def conduct(device: Device, experiment: Experiment) -> Verdict:
 def find_culprit(device: Device, experiment: Experiment, announce: Callable[[str], None]) -> str | None:
     """Runs the device's own steps one at a time, each on what the device gave, up to the first that fails."""
     whole = experiment.whole
-    graph, name = decompose(whole.graph, device.claims), "upload"
+    claims = is_kept_whole if experiment.tier == "direct" else device.claims
+    graph, name = decompose(whole.graph, claims), "upload"
     try:
         announce(name)
         buffers = {value: device.write(array) for value, array in zip(graph.inputs, whole.arrays)}
@@ -180,7 +183,8 @@ def find_culprit(device: Device, experiment: Experiment, announce: Callable[[str
             step = Graph(list(dict.fromkeys(node.operands)), [node], list(node.outputs))
             given = [buffers[value] for value in step.inputs]
             arrays = tuple(np.array(device.read(buffer)) for buffer in given)
-            buffers.update(zip(node.outputs, running.plan_for(step, given, device)(given, ())))
+            with running.in_tier(experiment.tier):
+                buffers.update(zip(node.outputs, running.plan_for(step, given, device)(given, ())))
             for buffer, array in zip(given, arrays):
                 judging.assert_untouched("an input", device.read(buffer), array)
             found = [device.read(buffers[value]) for value in node.outputs]

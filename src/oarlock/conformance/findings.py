@@ -21,10 +21,15 @@ class Cell:
     left_out: int = 0  # those that it did not take
     precision: str = ""  # if the device declares a reduced one
     problem: str = ""
+    tier: str = ""  # the one that failed, on a device that has several
     blame: str = ""  # the device's own step that failed
     reproduction: str = ""
     gap: str = ""  # the reason, if the vendor's file lists it
     seconds: float = 0.0
+
+    @property
+    def failure(self) -> str:
+        return f"{self.status} in the {self.tier} tier" if self.tier else self.status
 
     @property
     def unexpected_pass(self) -> bool:

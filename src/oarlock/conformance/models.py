@@ -79,7 +79,7 @@ class _Twin(LoadedModel):
         self, operation: Operation, operands: Any, made: Sequence[str], wanted: Sequence[Array]
     ) -> None:
         device = self.device
-        with state.isolated(), state.on(device), running.forced_compilation(), observation.observe() as seen:
+        with state.isolated(), state.on(device), running.in_tier("compiled"), observation.observe() as seen:
             moved = map_leaves(lambda x: _copied(x, device), operands)
             super()._operation(operation, moved, False)
             found = _arrays([moved[name] for name in made])

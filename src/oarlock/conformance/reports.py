@@ -31,7 +31,7 @@ def summary(report: Report) -> str:
     lines = []
     for blame, (first, *others) in _blamed(report).items():
         lines += [
-            f"{blame} is to blame: {first.operator} in {first.dtype} is {first.status}: {first.problem}"
+            f"{blame} is to blame: {first.operator} in {first.dtype} is {first.failure}: {first.problem}"
         ]
         lines += ["", textwrap.indent(first.reproduction, "    "), ""]
         if others:

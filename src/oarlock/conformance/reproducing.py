@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.conformance.experiments import Experiment
+from oarlock.conformance.running import tiers_of
 from oarlock.graph import Array, DType, Graph
 from oarlock.ops.windows import Window
 
@@ -47,6 +48,7 @@ def reproduction(experiment: Experiment, device: str, dtype: str) -> str:
         f"[{', '.join(names[x] if x else 'None' for x in node.inputs)}]",
     ]
     arguments += [f"{{{attrs}}}"] * bool(attrs) + [f"{name}=True" for name, flag in flags.items() if flag]
+    arguments += [f"tier={experiment.tier!r}"] * (len(tiers_of(device)) > 1)
     body = "\n".join([*map("{} = {}".format, names.values(), texts), f"compare({', '.join(arguments)})"])
     imports = ["from math import inf, nan"] * ("inf" in body or "nan" in body)
     imports.append(f"from oarlock.testing import {'Window, ' * (Window.__name__ in body)}compare, operand")

@@ -1,27 +1,37 @@
-"""Runs trials on a device. What the device claims is always compiled: NumPy never stands in for it."""
+"""Runs trials on a device, in the tier that is asked for."""
 
 from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Literal
 
 from oarlock.conformance.judging import assert_untouched
 from oarlock.conformance.trials import Trial
 from oarlock.devices import Buffer, Compiled, Device, Executable, InputInfo
 from oarlock.graph import Array, Graph, SizeScope
-from oarlock.runtime.execute import plans, tiers
+from oarlock.runtime.execute import histories, plans, tiers
 from oarlock.runtime.execute.compilation import compile_graph
+
+Tier = Literal["compiled", "direct"]
+
+
+def tiers_of(device: str) -> tuple[Tier, ...]:
+    return ("compiled", "direct") if device.partition(":")[0] == "cpu" else ("compiled",)
 
 
 @contextlib.contextmanager
-def forced_compilation() -> Iterator[None]:
-    """Plans that are made inside the block compile at first sight, however small they are."""
-    former, tiers.mode = tiers.mode, "always"
+def in_tier(tier: Tier) -> Iterator[None]:
+    """Plans that are made inside the block compile at first sight, however small they are, or never."""
+    former = tiers.mode, histories.of_models, histories.of_data
+    tiers.mode = "always" if tier == "compiled" else "never"
+    if tier == "direct":  # a graph that is remembered would keep the tier that it had
+        histories.of_models, histories.of_data = histories.Memory(), histories.Memory()
     try:
         yield
     finally:
-        tiers.mode = former
+        tiers.mode, histories.of_models, histories.of_data = former
 
 
 def is_claimed(graph: Graph, device: Device) -> bool:
@@ -29,8 +39,7 @@ def is_claimed(graph: Graph, device: Device) -> bool:
 
 
 def plan_for(graph: Graph, operands: Sequence[Buffer], device: Device) -> Executable:
-    with forced_compilation():
-        return plans.Plan(graph, [InputInfo(buffer.layout) for buffer in operands], device).run
+    return plans.Plan(graph, [InputInfo(buffer.layout) for buffer in operands], device).run
 
 
 def _scalars_last(trial: Trial, graph: Graph) -> tuple[Graph, list[InputInfo]]:
@@ -42,6 +51,11 @@ def compiled(trial: Trial, graph: Graph, device: Device, scope: SizeScope) -> Co
     """Compiles the trial's graph, or one that differs from it in sizes alone, as the runtime would."""
     graph, sources = _scalars_last(trial, graph)
     return compile_graph(graph, sources, device, scope, lambda: "a trial")
+
+
+def planned(trial: Trial, graph: Graph, device: Device, scope: SizeScope | None = None) -> plans.Plan:
+    """Like `compiled`, for the tier that is in force when the plan is bound."""
+    return plans.Plan(*_scalars_last(trial, graph), device, scope)
 
 
 def execute(executable: Executable, trial: Trial, device: Device) -> list[Array]:
@@ -58,11 +72,11 @@ def execute(executable: Executable, trial: Trial, device: Device) -> list[Array]
     return [device.read(result).copy() for result in results]
 
 
-def run(trial: Trial, device: Device) -> list[Array]:
+def run(trial: Trial, device: Device, tier: Tier = "compiled") -> list[Array]:
     """The trial's results on that device. The runtime drives or falls back for what is not claimed."""
-    if not is_claimed(trial.graph, device):
-        with forced_compilation():
-            return execute(plans.Plan(*_scalars_last(trial, trial.graph), device).run, trial, device)
+    if tier == "direct" or not is_claimed(trial.graph, device):
+        with in_tier(tier):
+            return execute(planned(trial, trial.graph, device).run, trial, device)
     executable = compiled(trial, trial.graph, device, SizeScope()).bind(())
     assert executable is not None, "a graph without symbols has no guards"
     return execute(executable, trial, device)

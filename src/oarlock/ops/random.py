@@ -28,13 +28,13 @@ from oarlock.ops.elementwise import (
 )
 from oarlock.ops.special import gamma_slopes
 
-_SIGNIFICANT_BITS = {bfloat16: 8, float16: 11, float32: 24, float64: 53}
+SIGNIFICANT_BITS = {bfloat16: 8, float16: 11, float32: 24, float64: 53}
 # Odd constants from the fractional parts of the golden ratio and of the square root of 3, as int32.
-_MULTIPLIERS = (0x9E3779B1 - 2**32, 0xBB67AE85 - 2**32)
+MULTIPLIERS = (0x9E3779B1 - 2**32, 0xBB67AE85 - 2**32)
 
 
 def _avalanche(x: Value) -> Value:
-    for multiplier in _MULTIPLIERS:
+    for multiplier in MULTIPLIERS:
         x = (x ^ logical_right_shift(x, 15)) * multiplier
     return x ^ logical_right_shift(x, 16)
 
@@ -57,7 +57,7 @@ def _unit(low: Value, high: Value, shape: Shape, dtype: DType, stream: int = 0) 
         raise TypeError(f"the dtype must be floating-point, not {dtype.name}")
     bits, kept = (
         (_wide_bits if dtype is float64 else _bits)(low, high, shape, stream),
-        _SIGNIFICANT_BITS[dtype],
+        SIGNIFICANT_BITS[dtype],
     )
     return to(logical_right_shift(bits, 8 * bits.dtype.itemsize - kept), accumulator(dtype)) * 2.0**-kept
 

@@ -105,7 +105,7 @@ class TestCall(NamedTuple):
     @contextlib.contextmanager
     def _tensors_on(self, device: Device) -> Iterator[dict[str, Tensor]]:
         generator.default.state = self.keys
-        with calling.compiled_on(device):
+        with calling.running_on(device):
             yield {name: tensor_from_array(array) for name, array in self.inputs.items()}
 
     def eager(self, device: Device) -> Arrays:

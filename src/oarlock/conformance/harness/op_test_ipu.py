@@ -86,7 +86,7 @@ class IPUOpTest(IPUTest):
 
     def run(self, result: Any = None) -> Any:
         """The simulator runs the NumPy references, so the CPU must not."""
-        with running.forced_compilation():
+        with running.in_tier("compiled"):
             return super().run(result)
 
     @property

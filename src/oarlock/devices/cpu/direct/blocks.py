@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ import numpy as np
 from oarlock.graph import Array, DType
 
 BLOCK = 1 << 15  # elements
+SMALL = 1 << 12  # up to this many, the way with the fewest calls of NumPy is the quickest
 
 
 def memory_order(array: Array) -> list[int]:
@@ -19,6 +22,16 @@ def memory_order(array: Array) -> list[int]:
 
 def is_dense(array: Array) -> bool:
     return bool(array.flags.c_contiguous or array.transpose(memory_order(array)).flags.c_contiguous)
+
+
+def boxes(shape: Sequence[int], points: int) -> Iterator[tuple[slice, ...]]:
+    """Cuts a shape into even parts of at most so many points, or one. Each is a run in row-major order."""
+    ranges = []
+    for axis, size in enumerate(shape):
+        longest = max(points // (math.prod(shape[axis + 1 :]) or 1), 1)
+        step = -(-size // -(-size // longest)) if size else 1
+        ranges.append([slice(start, min(start + step, size)) for start in range(0, size, step)])
+    return itertools.product(*ranges)
 
 
 class Blockwise:

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oarlock.devices.cpu.direct import kernels
-from oarlock.devices.cpu.direct.blocks import BLOCK, Blockwise
+from oarlock.devices.cpu.direct import blocks, kernels
+from oarlock.devices.cpu.direct.blocks import Blockwise
 from oarlock.devices.cpu.direct.numbers import scalar
 from oarlock.devices.cpu.direct.ownership import Ownership
 from oarlock.devices.cpu.direct.table import Kernel, Memory, kernel_for
@@ -61,7 +61,7 @@ class SizeBoundError(Exception):
     """The call has no routine for symbolic sizes."""
 
 
-def _is_kept_whole(node: Node) -> bool:
+def is_kept_whole(node: Node) -> bool:
     return node.op is scan or isinstance(node.op, Primitive) or kernel_for(node) is not None
 
 
@@ -153,7 +153,7 @@ class _Writer:
                 self._lines.append(f"del {self._names[value]}")
 
     def _loop(self, node: Node) -> tuple[str, Memory]:
-        iteration = decomposed_iteration(node, _is_kept_whole)
+        iteration = decomposed_iteration(node, is_kept_whole)
         inner = _Writer(iteration.graph, self._symbols)
         step = self._bound(f"{self._named(inner.finished())}({', '.join(self._symbols)})[0]")
         self._work += iteration.length * (inner._work + inner.kernels * round(_CALL / _WORK))
@@ -253,7 +253,7 @@ def routine_maker(
     op: Op, types: tuple[TensorType | None, ...], attrs: AttrItems, symbols: tuple[str, ...]
 ) -> Callable[..., Routine]:
     """From the values of the `symbols` to the call's routine. It holds under their scope's guards."""
-    graph = decompose(build(lambda *operands: op.results(*operands, **dict(attrs)), types), _is_kept_whole)
+    graph = decompose(build(lambda *operands: op.results(*operands, **dict(attrs)), types), is_kept_whole)
     writer = _Writer(simplify(graph) if len(graph.nodes) > 1 else graph, symbols)
     bind, count, memory = writer.finished(), writer.kernels, writer.memory()
     overwrites = writer.overwrites and memory == "new"
@@ -261,7 +261,7 @@ def routine_maker(
 
     def make(*values: int) -> Routine:
         run, work, size = bind(*values)
-        if dtypes and size > 2 * BLOCK:
+        if dtypes and size > 2 * blocks.BLOCK:
             run = Blockwise(run, dtypes)
         return Routine(run, count * _CALL + work * _WORK, count, work, memory, overwrites)
 

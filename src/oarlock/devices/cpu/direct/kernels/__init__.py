@@ -1,5 +1,25 @@
 """The direct tier's kernels, by family. Importing a module puts its kernels into the table."""
 
-from oarlock.devices.cpu.direct.kernels import elementwise, loops, movement, products, reductions, writes
+from oarlock.devices.cpu.direct.kernels import (
+    convolution,
+    elementwise,
+    loops,
+    movement,
+    pooling,
+    products,
+    random,
+    reductions,
+    writes,
+)
 
-__all__ = ["elementwise", "loops", "movement", "products", "reductions", "writes"]
+__all__ = [
+    "convolution",
+    "elementwise",
+    "loops",
+    "movement",
+    "pooling",
+    "products",
+    "random",
+    "reductions",
+    "writes",
+]

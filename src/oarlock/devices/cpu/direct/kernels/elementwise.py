@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from oarlock.devices.cpu.direct.table import kernel
+from oarlock.devices.cpu.direct import blocks
+from oarlock.devices.cpu.direct.blocks import Blockwise
+from oarlock.devices.cpu.direct.table import kernel, touched
 from oarlock.graph import Array, DType, Node, dtypes
 from oarlock.ops import elementwise, indexing
 
@@ -14,7 +17,71 @@ for _op in elementwise.ELEMENTWISE:
     if isinstance(_op.reference, np.ufunc):
         kernel(_op, halves="widened", pointwise=True, takes_out=True)(_op.reference)
 
-kernel(elementwise.where, halves="kept", pointwise=True)(np.where)
+# erf(x) is tanh(x P(x^2)) for |x| <= 4. This P, highest power first, is a minimax fit.
+_ERF = np.array(
+    [
+        5.4215317e-09,
+        2.7578043e-08,
+        -4.794625e-06,
+        8.459668e-05,
+        -0.0006148385,
+        -0.00019528791,
+        0.10276987,
+        1.1283792,
+    ],
+    np.float32,
+)
+
+
+def _extremum(ufunc: Callable[..., Any]) -> Callable[..., Any]:
+    def extremum(x: Array, y: Array, out: Array | None = None) -> Any:
+        if y.ndim or x.size <= blocks.SMALL:
+            return ufunc(x, y, out=out)
+        filled = np.full_like(x, y)  # beside a lone number, NumPy uses no vector instructions
+        return ufunc(x, filled, out=filled if out is None else out)
+
+    return extremum
+
+
+for _op in elementwise.maximum, elementwise.minimum:
+    kernel(_op, halves="widened", pointwise=True, takes_out=True)(_extremum(_op.reference))
+
+
+@kernel(elementwise.where, halves="kept", pointwise=True)
+def _where(condition: Array, x: Array, y: Array) -> Any:
+    """`np.where` branches at each element, so a large choice is made by arithmetic on the bits."""
+    if condition.size <= blocks.SMALL or x.dtype.kind == "c":
+        return np.where(condition, x, y)
+    bits = np.dtype(f"u{x.itemsize}")
+    chosen, other = x.view(bits), y.view(bits)
+    if not other.ndim and not other:
+        return np.multiply(chosen, condition, dtype=bits).view(x.dtype)
+    result = np.multiply(chosen ^ other, condition, dtype=bits)
+    result ^= other
+    return result.view(x.dtype)
+
+
+def _erf_of_block(x: Array) -> list[Array]:
+    x = x.clip(np.float32(-4), np.float32(4))
+    square = x * x
+    total = square * _ERF[0]
+    for coefficient in _ERF[1:-1]:
+        total += coefficient
+        total *= square
+    total += _ERF[-1]
+    return [np.tanh(total * x)]
+
+
+@kernel(
+    elementwise.erf,
+    takes=lambda node: node.outputs[0].dtype is not dtypes.float64,
+    work=lambda node: 5 * touched(node),
+    halves="widened",
+    pointwise=True,
+)
+def _erf(x: Array) -> Array:
+    formula = Blockwise(_erf_of_block, [dtypes.float32]) if x.size > blocks.BLOCK else _erf_of_block
+    return formula(x)[0]
 
 
 def _is_plain_cast(node: Node) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from oarlock.devices.cpu.direct.blocks import is_dense, memory_order
 from oarlock.devices.cpu.direct.table import kernel
 from oarlock.graph import Array, DType, Node, Size
 from oarlock.ops import creation, indexing, movement
@@ -81,6 +82,9 @@ def _take_rows(x: Array, index: Array, *, axis: int) -> Any:
     if x.flags.c_contiguous:
         return x.take(index, axis, mode="clip")
     # `take` would first copy all of it.
+    if index.ndim == 1 and is_dense(x):
+        order = memory_order(x)
+        return x.transpose(order).take(index, order.index(axis), mode="clip").transpose(np.argsort(order))
     place: Any = (*[slice(None)] * axis, np.asarray(index).clip(0, x.shape[axis] - 1)[None])
     return x[place].squeeze(axis)
 

@@ -2,30 +2,111 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from oarlock.devices.cpu.direct import blocks
+from oarlock.devices.cpu.direct.kernels.movement import Ints
+from oarlock.devices.cpu.direct.kernels.products import product
 from oarlock.devices.cpu.direct.table import kernel
 from oarlock.graph import Array, Node, Size
 from oarlock.ops import reduction
 
+# So many terms are added in float32, along a row and across rows. Their totals are added in float64.
+_ALONG, _ACROSS = 512, 64
+_ONES = np.ones((_ALONG, 1), np.float32)
+_SHORT_ROW = 512
+
+_add_up: Callable[..., Any] = np.add.reduce
+
 
 def _work(node: Node) -> Size:
-    return 3 * node.operands[0].type.size
+    return 2000 + node.operands[0].type.size
 
 
-def _reducing(ufunc: Any, widens: bool) -> Callable[..., Any]:
-    def reduce(x: Array, *, axis: tuple[int, ...], keepdim: bool) -> Any:
-        if widens and x.dtype == np.float32:  # along any axis but the last, NumPy adds one term at a time
-            return ufunc.reduce(x, axis, np.float64, None, keepdim).astype(np.float32)
-        return ufunc.reduce(x, axis, x.dtype, None, keepdim)
+def _middle_sums(x: Array) -> Array:
+    """From float32 `[A, R, B]` to float64 `[A, B]`. BLAS is several times as fast as NumPy's own sums."""
+    outer, count, inner = x.shape
+    length = min(count, _ALONG if inner == 1 else _ACROSS)
+    whole = count - count % length
+    chunks = x[:, :whole].reshape(outer, -1, length, inner)
+    if inner > 1:
+        sums = product(_ONES[:length].T, chunks)
+    else:
+        sums = product(chunks.reshape((-1, length) if whole == count else chunks.shape[:3]), _ONES[:length])
+    total: Array = _add_up(sums.reshape(outer, -1, inner), 1, np.float64)
+    return total if whole == count else total + _middle_sums(x[:, whole:])
+
+
+def _large_sum(x: Array, axis: Ints) -> Array:
+    """Sums the longest run of axes that are neighbours in memory, and then the rest."""
+    order = blocks.memory_order(x)
+    runs = [list(run) for summed, run in itertools.groupby(order, axis.__contains__) if summed]
+    run = max(runs, key=lambda run: math.prod(x.shape[n] for n in run))
+    shape, first = [1 if n in run else x.shape[n] for n in order], order.index(run[0])
+    sums = _middle_sums(x.transpose(order).reshape(math.prod(shape[:first]), -1, math.prod(shape[first:])))
+    sums = sums.reshape(shape).transpose(np.argsort(order))
+    return sums.sum(axis, keepdims=True) if len(runs) > 1 else sums
+
+
+@kernel(reduction.sum_, halves="widened", work=_work)
+def total(x: Array, *, axis: Ints, keepdim: bool) -> Any:
+    if x.dtype != np.float32:
+        return _add_up(x, axis, x.dtype, keepdims=keepdim)
+    if x.size <= 8 * blocks.SMALL or not axis or not blocks.is_dense(x):
+        return _add_up(x, axis, np.float64, keepdims=keepdim).astype(np.float32)
+    sums = _large_sum(x, axis)
+    return (sums if keepdim else sums.squeeze(axis)).astype(np.float32)
+
+
+@kernel(
+    reduction.mean, takes=lambda node: node.outputs[0].dtype.kind == "float", halves="widened", work=_work
+)
+def mean(x: Array, *, axis: Ints, keepdim: bool) -> Any:
+    return total(x, axis=axis, keepdim=keepdim) / x.dtype.type(math.prod([x.shape[n] for n in axis]))
+
+
+@kernel(reduction.prod, halves="widened", work=lambda node: 6 * _work(node))
+def _prod(x: Array, *, axis: Ints, keepdim: bool) -> Any:
+    wide: Any = np.float64 if x.dtype == np.float32 else x.dtype
+    return x.prod(axis, wide, keepdims=keepdim).astype(x.dtype, copy=False)
+
+
+def _extremum(ufunc: Any) -> Callable[..., Any]:
+    def reduce(x: Array, *, axis: Ints, keepdim: bool) -> Any:
+        if (
+            x.size > blocks.SMALL
+            and axis == (x.ndim - 1,)
+            and x.shape[-1] < _SHORT_ROW
+            and x.flags.c_contiguous
+        ):
+            rows = ufunc.reduceat(x.reshape(-1), np.arange(0, x.size, x.shape[-1]))  # it costs less for each
+            return rows.reshape(x.shape[:-1] + (1,) * keepdim)
+        return ufunc.reduce(x, axis, keepdims=keepdim)
 
     return reduce
 
 
-kernel(reduction.sum_, halves="widened", work=_work)(_reducing(np.add, widens=True))
-kernel(reduction.prod, halves="widened", work=_work)(_reducing(np.multiply, widens=True))
-kernel(reduction.max_, halves="widened", work=_work)(_reducing(np.maximum, widens=False))
-kernel(reduction.min_, halves="widened", work=_work)(_reducing(np.minimum, widens=False))
+maximum = kernel(reduction.max_, halves="widened", work=_work)(_extremum(np.maximum))
+kernel(reduction.min_, halves="widened", work=_work)(_extremum(np.minimum))
+
+
+def _position(find: Callable[..., Any]) -> Callable[..., Any]:
+    def position(x: Array, *, axis: int, keepdim: bool) -> Any:
+        if x.size <= blocks.BLOCK or (x.strides[axis] == x.itemsize and x.flags.carray):
+            return find(x, axis, keepdims=keepdim)
+        rows = np.moveaxis(x, axis, -1)  # NumPy would copy all of this
+        result = np.empty(rows.shape[:-1], np.int64)
+        for box in blocks.boxes(result.shape, blocks.BLOCK // x.shape[axis]):
+            result[box] = find(rows[box], -1)
+        return np.expand_dims(result, axis) if keepdim else result
+
+    return position
+
+
+kernel(reduction.argmax, halves="widened", work=_work)(_position(np.argmax))
+kernel(reduction.argmin, halves="widened", work=_work)(_position(np.argmin))

@@ -1,0 +1,121 @@
+"""The three convolutions, as products of the filters and a block of the image's windows at a time."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from oarlock.devices.cpu.direct import blocks
+from oarlock.devices.cpu.direct.kernels.movement import Ints
+from oarlock.devices.cpu.direct.kernels.patches import Windows, blank, cropped, padded, patches
+from oarlock.devices.cpu.direct.kernels.products import MULTIPLY_ADDS, product
+from oarlock.devices.cpu.direct.sharing import share
+from oarlock.devices.cpu.direct.table import kernel, touched
+from oarlock.graph import Array, Node, Size, sizes
+from oarlock.ops import convolution
+from oarlock.ops.windows import Paddings, Window
+from oarlock.process import cores
+
+Part = tuple[Any, Array]  # a place in the convolved image, as `_grouped` has it, and the windows there
+
+
+def _work(node: Node) -> Size:
+    (first, second), (result,) = node.operands, node.outputs
+    filters = result if node.op is convolution.conv2d_filter else second
+    convolved = result if node.op is convolution.conv2d else second if filters is result else first
+    depth, pixels = sizes.product(filters.shape[1:]), convolved.shape[0] * sizes.product(convolved.shape[2:])
+    copied = 0 if filters.shape[2:] == (1, 1) else 2 * depth * node.attrs["groups"] * pixels
+    return 100_000 + touched(node) + copied + convolved.type.size * depth // MULTIPLY_ADDS
+
+
+def _window(filters: Ints, strides: Ints, dilations: Ints, paddings: Paddings) -> list[Window]:
+    return [Window(*axis, *pads) for *axis, pads in zip(filters[2:], strides, dilations, paddings)]  # type: ignore[call-arg]
+
+
+def _grouped(x: Array, groups: int) -> Array:
+    """`[groups, the first axis within a group, all the others]`."""
+    return x.reshape(groups, len(x) // groups, math.prod(x.shape[1:]))
+
+
+def _parts(windows: Array, groups: int, filters: int) -> Iterator[Part]:
+    """Blocks of `patches`, with the groups as one more axis in front."""
+    channels, height, width, batch, rows, columns = windows.shape
+    windows = windows.reshape(groups, channels // groups, *windows.shape[1:])
+    depth = channels // groups * height * width
+    # A block should stay in the cache, but it must also repay reading the filters again.
+    room = blocks.BLOCK * min(max(depth * filters // groups >> 11, 4), 128)
+    for group, image, row in blocks.boxes((groups, batch, rows), room // (depth * columns or 1)):
+        first, end = image.start * rows + row.start, (image.stop - 1) * rows + row.stop
+        yield np.s_[group, :, first * columns : end * columns], windows[group, :, :, :, image, row]
+
+
+def _run(work: Callable[[Any, Array], None], parts: Iterable[Part], in_any_order: bool = False) -> None:
+    """Threads share the groups, or if the order does not matter, all the parts."""
+    by_group = itertools.groupby(parts, lambda part: part[0] if in_any_order else part[0][0])
+    tasks = [list(task) for _, task in by_group]
+    share(lambda n: [work(*part) for part in tasks[n]], len(tasks))
+
+
+def _columns(part: Array) -> Array:
+    return part.reshape(len(part), math.prod(part.shape[1:4]), math.prod(part.shape[4:]))
+
+
+def _convolved(x: Array, filters: Array, window: Windows) -> Array:
+    groups, count, _ = filters.shape
+    windows = patches(padded(x, window, 0), window)
+    result = np.empty((groups * count, *windows.shape[3:]), x.dtype)
+    grouped = _grouped(result, groups)
+    parts = list(_parts(windows, groups, len(result)))
+
+    def convolve(place: Any, part: Array) -> None:
+        product(filters[place[0]], _columns(part), grouped[place])
+
+    _run(convolve, parts, in_any_order=len(parts) >= 2 * cores.allowed())  # or each product is shared
+    return result.swapaxes(0, 1)
+
+
+@kernel(convolution.conv2d, halves="widened", work=_work)
+def _conv2d(x: Array, weight: Array, *, groups: int, **sliding: Any) -> Array:
+    return _convolved(x, _grouped(weight, groups), _window(weight.shape, **sliding))
+
+
+@kernel(convolution.conv2d_transpose, halves="widened", work=_work)
+def _conv2d_transpose(x: Array, weight: Array, *, shape: Ints, groups: int, **sliding: Any) -> Array:
+    window = _window(weight.shape, **sliding)
+    is_convolution = all(axis.stride == 1 and max(axis.before, axis.after) < axis.span for axis in window)
+    if is_convolution and (weight.shape[2:] == (1, 1) or weight.size <= x.size):  # or flipping costs too much
+        flipped = weight.reshape(groups, len(weight) // groups, *weight.shape[1:])[..., ::-1, ::-1]
+        depth = len(weight) // groups * math.prod(weight.shape[2:])
+        window = [a._replace(before=a.span - 1 - a.before, after=a.span - 1 - a.after) for a in window]
+        return _convolved(x, flipped.swapaxes(1, 2).reshape(groups, weight.shape[1], depth), window)
+    whole = blank(shape, window, 0, x.dtype)
+    filters, pixels = _grouped(weight, groups).swapaxes(1, 2), _grouped(x.swapaxes(0, 1), groups)
+
+    def spread(place: Any, part: Array) -> None:
+        terms = product(filters[place[0]], pixels[place]).reshape(part.shape)
+        for row, column in np.ndindex(weight.shape[2:]):
+            covered = part[:, :, row, column]
+            covered += terms[:, :, row, column]
+
+    _run(spread, _parts(patches(whole, window), groups, len(weight)))
+    return cropped(whole, window)
+
+
+@kernel(convolution.conv2d_filter, halves="widened", work=_work)
+def _conv2d_filter(x: Array, y: Array, *, filters: Ints, groups: int, **sliding: Any) -> Array:
+    window = _window(filters, **sliding)
+    result = (np.empty if y.size else np.zeros)(filters, x.dtype)
+    totals, pixels = _grouped(result, groups), _grouped(y.swapaxes(0, 1), groups)
+
+    def gather(place: Any, part: Array) -> None:
+        total, is_first = totals[place[0]], place[2].start == 0
+        term = product(pixels[place], _columns(part).swapaxes(1, 2), total if is_first else None)
+        if not is_first:
+            total += term
+
+    _run(gather, _parts(patches(padded(x, window, 0), window), groups, filters[0]))
+    return result

@@ -1,0 +1,153 @@
+"""What the samples do not ask of the direct tier: every layout, exact results, and the memory used."""
+
+import itertools
+import math
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from oarlock.conformance.judging import assert_agree
+from oarlock.devices.cpu.direct.routines import routine_maker
+from oarlock.devices.reference import Interpreter
+from oarlock.graph import OPS, TensorType, build, dtypes
+from oarlock.ops.convolution import geometry
+
+SPECIAL = [math.nan, math.inf, -math.inf, 0.0, -0.0]
+FLOATS = pytest.mark.parametrize("dtype", dtypes.FLOATS, ids=lambda dtype: dtype.name)
+
+
+def types_of(arrays):
+    return tuple(None if x is None else TensorType(dtypes.of(x), x.shape) for x in arrays)
+
+
+def direct(name, *arrays, **attrs):
+    routine = routine_maker(OPS[name], types_of(arrays), (*attrs.items(),), ())()
+    with np.errstate(all="ignore"):
+        return [np.asarray(y) for y in routine.run(*(x for x in arrays if x is not None))]
+
+
+def reference(name, *arrays, **attrs):
+    graph = build(lambda *operands: OPS[name].results(*operands, **attrs), types_of(arrays))
+    return Interpreter(graph)(*(np.array(x) for x in arrays if x is not None))
+
+
+def assert_same(name, *arrays, signed=False, **attrs):
+    for found, wanted in zip(direct(name, *arrays, **attrs), reference(name, *arrays, **attrs), strict=True):
+        assert (found.dtype, found.shape) == (wanted.dtype, wanted.shape)
+        found, wanted = found.astype(np.float64), wanted.astype(np.float64)
+        np.testing.assert_array_equal(found, wanted, f"{name} {attrs}")
+        assert not signed or (np.signbit(found) == np.signbit(wanted))[wanted == 0].all()
+
+
+def assert_close(name, *arrays, **attrs):
+    for found, wanted in zip(direct(name, *arrays, **attrs), reference(name, *arrays, **attrs), strict=True):
+        assert_agree(f"{name} {attrs}", found, wanted, 2)
+
+
+def whole_numbers(rng, shape, dtype=dtypes.float32, special=0):
+    """Read-only, with its axes in any order in memory, and at times with gaps or backwards."""
+    order, steps = rng.permutation(len(shape)), rng.choice([1] * 10 + [2, -1], len(shape))
+    memory = rng.integers(-3, 4, [shape[n] * abs(steps[n]) for n in order]).astype(dtype.numpy)
+    x = memory.transpose(np.argsort(order))[*(slice(None, None, step) for step in steps), ...]
+    for _ in range(special if x.size else 0):
+        x[tuple(rng.integers(x.shape))] = rng.choice(SPECIAL)
+    x.flags.writeable = False
+    return x
+
+
+def ints(rng, low, high, count=2):
+    return tuple(rng.integers(low, high, count).tolist())
+
+
+def peak_bytes(function):
+    tracemalloc.start()
+    try:
+        function()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_convolutions_of_whole_numbers_are_exact_and_keep_a_nan_to_its_windows(seed, thresholds):
+    rng = np.random.default_rng(seed)
+    for _ in range(25):
+        groups, inputs, outputs = ints(rng, 1, 4, 3)
+        image = (int(rng.choice([0, 1, 1, 2, 3])), groups * inputs, *ints(rng, 5, 10))
+        filters = (groups * outputs, inputs, *ints(rng, 1, 4))
+        attrs = {"groups": groups, "strides": ints(rng, 1, rng.choice([2, 4])), "dilations": ints(rng, 1, 3)}
+        attrs["paddings"] = ints(rng, 0, 3), ints(rng, 0, 2)
+        dtype = dtypes.FLOATS[rng.integers(4)]
+        x, y = (
+            whole_numbers(rng, shape, dtype, 2) for shape in (image, geometry(image, filters, **attrs)[1])
+        )
+        weight = whole_numbers(rng, filters, dtype)
+        assert_same("conv2d", x, weight, **attrs)
+        assert_same("conv2d_transpose", y, weight, shape=image, **attrs)
+        assert_same("conv2d_filter", x, y, filters=filters, **attrs)
+
+
+def test_a_convolution_never_holds_all_its_windows():
+    x, weight = np.ones((2, 8, 200, 200), np.float32), np.ones((8, 8, 5, 5), np.float32)
+    attrs = {"groups": 1, "strides": (1, 1), "dilations": (1, 1), "paddings": ((2, 2), (2, 2))}
+    assert peak_bytes(lambda: direct("conv2d", x, weight, **attrs)) < 3 * x.nbytes
+    assert peak_bytes(lambda: direct("conv2d_filter", x, x, filters=weight.shape, **attrs)) < 3 * x.nbytes
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_max_pooling_finds_the_first_maximum_or_nan(seed, thresholds):
+    rng = np.random.default_rng(seed)
+    for size in [ints(rng, 1, 5) for _ in range(10)] + [(17, 16)]:
+        x = whole_numbers(rng, (*ints(rng, 1, 3), *ints(rng, 17, 22)), special=9)
+        settings = {"strides": ints(rng, 1, 4), "paddings": (ints(rng, 0, 2),) * 2, "ceil_mode": bool(seed)}
+        assert_same("max_pool2d", x, kernel_size=size, **settings)
+
+
+@FLOATS
+def test_reductions_along_any_axes_in_any_layout(dtype, small_blocks):
+    rng = np.random.default_rng(0)
+    subsets = [axis for count in range(4) for axis in itertools.combinations(range(3), count)]
+    for shape, axis, keepdim in itertools.product([(2, 70, 3), (1, 2, 1030)], subsets, [False, True]):
+        x = whole_numbers(rng, shape, dtype, special=3 * keepdim)
+        for name in "sum", "max", "min":
+            assert_same(name, x, axis=axis, keepdim=keepdim)
+        for name in ["argmax", "argmin"] * (len(axis) == 1):
+            assert_same(name, x, axis=axis[0], keepdim=keepdim)
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((1 << 22,), (0,)), ((1 << 20, 3), (0,)), ((999, 2, 999), (0, 2))]
+)
+def test_long_sums_stay_accurate(shape, axis):
+    (found,) = direct("sum", np.full(shape, 0.1, np.float32), axis=axis, keepdim=False)
+    np.testing.assert_allclose(found, 0.1 * math.prod(shape[n] for n in axis), 1e-6)
+
+
+def test_argmax_along_a_slow_axis_makes_no_copy():
+    x = np.ones((64, 1 << 14), np.float32)
+    assert peak_bytes(lambda: direct("argmax", x, axis=0, keepdim=False)) < x.nbytes / 8
+
+
+@FLOATS
+def test_choices_keep_every_bit(dtype, small_blocks):
+    rng = np.random.default_rng(0)
+    x, y = (whole_numbers(rng, (7, 9), dtype, special=40) for _ in range(2))
+    others = [y, y[:1], *(dtype.numpy.type(number) for number in [*SPECIAL, 2])]
+    for first, second in itertools.product([x, *others], others):
+        assert_same("where", rng.random(x.shape) < 0.5, first, second, signed=True)
+        for name in "maximum", "minimum":
+            assert_same(name, first, second, signed=True)
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("name", ["uniform", "gaussian"])
+@FLOATS
+def test_random_numbers_have_the_bits_of_the_reference(name, dtype, seed, thresholds):
+    for key in (0, 0), (-5, 2**31 - 1), (2**31 - 9, -(2**31)):
+        assert_same(name, *np.int32(key), shape=(3, 101), dtype=dtype)
+
+
+def test_random_numbers_need_no_temporary_of_their_size():
+    count, key = 1 << 22, np.int32([1, 2])
+    assert peak_bytes(lambda: direct("gaussian", *key, shape=(count,), dtype=dtypes.bfloat16)) < 3 * count
