@@ -57,7 +57,12 @@ def _run(work: Callable[[Any, Array], None], parts: Iterable[Part], in_any_order
     """Threads share the groups, or if the order does not matter, all the parts."""
     by_group = itertools.groupby(parts, lambda part: part[0] if in_any_order else part[0][0])
     tasks = [list(task) for _, task in by_group]
-    share(lambda n: [work(*part) for part in tasks[n]], len(tasks))
+
+    def task(number: int) -> None:
+        for part in tasks[number]:
+            work(*part)
+
+    share(task, len(tasks))
 
 
 def _columns(part: Array) -> Array:

@@ -50,7 +50,7 @@ def product(x: Array, y: Array, out: Array | None = None) -> Any:
     axis = lengths.index(max(lengths)) - result.ndim
     step = -(-result.shape[axis] // max(min(count, int(max(lengths))), 1))
 
-    def part(array: Array, number: int, is_cut: bool = True) -> Array:
+    def part(array: Array, number: int, is_cut: bool = True) -> Any:
         if not is_cut or array.ndim < -axis or array.shape[axis] == 1:
             return array
         place: Any = (..., slice(number * step, (number + 1) * step), *[slice(None)] * (-axis - 1))
