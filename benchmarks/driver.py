@@ -22,7 +22,7 @@ class Measurement:
     case: Case
     version: str | None = None
     results: list = field(default_factory=list)
-    late_compilations: int | None = None
+    warm_up_seconds: float | None = None
     kernels: dict[str, dict[str, float]] | None = None
     peak_mib: int | None = None
     rounds: list[list[float]] = field(default_factory=list)

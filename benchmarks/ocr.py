@@ -31,7 +31,14 @@ class _Reader:
         self._process = process
 
     def read(self, page: Path) -> dict:
-        print(page, file=self._process.stdin, flush=True)
+        return self._ask(str(page))
+
+    def warm_up(self, pages: list[Path]) -> float:
+        """The seconds that it took."""
+        return self._ask(list(map(str, pages)))["seconds"]
+
+    def _ask(self, request: object) -> dict:
+        print(json.dumps(request), file=self._process.stdin, flush=True)
         if not (line := self._process.stdout.readline()):
             sys.exit(f"{self._process.args} ended with status {self._process.wait()}")
         return json.loads(line)
@@ -63,8 +70,8 @@ def _measure(pythons: dict[str, str], total: int, folder: Path) -> dict[str, dic
     found = {engine: {"cold": [], "warm": [], "new": [], "repeated": [], "later": []} for engine in pythons}
     with contextlib.ExitStack() as stack:
         readers = {x: stack.enter_context(_reader(pythons[x], x, folder / "cache")) for x in pythons}
-        for reader, page in itertools.product(readers.values(), warm_up):
-            reader.read(page)
+        for engine, reader in readers.items():
+            found[engine]["warm-up"] = [reader.warm_up(warm_up)]
         for page, (engine, reader) in itertools.product(timed, readers.items()):
             time.sleep(SETTLE_SECONDS)
             found[engine]["new"].append(reader.read(page))
@@ -84,7 +91,14 @@ def _texts(figures: dict[str, list]) -> list[list[str]]:
 
 
 def _table(found: dict[str, dict[str, list]]) -> Table:
-    headings = ["new size, ms", "repeated, ms", "start, s", "start without kernels, s", "peak MiB"]
+    headings = [
+        "new size, ms",
+        "repeated, ms",
+        "warm-up, s",
+        "start, s",
+        "start without kernels, s",
+        "peak MiB",
+    ]
     first = next(iter(found))
     table = Table(
         "engine", *headings, f"pages read as by {first}", box=box.SIMPLE, caption=f"{cores()} cores"
@@ -95,7 +109,7 @@ def _table(found: dict[str, dict[str, list]]) -> Table:
         table.add_row(
             engine,
             *(f"{1e3 * seconds:.0f}" for seconds in times),
-            *(f"{statistics.median(x[kind]):.2f}" if x[kind] else "" for kind in ("warm", "cold")),
+            *(f"{statistics.median(x[kind]):.2f}" if x[kind] else "" for kind in ("warm-up", "warm", "cold")),
             ", then ".join(str(x[kind][-1]["peak_mib"]) for kind in ("repeated", "later") if x[kind]),
             f"{alike} of {TIMED_PAGES}",
         )

@@ -41,7 +41,7 @@ def records(measurements: list[Measurement], checks: dict[Case, Comparison], lim
             "of_peak": work and work / m.median / limits.multiply_adds,
             "busy_cores": m.busy_cores,
             "peak_mib": m.peak_mib,
-            "late_compilations": m.late_compilations,
+            "warm_up_seconds": m.warm_up_seconds,
             "check": check and check._asdict() | {"agrees": check.agrees},
             "kernels": _kernels(m, limits),
         }
@@ -65,7 +65,7 @@ _COLUMNS = {
     "of FMA\npeak": ("of_peak", ".0%"),
     "busy\ncores": ("busy_cores", ".1f"),
     "peak\nMiB": ("peak_mib", "d"),
-    "late\ncompiles": ("late_compilations", "d"),
+    "warm-up\ns": ("warm_up_seconds", ".1f"),
 }
 
 

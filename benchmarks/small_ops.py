@@ -8,7 +8,9 @@ import numpy as np
 
 from oarlock import paddle
 
-TURNS, CALLS_A_TURN, WARM_UP_CHAINS, CHAINS = 25, 4, 20, 500
+from . import warming
+
+TURNS, CALLS_A_TURN, CHAINS = 25, 4, 500
 
 
 def chain(x, y):
@@ -18,14 +20,15 @@ def chain(x, y):
 
 
 def microseconds_a_call(tracked: bool) -> float:
-    """Recording, finding the plan, running it and reading the result, shared out among the calls."""
+    """A chain's time, up to the read of its result, shared out among the calls."""
     x, y = (paddle.to_tensor(np.ones((4, 4), np.float32), stop_gradient=not tracked) for _ in range(2))
+    warming.warm("oarlock", lambda: chain(x, y))
     durations = []
-    for _ in range(WARM_UP_CHAINS + CHAINS):
+    for _ in range(CHAINS):
         started = time.perf_counter()
         chain(x, y)
         durations.append(time.perf_counter() - started)
-    return 1e6 * statistics.median(durations[WARM_UP_CHAINS:]) / (TURNS * CALLS_A_TURN)
+    return 1e6 * statistics.median(durations) / (TURNS * CALLS_A_TURN)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import statistics
 import sys
 import tempfile
 
-from . import agreement, cold, markdown, warming
+from . import agreement, cold, markdown
 from .processes import add_paddle_option
 from .startup_worker import FIRST_STEPS
 from .workloads import WORKLOADS, Case
@@ -31,8 +31,7 @@ _COLUMNS = {
         **_LATER,
     },
 }
-_STATUSES = """The exit status is 0 on success, 1 if a worker fails or never warms up or results disagree,
-and 2 for wrong usage."""
+_STATUSES = "The exit status is 0 on success, 1 if a worker fails or results disagree, and 2 for wrong usage."
 
 
 def _parse_arguments() -> argparse.Namespace:
@@ -86,7 +85,6 @@ def main() -> int:
                 continue
             runs[model] = list(found.values())
             comparisons |= agreement.compare({case: run["results"] for case, run in found.items()})
-            problems += [f"{case}: {warming.NOT_WARM}" for case, run in found.items() if not run["warm"]]
         if runs:
             print(table(mode, runs), end="\n\n", flush=True)
     return agreement.exit_status(problems, comparisons)

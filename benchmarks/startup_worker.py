@@ -51,11 +51,11 @@ def _measure(case: Case, folder: str) -> dict:
         return result
 
     results = [agreement.sample(timed()) for _ in range(FIRST_STEPS)]
-    warm = warming.warm(case.library, timed)
+    warming.warm(case.library, timed)
     warm_from, deadline = len(durations), time.perf_counter() + _STEADY_SECONDS
     while len(durations) < warm_from + _RUN or time.perf_counter() < deadline:
         timed()
-    figures = {"importing": importing, "preparing": preparing, "peak_mib": peak_mib(), "warm": warm}
+    figures = {"importing": importing, "preparing": preparing, "peak_mib": peak_mib()}
     return figures | summary(np.array(durations), warm_from) | {"results": results}
 
 

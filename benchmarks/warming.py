@@ -4,28 +4,32 @@ import time
 from collections.abc import Callable
 
 _MOST_SECONDS = 60
-NOT_WARM = f"it had not warmed up after {_MOST_SECONDS} s"
 _SECONDS_BETWEEN_LOOKS = 0.25  # a step that is observed runs a little slower
+_NEGLIGIBLE = 0.02  # of the kernels' time
 
 
-def is_warm(library: str, step: Callable[[], object]) -> bool:
-    """Takes a step, and tells whether it ran on the code that the engine will keep."""
+def is_warm(seen) -> bool:
+    """Whether the work that Oarlock was observed to do has nothing more to gain from compiling."""
+    waiting = [why for tier, why in seen.tiers if tier == "direct" and "too slight to record" not in why]
+    if seen.compilations or any("being compiled" in why for why in waiting):
+        return False
+    direct = sum(totals.seconds for name, totals in seen.kernels.items() if name.endswith("(direct)"))
+    return not waiting or direct < _NEGLIGIBLE * sum(totals.seconds for totals in seen.kernels.values())
+
+
+def warm(library: str, step: Callable[[], object]) -> None:
+    """Takes steps, as any program would, until they run on the code that the engine will keep."""
     if library != "oarlock":
-        step()
-        return True
+        return
     import oarlock
 
-    with oarlock.observe() as seen:
-        step()
-    return not seen.compilations
-
-
-def warm(library: str, step: Callable[[], object]) -> bool:
-    """Takes steps, as any program would, until the engine is warm. False if the time runs out first."""
     deadline = time.perf_counter() + _MOST_SECONDS
-    while not is_warm(library, step):
+    while True:
+        with oarlock.observe() as seen:
+            step()
+        if is_warm(seen):
+            return
         if (now := time.perf_counter()) > deadline:
-            return False
+            raise TimeoutError(f"not warm after {_MOST_SECONDS} s; the last step ran {dict(seen.tiers)}")
         while time.perf_counter() < now + _SECONDS_BETWEEN_LOOKS:
             step()
-    return True

@@ -4,36 +4,32 @@ It warms up and prints one line of JSON. Each line that it then reads is a numbe
 to time steps for, and is answered by another line of JSON.
 """
 
-import contextlib
 import importlib.metadata
 import itertools
 import sys
 import time
 from collections.abc import Iterator
 
+from . import warming
 from .agreement import sample
 from .processes import import_on, peak_mib, replying
 from .workloads import Case, Step
 
 WARM_UP_STEPS = 10
-STEPS_THAT_MAY_COMPILE = 2
 
 
-def warm_up(case: Case) -> tuple[Step, dict]:
-    """Build the case and run its untimed steps, whose results are compared between engines."""
+def warm_up(case: Case, numbers: Iterator[int]) -> tuple[Step, dict]:
+    """Build the case and run its untimed steps. The results of the first are compared between engines."""
     is_oarlock = case.library == "oarlock"
-    if is_oarlock:
-        import oarlock
     engine = import_on(case.library, f".{'paddle' if is_oarlock else case.library}_engine")
-
     step = engine.prepare(case)
-    results = [sample(step(number)) for number in range(STEPS_THAT_MAY_COMPILE)]
-    with oarlock.observe() if is_oarlock else contextlib.nullcontext() as seen:
-        results += [sample(step(number)) for number in range(STEPS_THAT_MAY_COMPILE, WARM_UP_STEPS)]
+    started = time.perf_counter()
+    results = [sample(step(next(numbers))) for _ in range(WARM_UP_STEPS)]
+    warming.warm(case.library, lambda: step(next(numbers)))
     return step, {
+        "warm_up_seconds": time.perf_counter() - started,
         "version": importlib.metadata.version("oarlock") if is_oarlock else engine.VERSION,
         "results": results,
-        "late_compilations": len(seen.compilations) if is_oarlock else None,
         "kernels": _kernels(step) if is_oarlock else None,
         "peak_mib": peak_mib(),
     }
@@ -70,9 +66,9 @@ def time_round(step: Step, numbers: Iterator[int], seconds: float) -> dict:
 
 def main() -> None:
     with replying() as reply:
-        step, summary = warm_up(Case(*sys.argv[1:4], int(sys.argv[4])))
+        numbers = itertools.count()
+        step, summary = warm_up(Case(*sys.argv[1:4], int(sys.argv[4])), numbers)
         reply(summary)
-        numbers = itertools.count(WARM_UP_STEPS)
         for line in sys.stdin:
             reply(time_round(step, numbers, float(line)))
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import oarlock
 from oarlock import paddle
 
 ORACLE = os.environ.get("OARLOCK_TEST_PADDLE")
@@ -65,6 +66,22 @@ def test_results_that_differ_fail_the_run(actual, status, load):
     agreement = load("agreement")
     comparison = agreement.Comparison("peer", agreement.relative_error(actual, [1, 2]), 1e-3)
     assert agreement.exit_status([], {"program": comparison}) == status
+
+
+def is_warm(load, side):
+    x = paddle.to_tensor(np.ones((side, side), np.float32))
+    with oarlock.observe() as seen:
+        (x * 3 - x).sin().numpy()
+    return load("warming").is_warm(seen)
+
+
+@pytest.mark.parametrize(("side", "warm"), [(4, True), (301, False)])
+def test_direct_work_is_warm_only_if_it_is_too_slight_to_compile(side, warm, load):
+    assert is_warm(load, side) == warm
+
+
+def test_compiled_work_is_warm_from_its_second_run(load, always_compile):
+    assert [is_warm(load, 303), is_warm(load, 303)] == [False, True]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
