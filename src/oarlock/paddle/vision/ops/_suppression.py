@@ -18,7 +18,7 @@ from oarlock.paddle.vision.ops._boxes import boxes_shape
 # From one class's boxes and scores, best first, to the positions that stay and their new scores.
 Thinning = Callable[[Array, Array], tuple[Array, Array]]
 
-_BLOCK = 48  # boxes whose overlaps are found at once, since a call of NumPy costs more than a small row
+_BLOCK = 64  # boxes whose overlaps are found at once, since a call of NumPy costs more than a small row
 
 
 def on_host(x: Tensor) -> Array:
@@ -33,12 +33,15 @@ def best_first(scores: Array, limit: int = -1) -> Array:
 def _overlaps(first: Array, second: Array, extra: int) -> Array:
     """`_boxes.overlaps` for arrays, except that `extra` does not close a gap, as in Paddle."""
 
-    def area(width: Array, height: Array) -> Array:
-        return np.where((width < 0) | (height < 0), 0, (width + extra) * (height + extra))
+    def area(lengths: Array) -> Array:
+        sides = np.where(lengths < 0, 0, lengths + extra) if extra else np.maximum(lengths, 0)
+        return sides[0] * sides[1]  # type: ignore[no-any-return]
 
-    a, b = ([boxes[..., n] for n in range(4)] for boxes in (first, second))
-    shared = area(*(np.minimum(a[n + 2], b[n + 2]) - np.maximum(a[n], b[n]) for n in (0, 1)))
-    union = area(a[2] - a[0], a[3] - a[1]) + area(b[2] - b[0], b[3] - b[1]) - shared
+    # With the coordinates in front, NumPy's inner loops are long ones.
+    rank = max(first.ndim, second.ndim)
+    a, b = (x[(None,) * (rank - x.ndim)].transpose(-1, *range(rank - 1)).copy() for x in (first, second))
+    shared = area(np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2]))
+    union = area(a[2:] - a[:2]) + area(b[2:] - b[:2]) - shared
     return np.divide(shared, union, out=np.zeros_like(shared), where=shared > 0)  # type: ignore[no-any-return]
 
 
@@ -49,24 +52,25 @@ def survivors(
 
     While that is above a half, each survivor multiplies it by an `eta` below 1.
     """
-
-    def found(threshold: float) -> Iterator[int]:
-        left, worst = np.arange(len(boxes)), np.zeros(len(boxes), boxes.dtype)
-        while len(left):
-            block, own, kept = boxes[left[:_BLOCK]], worst[:_BLOCK], []
-            among, stays = _overlaps(block[:, None], block, extra), np.ones(len(block), bool)
-            for n, position in enumerate(left[:_BLOCK].tolist()):
-                if stays[n]:
-                    yield position
-                    kept.append(n)
-                    threshold *= eta if eta < 1 and threshold > 0.5 else 1
-                    own = np.maximum(own, among[n])
-                    stays = own <= threshold
-            if len(left := left[_BLOCK:]):
-                worst = np.maximum(worst[_BLOCK:], _overlaps(block[kept, None], boxes[left], extra).max(0))
-                left, worst = left[worst <= threshold], worst[worst <= threshold]
-
-    return np.fromiter(itertools.islice(found(threshold), limit), np.int64)
+    found: list[int] = []
+    left, worst = np.arange(len(boxes)), np.zeros(len(boxes), boxes.dtype)
+    while len(left) and (limit is None or len(found) < limit):
+        block, kept = boxes[left[:_BLOCK]], []
+        among = _overlaps(block[:, None], block, extra)
+        clashes, gone = ~(among <= threshold), np.zeros(len(block), bool)
+        for n in range(len(block)):
+            if not gone[n]:
+                kept.append(n)
+                if eta < 1 and threshold > 0.5:
+                    threshold *= eta
+                    clashes = ~(among <= threshold)
+                    gone = clashes[kept].any(0) | ~(worst[:_BLOCK] <= threshold)
+                gone |= clashes[n]
+        found += left[kept].tolist()
+        if len(left := left[_BLOCK:]):
+            worst = np.maximum(worst[_BLOCK:], _overlaps(block[kept, None], boxes[left], extra).max(0))
+            left, worst = left[worst <= threshold], worst[worst <= threshold]
+    return np.array(found[:limit], np.int64)
 
 
 @public
