@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.graph import Dim, Size, dtypes, sizes
+from oarlock.graph import Dim, Size, TensorType, dtypes, sizes
 from oarlock.ops import elementwise, indexing, movement, reduction
 from oarlock.paddle._core.arguments import Ints, integer
 from oarlock.paddle._core.call import Scalar, call, converted, expanded, reshaped
 from oarlock.paddle._core.promotion import Operand, operand_in
-from oarlock.paddle._tensor import Tensor
+from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.paddle.tensor.creation import positions, to_tensor
-from oarlock.runtime.tensor import host_constants, placement, state, views
+from oarlock.runtime.tensor import at_hand, host_constants, placement, state, views
 from oarlock.runtime.tensor.base import TensorBase
 from oarlock.runtime.tensor.dispatch import value_of
 
@@ -28,9 +28,13 @@ _Pickers = dict[int, Tensor]  # by the first axis that each one indexes
 _NEVER_REACHED = 2**31 - 1  # model files write "to the end" as a bound this large
 
 
+def _reshaping(shape: Ints) -> views.Step:
+    return views.Step(movement.reshape, (), {"shape": shape})
+
+
 def relabelled(x: Tensor, shape: Ints) -> Tensor:
     """A view with the same elements in another shape."""
-    return views.view(x, views.Step(movement.reshape, (), {"shape": shape}))  # type: ignore[return-value]
+    return views.view(x, _reshaping(shape))  # type: ignore[return-value]
 
 
 class _Cut(views.Step):
@@ -66,6 +70,8 @@ def narrowed(x: Tensor, axis: int, start: int, count: int, step: int = 1) -> Ten
 def coordinates(mask: Tensor) -> Tensor:
     """A row for each nonzero element. Counting them runs the pending work."""
     mask = converted(mask, dtypes.bool_)
+    if mask.ndim and (value := at_hand.value_of(mask)):
+        return tensor_from_array(np.argwhere(value.read()).astype(np.int64, copy=False))
     return call(reduction.nonzero, mask, shape=(int(mask.sum()), mask.ndim))
 
 
@@ -101,10 +107,10 @@ def _span(item: slice, size: Any) -> Ints:
     return first, count if reaches_an_end else sizes.maximum(count, 0), step
 
 
-def _items(x: Tensor, index: Any) -> tuple[list[Any], int]:
+def _items(type: TensorType, index: Any) -> tuple[list[Any], int]:
     """The index as None, integers, slices, tensors and an ellipsis, and how many axes it does not name."""
     items: list[Any] = []
-    has_ellipsis, unnamed = False, len(x._cell.value.type.shape)
+    has_ellipsis, unnamed = False, len(type.shape)
     for item in index if isinstance(index, tuple) else (index,):
         if item.__class__ is slice or item.__class__ is int or item.__class__ is Dim:
             unnamed -= 1
@@ -117,7 +123,7 @@ def _items(x: Tensor, index: Any) -> tuple[list[Any], int]:
             unnamed -= item.ndim if isinstance(item, Tensor) and item.dtype is dtypes.bool_ else 1
         items.append(item)
     if unnamed < 0:
-        raise IndexError(f"{x.ndim - unnamed} indices are too many for {x._type}")
+        raise IndexError(f"{type.ndim - unnamed} indices are too many for {type}")
     return items, unnamed
 
 
@@ -136,14 +142,14 @@ def _picker(item: Any) -> Any:
     return tensor
 
 
-def _position(x: Tensor, axis: int, index: Size | Tensor) -> Operand:
+def _position(type: TensorType, axis: int, index: Size | Tensor) -> Operand:
     """An integer subscript, checked and counted from the start."""
-    size = x._cell.value.type.shape[axis]
+    size = type.shape[axis]
     if isinstance(index, Tensor):
         return call(indexing.index_get, positions(size), index, axis=0)
     if isinstance(index, int) and isinstance(size, int) and -size <= index < size:
         return Scalar(index % size, dtypes.int64)
-    problem = f"index {sizes.source(index)} is out of range for axis {axis} of {x._type}"
+    problem = f"index {sizes.source(index)} is out of range for axis {axis} of {type}"
     if not all(
         sizes.maybe_at_most(a, b, problem, IndexError) for a, b in ((-size, index), (index, size - 1))
     ):
@@ -151,10 +157,10 @@ def _position(x: Tensor, axis: int, index: Size | Tensor) -> Operand:
     return Scalar(index + sizes.negative(index) * size, dtypes.int64)
 
 
-def _select(x: Tensor, index: Any) -> tuple[_Cut | None, Ints | None, _Pickers]:
+def _select(type: TensorType, index: Any) -> tuple[_Cut | None, Ints | None, _Pickers]:
     """The region to cut out and the shape to give it, if any, and the tensors that then pick from it."""
-    whole = x._cell.value.type.shape
-    items, unnamed = _items(x, index)
+    whole = type.shape
+    items, unnamed = _items(type, index)
     region, pickers, axis = list(whole), {}, 0
     shape: list[Size] = []
     starts: list[Operand] = []
@@ -181,13 +187,19 @@ def _select(x: Tensor, index: Any) -> tuple[_Cut | None, Ints | None, _Pickers]:
             shape += covered or [1]
             axis += len(covered)
         else:
-            starts.append(_position(x, axis, item))
+            starts.append(_position(type, axis, item))
             region[axis], axes, steps = 1, (*axes, axis), (*steps, 1)
             axis += 1
     shape += whole[axis:]
     cut = _cut(tuple(region), axes, starts, steps) if axes else None
     keeps_shape = (axes or pickers) and len(shape) == len(region) and all(map(operator.is_, shape, region))
     return cut, None if keeps_shape else tuple(shape), pickers
+
+
+def steps_of(type: TensorType, index: Any) -> list[views.Step]:
+    """The one or two steps of the view that an index without tensors gives."""
+    cut, shape, _ = _select(type, index)
+    return [step for step in (cut, None if shape is None else _reshaping(shape)) if step]
 
 
 def _viewed(x: Any, cut: _Cut | None, shape: Ints | None) -> Tensor:
@@ -210,7 +222,7 @@ def _gathering(view: Tensor, pickers: _Pickers) -> tuple[Tensor, list[Tensor], i
 
 
 def get_item(x: Tensor, index: Any) -> Tensor:
-    cut, shape, pickers = _select(x, index)
+    cut, shape, pickers = _select(x._cell.value.type, index)
     view = _viewed(x, cut, shape)
     if not pickers:
         return view
@@ -246,7 +258,7 @@ def _set_region(x: Tensor, cut: _Cut, shape: Ints, value: Any) -> None:
 
 
 def set_item(x: Tensor, index: Any, value: Any) -> None:
-    cut, shape, pickers = _select(x, index)
+    cut, shape, pickers = _select(x._cell.value.type, index)
     if cut and not (pickers or x._tracked or x._view or state.thread.dispatch.trace):
         return _set_region(x, cut, cut.attrs["shape"] if shape is None else shape, value)
     view = _viewed(x, cut, shape)

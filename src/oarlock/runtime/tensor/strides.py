@@ -36,7 +36,10 @@ def _packed(shape: Shape) -> Layout:
 
 @functools.lru_cache(maxsize=1024)
 def after(base: TensorType, *moves: Move) -> Layout:
-    layout = _packed(base.shape)
+    return chained(_packed(base.shape), *moves)
+
+
+def chained(layout: Layout, *moves: Move) -> Layout:
     for function, *arguments in moves:
         layout = function(layout, *arguments)
     return layout

@@ -96,8 +96,10 @@ class View:
                 view._edge, view._tracked = fresh._edge, True
 
 
-def view(x: TensorBase, step: Link) -> TensorBase:
-    result = step.read(x)
+def view(x: TensorBase, step: Link, result: TensorBase | None = None) -> TensorBase:
+    """`result` is what the step reads, if that is known already."""
+    if result is None:
+        result = step.read(x)
     outer = x._view
     base, steps = (x, (step,)) if outer is None else (outer.base, (*outer.steps, step))
     result._view = View(base, steps)
