@@ -12,6 +12,7 @@ from oarlock.devices.cpu.direct.routines import routine_maker
 from oarlock.devices.reference import Interpreter
 from oarlock.graph import OPS, TensorType, build, dtypes
 from oarlock.ops.convolution import geometry
+from oarlock.process import cores
 
 SPECIAL = [math.nan, math.inf, -math.inf, 0.0, -0.0]
 FLOATS = pytest.mark.parametrize("dtype", dtypes.FLOATS, ids=lambda dtype: dtype.name)
@@ -61,12 +62,14 @@ def ints(rng, low, high, count=2):
 
 
 def peak_bytes(function):
+    former = cores.set_limit(1)  # each thread has blocks of its own
     tracemalloc.start()
     try:
         function()
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+        cores.set_limit(former)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -151,3 +154,26 @@ def test_random_numbers_have_the_bits_of_the_reference(name, dtype, seed, thresh
 def test_random_numbers_need_no_temporary_of_their_size():
     count, key = 1 << 22, np.int32([1, 2])
     assert peak_bytes(lambda: direct("gaussian", *key, shape=(count,), dtype=dtypes.bfloat16)) < 3 * count
+
+
+@pytest.mark.parametrize("dtype", dtypes.HALVES, ids=lambda dtype: dtype.name)
+def test_products_of_halves_at_any_sizes(dtype, small_blocks):
+    rng = np.random.default_rng(0)
+    for rows, inner, columns in itertools.product([0, 1, 3, 9, 70], [0, 1, 37, 150], [1, 16, 83]):
+        for flipped in False, True:
+            x = whole_numbers(rng, (rows, inner), dtype, special=flipped)
+            y = whole_numbers(rng, (columns, inner) if flipped else (inner, columns), dtype, special=2)
+            assert_same("matmul", x, y, transpose_x=False, transpose_y=flipped)
+
+
+@pytest.mark.parametrize("rows", [1, 70])
+@pytest.mark.parametrize("dtype", [dtypes.bfloat16, dtypes.float32], ids=lambda dtype: dtype.name)
+def test_weights_are_neither_copied_nor_widened(dtype, rows):
+    x, weights = np.ones((rows, 2048), dtype.numpy), np.ones((2048, 4096), dtype.numpy)
+
+    def multiply():
+        direct("matmul", x, weights, transpose_x=False, transpose_y=False)
+        direct("matmul", weights, x, transpose_x=True, transpose_y=True)
+
+    multiply()  # it may load code
+    assert peak_bytes(multiply) < weights.nbytes / 2

@@ -9,13 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from oarlock.devices.cpu.native.lock import compiling
 from oarlock.devices.cpu.native.memory import Block, CpuBuffer, size_class
 from oarlock.devices.protocol import Buffer, Compiled, Device, InputInfo
 from oarlock.graph import Array, DType, Graph, Node, SizeScope, TensorType, dtypes
-from oarlock.process import forking
-
-# Expressions are interned and LLVM has one context, so one thread compiles at a time.
-compiling = forking.new_lock()
 
 
 @functools.lru_cache(maxsize=256)

@@ -15,7 +15,8 @@ import threading
 from typing import NamedTuple
 
 from oarlock.devices import Compiled, observation
-from oarlock.devices.cpu.device import Cpu, compiling
+from oarlock.devices.cpu.device import Cpu
+from oarlock.devices.cpu.native.lock import compiling
 from oarlock.process import cores, forking, interpreter
 from oarlock.runtime.execute import shipping
 from oarlock.runtime.execute.compilation import Job, Sources

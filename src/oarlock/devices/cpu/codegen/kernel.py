@@ -18,9 +18,8 @@ _PRODUCTS: dict[Reading, type[product.Task]] = {
 
 def generate(kernel: Kernel, signature: Signature, target: Target) -> str:
     b = Builder(target.vector_bytes if target.name == "avx512" else 0)
-    width = 8 * target.vector_bytes
-    attributes = f'"min-legal-vector-width"="{width}" "prefer-vector-width"="{width}" "no-builtins"'
-    with b.function(ENTRY, [PTR, PTR, I64, I64, PTR], attributes) as (arguments, frame, first, end, scratch):
+    with b.function(ENTRY, [PTR, PTR, I64, I64, PTR], target.attributes) as parameters:
+        arguments, frame, first, end, scratch = parameters
         context = Context(b, kernel, signature, arguments, frame, scratch)
         with b.loop(first, end) as task:
             if kernel.tile:

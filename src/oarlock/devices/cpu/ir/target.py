@@ -21,6 +21,12 @@ class Target(NamedTuple):
         return self.vector_bytes // 4
 
     @property
+    def attributes(self) -> str:
+        """Of a kernel's function, in LLVM IR."""
+        width = 8 * self.vector_bytes
+        return f'"min-legal-vector-width"="{width}" "prefer-vector-width"="{width}" "no-builtins"'
+
+    @property
     def multiplies_pairs(self) -> bool:
         """Whether one instruction adds two products of bfloat16 to each float32 lane."""
         return "+avx512bf16" in self.features

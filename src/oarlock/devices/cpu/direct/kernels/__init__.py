@@ -3,6 +3,7 @@
 from oarlock.devices.cpu.direct.kernels import (
     convolution,
     elementwise,
+    halves,
     loops,
     movement,
     pooling,
@@ -15,6 +16,7 @@ from oarlock.devices.cpu.direct.kernels import (
 __all__ = [
     "convolution",
     "elementwise",
+    "halves",
     "loops",
     "movement",
     "pooling",

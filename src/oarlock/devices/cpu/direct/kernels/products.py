@@ -63,12 +63,12 @@ def product(x: Array, y: Array, out: Array | None = None) -> Any:
     return result
 
 
-def _work(node: Node) -> Size:
+def matmul_work(node: Node) -> Size:
     depth = node.operands[0].shape[-2 if node.attrs["transpose_x"] else -1]
     return touched(node) + node.outputs[0].type.size * depth // MULTIPLY_ADDS
 
 
-@kernel(linear.matmul, halves="widened", work=_work)
+@kernel(linear.matmul, halves="widened", work=matmul_work)
 def _matmul(x: Array, y: Array, *, transpose_x: bool, transpose_y: bool) -> Any:
     x, y = x.swapaxes(-1, -2) if transpose_x else x, y.swapaxes(-1, -2) if transpose_y else y
     if x.ndim > 2 == y.ndim and x.size:  # one long product, not one for each batch

@@ -1,0 +1,87 @@
+"""Products with a matrix in half precision, which BLAS lacks. The matrix is never widened whole."""
+
+from __future__ import annotations
+
+import functools
+import math
+import struct
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from oarlock.devices.cpu.direct import blocks
+from oarlock.devices.cpu.direct.kernels.products import matmul_work, product
+from oarlock.devices.cpu.direct.sharing import share
+from oarlock.devices.cpu.direct.table import has_halves, kernel
+from oarlock.devices.cpu.native.lock import compiling
+from oarlock.graph import Array, DType, Node, dtypes
+from oarlock.ops import linear
+from oarlock.process import cores
+
+if TYPE_CHECKING:
+    from oarlock.devices.cpu.native.jit import Code
+    from oarlock.devices.cpu.run.threads import StepTable
+
+_FEW_ROWS = 64  # with more, widening costs little beside the product
+_TILE = 4  # rows
+
+
+@functools.cache
+def _code(dtype: DType, by_rows: bool, height: int) -> Code:
+    with compiling:
+        from oarlock.devices.cpu.codegen import half_products
+        from oarlock.devices.cpu.ir import target
+        from oarlock.devices.cpu.native import jit
+        from oarlock.devices.cpu.run import threads  # noqa: F401  (it loads code too)
+
+        variant = dtype, by_rows, height, target.select()
+        return jit.load(f"half product {variant[:3]}", variant[3], lambda: half_products.generate(*variant))
+
+
+@functools.lru_cache(maxsize=256)
+def _table(code: Code, tasks: int, *arguments: int) -> StepTable:
+    from oarlock.devices.cpu.run.steps import Entry, Step, StepTemplate
+
+    step = Step([Entry(code.address, tasks, math.prod(arguments[:3]), arguments)], 1)
+    return StepTemplate([step], {}).bind(np.zeros(0, np.int64))[0]
+
+
+def _natively(x: Array, y: Array, result: Array) -> None:
+    by_rows, height = y.strides[1] == y.itemsize, _TILE if len(x) > 1 else 1
+    matrix, wide = y if by_rows else y.T, np.zeros((-(-len(x) // height) * height, len(y)), np.float32)
+    wide[: len(x)] = x
+    tasks = min(y.size // blocks.BLOCK, 2 * cores.allowed())
+    sizes = len(wide), *matrix.shape, matrix.strides[0] // y.itemsize, -(-len(matrix) // tasks)
+    parts = np.zeros((tasks if by_rows else 1, len(wide), y.shape[1]), np.float32)
+    frame = struct.pack("3P", wide.ctypes.data, y.ctypes.data, parts.ctypes.data)
+    _table(_code(dtypes.of(y), by_rows, height), tasks, *sizes).run(0, 1, frame)
+    result[...] = np.add.reduce(parts[:, : len(x)])
+
+
+def _in_blocks(x: Array, y: Array, result: Array) -> None:
+    wide = x.astype(np.float32)
+    parts = list(blocks.boxes(y.shape[1:], max(16 * blocks.BLOCK // (len(y) or 1), blocks.BLOCK >> 8)))
+
+    def task(n: int) -> None:
+        result[:, *parts[n]] = product(wide, y[:, *parts[n]].astype(np.float32))
+
+    share(task, len(parts))
+
+
+def _half_product(x: Array, y: Array) -> Any:
+    if max(x.size, y.size) < 2 * blocks.BLOCK:  # widening these is too quick to repay loading native code
+        return product(x.astype(np.float32), y.astype(np.float32)).astype(x.dtype)
+    result = np.empty((len(x), y.shape[1]), x.dtype)
+    x, y, out = (x, y, result) if x.size <= y.size else (y.T, x.T, result.T)
+    (_natively if 0 < len(x) <= _FEW_ROWS and y.itemsize in y.strides else _in_blocks)(x, y, out)
+    return result
+
+
+def _takes(node: Node) -> bool:
+    return has_halves(node) and node.operands[1].ndim == 2
+
+
+@kernel(linear.matmul, takes=_takes, halves="kept", work=matmul_work)
+def _matmul(x: Array, y: Array, *, transpose_x: bool, transpose_y: bool) -> Any:
+    x, y = x.swapaxes(-1, -2) if transpose_x else x, y.T if transpose_y else y
+    return _half_product(x.reshape(math.prod(x.shape[:-1]), len(y)), y).reshape(*x.shape[:-1], y.shape[1])
