@@ -42,7 +42,9 @@ def call_many(op: Op, *operands: Operand, **attrs: Any) -> list[Tensor]:
 def reshaped(x: Tensor, *shape: int) -> Tensor:
     """`x` itself if it has that shape, and otherwise a copy."""
     own = x._cell.value.type
-    return x if own is TensorType(own.dtype, shape) else call(movement.reshape, x, shape=shape)
+    if len(own.shape) == len(shape) and own is TensorType(own.dtype, shape):
+        return x
+    return apply(movement.reshape, (x,), {"shape": shape})[0]  # type: ignore[return-value]
 
 
 def expanded(x: Tensor | Scalar, shape: tuple[int, ...]) -> Tensor:

@@ -318,7 +318,7 @@ class Optimizer(StateKeeper, SavedByStateDict):
             given = group.get(key, getattr(self, f"_{key}"))
             value = given.item() if isinstance(given, Tensor) else given
             below = 1 if key.startswith("beta") else math.inf
-            if not (isinstance(value, numbers.Real) and 0 <= float(value) < below):
+            if not (isinstance(value, (float, numbers.Real)) and 0 <= float(value) < below):
                 raise ValueError(f"{type(self).__name__}: {key} must be in [0, {below}), not {value}")
             found[key] = float(value)
         return found

@@ -12,7 +12,7 @@ from oarlock.ops import elementwise
 from oarlock.paddle._core.aliasing import public_operator
 from oarlock.paddle._core.promotion import dtype_of_kind, promoted
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor import _small_subscripts, linalg, logic, math
+from oarlock.paddle.tensor import _plain_subscripts, linalg, logic, math
 from oarlock.paddle.tensor.creation import to_tensor
 from oarlock.runtime.tensor.dispatch import apply
 from oarlock.runtime.tensor.placement import follows_inputs
@@ -76,8 +76,8 @@ _MEMBERS: dict[str, Any] = {
     "__pos__": lambda x: x,
     "__abs__": math.abs,
     "__invert__": logic.bitwise_not,
-    "__getitem__": public_operator(_small_subscripts.get_item),
-    "__setitem__": public_operator(_small_subscripts.set_item),
+    "__getitem__": public_operator(_plain_subscripts.get_item),
+    "__setitem__": public_operator(_plain_subscripts.set_item),
     "__iter__": _iterate,
     "__contains__": lambda x, item: bool((x == item).any()),
     "T": property(lambda x: x.transpose(range(x.ndim)[::-1]), doc="A view with the axes reversed."),

@@ -199,6 +199,8 @@ def _select(type: TensorType, index: Any) -> tuple[_Cut | None, Ints | None, _Pi
 def steps_of(type: TensorType, index: Any) -> list[views.Step]:
     """The one or two steps of the view that an index without tensors gives."""
     cut, shape, _ = _select(type, index)
+    if cut:
+        cut.assumptions = ()  # its sizes are known, and it may outlive a trace
     return [step for step in (cut, None if shape is None else _reshaping(shape)) if step]
 
 

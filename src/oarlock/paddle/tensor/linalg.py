@@ -132,9 +132,7 @@ def vector_norm(
     along = {"axis": axes, "keepdim": bool(keepdim)}
     x = x if dtype is None else converted(x, as_dtype(dtype))
     size = x if p == 2 and x.dtype.kind != "complex" else x.abs()
-    if p == 1 or (
-        not sizes.surely_unequal(x._type.size, 0) and any(sizes.surely_equal(x._shape[n], 0) for n in axes)
-    ):
+    if p == 1 or any(sizes.surely_equal(x._shape[n], 0) for n in axes):
         return call(reduction.sum_, size, **along)
     if math.isinf(p):
         for axis in axes:

@@ -15,13 +15,14 @@ from oarlock.paddle._core.publish import api, named
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor.creation import clone, widest_float
 from oarlock.runtime.tensor import state
+from oarlock.runtime.tensor.dispatch import apply
 
 _Unary = Callable[..., Tensor]
 
 
 def _unary(op: Op, doc: str, prepare: Callable[[Tensor], Tensor] | None, *aliases: str) -> _Unary:
     def function(x: Tensor, name: Name = None) -> Tensor:
-        return call(op, x if prepare is None else prepare(x))
+        return apply(op, (x if prepare is None else prepare(x),), {})[0]  # type: ignore[return-value]
 
     return api(*aliases, in_place=True)(named(function, op.name, doc))
 

@@ -40,8 +40,8 @@ def _key(edge: Edge) -> Hashable:
     return edge if isinstance(edge, tuple) else id(edge)  # `==` on tensors compares elements
 
 
-def _sum(total: TensorBase | None, more: TensorBase) -> TensorBase:
-    return more if total is None else apply(add, (total, more), {})[0]
+def _sum(total: TensorBase, more: TensorBase) -> TensorBase:
+    return apply(add, (total, more), {})[0]
 
 
 def _hooked(gradient: TensorBase, hooks: Hooks | None) -> TensorBase:
@@ -100,12 +100,14 @@ def _propagate(
     def send(edge: Edge, gradient: TensorBase) -> None:
         if isinstance(edge, tuple):
             node, position = edge
-            if node not in totals:
-                totals[node] = [None] * len(node.types)
+            if (given := totals.get(node)) is None:
+                given = totals[node] = [None] * len(node.types)
                 heapq.heappush(queue, (-node.serial, node))
-            totals[node][position] = _sum(totals[node][position], gradient)
+            total = given[position]
+            given[position] = gradient if total is None else _sum(total, gradient)
         else:
-            reached[id(edge)] = edge, _sum(reached[id(edge)][1] if id(edge) in reached else None, gradient)
+            key = id(edge)
+            reached[key] = edge, _sum(reached[key][1], gradient) if key in reached else gradient
 
     for output, seed in zip(outputs, seeds, strict=True):
         type = value_of(output).type
@@ -117,7 +119,7 @@ def _propagate(
     while queue:
         node = heapq.heappop(queue)[1]
         given = totals.pop(node)
-        for position, gradient in enumerate(given if node.hooks or targets else ()):
+        for position, gradient in enumerate(given) if node.hooks or targets else ():
             if gradient is not None:
                 given[position] = gradient = _hooked(gradient, (node.hooks or {}).get(position))
                 if (node, position) in targets:

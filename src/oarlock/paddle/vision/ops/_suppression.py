@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from oarlock.paddle.vision.ops._boxes import boxes_shape
 Thinning = Callable[[Array, Array], tuple[Array, Array]]
 
 _BLOCK = 64  # boxes whose overlaps are found at once, since a call of NumPy costs more than a small row
+_BITS = np.uint64(1) << np.arange(_BLOCK, dtype=np.uint64)
 
 
 def on_host(x: Tensor) -> Array:
@@ -45,6 +47,11 @@ def _overlaps(first: Array, second: Array, extra: int) -> Array:
     return np.divide(shared, union, out=np.zeros_like(shared), where=shared > 0)  # type: ignore[no-any-return]
 
 
+def _exceeding(overlaps: Array, threshold: float) -> Any:
+    """Each row as an integer, with a bit for each box that does not stay."""
+    return (~(overlaps <= threshold) @ _BITS[: overlaps.shape[-1]]).tolist()
+
+
 def survivors(
     boxes: Array, threshold: float, extra: int = 0, eta: float = 1.0, limit: int | None = None
 ) -> Array:
@@ -57,15 +64,15 @@ def survivors(
     while len(left) and (limit is None or len(found) < limit):
         block, kept = boxes[left[:_BLOCK]], []
         among = _overlaps(block[:, None], block, extra)
-        clashes, gone = ~(among <= threshold), np.zeros(len(block), bool)
+        clashes, gone = _exceeding(among, threshold), 0
         for n in range(len(block)):
-            if not gone[n]:
+            if not gone >> n & 1:
                 kept.append(n)
+                gone |= clashes[n]
                 if eta < 1 and threshold > 0.5:
                     threshold *= eta
-                    clashes = ~(among <= threshold)
-                    gone = clashes[kept].any(0) | ~(worst[:_BLOCK] <= threshold)
-                gone |= clashes[n]
+                    clashes = _exceeding(among, threshold)
+                    gone = _exceeding(np.maximum(among[kept].max(0), worst[:_BLOCK]), threshold)
         found += left[kept].tolist()
         if len(left := left[_BLOCK:]):
             worst = np.maximum(worst[_BLOCK:], _overlaps(block[kept, None], boxes[left], extra).max(0))

@@ -1,10 +1,11 @@
-"""Subscripts that mean the same to NumPy, on tensors that are at hand. All others become operators.
+"""Short cuts for subscripts that mean the same to NumPy, which serves them if the tensor is at hand.
 
-So does one that NumPy refuses, and the operators then say what is wrong with it.
+Otherwise they become operators, as does one that NumPy refuses: the operators say what is wrong with it.
 """
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -12,63 +13,75 @@ from oarlock.graph import Array, TensorType, dtypes
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor import _subscripts
 from oarlock.runtime.lazy.values import Lazy
-from oarlock.runtime.tensor import at_hand, strides, views
+from oarlock.runtime.tensor import at_hand, state, strides, views
 from oarlock.runtime.tensor.base import TensorBase, wrap
+
+_Key = tuple[Any, ...]  # an index with a tuple for each slice, which can be hashed
 
 _BOUNDS = frozenset([int, type(None)])
 _REFUSALS = (IndexError, ValueError, OverflowError)
 
 
-def _is_plain(index: Any) -> bool:
-    """Whether it is made of Python's integers, slices of those, None and an ellipsis."""
+def _key(index: Any) -> _Key | None:
+    """For an index of Python's integers, slices of those, None and an ellipsis, and for no other."""
+    key: list[Any] = []
     for item in index if index.__class__ is tuple else (index,):
         if item.__class__ is slice:
-            if not _BOUNDS.issuperset((item.start.__class__, item.stop.__class__, item.step.__class__)):
-                return False
+            item = start, stop, step = item.start, item.stop, item.step
+            if (
+                start.__class__ not in _BOUNDS
+                or stop.__class__ not in _BOUNDS
+                or step.__class__ not in _BOUNDS
+            ):
+                return None
         elif item.__class__ is not int and item is not None and item is not Ellipsis:
-            return False
-    return True
+            return None
+        key.append(item)
+    return tuple(key) or None
+
+
+@functools.lru_cache(maxsize=1024)
+def _steps(type: TensorType, key: _Key) -> list[views.Step]:
+    return _subscripts.steps_of(type, tuple([slice(*x) if x.__class__ is tuple else x for x in key]))
 
 
 class _Plain:
     """The link of a view that NumPy has read. Its steps are worked out only if they are needed."""
 
-    __slots__ = ("_found", "_index", "_type")
+    __slots__ = ("_key", "_type")
 
-    def __init__(self, type: TensorType, index: Any) -> None:
-        self._type, self._index = type, index
-        self._found: list[views.Step] | None = None
-
-    def _steps(self) -> list[views.Step]:
-        self._found = self._found or _subscripts.steps_of(self._type, self._index)
-        return self._found
+    def __init__(self, type: TensorType, key: _Key) -> None:
+        self._type, self._key = type, key
 
     def read(self, x: TensorBase) -> TensorBase:
-        for step in self._steps():
+        for step in _steps(self._type, self._key):
             x = step.read(x)
         return x
 
     def put_back(self, x: TensorBase, part: TensorBase) -> TensorBase:
-        first, *second = self._steps()
+        first, *second = _steps(self._type, self._key)
         return first.put_back(x, second[0].put_back(first.read(x), part) if second else part)
 
     def of_array(self, array: Array) -> Array:
-        for step in self._steps():
+        for step in _steps(self._type, self._key):
             array = step.of_array(array)
         return array
 
     def move(self) -> strides.Move:
-        return strides.chained, *[step.move() for step in self._steps()]
+        return strides.chained, *[step.move() for step in _steps(self._type, self._key)]
 
 
-def _viewed(x: Tensor, whole: Lazy, index: Any) -> TensorBase | None:
-    try:
-        part = whole.read()[index]
-    except _REFUSALS:
-        return None
-    if part.size > at_hand.LARGEST:
-        return None
-    return views.view(x, _Plain(whole.type, index), wrap(at_hand.copied(part, whole)))
+def _viewed(x: TensorBase, index: Any, key: _Key) -> TensorBase:
+    if whole := at_hand.value_of(x, math.inf):
+        try:
+            part = whole.read()[index]
+        except _REFUSALS:
+            part = None
+        if part is not None and part.size <= at_hand.LARGEST:
+            return views.view(x, _Plain(whole.type, key), wrap(at_hand.copied(part, whole)))
+    for step in _steps(x._cell.value.type, key):
+        x = views.view(x, step)
+    return x
 
 
 def _masked(x: Tensor, mask: Tensor) -> TensorBase | None:
@@ -83,11 +96,9 @@ def _masked(x: Tensor, mask: Tensor) -> TensorBase | None:
 
 
 def get_item(x: Tensor, index: Any) -> TensorBase:
-    found = None
-    if isinstance(index, Tensor):
-        found = _masked(x, index) if index.dtype is dtypes.bool_ else None
-    elif (whole := at_hand.value_of(x, math.inf)) and _is_plain(index):
-        found = _viewed(x, whole, index)
+    if not state.thread.dispatch.trace and (key := _key(index)):
+        return _viewed(x, index, key)
+    found = _masked(x, index) if isinstance(index, Tensor) and index.dtype is dtypes.bool_ else None
     return _subscripts.get_item(x, index) if found is None else found
 
 
@@ -109,7 +120,7 @@ def _overwritten(whole: Lazy, index: Any, value: Any) -> Lazy | None:
 
 def set_item(x: Tensor, index: Any, value: Any) -> None:
     whole = None if x._view or x._tracked else at_hand.value_of(x)
-    if whole and _is_plain(index) and (changed := _overwritten(whole, index, value)):
+    if whole and _key(index) and (changed := _overwritten(whole, index, value)):
         x._cell.write(changed)
     else:
         _subscripts.set_item(x, index, value)
