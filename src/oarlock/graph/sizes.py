@@ -156,6 +156,8 @@ class Dim:
     def __add__(self, other: Size) -> Size:
         if not isinstance(other, int | Dim):
             return self._inexact(operator.add, other)
+        if isinstance(other, int) and not other:
+            return self
         terms = dict(self.terms)
         for atoms, factor in _terms(other).items():
             terms[atoms] = terms.get(atoms, 0) + factor
@@ -164,8 +166,14 @@ class Dim:
     def __mul__(self, other: Size) -> Size:
         if not isinstance(other, int | Dim):
             return self._inexact(operator.mul, other)
+        if isinstance(other, int):
+            return (
+                self
+                if other == 1
+                else _normal(self.scope, {atoms: n * other for atoms, n in self.terms.items()})
+            )
         terms: _Terms = {}
-        for (left, a), (right, b) in itertools.product(self.terms.items(), _terms(other).items()):
+        for (left, a), (right, b) in itertools.product(self.terms.items(), other.terms.items()):
             atoms = tuple(sorted(left + right, key=lambda atom: atom.serial))
             terms[atoms] = terms.get(atoms, 0) + a * b
         return _normal(self.scope, terms)
@@ -548,10 +556,7 @@ def scaled(size: Size, factor: float) -> Size:
 
 
 def product(sizes: Iterable[Size]) -> Size:
-    total: Size = 1
-    for size in sizes:
-        total = total * size
-    return total
+    return math.prod(sizes)
 
 
 def ceil_div(a: Size, b: Size) -> Size:
@@ -563,10 +568,14 @@ def alike(a: Size, b: Size) -> bool:
 
     It is one unless both sizes come from the same symbols, or from symbols that guards already link.
     """
-    if isinstance(a, int) or isinstance(b, int):
-        return isinstance(a, int) and isinstance(b, int) and a == b
+    if isinstance(a, int):
+        return isinstance(b, int) and a == b
+    if isinstance(b, int):
+        return False
     if example(a) != example(b):
         return False
+    if a.terms == b.terms:
+        return True
     difference = a - b
     if isinstance(difference, int) or difference.example is None:
         return surely_equal(a, b)

@@ -117,10 +117,11 @@ class _ScheduleBuilder:
     def _arena(self, steps: Sequence[Sequence[Kernel]], checked: int) -> list[Block]:
         """All that has no place yet. Check flags are read when the step `checked` is reached."""
         lives: dict[Storage, Lifetime] = {}
+        checking, flags = sum(map(len, steps[:checked])), self._lowered.check_flags
         for storage, life in self._lives.items():
             if (root := self._alias_root(storage)) not in self._places and not root.local:
                 first, last = lives.get(root, life)
-                read = sum(map(len, steps[:checked])) if storage in self._lowered.check_flags else 0
+                read = checking if storage in flags else 0
                 lives[root] = Lifetime(min(first, life.first), max(last, life.last, read))
         return self._blocks(ARENA, lives)
 

@@ -7,32 +7,41 @@ of common-subexpression and loop-invariant passes, so none need to run.
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
+import math
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 
-class Type(NamedTuple):
+class Type:
+    """Interned, since its text is wanted for every instruction."""
+
+    __slots__ = ("bits", "element", "is_float", "lanes", "suffix", "text")
     element: str
-    lanes: int = 1
+    lanes: int
+    bits: int
+    is_float: bool
+    text: str
+    suffix: str  # as in the names of intrinsics
+
+    def __new__(cls, element: str, lanes: int = 1) -> Type:
+        if (self := _types.get((element, lanes))) is None:
+            self = super().__new__(cls)
+            self.element, self.lanes, self.is_float = element, lanes, element in ("float", "double")
+            self.bits = {"float": 32, "double": 64, "ptr": 64, "bfloat": 16}.get(element) or int(element[1:])
+            self.text = element if lanes == 1 else f"<{lanes} x {element}>"
+            self.suffix = f"{f'v{lanes}' if lanes > 1 else ''}{'f' if self.is_float else 'i'}{self.bits}"
+            self = _types.setdefault((element, lanes), self)
+        return self
 
     def __str__(self) -> str:
-        return self.element if self.lanes == 1 else f"<{self.lanes} x {self.element}>"
+        return self.text
 
-    @property
-    def is_float(self) -> bool:
-        return self.element in ("float", "double")
 
-    @property
-    def bits(self) -> int:
-        return {"float": 32, "double": 64, "ptr": 64}.get(self.element) or int(self.element[1:])
-
-    @property
-    def suffix(self) -> str:
-        """As in the names of intrinsics."""
-        return f"{f'v{self.lanes}' if self.lanes > 1 else ''}{'f' if self.is_float else 'i'}{self.bits}"
+_types: dict[tuple[str, int], Type] = {}
 
 
 I32, I64, PTR = Type("i32"), Type("i64"), Type("ptr")
@@ -62,7 +71,7 @@ def _comparison(integer: str, floating: str) -> _Method:
     return lambda self, other: self.builder.compare(floating if self.type.is_float else integer, self, other)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Val:
     """A value in the IR. Integers count as signed; `//` and `%` are for those known not to be negative."""
 
@@ -73,7 +82,7 @@ class Val:
     constant: float | None = None
 
     def __str__(self) -> str:
-        return f"{self.type} {self.text}"
+        return f"{self.type.text} {self.text}"
 
     __add__ = __radd__ = _operator("add", "fadd")
     __mul__ = __rmul__ = _operator("mul", "fmul")
@@ -106,6 +115,18 @@ class Loop:
     carried: list[Val]
 
 
+@functools.lru_cache(maxsize=4096)
+def _literal(value: float, sign: float, type: Type) -> str:
+    """`sign` keeps 0.0 and -0.0 apart in the cache."""
+    if type.is_float:
+        exact = struct.unpack("f", struct.pack("f", value))[0] if type.bits == 32 else value
+        text = f"0x{struct.pack('>d', exact).hex()}"
+    else:
+        half = 1 << type.bits - 1
+        text = str((value + half) % (2 * half) - half)
+    return text if type.lanes == 1 else f"splat ({type.element} {text})"
+
+
 class Builder:
     """Builds one module, a function at a time. `masked_bytes` is the width of masked loads, if cheap."""
 
@@ -133,17 +154,8 @@ class Builder:
     # Values
 
     def const(self, value: float, type: Type = I64) -> Val:
-        if type.is_float:
-            value = float(value)
-            exact = struct.unpack("f", struct.pack("f", value))[0] if type.bits == 32 else value
-            text = f"0x{struct.pack('>d', exact).hex()}"
-        else:
-            value = int(value)
-            half = 1 << type.bits - 1
-            text = str((value + half) % (2 * half) - half)
-        return Val(
-            self, type, text if type.lanes == 1 else f"splat ({type.element} {text})", self._root, value
-        )
+        value = float(value) if type.is_float else int(value)
+        return Val(self, type, _literal(value, math.copysign(1, value), type), self._root, value)
 
     def ramp(self, type: Type) -> Val:
         return Val(self, type, f"<{', '.join(f'{type.element} {n}' for n in range(type.lanes))}>", self._root)
@@ -163,15 +175,20 @@ class Builder:
         return Val(self, type, "poison", self._root)
 
     def _unify(self, *operands: Operand, lanes: int = 1) -> list[Val]:
-        values = [x for x in operands if isinstance(x, Val)]
-        type = Type(values[0].type.element, max(lanes, *(x.type.lanes for x in values)))
+        element = ""
+        for x in operands:
+            if isinstance(x, Val):
+                element, lanes = element or x.type.element, x.type.lanes if x.type.lanes > lanes else lanes
+        type = Type(element, lanes)
         return [self.splat(x, type.lanes) if isinstance(x, Val) else self.const(x, type) for x in operands]
 
     # Pure instructions
 
     def pure(self, type: Type, text: str, *operands: Val, fenced: bool = False) -> Val:
-        scopes = [x.scope for x in operands] + [(fenced and self._scope.fence) or self._root]
-        scope = max(scopes, key=lambda scope: scope.depth)
+        scope = (fenced and self._scope.fence) or self._root
+        for x in reversed(operands):
+            if x.scope.depth >= scope.depth:
+                scope = x.scope
         if text not in scope.known:
             scope.known[text] = result = Val(self, type, self._name(), scope)
             scope.lines.append(f"{result.text} = {text}")
@@ -249,12 +266,12 @@ class Builder:
     # Memory
 
     def offset(self, pointer: Val, element: str, count: Int) -> Val:
-        step = self.value(count)
-        return (
-            pointer
-            if step.constant == 0
-            else self.pure(PTR, f"getelementptr {element}, {pointer}, {step}", pointer, step)
-        )
+        if not isinstance(count, Val):
+            text = f"getelementptr {element}, ptr {pointer.text}, i64 {count}"
+            return self.pure(PTR, text, pointer) if count else pointer
+        if count.constant == 0:
+            return pointer
+        return self.pure(PTR, f"getelementptr {element}, ptr {pointer.text}, {count}", pointer, count)
 
     def read_only(self, pointer: Val, type: Type) -> Val:
         """Loads what no earlier instruction of this function has stored."""

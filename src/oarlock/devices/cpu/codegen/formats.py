@@ -6,7 +6,7 @@ since their conversions can become calls into a library that the process does no
 
 from __future__ import annotations
 
-from oarlock.devices.cpu.codegen.builder import Val
+from oarlock.devices.cpu.codegen.builder import Type, Val
 from oarlock.devices.cpu.codegen.functions import bits_of, float_of
 from oarlock.graph import DType
 from oarlock.graph.dtypes import HALVES, bfloat16, bool_, float16, float64, uint8
@@ -72,7 +72,7 @@ def cast(x: Val, source: DType, dtype: DType) -> Val:
         op = from_integer if source.kind != "float" else "fpext" if dtype is float64 else "fptrunc"
         return rounded(b.convert(op, x, element), dtype)
     if source.kind == "float":
-        wide = x.type._replace(element="i64")
+        wide = Type("i64", x.type.lanes)
         x = b.call(f"llvm.fptosi.sat.{wide.suffix}.{x.type.suffix}", wide, x)
     op = "trunc" if x.type.bits > 8 * dtype.itemsize else "zext" if is_unsigned(source) else "sext"
     return b.convert(op, x, element)

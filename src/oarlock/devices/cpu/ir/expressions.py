@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import functools
 import weakref
-from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from oarlock.graph import DType, Size, sizes
+from oarlock.graph import Dim, DType, Size, sizes
 from oarlock.graph.dtypes import bool_, int64
 
 
@@ -32,7 +32,10 @@ class Index(NamedTuple):
     extra: Expr | None = None
 
     def stride(self, axis: int) -> Size:
-        return next((stride for other, stride in self.strides if other == axis), 0)
+        for other, stride in self.strides:
+            if other == axis:
+                return stride
+        return 0
 
     def alike(self, other: Index) -> bool:
         pairs = zip(self.strides, other.strides)
@@ -44,6 +47,7 @@ class Index(NamedTuple):
         )
 
 
+@functools.cache
 def axis(number: int) -> Index:
     return Index(((number, 1),))
 
@@ -52,25 +56,30 @@ def combine(terms: Iterable[tuple[Index, Size]], offset: Size = 0) -> Index:
     """The sum of indices, each times a factor."""
     strides: dict[int, Size] = {}
     extra = None
-    for index, factor in terms:
-        offset = offset + index.offset * factor
-        for number, stride in index.strides:
+    for (own, start, more), factor in terms:
+        offset = offset + start * factor
+        for number, stride in own:
             strides[number] = strides.get(number, 0) + stride * factor
-        if index.extra is not None:
-            scaled = index.extra if sizes.alike(factor, 1) else apply("multiply", index.extra, const(factor))
+        if more is not None:
+            scaled = more if sizes.alike(factor, 1) else apply("multiply", more, const(factor))
             extra = scaled if extra is None else apply("add", extra, scaled)
-    return Index(
-        tuple((n, strides[n]) for n in sorted(strides) if not sizes.alike(strides[n], 0)), offset, extra
-    )
+    moving = [term for term in sorted(strides.items()) if isinstance(term[1], Dim) or term[1]]
+    return Index(tuple(moving), offset, extra)
 
 
 def dense(extents: Sequence[Size], axes: Iterable[int]) -> Index:
     """Row-major over these axes."""
+    return _dense(tuple(extents), tuple(axes))
+
+
+@functools.lru_cache(maxsize=1024)
+def _dense(extents: tuple[Size, ...], axes: tuple[int, ...]) -> Index:
     return combine((axis(number), sizes.product(extents[n + 1 :])) for n, number in enumerate(axes))
 
 
 _NOWHERE = Index()
-_interned: weakref.WeakValueDictionary[Hashable, Expr] = weakref.WeakValueDictionary()
+_NO_AXES = frozenset[int]()
+_interned: dict[Hashable, weakref.ref[Expr]] = {}
 
 
 class Expr:
@@ -88,12 +97,13 @@ class Expr:
                 if b holds pairs, a stands for its element and the next
     """
 
-    __slots__ = ("__weakref__", "args", "axes", "data", "depth", "dtype", "index", "loads", "op")
+    __slots__ = ("__weakref__", "args", "axes", "children", "data", "depth", "dtype", "index", "loads", "op")
     op: str
     dtype: DType
     args: tuple[Expr, ...]
     data: Any
     index: Index
+    children: tuple[Expr, ...]
     axes: frozenset[int]
     loads: tuple[Expr, ...]  # those below it, itself excluded: that would be a reference cycle
     depth: int
@@ -102,19 +112,23 @@ class Expr:
         cls, op: str, dtype: DType, args: tuple[Expr, ...] = (), data: object = None, index: Index = _NOWHERE
     ) -> Expr:
         key = (op, dtype, args, repr(data) if isinstance(data, float) else data, index)  # -0.0 is not 0.0
-        self = _interned.get(key)
-        if self is None:
-            self = _interned[key] = super().__new__(cls)
-            self.op, self.dtype, self.args, self.data, self.index = op, dtype, args, data, index
-            below = self.children
-            self.axes = frozenset(number for number, _ in index.strides).union(*(x.axes for x in below))
-            self.loads = tuple(dict.fromkeys(found for x in below for found in x.reads))
-            self.depth = 1 + max((x.depth for x in below), default=0)
+        known = _interned.get(key)
+        if known is not None and (self := known()) is not None:
+            return self
+        self = object.__new__(cls)
+        self.op, self.dtype, self.args, self.data, self.index = op, dtype, args, data, index
+        self.children = args if index.extra is None else (index.extra,)
+        axes = frozenset([number for number, _ in index.strides]) if index.strides else _NO_AXES
+        loads: tuple[Expr, ...] = ()
+        depth = 0
+        for x in self.children:
+            axes = x.axes if axes <= x.axes else axes | x.axes
+            if reads := x.reads:
+                loads = tuple(dict.fromkeys(loads + reads)) if loads else reads
+            depth = x.depth if x.depth > depth else depth
+        self.axes, self.loads, self.depth = axes, loads, depth + 1
+        _interned[key] = weakref.ref(self, functools.partial(_interned.pop, key))
         return self
-
-    @property
-    def children(self) -> tuple[Expr, ...]:
-        return self.args if self.index.extra is None else (self.index.extra,)
 
     @property
     def reads(self) -> tuple[Expr, ...]:
@@ -159,17 +173,18 @@ def inside(index: Index, size: Size) -> Expr:
     return Expr("inside", bool_, (coord(index), const(size)))
 
 
-def walk(roots: Iterable[Expr], known: Container[Expr] = ()) -> list[Expr]:
-    """Each expression once, after its children. It does not descend into those that are `known`."""
+def walk(roots: Iterable[Expr]) -> list[Expr]:
+    """Each expression once, after its children."""
     done: dict[Expr, None] = {}
-    waiting = list(roots)[::-1]
-    while waiting:
-        missing = [child for child in waiting[-1].children if child not in done and child not in known]
-        if missing:
-            waiting += missing[::-1]
-        else:
-            done[waiting.pop()] = None
+    _visit(roots, done)
     return list(done)
+
+
+def _visit(expressions: Iterable[Expr], done: dict[Expr, None]) -> None:
+    for x in expressions:
+        if x not in done:
+            _visit(x.children, done)
+            done[x] = None
 
 
 class Rewrite:
@@ -178,21 +193,28 @@ class Rewrite:
     def __init__(
         self, axes: Mapping[int, Index], replace: Callable[[Expr], Expr | None] | None = None
     ) -> None:
-        self._axes, self._replace = axes, replace
+        self._axes = {number: index for number, index in axes.items() if index is not axis(number)}
+        self._replace = replace
         self._done: dict[Expr, Expr] = {}
+        self._indices: dict[Index, Index] = {}
 
-    def __call__(self, root: Expr) -> Expr:
-        for x in walk([root], self._done):
-            if x not in self._done:
-                found = self._replace(x) if self._replace else None
-                args = tuple(self._done[arg] for arg in x.args)
-                self._done[x] = found or Expr(x.op, x.dtype, args, x.data, self.index(x.index))
-        return self._done[root]
+    def __call__(self, x: Expr) -> Expr:
+        if self._replace is None and x.axes.isdisjoint(self._axes):
+            return x
+        if (found := self._done.get(x)) is None:
+            found = self._replace and self._replace(x)
+            if found is None:
+                args, index = tuple(map(self, x.args)), self.index(x.index)
+                found = x if args == x.args and index is x.index else Expr(x.op, x.dtype, args, x.data, index)
+            self._done[x] = found
+        return found
 
     def index(self, index: Index) -> Index:
-        if not index.strides and index.extra is None:
+        if index.extra is None and not (index.strides and self._axes):
             return index
-        terms = [(self._axes.get(number) or axis(number), stride) for number, stride in index.strides]
-        if index.extra is not None:
-            terms.append((Index(extra=self._done.get(index.extra) or self(index.extra)), 1))
-        return combine(terms, index.offset)
+        if (found := self._indices.get(index)) is None:
+            terms = [(self._axes.get(number) or axis(number), stride) for number, stride in index.strides]
+            if index.extra is not None:
+                terms.append((Index(extra=self(index.extra)), 1))
+            found = self._indices[index] = combine(terms, index.offset)
+        return found

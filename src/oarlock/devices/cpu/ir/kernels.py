@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import enum
 import functools
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from oarlock.devices.cpu.ir.expressions import Expr, Index, Rewrite, Storage, axis, walk
@@ -14,7 +15,7 @@ from oarlock.graph import Dim, Size, sizes
 FEW_ROWS = 8  # as many as one register tile may have
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Store:
     storage: Storage
     index: Index
@@ -25,7 +26,9 @@ class Store:
 
     def rewritten(self, rewrite: Rewrite) -> Store:
         when = self.when and rewrite(self.when)
-        return replace(self, index=rewrite.index(self.index), value=rewrite(self.value), when=when)
+        return Store(
+            self.storage, rewrite.index(self.index), rewrite(self.value), self.accumulate, self.part, when
+        )
 
 
 class Patch(NamedTuple):
@@ -96,6 +99,10 @@ class Kernel:
         ]
 
     @functools.cached_property
+    def expressions(self) -> list[Expr]:
+        return walk(self.roots)
+
+    @functools.cached_property
     def loads(self) -> list[Expr]:
         return list(dict.fromkeys(found for root in self.roots for found in root.reads))
 
@@ -106,11 +113,11 @@ class Kernel:
     @functools.cached_property
     def operations(self) -> int:
         """Those that are done anew at each point."""
-        return sum(bool(x.axes) for x in walk(self.roots))
+        return len([x for x in self.expressions if x.axes])
 
     @functools.cached_property
     def reductions(self) -> list[Expr]:
-        return [x for x in walk(self.roots) if x.is_reduction]
+        return [x for x in self.expressions if x.is_reduction]
 
     @property
     def condition(self) -> Expr | None:
@@ -129,28 +136,41 @@ class Kernel:
 
     @property
     def indices(self) -> list[Index]:
-        return [store.index for store in self.stores] + [x.index for x in walk(self.roots) if x.index.strides]
+        return [store.index for store in self.stores] + [x.index for x in self.expressions if x.index.strides]
 
     @functools.cached_property
     def storages(self) -> list[Storage]:
         return list(dict.fromkeys([x.data for x in self.loads] + [store.storage for store in self.stores]))
+
+    def changed(self, **fields: Any) -> Kernel:
+        """Like `dataclasses.replace`, but it keeps what has been worked out from the same stores."""
+        kernel, known = object.__new__(Kernel), vars(self)
+        vars(kernel).update(
+            {name: known[name] for name in _FIELDS} if "stores" in fields else known, **fields
+        )
+        return kernel
 
     def rewritten(self, rewrite: Rewrite, **changes: Any) -> Kernel:
         stores, patch = [store.rewritten(rewrite) for store in self.stores], self.patch
         if patch:
             points = [(tuple(map(rewrite.index, at)), when and rewrite(when)) for at, when in patch.points]
             patch = Patch(patch.extents, points)
-        return replace(
-            self, stores=stores, patch=patch, limit=self.limit and rewrite.index(self.limit), **changes
+        return self.changed(
+            stores=stores, patch=patch, limit=self.limit and rewrite.index(self.limit), **changes
         )
 
     def keeping(self, kept: Sequence[int], resized: Mapping[int, Size] | None = None) -> Kernel:
         """The kernel over these axes, renumbered in this order, with the others at 0."""
         old = dict(enumerate(self.extents + self.reduced)) | dict(resized or {})
+        extents = tuple([old[number] for number in kept if number < len(self.extents)])
+        reduced = tuple([old[number] for number in kept[len(extents) :]])
+        if list(kept) == list(old):
+            return self.changed(extents=extents, reduced=reduced)
         moves = dict.fromkeys(old, Index()) | {number: axis(position) for position, number in enumerate(kept)}
-        extents = tuple(old[number] for number in kept if number < len(self.extents))
-        moved = self if list(kept) == list(old) else self.rewritten(Rewrite(moves))
-        return replace(moved, extents=extents, reduced=tuple(old[n] for n in kept[len(extents) :]))
+        return self.rewritten(Rewrite(moves), extents=extents, reduced=reduced)
+
+
+_FIELDS = list(Kernel.__dataclass_fields__)
 
 
 class Signature:
@@ -179,7 +199,7 @@ class Signature:
             + f" vector i{kernel.vector_axis}x{kernel.lanes}{' overlapping' * kernel.overlaps}"
             + f" tasks i{kernel.task_axis}/{kernel.block}"
         ]
-        for x in walk(kernel.roots):
+        for x in kernel.expressions:
             names[x] = f"t{len(names)}"
             parts = [names[arg] for arg in x.args]
             if x.op in ("load", "coord"):
@@ -211,4 +231,4 @@ def product_axes(kernel: Kernel) -> tuple[list[int], list[int]]:
 
 def count(extents: Sequence[Size]) -> int:
     """A typical number of points, for choices that affect speed alone."""
-    return sizes.example(sizes.product(extents))
+    return math.prod(map(sizes.example, extents))

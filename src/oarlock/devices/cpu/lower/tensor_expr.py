@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -31,9 +32,7 @@ class TensorExpr(NamedTuple):
     @property
     def order(self) -> list[int]:
         """The axes, counted from 0, as they are best laid out."""
-        ranked = [n for n, pitch in enumerate(self.pitches) if pitch and self.shape[n] != 1]
-        slowest_first = iter(sorted(ranked, key=lambda n: -self.pitches[n]))
-        return [next(slowest_first) if n in ranked else n for n in range(len(self.shape))]
+        return list(_order(self.shape, self.pitches))
 
     @property
     def is_plain(self) -> bool:
@@ -58,22 +57,39 @@ class TensorExpr(NamedTuple):
         return self.at(*(axis(first + order.index(n)) for n in range(len(self.shape))))
 
 
+@functools.lru_cache(maxsize=1024)
+def _order(shape: Shape, pitches: tuple[int, ...]) -> tuple[int, ...]:
+    ranked = [n for n, pitch in enumerate(pitches) if pitch and shape[n] != 1]
+    slowest_first = iter(sorted(ranked, key=lambda n: -pitches[n]))
+    return tuple([next(slowest_first) if n in ranked else n for n in range(len(shape))])
+
+
 def own_axes(shape: Shape) -> list[Index]:
     return [Index() if size == 1 else axis(number) for number, size in enumerate(shape, -len(shape))]
 
 
-def plain(shape: Shape, expr: Expr) -> TensorExpr:
-    return TensorExpr(
-        shape, expr, tuple(abs(sizes.example(expr.index.stride(n))) for n in range(-len(shape), 0))
-    )
+def _pitches(shape: Shape, index: Index) -> tuple[int, ...]:
+    return tuple([abs(sizes.example(index.stride(n))) for n in range(-len(shape), 0)])
+
+
+@functools.lru_cache(maxsize=1024)
+def _placed(shape: Shape, order: tuple[int, ...]) -> tuple[Index, tuple[int, ...]]:
+    index = combine(zip(own_axes(shape), strides_of(shape, order)))
+    return index, _pitches(shape, index)
 
 
 def laid_out(storage: Storage, shape: Shape, order: Sequence[int]) -> TensorExpr:
-    return plain(shape, load(storage, combine(zip(own_axes(shape), strides_of(shape, order)))))
+    index, pitches = _placed(shape, tuple(order))
+    return TensorExpr(shape, load(storage, index), pitches)
 
 
 def layout_of(tensor: TensorExpr) -> Layout:
-    order = [n for n in tensor.order if tensor.shape[n] != 1]
+    return _layout(tensor.shape, tensor.pitches)
+
+
+@functools.lru_cache(maxsize=1024)
+def _layout(shape: Shape, pitches: tuple[int, ...]) -> Layout:
+    order = [n for n in _order(shape, pitches) if shape[n] != 1]
     return None if order == sorted(order) else tuple(order)
 
 
@@ -82,7 +98,7 @@ def fills_storage(tensor: TensorExpr, order: Sequence[int]) -> bool:
     x = tensor.expr
     if x.op != "load" or x.data.number or not sizes.alike(x.data.size, sizes.product(tensor.shape)):
         return False
-    return x.index.alike(laid_out(x.data, tensor.shape, order).expr.index)
+    return x.index.alike(_placed(tensor.shape, tuple(order))[0])
 
 
 def restrided(tensor: TensorExpr, shape: Shape) -> TensorExpr | None:
@@ -107,7 +123,7 @@ def restrided(tensor: TensorExpr, shape: Shape) -> TensorExpr | None:
         terms.append((index, unit * taken))
         taken = taken * size
     index = combine(terms, x.index.offset)._replace(extra=x.index.extra)
-    return plain(shape, Expr(x.op, x.dtype, data=x.data, index=index))
+    return TensorExpr(shape, Expr(x.op, x.dtype, data=x.data, index=index), _pitches(shape, index))
 
 
 class KernelBuilder:

@@ -70,15 +70,15 @@ def _merged(group: Kernel, kernel: Kernel) -> Kernel | None:
         return None
     if group.tile is not None and any(read.data.donated for read in kernel.loads):
         return None  # an optimizer's many streams are better read in order than tile by tile
-    if group.patch and not (follows and len(walk(kernel.roots)) <= _LARGEST_IN_PATCH):
+    if group.patch and not (follows and len(kernel.expressions) <= _LARGEST_IN_PATCH):
         return None
     stores = [_forwarded(group, x) for x in (_in_patch(store, group.patch) if group.patch else [store])]
     added = [x for x in stores if x is not None and x.value.depth <= _DEEPEST]
     if len(added) < len(stores):
         return None
     names = dict.fromkeys([*group.name.split(" + "), kernel.name])
-    merged = replace(group, name=" + ".join(names), stores=[*group.stores, *added])
-    small = len(walk(merged.roots)) <= (_LARGEST_WITH_PATCH if group.patch else _LARGEST)
+    merged = group.changed(name=" + ".join(names), stores=[*group.stores, *added])
+    small = len(merged.expressions) <= (_LARGEST_WITH_PATCH if group.patch else _LARGEST)
     return merged if small and len({read.data for read in merged.loads}) <= _MOST_STORAGES else None
 
 
@@ -155,9 +155,10 @@ def _without_dead_stores(kernels: Sequence[Kernel], kept: Collection[Storage]) -
     result = []
     for kernel in reversed(kernels):
         needed.update(kernel.loop.carried if kernel.loop else ())
-        kernel = replace(kernel, stores=[store for store in kernel.stores if store.storage in needed])
+        if not kernel.written <= needed:
+            kernel = kernel.changed(stores=[store for store in kernel.stores if store.storage in needed])
         if kernel.stores:
             needed.update(read.data for read in kernel.loads)
             kernel.patch = None
-            result.append(kernel if kernel.reductions else replace(kernel, reduced=(), tile=None))
+            result.append(kernel if kernel.reductions else kernel.changed(reduced=(), tile=None))
     return result[::-1]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
 from oarlock.devices.cpu.ir.expressions import Expr, Index
 from oarlock.devices.cpu.ir.kernels import Kernel, Reading, Tile, count, product_axes
@@ -131,7 +130,7 @@ def _nest_tasks(kernel: Kernel, target: Target) -> Kernel:
         task_axis -= 1
     block = -(-_TASK_POINTS // points)
     if kernel.serial and (apart := _axes_apart(kernel)) > 0:
-        kernel = replace(kernel, serial=False)
+        kernel = kernel.changed(serial=False)
         task_axis, block = (task_axis, block) if task_axis < apart else (apart - 1, 1)
     if kernel.condition and rank:  # few tasks, since most only find that there is nothing to do
         task_axis, block = max(kernel.condition.axes, default=min(task_axis, 1)), 1
@@ -140,7 +139,7 @@ def _nest_tasks(kernel: Kernel, target: Target) -> Kernel:
     tasks: Size = 1
     if rank:
         tasks = sizes.product(kernel.extents[:task_axis]) * sizes.ceil_div(kernel.extents[task_axis], block)
-    return replace(kernel, vector_axis=vector, lanes=lanes, task_axis=task_axis, block=block, tasks=tasks)
+    return kernel.changed(vector_axis=vector, lanes=lanes, task_axis=task_axis, block=block, tasks=tasks)
 
 
 def _axes_apart(kernel: Kernel) -> int:
@@ -194,9 +193,9 @@ def _tile_tasks(kernel: Kernel, tile: Tile, target: Target) -> Kernel:
         most = min(most, _PANEL_BYTES // (count(kernel.reduced) * unit * kernel.reductions[0].dtype.itemsize))
     block = even_share(panels, most) * unit
     # Blocks start at multiples of the unit, so the vectors of the stores must divide that.
-    lanes = math.gcd(target.lanes * _unrolling(replace(kernel, reduced=())), unit)
+    lanes = math.gcd(target.lanes * _unrolling(kernel.changed(reduced=())), unit)
     tasks = strips * sizes.ceil_div(kernel.extents[column], block)
-    return replace(
-        kernel, tile=tile, clamped=clamped, vector_axis=column, lanes=lanes, task_axis=column, block=block,
+    return kernel.changed(
+        tile=tile, clamped=clamped, vector_axis=column, lanes=lanes, task_axis=column, block=block,
         tasks=tasks,
     )  # fmt: skip

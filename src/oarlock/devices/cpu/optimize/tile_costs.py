@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from oarlock.devices.cpu.ir.expressions import Storage
@@ -43,15 +44,20 @@ def _work(kernel: Kernel) -> int:
     return count(kernel.extents + kernel.reduced) * (1 if kernel.tile else kernel.operations)
 
 
-def _slowdown(kernel: Kernel, depth: int, units: int, target: Target) -> float:
-    """A product's time for a row in a cache tile, over that without one: ragged register tiles cost more."""
+def _slowdowns(kernel: Kernel, depth: int, options: Iterable[int], target: Target) -> list[float]:
+    """A product's time for a row in a cache tile of so many units, over that without one.
+
+    Ragged register tiles cost more.
+    """
     if kernel.tile is None:
-        return 1
+        return [1 for _ in options]
     axes, dtype = product_axes(kernel)[1], kernel.reductions[0].dtype
-    rows = count([kernel.extents[n] for n in axes if n >= depth]) * (units if depth - 1 in axes else 1)
-    both = rows, count([kernel.extents[n] for n in axes])
-    tiled, whole = (reductions.cycles_a_row(target, dtype, n, kernel.tile.columns) for n in both)
-    return tiled / whole
+    cycles = functools.partial(reductions.cycles_a_row, target, dtype, width=kernel.tile.columns)
+    rows, whole = (
+        count([kernel.extents[n] for n in axes if n >= depth]),
+        cycles(count([kernel.extents[n] for n in axes])),
+    )
+    return [cycles(rows * (units if depth - 1 in axes else 1)) / whole for units in options]
 
 
 def best(
@@ -69,9 +75,9 @@ def best(
         widest = max(widest, sum(_bytes(x) for x in kernel.storages if reads.get(x, True)))
         made |= kernel.written
         saved = (reread + 2 * sum(map(_bytes, private(members[:number], touches)))) * _BYTE
-        whole += _work(kernel)
-        for units in spent:
-            spent[units] += _work(kernel) * _slowdown(kernel, depth, units, target)
+        whole += (work := _work(kernel))
+        for units, slowdown in zip(spent, _slowdowns(kernel, depth, spent, target)):
+            spent[units] += work * slowdown
             tiles, share = outer * -(-length // units), units / (outer * length)
             rounds = math.ceil(tiles / threads) + _STRAGGLING * (threads > 1)
             fitting = max(min(_CACHED_BYTES / (widest * share), 1), 0.3)

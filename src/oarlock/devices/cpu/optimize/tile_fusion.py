@@ -31,6 +31,8 @@ from oarlock.graph.dtypes import int64
 
 _LOOKAHEAD = 32
 
+_Needs = dict[Kernel, set[Kernel]]
+
 
 def fuse_tiles(
     kernels: Sequence[Kernel], kept: Collection[Storage], target: Target, threads: int
@@ -41,20 +43,22 @@ def fuse_tiles(
     free = {kernel for kernel in kernels if _is_free(kernel, rewritten)}
     waiting, done = list(kernels), list[Kernel]()
     while waiting:
-        options = []
-        for depth in range(1, len(waiting[0].extents) + 1):
-            members, needs = _chain(waiting[:_LOOKAHEAD], depth, free)
+        options, first = [], waiting[0]
+        depths = range(1, len(first.extents) + 1 - bool(first.tile)) if first in free else ()
+        direct, needs = _dependences(waiting[:_LOOKAHEAD] if depths else ())
+        for depth in depths:
+            members = _chain(direct, needs, depth, free)
             if len(members) > 1:
                 choice = tile_costs.best(members, depth, touches, target, threads)
-                options.append((choice, depth, members[: choice.members], needs))
+                options.append((choice, depth, members[: choice.members]))
         if not any(choice.gain > 0 for choice, *_ in options):
             done.append(waiting.pop(0))
             continue
-        choice, depth, members, needs = max(options, key=lambda x: x[0].gain)
+        choice, depth, members = max(options, key=lambda x: x[0].gain)
         before = {need for member in members for need in needs[member]}.difference(members)
         done += [kernel for kernel in waiting[:_LOOKAHEAD] if kernel in before]
         done += _in_cache_tiles(members, depth, choice.units, touches, target, threads)
-        waiting = [kernel for kernel in waiting if kernel not in before and kernel not in members]
+        waiting[:_LOOKAHEAD] = [x for x in waiting[:_LOOKAHEAD] if x not in before and x not in members]
     return done
 
 
@@ -68,37 +72,47 @@ def _is_free(kernel: Kernel, rewritten: set[Storage]) -> bool:
     return plain and rewritten.isdisjoint(written) and not (in_place and not kernel.reduced)
 
 
-def _chain(
-    kernels: Sequence[Kernel], depth: int, free: set[Kernel]
-) -> tuple[list[Kernel], dict[Kernel, set[Kernel]]]:
-    """The chain that starts at the first kernel; and for each kernel, those that must come before it."""
-    units = kernels[0].extents[:depth]
-    members: list[Kernel] = []
-    needs: dict[Kernel, set[Kernel]] = {}
+def _dependences(kernels: Sequence[Kernel]) -> tuple[_Needs, _Needs]:
+    """For each kernel up to the first loop: those that write what it touches, and all that it waits for."""
+    direct: _Needs = {}
+    needs: _Needs = {}
+    writers: dict[Storage, list[Kernel]] = {}
+    for kernel in kernels:
+        if kernel.loop:
+            break
+        direct[kernel] = own = {other for x in kernel.storages if x in writers for other in writers[x]}
+        needs[kernel] = own.union(*[needs[other] for other in own])
+        for storage in kernel.written:
+            writers.setdefault(storage, []).append(kernel)
+    return direct, needs
+
+
+def _chain(direct: _Needs, needs: _Needs, depth: int, free: set[Kernel]) -> list[Kernel]:
+    """The chain that starts at the first kernel."""
+    kernels = list(needs)
+    members, units = kernels[:1], kernels[0].extents[:depth]
     barred: set[Kernel] = set()  # these wait for the chain
 
     def fits(kernel: Kernel) -> bool:
         rank = len(kernel.extents) - bool(kernel.tile)
         return kernel in free and rank >= depth and all(map(sizes.alike, kernel.extents, units))
 
-    for kernel in kernels:
-        if kernel.loop or not (members or fits(kernel)):
-            break
-        direct = {other for other in needs if not other.written.isdisjoint(kernel.storages)}
-        needs[kernel] = direct.union(*(needs[other] for other in direct))
-        if members and needs[kernel].isdisjoint(members):
+    for number, kernel in enumerate(kernels):
+        if needs[kernel].isdisjoint(members):
             continue
         if (
-            fits(kernel)
-            and barred.isdisjoint(needs[kernel])
-            and all(_feeds(x, kernel, depth) for x in direct if x in members)
+            barred.isdisjoint(needs[kernel])
+            and fits(kernel)
+            and all(_feeds(x, kernel, depth) for x in members if x in direct[kernel])
         ):
-            alone = (x for x in needs if x in direct and sum(x in found for found in needs.values()) == 1)
-            members += [x for x in alone if x not in members and fits(x) and _feeds(x, kernel, depth)]
+            earlier = kernels[:number]
+            others = (x for x in earlier if x in direct[kernel] and x not in members)
+            alone = (x for x in others if not any(x in needs[y] for y in earlier))
+            members += [x for x in alone if fits(x) and _feeds(x, kernel, depth)]
             members.append(kernel)
         else:
             barred.add(kernel)
-    return members, needs
+    return members
 
 
 def _feeds(writer: Kernel, reader: Kernel, depth: int) -> bool:
@@ -172,7 +186,7 @@ def _in_cache_tiles(
             for old, new in zip(kernel.stores, moved.stores)
         ]
         axes = range(depth - (not sizes.alike(units, 1)), len(kernel.extents + kernel.reduced))
-        kernel = replace(moved, stores=stores).keeping(axes, {depth - 1: units})
+        kernel = moved.changed(stores=stores).keeping(axes, {depth - 1: units})
         if kernel.tile:
             rows = sizes.product(kernel.extents[n] for n in product_axes(kernel)[1])
             kernel.tile = choose_tile(target, kernel.reductions[0].dtype, rows, 1, kernel.tile.columns)

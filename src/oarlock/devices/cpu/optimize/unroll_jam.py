@@ -18,7 +18,6 @@ from oarlock.devices.cpu.ir.expressions import (
     const,
     coord,
     load,
-    walk,
 )
 from oarlock.devices.cpu.ir.kernels import Kernel, count
 from oarlock.devices.cpu.ir.target import Target
@@ -68,7 +67,7 @@ def _jam(kernel: Kernel, number: int, points: int, quads: frozenset[Expr] = froz
 
     stores = [replace(x.rewritten(move), part=True) for move in map(at, range(points)) for x in kernel.stores]
     extents = (*kernel.extents[:number], sizes.ceil_div(length, points), *kernel.extents[number + 1 :])
-    return replace(kernel, extents=extents, stores=stores)
+    return kernel.changed(extents=extents, stores=stores)
 
 
 def _transposing(kernel: Kernel, vector: int) -> Kernel | None:
@@ -92,7 +91,7 @@ def _transposing(kernel: Kernel, vector: int) -> Kernel | None:
 
 def _is_irregular(kernel: Kernel, read: Expr, number: int) -> bool:
     """Whether the neighbours along that axis may not exist, or lie elsewhere."""
-    guards = (x.args[0] for x in walk(kernel.roots) if x.op == "guard" and read in x.loads)
+    guards = (x.args[0] for x in kernel.expressions if x.op == "guard" and read in x.loads)
     return any(number in x.axes for x in (*guards, *read.children))
 
 
