@@ -87,6 +87,7 @@ class _Fusion:
         self._kernels: list[Kernel] = []
         self._needs: list[set[int]] = []
         self._ancestors: list[int] = []  # bit sets
+        self._awaited: set[int] = set()
         self._writers: dict[Storage, list[int]] = defaultdict(list)
         self._readers: dict[Storage, list[int]] = defaultdict(list)
 
@@ -108,6 +109,7 @@ class _Fusion:
             self._ancestors.append(0)
         needs.discard(number)
         self._needs[number] |= needs
+        self._awaited |= needs
         self._inherit(number, ancestors | sum(1 << need for need in needs))
         self._writers[kernel.stores[0].storage].append(number)
         for storage in dict.fromkeys(read.data for read in kernel.loads):
@@ -125,7 +127,7 @@ class _Fusion:
     def _inherit(self, number: int, ancestors: int) -> None:
         gained = ancestors & ~self._ancestors[number]
         self._ancestors[number] |= gained
-        if gained and len(self._kernels[number].stores) > 1:  # a new kernel has no dependents yet
+        if gained and number in self._awaited:
             for other, known in enumerate(self._ancestors):
                 if known >> number & 1:
                     self._ancestors[other] |= gained
