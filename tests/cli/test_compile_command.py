@@ -13,6 +13,7 @@ from oarlock.cli.app import app
 SERVER = """
     import sys
     import numpy as np
+    import oarlock
     from oarlock.devices.cpu.native import jit
 
     made, object_code = [], jit.object_code
@@ -20,11 +21,13 @@ SERVER = """
     from paddle import inference
 
     predictor = inference.create_predictor(inference.Config("model.json", "model.pdiparams"))
-    for batch in sys.argv[1:]:
-        predictor.get_input_handle("x").copy_from_cpu(np.full((int(batch), 4), 0.5, "float32"))
-        predictor.run()
+    with oarlock.observe() as seen:
+        for batch in sys.argv[1:]:
+            predictor.get_input_handle("x").copy_from_cpu(np.full((int(batch), 4), 0.5, "float32"))
+            predictor.run()
     scores = predictor.get_output_handle(predictor.get_output_names()[0]).copy_to_cpu()
-    print(len(made), "oarlock.devices.cpu.compiler" in sys.modules, scores[0, 0])
+    tiers = {tier for tier, _ in seen.tiers}
+    print(len(made), "oarlock.devices.cpu.compiler" in sys.modules, scores[0, 0], *tiers)
 """
 
 
@@ -41,11 +44,11 @@ def score(tmp_path, monkeypatch):
 
 def test_a_server_starts_on_compiled_code(score, oarlock_command, tmp_path):
     def serve(folder, *batches):
-        settings = {"OARLOCK_CACHE_DIR": folder, "OARLOCK_NUM_THREADS": "3"}
+        settings = {"OARLOCK_CACHE_DIR": folder, "OARLOCK_NUM_THREADS": "3", "OARLOCK_COMPILE": "auto"}
         served = oarlock_command("run", "server.py", *batches, files={"server.py": SERVER}, **settings)
-        kernels, planned, found = served.stdout.split()
+        kernels, planned, found, *tiers = served.stdout.split()
         np.testing.assert_allclose(float(found), score, rtol=1e-4)
-        return int(kernels), planned
+        return int(kernels), planned, tiers
 
     done = oarlock_command("compile", "model", "--cache-dir", "image/cache", "--threads", 3)
     assert done.returncode == 0, done.stderr
@@ -55,9 +58,9 @@ def test_a_server_starts_on_compiled_code(score, oarlock_command, tmp_path):
         assert {stat.S_IMODE(path.stat().st_mode) for path in folder.iterdir()} == {0o644}
         assert stat.S_IMODE(folder.stat().st_mode) == 0o755
     folder.chmod(0o555)
-    assert serve("image/cache", 4, 1) == (0, "False")
+    assert serve("image/cache", 4, 1) == (0, "False", ["compiled"])
     folder.chmod(0o755)
-    assert serve("empty", 1)[0] > 0
+    assert serve("empty", 1) == (0, "False", ["direct"])
 
 
 def test_sizes_that_the_model_cannot_run_on_fail(score, oarlock_command):

@@ -6,7 +6,7 @@ import pytest
 import oarlock
 from oarlock import paddle
 from oarlock.graph import SizeScope, sizes
-from oarlock.runtime.execute import compilation
+from oarlock.runtime.execute import families
 
 pytestmark = pytest.mark.usefixtures("always_compile")
 
@@ -39,7 +39,7 @@ def test_branches_whose_sizes_meet_by_chance_may_part_again():
 
 
 def test_sizes_that_have_parted_never_share_a_symbol_again(monkeypatch):
-    monkeypatch.setattr(compilation, "_VARIANTS", 1)
+    monkeypatch.setattr(families, "_VARIANTS", 1)
     with oarlock.observe() as seen:
         for shape in [(3, 4), (5, 5), (70, 70), (70, 40000), (70, 70), (80, 60)]:
             found = paddle.to_tensor(np.ones(shape, "float32")).sum(1).numpy()

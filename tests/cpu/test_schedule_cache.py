@@ -23,7 +23,7 @@ def compiled(tmp_path, monkeypatch):
     real, device, calls = compiler.compile_graph, Cpu(), []
     monkeypatch.setattr(compiler, "compile_graph", lambda *given: calls.append(1) or real(*given))
 
-    def run(rows, shift=0.5, layout=None):
+    def run(rows, shift=0.5, layout=None, near=False):
         def network(x, weight):
             for _ in range(3):
                 x = elementwise.tanh(linear.dot(x, weight) + shift)
@@ -32,7 +32,8 @@ def compiled(tmp_path, monkeypatch):
         scope, random = SizeScope(), np.random.default_rng(0)
         graph = build(network, [TensorType(float32, (n, 20)) for n in (scope.symbol(rows), 20)])
         calls.clear()
-        program = device.compile(graph, [InputInfo(), InputInfo(layout)], scope)
+        given = graph, [InputInfo(), InputInfo(layout)], scope
+        program = (near and device.recall(*given)) or device.compile(*given)
         x, weight = (random.normal(0, 0.3, (n, 20)).astype("float32") for n in (rows, 20))
         (found,) = program.bind([rows])([device.write(x), device.write(weight.T if layout else weight)], [])
         for _ in range(3):
@@ -44,8 +45,23 @@ def compiled(tmp_path, monkeypatch):
 
 
 def test_a_schedule_serves_nearby_sizes_that_pass_its_guards(compiled):
-    assert [compiled(rows) for rows in (100, 100, 130, 1000, 90)] == [True, False, False, True, False]
-    assert [compiled(rows) for rows in (2, 3, 1, 1)] == [True, False, True, False]  # one row has no loop
+    assert [compiled(rows, near=True) for rows in (100, 100, 130, 1000, 90)] == [
+        True,
+        False,
+        False,
+        True,
+        False,
+    ]
+    assert [compiled(rows, near=True) for rows in (2, 3, 1, 1)] == [
+        True,
+        False,
+        True,
+        False,
+    ]  # one row has no loop
+
+
+def test_what_must_repeat_takes_only_a_schedule_for_its_own_sizes(compiled):
+    assert [compiled(rows) for rows in (100, 130, 100, 130)] == [True, True, False, False]
 
 
 def test_another_constant_or_layout_is_another_graph(compiled):

@@ -6,7 +6,6 @@ import pytest
 import oarlock
 from oarlock import paddle
 from oarlock.devices.cpu.lower import settling
-from oarlock.runtime.lazy import recording
 
 pytestmark = pytest.mark.usefixtures("always_compile")
 nn = paddle.nn
@@ -32,10 +31,10 @@ def test_the_second_step_compiles_nothing(optimizer_name):
     assert train(optimizer_name)[0] == []
 
 
-def test_rearranging_changes_no_weight(monkeypatch):
+def test_rearranging_changes_no_weight(monkeypatch, set_tiers):
     with monkeypatch.context() as patch:
         patch.setattr(settling, "settled_layouts", lambda graph, infos: {})
         _, expected = train("Momentum")
-    monkeypatch.setattr(recording, "_plans", type(recording._plans)(8))
+    set_tiers("always")
     for found, wanted in zip(train("Momentum")[1], expected, strict=True):
         np.testing.assert_allclose(found, wanted, atol=1e-6)

@@ -1,4 +1,4 @@
-"""A loader's tensor work stays out of the training step's plan, and is compiled only if that pays."""
+"""A loader's tensor work stays out of the training step's plan."""
 
 import random
 
@@ -8,17 +8,13 @@ import pytest
 import oarlock
 from oarlock import paddle
 from oarlock.paddle.vision import transforms as T
-from oarlock.runtime.execute import plans
-from oarlock.runtime.execute.bounded import BoundedCache
-from oarlock.runtime.lazy import recording
 
-IMAGES = np.random.default_rng(0).integers(0, 256, (24, 8, 8, 3), "uint8")
+IMAGES = np.random.default_rng(0).integers(0, 256, (12, 8, 8, 3), "uint8")
 
 
 @pytest.fixture(autouse=True)
-def default_compile(always_compile, monkeypatch):
-    monkeypatch.setattr(plans, "always_compile", False)
-    monkeypatch.setattr(recording, "_patient_plans", BoundedCache(256))
+def default_compile(set_tiers):
+    set_tiers("auto")
 
 
 class Indexed(paddle.io.Dataset):
@@ -48,7 +44,8 @@ def seed():
 
 @pytest.mark.parametrize("kind", [Indexed, Streamed])
 @pytest.mark.parametrize("transform", [T.RandomHorizontalFlip(), T.RandomErasing(), T.RandomResizedCrop(8)])
-def test_random_transforms_compile_nothing_and_leave_the_step_one_plan(kind, transform):
+def test_random_transforms_leave_the_step_one_plan(kind, transform, set_tiers):
+    set_tiers("always")
     prepare, layer, batches = T.Compose([T.ToTensor(), transform]), paddle.nn.Linear(8, 2), []
     layer.weight.numpy(), layer.bias.numpy()
     seed()
@@ -56,24 +53,17 @@ def test_random_transforms_compile_nothing_and_leave_the_step_one_plan(kind, tra
         for x in paddle.io.DataLoader(kind(prepare), batch_size=4):
             layer(x).mean().item()
             batches.append(x.numpy())
-    assert len(seen.compilations) == 1
+    assert sum("= linear(" in x.recorded for x in seen.compilations) == 1
     seed()
     expected = [prepare(image).numpy() for image in IMAGES]
     np.testing.assert_allclose(np.concatenate(batches), expected, atol=1e-5)
 
 
-def test_a_transform_that_keeps_coming_is_compiled_once(monkeypatch):
-    monkeypatch.setattr(plans, "_COMPILATION", 0)
-    loader = paddle.io.DataLoader(Indexed(lambda image: paddle.to_tensor(image[0, 0] / 2) + 1), batch_size=8)
-    with oarlock.observe() as seen:
-        found = [x.numpy() for x in loader]
-    assert len(seen.compilations) == 1
-    np.testing.assert_array_equal(np.concatenate(found), IMAGES[:, 0, 0] / 2 + 1)
-
-
 def test_fetching_does_not_run_the_work_of_the_step():
-    x = paddle.to_tensor([1.0, 2.0]).exp()
+    x = paddle.to_tensor(np.ones(1 << 16, "float32")).exp()
     with oarlock.observe() as seen:
         next(iter(paddle.io.DataLoader(Indexed(T.ToTensor()), batch_size=2)))
-    assert seen.kernels and not any("exp" in name.split(": ")[1].split(", ") for name in seen.kernels)
-    np.testing.assert_allclose(x.numpy(), np.exp([1, 2]), rtol=1e-6)
+    assert seen.kernels and "exp (direct)" not in seen.kernels
+    with oarlock.observe() as seen:
+        np.testing.assert_allclose(x.numpy(), np.e, rtol=1e-6)
+    assert "exp (direct)" in seen.kernels

@@ -40,7 +40,7 @@ def expected(saved, x):
     return saved[0](paddle.to_tensor(x)).numpy()
 
 
-def test_handles_serve_at_every_size_after_one_compilation(saved, predictor):
+def test_handles_serve_at_every_size_after_one_compilation(saved, predictor, always_compile):
     given, result = predictor.get_input_handle("image"), predictor.get_output_handle("fetch_name_0")
     assert (given.shape(), given.type()) == ([-1, 3, -1, -1], inference.DataType.FLOAT32)
     inputs, found = [image(2, 16, 20), image(3, 31, 9), image(5, 12, 12), image(2, 40, 57)], []

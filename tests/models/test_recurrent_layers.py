@@ -56,7 +56,7 @@ def test_a_recognizer_learns_and_compiles_only_at_first():
     assert later[-1] < first[0] / 10
 
 
-def test_a_standard_layer_is_one_plan_for_all_lengths():
+def test_a_standard_layer_is_one_plan_for_all_lengths(always_compile):
     layer = nn.LSTM(1, 2)
     for length in 20, 31, 45:
         with oarlock.observe() as seen:
@@ -69,7 +69,7 @@ def test_a_standard_layer_is_one_plan_for_all_lengths():
     )
 
 
-def test_a_longer_sequence_compiles_no_steps_of_any_cell_again():
+def test_a_longer_sequence_compiles_no_steps_of_any_cell_again(always_compile):
     layer = nn.RNN(nn.SimpleRNNCell(1, 2))
     for length in 32, 48:
         with oarlock.observe() as seen:

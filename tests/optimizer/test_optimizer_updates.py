@@ -209,7 +209,7 @@ def test_a_leaf_that_is_a_view_is_updated():
     assert_array_equal(train(SGD(1.0, [x]), x, [np.eye(2)] * 2), -2 * np.eye(2))
 
 
-def test_later_steps_compile_nothing_and_keep_no_old_values():
+def test_later_steps_compile_nothing_and_keep_no_old_values(each_tier):
     x, schedule = parameter(np.ones(29)), lr.ExponentialDecay(0.1, 0.9)
     optimizer = AdamW(schedule, parameters=[x], grad_clip=ClipGradByGlobalNorm(1.0))
     train(optimizer, x, np.ones((2, 29)))

@@ -102,7 +102,7 @@ def test_a_later_run_dispatches_no_operator(runner, saved, dispatched):
     assert dispatched == []
 
 
-def test_the_segments_around_a_host_operator_serve_every_size(saved):
+def test_the_segments_around_a_host_operator_serve_every_size(saved, each_tier):
     run = predictor(*saved)
     run(X)
     batches = [np.ones((rows, 4), "float32") for rows in (3, 17)]

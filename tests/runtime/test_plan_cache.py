@@ -7,7 +7,6 @@ import pytest
 
 import oarlock
 from oarlock import paddle
-from oarlock.runtime.execute import plans
 from oarlock.runtime.execute.bounded import BoundedCache
 from oarlock.runtime.lazy import pending
 
@@ -36,8 +35,7 @@ def test_numbers_slice_starts_and_random_keys_are_operands():
 
 @pytest.mark.parametrize("read_first", [False, True])
 @pytest.mark.parametrize("optimizer_name", ["SGD", "Momentum", "AdamW"])
-def test_training_compiles_nothing_from_the_third_step(monkeypatch, optimizer_name, read_first):
-    monkeypatch.setattr(plans, "always_compile", False)
+def test_training_compiles_nothing_from_the_third_step(optimizer_name, read_first):
     paddle.seed(0)
     model = nn.Sequential(
         nn.Conv2D(6, 8, 3, padding=1),
@@ -67,7 +65,7 @@ def test_training_compiles_nothing_from_the_third_step(monkeypatch, optimizer_na
         assert np.isfinite([step(number) for number in range(2, 7)]).all()
     assert first.compilations
     assert reasons(later) == []
-    assert not [name for name in later.kernels if name.startswith("NumPy")]
+    assert {tier for tier, _ in later.tiers} == {"compiled"}
 
 
 def test_a_size_that_changes_becomes_symbolic():
@@ -124,17 +122,6 @@ def test_an_observation_shows_graphs_kernels_and_times():
     assert "reduce(" in compilation.kernels
     assert all(time.calls == 1 and time.seconds > 0 for time in seen.kernels.values())
     assert re.search(r" 1  max .*\[\d+, 60\] in \d cache tiles", str(seen))
-
-
-def test_small_work_is_compiled_only_when_it_repeats(monkeypatch):
-    monkeypatch.setattr(plans, "always_compile", False)
-    x = paddle.to_tensor(normal(3))
-    counts = []
-    for _ in range(3):
-        with oarlock.observe() as seen:
-            np.testing.assert_allclose(x.tanh().numpy(), np.tanh(x.numpy()), rtol=1e-6)
-        counts.append(len(seen.compilations))
-    assert counts == [0, 1, 0]
 
 
 def test_a_result_that_is_dropped_is_never_computed():

@@ -73,7 +73,7 @@ def test_training_gives_what_eager_mode_does(executor, make_optimizer):
         np.testing.assert_allclose(found, model(paddle.to_tensor(batch(3)["x"])).numpy(), 1e-3, 1e-5)
 
 
-def test_a_scheduled_training_loop_stops_compiling(executor):
+def test_a_scheduled_training_loop_stops_compiling(executor, always_compile):
     schedule = paddle.optimizer.lr.ExponentialDecay(1.0, 0.5)
     weight = static.create_parameter([1], "float32", default_initializer=nn.initializer.Constant(0))
     paddle.optimizer.SGD(schedule).minimize((weight * static.data("x", [None])).sum())

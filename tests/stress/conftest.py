@@ -15,6 +15,7 @@ def start_program(tmp_path):
 
     def start(name, *arguments, **variables):
         command = [sys.executable, "-X", "faulthandler", PROGRAMS / f"{name}.py", *map(str, arguments)]
+        variables = {"OARLOCK_COMPILE": "always"} | variables  # or few would run long enough to be compiled
         environment = os.environ | {name: str(value) for name, value in variables.items()}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         started.append(process := subprocess.Popen(command, cwd=tmp_path, env=environment, **pipes))

@@ -13,7 +13,7 @@ from oarlock import paddle
 from oarlock.devices.cpu.run import executable, threads
 
 pytestmark = [
-    pytest.mark.usefixtures("always_compile"),
+    pytest.mark.usefixtures("each_tier"),
     pytest.mark.filterwarnings("ignore:Exception ignored in.*generator"),  # Python drops what a close raises
 ]
 
@@ -52,17 +52,35 @@ def test_recording_survives_an_interrupt_at_every_moment():
 def test_a_step_is_taken_whole_wherever_its_run_is_interrupted(device):
     if device == "xla":
         pytest.importorskip("jax")
+    size = 9000  # too many to be worked on at the call
     with paddle.device_guard(device):
-        count, total = paddle.zeros([4]), paddle.zeros([4])
+        count, total = paddle.zeros([size]), paddle.zeros([size])
         for steps in itertools.count(1):
-            count.add_(paddle.ones([4]))
+            count.add_(paddle.ones([size]))
             total.add_(count)
             doubled = total * 2
             outcome = interrupted(paddle.device.synchronize, steps - 4)  # the first ones compile
-            assert doubled.tolist() == [steps * (steps + 1)] * 4
-            assert count.tolist() == [steps] * 4 and (total * 2).tolist() == doubled.tolist()
+            assert doubled.tolist() == [steps * (steps + 1)] * size
+            assert count.tolist() == [steps] * size and (total * 2).tolist() == doubled.tolist()
             if not outcome:
                 break
+    assert steps > 30
+
+
+def test_large_writes_and_updates_are_whole_wherever_their_run_is_interrupted():
+    table, weight = (
+        paddle.zeros([100, 100]),
+        paddle.nn.Linear(300, 300, paddle.nn.initializer.Constant(0)).weight,
+    )
+    optimizer = paddle.optimizer.SGD(1.0, [weight])
+    weight.grad = -paddle.ones_like(weight)
+    for steps in itertools.count(1):
+        table[7] += 1.0
+        optimizer._record(optimizer._groups[0], [(weight, weight.grad)])
+        outcome = interrupted(paddle.device.synchronize, steps - 4)
+        assert table.numpy()[7, 3] == weight.numpy().min() == weight.numpy().max() == steps
+        if not outcome:
+            break
     assert steps > 30
 
 
@@ -86,7 +104,8 @@ def test_a_handler_that_saves_the_weights_finds_them_whole():
     assert steps > 100
 
 
-def test_a_long_plan_stops_early_and_its_results_can_still_be_had(monkeypatch):
+def test_a_long_plan_stops_early_and_its_results_can_still_be_had(monkeypatch, set_tiers):
+    set_tiers("always")
     monkeypatch.setattr(executable, "_SEGMENT_WORK", 1)
     run, segments = threads.StepTable.run, []
 

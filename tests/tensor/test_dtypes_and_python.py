@@ -77,7 +77,7 @@ def test_a_shape_is_a_list_that_gets_on_with_tuples():
     assert (x.size, x.size(), x.size(-1), int(x.numel())) == (6, [2, 3], 3, 6)
 
 
-def test_arithmetic_on_shape_tensors_runs_no_pending_work():
+def test_arithmetic_on_shape_tensors_runs_no_pending_work(always_compile):
     with oarlock.observe() as seen:
         x = paddle.ones([2, 3, 4]) * 2
         shape = paddle.shape(x)

@@ -6,7 +6,6 @@ import pytest
 from oarlock import paddle
 from oarlock.paddle import nn
 from oarlock.paddle.nn import functional as F
-from oarlock.runtime.execute import plans
 
 SIZE = 4
 WRAPS_TO_ONE = 2**32 + 1  # if it is narrowed to int32
@@ -112,8 +111,8 @@ def computed(text, n):
 
 @pytest.mark.parametrize("compiled", [True, False], ids=["compiled", "first-sight"])
 @pytest.mark.parametrize(("text", "too_negative"), CASES)
-def test_an_index_out_of_range_is_refused(text, too_negative, compiled, guarded, monkeypatch):
-    monkeypatch.setattr(plans, "always_compile", compiled)
+def test_an_index_out_of_range_is_refused(text, too_negative, compiled, guarded, set_tiers):
+    set_tiers("always" if compiled else "auto")
     for n in (SIZE, too_negative, WRAPS_TO_ONE, 1 - 2**32):
         with pytest.raises((IndexError, ValueError), match=r"out of|must be from|not fit|are not all in"):
             computed(text, n)

@@ -20,9 +20,9 @@ def optimize(graph: Graph, device: Device) -> Graph:
     return simplify(decompose(graph, device.claims))
 
 
-def report(record: observation.Compilation) -> None:
+def report(record: observation.Compilation, started: float) -> None:
     for observer in observation.watching:
-        observer.note_compilation(record, time.perf_counter() - record.seconds)
+        observer.note_compilation(record, started)
 
 
 def compile_graph(
@@ -33,7 +33,10 @@ def compile_graph(
     compiled = device.compile(optimized, sources, scope)
     if observation.watching:
         seconds = time.perf_counter() - started
-        report(observation.Compilation(reason(), str(graph), str(optimized), compiled.listing(), seconds))
+        report(
+            observation.Compilation(reason(), str(graph), str(optimized), compiled.listing(), seconds),
+            started,
+        )
     return compiled
 
 

@@ -11,14 +11,15 @@ from typing import Any
 
 from oarlock.devices import Buffer, Device, Executable, InputInfo, find, observation
 from oarlock.devices.cpu.device import Cpu
-from oarlock.devices.cpu.direct.running import DirectExecutable, Listing
+from oarlock.devices.cpu.direct.listing import Listing
+from oarlock.devices.cpu.direct.running import DirectExecutable
 from oarlock.devices.protocol import Numbers
 from oarlock.devices.reference import Interpreter
 from oarlock.graph import Graph, Node, SizeScope, TensorType, Value, types_of
 from oarlock.ops.control import hides_branch, if_, while_
 from oarlock.ops.creation import number_array
 from oarlock.ops.indexing import CheckFailedError
-from oarlock.passes.checks import can_fail, prune_but_checks
+from oarlock.passes.checks import prune_but_checks
 from oarlock.passes.decomposition import decompose
 from oarlock.passes.resizing import retype
 from oarlock.process import interrupts
@@ -226,7 +227,7 @@ class Plan:
     def _listing(self) -> Listing:
         donated = [n for n, source in enumerate(self._sources) if source.donated]
         buffers = sum(not source.scalar for source in self._sources)
-        return Listing.of(self.graph, buffers, donated, can_fail if donated else lambda _: True)
+        return Listing.of(self.graph, buffers, donated)
 
     @functools.cached_property
     def _sized_calls(self) -> list[int]:

@@ -8,6 +8,7 @@ code as it comes.
 from __future__ import annotations
 
 import functools
+import time
 from collections.abc import Callable, Sequence
 
 from oarlock import settings
@@ -16,7 +17,7 @@ from oarlock.devices.cpu.device import Cpu
 from oarlock.devices.cpu.direct.running import DirectExecutable
 from oarlock.devices.protocol import Numbers
 from oarlock.runtime.execute import background
-from oarlock.runtime.execute.compilation import Job, Sources, optimize, report
+from oarlock.runtime.execute.compilation import Sources, optimize, report
 from oarlock.runtime.execute.families import Family, Rearranging
 from oarlock.runtime.execute.patterns import Sizes
 
@@ -128,14 +129,14 @@ class History:
                 self._order = background.order(job, self.family.reason(job) if observation.watching else "")
 
     def _take(self, order: background.Order) -> None:
-        job: Job = order.job
+        job, started = order.job, time.perf_counter()
         if (outcome := order.wait()) is None:  # no helper could do it
             job = job.settled()
             self.family.add(job, job.compile(lambda: self.family.reason(job)))
         else:
             job = job._replace(sources=outcome.sources)
             if observation.watching:
-                report(outcome.record(order.reason or self.family.reason(job)))
+                report(outcome.record(order.reason or self.family.reason(job)), started)
             self.family.add(job, outcome.compiled)
         self._start_over()
         self._leave_note()

@@ -10,15 +10,18 @@ import numpy as np
 
 from oarlock.devices import Device, observation
 from oarlock.devices.cpu.direct.numbers import quietly, to_scalar
+from oarlock.devices.cpu.direct.running import timed
 from oarlock.devices.cpu.native.memory import ArrayBuffer
-from oarlock.graph.location import user_line
 from oarlock.ops.indexing import CheckFailedError
 from oarlock.runtime.execute.calls import CallInfo
 from oarlock.runtime.lazy.values import Lazy, Scalar
 
 
-def run(call: CallInfo, operands: Sequence[Any], device: Device) -> list[Lazy]:
-    """Each operand is None, a `Scalar`, or a `Lazy` that is not pending."""
+def run(call: CallInfo, operands: Sequence[Any], device: Device) -> list[Lazy] | None:
+    """Each operand is None, a `Scalar`, or a `Lazy` that is not pending.
+
+    A call that fails a check gives None. It is then recorded, so that errors come alike for all sizes.
+    """
     arrays = []
     for operand in operands:
         if operand.__class__ is Scalar:
@@ -28,8 +31,8 @@ def run(call: CallInfo, operands: Sequence[Any], device: Device) -> list[Lazy]:
     routine = call.routine()
     try:
         results = _watched(call, device, arrays) if observation.watching else quietly(routine.run, *arrays)
-    except CheckFailedError as failure:
-        raise failure.error_of(call.op, f" (called at {user_line()})") from None
+    except CheckFailedError:
+        return None
     owned = np.asarray if routine.memory == "new" else np.array
     values = []
     for result, type in zip(results, call.outputs):
@@ -41,9 +44,8 @@ def run(call: CallInfo, operands: Sequence[Any], device: Device) -> list[Lazy]:
 
 
 def _watched(call: CallInfo, device: Device, arrays: Sequence[Any]) -> Any:
-    graph, started = call.graph(), time.perf_counter()
-    results = quietly(call.routine().run, *arrays)
-    observation.note_kernel(f"{call.op.name} (direct)", time.perf_counter() - started)
+    graph, routine, started = call.graph(), call.routine(), time.perf_counter()
+    results = quietly(timed(routine.run, routine), *arrays)
     observation.note_tier("direct", "the call is too slight to record")
     for observer in observation.watching:
         observer.note_plan(graph, device, started)

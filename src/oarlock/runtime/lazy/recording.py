@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import bisect
+import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from oarlock.devices import Buffer, Device, Executable, InputInfo, observation
 from oarlock.devices.cpu.device import Cpu
-from oarlock.devices.cpu.direct.running import DirectExecutable, Listing, Step
+from oarlock.devices.cpu.direct.listing import Listing
+from oarlock.devices.cpu.direct.running import DirectExecutable
 from oarlock.graph import DType, Graph, Node, Value, prune
 from oarlock.ops.autodiff import Gradient
 from oarlock.passes.checks import checked_results
@@ -56,9 +59,12 @@ class Recording(NamedTuple):
         structure: _Structure = memory.recordings.get(key) or memory.recordings.put(
             key, _Structure(self, Demand(*demand), memory), len(records) + histories.OVERHEAD
         )
-        run = structure.executable(self)
-        if observation.watching:
-            run = observed(run, self.pruned(Demand(*demand)), device)
+        if observation.watching:  # any compiling counts as part of the run
+            run = observed(
+                lambda *given: structure.executable(self)(*given), self.pruned(Demand(*demand)), device
+            )
+        else:
+            run = structure.executable(self)
         for value, buffer in zip(wanted, run(buffers, numbers)):
             value.buffer, value.pending = buffer, None
 
@@ -95,33 +101,30 @@ class Recording(NamedTuple):
 
     def listing(self, demand: Demand) -> tuple[Listing, list[tuple[int, int]]]:
         """The calls that `pruned` would keep, found without a graph; and which result each output is."""
-        inputs = len(self.buffers)
-        number = start = inputs + len(self.numbers)
-        needed, checked = {start + slot for slot in demand.slots}, set(demand.checked)
-        numbers: list[DType] = [None] * len(self.numbers)  # type: ignore[list-item]
-        steps, places = [], {}
-        for origin in range(len(self.records) - 1, -1, -1):
-            call, record, operands = self.calls[origin], self.records[origin], []
+        records, calls, checked = self.records, self.calls, set(demand.checked)
+        number = start = len(self.buffers) + len(self.numbers)
+        end = start + records[-1][1] + len(calls[-1].outputs)
+        listing = Listing(end, [start + slot for slot in demand.slots], set(demand.donated))
+        numbers: list[DType] = []
+        for origin in range(len(records) - 1, -1, -1):
+            call, record, operands = calls[origin], records[origin], []
             for position in range(len(record) - 1, 1, -1):
                 if (reference := record[position]) == NUMBER:
-                    number -= 1
-                    numbers[number - inputs] = call.inputs[position - 2].dtype  # type: ignore[union-attr]
-                    operands.append(number)
+                    numbers.append(call.inputs[position - 2].dtype)  # type: ignore[union-attr]
+                    operands.append(number := number - 1)
                 elif reference is not None:
                     operands.append(start + reference if reference >= 0 else FIRST_INPUT - reference)
-            results = range(start + record[1], start + record[1] + len(call.outputs))
-            if needed.isdisjoint(results):
-                checks = origin in checked and not isinstance(call.op, Gradient)
-                if not (checks or (call.op.effect and demand.effects)):
-                    continue
-            for n, result in enumerate(results):
-                places[result] = origin, n
-            needed.update(operands)
-            steps.append(Step(call.op, origin, operands[::-1], results, call.fallible))
-        outputs = [start + slot for slot in demand.slots]
-        return Listing(inputs, numbers, steps[::-1], outputs, set(demand.donated)), [
-            places[n] for n in outputs
-        ]
+            results = range(start + record[1], end)
+            end = results.start
+            if (
+                not listing.needed.isdisjoint(results)
+                or (origin in checked and not isinstance(call.op, Gradient))
+                or (call.op.effect and demand.effects)
+            ):
+                listing.prepend(origin, operands[::-1], results)
+        makers = [bisect.bisect(records, slot, key=operator.itemgetter(1)) - 1 for slot in demand.slots]
+        places = [(origin, slot - records[origin][1]) for origin, slot in zip(makers, demand.slots)]
+        return listing.finish(len(self.buffers), numbers[::-1]), places
 
 
 class _Structure:
@@ -154,7 +157,7 @@ class _Structure:
     ) -> DirectExecutable | None:
         calls, last = recording.calls, self._last
         if last is None or last[0] != calls:
-            routines = [calls[step.origin].routine() for step in listing.steps]
+            routines = [calls[origin].routine() for origin in listing.origins]
             types = [calls[origin].outputs[n] for origin, n in outputs]
             last = self._last = calls, DirectExecutable(recording.device, listing, routines, types)
         direct = last[1]

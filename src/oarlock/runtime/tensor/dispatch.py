@@ -66,9 +66,8 @@ def apply(op: Op, operands: Sequence[Operand], attrs: Attrs) -> list[TensorBase]
     call = calls.known.get(signature) or calls.learn(signature, op, tuple(key[1:]), attrs)
     # Work on parameters is a model's, which repays compiling, and so is all that follows it on the list.
     idle = not (parameters or pending.records) and recorder is pending and pending.has_direct_tier
-    if idle and (call.slight or call.is_slight()) and tiers.mode != "always":
-        results = immediate.run(call, values, pending.device)
-    else:
+    at_once = idle and tiers.mode != "always" and (call.slight or call.is_slight())
+    if not at_once or (results := immediate.run(call, values, pending.device)) is None:
         results = recorder.record(call, values, parameters)
     if tracked and thread.grad_enabled:
         return _taped(call, operands, values, results, parameters)

@@ -33,6 +33,7 @@ from oarlock.graph.dtypes import HALVES, float32, float64, int32, int64
 from oarlock.ops import elementwise
 from oarlock.ops.creation import constant
 from oarlock.ops.scanning import scan
+from oarlock.passes.checks import can_fail
 from oarlock.passes.decomposition import decompose, decomposed_iteration
 from oarlock.passes.simplify import simplify
 
@@ -40,6 +41,7 @@ Run = Callable[..., Sequence[Array]]
 
 # Estimates, for choosing a tier: the seconds for one kernel's call, and for a unit of its work.
 _CALL, _WORK = 0.8e-6, 0.15e-9
+_WORTH_A_LOG = 1 << 12  # elements, below which a copy costs less than finding out that none is needed
 # NumPy's scalars do these much faster than its ufuncs.
 _SCALAR_OPERATORS = {elementwise.add: "+", elementwise.subtract: "-", elementwise.multiply: "*"}
 _SCALAR_OPERATORS |= {elementwise.divide: "/"}
@@ -48,11 +50,13 @@ _SCALAR_OPERATORS |= {elementwise.divide: "/"}
 class Routine(NamedTuple):
     """`run` takes the operands that are present."""
 
+    name: str
     run: Run
     seconds: float  # estimated
     kernels: int
     work: int
     memory: Memory
+    fallible: bool
     # Given the keyword `log`, it writes its result over its first operand, and logs what it overwrote.
     overwrites: bool
 
@@ -258,11 +262,15 @@ def routine_maker(
     bind, count, memory = writer.finished(), writer.kernels, writer.memory()
     overwrites = writer.overwrites and memory == "new"
     dtypes = [y.dtype for y in graph.outputs] if writer.suits_blocks() else None
+    fallible = any(map(can_fail, graph.nodes))
 
     def make(*values: int) -> Routine:
         run, work, size = bind(*values)
         if dtypes and size > 2 * blocks.BLOCK:
             run = Blockwise(run, dtypes)
-        return Routine(run, count * _CALL + work * _WORK, count, work, memory, overwrites)
+        seconds = count * _CALL + work * _WORK
+        return Routine(
+            op.name, run, seconds, count, work, memory, fallible, overwrites and size >= _WORTH_A_LOG
+        )
 
     return make
