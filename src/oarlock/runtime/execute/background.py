@@ -65,9 +65,12 @@ class _Courier:
     def _serve(self) -> None:
         while True:
             try:
-                self._deliver(*self.orders.get(timeout=_IDLE if self._helper else None))
+                order, request = self.orders.get(timeout=_IDLE if self._helper else None)
             except queue.Empty:
                 self._dismiss()
+            else:
+                self._deliver(order, request)
+                del order  # it holds code, which must go when its plan does
 
     def _deliver(self, order: Order, request: bytes) -> None:
         try:
