@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from oarlock.graph import dtypes, sizes
+from oarlock.graph import TensorType, dtypes, sizes
 from oarlock.ops import elementwise, indexing
 from oarlock.paddle._core.arguments import Name, ShapeLike, axis_of, choice, shape_of
 from oarlock.paddle._core.call import Scalar, call, converted, expanded, reshaped, widened
@@ -293,5 +293,7 @@ def masked_select(x: Tensor, mask: Tensor, name: Name = None) -> Tensor:
     """A vector of the elements where the mask is true."""
     if mask.dtype is not dtypes.bool_:
         raise TypeError(f"masked_select: the mask must be bool, not {mask._type}")
+    if mask._type is TensorType(dtypes.bool_, x._shape):
+        return x[mask]
     values = masked_fill(x, ~mask, 0)  # which broadcasts the two
     return values[expanded(mask, values._shape)]
