@@ -7,12 +7,17 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from oarlock.conformance.judging import assert_agree
+from oarlock import devices
+from oarlock.conformance import running
+from oarlock.conformance.trials import trial_on, with_gradients
 from oarlock.devices.cpu.direct.routines import routine_maker
 from oarlock.devices.reference import Interpreter
 from oarlock.graph import OPS, TensorType, build, dtypes
 from oarlock.ops.convolution import geometry
+from oarlock.ops.indexing import CheckFailedError
 from oarlock.process import cores
+
+from .comparing import assert_like_reference
 
 SPECIAL = [math.nan, math.inf, -math.inf, 0.0, -0.0]
 FLOATS = pytest.mark.parametrize("dtype", dtypes.FLOATS, ids=lambda dtype: dtype.name)
@@ -39,11 +44,6 @@ def assert_same(name, *arrays, signed=False, **attrs):
         found, wanted = found.astype(np.float64), wanted.astype(np.float64)
         np.testing.assert_array_equal(found, wanted, f"{name} {attrs}")
         assert not signed or (np.signbit(found) == np.signbit(wanted))[wanted == 0].all()
-
-
-def assert_close(name, *arrays, **attrs):
-    for found, wanted in zip(direct(name, *arrays, **attrs), reference(name, *arrays, **attrs), strict=True):
-        assert_agree(f"{name} {attrs}", found, wanted, 2)
 
 
 def whole_numbers(rng, shape, dtype=dtypes.float32, special=0):
@@ -141,6 +141,7 @@ def test_choices_keep_every_bit(dtype, small_blocks):
         assert_same("where", rng.random(x.shape) < 0.5, first, second, signed=True)
         for name in "maximum", "minimum":
             assert_same(name, first, second, signed=True)
+    assert_same("hardtanh", x, low=0.0, high=2.0, signed=True)
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -177,3 +178,44 @@ def test_weights_are_neither_copied_nor_widened(dtype, rows):
 
     multiply()  # it may load code
     assert peak_bytes(multiply) < weights.nbytes / 2
+
+
+@pytest.mark.parametrize("axis", range(3))
+def test_rows_are_added_and_taken_in_any_layout(axis, small_blocks):
+    rng = np.random.default_rng(axis)
+    for shape in [(4, 5, 3), (2, 1, 30), (3, 3, 0)] * 4:
+        x, index = whole_numbers(rng, shape), rng.integers(-1, 6, 9 * bool(shape[axis]))
+        rows = whole_numbers(rng, (*shape[:axis], len(index), *shape[axis + 1 :]), special=2)
+        assert_same("put_rows", x, index, rows, axis=axis, accumulate=True)
+        assert_same("take_rows", x, index, axis=axis)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int64])
+@pytest.mark.parametrize("index", [[-3, 2], [-4, 0], [3, -1], [-9, 7, 5], [0, 1], []])
+def test_indices_are_checked_as_the_bodies_do(index, dtype):
+    def outcome(run, name, *arrays, **attrs):
+        try:
+            return run(name, *arrays, **attrs)[0].tolist()
+        except CheckFailedError as failure:
+            return failure.kind, str(failure)
+
+    x, index = np.arange(6, dtype=np.float32).reshape(3, 2), np.array(index, dtype)
+    for call, attrs in [
+        (("gather", x, index), {"axis": 0}),
+        (("take_along_axis", x, index[:, None]), {"axis": 0}),
+        (("embedding", index, x), {"padding_idx": None}),
+    ]:
+        assert outcome(direct, *call, **attrs) == outcome(reference, *call, **attrs)
+
+
+@pytest.mark.parametrize("ignore_index", [-100, 1])
+@pytest.mark.parametrize("shape", [(2, 3, 40), (40,), (0, 40), (0, 0)])
+def test_cross_entropy_with_some_or_all_rows_ignored(shape, ignore_index, small_blocks):
+    rng, attrs = np.random.default_rng(0), {"soft_label": False, "use_softmax": True, "smoothing": 0.0}
+    attrs |= {"axis": len(shape) - 1, "ignore_index": ignore_index}
+    for reduction, classes in itertools.product(
+        ["none", "sum", "mean"], [[ignore_index, 0, 39], [ignore_index]]
+    ):
+        operands = [whole_numbers(rng, shape), np.asarray(rng.choice(classes, shape[:-1])), None]
+        trial = with_gradients(trial_on(OPS["cross_entropy"], operands, attrs | {"reduction": reduction}))
+        assert_like_reference(trial, running.run(trial, devices.find("cpu"), "direct"))

@@ -23,6 +23,11 @@ from oarlock.ops.elementwise import equal, to, where, widened
 from oarlock.ops.movement import along, concat, expand, filled, narrow, reshape
 from oarlock.ops.reduction import product_of_others
 
+OUT_OF_RANGE: Attrs = {
+    "error": IndexError,
+    "problem": "{operator}: index {value} is out of range for size {limit}",
+}
+
 
 class CheckFailedError(Exception):
     """A `check` met a bad value while its graph ran. The runtime turns this into the user's error."""
@@ -58,13 +63,7 @@ def checked_index(index: Value, size: Size, negative: bool = True) -> Value:
         raise TypeError("indices must be integers")
     index = to(index, int64)
     valid = (index >= (-size if negative else 0)) & (index < size)
-    index = check(
-        index,
-        valid,
-        size,
-        error=IndexError,
-        problem="{operator}: index {value} is out of range for size {limit}",
-    )
+    index = check(index, valid, size, **OUT_OF_RANGE)
     return where(index < 0, index + size, index) if negative else index
 
 

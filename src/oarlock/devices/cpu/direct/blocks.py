@@ -12,7 +12,11 @@ import numpy as np
 from oarlock.graph import Array, DType
 
 BLOCK = 1 << 15  # elements
-SMALL = 1 << 12  # up to this many, the way with the fewest calls of NumPy is the quickest
+SMALL = 1 << 10  # up to this many, the way with the fewest calls of NumPy is the quickest
+
+# Fresh pages cost more than most kernels do. Once glibc has freed a block of this size, it keeps the smaller
+# ones for use again, as after any program's first large array. This one is never touched.
+np.empty(31 << 20, np.uint8)
 
 
 def memory_order(array: Array) -> list[int]:

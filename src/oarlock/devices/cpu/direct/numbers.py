@@ -35,6 +35,7 @@ if np.lib.NumpyVersion(np.__version__) >= "2.0.0":
     # Its error state is a context variable, and entering a context costs a tenth of what `errstate` does.
     _quiet = contextvars.Context()
     _quiet.run(np.seterr, all="ignore")
+    _quiet.run(np.setbufsize, 1024)  # NumPy copies shorter rows than this before it broadcasts along them
 
     def quietly(function: Callable[..., Any], *arguments: Any) -> Any:
         return _quiet.copy().run(function, *arguments)

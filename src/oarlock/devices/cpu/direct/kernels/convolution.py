@@ -11,7 +11,14 @@ import numpy as np
 
 from oarlock.devices.cpu.direct import blocks
 from oarlock.devices.cpu.direct.kernels.movement import Ints
-from oarlock.devices.cpu.direct.kernels.patches import Windows, blank, cropped, padded, patches
+from oarlock.devices.cpu.direct.kernels.patches import (
+    Windows,
+    blank,
+    cropped,
+    padded,
+    patches,
+    wrapping_patches,
+)
 from oarlock.devices.cpu.direct.kernels.products import MULTIPLY_ADDS, product
 from oarlock.devices.cpu.direct.sharing import share
 from oarlock.devices.cpu.direct.table import kernel, touched
@@ -22,14 +29,17 @@ from oarlock.process import cores
 
 Part = tuple[Any, Array]  # a place in the convolved image, as `_grouped` has it, and the windows there
 
+_FEW_FILTERS, _LONG_ROW = 8, 128
+
 
 def _work(node: Node) -> Size:
     (first, second), (result,) = node.operands, node.outputs
     filters = result if node.op is convolution.conv2d_filter else second
     convolved = result if node.op is convolution.conv2d else second if filters is result else first
     depth, pixels = sizes.product(filters.shape[1:]), convolved.shape[0] * sizes.product(convolved.shape[2:])
-    copied = 0 if filters.shape[2:] == (1, 1) else 2 * depth * node.attrs["groups"] * pixels
-    return 100_000 + touched(node) + copied + convolved.type.size * depth // MULTIPLY_ADDS
+    each = 0 if filters.shape[2:] == (1, 1) else 2 if node.attrs["strides"] == (1, 1) else 5
+    copied: Size = each * depth * node.attrs["groups"] * pixels
+    return 200_000 + touched(node) + copied + convolved.type.size * depth // MULTIPLY_ADDS
 
 
 def _window(filters: Ints, strides: Ints, dilations: Ints, paddings: Paddings) -> list[Window]:
@@ -69,10 +79,21 @@ def _columns(part: Array) -> Array:
     return part.reshape(len(part), math.prod(part.shape[1:4]), math.prod(part.shape[4:]))
 
 
+def _may_wrap(whole: Array, windows: Array, window: Windows, filters: int) -> bool:
+    """Whether the windows in vain cost less than short rows do, with so many `filters` in a group."""
+    (rows, columns), (down, across) = windows.shape[4:], window
+    is_wasteful = filters > _FEW_FILTERS or math.prod(whole.shape[2:]) > 4 * rows * columns
+    is_dense = down.stride == across.stride == 1 < across.size
+    return is_dense and not is_wasteful and columns < _LONG_ROW and whole.size > blocks.SMALL
+
+
 def _convolved(x: Array, filters: Array, window: Windows) -> Array:
     groups, count, _ = filters.shape
-    windows = patches(padded(x, window, 0), window)
-    result = np.empty((groups * count, *windows.shape[3:]), x.dtype)
+    windows = patches(whole := padded(x, window, 0), window)
+    _, rows, columns = shape = windows.shape[3:]
+    if _may_wrap(whole, windows, window, count):
+        windows, shape = wrapping_patches(whole, window), whole.shape[1:]
+    result = np.empty((groups * count, *shape), x.dtype)
     grouped = _grouped(result, groups)
     parts = list(_parts(windows, groups, len(result)))
 
@@ -80,7 +101,7 @@ def _convolved(x: Array, filters: Array, window: Windows) -> Array:
         product(filters[place[0]], _columns(part), grouped[place])
 
     _run(convolve, parts, in_any_order=len(parts) >= 2 * cores.allowed())  # or each product is shared
-    return result.swapaxes(0, 1)
+    return np.ascontiguousarray(result[:, :, :rows, :columns]).swapaxes(0, 1)
 
 
 @kernel(convolution.conv2d, halves="widened", work=_work)
@@ -110,11 +131,11 @@ def _conv2d_transpose(x: Array, weight: Array, *, shape: Ints, groups: int, **sl
     return cropped(whole, window)
 
 
-@kernel(convolution.conv2d_filter, halves="widened", work=_work)
-def _conv2d_filter(x: Array, y: Array, *, filters: Ints, groups: int, **sliding: Any) -> Array:
-    window = _window(filters, **sliding)
-    result = (np.empty if y.size else np.zeros)(filters, x.dtype)
-    totals, pixels = _grouped(result, groups), _grouped(y.swapaxes(0, 1), groups)
+def _correlated(windows: Array, y: Array, groups: int) -> Array:
+    result: Array = (np.empty if y.size else np.zeros)(
+        (len(y), len(windows) // groups, *windows.shape[1:3]), y.dtype
+    )
+    totals, pixels = _grouped(result, groups), _grouped(y, groups)
 
     def gather(place: Any, part: Array) -> None:
         total, is_first = totals[place[0]], place[2].start == 0
@@ -122,5 +143,18 @@ def _conv2d_filter(x: Array, y: Array, *, filters: Ints, groups: int, **sliding:
         if not is_first:
             total += term
 
-    _run(gather, _parts(patches(padded(x, window, 0), window), groups, filters[0]))
+    _run(gather, _parts(windows, groups, len(y)))
     return result
+
+
+@kernel(convolution.conv2d_filter, halves="widened", work=_work)
+def _conv2d_filter(x: Array, y: Array, *, filters: Ints, groups: int, **sliding: Any) -> Array:
+    window, y = _window(filters, **sliding), y.swapaxes(0, 1)
+    windows = patches(whole := padded(x, window, 0), window)
+    if _may_wrap(whole, windows, window, len(y) // groups):
+        spaced = np.zeros((len(y), *whole.shape[1:]), y.dtype)
+        spaced[:, :, : y.shape[2], : y.shape[3]] = y
+        result = _correlated(wrapping_patches(whole, window), spaced, groups)
+        if np.isfinite(result).all():  # or a window in vain may have brought it, as zero times infinity
+            return result
+    return _correlated(windows, y, groups)

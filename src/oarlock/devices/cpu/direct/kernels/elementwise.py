@@ -9,13 +9,24 @@ import numpy as np
 
 from oarlock.devices.cpu.direct import blocks
 from oarlock.devices.cpu.direct.blocks import Blockwise
-from oarlock.devices.cpu.direct.table import kernel, touched
+from oarlock.devices.cpu.direct.table import has_halves, kernel, touched
 from oarlock.graph import Array, DType, Node, dtypes
-from oarlock.ops import elementwise, indexing
+from oarlock.ops import activation, elementwise, indexing
 
 for _op in elementwise.ELEMENTWISE:
     if isinstance(_op.reference, np.ufunc):
         kernel(_op, halves="widened", pointwise=True, takes_out=True)(_op.reference)
+
+# For halves, these ufuncs themselves compute in float32 and round.
+for _op in elementwise.add, elementwise.subtract, elementwise.multiply, elementwise.divide, elementwise.neg:
+    kernel(
+        _op,
+        takes=has_halves,
+        work=lambda node: 5 * touched(node),
+        halves="kept",
+        pointwise=True,
+        takes_out=True,
+    )(_op.reference)
 
 # erf(x) is tanh(x P(x^2)) for |x| <= 4. This P, highest power first, is a minimax fit.
 _ERF = np.array(
@@ -35,7 +46,7 @@ _ERF = np.array(
 
 def _extremum(ufunc: Callable[..., Any]) -> Callable[..., Any]:
     def extremum(x: Array, y: Array, out: Array | None = None) -> Any:
-        if y.ndim or x.size <= blocks.SMALL:
+        if y.ndim or x.size <= 4 * blocks.SMALL:
             return ufunc(x, y, out=out)
         filled = np.full_like(x, y)  # beside a lone number, NumPy uses no vector instructions
         return ufunc(x, filled, out=filled if out is None else out)
@@ -43,8 +54,20 @@ def _extremum(ufunc: Callable[..., Any]) -> Callable[..., Any]:
     return extremum
 
 
-for _op in elementwise.maximum, elementwise.minimum:
-    kernel(_op, halves="widened", pointwise=True, takes_out=True)(_extremum(_op.reference))
+_maximum, _minimum = (
+    kernel(op, halves="widened", pointwise=True, takes_out=True)(_extremum(op.reference))
+    for op in (elementwise.maximum, elementwise.minimum)
+)
+
+
+@kernel(
+    activation.hardtanh,
+    takes=lambda node: bool(node.attrs["low"] < node.attrs["high"]),
+    work=lambda node: 2 * touched(node),
+    pointwise=True,
+)
+def _hardtanh(x: Array, *, low: float, high: float) -> Any:
+    return _minimum(_maximum(x, x.dtype.type(low)), x.dtype.type(high))
 
 
 @kernel(elementwise.where, halves="kept", pointwise=True)

@@ -22,7 +22,7 @@ def _no_work(node: Node) -> Size:
     return 0
 
 
-def _by_result(node: Node) -> Size:
+def by_result(node: Node) -> Size:
     return 4 * node.outputs[0].type.size
 
 
@@ -77,8 +77,8 @@ def _concat(*xs: Array, axis: int) -> Array:
     return np.concatenate(xs, axis)
 
 
-@kernel(indexing.take_rows, halves="kept", work=_by_result)
-def _take_rows(x: Array, index: Array, *, axis: int) -> Any:
+@kernel(indexing.take_rows, halves="kept", work=by_result)
+def take_rows(x: Array, index: Array, *, axis: int) -> Any:
     if x.flags.c_contiguous:
         return x.take(index, axis, mode="clip")
     # `take` would first copy all of it.

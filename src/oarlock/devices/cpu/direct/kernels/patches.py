@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -49,3 +50,16 @@ def patches(whole: Array, window: Windows) -> Array:
     counts = (height - down.span) // down.stride + 1, (width - across.span) // across.stride + 1
     steps = row * down.dilation, pixel * across.dilation, image, row * down.stride, pixel * across.stride
     return as_strided(whole, (channels, down.size, across.size, batch, *counts), (plane, *steps))
+
+
+def wrapping_patches(whole: Array, window: Windows) -> Array:
+    """Like `patches` of stride 1, but with one long column of windows, each a pixel on from the last.
+
+    Some run over the end of a row or of an image. But short rows would take much longer to copy.
+    """
+    down, across = window
+    flat = np.ascontiguousarray(whole).reshape(len(whole), math.prod(whole.shape[1:]))
+    width, pixel = whole.shape[3], flat.itemsize
+    count = flat.shape[1] - (down.span - 1) * width - (across.span - 1)
+    steps = width * down.dilation * pixel, across.dilation * pixel, 0, pixel, 0
+    return as_strided(flat, (len(flat), down.size, across.size, 1, count, 1), (flat.strides[0], *steps))

@@ -31,7 +31,7 @@ def _for_blas(x: Array) -> Array:
 def product(x: Array, y: Array, out: Array | None = None) -> Any:
     """Its threads are ours and not BLAS's: `sharing.py` says why."""
     work = max(x.size * y.shape[-1], y.size * x.shape[-2])
-    if work <= blocks.SMALL:
+    if work <= 16 * blocks.SMALL:
         return np.matmul(x, y, out=out)
     if x.shape[-1] == 1:  # NumPy keeps these from BLAS. Adding zero turns -0.0 into the 0.0 that a sum gives.
         out = np.multiply(x, y, out=out)

@@ -57,7 +57,7 @@ def _large_sum(x: Array, axis: Ints) -> Array:
 def total(x: Array, *, axis: Ints, keepdim: bool) -> Any:
     if x.dtype != np.float32:
         return _add_up(x, axis, x.dtype, keepdims=keepdim)
-    if x.size <= 8 * blocks.SMALL or not axis or not blocks.is_dense(x):
+    if x.size <= 32 * blocks.SMALL or not axis or not blocks.is_dense(x):
         return _add_up(x, axis, np.float64, keepdims=keepdim).astype(np.float32)
     sums = _large_sum(x, axis)
     return (sums if keepdim else sums.squeeze(axis)).astype(np.float32)
@@ -79,7 +79,7 @@ def _prod(x: Array, *, axis: Ints, keepdim: bool) -> Any:
 def _extremum(ufunc: Any) -> Callable[..., Any]:
     def reduce(x: Array, *, axis: Ints, keepdim: bool) -> Any:
         if (
-            x.size > blocks.SMALL
+            x.size > 2 * blocks.SMALL
             and axis == (x.ndim - 1,)
             and x.shape[-1] < _SHORT_ROW
             and x.flags.c_contiguous

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from oarlock.devices.cpu.direct import blocks
 from oarlock.devices.cpu.direct.kernels.movement import Ints, region_finder
 from oarlock.devices.cpu.direct.table import kernel
 from oarlock.graph import Array, Node, Size
@@ -38,13 +40,26 @@ def _set_value(whole: Ints, shape: Ints, *_: Ints, axes: Ints, steps: Ints) -> C
     return write
 
 
-@kernel(indexing.put_rows, halves="kept", work=_by_value)
+def _add_rows(x: Array, index: Array, rows: Array, axis: int) -> None:
+    """`np.add.at` is quick only on vectors. `x` is row-major."""
+    outer, inner = math.prod(x.shape[:axis]), math.prod(x.shape[axis + 1 :])
+    rows = rows.reshape(outer, len(index), inner)
+    for box in blocks.boxes(rows.shape, blocks.BLOCK):
+        planes, cells = (np.arange(part.start, part.stop) for part in box[::2])
+        places = (planes[:, None] * x.shape[axis] + index[box[1]])[..., None] * inner + cells
+        np.add.at(x.reshape(-1), places.ravel(), rows[box].ravel())
+
+
+@kernel(indexing.put_rows, halves="kept", work=lambda node: 20_000 + 4 * _by_value(node))
 def _put_rows(x: Array, index: Array, rows: Array, *, axis: int, accumulate: bool, log: Log | None) -> Array:
     place: Any = (*[slice(None)] * axis, np.minimum(np.maximum(index, 0), x.shape[axis] - 1))
     if log is not None:
         log.append((x, place, x[place]))
-    if accumulate:
-        np.add.at(x, place, rows)
-    else:
+    if not accumulate:
         x[place] = rows
+    elif rows.size > blocks.SMALL and x.ndim > 1 and blocks.is_dense(x):
+        order = blocks.memory_order(x)
+        _add_rows(x.transpose(order), place[-1], rows.transpose(order), order.index(axis))
+    else:
+        np.add.at(x, place, rows)
     return x
