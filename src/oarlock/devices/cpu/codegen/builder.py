@@ -340,6 +340,10 @@ class Builder:
         self.statement(f"{result.text} = {text}")
         return result
 
+    def keep_order(self) -> None:
+        """No access to memory moves across this point. It costs no instruction."""
+        self.statement('fence syncscope("singlethread") seq_cst')
+
     def perform(self, name: str, *arguments: Val) -> None:
         """Calls a function from outside the module for its effect."""
         self.statement(self._call_text(name, "void", arguments))

@@ -218,6 +218,8 @@ class Packed(Task):
                     for ahead in range(step):
                         operands = self._advanced(*here, number, ahead)
                         loop.carried = self._accumulate(number + 1, *operands, loop.carried)
+                        if self._tile.gathered:  # LLVM would load all these steps' rows first, and spill them
+                            self._context.b.keep_order()
                 totals = loop.carried
         return totals
 
