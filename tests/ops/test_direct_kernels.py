@@ -7,7 +7,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from oarlock import devices
+from oarlock import devices, paddle
 from oarlock.conformance import running
 from oarlock.conformance.trials import trial_on, with_gradients
 from oarlock.devices.cpu.direct.routines import routine_maker
@@ -150,11 +150,17 @@ def test_choices_keep_every_bit(dtype, small_blocks):
 def test_random_numbers_have_the_bits_of_the_reference(name, dtype, seed, thresholds):
     for key in (0, 0), (-5, 2**31 - 1), (2**31 - 9, -(2**31)):
         assert_same(name, *np.int32(key), shape=(3, 101), dtype=dtype)
+        stretch = np.float32([0.3, -0.7])
+        assert_same(
+            "stretched_draw", *np.int32(key), *stretch, shape=(303,), dtype=dtype, normal=name == "gaussian"
+        )
 
 
-def test_random_numbers_need_no_temporary_of_their_size():
-    count, key = 1 << 22, np.int32([1, 2])
-    assert peak_bytes(lambda: direct("gaussian", *key, shape=(count,), dtype=dtypes.bfloat16)) < 3 * count
+@pytest.mark.parametrize("initializer", ["Normal", "XavierUniform"])
+def test_a_parameter_is_drawn_with_no_temporary_of_its_size(initializer, cpu):
+    count, fill = 1 << 22, getattr(paddle.nn.initializer, initializer)()
+    weight = paddle.create_parameter([count], "bfloat16", default_initializer=fill)
+    assert 2 * count < peak_bytes(lambda: weight[0].item()) < 3 * count
 
 
 @pytest.mark.parametrize("dtype", dtypes.HALVES, ids=lambda dtype: dtype.name)
@@ -165,6 +171,9 @@ def test_products_of_halves_at_any_sizes(dtype, small_blocks):
             x = whole_numbers(rng, (rows, inner), dtype, special=flipped)
             y = whole_numbers(rng, (columns, inner) if flipped else (inner, columns), dtype, special=2)
             assert_same("matmul", x, y, transpose_x=False, transpose_y=flipped)
+    for left, right in [((2, 1, 3, 20), (3, 20, 9)), ((2, 3, 20), (20, 9)), ((9, 20), (2, 20, 1))]:
+        x, y = (whole_numbers(rng, shape, dtype) for shape in (left, right))
+        assert_same("matmul", x, y, transpose_x=False, transpose_y=False)
 
 
 @pytest.mark.parametrize("rows", [1, 70])

@@ -74,6 +74,16 @@ def gaussian(low: Value, high: Value, *, shape: Shape, dtype: DType) -> Value:
 
 
 @composite([int32])
+def stretched_draw(
+    low: Value, high: Value, scale: Value, shift: Value, *, shape: Shape, dtype: DType, normal: bool
+) -> Value:
+    """`uniform` or `gaussian`, scaled and shifted in one step, so a parameter needs no temporary."""
+    require(scale.ndim == shift.ndim == 0, "the scale and the shift must be numbers")
+    unit = (gaussian if normal else uniform)(low, high, shape=shape, dtype=accumulator(dtype))
+    return to(unit * to(scale, unit.dtype) + to(shift, unit.dtype), dtype)
+
+
+@composite([int32])
 def randint(low: Value, high: Value, count: Value, *, shape: Shape) -> Value:
     """int64 values from 0 up to, but not including, `count`."""
     return remainder(logical_right_shift(_wide_bits(low, high, shape, 0), 1), count)

@@ -15,6 +15,17 @@ for op in (ops.uniform, ops.gaussian):
         dtypes=FLOATS,
         invalid=[case(*_KEY, shape=(3,), dtype=int32)],
     )
+_STRETCH = scalar(0.25, float32), scalar(-3, float32)
+record(
+    ops.stretched_draw,
+    *(
+        case(*_KEY, *_STRETCH, shape=shape, dtype=TESTED, normal=x)
+        for shape in _SHAPES
+        for x in (False, True)
+    ),
+    dtypes=FLOATS,
+    invalid=[case(*_KEY, *_STRETCH, shape=(3,), dtype=int32, normal=False)],
+)
 record(
     ops.randint,
     *(case(*_KEY, scalar(10, int64), shape=shape) for shape in _SHAPES),

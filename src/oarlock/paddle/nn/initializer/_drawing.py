@@ -19,14 +19,24 @@ def stretched(x: Tensor, scale: float, shift: float) -> Tensor:
     )
 
 
+def _drawn(shape: Shape, dtype: DType, scale: float, shift: float, normal: bool) -> Tensor:
+    stretch = (Scalar(number, dtypes.accumulator(dtype)) for number in (scale, shift))
+    return call(
+        random.stretched_draw,
+        *generator.default.next_key(),
+        *stretch,
+        shape=shape,
+        dtype=dtype,
+        normal=normal,
+    )
+
+
 def drawn_uniform(shape: Shape, dtype: DType, low: float, high: float) -> Tensor:
-    unit = call(random.uniform, *generator.default.next_key(), shape=shape, dtype=dtypes.accumulator(dtype))
-    return stretched(unit, high - low, low)
+    return _drawn(shape, dtype, high - low, low, normal=False)
 
 
 def drawn_normal(shape: Shape, dtype: DType, mean: float, std: float) -> Tensor:
-    unit = call(random.gaussian, *generator.default.next_key(), shape=shape, dtype=dtypes.accumulator(dtype))
-    return stretched(unit, std, mean)
+    return _drawn(shape, dtype, std, mean, normal=True)
 
 
 def centered_uniform(shape: Shape, dtype: DType, deviation: float) -> Tensor:

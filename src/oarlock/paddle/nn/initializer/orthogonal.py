@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from oarlock.graph import DType
+from oarlock.graph import DType, dtypes
 from oarlock.paddle._core.call import reshaped
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.initializer._drawing import Shape, drawn_normal
@@ -22,6 +22,6 @@ class Orthogonal(Initializer):
         if len(shape) < 2:
             raise ValueError(f"Orthogonal: needs at least two axes, not shape {list(shape)}")
         rows, columns = shape[0], math.prod(shape[1:])
-        q, r = qr(drawn_normal((max(rows, columns), min(rows, columns)), dtype, 0, 1))
+        q, r = qr(drawn_normal((max(rows, columns), min(rows, columns)), dtypes.accumulator(dtype), 0, 1))
         q = q * r.diagonal().sign() * self._gain  # the signs make every such matrix equally likely
         return reshaped(q.T if rows < columns else q, *shape)

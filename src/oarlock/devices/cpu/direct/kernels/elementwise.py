@@ -71,7 +71,7 @@ def _hardtanh(x: Array, *, low: float, high: float) -> Any:
 
 
 @kernel(elementwise.where, halves="kept", pointwise=True)
-def _where(condition: Array, x: Array, y: Array) -> Any:
+def where(condition: Array, x: Array, y: Array) -> Any:
     """`np.where` branches at each element, so a large choice is made by arithmetic on the bits."""
     if condition.size <= blocks.SMALL or x.dtype.kind == "c":
         return np.where(condition, x, y)

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from oarlock.devices.cpu.direct import blocks
-from oarlock.devices.cpu.direct.kernels.products import matmul_work, product
+from oarlock.devices.cpu.direct.kernels.products import matmul, matmul_work, product
 from oarlock.devices.cpu.direct.sharing import share
 from oarlock.devices.cpu.direct.table import has_halves, kernel
 from oarlock.devices.cpu.native.lock import compiling
-from oarlock.graph import Array, DType, Node, dtypes
+from oarlock.graph import Array, DType, dtypes
 from oarlock.ops import linear
 from oarlock.process import cores
 
@@ -50,7 +50,7 @@ def _natively(x: Array, y: Array, result: Array) -> None:
     by_rows, height = y.strides[1] == y.itemsize, _TILE if len(x) > 1 else 1
     matrix, wide = y if by_rows else y.T, np.zeros((-(-len(x) // height) * height, len(y)), np.float32)
     wide[: len(x)] = x
-    tasks = min(y.size // blocks.BLOCK, 2 * cores.allowed())
+    tasks = min(y.size // blocks.BLOCK, 2 * cores.allowed()) or 1
     sizes = len(wide), *matrix.shape, matrix.strides[0] // y.itemsize, -(-len(matrix) // tasks)
     parts = np.zeros((tasks if by_rows else 1, len(wide), y.shape[1]), np.float32)
     frame = struct.pack("3P", wide.ctypes.data, y.ctypes.data, parts.ctypes.data)
@@ -68,20 +68,27 @@ def _in_blocks(x: Array, y: Array, result: Array) -> None:
     share(task, len(parts))
 
 
-def _half_product(x: Array, y: Array) -> Any:
-    if max(x.size, y.size) < 2 * blocks.BLOCK:  # widening these is too quick to repay loading native code
-        return product(x.astype(np.float32), y.astype(np.float32)).astype(x.dtype)
-    result = np.empty((len(x), y.shape[1]), x.dtype)
-    x, y, out = (x, y, result) if x.size <= y.size else (y.T, x.T, result.T)
-    (_natively if 0 < len(x) <= _FEW_ROWS and y.itemsize in y.strides else _in_blocks)(x, y, out)
-    return result
+def _half_product(x: Array, y: Array, result: Array) -> None:
+    if x.size > y.size:
+        x, y, result = y.T, x.T, result.T
+    (_natively if 0 < len(x) <= _FEW_ROWS and y.itemsize in y.strides else _in_blocks)(x, y, result)
 
 
-def _takes(node: Node) -> bool:
-    return has_halves(node) and node.operands[1].ndim == 2
-
-
-@kernel(linear.matmul, takes=_takes, halves="kept", work=matmul_work)
+@kernel(linear.matmul, takes=has_halves, halves="kept", work=matmul_work)
 def _matmul(x: Array, y: Array, *, transpose_x: bool, transpose_y: bool) -> Any:
-    x, y = x.swapaxes(-1, -2) if transpose_x else x, y.T if transpose_y else y
-    return _half_product(x.reshape(math.prod(x.shape[:-1]), len(y)), y).reshape(*x.shape[:-1], y.shape[1])
+    x, y = x.swapaxes(-1, -2) if transpose_x else x, y.swapaxes(-1, -2) if transpose_y else y
+    if (
+        max(math.prod(z.shape[-2:]) for z in (x, y)) < 2 * blocks.BLOCK
+    ):  # too small to repay loading native code
+        wide = matmul(x.astype(np.float32), y.astype(np.float32), transpose_x=False, transpose_y=False)
+        return wide.astype(x.dtype)
+    batch = x.shape[:-2] if y.ndim == 2 else np.broadcast_shapes(x.shape[:-2], y.shape[:-2])
+    result = np.empty((*batch, x.shape[-2], y.shape[-1]), x.dtype)
+    if y.ndim == 2:
+        rows = math.prod(x.shape[:-1])
+        _half_product(x.reshape(rows, len(y)), y, result.reshape(rows, y.shape[1]))
+    else:
+        x, y = (np.broadcast_to(z, batch + z.shape[-2:]) for z in (x, y))
+        for place in np.ndindex(batch):
+            _half_product(x[place], y[place], result[place])
+    return result

@@ -68,8 +68,8 @@ def matmul_work(node: Node) -> Size:
     return touched(node) + node.outputs[0].type.size * depth // MULTIPLY_ADDS
 
 
-@kernel(linear.matmul, halves="widened", work=matmul_work)
-def _matmul(x: Array, y: Array, *, transpose_x: bool, transpose_y: bool) -> Any:
+@kernel(linear.matmul, work=matmul_work)
+def matmul(x: Array, y: Array, *, transpose_x: bool, transpose_y: bool) -> Any:
     x, y = x.swapaxes(-1, -2) if transpose_x else x, y.swapaxes(-1, -2) if transpose_y else y
     if x.ndim > 2 == y.ndim and x.size:  # one long product, not one for each batch
         return product(x.reshape(-1, x.shape[-1]), y).reshape(*x.shape[:-1], y.shape[1])

@@ -9,11 +9,15 @@ from typing import Any
 import numpy as np
 
 from oarlock.devices.cpu.direct import blocks
+from oarlock.devices.cpu.direct.kernels.elementwise import where
 from oarlock.devices.cpu.direct.kernels.movement import Ints
 from oarlock.devices.cpu.direct.table import kernel
 from oarlock.graph import Array, DType, Node, Size, dtypes
 from oarlock.ops import random
 
+Unit = Callable[[int, int], Array]  # from a stream and a number of bits to a block that is uniform on [0, 1)
+
+_BITS = random.SIGNIFICANT_BITS[dtypes.float32]
 _WORD = (1 << 32) - 1
 _MULTIPLIERS = [multiplier & _WORD for multiplier in random.MULTIPLIERS]
 
@@ -29,8 +33,7 @@ def _avalanche(x: Any) -> Any:
     return x
 
 
-def _units(low: Array, high: Array, shape: Ints, dtype: DType, formula: Callable[..., Array]) -> Array:
-    """`formula` gets a function from a stream and a number of bits to a block that is uniform on [0, 1)."""
+def _units(low: Array, high: Array, shape: Ints, dtype: DType, formula: Callable[[Unit], Any]) -> Array:
     result = np.empty(math.prod(shape), dtype.numpy)
     length = 1 << blocks.BLOCK.bit_length()  # so no block holds positions from two laps of the count
     positions = np.arange(min(length, result.size), dtype=np.uint32)
@@ -57,16 +60,34 @@ def _work(each: int) -> Callable[[Node], Size]:
     return lambda node: 100_000 + each * node.outputs[0].type.size
 
 
+def _flat(unit: Unit) -> Array:
+    return unit(0, _BITS)
+
+
 @kernel(random.uniform, takes=_is_narrow, halves="kept", work=_work(10))
 def _uniform(low: Array, high: Array, *, shape: Ints, dtype: DType) -> Array:
     return _units(low, high, shape, dtype, lambda unit: unit(0, random.SIGNIFICANT_BITS[dtype]))
 
 
-def _box_muller(unit: Callable[[int, int], Array]) -> Any:
-    radius, turn = (unit(stream, random.SIGNIFICANT_BITS[dtypes.float32]) for stream in (0, 1))
+def _box_muller(unit: Unit) -> Any:
+    radius, turn = (unit(stream, _BITS) for stream in (0, 1))
     return np.sqrt(-2 * np.log(1 - radius)) * np.cos(turn * np.float32(math.tau))
 
 
 @kernel(random.gaussian, takes=_is_narrow, halves="kept", work=_work(25))
 def _gaussian(low: Array, high: Array, *, shape: Ints, dtype: DType) -> Array:
     return _units(low, high, shape, dtype, _box_muller)
+
+
+@kernel(random.stretched_draw, takes=_is_narrow, halves="kept", work=_work(20))
+def _stretched_draw(
+    low: Array, high: Array, *stretch: Array, shape: Ints, dtype: DType, normal: bool
+) -> Array:
+    (scale, shift), draw = map(np.float32, stretch), _box_muller if normal else _flat
+    return _units(low, high, shape, dtype, lambda unit: draw(unit) * scale + shift)
+
+
+@kernel(random.dropout, halves="widened", work=_work(15))
+def _dropout(x: Array, low: Array, high: Array, p: Array, scale: Array, *, shape: Ints) -> Any:
+    kept = _units(low, high, shape, dtypes.bool_, lambda unit: _flat(unit) >= p)
+    return where(kept, x * scale.astype(x.dtype), np.zeros((), x.dtype))
