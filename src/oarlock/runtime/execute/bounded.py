@@ -8,6 +8,8 @@ from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
+_MOST_OFFERS = 1 << 14
+
 
 class BoundedCache(Generic[T]):
     """A hit hashes its key only once, which matters for keys as long as a graph."""
@@ -16,6 +18,7 @@ class BoundedCache(Generic[T]):
         """The capacity is a total of the entries' weights."""
         self._capacity, self._weight = capacity, 0
         self._entries: dict[Hashable, list[Any]] = {}
+        self._offered: set[int] = set()  # the keys' hashes
         self._clock = itertools.count()
 
     def get(self, key: Hashable) -> T | None:
@@ -33,6 +36,15 @@ class BoundedCache(Generic[T]):
         self._weight += weight
         return value
 
+    def offer(self, key: Hashable, value: T, weight: int) -> T:
+        """Keeps it if the key has come before. Work that never recurs then leaves nothing behind to collect."""
+        if (digest := hash(key)) in self._offered:
+            return self.put(key, value, weight)
+        if len(self._offered) >= _MOST_OFFERS:
+            self._offered = set()
+        self._offered.add(digest)
+        return value
+
     def _make_room(self) -> None:
         """Keeps the newest entries, up to three quarters of the capacity."""
         kept, weight = self._entries.copy(), 0
@@ -43,7 +55,7 @@ class BoundedCache(Generic[T]):
         self._entries, self._weight = kept, sum(entry[2] for entry in kept.values())
 
     def clear(self) -> None:
-        self._entries, self._weight = {}, 0
+        self._entries, self._weight, self._offered = {}, 0, set()
 
     def keys(self) -> list[Any]:
         """The most recently used first."""

@@ -9,7 +9,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
-import weakref
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -77,14 +76,14 @@ class _Case:
 class Form:
     """What calls have in common if they differ only in sizes above 1. Forms compare by identity."""
 
-    __slots__ = ("__weakref__", "cases", "seen")
+    __slots__ = ("cases", "seen")
 
     def __init__(self) -> None:
         self.cases: list[tuple[SizePattern, _Case]] = []
         self.seen: SizePattern | None = None
 
 
-_forms: weakref.WeakValueDictionary[Hashable, Form] = weakref.WeakValueDictionary()
+_forms: dict[Hashable, Form] = {}
 
 
 @functools.lru_cache(maxsize=4096)
@@ -203,4 +202,6 @@ class CallInfo:
 def learn(key: Hashable, op: Op, inputs: Types, attrs: Attrs, traced: bool = False) -> CallInfo:
     if len(known) >= _CAPACITY:
         known.clear()
+        if len(_forms) >= _CAPACITY:
+            _forms.clear()
     return known.setdefault(key, CallInfo(op, inputs, attrs, traced))

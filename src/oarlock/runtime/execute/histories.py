@@ -20,8 +20,8 @@ from oarlock.runtime.execute.compilation import Template
 from oarlock.runtime.execute.families import Family
 
 # The caches weigh an entry by its calls, which take some hundreds of bytes each, and by this many more.
-OVERHEAD = 64
-_CALLS = 1 << 16
+OVERHEAD = 256
+_CALLS = 1 << 17
 
 
 class Memory:

@@ -24,7 +24,8 @@ from oarlock.runtime.execute.patterns import Sizes
 mode = settings.choice("OARLOCK_COMPILE", ("auto", "always", "never"))
 
 # Estimates, in seconds: compiling anything, and each kernel of the direct tier that it replaces.
-_COMPILING, _COMPILING_EACH = 0.6, 1.5e-3
+_COMPILING, _COMPILING_EACH = 0.6, 0.5e-3
+_DISTINCT = 6  # times as much again, for a kernel of a call that is unlike all others
 # Likewise for a run beyond its kernels, for each of its calls, and for moving an element to another layout.
 _RUN, _RUN_EACH, _REARRANGING = 20e-6, 3e-6, 2e-9
 # What the direct tier has cost, as a share of compiling, when that starts, and when its result is taken.
@@ -37,8 +38,10 @@ _TOO_SLIGHT = "it has not yet cost enough to repay compiling it"
 _NEVER = "OARLOCK_COMPILE is never"
 
 
-def price(kernels: int) -> float:
-    return _COMPILING + _COMPILING_EACH * kernels
+def price(direct: DirectExecutable) -> float:
+    """The seconds that compiling it would take. Equal calls share their machine code."""
+    kernels, distinct = direct.kernels
+    return _COMPILING + _COMPILING_EACH * (kernels + _DISTINCT * distinct)
 
 
 def cost(direct: DirectExecutable) -> float:
@@ -49,7 +52,7 @@ def repays_planning(direct: DirectExecutable, runs: int, spent: float) -> bool:
     """Whether recorded calls should now be made into a graph, which then gathers a history."""
     if spent < _PLANNING + _PLANNING_EACH * direct.calls or mode == "never":
         return False
-    return runs > 1 or spent >= price(direct.kernels)
+    return runs > 1 or spent >= price(direct)
 
 
 def why_unplanned() -> str:
@@ -158,7 +161,7 @@ class _Tiered:
         self, history: History, sizes: Sizes, sources: Sources, direct: Callable[[], DirectExecutable]
     ) -> None:
         self._history, self._sizes, self._sources, self._direct = history, sizes, sources, direct()
-        self._compiling = price(self._direct.kernels)
+        self._compiling = price(self._direct)
         self._compiled: Executable | None = None
         self._near: Rearranging | None = history.family.find_for_other_layouts(sizes, sources)
         self._compilations = history.family.compilations

@@ -56,7 +56,7 @@ class Recording(NamedTuple):
         demand = tuple([value.slot for value in wanted]), checked, donated, effects
         memory = histories.memory(device, any(parameters := traits[1::2]))
         key = (device, records, parameters, demand, repeatable)
-        structure: _Structure = memory.recordings.get(key) or memory.recordings.put(
+        structure: _Structure = memory.recordings.get(key) or memory.recordings.offer(
             key, _Structure(self, Demand(*demand), memory), len(records) + histories.OVERHEAD
         )
         if observation.watching:  # any compiling counts as part of the run
@@ -140,16 +140,21 @@ class _Structure:
         self._listing = recording.listing(demand) if self._is_general and tiers.mode != "always" else None
         self._last: tuple[tuple[CallInfo, ...], DirectExecutable] | None = None
         self._runs, self._spent = 0, 0.0
+        self._name = object()  # for keys, where the structure itself would make a cycle
+        self._recent: tuple[object, Executable] | None = None
         self._graph: Graph | None = None
         self._plans: dict[tuple[Any, ...], Plan] = {}
 
     def executable(self, recording: Recording) -> Executable:
         if self._listing is not None and (direct := self._unplanned(recording, *self._listing)) is not None:
             return tiers.telling(direct, "direct", tiers.why_unplanned()) if observation.watching else direct
-        key = (self, recording.calls, recording.traits)
-        found: Executable = self._executables.get(key) or self._executables.put(
+        key = (self._name, recording.calls, recording.traits)
+        if (recent := self._recent) is not None and recent[0] == key:
+            return recent[1]
+        found: Executable = self._executables.get(key) or self._executables.offer(
             key, self._bound(recording), self._weight
         )
+        self._recent = key, found
         return found
 
     def _unplanned(

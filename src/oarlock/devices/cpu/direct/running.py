@@ -48,8 +48,10 @@ class DirectExecutable:
         self._reuse: Reuse | None = None
 
     @property
-    def kernels(self) -> int:
-        return sum(map(_kernels, self._routines))
+    def kernels(self) -> tuple[int, int]:
+        """How many its routines have in all, and how many if equal routines count once."""
+        distinct = {id(routine): routine.kernels for routine in self._routines}
+        return sum(map(_kernels, self._routines)), sum(distinct.values())
 
     def __call__(self, buffers: Sequence[Any], numbers: Numbers) -> list[Buffer]:
         listing, runs = self._listing, self._runs
