@@ -18,14 +18,7 @@ from oarlock.runtime.execute import background, tiers
 
 nn, F = paddle.nn, paddle.nn.functional
 # With these estimates, work goes through every stage within some ten runs.
-HASTY = {
-    "_COMPILING": 4.0,
-    "_COMPILING_EACH": 0,
-    "_RUN": 1.0,
-    "_PLANNING_EACH": 0,
-    "_START": 0.25,
-    "_SWITCH": 1.0,
-}
+HASTY = {"_COMPILING": 2.5, "_EACH_DISTINCT": 0, "_RUN": 1.0, "_START": 0, "_SWITCH": 1.5}
 
 
 @pytest.fixture(autouse=True)
@@ -130,11 +123,34 @@ def test_seeding_each_step_keeps_a_models_code_and_repeats_its_draws(hasty):
 
 def test_one_run_that_costs_more_than_compiling_waits_for_it(monkeypatch):
     monkeypatch.setattr(tiers, "_COMPILING", 0.0)
-    monkeypatch.setattr(tiers, "_COMPILING_EACH", 1e-4)
+    monkeypatch.setattr(tiers, "_EACH_HEAVY", 0.0)
+    monkeypatch.setattr(tiers, "_EACH_DISTINCT", 1e-4)
     monkeypatch.setattr(tiers, "_PLANNING", 0.0)
     large, small = (paddle.to_tensor(np.ones(count, "float32")) for count in (1 << 22, 1 << 15))
     assert tier_of(lambda: (small * 3).max().item()) == ("direct", 3)
     assert tier_of(lambda: (large * 2).sum().item()) == ("compiled", 1 << 23)
+
+
+def test_a_fault_of_the_compiler_costs_only_speed(hasty, monkeypatch):
+    monkeypatch.setattr(background, "_couriers", [])
+    monkeypatch.setattr(sys, "executable", "")
+    monkeypatch.setattr("oarlock.devices.cpu.cache.program_for", lambda *_: 1 / 0)
+    with pytest.warns(RuntimeWarning, match="compiling it failed with ZeroDivisionError") as warned:
+        found, losses = train(16)
+    assert len(warned) == 1 and set(found) == {"direct"} and np.isfinite(losses).all()
+
+
+def test_filters_that_are_set_anew_at_each_step_get_code_for_their_own_layout(hasty):
+    conv = nn.Conv2D(5, 6, 3)
+    start, optimizer = conv.weight.numpy(), paddle.optimizer.SGD(0.1, parameters=[conv.weight])
+    with oarlock.observe() as seen:
+        for _ in range(70):
+            conv.weight.set_value(start)
+            conv(paddle.ones([1, 5, 4, 4])).sum().backward()
+            optimizer.step()
+            conv.clear_gradients()
+            np.testing.assert_allclose(conv.weight.numpy(), start - 0.4, atol=1e-6)
+    assert [x.reason for x in seen.compilations][1:] == ["input 1 now has layout=None, not (2, 3, 1, 0)"]
 
 
 def test_host_operators_stay_between_compiled_segments(hasty):

@@ -37,7 +37,7 @@ class BoundedCache(Generic[T]):
         return value
 
     def offer(self, key: Hashable, value: T, weight: int) -> T:
-        """Keeps it if the key has come before. Work that never recurs then leaves nothing behind to collect."""
+        """Keeps it if the key has come before. Work that never recurs then leaves nothing behind."""
         if (digest := hash(key)) in self._offered:
             return self.put(key, value, weight)
         if len(self._offered) >= _MOST_OFFERS:

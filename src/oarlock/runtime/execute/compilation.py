@@ -61,10 +61,11 @@ class Job(NamedTuple):
     pattern: SizePattern
     sources: Sources
     device: Device
+    settles: bool = True  # not once the inputs have been seen to keep their layouts
 
     def settled(self) -> Job:
         """With the layouts that the inputs will have in the next run, so that it finds this compilation."""
-        if self.template.symbols:
+        if self.template.symbols or not self.settles:
             return self
         layouts = self.device.settled_layouts(self.template.graph, self.sources)
         sources = tuple(x._replace(layout=layouts.get(n, x.layout)) for n, x in enumerate(self.sources))

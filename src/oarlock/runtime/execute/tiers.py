@@ -9,30 +9,37 @@ from __future__ import annotations
 
 import functools
 import time
+import warnings
 from collections.abc import Callable, Sequence
 
 from oarlock import settings
-from oarlock.devices import Buffer, Executable, observation
+from oarlock.devices import Buffer, Compiled, Executable, observation
 from oarlock.devices.cpu.device import Cpu
 from oarlock.devices.cpu.direct.running import DirectExecutable
 from oarlock.devices.protocol import Numbers
+from oarlock.process import cores
 from oarlock.runtime.execute import background
-from oarlock.runtime.execute.compilation import Sources, optimize, report
+from oarlock.runtime.execute.compilation import Job, Sources, optimize, report
 from oarlock.runtime.execute.families import Family, Rearranging
 from oarlock.runtime.execute.patterns import Sizes
 
 mode = settings.choice("OARLOCK_COMPILE", ("auto", "always", "never"))
 
-# Estimates, in seconds: compiling anything, and each kernel of the direct tier that it replaces.
-_COMPILING, _COMPILING_EACH = 0.6, 0.5e-3
-_DISTINCT = 6  # times as much again, for a kernel of a call that is unlike all others
-# Likewise for a run beyond its kernels, for each of its calls, and for moving an element to another layout.
-_RUN, _RUN_EACH, _REARRANGING = 20e-6, 3e-6, 2e-9
-# What the direct tier has cost, as a share of compiling, when that starts, and when its result is taken.
-_START, _SWITCH = 0.25, 2.0
-_FEWEST_RUNS = 3  # the first steps of a loop tend to differ from the rest
+# Estimates of compiling, in seconds: any graph, each call, each distinct call, and each heavy one of those.
+_COMPILING, _EACH_CALL, _EACH_DISTINCT, _EACH_HEAVY = 0.35, 0.2e-3, 0.02, 0.04
+_HEAVY = 0.75e-3  # a call that takes so long is a product, or gets kernels that are unrolled
+# Of a run: beyond its calls, and recording each call.
+_RUN, _RECORDING = 20e-6, 6e-6
+_REARRANGED = 0.5  # of that, a run of code that was compiled for other layouts
 
-_PLANNING, _PLANNING_EACH = 0.05, 60e-6  # what the direct tier must have cost before a plan is made
+# What the direct tier must have cost before a plan is made: in any case, and for each call.
+_PLANNING, _PLANNING_EACH = 0.05, 60e-6
+# Compiling starts once the runs have cost as much as starting a helper, and this share of the price besides.
+_START = 0.1
+_FEWEST_RUNS = 3  # the first steps of a loop tend to differ from the rest
+# Its result is taken after further runs have cost this many times the price, so it is seldom waited for.
+_SWITCH = 2.0
+_WAIT = 1.5  # a single run that costs this many times the price is done sooner by compiling it first
 
 _TOO_SLIGHT = "it has not yet cost enough to repay compiling it"
 _NEVER = "OARLOCK_COMPILE is never"
@@ -40,19 +47,24 @@ _NEVER = "OARLOCK_COMPILE is never"
 
 def price(direct: DirectExecutable) -> float:
     """The seconds that compiling it would take. Equal calls share their machine code."""
-    kernels, distinct = direct.kernels
-    return _COMPILING + _COMPILING_EACH * (kernels + _DISTINCT * distinct)
+    distinct = {id(routine): routine.seconds for routine in direct.routines}.values()
+    heavy = sum(seconds > _HEAVY for seconds in distinct)
+    return (
+        _COMPILING + _EACH_CALL * len(direct.routines) + _EACH_DISTINCT * len(distinct) + _EACH_HEAVY * heavy
+    )
 
 
 def cost(direct: DirectExecutable) -> float:
-    return direct.seconds + _RUN + _RUN_EACH * direct.calls
+    """The seconds that a run takes. Threads help the direct tier only so far, and a helper takes one core."""
+    speedup = max(min(cores.allowed(), 8) / 2, 1)
+    return direct.seconds / speedup + _RUN + _RECORDING * len(direct.routines)
 
 
 def repays_planning(direct: DirectExecutable, runs: int, spent: float) -> bool:
     """Whether recorded calls should now be made into a graph, which then gathers a history."""
-    if spent < _PLANNING + _PLANNING_EACH * direct.calls or mode == "never":
+    if spent < _PLANNING + _PLANNING_EACH * len(direct.routines) or mode == "never":
         return False
-    return runs > 1 or spent >= price(direct)
+    return runs > 1 or spent >= _WAIT * price(direct)
 
 
 def why_unplanned() -> str:
@@ -65,6 +77,7 @@ class History:
     def __init__(self, family: Family, prompt: bool) -> None:
         self.family, self._prompt = family, prompt
         self._may_recall = prompt
+        self._fault: str | None = None
         self._start_over()
 
     def _start_over(self) -> None:
@@ -91,7 +104,7 @@ class History:
         return "OARLOCK_COMPILE is always" if mode == "always" else "its code is ready"
 
     def why_direct(self) -> str:
-        return _TOO_SLIGHT if self._order is None else "it is being compiled"
+        return self._fault or (_TOO_SLIGHT if self._order is None else "it is being compiled")
 
     def _recalled(self, sizes: Sizes, sources: Sources) -> Executable | None:
         """From the disk cache. Looking takes the passes' time, so a note there says whether to look."""
@@ -115,32 +128,50 @@ class History:
         if self._prompt and isinstance(device := self.family.device, Cpu):
             device.leave_note(self._outline)
 
-    def charge(self, seconds: float, compiling: float, sizes: Sizes, sources: Sources) -> None:
+    def charge(self, seconds: float, compiling: float, sizes: Sizes, sources: Sources, settles: bool) -> None:
         """Before a run that has no code of its own. Afterwards the family may have one more compilation."""
+        if self._fault is not None:
+            return
         self._runs += 1
         self._spent += seconds
+        worth_waiting = seconds >= _WAIT * compiling
         if (order := self._order) is not None:
-            if order.is_done() if self._prompt else self._spent >= self._due:
+            if worth_waiting or (order.is_done() if self._prompt else self._spent >= self._due):
                 self._take(order)
-        elif seconds >= compiling:  # waiting is quicker
-            self.compiled(sizes, sources)
+        elif worth_waiting and settles:
+            self._compile_here(self.family.job(sizes, sources))
         else:
             self._costliest = max(self._costliest, (seconds, sizes))
-            if self._runs >= _FEWEST_RUNS and self._spent >= _START * compiling:
+            # Where code keeps failing to serve the next sizes, each compilation must wait longer.
+            threshold = (_COMPILING + _START * compiling) * (1 + self.family.compilations) ** 2
+            if self._runs >= _FEWEST_RUNS and self._spent >= threshold:
                 self._due = self._spent + _SWITCH * compiling
-                job = self.family.job(self._costliest[1], sources)
+                job = self.family.job(self._costliest[1], sources)._replace(settles=settles)
                 self._order = background.order(job, self.family.reason(job) if observation.watching else "")
 
     def _take(self, order: background.Order) -> None:
         job, started = order.job, time.perf_counter()
         if (outcome := order.wait()) is None:  # no helper could do it
+            return self._compile_here(job)
+        job = job._replace(sources=outcome.sources)
+        if observation.watching:
+            report(outcome.record(order.reason or self.family.reason(job)), started)
+        self._add(job, outcome.compiled)
+
+    def _compile_here(self, job: Job) -> None:
+        try:
             job = job.settled()
-            self.family.add(job, job.compile(lambda: self.family.reason(job)))
+            compiled = job.compile(lambda: self.family.reason(job))
+        except Exception as error:  # the direct tier still gives the right answer
+            self._fault = f"compiling it failed with {type(error).__name__}: {error}"
+            warnings.warn(
+                f"Oarlock: a graph will run slowly, since {self._fault}", RuntimeWarning, stacklevel=1
+            )
         else:
-            job = job._replace(sources=outcome.sources)
-            if observation.watching:
-                report(outcome.record(order.reason or self.family.reason(job)), started)
-            self.family.add(job, outcome.compiled)
+            self._add(job, compiled)
+
+    def _add(self, job: Job, compiled: Compiled) -> None:
+        self.family.add(job, compiled)
         self._start_over()
         self._leave_note()
 
@@ -174,16 +205,13 @@ class _Tiered:
             self._compiled = family.find(self._sizes, self._sources)
             self._near = None if self._compiled else family.find_for_other_layouts(self._sizes, self._sources)
 
-    def _seconds(self, buffers: Sequence[Buffer]) -> float:
-        if self._near is None:
-            return cost(self._direct)
-        return sum(_RUN + _REARRANGING * int(buffers[n].type.size) for n in self._near.layouts)
-
     def __call__(self, buffers: Sequence[Buffer], numbers: Numbers) -> list[Buffer]:
         if self._compiled is None:
             self._catch_up()
         if self._compiled is None:
-            self._history.charge(self._seconds(buffers), self._compiling, self._sizes, self._sources)
+            unserved = self._near is None
+            seconds = cost(self._direct) * (1 if unserved else _REARRANGED)
+            self._history.charge(seconds, self._compiling, self._sizes, self._sources, settles=unserved)
             self._catch_up()
         run = self._compiled or self._near
         if observation.watching:

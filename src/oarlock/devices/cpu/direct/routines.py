@@ -53,7 +53,6 @@ class Routine(NamedTuple):
     name: str
     run: Run
     seconds: float  # estimated
-    kernels: int
     work: int
     memory: Memory
     fallible: bool
@@ -269,8 +268,6 @@ def routine_maker(
         if dtypes and size > 2 * blocks.BLOCK:
             run = Blockwise(run, dtypes)
         seconds = count * _CALL + work * _WORK
-        return Routine(
-            op.name, run, seconds, count, work, memory, fallible, overwrites and size >= _WORTH_A_LOG
-        )
+        return Routine(op.name, run, seconds, work, memory, fallible, overwrites and size >= _WORTH_A_LOG)
 
     return make

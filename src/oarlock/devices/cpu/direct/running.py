@@ -21,7 +21,7 @@ from oarlock.devices.protocol import Buffer, Device, Numbers
 from oarlock.graph import Array, TensorType
 from oarlock.process import interrupts
 
-_run, _seconds, _kernels, _overwrites = map(operator.attrgetter, ("run", "seconds", "kernels", "overwrites"))
+_run, _seconds, _overwrites = map(operator.attrgetter, ("run", "seconds", "overwrites"))
 
 
 def timed(run: Run, routine: Routine) -> Run:
@@ -40,27 +40,21 @@ class DirectExecutable:
     def __init__(
         self, device: Device, listing: Listing, routines: Sequence[Routine], types: Sequence[TensorType]
     ) -> None:
-        self._device, self._listing, self._routines, self._types = device, listing, routines, types
+        self._device, self._listing, self.routines, self._types = device, listing, routines, types
         self._runs: list[Run] = [*map(_run, routines)]
-        self.calls, self.seconds = len(routines), float(sum(map(_seconds, routines)))
+        self.seconds = float(sum(map(_seconds, routines)))
         updates = listing.donated and Blockwise in map(type, self._runs)
         self._may_reuse = updates or any(map(_overwrites, routines))
         self._reuse: Reuse | None = None
-
-    @property
-    def kernels(self) -> tuple[int, int]:
-        """How many its routines have in all, and how many if equal routines count once."""
-        distinct = {id(routine): routine.kernels for routine in self._routines}
-        return sum(map(_kernels, self._routines)), sum(distinct.values())
 
     def __call__(self, buffers: Sequence[Any], numbers: Numbers) -> list[Buffer]:
         listing, runs = self._listing, self._runs
         log: Log = []
         if self._may_reuse:
-            self._reuse = self._reuse or Reuse(listing, self._routines, [buffer.type for buffer in buffers])
+            self._reuse = self._reuse or Reuse(listing, self.routines, [buffer.type for buffer in buffers])
             runs = self._reuse.applied(runs, log)
         if observation.watching:
-            runs = [*map(timed, runs, self._routines)]
+            runs = [*map(timed, runs, self.routines)]
         arrays = [buffer.array() for buffer in buffers]
         values = [*arrays, *map(operator.call, listing.to_scalars, numbers), *listing.blank]
         try:
