@@ -128,7 +128,7 @@ def test_long_sums_stay_accurate(shape, axis):
 
 
 def test_argmax_along_a_slow_axis_makes_no_copy():
-    x = np.ones((64, 1 << 14), np.float32)
+    x = np.ones((64, 1 << 15), np.float32)
     assert peak_bytes(lambda: direct("argmax", x, axis=0, keepdim=False)) < x.nbytes / 8
 
 

@@ -43,7 +43,7 @@ def _work(node: Node) -> Size:
 
 
 def _window(filters: Ints, strides: Ints, dilations: Ints, paddings: Paddings) -> list[Window]:
-    return [Window(*axis, *pads) for *axis, pads in zip(filters[2:], strides, dilations, paddings)]  # type: ignore[call-arg]
+    return [Window(filters[2 + n], strides[n], dilations[n], *paddings[n]) for n in (0, 1)]
 
 
 def _grouped(x: Array, groups: int) -> Array:
@@ -80,11 +80,11 @@ def _columns(part: Array) -> Array:
 
 
 def _may_wrap(whole: Array, windows: Array, window: Windows, filters: int) -> bool:
-    """Whether the windows in vain cost less than short rows do, with so many `filters` in a group."""
+    """Whether the needless windows cost less than short rows do, with so many `filters` in a group."""
     (rows, columns), (down, across) = windows.shape[4:], window
     is_wasteful = filters > _FEW_FILTERS or math.prod(whole.shape[2:]) > 4 * rows * columns
-    is_dense = down.stride == across.stride == 1 < across.size
-    return is_dense and not is_wasteful and columns < _LONG_ROW and whole.size > blocks.SMALL
+    is_sliding = down.stride == across.stride == 1 < across.size
+    return is_sliding and not is_wasteful and columns < _LONG_ROW and whole.size > blocks.SMALL
 
 
 def _convolved(x: Array, filters: Array, window: Windows) -> Array:
@@ -132,9 +132,8 @@ def _conv2d_transpose(x: Array, weight: Array, *, shape: Ints, groups: int, **sl
 
 
 def _correlated(windows: Array, y: Array, groups: int) -> Array:
-    result: Array = (np.empty if y.size else np.zeros)(
-        (len(y), len(windows) // groups, *windows.shape[1:3]), y.dtype
-    )
+    shape = len(y), len(windows) // groups, *windows.shape[1:3]
+    result = np.empty(shape, y.dtype) if y.size else np.zeros(shape, y.dtype)
     totals, pixels = _grouped(result, groups), _grouped(y, groups)
 
     def gather(place: Any, part: Array) -> None:
@@ -155,6 +154,6 @@ def _conv2d_filter(x: Array, y: Array, *, filters: Ints, groups: int, **sliding:
         spaced = np.zeros((len(y), *whole.shape[1:]), y.dtype)
         spaced[:, :, : y.shape[2], : y.shape[3]] = y
         result = _correlated(wrapping_patches(whole, window), spaced, groups)
-        if np.isfinite(result).all():  # or a window in vain may have brought it, as zero times infinity
+        if np.isfinite(result).all():  # or a needless window may be the cause, as zero times infinity
             return result
     return _correlated(windows, y, groups)

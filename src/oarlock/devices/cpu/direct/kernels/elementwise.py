@@ -10,7 +10,7 @@ import numpy as np
 from oarlock.devices.cpu.direct import blocks
 from oarlock.devices.cpu.direct.blocks import Blockwise
 from oarlock.devices.cpu.direct.table import has_halves, kernel, touched
-from oarlock.graph import Array, DType, Node, dtypes
+from oarlock.graph import Array, DType, Node, Size, dtypes
 from oarlock.ops import activation, elementwise, indexing
 
 for _op in elementwise.ELEMENTWISE:
@@ -115,7 +115,11 @@ def _is_plain_cast(node: Node) -> bool:
     return source.kind != "complex" and (source.kind, target.kind) != ("float", "int")
 
 
-@kernel(elementwise.cast, takes=_is_plain_cast, halves="kept", pointwise=True)
+def _cast_work(node: Node) -> Size:
+    return (4 if has_halves(node) else 1) * touched(node)
+
+
+@kernel(elementwise.cast, takes=_is_plain_cast, work=_cast_work, halves="kept", pointwise=True)
 def _cast(x: Array, *, dtype: DType) -> Array:
     return x.astype(dtype.numpy)
 

@@ -77,9 +77,8 @@ def _half_product(x: Array, y: Array, result: Array) -> None:
 @kernel(linear.matmul, takes=has_halves, halves="kept", work=matmul_work)
 def _matmul(x: Array, y: Array, *, transpose_x: bool, transpose_y: bool) -> Any:
     x, y = x.swapaxes(-1, -2) if transpose_x else x, y.swapaxes(-1, -2) if transpose_y else y
-    if (
-        max(math.prod(z.shape[-2:]) for z in (x, y)) < 2 * blocks.BLOCK
-    ):  # too small to repay loading native code
+    largest = max(x.shape[-2], y.shape[-1]) * x.shape[-1]
+    if largest < 2 * blocks.BLOCK:  # too small a matrix to repay loading native code
         wide = matmul(x.astype(np.float32), y.astype(np.float32), transpose_x=False, transpose_y=False)
         return wide.astype(x.dtype)
     batch = x.shape[:-2] if y.ndim == 2 else np.broadcast_shapes(x.shape[:-2], y.shape[:-2])

@@ -9,6 +9,7 @@ import numpy as np
 
 from oarlock.devices.cpu.direct import blocks
 from oarlock.devices.cpu.direct.kernels.patches import Windows, blank, cropped, padded, patches
+from oarlock.devices.cpu.direct.kernels.reductions import first_row_with
 from oarlock.devices.cpu.direct.table import kernel, touched
 from oarlock.graph import Array, Node, Size
 from oarlock.ops import pooling, windows
@@ -36,14 +37,10 @@ def _max_pool2d(x: Array, **attrs: Any) -> list[Array]:
     view, cells = patches(padded(x, window, -math.inf), window), math.prod(attrs["kernel_size"])
     shape = len(view), *view.shape[3:]
     peaks, firsts = np.empty(shape, x.dtype), np.empty(shape, np.int32)
-    countdown = np.arange(cells, 0, -1, dtype=np.min_scalar_type(cells))[:, None]
     for box in blocks.boxes(shape[:3], 4 * blocks.BLOCK // (cells * shape[3])):
         part = view.transpose(1, 2, 0, 3, 4, 5)[:, :, *box].reshape(cells, -1)
         peak = part.max(0, out=peaks[box].reshape(-1))
-        chosen = part == peak
-        if np.isnan(peak).any():
-            chosen |= np.isnan(part)
-        firsts[box].reshape(-1)[:] = cells - (chosen.view(np.uint8) * countdown).max(0)
+        firsts[box].reshape(-1)[:] = first_row_with(peak, part)
     return [peaks.swapaxes(0, 1), firsts.swapaxes(0, 1)]
 
 

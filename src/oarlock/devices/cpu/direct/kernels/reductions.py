@@ -95,18 +95,30 @@ maximum = kernel(reduction.max_, halves="widened", work=_work)(_extremum(np.maxi
 kernel(reduction.min_, halves="widened", work=_work)(_extremum(np.minimum))
 
 
-def _position(find: Callable[..., Any]) -> Callable[..., Any]:
+def first_row_with(extremes: Array, x: Array) -> Any:
+    """For each column of a matrix. `np.argmax` is slow on short columns."""
+    chosen = x == extremes
+    if (extremes != extremes).any():
+        chosen |= x != x
+    countdown = np.arange(len(x), 0, -1, dtype=np.min_scalar_type(len(x)))
+    return len(x) - (chosen.view(np.uint8) * countdown[:, None]).max(0)
+
+
+def _position(find: Callable[..., Any], extreme: Callable[..., Any]) -> Callable[..., Any]:
     def position(x: Array, *, axis: int, keepdim: bool) -> Any:
         if x.size <= blocks.BLOCK or (x.strides[axis] == x.itemsize and x.flags.carray):
             return find(x, axis, keepdims=keepdim)
-        rows = np.moveaxis(x, axis, -1)  # NumPy would copy all of this
-        result = np.empty(rows.shape[:-1], np.int64)
-        for box in blocks.boxes(result.shape, blocks.BLOCK // x.shape[axis]):
-            result[box] = find(rows[box], -1)
+        columns = np.moveaxis(x, axis, 0)  # NumPy would copy all of it
+        result = np.empty(columns.shape[1:], np.int64)
+        for box in blocks.boxes(result.shape, 4 * blocks.BLOCK // len(columns)):
+            part = columns[:, *box].reshape(len(columns), -1)
+            is_wide = part.shape[1] >= len(part)
+            found = first_row_with(extreme(part, 0), part) if is_wide else find(part, 0)
+            result[box] = found.reshape(result[box].shape)
         return np.expand_dims(result, axis) if keepdim else result
 
     return position
 
 
-kernel(reduction.argmax, halves="widened", work=_work)(_position(np.argmax))
-kernel(reduction.argmin, halves="widened", work=_work)(_position(np.argmin))
+kernel(reduction.argmax, halves="widened", work=lambda node: 2 * _work(node))(_position(np.argmax, np.max))
+kernel(reduction.argmin, halves="widened", work=lambda node: 2 * _work(node))(_position(np.argmin, np.min))
