@@ -22,6 +22,7 @@ class DType:
         self.name = name
         self.kind = kind
         self.itemsize = itemsize
+        self.differentiable = kind in ("float", "complex")
         BY_NAME[name] = self
 
     @functools.cached_property
@@ -46,10 +47,6 @@ class DType:
 
     def __reduce__(self) -> tuple[object, ...]:
         return _named, (self.name,)
-
-    @property
-    def differentiable(self) -> bool:
-        return self.kind in ("float", "complex")
 
     @property
     def bounds(self) -> tuple[float, float]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from oarlock.devices.cpu.direct.routines import Routine, SizeBoundError, routine_maker
@@ -99,8 +99,9 @@ def _is_symbolic(attr: object) -> bool:
 
 class CallInfo:
     __slots__ = (
-        "_backwards", "_case", "_differentiable", "_routine", "_values", "attr_sizes", "attrs",
-        "controls", "differentiable", "fallible", "form", "inputs", "op", "outputs", "slight",
+        "_backwards", "_case", "_differentiable", "_gradients", "_routine", "_unsaved", "_values",
+        "attr_sizes", "attrs", "controls", "differentiable", "fallible", "form", "inputs", "op", "outputs",
+        "present", "slight",
     )  # fmt: skip
     outputs: tuple[TensorType, ...]
 
@@ -118,6 +119,9 @@ class CallInfo:
         self._differentiable = tuple([type.dtype.differentiable for type in self.outputs])
         self.differentiable = True in self._differentiable
         self._backwards: dict[Any, Backward] = {}
+        self._gradients: dict[Any, CallInfo] = {}
+        self._unsaved: dict[int, tuple[int, ...]] = {}
+        self.present = sum([1 << n for n, type in enumerate(inputs) if type])  # a bit for each operand
         self._routine: Routine | None = None
         self.slight: bool | None = None  # until someone asks
 
@@ -191,12 +195,33 @@ class CallInfo:
             self._backwards[wanted, given] = found
         return found
 
-    def saves(self, wanted: Flags) -> Flags:
-        """What the tape must keep, whichever results turn out to have gradients."""
-        try:
-            return self.backward(wanted, self._differentiable).saves
-        except NotImplementedError:
-            return ()  # reported by the backward pass, if there ever is one
+    def gradient(self, wanted: Flags, given: Flags) -> CallInfo:
+        """The call of `backward`'s operator, on what was saved and then on the results' gradients."""
+        found = self._gradients.get((wanted, given))
+        if found is None:
+            op, attrs, saves, _ = self.backward(wanted, given)
+            types = (*self.inputs, *self.outputs, *self.outputs)
+            inputs = tuple([type if present else None for type, present in zip(types, saves + given)])
+            key = (op, *inputs, *attrs.items())
+            found = self._gradients[wanted, given] = known.get(key) or learn(key, op, inputs, attrs)
+        return found
+
+    def unsaved(self, wanted: int) -> Sequence[int]:
+        """The operands and results that the tape need not keep, whichever results turn out to have gradients.
+
+        Bit n of `wanted` says that operand n needs one.
+        """
+        found = self._unsaved.get(wanted)
+        if found is None:
+            flags = tuple([bool(wanted >> n & 1) for n in range(len(self.inputs))])
+            try:
+                found = tuple(
+                    [n for n, x in enumerate(self.backward(flags, self._differentiable).saves) if not x]
+                )
+            except NotImplementedError:  # reported by the backward pass, if there ever is one
+                found = tuple(range(len(self.inputs) + len(self.outputs)))
+            self._unsaved[wanted] = found
+        return found
 
 
 def learn(key: Hashable, op: Op, inputs: Types, attrs: Attrs, traced: bool = False) -> CallInfo:

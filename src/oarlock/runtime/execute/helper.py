@@ -28,11 +28,12 @@ def _reply(request: bytes) -> bytes:
 def _serve() -> None:
     jit.compile_faster()
     cores.set_limit(max(cores.thread_count() - 1, 1))  # the program needs a core too
-    gc.set_threshold(100_000)  # the compiler makes much, and drops little
+    gc.disable()  # the compiler makes much, and drops little until it is done
     with open(0, "rb", 0) as requests, open(os.dup(1), "wb", 0) as replies, contextlib.suppress(EOFError):
         sys.stdout = sys.stderr
         while True:
             shipping.send(replies, _reply(shipping.receive(requests)))
+            gc.collect()
 
 
 if __name__ == "__main__":

@@ -13,9 +13,9 @@ from oarlock.graph import Array
 from oarlock.graph.location import user_line
 from oarlock.ops.indexing import CheckFailedError
 from oarlock.process import forking, interrupts
-from oarlock.runtime.execute import fallback
+from oarlock.runtime.execute import fallback, tiers
 from oarlock.runtime.execute.calls import CallInfo
-from oarlock.runtime.lazy import late_errors
+from oarlock.runtime.lazy import immediate, late_errors
 from oarlock.runtime.lazy.late_errors import unchecked, waiting
 from oarlock.runtime.lazy.recording import FIRST_INPUT, NUMBER, Record, Recording
 from oarlock.runtime.lazy.recovery import Recovery, Write
@@ -75,8 +75,16 @@ class Pending:
     def record(self, call: CallInfo, operands: Sequence[Any], parameters: int) -> list[Lazy]:
         """Each operand is None, a `Scalar`, or a `Lazy` of this device that is not pending elsewhere.
 
-        Bit n of `parameters` marks operand n.
+        Bit n of `parameters` marks operand n. A slight call may run at once instead.
         """
+        # Work on parameters is a model's, which repays compiling, and so is all that follows it on the list.
+        idle = not (parameters or self.records) and self.has_direct_tier and tiers.mode != "always"
+        if (
+            idle
+            and (call.slight or call.is_slight())
+            and (done := immediate.run(call, operands, self.device))
+        ):
+            return done
         if self.may_fall_back:
             fallback.vet(call, self.device)
         with self.lock:

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from oarlock.graph import Array, Attrs, Op, TensorType, types_of
 from oarlock.ops.movement import expand
-from oarlock.runtime.execute import calls, tiers
+from oarlock.runtime.execute import calls
 from oarlock.runtime.execute.calls import CallInfo
-from oarlock.runtime.lazy import immediate
 from oarlock.runtime.lazy.pending import Pending
 from oarlock.runtime.lazy.values import DistributedValue, Lazy, Scalar
-from oarlock.runtime.tensor.base import Edge, TapeNode, TensorBase, edge_of, wrap
+from oarlock.runtime.tensor.base import Edge, TapeNode, TensorBase, wrap
 from oarlock.runtime.tensor.host_constants import HostConstant, fold
 from oarlock.runtime.tensor.placement import device_for, device_of, moved
 from oarlock.runtime.tensor.state import on, thread
@@ -64,11 +63,7 @@ def apply(op: Op, operands: Sequence[Operand], attrs: Attrs) -> list[TensorBase]
             raise _not_a_tensor(op, len(values), operand)
     signature = (*key, *attrs.items()) if attrs else tuple(key)
     call = calls.known.get(signature) or calls.learn(signature, op, tuple(key[1:]), attrs)
-    # Work on parameters is a model's, which repays compiling, and so is all that follows it on the list.
-    idle = not (parameters or pending.records) and recorder is pending and pending.has_direct_tier
-    at_once = idle and tiers.mode != "always" and (call.slight or call.is_slight())
-    if not at_once or (results := immediate.run(call, values, pending.device)) is None:
-        results = recorder.record(call, values, parameters)
+    results = recorder.record(call, values, parameters)
     if tracked and thread.grad_enabled:
         return _taped(call, operands, values, results, parameters)
     return [wrap(results[0])] if len(results) == 1 else [wrap(result) for result in results]
@@ -117,67 +112,95 @@ def _trace(trace: Trace, op: Op, operands: Sequence[Operand], attrs: Attrs) -> l
 
 
 def _taped(
-    call: CallInfo, operands: Sequence[Operand], values: list[Any], results: list[Lazy], parameters: int
+    call: CallInfo, operands: Sequence[Any], values: list[Any], results: list[Lazy], parameters: int
 ) -> list[TensorBase]:
-    edges = [
-        edge_of(x) if isinstance(x, TensorBase) and x._tracked and value.type.dtype.differentiable else None
-        for x, value in zip(operands, values)
-    ]
-    wanted = tuple([edge is not None for edge in edges])
-    if True not in wanted or not call.differentiable:
+    edges: list[Edge | None] = []
+    wanted = 0  # bit n marks operand n
+    for x, type in zip(operands, call.inputs):
+        if type is not None and x.__class__ is not Scalar and x._tracked and type.dtype.differentiable:
+            wanted |= 1 << len(edges)
+            edges.append(x if x._edge is None else x._edge)
+        else:
+            edges.append(None)
+    if not wanted or not call.differentiable:
         return [wrap(result) for result in results]
-    saved = [value if kept else None for value, kept in zip(values + results, call.saves(wanted))]
+    saved = values + results
+    for position in call.unsaved(wanted):
+        saved[position] = None
     if (saved_tensor_hook := thread.dispatch.saved_tensor_hook) is not None:
         saved = [saved_tensor_hook(value) if isinstance(value, Lazy) else value for value in saved]
-    node = _OpNode(call, edges, saved, parameters)
+    node = _OpNode(edges, call.outputs)
+    node.call, node.saved, node.parameters = call, saved, parameters
+    if len(results) == 1:
+        return [wrap(results[0], (node, 0))]
     return [wrap(x, (node, n) if x.type.dtype.differentiable else None) for n, x in enumerate(results)]
 
 
 class _OpNode(TapeNode):
     """Saved values are immutable, so a later write to a tensor cannot spoil its gradient."""
 
-    __slots__ = ("_call", "_parameters", "_saved")
-
-    def __init__(
-        self, call: CallInfo, edges: Sequence[Edge | None], saved: list[Any], parameters: int
-    ) -> None:
-        super().__init__(edges, call.outputs)
-        self._call, self._parameters = call, parameters
-        self._saved: list[Any] | None = saved
+    __slots__ = ("call", "parameters", "saved")
+    call: CallInfo
+    parameters: int
+    saved: list[Any] | None
 
     def name(self) -> str:
-        return f"{self._call.op.name.title().replace('_', '')}GradNode"
+        return f"{self.call.op.name.title().replace('_', '')}GradNode"
 
     def backward(
         self, given: Sequence[TensorBase | None], wanted: tuple[bool, ...]
     ) -> list[TensorBase | None]:
-        if self._saved is None:
+        if self.saved is None:
             raise RuntimeError(
-                f"backward: the graph through {self._call.op.name} was freed by an earlier backward pass;"
+                f"backward: the graph through {self.call.op.name} was freed by an earlier backward pass;"
                 " pass retain_graph=True to that one"
             )
-        backward = self._call.backward(wanted, tuple([by is not None for by in given]))
-        operands = [self._restored(n) if read else None for n, read in enumerate(backward.saves)]
-        found = iter(apply(backward.op, [*operands, *given], backward.attrs))
+        flags = (True,) if len(given) == 1 and given[0] is not None else tuple([x is not None for x in given])
+        backward = self.call.backward(wanted, flags)
+        if (values := self._plain_operands(backward.saves, given)) is not None:
+            call = self.call.gradient(wanted, flags)
+            results = thread.dispatch.pending.record(call, values, self.parameters & call.present)
+            found: Iterator[TensorBase] = map(wrap, results)
+        else:
+            operands = [self._restored(n) if read else None for n, read in enumerate(backward.saves)]
+            found = iter(apply(backward.op, [*operands, *given], backward.attrs))
         return [next(found) if reached else None for reached in backward.reaches]
 
+    def _plain_operands(self, saves: Sequence[bool], given: Sequence[TensorBase | None]) -> list[Any] | None:
+        """The gradient's operands, if `apply` would do nothing with them but record the call."""
+        dispatch = thread.dispatch
+        if thread.grad_enabled or dispatch.trace is not None or dispatch.autocast is not None:
+            return None
+        pending, values = dispatch.pending, []
+        for value, read in zip(self.saved or (), saves):
+            values.append(value if read else None)
+        for tensor in given:
+            values.append(None if tensor is None else value_of(tensor))
+        for value in values:
+            if value.__class__ is Lazy:
+                if value.pending is not pending and (value.pending or value.device is not pending.device):
+                    return None
+            elif value is not None and value.__class__ is not Scalar:
+                return None
+        return values
+
     def _restored(self, position: int) -> Operand:
-        assert self._saved is not None
-        value = self._saved[position]
+        assert self.saved is not None
+        value = self.saved[position]
         if value.__class__ is Scalar:
             return value
         if not isinstance(value, Lazy):
             value = value()
         result = position - len(self.edges)
         tensor = wrap(value, self.edges[position] if result < 0 else (self, result))
-        tensor._is_parameter = bool(self._parameters >> position & 1)
+        tensor._is_parameter = bool(self.parameters >> position & 1)
         return tensor
 
     def release(self) -> None:
-        self._saved = None
+        self.saved = None
 
     def is_released(self) -> bool:
-        return self._saved is None
+        return self.saved is None
 
 
 def value_of(tensor: TensorBase) -> Lazy:
