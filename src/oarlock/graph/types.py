@@ -12,8 +12,22 @@ from oarlock.process import forking
 
 MOST_ELEMENTS = 1 << 56  # so that a tensor's bytes can be counted in 64 bits
 
-_interned: weakref.WeakValueDictionary[tuple[DType, Shape], TensorType] = weakref.WeakValueDictionary()
+# A plain dict, swept now and then, since a `WeakValueDictionary` would double the cost of finding a type.
+_interned: dict[tuple[DType, Shape], weakref.ref[TensorType]] = {}
 _interning = forking.new_lock()
+_sweep_at = _FIRST_SWEEP = 1 << 10
+
+
+def _sweep() -> None:
+    global _sweep_at
+    for key, reference in _interned.copy().items():
+        if reference() is None and _interned.get(key) is reference:
+            del _interned[key]
+    _sweep_at = 2 * len(_interned) + _FIRST_SWEEP
+
+
+def _known_elements(shape: Shape) -> int:
+    return math.prod(size for size in shape if isinstance(size, int) and size)
 
 
 class TensorType:
@@ -25,15 +39,21 @@ class TensorType:
     size: Size
 
     def __new__(cls, dtype: DType, shape: Shape) -> TensorType:
-        found = _interned.get((dtype, shape))
-        if found is not None:
+        key = dtype, shape
+        if (reference := _interned.get(key)) is not None and (found := reference()) is not None:
             return found
         made = super().__new__(cls)
-        made.dtype, made.shape, made.size = dtype, shape, sizes.product(shape)
-        if math.prod(size for size in shape if isinstance(size, int) and size) > MOST_ELEMENTS:
+        made.dtype, made.shape, made.size = dtype, shape, math.prod(shape)  # type: ignore[arg-type]
+        largest = made.size if made.size.__class__ is int and made.size else _known_elements(shape)
+        if largest > MOST_ELEMENTS:
             raise MemoryError(f"no machine could hold a tensor of {made}")
         with _interning:
-            return _interned.setdefault((dtype, shape), made)
+            if (reference := _interned.get(key)) is not None and (found := reference()) is not None:
+                return found
+            _interned[key] = weakref.ref(made)
+            if len(_interned) > _sweep_at:
+                _sweep()
+        return made
 
     def __reduce__(self) -> tuple[type[TensorType], tuple[DType, Shape]]:
         return TensorType, (self.dtype, self.shape)

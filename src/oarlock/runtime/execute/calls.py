@@ -46,6 +46,8 @@ class _Case:
             return self.outputs
         if (sizes := self._sizes(*values)) is None:
             return None
+        if len(self.outputs) == 1:
+            return (TensorType(self.outputs[0].dtype, (*sizes,)),)
         supply = iter(sizes)
         return tuple([TensorType(y.dtype, (*itertools.islice(supply, len(y.shape)),)) for y in self.outputs])
 
@@ -89,8 +91,8 @@ _forms: dict[Hashable, Form] = {}
 @functools.lru_cache(maxsize=4096)
 def split_type(type: TensorType) -> tuple[Hashable, Sizes]:
     """The type without its sizes above 1, and those."""
-    sizes: list[int] = []
-    return (type.dtype, taking_sizes(sizes)(type.shape)), tuple(sizes)
+    shape: Any = type.shape
+    return (type.dtype, *[None if n > 1 else n for n in shape]), (*[n for n in shape if n > 1],)
 
 
 def _is_symbolic(attr: object) -> bool:

@@ -141,7 +141,8 @@ class History:
         elif worth_waiting and settles:
             self._compile_here(self.family.job(sizes, sources))
         else:
-            self._costliest = max(self._costliest, (seconds, sizes))
+            if seconds >= self._costliest[0]:
+                self._costliest = seconds, sizes
             # Where code keeps failing to serve the next sizes, each compilation must wait longer.
             threshold = (_COMPILING + _START * compiling) * (1 + self.family.compilations) ** 2
             if self._runs >= _FEWEST_RUNS and self._spent >= threshold:
@@ -192,7 +193,7 @@ class _Tiered:
         self, history: History, sizes: Sizes, sources: Sources, direct: Callable[[], DirectExecutable]
     ) -> None:
         self._history, self._sizes, self._sources, self._direct = history, sizes, sources, direct()
-        self._compiling = price(self._direct)
+        self._seconds, self._compiling = cost(self._direct), price(self._direct)
         self._compiled: Executable | None = None
         self._near: Rearranging | None = history.family.find_for_other_layouts(sizes, sources)
         self._compilations = history.family.compilations
@@ -200,19 +201,21 @@ class _Tiered:
 
     def _catch_up(self) -> None:
         family = self._history.family
-        if self._compilations != family.compilations:
-            self._compilations = family.compilations
-            self._compiled = family.find(self._sizes, self._sources)
-            self._near = None if self._compiled else family.find_for_other_layouts(self._sizes, self._sources)
+        self._compilations = family.compilations
+        self._compiled = family.find(self._sizes, self._sources)
+        self._near = None if self._compiled else family.find_for_other_layouts(self._sizes, self._sources)
 
     def __call__(self, buffers: Sequence[Buffer], numbers: Numbers) -> list[Buffer]:
         if self._compiled is None:
-            self._catch_up()
-        if self._compiled is None:
-            unserved = self._near is None
-            seconds = cost(self._direct) * (1 if unserved else _REARRANGED)
-            self._history.charge(seconds, self._compiling, self._sizes, self._sources, settles=unserved)
-            self._catch_up()
+            history = self._history
+            if self._compilations != history.family.compilations:
+                self._catch_up()
+            if self._compiled is None:
+                unserved = self._near is None
+                seconds = self._seconds if unserved else _REARRANGED * self._seconds
+                history.charge(seconds, self._compiling, self._sizes, self._sources, unserved)
+                if self._compilations != history.family.compilations:
+                    self._catch_up()
         run = self._compiled or self._near
         if observation.watching:
             history = self._history
