@@ -139,6 +139,10 @@ def test_an_optimizer_updates_in_place_unless_the_old_weights_are_held():
     assert (np.unique(old.numpy()).tolist(), np.unique(layer.weight.numpy()).tolist()) == ([-1.5], [-3.25])
 
 
+def test_a_large_parameter_is_aligned_for_compiled_code():
+    assert {address(nn.Linear(300, n).weight) % 64 for n in range(300, 306)} == {0}
+
+
 def test_nothing_is_compiled():
     with oarlock.observe() as seen:
         nn.LSTM(3, 4)(paddle.ones([2, 5, 3]))[0].sum().item()

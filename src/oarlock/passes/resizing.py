@@ -30,7 +30,9 @@ class Structure(NamedTuple):
 
 def _map_sizes(sizes: Any, change: Change) -> Any:
     if isinstance(sizes, tuple):
-        return tuple([_map_sizes(n, change) if isinstance(n, tuple) else change(n) if n > 1 else n for n in sizes])
+        return tuple(
+            [_map_sizes(n, change) if isinstance(n, tuple) else change(n) if n > 1 else n for n in sizes]
+        )
     return change(sizes) if sizes > 1 else sizes
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from oarlock.devices.cpu.native.memory import aligned_empty
 from oarlock.graph import Array, DType
 
 BLOCK = 1 << 15  # elements
@@ -54,7 +55,7 @@ class Blockwise:
         flat: list[Any] = [x.transpose(order).reshape(-1) if x.ndim else x for x in operands]
         offered = [x if x is None else x.transpose(order) for x in reused or [None] * len(self.dtypes)]
         results = [
-            x.reshape(-1) if x is not None and x.flags.c_contiguous else np.empty(whole[0].size, dtype.numpy)
+            x.reshape(-1) if x is not None and x.flags.c_contiguous else aligned_empty(whole[0].size, dtype)
             for x, dtype in zip(offered, self.dtypes)
         ]
         for start in range(0, whole[0].size, BLOCK):

@@ -7,6 +7,7 @@ fail.
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from oarlock.devices.cpu.direct.kernels.writes import Log
 from oarlock.devices.cpu.direct.listing import Listing
 from oarlock.devices.cpu.direct.ownership import Ownership
 from oarlock.devices.cpu.direct.routines import Routine, Run
+from oarlock.devices.protocol import Buffer
 from oarlock.graph import Array, DType, TensorType
 from oarlock.process import interrupts
 
@@ -55,6 +57,18 @@ class Reuse:
         for step, replaced in self._updates.items():
             changed[step] = _updating(runs[step], replaced)
         return changed
+
+
+def reuse_for(listing: Listing, routines: Sequence[Routine], buffers: Sequence[Buffer]) -> Reuse:
+    """Other sizes mostly give the same answer, so the last one is kept."""
+    traits = [(x.memory, x.overwrites, x.fallible, x.work > _SLIGHT, x.run.__class__) for x in routines]
+    last = _last.get(listing)
+    if last is None or last[0] != traits:
+        last = _last[listing] = traits, Reuse(listing, routines, [buffer.type for buffer in buffers])
+    return last[1]
+
+
+_last: weakref.WeakKeyDictionary[Listing, tuple[list[Any], Reuse]] = weakref.WeakKeyDictionary()
 
 
 def _paired(results: Sequence[DType], offered: dict[int, DType]) -> list[int] | None:

@@ -14,7 +14,7 @@ from oarlock.devices.cpu.direct.blocks import Blockwise
 from oarlock.devices.cpu.direct.kernels.writes import Log
 from oarlock.devices.cpu.direct.listing import Listing
 from oarlock.devices.cpu.direct.numbers import quietly
-from oarlock.devices.cpu.direct.reuse import Reuse
+from oarlock.devices.cpu.direct.reuse import Reuse, reuse_for
 from oarlock.devices.cpu.direct.routines import Routine, Run
 from oarlock.devices.cpu.native.memory import ArrayBuffer, CpuBuffer
 from oarlock.devices.protocol import Buffer, Device, Numbers
@@ -51,7 +51,7 @@ class DirectExecutable:
         listing, runs = self._listing, self._runs
         log: Log = []
         if self._may_reuse:
-            self._reuse = self._reuse or Reuse(listing, self.routines, [buffer.type for buffer in buffers])
+            self._reuse = self._reuse or reuse_for(listing, self.routines, buffers)
             runs = self._reuse.applied(runs, log)
         if observation.watching:
             runs = [*map(timed, runs, self.routines)]

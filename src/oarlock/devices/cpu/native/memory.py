@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from oarlock.devices.cpu.ir.layout import Layout, strides_of
 from oarlock.devices.protocol import Buffer, Device
-from oarlock.graph import Array, TensorType
+from oarlock.graph import Array, DType, TensorType
 from oarlock.process import forking
 
 ALIGNMENT = 64
@@ -170,6 +170,14 @@ class CpuBuffer(Buffer):
         return np.ndarray(shape, dtype.numpy, self.block.memory, 0, strides)
 
 
+def aligned_empty(count: int, dtype: DType) -> Array:
+    """For a large result, which may be a parameter that compiled code will read in place."""
+    spare = np.empty(count * dtype.itemsize + ALIGNMENT, np.uint8)
+    start = -spare.ctypes.data % ALIGNMENT
+    # Through a `memoryview`, so that its `base` is an array that it fills.
+    return np.frombuffer(spare.data[start : start + count * dtype.itemsize], np.uint8).view(dtype.numpy)
+
+
 def _dense_layout(array: Array) -> Layout | Literal[False]:
     if array.flags.c_contiguous:
         return None
@@ -200,12 +208,11 @@ class ArrayBuffer(CpuBuffer):
     @staticmethod
     def over(device: Device, array: Array, type: TensorType, holder: CpuBuffer | None) -> ArrayBuffer | None:
         """Without a copy, if the array fills its memory. `holder` is a buffer that has that memory too."""
-        base = array.base
-        whole = (
-            holder.type.nbytes if holder else array.nbytes if base is None else getattr(base, "nbytes", None)
-        )
-        layout = _dense_layout(array)
-        if layout is False or array.nbytes != whole or not array.flags.writeable:
+        if holder is not None:
+            fills = array.nbytes == holder.type.nbytes
+        else:
+            fills = array.base is None or getattr(array.base, "nbytes", None) == array.nbytes
+        if not fills or not array.flags.writeable or (layout := _dense_layout(array)) is False:
             return None
         buffer = ArrayBuffer(device, array, type, layout)
         if holder is not None:  # a block of the pool must stay out of it for as long as the array is used

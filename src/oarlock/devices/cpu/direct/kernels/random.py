@@ -12,6 +12,7 @@ from oarlock.devices.cpu.direct import blocks
 from oarlock.devices.cpu.direct.kernels.elementwise import where
 from oarlock.devices.cpu.direct.kernels.movement import Ints
 from oarlock.devices.cpu.direct.table import kernel
+from oarlock.devices.cpu.native.memory import aligned_empty
 from oarlock.graph import Array, DType, Node, Size, dtypes
 from oarlock.ops import random
 
@@ -34,7 +35,7 @@ def _avalanche(x: Any) -> Any:
 
 
 def _units(low: Array, high: Array, shape: Ints, dtype: DType, formula: Callable[[Unit], Any]) -> Array:
-    result = np.empty(math.prod(shape), dtype.numpy)
+    result = aligned_empty(math.prod(shape), dtype)
     length = 1 << blocks.BLOCK.bit_length()  # so no block holds positions from two laps of the count
     positions = np.arange(min(length, result.size), dtype=np.uint32)
 
