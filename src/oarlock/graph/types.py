@@ -43,7 +43,7 @@ class TensorType:
         if (reference := _interned.get(key)) is not None and (found := reference()) is not None:
             return found
         made = super().__new__(cls)
-        made.dtype, made.shape, made.size = dtype, shape, math.prod(shape)  # type: ignore[arg-type]
+        made.dtype, made.shape, made.size = dtype, shape, math.prod(shape)
         largest = made.size if made.size.__class__ is int and made.size else _known_elements(shape)
         if largest > MOST_ELEMENTS:
             raise MemoryError(f"no machine could hold a tensor of {made}")

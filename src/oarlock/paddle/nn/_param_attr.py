@@ -93,7 +93,7 @@ def make_parameter(
         default = initializers.Constant(0) if zeros else initializers.XavierUniform()
     initializer = attr.initializer or initializers._global["bias" if is_bias else "weight"] or default
     name = attr.name or unique_name.generate(f"{scope}.{'b' if is_bias else 'w'}")
-    with state.isolated(repeatable=True), state.grad_mode(False):
+    with state.isolated(pace="never"), state.grad_mode(False):
         zero: Any = filled(0, type)
         parameter = Parameter(
             zero, attr.trainable, name=name, learning_rate=attr.learning_rate, regularizer=attr.regularizer,

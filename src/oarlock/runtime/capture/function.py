@@ -5,6 +5,7 @@ Its Python body is traced once for each kind of input. Later calls go from buffe
 
 from __future__ import annotations
 
+import contextlib
 import weakref
 from collections import deque
 from collections.abc import Callable, Hashable, Sequence
@@ -190,8 +191,12 @@ class Function:
         return None
 
     def _untraced(self, inputs: Sequence[Lazy], held: Sequence[TensorBase]) -> list[Lazy]:
-        with state.grad_mode(False):
+        with (
+            state.isolated(pace="prompt") if self._prompt else contextlib.nullcontext(),
+            state.grad_mode(False),
+        ):
             results = [value_of(x) for x in self._body([*map(wrap, inputs)], [*held])]
+            state.synchronize()
         for result in results:
             result.computed()
         return results

@@ -11,6 +11,7 @@ import functools
 import time
 import warnings
 from collections.abc import Callable, Sequence
+from typing import Literal
 
 from oarlock import settings
 from oarlock.devices import Buffer, Compiled, Executable, observation
@@ -25,6 +26,10 @@ from oarlock.runtime.execute.patterns import Sizes
 
 mode = settings.choice("OARLOCK_COMPILE", ("auto", "always", "never"))
 
+# When recorded work leaves the direct tier: by its history; as soon as there is code; or never, so that it
+# gives the same bits whatever the process has run before.
+Pace = Literal["steady", "prompt", "never"]
+
 # Estimates of compiling, in seconds: any graph, each call, each distinct call, and each heavy one of those.
 _COMPILING, _EACH_CALL, _EACH_DISTINCT, _EACH_HEAVY = 0.35, 0.2e-3, 0.02, 0.04
 _HEAVY = 0.75e-3  # a call that takes so long is a product, or gets kernels that are unrolled
@@ -34,6 +39,7 @@ _REARRANGED = 0.5  # of that, a run of code that was compiled for other layouts
 
 # What the direct tier must have cost before a plan is made: in any case, and for each call.
 _PLANNING, _PLANNING_EACH = 0.05, 60e-6
+_LOOKING = 2e-3  # in place of the first, where a plan may find its code on disk
 # Compiling starts once the runs have cost as much as starting a helper, and this share of the price besides.
 _START = 0.1
 _FEWEST_RUNS = 3  # the first steps of a loop tend to differ from the rest
@@ -60,11 +66,12 @@ def cost(direct: DirectExecutable) -> float:
     return direct.seconds / speedup + _RUN + _RECORDING * len(direct.routines)
 
 
-def repays_planning(direct: DirectExecutable, runs: int, spent: float) -> bool:
+def repays_planning(direct: DirectExecutable, runs: int, spent: float, pace: Pace) -> bool:
     """Whether recorded calls should now be made into a graph, which then gathers a history."""
-    if spent < _PLANNING + _PLANNING_EACH * len(direct.routines) or mode == "never":
+    least = (_LOOKING if pace == "prompt" else _PLANNING) + _PLANNING_EACH * len(direct.routines)
+    if spent < least or "never" in (mode, pace):
         return False
-    return runs > 1 or spent >= _WAIT * price(direct)
+    return runs > 1 or pace == "prompt" or spent >= _WAIT * price(direct)
 
 
 def why_unplanned() -> str:

@@ -49,11 +49,11 @@ class Pending:
     the list by steps that call nothing, and is recorded again if the list has changed meanwhile.
     """
 
-    def __init__(self, device: Device, limit: int, repeatable: bool = False) -> None:
+    def __init__(self, device: Device, limit: int, pace: tiers.Pace = "steady") -> None:
         self.device = device
         self.limit = limit  # calls after which a flush is forced
         self.may_fall_back, self.has_direct_tier = not device.host, isinstance(device, Cpu)
-        self.repeatable = repeatable  # whether the same calls must give the same bits each time
+        self._pace = pace
         self.lock = forking.new_lock()
         self._copied_bytes = 0
         self._seams: dict[int, weakref.ref[object]] = {}  # by identity, since a layer may define equality
@@ -79,11 +79,8 @@ class Pending:
         """
         # Work on parameters is a model's, which repays compiling, and so is all that follows it on the list.
         idle = not (parameters or self.records) and self.has_direct_tier and tiers.mode != "always"
-        if (
-            idle
-            and (call.slight or call.is_slight())
-            and (done := immediate.run(call, operands, self.device))
-        ):
+        at_once = idle and (call.slight or call.is_slight())
+        if at_once and (done := immediate.run(call, operands, self.device)) is not None:
             return done
         if self.may_fall_back:
             fallback.vet(call, self.device)
@@ -186,7 +183,7 @@ class Pending:
             (*self._traits,),
             self._buffers[:],
             self.numbers[:],
-            self.repeatable,
+            self._pace,
         )
         live = [value for reference in results if (value := reference()) is not None]
         try:

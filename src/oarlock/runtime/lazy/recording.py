@@ -42,7 +42,7 @@ class Recording(NamedTuple):
     traits: tuple[Any, ...]  # each input's layout, and its type if it is a parameter
     buffers: list[Buffer]
     numbers: list[Any]
-    repeatable: bool  # whether it must give the same bits each time, and so keep to the direct tier
+    pace: tiers.Pace
 
     def run(
         self,
@@ -52,10 +52,10 @@ class Recording(NamedTuple):
         effects: bool = False,
     ) -> None:
         """Gives those values their buffers. `Demand` explains the other arguments."""
-        device, records, _, traits, buffers, numbers, repeatable = self
+        device, records, _, traits, buffers, numbers, pace = self
         demand = tuple([value.slot for value in wanted]), checked, donated, effects
         memory = histories.memory(device, any(parameters := traits[1::2]))
-        key = (device, records, parameters, demand, repeatable)
+        key = (device, records, parameters, demand, pace)
         structure: _Structure = memory.recordings.get(key) or memory.recordings.offer(
             key, _Structure(self, Demand(*demand), memory), len(records) + histories.OVERHEAD
         )
@@ -168,16 +168,18 @@ class _Structure:
         direct = last[1]
         self._runs += 1
         self._spent += tiers.cost(direct)
-        if recording.repeatable or not tiers.repays_planning(direct, self._runs, self._spent):
+        if not tiers.repays_planning(direct, self._runs, self._spent, recording.pace):
             return direct
         self._listing = self._last = None
         return None
 
     def _bound(self, recording: Recording) -> Executable:
-        demand, device = self._demand, recording.device
+        demand, device, prompt = self._demand, recording.device, recording.pace == "prompt"
         if not self._is_general:
-            return Plan(recording.pruned(demand), recording.sources(demand), device).run
+            return Plan(recording.pruned(demand), recording.sources(demand), device, prompt=prompt).run
         if (plan := self._plans.get(recording.traits)) is None:
             self._graph = self._graph or recording.pruned(demand)
-            plan = self._plans[recording.traits] = Plan(self._graph, recording.sources(demand), device)
+            plan = self._plans[recording.traits] = Plan(
+                self._graph, recording.sources(demand), device, prompt=prompt
+            )
         return plan.bind_calls(recording.calls, [buffer.type for buffer in recording.buffers])

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from oarlock import settings
 from oarlock.devices import Device, registry
 from oarlock.process import forking
+from oarlock.runtime.execute.tiers import Pace
 from oarlock.runtime.lazy.pending import HARD_CALLS, Pending
 from oarlock.runtime.tensor import generator
 
@@ -44,14 +45,14 @@ class DispatchState:
         "autocast",
         "guard",
         "lists",
+        "pace",
         "pending",
-        "repeatable",
         "saved_tensor_hook",
         "trace",
     )
 
-    def __init__(self, trace: Trace | None, guard: Device | None, repeatable: bool = False) -> None:
-        self.trace, self.repeatable = trace, repeatable
+    def __init__(self, trace: Trace | None, guard: Device | None, pace: Pace = "steady") -> None:
+        self.trace, self.pace = trace, pace
         self.autocast: Autocast | None = None
         self.saved_tensor_hook: SavedTensorHook | None = None
         self.lists: dict[Device, Pending] = {}
@@ -65,7 +66,7 @@ class DispatchState:
         global several_devices
         if device not in self.lists:
             several_devices |= device is not start_up_device
-            self.lists.setdefault(device, Pending(device, 1 if device.immediate else _limit, self.repeatable))
+            self.lists.setdefault(device, Pending(device, 1 if device.immediate else _limit, self.pace))
         return self.lists[device]
 
 
@@ -188,14 +189,13 @@ def _setting(owner: object, name: str, value: object) -> Iterator[None]:
         setattr(owner, name, outer)
 
 
-def isolated(trace: Trace | None = None, repeatable: bool = False) -> Block:
+def isolated(trace: Trace | None = None, pace: Pace = "steady") -> Block:
     """Records the block apart from the thread's other work. It runs on first use, or never if it is not used.
 
     That keeps parameter initialisation out of a model's first plan, and skips it if weights are loaded.
     With a `trace`, the block is recorded into that. Without, it is not traced even if the thread was.
-    `repeatable` work gives the same bits whatever the process has run before.
     """
-    return _setting(thread, "dispatch", DispatchState(trace, thread.dispatch.guard, repeatable))
+    return _setting(thread, "dispatch", DispatchState(trace, thread.dispatch.guard, pace))
 
 
 @contextlib.contextmanager

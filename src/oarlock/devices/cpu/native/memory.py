@@ -175,7 +175,10 @@ def aligned_empty(count: int, dtype: DType) -> Array:
     spare = np.empty(count * dtype.itemsize + ALIGNMENT, np.uint8)
     start = -spare.ctypes.data % ALIGNMENT
     # Through a `memoryview`, so that its `base` is an array that it fills.
-    return np.frombuffer(spare.data[start : start + count * dtype.itemsize], np.uint8).view(dtype.numpy)
+    exact: Array = np.frombuffer(spare.data[start : start + count * dtype.itemsize], np.uint8).view(
+        dtype.numpy
+    )
+    return exact
 
 
 def _dense_layout(array: Array) -> Layout | Literal[False]:

@@ -27,7 +27,7 @@ _recipes: weakref.WeakKeyDictionary[Lazy, _Recipe] = weakref.WeakKeyDictionary()
 def initialize(fill: Callable[..., object], parameter: Tensor, *sources: Tensor) -> None:
     """Calls `fill(parameter, *sources)`, which writes to the parameter, apart from the thread's work."""
     is_recorded = state.current_program() is not None and state.current_trace() is not None
-    with state.isolated(repeatable=True), state.grad_mode(False):
+    with state.isolated(pace="never"), state.grad_mode(False):
         if not is_recorded:
             fill(parameter, *sources)
             return
@@ -53,7 +53,7 @@ class Drawing:
         if value not in self._drawn:
             fill, operands, name = _recipes[value]
             twins = [Parameter(wrap(self.anew(x)), name=name) for x in operands]  # type: ignore[arg-type]
-            with state.isolated(repeatable=True), state.grad_mode(False):
+            with state.isolated(pace="never"), state.grad_mode(False):
                 fill(*twins)
             self._drawn[value] = value_of(twins[0])
         return self._drawn[value]
