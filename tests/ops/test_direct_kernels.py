@@ -163,8 +163,8 @@ def test_a_parameter_is_drawn_with_no_temporary_of_its_size(initializer, cpu):
     assert 2 * count < peak_bytes(lambda: weight[0].item()) < 3 * count
 
 
-@pytest.mark.parametrize("dtype", dtypes.HALVES, ids=lambda dtype: dtype.name)
-def test_products_of_halves_at_any_sizes(dtype, small_blocks):
+@pytest.mark.parametrize("dtype", [*dtypes.HALVES, dtypes.float32], ids=lambda dtype: dtype.name)
+def test_streamed_products_at_any_sizes(dtype, small_blocks):
     rng = np.random.default_rng(0)
     for rows, inner, columns in itertools.product([0, 1, 3, 9, 70], [0, 1, 37, 150], [1, 16, 83]):
         for flipped in False, True:

@@ -3,7 +3,6 @@
 from oarlock.devices.cpu.direct.kernels import (
     convolution,
     elementwise,
-    halves,
     indexing,
     loops,
     losses,
@@ -12,13 +11,13 @@ from oarlock.devices.cpu.direct.kernels import (
     products,
     random,
     reductions,
+    streamed_products,
     writes,
 )
 
 __all__ = [
     "convolution",
     "elementwise",
-    "halves",
     "indexing",
     "loops",
     "losses",
@@ -27,5 +26,6 @@ __all__ = [
     "products",
     "random",
     "reductions",
+    "streamed_products",
     "writes",
 ]

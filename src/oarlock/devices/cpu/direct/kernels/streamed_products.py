@@ -1,7 +1,12 @@
-"""Products with a matrix in half precision, which BLAS lacks. The matrix is never widened whole."""
+"""Products that BLAS serves badly. Their matrix is read once, and is never copied or widened whole.
+
+BLAS has no half precision. And a few float32 rows times a large matrix are over too soon for Python's threads
+to share the reading.
+"""
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import math
 import struct
@@ -14,7 +19,7 @@ from oarlock.devices.cpu.direct.kernels.products import matmul, matmul_work, pro
 from oarlock.devices.cpu.direct.sharing import share
 from oarlock.devices.cpu.direct.table import has_halves, kernel
 from oarlock.devices.cpu.native.lock import compiling
-from oarlock.graph import Array, DType, dtypes
+from oarlock.graph import Array, DType, Node, dtypes
 from oarlock.ops import linear
 from oarlock.process import cores
 
@@ -29,13 +34,13 @@ _TILE = 4  # rows
 @functools.cache
 def _code(dtype: DType, by_rows: bool, height: int) -> Code:
     with compiling:
-        from oarlock.devices.cpu.codegen import half_products
+        from oarlock.devices.cpu.codegen import few_rows
         from oarlock.devices.cpu.ir import target
         from oarlock.devices.cpu.native import jit
         from oarlock.devices.cpu.run import threads  # noqa: F401  (it loads code too)
 
         variant = dtype, by_rows, height, target.select()
-        return jit.load(f"half product {variant[:3]}", variant[3], lambda: half_products.generate(*variant))
+        return jit.load(f"few rows {variant[:3]}", variant[3], lambda: few_rows.generate(*variant))
 
 
 @functools.lru_cache(maxsize=256)
@@ -48,14 +53,17 @@ def _table(code: Code, tasks: int, *arguments: int) -> StepTable:
 
 def _natively(x: Array, y: Array, result: Array) -> None:
     by_rows, height = y.strides[1] == y.itemsize, _TILE if len(x) > 1 else 1
-    matrix, wide = y if by_rows else y.T, np.zeros((-(-len(x) // height) * height, len(y)), np.float32)
-    wide[: len(x)] = x
+    matrix, rows = y if by_rows else y.T, -(-len(x) // height) * height
     tasks = min(y.size // blocks.BLOCK, 2 * cores.allowed()) or 1
-    sizes = len(wide), *matrix.shape, matrix.strides[0] // y.itemsize, -(-len(matrix) // tasks)
-    parts = np.zeros((tasks if by_rows else 1, len(wide), y.shape[1]), np.float32)
-    frame = struct.pack("3P", wide.ctypes.data, y.ctypes.data, parts.ctypes.data)
+    sizes = rows, *matrix.shape, matrix.strides[0] // y.itemsize, -(-len(matrix) // tasks)
+    # The widened rows, and then the result, of which each task may have its own copy.
+    copies, start = tasks if by_rows else 1, rows * len(y)
+    scratch = np.zeros(start + copies * rows * y.shape[1], np.float32)
+    scratch[: x.size] = x.reshape(-1)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(scratch.data))
+    frame = struct.pack("3P", address, y.ctypes.data, address + start * scratch.itemsize)
     _table(_code(dtypes.of(y), by_rows, height), tasks, *sizes).run(0, 1, frame)
-    result[...] = np.add.reduce(parts[:, : len(x)])
+    result[...] = np.add.reduce(scratch[start:].reshape(copies, rows, -1)[:, : len(x)])
 
 
 def _in_blocks(x: Array, y: Array, result: Array) -> None:
@@ -90,4 +98,23 @@ def _matmul(x: Array, y: Array, *, transpose_x: bool, transpose_y: bool) -> Any:
         x, y = (np.broadcast_to(z, batch + z.shape[-2:]) for z in (x, y))
         for place in np.ndindex(batch):
             _half_product(x[place], y[place], result[place])
+    return result
+
+
+def _has_float32_matrix(node: Node) -> bool:
+    return node.operands[1].ndim == 2 and node.operands[1].dtype is dtypes.float32
+
+
+@kernel(linear.matmul, takes=_has_float32_matrix, work=matmul_work)
+def _by_matrix(x: Array, y: Array, *, transpose_x: bool, transpose_y: bool) -> Any:
+    if (
+        y.size < 8 * blocks.BLOCK
+        or transpose_x
+        or not 0 < x.size <= _TILE * x.shape[-1]
+        or 4 not in y.strides
+    ):
+        return matmul(x, y, transpose_x=transpose_x, transpose_y=transpose_y)
+    y = y.T if transpose_y else y
+    result = np.empty((*x.shape[:-1], y.shape[1]), np.float32)
+    _natively(x.reshape(-1, len(y)), y, result.reshape(-1, y.shape[1]))
     return result

@@ -1,4 +1,4 @@
-"""The direct tier's only native kernels: a few float32 rows times a matrix in half precision.
+"""The direct tier's only native kernels: a few float32 rows times a matrix in float32 or half precision.
 
 All sizes are arguments. The matrix is read once, in the order in which it lies.
 """
@@ -38,10 +38,10 @@ class _Product:
         yield from ((0, bulk, self._lanes), (bulk, self._length, 1))
 
     def _weights(self, line: Int, place: Val, lanes: int) -> Val:
-        b = self._b
-        pointer = b.offset(b.offset(self._matrix, "i16", self._pitch * line), "i16", place)
-        b.prefetch(b.offset(pointer, "i16", self._pitch * 2 * _LINES))
-        return formats.unpack(b.load(pointer, Type("i16", lanes)), self._dtype)
+        b, element = self._b, formats.in_memory(self._dtype)
+        pointer = b.offset(b.offset(self._matrix, element, self._pitch * line), element, place)
+        b.prefetch(b.offset(pointer, element, self._pitch * 2 * _LINES))
+        return formats.unpack(b.load(pointer, Type(element, lanes)), self._dtype)
 
     def _at(self, base: Val, row: Val, width: Val, place: Int) -> Val:
         return self._b.offset(self._b.offset(base, "float", row * width), "float", place)
