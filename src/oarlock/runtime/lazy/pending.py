@@ -78,10 +78,10 @@ class Pending:
         Bit n of `parameters` marks operand n. A slight call may run at once instead.
         """
         # Work on parameters is a model's, which repays compiling, and so is all that follows it on the list.
-        idle = not (parameters or self.records) and self.has_direct_tier and tiers.mode != "always"
-        at_once = idle and (call.slight or call.is_slight())
-        if at_once and (done := immediate.run(call, operands, self.device)) is not None:
-            return done
+        if not (parameters or self.records) and self.has_direct_tier and tiers.mode != "always":
+            slight = call.slight or call.is_slight()
+            if slight and (done := immediate.run(call, operands, self.device)) is not None:
+                return done
         if self.may_fall_back:
             fallback.vet(call, self.device)
         with self.lock:

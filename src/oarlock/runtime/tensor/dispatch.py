@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from oarlock.graph import Array, Attrs, Op, TensorType, types_of
+from oarlock.ops.elementwise import add
 from oarlock.ops.movement import expand
 from oarlock.runtime.execute import calls
 from oarlock.runtime.execute.calls import CallInfo
@@ -158,8 +159,11 @@ class _OpNode(TapeNode):
         flags = (True,) if len(given) == 1 and given[0] is not None else tuple([x is not None for x in given])
         backward = self.call.backward(wanted, flags)
         if (values := self._plain_operands(backward.saves, given)) is not None:
+            pending, types = thread.dispatch.pending, self.call.inputs
+            if self.call.op is add and types[0] is types[1] and pending.has_direct_tier:
+                return [given[0], given[0]]  # as the call would; other devices may want to see it
             call = self.call.gradient(wanted, flags)
-            results = thread.dispatch.pending.record(call, values, self.parameters & call.present)
+            results = pending.record(call, values, self.parameters & call.present)
             found: Iterator[TensorBase] = map(wrap, results)
         else:
             operands = [self._restored(n) if read else None for n, read in enumerate(backward.saves)]

@@ -58,6 +58,10 @@ def total(x: Array, *, axis: Ints, keepdim: bool) -> Any:
     if x.dtype != np.float32:
         return _add_up(x, axis, x.dtype, keepdims=keepdim)
     if x.size <= 32 * blocks.SMALL or not axis or not blocks.is_dense(x):
+        # NumPy adds a contiguous run in pairs, and anything else one term at a time.
+        in_pairs = axis and axis[0] + len(axis) == x.ndim and x.flags.c_contiguous and min(axis) == axis[0]
+        if in_pairs or (len(axis) == 1 and x.shape[axis[0]] <= _ACROSS):
+            return _add_up(x, axis, None, None, keepdim)
         return _add_up(x, axis, np.float64, keepdims=keepdim).astype(np.float32)
     sums = _large_sum(x, axis)
     return (sums if keepdim else sums.squeeze(axis)).astype(np.float32)
