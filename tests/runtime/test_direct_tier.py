@@ -58,6 +58,12 @@ def test_an_error_at_a_new_size_speaks_of_that_size():
         paddle.matmul(paddle.ones([2, 6]), paddle.ones([7, 2]))
 
 
+def test_a_value_that_does_not_fit_its_subscript_is_refused_in_our_words():
+    x = paddle.to_tensor([1j, 2j])
+    with pytest.raises(ValueError, match=r"complex64\[2\]"):
+        x[0] = x
+
+
 def test_a_pattern_ties_the_sizes_that_change_together():
     pattern = SizePattern((3, 3, 8, 3)).widened((4, 4, 8, 5))
     assert [pattern.values(x) for x in [(6, 6, 8, 2), (6, 7, 8, 2), (6, 6, 9, 2)]] == [[6, 2], None, None]

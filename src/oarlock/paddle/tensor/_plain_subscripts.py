@@ -19,7 +19,7 @@ from oarlock.runtime.tensor.base import TensorBase, wrap
 _Key = tuple[Any, ...]  # an index with a tuple for each slice, which can be hashed
 
 _BOUNDS = frozenset([int, type(None)])
-_REFUSALS = (IndexError, ValueError, OverflowError)
+_REFUSALS = (IndexError, OverflowError, TypeError, ValueError)
 
 
 def _key(index: Any) -> _Key | None:
