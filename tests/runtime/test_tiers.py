@@ -210,7 +210,7 @@ def test_a_predictor_never_waits_and_takes_code_when_it_comes(hasty, tmp_path, m
 
 
 PROGRAM = f"""
-import os, signal, sys, time
+import os, signal, sys, threading, time
 import numpy as np
 import oarlock, paddle
 from oarlock.runtime.execute import background, tiers
@@ -240,8 +240,35 @@ ENDINGS = {
     """,
     "fork": """
         if not (child := os.fork()):
+            tiers.History._compile_here = None
             os._exit(0 if run(10) else 1)
         assert run(10) and os.waitpid(child, 0)[1] == 0
+    """,
+    "fork-when-idle": """
+        assert run(10)
+        if not os.fork():
+            os._exit(0)
+        assert threading.active_count() == 1
+    """,
+    "broken-pipe": """
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        assert run(10)
+        helper.kill()
+        helper.wait()
+        layer.bias = None
+        assert run(12)
+    """,
+    "other-folder": """
+        assert run(10)
+        background._couriers[0].rest()
+        os.mkdir("data")
+        os.chdir("data")
+        with open("random.py", "w") as file:
+            file.write("raise ImportError")
+        sys.path[:] = ["", *sys.path]
+        layer.bias = None
+        tiers.History._compile_here = None
+        assert run(12)
     """,
 }
 

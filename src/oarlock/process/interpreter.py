@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import subprocess
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, Any
+
+# A relative entry must keep its meaning when the program moves to a folder that holds other modules.
+_FIRST_PATH: list[str] = []
+with contextlib.suppress(OSError):  # the working folder is gone
+    _FIRST_PATH += map(os.path.abspath, sys.path)
 
 
 def is_available() -> bool:
@@ -21,7 +27,7 @@ def start(
     """It runs that module in silence, with those further environment variables."""
     if not is_available():
         raise FileNotFoundError("this program has no Python interpreter to start")
-    path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
+    path = os.pathsep.join(dict.fromkeys([*_FIRST_PATH, *map(os.fspath, filter(os.path.isabs, sys.path))]))
     return subprocess.Popen(
         [sys.executable, "-P", "-m", module], 0, stdin=stdin, stdout=stdout, stderr=subprocess.DEVNULL,
         env={**os.environ, **settings, "PYTHONPATH": path},

@@ -10,6 +10,7 @@ import contextlib
 import os
 import pickle
 import queue
+import signal
 import subprocess
 import threading
 from typing import NamedTuple
@@ -22,6 +23,7 @@ from oarlock.runtime.execute import shipping
 from oarlock.runtime.execute.compilation import Job, Sources
 
 _IDLE = 5.0  # seconds, after which the helper ends and gives its memory back
+_PATIENCE = 0.5  # seconds that a fork waits for that, as another thread may place an order meanwhile
 
 
 class Outcome(NamedTuple):
@@ -41,11 +43,22 @@ class Order:
     def __init__(self, job: Job, reason: str) -> None:
         self.job, self.reason = job, reason
         self.outcome: Outcome | None = None
-        self.finished = threading.Event()
-        self._process = os.getpid()
+        self._place()
+
+    def _place(self) -> None:
+        self.finished, self._process = threading.Event(), os.getpid()
+        try:
+            request = shipping.packed_job(self.job)
+            if not _couriers:
+                _couriers.append(_Courier())
+            _couriers[0].take(self, request)
+        except (pickle.PicklingError, AttributeError, TypeError, RuntimeError):
+            self.finished.set()  # the graph has a program's own operator, or no thread can start
 
     def is_done(self) -> bool:
-        return self.finished.is_set() or self._process != os.getpid()  # a forked child has no helper
+        if self._process != os.getpid() and not self.finished.is_set():
+            self._place()  # a forked child needs a helper of its own
+        return self.finished.is_set()
 
     def wait(self) -> Outcome | None:
         while not self.is_done():
@@ -57,20 +70,42 @@ class _Courier:
     """Its thread takes each order to the helper, and loads the code that comes back."""
 
     def __init__(self) -> None:
-        self.orders: queue.SimpleQueue[tuple[Order, bytes]] = queue.SimpleQueue()
+        self._orders: queue.SimpleQueue[tuple[Order, bytes] | None] = queue.SimpleQueue()
         self._helper: subprocess.Popen[bytes] | None = None
-        self._closed = False
-        threading.Thread(target=self._serve, name="oarlock-compiler", daemon=True).start()
+        self._thread: threading.Thread | None = None  # it ends with the helper
+        self._outstanding, self._closed = 0, False
+        self._lock = forking.new_lock()
+
+    def take(self, order: Order, request: bytes) -> None:
+        with self._lock:
+            if self._thread is None:
+                thread = threading.Thread(target=self._serve, name="oarlock-compiler", daemon=True)
+                thread.start()
+                self._thread = thread
+            self._outstanding += 1
+            self._orders.put((order, request))
 
     def _serve(self) -> None:
+        if hasattr(signal, "pthread_sigmask"):  # a write to a dead helper must not end the program
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGPIPE])
         while True:
-            try:
-                order, request = self.orders.get(timeout=_IDLE if self._helper else None)
-            except queue.Empty:
-                self._dismiss()
-            else:
-                self._deliver(order, request)
-                del order  # it holds code, which must go when its plan does
+            with contextlib.suppress(queue.Empty):
+                while (placed := self._orders.get(timeout=_IDLE)) is not None:
+                    self._deliver(*placed)
+                    del placed  # it holds code, which must go when its plan does
+            self._dismiss()
+            with self._lock:
+                if self._orders.empty():
+                    self._thread = None
+                    return
+
+    def rest(self) -> None:
+        """Ends the thread if it is idle, since Python warns of a fork in a process that has threads."""
+        with self._lock:
+            if (thread := self._thread) is None or self._outstanding:
+                return
+            self._orders.put(None)
+        thread.join(_PATIENCE)
 
     def _deliver(self, order: Order, request: bytes) -> None:
         try:
@@ -78,7 +113,9 @@ class _Courier:
         except Exception:
             self._dismiss()
         finally:
-            order.finished.set()
+            with self._lock:
+                self._outstanding -= 1
+                order.finished.set()
 
     def _outcome(self, job: Job, request: bytes) -> Outcome | None:
         with compiling:  # so that no fork or exit comes in between
@@ -124,16 +161,9 @@ def _start_helper() -> subprocess.Popen[bytes]:
 _couriers: list[_Courier] = []  # the first is the one in use
 
 
-def order(job: Job, reason: str) -> Order:
-    made = Order(job, reason)
-    try:
-        request = shipping.packed_job(job)
-        if not _couriers:
-            _couriers.append(_Courier())
-        _couriers[0].orders.put((made, request))
-    except (pickle.PicklingError, AttributeError, TypeError, RuntimeError):
-        made.finished.set()  # the graph has a program's own operator, or no thread can start
-    return made
+def _rest() -> None:
+    for courier in _couriers:
+        courier.rest()
 
 
 def _close() -> None:
@@ -147,4 +177,5 @@ def _abandon() -> None:
 
 
 atexit.register(_close)
+forking.before(_rest)
 forking.in_child(_abandon)

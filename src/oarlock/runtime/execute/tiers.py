@@ -155,7 +155,7 @@ class History:
             if self._runs >= _FEWEST_RUNS and self._spent >= threshold:
                 self._due = self._spent + _SWITCH * compiling
                 job = self.family.job(self._costliest[1], sources)._replace(settles=settles)
-                self._order = background.order(job, self.family.reason(job) if observation.watching else "")
+                self._order = background.Order(job, self.family.reason(job) if observation.watching else "")
 
     def _take(self, order: background.Order) -> None:
         job, started = order.job, time.perf_counter()
