@@ -112,6 +112,18 @@ def test_a_seeded_run_repeats_whatever_the_cache_and_the_helper_do(
     assert train(12) == first and len(compiled_here) == 1
 
 
+def test_watching_a_run_does_not_change_its_bits(hasty):
+    def results():
+        paddle.seed(1)
+        layer, mask = nn.Linear(64, 8), paddle.to_tensor(np.arange(6400).reshape(100, 64) < 5760)
+        batches = (normal(100, 64, seed=seed)[mask].reshape([90, 64]) for seed in range(12))
+        return [layer(x.exp().sin()).numpy().tobytes() for x in batches]
+
+    with oarlock.observe() as seen:
+        watched = results()
+    assert len(seen.compilations) == 1 and results() == watched
+
+
 def test_seeding_each_step_keeps_a_models_code_and_repeats_its_draws(hasty):
     layer, found, draws = nn.Linear(4, 4), [], set()
     for _ in range(12):

@@ -1,6 +1,7 @@
-"""NumPy serves the subscripts of small tensors. Under observation operators do, and both must agree."""
+"""NumPy serves the subscripts of small tensors. It must agree with the operators, which serve the rest."""
 
 import contextlib
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 import oarlock
 from oarlock import paddle
 from oarlock.runtime.execute import calls
+from oarlock.runtime.tensor import at_hand
 
 BOUNDS = [None, None, 0, 1, 2, -1, -3, 9, -(2**70)]
 VALUES = [2, -1.5, 300, (), (1,), (1, 1, 1, 1), (4,), (3, 1), (1, 3, 4), (0,)]  # numbers and shapes
@@ -28,6 +30,10 @@ def tensor(shape, dtype):
     made = paddle.to_tensor(np.arange(np.prod(shape)).reshape(shape) % 7).astype(dtype)
     paddle.device.synchronize()
     return made
+
+
+def by_operators():
+    return mock.patch.object(at_hand, "value_of", return_value=None)
 
 
 def history(dtype, index, value):
@@ -51,21 +57,21 @@ def test_numpy_and_the_operators_agree(dtype):
     rng, whole = np.random.default_rng(0), 0
     for _ in range(150):
         case = dtype, random_index(rng), VALUES[rng.integers(len(VALUES))]
-        with oarlock.observe():
+        with by_operators():
             expected = history(*case)
         assert history(*case) == expected, case
         whole += len(expected) == 10
     assert whole > 50
 
 
-@pytest.mark.parametrize("observed", [False, True])
-def test_only_observed_subscripts_become_calls(observed, monkeypatch):
+@pytest.mark.parametrize("setting", [contextlib.nullcontext, oarlock.observe, by_operators])
+def test_subscripts_that_numpy_serves_make_no_calls(setting, monkeypatch):
     x, mask = tensor((5, 3), "float32"), tensor((5,), "bool")
     monkeypatch.setattr(calls, "known", {})
-    with oarlock.observe() if observed else contextlib.nullcontext():
+    with setting():
         x[1:, 0] = x[4, 2]
         assert x[mask][:, 0].tolist() == [0, 0, 0, 0]
-    assert bool(calls.known) == observed
+    assert bool(calls.known) == (setting is by_operators)
 
 
 def test_a_gradient_passes_a_subscript_on_either_side():

@@ -16,6 +16,8 @@ from oarlock.ops.indexing import CheckFailedError
 from oarlock.runtime.execute.calls import CallInfo
 from oarlock.runtime.lazy.values import Lazy, Scalar
 
+REASON = "the call is too slight to record"
+
 
 def run(call: CallInfo, operands: Sequence[Any], device: Device) -> list[Lazy] | None:
     """Each operand is None, a `Scalar`, or a `Lazy` that is not pending.
@@ -46,7 +48,7 @@ def run(call: CallInfo, operands: Sequence[Any], device: Device) -> list[Lazy] |
 def _watched(call: CallInfo, device: Device, arrays: Sequence[Any]) -> Any:
     graph, routine, started = call.graph(), call.routine(), time.perf_counter()
     results = quietly(timed(routine.run, routine), *arrays)
-    observation.note_tier("direct", "the call is too slight to record")
+    observation.note_tier("direct", REASON)
     for observer in observation.watching:
         observer.note_plan(graph, device, started)
     return results

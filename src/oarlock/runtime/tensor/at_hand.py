@@ -14,6 +14,7 @@ from oarlock.devices.cpu.direct.numbers import to_scalar
 from oarlock.devices.cpu.native.memory import ArrayBuffer
 from oarlock.graph import DType, TensorType
 from oarlock.runtime.execute import tiers
+from oarlock.runtime.lazy import immediate
 from oarlock.runtime.lazy.values import Lazy, Scalar
 from oarlock.runtime.tensor.base import TensorBase
 from oarlock.runtime.tensor.state import thread
@@ -27,7 +28,7 @@ def value_of(x: TensorBase, largest: float = LARGEST) -> Lazy | None:
     pending = dispatch.pending
     if pending.records or x._is_parameter or dispatch.trace or dispatch.autocast:
         return None
-    if observation.watching or tiers.mode == "always" or not pending.has_direct_tier:
+    if tiers.mode == "always" or not pending.has_direct_tier:
         return None
     if x._view is not None:
         x._view.refresh(x)
@@ -43,5 +44,7 @@ def number(given: float, dtype: DType) -> Any:
 
 def copied(array: Any, like: Lazy) -> Lazy:
     """A value with a copy of the array, which has the dtype of `like`."""
+    if observation.watching:  # to dispatch instead would change what is recorded, and so how it rounds
+        observation.note_tier("direct", immediate.REASON)
     array = np.array(array, order="C")
     return Lazy.of(ArrayBuffer(like.device, array, TensorType(like.type.dtype, array.shape)))
