@@ -12,7 +12,7 @@ from oarlock.graph import Array, Composite, DType, Primitive, Shape, TensorType,
 from oarlock.graph.dtypes import ALL, FLOATS, NUMBERS, ORDERED, int64
 from oarlock.ops.creation import positions
 from oarlock.ops.define import composite, primitive, replaced, require, require_axes
-from oarlock.ops.elementwise import INEXACT, abs_, detach, equal, exp, log, to, where, widened
+from oarlock.ops.elementwise import INEXACT, abs_, detach, equal, exp, log, sqrt, to, where, widened
 from oarlock.ops.movement import concat, expand, filled, flip, reshape
 
 
@@ -92,6 +92,19 @@ reduce_as = Composite("reduce_as", sum_to)
 def mean(x: Value, *, axis: tuple[int, ...], keepdim: bool) -> Value:
     total = sum_(widened(x), axis=axis, keepdim=keepdim)
     return to(total / sizes.product(x.shape[i] for i in axis), x.dtype)
+
+
+@composite(FLOATS)
+def euclidean_norm(x: Value, *, axis: tuple[int, ...], keepdim: bool) -> Value:
+    """Where it is zero, so is its gradient, also that of the body, which is what an export holds."""
+    total = sum_(widened(x) * widened(x), axis=axis, keepdim=keepdim)
+    return to(where(equal(total, 0), 0, sqrt(where(equal(total, 0), 1, total))), x.dtype)
+
+
+@euclidean_norm.gradient
+def _euclidean_norm_grad(g: Value, out: Value, x: Value, *, axis: tuple[int, ...], keepdim: bool) -> Value:
+    g, out = (reshape(widened(y), shape=reduced_shape(x.shape, axis, True)) for y in (g, out))
+    return widened(x) / where(equal(out, 0), 1, out) * where(equal(out, 0), 0, g)
 
 
 def peak(x: Value, axis: tuple[int, ...]) -> Value:

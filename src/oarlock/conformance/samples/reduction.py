@@ -68,6 +68,13 @@ record(
     invalid=_BAD_AXES,
     slack=10,  # near 500, the gradient inherits the spacing of the result
 )
+record(
+    ops.euclidean_norm,
+    *_reductions(),
+    case(exactly([[0, 0], [3, -4]]), axis=(1,), keepdim=False),
+    expected=lambda x, axis, keepdim: np.sqrt((x * x).sum(axis, keepdims=keepdim)),
+    invalid=_BAD_AXES,
+)
 for search, formula in ((ops.argmax, np.argmax), (ops.argmin, np.argmin)):
     record(
         search,

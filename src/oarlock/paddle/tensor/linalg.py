@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.graph import dtypes, sizes
-from oarlock.ops import arithmetic, elementwise, linear, reduction
+from oarlock.ops import elementwise, linear, reduction
 from oarlock.paddle._core.arguments import Axes, Name, axes_of, axis_of, choice, integers, shape_of
 from oarlock.paddle._core.call import Scalar, call, converted, never_empty, reshaped, widened
 from oarlock.paddle._core.dtypes import DTypeLike, as_dtype
@@ -18,7 +18,6 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._decompositions import sides_of, svdvals
 from oarlock.paddle.tensor._solving import inverted
 from oarlock.paddle.tensor.creation import to_tensor
-from oarlock.runtime.tensor import state
 
 
 @api()
@@ -115,8 +114,6 @@ def trace(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, name: Name
 
 def _root(total: Tensor, p: float) -> Tensor:
     """The p-th root, with a gradient of 0 at 0."""
-    if p == 2 and total.dtype.differentiable and not state.transforms_calls([total]):
-        return call(elementwise.sqrt, total)
     zero = total == 0
     root = call(elementwise.where, zero, Scalar(1, total.dtype), total) ** (1 / p)
     return call(elementwise.where, zero, Scalar(0, root.dtype), root)
@@ -132,6 +129,8 @@ def vector_norm(
     along = {"axis": axes, "keepdim": bool(keepdim)}
     x = x if dtype is None else converted(x, as_dtype(dtype))
     size = x if p == 2 and x.dtype.kind != "complex" else x.abs()
+    if p == 2 and size.dtype.differentiable:
+        return call(reduction.euclidean_norm, size, **along)
     if p == 1 or any(sizes.surely_equal(x._shape[n], 0) for n in axes):
         return call(reduction.sum_, size, **along)
     if math.isinf(p):
@@ -140,10 +139,7 @@ def vector_norm(
         return call(reduction.max_ if p > 0 else reduction.min_, size, **along)
     if p == 0:
         return call(reduction.sum_, size.sign().masked_fill(size.isnan(), 1), **along)
-    powers = (
-        call(arithmetic.square, widened(size)) if p == 2 and size.dtype.differentiable else widened(size) ** p
-    )
-    norms = _root(call(reduction.sum_, powers, **along), p)
+    norms = _root(call(reduction.sum_, widened(size) ** p, **along), p)
     return converted(norms, size.dtype) if size.dtype in dtypes.HALVES else norms
 
 

@@ -74,6 +74,11 @@ def mean(x: Array, *, axis: Ints, keepdim: bool) -> Any:
     return total(x, axis=axis, keepdim=keepdim) / x.dtype.type(math.prod([x.shape[n] for n in axis]))
 
 
+@kernel(reduction.euclidean_norm, halves="widened", work=lambda node: 3 * _work(node))
+def _euclidean_norm(x: Array, *, axis: Ints, keepdim: bool) -> Any:
+    return np.sqrt(total(x * x, axis=axis, keepdim=keepdim))
+
+
 @kernel(reduction.prod, halves="widened", work=lambda node: 6 * _work(node))
 def _prod(x: Array, *, axis: Ints, keepdim: bool) -> Any:
     wide: Any = np.float64 if x.dtype == np.float32 else x.dtype
