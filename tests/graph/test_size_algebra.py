@@ -110,3 +110,8 @@ def test_a_missed_optimisation_adds_no_guard():
 
 def test_symbols_of_different_scopes_differ():
     assert SizeScope().symbol(4) != SizeScope().symbol(4)
+
+
+def test_unknown_sizes_that_differ_by_one_are_different_keys():
+    size = SizeScope().symbol()
+    assert len({size - 1, size - 2, -size, -2 * size}) == 4

@@ -159,6 +159,7 @@ def test_random_numbers_have_the_bits_of_the_reference(name, dtype, seed, thresh
 @pytest.mark.parametrize("initializer", ["Normal", "XavierUniform"])
 def test_a_parameter_is_drawn_with_no_temporary_of_its_size(initializer, cpu):
     count, fill = 1 << 22, getattr(paddle.nn.initializer, initializer)()
+    paddle.ones([1], "bfloat16").item()  # it imports the dtype
     weight = paddle.create_parameter([count], "bfloat16", default_initializer=fill)
     assert 2 * count < peak_bytes(lambda: weight[0].item()) < 3 * count
 

@@ -6,6 +6,7 @@ sets of them: the first compiles for its own sizes, the second for symbolic ones
 
 import contextlib
 import random
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -51,7 +52,8 @@ def variables(scope):
 
 def on_numpy(program, sizes):
     scope = {"np": np, "reads": [], "new": lambda x: np.array(x, order="C"), **sizes, **program.arrays(sizes)}
-    with np.errstate(all="raise", under="ignore"):
+    # NumPy 1 only warns of an index that is out of range in an empty array.
+    with np.errstate(all="raise", under="ignore"), warnings.catch_warnings(action="error"):
         exec("\n".join(line.numpy for line in program.lines), scope)
     return scope
 
@@ -169,7 +171,7 @@ def states_of(program):
     """The variables at each set of sizes, or None if NumPy refuses the program or it grows too large."""
     try:
         states = [variables(on_numpy(program, sizes)) for sizes in program.sizes]
-    except (ValueError, IndexError, TypeError, FloatingPointError):
+    except (ValueError, IndexError, TypeError, FloatingPointError, Warning):
         return None
     largest = LARGEST if program.exact else 100
     arrays = [x for arrays in states for x in arrays.values()]

@@ -153,3 +153,22 @@ def test_a_constant_that_is_given_out_cannot_be_overwritten(always_compile):
     for _ in range(2):
         given = wrap(function([])[0])
         assert given.add_(paddle.ones([64])).tolist() == [2] * 64
+
+
+class LastStep(paddle.nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.lstm = paddle.nn.LSTM(4, 3)
+
+    def forward(self, x):
+        return self.lstm(x)[0][:, -1]
+
+
+def test_an_exported_loop_of_open_length_is_traced(tmp_path):
+    model = LastStep()
+    paddle.jit.save(model, tmp_path / "last", [paddle.static.InputSpec([None, None, 4])])
+    served = paddle.inference.create_predictor(paddle.inference.Config(str(tmp_path / "last.json")))
+    for shape in (2, 5, 4), (3, 7, 4):
+        x = paddle.to_tensor(np.random.default_rng(0).normal(size=shape).astype("float32"))
+        np.testing.assert_allclose(served.run([x])[0].numpy(), model(x).numpy(), atol=1e-5)
+    assert served._function.traceable

@@ -120,7 +120,7 @@ class Dim:
 
     def __init__(self, scope: SizeScope, terms: _Terms) -> None:
         self.scope, self.terms = scope, terms
-        self._hash = hash(frozenset(terms.items()))
+        self._hash = hash(frozenset([(atoms, 2 * n) for atoms, n in terms.items()]))  # -1 and -2 hash alike
         self.example: int | None = 0
         for atoms, value in terms.items():
             for atom in atoms:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import math
 from collections.abc import Sequence
 
 from oarlock.devices.cpu.ir.target import Target
@@ -16,7 +17,7 @@ from oarlock.ops.scanning import iteration_of, scan
 from oarlock.passes.decomposition import decompose
 
 _VARIANTS = 8
-_NEAR = 2  # a schedule suits sizes up to this factor from those that it was made for
+_NEAR = 2  # a schedule suits sizes up to this many times those that it was made for
 
 
 def program_for(
@@ -55,9 +56,9 @@ class ScheduleCache:
                 self._variants.append((sizes, Schedule(groups, *rest)))
 
     def program(self, device: Device, near: bool) -> Program | None:
-        factor = _NEAR if near else 1
-        for sizes, schedule in self._variants:
-            suits = all(a <= b * factor and b <= a * factor for a, b in zip(self._sizes, sizes))
+        nearest_first = sorted(self._variants, key=lambda variant: math.dist(variant[0], self._sizes))
+        for sizes, schedule in nearest_first:
+            suits = all(a <= b * _NEAR if near else a == b for a, b in zip(self._sizes, sizes))
             if suits and self._scope.evaluator((), schedule.guards)(*self._sizes) is not None:
                 with contextlib.suppress(jit.NotCachedError):  # one of its kernels has been trimmed away
                     texts = {launch.text for group in schedule.groups for launch in group.launches}

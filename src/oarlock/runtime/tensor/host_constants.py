@@ -84,6 +84,8 @@ def fold(op: Op, operands: Sequence[Lazy | Scalar | None], attrs: Attrs) -> Host
             arrays.append(elements_of(operand))
         else:
             return None
+    if op is movement.reshape and not any(map(sizes.is_unknown, attrs["shape"])):
+        attrs = {"shape": (*map(operator.index, attrs["shape"]),)}  # guards pin sizes that must fit anyway
     (type,) = op.infer([operand.type for operand in operands if operand is not None], attrs)
     if not holds(type):
         return None
