@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from typing import NamedTuple
 
 import numpy as np
 import safetensors.numpy
@@ -68,31 +69,75 @@ def paddle_static(folder):
         (folder / f"model_dist{rank}.pdparams").write_bytes(pickle.dumps({"w": piece}))
 
 
-_FIELDS = {bool: "flag", int: "long", float: "float", str: "text"}
+class Body(NamedTuple):
+    """The attribute `sub_block`."""
+
+    operations: list
 
 
-def legacy_model(prefix, inputs, operations, parameters, outputs):
-    """`inputs` and `outputs` give dtypes and shapes. An operation is a kind, two sides and attributes."""
-    program = messages.Program()
-    block = program.blocks.add()
-    stored = {name: (x.dtype, x.shape) for name, x in parameters.items()}
-    for name, (dtype, shape) in (outputs | inputs | stored).items():
-        variable = block.variables.add(name=name, persistable=name in parameters)
-        variable.type.kind = 7
-        variable.type.dense.tensor.dtype = messages.DTYPE_CODES[dtypes.find(np.dtype(dtype))]
-        variable.type.dense.tensor.shape.extend(shape)
-    feeds = [("feed", {"X": "feed"}, {"Out": name}, {}) for name in inputs]
-    fetch = "fetch", {"X": next(iter(outputs))}, {"Out": "fetch"}, {}
-    for kind, operands, results, attrs in *feeds, *operations, fetch:
+# For each kind of attribute, its field and its code: alone, and in a list.
+_FIELDS = {bool: ("flag", 6, 7), int: ("int", 0, 3), float: ("float", 1, 4), str: ("text", 2, 5)}
+_KINDS = {"feed": 9, "fetch": 10, "scope": 11}
+
+
+def _set_unread(message, number, value):
+    """Paddle needs some fields that Oarlock's messages leave out. Each holds a small integer or -1."""
+    message.MergeFromString(bytes([number << 3, *([255] * 9 + [1] if value < 0 else [value])]))
+
+
+def _add_attribute(operation, name, value):
+    attribute = operation.attributes.add(name=name)
+    items = value if isinstance(value, list) else [value]
+    field, *codes = _FIELDS[type((items or [0])[0])]
+    if field == "int" and any(abs(n) >= 2**31 for n in items):
+        field, codes = "long", (9, 11)
+    attribute.MergeFrom(type(attribute)(**{field + "s" * (items is value): value}))
+    _set_unread(attribute, 2, codes[items is value])
+
+
+def _add_block(program, operations, parent=-1):
+    number, block = len(program.blocks), program.blocks.add()
+    _set_unread(block, 1, number)
+    _set_unread(block, 2, parent)
+    for kind, operands, results, attrs in operations:
         operation = block.operations.add(kind=kind)
         for side, slots in (operation.inputs, operands), (operation.outputs, results):
             for slot, names in slots.items():
                 side.add(name=slot, values=names.split())
         for name, value in attrs.items():
-            field = (
-                f"{_FIELDS[type((value or [0])[0])]}s" if isinstance(value, list) else _FIELDS[type(value)]
-            )
-            operation.attributes.add(name=name, **{field: value})
-    prefix.with_suffix(".pdmodel").write_bytes(program.SerializeToString())
+            if isinstance(value, Body):
+                inner = _add_block(program, value.operations, number)
+                _set_unread(operation.attributes.add(name=name, block=inner), 2, 8)
+            else:
+                _add_attribute(operation, name, value)
+    return number
+
+
+def legacy_graph(inputs, operations, parameters, outputs, others=()):
+    """`inputs`, `outputs` and `others` give dtypes and shapes, or the number of another kind of variable.
+
+    An operation is a kind, two sides and attributes. A variable that is not described holds floats.
+    """
+    program = messages.Program()
+    feeds = [("feed", {"X": "feed"}, {"Out": name}, {"col": n}) for n, name in enumerate(inputs)]
+    fetches = [("fetch", {"X": name}, {"Out": "fetch"}, {"col": n}) for n, name in enumerate(outputs)]
+    _add_block(program, [*feeds, *operations, *fetches])
+    slots = [slot for block in program.blocks for x in block.operations for slot in x.outputs]
+    types = {name: ("float32", [-1]) for slot in slots for name in slot.values}
+    types |= {name: (x.dtype, x.shape) for name, x in parameters.items()}
+    for name, type in (types | outputs | inputs | dict(others) | _KINDS).items():
+        persistable = name in (*parameters, "feed", "fetch")
+        variable = program.blocks[0].variables.add(name=name, persistable=persistable)
+        variable.type.kind = type if isinstance(type, int) else 7
+        if type == 13:  # a list of float32 tensors
+            variable.type.MergeFromString(bytes([34, 4, 10, 2, 8, 5]))
+        elif not isinstance(type, int):
+            variable.type.dense.tensor.dtype = messages.DTYPE_CODES[dtypes.find(np.dtype(type[0]))]
+            variable.type.dense.tensor.shape.extend(type[1])
+    return program.SerializeToString()
+
+
+def legacy_model(prefix, inputs, operations, parameters, outputs, others=()):
+    prefix.with_suffix(".pdmodel").write_bytes(legacy_graph(inputs, operations, parameters, outputs, others))
     with open(prefix.with_suffix(".pdiparams"), "wb") as file:
         parameter_records.write(file, parameters)

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from oarlock import paddle
+from oarlock.formats import model_files
 
 ORACLE = os.environ.get("OARLOCK_TEST_PADDLE")
 
@@ -36,9 +37,7 @@ def predict():
     """Runs the model with that prefix on arrays, through a predictor."""
 
     def run(prefix, *arrays):
-        predictor = paddle.inference.create_predictor(
-            paddle.inference.Config(f"{prefix}.json", f"{prefix}.pdiparams")
-        )
+        predictor = paddle.inference.create_predictor(paddle.inference.Config(*model_files.paths_of(prefix)))
         return [y.numpy() for y in predictor.run([paddle.to_tensor(x) for x in arrays])]
 
     return run

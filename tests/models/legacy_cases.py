@@ -432,8 +432,30 @@ def add_precedence():
     case("linear_interp_v2", inputs, np.float32([[[0, 10 / 3, 20 / 3]]]), **placing)
 
 
+def add_oldest():
+    x, weight, bias = normal(2, 6, 3, 2), normal(36, 5), normal(5)
+    wanted = np.maximum(x.reshape(2, 36) @ weight + bias, 0)
+    case("fc", {"Input": x, "W": weight, "Bias": bias}, wanted, activation_type="relu")
+    squares = ndimage.convolve1d(x**2, np.ones(3), 1, mode="constant")
+    case("lrn", x, x / (2 + 0.3 * squares) ** 0.75, n=3, alpha=0.3)
+    case("shuffle_channel", x, x[:, [0, 3, 1, 4, 2, 5]], group=2)
+    case("maxout", x, x.reshape(2, 3, 2, 3, 2).max(2), groups=2)
+    case("reverse", x, x[:, ::-1], axis=[1])
+    case("memcpy", x, x, dst_place_type=0)
+    for mode in "constant", "edge", "reflect":
+        wanted = np.pad(x, [(0, 0), (0, 0), (2, 0), (0, 1)], mode)
+        case("pad2d", x, wanted, gone=True, paddings=[2, 0, 0, 1], mode=mode)
+    case("equal_all", {"X": x, "Y": x + 1}, np.array(False))
+    case("lerp", {"X": x, "Y": x * 3, "Weight": one(0.5)}, x * 2)
+    for maxlen, width in (-1, 3), (4, 4):
+        wanted = (np.arange(width) < [[1], [3]]).astype("int64")
+        case("sequence_mask", np.int64([1, 3]), {"Y": wanted}, maxlen=maxlen, out_dtype=INT64)
+    beams = {"Ids": np.int64([[[1, 2]], [[3, 4]]]), "Parents": np.int64([[[0, 0]], [[1, 0]]])}
+    case("gather_tree", beams, np.int64([[[2, 1]], [[3, 4]]]))
+
+
 for add in (
     add_arithmetic, add_creation, add_movement, add_indexing, add_reduction, add_normalization, add_training,
-    add_steps, add_windows, add_sampling, add_pixels, add_precedence,
+    add_steps, add_windows, add_sampling, add_pixels, add_precedence, add_oldest,
 ):  # fmt: skip
     add()

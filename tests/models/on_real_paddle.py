@@ -21,7 +21,9 @@ def run(jobs):
     """For each prefix and its inputs: the predictor's outputs, or its complaint."""
     results = []
     for prefix, arrays in jobs:
-        config = paddle.inference.Config(f"{prefix}.json", f"{prefix}.pdiparams")
+        suffix = "json" if os.path.exists(f"{prefix}.json") else "pdmodel"
+        config = paddle.inference.Config(f"{prefix}.{suffix}", f"{prefix}.pdiparams")
+        config.switch_ir_optim(suffix == "json")  # the older passes need every variable's true type
         config.disable_mkldnn()
         config.disable_glog_info()
         try:

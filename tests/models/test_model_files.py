@@ -16,8 +16,8 @@ from ..formats import other_tools
 
 def legacy_model(folder, shape, operations, parameters, single=()):
     """The model goes from `x` to `y`."""
-    results = {"y": ("float32", [-1])} | dict.fromkeys(single, ("float32", [1]))
-    other_tools.legacy_model(folder / "old", {"x": ("float32", shape)}, operations, parameters, results)
+    ends = {"y": ("float32", [-1])}, dict.fromkeys(single, ("float32", [1]))
+    other_tools.legacy_model(folder / "old", {"x": ("float32", shape)}, operations, parameters, *ends)
     return folder / "old"
 
 

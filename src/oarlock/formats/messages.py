@@ -20,8 +20,8 @@ _MESSAGES = {
     "Operation": "1 inputs Slot*, 2 outputs Slot*, 3 kind string, 4 attributes Attribute*",
     "Slot": "1 name string, 2 values string*",
     "Attribute": "1 name string, 3 int int32, 4 float float, 5 text string, 6 ints int32*, 7 floats float*,"
-    " 8 texts string*, 10 flag bool, 11 flags bool*, 13 long int64, 15 longs int64*, 16 doubles double*,"
-    " 19 double double, 20 scalar Scalar, 21 scalars Scalar*",
+    " 8 texts string*, 10 flag bool, 11 flags bool*, 12 block int32, 13 long int64, 15 longs int64*,"
+    " 16 doubles double*, 19 double double, 20 scalar Scalar, 21 scalars Scalar*",
     "Scalar": "2 flag bool, 3 long int64, 4 double double",
 }
 

@@ -37,6 +37,9 @@ class Operation:
     outputs: Slots
     blocks: list[Block] = field(default_factory=list)
     note: str = ""  # what its failure means to the program that it came from
+    # Set by `lifetimes.mark`: the results that are read later, and the values that are not needed after it.
+    wanted: set[str] | None = None
+    spent: set[str] = field(default_factory=set)
 
 
 @dataclass
@@ -64,6 +67,11 @@ class Model:
     block: Block
     legacy: bool = False
     single: frozenset[str] = frozenset()  # values of shape [1], which old versions had in place of 0-d ones
+    lacking: tuple[str, ...] = ()  # its inputs, outputs and parameters of kinds that Oarlock does not have
+
+
+def names_in(slots: Slots) -> list[str]:
+    return [name for names in slots.values() for name in names]
 
 
 def check_uses(block: Block, outer: tuple[set[str], ...] = ()) -> None:
@@ -76,8 +84,8 @@ def check_uses(block: Block, outer: tuple[set[str], ...] = ()) -> None:
             raise FormatError(f"{user} uses the value {missing[0]!r}, which nothing before it makes")
 
     for operation in block.operations:
-        require([name for names in operation.inputs.values() for name in names], operation.kind)
+        require(names_in(operation.inputs), operation.kind)
         for inner in operation.blocks:
             check_uses(inner, scopes)
-        known.update(name for names in operation.outputs.values() for name in names)
+        known.update(names_in(operation.outputs))
     require(block.results, "a result")

@@ -14,6 +14,7 @@ from oarlock.graph import DType
 from oarlock.paddle._core.dtypes import VarType, dtype_attribute
 from oarlock.paddle._opset import (
     operators,  # noqa: F401
+    ragged,
     schema,
 )
 from oarlock.paddle._tensor import Tensor
@@ -77,6 +78,7 @@ def keep_results(
                     value = value.reshape([1])
                 if not any(value is operand for operand in operands):
                     value._view = None  # a model's values share no memory
+                    ragged.inherit(value, operands)
             values[name] = value
 
 

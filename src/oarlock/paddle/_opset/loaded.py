@@ -7,16 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oarlock.formats import model_files
+from oarlock.formats import lifetimes, model_files
 from oarlock.formats.files import FormatError, about
-from oarlock.formats.model import Block, Model, Operation
+from oarlock.formats.model import Block, Model, Operation, check_uses
 from oarlock.graph import sizes
-from oarlock.paddle._opset import schema
+from oarlock.paddle._opset import control, schema
 from oarlock.paddle._opset.feeds import fed_tensor, type_text
 from oarlock.paddle._opset.interpreter import Values, keep_results, operands_of, run_operation
 from oarlock.paddle._parameter import Parameter
 from oarlock.paddle._tensor import Tensor, tensor_from_array
-from oarlock.runtime.capture import control_flow
 from oarlock.runtime.capture.function import Function
 from oarlock.runtime.lazy.values import Lazy
 from oarlock.runtime.tensor import state
@@ -47,21 +46,20 @@ class LoadedModel:
         self.title, model = model_files.title_of(graph), model_files.read_graph(graph)
         self.inputs, self.outputs, self._model = model.inputs, model.outputs, model
         _require_known(model, self.title)
-        self._read = _names_read(model.block)
+        with about(f"cannot read the model in {self.title}"):
+            check_uses(model.block)
+            lifetimes.mark(model.block)
         self.free_axes = [[size < 0 for size in declared.shape] for declared in model.inputs]
         if parameters is None:
             with about(f"the parameters of the model in {self.title}"):
                 arrays = {x.name: np.zeros(x.shape, x.dtype.numpy) for x in model.parameters}
         else:
             arrays = model_files.read_parameters(parameters, model)
-        declared = {x.name: x for x in model.parameters}
-        self.parameters = {
-            name: Parameter(
-                tensor_from_array(arrays.pop(name)), x.trainable and x.dtype.differentiable, name=name
-            )
-            for name, x in declared.items()
-        }
-        self._integers = [n for n, x in enumerate(declared.values()) if not x.dtype.differentiable]
+        self.parameters: dict[str, Parameter] = {}
+        for name, trainable in {x.name: x.trainable for x in model.parameters}.items():
+            stored = tensor_from_array(arrays.pop(name))
+            self.parameters[name] = Parameter(stored, trainable and stored.dtype.differentiable, name=name)
+        self._integers = [n for n, x in enumerate(self.parameters.values()) if not x.dtype.differentiable]
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_inference": None}
@@ -88,14 +86,17 @@ class LoadedModel:
         self._require_count(inputs)
         stored = [(parameters or self.parameters)[x.name] for x in self._model.parameters]
         try:
-            return list(self._block(self._model.block, {}, [*inputs, *stored], training))
+            results = self._block(self._model.block, {}, [*inputs, *stored], training)
+            if missing := [x.name for x, y in zip(self.outputs, results) if not isinstance(y, Tensor)]:
+                raise _OperationError(f"Oarlock does not compute its value {missing[0]!r}")
+            return results
         except _OperationError as error:
             for declared, given in zip(self.inputs, inputs):
                 fed_tensor(declared, given, exact=True)
             fed = ", ".join(f"{x.name!r} of {type_text(given)}" for x, given in zip(self.inputs, inputs))
             raise ValueError(f"the model in {self.title} cannot run on {fed}: {error}") from None
 
-    def _block(self, block: Block, outer: Values, arguments: Sequence[Any], training: bool) -> Any:
+    def _block(self, block: Block, outer: Values, arguments: Sequence[Any], training: bool) -> list[Any]:
         values = outer | dict(zip(block.arguments, arguments, strict=True))
         for operation in block.operations:
             try:
@@ -111,15 +112,16 @@ class LoadedModel:
                 raise _OperationError(
                     operation.note or f"at its operator {operation.kind}, {error}"
                 ) from None
-        if missing := [name for name in block.results if not isinstance(values.get(name), Tensor)]:
+            for name in operation.spent:
+                values.pop(name, None)
+        if missing := [name for name in block.results if name not in values]:
             raise _OperationError(f"Oarlock does not compute its value {missing[0]!r}")
         return [values[name] for name in block.results]
 
     def _operation(self, operation: Operation, values: Values, training: bool) -> None:
-        if self._model.legacy or operation.kind not in _CONTROL:
-            return run_operation(
-                operation, values, training, self._model.legacy, self._model.single, self._read
-            )
+        if operation.kind not in _CONTROL:
+            model = self._model
+            return run_operation(operation, values, training, model.legacy, model.single, operation.wanted)
         operands = operands_of(operation, values)
         results = tuple(self._control(operation, operands, values, training))
         keep_results(results, list(operation.outputs), operation, operands, values, ())
@@ -133,26 +135,19 @@ class LoadedModel:
 
         if operation.kind == "if":
             then, otherwise = operation.blocks
-            return control_flow.branch(operands[0], lambda: run(then), lambda: run(otherwise))
+            return control.branch(operands[0], lambda: run(then), lambda: run(otherwise))
         (body,) = operation.blocks
-        return control_flow.loop(lambda going, *_: going, lambda _, *state: run(body, *state), operands)[1:]
+        return control.loop(lambda *state: run(body, *state), *operands)
 
 
 def _require_known(model: Model, title: str) -> None:
-    lacking = set()
-    for operation in model.block.walk():
-        if (declared := schema.find(operation.kind, model.legacy)) is not None:
+    found = [(x, schema.find(x.kind, model.legacy)) for x in model.block.walk() if x.kind not in _CONTROL]
+    problems = [f"holds what Oarlock cannot: {', '.join(model.lacking)}"] if model.lacking else []
+    if lacking := sorted({operation.kind for operation, declared in found if declared is None}):
+        problems.append(f"has operators that Oarlock does not: {', '.join(lacking)}")
+    if problems:
+        raise FormatError(f"the model in {title} {'; and it '.join(problems)}")
+    for operation, declared in found:
+        if declared is not None:
             with about(f"the operator {operation.kind} of the model in {title}"):
                 declared.require_kinds(operation.attrs)
-        elif model.legacy or operation.kind not in _CONTROL:
-            lacking.add(operation.kind)
-    if lacking:
-        listed = ", ".join(sorted(lacking))
-        raise FormatError(f"the model in {title} has operators that Oarlock does not: {listed}")
-
-
-def _names_read(block: Block) -> set[str]:
-    read = set(block.results)
-    for operation in block.walk():
-        read.update(*operation.inputs.values(), *(inner.results for inner in operation.blocks))
-    return read

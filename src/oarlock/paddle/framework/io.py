@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, cast
 
 import numpy as np
 
-from oarlock.formats import saved_objects
+from oarlock.formats import parameter_records, saved_objects
 from oarlock.formats.files import MissingFileError, about, replacing
 from oarlock.formats.nests import KEEP, ItemError, transform
 from oarlock.formats.saved_objects import NamedArray
@@ -27,6 +27,7 @@ from oarlock.runtime.tensor.dispatch import value_of
 __all__ = ["EagerParamBase", "load", "save"]
 
 _Place = str | os.PathLike[str] | BinaryIO
+_FILE_NAMES = ("model_filename", "params_filename")
 
 
 def save(obj: Any, path: _Place, protocol: int = 4, **configs: Any) -> None:
@@ -69,23 +70,44 @@ def load(path: _Place, **configs: Any) -> Any:
 
     So an object of a class that holds more than data comes back with its attributes, but not its methods.
     `return_numpy=True` gives arrays in place of tensors. `safetensors=True` reads that format.
+
+    A model's folder or prefix gives its parameters by name. `model_filename` and `params_filename` name the
+    files in such a folder. A file that holds one tensor in Paddle 1's format gives that tensor.
     """
-    _check_call("load", path, configs, ("return_numpy", "keep_name_table", "safetensors"))
+    _check_call("load", path, configs, ("return_numpy", "keep_name_table", "safetensors", *_FILE_NAMES))
+    if isinstance(path, str | os.PathLike) and (not os.path.exists(path) or os.path.isdir(path)):
+        arrays = _model_parameters(path, *map(configs.get, _FILE_NAMES))
+        named = {name: NamedArray(name, array) for name, array in arrays.items()}
+        return _saved_types.made(named, bool(configs.get("return_numpy")))
     with contextlib.ExitStack() as stack:
         if isinstance(path, str | os.PathLike):
-            if not os.path.exists(path) or os.path.isdir(path):
-                raise MissingFileError(f"load: there is no file {os.fspath(path)!r}")
             title, file = repr(os.fspath(path)), cast(BinaryIO, stack.enter_context(open(path, "rb")))
         else:
             title, file = f"the {type(path).__name__}", path
         with about(f"load: cannot read {title}"):
+            data: Any
             if configs.get("safetensors"):
                 from oarlock.formats import flat_safetensors
 
                 data = {key: NamedArray(None, array) for key, array in flat_safetensors.read(file).items()}
+            elif parameter_records.is_next(file):
+                data = NamedArray(None, parameter_records.read_alone(file))
             else:
                 data = saved_objects.read(file, bool(configs.get("keep_name_table")))
             return _saved_types.made(data, bool(configs.get("return_numpy")))
+
+
+def _model_parameters(
+    path: str | os.PathLike[str], graph: str | None, stored: str | None
+) -> dict[str, Array]:
+    from oarlock.formats import model_files
+
+    graph_file, parameters = model_files.paths_of(path, graph, stored)
+    if graph or os.path.isfile(graph_file):
+        return model_files.read_parameters(parameters, model_files.read_graph(graph_file))
+    if not os.path.isdir(path) or not (arrays := model_files.read_loose_parameters(path)):
+        raise MissingFileError(f"load: there is no file {os.fspath(path)!r}")
+    return arrays
 
 
 def _check_call(name: str, path: Any, configs: Mapping[str, Any], known: tuple[str, ...]) -> None:

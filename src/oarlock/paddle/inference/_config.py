@@ -49,7 +49,7 @@ class Config:
             self._graph, self._parameters = model_files.paths_in(model, params)
         else:
             self._graph = os.fspath(model)
-            self._parameters = os.fspath(params or f"{os.path.splitext(model)[0]}.pdiparams")
+            self._parameters = os.fspath(params or model_files.parameters_beside(model))
 
     def set_prog_file(self, path: _Path) -> None:
         """Names the graph's file."""

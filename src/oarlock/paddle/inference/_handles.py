@@ -43,6 +43,7 @@ class Request:
     def __init__(self) -> None:
         self.values: dict[Tensor, Lazy | TensorBase] = {}
         self.waits = False  # it was fed since it last ran
+        self.counts: list[Lazy] | None = None  # for each output of a detector, how many rows each image has
 
 
 class _PerThread(threading.local):
@@ -55,6 +56,7 @@ class Requests:
 
     def __init__(self) -> None:
         self._threads, self.last_fed = _PerThread(), Request()
+        self.latest_counts: list[Lazy] = []
 
     def own(self) -> Request:
         return self._threads.request
@@ -69,8 +71,9 @@ class Requests:
 class Tensor:
     """One input or output. Each thread sees its own request's value, or without one the latest."""
 
-    def __init__(self, declared: Declared, requests: Requests) -> None:
+    def __init__(self, declared: Declared, requests: Requests, column: int | None = None) -> None:
         self._declared, self._shape, self._requests = declared, list(declared.shape), requests
+        self._column = column  # its place among the outputs
         self._latest: Lazy | TensorBase | None = None
 
     def _put(self, value: Lazy | TensorBase) -> None:
@@ -95,6 +98,14 @@ class Tensor:
     def shape(self) -> list[int]:
         """The sizes of the value, or before there is one those that were declared."""
         return list(self._shape if self._latest is None else self._get("").type.shape)  # type: ignore[arg-type]
+
+    def lod(self) -> list[list[int]]:
+        """For a detector's output: a list of the row at which each image begins, and the number of rows."""
+        own = self._requests.own().counts
+        counts = self._requests.latest_counts if own is None else own
+        if self._column is None or not counts or not counts[self._column].type.size:
+            return []
+        return [[0, *counts[self._column].to_numpy().cumsum().tolist()]]
 
     def reshape(self, shape: Sequence[int]) -> None:
         """Announces the next value's shape. That is never needed: each value brings its own."""

@@ -9,6 +9,7 @@ from typing import Any
 from oarlock.devices import Device
 from oarlock.paddle import version
 from oarlock.paddle._opset.loaded import LoadedModel
+from oarlock.paddle._opset.ragged import with_counts
 from oarlock.paddle.inference._config import Config
 from oarlock.paddle.inference._handles import Requests, Tensor
 from oarlock.process import cores
@@ -36,14 +37,14 @@ class Predictor:
         device = config._device or state.current_device()
         with _eagerly(), state.on(device):
             model = LoadedModel(config.prog_file(), config.params_file())
-        function = Function(lambda inputs, _: model.run(inputs), model.free_axes, prompt=True)
+        function = Function(lambda inputs, _: with_counts(model.run(inputs)), model.free_axes, prompt=True)
         self._start(model, function, device, config._thread_limit())
 
     def _start(self, model: LoadedModel, function: Function, device: Device, threads: int | None) -> None:
         self._model, self._function, self._device, self._threads = model, function, device, threads
         self._requests = requests = Requests()
         self._inputs = {declared.name: Tensor(declared, requests) for declared in model.inputs}
-        self._outputs = [Tensor(declared, requests) for declared in model.outputs]
+        self._outputs = [Tensor(declared, requests, n) for n, declared in enumerate(model.outputs)]
 
     def get_input_names(self) -> list[str]:
         """The inputs' names, in the model's order."""
@@ -84,7 +85,9 @@ class Predictor:
             cores.set_limit(outer_limit)
         for handle, result in zip(self._outputs, results):
             request.values[handle] = own.values[handle] = handle._latest = result
-        return True if inputs is None else [wrap(result) for result in results]
+        count = len(self._outputs)
+        request.counts = own.counts = self._requests.latest_counts = results[count:]
+        return True if inputs is None else [wrap(result) for result in results[:count]]
 
     def clone(self) -> Predictor:
         """A predictor with handles of its own. It shares the parameters and the compiled code."""

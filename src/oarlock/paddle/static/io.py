@@ -40,9 +40,10 @@ def save(program: Program, model_path: _Path, protocol: int = 4) -> None:
 
 
 def load_program_state(model_path: _Path, var_list: Sequence[Tensor] | None = None) -> dict[str, Any]:
-    """The arrays that `save` wrote, by name: all of them, or those in `var_list`."""
+    """The arrays that `save` wrote, or those in a folder of Paddle 1: all by name, or those in `var_list`."""
     stem = _stem(model_path)
-    found: dict[str, Any] = saving.load(f"{stem}.pdparams", return_numpy=True)
+    old = os.path.isdir(stem) and not os.path.isfile(f"{stem}.pdparams")
+    found: dict[str, Any] = saving.load(stem if old else f"{stem}.pdparams", return_numpy=True)
     if os.path.isfile(f"{stem}.pdopt"):
         found |= saving.load(f"{stem}.pdopt", return_numpy=True)
     return found if var_list is None else {x.name: found[x.name] for x in var_list if x.name in found}

@@ -8,6 +8,7 @@ from typing import Any
 from oarlock import paddle
 from oarlock.graph import sizes
 from oarlock.paddle._core.arguments import choice
+from oarlock.paddle._opset.control import copy_of
 from oarlock.paddle._opset.schema import (
     CURRENT,
     Legacy,
@@ -44,7 +45,7 @@ def _divide(x: Tensor, y: Tensor) -> Any:
 
 plain(1, **{name: getattr(paddle, name) for name in _UNARY.split()})
 plain(1, relu=F.relu, silu=F.silu, softsign=F.softsign, logsigmoid=F.log_sigmoid, tanh_shrink=F.tanhshrink)
-plain(1, assign=paddle.clone, share_data=paddle.clone)
+plain(1, assign=copy_of, share_data=copy_of)
 plain(2, atan2=paddle.atan2, swiglu=F.swiglu)
 plain(3, where=paddle.where, masked_fill=paddle.masked_fill)
 
@@ -232,6 +233,18 @@ def matmul(
 def flat_product(x: Tensor, y: Tensor, *, x_num_col_dims: Legacy = 1, y_num_col_dims: Legacy = 1) -> Any:
     product = x.flatten(x_num_col_dims) @ y.flatten(y_num_col_dims).flatten(0, -2)
     return product.reshape([*x._shape[:x_num_col_dims], *y._shape[y_num_col_dims:]])
+
+
+@legacy_only
+def fc(
+    x: Tensor, weight: Tensor, bias: Tensor | None, *, in_num_col_dims: Legacy = 1, activation_type: str = "",
+    padding_weights: Legacy = False,
+) -> Any:  # fmt: skip
+    """Padded weights have four spare rows and columns."""
+    choice("fc", "activation_type", activation_type, ("", "relu"))
+    weight = weight[:-4, :-4] if padding_weights else weight
+    y = F.linear(x.flatten(in_num_col_dims), weight, None if bias is None else bias.flatten())
+    return F.relu(y) if activation_type else y
 
 
 @operator()

@@ -155,7 +155,7 @@ def pick(tensors: list[Tensor], *, index: i32) -> Any:
     return tensors[index]
 
 
-@operator("0.unset", named=False)
+@operator("0.unset")
 def unset() -> Any:
     return (None,)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from oarlock.paddle._core.call import converted, widened
+from oarlock.paddle._opset.ragged import counted, counts_of
 from oarlock.paddle._opset.schema import Legacy, f32, f32s, i32, i32s, legacy_only, operator
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.vision import ops
@@ -27,9 +28,8 @@ def roi_align(
     x: Tensor, boxes: Tensor, counts: Tensor | None, *, pooled_height: i32 = 1, pooled_width: i32 = 1,
     spatial_scale: f32 = 1.0, sampling_ratio: i32 = -1, aligned: bool = False,
 ) -> Any:  # fmt: skip
-    return ops.roi_align(
-        x, boxes, counts, (pooled_height, pooled_width), spatial_scale, sampling_ratio, aligned
-    )
+    bins = pooled_height, pooled_width
+    return ops.roi_align(x, boxes, counts_of(boxes, counts), bins, spatial_scale, sampling_ratio, aligned)
 
 
 @operator()
@@ -37,7 +37,7 @@ def roi_pool(
     x: Tensor, boxes: Tensor, counts: Tensor | None, *, pooled_height: i32 = 1, pooled_width: i32 = 1,
     spatial_scale: f32 = 1.0,
 ) -> Any:  # fmt: skip
-    return ops.roi_pool(x, boxes, counts, (pooled_height, pooled_width), spatial_scale)
+    return ops.roi_pool(x, boxes, counts_of(boxes, counts), (pooled_height, pooled_width), spatial_scale)
 
 
 @operator()
@@ -46,7 +46,7 @@ def psroi_pool(
     output_channels: i32 = 1, spatial_scale: f32 = 1.0,
 ) -> Any:  # fmt: skip
     """The number of output channels follows from the others."""
-    return ops.psroi_pool(x, boxes, counts, (pooled_height, pooled_width), spatial_scale)
+    return ops.psroi_pool(x, boxes, counts_of(boxes, counts), (pooled_height, pooled_width), spatial_scale)
 
 
 @legacy_only
@@ -112,7 +112,10 @@ def multiclass_nms3(
         return kept, values[kept]
 
     limits = score_threshold, nms_top_k, keep_top_k, background_label
-    return _suppression.detections("multiclass_nms3", boxes, scores, counts, thinned, *limits, by_class=True)
+    table, index, counts = _suppression.detections(
+        "multiclass_nms3", boxes, scores, counts_of(boxes, counts), thinned, *limits, by_class=True
+    )
+    return counted(table, counts), index, counts
 
 
 @operator()
@@ -125,7 +128,7 @@ def matrix_nms(
         boxes, scores, score_threshold, post_threshold, nms_top_k, keep_top_k, use_gaussian, gaussian_sigma,
         background_label, normalized, return_index=True,
     )  # fmt: skip
-    return table, index, counts
+    return counted(table, counts), index, counts
 
 
 @operator()
@@ -135,9 +138,10 @@ def generate_proposals(
     pixel_offset: bool = True,
 ) -> Any:  # fmt: skip
     limits = pre_nms_top_n, post_nms_top_n, nms_thresh, min_size, eta
-    return ops.generate_proposals(
+    regions, probabilities, counts = ops.generate_proposals(
         scores, deltas, image_sizes, anchors, variances, *limits, pixel_offset, True
     )
+    return counted(regions, counts), counted(probabilities, counts), counts
 
 
 @operator()
@@ -146,6 +150,6 @@ def distribute_fpn_proposals(
     refer_scale: i32, pixel_offset: bool = True,
 ) -> Any:  # fmt: skip
     levels, restoring, tallies = ops.distribute_fpn_proposals(
-        boxes, min_level, max_level, refer_level, refer_scale, pixel_offset, counts
+        boxes, min_level, max_level, refer_level, refer_scale, pixel_offset, counts_of(boxes, counts)
     )
-    return levels, tallies or [], restoring
+    return [*map(counted, levels, tallies)] if tallies else levels, tallies or [], restoring

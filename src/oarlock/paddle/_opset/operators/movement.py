@@ -10,6 +10,7 @@ import numpy as np
 from oarlock import paddle
 from oarlock.graph import sizes
 from oarlock.paddle._core.arguments import integers
+from oarlock.paddle._opset.operators import lists
 from oarlock.paddle._opset.schema import (
     Legacy,
     f32,
@@ -143,8 +144,10 @@ def _subscript(x: Tensor, axes: i64s, dropped: i64s, *bounds: Any) -> tuple[Any,
 
 @operator()
 def slice_(
-    x: Tensor, starts: Any, ends: Any, *, axes: i64s, infer_flags: i64s = (), decrease_axis: i64s = ()
+    x: Any, starts: Any, ends: Any, *, axes: i64s, infer_flags: i64s = (), decrease_axis: i64s = ()
 ) -> Any:
+    if isinstance(x, list):  # the legacy format has one operator for both
+        return lists.array_read(x, starts) if decrease_axis else lists.slice_array(x, starts, ends)
     return x[_subscript(x, axes, decrease_axis, starts, ends)]
 
 
@@ -206,6 +209,16 @@ def set_either(
 @operator()
 def pad(x: Tensor, value: Any, *, paddings: i32s) -> Any:
     return F.pad(x, [*paddings, *[0] * (2 * x.ndim - len(paddings))], value=number(value))
+
+
+@legacy_only
+def pad2d(
+    x: Tensor, sides: Any, *, mode: str = "constant", pad_value: Legacy = 0.0, data_format: str = "NCHW"
+) -> Any:
+    top, bottom, left, right = integers("pad2d", "paddings", sides)
+    return F.pad(
+        x, [left, right, top, bottom], "replicate" if mode == "edge" else mode, pad_value, data_format
+    )
 
 
 @operator()

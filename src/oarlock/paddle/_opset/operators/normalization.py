@@ -73,6 +73,15 @@ def rms_norm(x: Tensor, weight: Any, *, normalized_shape: Legacy = (), epsilon: 
     return y, lambda: (widened(x).flatten(-len(tail)).square().mean(-1) + epsilon).rsqrt()
 
 
+@legacy_only
+def lrn(
+    x: Tensor, *, n: Legacy = 5, k: Legacy = 2.0, alpha: Legacy = 1e-4, beta: Legacy = 0.75,
+    data_format: str = "AnyLayout",
+) -> Any:  # fmt: skip
+    """`alpha` weighs the sum of the squares, where the public function takes their mean."""
+    return F.local_response_norm(x, n, alpha * n, beta, k, layout_of(data_format))
+
+
 @operator()
 def spectral_norm(
     weight: Tensor, u: Tensor, v: Tensor, *, dim: i32 = 0, power_iters: i32 = 1, eps: f32 = 1e-12

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock.paddle._opset.schema import dtype, f32, i32, operator, plain
+from oarlock.paddle._opset.schema import dtype, f32, i32, number, operator, plain
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn._recurrence import Cell, network
@@ -29,4 +29,5 @@ def rnn(
 
 @operator()
 def sequence_mask(x: Tensor, maxlen: Any, *, out_dtype: dtype) -> Any:
-    return F.sequence_mask(x, maxlen, out_dtype)
+    longest = isinstance(given := number(maxlen), int) and given < 0
+    return F.sequence_mask(x, None if longest else maxlen, out_dtype)

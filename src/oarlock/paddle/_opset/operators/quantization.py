@@ -1,0 +1,113 @@
+"""The operators of quantised models. The whole numbers that they make are held in floats.
+
+A scale is the magnitude that the greatest whole number stands for. One step up or down shows in a model's
+answers, so the products here are taken in Paddle's order. Stored scales never change, even in training.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from oarlock import paddle
+from oarlock.paddle._core.call import converted, widened
+from oarlock.paddle._opset.schema import f32, i32, i32s, operator
+from oarlock.paddle._tensor import Tensor
+
+_TO_EVEN, _AWAY_FROM_ZERO = 0, 1  # where a half goes
+
+
+def _greatest(bits: int) -> int:
+    if not 1 <= bits <= 32:
+        raise ValueError(f"a quantised number cannot have {bits} bits")
+    return (1 << bits - 1) - 1
+
+
+def _along(scale: Tensor, x: Tensor, axis: int) -> Any:
+    """A negative axis means one scale for all."""
+    return scale.reshape([] if axis < 0 else [x._shape[axis], *[1] * (x.ndim - axis - 1)])
+
+
+def _magnitude(x: Tensor, axis: int = -1) -> Any:
+    lines = x.detach().unsqueeze(0) if axis < 0 else x.detach().moveaxis(axis, 0)
+    return lines.reshape([lines._shape[0], -1]).abs().max(1)
+
+
+def _whole(x: Tensor, scale: Tensor, greatest: int, round_type: int) -> Any:
+    x, scale = widened(x), converted(scale, widened(x).dtype)
+    factor = greatest * paddle.where(scale <= 1e-30, scale + 1e-6, scale).reciprocal()
+    if round_type == _TO_EVEN:
+        return (factor * x).round().clip(-greatest - 1, greatest)
+    steps = factor * x.minimum(scale).maximum(-scale)
+    return (steps * 2).trunc() - steps.trunc()  # unlike adding a half, this is exact
+
+
+def _quantized(x: Tensor, scale: Tensor, axis: int, greatest: int, round_type: int) -> Any:
+    return converted(_whole(x, _along(scale, x, axis), greatest, round_type), x.dtype)
+
+
+def _rounded(x: Tensor, scale: Tensor, axis: int, greatest: int, round_type: int) -> Any:
+    """Quantised and restored. The gradient passes as if nothing had been done."""
+    scale = _along(scale.detach(), x, axis)
+    y = converted(_whole(x.detach(), scale, greatest, round_type) * scale / greatest, x.dtype)
+    return y + (x - x.detach()) if paddle.is_grad_enabled() and not x.stop_gradient else y
+
+
+def _declare(suffix: str, function: Any) -> None:
+    @operator(f"fake_{suffix}_abs_max", named=False)
+    def by_its_own(x: Tensor, *, bit_length: i32 = 8, round_type: i32 = _AWAY_FROM_ZERO) -> Any:
+        return by_channel(x, bit_length=bit_length, round_type=round_type, quant_axis=-1)
+
+    @operator(f"fake_channel_wise_{suffix}_abs_max", named=False)
+    def by_channel(
+        x: Tensor, *, bit_length: i32 = 8, round_type: i32 = _AWAY_FROM_ZERO, quant_axis: i32 = 0
+    ) -> Any:
+        scale = _magnitude(x, quant_axis)
+        return function(x, scale, quant_axis, _greatest(bit_length), round_type), scale
+
+    @operator(f"fake_{suffix}_moving_average_abs_max", named=False)
+    def by_stored(
+        x: Tensor, scale: Tensor, *_: Any, bit_length: i32 = 8, round_type: i32 = _AWAY_FROM_ZERO
+    ) -> Any:
+        return function(x, scale, -1, _greatest(bit_length), round_type), scale
+
+
+_declare("quantize", _quantized)
+_declare("quantize_dequantize", _rounded)
+
+
+@operator()
+def fake_dequantize_max_abs(x: Tensor, scale: Tensor, *, max_range: f32) -> Any:
+    return converted(x, scale.dtype) * scale.reshape([]) / max_range
+
+
+@operator()
+def fake_channel_wise_dequantize_max_abs(
+    x: Tensor, scales: list[Tensor], *, quant_bits: i32s = (8,), quant_axis: i32 = 0, x_num_col_dims: i32 = 1
+) -> Any:
+    """With two scales, `x` is a product: the first is its weight's, and the second its input's."""
+    x = converted(x, scales[0].dtype)
+    if len(scales) == 1:
+        return x * _along(scales[0], x, quant_axis) / _greatest(quant_bits[0])
+    weights, inputs = scales
+    scaled = x * _along(weights, x, x_num_col_dims) * inputs.reshape([])
+    return scaled / (_greatest(quant_bits[0]) * _greatest(quant_bits[1]))
+
+
+@operator()
+def quantize_linear(
+    x: Tensor, scale: Tensor, *_: Any, quant_axis: i32 = 0, bit_length: i32 = 8, qmax: i32 = 0,
+    round_type: i32 = _TO_EVEN, only_observer: bool = False,
+) -> Any:  # fmt: skip
+    """As in Paddle, the zero point has no effect. Older files have no `qmax`."""
+    if only_observer:
+        return x.clone()
+    return _quantized(x, scale, quant_axis, qmax or _greatest(bit_length), round_type)
+
+
+@operator()
+def dequantize_linear(
+    x: Tensor, scale: Tensor, *_: Any, quant_axis: i32 = 0, bit_length: i32 = 8, qmax: i32 = 0,
+    only_observer: bool = False,
+) -> Any:  # fmt: skip
+    x = x.astype(scale.dtype)
+    return x.clone() if only_observer else x * _along(scale, x, quant_axis) / (qmax or _greatest(bit_length))
