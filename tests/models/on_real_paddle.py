@@ -3,6 +3,7 @@
 Each line of its input names a folder that holds a call. It puts the result there and prints a status.
 """
 
+import contextlib
 import multiprocessing
 import os
 import pickle
@@ -268,6 +269,56 @@ def export_counts_and_ranks(prefix, array):
         ])  # fmt: skip
         paddle.static.save_inference_model(prefix, [x], results, executor, program=program)
         return executor.run(program, {"x": array}, results)
+
+
+class _Collector(nn.Layer):
+    """Gathers regions image by image, as the heads of two-stage detectors do."""
+
+    def __init__(self):
+        super().__init__()
+        self.linear = nn.Linear(3, 4)
+
+    def forward(self, x):
+        x, ops = self.linear(x), paddle.vision.ops
+        boxes, counts = x * x + paddle.to_tensor([0.0, 0, 9, 30]), paddle.to_tensor([1, 0, 3], "int32")
+        features = nn.functional.interpolate(paddle.reshape(x[:3], [3, 1, 2, 2]), [16, 16])
+        levels, order, tallies = ops.distribute_fpn_proposals(boxes, 2, 5, 4, 20, rois_num=counts)
+        pooled = paddle.concat([ops.roi_align(features, z, n, 2, 0.5) for z, n in zip(levels, tallies)])
+        pooled, parts, start = paddle.gather(pooled, order), [], 0
+        for n in range(paddle.shape(counts)[0]):
+            if counts[n] == 0:
+                part = paddle.zeros([1, 1, 2, 2])
+            else:
+                part = paddle.mean(pooled[start : start + counts[n]], 0, keepdim=True)
+                start += counts[n]
+            parts.append(part)
+        return paddle.concat(parts), parts[2], paddle.concat(parts[1:3])
+
+
+def export_quantized(prefix, array):
+    """With Paddle's own tool, which writes only the legacy format."""
+    paddle.seed(0)
+    model = nn.Sequential(nn.Conv2D(3, 4, 3), nn.BatchNorm2D(4), nn.ReLU(), nn.Flatten(), nn.Linear(16, 5))
+    tool = paddle.quantization.ImperativeQuantAware(
+        weight_quantize_type="channel_wise_abs_max", onnx_format=True
+    )
+    tool.quantize(model)
+    model(paddle.to_tensor(array))
+    model.eval()
+    with _format(legacy=True):
+        tool.save_quantized_model(model, prefix, input_spec=[InputSpec([None, 3, 4, 4])])
+
+
+def _format(legacy):
+    return paddle.pir_utils.DygraphOldIrGuard() if legacy else contextlib.nullcontext()
+
+
+def export_collector(prefix, legacy):
+    paddle.seed(0)
+    if legacy:  # its branches need this function, which no longer works in that format
+        paddle.logical_not = lambda x: paddle.cast(x, "int32") == 0
+    with _format(legacy):
+        paddle.jit.save(paddle.jit.to_static(_Collector(), [InputSpec([None, 3])], full_graph=True), prefix)
 
 
 def _answer(folder):

@@ -1,6 +1,7 @@
 """Whole legacy models: branches, loops, lists, quantisation, and the detectors and folders of Paddle 1."""
 
 import io
+import pickle
 import struct
 
 import numpy as np
@@ -73,8 +74,19 @@ def test_a_folder_of_paddle_1_opens_in_every_way(combined, tmp_path):
             assert executor.run(program, {feeds[0]: x}, fetches)[0].tolist() == wanted
 
 
+def test_a_models_parameters_load_under_their_keys_in_the_layer(tmp_path):
+    legacy_model(tmp_path / "old", {"x": FLOATS}, [op("abs", "y", X="x")], WEIGHTS, {"y": FLOATS})
+    (tmp_path / "old.pdiparams.info").write_bytes(pickle.dumps({"b": {"structured_name": "head.bias"}}, 2))
+    assert {key: x.name for key, x in paddle.load(tmp_path / "old").items()} == {
+        "head.bias": "b",
+        "fc/w": "fc/w",
+    }
+
+
 def test_parameters_open_without_their_model(tmp_path):
-    (old_folder(tmp_path) / "__model__").rename(tmp_path / "notes")
+    with pytest.raises(FormatError, match="it is a model's graph"):
+        paddle.load(old_folder(tmp_path) / "__model__")
+    (tmp_path / "__model__").rename(tmp_path / "notes")
     assert paddle.load(tmp_path / "b").tolist() == [5, 6]
     assert {k: x.tolist() for k, x in paddle.static.load_program_state(tmp_path).items()} == {"b": [5, 6]}
     record = (tmp_path / "b").read_bytes()

@@ -66,6 +66,20 @@ def test_their_export_of_counts_and_ranks_runs_here(real_paddle, predict, tmp_pa
         np.testing.assert_allclose(found, wanted, 1e-5, strict=True)
 
 
+@pytest.mark.parametrize("legacy", [False, True])
+def test_their_export_of_a_list_in_a_loop_runs_here(legacy, real_paddle, predict, tmp_path):
+    prefix, array = str(tmp_path / "list"), np.random.default_rng(0).standard_normal((4, 3), "float32")
+    real_paddle("export_collector", prefix, legacy)
+    assert (tmp_path / "list.pdmodel").exists() == legacy
+    assert_close(predict(prefix, array), *real_paddle("run", [(prefix, [array])]))
+
+
+def test_their_quantised_export_runs_here(real_paddle, predict, tmp_path):
+    prefix, array = str(tmp_path / "slim"), np.random.default_rng(0).standard_normal((2, 3, 4, 4), "float32")
+    real_paddle("export_quantized", prefix, array)
+    assert_close(predict(prefix, array), *real_paddle("run", [(prefix, [array])]))
+
+
 def assert_runs_there(function, tail, real_paddle, prefix):
     paddle.jit.save(function, prefix, [InputSpec([None, *tail])])
     inputs = [np.random.default_rng(n).standard_normal((n, *tail), "float32") + n - 2 for n in (1, 3)]

@@ -40,13 +40,15 @@ def _untagged(tagged: Any) -> Any:
     return [_untagged(item) for item in tagged["D"]] if tagged["#"] == "0.a_array" else tagged.get("D")
 
 
-def _declared(name: Any, result: Any, trainable: bool = False) -> Declared:
-    element, shape, *_ = result["TT"]["D"]
-    dtype = _ELEMENTS.get(element["#"].removeprefix("0.t_"))
-    if dtype is None:
-        raise FormatError(f"{name!r} has elements of type {element['#']}, which Oarlock does not have")
+def _declared(name: Any, result: Any, lacking: list[str], trainable: bool = False) -> Declared:
+    """A type that Oarlock does not have is noted in `lacking`."""
     if not isinstance(name, str):
         raise FormatError(f"{name!r:.200} is not a name")
+    kind = result["TT"]["#"]
+    element, shape, *_ = result["TT"]["D"] if kind == "0.t_dtensor" else ({"#": kind}, ())
+    if (dtype := _ELEMENTS.get(element["#"].removeprefix("0.t_"))) is None:
+        lacking.append(f"the type {element['#'].partition('.t_')[2]:.40} in {name!r:.200}")
+        dtype = dtypes.uint8
     return Declared(name, dtype, limits.sizes(shape, -1), trainable)
 
 
@@ -79,10 +81,11 @@ def read(data: bytes) -> Model:
     if (version := document["base_code"]["version"]) > _VERSION:
         raise FormatError(f"its format is version {version!r:.40}; this Oarlock reads up to {_VERSION}")
     inputs, parameters, outputs, rest = {}, {}, [], []
+    lacking: list[str] = []
     for entry in document["program"]["regions"][0]["blocks"][0]["ops"]:
         if entry["#"] == "p":
             persistable, stop_gradient, *_ = entry.get("OA") or (1, 1)
-            declared = _declared(entry["A"][3], entry["O"], not stop_gradient)
+            declared = _declared(entry["A"][3], entry["O"], lacking, not stop_gradient)
             if persistable:
                 parameters[str(entry["O"]["%"])] = declared
             else:  # it has no stored value, as with an LSTM's dropout state
@@ -91,16 +94,17 @@ def read(data: bytes) -> Model:
             attrs = {attr["N"]: _untagged(attr["AT"]) for attr in entry["A"]}
             if entry["#"] == "1.fetch":
                 outputs.append(
-                    (attrs["col"], _declared(attrs["name"], entry["O"][0]), str(entry["I"][0]["%"]))
+                    (attrs["col"], _declared(attrs["name"], entry["O"][0], lacking), str(entry["I"][0]["%"]))
                 )
             else:
-                inputs[str(entry["O"][0]["%"])] = _declared(attrs["name"], entry["O"][0])
+                inputs[str(entry["O"][0]["%"])] = _declared(attrs["name"], entry["O"][0], lacking)
         else:
             rest.append(entry)
     block = _read_block(rest, ())
     outputs.sort(key=lambda output: output[0])
     block.arguments, block.results = [*inputs, *parameters], [value for _, _, value in outputs]
-    return Model([*inputs.values()], [*parameters.values()], [x for _, x, _ in outputs], block)
+    ends = [*inputs.values()], [*parameters.values()], [x for _, x, _ in outputs]
+    return Model(*ends, block, lacking=tuple(lacking))
 
 
 def _tagged(tag: str, value: Any) -> Any:

@@ -72,7 +72,7 @@ class _Blocks:
                 steps = self._nested(operation, known)
             elif operation.kind == "write_to_array":
                 operation.inputs["Array"] = operation.outputs["Out"]
-            elif operation.kind == "select_input":
+            elif operation.kind in ("select_input", "assign"):  # these may pass on the lack of a value
                 steps = [*_unset(operation.inputs["X"], known), operation]
             known.update(dict.fromkeys(name for step in steps for name in names_in(step.outputs)))
             found += steps

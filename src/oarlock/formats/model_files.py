@@ -100,6 +100,8 @@ def read_graph(source: Source) -> Model:
 
 
 def read_parameters(source: Source, model: Model) -> dict[str, Array]:
+    if model.lacking:
+        raise FormatError(f"the model holds what Oarlock cannot: {', '.join(model.lacking)}")
     if not model.parameters and not isinstance(source, bytes) and not os.path.isfile(source):
         return {}
     # Quantising replaces weights by integers, and scales by vectors, but leaves their declarations.

@@ -71,13 +71,12 @@ def load(path: _Place, **configs: Any) -> Any:
     So an object of a class that holds more than data comes back with its attributes, but not its methods.
     `return_numpy=True` gives arrays in place of tensors. `safetensors=True` reads that format.
 
-    A model's folder or prefix gives its parameters by name. `model_filename` and `params_filename` name the
-    files in such a folder. A file that holds one tensor in Paddle 1's format gives that tensor.
+    A model's folder or prefix gives its parameters. `model_filename` and `params_filename` name the files
+    in such a folder. A file that holds one tensor in Paddle 1's format gives that tensor.
     """
     _check_call("load", path, configs, ("return_numpy", "keep_name_table", "safetensors", *_FILE_NAMES))
     if isinstance(path, str | os.PathLike) and (not os.path.exists(path) or os.path.isdir(path)):
-        arrays = _model_parameters(path, *map(configs.get, _FILE_NAMES))
-        named = {name: NamedArray(name, array) for name, array in arrays.items()}
+        named = _model_parameters(path, *map(configs.get, _FILE_NAMES))
         return _saved_types.made(named, bool(configs.get("return_numpy")))
     with contextlib.ExitStack() as stack:
         if isinstance(path, str | os.PathLike):
@@ -90,6 +89,8 @@ def load(path: _Place, **configs: Any) -> Any:
                 from oarlock.formats import flat_safetensors
 
                 data = {key: NamedArray(None, array) for key, array in flat_safetensors.read(file).items()}
+            elif _is_graph(path, file):
+                raise ValueError("it is a model's graph, which paddle.jit.load opens by its folder or prefix")
             elif parameter_records.is_next(file):
                 data = NamedArray(None, parameter_records.read_alone(file))
             else:
@@ -97,17 +98,27 @@ def load(path: _Place, **configs: Any) -> Any:
             return _saved_types.made(data, bool(configs.get("return_numpy")))
 
 
-def _model_parameters(
-    path: str | os.PathLike[str], graph: str | None, stored: str | None
-) -> dict[str, Array]:
+def _is_graph(path: _Place, file: Any) -> bool:
+    """A legacy one begins with a newline, as no pickle does."""
+    named = isinstance(path, str | os.PathLike) and os.fspath(path).endswith(("__model__", ".pdmodel"))
+    return named and file.peek(1).startswith(b"\n")
+
+
+def _model_parameters(path: Any, graph: str | None, stored: str | None) -> dict[str, NamedArray]:
+    """By their keys in the layer's state, if the model has a note of those, and otherwise by their names."""
     from oarlock.formats import model_files
 
     graph_file, parameters = model_files.paths_of(path, graph, stored)
     if graph or os.path.isfile(graph_file):
-        return model_files.read_parameters(parameters, model_files.read_graph(graph_file))
-    if not os.path.isdir(path) or not (arrays := model_files.read_loose_parameters(path)):
+        arrays = model_files.read_parameters(parameters, model_files.read_graph(graph_file))
+    elif not os.path.isdir(path) or not (arrays := model_files.read_loose_parameters(path)):
         raise MissingFileError(f"load: there is no file {os.fspath(path)!r}")
-    return arrays
+    notes = load(f"{parameters}.info") if os.path.isfile(f"{parameters}.info") else {}
+    with about(f"load: cannot read {parameters + '.info'!r}"):
+        return {
+            notes.get(name, {}).get("structured_name") or name: NamedArray(name, x)
+            for name, x in arrays.items()
+        }
 
 
 def _check_call(name: str, path: Any, configs: Mapping[str, Any], known: tuple[str, ...]) -> None:

@@ -84,12 +84,10 @@ def array_to_tensor(items: Items, *, axis: i32 = 0, use_stack: bool = False) -> 
 @legacy_only
 def select_input(choices: list[Any], mask: Tensor) -> Any:
     """The branches that were not taken may have left their choices without values."""
-    if len(choices) == 1:
-        return control.copy_of(choices[0])
-    first, rest = choices[:1], choices[1:]
-    return control.branch(
-        mask == 0, lambda: [select_input(first, mask)], lambda: [select_input(rest, mask - 1)]
-    )[0]
+    if len(choices) != 2:
+        return control.copy_of(choices[_position(mask)])
+    first, second = map(control.copy_of, choices)
+    return control.branch(mask, lambda: [second], lambda: [first])[0]
 
 
 @operator("assert", named=False)

@@ -10,7 +10,7 @@ from typing import Any
 
 from oarlock import paddle
 from oarlock.paddle._core.call import converted, widened
-from oarlock.paddle._opset.schema import f32, i32, i32s, operator
+from oarlock.paddle._opset.schema import CURRENT, f32, i32, i32s, operator
 from oarlock.paddle._tensor import Tensor
 
 _TO_EVEN, _AWAY_FROM_ZERO = 0, 1  # where a half goes
@@ -73,9 +73,10 @@ def _declare(suffix: str, function: Any) -> None:
 
 _declare("quantize", _quantized)
 _declare("quantize_dequantize", _rounded)
+CURRENT["fake_quantize_range_abs_max"] = CURRENT["fake_quantize_moving_average_abs_max"]
 
 
-@operator()
+@operator("dequantize_abs_max")
 def fake_dequantize_max_abs(x: Tensor, scale: Tensor, *, max_range: f32) -> Any:
     return converted(x, scale.dtype) * scale.reshape([]) / max_range
 
