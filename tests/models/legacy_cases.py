@@ -450,6 +450,13 @@ def add_oldest():
     for maxlen, width in (-1, 3), (4, 4):
         wanted = (np.arange(width) < [[1], [3]]).astype("int64")
         case("sequence_mask", np.int64([1, 3]), {"Y": wanted}, maxlen=maxlen, out_dtype=INT64)
+    codes, magnitudes = np.int8([[0, 5], [-128, -1]]), positive(128)
+    wanted = magnitudes[[[0, 5], [0, 127]]] * np.float32([[1], [-1]])
+    case("dequantize_log", {"X": codes, "Dict": magnitudes}, wanted)
+    put = {"x": bias, "indices": [("at", np.int64([4, 0]))], "value": np.float32([8, 9])}
+    case("index_put", put, {"out": np.float32([9, *bias[1:4], 8])})
+    spread = [("c", np.broadcast_to(bias, (36, 5))), ("d", weight)]
+    case("broadcast_tensors", {"X": [("a", bias), ("b", weight)]}, {"Out": spread})
     beams = {"Ids": np.int64([[[1, 2]], [[3, 4]]]), "Parents": np.int64([[[0, 0]], [[1, 0]]])}
     case("gather_tree", beams, np.int64([[[2, 1]], [[3, 4]]]))
 

@@ -172,6 +172,18 @@ def test_a_quantised_model_passes_gradients_straight_through(tmp_path):
     assert (y.tolist(), x.grad.tolist()) == ([[0, 2]], [[1, 1]])
 
 
+def test_a_file_without_qmax_goes_by_its_bits_and_float8_is_refused(tmp_path, predict):
+    def quantized(**attrs):
+        operation = op("quantize_linear", {"Y": "y"}, attrs | {"quant_axis": -1}, X="x", Scale="s")
+        legacy_model(tmp_path / "old", {"x": FLOATS}, [operation], {"s": np.float32([1])}, {"y": FLOATS})
+        return predict(tmp_path / "old", np.float32([[1, -3]]))[0].tolist()
+
+    assert quantized(bit_length=4) == [[7, -8]]
+    for attrs, cause in ({"qmax": 448}, "8-bit floats"), ({"round_type": 2}, "round_type 2"):
+        with pytest.raises(ValueError, match=cause):
+            quantized(**attrs)
+
+
 def test_an_output_says_which_rows_belong_to_each_image(tmp_path):
     case = CASES["two stages"]
     case.write(tmp_path / "old")

@@ -25,6 +25,8 @@ def counts_of(x: Tensor, given: Tensor | None = None) -> Tensor | None:
 def inherit(result: Tensor, operands: Iterable[Any]) -> None:
     """A result with a row for each row of an operand has that operand's counts, unless it has its own."""
     for x in operands:
+        if isinstance(x, list):
+            inherit(result, x)
         counts = counts_of(x) if isinstance(x, Tensor) else None
         if counts is not None and result.ndim and sizes.surely_equal(result._shape[0], x._shape[0]):
             vars(result).setdefault("_counts", counts)

@@ -14,6 +14,7 @@ from oarlock.paddle._opset.schema import CURRENT, f32, i32, i32s, operator
 from oarlock.paddle._tensor import Tensor
 
 _TO_EVEN, _AWAY_FROM_ZERO = 0, 1  # where a half goes
+_GREATEST_FLOAT8 = (448, 57344)
 
 
 def _greatest(bits: int) -> int:
@@ -33,6 +34,8 @@ def _magnitude(x: Tensor, axis: int = -1) -> Any:
 
 
 def _whole(x: Tensor, scale: Tensor, greatest: int, round_type: int) -> Any:
+    if round_type not in (_TO_EVEN, _AWAY_FROM_ZERO):
+        raise NotImplementedError(f"Oarlock does not have round_type {round_type}")
     x, scale = widened(x), converted(scale, widened(x).dtype)
     factor = greatest * paddle.where(scale <= 1e-30, scale + 1e-6, scale).reciprocal()
     if round_type == _TO_EVEN:
@@ -95,6 +98,13 @@ def fake_channel_wise_dequantize_max_abs(
 
 
 @operator()
+def dequantize_log(x: Tensor, magnitudes: Tensor) -> Any:
+    """The highest bit is the sign, and the other seven choose a magnitude."""
+    found = magnitudes[x.astype("int64") % 128]
+    return paddle.where(x < 0, -found, found)
+
+
+@operator()
 def quantize_linear(
     x: Tensor, scale: Tensor, *_: Any, quant_axis: i32 = 0, bit_length: i32 = 8, qmax: i32 = 0,
     round_type: i32 = _TO_EVEN, only_observer: bool = False,
@@ -102,6 +112,8 @@ def quantize_linear(
     """As in Paddle, the zero point has no effect. Older files have no `qmax`."""
     if only_observer:
         return x.clone()
+    if qmax in _GREATEST_FLOAT8:
+        raise NotImplementedError("Oarlock does not quantise to 8-bit floats")
     return _quantized(x, scale, quant_axis, qmax or _greatest(bit_length), round_type)
 
 
