@@ -14,11 +14,11 @@ from oarlock import paddle
 from oarlock.devices.cpu import compiler
 from oarlock.graph import Composite
 from oarlock.paddle._core.call import call
-from oarlock.runtime.execute import background, tiers
+from oarlock.runtime.execute import background, histories, tiers
 
 nn, F = paddle.nn, paddle.nn.functional
 # With these estimates, work goes through every stage within some ten runs.
-HASTY = {"_COMPILING": 2.5, "_EACH_DISTINCT": 0, "_RUN": 1.0, "_START": 0, "_SWITCH": 1.5}
+HASTY = {"_RUN": 0.25, "_START": 0, "_SWITCH": 1.5}
 
 
 @pytest.fixture(autouse=True)
@@ -134,9 +134,7 @@ def test_seeding_each_step_keeps_a_models_code_and_repeats_its_draws(hasty):
 
 
 def test_one_run_that_costs_more_than_compiling_waits_for_it(monkeypatch):
-    monkeypatch.setattr(tiers, "_COMPILING", 0.0)
-    monkeypatch.setattr(tiers, "_EACH_HEAVY", 0.0)
-    monkeypatch.setattr(tiers, "_EACH_DISTINCT", 1e-4)
+    monkeypatch.setattr(tiers, "price", lambda direct: 3e-4)
     monkeypatch.setattr(tiers, "_PLANNING", 0.0)
     large, small = (paddle.to_tensor(np.ones(count, "float32")) for count in (1 << 22, 1 << 15))
     assert tier_of(lambda: (small * 3).max().item()) == ("direct", 3)
@@ -163,6 +161,27 @@ def test_filters_that_are_set_anew_at_each_step_get_code_for_their_own_layout(ha
             conv.clear_gradients()
             np.testing.assert_allclose(conv.weight.numpy(), start - 0.4, atol=1e-6)
     assert [x.reason for x in seen.compilations][1:] == ["input 1 now has layout=None, not (2, 3, 1, 0)"]
+
+
+def test_code_is_made_for_the_least_sizes_that_matter(hasty):
+    layer = nn.Linear(6, 6)
+    with oarlock.observe() as seen:
+        for rows in [90, 40] * 6 + [40, 200, 41]:
+            assert layer(paddle.ones([rows, 6])).numpy().shape == (rows, 6)
+    (history,) = map(histories.of_models.histories.get, histories.of_models.histories.keys())
+    assert history.family._variants[0].pattern.sizes == (40, 6) and len(seen.compilations) == 1
+
+
+def test_a_backward_pass_is_compiled_for_the_images_that_a_compiled_forward_pass_gives(hasty):
+    net = nn.Sequential(nn.Conv2D(6, 8, 1), nn.ReLU(), nn.Conv2D(8, 8, 1))
+    with oarlock.observe() as seen:
+        for _ in range(60):
+            loss = net(normal(3, 6, 5, 5)).square().mean()
+            loss.item()
+            loss.backward()
+            net[0].weight.grad.numpy()
+            net.clear_gradients(False)
+    assert len(seen.compilations) == 2
 
 
 def test_host_operators_stay_between_compiled_segments(hasty):
@@ -225,7 +244,7 @@ PROGRAM = f"""
 import os, signal, sys, threading, time
 import numpy as np
 import oarlock, paddle
-from oarlock.runtime.execute import background, tiers
+from oarlock.runtime.execute import background, histories, tiers
 
 vars(tiers).update({HASTY})
 layer = paddle.nn.Linear(3, 3, paddle.nn.initializer.Constant(2))

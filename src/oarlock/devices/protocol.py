@@ -118,7 +118,7 @@ class Device(ABC):
         return {}
 
     def settled_layouts(self, graph: Graph, sources: Sequence[InputInfo]) -> Mapping[int, Hashable]:
-        """By position, the layouts that donated inputs will have when the graph next runs, if they change."""
+        """By position, the layouts that inputs will have in later runs of the graph, if they change."""
         return {}
 
     def rearranged(self, buffer: Buffer, layout: Hashable) -> Buffer:

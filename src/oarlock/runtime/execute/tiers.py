@@ -10,12 +10,14 @@ from __future__ import annotations
 import functools
 import time
 import warnings
+from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Literal
 
 from oarlock import settings
 from oarlock.devices import Buffer, Compiled, Executable, observation
 from oarlock.devices.cpu.device import Cpu
+from oarlock.devices.cpu.direct import estimates
 from oarlock.devices.cpu.direct.running import DirectExecutable
 from oarlock.devices.protocol import Numbers
 from oarlock.process import cores
@@ -30,10 +32,7 @@ mode = settings.choice("OARLOCK_COMPILE", ("auto", "always", "never"))
 # gives the same bits whatever the process has run before.
 Pace = Literal["steady", "prompt", "never"]
 
-# Estimates of compiling, in seconds: any graph, each call, each distinct call, and each heavy one of those.
-_COMPILING, _EACH_CALL, _EACH_DISTINCT, _EACH_HEAVY = 0.35, 0.2e-3, 0.02, 0.04
-_HEAVY = 0.75e-3  # a call that takes so long is a product, or gets kernels that are unrolled
-# Of a run: beyond its calls, and recording each call.
+# Estimates, in seconds: a run beyond its calls, and recording each call.
 _RUN, _RECORDING = 20e-6, 6e-6
 _REARRANGED = 0.5  # of that, a run of code that was compiled for other layouts
 
@@ -42,9 +41,10 @@ _PLANNING, _PLANNING_EACH = 0.05, 60e-6
 _LOOKING = 2e-3  # in place of the first, where a plan may find its code on disk
 # Compiling starts once the runs have cost as much as starting a helper, and this share of the price besides.
 _START = 0.1
+_REMEMBERED = 32  # runs, whose sizes it may be made for
 _FEWEST_RUNS = 3  # the first steps of a loop tend to differ from the rest
 # Its result is taken after further runs have cost this many times the price, so it is seldom waited for.
-_SWITCH = 2.0
+_SWITCH = 2.5
 _WAIT = 1.5  # a single run that costs this many times the price is done sooner by compiling it first
 
 _TOO_SLIGHT = "it has not yet cost enough to repay compiling it"
@@ -53,11 +53,8 @@ _NEVER = "OARLOCK_COMPILE is never"
 
 def price(direct: DirectExecutable) -> float:
     """The seconds that compiling it would take. Equal calls share their machine code."""
-    distinct = {id(routine): routine.seconds for routine in direct.routines}.values()
-    heavy = sum(seconds > _HEAVY for seconds in distinct)
-    return (
-        _COMPILING + _EACH_CALL * len(direct.routines) + _EACH_DISTINCT * len(distinct) + _EACH_HEAVY * heavy
-    )
+    code = sum({id(routine): routine.code_seconds for routine in direct.routines}.values())
+    return estimates.COMPILING + estimates.COMPILING_EACH * sum([x.kernels for x in direct.routines]) + code
 
 
 def cost(direct: DirectExecutable) -> float:
@@ -89,7 +86,7 @@ class History:
 
     def _start_over(self) -> None:
         self._runs, self._spent, self._due = 0, 0.0, 0.0
-        self._costliest: tuple[float, Sizes] = 0.0, ()
+        self._latest: deque[tuple[float, Sizes]] = deque(maxlen=_REMEMBERED)
         self._order: background.Order | None = None
 
     @functools.cached_property
@@ -148,14 +145,18 @@ class History:
         elif worth_waiting and settles:
             self._compile_here(self.family.job(sizes, sources))
         else:
-            if seconds >= self._costliest[0]:
-                self._costliest = seconds, sizes
+            self._latest.append((seconds, sizes))
             # Where code keeps failing to serve the next sizes, each compilation must wait longer.
-            threshold = (_COMPILING + _START * compiling) * (1 + self.family.compilations) ** 2
+            threshold = (estimates.COMPILING + _START * compiling) * (1 + self.family.compilations) ** 2
             if self._runs >= _FEWEST_RUNS and self._spent >= threshold:
                 self._due = self._spent + _SWITCH * compiling
-                job = self.family.job(self._costliest[1], sources)._replace(settles=settles)
+                job = self.family.job(self._example(), sources)._replace(settles=settles)
                 self._order = background.Order(job, self.family.reason(job) if observation.watching else "")
+
+    def _example(self) -> Sizes:
+        """The least sizes that matter. Code tends to serve larger ones than its own, and not smaller."""
+        most = max(seconds for seconds, _ in self._latest)
+        return min(run for run in self._latest if 3 * run[0] >= most)[1]
 
     def _take(self, order: background.Order) -> None:
         job, started = order.job, time.perf_counter()

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oarlock.devices.cpu.direct import blocks, kernels
+from oarlock.devices.cpu.direct import blocks, estimates, kernels
 from oarlock.devices.cpu.direct.blocks import Blockwise
 from oarlock.devices.cpu.direct.numbers import scalar
 from oarlock.devices.cpu.direct.ownership import Ownership
@@ -39,8 +39,6 @@ from oarlock.passes.simplify import simplify
 
 Run = Callable[..., Sequence[Array]]
 
-# Estimates, for choosing a tier: the seconds for one kernel's call, and for a unit of its work.
-_CALL, _WORK = 0.8e-6, 0.15e-9
 _WORTH_A_LOG = 1 << 12  # elements, below which a copy costs less than finding out that none is needed
 # NumPy's scalars do these much faster than its ufuncs.
 _SCALAR_OPERATORS = {elementwise.add: "+", elementwise.subtract: "-", elementwise.multiply: "*"}
@@ -52,7 +50,9 @@ class Routine(NamedTuple):
 
     name: str
     run: Run
-    seconds: float  # estimated
+    seconds: float  # estimated, as is the next
+    code_seconds: float  # to compile its machine code
+    kernels: int
     work: int
     memory: Memory
     fallible: bool
@@ -159,7 +159,9 @@ class _Writer:
         iteration = decomposed_iteration(node, is_kept_whole)
         inner = _Writer(iteration.graph, self._symbols)
         step = self._bound(f"{self._named(inner.finished())}({', '.join(self._symbols)})[0]")
-        self._work += iteration.length * (inner._work + inner.kernels * round(_CALL / _WORK))
+        self._work += iteration.length * (
+            inner._work + inner.kernels * round(estimates.CALL / estimates.WORK)
+        )
         self.kernels += inner.kernels
         self.pointwise = False
         settings = self._named((iteration.carried, iteration.sliced, iteration.reverse))
@@ -261,13 +263,24 @@ def routine_maker(
     bind, count, memory = writer.finished(), writer.kernels, writer.memory()
     overwrites = writer.overwrites and memory == "new"
     dtypes = [y.dtype for y in graph.outputs] if writer.suits_blocks() else None
+    code_seconds = estimates.code_seconds([node for node in graph.nodes if node.op is not constant])
     fallible = any(map(can_fail, graph.nodes))
 
     def make(*values: int) -> Routine:
         run, work, size = bind(*values)
         if dtypes and size > 2 * blocks.BLOCK:
             run = Blockwise(run, dtypes)
-        seconds = count * _CALL + work * _WORK
-        return Routine(op.name, run, seconds, work, memory, fallible, overwrites and size >= _WORTH_A_LOG)
+        seconds = count * estimates.CALL + work * estimates.WORK
+        return Routine(
+            op.name,
+            run,
+            seconds,
+            code_seconds,
+            count,
+            work,
+            memory,
+            fallible,
+            overwrites and size >= _WORTH_A_LOG,
+        )
 
     return make

@@ -18,7 +18,7 @@ from oarlock.ops.windows import Window
 
 _Sliding = tuple[int, ...] | tuple[tuple[int, int], ...]  # the strides, the dilations or the paddings
 
-_CHANNELS_LAST = (0, 2, 3, 1)
+CHANNELS_LAST = (0, 2, 3, 1)
 FILTERS_LAST = (2, 3, 1, 0)
 _FEW_CHANNELS = 4  # an image with no more than these is read as it lies
 
@@ -90,7 +90,7 @@ def image_in_memory(builder: KernelBuilder, x: TensorExpr) -> TensorExpr:
     """`x` stored so that vectors can run along its channels, if it has enough of them."""
     many = len(x.shape) == 4 and sizes.example(x.shape[1]) > _FEW_CHANNELS
     if many and not (x.is_plain and sizes.alike(x.expr.index.stride(-3), 1)):
-        return builder.store(x, _CHANNELS_LAST)
+        return builder.store(x, CHANNELS_LAST)
     return builder.in_memory(x)
 
 
@@ -103,7 +103,7 @@ def _image(
         return padded(image_in_memory(builder, x), paddings, 0)
     x = padded(x, paddings, 0)
     with builder.naming("pad"):
-        return builder.store(x, _CHANNELS_LAST if sizes.example(x.shape[1]) > _FEW_CHANNELS else None)
+        return builder.store(x, CHANNELS_LAST if sizes.example(x.shape[1]) > _FEW_CHANNELS else None)
 
 
 def _filters(builder: KernelBuilder, weight: TensorExpr, tiled: bool) -> TensorExpr:
@@ -155,7 +155,7 @@ def _conv(
     a = image.at(n, _channel(group, channel, taken), *cells(window, (row, column), (tap_row, tap_column)))
     b = _filters(builder, weight, made != 1).at(_channel(group, filter, made), channel, tap_row, tap_column)
     extents, depth = (out.shape[0], *out.shape[2:], groups, made), (*(along.size for along in window), taken)
-    return laid_out(_result(builder, out, a, b, extents, depth), out.shape, _CHANNELS_LAST)
+    return laid_out(_result(builder, out, a, b, extents, depth), out.shape, CHANNELS_LAST)
 
 
 def _conv_filter(
@@ -244,7 +244,7 @@ def _conv_transpose(
     n, row, column, group, filter, row_step, column_step, channel = map(axis, range(8))
     image = _image(builder, x, [_margins(along) for along in window], made != 1, taken)
     weight = _filters(builder, weight, made != 1)
-    result = laid_out(Storage(out.dtype, out.size), shape, _CHANNELS_LAST)
+    result = laid_out(Storage(out.dtype, out.size), shape, CHANNELS_LAST)
     phases = list(itertools.product(*map(_phases, window, shape[2:])))
     for down, across in phases:
         extents = (shape[0], down.pixels, across.pixels, groups, made)

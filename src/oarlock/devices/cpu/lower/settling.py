@@ -1,4 +1,4 @@
-"""Foresees the layouts that training leaves parameters in, so that its first step compiles like the rest."""
+"""Foresees the layouts that a graph's inputs will have in later steps, so that it is compiled once."""
 
 from __future__ import annotations
 
@@ -7,19 +7,38 @@ from collections.abc import Hashable, Sequence
 
 from oarlock.devices.cpu.ir.layout import Layout
 from oarlock.devices.cpu.lower import lowering
-from oarlock.devices.cpu.lower.contractions import FILTERS_LAST
+from oarlock.devices.cpu.lower.contractions import CHANNELS_LAST, FILTERS_LAST
 from oarlock.devices.protocol import InputInfo
 from oarlock.graph import Graph, Value
 from oarlock.ops import convolution, elementwise
 from oarlock.passes.decomposition import decompose
 
+_CHANNELS_FIRST = (1, 0, 2, 3)
 
-def _gradient_layout(filters: Value) -> Layout:
-    order = [n for n in FILTERS_LAST if filters.shape[n] != 1] if filters.ndim == len(FILTERS_LAST) else []
+
+def _layout(x: Value, axes: Sequence[int]) -> Layout:
+    order = [n for n in axes if x.shape[n] != 1] if x.ndim == len(axes) else []
     return None if order == sorted(order) else tuple(order)
 
 
+def _gradient_layout(filters: Value) -> Layout:
+    return _layout(filters, FILTERS_LAST)
+
+
 def settled_layouts(graph: Graph, infos: Sequence[InputInfo]) -> dict[int, Hashable]:
+    return _of_images(graph, infos) | _of_filters(graph, infos)
+
+
+def _of_images(graph: Graph, infos: Sequence[InputInfo]) -> dict[int, Hashable]:
+    """The direct tier puts channels first. They will come last once the graph before this one is compiled."""
+    return {
+        n: _layout(x, CHANNELS_LAST)
+        for n, (x, info) in enumerate(zip(graph.inputs, infos))
+        if not (info.parameter or info.donated) and info.layout and info.layout == _layout(x, _CHANNELS_FIRST)
+    }
+
+
+def _of_filters(graph: Graph, infos: Sequence[InputInfo]) -> dict[int, Hashable]:
     """For row-major filters that the graph updates, and their optimizer's state: their gradient's layout."""
     unsettled = {
         n: layout
