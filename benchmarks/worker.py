@@ -26,12 +26,13 @@ def warm_up(case: Case, numbers: Iterator[int]) -> tuple[Step, dict]:
     started = time.perf_counter()
     results = [sample(step(next(numbers))) for _ in range(WARM_UP_STEPS)]
     warming.warm(case.library, lambda: step(next(numbers)))
-    return step, {
-        "warm_up_seconds": time.perf_counter() - started,
+    summary = {"warm_up_seconds": time.perf_counter() - started, "peak_mib": peak_mib()}
+    if is_oarlock:  # those ran in the direct tier, so a fresh model repeats them on the code that is timed
+        results = [sample(result) for result in map(engine.prepare(case), range(WARM_UP_STEPS))]
+    return step, summary | {
         "version": importlib.metadata.version("oarlock") if is_oarlock else engine.VERSION,
         "results": results,
         "kernels": _kernels(step) if is_oarlock else None,
-        "peak_mib": peak_mib(),
     }
 
 
