@@ -65,7 +65,8 @@ def test_numpy_and_the_operators_agree(dtype):
 
 
 @pytest.mark.parametrize("setting", [contextlib.nullcontext, oarlock.observe, by_operators])
-def test_subscripts_that_numpy_serves_make_no_calls(setting, monkeypatch):
+def test_subscripts_that_numpy_serves_make_no_calls(setting, monkeypatch, set_tiers):
+    set_tiers("auto")
     x, mask = tensor((5, 3), "float32"), tensor((5,), "bool")
     monkeypatch.setattr(calls, "known", {})
     with setting():
