@@ -25,6 +25,7 @@ _CASES = 8  # of one form
 _SLIGHT_RESULTS, _SLIGHT_WORK = 1 << 13, 1 << 15
 
 known: dict[Hashable, CallInfo] = {}
+_numbers = itertools.count()
 
 
 class _Case:
@@ -76,13 +77,14 @@ class _Case:
 
 
 class Form:
-    """What calls have in common if they differ only in sizes above 1. Forms compare by identity."""
+    """What calls have in common if they differ only in sizes above 1."""
 
-    __slots__ = ("cases", "seen")
+    __slots__ = ("cases", "number", "seen")
 
     def __init__(self) -> None:
         self.cases: list[tuple[SizePattern, _Case]] = []
         self.seen: SizePattern | None = None
+        self.number = next(_numbers)
 
 
 _forms: dict[Hashable, Form] = {}

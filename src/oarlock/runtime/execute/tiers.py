@@ -44,7 +44,7 @@ _START = 0.1
 _REMEMBERED = 32  # runs, whose sizes it may be made for
 _FEWEST_RUNS = 3  # the first steps of a loop tend to differ from the rest
 # Its result is taken after further runs have cost this many times the price, so it is seldom waited for.
-_SWITCH = 2.5
+_SWITCH = 2.0
 _WAIT = 1.5  # a single run that costs this many times the price is done sooner by compiling it first
 
 _TOO_SLIGHT = "it has not yet cost enough to repay compiling it"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import weakref
 from collections.abc import Sequence
 from threading import current_thread
@@ -24,7 +25,7 @@ from oarlock.runtime.lazy.values import Cell, Lazy, Scalar
 _SOFT_CALLS, _SOFT_BYTES = 2048, 256 << 20
 HARD_CALLS, _HARD_BYTES = 8192, 1 << 30
 
-_weak = weakref.ref
+_weak, _slot = weakref.ref, operator.attrgetter("slot")
 
 
 def _donated(writes: Sequence[Write], inputs: dict[Lazy, int]) -> tuple[int, ...]:
@@ -57,13 +58,16 @@ class Pending:
         self.lock = forking.new_lock()
         self._copied_bytes = 0
         self._seams: dict[int, weakref.ref[object]] = {}  # by identity, since a layer may define equality
+        # A result leaves as it dies, and records hold only numbers. So the collector has little to do.
+        self._results: set[weakref.ref[Lazy]] = set()
+        self._forget = self._results.discard
         self._reset()
 
     def _reset(self) -> None:
         unchecked.pop(self, None)
+        self._results.clear()
         self.records: list[Record] = []
         self.calls: list[CallInfo] = []  # one for each record
-        self.results: list[weakref.ref[Lazy]] = []
         self.slots = 0  # how many results there are
         self.inputs: dict[Lazy, int] = {}
         self._buffers: list[Buffer] = []
@@ -87,7 +91,7 @@ class Pending:
         with self.lock:
             records, inputs, buffers, traits = self.records, self.inputs, self._buffers, self._traits
             slot = first = self.slots
-            record: list[Any] = [call.form, first]
+            record: list[Any] = [call.form.number, first]
             numbers: tuple[Any, ...] = ()
             for operand in operands:
                 if operand is None:
@@ -105,12 +109,12 @@ class Pending:
                     traits += buffer.layout, buffer.type if is_parameter & 1 else None
                     buffers.append(buffer)
                     record.append(reference)
-            values, results = [], []
+            values, results = [], set()
             for type in call.outputs:
                 value = Lazy()
                 value.type, value.pending, value.slot, value.buffer = type, self, slot, None
                 value.device = self.device
-                results.append(_weak(value))
+                results.add(_weak(value, self._forget))
                 values.append(value)
                 slot += 1
             caller = (user_line(), current_thread()) if call.fallible else None
@@ -121,7 +125,7 @@ class Pending:
                 self._lines[position], unchecked[self] = caller
             self.slots = slot
             self.numbers += numbers
-            self.results += results
+            self._results |= results
             self.calls += (call,)
             records.append(finished)
             if len(records) >= self.limit:
@@ -174,7 +178,7 @@ class Pending:
 
     def _run(self) -> None:
         thread = unchecked.get(self)  # first, since a handler may run after any call
-        results, inputs, lines = self.results[:], self.inputs, self._lines
+        results, inputs, lines = [*self._results], self.inputs, self._lines
         writes, self._writes = self._writes, []  # so that a handler's flush overwrites nothing
         recording = Recording(
             self.device,
@@ -186,6 +190,7 @@ class Pending:
             self._pace,
         )
         live = [value for reference in results if (value := reference()) is not None]
+        live.sort(key=_slot)
         try:
             recording.run(live, (*lines,), _donated(writes, inputs) if writes else (), effects=True)
             self._reset()

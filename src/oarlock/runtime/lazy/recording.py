@@ -20,8 +20,8 @@ from oarlock.runtime.execute.calls import CallInfo
 from oarlock.runtime.execute.plans import Plan, observed
 from oarlock.runtime.lazy.values import Lazy
 
-# A recorded call is `(its form, slot of its first result, *operands)`. An operand is None when absent, the
-# slot of a result, `NUMBER` for the next of the numbers, or `FIRST_INPUT - n` for the nth input.
+# A recorded call is `(its form's number, slot of its first result, *operands)`. An operand is None when
+# absent, the slot of a result, `NUMBER` for the next of the numbers, or `FIRST_INPUT - n` for the nth input.
 Record = tuple[Any, ...]
 NUMBER, FIRST_INPUT = -1, -3  # -2 has the hash of -1
 
