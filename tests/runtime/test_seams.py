@@ -95,3 +95,11 @@ def test_a_shared_activation_cuts_nothing(always_compile):
     net, activation, kept = model(), paddle.nn.ReLU(), []
     with paddle.no_grad():
         assert len(plan_sizes(lambda: kept.append(activation(net(activation(batch(0))))))) == 1
+
+
+def test_converting_many_arrays_does_not_pile_them_up(default_compile):
+    source = np.ones(5 << 20, "float32")
+    kept = []
+    assert (
+        len(plan_sizes(lambda: kept.extend(paddle.to_tensor(source).astype("int8") for _ in range(6)))) == 3
+    )

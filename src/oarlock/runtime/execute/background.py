@@ -13,6 +13,7 @@ import queue
 import signal
 import subprocess
 import threading
+import time
 from typing import NamedTuple
 
 from oarlock.devices import Compiled, observation
@@ -23,6 +24,7 @@ from oarlock.runtime.execute import shipping
 from oarlock.runtime.execute.compilation import Job, Sources
 
 _IDLE = 5.0  # seconds, after which the helper ends and gives its memory back
+_PAUSE, _BETWEEN_PAUSES = 50e-6, 1e-3
 _PATIENCE = 0.5  # seconds that a fork waits for that, as another thread may place an order meanwhile
 
 
@@ -43,6 +45,7 @@ class Order:
     def __init__(self, job: Job, reason: str) -> None:
         self.job, self.reason = job, reason
         self.outcome: Outcome | None = None
+        self._next_pause = 0.0
         self._place()
 
     def _place(self) -> None:
@@ -59,6 +62,12 @@ class Order:
         if self._process != os.getpid() and not self.finished.is_set():
             self._place()  # a forked child needs a helper of its own
         return self.finished.is_set()
+
+    def give_way(self) -> None:
+        """A thread that lets go of the GIL only for moments would keep the courier from it for ever."""
+        if not self.finished.is_set() and time.monotonic() > self._next_pause:
+            time.sleep(_PAUSE)
+            self._next_pause = time.monotonic() + _BETWEEN_PAUSES
 
     def wait(self) -> Outcome | None:
         while not self.is_done():

@@ -140,6 +140,7 @@ class History:
         self._spent += seconds
         worth_waiting = seconds >= _WAIT * compiling
         if (order := self._order) is not None:
+            order.give_way()
             if worth_waiting or (order.is_done() if self._prompt else self._spent >= self._due):
                 self._take(order)
         elif worth_waiting and settles:

@@ -24,6 +24,7 @@ from oarlock.runtime.lazy.values import Cell, Lazy, Scalar
 
 _SOFT_CALLS, _SOFT_BYTES = 2048, 256 << 20
 HARD_CALLS, _HARD_BYTES = 8192, 1 << 30
+_LOOSE_BYTES = 32 << 20  # for a list that uses no parameter, such as one that converts a model's weights
 
 _weak, _slot = weakref.ref, operator.attrgetter("slot")
 
@@ -139,7 +140,8 @@ class Pending:
 
     def copy_in(self, array: Array) -> Lazy:
         """Such copies are the only memory that recording piles up, so they are what the caps count."""
-        if self._copied_bytes > _HARD_BYTES:
+        copied = self._copied_bytes
+        if copied > _LOOSE_BYTES and (copied > _HARD_BYTES or (self.records and not any(self._traits[1::2]))):
             self.flush()
         self._copied_bytes += array.nbytes
         return Lazy.of(self.device.write(array))
