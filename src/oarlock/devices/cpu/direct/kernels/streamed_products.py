@@ -66,12 +66,18 @@ def _natively(x: Array, y: Array, result: Array) -> None:
     result[...] = np.add.reduce(scratch[start:].reshape(copies, rows, -1)[:, : len(x)])
 
 
+def _widened(x: Array) -> Any:
+    if dtypes.of(x) is not dtypes.bfloat16:
+        return x.astype(np.float32)
+    return np.left_shift(x.view(np.uint16), 16, dtype=np.uint32).view(np.float32)  # `astype` is slower
+
+
 def _in_blocks(x: Array, y: Array, result: Array) -> None:
     wide = x.astype(np.float32)
     parts = list(blocks.boxes(y.shape[1:], max(16 * blocks.BLOCK // (len(y) or 1), blocks.BLOCK >> 8)))
 
     def task(n: int) -> None:
-        result[:, *parts[n]] = product(wide, y[:, *parts[n]].astype(np.float32))
+        result[:, *parts[n]] = product(wide, _widened(y[:, *parts[n]]))
 
     share(task, len(parts))
 
