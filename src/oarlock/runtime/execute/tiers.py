@@ -12,7 +12,7 @@ import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from oarlock import settings
 from oarlock.devices import Buffer, Compiled, Executable, observation
@@ -75,6 +75,13 @@ def why_unplanned() -> str:
     return _NEVER if mode == "never" else _TOO_SLIGHT
 
 
+class _Run(NamedTuple):
+    seconds: float
+    sizes: Sizes
+    sources: Sources
+    unserved: bool  # no code fits its sizes, even for other layouts
+
+
 class History:
     """What a family's runs have cost since it last got a compilation."""
 
@@ -86,7 +93,7 @@ class History:
 
     def _start_over(self) -> None:
         self._runs, self._spent, self._due = 0, 0.0, 0.0
-        self._latest: deque[tuple[float, Sizes]] = deque(maxlen=_REMEMBERED)
+        self._latest: deque[_Run] = deque(maxlen=_REMEMBERED)
         self._order: background.Order | None = None
 
     @functools.cached_property
@@ -132,32 +139,37 @@ class History:
         if self._prompt and isinstance(device := self.family.device, Cpu):
             device.leave_note(self._outline)
 
-    def charge(self, seconds: float, compiling: float, sizes: Sizes, sources: Sources, settles: bool) -> None:
+    def charge(self, run: _Run, compiling: float) -> None:
         """Before a run that has no code of its own. Afterwards the family may have one more compilation."""
         if self._fault is not None:
             return
         self._runs += 1
-        self._spent += seconds
-        worth_waiting = seconds >= _WAIT * compiling
+        self._spent += run.seconds
+        worth_waiting = run.seconds >= _WAIT * compiling
         if (order := self._order) is not None:
             order.give_way()
             if worth_waiting or (order.is_done() if self._prompt else self._spent >= self._due):
                 self._take(order)
-        elif worth_waiting and settles:
-            self._compile_here(self.family.job(sizes, sources))
+        elif worth_waiting and run.unserved:
+            self._compile_here(self.family.job(run.sizes, run.sources))
         else:
-            self._latest.append((seconds, sizes))
+            self._latest.append(run)
             # Where code keeps failing to serve the next sizes, each compilation must wait longer.
             threshold = (estimates.COMPILING + _START * compiling) * (1 + self.family.compilations) ** 2
             if self._runs >= _FEWEST_RUNS and self._spent >= threshold:
                 self._due = self._spent + _SWITCH * compiling
-                job = self.family.job(self._example(), sources)._replace(settles=settles)
+                job = self._job()
                 self._order = background.Order(job, self.family.reason(job) if observation.watching else "")
 
-    def _example(self) -> Sizes:
-        """The least sizes that matter. Code tends to serve larger ones than its own, and not smaller."""
-        most = max(seconds for seconds, _ in self._latest)
-        return min(run for run in self._latest if 3 * run[0] >= most)[1]
+    def _job(self) -> Job:
+        """For the least sizes that matter, since code tends to serve larger ones than its own.
+
+        Runs that had no code at all come before those whose inputs only had to be rearranged.
+        """
+        runs = [run for run in self._latest if run.unserved] or self._latest
+        most = max(run.seconds for run in runs)
+        least = min((run for run in reversed(runs) if 3 * run.seconds >= most), key=lambda run: run.seconds)
+        return self.family.job(least.sizes, least.sources)._replace(settles=least.unserved)
 
     def _take(self, order: background.Order) -> None:
         job, started = order.job, time.perf_counter()
@@ -222,7 +234,7 @@ class _Tiered:
             if self._compiled is None:
                 unserved = self._near is None
                 seconds = self._seconds if unserved else _REARRANGED * self._seconds
-                history.charge(seconds, self._compiling, self._sizes, self._sources, unserved)
+                history.charge(_Run(seconds, self._sizes, self._sources, unserved), self._compiling)
                 if self._compilations != history.family.compilations:
                     self._catch_up()
         run = self._compiled or self._near
