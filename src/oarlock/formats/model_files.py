@@ -28,9 +28,12 @@ _OLD_GRAPH, _OLD_PARAMETERS = "__model__", ("__params__", "__variables__")
 
 def parameters_beside(graph: _Path) -> str:
     """Where the parameters of that graph are, if nobody says."""
-    (stem, suffix), folder = os.path.splitext(graph), os.path.dirname(graph) or os.curdir
-    if suffix in (".json", ".pdmodel") or os.path.isfile(f"{stem}.pdiparams"):
+    stem, _, suffix = os.fspath(graph).rpartition(".")  # to `splitext`, "..json" has no suffix
+    if suffix in ("json", "pdmodel"):
         return f"{stem}.pdiparams"
+    if os.path.isfile(beside := f"{os.path.splitext(graph)[0]}.pdiparams"):
+        return beside
+    folder = os.path.dirname(graph) or os.curdir
     return next(filter(os.path.isfile, (os.path.join(folder, name) for name in _OLD_PARAMETERS)), folder)
 
 

@@ -45,9 +45,9 @@ def read_one(file: BinaryIO, name: str = "the tensor", expected: Declared | None
 
     def take(count: int) -> bytes:
         if count > end - file.tell():
+            cause = "cut short or belongs to a smaller model" if expected else "damaged or cut short"
             raise FormatError(
-                f"it is cut short or belongs to a smaller model: {name} needs {count} more bytes,"
-                f" and {end - file.tell()} are left"
+                f"it is {cause}: {name} needs {count} more bytes, and {end - file.tell()} are left"
             )
         return file.read(count)
 
