@@ -12,8 +12,8 @@ import itertools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from oarlock.devices.cpu.direct.routines import Routine, SizeBoundError, routine_maker
-from oarlock.graph import Attrs, Dim, Graph, Node, Op, SizeScope, TensorType, Value, build
+from oarlock.devices.cpu.direct.routines import Routine, SizeBoundError, has_symbols, routine_maker
+from oarlock.graph import Attrs, Graph, Node, Op, SizeScope, TensorType, Value, build
 from oarlock.ops.autodiff import Backward, Flags, Types, backward_call, backward_of
 from oarlock.ops.control import hides_branch
 from oarlock.passes.checks import can_fail
@@ -97,10 +97,6 @@ def split_type(type: TensorType) -> tuple[Hashable, Sizes]:
     return (type.dtype, *[None if n > 1 else n for n in shape]), (*[n for n in shape if n > 1],)
 
 
-def _is_symbolic(attr: object) -> bool:
-    return attr.__class__ is Dim or (attr.__class__ is tuple and any(map(_is_symbolic, attr)))
-
-
 class CallInfo:
     __slots__ = (
         "_backwards", "_case", "_differentiable", "_gradients", "_routine", "_unsaved", "_values",
@@ -114,7 +110,7 @@ class CallInfo:
         self.op, self.inputs, self.attrs = op, inputs, attrs
         self._values: list[int] = []
         self.attr_sizes: list[int] = []
-        if traced and _is_symbolic((*(x.shape for x in inputs if x), *attrs.values())):
+        if traced and has_symbols((*(x.shape for x in inputs if x), *attrs.values())):
             self.form, self._case = Form(), _Case(op, inputs, attrs)
             self.outputs = self._case.outputs
         else:

@@ -83,8 +83,8 @@ def _compiled(text: str) -> CodeType:
     return compile(text, "<direct tier>", "exec")
 
 
-def _has_symbols(attr: object) -> bool:
-    return isinstance(attr, Dim) or (isinstance(attr, tuple) and any(map(_has_symbols, attr)))
+def has_symbols(attr: object) -> bool:
+    return isinstance(attr, Dim) or (isinstance(attr, tuple) and any(map(has_symbols, attr)))
 
 
 class _Writer:
@@ -121,7 +121,7 @@ class _Writer:
             if self._symbols:
                 raise SizeBoundError
             return self._named(Interpreter(attr))
-        if not _has_symbols(attr):
+        if not has_symbols(attr):
             return self._named(attr)
         if isinstance(attr, Dim):
             return sizes.source(attr)
@@ -130,7 +130,7 @@ class _Writer:
         return f"({''.join(f'{self._text(part)}, ' for part in attr)})"
 
     def _keywords(self, node: Node) -> list[str]:
-        texts = ((name, self._text(attr), _has_symbols(attr)) for name, attr in node.attrs.items())
+        texts = ((name, self._text(attr), has_symbols(attr)) for name, attr in node.attrs.items())
         return [f"{name}={self._bound(text) if varies else text}" for name, text, varies in texts]
 
     def _write(self, node: Node) -> None:
