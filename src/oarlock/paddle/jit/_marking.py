@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
-from oarlock.paddle._core.nests import map_leaves
 from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.jit._tracing import ConcreteProgram, described
 from oarlock.paddle.nn.layer.layers import Layer
-from oarlock.paddle.static.input import InputSpec
+from oarlock.paddle.static._program import Program
 from oarlock.paddle.tensor.creation import to_tensor
 from oarlock.runtime.tensor import state
-
-
-def _described(argument: Any) -> Any:
-    return InputSpec(argument._shape, argument.dtype) if isinstance(argument, Tensor) else argument
 
 
 class StaticFunction:
@@ -26,9 +23,16 @@ class StaticFunction:
     _route: ClassVar[Callable[..., Any] | None] = None  # an `IpuStrategy` puts its own way of calling here
 
     def __init__(self, function: Callable[..., Any], input_spec: Sequence[Any] | None) -> None:
+        if not isinstance(input_spec, list | tuple | None):
+            raise TypeError(f"input_spec must be a list, not {type(input_spec).__name__}")
         functools.update_wrapper(self, function)
         self.dygraph_function, self._input_spec = function, input_spec
         self._last_call: Any = None
+        self._programs: list[tuple[Any, ConcreteProgram]] = []  # those that were asked for, by their inputs
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy of a layer has parameters of its own, and so other programs."""
+        return vars(self) | {"_programs": []}
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         # As in Paddle, an array is taken as a tensor.
@@ -36,7 +40,7 @@ class StaticFunction:
         keywords = {name: to_tensor(x) if isinstance(x, np.ndarray) else x for name, x in keywords.items()}
         if self._input_spec is None and state.current_trace() is None:
             try:
-                self._last_call = map_leaves(_described, (args, keywords))
+                self._last_call = described((args, keywords))
             except TypeError:  # a container that cannot be rebuilt: `save` will ask for an input_spec
                 self._last_call = None
         if StaticFunction._route is not None and state.current_trace() is None:
@@ -53,8 +57,65 @@ class StaticFunction:
         return bound[key]
 
     def rollback(self) -> Callable[..., Any]:
-        """The plain function."""
+        """The plain function. A layer that was marked gets it back as its `forward`."""
+        if getattr(self.class_instance, "__dict__", {}).get("forward") is self:
+            vars(self.class_instance)["forward"] = self.dygraph_function
         return self.dygraph_function
+
+    @property
+    def class_instance(self) -> Any:
+        """The object whose method this is, or None."""
+        return getattr(self.dygraph_function, "__self__", None)
+
+    def _described_call(self) -> tuple[Sequence[Any], dict[str, Any]]:
+        if self._input_spec is not None:
+            return self._input_spec, {}
+        if self._last_call is None:
+            raise ValueError(
+                "the inputs are not known: give an input_spec, or call the marked function first"
+            )
+        return self._last_call  # type: ignore[no-any-return]
+
+    def _program_for(self, args: Sequence[Any], keywords: dict[str, Any]) -> ConcreteProgram:
+        if state.current_program() is not None:
+            raise RuntimeError("a marked function's program is only available in dynamic mode")
+        try:
+            call = inspect.signature(self.dygraph_function).bind_partial(*args, **keywords)
+        except TypeError as error:
+            raise TypeError(f"the inputs do not fit the marked function: {error}") from None
+        call.apply_defaults()
+        key = described(dict(call.arguments)), getattr(self.class_instance, "training", None)
+        if (found := next((x for inputs, x in self._programs if inputs == key), None)) is None:
+            self._programs.append((key, found := ConcreteProgram(self, args, keywords)))
+        return found
+
+    def get_concrete_program(self, *args: Any, **keywords: Any) -> tuple[ConcreteProgram, StaticFunction]:
+        """The program for these `InputSpec`s or example inputs, and what runs it."""
+        return self._program_for(args, keywords), self
+
+    def concrete_program_specify_input_spec(self, input_spec: Sequence[Any] | None = None) -> ConcreteProgram:
+        """The program for those inputs, or else for the declared ones, or else for those of the last call."""
+        return self._program_for(*(self._described_call() if input_spec is None else (input_spec, {})))
+
+    @property
+    def concrete_program(self) -> ConcreteProgram:
+        """The program for the declared inputs, or else for those of the last call. It is traced once."""
+        return self.concrete_program_specify_input_spec()
+
+    @property
+    def main_program(self) -> Program:
+        """The `Program` of `concrete_program`."""
+        return self.concrete_program.main_program
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        """The inputs of `main_program`."""
+        return list(self.concrete_program.inputs)
+
+    @property
+    def outputs(self) -> list[Tensor]:
+        """The results of `main_program`, as a flat list."""
+        return list(self.concrete_program.outputs)
 
 
 def to_static(

@@ -3,24 +3,30 @@
 from __future__ import annotations
 
 import contextlib
-import inspect
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
-from oarlock.graph import Value
-from oarlock.paddle._core.nests import leaves, map_leaves
+from oarlock.graph import Graph, Value, prune
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.jit._marking import StaticFunction
+from oarlock.paddle.jit._tracing import ConcreteProgram
 from oarlock.paddle.nn.layer.layers import Layer
-from oarlock.paddle.static.input import InputSpec
-from oarlock.paddle.tensor.creation import to_tensor
 from oarlock.runtime.tensor.base import wrap
-from oarlock.runtime.tensor.tracing import Trace, traced
+from oarlock.runtime.tensor.tracing import traced
 
 # Paddle's settings that make no difference to what is written here.
-_IDLE_SETTINGS = {"with_hook", "combine_params", "clip_extra", "skip_forward", "skip_prune_program"}
+_IDLE_SETTINGS = {"with_hook", "combine_params", "clip_extra", "skip_forward"}
+
+
+class TracedModel(NamedTuple):
+    """A graph, and what each of its inputs is: a named input, a tensor to store, or half a random key."""
+
+    graph: Graph
+    inputs: dict[str, Value]
+    stored: dict[Value, Tensor]
+    keys: list[Value]
 
 
 @contextlib.contextmanager
@@ -36,46 +42,80 @@ def _evaluating(owner: Any) -> Iterator[None]:
             layer.training = training
 
 
-def _described_call(function: Any, input_spec: Sequence[Any] | None) -> tuple[Sequence[Any], dict[str, Any]]:
-    marked = isinstance(function, StaticFunction)
-    input_spec = function._input_spec if input_spec is None and marked else input_spec
-    if input_spec is not None:
-        if not isinstance(input_spec, list | tuple):
-            raise TypeError(f"jit.save: input_spec must be a list, not {type(input_spec).__name__}")
-        return input_spec, {}
-    if marked and function._last_call is not None:
-        return function._last_call  # type: ignore[no-any-return]
-    raise ValueError("jit.save: give an input_spec, here or to to_static, or call the marked function first")
+def _completed(given: Any, declared: Any) -> Any:
+    """Export tools leave out the inputs that they take to be unused, but the Python may still read them."""
+    if isinstance(given, dict) and isinstance(declared, dict):
+        return declared | {key: _completed(x, declared.get(key)) for key, x in given.items()}
+    if isinstance(given, list) and isinstance(declared, list | tuple):
+        return [*map(_completed, given, declared), *given[len(declared) :], *declared[len(given) :]]
+    return given
 
 
-def _argument_names(function: Callable[..., Any], count: int) -> list[str]:
-    parameters = inspect.signature(function).parameters.values()
-    names = [x.name for x in parameters if x.kind in (x.POSITIONAL_ONLY, x.POSITIONAL_OR_KEYWORD)]
-    return [*names, *(f"x{n}" for n in range(len(names), count))][:count]
+def _has(nest: Any, place: Sequence[Any]) -> bool:
+    try:
+        for key in place:
+            nest = nest[key]
+    except LookupError:
+        return False
+    return True
 
 
-class _Inputs:
-    """Makes a trace's inputs from their descriptions."""
+def _positions(caller: str, output_spec: Sequence[Any], marked: StaticFunction, count: int) -> list[int]:
+    known = {id(x): n for _, program in marked._programs for n, x in enumerate(program.outputs)}
+    found = [known.get(id(x), x) for x in output_spec]
+    if not all(isinstance(n, int) and -count <= n < count for n in found):
+        raise ValueError(
+            f"{caller}: output_spec must list positions among the {count} outputs,"
+            " or members of the marked function's `outputs`"
+        )
+    return found
 
-    def __init__(self, trace: Trace) -> None:
-        self._trace = trace
-        self.named: dict[str, Value] = {}
 
-    def argument(self, name: str, nest: Any) -> Any:
-        several = sum(isinstance(leaf, InputSpec | Tensor) for leaf in leaves(nest)) > 1
-
-        def stand_in(spec: Any) -> Any:
-            spec = InputSpec(spec._shape, spec.dtype) if isinstance(spec, Tensor) else spec
-            if not isinstance(spec, InputSpec):
-                return spec
-            tensor: Any = self._trace.argument(spec._type_in(self._trace.sizes))
-            tensor._name = spec.name or (f"{name}_{len(self.named)}" if several else name)
-            tensor._tracked = not spec.stop_gradient and spec.dtype.differentiable
-            if self.named.setdefault(tensor._name, traced(tensor)) is not traced(tensor):
-                raise ValueError(f"jit.save: two inputs are named {tensor._name!r}")
-            return tensor
-
-        return map_leaves(stand_in, nest)
+def traced_model(
+    caller: str, layer: Any, input_spec: Sequence[Any] | None, output_spec: Sequence[Any] | None = None,
+    input_names_after_prune: Sequence[str] | None = None, skip_prune_program: bool = False, **configs: Any,
+) -> TracedModel:  # fmt: skip
+    """What a layer or a function computes in evaluation mode. The arguments are those of `save`."""
+    if refused := sorted(name for name, value in configs.items() if name not in _IDLE_SETTINGS and value):
+        raise NotImplementedError(f"{caller}: Oarlock does not have the setting {refused[0]}")
+    if not callable(layer):
+        raise TypeError(f"{caller}: needs a Layer or a function, not {type(layer).__name__}")
+    if not isinstance(input_spec, list | tuple | None):
+        raise TypeError(f"{caller}: input_spec must be a list, not {type(input_spec).__name__}")
+    function = layer.forward if isinstance(layer, Layer) else layer
+    if not isinstance(function, StaticFunction):
+        function = StaticFunction(function, getattr(layer, "_saved_spec", None))
+    call: tuple[Sequence[Any], dict[str, Any]]
+    if input_spec is None:
+        call = function._described_call()
+    else:
+        call = _completed(list(input_spec), function._input_spec), {}
+    with _evaluating(layer if isinstance(layer, Layer) else function.class_instance):
+        program = ConcreteProgram(layer, *call)
+    trace, results = program.main_program._trace, program.outputs
+    if output_spec is not None:
+        results = [results[n] for n in _positions(caller, output_spec, function, len(results))]
+    if not results:
+        raise ValueError(f"{caller}: the function gives no tensors")
+    if changed := [write.tensor for write in trace.writes.values() if write.tensor.persistable]:
+        name = getattr(changed[0], "name")  # noqa: B009
+        raise NotImplementedError(f"{caller}: the function changes {name}, which a saved model cannot do")
+    graph = prune(replace(trace.graph, outputs=[trace.as_outputs.get(traced(x), traced(x)) for x in results]))
+    feeds, used = program.main_program._feeds, graph.used()
+    wanted = set(feeds)
+    if input_spec is not None and not skip_prune_program:
+        wanted = {name for place, name in program._places.items() if _has(input_spec, place)}
+    if input_names_after_prune is not None:
+        wanted = set(input_names_after_prune)
+        if unfit := sorted((wanted - feeds.keys()) | {x for x in feeds.keys() - wanted if feeds[x] in used}):
+            raise ValueError(f"{caller}: input_names_after_prune is wrong about the input {unfit[0]!r}")
+    inputs = {name: value for name, value in feeds.items() if name in wanted or value in used}
+    # A tensor may have been written since it was used, if only in the trace.
+    stored: Any = {
+        value: x if x._cell.value is trace.contents[value] else wrap(trace.contents[value])
+        for value, x in trace.captured.items()
+    }
+    return TracedModel(graph, inputs, stored, trace.keys)
 
 
 def save(
@@ -83,35 +123,10 @@ def save(
 ) -> None:
     """Writes `path.json` and `path.pdiparams`: what a layer or a function computes in evaluation mode.
 
-    `input_spec` has an `InputSpec`, an example tensor or a fixed Python value for each argument.
+    `input_spec` has an `InputSpec`, an example tensor or a fixed Python value for each argument. Inputs that
+    were declared to `to_static` and are left out here stay only if they are used. `output_spec` picks outputs
+    by position, and `input_names_after_prune` names the inputs that stay.
     """
     from oarlock.paddle._opset import writing
 
-    if refused := sorted(name for name, value in configs.items() if name not in _IDLE_SETTINGS and value):
-        raise NotImplementedError(f"jit.save: Oarlock does not have the setting {refused[0]}")
-    if not callable(layer):
-        raise TypeError(f"jit.save: needs a Layer or a function, not {type(layer).__name__}")
-    function = layer.forward if isinstance(layer, Layer) else layer
-    args, keywords = _described_call(
-        function, getattr(layer, "_saved_spec", None) if input_spec is None else input_spec
-    )
-    trace = Trace()
-    inputs = _Inputs(trace)
-    args = list(map(inputs.argument, _argument_names(function, len(args)), args))
-    keywords = {name: inputs.argument(name, nest) for name, nest in keywords.items()}
-    owner = getattr(getattr(function, "dygraph_function", function), "__self__", layer)
-    with _evaluating(owner), trace.recording():
-        results = [leaf for leaf in leaves(layer(*args, **keywords)) if leaf is not None]
-        outputs = [trace.local(x if isinstance(x, Tensor) else to_tensor(x)) for x in results]
-    if not outputs:
-        raise ValueError("jit.save: the function gives no tensors")
-    if changed := [write.tensor for write in trace.writes.values() if write.tensor.persistable]:
-        name = getattr(changed[0], "name")  # noqa: B009
-        raise NotImplementedError(f"jit.save: the function changes {name}, which a saved model cannot do")
-    # A tensor may have been written since it was used, if only in the trace.
-    stored: Any = {
-        value: x if x._cell.value is trace.contents[value] else wrap(trace.contents[value])
-        for value, x in trace.captured.items()
-    }
-    outputs = [trace.as_outputs.get(value, value) for value in outputs]
-    writing.write(path, replace(trace.graph, outputs=outputs), inputs.named, stored, trace.keys)
+    writing.write(path, *traced_model("jit.save", layer, input_spec, **configs))

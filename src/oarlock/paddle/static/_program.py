@@ -12,6 +12,7 @@ from typing import Any
 from oarlock.graph import Graph, Node, Rule, Value, prune, rewrite
 from oarlock.ops.control import by_phase
 from oarlock.paddle._core.dtypes import DTypeLike
+from oarlock.paddle._core.nests import listed
 from oarlock.paddle._core.saved import SavedByStateDict
 from oarlock.paddle._place import device_at
 from oarlock.paddle._tensor import Tensor
@@ -168,6 +169,16 @@ class Program(SavedByStateDict):
         twin._steps, twin._backwards = ([], []) if for_test else (list(self._steps), list(self._backwards))
         twin._after_steps = [] if for_test else list(self._after_steps)
         _register(twin)
+        return twin
+
+    def _prune(self, targets: Tensor | str | Sequence[Tensor | str]) -> Program:
+        """A copy with only the calls and inputs that the targets need."""
+        twin = self.clone()
+        outputs = [twin._value_of(x) for x in twin._tensors(listed(targets))]
+        used = (graph := prune(replace(twin._trace.graph, outputs=outputs))).used()
+        twin._trace.graph, twin._steps, twin._after_steps = replace(graph, outputs=[]), [], []
+        twin._trace.names = {name: x for name, x in twin._trace.names.items() if x in used}
+        twin._feeds = {name: x for name, x in twin._feeds.items() if x in used}
         return twin
 
     def _value_of(self, tensor: Tensor) -> Value:
