@@ -8,6 +8,7 @@ import pytest
 
 from oarlock import paddle
 from oarlock.paddle import nn
+from oarlock.paddle.nn.layer.layers import calling_through
 from oarlock.runtime.tensor import state
 
 
@@ -228,3 +229,20 @@ def test_all_of_a_layers_parameters_are_on_its_device():
     for change in lambda layer: layer, nn.utils.weight_norm, nn.utils.remove_weight_norm:
         change(conv)
         assert {str(x.place) for layer in layers for x in layer.parameters()} == {"Place(reference:0)"}
+
+
+def test_forwards_and_hooks_can_be_called_through_a_rewrite():
+    def before(layer, inputs):
+        return inputs[0] + 1
+
+    def after(layer, inputs, result):
+        return result * 2
+
+    inner = nn.ReLU()
+    inner.register_forward_pre_hook(before)
+    inner.register_forward_post_hook(after)
+    model, seen = nn.Sequential(inner), []
+    with calling_through(lambda function: seen.append(function) or function):
+        assert model(paddle.ones([1])).tolist() == [4]
+    model(paddle.ones([1]))
+    assert seen == [model.forward, before, inner.forward, after]

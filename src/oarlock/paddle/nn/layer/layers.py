@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import re
@@ -32,9 +33,24 @@ _WORD_START = re.compile(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])")
 
 class _Calls(threading.local):
     inside_a_layer = False
+    rewritten: Callable[[Any], Any] | None = None
 
 
 _calls = _Calls()
+
+
+@contextlib.contextmanager
+def calling_through(rewritten: Callable[[Any], Any]) -> Iterator[None]:
+    """In the block, this thread's layers call `rewritten(f)` in place of each `forward` or hook `f`."""
+    outer, _calls.rewritten = _calls.rewritten, rewritten
+    try:
+        yield
+    finally:
+        _calls.rewritten = outer
+
+
+def _to_call(function: _Hook) -> _Hook:
+    return function if _calls.rewritten is None else _calls.rewritten(function)
 
 
 def in_declarative_mode() -> bool:
@@ -99,7 +115,8 @@ class Layer(Converting, SavedByStateDict):
         raise NotImplementedError(f"{type(self).__name__} does not define forward")
 
     def __call__(self, *inputs: Any, **kwargs: Any) -> Any:
-        forward = self._hooked if self._forward_pre_hooks or self._forward_post_hooks else self.forward
+        hooked = self._forward_pre_hooks or self._forward_post_hooks
+        forward = self._hooked if hooked else _to_call(self.forward)
         if _calls.inside_a_layer:
             return forward(*inputs, **kwargs) if kwargs else forward(*inputs)
         if self._sub_layers or self._parameters:  # a bare activation may come many times in one round
@@ -116,16 +133,17 @@ class Layer(Converting, SavedByStateDict):
         result, remaining = None, list(self._forward_post_hooks.items())
 
         def run_post_hook(key: _HookKey, hook: _Hook) -> Any:
+            hook = _to_call(hook)
             changed = hook(self, inputs, kwargs, result) if key.with_kwargs else hook(self, inputs, result)
             return result if changed is None else changed
 
         try:
             for key, hook in list(self._forward_pre_hooks.items()):
                 if key.with_kwargs:
-                    inputs, kwargs = hook(self, inputs, kwargs) or (inputs, kwargs)
-                elif (changed := hook(self, inputs)) is not None:
+                    inputs, kwargs = _to_call(hook)(self, inputs, kwargs) or (inputs, kwargs)
+                elif (changed := _to_call(hook)(self, inputs)) is not None:
                     inputs = changed if isinstance(changed, tuple) else (changed,)
-            result = self.forward(*inputs, **kwargs)
+            result = _to_call(self.forward)(*inputs, **kwargs)
             while remaining:
                 result = run_post_hook(*remaining.pop(0))
         except Exception:
