@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from oarlock.graph import Graph, Value, prune
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.jit._marking import StaticFunction
-from oarlock.paddle.jit._tracing import ConcreteProgram
+from oarlock.paddle.jit._tracing import ConcreteProgram, _argument_names as _argument_names
 from oarlock.paddle.nn.layer.layers import Layer
 from oarlock.runtime.tensor.base import wrap
 from oarlock.runtime.tensor.tracing import traced
