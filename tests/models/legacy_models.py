@@ -76,7 +76,7 @@ def add_control():
 
     grown = op("concat", "longer", {"axis": 0}, X="y x"), op("assign", "y", X="longer")
     runs = [({"x": x, "n": n}, {"y": np.tile(x, (n[0] + 1, 1))}) for n in counts]
-    case("growing state", [start, *counting_to("n", "x y", "y", *grown)], *runs, others=types, traces=False)
+    case("growing state", [start, *counting_to("n", "x y", "y", *grown)], *runs, others=types)
 
     early = [constant("two", 2), op("less_than", "few", X="i", Y="two"), when("few", "y", "y", doubled)]
     runs = [({"x": x, "n": n}, {"y": x * 2 ** min(int(n[0]), 2)}) for n in counts]
@@ -96,7 +96,7 @@ def add_control():
             op("select_input", "y", X="a b", Mask="mask"),
         ]
         runs = [({"x": x, "n": n}, {"y": wanted if n < 2 else -x}) for n in counts]
-        case(name, operations, *runs, others=types, traces=name == "two branches")
+        case(name, operations, *runs, others=types)
 
     appended = doubled, op("lod_array_length", "end", X="all"), op("write_to_array", "all", X="y", I="end")
     operations = [
@@ -113,7 +113,7 @@ def add_control():
         items = [x * 2**k for k in range(1, n[0] + 1)]
         wanted = {"stacked": np.stack(items), "joined": np.hstack(items)}
         runs.append(({"x": x, "n": n}, wanted | {"first": items[0], "last": items[-1]}))
-    case("list", operations, *runs, others=types | {"all": LIST}, traces=False)
+    case("list", operations, *runs, others=types | {"all": LIST})
 
 
 def whole(x, scale, greatest=127, round_type=1):

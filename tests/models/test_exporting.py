@@ -149,7 +149,6 @@ def test_to_static_follows_python_control_flow():
     [
         (lambda x: x if x.sum() > 0 else -x, "cond or while_loop"),
         (lambda x: x * float(x.max()), "cond or while_loop"),
-        (lambda x: x[x > 0], "has none while a graph is recorded"),
         (lambda x: sum(x[n] for n in range(x.shape[0])), "unknown until run time"),
         (lambda x: x if x.shape[0] > 2 else -x, "unknown until run time"),
         (lambda x: x * int(paddle.shape(x)[0]), "unknown until run time"),

@@ -8,6 +8,7 @@ from oarlock import paddle
 from oarlock.formats.files import FormatError
 from oarlock.paddle._opset import schema
 from oarlock.paddle.static import InputSpec
+from oarlock.runtime.capture.lists import TensorList
 
 
 def run(kind, *operands, **attrs):
@@ -31,14 +32,14 @@ def test_a_list_changes_in_place_and_its_copies_do_not():
     assert run("array_length", copy).tolist() == [2]
     assert listed(run("slice_array", copy, [-1], [9])) == [[3, 6]]
     assert listed(run("create_array_like", items, val=7.0)) == [[7, 7]]
-    joined, lengths = run("array_to_tensor", [x, x[:1]])
+    joined, lengths = run("array_to_tensor", TensorList([x, x[:1]]))
     assert (joined.tolist(), lengths().tolist(), lengths().dtype) == ([9, 18, 9], [2, 1], paddle.int32)
 
 
 @pytest.mark.parametrize("position", [-1, 2**40])
 def test_a_write_far_outside_a_list_is_refused(position):
     with pytest.raises(IndexError, match="has no place"):
-        run("array_write_", [], paddle.ones([1]), [position])
+        run("array_write_", TensorList(), paddle.ones([1]), [position])
 
 
 def test_types_that_oarlock_lacks_are_listed_with_the_operators(tmp_path):

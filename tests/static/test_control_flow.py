@@ -111,16 +111,14 @@ def test_a_bad_index_in_a_branch_raises_only_when_that_is_taken(executor):
 def test_what_a_graph_cannot_hold_is_refused(executor):
     x = static.data("x", [None])
     x.stop_gradient = False
-    with pytest.raises(TypeError, match="must agree in dtype and shape"):
+    with pytest.raises(TypeError, match="must agree in dtype and rank"):
         cond(x.sum() > 0, lambda: x, lambda: x.sum())
-    with pytest.raises(TypeError, match="must agree in dtype and shape"):
-        while_loop(lambda y: y.sum() < 9, lambda y: F.pad(y, [0, 1]), [x])
+    with pytest.raises(TypeError, match="must agree in dtype and rank"):
+        while_loop(lambda y: y.sum() < 9, lambda y: y.astype("int32"), [x])
     with pytest.raises(ValueError, match="one branch gives tensor, and the other None"):
         cond(x.sum() > 0, lambda: x)
     with pytest.raises(ValueError, match="one element"):
         cond(paddle.ones([2]) > 0, lambda: x, lambda: x)
-    with pytest.raises(NotImplementedError, match="while has no gradient"):
-        static.gradients(doubling(x), x)
 
 
 def test_sizes_are_checked_in_what_runs_and_only_there(executor):

@@ -29,11 +29,17 @@ WRITTEN_EFFECT = Primitive("written", _given_types, _never_run, effect=True)
 serials = itertools.count()  # for the attribute `_serial`, which keeps equal operations from being merged
 
 
-def emit_all(kind: str, types: Sequence[TensorType], *operands: Any, **attrs: Any) -> list[Value]:
-    """The operation's results. An operand is a value, a list of values, or None."""
+def emit_all(kind: str, types: Sequence[Any], *operands: Any, **attrs: Any) -> list[Value]:
+    """The operation's results, in one flat list. An operand is a value, a list of values, or None.
+
+    A result is a tensor, or several if its type is a list.
+    """
     flat = [x for operand in operands for x in (operand if isinstance(operand, list) else [operand]) if x]
     layout = tuple(len(x) if isinstance(x, list) else x and "one" for x in operands)
-    op = WRITTEN_EFFECT if kind == "print" else WRITTEN
+    op = WRITTEN_EFFECT if kind in ("print", "assert", "define") else WRITTEN
+    if any(isinstance(type, list) for type in types):
+        attrs["_groups"] = tuple(len(type) if isinstance(type, list) else None for type in types)
+        types = [x for type in types for x in (type if isinstance(type, list) else [type])]
     return op.results(*flat, _kind=kind, _layout=layout, _types=tuple(types), **attrs)
 
 

@@ -9,23 +9,29 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oarlock.export.emitting import WRITTEN, WRITTEN_EFFECT, Number, emit, serials
+from oarlock.export import list_rules
+from oarlock.export.descent import Stored, condition_on, lower
+from oarlock.export.emitting import WRITTEN, emit, emit_all, serials
 from oarlock.export.paddle_rules import IN_ANY_DTYPE, RULES, WIDER, empty, random_half_key
 from oarlock.formats import json_model, model_files
 from oarlock.formats.model import Block, Declared, Model, Operation
-from oarlock.graph import Array, Composite, Dim, Graph, Node, TensorType, Value, build, dtypes, inline, sizes
-from oarlock.ops.control import assumed, if_, while_
-from oarlock.ops.creation import constant
+from oarlock.graph import (
+    Array,
+    Composite,
+    Dim,
+    Graph,
+    ListType,
+    Node,
+    Size,
+    TensorType,
+    Value,
+    build,
+    called,
+    dtypes,
+    sizes,
+)
+from oarlock.ops.control import assumed, if_, moving_state, while_
 from oarlock.ops.elementwise import to, where
-from oarlock.passes.simplify import simplify
-
-
-class Stored(NamedTuple):
-    """An input of the graph whose elements go into the parameters' file."""
-
-    array: Array
-    name: str | None = None
-    trainable: bool = False
 
 
 class FileSchema(NamedTuple):
@@ -37,12 +43,20 @@ class FileSchema(NamedTuple):
 
 def _own_copies(values: Sequence[Value]) -> list[Value]:
     """Paddle uses up a loop's operands and a block's results, so each has to be a value of its own."""
-    return [emit("assign", value.type, value, _serial=next(serials)) for value in values]
+    return [
+        x if isinstance(x.type, ListType) else emit("assign", x.type, x, _serial=next(serials))
+        for x in values
+    ]
 
 
-def _called(graph: Graph, operands: Sequence[Value]) -> list[Value]:
-    copies = inline(graph, operands)[1]
-    return [copies[value] for value in graph.outputs]
+def _define(symbols: Sequence[Dim], values: Sequence[Value]) -> None:
+    """Notes which axes of the values those symbols are the sizes of."""
+    waiting = set[Size](symbols)
+    for value in values:
+        for axis, size in enumerate(value.shape):
+            if size in waiting and not isinstance(value.type, ListType):
+                waiting.remove(size)
+                emit_all("define", (), value, symbol=sizes.source(size), axis=axis)
 
 
 def _control(node: Node, operands: list[Any]) -> list[Value]:
@@ -51,15 +65,16 @@ def _control(node: Node, operands: list[Any]) -> list[Value]:
     if node.op is if_:
         branches = {name: _lowered(node.attrs[name]) for name in ("then", "otherwise")}
         return WRITTEN.results(*operands, _kind="if", _layout=("one",), _types=types, **branches)
-    condition, body = node.attrs["condition"], node.attrs["body"]
-    moving = [n for n, (old, new) in enumerate(zip(body.inputs, body.outputs)) if old is not new]
+    body = node.attrs["body"]
+    moving = moving_state(body)
     order = moving + [n for n in range(len(types)) if n not in moving]
 
     def iteration(*given: Value) -> list[Value]:
-        state = _called(body, [given[order.index(n)] for n in range(len(order))])
-        return [*_called(condition, state), *(state[n] for n in moving)]
+        _define(node.defines, given)
+        state = called(body, [given[order.index(n)] for n in range(len(order))])
+        return [condition_on(node, state), *(state[n] for n in moving)]
 
-    first = _own_copies([*_called(condition, operands), *(operands[n] for n in moving)])
+    first = _own_copies([condition_on(node, operands), *(operands[n] for n in moving)])
     results = WRITTEN.results(
         *first,
         *(operands[n] for n in order[len(moving) :]),
@@ -73,10 +88,14 @@ def _control(node: Node, operands: list[Any]) -> list[Value]:
 
 def _replacement(node: Node, operands: list[Any]) -> Any:
     """The node's results, from calls that are a step closer to the file's operations."""
+    results = _control(node, operands) if node.op in (if_, while_) else _by_rule(node, operands)
+    _define(node.defines, results)
+    return results
+
+
+def _by_rule(node: Node, operands: list[Any]) -> Any:
     op, types = node.op, [value.type for value in node.outputs]
-    if op in (if_, while_):
-        return _control(node, operands)
-    if types and all(sizes.surely_equal(type.size, 0) for type in types):
+    if types and op not in list_rules.RULES and all(sizes.surely_equal(type.size, 0) for type in types):
         return [empty(type) for type in types]
     data = operands[op is where :]
     if op in RULES and op not in IN_ANY_DTYPE and any(x and x.dtype in WIDER for x in data):
@@ -97,28 +116,8 @@ def _replacement(node: Node, operands: list[Any]) -> Any:
 
 def _lowered(graph: Graph) -> Graph:
     """The graph in nothing but the file's operations."""
-    graph = build(lambda *inputs: _own_copies(_called(graph, inputs)), [value.type for value in graph.inputs])
-    replaced: dict[Value | None, Any] = {}
-
-    def current(value: Any) -> Any:
-        while value in replaced:
-            value = replaced[value]
-        return value
-
-    nodes, waiting = [], graph.nodes[::-1]
-    while waiting:
-        node = waiting.pop()
-        operands = [current(value) for value in node.inputs]
-        if node.op in (WRITTEN, WRITTEN_EFFECT):
-            nodes.append(Node(node.op, tuple(operands), node.attrs, node.outputs))
-            continue
-        body = build(lambda node=node, operands=operands: _replacement(node, operands), ())
-        if node.op is constant and len(body.nodes) == 1 and not isinstance(node.attrs["value"], Dim):
-            body.outputs = [number := Number(node.outputs[0].type)]
-            body.nodes[0].outputs, number.number = (number,), node.attrs["value"]
-        replaced.update(zip(node.outputs, body.outputs, strict=True))
-        waiting += body.nodes[::-1]
-    return simplify(Graph(graph.inputs, nodes, [current(value) for value in graph.outputs]))
+    graph = build(lambda *inputs: _own_copies(called(graph, inputs)), [value.type for value in graph.inputs])
+    return lower(graph, _replacement)
 
 
 class _Namer:
@@ -127,7 +126,8 @@ class _Namer:
     def __init__(self, schema: FileSchema) -> None:
         self._schema = schema
         self.types: dict[str, Declared | list[Declared]] = {}
-        self.axes: dict[str, tuple[str, int, int]] = {}  # for each symbol: an input, its rank, and the axis
+        # For each symbol: a value, its rank, and the axis; or no axis, if the symbol is that value's element.
+        self.axes: dict[str, tuple[str, int, int | None]] = {}
 
     def new(self, type: TensorType | list[TensorType]) -> str:
         name = str(len(self.types))
@@ -149,6 +149,8 @@ class _Namer:
         if symbol not in self.axes:
             raise ValueError("the outputs depend on the size of an input that is not among those to be saved")
         source, rank, axis = self.axes[symbol]
+        if axis is None:
+            return [source]
         shape, one = TensorType(dtypes.int64, (rank,)), TensorType(dtypes.int64, (1,))
         operands = self._add(block, "shape64", [source], [shape])
         operands += [self._add(block, "full_int_array", [], [one], value=[n])[0] for n in (axis, axis + 1)]
@@ -158,10 +160,15 @@ class _Namer:
     def block(self, graph: Graph, arguments: list[str], outer: Sequence[str] = ()) -> Block:
         names, block = dict(zip(graph.inputs, [*arguments, *outer], strict=True)), Block(arguments)
         copies: dict[Value, Value] = {}
+        outer_axes, self.axes = self.axes, {**self.axes}
         for node in graph.nodes:
             kind, left, operands = node.attrs["_kind"], iter(node.operands), []
             if kind == "size":
                 names.update(zip(node.outputs, self._size(block, node.attrs["symbol"])))
+                continue
+            if kind == "define":
+                (value,) = node.operands
+                self.axes[node.attrs["symbol"]] = names[value], value.ndim, node.attrs["axis"]
                 continue
             for count in node.attrs["_layout"]:
                 if isinstance(count, int):
@@ -176,13 +183,19 @@ class _Namer:
                 operands = [names[copies.get(node.operands[0], node.operands[0])]]
                 copies[node.operands[0]] = node.outputs[0]
             attrs = {name: x for name, x in node.attrs.items() if not name.startswith("_")}
-            names.update(zip(node.outputs, self._add(block, kind, operands, node.attrs["_types"], **attrs)))
-            block.operations[-1].note = node.attrs.get("_note", "")
+            supply = iter(node.attrs["_types"])
+            groups = node.attrs.get("_groups", [None] * len(node.outputs))
+            types = [next(supply) if n is None else [*itertools.islice(supply, n)] for n in groups]
+            results = self._add(block, kind, operands, types, **attrs)
+            operation, flat = block.operations[-1], []
+            for result, type in zip(results, types):
+                flat += self._add(block, "0.split", [result], type) if isinstance(type, list) else [result]
+            names.update(zip(node.outputs, flat))
+            operation.note = node.attrs.get("_note", "")
             shared = [names[value] for value in left]
             state = node.attrs["_types"] if kind == "while" else ()
-            block.operations[-1].blocks = [
-                self.block(x, list(map(self.new, state)), shared) for x in node.regions
-            ]
+            operation.blocks = [self.block(x, list(map(self.new, state)), shared) for x in node.regions]
+        self.axes = outer_axes
         block.results = [names[value] for value in graph.outputs]
         return block
 
@@ -200,9 +213,10 @@ def write(
         stored = {Value(TensorType(dtypes.float32, (1,))): Stored(np.zeros(1, np.float32))}
     given = [*inputs.values(), *stored]
     whole = Graph([*given, *keys], graph.nodes, graph.outputs)
+    whole = list_rules.with_copies(whole)
     lowered = _lowered(
         build(
-            lambda *xs: _called(whole, [*xs, *map(random_half_key, range(len(keys)))]),
+            lambda *xs: called(whole, [*xs, *map(random_half_key, range(len(keys)))]),
             [x.type for x in given],
         )
     )

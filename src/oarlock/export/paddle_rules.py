@@ -12,12 +12,12 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from oarlock.export import host_rules
+from oarlock.export import host_rules, list_rules
 from oarlock.export.emitting import Number, emit, emit_all
 from oarlock.graph import OPS, Dim, Op, Shape, Size, SizeScope, TensorType, Value, dtypes, sizes
 from oarlock.graph.dtypes import bool_, int32, int64
 from oarlock.graph.sizes import Assumption
-from oarlock.ops import control, convolution, movement, normalization, pooling
+from oarlock.ops import control, convolution, distinct, movement, normalization, pooling
 from oarlock.ops.creation import constant, iota, number_array
 from oarlock.ops.define import replaced
 from oarlock.ops.elementwise import complex_, maximum, minimum, to
@@ -38,7 +38,7 @@ from oarlock.ops.reduction import reduced_shape, sum_
 from oarlock.ops.windows import Window, counts
 
 # `rule(type of the first result, *operands, **attrs)`
-RULES: dict[Op, Callable[..., Any]] = dict(host_rules.RULES)
+RULES: dict[Op, Callable[..., Any]] = host_rules.RULES | list_rules.RULES
 
 
 def _ints(items: Sequence[Size | Value]) -> Value:
@@ -94,7 +94,8 @@ def _scaled(size: Value, factor: float) -> Value:
 @_rule("constant")
 def _constant(out: TensorType, *, value: Any, dtype: Any) -> Any:
     if isinstance(value, Dim):
-        symbols = {name: emit("size", TensorType(int64, ()), symbol=name) for name in value.scope.symbols}
+        names = (*value.scope.symbols, *sorted(sizes.data_symbols([value])))
+        symbols = {name: emit("size", TensorType(int64, ()), symbol=name) for name in names}
         size = sizes.evaluate(value, symbols | {"scaled": _scaled}, minimum)
         return to(size, dtype)
     value = number_array(value, dtype).item()
@@ -216,6 +217,22 @@ def _assumed(out: TensorType, x: Value, *, assumption: Assumption) -> Value:
     return reshape(whole, shape=x.shape)
 
 
+def _read_sizes(out: None, x: Value, *, defines: Sequence[Dim]) -> Any:
+    for n, symbol in enumerate(defines):
+        element = reshape(narrow(_flat(x), 0, n, 1) if len(defines) > 1 else x, shape=())
+        emit_all("define", (), to(element, int64), symbol=sizes.source(symbol), axis=None)
+    return []
+
+
+def _unique_rows(out: TensorType, x: Value, **_: Any) -> Any:
+    types = [TensorType(x.dtype, (*out.shape, *x.shape[1:])), out, TensorType(int64, x.shape[:1]), out]
+    asked = {"return_index": True, "return_inverse": True, "return_counts": True, "is_sorted": True}
+    return emit_all("unique", types, x, axis=(0,) * (x.ndim > 1), dtype=int64, **asked)[1:]
+
+
+RULES[distinct.unique_rows] = _unique_rows
+RULES[control.read_sizes] = _read_sizes
+RULES[control.assert_] = lambda out, flag, message: emit_all("assert", (), flag, [flag], _note=message)
 RULES[control.assumed] = _assumed
 RULES[movement.squeeze] = lambda out, x, axis: emit("squeeze", out, x, _ints(axis))
 
@@ -369,6 +386,6 @@ def random_half_key(serial: int) -> Value:
 # Paddle has kernels of these in every dtype. For other operators, narrow dtypes are widened first.
 _ANY_DTYPE = """cast reshape transpose detach print check by_phase bitwise_not bitwise_and bitwise_or
 bitwise_xor bitwise_left_shift bitwise_right_shift logical_right_shift"""
-IN_ANY_DTYPE = {OPS[name] for name in _ANY_DTYPE.split()}
+IN_ANY_DTYPE = {OPS[name] for name in _ANY_DTYPE.split()} | {control.assert_, *list_rules.RULES}
 WIDER = dict.fromkeys([bool_, dtypes.uint8, dtypes.int8, dtypes.int16], int32)
 WIDER |= dict.fromkeys(dtypes.HALVES, dtypes.float32)

@@ -122,6 +122,8 @@ def _type(declared: Declared | list[Declared]) -> Any:
     if isinstance(declared, list):
         return {"#": "0.t_vec", "D": [_type(item) for item in declared]}
     element = next(tag for tag, dtype in _ELEMENTS.items() if dtype is declared.dtype)
+    if declared.is_list:
+        return {"#": "1.t_dense_tensor_array", "D": [{"#": f"0.t_{element}"}, declared.shape, "NCHW"]}
     return {"#": "0.t_dtensor", "D": [{"#": f"0.t_{element}"}, declared.shape, "NCHW", [], 0]}
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from oarlock.formats import limits
 from oarlock.formats.files import FormatError
-from oarlock.graph import DType, TensorType
+from oarlock.graph import DType, ListType, TensorType
 
 # The names of the values in each slot. The `.json` format numbers its slots, and the legacy one names them.
 Slots = dict[Any, list[str]]
@@ -19,10 +19,12 @@ class Declared(NamedTuple):
     dtype: DType
     shape: tuple[int, ...]  # -1 for a size that may vary
     trainable: bool = False
+    is_list: bool = False  # of such tensors
 
     @classmethod
     def of(cls, name: str, type: TensorType, trainable: bool = False) -> Declared:
-        return cls(name, type.dtype, tuple(n if isinstance(n, int) else -1 for n in type.shape), trainable)
+        shape = tuple(n if isinstance(n, int) else -1 for n in type.shape)
+        return cls(name, type.dtype, shape, trainable, isinstance(type, ListType))
 
     @property
     def type_text(self) -> str:

@@ -11,18 +11,20 @@ from oarlock.graph.graph import (
     Rule,
     Value,
     build,
+    called,
     inline,
     prune,
     repeat,
     rewrite,
     types_of,
 )
-from oarlock.graph.op import OPS, Composite, Op, Primitive, Shortcut
+from oarlock.graph.op import OPS, Composite, Op, Primitive, Shortcut, Sizing
 from oarlock.graph.sizes import Dim, Shape, Size, SizeScope
-from oarlock.graph.types import TensorType
+from oarlock.graph.types import OPEN, ListType, TensorType
 
 __all__ = [
-    "OPS", "Array", "AttrItems", "Attrs", "Composite", "DType", "Dim", "Gradients", "Graph", "Node", "Op",
-    "Primitive", "Rule", "Shape", "Shortcut", "Size", "SizeScope", "TensorType", "Value", "build", "dtypes",
-    "inline", "prune", "repeat", "rewrite", "sizes", "types_of",
+    "OPEN", "OPS", "Array", "AttrItems", "Attrs", "Composite", "DType", "Dim", "Gradients", "Graph",
+    "ListType", "Node", "Op", "Primitive", "Rule", "Shape", "Shortcut", "Size", "SizeScope", "Sizing",
+    "TensorType", "Value", "build", "called", "dtypes", "inline", "prune",
+    "repeat", "rewrite", "sizes", "types_of",
 ]  # fmt: skip

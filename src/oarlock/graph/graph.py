@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from oarlock.graph.dtypes import DType
-from oarlock.graph.sizes import Dim, Shape, in_rule, source
+from oarlock.graph.sizes import Assumption, Dim, Shape, data_symbols, in_rule, source
 from oarlock.graph.types import TensorType
 
 if TYPE_CHECKING:
@@ -94,6 +94,22 @@ class Node:
     @property
     def has_effect(self) -> bool:
         return self.op.effect or any(node.has_effect for graph in self.regions for node in graph.nodes)
+
+    @property
+    def defines(self) -> tuple[Dim, ...]:
+        """The data symbols that get their values when it runs. Later nodes see them, nested ones too."""
+        return self.attrs.get("defines", ())  # type: ignore[no-any-return]
+
+    def symbolic_sizes(self) -> Iterator[Dim]:
+        """Those among its attributes, and those of its nested graphs' nodes."""
+        waiting = [*self.attrs.values()]
+        while waiting:
+            if isinstance(attr := waiting.pop(), Dim):
+                yield attr
+            elif isinstance(attr, Graph):
+                waiting += [inner for node in attr.nodes for inner in node.attrs.values()]
+            elif isinstance(attr, tuple):
+                waiting += [attr.excess] if isinstance(attr, Assumption) else attr
 
 
 @dataclass(eq=False)
@@ -198,12 +214,22 @@ def inline(graph: Graph, inputs: Sequence[Value]) -> tuple[list[Node], dict[Valu
     return _building.nodes[start:], copies
 
 
+def called(graph: Graph, operands: Sequence[Value]) -> list[Value]:
+    """The outputs of a copy of `graph` in the one being built."""
+    copies = inline(graph, operands)[1]
+    return [copies[value] for value in graph.outputs]
+
+
 def prune(graph: Graph) -> Graph:
-    """Drops the nodes that neither have an effect nor lead to an output."""
-    needed = set(graph.outputs)
+    """Drops the nodes that neither have an effect nor lead to an output, by a result or by a size."""
+    needed, symbols = set(graph.outputs), set[str]()
+    any_defined = any("defines" in node.attrs for node in graph.nodes)
     kept = []
     for node in reversed(graph.nodes):
-        if not needed.isdisjoint(node.outputs) or node.has_effect:
+        sized = any_defined and not symbols.isdisjoint(data_symbols(node.defines))
+        if sized or not needed.isdisjoint(node.outputs) or node.has_effect:
             needed.update(node.operands)
+            if any_defined:
+                symbols |= data_symbols(node.symbolic_sizes())
             kept.append(node)
     return replace(graph, nodes=kept[::-1])

@@ -10,9 +10,9 @@ from typing import Any
 from oarlock.graph.dtypes import ALL, DType, bool_
 from oarlock.graph.graph import OPS, AttrItems, Attrs, Graph, Operand, Value, append, build, types_of
 from oarlock.graph.sizes import UnknownSizeError, in_rule
-from oarlock.graph.types import TensorType
+from oarlock.graph.types import ListType, TensorType
 
-__all__ = ["OPS", "Composite", "Op", "Primitive", "Shortcut"]
+__all__ = ["OPS", "Composite", "Op", "Primitive", "Shortcut", "Sizing"]
 
 Types = Sequence[TensorType | None]
 
@@ -150,6 +150,28 @@ class Shortcut(Composite, Primitive):
     ) -> None:
         Primitive.__init__(self, name, body, reference, dtypes, host=True)
         self.body = body
+
+
+class Sizing(Primitive):
+    """An operator that the runtime runs between the stages of a plan, since the data decides its sizes.
+
+    Its type rule puts `OPEN` for such a size, and the numbers below that for further, independent ones. In a
+    graph, the attribute `defines` has a data symbol for each of those numbers. No rule sees that attribute.
+    """
+
+    def _infer(self, types: Types, attrs: Attrs) -> tuple[TensorType, ...]:
+        found = super()._infer(types, {name: attr for name, attr in attrs.items() if name != "defines"})
+        if not (symbols := attrs.get("defines")):
+            return found
+        return tuple(
+            TensorType(y.dtype, tuple(symbols[~n] if isinstance(n, int) and n < 0 else n for n in y.shape))
+            for y in found
+        )
+
+    def open_sizes(self, types: Types, attrs: Attrs) -> int:
+        """How many symbols a call defines."""
+        tensors = [y for y in self.infer(types, attrs) if not isinstance(y, ListType)]
+        return -min([0, *(n for y in tensors for n in y.shape if isinstance(n, int))])
 
 
 @functools.lru_cache(maxsize=4096)

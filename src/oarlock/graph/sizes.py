@@ -7,6 +7,8 @@ all sizes that pass its guards.
 A size without an example is *unknown*: it may be 0 or 1, and equal to another or not. Comparing it raises.
 Code that must go on either asks what is `surely` so, and is right whatever the size is, or makes an
 *assumption*, which is checked when the graph runs.
+
+A *data symbol* is an unknown size that no input has: a node of the graph defines it while the graph runs.
 """
 
 from __future__ import annotations
@@ -49,13 +51,19 @@ class Assumption(NamedTuple):
     problem: str
     line: str
 
+    def judge(self) -> None:
+        """Once `excess` is known."""
+        if self.excess:
+            raise self.error(f"{self.line}: {self.problem}")
+
 
 class _Atom:
     """A symbol, or a quotient, minimum or broadcast that does not simplify."""
 
-    __slots__ = ("division", "example", "members", "natural", "serial", "source")
+    __slots__ = ("data_symbols", "division", "example", "members", "natural", "serial", "source")
 
-    def __init__(self, source: str, example: int | None, natural: bool) -> None:
+    def __init__(self, source: str, example: int | None, natural: bool, parts: Iterable[Size]) -> None:
+        self.data_symbols = data_symbols(parts)
         self.source, self.example, self.serial = source, example, next(_serials)
         self.natural = natural  # it is never negative
         self.division: tuple[_Terms, int] | None = None  # if it is a quotient by a positive number
@@ -70,6 +78,7 @@ class SizeScope:
         self.examples: list[int | None] = []
         self.guards: dict[str, None] = {}
         self.assumptions: list[Assumption] = []  # until a trace puts them into its graph
+        self._data_symbols: dict[str, Dim] = {}
         self._atoms: dict[str, _Atom] = {}
         self._definitions: dict[str, str] = {}
         self._ties: dict[str, frozenset[str]] = {}  # for a symbol, all that guarded equations link it to
@@ -78,6 +87,13 @@ class SizeScope:
         self.symbols.append(f"s{len(self.symbols)}")
         self.examples.append(example)
         return self._atom(self.symbols[-1], example, True)
+
+    def data_symbol(self, natural: bool = True) -> Dim:
+        """Unless `natural`, it may be negative, like a slice's bound."""
+        name = f"u{len(self._data_symbols)}"
+        self._data_symbols[name] = symbol = self._atom(name, None, natural)
+        self._atoms[name].data_symbols = frozenset([name])
+        return symbol
 
     def take_assumptions(self) -> list[Assumption]:
         taken = self.assumptions.copy()
@@ -89,13 +105,13 @@ class SizeScope:
         own = frozenset(_SYMBOL.findall(source(size)))
         return own.union(*(self._ties.get(symbol, ()) for symbol in own))
 
-    def _atom(self, source: str, example: int | None, natural: bool) -> Dim:
+    def _atom(self, source: str, example: int | None, natural: bool, *parts: Size) -> Dim:
         if source not in self._atoms:
             name = source
             if example is None and len(source) > _LONGEST_SOURCE:
                 name = f"d{len(self._definitions)}"
                 self._definitions[name] = source
-            self._atoms[source] = _Atom(name, example, natural)
+            self._atoms[source] = _Atom(name, example, natural, parts)
         return Dim(self, {(self._atoms[source],): 1})
 
     def evaluator(
@@ -253,7 +269,7 @@ def _normal(scope: SizeScope, terms: _Terms) -> Size:
 def _opaque(scope: SizeScope, form: str, function: Callable[[int, int], int], a: Size, b: Size) -> Dim:
     left, right = (size.example if isinstance(size, Dim) else size for size in (a, b))
     known = None if left is None or right is None else function(left, right)
-    return scope._atom(form.format(source(a), source(b)), known, min(_least(a), _least(b)) >= 0)
+    return scope._atom(form.format(source(a), source(b)), known, min(_least(a), _least(b)) >= 0, a, b)
 
 
 def _least(size: Size) -> float:
@@ -265,6 +281,12 @@ def _least(size: Size) -> float:
 
 def is_unknown(size: Size) -> bool:
     return isinstance(size, Dim) and size.example is None
+
+
+def data_symbols(sizes: Iterable[Size]) -> frozenset[str]:
+    """The names of those that the sizes depend on."""
+    atoms = (atom for size in sizes if is_unknown(size) for atoms in _terms(size) for atom in atoms)
+    return frozenset().union(*(atom.data_symbols for atom in atoms))
 
 
 def _quotient(scope: SizeScope, dividend: Size, divisor: Size) -> Size:
@@ -345,17 +367,38 @@ def evaluate(size: Size, symbols: Mapping[str, Any], least: Callable[[Any, Any],
     """The size for these values of its symbols, which may be anything that has arithmetic.
 
     For values that are not sizes, `least` takes a minimum, and `symbols` gives a function for `scaled`.
+    A data symbol that is given no value stays as it is.
     """
     if isinstance(size, int):
         return size
-    definitions, known = size.scope._definitions, dict(symbols)
-    needed = set(_compiled(source(size)).co_names)
-    for name in reversed(definitions):  # each uses only earlier ones
-        if name in needed:
-            needed.update(_compiled(definitions[name]).co_names)
-    for name in filter(needed.__contains__, definitions):
-        known[name] = evaluate_source(definitions[name], known, least)
-    return evaluate_source(source(size), known, least)
+    return eval(_compiled(_tuple_source([size])), _functions(least), {**size.scope._data_symbols, **symbols})[
+        0
+    ]
+
+
+def replaced(size: Dim, symbols: Mapping[str, Size]) -> Size:
+    """The size with others in the place of some of its symbols."""
+    scope = size.scope
+    own = {name: scope._atom(name, None, True) for name in scope.symbols}
+    with in_rule():  # whatever has the size has its assumptions already
+        return evaluate(size, own | dict(symbols), minimum)  # type: ignore[no-any-return]
+
+
+def evaluating(wanted: Sequence[Dim]) -> Callable[[Mapping[str, int]], tuple[int, ...]]:
+    """From the values of symbols, by name, to those of the sizes."""
+    code, functions = _compiled(_tuple_source(wanted)), _functions(min)
+    return lambda symbols: eval(code, functions, {**symbols})
+
+
+def _tuple_source(wanted: Sequence[Dim]) -> str:
+    """An expression for the sizes, which first works out the named parts that they need."""
+    text = f"({''.join(f'{source(size)},' for size in wanted)})"
+    needed, parts = set(_compiled(text).co_names), list[str]()
+    for name, part in reversed(wanted[0].scope._definitions.items() if wanted else {}.items()):
+        if name in needed:  # each uses only earlier ones
+            needed.update(_compiled(part).co_names)
+            parts.append(f"{name} := {part}")
+    return f"[{', '.join([*parts[::-1], text])}][-1]"
 
 
 def evaluate_source(
@@ -505,15 +548,10 @@ def broadcast(a: Size, b: Size) -> Size | None:
     members = _members(a) | _members(b)
     if len(members) == 1:
         return a
-    result = a.scope._atom(f"broadcast({', '.join(sorted(members))})", None, True)
+    result = a.scope._atom(f"broadcast({', '.join(sorted(members))})", None, True, a, b)
     ((atom,),) = result.terms
     atom.members = members
     return result
-
-
-def narrower(a: Size, b: Size) -> Size:
-    """`b` if `a` is a broadcast of it and other sizes, and otherwise `a`."""
-    return b if isinstance(a, Dim) and isinstance(b, Dim) and _members(b).keys() < _members(a).keys() else a
 
 
 def _members(size: Dim) -> dict[str, Dim]:
@@ -551,7 +589,7 @@ def scaled(size: Size, factor: float) -> Size:
     ):
         return size * ratio.numerator // ratio.denominator
     if isinstance(size, Dim) and size.example is None:
-        return size.scope._atom(f"scaled({source(size)}, {float(factor)!r})", None, _least(size) >= 0)
+        return size.scope._atom(f"scaled({source(size)}, {float(factor)!r})", None, _least(size) >= 0, size)
     return int(int(size) * factor)
 
 

@@ -10,10 +10,11 @@ from oarlock.graph.dtypes import DType
 from oarlock.graph.sizes import Shape, Size
 from oarlock.process import forking
 
+OPEN = -1  # in place of a size that the data decides
 MOST_ELEMENTS = 1 << 56  # so that a tensor's bytes can be counted in 64 bits
 
 # A plain dict, swept now and then, since a `WeakValueDictionary` would double the cost of finding a type.
-_interned: dict[tuple[DType, Shape], weakref.ref[TensorType]] = {}
+_interned: dict[tuple[object, ...], weakref.ref[TensorType]] = {}
 _interning = forking.new_lock()
 _sweep_at = _FIRST_SWEEP = 1 << 10
 
@@ -39,7 +40,7 @@ class TensorType:
     size: Size
 
     def __new__(cls, dtype: DType, shape: Shape) -> TensorType:
-        key = dtype, shape
+        key = (dtype, shape) if cls is TensorType else (dtype, shape, cls)
         if (reference := _interned.get(key)) is not None and (found := reference()) is not None:
             return found
         made = super().__new__(cls)
@@ -56,7 +57,7 @@ class TensorType:
         return made
 
     def __reduce__(self) -> tuple[type[TensorType], tuple[DType, Shape]]:
-        return TensorType, (self.dtype, self.shape)
+        return type(self), (self.dtype, self.shape)
 
     def __repr__(self) -> str:
         return f"{self.dtype.name}[{', '.join(map(sizes.source, self.shape))}]"
@@ -68,3 +69,12 @@ class TensorType:
     @property
     def nbytes(self) -> Size:
         return self.size * self.dtype.itemsize
+
+
+class ListType(TensorType):
+    """A list of any length, of tensors with this dtype and shape. They may differ where a size is `OPEN`."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return f"list of {super().__repr__()}"

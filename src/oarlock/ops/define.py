@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from oarlock.graph import Composite, DType, Primitive, Shape, Shortcut, Size, TensorType, Value, sizes
+from oarlock.graph import Composite, DType, Primitive, Shape, Shortcut, Size, Sizing, TensorType, Value, sizes
 from oarlock.graph.dtypes import ALL
 
 TypeRule = Callable[..., TensorType | tuple[TensorType, ...]]
@@ -45,6 +45,13 @@ def shortcut(reference: Callable[..., Any], dtypes: Sequence[DType] = ALL) -> Ca
         return op
 
     return define
+
+
+def sizing(
+    reference: Callable[..., Any], dtypes: Sequence[DType] = ALL, effect: bool = False
+) -> Callable[[TypeRule], Sizing]:
+    """Like `primitive`, where the data decides a size. No device sees it, so `OPS` does not list it."""
+    return lambda rule: Sizing(rule.__name__.rstrip("_"), rule, reference, dtypes, host=True, effect=effect)
 
 
 def require(condition: bool, problem: str) -> None:

@@ -14,13 +14,12 @@ from oarlock.graph import (
     Size,
     TensorType,
     Value,
-    build,
     inline,
     sizes,
     types_of,
 )
 from oarlock.graph.dtypes import int64
-from oarlock.ops.control import while_
+from oarlock.ops.control import loop_until
 from oarlock.ops.creation import constant
 from oarlock.ops.define import require
 from oarlock.ops.indexing import put_rows, take_rows
@@ -96,8 +95,8 @@ def _looped(iteration: Iteration, operands: list[Value]) -> list[Value]:
 
     stacks = [filled(0, y.dtype, (iteration.length, *y.shape)) for y in iteration.graph.outputs]
     state = [constant(value=0, dtype=int64), *operands, *stacks]
-    condition = build(lambda done, *_: done < iteration.length, types_of(state))
-    return while_.results(*state, condition=condition, body=build(advance, types_of(state)))[-len(stacks) :]
+    types = [x.type for x in state]
+    return loop_until(lambda done, *_: done < iteration.length, advance, state, types)[-len(stacks) :]
 
 
 def _scan(*operands: Value | None, **attrs: Any) -> list[Value]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from oarlock.graph import Graph, Value, prune
+from oarlock.graph import Dim, Graph, Value, prune
 from oarlock.graph.dtypes import float64
 from oarlock.ops.creation import constant
 
@@ -13,7 +13,7 @@ def lift_constants(graph: Graph) -> tuple[Graph, list[complex]]:
     lifted = {
         x.outputs[0]: x.attrs["value"]
         for x in graph.nodes
-        if x.op is constant and x.outputs[0] not in outputs
+        if x.op is constant and x.outputs[0] not in outputs and not isinstance(x.attrs["value"], Dim)
     }
     nodes = [node for node in graph.nodes if lifted.keys().isdisjoint(node.outputs)]
     return Graph([*graph.inputs, *lifted], nodes, graph.outputs), list(lifted.values())

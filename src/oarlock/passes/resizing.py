@@ -6,8 +6,8 @@ import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from oarlock.graph import Dim, Graph, Node, Op, Size, TensorType, Value, types_of
-from oarlock.graph.sizes import Assumption, evaluate, minimum
+from oarlock.graph import Dim, Graph, Node, Op, Size, Value, types_of
+from oarlock.graph.sizes import Assumption, evaluate, in_rule, is_unknown, minimum
 from oarlock.ops.control import assumed
 
 Items = tuple[tuple[str, Any], ...]
@@ -66,13 +66,13 @@ def retype(graph: Graph, sizes: Sequence[Size] | Mapping[str, Size], fixed: Coll
     """The graph with other sizes, its types inferred again, and its assumptions judged.
 
     A sequence fills the places that `split_sizes` took the graph's own sizes from. A mapping gives the values
-    of symbols, and one that it lacks is a `NameError`. A nested graph gets those values, but is not
-    judged: only one that runs has to fit them.
+    of symbols, and one that it lacks is a `NameError`, unless it is a data symbol. A nested graph gets those
+    values, but is not judged: only one that runs has to fit them.
     """
-    shape_of = _Substitution(sizes) if isinstance(sizes, Mapping) else putting_sizes(sizes)
+    shape_of = Substitution(_value_under(sizes)) if isinstance(sizes, Mapping) else putting_sizes(sizes)
     copies: dict[Value | None, Any] = {None: None}
     copies |= {
-        x: Value(x.type if x in fixed else TensorType(x.dtype, shape_of(x.shape))) for x in graph.inputs
+        x: Value(x.type if x in fixed else type(x.type)(x.dtype, shape_of(x.shape))) for x in graph.inputs
     }
     nodes = []
     for node in graph.nodes:
@@ -81,10 +81,8 @@ def retype(graph: Graph, sizes: Sequence[Size] | Mapping[str, Size], fixed: Coll
             attrs = {name: shape_of(attr) for name, attr in node.attrs.items()}
         else:
             attrs = dict(node.op.map_sizes(node.attrs.items(), shape_of))
-        if node.op is assumed:
-            excess, error, problem, line = attrs["assumption"]
-            if excess:
-                raise error(f"{line}: {problem}")
+        if node.op is assumed and not is_unknown(attrs["assumption"].excess):
+            attrs["assumption"].judge()
             copies[node.outputs[0]] = operands[0]
             continue
         outputs = tuple(map(Value, node.op.infer(types_of(operands), attrs)))
@@ -93,11 +91,20 @@ def retype(graph: Graph, sizes: Sequence[Size] | Mapping[str, Size], fixed: Coll
     return Graph([copies[x] for x in graph.inputs], nodes, [copies[value] for value in graph.outputs])
 
 
-class _Substitution:
-    """Puts values for symbols wherever an attribute has sizes."""
+def _value_under(symbols: Mapping[str, Size]) -> Callable[[Dim], Size]:
+    @functools.cache
+    def value_of(size: Dim) -> Size:
+        with in_rule():  # the graph has the assumptions of its sizes already
+            return evaluate(size, symbols, minimum)  # type: ignore[no-any-return]
 
-    def __init__(self, symbols: Mapping[str, Size]) -> None:
-        self._value_of = functools.cache(lambda size: evaluate(size, symbols, minimum))
+    return value_of
+
+
+class Substitution:
+    """Replaces the symbolic sizes wherever an attribute has any."""
+
+    def __init__(self, value_of: Callable[[Dim], Size]) -> None:
+        self._value_of = value_of
 
     def __call__(self, attr: Any) -> Any:
         if isinstance(attr, Dim):
@@ -110,7 +117,7 @@ class _Substitution:
 
     def _nested(self, graph: Graph) -> Graph:
         values = [*graph.inputs, *(value for node in graph.nodes for value in node.outputs)]
-        copies = {x: Value(TensorType(x.dtype, self(x.shape))) for x in values}
+        copies = {x: Value(type(x.type)(x.dtype, self(x.shape))) for x in values}
         nodes = []
         for node in graph.nodes:
             operands, attrs = (

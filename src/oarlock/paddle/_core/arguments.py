@@ -9,8 +9,7 @@ from typing import Any
 from oarlock.graph import Dim, sizes
 from oarlock.paddle._core.call import reshaped
 from oarlock.paddle._tensor import Tensor
-from oarlock.runtime.tensor import host_constants
-from oarlock.runtime.tensor.dispatch import value_of
+from oarlock.runtime.tensor import data_sizes
 
 # While a program is traced, a size may also be a `Dim`.
 Ints = tuple[Any, ...]
@@ -64,7 +63,7 @@ def integers(name: str, argument: str, value: Any) -> Ints:
         if item.__class__ is int or item.__class__ is Dim:
             found.append(item)
             continue
-        parts = host_constants.elements_of(value_of(item)) if isinstance(item, Tensor) else item
+        parts = data_sizes.elements_of(item) if isinstance(item, Tensor) else item
         try:
             for part in parts.flat if hasattr(parts, "flat") else (parts,):
                 found.append(part if isinstance(part, Dim) else operator.index(part))

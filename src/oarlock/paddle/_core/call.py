@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from oarlock.graph import DType, Op, TensorType, dtypes, sizes
+from oarlock.graph import DType, Op, Sizing, TensorType, dtypes, sizes
 from oarlock.ops import elementwise, movement
 from oarlock.ops.define import replaced
 from oarlock.runtime.lazy.values import Scalar
-from oarlock.runtime.tensor import views
+from oarlock.runtime.tensor import data_sizes, views
 from oarlock.runtime.tensor.dispatch import Operand, apply
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ __all__ = [
     "as_constant",
     "call",
     "call_many",
+    "call_sizing",
     "converted",
     "expanded",
     "never_empty",
@@ -37,6 +38,11 @@ def call(op: Op, *operands: Operand, **attrs: Any) -> Tensor:
 
 def call_many(op: Op, *operands: Operand, **attrs: Any) -> list[Tensor]:
     return apply(op, operands, attrs)  # type: ignore[return-value]
+
+
+def call_sizing(op: Sizing, *operands: Tensor | None, **attrs: Any) -> list[Tensor]:
+    """In eager mode it runs at once. Its results have no gradient."""
+    return data_sizes.apply_sizing(op, [*map(as_constant, operands)], attrs)  # type: ignore[return-value]
 
 
 def reshaped(x: Tensor, *shape: int) -> Tensor:

@@ -1,6 +1,6 @@
-"""A model's branches and loops. Besides tensors, they pass on lists, and `None` for what has no value yet.
+"""A model's branches and loops. Besides tensors and lists, they pass on `None` for what has no value yet.
 
-A graph holds only tensors. So in a trace, zeros stand for `None`, and a list cannot pass.
+A graph has no such value. So in a trace, zeros or an empty list stand for it.
 """
 
 from __future__ import annotations
@@ -8,10 +8,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from oarlock.graph import TensorType
+from oarlock.graph import sizes
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor.creation import zeros
 from oarlock.runtime.capture import control_flow
+from oarlock.runtime.capture.lists import TensorList
 from oarlock.runtime.tensor import state
 from oarlock.runtime.tensor.tracing import Trace, UntraceableError
 
@@ -19,52 +20,55 @@ Body = Callable[..., list[Any]]
 
 
 def copy_of(value: Any) -> Any:
-    if isinstance(value, list):
-        return list(value)
+    if isinstance(value, list | TensorList):
+        return value.copy()
     return None if value is None else value.clone()
 
 
-def require_changeable() -> None:
-    """A list is Python's, so a change to it would happen once, however often a recorded block runs."""
-    if (trace := state.current_trace()) is not None and trace.parent is not None:
-        raise UntraceableError("a list of tensors cannot change in a recorded branch or loop")
+def _blank(like: Any) -> Any:
+    if not isinstance(like, Tensor):
+        return TensorList() if isinstance(like, TensorList) else None
+    return zeros([0 if sizes.is_unknown(size) else size for size in like._shape], like.dtype)
 
 
-def _tensors(values: Sequence[Any], types: Sequence[TensorType | None] = ()) -> list[Any]:
-    """`types` are those of the zeros."""
-    found = list(values)
-    for n, type in enumerate(types[: len(found)]):
-        if found[n] is None and type is not None:
-            found[n] = zeros(type.shape, type.dtype)
-    if not all(isinstance(x, Tensor) for x in found):
-        raise UntraceableError("only tensors can pass through a recorded branch or loop")
+def _filled_in(values: Sequence[Any], others: Sequence[Any] = ()) -> list[Any]:
+    """`others` are what the values are on another path."""
+    found = [*values]
+    for n, other in enumerate(others[: len(found)]):
+        found[n] = _blank(other) if found[n] is None else found[n]
+    if not all(isinstance(x, Tensor | TensorList) for x in found):
+        raise UntraceableError("only tensors and lists of them can pass through a recorded branch or loop")
     return found
 
 
 def branch(condition: Tensor, then: Body, otherwise: Body) -> list[Any]:
     if state.current_trace() is None:
         return control_flow.branch(condition, then, otherwise)
-    types: list[TensorType] = []
+    results: list[Any] = []
 
     def first() -> list[Any]:
-        results = _tensors(then())
-        types.extend(x._type for x in results)
+        results.extend(_filled_in(then()))
         return results
 
-    return control_flow.branch(condition, first, lambda: _tensors(otherwise(), types))
+    return control_flow.branch(condition, first, lambda: _filled_in(otherwise(), results))
 
 
 def loop(body: Body, condition: Tensor, *first: Any) -> list[Any]:
     """`body` takes the state, and gives the next condition and then the next state."""
     if (trace := state.current_trace()) is None:
         return control_flow.loop(_going, lambda _, *now: body(*now), [condition, *first])[1:]
-    types: list[TensorType | None] = []
+    later: list[Any] = []
     if any(x is None for x in first):  # only a first look reveals their types
         with (look := Trace(trace)).recording():
-            stand_ins = [look.argument(x._type) if isinstance(x, Tensor) else x for x in first]
-            types = [x._type if isinstance(x, Tensor) else None for x in body(*stand_ins)[1:]]
-    start = [condition, *_tensors(first, types)]
-    return control_flow.loop(_going, lambda _, *now: _tensors(body(*now)), start)[1:]
+            later = body(*[look.argument(x._type) if isinstance(x, Tensor) else copy_of(x) for x in first])[
+                1:
+            ]
+
+    def turn(_: Tensor, *now: Any) -> list[Any]:
+        going, *moved = _filled_in(body(*now))
+        return [going.reshape([]), *moved]
+
+    return control_flow.loop(_going, turn, [condition.reshape([]), *_filled_in(first, later)])[1:]
 
 
 def _going(condition: Tensor, *_: Any) -> Tensor:

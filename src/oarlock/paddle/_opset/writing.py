@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from oarlock.export import lowering
+from oarlock.export import descent, lowering
 from oarlock.graph import Graph, Value, prune
 from oarlock.paddle._opset import operators, schema  # noqa: F401
 from oarlock.paddle._tensor import Tensor
@@ -25,7 +25,7 @@ def write(
     graph = prune(graph)
     used = graph.used()
     arrays = {
-        value: lowering.Stored(value_of(x).to_numpy(), x._name, x._is_parameter and x._tracked)
+        value: descent.Stored(value_of(x).to_numpy(), x._name, x._is_parameter and x._tracked)
         for value, x in stored.items()
         if value in used
     }

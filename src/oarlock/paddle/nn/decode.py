@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,11 +10,13 @@ from oarlock.paddle._core.arguments import shape_of
 from oarlock.paddle._core.call import expanded
 from oarlock.paddle._core.nests import leaves, map_leaves, refilled
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.nn._recurrence import chosen, joined, swap_time
+from oarlock.paddle.nn._recurrence import chosen, swap_time
 from oarlock.paddle.nn.functional.activation import log_softmax
 from oarlock.paddle.nn.functional.extension import gather_tree
 from oarlock.paddle.tensor.creation import arange, full, zeros_like
 from oarlock.paddle.tensor.manipulation import stack
+from oarlock.runtime.capture import control_flow
+from oarlock.runtime.capture.lists import TensorList
 from oarlock.runtime.tensor.placement import follows_inputs
 
 __all__ = ["BeamSearchDecoder", "dynamic_decode"]
@@ -140,11 +141,9 @@ def dynamic_decode(
     Gives the outputs, the last states and perhaps the lengths. With `impute_finished`, a sequence keeps its
     states from the step in which it finishes.
     """
-    inputs, states, finished = decoder.initialize(inits)
-    outputs, lengths = [], zeros_like(finished, dtypes.int64)
-    for time in itertools.count():
-        output, moved, inputs, ended = decoder.step(lengths.new_full([1], time), inputs, states, **kwargs)
-        outputs.append(output)
+
+    def advance(time: Tensor, inputs: Any, states: Any, finished: Tensor, lengths: Tensor) -> tuple[Any, Any]:
+        output, moved, inputs, ended = decoder.step(time, inputs, states, **kwargs)
         if decoder.tracks_own_finished:
             finished, lengths = ended, getattr(moved, "lengths", lengths)
         else:
@@ -154,9 +153,26 @@ def dynamic_decode(
                 moved = refilled(
                     moved, [chosen(finished, *pair) for pair in zip(leaves(states), leaves(moved))]
                 )
-        states = moved
-        if finished.all() or (max_step_num is not None and time >= max_step_num):
-            break
-    results, states = decoder.finalize(joined(stack, outputs), states, lengths)
+        return output, (time + 1, inputs, moved, finished, lengths)
+
+    # The first step shows how the outputs and the states are nested.
+    inputs, states, finished = decoder.initialize(inits)
+    lengths = zeros_like(finished, dtypes.int64)
+    first_output, first = advance(lengths.new_zeros([1]), inputs, states, finished, lengths)
+    outputs: list[Any] = [TensorList([x]) for x in leaves(first_output)]
+
+    def going(*now: Tensor) -> Any:
+        time, _, _, finished, _ = refilled(first, now)
+        return ~finished.all() if max_step_num is None else ~finished.all() & (time <= max_step_num)
+
+    def step(*now: Tensor) -> list[Any]:
+        output, moved = advance(*refilled(first, now))
+        for earlier, x in zip(outputs, leaves(output), strict=True):
+            earlier.append(x)
+        return [x for x in leaves(moved) if x is not None]
+
+    last = control_flow.loop(going, step, [x for x in leaves(first) if x is not None])
+    _, _, states, _, lengths = refilled(first, last)
+    results, states = decoder.finalize(refilled(first_output, [*map(stack, outputs)]), states, lengths)
     results = results if output_time_major else swap_time(results)
     return (results, states, lengths) if return_length else (results, states)

@@ -1,4 +1,4 @@
-"""Distinct elements, counts and histograms. Where values decide a result's size, the call reads them."""
+"""Distinct elements, counts and histograms."""
 
 from __future__ import annotations
 
@@ -7,28 +7,30 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from oarlock.graph import Array, DType, dtypes, sizes
+from oarlock.graph import DType, dtypes, sizes
+from oarlock.ops import distinct
 from oarlock.paddle._core.arguments import Name, axis_of, integer, integers, shape_of
-from oarlock.paddle._core.call import converted, never_empty, reshaped, widened
-from oarlock.paddle._core.checks import ensured
+from oarlock.paddle._core.call import call_sizing, converted, never_empty, reshaped, widened
+from oarlock.paddle._core.checks import ensured, unless
 from oarlock.paddle._core.dtypes import DTypeLike
 from oarlock.paddle._core.promotion import floating
 from oarlock.paddle._core.publish import api
-from oarlock.paddle._tensor import Tensor, tensor_from_array
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.tensor._subscripts import coordinates
 from oarlock.paddle.tensor.creation import full, linspace, ones_like, widest_float, zeros
+from oarlock.paddle.tensor.manipulation import concat
 from oarlock.paddle.tensor.search import index_dtype, searchsorted, where
+from oarlock.runtime.tensor.data_sizes import count_of
 
 
-def _slices(name: str, x: Tensor, axis: int | None) -> tuple[Tensor, int, Array]:
-    """The tensor whose slices are compared, their axis, and an array with one of them in each row."""
+def _slices(name: str, x: Tensor, axis: int | None) -> tuple[Tensor, int, Tensor]:
+    """The tensor whose slices are compared, their axis, and one with those along its first axis."""
     x, axis = (reshaped(x, x.size), 0) if axis is None else (x, axis_of(name, x, axis))
-    return x.detach(), axis, np.moveaxis(widened(x).numpy(), axis, 0)
+    return x.detach(), axis, widened(x.detach()).moveaxis(axis, 0)
 
 
-def _with_extras(values: Tensor, dtype: DType, *extras: tuple[bool, Array]) -> Any:
-    asked = [tensor_from_array(array.astype(dtype.numpy)) for wanted, array in extras if wanted]
+def _with_extras(values: Tensor, dtype: DType, *extras: tuple[bool, Tensor]) -> Any:
+    asked = [converted(extra, dtype) for wanted, extra in extras if wanted]
     return (values, *asked) if asked else values
 
 
@@ -42,11 +44,9 @@ def unique(
     On request also where each first occurs, which of them each of `x` is, and how often each occurs.
     """
     x, axis, rows = _slices("unique", x, axis)
-    _, first, inverse, counts = np.unique(
-        rows, True, True, True, axis=0 if rows.ndim > 1 else None, equal_nan=False
-    )
+    first, inverse, counts = call_sizing(distinct.unique_rows, rows)
     extras = (return_index, first), (return_inverse, inverse), (return_counts, counts)
-    return _with_extras(x.gather(tensor_from_array(first), axis), index_dtype("unique", dtype), *extras)
+    return _with_extras(x.gather(first, axis), index_dtype("unique", dtype), *extras)
 
 
 @api()
@@ -59,11 +59,18 @@ def unique_consecutive(
     On request also which run each of `x` is in, and how long each run is.
     """
     x, axis, rows = _slices("unique_consecutive", x, axis)
-    begins = np.ones(len(rows), bool)
-    begins[1:] = (rows[1:] != rows[:-1]).any(tuple(range(1, rows.ndim)))
-    first = np.flatnonzero(begins)
-    extras = (return_inverse, begins.cumsum() - 1), (return_counts, np.diff(first, append=len(rows)))
-    values = x.gather(tensor_from_array(first), axis)
+    count = rows._shape[0]
+    differs = rows[1:] != rows[:-1]
+    begins = concat(
+        [
+            full([sizes.minimum(count, 1)], True),
+            differs.any(list(range(1, rows.ndim))) if rows.ndim > 1 else differs,
+        ]
+    )
+    first = reshaped(found := coordinates(begins), found._shape[0])
+    lengths = concat([first, full([1], count, dtypes.int64)])[1:] - first
+    extras = (return_inverse, converted(begins, dtypes.int64).cumsum(0) - 1), (return_counts, lengths)
+    values = x.gather(first, axis)
     return _with_extras(values, index_dtype("unique_consecutive", dtype), *extras)
 
 
@@ -77,7 +84,7 @@ def isin(
     return ~found if invert else found
 
 
-def _tally(name: str, bins: Tensor, count: int, weights: Tensor | None) -> Any:
+def _tally(name: str, bins: Tensor, count: Any, weights: Tensor | None) -> Any:
     """How many elements, or how much weight, each of the bins 0 to `count - 1` gets."""
     weights = ones_like(bins, dtypes.int64) if weights is None else weights
     if not sizes.shapes_agree(shape_of(name, weights), bins._shape):
@@ -88,15 +95,18 @@ def _tally(name: str, bins: Tensor, count: int, weights: Tensor | None) -> Any:
 @api()
 def bincount(x: Tensor, weights: Tensor | None = None, minlength: Any = 0, name: Name = None) -> Any:
     """How often each of 0, 1, 2 and so on occurs in a vector, or the sum of its weights."""
-    (size,), count = shape_of("bincount", x, 1), integer("bincount", "minlength", minlength)
+    shape_of("bincount", x, 1)
+    count = integer("bincount", "minlength", minlength)
     if x.dtype.kind != "int":
         raise TypeError(f"bincount: needs integers, not {x._type}")
-    least, greatest = (x.min(), x.max()) if size else (0, -1)
-    if least < 0 or count < 0:
-        raise ValueError("bincount: neither the elements nor minlength may be negative")
+    problem, bins = "bincount: neither the elements nor minlength may be negative", converted(x, dtypes.int64)
+    if not sizes.maybe_at_most(0, count, problem):
+        raise ValueError(problem)
+    bins = unless((bins < 0).any(), bins, problem)
+    count = sizes.maximum(count_of(never_empty(bins, 0, -1).max() + 1), count)
     if weights is not None and weights.dtype is not dtypes.float32:
         weights = converted(weights, dtypes.float64)
-    return _tally("bincount", x, max(int(greatest) + 1, count), weights)
+    return _tally("bincount", bins, count, weights)
 
 
 def _limits(name: str, x: Tensor, given: Sequence[float] | None, margin: float) -> tuple[Tensor, Tensor]:

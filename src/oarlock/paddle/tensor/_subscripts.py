@@ -19,7 +19,7 @@ from oarlock.paddle._core.call import Scalar, call, converted, expanded, reshape
 from oarlock.paddle._core.promotion import Operand, operand_in
 from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.paddle.tensor.creation import positions, to_tensor
-from oarlock.runtime.tensor import at_hand, host_constants, placement, state, views
+from oarlock.runtime.tensor import at_hand, data_sizes, host_constants, placement, state, views
 from oarlock.runtime.tensor.base import TensorBase
 from oarlock.runtime.tensor.dispatch import value_of
 
@@ -68,11 +68,11 @@ def narrowed(x: Tensor, axis: int, start: int, count: int, step: int = 1) -> Ten
 
 
 def coordinates(mask: Tensor) -> Tensor:
-    """A row for each nonzero element. Counting them runs the pending work."""
+    """A row for each nonzero element. In eager mode, counting them runs the pending work."""
     mask = converted(mask, dtypes.bool_)
     if mask.ndim and (value := at_hand.value_of(mask)):
         return tensor_from_array(np.argwhere(value.read()).astype(np.int64, copy=False))
-    return call(reduction.nonzero, mask, shape=(int(mask.sum()), mask.ndim))
+    return call(reduction.nonzero, mask, shape=(data_sizes.count_of(mask.sum()), mask.ndim))
 
 
 def _span(item: slice, size: Any) -> Ints:

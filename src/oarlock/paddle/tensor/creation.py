@@ -29,9 +29,10 @@ from oarlock.paddle._core.promotion import common, dtype_of_kind, operand_in
 from oarlock.paddle._core.publish import api, method, overwrite
 from oarlock.paddle._place import at, device_at
 from oarlock.paddle._tensor import Tensor, tensor_from_array
-from oarlock.runtime.tensor import host_constants, placement, sharing, state, views
+from oarlock.runtime.tensor import data_sizes, host_constants, placement, sharing, state, views
 from oarlock.runtime.tensor.base import wrap
 from oarlock.runtime.tensor.dispatch import copy_of, value_of
+from oarlock.runtime.tensor.tracing import Traced
 
 
 def known_tensor(elements: Any, dtype: DType) -> Tensor:
@@ -224,13 +225,36 @@ def new_ones(x: Tensor, shape: ShapeLike, *, dtype: DTypeLike = None) -> Tensor:
 
 
 def _number(value: Any) -> Any:
+    """In a trace, an integer may be a `Dim`, and a float stays a tensor."""
     if isinstance(value, Tensor):
-        return host_constants.elements_of(value_of(value)).item()
+        if value.dtype.differentiable and isinstance(value_of(value), Traced):
+            return converted(reshaped(as_constant(value)), widest_float())
+        return data_sizes.elements_of(value).item()
     return value.item() if isinstance(value, np.generic | np.ndarray) else value
 
 
 def _whole(number: Any) -> Any:
+    if isinstance(number, Tensor):
+        return _number(converted(number, dtypes.int64))
     return int(number) if isinstance(number, float) and math.isfinite(number) else number
+
+
+def _steps_between(start: Any, end: Any, step: Any, through: bool = False) -> Any:
+    """How many numbers lie from `start` up to `end`, or `through` it."""
+    numbers = start, end, step
+    if any(isinstance(x, float) and not math.isfinite(x) for x in numbers):
+        raise ValueError(f"arange: {start} to {end} by {step} is not finite")
+    if any(isinstance(x, Tensor) or (isinstance(x, float) and not x.is_integer()) for x in numbers):
+        if not any(isinstance(x, Tensor | Dim) for x in numbers):
+            return max(
+                math.floor((end - start) / step) + 1 if through else math.ceil((end - start) / step), 0
+            )
+        start, end, step = (x if isinstance(x, Tensor) else full([], x, widest_float()) for x in numbers)
+        share = (end - start) / step
+        count = converted(share.floor() + 1 if through else share.ceil(), dtypes.int64)
+        return data_sizes.count_of(count.clip(0))
+    start, end, step = map(_whole, numbers)
+    return sizes.at_least((end - start) // step + 1 if through else -((start - end) // step), 0)
 
 
 def widest_float() -> DType:
@@ -254,15 +278,11 @@ def arange(
     start, end, step = map(_number, (0, start, step) if end is None else (start, end, step))
     if dtype is not None and as_dtype(dtype).kind == "int":
         start, end, step = map(_whole, (start, end, step))
-    if step == 0:
+    if isinstance(step, int | float) and step == 0:
         raise ValueError("arange: step is 0")
-    if any(isinstance(number, float) for number in (start, end, step)):
-        if not all(map(math.isfinite, (start, end, step))):
-            raise ValueError(f"arange: {start} to {end} by {step} is not finite")
-        steps = converted(positions(max(math.ceil((end - start) / step), 0)), widest_float())
-        return converted(steps * step + start, dtype_or_default(dtype))
-    count: Any = -((start - end) // step)
-    steps = positions(sizes.at_least(count, 0))
+    steps = positions(_steps_between(start, end, step))
+    if any(isinstance(number, float | Tensor) for number in (start, end, step)):
+        return converted(converted(steps, widest_float()) * step + start, dtype_or_default(dtype))
     if not (step.__class__ is start.__class__ is int and step == 1 and start == 0):
         steps = steps * step + start
     return converted(steps, as_dtype(dtype or dtypes.int64))
@@ -274,9 +294,9 @@ def range(
 ) -> Tensor:
     """The numbers from `start` through `end`. Even integers get the default dtype."""
     start, end, step = map(_number, (0, start, step) if end is None else (start, end, step))
-    if step == 0:
+    if isinstance(step, int | float) and step == 0:
         raise ValueError("range: step is 0")
-    steps = arange(math.floor((end - start) / step) + 1, dtype=widest_float())
+    steps = converted(positions(_steps_between(start, end, step, through=True)), widest_float())
     return converted(steps * step + start, dtype_or_default(dtype))
 
 

@@ -26,14 +26,17 @@ from oarlock.paddle._core.arguments import (
     tensors_of,
 )
 from oarlock.paddle._core.call import call, reshaped
+from oarlock.paddle._core.checks import in_range
 from oarlock.paddle._core.dtypes import DTypeLike, as_dtype
 from oarlock.paddle._core.publish import api
 from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.paddle.tensor._reinterpreting import reinterpreted
 from oarlock.paddle.tensor._subscripts import narrowed, relabelled
-from oarlock.paddle.tensor.creation import clone, positions
-from oarlock.runtime.tensor import state, views
-from oarlock.runtime.tensor.tracing import traced
+from oarlock.paddle.tensor.creation import clone, ones_like, positions, zeros
+from oarlock.runtime.capture.lists import TensorList
+from oarlock.runtime.tensor import data_sizes, state, views
+from oarlock.runtime.tensor.dispatch import value_of
+from oarlock.runtime.tensor.tracing import Traced, traced
 
 
 @api(retypes=True)
@@ -69,10 +72,28 @@ def _remembered(function: Callable[[TensorType, Ints], Ints]) -> Callable[[Tenso
     return lambda type, given: (function if state.thread.dispatch.trace else cached)(type, given)
 
 
+def _is_signed(size: Any) -> bool:
+    """Whether it came from a tensor's value, and so may be a -1 or a 0 that stands for another size."""
+    return size.__class__ is Dim and bool(sizes.data_symbols([size])) and not sizes.surely_less(-1, size)
+
+
+def _resolved_at_run_time(type: TensorType, given: Ints) -> list[Any]:
+    copied = [*(size * sizes.minimum(type.size, 1) for size in type.shape), *[0] * len(given)]
+    wanted = [n + sizes.indicator(n, 0) * own if _is_signed(n) else n for n, own in zip(given, copied)]
+    if any(is_number(n, -1) for n in given):
+        return wanted
+    free = [sizes.indicator(n, -1) if _is_signed(n) else 0 for n in given]
+    others = sizes.product(
+        own if is_number(n, 0) else n + 2 * flag for n, own, flag in zip(wanted, copied, free)
+    )
+    rest = type.size // sizes.maximum(others, 1)
+    return [n + flag * (rest + 1) for n, flag in zip(wanted, free)]
+
+
 @_remembered
 def _resolved(type: TensorType, given: Ints) -> Ints:
     """The shape for `reshape`, without its -1 and 0s."""
-    wanted: list[Any] = list(given)
+    wanted = [*given] if not any(map(_is_signed, given)) else _resolved_at_run_time(type, given)
     free = []
     for axis, size in enumerate(given):
         if size.__class__ is int and size < 1:
@@ -241,7 +262,10 @@ def diagonal(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, name: N
 @_remembered
 def _filled_in(type: TensorType, wanted: Ints) -> Ints:
     own = (-1,) * (len(wanted) - type.ndim) + type.shape
-    return tuple(old if is_number(n, -1) else n for old, n in zip(own, wanted))
+    pairs = (
+        (old, n + sizes.indicator(n, -1) * (old + 1) if _is_signed(n) else n) for old, n in zip(own, wanted)
+    )
+    return tuple(old if is_number(n, -1) else n for old, n in pairs)
 
 
 @api("broadcast_to", variadic=True)
@@ -305,6 +329,15 @@ def tile(x: Tensor, repeat_times: ShapeLike, name: Name = None) -> Tensor:
     return reshaped(repeated, *(count * size for count, size in pairs))
 
 
+def _sources(repeats: Tensor, size: Any, output_size: int | None) -> Any:
+    """For counts that only the graph will know: the slice that each place of the result repeats."""
+    counts = in_range("repeat_interleave", "repeats", expand(flatten(repeats), [size]), 0, 2**62)
+    total, ends = data_sizes.count_of(counts.sum()), counts.cumsum(0)
+    if output_size not in (None, -1):
+        sizes.maybe_equal(total, output_size, "repeat_interleave: the repeats do not come to output_size")
+    return zeros([total + 1], counts.dtype).index_add(ends, 0, ones_like(ends)).cumsum(0)[:total]
+
+
 @api()
 def repeat_interleave(
     x: Tensor, repeats: Any, axis: int | None = None, name: Name = None, *, output_size: int | None = None
@@ -317,6 +350,12 @@ def repeat_interleave(
     [1, 1, 2, 2]
     """
     x, axis = (flatten(x), 0) if axis is None else (x, axis_of("repeat_interleave", x, axis))
+    if (
+        isinstance(repeats, Tensor)
+        and isinstance(value_of(repeats), Traced)
+        and not is_number(repeats.size, 1)
+    ):
+        return call(indexing.gather, x, _sources(repeats, x._shape[axis], output_size), axis=axis)
     counts = integers("repeat_interleave", "repeats", repeats)
     before, size, after = x._shape[:axis], x._shape[axis], x._shape[axis + 1 :]
     if len(counts) not in (1, size) or any(sizes.surely_less(count, 0) for count in counts):
@@ -339,6 +378,8 @@ def concat(x: Sequence[Tensor], axis: Any = 0, name: Name = None) -> Tensor:
 
     Scalars count as vectors of one element, and empty tensors of another rank are left out.
     """
+    if isinstance(x, TensorList) and not x.is_plain:
+        return x.joined(integer("concat", "axis", axis), stack=False)  # type: ignore[no-any-return]
     parts = tensors_of("concat", x)
     ranks = {len(part._cell.value.type.shape) for part in parts}
     if len(ranks) > 1 or 0 in ranks:
@@ -351,6 +392,8 @@ def concat(x: Sequence[Tensor], axis: Any = 0, name: Name = None) -> Tensor:
 @api()
 def stack(x: Sequence[Tensor], axis: int = 0, name: Name = None) -> Tensor:
     """Joins tensors of one shape along a new axis: `n` of `[a, b]` give `[a, n, b]` with `axis=1`."""
+    if isinstance(x, TensorList) and not x.is_plain:
+        return x.joined(integer("stack", "axis", axis), stack=True)  # type: ignore[no-any-return]
     parts = tensors_of("stack", x)
     axis, type = axis_of("stack", parts[0], axis, 1), parts[0]._type
     if axis < type.ndim and all(part._cell.value.type is type for part in parts):  # two calls for any count

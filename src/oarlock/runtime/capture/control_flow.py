@@ -1,13 +1,18 @@
-"""Branches and loops. They run as Python in eager mode, and become nested graphs in a trace."""
+"""Branches and loops. They run as Python in eager mode, and become nested graphs in a trace.
+
+Their results and their state are tensors and `TensorList`s. A size that differs between the branches, or
+from one iteration to the next, becomes a data symbol.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from oarlock.graph import Graph, TensorType, Value, dtypes, sizes
+from oarlock.graph import Attrs, Dim, Graph, ListType, Size, TensorType, Value, dtypes, sizes
 from oarlock.graph.location import user_line
-from oarlock.ops import control, elementwise, movement
+from oarlock.ops import control, elementwise, lists, movement
+from oarlock.runtime.capture.lists import TensorList
 from oarlock.runtime.lazy.values import Scalar
 from oarlock.runtime.tensor import state, views
 from oarlock.runtime.tensor.base import TensorBase, wrap
@@ -42,24 +47,22 @@ class _Region(NamedTuple):
     results: list[Value]
     written: dict[TensorBase, Value]  # tensors from outside, and what it leaves in them
 
-    def closed(self, results: Sequence[Value], types: Sequence[TensorType], shared: _Shared) -> Graph:
-        """The graph that takes the arguments and then all the shared operands, and gives those types."""
-        outputs = [self._as(value, type) for value, type in zip(results, types, strict=True)]
+    def closed(self, results: Sequence[Value], shared: _Shared) -> Graph:
+        """The graph that takes the arguments and then all the shared operands."""
         own = {shared.key(outer): value for value, outer in self.trace.captured.items()}
         inputs = [own.get(key) or Value(value_of(outer).type) for key, outer in shared.operands.items()]
-        return Graph([*self.arguments, *inputs], self.trace.graph.nodes, outputs)
+        return Graph([*self.arguments, *inputs], self.trace.graph.nodes, [*results])
 
-    def _as(self, value: Value, type: TensorType) -> Value:
-        if value.type is type:
+    def respelled(self, value: Value, type: TensorType, defined: Sequence[Dim]) -> Value:
+        """`value`, with the sizes of `type` wherever those are the same in other terms."""
+        shape = tuple(own if size in set(defined) else size for own, size in zip(value.shape, type.shape))
+        if isinstance(type, ListType) or value.type is TensorType(type.dtype, shape):
             return value
-        problem = (
-            f"a result is {type} one way and {value.type} the other; in a recorded graph,"
-            " branches and the iterations of a loop must agree in dtype and shape"
-        )
-        if value.dtype is not type.dtype or not sizes.shapes_agree(value.shape, type.shape, problem):
-            raise UntraceableError(f"{user_line()}: {problem}")
-        value = self.trace.assuming(value, self.trace.sizes.take_assumptions())
-        return self.trace.record(movement.reshape, [value], {"shape": type.shape})[0]
+        return self.trace.record(movement.reshape, [value], {"shape": shape})[0]
+
+    def left_in(self, tensor: TensorBase) -> Value:
+        found = (value for x, value in self.written.items() if x._cell is tensor._cell)
+        return next(found, None) or self.trace.local(tensor)
 
 
 class _Shared:
@@ -74,21 +77,40 @@ class _Shared:
 
 
 def _record(
-    trace: Trace,
-    function: Callable[..., Tensors],
-    given: Sequence[TensorBase] = (),
+    trace: Trace, function: Callable[..., Tensors], types: Sequence[TensorType] = (),
     carried: Sequence[TensorBase] = (),
-) -> _Region:
-    """Traces `function` on stand-ins for `given`. The `carried` tensors hold stand-ins meanwhile."""
+) -> _Region:  # fmt: skip
+    """Traces `function` on stand-ins of those types. The `carried` tensors hold the last ones meanwhile."""
     with trace.recording():
-        stand_ins = [trace.argument(value_of(x).type) for x in (*given, *carried)]
-        arguments = [traced(x) for x in stand_ins]
-        for tensor, stand_in in zip(carried, stand_ins[len(given) :]):
+        stand_ins = [*map(trace.argument, types)]
+        arguments, count = [traced(x) for x in stand_ins], len(types) - len(carried)
+        for tensor, stand_in in zip(carried, stand_ins[count:]):
             trace.note_write(tensor)
             tensor._cell.write(value_of(stand_in))
-        results = [trace.local(x) for x in function(*stand_ins[: len(given)])]
+        results = [trace.local(x) for x in function(*stand_ins[:count])]
         written = {write.tensor: trace.local(write.tensor) for write in trace.writes.values()}
     return _Region(trace, arguments, results, written)
+
+
+def _widened(one: TensorType, other: TensorType, trace: Trace, defined: list[Dim]) -> TensorType:
+    """A type for values of both. Where they differ, it has symbols, which are added to `defined`."""
+    if one is other:
+        return one
+    if (one.__class__, one.dtype, one.ndim) != (other.__class__, other.dtype, other.ndim):
+        raise UntraceableError(
+            f"{user_line()}: a result is {one} one way and {other} the other; in a recorded graph,"
+            " branches and the iterations of a loop must agree in dtype and rank"
+        )
+    if isinstance(one, ListType):
+        return lists.covering(one, other)
+
+    def common(size: Size, another: Size) -> Size:
+        if size in set(defined) or sizes.alike(size, another):
+            return size
+        defined.append(trace.sizes.data_symbol())
+        return defined[-1]
+
+    return TensorType(one.dtype, tuple(map(common, one.shape, other.shape)))
 
 
 def _write_back(tensors: Tensors, results: Tensors) -> None:
@@ -107,7 +129,7 @@ def _type_of(condition: TensorBase) -> TensorType:
 
 def _flag(condition: TensorBase) -> TensorBase:
     type = _type_of(condition)
-    flag = apply(movement.reshape, [condition], {"shape": ()})[0]
+    flag = apply(movement.reshape, [condition], {"shape": ()})[0] if type.shape else condition
     return flag if type.dtype is dtypes.bool_ else apply(elementwise.cast, [flag], {"dtype": dtypes.bool_})[0]
 
 
@@ -116,53 +138,106 @@ def _is_true(condition: TensorBase) -> bool:
     return bool(value_of(condition).to_numpy().item())
 
 
-def branch(condition: TensorBase, then: Callable[[], Tensors], otherwise: Callable[[], Tensors]) -> Tensors:
+class _Places:
+    """Values of which some are lists. A list passes through a region as a write to one outside."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self._lists: list[TensorList | None] | None = None
+
+    def tensors(self, values: Sequence[Any]) -> Tensors:
+        if self._lists is None:
+            with state.isolated(self._trace):
+                self._lists = [TensorList() if isinstance(x, TensorList) else None for x in values]
+        if len(values) != len(self._lists):
+            raise ValueError(f"cond: the branches give {len(self._lists)} and {len(values)} tensors")
+        if any((own is None) == isinstance(x, TensorList) for own, x in zip(self._lists, values)):
+            raise UntraceableError(f"{user_line()}: a result is a list one way, and a tensor the other")
+        # Copies, since one list may take the place of another.
+        changed = [(own, x.copy()) for own, x in zip(self._lists, values) if own is not None and own is not x]
+        for own, x in changed:
+            own.assign(x)
+        return [x for x in values if not isinstance(x, TensorList)]
+
+    def refilled(self, tensors: Sequence[TensorBase]) -> list[Any]:
+        supply = iter(tensors)
+        return [next(supply) if own is None else own for own in self._lists or ()]
+
+
+def _finished(results: Any) -> list[Any]:
+    return results() if callable(results) else results  # type: ignore[no-any-return]
+
+
+def branch(condition: TensorBase, then: Callable[[], Any], otherwise: Callable[[], Any]) -> list[Any]:
+    """A branch gives its results, or a function for them, which is called once both have been traced."""
     parent = state.current_trace()
     if parent is None:
-        return then() if _is_true(condition) else otherwise()
-    flag = _flag(condition)
-    regions = [_record(Trace(parent), function) for function in (then, otherwise)]
-    if len(regions[0].results) != len(regions[1].results):
-        raise ValueError(
-            f"cond: the branches give {len(regions[0].results)} and {len(regions[1].results)} tensors"
-        )
+        return _finished(then() if _is_true(condition) else otherwise())
+    flag, places = _flag(condition), _Places(parent)
+    begun = []
+    for function in then, otherwise:
+        with (trace := Trace(parent)).recording():
+            begun.append((trace, function()))
+    regions = []
+    for trace, results in begun:
+        trace.swap_writes()
+        regions.append(_record(trace, lambda: places.tensors(_finished(results))))  # noqa: B023
     written = list({x._cell: x for region in regions for x in region.written}.values())
-    ends = []
-    for region in regions:
-        left = {x._cell: value for x, value in region.written.items()}
-        ends.append([*region.results, *(left.get(x._cell) or region.trace.local(x) for x in written)])
-    shared, types = _Shared(*regions), [value.type for value in ends[0]]
-    for n, (own, other) in enumerate(zip(types, ends[1])):  # `x + y` in one branch, and `x` in the other
-        if own.ndim == other.ndim:
-            types[n] = TensorType(own.dtype, tuple(map(sizes.narrower, own.shape, other.shape)))
-    graphs = [region.closed(end, types, shared) for region, end in zip(regions, ends)]
-    results = apply(control.if_, [flag, *shared.operands.values()], dict(zip(("then", "otherwise"), graphs)))
+    ends = [[*region.results, *map(region.left_in, written)] for region in regions]
+    defined: list[Dim] = []
+    types = [_widened(x.type, y.type, parent, defined) for x, y in zip(*ends)]
+    ends = [
+        [region.respelled(*pair, defined) for pair in zip(end, types)] for region, end in zip(regions, ends)
+    ]
+    shared = _Shared(*regions)
+    attrs: Attrs = {name: x.closed(end, shared) for name, x, end in zip(("then", "otherwise"), regions, ends)}
+    if any(x.type is not type for end in ends for x, type in zip(end, types)):
+        attrs |= {"shapes": tuple(type.shape for type in types), "defines": tuple(defined)}
+    results = apply(control.if_, [flag, *shared.operands.values()], attrs)
     count = len(regions[0].results)
     _write_back(written, results[count:])
-    return results[:count]
+    return places.refilled(results[:count])
 
 
-def loop(test: Callable[..., TensorBase], body: Callable[..., Tensors], first: Tensors) -> Tensors:
+def loop(test: Callable[..., TensorBase], body: Callable[..., list[Any]], first: list[Any]) -> list[Any]:
+    """In a trace, `body` is called until the types of the state have settled."""
     parent = state.current_trace()
     if parent is None:
         while _is_true(test(*first)):
             first = body(*first)
             state.synchronize()  # so that every iteration is the same plan
         return first
-    counter = wrap(HostConstant(0, dtypes.int32))
-    step = _record(_Loop(parent, counter), body, first)
-    # What the body overwrites outside itself is state too, which only a first look can reveal.
-    carried = list(step.written)
-    if carried:
-        step = _record(_Loop(parent, counter), body, first, carried)
-    check = _record(Trace(parent), lambda *xs: [_flag(test(*xs))], first, carried)
-    shared, types = _Shared(step, check), [value.type for value in step.arguments]
-    moved = step.closed([*step.results, *(step.written[x] for x in carried)], types, shared)
+    counter, places = wrap(HostConstant(0, dtypes.int32)), _Places(parent)
+    given = places.tensors(first)
+    carried: Tensors = []  # what the body overwrites outside itself is state too
+    defined: list[Dim] = []
+    types = [value_of(x).type for x in given]
+    while True:
+        step = _record(
+            _Loop(parent, counter), lambda *xs: places.tensors(body(*places.refilled(xs))), types, carried
+        )
+        found = [x for x in step.written if all(x._cell is not other._cell for other in carried)]
+        carried += found
+        ends = [*step.results, *map(step.left_in, carried)]
+        starts = [*types, *(value_of(x).type for x in found)]
+        wider = [_widened(type, end.type, parent, defined) for type, end in zip(starts, ends)]
+        if wider == types:
+            break
+        types = wider
+    check = _record(Trace(parent), lambda *xs: [_flag(test(*places.refilled(xs)))], types, carried)
+    if [*check.written.values()] != check.arguments[len(given) :]:
+        raise UntraceableError(
+            f"{user_line()}: the condition of a recorded loop cannot change a tensor or a list"
+        )
+    ends = [step.respelled(*pair, defined) for pair in zip(ends, types)]
+    shared = _Shared(step, check)
+    moved = step.closed(ends, shared)
     moved.outputs += moved.inputs[len(types) :]
-    attrs = {"condition": check.closed(check.results, [check.results[0].type], shared), "body": moved}
-    results = apply(control.while_, [*first, *carried, *shared.operands.values()], attrs)
-    _write_back(carried, results[len(first) : len(types)])
-    return results[: len(first)]
+    attrs: Attrs = {"condition": check.closed(check.results, shared), "body": moved}
+    operands = [*given, *carried, *shared.operands.values()]
+    results = apply(control.while_, operands, attrs | {"defines": tuple(defined)} if defined else attrs)
+    _write_back(carried, results[len(given) : len(types)])
+    return places.refilled(results)
 
 
 def only_in_training(result: T, in_inference: Callable[[], TensorBase]) -> T:

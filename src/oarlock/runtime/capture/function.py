@@ -14,7 +14,7 @@ from typing import Any
 
 from oarlock import devices
 from oarlock.devices import Buffer, Device, Executable, InputInfo, observation
-from oarlock.graph import Graph, Size, TensorType, Value
+from oarlock.graph import Graph, Size, Sizing, TensorType, Value
 from oarlock.graph.dtypes import float64
 from oarlock.ops.indexing import CheckFailedError
 from oarlock.passes.checks import prune_but_checks
@@ -34,6 +34,7 @@ from oarlock.runtime.tensor.tracing import MisfitError, Trace, UntraceableError
 Body = Callable[[list[Any], list[Any]], Sequence[TensorBase]]
 Flags = Sequence[Sequence[bool]]
 
+_MISFITS = (ValueError, IndexError, ZeroDivisionError)
 _CAPTURES, _BINDINGS = 32, 64
 
 
@@ -92,6 +93,7 @@ class _Capture:
         if not general:  # as operands, sizes among the constants are no part of the compiled code
             self.graph, self.numbers = lift_constants(self.graph)
         self.ops = [node.op for node in nodes]
+        self.is_staged = any(node.regions or isinstance(node.op, Sizing) for node in nodes)
         self._plans: dict[tuple[InputInfo, ...], Plan] = {}
 
     def symbols_for(self, types: Sequence[TensorType]) -> list[int] | None:
@@ -134,7 +136,7 @@ class Function:
         self._body, self._free, self._prompt = body, free, prompt
         self._captures: deque[_Capture] = deque(maxlen=_CAPTURES)
         self._bound: BoundedCache[_Binding] = BoundedCache(_BINDINGS)
-        self.traceable = True  # until a size is found to depend on the data
+        self.traceable = True  # until the body is found to need the values of its tensors
         self._lock = forking.new_lock()
 
     def __call__(
@@ -169,8 +171,13 @@ class Function:
             return [values[n] for n in capture.picks[: capture.count]]
         except CheckFailedError as failure:
             raise failure.error_of(capture.ops[failure.origin]) from None
+        except _MISFITS:
+            if not (self._free and capture.is_staged):
+                raise
         finally:
             interrupts.release()
+        # The trace had to guess at sizes that the data decides. The body gets them right, or says why not.
+        return self._untraced(values[: len(inputs)], held)
 
     def _bind(
         self, key: Hashable, buffers: Sequence[Buffer], held: Sequence[TensorBase], device: Device
@@ -186,7 +193,7 @@ class Function:
                     return self._bound.put(key, (capture, capture.symbols_for(types) or [], {}))
             except MisfitError:
                 return None
-            except UntraceableError:  # some size depends on the data, so the Python has to run each time
+            except UntraceableError:  # so the Python has to run each time
                 self.traceable = False
         return None
 

@@ -13,9 +13,9 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from oarlock.devices.cpu.direct.routines import Routine, SizeBoundError, has_symbols, routine_maker
-from oarlock.graph import Attrs, Graph, Node, Op, SizeScope, TensorType, Value, build
+from oarlock.graph import Attrs, Graph, ListType, Node, Op, SizeScope, Sizing, TensorType, Value, build
 from oarlock.ops.autodiff import Backward, Flags, Types, backward_call, backward_of
-from oarlock.ops.control import hides_branch
+from oarlock.ops.control import hides_control
 from oarlock.passes.checks import can_fail
 from oarlock.passes.resizing import putting_sizes, taking_sizes
 from oarlock.runtime.execute.patterns import SizePattern, Sizes
@@ -38,7 +38,7 @@ class _Case:
         self.fallible = can_fail(
             node := Node(op, tuple([None if x is None else Value(x) for x in inputs]), attrs, ())
         )
-        self.controls = bool(node.regions) or hides_branch(node)  # whether it branches or loops
+        self.controls = bool(node.regions) or hides_control(node) or isinstance(op, Sizing)
         self._answers: dict[Hashable, tuple[Any, Callable[..., object] | None]] = {}
         self._sizes = scope.evaluator(size for y in self.outputs for size in y.shape) if scope else None
 
@@ -97,6 +97,10 @@ def split_type(type: TensorType) -> tuple[Hashable, Sizes]:
     return (type.dtype, *[None if n > 1 else n for n in shape]), (*[n for n in shape if n > 1],)
 
 
+def _has_lists(op: Op, inputs: Types) -> bool:
+    return isinstance(op, Sizing) or any(isinstance(x, ListType) for x in inputs)
+
+
 class CallInfo:
     __slots__ = (
         "_backwards", "_case", "_differentiable", "_gradients", "_routine", "_unsaved", "_values",
@@ -110,7 +114,9 @@ class CallInfo:
         self.op, self.inputs, self.attrs = op, inputs, attrs
         self._values: list[int] = []
         self.attr_sizes: list[int] = []
-        if traced and has_symbols((*(x.shape for x in inputs if x), *attrs.values())):
+        if traced and (
+            _has_lists(op, inputs) or has_symbols((*(x.shape for x in inputs if x), *attrs.values()))
+        ):
             self.form, self._case = Form(), _Case(op, inputs, attrs)
             self.outputs = self._case.outputs
         else:
@@ -211,7 +217,9 @@ class CallInfo:
 
         Bit n of `wanted` says that operand n needs one.
         """
-        found = self._unsaved.get(wanted)
+        found = (
+            () if self.controls else self._unsaved.get(wanted)
+        )  # asking would trace a whole loop's gradient
         if found is None:
             flags = tuple([bool(wanted >> n & 1) for n in range(len(self.inputs))])
             try:

@@ -10,9 +10,9 @@ from collections.abc import Iterable
 from oarlock import settings
 from oarlock.devices import Device, UnsupportedError, observation
 from oarlock.devices.protocol import dtypes_of
-from oarlock.graph import Node
+from oarlock.graph import Node, Sizing
 from oarlock.graph.location import user_line
-from oarlock.ops.control import hides_branch
+from oarlock.ops.control import hides_control
 from oarlock.runtime.execute.calls import CallInfo
 
 FLAG = "FLAGS_enable_api_kernel_fallback"
@@ -27,13 +27,13 @@ class FallbackWarning(RuntimeWarning):
 
 
 def lacking(nodes: Iterable[Node], device: Device) -> list[Node]:
-    """The nodes that would fall back. Printing and control flow belong to the host anyway."""
+    """The nodes that would fall back. Printing, control flow and sizes belong to the host anyway."""
     found, waiting = [], list(nodes)[::-1]
     while waiting and not device.host:
         node = waiting.pop()
-        if node.regions or hides_branch(node):
+        if node.regions or hides_control(node):
             waiting += [part for graph in node.regions for part in graph.nodes][::-1]
-        elif node.outputs and not device.can_run(node):
+        elif node.outputs and not isinstance(node.op, Sizing) and not device.can_run(node):
             found.append(node)
     return found
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import time
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from oarlock.devices import Buffer, Device, Executable, InputInfo, find, observation
@@ -15,22 +14,17 @@ from oarlock.devices.cpu.direct.listing import Listing
 from oarlock.devices.cpu.direct.running import DirectExecutable
 from oarlock.devices.protocol import Numbers
 from oarlock.devices.reference import Interpreter
-from oarlock.graph import Graph, Node, SizeScope, TensorType, Value, types_of
-from oarlock.ops.control import hides_branch, if_, while_
-from oarlock.ops.creation import number_array
-from oarlock.ops.indexing import CheckFailedError
-from oarlock.passes.checks import prune_but_checks
+from oarlock.graph import Graph, Node, SizeScope, TensorType, Value
+from oarlock.ops.control import hides_control
 from oarlock.passes.decomposition import decompose
-from oarlock.passes.resizing import retype
-from oarlock.process import interrupts
 from oarlock.runtime.execute import fallback, histories, tiers
 from oarlock.runtime.execute.calls import CallInfo, split_type
 from oarlock.runtime.execute.compilation import Template
 from oarlock.runtime.execute.families import Family
 from oarlock.runtime.execute.patterns import Sizes
 from oarlock.runtime.execute.routines import GraphRoutines
-
-_Control = Callable[[list[Buffer]], list[Buffer]]
+from oarlock.runtime.execute.stage_work import Setting
+from oarlock.runtime.execute.stages import Stages, is_driven, outputs_of
 
 
 def _on_numpy(graph: Graph, device: Device) -> Executable:
@@ -60,88 +54,6 @@ def _on_cpu(graph: Graph, sources: Sequence[InputInfo], device: Device) -> Execu
     return run
 
 
-def _outputs_of(graph: Graph, known: Mapping[Value, Buffer]) -> list[Buffer]:
-    """A nested graph may give an input back, or one value twice. Such a buffer must never be donated."""
-    held = set(graph.inputs)
-    for value in graph.outputs:
-        known[value].shared |= value in held
-        held.add(value)
-    return [known[value] for value in graph.outputs]
-
-
-class _Nested:
-    """A nested graph, with a plan for each way that its operands may lie."""
-
-    def __init__(self, graph: Graph, device: Device, steady: Sequence[bool], prompt: bool) -> None:
-        self._prompt = prompt
-        self._graph, self._device, self._steady = prune_but_checks(graph), device, steady
-        self._plans: dict[tuple[InputInfo, ...], Plan] = {}
-
-    def __call__(self, operands: Sequence[Buffer], spent: bool = False) -> list[Buffer]:
-        """If `spent`, nobody else holds the operands that are not steady."""
-        sources = tuple(
-            InputInfo(x.layout, parameter=steady, donated=spent and not steady and not x.shared)
-            for x, steady in zip(operands, self._steady)
-        )
-        if sources not in self._plans:
-            # It may have been recorded for unknown sizes, and only a graph that runs has to fit these.
-            graph = retype(self._graph, {})
-            if (found := types_of(graph.outputs)) != (wanted := types_of(self._graph.outputs)):
-                raise ValueError(f"a branch or a loop gives {list(found)} in place of {list(wanted)}")
-            self._plans[sources] = Plan(graph, sources, self._device, prompt=self._prompt)
-        return self._plans[sources].run(operands, ())
-
-
-def _branching(node: Node, parameters: set[Value], device: Device, prompt: bool) -> _Control:
-    steady = [value in parameters for value in node.operands[1:]]
-    then, otherwise = (_Nested(node.attrs[name], device, steady, prompt) for name in ("then", "otherwise"))
-    return lambda operands: (then if device.read(operands[0]).item() else otherwise)(operands[1:])
-
-
-def _looping(node: Node, device: Device, prompt: bool) -> _Control:
-    step: Graph = node.attrs["body"]
-    steady = [before is after for before, after in zip(step.inputs, step.outputs)]
-    moving = [position for position, stays in enumerate(steady) if not stays]
-    body = _Nested(replace(step, outputs=[step.outputs[n] for n in moving]), device, steady, prompt)
-    condition = _Nested(node.attrs["condition"], device, [False] * len(steady), prompt)
-
-    def loop(operands: list[Buffer]) -> list[Buffer]:
-        spent = False
-        while device.read(condition(operands)[0]).item():
-            for position, result in zip(moving, body(operands, spent)):
-                operands[position] = result
-            spent = True
-            interrupts.release()  # an iteration overwrites only what the loop itself has made
-        for buffer in operands:
-            buffer.shared = True  # it may be one of the inputs
-        return operands
-
-    return loop
-
-
-def _driven(graph: Graph, sources: Sequence[InputInfo], device: Device, prompt: bool) -> Executable:
-    """Runs the control flow of the graph's one node here, and its nested graphs on the device."""
-    (node,) = graph.nodes
-    parameters = {value for value, source in zip(graph.inputs, sources) if source.parameter}
-    control = (
-        _branching(node, parameters, device, prompt) if node.op is if_ else _looping(node, device, prompt)
-    )
-
-    def run(buffers: Sequence[Buffer], numbers: Numbers) -> list[Buffer]:
-        written = [
-            device.write(number_array(n, x.dtype)) for x, n in zip(graph.inputs[len(buffers) :], numbers)
-        ]
-        known = dict(zip(graph.inputs, [*buffers, *written]))
-        try:
-            known.update(zip(node.outputs, control([known[value] for value in node.operands])))
-        except CheckFailedError as failure:
-            failure.origin = node.origin
-            raise
-        return _outputs_of(graph, known)
-
-    return run
-
-
 class Plan:
     """`run` takes the buffers and then the numbers for the graph's inputs, and gives its outputs.
 
@@ -153,15 +65,19 @@ class Plan:
         self, graph: Graph, sources: Sequence[InputInfo], device: Device, scope: SizeScope | None = None,
         prompt: bool = False,
     ) -> None:  # fmt: skip
-        if any(map(hides_branch, graph.nodes)):
-            graph = decompose(graph, lambda node: not hides_branch(node))
+        if any(map(hides_control, graph.nodes)):
+            graph = decompose(graph, lambda node: not hides_control(node))
         self.graph, self._sources, self._device, self._prompt = graph, tuple(sources), device, prompt
         self._scope = scope if scope and scope.symbols else None
+        plan_for = functools.partial(Plan, device=device, prompt=prompt)
+        self.stages, self._segments = None, None
+        if any(is_driven(node, device) for node in graph.nodes):
+            self.stages = Stages(graph, sources, Setting(device, self._scope, plan_for))
+            return
         claimed = [device.can_run(node) for node in graph.nodes]
-        self._claimed, self._segments = all(claimed), None
+        self._claimed = all(claimed)
         if not self._claimed and len(claimed) > 1:
-            plan_for = functools.partial(Plan, device=device, scope=scope, prompt=prompt)
-            self._segments = _Segments(graph, sources, claimed, plan_for)
+            self._segments = _Segments(graph, sources, claimed, functools.partial(plan_for, scope=scope))
 
     @functools.cached_property
     def run(self) -> Executable:
@@ -169,14 +85,12 @@ class Plan:
 
     def bind(self, values: Sequence[int]) -> Executable:
         """What runs the graph for these values of its symbols."""
+        if self.stages is not None:
+            return self.stages.bind(values)
         if self._segments is not None:
             return self._segments.bind(lambda plan, _: plan.bind(values))
         graph, sources, device = self.graph, self._sources, self._device
-        if not self._claimed and not (isinstance(device, Cpu) and not graph.nodes[0].regions):
-            if self._scope:
-                return Plan(self._template.sized(values), sources, device, prompt=self._prompt).run
-            if graph.nodes[0].op in (if_, while_):
-                return _driven(graph, sources, device, self._prompt)
+        if not self._claimed and not isinstance(device, Cpu):
             return _on_cpu(graph, sources, device)
         sizes = tuple(values) if self._scope else self._template.sizes
         return self._executable(sizes, lambda: self._direct(*self._routines(values)))
@@ -296,7 +210,7 @@ class _Segments:
                 known.update(zip(part.outputs, bound[key](given, scalars)))
                 for value in finished:
                     del known[value]
-            return _outputs_of(self._graph, known)
+            return outputs_of(self._graph.outputs, known, self._graph.inputs)
 
         return run
 

@@ -72,6 +72,10 @@ def elements_of(value: Lazy) -> Array:
     return value.elements if isinstance(value, HostConstant) else value.to_numpy().astype(object)
 
 
+def folds(op: Op) -> bool:
+    return op in _RULES
+
+
 def fold(op: Op, operands: Sequence[Lazy | Scalar | None], attrs: Attrs) -> HostConstant | None:
     """The call's result, if it is such a tensor too and no operand has to be computed first."""
     if op not in _RULES:

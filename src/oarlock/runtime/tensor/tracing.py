@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 from oarlock.devices import Buffer
-from oarlock.graph import Attrs, Dim, Graph, Node, Op, SizeScope, TensorType, Value, types_of
+from oarlock.graph import Array, Attrs, Dim, Graph, ListType, Node, Op, SizeScope, TensorType, Value, types_of
 from oarlock.graph.dtypes import int32
 from oarlock.graph.location import user_call, user_line
-from oarlock.graph.sizes import Assumption
+from oarlock.graph.sizes import Assumption, data_symbols
 from oarlock.ops import control, creation, elementwise, movement
 from oarlock.runtime.lazy.values import ELSEWHERE, Cell, Lazy, Scalar
 from oarlock.runtime.tensor import state
@@ -73,7 +73,8 @@ class Trace:
         self.writes: dict[Cell, Write] = {}
         self.names: dict[str, Value] = {}
         self.labels: dict[Value, Mapping[str, Any]] = {}  # those of each labelled call, by its first result
-        self.values: set[Value] = set()
+        self.values: dict[Value, Node | None] = {}  # with the nodes that make them
+        self.elements: dict[Value, Array] = {}  # of the integer tensors that have served as sizes
         self.as_outputs: dict[Value, Value] = {}  # forms that assume less, and that only an output may take
         self._checked: dict[Value, tuple[object, Value]] = {}
         self._inputs: dict[Hashable, Value] = {}
@@ -93,13 +94,13 @@ class Trace:
 
     def _input(self, type: TensorType) -> Value:
         self.graph.inputs.append(value := Value(type))
-        self.values.add(value)
+        self.values[value] = None
         return value
 
     def record(self, op: Op, inputs: Sequence[Value | None], attrs: Attrs) -> tuple[Value, ...]:
         outputs = tuple(map(Value, op.infer(types_of(inputs), attrs)))
-        self.graph.nodes.append(Node(op, tuple(inputs), attrs, outputs))
-        self.values.update(outputs)
+        self.graph.nodes.append(node := Node(op, tuple(inputs), attrs, outputs))
+        self.values.update(dict.fromkeys(outputs, node))
         if outputs and state.thread.labels:
             self.labels[outputs[0]] = state.thread.labels
         if not self._active.isdisjoint(inputs) and op is not elementwise.detach:
@@ -123,6 +124,12 @@ class Trace:
             self._checked[value] = user_call(), checked
         return checked
 
+    def peek(self, operand: TensorBase) -> Value:
+        """`local`, for a value that may go unused."""
+        assumptions, value = self.sizes.take_assumptions(), self._local(operand)
+        self.sizes.assumptions += assumptions
+        return value
+
     def assuming(self, value: Value, assumptions: Sequence[Assumption]) -> Value:
         """`value`, which cannot be computed unless the assumptions hold."""
         for assumption in assumptions:
@@ -143,12 +150,13 @@ class Trace:
             return self._spelled(held)
         value = held.value if isinstance(held, Traced) and self.holds(held) else self._capture(operand, held)
         # A nested graph is differentiated whole, without the tape, so it has to show where gradients stop.
-        if value in self._active and not (operand._tracked and state.thread.grad_enabled):
+        stopped = not (operand._tracked and state.thread.grad_enabled)
+        if stopped and value in self._active and not isinstance(value.type, ListType):
             return self.record(elementwise.detach, [value], {})[0]
         return value
 
     def _number(self, number: Scalar) -> Value:
-        if isinstance(number.number, Dim) and self.parent is not None:
+        if isinstance(number.number, Dim) and self.parent is not None and not data_symbols([number.number]):
             # As an operand, a size leaves the nested graph's structure the same for all its values.
             return self.local(wrap(Traced(self.parent.local(number))))
         return self.record(creation.constant, [], {"value": number.number, "dtype": number.type.dtype})[0]

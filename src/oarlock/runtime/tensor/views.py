@@ -163,8 +163,8 @@ def refuse_leaf(x: TensorBase, name: str) -> None:
 
 
 def write(target: TensorBase, source: TensorBase, name: str) -> None:
-    """Makes the memory of `target` hold `source`, which has the same type. `name` is for errors."""
-    assert value_of(source).type is value_of(target).type
+    """Makes the memory of `target` hold `source`. Only a trace may change its type. `name` is for errors."""
+    assert value_of(source).type is value_of(target).type or target._view is None
     if state.several_devices:
         source = moved(source, device_of(target))
     base, steps = (target, ()) if target._view is None else (target._view.base, target._view.steps)

@@ -27,6 +27,7 @@ from oarlock.paddle._opset.schema import (
 )
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
+from oarlock.runtime.capture.lists import TensorList
 
 plain(1, meshgrid=paddle.meshgrid, broadcast_tensors=paddle.broadcast_tensors)
 plain(2, reshape=paddle.reshape, squeeze=paddle.squeeze, unsqueeze=paddle.unsqueeze, expand=paddle.expand)
@@ -146,7 +147,7 @@ def _subscript(x: Tensor, axes: i64s, dropped: i64s, *bounds: Any) -> tuple[Any,
 def slice_(
     x: Any, starts: Any, ends: Any, *, axes: i64s, infer_flags: i64s = (), decrease_axis: i64s = ()
 ) -> Any:
-    if isinstance(x, list):  # the legacy format has one operator for both
+    if isinstance(x, TensorList):  # the legacy format has one operator for both
         return lists.array_read(x, starts) if decrease_axis else lists.slice_array(x, starts, ends)
     return x[_subscript(x, axes, decrease_axis, starts, ends)]
 

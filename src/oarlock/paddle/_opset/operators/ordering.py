@@ -14,7 +14,10 @@ plain(3, bincount=paddle.bincount)
 
 
 @operator()
-def unique(x: Tensor, *, axis: i32s = (), dtype: dtype = dtypes.int64, is_sorted: bool = False) -> Any:
+def unique(
+    x: Tensor, *, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False,
+    axis: i32s = (), dtype: dtype = dtypes.int64, is_sorted: bool = False,
+) -> Any:  # fmt: skip
     """The oldest models want the elements in the order in which they first occur."""
     values, first, inverse, counts = paddle.unique(x, True, True, True, axis[0] if axis else None, dtype)
     if is_sorted:

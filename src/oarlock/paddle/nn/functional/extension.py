@@ -7,12 +7,13 @@ from typing import Any
 from oarlock.graph import dtypes, sizes
 from oarlock.ops import indexing
 from oarlock.paddle._core.arguments import Name, integer, shape_of
-from oarlock.paddle._core.call import call, converted, expanded
+from oarlock.paddle._core.call import call, converted, expanded, never_empty
 from oarlock.paddle._core.checks import ids_below
 from oarlock.paddle._core.dtypes import DTypeLike, as_dtype
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn._recurrence import scan
 from oarlock.paddle.tensor.creation import arange
+from oarlock.runtime.tensor.data_sizes import count_of
 from oarlock.runtime.tensor.placement import follows_inputs
 
 __all__ = ["gather_tree", "sequence_mask"]
@@ -25,7 +26,7 @@ def sequence_mask(x: Tensor, maxlen: Any = None, dtype: DTypeLike = "int64", nam
     lengths = converted(x.ceil() if x.is_floating_point() else x, dtypes.int64)
     width = -1 if maxlen is None else integer("sequence_mask", "maxlen", maxlen)
     if sizes.surely_less(width, 0):
-        width = 0 if sizes.surely_equal(x._type.size, 0) else lengths.max().item()
+        width = count_of(never_empty(lengths.flatten(), 0, 0).max().clip(0))
     return converted(arange(width) < lengths[..., None], as_dtype(dtype))
 
 

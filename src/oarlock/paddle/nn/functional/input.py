@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from oarlock.graph import dtypes
+from oarlock.graph import dtypes, sizes
 from oarlock.ops import elementwise, indexing, movement
-from oarlock.paddle._core.arguments import shape_of
+from oarlock.paddle._core.arguments import integer, shape_of
 from oarlock.paddle._core.call import Scalar, call, converted, widened
 from oarlock.paddle._core.publish import public
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.nn.functional import _arguments as arguments
 from oarlock.paddle.tensor.linalg import vector_norm
 from oarlock.runtime.tensor import state, views
 
@@ -81,6 +80,9 @@ def one_hot(x: Tensor, num_classes: int = -1, name: str | None = None) -> Tensor
     shape_of("one_hot", x)
     if x.dtype.kind == "float":  # in Paddle 2, `label * mask` was still an integer
         x = converted(x, dtypes.int64)
-    count = int(x.max().item()) + 1 if num_classes == -1 else num_classes
-    (count,) = arguments.positive("one_hot", "num_classes", count, 1)
+    count = integer("one_hot", "num_classes", num_classes)
+    if isinstance(count, int) and count == -1:
+        count = integer("one_hot", "num_classes", x.max()) + 1
+    if not sizes.maybe_at_most(1, count):
+        raise ValueError(f"one_hot: num_classes must be positive, not {count}")
     return call(indexing.one_hot, x, num_classes=count, dtype=dtypes.float32)

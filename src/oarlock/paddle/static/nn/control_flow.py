@@ -10,12 +10,13 @@ from oarlock.paddle._core.nests import leaves, map_leaves, refilled
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor.creation import to_tensor
 from oarlock.runtime.capture import control_flow
+from oarlock.runtime.capture.lists import TensorList
 
 _Branch = Callable[[], Any]
 
 
 def _tensor(value: Any) -> Any:
-    return value if isinstance(value, Tensor) else to_tensor(value)
+    return value if isinstance(value, Tensor | TensorList) else to_tensor(value)
 
 
 def _tensors(nest: Any) -> list[Any]:
@@ -32,7 +33,7 @@ def cond(
     pred: Any, true_fn: _Branch | None = None, false_fn: _Branch | None = None, name: Name = None,
     return_names: Any = None,
 ) -> Any:  # fmt: skip
-    """The result of the function that `pred` picks. In a graph, both must give tensors of the same types."""
+    """The result of the function that `pred` picks. In a graph, both must give the same dtypes and ranks."""
     outlines: list[Any] = []
 
     def flat(function: _Branch | None) -> list[Any]:
@@ -77,7 +78,7 @@ def while_loop(
 ) -> Any:  # fmt: skip
     """Replaces `loop_vars` by what `body` makes of them for as long as `cond` holds.
 
-    In a graph, they must keep their dtypes and shapes, and no gradient flows back through the loop.
+    In a graph, they must keep their dtypes and ranks.
     """
     if not isinstance(loop_vars, list | tuple) or not loop_vars:
         raise ValueError("while_loop: loop_vars must be a list or a tuple that is not empty")
@@ -91,6 +92,8 @@ def while_loop(
 
     # Copies, so that a body which writes in place leaves the caller's tensors alone in every mode.
     last = control_flow.loop(
-        lambda *state: _tensor(cond(*refilled(loop_vars, state))), turn, [x.clone() for x in first]
+        lambda *state: _tensor(cond(*refilled(loop_vars, state))),
+        turn,
+        [x.copy() if isinstance(x, TensorList) else x.clone() for x in first],
     )
     return refilled(loop_vars, last)

@@ -1,0 +1,236 @@
+"""Runs a graph in stages, where the data decides its sizes, its branches or how often its loops turn.
+
+The nodes that decide are *driven* from here. The work between them is compiled like any other graph.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from oarlock.devices import Buffer, Device, Executable, InputInfo
+from oarlock.devices.protocol import Numbers
+from oarlock.graph import Graph, ListType, Node, Sizing, Value, sizes
+from oarlock.ops.control import hides_control, if_, moving_state, read_sizes, while_
+from oarlock.ops.indexing import CheckFailedError
+from oarlock.passes.checks import prune_but_checks
+from oarlock.passes.decomposition import decompose
+from oarlock.passes.staging import staged
+from oarlock.process import interrupts
+from oarlock.runtime.execute import sizing
+from oarlock.runtime.execute.stage_work import Setting, Work
+
+# From its operands, which of those are needed no more, and the symbols' values, to its results.
+# It may change the list of operands, and adds the symbols that it defines.
+_Run = Callable[[list[Any], list[bool], dict[str, int]], Sequence[Any]]
+
+
+def is_driven(node: Node, device: Device) -> bool:
+    """A device is offered a branch or a loop only if all the sizes in it are known beforehand."""
+    if isinstance(node.op, Sizing):
+        return True
+    if not (regions := node.regions):
+        return False
+    inner = [part for graph in regions for part in graph.nodes]
+    values = [*node.operands, *node.outputs]
+    return (
+        not device.can_run(node)
+        or any(isinstance(x.type, ListType) for x in values)
+        or bool(sizes.data_symbols([*node.symbolic_sizes(), *(n for x in values for n in x.shape)]))
+        or any(hides_control(part) or is_driven(part, device) for part in inner)
+    )
+
+
+def outputs_of(outputs: Sequence[Value], known: Mapping[Value, Any], held: Collection[Value]) -> list[Any]:
+    """A graph may give back an input that others hold, or one value twice. Such a buffer is never donated."""
+    results, seen = [known[value] for value in outputs], set(held)
+    for value, result in zip(outputs, results):
+        if value in seen and isinstance(result, Buffer):
+            result.shared = True
+        seen.add(value)
+    return results
+
+
+class _Stage(NamedTuple):
+    run: _Run
+    inputs: Sequence[Value | None]
+    outputs: Sequence[Value]
+    finished: list[Value]  # what no later stage needs
+    spent: list[bool]  # for each input: whether it is finished, and is given only once
+    origin: int  # of a driven node
+
+
+class Stages:
+    def __init__(self, graph: Graph, sources: Sequence[InputInfo], setting: Setting) -> None:
+        self._graph, self._setting, self._donated = graph, setting, [x.donated for x in sources]
+        numbers = {x for x, source in zip(graph.inputs, sources) if source.scalar}
+        self._parameters = {x for x, source in zip(graph.inputs, sources) if source.parameter}
+        parts, self._outputs = staged(graph, numbers, functools.partial(is_driven, device=setting.device))
+        needed: set[Value | None] = {None, *self._outputs}
+        self._stages: list[_Stage] = []
+        for part in reversed(parts):
+            if isinstance(part, Node):
+                run, origin = self._driver(part), part.origin
+            else:
+                run, origin = self._worker(part, len(numbers.intersection(part.inputs))), -1
+            uses = Counter(part.inputs)
+            finished = [x for x in (*uses, *part.outputs) if x is not None and x not in needed]
+            spent = [x not in needed and uses[x] == 1 for x in part.inputs]
+            self._stages.insert(0, _Stage(run, part.inputs, part.outputs, finished, spent, origin))
+            needed.update(uses)
+
+    def bind(self, values: Sequence[int]) -> Executable:
+        scope = self._setting.scope
+        symbols = dict(zip(scope.symbols, values)) if scope else {}
+        # Only the last stage may write over the caller's inputs: after any other, a check could still fail.
+        last = self._stages[-1]
+        earlier = (
+            {x for stage in self._stages[:-1] for x in stage.inputs}
+            if last.origin < 0
+            else self._graph.inputs
+        )
+        spent = [donated and x not in earlier for x, donated in zip(self._graph.inputs, self._donated)]
+
+        def run(buffers: Sequence[Buffer], numbers: Numbers) -> list[Buffer]:
+            return self.run([*buffers, *numbers], spent, symbols)
+
+        return run
+
+    def run(self, operands: list[Any], spent: Sequence[bool], outer: Mapping[str, int]) -> list[Any]:
+        """It empties the list of operands, so that each can be freed after its last use."""
+        inputs, symbols = self._graph.inputs, {**outer}
+        known: dict[Any, Any] = dict(zip(inputs, operands))
+        known[None] = None
+        operands.clear()
+        held = {x for x, free in zip(inputs, spent) if not free}
+        for stage in self._stages:
+            interrupts.release()  # the stage before overwrote only what this run had made
+            given = [known[x] for x in stage.inputs]
+            free = [flag and x not in held for x, flag in zip(stage.inputs, stage.spent)]
+            for value in stage.finished:
+                known.pop(value, None)
+            try:
+                known.update(zip(stage.outputs, stage.run(given, free, symbols)))
+            except CheckFailedError as failure:
+                failure.origin = failure.origin if stage.origin < 0 else stage.origin
+                raise
+            for value in stage.finished:
+                known.pop(value, None)
+        return outputs_of(self._outputs, known, held)
+
+    def _worker(self, part: Graph, numbers: int) -> _Run:
+        """Its nodes are numbered afresh, since one call may have become several."""
+        origins = [node.origin for node in part.nodes]
+        nodes = [replace(node, origin=n) for n, node in enumerate(part.nodes)]
+        work = Work(replace(part, nodes=nodes), numbers, self._parameters, self._setting)
+
+        def run(operands: list[Any], spent: list[bool], symbols: dict[str, int]) -> list[Buffer]:
+            try:
+                return work(operands, spent, symbols)
+            except CheckFailedError as failure:
+                failure.origin = origins[failure.origin]
+                raise
+
+        return run
+
+    def _driver(self, node: Node) -> _Run:
+        if node.op is read_sizes:
+            return _reading(node, self._setting.device)
+        if node.op is while_:
+            return self._looping(node)
+        run = self._branching(node) if node.op is if_ else _on_host(node, self._setting.device)
+        define = _defining(node, node.outputs)
+
+        def defining(operands: list[Any], spent: list[bool], symbols: dict[str, int]) -> Sequence[Any]:
+            define(results := run(operands, spent, symbols), symbols)
+            return results
+
+        return defining if node.defines else run
+
+    def _nested(self, graph: Graph, parameters: Sequence[bool]) -> Callable[[], Stages]:
+        """It is prepared when it first runs, which a branch may never do."""
+
+        def prepare(setting: Setting = self._setting) -> Stages:
+            opened = decompose(prune_but_checks(graph), lambda node: not hides_control(node))
+            return Stages(opened, [InputInfo(parameter=flag) for flag in parameters], setting)
+
+        return functools.cache(prepare)
+
+    def _branching(self, node: Node) -> _Run:
+        parameters, device = [x in self._parameters for x in node.operands[1:]], self._setting.device
+        then, otherwise = (self._nested(node.attrs[name], parameters) for name in ("then", "otherwise"))
+
+        def branch(operands: list[Any], spent: list[bool], symbols: dict[str, int]) -> list[Any]:
+            chosen = then if device.read(operands.pop(0)).item() else otherwise
+            return chosen().run(operands, spent[1:], symbols)
+
+        return branch
+
+    def _looping(self, node: Node) -> _Run:
+        step, device = node.attrs["body"], self._setting.device
+        moving, define = moving_state(step), _defining(node, step.inputs)
+        changes = [n in moving for n in range(len(step.inputs))]
+        steady = [n for n, flag in enumerate(changes) if not flag]
+        # What stays the same is worth packing once, if it always has one shape.
+        parameters = [
+            not flag and (x in self._parameters or all(isinstance(size, int) for size in x.shape))
+            for x, flag in zip(node.operands, changes)
+        ]
+        body = self._nested(replace(step, outputs=[step.outputs[n] for n in moving]), parameters)
+        condition, kept = self._nested(node.attrs["condition"], parameters), [False] * len(changes)
+
+        def loop(state: list[Any], spent: list[bool], symbols: dict[str, int]) -> list[Any]:
+            free = [a and b for a, b in zip(spent, changes)]
+            define(state, symbols)
+            while device.read(condition().run([*state], kept, symbols)[0]).item():
+                given = [*state]
+                for n in moving:
+                    state[n] = None
+                for n, result in zip(moving, body().run(given, free, symbols)):
+                    state[n] = result
+                free = changes
+                define(state, symbols)
+            for n in steady if free is changes else range(len(state)):
+                if not spent[n] and isinstance(state[n], Buffer):
+                    state[n].shared = True
+            return state
+
+        return loop
+
+
+def _defining(node: Node, values: Sequence[Value]) -> Callable[[Sequence[Any], dict[str, int]], None]:
+    """What takes the node's symbols from the sizes of the buffers for those values."""
+    defined = set(node.defines)
+    places = [
+        (sizes.source(size), n, axis)
+        for n, value in enumerate(values)
+        if not isinstance(value.type, ListType)
+        for axis, size in enumerate(value.shape)
+        if size in defined
+    ]
+
+    def define(buffers: Sequence[Any], symbols: dict[str, int]) -> None:
+        for name, n, axis in places:
+            symbols[name] = buffers[n].type.shape[axis]
+
+    return define
+
+
+def _reading(node: Node, device: Device) -> _Run:
+    names = [*map(sizes.source, node.defines)]
+
+    def read(operands: list[Any], spent: list[bool], symbols: dict[str, int]) -> Sequence[Any]:
+        symbols.update(zip(names, device.read(operands[0]).ravel().tolist()))
+        return ()
+
+    return read
+
+
+def _on_host(node: Node, device: Device) -> _Run:
+    op, dtypes = node.op, [y.dtype for y in node.outputs]
+    assert isinstance(op, Sizing)
+    attrs = {name: attr for name, attr in node.attrs.items() if name != "defines"}
+    return lambda operands, spent, symbols: sizing.run(op, operands, attrs, dtypes, device)
