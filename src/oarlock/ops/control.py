@@ -24,6 +24,7 @@ from oarlock.graph import (
     build,
     called,
     inline,
+    prune,
     sizes,
 )
 from oarlock.graph.dtypes import INTEGERS, bool_
@@ -197,6 +198,10 @@ def _while_grad(
     """A second loop goes back through the iterations, and differentiates each from its first state."""
     moving, reached, given = moving_state(body), _differentiable(state), _given(g)
     kept = [n for n in moving if not isinstance(state[n].type, ListType)]
+    # No history of a list is kept, so the tensors must not depend on one that changes.
+    read = prune(replace(body, outputs=[body.outputs[n] for n in kept])).used()
+    if any(body.inputs[n] in read for n in moving if n not in kept):
+        raise NotImplementedError("while has no gradient where its body reads a list that it changes")
     histories = _histories(state, kept, condition, body, defines)
     outputs = out if isinstance(out, tuple) else (out,)
     # The gradients change their sizes as the state did, but lag an iteration behind it.

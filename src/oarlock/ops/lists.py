@@ -28,14 +28,15 @@ def is_open(size: Size) -> bool:
 def covering(*types: TensorType) -> ListType:
     """The type of a list that holds such tensors, or the items of such lists.
 
-    It has no data symbols, since those may be defined anew while the list lives.
+    It takes no data symbols from a tensor, since those may be defined anew while the list lives.
     """
     first = types[0]
     if other := next((x for x in types if (x.dtype, x.ndim) != (first.dtype, first.ndim)), None):
         raise ValueError(f"the tensors of a list must agree in dtype and rank, unlike {first} and {other}")
 
     def common(size: Size, *others: Size) -> Size:
-        return size if not sizes.data_symbols([size]) and all(sizes.alike(size, n) for n in others) else OPEN
+        lasting = isinstance(first, ListType) or not sizes.data_symbols([size])
+        return size if lasting and all(sizes.alike(size, n) for n in others) else OPEN
 
     return ListType(first.dtype, tuple(map(common, *(x.shape for x in types))))
 

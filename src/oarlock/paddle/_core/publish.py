@@ -53,7 +53,10 @@ def overwrite(target: Tensor, value: Tensor, name: str) -> Tensor:
     """Writes into an output argument, which takes on another shape or dtype if it must."""
     if target._type is value._type:
         return written(target, value, name)
-    views.become(target, value)
+    if (trace := state.current_trace()) and trace.parent and target._view is None:
+        views.write(target, value, name)  # so that the branch or the loop carries it out
+    else:
+        views.become(target, value)
     return target
 
 

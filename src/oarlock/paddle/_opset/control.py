@@ -9,12 +9,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from oarlock.graph import sizes
+from oarlock.ops.control import assert_
+from oarlock.paddle._core.call import call_sizing
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor.creation import zeros
 from oarlock.runtime.capture import control_flow
 from oarlock.runtime.capture.lists import TensorList
 from oarlock.runtime.tensor import state
-from oarlock.runtime.tensor.tracing import Trace, UntraceableError
+from oarlock.runtime.tensor.tracing import Trace, UntraceableError, traced
 
 Body = Callable[..., list[Any]]
 
@@ -57,18 +59,23 @@ def loop(body: Body, condition: Tensor, *first: Any) -> list[Any]:
     """`body` takes the state, and gives the next condition and then the next state."""
     if (trace := state.current_trace()) is None:
         return control_flow.loop(_going, lambda _, *now: body(*now), [condition, *first])[1:]
-    later: list[Any] = []
-    if any(x is None for x in first):  # only a first look reveals their types
-        with (look := Trace(trace)).recording():
-            later = body(*[look.argument(x._type) if isinstance(x, Tensor) else copy_of(x) for x in first])[
-                1:
-            ]
+    # Only a first look reveals the types of what the loop itself makes.
+    with (look := Trace(trace)).recording():
+        stand_ins = [look.argument(x._type) if isinstance(x, Tensor) else copy_of(x) for x in first]
+        later = body(*stand_ins)[1:]
+    start, read = [*first], look.graph.used()
+    for n, (old, new) in enumerate(zip(stand_ins, later)):
+        tensors = isinstance(old, Tensor) and isinstance(new, Tensor)
+        if tensors and (old.dtype, old.ndim) != (new.dtype, new.ndim) and traced(old) not in read:
+            # Paddle's exports start a variable that has no value yet as a tensor of any type.
+            call_sizing(assert_, condition, message="a loop has not run, so a result of it has no value")
+            start[n] = None
 
     def turn(_: Tensor, *now: Any) -> list[Any]:
         going, *moved = _filled_in(body(*now))
         return [going.reshape([]), *moved]
 
-    return control_flow.loop(_going, turn, [condition.reshape([]), *_filled_in(first, later)])[1:]
+    return control_flow.loop(_going, turn, [condition.reshape([]), *_filled_in(start, later)])[1:]
 
 
 def _going(condition: Tensor, *_: Any) -> Tensor:

@@ -16,8 +16,9 @@ from oarlock.devices.protocol import Numbers
 from oarlock.graph import Graph, ListType, Node, Sizing, Value, sizes
 from oarlock.ops.control import hides_control, if_, moving_state, read_sizes, while_
 from oarlock.ops.indexing import CheckFailedError
-from oarlock.passes.checks import prune_but_checks
+from oarlock.passes import regions
 from oarlock.passes.decomposition import decompose
+from oarlock.passes.simplify import simplify
 from oarlock.passes.staging import staged
 from oarlock.process import interrupts
 from oarlock.runtime.execute import sizing
@@ -60,11 +61,12 @@ class _Stage(NamedTuple):
     outputs: Sequence[Value]
     finished: list[Value]  # what no later stage needs
     spent: list[bool]  # for each input: whether it is finished, and is given only once
-    origin: int  # of a driven node
+    origin: int | None  # of a driven node
 
 
 class Stages:
     def __init__(self, graph: Graph, sources: Sequence[InputInfo], setting: Setting) -> None:
+        graph = _opened(graph)
         self._graph, self._setting, self._donated = graph, setting, [x.donated for x in sources]
         numbers = {x for x, source in zip(graph.inputs, sources) if source.scalar}
         self._parameters = {x for x, source in zip(graph.inputs, sources) if source.parameter}
@@ -72,10 +74,11 @@ class Stages:
         needed: set[Value | None] = {None, *self._outputs}
         self._stages: list[_Stage] = []
         for part in reversed(parts):
+            origin: int | None
             if isinstance(part, Node):
                 run, origin = self._driver(part), part.origin
             else:
-                run, origin = self._worker(part, len(numbers.intersection(part.inputs))), -1
+                run, origin = self._worker(part, len(numbers.intersection(part.inputs))), None
             uses = Counter(part.inputs)
             finished = [x for x in (*uses, *part.outputs) if x is not None and x not in needed]
             spent = [x not in needed and uses[x] == 1 for x in part.inputs]
@@ -86,13 +89,11 @@ class Stages:
         scope = self._setting.scope
         symbols = dict(zip(scope.symbols, values)) if scope else {}
         # Only the last stage may write over the caller's inputs: after any other, a check could still fail.
-        last = self._stages[-1]
-        earlier = (
-            {x for stage in self._stages[:-1] for x in stage.inputs}
-            if last.origin < 0
-            else self._graph.inputs
-        )
-        spent = [donated and x not in earlier for x, donated in zip(self._graph.inputs, self._donated)]
+        ends_in_work = bool(self._stages) and self._stages[-1].origin is None
+        earlier = {x for stage in self._stages[:-1] for x in stage.inputs}
+        spent = [
+            flag and ends_in_work and x not in earlier for x, flag in zip(self._graph.inputs, self._donated)
+        ]
 
         def run(buffers: Sequence[Buffer], numbers: Numbers) -> list[Buffer]:
             return self.run([*buffers, *numbers], spent, symbols)
@@ -115,7 +116,7 @@ class Stages:
             try:
                 known.update(zip(stage.outputs, stage.run(given, free, symbols)))
             except CheckFailedError as failure:
-                failure.origin = failure.origin if stage.origin < 0 else stage.origin
+                failure.origin = failure.origin if stage.origin is None else stage.origin
                 raise
             for value in stage.finished:
                 known.pop(value, None)
@@ -152,12 +153,8 @@ class Stages:
 
     def _nested(self, graph: Graph, parameters: Sequence[bool]) -> Callable[[], Stages]:
         """It is prepared when it first runs, which a branch may never do."""
-
-        def prepare(setting: Setting = self._setting) -> Stages:
-            opened = decompose(prune_but_checks(graph), lambda node: not hides_control(node))
-            return Stages(opened, [InputInfo(parameter=flag) for flag in parameters], setting)
-
-        return functools.cache(prepare)
+        sources, setting = [InputInfo(parameter=flag) for flag in parameters], self._setting
+        return functools.cache(lambda: Stages(graph, sources, setting))
 
     def _branching(self, node: Node) -> _Run:
         parameters, device = [x in self._parameters for x in node.operands[1:]], self._setting.device
@@ -170,35 +167,41 @@ class Stages:
         return branch
 
     def _looping(self, node: Node) -> _Run:
-        step, device = node.attrs["body"], self._setting.device
-        moving, define = moving_state(step), _defining(node, step.inputs)
+        whole, device = _opened(node.attrs["body"]), self._setting.device
+        moving, define = moving_state(whole), _defining(node, whole.inputs)
+        once, step = regions.hoisted(whole, sizes.data_symbols(node.defines))
         changes = [n in moving for n in range(len(step.inputs))]
-        steady = [n for n, flag in enumerate(changes) if not flag]
         # What stays the same is worth packing once, if it always has one shape.
         parameters = [
             not flag and (x in self._parameters or all(isinstance(size, int) for size in x.shape))
-            for x, flag in zip(node.operands, changes)
+            for x, flag in zip([*node.operands, *once.outputs], changes)
         ]
         body = self._nested(replace(step, outputs=[step.outputs[n] for n in moving]), parameters)
-        condition, kept = self._nested(node.attrs["condition"], parameters), [False] * len(changes)
+        condition, prelude = (self._nested(x, parameters) for x in (node.attrs["condition"], once))
+        kept = [False] * len(changes)
 
         def loop(state: list[Any], spent: list[bool], symbols: dict[str, int]) -> list[Any]:
-            free = [a and b for a, b in zip(spent, changes)]
+            free, shared = [a and b for a, b in zip(spent + kept, changes)], None
             define(state, symbols)
             while device.read(condition().run([*state], kept, symbols)[0]).item():
-                given = [*state]
+                shared = prelude().run([*state], kept, symbols) if shared is None else shared
+                given = state + shared
                 for n in moving:
                     state[n] = None
                 for n, result in zip(moving, body().run(given, free, symbols)):
                     state[n] = result
                 free = changes
                 define(state, symbols)
-            for n in steady if free is changes else range(len(state)):
-                if not spent[n] and isinstance(state[n], Buffer):
-                    state[n].shared = True
+            for value, was_spent, changed in zip(state, spent, changes):
+                if not (was_spent or (changed and free is changes)) and isinstance(value, Buffer):
+                    value.shared = True
             return state
 
         return loop
+
+
+def _opened(graph: Graph) -> Graph:
+    return regions.without_unused_results(simplify(decompose(graph, lambda node: not hides_control(node))))
 
 
 def _defining(node: Node, values: Sequence[Value]) -> Callable[[Sequence[Any], dict[str, int]], None]:
