@@ -16,7 +16,6 @@ class Case(NamedTuple):
     runs: list  # pairs of inputs and outputs, by name
     parameters: dict
     others: dict
-    traces: bool
     exact: bool
 
     def write(self, prefix):
@@ -28,8 +27,8 @@ class Case(NamedTuple):
 CASES = {}
 
 
-def case(name, operations, *runs, parameters=(), others=(), traces=True, exact=False):
-    CASES[name] = Case(operations, runs, dict(parameters), dict(others), traces, exact)
+def case(name, operations, *runs, parameters=(), others=(), exact=False):
+    CASES[name] = Case(operations, runs, dict(parameters), dict(others), exact)
 
 
 def op(kind, out, attrs=None, **operands):
@@ -257,12 +256,11 @@ def add_detection():
         (inputs, wanted),
         parameters=stored,
         others={"order": ("int32", [-1, 1])},
-        traces=False,
     )
 
     inputs = {"boxes": anchors[None], "scores": scores[:1].reshape(1, 1, 4)}
     operations = [op("multiclass_nms", "found", thinning, BBoxes="boxes", Scores="scores")]
-    case("nothing found", operations, (inputs, {"found": np.float32([[-1]])}), traces=False)
+    case("nothing found", operations, (inputs, {"found": np.float32([[-1]])}))
 
 
 for add in add_control, add_quantization, add_detection:

@@ -32,7 +32,7 @@ def test_a_model_gives_what_numpy_does(name, tmp_path, always_compile):
         given = [paddle.to_tensor(x) for x in inputs.values()]
         for found in predictor.run(given), paddle.utils.flatten(layer.train()(*given)):
             assert_gives(case, [y.numpy() for y in found], wanted)
-    assert predictor._function.traceable == case.traces
+    assert predictor._function.traceable
 
 
 def test_the_real_paddle_gives_the_same(real_paddle, tmp_path):

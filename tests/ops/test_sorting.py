@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from oarlock import paddle
+from oarlock.devices.cpu.direct import estimates
+from oarlock.devices.cpu.direct.kernels import ordering
 from oarlock.ops import sorting
 
 SHAPES = [(7,), (3000,), (40, 50), (3, 900), (700, 2, 3), (2, 3, 1100)]
@@ -26,18 +28,23 @@ def stable_order(x, axis, descending):
 
 @pytest.mark.parametrize("dtype", ["bool", "uint8", "int16", "int32", "int64", "float32", "float64"])
 @pytest.mark.parametrize("distinct", [2, 300, 2**31])
-def test_the_references_give_the_stable_order(dtype, distinct, monkeypatch):
-    monkeypatch.setattr(sorting, "_BLOCK", 1000)
+@pytest.mark.parametrize("way", ["reference", "numpy", "native"])
+def test_each_way_gives_the_stable_order(dtype, distinct, way, monkeypatch):
+    monkeypatch.setattr(ordering, "_BLOCK", 1000)
+    monkeypatch.setattr(estimates, "LOADING", -1 if way == "native" else np.inf)
+    argsort, argtopk = ordering._argsort, ordering._argtopk
+    if way == "reference":
+        argsort, argtopk = sorting.argsort.reference, sorting.argtopk.reference
     random = np.random.default_rng(distinct)
     for shape in SHAPES:
         x = elements(random, shape, dtype, distinct)
         for axis, length in enumerate(shape):
             for descending in False, True:
                 order = stable_order(x, axis, descending)
-                assert np.array_equal(sorting.argsort.reference(x, axis=axis, descending=descending), order)
+                assert np.array_equal(argsort(x, axis=axis, descending=descending), order)
                 for k in {0, 1, length // 10, length // 4, length}:
                     first = order.take(range(k), axis)
-                    found = sorting.argtopk.reference(x, axis=axis, shape=first.shape, descending=descending)
+                    found = argtopk(x, axis=axis, shape=first.shape, descending=descending)
                     assert np.array_equal(found, first)
 
 

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from oarlock.export import detection_rules
 from oarlock.export.emitting import emit, emit_all, serials
 from oarlock.graph import OPS, Op, Shape, TensorType, Value, sizes
 from oarlock.graph.dtypes import bool_, int32
@@ -96,6 +97,7 @@ def _write_reduce_at(out: TensorType, x: Value, index: Value, values: Value, *, 
 
 
 RULES: dict[Op, Callable[..., Any]] = {
+    **detection_rules.RULES,
     solving.solve: _write_solve,
     solving.triangular_solve: lambda out, a, b, **attrs: emit("triangular_solve", out, a, b, **attrs),
     solving.cholesky: lambda out, x: _never_failed(emit("cholesky", out, x), x),

@@ -75,7 +75,7 @@ def checked_divisor(y: Value) -> Value:
 def _check_rows(x: TensorType, index: TensorType, axis: int) -> TensorType:
     require_axes([axis], x.ndim)
     require(index.dtype is int64, "the index must be int64")
-    impossible = sizes.surely_equal(x.shape[axis], 0) and not sizes.surely_equal(index.size, 0)
+    impossible = sizes.surely_equal(x.shape[axis], 0) and not sizes.maybe_equal(index.size, 0)
     require(not impossible, f"axis {axis} has no elements to index")
     return TensorType(x.dtype, replaced(x.shape, axis, *index.shape))
 

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from oarlock.devices.xla import regions
 from oarlock.graph import OPS, DType, Op, dtypes
 from oarlock.ops.creation import number_array
 from oarlock.ops.define import replaced
@@ -139,6 +140,8 @@ for _name in ("prod", "max", "min"):
 _rule("cumsum")(lambda x, axis: jnp.cumsum(x, axis, x.dtype))
 _rule("argsort")(lambda x, axis, descending: jnp.argsort(x, axis, stable=True, descending=descending))
 _rule("complex_function")(lambda x, function: getattr(jnp, function)(x))
+_rule("roi_align")(regions.roi_align)
+_rule("spread_regions")(regions.spread_regions)
 _rule("rfft")(jnp.fft.rfft)
 
 

@@ -9,6 +9,7 @@ from oarlock.ops import convolution
 
 CALL, WORK = 0.8e-6, 0.15e-9  # seconds for one kernel's call, and for a unit of its work
 
+LOADING = 0.03  # one kernel that takes all sizes as arguments
 COMPILING = 0.35  # any graph, with the start of a process
 COMPILING_EACH = 0.22e-3  # each kernel's share of the compiler's stages
 # Machine code, which equal calls share: for a kernel, a convolution, and one that may use Winograd's method.

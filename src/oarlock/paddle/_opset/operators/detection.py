@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from oarlock.ops import detection
 from oarlock.paddle._core.call import converted, widened
 from oarlock.paddle._opset.ragged import counted, counts_of
 from oarlock.paddle._opset.schema import Legacy, f32, f32s, i32, i32s, legacy_only, operator
@@ -106,15 +107,12 @@ def multiclass_nms3(
     background_label: i32 = 0,
 ) -> Any:  # fmt: skip
     """The operands are those of `matrix_nms`, or `[M, classes, 4]` and `[M, classes]` with `counts`."""
-
-    def thinned(corners: Any, values: Any) -> Any:
-        kept = _suppression.survivors(corners, nms_threshold, int(not normalized), nms_eta)
-        return kept, values[kept]
-
-    limits = score_threshold, nms_top_k, keep_top_k, background_label
+    given = _boxes.image_counts(counts_of(boxes, counts), scores._shape[0]) if scores.ndim == 2 else None
     table, index, counts = _suppression.detections(
-        "multiclass_nms3", boxes, scores, counts_of(boxes, counts), thinned, *limits, by_class=True
-    )
+        detection.multiclass_nms3, boxes, scores, given, score_threshold=score_threshold, nms_top_k=nms_top_k,
+        keep_top_k=keep_top_k, background_label=background_label, normalized=normalized,
+        nms_threshold=float(nms_threshold), nms_eta=float(nms_eta),
+    )  # fmt: skip
     return counted(table, counts), index, counts
 
 

@@ -10,19 +10,18 @@ import math
 from typing import Any
 
 from oarlock import paddle
-from oarlock.graph import dtypes
+from oarlock.graph import dtypes, sizes
+from oarlock.paddle._core.call import never_empty
 from oarlock.paddle._opset.operators import detection
 from oarlock.paddle._opset.ragged import counted, counts_of
 from oarlock.paddle._opset.schema import f32, f32s, i32, i32s, legacy_only, operator
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.vision.ops import _boxes
+from oarlock.paddle.vision.ops import _boxes, _proposals
 
 
 def _images_of(x: Tensor, given: Tensor | None = None) -> Any:
     """The number of each row's image. Without counts, there is one image."""
-    if (counts := counts_of(x, given)) is None:
-        return paddle.zeros(x._shape[:1], dtypes.int64)
-    return (paddle.arange(x._shape[0]).unsqueeze(1) >= counts.astype(dtypes.int64).cumsum(0)).sum(1)
+    return _boxes.images_of(_boxes.image_counts(counts_of(x, given), x._shape[0]), x._shape[0])
 
 
 @operator()
@@ -56,15 +55,13 @@ def proposals_in_resized(
     post_nms_top_n: i32, nms_thresh: f32, min_size: f32, eta: f32,
 ) -> Any:  # fmt: skip
     """`min_size` is in the pixels of the image before it was resized."""
-    found = [
-        detection.generate_proposals(
-            scores[n : n + 1], deltas[n : n + 1], info[n : n + 1], anchors, variances, eta=eta,
-            pre_nms_top_n=pre_nms_top_n, post_nms_top_n=post_nms_top_n, nms_thresh=nms_thresh,
-            min_size=(max(min_size, 1) - 1) * factor + 1,
-        )
-        for n, factor in enumerate(info[:, 2].tolist())
-    ]  # fmt: skip
-    regions, probabilities, counts = (paddle.concat(parts) for parts in zip(*found))
+    scales, limits = (
+        info[:, 2] if min_size > 1 else None,
+        (pre_nms_top_n, post_nms_top_n, nms_thresh, min_size),
+    )
+    regions, probabilities, counts = _proposals.proposals(
+        scores, deltas, info, anchors, variances, scales, *limits, eta, pixel_offset=True
+    )
     return counted(regions, counts), counted(probabilities, counts), counts
 
 
@@ -89,14 +86,15 @@ def multiclass_nms(
     nms_threshold: f32 = 0.3, normalized: bool = True, nms_eta: f32 = 1.0, background_label: i32 = 0,
 ) -> Any:  # fmt: skip
     """If nothing is found, the result is one row that holds only -1."""
-    table, *_ = detection.multiclass_nms3(
+    table, _, counts = detection.multiclass_nms3(
         boxes, scores, None, score_threshold=score_threshold, nms_top_k=nms_top_k, keep_top_k=keep_top_k,
         nms_threshold=nms_threshold, normalized=normalized, nms_eta=nms_eta,
         background_label=background_label,
     )  # fmt: skip
-    if table.size:
-        return table
-    return counted(paddle.full([1, 1], -1, table.dtype), paddle.ones([1], dtypes.int32))
+    rows, (batch,) = table._shape[0], counts._shape
+    none = sizes.indicator(rows, 0)
+    table = never_empty(table.flatten(), 0, -1).reshape([rows + none, 6 - 5 * none])
+    return counted(table, (counts + none)[: batch - none * (batch - 1)].astype(dtypes.int32))
 
 
 @legacy_only

@@ -9,12 +9,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from oarlock.graph import sizes
+from oarlock.graph import dtypes, sizes
 from oarlock.paddle._core.arguments import Name, choice, shape_of
 from oarlock.paddle._core.call import converted
 from oarlock.paddle._core.publish import public
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor.creation import positions, to_tensor
+from oarlock.paddle.tensor.creation import full, positions, to_tensor
 from oarlock.paddle.tensor.manipulation import concat, stack
 
 Numbers = float | Sequence[float]
@@ -26,6 +26,16 @@ def boxes_shape(name: str, boxes: Tensor, *ranks: int) -> tuple[Any, ...]:
     if not sizes.maybe_equal(last, 4):
         raise ValueError(f"{name}: a box is four numbers on the last axis, which {boxes._type} lacks")
     return tuple(shape)
+
+
+def image_counts(counts: Tensor | None, rows: Any) -> Tensor:
+    """How many of the rows each image has, as int32. Without `counts`, there is one image."""
+    return full([1], rows, dtypes.int32) if counts is None else converted(counts, dtypes.int32)
+
+
+def images_of(counts: Tensor, rows: Any) -> Any:
+    """The number of each row's image."""
+    return (positions(rows, 1) >= counts.astype(dtypes.int64).cumsum(0)).sum(1)
 
 
 def centred(boxes: Tensor, extra: float = 0) -> tuple[Any, Any]:
@@ -61,10 +71,10 @@ def pair(first: Any, second: Any, like: Tensor) -> Tensor:
     return converted(first + positions(2) * (second - first), like.dtype)
 
 
-def decoded(priors: Tensor, codes: Tensor, extra: float, limit: float = math.inf) -> Tensor:
-    """The priors, moved and stretched by the codes. `limit` bounds the logarithm of a stretch."""
+def decoded(priors: Tensor, codes: Tensor, extra: float) -> Tensor:
+    """The priors, moved and stretched by the codes."""
     (centres, lengths), (moves, stretches) = centred(priors, extra), codes.chunk(2, -1)
-    return cornered(moves * lengths + centres, stretches.minimum(limit).exp() * lengths, extra)
+    return cornered(moves * lengths + centres, stretches.exp() * lengths, extra)
 
 
 @public

@@ -1,20 +1,32 @@
-"""The regions that a two-stage detector looks at. Their number depends on the data, so this reads values."""
+"""The regions that a two-stage detector looks at. Their number depends on the data."""
 
 from __future__ import annotations
 
-import math
-
-import numpy as np
-
+from oarlock.ops import detection
 from oarlock.paddle._core.arguments import Name, shape_of
-from oarlock.paddle._core.call import converted
+from oarlock.paddle._core.call import call_sizing, converted
 from oarlock.paddle._core.publish import public
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor.creation import to_tensor
-from oarlock.paddle.vision.ops._boxes import boxes_shape, decoded
-from oarlock.paddle.vision.ops._suppression import best_first, on_host, survivors
+from oarlock.paddle.vision.ops._boxes import boxes_shape, image_counts
+from oarlock.paddle.vision.ops._suppression import wide_floats
 
-_LONGEST_STRETCH = math.log(1000 / 16)
+
+def proposals(
+    scores: Tensor, deltas: Tensor, image_sizes: Tensor, anchors: Tensor, variances: Tensor,
+    scales: Tensor | None, pre_nms_top_n: int, post_nms_top_n: int, nms_thresh: float, min_size: float,
+    eta: float, pixel_offset: bool,
+) -> tuple[Tensor, Tensor, Tensor]:  # fmt: skip
+    """With `scales`, `min_size` is in the pixels that each image had before it was resized by that factor."""
+    shape_of("generate_proposals", image_sizes, 2)
+    operands = wide_floats(
+        scores, deltas, image_sizes[:, :2], *(x.reshape([-1, 4]) for x in (anchors, variances))
+    )
+    rois, probabilities, counts = call_sizing(
+        detection.generate_proposals, *operands, None if scales is None else wide_floats(scores, scales)[1],
+        pre_nms_top_n=int(pre_nms_top_n), post_nms_top_n=int(post_nms_top_n), nms_thresh=float(nms_thresh),
+        min_size=float(min_size), eta=float(eta), pixel_offset=bool(pixel_offset),
+    )  # fmt: skip
+    return converted(rois, scores.dtype), converted(probabilities, scores.dtype), counts
 
 
 @public
@@ -28,30 +40,9 @@ def generate_proposals(
     `scores` is `[N, A, H, W]`, `bbox_deltas` has four channels for each of those, and `anchors` is
     `[H, W, A, 4]`. An image in which no box has sides of `min_size`, and of a pixel, gets one box of zeros.
     """
-    (batch, count, *grid), extra = shape_of("generate_proposals", scores, 4), int(pixel_offset)
-    fitting = shape_of("generate_proposals", bbox_deltas) == (batch, 4 * count, *grid)
-    if not fitting or anchors.size != variances.size or anchors.size != 4 * count * math.prod(grid):
-        given = ", ".join(str(x._type) for x in (scores, bbox_deltas, anchors, variances))
-        raise ValueError(
-            f"generate_proposals: the scores, deltas, anchors and variances do not match: {given}"
-        )
-    priors, spread = (converted(x, bbox_deltas.dtype).reshape([-1, 4]) for x in (anchors, variances))
-    codes = bbox_deltas.detach().transpose([0, 2, 3, 1]).reshape([batch, -1, 4]) * spread
-    candidates = on_host(decoded(priors, codes, extra, _LONGEST_STRETCH))
-    tables = []
-    for boxes, values, (height, width, *_) in zip(
-        candidates, on_host(scores), on_host(img_size), strict=True
-    ):
-        values = values.transpose(1, 2, 0).ravel()
-        own = best_first(values, int(pre_nms_top_n) or -1)
-        table = np.column_stack([boxes[own].clip(0, np.array([width, height] * 2) - extra), values[own]])
-        table = table[(table[:, 2:4] - table[:, :2] + extra >= max(min_size, 1)).all(1)]
-        if nms_thresh > 0:
-            limit = int(post_nms_top_n) if post_nms_top_n > 0 else None
-            table = table[survivors(table[:, :4], nms_thresh, extra, eta, limit)]
-        tables.append(table if len(table) else np.zeros((1, 5)))
-    rois, probabilities = (to_tensor(x, scores.dtype) for x in np.hsplit(np.concatenate(tables), [4]))
-    return rois, probabilities, to_tensor([*map(len, tables)], "int32") if return_rois_num else None
+    limits = pre_nms_top_n, post_nms_top_n, nms_thresh, min_size, eta, pixel_offset
+    rois, probabilities, counts = proposals(scores, bbox_deltas, img_size, anchors, variances, None, *limits)
+    return rois, probabilities, counts if return_rois_num else None
 
 
 @public
@@ -63,20 +54,11 @@ def distribute_fpn_proposals(
 
     It gives each level's regions, the column that puts them back in order, and each level's `rois_num`.
     """
-    (count,), boxes = boxes_shape("distribute_fpn_proposals", fpn_rois, 2), on_host(fpn_rois)
-    counts = np.array([count]) if rois_num is None else rois_num.numpy()
-    if min_level > max_level or counts.sum() != count:
-        problem = f"{count} regions, counted as {counts.tolist()}, for levels {min_level} to {max_level}"
-        raise ValueError(f"distribute_fpn_proposals: cannot sort {problem}")
-    lengths = boxes[:, 2:] - boxes[:, :2]
-    scales = np.sqrt(np.where(lengths < 0, 0, lengths + int(pixel_offset)).prod(1))
-    levels = np.floor(np.log2(scales / refer_scale + 1e-6) + refer_level).clip(min_level, max_level)
-    chosen = [levels == level for level in range(min_level, max_level + 1)]
-    images = np.repeat(np.arange(len(counts)), counts)
-    tallies = [to_tensor(np.bincount(images[own], minlength=len(counts)), "int32") for own in chosen]
-    restoring = to_tensor(levels.argsort(kind="stable").argsort()[:, None], "int32")
-    return (
-        [to_tensor(boxes[own], fpn_rois.dtype) for own in chosen],
-        restoring,
-        None if rois_num is None else tallies,
-    )
+    (count,) = boxes_shape("distribute_fpn_proposals", fpn_rois, 2)
+    *parts, restoring = call_sizing(
+        detection.distribute_fpn_proposals, *wide_floats(fpn_rois), image_counts(rois_num, count),
+        min_level=int(min_level), max_level=int(max_level), refer_level=int(refer_level),
+        refer_scale=int(refer_scale), pixel_offset=bool(pixel_offset),
+    )  # fmt: skip
+    levels, tallies = parts[: len(parts) // 2], parts[len(parts) // 2 :]
+    return [converted(x, fpn_rois.dtype) for x in levels], restoring, None if rois_num is None else tallies

@@ -1,7 +1,7 @@
 """Pooling regions of images into grids of bins.
 
 `boxes` has a row of left, top, right and bottom for each region, and `boxes_num` says how many rows each
-image has. Every bin reads as many pixels as the largest needs, so that size is read from the boxes.
+image has.
 """
 
 from __future__ import annotations
@@ -11,37 +11,42 @@ import operator
 from typing import Any
 
 from oarlock.graph import DType, dtypes, sizes
-from oarlock.ops import indexing
+from oarlock.ops import indexing, regions as pooling
 from oarlock.paddle._core.arguments import Name, shape_of
-from oarlock.paddle._core.call import call, converted
+from oarlock.paddle._core.call import call, converted, never_empty
 from oarlock.paddle._core.checks import ensured
 from oarlock.paddle._core.publish import public
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional._arguments import Sizes, positive
 from oarlock.paddle.nn.layer.layers import Layer
-from oarlock.paddle.tensor.creation import full_like, positions
-from oarlock.paddle.vision.ops._boxes import boxes_shape
+from oarlock.paddle.tensor.creation import positions
+from oarlock.paddle.vision.ops._boxes import boxes_shape, image_counts, images_of
+from oarlock.runtime.tensor.data_sizes import count_of
+
+
+def _counted(name: str, x: Tensor, boxes: Tensor, counts: Tensor | None) -> tuple[Tensor, Tensor]:
+    """The boxes in the type of the arithmetic, and each image's count as int32."""
+    (batch, *_), (rows,) = shape_of(name, x, 4), boxes_shape(name, boxes, 2)
+    if not sizes.shapes_agree((1,) if counts is None else shape_of(name, counts), (batch,)):
+        raise ValueError(f"{name}: boxes_num must say how many regions each of {batch} images has")
+    if counts is not None:
+        valid = (counts.sum() == rows) & (counts >= 0)
+        counts = ensured(counts, valid, f"{name}: boxes_num does not add up to the number of boxes")
+    return converted(boxes.detach(), dtypes.accumulator(x.dtype)), image_counts(counts, rows)
 
 
 class _Regions:
+    """Every bin reads as many whole pixels as the largest needs, so that size is read from the boxes."""
+
     def __init__(
         self, name: str, x: Tensor, boxes: Tensor, counts: Tensor | None, output_size: Sizes
     ) -> None:
-        batch, _, *self.image = shape_of(name, x, 4)
-        self.bins = positive(name, "output_size", output_size, 2)
-        (rows,) = boxes_shape(name, boxes, 2)
-        if not sizes.shapes_agree((1,) if counts is None else shape_of(name, counts), (batch,)):
-            raise ValueError(f"{name}: boxes_num must say how many regions each of {batch} images has")
-        self.dtype: DType = dtypes.accumulator(x.dtype)
-        left, top, right, bottom = converted(boxes.detach(), self.dtype)[:, :, None, None].unbind(1)
+        boxes, counts = _counted(name, x, boxes, counts)
+        self.image, self.bins = x._shape[2:], positive(name, "output_size", output_size, 2)
+        self.dtype: DType = boxes.dtype
+        left, top, right, bottom = boxes[:, :, None, None].unbind(1)
         self.extents = (top, bottom), (left, right)
-        self._images: Any = 0
-        if counts is not None:
-            ends = counts.astype(dtypes.int64).cumsum(0)
-            ends = ensured(
-                ends, ends[-1] == rows, f"{name}: boxes_num does not add up to the number of boxes"
-            )
-            self._images = (positions(rows, 1) >= ends).sum(1)[:, None, None]
+        self._images = images_of(counts, boxes._shape[0])[:, None, None]
 
     def steps(self, *shape: int) -> Tensor:
         return converted(positions(*shape), self.dtype)
@@ -67,8 +72,9 @@ def _paired(combine: Any, rows: Tensor, columns: Tensor) -> Any:
     return combine(rows[:, :, None, :, None], columns[:, None, :, None]).flatten(3).unsqueeze(-1)
 
 
-def _greatest(counts: Tensor) -> int:
-    return 1 if sizes.surely_equal(counts.size, 0) else max(int(counts.max()), 1)
+def _greatest(counts: Tensor) -> Any:
+    most = never_empty(counts.flatten(), 0, 1).nan_to_num().max().astype(dtypes.int64) - 1
+    return count_of(most.clip(0)) + 1
 
 
 def _rounded(x: Tensor) -> Any:
@@ -90,26 +96,12 @@ def roi_align(
 
     With `aligned`, pixels' centres lie at the halves. Without it, a region is at least a pixel wide.
     """
-    regions = _Regions("roi_align", x, boxes, boxes_num, output_size)
-    pixels, shares = [], []
-    for extent, bins, size in zip(regions.extents, regions.bins, regions.image):
-        start, end = (edge * spatial_scale - 0.5 * aligned for edge in extent)
-        step = (end - start if aligned else (end - start).clip(1)) / bins
-        count = full_like(step, sampling_ratio) if sampling_ratio > 0 else step.ceil()
-        turns = regions.steps(sampling_ratio if sampling_ratio > 0 else _greatest(count))
-        places = start + regions.steps(bins, 1) * step + (turns + 0.5) * step / count.clip(1)
-        share = converted((turns < count) & (places >= -1) & (places <= size), step.dtype) / count.clip(1)
-        places = places.clip(0, size - 1)[..., None]
-        if sampling_ratio > 0:
-            near = places.floor() + regions.steps(2)
-        else:  # samples are at most a pixel apart, so they share their neighbours
-            near = places[:, :, :1].floor() + regions.steps(turns.size + 1)
-        share = share[..., None] * (1 - (near - places).abs()).clip(0)
-        pixels.append(near.flatten(2))
-        shares.append(share.flatten(2) if sampling_ratio > 0 else share.sum(2))
-    weights = _paired(operator.mul, *shares)
-    seen = _read(converted(x, regions.dtype), regions.cells(*pixels)).masked_fill(weights == 0, 0) * weights
-    return converted(seen.sum(3), x.dtype).transpose([0, 3, 1, 2])
+    corners, counts = _counted("roi_align", x, boxes, boxes_num)
+    bins = positive("roi_align", "output_size", output_size, 2)
+    return call(
+        pooling.roi_align, x, corners, counts, bins=tuple(bins),
+        spatial_scale=float(spatial_scale), sampling_ratio=int(sampling_ratio), aligned=bool(aligned),
+    )  # fmt: skip
 
 
 @public

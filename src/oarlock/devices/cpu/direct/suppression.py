@@ -1,0 +1,65 @@
+"""The steps of suppression that take the time, done natively and for as few boxes as may be."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from oarlock.devices.cpu.direct.fixed import Fixed
+from oarlock.devices.cpu.direct.kernels.ordering import first_in_order
+from oarlock.graph import Array, dtypes
+from oarlock.ops.suppression import Selection, Suppression
+
+_SURVIVORS, _DECAYS = Fixed("suppression.survivors"), Fixed("suppression.decays")
+_BOX_IN_NUMPY, _PAIR_IN_NUMPY, _PAIR = 25e-6, 60e-9, 0.15e-9  # seconds
+_WIDEST_VECTOR = 16
+_FIRST_DEPTH, _DEEPER = 4, 6  # candidates for each detection that is wanted, and then their growth
+
+
+def _pairs(edges: Array, limit: int) -> float:
+    lengths = edges[1:] - edges[:-1]
+    return float(lengths @ np.minimum(lengths, limit)) / 2
+
+
+class QuickSuppression(Suppression):
+    def _best_first(self, scores: Array, limit: int = -1) -> Array:
+        return first_in_order(-scores, min(limit, len(scores)) if limit >= 0 else len(scores), False)
+
+    def _survivors(
+        self, boxes: Array, edges: Array, threshold: float, extra: int, eta: float, limit: int
+    ) -> Array:
+        count, pairs = len(boxes), _pairs(edges, limit)
+        if not _SURVIVORS.pays(count * _BOX_IN_NUMPY + pairs * _PAIR_IN_NUMPY):
+            return super()._survivors(boxes, edges, threshold, extra, eta, limit)
+        store, stays = np.zeros((5, count + _WIDEST_VECTOR), boxes.dtype), np.zeros(count, bool)
+        _SURVIVORS(
+            (dtypes.of(boxes),), [np.ascontiguousarray(boxes), edges, store, stays], [store.shape[1], limit],
+            [extra, threshold, min(eta, 1)], len(edges) - 1, pairs * _PAIR,
+        )  # fmt: skip
+        return stays
+
+    def _decays(self, boxes: Array, edges: Array, extra: int, sigma: float | None) -> Array:
+        count, pairs = len(boxes), _pairs(edges, len(boxes))
+        if not _DECAYS.pays(count * _BOX_IN_NUMPY + pairs * _PAIR_IN_NUMPY):
+            return super()._decays(boxes, edges, extra, sigma)
+        store, decays = np.zeros((6, count + _WIDEST_VECTOR), boxes.dtype), np.empty(count, boxes.dtype)
+        _DECAYS(
+            (dtypes.of(boxes), sigma is not None), [np.ascontiguousarray(boxes), edges, store, decays],
+            [store.shape[1]], [extra, sigma or 0], len(edges) - 1, pairs * _PAIR,
+        )  # fmt: skip
+        return decays
+
+    def _detected(self, boxes: Array, scores: Array, likely: Array, how: Selection) -> tuple[Array, Array]:
+        """Only better boxes affect a box. So the best few are tried, and more if those may not be enough."""
+        total = int(np.count_nonzero(likely))
+        places = None if total == likely.size else np.flatnonzero(likely)
+        values = scores.ravel() if places is None else scores.ravel()[places]
+        may_rise = how.decays and not how.score_threshold >= 0  # as a negative score does when it decays
+        depth = total if how.keep_top_k <= 0 or may_rise else _FIRST_DEPTH * how.keep_top_k
+        while True:
+            best = first_in_order(values, total if 2 * depth > total else depth, True)
+            found, rescored = self._among(boxes, scores, best if places is None else places[best], how)
+            if len(best) == total:
+                return found, rescored
+            if len(found) == how.keep_top_k and (not how.decays or rescored[-1] > values[best[-1]]):
+                return found, rescored
+            depth *= _DEEPER
