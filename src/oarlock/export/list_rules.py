@@ -8,13 +8,13 @@ from dataclasses import replace
 from typing import Any
 
 from oarlock.export.emitting import emit, emit_all, serials
-from oarlock.graph import OPEN, Graph, ListType, Node, Op, Primitive, TensorType, Value
+from oarlock.graph import OPEN, Dim, Graph, ListType, Node, Op, Primitive, TensorType, Value
 from oarlock.graph.dtypes import int32, int64
 from oarlock.ops import lists
-from oarlock.ops.control import if_, moving_state, while_
+from oarlock.ops.control import if_, loop_until, moving_state, while_
 from oarlock.ops.creation import constant
 from oarlock.ops.elementwise import where
-from oarlock.ops.movement import reshape
+from oarlock.ops.movement import concat, reshape
 
 _copy = Primitive("list_copy", lambda items, *, serial: items, lambda items, *, serial: items)
 
@@ -91,7 +91,26 @@ def _pop(out: TensorType, items: Value, *, position: int) -> Value:
     return emit_all("array_pop", types, items, index=position, _serial=next(serials))[0]
 
 
+def _joined_in_turn(items: Value, axis: int, total: Any) -> Value:
+    """Paddle's own operation takes only tensors of one shape."""
+
+    def symbols() -> tuple[Dim, ...]:
+        return tuple(total.scope.data_symbol() for size in items.shape if lists.is_open(size))
+
+    def advance(done: Value, joined: Value, items: Value) -> list[Value]:
+        return [done + 1, concat(joined, lists.list_read(items, done, defines=symbols()), axis=axis), items]
+
+    zero, growing = constant(value=0, dtype=int64), symbols()
+    state = [zero + 1, lists.list_read(items, zero, defines=symbols()), items]
+    types = [zero.type, *lists.list_read.infer([items.type, zero.type], {"defines": growing}), items.type]
+    return loop_until(lambda done, _, items: done < lists.list_length(items), advance, state, types, growing)[
+        1
+    ]
+
+
 def _join(out: TensorType, items: Value, *, axis: int, stack: bool, **_: Any) -> Value:
+    if not stack and lists.is_open(items.shape[axis]):
+        return emit("assign", out, _joined_in_turn(items, axis, out.shape[axis]))
     return emit("array_to_tensor", [out, TensorType(int32, (OPEN,))], items, axis=axis, use_stack=stack)
 
 

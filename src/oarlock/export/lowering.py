@@ -12,7 +12,7 @@ import numpy as np
 from oarlock.export import list_rules
 from oarlock.export.descent import Stored, condition_on, lower
 from oarlock.export.emitting import WRITTEN, emit, emit_all, serials
-from oarlock.export.paddle_rules import IN_ANY_DTYPE, RULES, WIDER, empty, random_half_key
+from oarlock.export.paddle_rules import IN_ANY_DTYPE, RULES, WIDER, empty, int_array, random_half_key
 from oarlock.formats import json_model, model_files
 from oarlock.formats.model import Block, Declared, Model, Operation
 from oarlock.graph import (
@@ -29,8 +29,10 @@ from oarlock.graph import (
     called,
     dtypes,
     sizes,
+    types_of,
 )
 from oarlock.ops.control import assumed, if_, moving_state, while_
+from oarlock.ops.creation import constant
 from oarlock.ops.elementwise import to, where
 
 
@@ -59,12 +61,36 @@ def _define(symbols: Sequence[Dim], values: Sequence[Value]) -> None:
                 emit_all("define", (), value, symbol=sizes.source(size), axis=axis)
 
 
-def _control(node: Node, operands: list[Any]) -> list[Value]:
-    """A nested graph of the file takes its arguments and then the operands after the operation's own."""
+def _branch(node: Node, operands: list[Any]) -> list[Value]:
+    """Paddle loses the shape of an empty result, so the sizes that the data decides pass beside it."""
+    results = [y.type for y in node.outputs]
+    places = [
+        (n, axis)
+        for n, y in enumerate(results)
+        for axis, size in enumerate(y.shape)
+        if sizes.data_symbols([size])
+    ]
+
+    def with_sizes(graph: Graph) -> Graph:
+        def body(*given: Value) -> list[Value]:
+            found = called(graph, given)
+            return [*found, *(constant(value=found[n].shape[axis], dtype=dtypes.int64) for n, axis in places)]
+
+        return _lowered(build(body, types_of(graph.inputs)))
+
+    types = (*results, *[TensorType(dtypes.int64, ())] * len(places))
+    branches = {name: with_sizes(node.attrs[name]) for name in ("then", "otherwise")}
+    found = WRITTEN.results(*operands, _kind="if", _layout=("one",), _types=types, **branches)
+    passed = dict(zip(places, found[len(results) :]))
+    for n in dict.fromkeys(n for n, _ in places):
+        shape = [passed.get((n, axis), size) for axis, size in enumerate(results[n].shape)]
+        found[n] = emit("reshape", results[n], found[n], int_array(shape))
+    return found[: len(results)]
+
+
+def _loop(node: Node, operands: list[Any]) -> list[Value]:
+    """The file's body takes the state that moves, and then the operands after the operation's own."""
     types = tuple(value.type for value in node.outputs)
-    if node.op is if_:
-        branches = {name: _lowered(node.attrs[name]) for name in ("then", "otherwise")}
-        return WRITTEN.results(*operands, _kind="if", _layout=("one",), _types=types, **branches)
     body = node.attrs["body"]
     moving = moving_state(body)
     order = moving + [n for n in range(len(types)) if n not in moving]
@@ -88,7 +114,7 @@ def _control(node: Node, operands: list[Any]) -> list[Value]:
 
 def _replacement(node: Node, operands: list[Any]) -> Any:
     """The node's results, from calls that are a step closer to the file's operations."""
-    results = _control(node, operands) if node.op in (if_, while_) else _by_rule(node, operands)
+    results = (_branch if node.op is if_ else _loop if node.op is while_ else _by_rule)(node, operands)
     _define(node.defines, results)
     return results
 

@@ -41,7 +41,7 @@ from oarlock.ops.windows import Window, counts
 RULES: dict[Op, Callable[..., Any]] = host_rules.RULES | list_rules.RULES
 
 
-def _ints(items: Sequence[Size | Value]) -> Value:
+def int_array(items: Sequence[Size | Value]) -> Value:
     type = TensorType(int64, (len(items),))
     if all(isinstance(item, int) for item in items):
         return emit("full_int_array", type, value=tuple(items))
@@ -54,7 +54,7 @@ def _one(number: Any, dtype: Any = int32) -> Value:
 
 def empty(type: TensorType) -> Value:
     """A tensor with no elements."""
-    return emit("full_with_tensor", type, _one(0, dtypes.float32), _ints(type.shape), dtype=type.dtype)
+    return emit("full_with_tensor", type, _one(0, dtypes.float32), int_array(type.shape), dtype=type.dtype)
 
 
 def _rule(name: str) -> Callable[[Callable[..., Any]], Any]:
@@ -86,7 +86,7 @@ _rule("nonzero")(lambda out, x, shape: emit("nonzero", out, x))
 def _scaled(size: Value, factor: float) -> Value:
     """The width of a resized row: unlike arithmetic in floats, a predictor knows that before it runs."""
     type = TensorType(dtypes.float32, (1, 1, 1, SizeScope().symbol()))
-    row = emit("full_with_tensor", type, _one(0, type.dtype), _ints([1, 1, 1, size]), dtype=type.dtype)
+    row = emit("full_with_tensor", type, _one(0, type.dtype), int_array([1, 1, 1, size]), dtype=type.dtype)
     resized = emit("nearest_interp", type, row, None, None, None, scale=(1.0, factor), align_corners=False)
     return reshape(narrow(emit("shape64", TensorType(int64, (4,)), resized), 0, 3, 1), shape=())
 
@@ -104,7 +104,7 @@ def _constant(out: TensorType, *, value: Any, dtype: Any) -> Any:
     if value != value:  # Paddle cannot read a NaN, even in its own files
         return constant(value=math.inf, dtype=dtype) - math.inf
     if dtype is int64 and abs(value) > 2**53:  # the file holds a double
-        return reshape(_ints([int(value)]), shape=())
+        return reshape(int_array([int(value)]), shape=())
     return emit("full", out, shape=(), value=value, dtype=dtype)
 
 
@@ -113,12 +113,14 @@ def _reshape(out: TensorType, x: Value, *, shape: Shape) -> Any:
     if x.type is out:
         return x
     unknown = sum(isinstance(size, Dim) for size in shape)
-    return emit("reshape", out, x, _ints([-1 if unknown == 1 and isinstance(n, Dim) else n for n in shape]))
+    return emit(
+        "reshape", out, x, int_array([-1 if unknown == 1 and isinstance(n, Dim) else n for n in shape])
+    )
 
 
 @_rule("expand")
 def _expand(out: TensorType, x: Value, *, shape: Shape) -> Any:
-    return x if x.type is out else emit("expand", out, x, _ints(shape))
+    return x if x.type is out else emit("expand", out, x, int_array(shape))
 
 
 @_rule("iota")
@@ -133,7 +135,7 @@ def _reduction(name: str) -> None:
         typed = {"dtype": out.dtype} if name == "sum" else {}
         if axis and name in ("sum", "prod") and x.dtype is int32:  # Paddle widens it
             return to(OPS[name](to(x, int64), axis=axis, keepdim=keepdim), int32)
-        return emit(name, out, x, _ints(axis), keepdim=keepdim, **typed) if axis else x
+        return emit(name, out, x, int_array(axis), keepdim=keepdim, **typed) if axis else x
 
 
 for _name in ("sum", "prod", "max", "min", "mean"):
@@ -161,7 +163,13 @@ def _slice(out: TensorType, x: Value, *starts: Value, axes: Any, shape: Shape, s
         if sizes.surely_equal(step, 1):
             type = TensorType(x.dtype, replaced(x.shape, axis, count))
             x = emit(
-                "slice", type, x, _ints([first]), _ints([first + count]), axes=(axis,), infer_flags=(-1,)
+                "slice",
+                type,
+                x,
+                int_array([first]),
+                int_array([first + count]),
+                axes=(axis,),
+                infer_flags=(-1,),
             )
         else:
             x = take_rows(x, iota(shape=(count,), dtype=int64) * step + first, axis=axis)
@@ -211,9 +219,9 @@ def _assumed(out: TensorType, x: Value, *, assumption: Assumption) -> Value:
     """Where the assumption fails, so does a reshape. `x` passes through a slice that needs its result."""
     excess, _, problem, line = assumption
     note, one = f"{os.path.basename(line)}: {problem}", TensorType(int64, (1,))
-    zero = emit("reshape", one, _ints([0]), _ints([1 + excess * excess]), _note=note)
+    zero = emit("reshape", one, int_array([0]), int_array([1 + excess * excess]), _note=note)
     rows = x if x.ndim else reshape(x, shape=(1,))
-    whole = emit("slice", rows.type, rows, zero, _ints([2**31 - 1]), axes=(0,), infer_flags=(-1,))
+    whole = emit("slice", rows.type, rows, zero, int_array([2**31 - 1]), axes=(0,), infer_flags=(-1,))
     return reshape(whole, shape=x.shape)
 
 
@@ -234,7 +242,7 @@ RULES[distinct.unique_rows] = _unique_rows
 RULES[control.read_sizes] = _read_sizes
 RULES[control.assert_] = lambda out, flag, message: emit_all("assert", (), flag, [flag], _note=message)
 RULES[control.assumed] = _assumed
-RULES[movement.squeeze] = lambda out, x, axis: emit("squeeze", out, x, _ints(axis))
+RULES[movement.squeeze] = lambda out, x, axis: emit("squeeze", out, x, int_array(axis))
 
 
 @_rule("embedding")
@@ -304,7 +312,7 @@ def _conv2d_transpose(
     if not all(isinstance(n, int) for n in extra):
         return None
     attrs = sliding | {"paddings": _sides(sliding["paddings"]), "groups": groups}
-    return emit("conv2d_transpose", out, x, weight, _ints(()), output_padding=extra, **attrs)
+    return emit("conv2d_transpose", out, x, weight, int_array(()), output_padding=extra, **attrs)
 
 
 def _pool(
@@ -313,7 +321,9 @@ def _pool(
     """Only for the windows on which Paddle has no quirks."""
     if ceil_mode or any(before != after or before >= n for n, (before, after) in zip(kernel_size, paddings)):
         return None
-    return emit("pool2d", out, x, _ints(kernel_size), paddings=_sides(paddings), pooling_type=kind, **attrs)
+    return emit(
+        "pool2d", out, x, int_array(kernel_size), paddings=_sides(paddings), pooling_type=kind, **attrs
+    )
 
 
 @_rule("max_pool2d")
@@ -324,7 +334,9 @@ def _max_pool2d(out: TensorType, x: Value, **attrs: Any) -> Any:
 
 _rule("avg_pool2d")(lambda out, x, **attrs: _pool("avg", out, x, **attrs))
 _rule("adaptive_avg_pool2d")(
-    lambda out, x, output_size: emit("pool2d", out, x, _ints(output_size), pooling_type="avg", adaptive=True)
+    lambda out, x, output_size: emit(
+        "pool2d", out, x, int_array(output_size), pooling_type="avg", adaptive=True
+    )
 )
 
 
@@ -352,7 +364,7 @@ def _resize(method: str, out: TensorType, x: Value, shape: Shape, scales: Any, *
         return None
     scale = scales if all(scales) else ()
     implied = map(sizes.scaled, x.shape[2:], scale)
-    size = None if scale and all(map(sizes.surely_equal, implied, shape)) else to(_ints(shape), int32)
+    size = None if scale and all(map(sizes.surely_equal, implied, shape)) else to(int_array(shape), int32)
     return emit(f"{method}_interp", out, x, size, None, None, scale=scale, interp_method=method, **attrs)
 
 
@@ -378,7 +390,7 @@ def _print(out: None, x: Value, *, message: str, limit: int, turns: Any) -> Any:
 
 def random_half_key(serial: int) -> Value:
     drawn = emit(
-        "randint", TensorType(int32, (1,)), _ints([1]), low=0, high=2**31 - 1, dtype=int32, _serial=serial
+        "randint", TensorType(int32, (1,)), int_array([1]), low=0, high=2**31 - 1, dtype=int32, _serial=serial
     )
     return reshape(drawn, shape=())
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from oarlock.graph import Graph, Node, Sizing, Value, prune, sizes
+from oarlock.graph import Attrs, Graph, Node, Sizing, Value, prune, sizes
 from oarlock.ops.control import if_, moving_state, while_
 from oarlock.ops.convolution import conv2d
 from oarlock.ops.linear import linear, matmul
@@ -32,7 +32,7 @@ def without_unused_results(graph: Graph) -> Graph:
 
 
 def _narrower_branch(node: Node, kept: Sequence[int]) -> Node:
-    attrs = node.attrs | {name: _giving(node.attrs[name], kept) for name in ("then", "otherwise")}
+    attrs: Attrs = node.attrs | {name: _giving(node.attrs[name], kept) for name in ("then", "otherwise")}
     if "shapes" in attrs:
         attrs["shapes"] = tuple(attrs["shapes"][n] for n in kept)
     return replace(node, attrs=attrs, outputs=tuple(node.outputs[n] for n in kept))

@@ -61,7 +61,9 @@ def loop(body: Body, condition: Tensor, *first: Any) -> list[Any]:
         return control_flow.loop(_going, lambda _, *now: body(*now), [condition, *first])[1:]
     # Only a first look reveals the types of what the loop itself makes.
     with (look := Trace(trace)).recording():
-        stand_ins = [look.argument(x._type) if isinstance(x, Tensor) else copy_of(x) for x in first]
+        stand_ins: list[Any] = [
+            look.argument(x._type) if isinstance(x, Tensor) else copy_of(x) for x in first
+        ]
         later = body(*stand_ins)[1:]
     start, read = [*first], look.graph.used()
     for n, (old, new) in enumerate(zip(stand_ins, later)):

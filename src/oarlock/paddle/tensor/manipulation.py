@@ -87,7 +87,12 @@ def _resolved_at_run_time(type: TensorType, given: Ints) -> list[Any]:
         own if is_number(n, 0) else n + 2 * flag for n, own, flag in zip(wanted, copied, free)
     )
     rest = type.size // sizes.maximum(others, 1)
-    return [n + flag * (rest + 1) for n, flag in zip(wanted, free)]
+    wanted = [n + flag * (rest + 1) for n, flag in zip(wanted, free)]
+    fixed = [n for n in given if isinstance(n, int) and n > 0]
+    if len(fixed) == len(given) - 1 and not sizes.is_unknown(type.size):  # so only one size can fit
+        only = type.size // sizes.product(fixed)
+        return [only if sizes.is_unknown(n) and sizes.maybe_equal(n, only) else n for n in wanted]
+    return wanted
 
 
 @_remembered

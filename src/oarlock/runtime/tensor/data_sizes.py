@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from oarlock.graph import Array, Attrs, Size, Sizing, Value
-from oarlock.ops import control, creation, elementwise
+from oarlock.graph import Array, Attrs, Size, Sizing, Value, sizes
+from oarlock.ops import control, creation, elementwise, movement
 from oarlock.runtime.execute import sizing
 from oarlock.runtime.lazy.values import Lazy
 from oarlock.runtime.tensor import host_constants, state
@@ -34,8 +35,15 @@ def apply_sizing(op: Sizing, operands: Sequence[Any], attrs: Attrs) -> list[Tens
 def elements_of(tensor: TensorBase) -> Array:
     """The elements, as Python numbers. Those of an integer tensor in a trace may be `Dim`s."""
     value, trace = value_of(tensor), state.current_trace()
-    if trace is None or not isinstance(value, Traced) or not _may_hold_sizes(value.value):
+    if trace is None or not isinstance(value, Traced) or value.type.dtype.kind != "int":
         return host_constants.elements_of(value)
+    if not isinstance(value.type.size, int):
+        # Python needs their number. One of unknown length is a slice such as `counts[n : n + 1]`.
+        shape = tuple(1 if sizes.is_unknown(size) else int(size) for size in value.type.shape)
+        sizes.maybe_equal(
+            value.type.size, math.prod(shape), "a tensor that stands for one size has another length"
+        )
+        (tensor,) = apply(movement.reshape, [tensor], {"shape": shape})
     return _elements(trace, trace.peek(tensor), _DEEPEST)
 
 
@@ -45,10 +53,6 @@ def count_of(tensor: TensorBase) -> Any:
     if trace is None or not isinstance(value, Traced):
         return host_constants.elements_of(value).item()
     return _read(trace, trace.local(tensor), natural=True).item()
-
-
-def _may_hold_sizes(value: Value) -> bool:
-    return value.dtype.kind == "int" and isinstance(value.type.size, int)
 
 
 def _read(trace: Trace, value: Value, natural: bool = False) -> Array:
