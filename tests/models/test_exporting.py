@@ -147,11 +147,9 @@ def test_to_static_follows_python_control_flow():
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda x: x if x.sum() > 0 else -x, "cond or while_loop"),
-        (lambda x: x * float(x.max()), "cond or while_loop"),
-        (lambda x: sum(x[n] for n in range(x.shape[0])), "unknown until run time"),
-        (lambda x: x if x.shape[0] > 2 else -x, "unknown until run time"),
-        (lambda x: x * int(paddle.shape(x)[0]), "unknown until run time"),
+        (lambda x: x * x.tolist()[0][0], "has none while a graph is recorded"),
+        (lambda x: x * np.sqrt(x.numpy()), "has none while a graph is recorded"),
+        (lambda x: paddle.stack([x] * x.shape[0]), "unknown until run time"),
     ],
 )
 def test_what_depends_on_a_value_is_refused_by_line(function, message, tmp_path):

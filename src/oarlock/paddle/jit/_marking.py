@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.jit._rewrite import calls, functions, regions
 from oarlock.paddle.jit._tracing import ConcreteProgram, described
 from oarlock.paddle.nn.layer.layers import Layer
 from oarlock.paddle.static._program import Program
@@ -45,7 +46,10 @@ class StaticFunction:
                 self._last_call = None
         if StaticFunction._route is not None and state.current_trace() is None:
             return StaticFunction._route(self.dygraph_function, args, keywords)
-        return self.dygraph_function(*args, **keywords)
+        is_exported = bool(regions.export.snapshots)
+        return (calls.rewritten(self.dygraph_function) if is_exported else self.dygraph_function)(
+            *args, **keywords
+        )
 
     def __get__(self, instance: Any, owner: Any = None) -> StaticFunction:
         if instance is None:
@@ -143,8 +147,13 @@ def to_static(
 
 
 def not_to_static(func: Any = None) -> Any:
-    """The function itself: no code is ever rewritten."""
-    return not_to_static if func is None else func
+    """Marks a function, or a layer's `forward`, to run as plain Python while a model is exported."""
+    if func is None:
+        return not_to_static
+    plain = getattr(func, "forward", func)
+    plain = getattr(plain, "dygraph_function", plain)
+    functions.left_alone.add(getattr(plain, "__func__", plain))
+    return func
 
 
 def enable_to_static(enable_to_static_bool: bool) -> None:
@@ -152,12 +161,13 @@ def enable_to_static(enable_to_static_bool: bool) -> None:
 
 
 def ignore_module(modules: Sequence[Any]) -> None:
-    """Has no effect: no code is ever rewritten."""
+    """Makes these modules, and those inside them, run as plain Python while a model is exported."""
+    functions.ignored_modules.update(module.__name__ for module in modules)
 
 
 def set_code_level(level: int = 100, also_to_stdout: bool = False) -> None:
-    """Has no effect: there is no rewritten code to show."""
+    """Has no effect: the rewritten code is never turned into text."""
 
 
 def set_verbosity(level: int = 0, also_to_stdout: bool = False) -> None:
-    """Has no effect: there is no rewriting to log."""
+    """Has no effect: the rewrite keeps no log."""

@@ -6,19 +6,40 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from oarlock.paddle._core.nests import leaves, map_leaves
+from oarlock.graph.location import user_line
+from oarlock.paddle._core.nests import map_leaves
 from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.jit._rewrite import calls, regions
+from oarlock.paddle.jit._rewrite.numbers import alone
+from oarlock.paddle.jit._rewrite.unusable import usable
+from oarlock.paddle.nn.layer.layers import calling_through
 from oarlock.paddle.static._program import Program
 from oarlock.paddle.static.input import InputSpec
 from oarlock.paddle.tensor.creation import to_tensor
+from oarlock.runtime.capture.lists import TensorList
 from oarlock.runtime.tensor.base import wrap
-from oarlock.runtime.tensor.tracing import Traced, traced
+from oarlock.runtime.tensor.tracing import Traced, UntraceableError, traced
 
 
 def _argument_names(function: Callable[..., Any], count: int) -> list[str]:
     parameters = inspect.signature(function).parameters.values()
     names = [x.name for x in parameters if x.kind in (x.POSITIONAL_ONLY, x.POSITIONAL_OR_KEYWORD)]
     return [*names, *(f"x{n}" for n in range(len(names), count))][:count]
+
+
+def _tensors(results: Any) -> list[Tensor]:
+    """As in Paddle, those of a dict come in the order of their keys."""
+    results = usable(calls.current(results))
+    if isinstance(results, TensorList) and not results.is_plain:
+        raise UntraceableError(
+            f"{user_line()}: the function returns a list whose length depends on the data; stack its tensors"
+        )
+    if isinstance(results, dict):
+        results = [results[key] for key in sorted(results)]
+    if isinstance(results, list | tuple | TensorList):
+        return [x for part in results for x in _tensors(part)]
+    result = alone(results)
+    return [] if result is None else [result if isinstance(result, Tensor) else to_tensor(result)]
 
 
 class ConcreteProgram:
@@ -37,9 +58,8 @@ class ConcreteProgram:
         args = [self._stand_ins(nest, name, (n,)) for n, (name, nest) in enumerate(zip(names, args))]
         keywords = {name: self._stand_ins(nest, name, (name,)) for name, nest in keywords.items()}
         trace = self.main_program._trace
-        with trace.recording():
-            results = [leaf for leaf in leaves(function(*args, **keywords)) if leaf is not None]
-            values = [trace.local(x if isinstance(x, Tensor) else to_tensor(x)) for x in results]
+        with regions.exporting(function), calling_through(calls.rewritten), trace.recording():
+            values = list(map(trace.local, _tensors(calls.rewritten(function)(*args, **keywords))))
         self.outputs: list[Any] = [wrap(Traced(value)) for value in values]
 
     @property

@@ -1,0 +1,187 @@
+"""Sequences whose length, or a position in which, may be known only when the graph runs."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import Any
+
+from oarlock.graph import Dim, sizes
+from oarlock.graph.location import user_line
+from oarlock.paddle._core.arguments import integer
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.jit._rewrite import regions
+from oarlock.paddle.jit._rewrite.numbers import alone, is_unknown, kind_of, number, widest
+from oarlock.paddle.jit._rewrite.operators import both, compare, current, with_fixed_keys
+from oarlock.paddle.jit._rewrite.regions import Block, Truth, branch, export, not_
+from oarlock.paddle.tensor.manipulation import stack
+from oarlock.runtime.capture.lists import TensorList
+from oarlock.runtime.tensor.tracing import UntraceableError
+
+Body = Callable[[Any], None]
+_MOST_UNROLLED = 4096
+
+
+class Counted:
+    """A sequence, as its length and a function from positions to items. It has at `most` that many."""
+
+    def __init__(self, length: Any, at: Callable[[Any], Any], most: int | None = None) -> None:
+        self.length, self.at = length, at
+        self.most = length if isinstance(length, int) else most
+
+    def __len__(self) -> int:
+        raise UntraceableError(
+            f"{user_line()}: Python needs the length of a sequence, which is unknown until run time"
+        )
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.at, range(len(self)))
+
+
+def require(holds: Truth, problem: str) -> None:
+    regions.check(holds, f"{user_line()}: {problem}")
+
+
+def extreme(comparison: str, a: Any, b: Any) -> Any:
+    """`min(a, b)` for "Lt" and `max(a, b)` for "Gt", of sizes, numbers or tensors with one element."""
+    if isinstance(a, int | Dim) and isinstance(b, int | Dim):
+        return sizes.minimum(a, b) if comparison == "Lt" else sizes.maximum(a, b)
+    return regions.select(number(compare(b, comparison, a)), b, a)
+
+
+def counted_range(start: Any, stop: Any, step: Any) -> Counted:
+    length = stop - start if isinstance(step, int) and step == 1 else -((start - stop) // step)
+    return Counted(extreme("Gt", length, 0), lambda position: start + position * step)
+
+
+def has_unknown_length(items: Any) -> bool:
+    if isinstance(items, Tensor):
+        return items.ndim > 0 and isinstance(items._shape[0], Dim)
+    return isinstance(items, Counted) or (isinstance(items, TensorList) and not items.is_plain)
+
+
+def counted(items: Any) -> Counted:
+    if isinstance(items, Counted):
+        return items
+    if isinstance(items, range):
+        return counted_range(items.start, items.stop, items.step)
+    if isinstance(items, Tensor | TensorList):
+        length = items._shape[0] if isinstance(items, Tensor) else items.length()
+        return Counted(length, lambda position: item(items, position))
+    listed = list(items if isinstance(items, Collection) else itertools.islice(items, _MOST_UNROLLED))
+    return Counted(len(listed), lambda position: item(listed, position))
+
+
+def item(container: Any, key: Any) -> Any:
+    """`container[key]`."""
+    if isinstance(container, TensorList):
+        if isinstance(key, slice):
+            return _slice(container, key)
+        export.aliases.add_part(container, found := container[key])
+        return found
+    if isinstance(container, list | tuple) and is_unknown(key) and container:
+        if all(map(kind_of, container)):
+            kind = widest(*(kind_of(x) or "" for x in container))
+            return number(stack([number(x, kind) for x in container])[key])
+        if all(isinstance(x, Tensor) for x in container):
+            export.aliases.add_copy(found := TensorList(container)[key], container)
+            return found
+    if isinstance(container, range | Counted) and (is_unknown(key) or has_unknown_length(container)):
+        container = counted(container)
+        place = key + container.length * compare(key, "Lt", 0)
+        require(compare(0, "LtE", place, "Lt", lambda: container.length), "an index is out of range")
+        return container.at(place)
+    return current(container[key])
+
+
+def _slice(items: TensorList, key: slice) -> TensorList:
+    if items.is_plain and not any(map(is_unknown, (key.start, key.stop, key.step))):
+        return items[key]  # type: ignore[no-any-return]
+    length, step = counted(items).length, 1 if key.step is None else operator.index(key.step)
+    least, greatest = (0, length) if step > 0 else (-1, length - 1)
+
+    def clamped(bound: Any, default: Any) -> Any:
+        if bound is None:
+            return default
+        bound = integer("slice", "a bound", bound)
+        return sizes.minimum(sizes.maximum(bound + sizes.negative(bound) * length, least), greatest)
+
+    ends = (least, greatest) if step > 0 else (greatest, least)
+    positions = counted_range(clamped(key.start, ends[0]), clamped(key.stop, ends[1]), step)
+    return comprehension(positions, lambda chosen: [items[position] for position in chosen])  # type: ignore[no-any-return]
+
+
+def extend(target: TensorList, items: Iterable[Any]) -> TensorList:
+    for_(items.copy() if items is target else items, lambda x: append(target, x), lambda: False, None)
+    return target
+
+
+def append(target: TensorList, x: Any) -> None:
+    target.append(alone(x))
+    if isinstance(x, Tensor):
+        export.aliases.add_part(target, x)
+
+
+def comprehension(items: Any, of: Callable[[Any], Any]) -> Any:
+    """`of` is a list comprehension or a generator expression, as a function of its first iterable."""
+    if not has_unknown_length(items):
+        return of(with_fixed_keys(items))
+    made = TensorList()
+    for_(items, lambda x: extend(made, of([x])), lambda: False, None)  # type: ignore[arg-type]
+    return made
+
+
+def for_(items: Any, body: Body, stop: Callable[[], Truth], dead: Block | None) -> None:
+    """Python runs the iterations until their number comes to depend on the data."""
+    if has_unknown_length(items):
+        return _rest(counted(items), 0, body, stop, dead)
+    iterator = iter(with_fixed_keys(items))
+    for done, x in enumerate(iterator, 1):
+        body(x)
+        if stop() is True:
+            return None
+        if stop() is False:
+            continue
+        if isinstance(items, range | Tensor):
+            return _rest(counted(items), done, body, stop, dead)
+        if isinstance(iterator, itertools.count):
+            first, second = itertools.islice(iterator, 2)
+            endless = Counted(None, lambda position: first + position * (second - first))  # noqa: B023
+            return _rest(endless, 0, body, stop, dead)
+        rest = list(itertools.islice(iterator, _MOST_UNROLLED + 1))
+        if len(rest) > _MOST_UNROLLED:
+            raise UntraceableError(f"{user_line()}: only the data ends this loop; write it over a `range`")
+        return _unrolled(Counted(len(rest), rest.__getitem__), 0, body, stop, dead)
+    return None
+
+
+def _rest(items: Counted, position: Any, body: Body, stop: Callable[[], Truth], dead: Block | None) -> None:
+    at, length, first = items.at, items.length, position
+
+    def going() -> Truth:
+        inside = length is None or compare(position, "Lt", length)
+        return inside is not False and not_(stop()) & inside  # type: ignore[return-value]
+
+    def turn() -> Truth:
+        nonlocal position
+        body(at(position))
+        position += 1
+        return going()
+
+    try:
+        return regions.loop(going(), turn, dead)
+    except Exception:
+        # The body may need Python's integers, as for a layer in a list. A real mistake will show again.
+        if items.most is None or items.most - first > _MOST_UNROLLED:
+            raise
+    export.failure = None
+    _unrolled(items, first, body, stop, dead)
+
+
+def _unrolled(items: Counted, first: int, body: Body, stop: Callable[[], Truth], dead: Block | None) -> None:
+    """A branch for each iteration that may run."""
+    at, length = items.at, items.length
+    for position in range(first, items.most or 0):
+        going = both(compare(position, "Lt", length), lambda: not_(stop()))
+        branch(going, lambda: body(at(position)), lambda: None, dead)  # noqa: B023
