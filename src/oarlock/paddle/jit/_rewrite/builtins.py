@@ -101,7 +101,7 @@ def _reversed(original: Function, items: Any) -> Any:
 
 @_for(list, tuple)
 def _list(original: Function, items: Any) -> Any:
-    return iterables.extend(TensorList(), items) if has_unknown_length(items) else original(items)
+    return iterables.joined(items) if has_unknown_length(items) else original(items)
 
 
 @_for(int, float)
@@ -236,4 +236,4 @@ def _print(original: Function, *args: Any, **keywords: Any) -> None:
 
 
 REPLACED[id(TensorList.append)] = iterables.append
-REPLACED[id(TensorList.extend)] = lambda target, items: iterables.extend(target, items) and None
+REPLACED[id(TensorList.extend)] = iterables.extend

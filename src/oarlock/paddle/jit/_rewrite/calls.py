@@ -71,13 +71,15 @@ def callee(function: Any) -> Any:
 
 def arithmetic(a: Any, operation: str, b: Any) -> Any:
     if operation == "Add" and TensorList in (type(a), type(b)):
-        return iterables.extend(a.copy() if type(a) is TensorList else TensorList(a), b)
+        iterables.extend(made := a.copy() if type(a) is TensorList else iterables.joined(a), b)
+        return made
     return getattr(operator, f"__{ARITHMETIC[operation]}__")(*as_python_computes(a, operation, b))
 
 
 def in_place(a: Any, operation: str, b: Any) -> Any:
     if operation == "Add" and type(a) is TensorList:
-        return iterables.extend(a, b)
+        iterables.extend(a, b)
+        return a
     return getattr(operator, f"__i{ARITHMETIC[operation]}__")(*as_python_computes(a, operation, b))
 
 

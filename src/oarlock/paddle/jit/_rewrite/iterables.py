@@ -112,9 +112,15 @@ def _slice(items: TensorList, key: slice) -> TensorList:
     return comprehension(positions, lambda chosen: [items[position] for position in chosen])  # type: ignore[no-any-return]
 
 
-def extend(target: TensorList, items: Iterable[Any]) -> TensorList:
+def extend(target: TensorList, items: Iterable[Any]) -> None:
     for_(items.copy() if items is target else items, lambda x: append(target, x), lambda: False, None)
-    return target
+
+
+def joined(*parts: Any) -> TensorList:
+    made = TensorList()
+    for part in parts:
+        extend(made, part)
+    return made
 
 
 def append(target: TensorList, x: Any) -> None:
@@ -128,7 +134,7 @@ def comprehension(items: Any, of: Callable[[Any], Any]) -> Any:
     if not has_unknown_length(items):
         return of(with_fixed_keys(items))
     made = TensorList()
-    for_(items, lambda x: extend(made, of([x])), lambda: False, None)  # type: ignore[arg-type]
+    for_(items, lambda x: extend(made, of([x])), lambda: False, None)
     return made
 
 
