@@ -1,5 +1,7 @@
 """Modes, programs and the current place, under their older names."""
 
+import contextlib
+
 from oarlock.paddle._core.dtypes import as_dtype as convert_np_dtype_to_dtype_
 from oarlock.paddle._core.flags import get_flags, set_flags
 from oarlock.paddle._core.missing import attribute_reader
@@ -21,6 +23,7 @@ from oarlock.paddle.static import (
     default_startup_program,
     program_guard,
 )
+from oarlock.paddle.static._program import static_mode
 
 __all__ = [
     "EagerParamBase", "Program", "Variable", "_current_expected_place", "default_main_program",
@@ -32,9 +35,20 @@ __all__ = [
 Block, Parameter = Program, EagerParamBase  # a program is its own only block
 
 
+def _dygraph_guard(tracer: object) -> contextlib.AbstractContextManager[None]:
+    """Runs the block in eager mode, or with no tracer in static mode."""
+    return static_mode(tracer is None)
+
+
 def grad_var_name(var_name: str) -> str:
     """The name of that value's gradient in a program."""
     return f"{var_name}@GRAD"
 
 
-__getattr__ = attribute_reader(__name__, core="base", unique_name="utils")
+__getattr__ = attribute_reader(
+    __name__,
+    core="base",
+    unique_name="utils",
+    _no_check_dy2st_diff="framework",
+    _stride_in_no_check_dy2st_diff="framework",
+)

@@ -71,4 +71,9 @@ def _no_check_dy2st_diff() -> contextlib.AbstractContextManager[None]:
     return contextlib.nullcontext()
 
 
+def _stride_in_no_check_dy2st_diff() -> contextlib.AbstractContextManager[None]:
+    """Has nothing to switch off: an export keeps the views that eager code has."""
+    return contextlib.nullcontext()
+
+
 __getattr__ = attribute_reader(__name__, **_ON_FIRST_USE)

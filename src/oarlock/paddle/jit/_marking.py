@@ -156,8 +156,21 @@ def not_to_static(func: Any = None) -> Any:
     return func
 
 
+class ProgramTranslator:
+    """Holds the switch of `enable_to_static`. A marked function runs in the same way in either case."""
+
+    enable_to_static = True
+
+    def enable(self, enable_to_static: bool) -> None:
+        """Sets the switch for the whole process."""
+        if not isinstance(enable_to_static, bool):
+            raise TypeError(f"enable_to_static: needs a bool, not {type(enable_to_static).__name__}")
+        ProgramTranslator.enable_to_static = enable_to_static
+
+
 def enable_to_static(enable_to_static_bool: bool) -> None:
-    """Has no effect: a marked function runs in the same way as any other."""
+    """Has no effect on results: a marked function runs in the same way as any other."""
+    ProgramTranslator().enable(enable_to_static_bool)
 
 
 def ignore_module(modules: Sequence[Any]) -> None:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import os
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from oarlock import settings
 from oarlock.graph import Graph, Value, prune
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.jit._marking import StaticFunction
@@ -129,4 +131,6 @@ def save(
     """
     from oarlock.paddle._opset import writing
 
+    if not settings.flag("FLAGS_enable_pir_api", True):
+        warnings.warn("jit.save: Oarlock writes the model as .json, and never as .pdmodel", stacklevel=2)
     writing.write(path, *traced_model("jit.save", layer, input_spec, **configs))

@@ -79,6 +79,11 @@ class Program(SavedByStateDict):
     current_block = global_block
 
     @property
+    def blocks(self) -> list[Program]:
+        """The program itself."""
+        return [self]
+
+    @property
     def ops(self) -> list[Operation]:
         """The calls, in order."""
         return operations_of(self._trace)
