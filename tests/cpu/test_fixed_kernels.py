@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from oarlock.devices.cpu.direct import estimates, fixed
-from oarlock.devices.cpu.direct.kernels import ordering, regions
+from oarlock.devices.cpu.direct.kernels import ordering, regions, sampling
 from oarlock.devices.cpu.direct.suppression import QuickSuppression
 from oarlock.devices.cpu.ir import target
 from oarlock.ops import regions as region_ops
@@ -132,6 +132,19 @@ def test_regions(calls, dtype, channels_last):
             wanted = region_ops.spread_regions.reference(pooled, *where, shape=shape, **how)
             np.testing.assert_array_equal(regions._spread_regions(pooled, *where, shape=shape, **how), wanted)
     assert len(calls) == 24
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_sampling(calls, dtype, monkeypatch):
+    random, samples = np.random.default_rng(0), []
+    for channels in 1, 3, 35:
+        x = spoiled(random, random.standard_normal((2, channels, 4, 5)).astype(dtype), 0.01)
+        places = spoiled(random, random.integers(-8, 28, (2, 2, 7, 9)).astype(dtype) / 4, 0.1)
+        samples.append((x, places, sampling._sample_pixels(x, *places, nearest=False)))
+    monkeypatch.setattr(estimates, "LOADING", np.inf)
+    for x, places, found in samples:
+        np.testing.assert_array_equal(found, sampling._sample_pixels(x, *places, nearest=False), strict=True)
+    assert len(calls) == 3
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int32"])

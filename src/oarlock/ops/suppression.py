@@ -101,9 +101,9 @@ class Suppression:
         return decays
 
     def _among(self, boxes: Array, scores: Array, places: Array, how: Selection) -> tuple[Array, Array]:
-        """The detections among those flat places in `scores`, and their new scores. Both are best first."""
+        """The detections and their new scores, best first, among flat places that are so in each class."""
         count = scores.shape[1]
-        places = places[(places // count).argsort(kind="stable")]
+        places = places[(places // count).astype(np.min_scalar_type(len(scores))).argsort(kind="stable")]
         if how.nms_top_k >= 0:
             labels = places // count
             places = places[np.arange(len(places)) - labels.searchsorted(labels) < how.nms_top_k]

@@ -53,13 +53,21 @@ class QuickSuppression(Suppression):
         total = int(np.count_nonzero(likely))
         places = None if total == likely.size else np.flatnonzero(likely)
         values = scores.ravel() if places is None else scores.ravel()[places]
+
+        def best(count: int) -> Array:
+            order = first_in_order(values, count, True)
+            return order if places is None else places[order]
+
+        most = total if how.nms_top_k < 0 else min(total, len(scores) * how.nms_top_k)
         may_rise = how.decays and not how.score_threshold >= 0  # as a negative score does when it decays
-        depth = total if how.keep_top_k <= 0 or may_rise else _FIRST_DEPTH * how.keep_top_k
-        while True:
-            best = first_in_order(values, total if 2 * depth > total else depth, True)
-            found, rescored = self._among(boxes, scores, best if places is None else places[best], how)
-            if len(best) == total:
-                return found, rescored
-            if len(found) == how.keep_top_k and (not how.decays or rescored[-1] > values[best[-1]]):
+        depth = most if how.keep_top_k <= 0 or may_rise else _FIRST_DEPTH * how.keep_top_k
+        while 2 * depth < most:
+            found, rescored = self._among(boxes, scores, tried := best(depth), how)
+            if len(found) == how.keep_top_k and (not how.decays or rescored[-1] > scores.flat[tried[-1]]):
                 return found, rescored
             depth *= _DEEPER
+        if most == total:
+            return self._among(boxes, scores, best(total), how)
+        own = first_in_order(np.where(likely, scores, -np.inf), how.nms_top_k, True)
+        tried = (own + np.arange(len(scores))[:, None] * scores.shape[1]).ravel()
+        return self._among(boxes, scores, tried[likely.ravel()[tried]], how)

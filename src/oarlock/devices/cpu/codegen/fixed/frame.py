@@ -78,6 +78,14 @@ def tasks(b: Builder, target: Target) -> Iterator[tuple[Frame, Val]]:
         yield Frame(b, frame), task.index
 
 
+def pieces(start: Val, end: Val, lanes: int) -> Iterator[tuple[Val, int]]:
+    """Inside loops over whole vectors, and then over single elements: the position and the lanes."""
+    bulk = end - (end - start) % lanes
+    for first, stop, step in (start, bulk, lanes), (bulk, end, 1):
+        with start.builder.loop(first, stop, step) as place:
+            yield place.index, step
+
+
 def bits_of(flags: Val) -> Val:
     """An int64 with a bit for each lane."""
     b, lanes = flags.builder, flags.type.lanes

@@ -7,11 +7,10 @@ So no two keys are equal, and their order is the stable one. A task takes a shar
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 
 from oarlock.devices.cpu.codegen import formats
 from oarlock.devices.cpu.codegen.builder import Builder, Type, Val
-from oarlock.devices.cpu.codegen.fixed.frame import Memory, Variable, each_set_lane, least, tasks
+from oarlock.devices.cpu.codegen.fixed.frame import Memory, Variable, each_set_lane, least, pieces, tasks
 from oarlock.devices.cpu.ir.target import Target
 from oarlock.graph import DType
 
@@ -31,21 +30,13 @@ def _key(ordinal: Val, position: Val) -> Val:
     return (ordinal.builder.convert("sext", ordinal, "i64") << _POSITION_BITS) | position
 
 
-def _pieces(start: Val, end: Val, lanes: int) -> Iterator[tuple[Val, int]]:
-    """Inside loops over whole vectors, and then over single elements: the position and the lanes."""
-    bulk = end - (end - start) % lanes
-    for first, stop, step in (start, bulk, lanes), (bulk, end, 1):
-        with start.builder.loop(first, stop, step) as place:
-            yield place.index, step
-
-
 def keys(dtype: DType, target: Target) -> str:
     b = Builder()
     with tasks(b, target) as (frame, task):
         x, result = frame.arrays(formats.in_memory(dtype), "i64")
         rows, share, length, flip = frame.integers(4)
         with b.loop(task * share, least((task + 1) * share, rows)) as row:
-            for place, lanes in _pieces(b.const(0), length, target.lanes):
+            for place, lanes in pieces(b.const(0), length, target.lanes):
                 positions = place + b.ramp(Type("i64", lanes)) if lanes > 1 else place
                 at = row.index * length + place
                 result[at] = _key(_ordinals((x + at).vector(lanes), flip), positions)
@@ -75,7 +66,7 @@ def first_positions(dtype: DType, target: Target) -> str:
             with b.loop(0, count) as turn:
                 place = count - 1 - turn.index
                 _sift(heap, count, place, _key(_ordinals(line[place], flip), place))
-            for place, lanes in _pieces(count, length, 2 * target.lanes):
+            for place, lanes in pieces(count, length, 2 * target.lanes):
                 worst = b.convert("trunc", heap[0] >> _POSITION_BITS, "i32")
                 with each_set_lane(_ordinals((line + place).vector(lanes), flip) < worst) as lane:
                     key = _key(_ordinals(line[place + lane], flip), place + lane)
@@ -97,7 +88,7 @@ def coordinates(rank: int, target: Target) -> str:
         size, count, *outer, length = frame.integers(2 + rank)
         found, line = Variable(b.const(0)), Variable(b.const(0))  # where the last one's line starts
         leading = [Variable(b.const(0)) for _ in outer]
-        for place, lanes in _pieces(b.const(0), size, 64):
+        for place, lanes in pieces(b.const(0), size, 64):
             with each_set_lane((mask + place).vector(lanes).differs(0)) as lane:
                 with b.when(place + lane - line.value >= length):
                     rest = b.effect(f"udiv {place + lane}, {length.text}", length.type)

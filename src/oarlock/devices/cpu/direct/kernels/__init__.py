@@ -13,6 +13,7 @@ from oarlock.devices.cpu.direct.kernels import (
     random,
     reductions,
     regions,
+    sampling,
     streamed_products,
     writes,
 )
@@ -30,6 +31,7 @@ __all__ = [
     "random",
     "reductions",
     "regions",
+    "sampling",
     "streamed_products",
     "writes",
 ]
