@@ -131,7 +131,11 @@ def test_regions(calls, dtype, channels_last):
             np.testing.assert_array_equal(regions._roi_align(x, *where, bins=(2, 3), **how), wanted)
             wanted = region_ops.spread_regions.reference(pooled, *where, shape=shape, **how)
             np.testing.assert_array_equal(regions._spread_regions(pooled, *where, shape=shape, **how), wanted)
-    assert len(calls) == 24
+            for op in region_ops.roi_pool, region_ops.roi_argmax:
+                how = {"bins": (2, 3), "spatial_scale": 0.7}
+                found = regions._greatest(op, x.round(), *where, **how)
+                np.testing.assert_array_equal(found, op.reference(x.round(), *where, **how), strict=True)
+    assert len(calls) == 48
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -11,11 +12,12 @@ from oarlock.graph import Op, Shape, Size, TensorType, Value, types_of
 from oarlock.graph.dtypes import accumulator, int32, int64
 from oarlock.ops import detection
 from oarlock.ops.creation import constant, iota
-from oarlock.ops.elementwise import equal, maximum, to, widened
+from oarlock.ops.elementwise import equal, to, where, widened
+from oarlock.ops.indexing import take_rows
 from oarlock.ops.linear import matmul
-from oarlock.ops.movement import concat, filled, narrow, reshape, transpose
-from oarlock.ops.reduction import sum_
-from oarlock.ops.regions import roi_align, spread_regions
+from oarlock.ops.movement import concat, expand, filled, narrow, reshape, transpose
+from oarlock.ops.reduction import min_
+from oarlock.ops.regions import membership, roi_align, roi_argmax, roi_pool, spread_regions
 
 
 def _write_roi_align(
@@ -23,6 +25,31 @@ def _write_roi_align(
 ) -> Value:
     grid = {"pooled_height": bins[0], "pooled_width": bins[1]}
     return emit("roi_align", out, x, to(boxes, x.dtype), counts, **grid, **how)
+
+
+def _write_roi_pool(
+    out: TensorType, x: Value, boxes: Value, counts: Value, *, bins: tuple[int, int], spatial_scale: float
+) -> Value:
+    attrs = {"pooled_height": bins[0], "pooled_width": bins[1], "spatial_scale": spatial_scale}
+    return emit("roi_pool", [out, TensorType(int64, out.shape)], x, to(boxes, x.dtype), counts, **attrs)
+
+
+def argmax_by_comparing(out: TensorType, x: Value, boxes: Value, counts: Value, **how: Any) -> Value:
+    """A formula for any format. A bin's edges are found by pooling each pixel's distances from the sides."""
+    (batch, channels, height, width), (regions, _, *bins) = x.shape, out.shape
+    pixels = iota(shape=(height * width,), dtype=int64)
+    row, column = pixels // width, pixels - pixels // width * width
+    distances = to(concat(row + 1, column + 1, height - row, width - column, axis=0), x.dtype)
+    sides = expand(reshape(distances, shape=(4, height, width)), shape=(batch, 4, height, width))
+    most = reshape(roi_pool(sides, boxes, counts, **how), shape=(regions, 4, *bins, 1))
+    inside = reshape(distances, shape=(4, 1, 1, height * width)) <= most
+    found = functools.reduce(operator.and_, (narrow(inside, 1, n, 1) for n in range(4)))
+    own = take_rows(
+        reshape(x, shape=(batch, channels, 1, 1, height * width)), membership(counts, regions), axis=0
+    )
+    found = found & equal(own, reshape(roi_pool(x, boxes, counts, **how), shape=(*out.shape, 1)))
+    first = min_(where(found, pixels, height * width), axis=(4,), keepdim=False)
+    return where(first < height * width, first, -1)
 
 
 def _weights(boxes: Value, axis: int, bins: int, size: Size, **how: Any) -> Value:
@@ -44,16 +71,6 @@ def _weights(boxes: Value, axis: int, bins: int, size: Size, **how: Any) -> Valu
     return reshape(found, shape=(regions, size, bins))
 
 
-def _membership(counts: Value, regions: Size) -> Value:
-    """`[images, regions]`: which image each region is of."""
-    (batch,) = counts.shape
-    images = iota(shape=(batch, 1), dtype=int64)
-    earlier = to(reshape(images, shape=(batch,)) < images, int64)
-    starts = sum_(earlier * to(maximum(counts, 0), int64), axis=(1,), keepdim=True)
-    begun = sum_(to(starts <= iota(shape=(regions,), dtype=int64), int64), axis=(0,), keepdim=False)
-    return equal(begun - 1, images)
-
-
 def spread_by_products(
     out: TensorType, pooled: Value, boxes: Value, counts: Value, *, shape: Shape, spatial_scale: float,
     sampling_ratio: int, aligned: bool,
@@ -68,7 +85,8 @@ def spread_by_products(
     lines = transpose(widened(pooled), perm=(0, 2, 1, 3))
     lines = reshape(lines, shape=(regions, down * channels, across))
     lines = matmul(lines, columns, transpose_x=False, transpose_y=True)
-    own = reshape(to(_membership(counts, regions), boxes.dtype), shape=(batch, 1, regions, 1))
+    own = equal(membership(counts, regions), iota(shape=(batch, 1), dtype=int64))
+    own = reshape(to(own, boxes.dtype), shape=(batch, 1, regions, 1))
     rows = reshape(own * transpose(rows, perm=(1, 0, 2)), shape=(batch * height, regions * down))
     lines = reshape(lines, shape=(regions * down, channels * width))
     images = matmul(rows, lines, transpose_x=False, transpose_y=False)
@@ -97,6 +115,8 @@ def _write_levels(out: TensorType, boxes: Value, counts: Value, *, defines: Any,
 
 RULES: dict[Op, Callable[..., Any]] = {
     roi_align: _write_roi_align,
+    roi_pool: _write_roi_pool,
+    roi_argmax: argmax_by_comparing,
     spread_regions: spread_by_products,
     detection.generate_proposals: _write_proposals,
     detection.distribute_fpn_proposals: _write_levels,

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.conformance.operands import exactly, tensor
+from oarlock.conformance.operands import Domain, exactly, tensor
 from oarlock.conformance.records import case, record
 from oarlock.graph import Array
 from oarlock.graph.dtypes import float32, int32
@@ -39,6 +39,7 @@ def _boxes(*rows: list[float]) -> Any:
     return exactly(np.reshape(rows, (-1, 4)), float32, smooth=True)
 
 
+_APART = Domain(lambda rng, count, dtype: rng.permutation(np.linspace(-3, 3, count)))  # no near ties
 _INSIDE = _boxes([0.5, 1.25, 7, 9.5], [2, 2.5, 3.25, 3], [1, 0, 13, 5.5])
 _ASTRAY = _boxes([-3, -2, 2.5, 1.5], [4, 4, 4, 4], [5, 3, 2, 1.25], [-90.25, 2.25, 70, 30], [20, 20, 30, 30])
 _CALLS = [
@@ -48,11 +49,12 @@ _CALLS = [
     ((1, 1, 5, 6), (3, 1), _ASTRAY, [5], 1.0, 2, True),
     ((1, 2, 3, 3), (2, 2), _boxes(), [0], 1.0, -1, True),
 ]
-_pooling, _spreading = [], []
+_pooling, _spreading, _maxima = [], [], []
 for _shape, _bins, _corners, _counts, *_settings in _CALLS:
     _regions = replace(_corners, grad=False), exactly(_counts, int32, smooth=True)
     _how = dict(zip(["spatial_scale", "sampling_ratio", "aligned"], _settings))
     _pooling.append(case(tensor(*_shape), *_regions, bins=_bins, **_how))
+    _maxima.append(case(tensor(*_shape, domain=_APART), *_regions, bins=_bins, spatial_scale=_settings[0]))
     _spreading.append(case(tensor(sum(_counts), _shape[1], *_bins), *_regions, shape=_shape, **_how))
 
 record(
@@ -73,3 +75,6 @@ record(
     invalid=[case(tensor(4, 83, 2, 3), *_spreading[0].operands[1:], **_spreading[0].attrs)],
     kept=[2, 3, 4],
 )
+for _op in ops.roi_pool, ops.roi_argmax:
+    _misfit = case(tensor(3, 1, 2, 2), *_maxima[0].operands[1:], **_maxima[0].attrs)
+    record(_op, *_maxima, invalid=[_misfit], kept=[2, 3, 4])

@@ -1,4 +1,4 @@
-"""`roi_align` and its transpose in JAX: a loop over a bin's samples, for all bins at once."""
+"""Pooling regions in JAX: a loop over a bin's samples or pixels, for all bins at once."""
 
 from __future__ import annotations
 
@@ -12,6 +12,11 @@ from jax import Array, lax
 from oarlock.ops.regions import SPARE_SAMPLES
 
 Taps = Callable[[Any], list[tuple[Array, Array]]]
+
+
+def _owners(counts: Array, regions: int) -> Array:
+    """`[regions, 1, 1]`."""
+    return (jnp.arange(regions)[:, None] >= jnp.maximum(counts, 0).cumsum()[:-1]).sum(1)[:, None, None]
 
 
 def _axis(start: Array, end: Array, bins: int, size: int, ratio: int, aligned: bool) -> tuple[Any, Taps]:
@@ -44,11 +49,11 @@ def _folded(
         left, top, right, bottom = (boxes.astype(first.dtype) * spatial_scale).T
         down, rows = _axis(top, bottom, bins[0], shape[2], sampling_ratio, aligned)
         across, columns = _axis(left, right, bins[1], shape[3], sampling_ratio, aligned)
-        images = (jnp.arange(len(boxes))[:, None] >= jnp.maximum(counts, 0).cumsum()[:-1]).sum(1)
+        images = _owners(counts, len(boxes))
 
         def sample(n: Any, total: Array) -> Array:
             for (y, high), (x, wide) in itertools.product(rows(n // across), columns(n % across)):
-                pixel = images[:, None, None], y[:, :, None], x[:, None]
+                pixel = images, y[:, :, None], x[:, None]
                 total = add(total, pixel, (high[:, :, None] * wide[:, None])[..., None])
             return total
 
@@ -72,3 +77,33 @@ def spread_regions(
 
     cells, first = pooled.transpose(0, 2, 3, 1), jnp.zeros((shape[0], *shape[2:], shape[1]), pooled.dtype)
     return _folded(add, first, shape, pooled.shape[2:], boxes, counts, **how)
+
+
+def _edges(start: Array, end: Array, bins: int, size: int) -> list[Array]:
+    # XLA would multiply by a constant's reciprocal, and that rounding can move an edge.
+    count = lax.optimization_barrier(jnp.full_like(start, bins))  # type: ignore[no-untyped-call]
+    reach = jnp.arange(bins + 1, dtype=start.dtype) * (jnp.maximum(end - start + 1, 1) / count)[:, None]
+    edges = jnp.floor(reach[:, :-1]), jnp.ceil(reach[:, 1:])
+    return [jnp.fmin(jnp.fmax(start[:, None] + x, 0), size).astype(jnp.int32) for x in edges]
+
+
+def greatest(x: Array, boxes: Array, counts: Array, *, bins: tuple[int, int], spatial_scale: float) -> Any:
+    """The results of `roi_pool` and of `roi_argmax`."""
+    shape = len(boxes), *bins, x.shape[1]
+    found = jnp.zeros(shape, x.dtype), jnp.full(shape, -1, jnp.int64)
+    if x.size and len(boxes):
+        corners = boxes.astype(x.dtype) * spatial_scale
+        left, top, right, bottom = (jnp.sign(corners) * jnp.floor(abs(corners) + 0.5)).T
+        (top, bottom), (left, right) = map(_edges, (top, left), (bottom, right), bins, x.shape[2:])
+        across, images, own = (right - left).max(), x.transpose(0, 2, 3, 1), _owners(counts, len(boxes))
+
+        def look(n: Any, found: tuple[Array, Array]) -> tuple[Array, Array]:
+            (best, place), row, column = found, (top + n // across)[:, :, None], (left + n % across)[:, None]
+            value, inside = images[own, row, column], (row < bottom[:, :, None]) & (column < right[:, None])
+            wins = inside[..., None] & ((place < 0) | (~(value <= best) & (best == best)))
+            return jnp.where(wins, value, best), jnp.where(
+                wins, (row * x.shape[3] + column)[..., None], place
+            )
+
+        found = lax.fori_loop(0, (bottom - top).max().clip(0) * across, look, found)
+    return [y.transpose(0, 3, 1, 2) for y in found]

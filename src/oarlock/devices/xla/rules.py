@@ -141,6 +141,8 @@ _rule("cumsum")(lambda x, axis: jnp.cumsum(x, axis, x.dtype))
 _rule("argsort")(lambda x, axis, descending: jnp.argsort(x, axis, stable=True, descending=descending))
 _rule("complex_function")(lambda x, function: getattr(jnp, function)(x))
 _rule("roi_align")(regions.roi_align)
+_rule("roi_pool")(lambda *operands, **attrs: regions.greatest(*operands, **attrs)[0])
+_rule("roi_argmax")(lambda *operands, **attrs: regions.greatest(*operands, **attrs)[1])
 _rule("spread_regions")(regions.spread_regions)
 _rule("rfft")(jnp.fft.rfft)
 

@@ -10,7 +10,7 @@ import math
 import operator
 from typing import Any
 
-from oarlock.graph import DType, dtypes, sizes
+from oarlock.graph import dtypes, sizes
 from oarlock.ops import indexing, regions as pooling
 from oarlock.paddle._core.arguments import Name, shape_of
 from oarlock.paddle._core.call import call, converted, never_empty
@@ -35,56 +35,23 @@ def _counted(name: str, x: Tensor, boxes: Tensor, counts: Tensor | None) -> tupl
     return converted(boxes.detach(), dtypes.accumulator(x.dtype)), image_counts(counts, rows)
 
 
-class _Regions:
-    """Every bin reads as many whole pixels as the largest needs, so that size is read from the boxes."""
-
-    def __init__(
-        self, name: str, x: Tensor, boxes: Tensor, counts: Tensor | None, output_size: Sizes
-    ) -> None:
-        boxes, counts = _counted(name, x, boxes, counts)
-        self.image, self.bins = x._shape[2:], positive(name, "output_size", output_size, 2)
-        self.dtype: DType = boxes.dtype
-        left, top, right, bottom = boxes[:, :, None, None].unbind(1)
-        self.extents = (top, bottom), (left, right)
-        self._images = images_of(counts, boxes._shape[0])[:, None, None]
-
-    def steps(self, *shape: int) -> Tensor:
-        return converted(positions(*shape), self.dtype)
-
-    def cells(self, rows: Tensor, columns: Tensor) -> Any:
-        """From each axis's `[regions, bins, pixels]` to each bin's positions among all the images' pixels."""
-        height, width = self.image
-        rows, columns = (z.clip(0, n - 1).astype(dtypes.int64) for z, n in zip((rows, columns), self.image))
-        return _paired(operator.add, (self._images * height + rows) * width, columns)
-
-    def whole_pixels(self, edges: list[tuple[Tensor, Tensor]]) -> tuple[Any, Any]:
-        """The cells that each axis's edges enclose, and which of those are no mere filling."""
-        pixels, inside = [], []
-        for (low, high), size in zip(edges, self.image):
-            low, high = low.clip(0, size), high.clip(0, size)
-            pixels.append(low + self.steps(_greatest(high - low)))
-            inside.append(pixels[-1] < high)
-        return self.cells(*pixels), _paired(operator.and_, *inside)
-
-
 def _paired(combine: Any, rows: Tensor, columns: Tensor) -> Any:
-    """`[regions, bins down, bins across, pixels, 1]`."""
-    return combine(rows[:, :, None, :, None], columns[:, None, :, None]).flatten(3).unsqueeze(-1)
+    """`[regions, bins down, bins across, pixels]`."""
+    return combine(rows[:, :, None, :, None], columns[:, None, :, None]).flatten(3)
 
 
-def _greatest(counts: Tensor) -> Any:
-    most = never_empty(counts.flatten(), 0, 1).nan_to_num().max().astype(dtypes.int64) - 1
-    return count_of(most.clip(0)) + 1
+def _pixels(start: Tensor, end: Tensor, bins: int, size: Any) -> tuple[Tensor, Tensor]:
+    """`[regions, bins, pixels]`: as many for each bin as the largest has, and which are no mere filling."""
+    step, turns = (end - start).clip(0.1) / bins, converted(positions(bins, 1), start.dtype)
+    edges = (turns * step + start).floor(), ((turns + 1) * step + start).ceil()
+    low, high = (edge.nan_to_num().clip(0, size).astype(dtypes.int64) for edge in edges)
+    pixels = low + positions(count_of(never_empty((high - low).flatten(), 0, 1).max().clip(1) - 1) + 1)
+    return pixels.clip(max=size - 1), pixels < high
 
 
 def _rounded(x: Tensor) -> Any:
     """Halves go away from zero."""
     return x.sign() * (x.abs() + 0.5).floor()
-
-
-def _read(x: Tensor, cells: Tensor) -> Tensor:
-    """The channels of these pixels, which take the place of the last axis."""
-    return call(indexing.gather, x.transpose([0, 2, 3, 1]).flatten(0, 2), cells.squeeze(-1), axis=0)
 
 
 @public
@@ -110,18 +77,9 @@ def roi_pool(
     name: Name = None,
 ) -> Any:  # fmt: skip
     """The greatest pixel in each bin, with the regions rounded to whole pixels. An empty bin is 0."""
-    regions, edges = _Regions("roi_pool", x, boxes, boxes_num, output_size), []
-    for extent, bins in zip(regions.extents, regions.bins):
-        start, end = (_rounded(edge * spatial_scale) for edge in extent)
-        step, turns = (end - start + 1).clip(1) / bins, regions.steps(bins, 1)
-        edges.append((start + (turns * step).floor(), start + ((turns + 1) * step).ceil()))
-    cells, inside = regions.whole_pixels(edges)
-    # Reading the winners again keeps the gradient as small as the result.
-    best = inside.where(_read(x.detach(), cells), -math.inf).argmax(3)
-    channels = x._shape[1]
-    winners = cells.squeeze(-1).take_along_axis(best, 3) * channels + positions(channels)
-    found = call(indexing.gather, x.transpose([0, 2, 3, 1]).flatten(), winners, axis=0)
-    return inside[:, :, :, 0].where(found, 0).transpose([0, 3, 1, 2])
+    corners, counts = _counted("roi_pool", x, boxes, boxes_num)
+    bins = positive("roi_pool", "output_size", output_size, 2)
+    return call(pooling.roi_pool, x, corners, counts, bins=tuple(bins), spatial_scale=float(spatial_scale))
 
 
 @public
@@ -130,18 +88,22 @@ def psroi_pool(
     name: Name = None,
 ) -> Any:  # fmt: skip
     """The mean of each bin, over channels of its own: `x` has one for each output channel and bin."""
-    regions, edges = _Regions("psroi_pool", x, boxes, boxes_num, output_size), []
-    (batch, channels, *image), grid = x._shape, math.prod(regions.bins)
-    if channels % grid:
+    corners, counts = _counted("psroi_pool", x, boxes, boxes_num)
+    (batch, channels, *image), bins = x._shape, positive("psroi_pool", "output_size", output_size, 2)
+    if channels % (grid := math.prod(bins)):
         raise ValueError(f"psroi_pool: {channels} channels do not divide among {grid} bins")
-    for (start, end), bins in zip(regions.extents, regions.bins):
-        start, end = _rounded(start) * spatial_scale, (_rounded(end) + 1) * spatial_scale
-        step, turns = (end - start).clip(0.1) / bins, regions.steps(bins, 1)
-        edges.append(((turns * step + start).floor(), ((turns + 1) * step + start).ceil()))
-    cells, inside = regions.whole_pixels(edges)
-    planes = converted(x, regions.dtype).reshape([batch, channels // grid, grid, sizes.product(image)])
-    seen = _read(planes.transpose([0, 1, 3, 2]), cells * grid + positions(*regions.bins, 1, 1))
-    means = inside.where(seen, 0).sum(3) / converted(inside, regions.dtype).sum(3).clip(1)
+    left, top, right, bottom = _rounded(corners)[:, :, None, None].unbind(1)
+    (rows, down), (columns, across) = (
+        _pixels(start * spatial_scale, (end + 1) * spatial_scale, count, size)
+        for start, end, count, size in zip((top, left), (bottom, right), bins, image)
+    )
+    images = images_of(counts, corners._shape[0])[:, None, None]
+    cells = _paired(operator.add, (images * image[0] + rows) * image[1], columns)
+    inside = _paired(operator.and_, down, across).unsqueeze(-1)
+    planes = converted(x, corners.dtype).reshape([batch, channels // grid, grid, sizes.product(image)])
+    lines = planes.transpose([0, 3, 2, 1]).flatten(0, 2)
+    seen = call(indexing.gather, lines, cells * grid + positions(*bins, 1), axis=0)
+    means = inside.where(seen, 0).sum(3) / converted(inside, corners.dtype).sum(3).clip(1)
     return converted(means, x.dtype).transpose([0, 3, 1, 2])
 
 

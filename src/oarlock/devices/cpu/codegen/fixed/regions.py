@@ -1,17 +1,18 @@
-"""`roi_align` and its transpose. They round as their references do.
+"""Pooling regions. Vectors run along the channels, which come last in the result.
 
-For each region, the samples along each axis are first merged into *taps*: a pixel and its weight. So a bin
-reads each of its pixels once. Vectors run along the channels, which come last in the result.
+`roi_align` and its transpose first merge a region's samples along each axis into *taps*: a pixel and its
+weight. So a bin reads each of its pixels once. They round as their references do.
 """
 
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Iterator
 
 from oarlock.devices.cpu.codegen import formats
 from oarlock.devices.cpu.codegen.builder import Builder, Loop, Type, Val
-from oarlock.devices.cpu.codegen.fixed.frame import Frame, Memory, Variable, greatest, least, tasks
+from oarlock.devices.cpu.codegen.fixed.frame import Frame, Memory, Variable, greatest, least, pieces, tasks
 from oarlock.devices.cpu.ir.target import Target
 from oarlock.graph import DType
 from oarlock.ops.regions import SPARE_SAMPLES
@@ -144,4 +145,41 @@ def spread_regions(dtype: DType, strided: bool, target: Target) -> str:
                 value = regions.read(cell, lanes, regions.bin_strides[1])
                 with regions.taps(i, j, []) as (offset, weight, _):
                     image[offset] = (image + offset).vector(lanes) + value * weight
+    return b.module()
+
+
+def greatest_pixels(dtype: DType, gives_places: bool, target: Target) -> str:
+    """`roi_pool` or `roi_argmax`, of dense channels-last images. A task takes a share of the regions."""
+    b, real = Builder(), formats.in_memory(dtype)
+    with tasks(b, target) as (frame, task):
+        x, result, owners, rows, columns = frame.arrays(real, "i64" if gives_places else real, *["i64"] * 3)
+        count, share, channels, height, width, down, across = frame.integers(7)
+        with (
+            b.loop(task * share, least((task + 1) * share, count)) as region,
+            b.loop(region.index * down, (region.index + 1) * down) as i,
+            b.loop(0, across) as j,
+        ):
+            image, at = x + owners[region.index] * height * width * channels, region.index * across + j.index
+            top, bottom, left, right = (
+                rows[2 * i.index],
+                rows[2 * i.index + 1],
+                columns[2 * at],
+                columns[2 * at + 1],
+            )
+            is_filled = (top < bottom) & (left < right)
+            for channel, lanes in pieces(b.const(0), channels, 2 * target.vector_bytes // dtype.itemsize):
+                first = [b.const(-math.inf, Type(real, lanes)), b.splat(top * width + left, lanes)]
+                with b.loop(top, bottom, carried=first) as row:
+                    with b.loop(
+                        row.index * width + left, row.index * width + right, carried=row.carried
+                    ) as pixel:
+                        value, (best, place) = (
+                            (image + pixel.index * channels + channel).vector(lanes),
+                            pixel.carried,
+                        )
+                        wins = ~(value <= best) & best.equals(best)  # the first NaN stays
+                        pixel.carried = [b.select(wins, value, best), b.select(wins, pixel.index, place)]
+                    row.carried = pixel.carried
+                found = b.select(is_filled, row.carried[gives_places], -gives_places)
+                result[(i.index * across + j.index) * channels + channel] = found
     return b.module()

@@ -1,7 +1,8 @@
-"""`roi_align` and its transpose. They read their operands where those lie, and put channels last."""
+"""Pooling regions. Results have their channels last, and `roi_align` reads its images where they lie."""
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -9,13 +10,14 @@ import numpy as np
 
 from oarlock.devices.cpu.direct.fixed import Fixed, share_of
 from oarlock.devices.cpu.direct.table import kernel
-from oarlock.graph import Array, dtypes
+from oarlock.graph import Array, Primitive, dtypes
 from oarlock.ops import regions
-from oarlock.ops.suppression import spans
 
 _POOL, _SPREAD = Fixed("regions.roi_align"), Fixed("regions.spread_regions")
+_GREATEST = Fixed("regions.greatest_pixels")
 _TAPS = 9  # of a typical bin
 _TAP_IN_NUMPY, _CHANNEL_IN_NUMPY, _CHANNEL = 2e-6, 2e-9, 0.05e-9  # seconds
+_BIN_IN_NUMPY = 10e-6
 _LINE = 16  # channels, which two tasks should not share
 
 
@@ -39,7 +41,7 @@ def _natively(
     else:
         operand, parts, share = pooled, channels, -(-share_of(channels, seconds, 1) // _LINE) * _LINE
     tasks, room = -(-parts // share), sum((n + 1) * (size + 1) for n, size in zip(bins, images.shape[2:]))
-    owners = np.repeat(np.arange(len(counts), dtype=np.int64), [end - n for n, end in spans(counts, count)])
+    owners = regions.owners(counts, count)
     taps = np.empty(tasks * room, np.int64), np.zeros(tasks * room, images.dtype)
     strides = [stride // images.itemsize for stride in images.strides + pooled.strides]
     fixed(
@@ -74,3 +76,30 @@ def _spread_regions(pooled: Array, boxes: Array, counts: Array, *, shape: tuple[
     images = _channels_last(np.zeros, shape, pooled.dtype)
     _natively(_SPREAD, images, pooled, boxes, counts, **how)
     return images
+
+
+def _greatest(
+    op: Primitive, x: Array, boxes: Array, counts: Array, *, bins: tuple[int, int], spatial_scale: float
+) -> Any:
+    shape, gives_places = (len(boxes), x.shape[1], *bins), op is regions.roi_argmax
+    seconds = math.prod(shape) * _TAPS * _CHANNEL
+    if not (
+        x.size and len(boxes) and _GREATEST.pays(len(boxes) * math.prod(bins) * _BIN_IN_NUMPY + 10 * seconds)
+    ):
+        return op.reference(x, boxes, counts, bins=bins, spatial_scale=spatial_scale)
+    result, share = (
+        _channels_last(np.empty, shape, np.int64 if gives_places else x.dtype),
+        share_of(len(boxes), seconds),
+    )
+    edges = regions.whole_pixels(boxes.astype(x.dtype), bins, x.shape[2:], spatial_scale)
+    _GREATEST(
+        (dtypes.of(x), gives_places),
+        [np.ascontiguousarray(x.transpose(0, 2, 3, 1)), result, regions.owners(counts, len(boxes)),
+         *map(np.ascontiguousarray, edges)],
+        [len(boxes), share, *x.shape[1:], *bins], (), -(-len(boxes) // share), seconds,
+    )  # fmt: skip
+    return result
+
+
+for _op in regions.roi_pool, regions.roi_argmax:
+    kernel(_op, halves="widened")(functools.partial(_greatest, _op))
