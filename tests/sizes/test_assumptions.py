@@ -26,24 +26,22 @@ def counting(*shape):
     return np.arange(1, np.prod(shape) + 1, dtype="float32").reshape(shape)
 
 
-def test_branches_must_agree_in_the_run_that_takes_the_second(recorded):
+def test_branches_may_differ_in_their_sizes(recorded):
     run = recorded(
         lambda x, y: static.nn.cond(x.numel() > 4, lambda: x, lambda: -y)[-1], [None, None], [None, None]
     )
     np.testing.assert_array_equal(run((2, 2), (2, 2)), [-3, -4])
     np.testing.assert_array_equal(run((2, 3), (1, 1)), [4, 5, 6])
-    with pytest.raises(ValueError, match=HERE + "a result is"):
-        run((1, 4), (4, 1))
+    np.testing.assert_array_equal(run((1, 4), (4, 1)), [-4])
 
 
-def test_a_loop_must_keep_its_sizes(recorded):
+def test_a_loop_may_broadcast_its_state(recorded):
     def grow(x, y):
         return static.nn.while_loop(lambda z: z.sum() < 50, lambda z: z + y, [x])[0]
 
     run = recorded(grow, [None], [None])
     np.testing.assert_array_equal(run((2,), (1,)), [25, 26])
-    with pytest.raises(ValueError, match=HERE + "a result is"):
-        run((1,), (3,))
+    np.testing.assert_array_equal(run((1,), (3,)), [9, 17, 25])
 
 
 def test_a_subscript_is_checked_only_in_the_branch_that_runs(recorded):
@@ -153,11 +151,10 @@ def test_each_result_of_a_call_needs_what_the_call_assumed(recorded):
         run((1,))
 
 
-def test_a_loop_that_never_runs_need_not_keep_its_sizes(recorded):
+def test_a_loop_may_grow_or_never_run(recorded):
     def doubled(x):
         return static.nn.while_loop(lambda z: z.numel() < 4, lambda z: paddle.concat([z, z]), [x])[0]
 
     run = recorded(doubled, [None])
     np.testing.assert_array_equal(run((4,)), [1, 2, 3, 4])
-    with pytest.raises(ValueError, match=HERE + "a result is"):
-        run((2,))
+    np.testing.assert_array_equal(run((2,)), [1, 2, 1, 2])

@@ -21,6 +21,7 @@ EMPTY = r"[( ]0[,)]"
 EXPECTED = {
     "wrong": [
         (r"reshape_?\(.*\[0,", EMPTY + ".*: gives"),  # here 0 always keeps a size, even of an empty tensor
+        (r"\[array\(.*> 0\]", "gives"),  # NumPy draws the mask anew at each call
         (r"linalg\.det", r"0, 0\),\): gives"),  # an empty gradient, where eager code has none
     ],
     "refused": [
@@ -35,24 +36,22 @@ EXPECTED = {
         (r"reshape\(.*0.*-1|reshape\(.*-1.*0", EMPTY),
     ],
     "unrecordable": [
-        (r"BiRNN", "while has no gradient"),
         (r"trainable_statistics|use_global_stats=False|max_norm", "the function changes"),
     ],
 }
 # As in Paddle, a program's in-place functions do not write, and its values are no views.
 NOT_FOR_PROGRAMS = r"\w_\(|as_strided\(.*\.T"
-# Their results' sizes depend on the data, or their first input's first size is part of their definition.
+# Their first input's first size is part of their definition, or Python reads the values of a tensor.
 NEED_FIRST_SIZE = (
-    r"unbind|masked_select|nonzero|AdaptiveLogSoftmax|adaptive_log_softmax|pdist|combinations|unique|bincount"
-    r"|class_center_sample|lowrank|paddle\.(range|normal)|as_strided|resize_|view\(.*int\d"
-    r"|interpolate\(.*to_tensor|quantile\(.*given|\[.*(mask\(|True|False|> 0)"
+    r"unbind|pdist|combinations|class_center_sample|lowrank|paddle\.normal"
+    r"|resize_|view\(.*int\d|quantile\(.*given"
 )
 # They take no tensor, or give none.
 NOT_ON_TENSORS = """ClipGradByGlobalNorm ClipGradByNorm ClipGradByValue Layer LayerDict LayerList Module
 ModuleDict ModuleList Parameter ParameterDict ParameterList RNNCellBase check_shape get_rng_state is_complex
 is_floating_point is_integer is_tensor manual_seed sdp_kernel seed set_printoptions set_rng_state tril_indices
 triu_indices"""
-# Their loops and slices follow the data, so no graph holds them.
+# Their loops and slices follow the data. Only the first can be recorded, and it has a test of its own.
 EAGER_ONLY = {"dynamic_decode", "flash_attn_varlen_qkvpacked", "sparse_attention"}
 
 

@@ -163,7 +163,7 @@ def _rehearse_all(cases: Sequence[Case], cache_dir: Path) -> list[Case]:
             with ProcessPoolExecutor(1, spawning) as process:
                 try:
                     whole = process.submit(rehearse, case, cache_dir).result()
-                    outcome = "compiled" if whole else "compiled in part, since its sizes depend on its data"
+                    outcome = "compiled" if whole else "compiled in part, since its data decides what runs"
                 except (ValueError, LookupError, ArithmeticError, MemoryError, BrokenExecutor) as error:
                     failed.append(case)
                     outcome = f"not compiled: {error}"

@@ -35,4 +35,4 @@ def rehearse(case: Case, cache_dir: Path) -> bool:
     predictor.run()
     for name in predictor.get_output_names():
         predictor.get_output_handle(name).copy_to_cpu()
-    return predictor._function.traceable
+    return predictor._function.ignores_data

@@ -99,7 +99,7 @@ def _looped(step: Step, inputs: Any, state: Any, count: Any, reverse: bool) -> t
 def scan(step: Step, inputs: Any, state: Any, inside: Tensor | None, reverse: bool) -> tuple[Any, Any]:
     """The outputs of all steps, and the last state. Where `inside[step, row]` is false, the state stays.
 
-    A known number of steps is unrolled. Any other becomes a loop, through which no gradient flows.
+    A known number of steps is unrolled. Any other becomes a loop.
     """
 
     def masked(given: Any, state: Any) -> tuple[Any, Any]:

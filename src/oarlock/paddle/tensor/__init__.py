@@ -15,4 +15,8 @@ make_callable(__name__, FUNCTIONS["to_tensor"])
 if not TYPE_CHECKING:
     globals().update(FUNCTIONS)
     __all__ = sorted(FUNCTIONS)
-    __getattr__ = attribute_reader(__name__, fill_constant="tensor.creation")
+    __getattr__ = attribute_reader(
+        __name__,
+        fill_constant="tensor.creation",
+        **dict.fromkeys(["array_length", "array_read", "array_write", "create_array"], "tensor.array"),
+    )

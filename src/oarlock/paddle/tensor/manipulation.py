@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.graph import Dim, TensorType, sizes
+from oarlock.graph import Dim, TensorType, dtypes, sizes
 from oarlock.ops import elementwise, indexing, movement
 from oarlock.ops.define import broadcast
 from oarlock.paddle._core.arguments import (
@@ -32,7 +32,8 @@ from oarlock.paddle._core.publish import api
 from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.paddle.tensor._reinterpreting import reinterpreted
 from oarlock.paddle.tensor._subscripts import narrowed, relabelled
-from oarlock.paddle.tensor.creation import clone, ones_like, positions, zeros
+from oarlock.paddle.tensor.creation import clone, known_tensor, ones_like, positions, zeros
+from oarlock.runtime.capture import control_flow
 from oarlock.runtime.capture.lists import TensorList
 from oarlock.runtime.tensor import data_sizes, state, views
 from oarlock.runtime.tensor.dispatch import value_of
@@ -409,6 +410,23 @@ def stack(x: Sequence[Tensor], axis: int = 0, name: Name = None) -> Tensor:
             raise ValueError(f"stack: the tensors differ: {parts[0]._type} and {part._type}")
     rows = [call(movement.reshape, x, shape=(*x._shape[:axis], 1, *x._shape[axis:])) for x in parts]
     return call(movement.concat, *rows, axis=axis)
+
+
+def tensor_array_to_tensor(input: Any, axis: int = 1, use_stack: bool = False, name: Name = None) -> Any:
+    """A tensor array's tensors, joined or stacked along an axis, and the size of each along it."""
+    return (stack if use_stack else concat)(input, axis), item_sizes(input, axis)
+
+
+def item_sizes(items: Any, axis: int) -> Tensor:
+    if not isinstance(items, TensorList) or items.is_plain:
+        return known_tensor([x._shape[axis] for x in items], dtypes.int32)
+
+    def note(n: Any, found: Any) -> list[Any]:
+        found[n] = known_tensor(items[n]._shape[axis], dtypes.int32)
+        return [n + 1, found]
+
+    first = [known_tensor(0, dtypes.int64), zeros([count := items.length()], dtypes.int32)]
+    return control_flow.loop(lambda n, _: n < count, note, first)[1]  # type: ignore[no-any-return]
 
 
 def pieces(name: str, x: Tensor, num_or_sections: Any, axis: Any) -> list[Tensor]:

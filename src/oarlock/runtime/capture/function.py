@@ -139,6 +139,11 @@ class Function:
         self.traceable = True  # until the body is found to need the values of its tensors
         self._lock = forking.new_lock()
 
+    @property
+    def ignores_data(self) -> bool:
+        """Whether the calls so far would have run the same code on other data of their sizes."""
+        return self.traceable and not any(capture.is_staged for capture in self._captures)
+
     def __call__(
         self, inputs: Sequence[Lazy], held: Sequence[TensorBase] = (), draw: KeySource = state.random_key,
         writes: bool = True,

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import functools
+import itertools
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -13,9 +14,11 @@ from oarlock.graph import Dim, Graph, Node, SizeScope, TensorType, Value, sizes
 from oarlock.ops.control import assumed
 from oarlock.ops.creation import constant
 from oarlock.ops.elementwise import detach
-from oarlock.passes.resizing import Substitution
+from oarlock.passes.resizing import Substitution, retype
 from oarlock.runtime.execute import calls, histories
 from oarlock.runtime.execute.bounded import BoundedCache
+from oarlock.runtime.execute.compilation import Sources
+from oarlock.runtime.execute.patterns import Sizes
 
 Symbols = Mapping[str, int]
 
@@ -31,77 +34,94 @@ class Setting(NamedTuple):
     plan_for: Callable[..., Any]  # a `Plan`, from a graph and its sources
 
 
-class Work:
-    """Its graph takes buffers, and then the `numbers` among its inputs. A node's `origin` is its place.
-
-    If no size in it depends on the data, it is one plan over the scope's symbols. Otherwise its calls are
-    looked up for each set of sizes, as eager calls are, and so share their code in the same way.
-    """
+class Work(ABC):
+    """Its graph takes buffers, and then the `numbers` among its inputs. A node's `origin` is its place."""
 
     def __init__(self, graph: Graph, numbers: int, parameters: Collection[Value], setting: Setting) -> None:
-        self._setting, self._whole = setting, graph
+        self._graph, self._setting = graph, setting
         self._tensors = graph.inputs[: len(graph.inputs) - numbers]
         self._parameters = [x in parameters for x in self._tensors]
         # Each choice of inputs to overwrite is a plan of its own, so only those that could serve are offered.
         written = {y.type for y in graph.outputs}
         self._reusable = [x.type in written and x not in parameters for x in self._tensors]
-        self._graph, constants, self._assumptions = _bare(graph)
-        self._constants = [(n, x) for n, x in enumerate(constants) if isinstance(x, Dim)]
-        self._numbers, self._constants_for = constants, sizes.evaluating([x for _, x in self._constants])
-        self._sized = {node for node in self._graph.nodes if any(True for _ in node.symbolic_sizes())}
-        found = [x for node in self._sized for x in node.symbolic_sizes()]
-        self._sizes = [
-            *dict.fromkeys([*found, *(x.excess for x in self._assumptions if isinstance(x.excess, Dim))])
-        ]
-        self._sizes_for = sizes.evaluating(self._sizes)
-        mentioned = [*self._sizes, *constants, *(size for x in graph.inputs for size in x.shape)]
-        self._is_settled = setting.scope is not None and not sizes.data_symbols(mentioned)
         self._bound: BoundedCache[Executable] = BoundedCache(_BOUND_CALLS)
         self._plans: BoundedCache[Any] = BoundedCache(_PLANS)
 
     def __call__(self, operands: Sequence[Any], spent: Sequence[bool], symbols: Symbols) -> list[Buffer]:
         """Nobody needs the operands that are `spent` afterwards."""
-        buffers, numbers = operands[: len(self._tensors)], [*operands[len(self._tensors) :]]
+        buffers, count = operands[: len(self._tensors)], len(self._tensors)
         donated = tuple([a and b and not x.shared for a, b, x in zip(self._reusable, spent, buffers)])
         types, layouts = tuple([x.type for x in buffers]), tuple([x.layout for x in buffers])
-        if self._is_settled:
-            assert self._setting.scope is not None
-            values = tuple([symbols[name] for name in self._setting.scope.symbols])
-            bind = self._bind_whole
-        else:
-            values, bind = self._sizes_for(symbols), self._bind_calls
-            start = len(numbers)
-            numbers += self._numbers
-            for (n, _), number in zip(self._constants, self._constants_for(symbols)):
-                numbers[start + n] = number
+        values, numbers = self._sizes(symbols), [*operands[count:], *self._numbers(symbols)]
         if (run := self._bound.get(key := (values, types, layouts, donated))) is None:
-            sources = [*map(InputInfo, layouts, [False] * len(types), self._parameters, donated)]
+            sources = [*map(InputInfo, layouts, [False] * count, self._parameters, donated)]
             sources += [InputInfo(scalar=True)] * len(numbers)
             weight = len(self._graph.nodes) + histories.OVERHEAD // 4
-            run = self._bound.put(key, bind(values, types, tuple(sources)), weight)
+            run = self._bound.put(key, self._bind(values, types, tuple(sources)), weight)
         return run(buffers, numbers)
 
     def _plan(self, key: Hashable, make: Callable[[], Any]) -> Any:
         return self._plans.get(key) or self._plans.put(key, make())
 
-    def _bind_whole(
-        self, values: Sequence[int], types: Sequence[TensorType], sources: Sequence[InputInfo]
-    ) -> Executable:
+    def _numbers(self, symbols: Symbols) -> Sequence[Any]:
+        """The operands that it adds itself."""
+        return ()
+
+    @abstractmethod
+    def _sizes(self, symbols: Symbols) -> Sizes:
+        """Those that a binding depends on, beside its operands' own."""
+
+    @abstractmethod
+    def _bind(self, values: Sizes, types: Sequence[TensorType], sources: Sources) -> Executable: ...
+
+
+class _SettledWork(Work):
+    """No size in it depends on the data, so it is one plan over the scope's symbols."""
+
+    def _sizes(self, symbols: Symbols) -> Sizes:
+        scope = self._setting.scope
+        return tuple([symbols[name] for name in scope.symbols]) if scope else ()
+
+    def _bind(self, values: Sizes, types: Sequence[TensorType], sources: Sources) -> Executable:
         _, scope, plan_for = self._setting
-        assert scope is not None
-        symbols = dict(zip(scope.symbols, values))
+        symbols = dict(zip(scope.symbols, values)) if scope else {}
         for value, type in zip(self._tensors, types):
-            # An earlier stage had unknown sizes, and machine code trusts those that it is given.
+            # An earlier stage may have had unknown sizes, and machine code trusts those that it is given.
             if tuple(sizes.evaluate(size, symbols) for size in value.shape) != type.shape:
                 raise ValueError(f"a value that was recorded as {value.type} has turned out to be {type}")
-        plan = self._plan(sources, functools.partial(plan_for, self._whole, sources, scope=scope))
-        return plan.bind(values)  # type: ignore[no-any-return]
 
-    def _bind_calls(
-        self, values: Sequence[int], types: Sequence[TensorType], sources: Sequence[InputInfo]
-    ) -> Executable:
+        def make() -> Any:
+            # A branch may have been recorded for unknown sizes, and only one that runs has to fit these.
+            return plan_for(self._graph if scope else retype(self._graph, {}), sources, scope=scope)
+
+        return self._plan(sources, make).bind(values)  # type: ignore[no-any-return]
+
+
+class _OpenWork(Work):
+    """Its calls are looked up for each set of sizes, as eager calls are, and share code in the same way."""
+
+    def __init__(self, graph: Graph, numbers: int, parameters: Collection[Value], setting: Setting) -> None:
+        super().__init__(graph, numbers, parameters, setting)
+        self._graph, self._constants, self._assumptions = _bare(graph)
+        self._symbolic = [n for n, x in enumerate(self._constants) if isinstance(x, Dim)]
+        self._evaluate_constants = sizes.evaluating([self._constants[n] for n in self._symbolic])
+        self._sized = {node: found for node in self._graph.nodes if (found := [*node.symbolic_sizes()])}
+        excesses = [x.excess for x in self._assumptions if isinstance(x.excess, Dim)]
+        self._dims = [*dict.fromkeys(itertools.chain(*self._sized.values(), excesses))]
+        self._evaluate = sizes.evaluating(self._dims)
+
+    def _sizes(self, symbols: Symbols) -> Sizes:
+        return self._evaluate(symbols)
+
+    def _numbers(self, symbols: Symbols) -> Sequence[Any]:
+        numbers = [*self._constants]
+        for n, number in zip(self._symbolic, self._evaluate_constants(symbols)):
+            numbers[n] = number
+        return numbers
+
+    def _bind(self, values: Sizes, types: Sequence[TensorType], sources: Sources) -> Executable:
         graph, (device, _, plan_for) = self._graph, self._setting
-        sized = Substitution(dict(zip(self._sizes, values)).__getitem__)
+        sized = Substitution(dict(zip(self._dims, values)).__getitem__)
         for assumption in self._assumptions:
             sized(assumption).judge()
         known: dict[Value | None, Any] = {None: None} | {x: x.type for x in graph.inputs}
@@ -117,16 +137,7 @@ class Work:
             known.update(zip(node.outputs, call.outputs))
 
         def make() -> Any:
-            copies = {x: x and Value(type) for x, type in known.items()}
-
-            def copied(values: Sequence[Value | None]) -> Any:
-                return tuple([copies[x] for x in values])
-
-            nodes = [
-                Node(x.op, copied(x.inputs), found[x.origin].attrs, copied(x.outputs), x.origin)
-                for x in graph.nodes
-            ]
-            return plan_for(Graph([*copied(graph.inputs)], nodes, [*copied(graph.outputs)]), sources)
+            return plan_for(_typed(graph, known, found), sources)
 
         if not isinstance(device, Cpu):
             return make().run  # type: ignore[no-any-return]
@@ -135,20 +146,32 @@ class Work:
         return plan.bind_calls(found, types)  # type: ignore[no-any-return]
 
 
+def work_for(graph: Graph, numbers: int, parameters: Collection[Value], setting: Setting) -> Work:
+    mentioned = itertools.chain(*(x.shape for x in graph.inputs), *(x.symbolic_sizes() for x in graph.nodes))
+    return (_OpenWork if sizes.data_symbols(mentioned) else _SettledWork)(graph, numbers, parameters, setting)
+
+
+def _typed(graph: Graph, types: Mapping[Value | None, Any], found: Mapping[int, calls.CallInfo]) -> Graph:
+    copies = {x: x and Value(type) for x, type in types.items()}
+
+    def copied(values: Sequence[Value | None]) -> Any:
+        return tuple([copies[x] for x in values])
+
+    nodes = [
+        Node(x.op, copied(x.inputs), found[x.origin].attrs, copied(x.outputs), x.origin) for x in graph.nodes
+    ]
+    return Graph([*copied(graph.inputs)], nodes, [*copied(graph.outputs)])
+
+
 def _bare(graph: Graph) -> tuple[Graph, list[Any], list[sizes.Assumption]]:
-    """The graph with its constants as further inputs, and without its assumptions; and both of those."""
-    same: dict[Value | None, Any] = {}
+    """The graph with its constants as further inputs, and with no assumptions; and both of those."""
     constants, assumptions, nodes = {}, [], []
     for node in graph.nodes:
-        inputs = tuple([same.get(x, x) for x in node.inputs])
         if node.op is constant:
             constants[node.outputs[0]] = node.attrs["value"]
-        elif node.op is assumed and node.outputs[0] not in graph.outputs:
-            assumptions.append(node.attrs["assumption"])
-            same[node.outputs[0]] = inputs[0]
         elif node.op is assumed:
             assumptions.append(node.attrs["assumption"])
-            nodes.append(replace(node, op=detach, inputs=inputs, attrs={}))
+            nodes.append(replace(node, op=detach, attrs={}))
         else:
-            nodes.append(replace(node, inputs=inputs))
+            nodes.append(node)
     return Graph([*graph.inputs, *constants], nodes, graph.outputs), [*constants.values()], assumptions

@@ -22,7 +22,7 @@ from oarlock.passes.simplify import simplify
 from oarlock.passes.staging import staged
 from oarlock.process import interrupts
 from oarlock.runtime.execute import sizing
-from oarlock.runtime.execute.stage_work import Setting, Work
+from oarlock.runtime.execute.stage_work import Setting, work_for
 
 # From its operands, which of those are needed no more, and the symbols' values, to its results.
 # It may change the list of operands, and adds the symbols that it defines.
@@ -126,7 +126,7 @@ class Stages:
         """Its nodes are numbered afresh, since one call may have become several."""
         origins = [node.origin for node in part.nodes]
         nodes = [replace(node, origin=n) for n, node in enumerate(part.nodes)]
-        work = Work(replace(part, nodes=nodes), numbers, self._parameters, self._setting)
+        work = work_for(replace(part, nodes=nodes), numbers, self._parameters, self._setting)
 
         def run(operands: list[Any], spent: list[bool], symbols: dict[str, int]) -> list[Buffer]:
             try:

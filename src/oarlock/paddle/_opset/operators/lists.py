@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from oarlock import paddle
-from oarlock.graph import dtypes
+from oarlock.ops.control import assert_
 from oarlock.paddle._core.arguments import integers
-from oarlock.paddle._core.checks import checked
+from oarlock.paddle._core.call import call_sizing
 from oarlock.paddle._opset import control
 from oarlock.paddle._opset.schema import dtype, f32, i32, i64, legacy_only, operator, plain
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor.creation import known_tensor
+from oarlock.paddle.tensor.manipulation import item_sizes
 from oarlock.runtime.capture.lists import TensorList
 
 plain(1, assign_array=control.copy_of)
@@ -66,7 +66,7 @@ def array_to_tensor(items: TensorList, *, axis: i32 = 0, use_stack: bool = False
     """The second result has each tensor's size along the axis."""
     parts = [items[n] for n in range(len(items))] if items.is_plain else items
     joined = (paddle.stack if use_stack else paddle.concat)(parts, axis)
-    return joined, lambda: known_tensor([x._shape[axis] for x in parts], dtypes.int32)
+    return joined, lambda: item_sizes(parts, axis)
 
 
 @legacy_only
@@ -80,5 +80,5 @@ def select_input(choices: list[Any], mask: Tensor) -> Any:
 
 @operator("assert", named=False)
 def require(condition: Tensor, _: Any = None, *, summarize: i64 = 20) -> Any:
-    checked(condition.astype(dtypes.int32), condition, 0, "an assertion of the model does not hold")
+    call_sizing(assert_, condition, message="an assertion of the model does not hold")
     return ()
