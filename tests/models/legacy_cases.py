@@ -382,6 +382,48 @@ def add_sampling():
     case("iou_similarity", inputs, np.array([[1, 4 / 17, 0], [0, 0, 1]]), gone=True, box_normalized=False)
 
 
+def add_first_detectors():
+    # One cell of 10 by 10 pixels. Two by two small boxes lie 5 pixels apart, and a large one is cut off.
+    small = [[x - 1, y - 0.25, x + 1, y + 0.25] for y in (2.5, 7.5) for x in (2.5, 7.5)]
+    priors = np.float32([*small, [0, 2, 10, 8]]) / 10
+    attrs = {
+        "densities": [2, 1],
+        "fixed_sizes": [1.0, 12.0],
+        "fixed_ratios": [4.0],
+        "variances": [1.0, 2, 3, 4],
+    }
+    inputs = {"Input": normal(1, 1, 1, 1), "Image": normal(1, 3, 10, 10)}
+    outputs = {"Boxes": priors, "Variances": np.float32([[1, 2, 3, 4]] * 5)}
+    case("density_prior_box", inputs, outputs, gone=True, flatten_to_2d=True, **attrs)
+
+    # The background stays, one class moves by a side, and one would grow more than it may.
+    codes = np.float32([[0, 0, 0, 0, 2, 0, 0, 0, 0, 0, 9, 0]])
+    inputs = {"PriorBox": np.float32([[0, 0, 9, 9]]), "PriorBoxVar": np.full(4, 0.5, "float32")}
+    inputs |= {"TargetBox": codes, "BoxScore": np.float32([[0.5, 0.2, 0.3]])}
+    decoded = np.float32([[0, 0, 9, 9, 10, 0, 19, 9, -5, 0, 14, 9]])
+    outputs = {"DecodeBox": decoded, "OutputAssignBox": decoded[:, 8:]}
+    case("box_decoder_and_assign", inputs, outputs, gone=True, box_clip=float(np.log(2)))
+
+    # The second anchor loses its first class to the first anchor. The last level needs no threshold.
+    anchors = np.float32([[0, 0, 10, 10], [0, 0, 10, 12]]), np.float32([[20, 20, 60, 60]])
+    scores = np.float32([[[0.8, 0.4], [0.7, 0.9]]]), np.float32([[[0.1, 0]]])
+    levels = {
+        "BBoxes": [np.zeros((1, *x.shape), "float32") for x in anchors],
+        "Scores": scores,
+        "Anchors": anchors,
+    }
+    inputs = {slot: [(f"{slot}{n}", x) for n, x in enumerate(xs)] for slot, xs in levels.items()}
+    found = np.float32([[2, 0.9, 0, 0, 5, 6], [1, 0.8, 0, 0, 5, 5], [1, 0.1, 10, 10, 24, 19]])
+    limits = {"score_threshold": 0.5, "nms_top_k": 9, "keep_top_k": 9, "nms_threshold": 0.5, "nms_eta": 1.0}
+    case(
+        "retinanet_detection_output",
+        inputs | {"ImInfo": np.float32([[40, 50, 2]])},
+        found,
+        gone=True,
+        **limits,
+    )
+
+
 def add_pixels():
     x, cube, theta = normal(1, 4, 2, 2), normal(1, 1, 2, 2, 2), normal(1, 2, 3)
     corners = np.array([[[-1, -1, 1], [1, -1, 1]], [[-1, 1, 1], [1, 1, 1]]])
@@ -463,6 +505,6 @@ def add_oldest():
 
 for add in (
     add_arithmetic, add_creation, add_movement, add_indexing, add_reduction, add_normalization, add_training,
-    add_steps, add_windows, add_sampling, add_pixels, add_precedence, add_oldest,
+    add_steps, add_windows, add_sampling, add_pixels, add_precedence, add_oldest, add_first_detectors,
 ):  # fmt: skip
     add()

@@ -1,4 +1,4 @@
-"""The direct tier's only native kernels: a few float32 rows times a matrix in float32 or half precision.
+"""The direct tier's native products: a few float32 rows times a matrix in float32 or half precision.
 
 All sizes are arguments. The matrix is read once, in the order in which it lies.
 """

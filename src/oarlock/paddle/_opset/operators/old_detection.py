@@ -24,6 +24,10 @@ def _images_of(x: Tensor, given: Tensor | None = None) -> Any:
     return _boxes.images_of(_boxes.image_counts(counts_of(x, given), x._shape[0]), x._shape[0])
 
 
+def _by_image(rows: Tensor, images: Tensor) -> Any:
+    return rows[images[rows].argsort(stable=True)]
+
+
 @operator()
 def anchor_generator(
     x: Tensor, *, anchor_sizes: f32s, aspect_ratios: f32s, variances: f32s, stride: f32s = (16.0, 16.0),
@@ -40,13 +44,87 @@ def anchor_generator(
     return anchors, paddle.to_tensor(variances, x.dtype).expand(anchors._shape)
 
 
+@legacy_only
+def density_prior_box(
+    x: Tensor, image: Tensor, *, densities: i32s = (), fixed_sizes: f32s = (), fixed_ratios: f32s = (),
+    variances: f32s, clip: bool = True, flatten_to_2d: bool = False, step_w: f32 = 0.0, step_h: f32 = 0.0,
+    offset: f32 = 0.5,
+) -> Any:  # fmt: skip
+    """Like `prior_box`, but each size's boxes lie on a square grid of its density, whole pixels apart."""
+    if len(densities) != len(fixed_sizes) or min(densities, default=1) < 1:
+        raise ValueError(f"density_prior_box: each size needs a positive density, not {densities}")
+    priors = [
+        [density, column + 0.5, row + 0.5, size * math.sqrt(ratio), size / math.sqrt(ratio)]
+        for size, density in zip(fixed_sizes, densities)
+        for ratio, row, column in itertools.product(fixed_ratios, range(density), range(density))
+    ]
+    counts, turns, lengths = paddle.to_tensor(priors, x.dtype).reshape([-1, 5]).split([1, 2, 2], 1)
+    (height, width), whole = x._shape[2:], _boxes.pair(image._shape[3], image._shape[2], x)
+    step = (
+        paddle.to_tensor([step_w, step_h], x.dtype)
+        if step_w and step_h
+        else whole / _boxes.pair(width, height, x)
+    )
+    side = step.mean().floor()
+    centres = (_boxes.grid_points(height, width, x)[:, :, None] + offset) * step
+    centres = centres + (turns * (side // counts) - side / 2)
+    boxes = paddle.concat(
+        [((centres - lengths / 2) / whole).clip(0), ((centres + lengths / 2) / whole).clip(max=1)], -1
+    )
+    boxes = boxes.reshape([-1, 4]) if flatten_to_2d else boxes
+    return boxes.clip(0, 1) if clip else boxes, paddle.to_tensor(variances, x.dtype).expand(boxes._shape)
+
+
+@legacy_only
+def box_decoder_and_assign(
+    priors: Tensor, variances: Tensor, codes: Tensor, scores: Tensor, *, box_clip: f32 = 4.135
+) -> Any:
+    """Each class's box, and that of the likeliest class after the background, for a cascade's next stage."""
+    count, classes = scores._shape
+    moves, stretches = (codes.reshape([count, classes, 4]) * variances).chunk(2, -1)
+    boxes = _boxes.decoded(priors[:, None], paddle.concat([moves, stretches.clip(max=box_clip)], -1), 1)
+    best = boxes[paddle.arange(count), scores[:, 1:].argmax(1) + 1] if classes > 1 else priors.clone()
+    return boxes.reshape([count, 4 * classes]), best
+
+
+def _clipped(boxes: Tensor, info: Tensor) -> Any:
+    """`[rows, boxes, 4]`, with the `info` of each row."""
+    height, width = ((info[:, :2] / info[:, 2:] + 0.5).floor() - 1).unbind(1)
+    return boxes.minimum(paddle.stack([width, height] * 2, 1).unsqueeze(1)).maximum(0)
+
+
+@legacy_only
+def retinanet_detection_output(
+    codes: list[Tensor], scores: list[Tensor], anchors: list[Tensor], info: Tensor, *, score_threshold: f32,
+    nms_top_k: i32, keep_top_k: i32, nms_threshold: f32, nms_eta: f32,
+) -> Any:  # fmt: skip
+    """The NMS of each level's best pairs of an anchor and a class.
+
+    Classes count from 1, and an image's rows are best first. The last level's threshold is 0.
+    """
+    boxes, tables = [], []
+    for level, (own, likely, priors) in enumerate(zip(codes, scores, anchors, strict=True), 1):
+        (_, count, classes), least = likely._shape, score_threshold if level < len(scores) else 0
+        k = count * classes if nms_top_k < 0 else sizes.minimum(count * classes, nms_top_k)
+        values, places = likely.flatten(1).topk(k)
+        rows = places // classes
+        boxes.append(_boxes.decoded(priors[rows], own.take_along_axis(rows[..., None], 1), 1))
+        chosen = (places[:, None] % classes == paddle.arange(classes)[:, None]) & (values[:, None] > least)
+        tables.append(chosen.where(values[:, None], -math.inf))
+    table, _, counts = detection.multiclass_nms3(
+        _clipped(paddle.concat(boxes, 1) / info[:, None, 2:], info), paddle.concat(tables, 2), None,
+        score_threshold=min(score_threshold, 0), nms_top_k=-1, keep_top_k=keep_top_k,
+        nms_threshold=nms_threshold, normalized=False, nms_eta=nms_eta, background_label=-1,
+    )  # fmt: skip
+    best = _by_image(table[:, 1].argsort(descending=True, stable=True), _images_of(table))
+    return counted(table[best] + paddle.to_tensor([1, 0, 0, 0, 0, 0], table.dtype), counts)
+
+
 @operator()
 def box_clip(boxes: Tensor, info: Tensor) -> Any:
     """To the image as it was before it was resized."""
-    height, width = ((info[:, :2] / info[:, 2:] + 0.5).floor() - 1).unbind(1)
-    limits = paddle.stack([width, height] * 2, 1).index_select(_images_of(boxes))
     lines = boxes.reshape([boxes._shape[0], math.prod(boxes._shape[1:]) // 4, 4])
-    return lines.minimum(limits.unsqueeze(1)).maximum(0).reshape(boxes._shape)
+    return _clipped(lines, info.index_select(_images_of(boxes))).reshape(boxes._shape)
 
 
 @legacy_only
@@ -73,7 +151,7 @@ def collect_fpn_proposals(
     counts_given: list[Any] = counts or [None] * len(regions)
     images = paddle.concat([*map(_images_of, regions, counts_given)])
     best = paddle.concat(scores).flatten().argsort(descending=True, stable=True)[:post_nms_topn]
-    best = best[images[best].argsort(stable=True)]
+    best = _by_image(best, images)
     first = counts_of(regions[0], counts_given[0])
     own = images[best] == paddle.arange(1 if first is None else first._shape[0]).unsqueeze(1)
     tally = own.sum(1).astype(dtypes.int32)
