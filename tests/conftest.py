@@ -65,6 +65,7 @@ def small_blocks(monkeypatch):
     """The direct tier treats small tensors as it does large ones."""
     monkeypatch.setattr("oarlock.devices.cpu.direct.blocks.BLOCK", 12)
     monkeypatch.setattr("oarlock.devices.cpu.direct.blocks.SMALL", 0)
+    monkeypatch.setattr("oarlock.devices.cpu.direct.estimates.LOADING", -1)
 
 
 @pytest.fixture

@@ -32,9 +32,7 @@ def stable_order(x, axis, descending):
 def test_each_way_gives_the_stable_order(dtype, distinct, way, monkeypatch):
     monkeypatch.setattr(ordering, "_BLOCK", 1000)
     monkeypatch.setattr(estimates, "LOADING", -1 if way == "native" else np.inf)
-    argsort, argtopk = ordering._argsort, ordering._argtopk
-    if way == "reference":
-        argsort, argtopk = sorting.argsort.reference, sorting.argtopk.reference
+    argsort = sorting.argsort.reference if way == "reference" else ordering._argsort
     random = np.random.default_rng(distinct)
     for shape in SHAPES:
         x = elements(random, shape, dtype, distinct)
@@ -44,7 +42,7 @@ def test_each_way_gives_the_stable_order(dtype, distinct, way, monkeypatch):
                 assert np.array_equal(argsort(x, axis=axis, descending=descending), order)
                 for k in {0, 1, length // 10, length // 4, length}:
                     first = order.take(range(k), axis)
-                    found = argtopk(x, axis=axis, shape=first.shape, descending=descending)
+                    found = ordering._argtopk(x, axis=axis, shape=first.shape, descending=descending)
                     assert np.array_equal(found, first)
 
 

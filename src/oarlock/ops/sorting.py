@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from oarlock.graph import Array, Shape, TensorType, Value, sizes
 from oarlock.graph.dtypes import ORDERED, int64
-from oarlock.ops.define import primitive, replaced, require, require_axes, shortcut
+from oarlock.ops.define import composite, primitive, replaced, require, require_axes
 from oarlock.ops.movement import narrow
 
 
@@ -25,11 +25,7 @@ def argsort(x: TensorType, *, axis: int, descending: bool) -> TensorType:
     return TensorType(int64, x.shape)
 
 
-def _argtopk(x: Array, *, axis: int, shape: Shape, descending: bool) -> Array:
-    return _argsort(x, axis=axis, descending=descending).take(range(int(shape[axis])), axis)
-
-
-@shortcut(_argtopk, ORDERED)
+@composite(ORDERED)
 def argtopk(x: Value, *, axis: int, shape: Shape, descending: bool) -> Value:
     """The first positions that `argsort` gives. `shape` is the result's."""
     order = argsort(x, axis=axis, descending=descending)

@@ -15,8 +15,12 @@ _WIDEST_VECTOR = 16
 _FIRST_DEPTH, _DEEPER = 4, 6  # candidates for each detection that is wanted, and then their growth
 
 
+def _packed(boxes: Array, edges: Array) -> tuple[Array, Array]:
+    return np.ascontiguousarray(boxes), np.ascontiguousarray(edges, np.int64)
+
+
 def _pairs(edges: Array, limit: int) -> float:
-    lengths = edges[1:] - edges[:-1]
+    lengths = (edges[1:] - edges[:-1]).astype(np.float64)
     return float(lengths @ np.minimum(lengths, limit)) / 2
 
 
@@ -32,7 +36,7 @@ class QuickSuppression(Suppression):
             return super()._survivors(boxes, edges, threshold, extra, eta, limit)
         store, stays = np.zeros((5, count + _WIDEST_VECTOR), boxes.dtype), np.zeros(count, bool)
         _SURVIVORS(
-            (dtypes.of(boxes),), [np.ascontiguousarray(boxes), edges, store, stays], [store.shape[1], limit],
+            (dtypes.of(boxes),), [*_packed(boxes, edges), store, stays], [store.shape[1], limit],
             [extra, threshold, min(eta, 1)], len(edges) - 1, pairs * _PAIR,
         )  # fmt: skip
         return stays
@@ -43,7 +47,7 @@ class QuickSuppression(Suppression):
             return super()._decays(boxes, edges, extra, sigma)
         store, decays = np.zeros((6, count + _WIDEST_VECTOR), boxes.dtype), np.empty(count, boxes.dtype)
         _DECAYS(
-            (dtypes.of(boxes), sigma is not None), [np.ascontiguousarray(boxes), edges, store, decays],
+            (dtypes.of(boxes), sigma is not None), [*_packed(boxes, edges), store, decays],
             [store.shape[1]], [extra, sigma or 0], len(edges) - 1, pairs * _PAIR,
         )  # fmt: skip
         return decays
