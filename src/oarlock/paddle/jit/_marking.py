@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
@@ -65,6 +66,18 @@ class StaticFunction:
         if getattr(self.class_instance, "__dict__", {}).get("forward") is self:
             vars(self.class_instance)["forward"] = self.dygraph_function
         return self.dygraph_function
+
+    def train(self) -> None:
+        """Has no effect on a function. A method follows its layer's mode."""
+        if isinstance(self.class_instance, Layer):
+            raise RuntimeError("a marked method is in the mode of its layer: call the layer's train or eval")
+
+    eval = train
+
+    @property
+    def code(self) -> str:
+        """The source of what a call runs, which is the function's own."""
+        return textwrap.dedent(inspect.getsource(self.dygraph_function))
 
     @property
     def class_instance(self) -> Any:

@@ -99,11 +99,14 @@ def traced_model(
         results = [results[n] for n in _positions(caller, output_spec, function, len(results))]
     if not results:
         raise ValueError(f"{caller}: the function gives no tensors")
-    if changed := [write.tensor for write in trace.writes.values() if write.tensor.persistable]:
-        name = getattr(changed[0], "name")  # noqa: B009
-        raise NotImplementedError(f"{caller}: the function changes {name}, which a saved model cannot do")
     graph = prune(replace(trace.graph, outputs=[trace.as_outputs.get(traced(x), traced(x)) for x in results]))
     feeds, used = program.main_program._feeds, graph.used()
+    # State that no output depends on, such as statistics that are only gathered, may as well stay unchanged.
+    read = {x._cell for value, x in trace.captured.items() if value in used}
+    for cell, write in trace.writes.items():
+        if write.tensor.persistable and (cell in read or getattr(write.other[0], "value", None) in used):
+            name = getattr(write.tensor, "name")  # noqa: B009
+            raise NotImplementedError(f"{caller}: the function changes {name}, which a saved model cannot do")
     wanted = set(feeds)
     if input_spec is not None and not skip_prune_program:
         wanted = {name for place, name in program._places.items() if _has(input_spec, place)}

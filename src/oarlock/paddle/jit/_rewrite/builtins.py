@@ -125,12 +125,7 @@ def _item(original: Function, x: Tensor, *index: int) -> Any:
 
 @_for(Tensor.numpy)
 def _numpy(original: Function, x: Tensor) -> Any:
-    """Programs for Paddle ask for the array of a condition or a count, which a tensor serves as well as."""
-    return (
-        x.detach().clone()
-        if is_unknown(x) and x._type.size.__class__ is int and x._type.size == 1
-        else original(x)
-    )
+    return iterables.elements(x.detach().clone()) if is_unknown(x) else original(x)
 
 
 @_for(math.floor, math.ceil, math.trunc, round)

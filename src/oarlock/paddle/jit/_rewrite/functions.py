@@ -21,7 +21,7 @@ def _is_ignored(function: FunctionType) -> bool:
     return function in left_alone or any(module.startswith(f"{name}.") for name in ignored_modules)
 
 
-def _twin(function: FunctionType, code: CodeType, **replaced: CellType) -> FunctionType:
+def _twin(function: FunctionType, code: CodeType, replaced: dict[str, CellType]) -> FunctionType:
     """It shares the function's globals, and its closure but for the `replaced` variables."""
     cells = dict(zip(function.__code__.co_freevars, function.__closure__ or ())) | replaced
     closure = tuple(cells.get(name, CellType()) for name in code.co_freevars)
@@ -37,7 +37,7 @@ def _unwrapped(wrapper: FunctionType, calls: ModuleType) -> FunctionType:
         return wrapper
     cells = zip(wrapper.__code__.co_freevars, wrapper.__closure__ or ())
     holders = [name for name, cell in cells if cell != CellType() and cell.cell_contents is inner]
-    return _twin(wrapper, wrapper.__code__, **dict.fromkeys(holders, CellType(new)))
+    return _twin(wrapper, wrapper.__code__, dict.fromkeys(holders, CellType(new)))
 
 
 def rewritten(function: Any, calls: ModuleType) -> Any:
@@ -63,4 +63,4 @@ def rewritten(function: Any, calls: ModuleType) -> Any:
             if _is_ignored(function)
             else "its source is missing or has changed"
         )
-    return function if code is None or code is function.__code__ else _twin(function, code)
+    return function if code is None or code is function.__code__ else _twin(function, code, {})

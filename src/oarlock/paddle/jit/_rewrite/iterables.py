@@ -7,14 +7,17 @@ import operator
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
+import numpy as np
+
 from oarlock.graph import Dim, sizes
 from oarlock.graph.location import user_line
 from oarlock.paddle._core.arguments import integer
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.jit._rewrite import regions
 from oarlock.paddle.jit._rewrite.numbers import alone, is_unknown, kind_of, number, widest
-from oarlock.paddle.jit._rewrite.operators import both, compare, current, with_fixed_keys
+from oarlock.paddle.jit._rewrite.operators import ARITHMETIC, both, compare, current, with_fixed_keys
 from oarlock.paddle.jit._rewrite.regions import Block, Truth, branch, export, not_
+from oarlock.paddle.jit._rewrite.unusable import followed
 from oarlock.paddle.tensor.manipulation import stack
 from oarlock.runtime.capture.lists import TensorList
 from oarlock.runtime.tensor.tracing import UntraceableError
@@ -37,6 +40,42 @@ class Counted:
 
     def __iter__(self) -> Iterator[Any]:
         return map(self.at, range(len(self)))
+
+
+class _Elements(Counted):
+    """A traced tensor's `numpy()`. Programs index it or loop over it; NumPy's functions cannot have it."""
+
+    def __init__(self, x: Tensor) -> None:
+        super().__init__(x._shape[0], lambda position: elements(x[position]))
+        self._tensor, self.shape, self.ndim = x, tuple(x._shape), x.ndim
+
+    def __array__(self, *_: Any, **__: Any) -> Any:
+        return self._tensor.numpy()  # which refuses it
+
+    def item(self) -> Any:
+        return number(self._tensor)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__array__() if hasattr(np.ndarray, name) else object(), name)
+
+
+for _name in (
+    "lt",
+    "le",
+    "gt",
+    "ge",
+    "eq",
+    "ne",
+    "bool",
+    *ARITHMETIC.values(),
+    *(f"r{x}" for x in ARITHMETIC.values()),
+):
+    setattr(_Elements, f"__{_name}__", _Elements.__array__)
+
+
+def elements(x: Tensor) -> Any:
+    """With one element, the tensor itself does all that the array would."""
+    return x if sizes.surely_equal(x._type.size, 1) else _Elements(x)
 
 
 def require(holds: Truth, problem: str) -> None:
@@ -87,12 +126,24 @@ def item(container: Any, key: Any) -> Any:
         if all(isinstance(x, Tensor) for x in container):
             export.aliases.add_copy(found := TensorList(container)[key], container)
             return found
+    if isinstance(container, _Elements):
+        return elements(container._tensor[key])
     if isinstance(container, range | Counted) and (is_unknown(key) or has_unknown_length(container)):
         container = counted(container)
         place = key + container.length * compare(key, "Lt", 0)
         require(compare(0, "LtE", place, "Lt", lambda: container.length), "an index is out of range")
         return container.at(place)
     return current(container[key])
+
+
+def unpacked(items: Any, pattern: tuple[Any, ...] | None) -> Any:
+    """For `a, (b, c) = items`, which says how long the sequences are."""
+    if pattern and has_unknown_length(items):
+        items = counted(items)
+        require(compare(items.length, "Eq", len(pattern)), f"there are not {len(pattern)} values to unpack")
+        items = [items.at(position) for position in range(len(pattern))]
+    is_nested = pattern and any(pattern) and type(items) in (list, tuple) and len(items) == len(pattern)
+    return list(map(unpacked, map(followed, items), pattern or ())) if is_nested else items
 
 
 def _slice(items: TensorList, key: slice) -> TensorList:

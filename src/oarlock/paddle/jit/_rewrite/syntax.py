@@ -136,6 +136,12 @@ class _Expressions(ast.NodeTransformer):
         self.generic_visit(node)
         return _call("item", node.value, node.slice) if isinstance(node.ctx, ast.Load) else node
 
+    def visit_Assign(self, node: ast.Assign) -> ast.AST:
+        self.generic_visit(node)
+        if len(node.targets) == 1 and (pattern := _pattern(node.targets[0])):
+            node.value = _call("unpacked", node.value, ast.Constant(pattern))
+        return node
+
     def visit_ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> ast.AST:
         can_wait = _can_wait(node)
         self.generic_visit(node)
@@ -181,6 +187,13 @@ class _Expressions(ast.NodeTransformer):
         self.generic_visit(node)
         node.body = self._guarded(node.body, [])
         return node
+
+
+def _pattern(target: ast.expr) -> Any:
+    """A tuple for each group of targets whose number is fixed, and None for any other target."""
+    is_group = isinstance(target, ast.Tuple | ast.List)
+    parts: list[ast.expr] = getattr(target, "elts", [])
+    return tuple(map(_pattern, parts)) if is_group and ast.Starred not in map(type, parts) else None
 
 
 def _moved(tree: ast.expr, place: ast.AST) -> ast.expr:
@@ -243,7 +256,9 @@ class _Statements(_Expressions):
         return [test, self._function("<while>", self.block(node.body)), _header(call, node)]
 
     def visit_For(self, node: ast.For) -> Block:
-        body = [ast.Assign([self.visit(node.target)], load("<item>")), *self.block(node.body)]
+        body = self.block(
+            [ast.copy_location(ast.Assign([node.target], load("<item>")), node.target), *node.body]
+        )
         call = _call("for_", self.visit(node.iter), load("<for>"), self._stop(node), self._dead_cells(node))
         return [self._function("<for>", body, "<item>"), _header(call, node)]
 
