@@ -192,3 +192,19 @@ def test_an_output_says_which_rows_belong_to_each_image(tmp_path):
     found = {name: predictor.get_output_handle(name).lod() for name in ("rois", "found")}
     assert found == {"rois": [[0, 2, 5]], "found": [[0, 0, 3]]}
     assert predictor.get_input_handle("info").lod() == []
+
+
+def test_a_model_that_no_graph_can_hold_runs_as_eager_code(tmp_path):
+    operations = [
+        op("logical_not", "many", X="few"),
+        when("few", "x", "a", op("reduce_sum", "a", {"dim": [0]}, X="x")),
+        when("many", "x", "b", op("relu", "b", X="x")),
+        op("cast", "mask", {"in_dtype": 0, "out_dtype": 2}, X="many"),
+        op("select_input", "y", X="a b", Mask="mask"),
+    ]
+    inputs, others = {"x": FLOATS, "few": ("bool", [1])}, {"many": ("bool", [1]), "mask": ("int32", [1])}
+    legacy_model(tmp_path / "old", inputs, operations, {}, {"y": FLOATS}, others)
+    predictor = paddle.inference.create_predictor(paddle.inference.Config(tmp_path))
+    x = paddle.to_tensor([[1.0, -2], [3, 4]])
+    found = [predictor.run([x, paddle.to_tensor([few])])[0].tolist() for few in (True, False)]
+    assert found == [[4, 2], [[1, 0], [3, 4]]] and not predictor._function.traceable

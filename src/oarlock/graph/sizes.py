@@ -95,6 +95,10 @@ class SizeScope:
         self._atoms[name].data_symbols = frozenset([name])
         return symbol
 
+    @property
+    def has_data_symbols(self) -> bool:
+        return bool(self._data_symbols)
+
     def take_assumptions(self) -> list[Assumption]:
         taken = self.assumptions.copy()
         self.assumptions.clear()

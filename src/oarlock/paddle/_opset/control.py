@@ -46,13 +46,18 @@ def _filled_in(values: Sequence[Any], others: Sequence[Any] = ()) -> list[Any]:
 def branch(condition: Tensor, then: Body, otherwise: Body) -> list[Any]:
     if state.current_trace() is None:
         return control_flow.branch(condition, then, otherwise)
-    results: list[Any] = []
+    both: list[list[Any]] = []
 
-    def first() -> list[Any]:
-        results.extend(_filled_in(then()))
-        return results
+    def begun(function: Body) -> Body:
+        both.append(own := function())
+        return lambda: _filled_in(*([x[n] for n in passed()] for x in (own, both[both[0] is own])))
 
-    return control_flow.branch(condition, first, lambda: _filled_in(otherwise(), results))
+    def passed() -> list[int]:
+        return [n for n, (x, y) in enumerate(zip(*both, strict=True)) if x is not None or y is not None]
+
+    results = control_flow.branch(condition, lambda: begun(then), lambda: begun(otherwise))
+    found = dict(zip(passed(), results))
+    return [found.get(n) for n in range(len(both[0]))]
 
 
 def loop(body: Body, condition: Tensor, *first: Any) -> list[Any]:

@@ -21,7 +21,7 @@ from oarlock.runtime.lazy.values import Lazy
 from oarlock.runtime.tensor import state
 from oarlock.runtime.tensor.base import wrap
 from oarlock.runtime.tensor.dispatch import value_of
-from oarlock.runtime.tensor.tracing import MisfitError, UntraceableError
+from oarlock.runtime.tensor.tracing import UntraceableError
 
 _CONTROL = ("if", "while")
 # What an operator may raise when a file gives it the wrong operands or attributes.
@@ -109,9 +109,11 @@ class LoadedModel:
                 cause = str(error) or "there is not enough memory"
                 raise MemoryError(f"the model in {self.title}, at {operation.kind}: {cause}") from None
             except _MISUSES as error:
-                raise _OperationError(
-                    operation.note or f"at its operator {operation.kind}, {error}"
-                ) from None
+                problem = operation.note or f"at its operator {operation.kind}, {error}"
+                # In a branch that may never run, or with sizes from data, only eager code shows a real fault.
+                trace = state.current_trace()
+                doubtful = trace is not None and (trace.parent is not None or trace.sizes.has_data_symbols)
+                raise (UntraceableError if doubtful else _OperationError)(problem) from None
             for name in operation.spent:
                 values.pop(name, None)
         if missing := [name for name in block.results if name not in values]:
@@ -128,10 +130,7 @@ class LoadedModel:
 
     def _control(self, operation: Operation, operands: list[Any], values: Values, training: bool) -> Any:
         def run(block: Block, *arguments: Any) -> Any:
-            try:
-                return self._block(block, values, arguments, training)
-            except _OperationError as error:
-                raise (error if state.current_trace() is None else MisfitError(str(error))) from None
+            return self._block(block, values, arguments, training)
 
         if operation.kind == "if":
             then, otherwise = operation.blocks

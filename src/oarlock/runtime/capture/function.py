@@ -28,7 +28,7 @@ from oarlock.runtime.tensor import state
 from oarlock.runtime.tensor.base import TensorBase, wrap
 from oarlock.runtime.tensor.dispatch import value_of
 from oarlock.runtime.tensor.placement import value_on
-from oarlock.runtime.tensor.tracing import MisfitError, Trace, UntraceableError
+from oarlock.runtime.tensor.tracing import Trace, UntraceableError
 
 # From the inputs and the state to the results. It may write to the state.
 Body = Callable[[list[Any], list[Any]], Sequence[TensorBase]]
@@ -36,6 +36,7 @@ Flags = Sequence[Sequence[bool]]
 
 _MISFITS = (ValueError, IndexError, ZeroDivisionError)
 _CAPTURES, _BINDINGS = 32, 64
+_ATTEMPTS = 8  # at other sizes, before a body that has never been traced is given up on
 
 
 class _Capture:
@@ -121,7 +122,8 @@ class _Capture:
 
 
 # A trace, its symbols' values, and what runs it for each choice of inputs to overwrite.
-_Binding = tuple[_Capture, list[int], dict[tuple[int, ...], Executable]]
+# With no trace, the body runs as eager code.
+_Binding = tuple[_Capture | None, list[int], dict[tuple[int, ...], Executable]]
 
 
 class Function:
@@ -136,8 +138,12 @@ class Function:
         self._body, self._free, self._prompt = body, free, prompt
         self._captures: deque[_Capture] = deque(maxlen=_CAPTURES)
         self._bound: BoundedCache[_Binding] = BoundedCache(_BINDINGS)
-        self.traceable = True  # until the body is found to need the values of its tensors
+        self._failures = 0  # traces that the body refused
         self._lock = forking.new_lock()
+
+    @property
+    def traceable(self) -> bool:
+        return not self._failures
 
     @property
     def ignores_data(self) -> bool:
@@ -158,9 +164,9 @@ class Function:
             values = [value_on(x, device) for x in values]
         buffers = [x.buffer or x.computed() for x in values]
         key = (device, *[x.type for x in buffers], *[x.layout for x in buffers])
-        if (bound := self._bound.get(key) or self._bind(key, buffers, held, device)) is None:
+        capture, symbols, executables = self._bound.get(key) or self._bind(key, buffers, held, device)
+        if capture is None:
             return self._untraced(values[: len(inputs)], held)
-        capture, symbols, executables = bound
         written = [(len(inputs) + n, held[n]) for n in capture.written] if writes else []
         donated = tuple([n for n, x in written if n not in capture.picks and _is_only_holder(x, values, n)])
         if (run := executables.get(donated)) is None:
@@ -186,21 +192,19 @@ class Function:
 
     def _bind(
         self, key: Hashable, buffers: Sequence[Buffer], held: Sequence[TensorBase], device: Device
-    ) -> _Binding | None:
+    ) -> _Binding:
         types = [buffer.type for buffer in buffers]
         with self._lock:
             for capture in self._captures:
                 if capture.device is device and (symbols := capture.symbols_for(types)) is not None:
                     return self._bound.put(key, (capture, symbols, {}))
             try:
-                if self.traceable:
+                if self._captures or self._failures < _ATTEMPTS:
                     self._captures.appendleft(capture := _Capture(self._body, types, self._free, held))
                     return self._bound.put(key, (capture, capture.symbols_for(types) or [], {}))
-            except MisfitError:
-                return None
-            except UntraceableError:  # so the Python has to run each time
-                self.traceable = False
-        return None
+            except UntraceableError:
+                self._failures += 1
+            return self._bound.put(key, (None, [], {}))
 
     def _untraced(self, inputs: Sequence[Lazy], held: Sequence[TensorBase]) -> list[Lazy]:
         with (

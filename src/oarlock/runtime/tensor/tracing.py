@@ -24,10 +24,6 @@ class UntraceableError(TypeError):
     """The program needs something that is known only once it runs."""
 
 
-class MisfitError(UntraceableError):
-    """A branch or a loop does not fit these sizes, which is an error only if it runs."""
-
-
 class Traced(Lazy):
     """A value of a graph that is being recorded."""
 
