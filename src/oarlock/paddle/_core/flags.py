@@ -14,6 +14,8 @@ _SWITCHES = {
     fallback.FLAG: True,
     "FLAGS_set_to_1d": False,
     "FLAGS_enable_pir_api": True,
+    "FLAGS_enable_pir_with_pt_in_dy2st": True,
+    "FLAGS_new_executor_sequential_run": False,
     "FLAGS_check_nan_inf": False,
 }
 

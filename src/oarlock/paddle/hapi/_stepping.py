@@ -15,7 +15,7 @@ from oarlock.paddle._core.nests import listed
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.distributed import parallel
 from oarlock.paddle.framework.io import load, save
-from oarlock.paddle.jit import _saving
+from oarlock.paddle.jit import _saving, _tracing
 from oarlock.paddle.metric import Metric
 from oarlock.paddle.nn.layer.layers import Layer
 from oarlock.paddle.static.input import InputSpec
@@ -43,7 +43,7 @@ class Stepper:
         if not isinstance(network, Layer):
             raise TypeError(f"Model: network must be a Layer, not {type(network).__name__}")
         if isinstance(inputs, Mapping):
-            inputs = [inputs[name] for name in _saving._argument_names(network.forward, len(inputs))]
+            inputs = [inputs[name] for name in _tracing._argument_names(network.forward, len(inputs))]
         self._inputs, self._labels = listed(inputs), listed(labels)
         if not all(isinstance(x, InputSpec) for x in (*self._inputs, *self._labels)):
             raise TypeError("Model: inputs and labels are described by InputSpecs")
