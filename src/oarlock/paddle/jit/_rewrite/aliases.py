@@ -18,12 +18,12 @@ from oarlock.runtime.tensor.tracing import UntraceableError
 
 
 class _Link(NamedTuple):
-    """`thing` is out of date once `other` no longer has the `stamp`."""
+    """`thing` is out of date once `other` no longer has the `stamp`, and at once if that is None."""
 
     thing: Any
     other: Any
-    stamp: heap.Contents
-    line: str
+    stamp: heap.Contents | None
+    problem: str
 
 
 def _identity(thing: Any) -> int:
@@ -57,12 +57,16 @@ class Aliases:
     def add_part(self, whole: Any, part: Any) -> None:
         if _identity(whole) != _identity(part):
             links = self._links.setdefault(_identity(whole), {})
-            links.setdefault(_identity(part), _Link(whole, part, _stamp(part), user_line()))
+            problem = (
+                f"since {user_line()}, this value may share memory with another, which has then been changed"
+                " in place. A graph holds the two apart, so change a copy"
+            )
+            links.setdefault(_identity(part), _Link(whole, part, _stamp(part), problem))
+
+    def forbid(self, thing: Any, problem: str) -> None:
+        self._links[id(thing)] = {id(thing): _Link(thing, thing, None, problem)}
 
     def check(self, thing: Any) -> None:
         for link in self._links.get(_identity(thing), {}).values() if self._links else ():
-            if not heap.are_identical(_stamp(link.other), link.stamp):
-                raise UntraceableError(
-                    f"{user_line()}: since {link.line}, this value may share memory with another, which has"
-                    " then been changed in place. A graph holds the two apart, so change a copy"
-                )
+            if link.stamp is None or not heap.are_identical(_stamp(link.other), link.stamp):
+                raise UntraceableError(f"{user_line()}: {link.problem}")

@@ -81,7 +81,7 @@ def _zip(original: Function, *sequences: Any, strict: bool = False) -> Any:
     if not any(map(has_unknown_length, sequences)):
         return original(*sequences, strict=strict)
     members = list(map(counted, sequences))
-    lengths, ats = [x.length for x in members], [x.at for x in members]
+    lengths, ats = [x.length for x in members if x.length is not None], [x.at for x in members]
     if strict:
         iterables.require(
             not_(any_of(compare(n, "NotEq", lengths[0]) for n in lengths)), "zip: the lengths differ"

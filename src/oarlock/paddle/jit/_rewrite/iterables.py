@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,11 @@ from oarlock.graph import Dim, sizes
 from oarlock.graph.location import user_line
 from oarlock.paddle._core.arguments import integer
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.jit._rewrite import regions
+from oarlock.paddle.jit._rewrite import heap, regions
 from oarlock.paddle.jit._rewrite.numbers import alone, is_unknown, kind_of, number, widest
 from oarlock.paddle.jit._rewrite.operators import ARITHMETIC, both, compare, current, with_fixed_keys
 from oarlock.paddle.jit._rewrite.regions import Block, Truth, branch, export, not_
-from oarlock.paddle.jit._rewrite.unusable import followed
+from oarlock.paddle.jit._rewrite.unusable import Unusable, followed
 from oarlock.paddle.tensor.manipulation import stack
 from oarlock.runtime.capture.lists import TensorList
 from oarlock.runtime.tensor.tracing import UntraceableError
@@ -27,7 +27,10 @@ _MOST_UNROLLED = 4096
 
 
 class Counted:
-    """A sequence, as its length and a function from positions to items. It has at `most` that many."""
+    """A sequence, as its length and a function from positions to items. An endless one's length is None.
+
+    Where the length is unknown, it may still be known to be at `most` so much.
+    """
 
     def __init__(self, length: Any, at: Callable[[Any], Any], most: int | None = None) -> None:
         self.length, self.at = length, at
@@ -108,7 +111,16 @@ def counted(items: Any) -> Counted:
     if isinstance(items, Tensor | TensorList):
         length = items._shape[0] if isinstance(items, Tensor) else items.length()
         return Counted(length, lambda position: item(items, position))
-    listed = list(items if isinstance(items, Collection) else itertools.islice(items, _MOST_UNROLLED))
+    iterator = iter(items)
+    for thing in heap.Snapshot(iterator).things.values():
+        if not isinstance(thing, Unusable) and isinstance(thing, Iterator):
+            export.aliases.forbid(thing, "this is an iterator that a loop advances as far as the data says")
+    if isinstance(iterator, itertools.count):
+        first, second = itertools.islice(iterator, 2)
+        return Counted(None, lambda position: first + position * (second - first))
+    listed = list(itertools.islice(iterator, _MOST_UNROLLED + 1))
+    if len(listed) > _MOST_UNROLLED:
+        raise UntraceableError(f"{user_line()}: only the data ends this loop; write it over a `range`")
     return Counted(len(listed), lambda position: item(listed, position))
 
 
@@ -202,14 +214,8 @@ def for_(items: Any, body: Body, stop: Callable[[], Truth], dead: Block | None) 
             continue
         if isinstance(items, range | Tensor):
             return _rest(counted(items), done, body, stop, dead)
-        if isinstance(iterator, itertools.count):
-            first, second = itertools.islice(iterator, 2)
-            endless = Counted(None, lambda position: first + position * (second - first))  # noqa: B023
-            return _rest(endless, 0, body, stop, dead)
-        rest = list(itertools.islice(iterator, _MOST_UNROLLED + 1))
-        if len(rest) > _MOST_UNROLLED:
-            raise UntraceableError(f"{user_line()}: only the data ends this loop; write it over a `range`")
-        return _unrolled(Counted(len(rest), rest.__getitem__), 0, body, stop, dead)
+        rest = counted(iterator)
+        return (_rest if rest.length is None else _unrolled)(rest, 0, body, stop, dead)
     return None
 
 
