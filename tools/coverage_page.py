@@ -14,7 +14,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "coverage.md"
 
 _IN_SCOPE = """paddle paddle.Tensor paddle.amp paddle.autograd paddle.callbacks paddle.compat paddle.device
     paddle.distribution paddle.fft paddle.inference paddle.io paddle.jit paddle.linalg paddle.metric paddle.nn
-    paddle.nn.Layer paddle.nn.functional paddle.nn.initializer paddle.nn.utils paddle.optimizer
+    paddle.nn.Layer paddle.nn.functional paddle.nn.initializer paddle.nn.utils paddle.onnx paddle.optimizer
     paddle.optimizer.lr paddle.profiler paddle.regularizer paddle.signal paddle.static paddle.static.nn
     paddle.utils paddle.vision paddle.vision.datasets paddle.vision.models paddle.vision.ops
     paddle.vision.transforms"""
@@ -28,7 +28,7 @@ _LEFT_OUT = {
     ),
     "PyTorch's forms of layers": "paddle.compat.nn paddle.compat.nn.functional",
     "Experimental names": "paddle.incubate paddle.incubate.nn paddle.incubate.nn.functional",
-    "Graph learning, text, the hub and ONNX export": "paddle.geometric paddle.text paddle.hub paddle.onnx",
+    "Graph learning, text and the hub": "paddle.geometric paddle.text paddle.hub",
 }
 
 

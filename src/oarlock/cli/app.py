@@ -9,6 +9,7 @@ from oarlock.cli import ckpt
 from oarlock.cli.check import check
 from oarlock.cli.compile import compile_models
 from oarlock.cli.devices import devices
+from oarlock.cli.onnx import onnx
 from oarlock.cli.run import run
 from oarlock.cli.test import test
 
@@ -18,6 +19,7 @@ app.command()(devices)
 app.command()(test)
 app.command()(check)
 app.command("compile")(compile_models)
+app.command()(onnx)
 app.add_typer(ckpt.app, name="ckpt")
 
 

@@ -1,0 +1,78 @@
+"""Branches and loops for rules to use. Their bodies are functions, which may use any value around them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from oarlock.export.onnx.nodes import LackingError, has, known, step
+from oarlock.graph import Graph, Node, Size, TensorType, Value, build, types_of
+from oarlock.graph.dtypes import bool_, int64
+from oarlock.ops.creation import constant
+
+# An ONNX node whose graphs are still to be lowered. After its own `_count` operands come the values from
+# around it, which each graph takes after its own inputs.
+NESTING = step("nesting")
+# It says that its operand's sizes are there to be read, though they may be new symbols.
+DEFINING = step("defining", effect=True)
+
+_COUNT, _FLAG = TensorType(int64, ()), TensorType(bool_, ())
+
+
+def closed(graphs: dict[str, Graph]) -> tuple[dict[str, Graph], list[Value]]:
+    """The graphs with the values that any of them takes from around it as last inputs, and those values."""
+    outer: dict[Value, None] = {}
+    for graph in graphs.values():
+        own = {*graph.inputs, *(value for node in graph.nodes for value in node.outputs)}
+        used = [*(value for node in graph.nodes for value in node.operands), *graph.outputs]
+        outer |= dict.fromkeys(value for value in used if value not in own)
+    return {name: Graph([*x.inputs, *outer], x.nodes, x.outputs) for name, x in graphs.items()}, [*outer]
+
+
+def own_operands(node: Node) -> tuple[Value | None, ...]:
+    return node.inputs[: node.attrs.get("_count")]
+
+
+def nest(
+    kind: str, types: Sequence[TensorType], operands: Sequence[Value | None], graphs: dict[str, Graph],
+    **attrs: Any,
+) -> list[Value]:  # fmt: skip
+    if not has(kind):
+        raise LackingError
+    graphs, outer = closed(graphs)
+    return NESTING.results(
+        *operands, *outer, _kind=kind, _types=tuple(types), _count=len(operands), **graphs, **attrs
+    )
+
+
+def defined(values: Sequence[Value]) -> list[Value]:
+    for value in values:
+        DEFINING.results(value, _types=())
+    return list(values)
+
+
+def branch(
+    flag: Value, types: Sequence[TensorType], then: Callable[[], Any], otherwise: Callable[[], Any]
+) -> list[Value]:
+    return nest("If", types, [flag], {"then_branch": build(then, ()), "else_branch": build(otherwise, ())})
+
+
+def loop(
+    body: Callable[..., Sequence[Value]], first: Sequence[Value], *, count: Size | Value | None = None,
+    going: Value | None = None, types: Sequence[TensorType] | None = None,
+) -> list[Value]:  # fmt: skip
+    """Runs `body(turn, *state)` at most `count` times, and while it is `going`. Gives the last state.
+
+    The body gives the next `going` if there is a first one, and then the next state, which has those `types`
+    if its sizes change. Its further results are stacked, and follow the state.
+    """
+
+    def turn(number: Value, flag: Value, *state: Value) -> list[Value]:
+        return [*([] if going else [flag]), *body(number, *state)]
+
+    carried: Any = types or types_of(first)
+    graph = build(turn, [_COUNT, _FLAG, *carried])
+    rows = graph.outputs[1 + len(first) :]
+    stacks = [TensorType(row.dtype, (count, *row.shape)) for row in rows]  # type: ignore[arg-type]
+    limit = count if count is None or isinstance(count, Value) else constant(value=count, dtype=int64)
+    return nest("Loop", [*carried, *stacks], [limit, going or known(True), *first], {"body": graph})

@@ -1,0 +1,115 @@
+"""Chooses the opset, and writes the model's file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from onnx import ModelProto, TensorProto, helper
+
+from oarlock.export.onnx.descent import Stored, called
+from oarlock.export.onnx.arithmetic_rules import random_half_key
+from oarlock.export.onnx.lowering import Compute, lowered
+from oarlock.export.onnx.nodes import REFUSED, Known, Target, aiming_at, target
+from oarlock.export.onnx.protos import Namer, bytes_of
+from oarlock.formats.files import is_stream, replacing
+from oarlock.graph import Dim, Graph, SizeScope, Value, build
+
+OPSETS = range(9, 22)
+_USUAL = 17
+_MILESTONES = (11, 13, 14, 16, 17, 18)  # those that brought something without which a graph may be refused
+_LARGEST_FILE = 2**31 - 1  # what protobuf can read
+_LARGEST_INSIDE = 1024  # bytes of a constant that stays in the graph's file, where runtimes look for shapes
+_ALIGNMENT = 1 << 16  # so that a runtime can map the weights into memory
+_ROOM_FOR_TAGS = 16  # bytes around a constant's elements
+
+
+def _refused(graph: Graph) -> set[str]:
+    own = {node.attrs["_call"] for node in graph.nodes if node.attrs["_kind"] == REFUSED}
+    own |= {"a complex input" for x in graph.inputs if x.dtype.kind == "complex"}
+    return own.union(*(_refused(inner) for node in graph.nodes for inner in node.regions))
+
+
+def _scope_of(graph: Graph) -> SizeScope:
+    values = [*graph.inputs, *(value for node in graph.nodes for value in node.outputs)]
+    found = [size for value in values for size in value.shape]
+    found += [size for node in graph.nodes for size in node.attrs.get("defines", ())]
+    return next((size.scope for size in found if isinstance(size, Dim)), SizeScope())
+
+
+def _fill(model: ModelProto, constants: Sequence[Known], path: Path) -> None:
+    """Writes the file. Weights that it cannot hold go into one beside it."""
+    pairs = list(zip(model.graph.initializer, constants))
+    if model.ByteSize() + sum(x.array.nbytes + _ROOM_FOR_TAGS for x in constants) <= _LARGEST_FILE:
+        for tensor, value in pairs:
+            tensor.raw_data = bytes(bytes_of(value))
+        with replacing(path) as file:
+            file.write(model.SerializeToString())
+        return
+    if is_stream(path):
+        raise ValueError(f"the weights are too large for one file, so they cannot go to {os.fspath(path)!r}")
+    beside = path.with_name(f"{path.name}.data")
+    with replacing(path) as file, replacing(beside) as weights:
+        for tensor, value in pairs:
+            if value.array.nbytes <= _LARGEST_INSIDE:
+                tensor.raw_data = bytes(bytes_of(value))
+                continue
+            weights.write(
+                bytes(
+                    -weights.tell() % _ALIGNMENT
+                    if value.array.nbytes >= 16 * _ALIGNMENT
+                    else -weights.tell() % 64
+                )
+            )
+            tensor.data_location = TensorProto.EXTERNAL
+            for key, entry in (
+                ("location", beside.name),
+                ("offset", weights.tell()),
+                ("length", value.array.nbytes),
+            ):
+                tensor.external_data.add(key=key, value=str(entry))
+            weights.write(bytes_of(value))
+        file.write(model.SerializeToString())
+        file.flush()
+
+
+def write(
+    path: str | os.PathLike[str], graph: Graph, inputs: Mapping[str, Value], stored: Mapping[Value, Stored],
+    keys: Sequence[Value], outputs: Sequence[str], opset: int | None, compute: Compute,
+) -> int:  # fmt: skip
+    """Gives the opset. Without one, it is the usual one, or the first after it that can hold the graph."""
+    if opset is not None and (opset.__class__ is not int or opset not in OPSETS):
+        raise ValueError(f"Oarlock writes the ONNX opsets from {OPSETS[0]} to {OPSETS[-1]}, not {opset!r}")
+    whole = Graph([*inputs.values(), *stored, *keys], graph.nodes, graph.outputs)
+    weights, scope = [Known(x.array, x.name) for x in stored.values()], _scope_of(whole)
+
+    def opened(*given: Value) -> list[Value]:
+        halves = [random_half_key(n) for n in range(len(keys))]
+        target().keys.update(halves)
+        return called(whole, [*given, *weights, *halves])
+
+    def attempt(number: int) -> Graph:
+        with aiming_at(Target(number, scope)):
+            return lowered(build(opened, [x.type for x in inputs.values()]), compute)
+
+    chosen = opset or _USUAL
+    result = attempt(chosen)
+    if lacking := _refused(result):
+        if never := _refused(attempt(OPSETS[-1])):
+            raise NotImplementedError(f"ONNX cannot express these operators: {', '.join(sorted(never))}")
+        chosen = next(
+            n for n in (*_MILESTONES, OPSETS[-1]) if n > chosen and not _refused(result := attempt(n))
+        )
+        if opset is not None:
+            raise NotImplementedError(
+                f"ONNX opset {opset} cannot express these operators: {', '.join(sorted(lacking))}."
+                f" Ask for opset {chosen} or later, or for none"
+            )
+    namer, imports = Namer(chosen, [*inputs, *outputs]), [helper.make_opsetid("", chosen)]
+    model = helper.make_model(
+        namer.main_graph(result, [*inputs], outputs), opset_imports=imports, producer_name="oarlock",
+        ir_version=helper.find_min_ir_version_for(imports),
+    )  # fmt: skip
+    _fill(model, [*namer.constants], Path(path))
+    return chosen
