@@ -18,7 +18,9 @@ class Written:
         self.opset = self.model.opset_import[0].version
 
     def __call__(self, *arrays):
-        return self.session.run(None, dict(zip((x.name for x in self.model.graph.input), arrays, strict=True)))
+        return self.session.run(
+            None, dict(zip((x.name for x in self.model.graph.input), arrays, strict=True))
+        )
 
     @property
     def kinds(self):

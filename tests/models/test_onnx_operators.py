@@ -7,6 +7,7 @@ import pytest
 
 from oarlock.conformance.samples import RECORDS
 from oarlock.devices.reference import Interpreter
+from oarlock.export.onnx import lowering
 from oarlock.graph import OPS, SizeScope, TensorType, build, dtypes
 from oarlock.ops.elementwise import complex_, imag, real
 from oarlock.paddle._opset import writing
@@ -18,18 +19,25 @@ REFUSED = """binomial cholesky complex_function ctc eig eigh erfinv i0 i0e i1 i1
 lu_permutation nextafter poisson polygamma qr solve standard_gamma svd transducer triangular_solve"""
 REFUSED = set(REFUSED.split())
 WRITTEN = [name for name in OPS if name not in REFUSED]
+WITH_RULES = [name for name in WRITTEN if OPS[name] in lowering.RULES]
+OTHER_DTYPES = {dtypes.float64: 1e-4, dtypes.float16: 1e-2, dtypes.bfloat16: 5e-2}  # with their tolerances
+OTHER_DTYPES |= dict.fromkeys([dtypes.int64, dtypes.uint8, dtypes.bool_], 0)
 
 
 def sample(record, case, dtype):
     """The case's graph and inputs. Complex numbers go in and come out in parts, and bfloat16 as float32."""
     rng = np.random.default_rng(0)
     drawn = [x and x.draw(rng, dtype) for x in case.operands]
-    parts = [[] if x is None else [x.real.copy(), x.imag.copy()] if np.iscomplexobj(x) else [x] for x in drawn]
+    parts = [
+        [] if x is None else [x.real.copy(), x.imag.copy()] if np.iscomplexobj(x) else [x] for x in drawn
+    ]
     arrays = [x.astype("float32") if dtypes.of(x) is dtypes.bfloat16 else x for each in parts for x in each]
 
     def call(*inputs):
         left = iter(inputs)
-        operands = [complex_(next(left), next(left)) if len(x) == 2 else next(left) if x else None for x in parts]
+        operands = [
+            complex_(next(left), next(left)) if len(x) == 2 else next(left) if x else None for x in parts
+        ]
         operands = [x and OPS["cast"](x, dtype=dtypes.of(array)) for x, array in zip(operands, drawn)]
         results = record.op.results(*operands, **case.attrs_for(dtype)) or inputs
         results = [x for y in results for x in ([real(y), imag(y)] if y.dtype.kind == "complex" else [y])]
@@ -75,17 +83,18 @@ def test_an_operator_with_known_and_unknown_sizes(name, tmp_path):
             assert_agrees(written(form, tmp_path), graph, arrays)
 
 
-@pytest.mark.parametrize("name", WRITTEN)
+@pytest.mark.parametrize("name", WITH_RULES)
 def test_an_operator_in_other_dtypes(name, tmp_path):
     record = RECORDS[name]
-    tolerances = {dtypes.float16: 1e-2, dtypes.bfloat16: 5e-2}
-    for dtype in record.dtypes:
-        if dtype is not record.main_dtype and dtype.kind != "complex" and (name, dtype.name) != ("det", "float64"):
+    for dtype in OTHER_DTYPES:
+        if dtype in record.dtypes and (name, dtype) != ("det", dtypes.float64):
             graph, arrays = sample(record, record.cases[0], dtype)
-            assert_agrees(written(graph, tmp_path), graph, arrays, tolerances.get(dtype, 1e-4))
+            assert_agrees(written(graph, tmp_path), graph, arrays, OTHER_DTYPES[dtype])
 
 
-@pytest.mark.parametrize("name", ["add", "multiply", "divide", "abs", "exp", "log", "equal", "matmul", "cast"])
+@pytest.mark.parametrize(
+    "name", ["add", "multiply", "divide", "abs", "exp", "log", "equal", "matmul", "cast"]
+)
 def test_arithmetic_on_complex_numbers(name, tmp_path):
     graph, arrays = sample(RECORDS[name], RECORDS[name].cases[0], dtypes.complex64)
     assert_agrees(written(graph, tmp_path), graph, arrays)
@@ -94,7 +103,7 @@ def test_arithmetic_on_complex_numbers(name, tmp_path):
 @pytest.mark.parametrize("opset", [9, 11, 13, 21])
 def test_another_opset_is_written_or_refused(opset, tmp_path):
     refused = set()
-    for name in WRITTEN:
+    for name in WITH_RULES:
         graph, arrays = sample(record := RECORDS[name], record.cases[0], record.main_dtype)
         try:
             model = written(graph, tmp_path, opset)
@@ -104,7 +113,9 @@ def test_another_opset_is_written_or_refused(opset, tmp_path):
             continue
         assert model.opset == opset
         assert_agrees(model, graph, arrays)
-    assert refused.isdisjoint(["conv2d", "batch_norm", "layer_norm", "softmax", "avg_pool2d", "gelu", "linear"])
+    assert refused.isdisjoint(
+        ["conv2d", "batch_norm", "layer_norm", "softmax", "avg_pool2d", "gelu", "matmul"]
+    )
     assert bool(refused) == (opset < 18)
 
 

@@ -6,9 +6,9 @@ import functools
 
 import numpy as np
 
-from oarlock.export.onnx.nodes import Known, LackingError, emit, emit_all, has, known, rule, target
+from oarlock.export.onnx.nodes import Known, LackingError, emit, emit_all, has, ints, known, rule, target
 from oarlock.graph import OPS, Dim, DType, Shape, TensorType, Value
-from oarlock.graph.dtypes import accumulator, bfloat16, bool_, float32, float64, int32, int64
+from oarlock.graph.dtypes import accumulator, bool_, float32, float64, int32, int64
 from oarlock.ops import arithmetic, elementwise as ops, linear, random, reduction, sorting, special
 from oarlock.ops.creation import constant
 from oarlock.ops.elementwise import abs_, equal, exp, floor, log, minimum, to, where
@@ -49,12 +49,14 @@ for _op in (ops.erf, ops.atan):  # runtimes have them in no greater precision
 
 @rule(ops.cast)
 def _cast(out: TensorType, x: Value, *, dtype: DType) -> Value | None:
-    return None if dtype is bfloat16 and target().opset < 13 else emit("Cast", out, x, to=dtype)
+    return emit("Cast", out, x, to=dtype)
 
 
 @rule(constant)
 def _size(out: TensorType, *, value: Dim, dtype: DType) -> Value:
-    return to(constant(value=value, dtype=int64), dtype)
+    scalar = emit("Squeeze", TensorType(int64, ()), ints([value]), axes=(0,))
+    target().sizes[scalar] = value
+    return to(scalar, dtype)
 
 
 @rule(ops.log1p)

@@ -10,6 +10,7 @@ from oarlock.export.onnx.nodes import (
     Known,
     LackingDtypeError,
     emit,
+    emit_all,
     has,
     ints,
     known,
@@ -19,8 +20,8 @@ from oarlock.export.onnx.nodes import (
     target,
 )
 from oarlock.graph import Dim, DType, Shape, Size, TensorType, Value, sizes
-from oarlock.graph.dtypes import HALVES, int32, int64
-from oarlock.ops import indexing, movement, resize, windows
+from oarlock.graph.dtypes import HALVES, accumulator, bfloat16, int32, int64
+from oarlock.ops import distinct, indexing, movement, resize, windows
 from oarlock.ops.creation import constant, iota
 from oarlock.ops.define import broadcast, replaced
 from oarlock.ops.elementwise import equal, maximum, minimum, to, where
@@ -83,7 +84,9 @@ def _squeeze(out: TensorType, x: Value, *, axis: tuple[int, ...]) -> Value | Non
 def _expand(out: TensorType, x: Value, *, shape: Shape) -> Value:
     if x.type is out:
         return x
-    if isinstance(x, Known) and x.array.size == 1 and x.dtype.name != "bfloat16":
+    if x.dtype is bfloat16:
+        raise LackingDtypeError
+    if isinstance(x, Known) and x.array.size == 1:
         return emit("ConstantOfShape", out, ints(shape), _fill=x)
     own = (*[1] * (len(shape) - x.ndim), *x.shape)
     return emit(
@@ -257,3 +260,10 @@ def _reduce_at(out: TensorType, x: Value, index: Value, values: Value, *, reduce
     if reduce != "mul" and target().opset < 18:
         return None
     return _scattered(x, _clamped(index, x.shape[0]), values, 0, reduction=reduce.removeprefix("a"))
+
+
+@rule(distinct.unique_rows)
+def _unique_rows(out: TensorType, x: Value, *, defines: tuple[Dim, ...]) -> list[Value]:
+    x = to(x, accumulator(x.dtype) if x.dtype.kind == "float" else int64)
+    types = [TensorType(x.dtype, (*defines, *x.shape[1:])), out, TensorType(int64, x.shape[:1]), out]
+    return emit_all("Unique", types, x, **({"axis": 0} if x.ndim > 1 else {}))[1:]

@@ -13,7 +13,19 @@ import numpy as np
 from onnx import defs
 
 from oarlock.export.emitting import WRITTEN, WRITTEN_EFFECT
-from oarlock.graph import Array, Dim, DType, Op, Primitive, Size, SizeScope, TensorType, Value, dtypes
+from oarlock.graph import (
+    Array,
+    Dim,
+    DType,
+    ListType,
+    Op,
+    Primitive,
+    Size,
+    SizeScope,
+    TensorType,
+    Value,
+    dtypes,
+)
 from oarlock.graph.dtypes import bool_, float16, float32, float64, int32, int64
 
 Rule = Callable[..., Any]
@@ -29,13 +41,13 @@ _SMALL = 64  # elements, up to which equal constants are one value
 # ONNX allows more dtypes than runtimes have kernels for. These operators have them in every dtype.
 _MOVING_TEXT = """Cast Concat ConcatFromSequence ConstantOfShape Expand Gather GatherElements GatherND
 Identity If Loop Reshape Scan SequenceAt SequenceConstruct SequenceEmpty SequenceErase SequenceInsert
-SequenceLength Shape Slice Squeeze Transpose Unsqueeze QuantizeLinear DequantizeLinear And Or Xor Not Equal"""
+SequenceLength Shape Slice Squeeze Transpose Unsqueeze QuantizeLinear DequantizeLinear And Or Xor Not"""
 _MOVING = frozenset(_MOVING_TEXT.split())
 _SINGLE_TEXT = """Acos Acosh Asin Asinh Atan Atanh AveragePool Celu Conv ConvTranspose Cosh Det Elu Erf Gelu
 GlobalAveragePool GridSample GRU HardSigmoid HardSwish InstanceNormalization LeakyRelu LSTM Mish PRelu Relu
 Resize RNN Selu Sinh Softplus Softsign Tan"""
 _SINGLE = frozenset(_SINGLE_TEXT.split())  # and these in none but float32 and float16
-_FLAG_FIRST = ("Where", "NonZero")
+_ON_FLAGS = {("Where", 0), ("NonZero", 0), ("Equal", 0), ("Equal", 1), ("Compress", 1)}  # by operand
 _ONNX_NAMES = {float32: "float", float64: "double"}
 
 
@@ -66,6 +78,7 @@ class Target:
     keys: set[Value] = field(default_factory=set)  # halves of random keys that are new in each run
     sizes: dict[Value, Dim] = field(default_factory=dict)  # the int64 scalars that hold a size
     narrow_forms: dict[Value, Value] = field(default_factory=dict)  # the int8 behind quantised floats
+    lists: dict[Value, Value] = field(default_factory=dict)  # by their lengths
     constants: dict[Hashable, Known] = field(default_factory=dict)
 
 
@@ -96,14 +109,15 @@ def step(name: str, effect: bool = False) -> Primitive:
     return Primitive(name, WRITTEN.type_rule, WRITTEN.reference, effect=effect)
 
 
+ONE_INT = TensorType(int64, (1,))
 # Its attribute `size` is a `Dim`, and its result an int64 vector that holds just that.
 EXTENT = step("extent")
 
 
-def known(elements: Any, dtype: DType | None = None) -> Known:
+def known(elements: Any, dtype: DType | None = None, name: str | None = None) -> Known:
     array = np.asarray(elements, None if dtype is None else dtype.numpy)
-    if array.size > _SMALL:
-        return Known(array)
+    if name or array.size > _SMALL:
+        return Known(array, name)
     return target().constants.setdefault((array.dtype, array.shape, array.tobytes()), Known(array))
 
 
@@ -114,17 +128,17 @@ def size_in(value: Value) -> Size | Value:
 
 def open_size() -> Dim:
     """A size that only the running model knows, for a value inside a rule."""
-    return target().scope.symbol()
+    return target().scope.data_symbol()
 
 
 def ints(items: Sequence[Size | Value]) -> Value:
     """An int64 vector of sizes and scalars."""
-    one, parts = TensorType(int64, (1,)), list[Any]()
+    parts: list[Any] = []
     for item in items:
         if isinstance(item, Dim):
-            parts.append(EXTENT(size=item, _types=(one,)))
+            parts.append(EXTENT(size=item, _types=(ONE_INT,)))
         elif isinstance(item, Value):
-            parts.append(emit("Unsqueeze", one, item, axes=(0,)))
+            parts.append(emit("Unsqueeze", ONE_INT, item, axes=(0,)))
         elif parts and isinstance(parts[-1], list):
             parts[-1].append(item)
         else:
@@ -146,16 +160,31 @@ def has(kind: str, parameter: str | None = None) -> bool:
     return schema is not None and (parameter is None or parameter in schema.attributes)
 
 
-def _takes(kind: str, schema: Any, position: int, dtype: DType) -> bool:
-    formal = schema.inputs[min(position, len(schema.inputs) - 1)]
-    if not any(f"tensor({_ONNX_NAMES.get(dtype, dtype.name)})" in allowed for allowed in formal.types):
+def _allows(formals: Sequence[Any], position: int, type: TensorType) -> bool:
+    text = f"tensor({_ONNX_NAMES.get(type.dtype, type.dtype.name)})"
+    allowed = formals[min(position, len(formals) - 1)].types
+    return (f"seq({text})" if isinstance(type, ListType) else text) in allowed
+
+
+def _takes(kind: str, schema: Any, position: int, type: TensorType) -> bool:
+    if not _allows(schema.inputs, position, type):
         return False
+    dtype = type.dtype
     if kind in _MOVING:
         return dtype.kind != "complex"
     if position == 0 and kind in _SINGLE:
         return dtype in (float16, float32)
-    flag = dtype is bool_ and position == 0 and kind in _FLAG_FIRST
+    flag = dtype is bool_ and (kind, position) in _ON_FLAGS
     return flag or dtype in (float16, float32, float64, int32, int64)
+
+
+def require_node(kind: str, inputs: Sequence[Value | None], results: Sequence[TensorType]) -> None:
+    if (schema := _schema(kind, target().opset)) is None:
+        raise LackingError
+    if not all(x is None or _takes(kind, schema, n, x.type) for n, x in enumerate(inputs)):
+        raise LackingDtypeError
+    if not all(_allows(schema.outputs, n, type) for n, type in enumerate(results)):
+        raise LackingError
 
 
 def _attribute(given: Any) -> Any:
@@ -176,7 +205,7 @@ def emit_all(kind: str, types: Sequence[TensorType], *operands: Value | None, **
         raise LackingError
     inputs, attrs, places = list(operands), {}, [formal.name for formal in schema.inputs]
     for name, given in named.items():
-        if name.startswith("_") or name == "defines":
+        if name.startswith("_"):
             attrs[name] = given
         elif name in schema.attributes:
             attrs[name] = _attribute(given)
@@ -185,8 +214,7 @@ def emit_all(kind: str, types: Sequence[TensorType], *operands: Value | None, **
             inputs[places.index(name)] = ints(given) if isinstance(given, tuple) else given
         else:
             raise LackingError
-    if not all(x is None or _takes(kind, schema, n, x.dtype) for n, x in enumerate(inputs)):
-        raise LackingDtypeError
+    require_node(kind, inputs, types)
     op = WRITTEN if types and not attrs.get("_note") else WRITTEN_EFFECT
     return op.results(*inputs, _kind=kind, _types=tuple(types), **attrs)
 

@@ -10,7 +10,7 @@ from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, defs, helpe
 
 from oarlock.export.onnx.nodes import Known
 from oarlock.export.onnx.regions import own_operands
-from oarlock.graph import Dim, DType, Graph, Node, Size, Value, dtypes
+from oarlock.graph import Dim, DType, Graph, ListType, Node, Size, Value, dtypes
 
 _NAMES = {dtypes.float32: "FLOAT", dtypes.float64: "DOUBLE"}
 
@@ -50,9 +50,11 @@ class Namer:
         def described(axis: int, size: Size) -> int | str | None:
             if isinstance(size, Dim):
                 return self._size_names.setdefault(size, f"{name}_dim{axis}") if public else None
-            return size if size >= 0 else None
+            return size
 
         shape = [described(axis, size) for axis, size in enumerate(value.shape)]
+        if isinstance(value.type, ListType):
+            return helper.make_tensor_sequence_value_info(name, _element(value.dtype), [None] * value.ndim)
         return helper.make_tensor_value_info(name, _element(value.dtype), shape)
 
     def _name(self, value: Value | None, names: Mapping[Value, str]) -> str:

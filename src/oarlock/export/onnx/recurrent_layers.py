@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import Any
+from typing import Any, cast
 
 from oarlock.export.onnx.nodes import emit_all, known
 from oarlock.graph import Graph, Node, TensorType, Value, repeat, rewrite, sizes
@@ -63,19 +63,27 @@ class _Uses:
             if step is None or user.op is not strided_slice or user.attrs["axes"] != (0,):
                 return False
             start, count = self.makers.get(user.operands[1]), user.outputs[0].shape[0]
-            fixed = start is not None and start.op is constant and sizes.surely_equal(start.attrs["value"], step)
+            fixed = (
+                start is not None and start.op is constant and sizes.surely_equal(start.attrs["value"], step)
+            )
             return fixed and sizes.surely_equal(count, 1)
 
         return sequence not in self._outputs and all(map(is_harmless, self._users[sequence]))
 
     def is_layer(self, node: Node) -> bool:
-        given, weight, _, inside, *_ = node.inputs
-        assert given and weight
+        given, weight, _, inside, *first = cast(Any, node.inputs)
         product, (_, *memories, shares) = self.makers.get(given), node.outputs
-        if inside or product is None or product.op is not linear or not isinstance(weight.shape[1], int):
+        if (
+            inside
+            or product is None
+            or product.op is not linear
+            or not all(isinstance(x.shape[1], int) for x in (weight, *first))
+        ):
             return False
         last = 0 if node.attrs["reverse"] else given.shape[0] - 1
-        plain = all(x.dtype is float32 for x in node.operands) and all(x.ndim == 1 for x in product.operands[2:])
+        plain = all(x.dtype is float32 for x in node.operands) and all(
+            x.ndim == 1 for x in product.operands[2:]
+        )
         return plain and self.reads_only(shares, None) and all(self.reads_only(x, last) for x in memories)
 
 

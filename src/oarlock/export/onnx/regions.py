@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from oarlock.export.onnx.nodes import LackingError, has, known, step
-from oarlock.graph import Graph, Node, Size, TensorType, Value, build, types_of
+from oarlock.export.onnx.nodes import known, require_node, step
+from oarlock.graph import Dim, Graph, Node, Size, TensorType, Value, build
 from oarlock.graph.dtypes import bool_, int64
 from oarlock.ops.creation import constant
 
 # An ONNX node whose graphs are still to be lowered. After its own `_count` operands come the values from
 # around it, which each graph takes after its own inputs.
 NESTING = step("nesting")
-# It says that its operand's sizes are there to be read, though they may be new symbols.
+# Its operands are what `Extents.define` takes for its `symbols`: holders, or if it `reads` then elements.
 DEFINING = step("defining", effect=True)
 
 _COUNT, _FLAG = TensorType(int64, ()), TensorType(bool_, ())
@@ -37,18 +37,15 @@ def nest(
     kind: str, types: Sequence[TensorType], operands: Sequence[Value | None], graphs: dict[str, Graph],
     **attrs: Any,
 ) -> list[Value]:  # fmt: skip
-    if not has(kind):
-        raise LackingError
+    require_node(kind, operands, types)
     graphs, outer = closed(graphs)
     return NESTING.results(
         *operands, *outer, _kind=kind, _types=tuple(types), _count=len(operands), **graphs, **attrs
     )
 
 
-def defined(values: Sequence[Value]) -> list[Value]:
-    for value in values:
-        DEFINING.results(value, _types=())
-    return list(values)
+def define(symbols: Sequence[Dim], values: Sequence[Value], reads: bool = False) -> None:
+    DEFINING.results(*values, symbols=tuple(symbols), reads=reads, _types=())
 
 
 def branch(
@@ -59,20 +56,21 @@ def branch(
 
 def loop(
     body: Callable[..., Sequence[Value]], first: Sequence[Value], *, count: Size | Value | None = None,
-    going: Value | None = None, types: Sequence[TensorType] | None = None,
+    going: Value | None = None, types: Sequence[TensorType] = (), defines: Sequence[Dim] = (),
 ) -> list[Value]:  # fmt: skip
     """Runs `body(turn, *state)` at most `count` times, and while it is `going`. Gives the last state.
 
-    The body gives the next `going` if there is a first one, and then the next state, which has those `types`
-    if its sizes change. Its further results are stacked, and follow the state.
+    The body gives the next `going` if there is a first one, and then the next state. Where that changes its
+    sizes, its `types` have symbols that the loop `defines`.
     """
 
     def turn(number: Value, flag: Value, *state: Value) -> list[Value]:
+        define(defines, state)
         return [*([] if going else [flag]), *body(number, *state)]
 
-    carried: Any = types or types_of(first)
-    graph = build(turn, [_COUNT, _FLAG, *carried])
-    rows = graph.outputs[1 + len(first) :]
-    stacks = [TensorType(row.dtype, (count, *row.shape)) for row in rows]  # type: ignore[arg-type]
+    carried = types or [x.type for x in first]
     limit = count if count is None or isinstance(count, Value) else constant(value=count, dtype=int64)
-    return nest("Loop", [*carried, *stacks], [limit, going or known(True), *first], {"body": graph})
+    graph = build(turn, [_COUNT, _FLAG, *carried])
+    last = nest("Loop", carried, [limit, going or known(True), *first], {"body": graph})
+    define(defines, last)
+    return last

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from onnx import ModelProto, TensorProto, helper
 
-from oarlock.export.onnx.descent import Stored, called
+from oarlock.export.descent import Stored
 from oarlock.export.onnx.arithmetic_rules import random_half_key
 from oarlock.export.onnx.lowering import Compute, lowered
 from oarlock.export.onnx.nodes import REFUSED, Known, Target, aiming_at, target
 from oarlock.export.onnx.protos import Namer, bytes_of
 from oarlock.formats.files import is_stream, replacing
-from oarlock.graph import Dim, Graph, SizeScope, Value, build
+from oarlock.graph import Dim, Graph, SizeScope, Value, build, called
 
 OPSETS = range(9, 22)
 _USUAL = 17

@@ -1,9 +1,10 @@
-"""Puts a bias into the node that makes what it is added to, as ONNX has it."""
+"""Last touches to a graph of ONNX nodes."""
 
 from __future__ import annotations
 
 from collections import Counter
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +25,20 @@ def _with_bias(maker: Node, bias: Value) -> Node | None:
     return replace(maker, inputs=(*maker.inputs, vector))
 
 
-def fused(graph: Graph) -> Graph:
+def _without_identities(graph: Graph) -> Graph:
+    same: dict[Value | None, Any] = {}
+    nodes = []
+    for node in graph.nodes:
+        inputs = tuple(same.get(value, value) for value in node.inputs)
+        if node.attrs["_kind"] == "Identity":
+            same[node.outputs[0]] = inputs[0]
+        else:
+            nodes.append(replace(node, inputs=inputs))
+    return Graph(graph.inputs, nodes, [same.get(value, value) for value in graph.outputs])
+
+
+def _with_biases(graph: Graph) -> Graph:
+    """A bias goes into the node that makes what it is added to."""
     uses = Counter([*graph.outputs, *(value for node in graph.nodes for value in node.operands)])
     makers: dict[Value, int] = {}
     nodes: list[Node] = []
@@ -38,3 +52,7 @@ def fused(graph: Graph) -> Graph:
             makers[node.outputs[0]] = len(nodes)
         nodes.append(node)
     return replace(graph, nodes=nodes)
+
+
+def tidied(graph: Graph) -> Graph:
+    return _with_biases(_without_identities(graph))

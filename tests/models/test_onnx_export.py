@@ -1,0 +1,243 @@
+"""`paddle.onnx.export` and `oarlock onnx`, judged by ONNX Runtime."""
+
+import sys
+
+import numpy as np
+import pytest
+
+import oarlock.paddle.nn.functional as F
+from oarlock import paddle
+from oarlock.export.onnx import writing
+from oarlock.paddle import nn
+from oarlock.paddle._core.nests import leaves
+from oarlock.paddle.static import InputSpec
+from oarlock.paddle.static.nn import cond, while_loop
+from oarlock.runtime.capture.lists import TensorList
+
+from .in_onnx_runtime import FAILURES, Written
+
+
+def floats(*shape):
+    return np.random.default_rng(sum(shape)).standard_normal(shape).astype("float32")
+
+
+@pytest.fixture
+def exported(tmp_path):
+    """Exports for those shapes or specs, and compares the file with eager code on each of the `feeds`."""
+
+    def export(function, specs, *feeds, opset=None):
+        specs = [x if isinstance(x, InputSpec) else InputSpec(x) for x in specs]
+        paddle.onnx.export(function, tmp_path / "model", specs, opset)
+        model = Written(tmp_path / "model.onnx")
+        for feed in feeds:
+            arrays = feed if isinstance(feed, tuple) else (feed,)
+            wanted = leaves(function(*map(paddle.to_tensor, arrays)))
+            for found, y in zip(model(*arrays), wanted, strict=True):
+                assert (found.dtype, found.shape) == (y.numpy().dtype, tuple(y.shape))
+                np.testing.assert_allclose(found, y.numpy(), 1e-4, 1e-4)
+        return model
+
+    paddle.seed(0)
+    return export
+
+
+def classifier():
+    layers = nn.Conv2D(3, 4, 3, 2, 1), nn.BatchNorm2D(4), nn.ReLU(), nn.MaxPool2D(2), nn.Upsample(None, 2)
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2D(1), nn.Flatten(), nn.Linear(4, 5), nn.Softmax()).eval()
+
+
+@pytest.mark.parametrize("opset", [None, 9, 11, 21])
+def test_each_layer_is_one_node_and_open_sizes_need_no_arithmetic(exported, opset):
+    images = floats(1, 3, 8, 9), floats(2, 3, 13, 7)
+    model = exported(classifier(), [InputSpec([None, 3, None, None], name="image")], *images, opset=opset)
+    assert model.opset == (opset or 17)
+    resize, product = (["Upsample"], ["MatMul", "Add"]) if opset == 9 else (["Resize"], ["Gemm"])
+    pooling = ["MaxPool", *resize, "GlobalAveragePool", "Squeeze"]
+    assert model.kinds == dict.fromkeys(
+        ["Conv", "BatchNormalization", "Relu", *pooling, *product, "Softmax"], 1
+    )
+    (given,), (result,) = model.session.get_inputs(), model.session.get_outputs()
+    assert (given.name, given.shape) == ("image", ["image_dim0", 3, "image_dim2", "image_dim3"])
+    assert result.shape == ["image_dim0", 5]
+
+
+def test_a_transformer_takes_any_batch_and_length(exported):
+    layer = nn.TransformerEncoderLayer(8, 2, 16, activation="gelu").eval()
+    model = exported(layer, [[None, None, 8]], floats(1, 1, 8), floats(3, 5, 8), floats(0, 2, 8))
+    assert (model.kinds["LayerNormalization"], model.kinds["Softmax"]) == (2, 1)
+
+
+@pytest.mark.parametrize(("kind", "node"), [(nn.LSTM, "LSTM"), (nn.GRU, "GRU"), (nn.SimpleRNN, "RNN")])
+def test_a_recurrent_layer_is_a_node_for_each_direction(exported, kind, node):
+    layer = kind(3, 4, direction="bidirect").eval()
+    model = exported(layer, [[None, None, 3]], floats(1, 1, 3), floats(2, 5, 3))
+    assert (model.kinds[node], model.kinds["Scan"]) == (2, 0)
+
+
+def test_sequences_with_lengths_are_scanned(exported):
+    layer = nn.LSTM(3, 4, direction="bidirect").eval()
+    specs, feed = [[None, None, 3], InputSpec([None], "int64")], (floats(2, 5, 3), np.array([5, 2]))
+    assert exported(lambda x, n: layer(x, sequence_length=n), specs, feed).kinds["Scan"] == 2
+
+
+def test_work_on_constants_is_done_once(exported):
+    weight = paddle.to_tensor(floats(4, 3))
+    model = exported(
+        lambda x: x + (weight.T @ weight).exp().sum(0) * paddle.arange(3.0), [[None, 3]], floats(2, 3)
+    )
+    assert model.kinds == {"Add": 1} and len(model.model.graph.initializer) == 1
+
+
+def test_outputs_may_be_inputs_constants_and_each_other(exported):
+    exported(lambda x: (x, y := x * 2, y, paddle.ones([2])), [[None]], floats(3))
+
+
+def test_a_result_loses_an_open_axis_that_turns_out_to_be_1(exported):
+    exported(lambda x: x.squeeze(), [[None, 1, 3]], floats(1, 1, 3), floats(2, 1, 3))
+
+
+def test_a_spectrogram_is_complex_only_inside(exported):
+    exported(lambda x: paddle.signal.stft(x, 16, 4).abs(), [[None, None]], floats(2, 40), floats(1, 23))
+    with pytest.raises(NotImplementedError, match="a complex result"):
+        exported(lambda x: paddle.fft.rfft(x), [[4]])
+    with pytest.raises(NotImplementedError, match="a complex input"):
+        exported(lambda x: x.abs(), [InputSpec([4], "complex64")])
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x[x > 0],
+        lambda x: paddle.nonzero(x > 0),
+        lambda x: paddle.nonzero(x > 9).reshape([-1, 1, 2]),
+        lambda x: x[: (x > 0).sum() - 4, 1:],
+        lambda x: paddle.arange((x > 0).sum()) * x.shape[0],
+        lambda x: paddle.topk(x.flatten(), (x > 0).sum()),
+        lambda x: paddle.unique((x * 2).round(), True, True, True),
+        lambda x: paddle.unique(x > 0, True, True, True, axis=0),
+        lambda x: paddle.zeros(paddle.stack([(x > 0).sum(), (x > 1).sum()])),
+        lambda x: cond(x.sum() > 0, lambda: x[:1], lambda: paddle.concat([x, x])).flatten()[1:],
+    ],
+)
+def test_sizes_that_come_from_the_data(exported, function):
+    exported(function, [[None, 3]], floats(4, 3), -floats(4, 3), floats(1, 3), np.zeros((2, 3), "float32"))
+
+
+def test_a_loop_whose_state_grows(exported):
+    def decode(x, limit):
+        def step(tokens):
+            return [paddle.concat([tokens, tokens[:, -1:] * 2 + tokens.shape[1]], 1)]
+
+        (tokens,) = while_loop(lambda tokens: paddle.shape(tokens)[1] < limit, step, [x])
+        return tokens, paddle.arange(tokens.shape[1])
+
+    feeds = [(floats(2, n), np.array(limit)) for n, limit in [(1, 5), (3, 4), (3, 0)]]
+    assert exported(decode, [[None, None], InputSpec([], "int64")], *feeds).kinds["Loop"] == 1
+
+
+def test_a_list_that_a_loop_fills(exported):
+    def collect(x, count):
+        items = TensorList([x])
+
+        def step(n):
+            items.append(items[-1][1:] * 2)
+            items[0] = items[0] + 1
+            return [n + 1]
+
+        while_loop(lambda n: n < count, step, [paddle.zeros([], "int64")])
+        whole, last = paddle.concat(items), items.pop()
+        return whole, last, items.length_tensor()
+
+    exported(collect, [[None, 2], InputSpec([], "int64")], *((floats(4, 2), np.array(n)) for n in (0, 1, 5)))
+
+
+def test_a_bad_index_or_size_fails_as_it_does_here(exported):
+    table = nn.Embedding(4, 2)
+    model = exported(table, [InputSpec([None], "int64")], np.array([0, 3]))
+    for bad in -1, 4:
+        with pytest.raises(FAILURES, match="out of"):
+            model(np.array([bad]))
+    model = exported(lambda x: x[2], [[None]], floats(3))
+    with pytest.raises(FAILURES, match=r"test_onnx_export.py:\d+: index 2 is out of range"):
+        model(floats(2))
+
+
+def test_a_check_in_a_branch_fails_only_if_that_is_taken(exported):
+    model = exported(lambda x: cond(x[0] > 0, lambda: x[2], lambda: x[0]), [[None]], -np.ones(1, "float32"))
+    with pytest.raises(FAILURES, match="index 2 is out of range"):
+        model(np.ones(1, "float32"))
+
+
+def test_random_numbers_are_the_runtimes_own(exported):
+    def draw(x):
+        shape = x.shape
+        dropped = F.dropout(x, 0.25, training=True)
+        return (
+            paddle.rand(shape),
+            paddle.rand(shape),
+            paddle.randn([4000]),
+            paddle.randint(2, 5, shape),
+            dropped,
+        )
+
+    model, ones = exported(draw, [[None]]), np.ones(4000, "float32")
+    first, second, normal, whole, dropped = model(ones)
+    assert model.opset == 17 and abs(np.corrcoef(first, second)[0, 1]) < 0.1
+    assert not np.array_equal(first, model(ones)[0])
+    np.testing.assert_allclose(
+        [first.mean(), normal.mean(), normal.std(), dropped.mean()], [0.5, 0, 1, 1], atol=0.1
+    )
+    assert set(whole) == {2, 3, 4} and 0.2 < (dropped == 0).mean() < 0.3
+
+
+def test_all_that_onnx_lacks_is_listed_and_the_old_file_stays(tmp_path):
+    def function(x):
+        inverse = cond(x.sum() > 0, lambda: paddle.linalg.inv(x), lambda: x)
+        paddle.linalg.qr(x)  # unused
+        return paddle.linalg.svd(inverse)[1].lgamma()
+
+    (tmp_path / "model.onnx").write_text("old")
+    with pytest.raises(NotImplementedError, match=r"cannot express these operators: lgamma, solve, svd$"):
+        paddle.onnx.export(function, tmp_path / "model", [InputSpec([3, 3])])
+    assert [x.read_text() for x in tmp_path.iterdir()] == ["old"]
+
+
+def test_an_opset_is_honoured_or_refused(exported):
+    spec, feed = [InputSpec([None], "int32")], np.arange(5, dtype="int32")
+    assert exported(lambda x: x & 6, spec, feed).opset == 18
+    with pytest.raises(NotImplementedError, match=r"opset 17 cannot .* bitwise_and\. Ask for opset 18"):
+        exported(lambda x: x & 6, spec, opset=17)
+    for opset in 8, 99, "11":
+        with pytest.raises(ValueError, match="from 9 to 21"):
+            exported(lambda x: x, spec, opset=opset)
+
+
+def test_weights_that_one_file_cannot_hold_go_beside_it(exported, tmp_path, monkeypatch):
+    monkeypatch.setattr(writing, "_LARGEST_FILE", 1 << 20)
+    exported(nn.Sequential(nn.Linear(3, 601), nn.Linear(601, 500)), [[None, 3]], floats(2, 3))
+    sizes = {x.name: x.stat().st_size for x in tmp_path.iterdir()}
+    assert sizes.keys() == {"model.onnx", "model.onnx.data"} and sizes["model.onnx"] < 2000
+
+
+def test_a_folder_is_no_prefix(tmp_path):
+    with pytest.raises(ValueError, match="names a folder"):
+        paddle.onnx.export(nn.ReLU(), f"{tmp_path}/", [InputSpec([1])])
+
+
+def test_without_the_library_the_extra_is_named(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    monkeypatch.delitem(sys.modules, "oarlock.export.onnx")
+    with pytest.raises(ModuleNotFoundError, match=r"oarlock\[onnx\]"):
+        paddle.onnx.export(nn.ReLU(), tmp_path / "model", [InputSpec([1])])
+
+
+def test_the_command_converts_a_saved_model(oarlock_command, tmp_path):
+    layer, image = classifier(), floats(2, 3, 8, 8)
+    paddle.jit.save(layer, tmp_path / "saved/model", [InputSpec([None, 3, None, None], name="image")])
+    assert oarlock_command("onnx", "saved", "out/a.onnx", "--opset", 13).returncode == 0
+    model = Written(tmp_path / "out/a.onnx")
+    (found,) = model.session.run(["fetch_name_0"], {"image": image})
+    np.testing.assert_allclose(found, layer(paddle.to_tensor(image)).numpy(), atol=1e-5)
+    assert model.opset == 13
+    done = oarlock_command("onnx", "absent", "b.onnx")
+    assert done.returncode == 1 and done.stderr.startswith("error: there is no model file")
