@@ -14,6 +14,7 @@ from oarlock.paddle.static import InputSpec
 from oarlock.paddle.static.nn import cond, while_loop
 from oarlock.runtime.capture.lists import TensorList
 
+from .detection_cases import CASES
 from .in_onnx_runtime import FAILURES, Written
 
 
@@ -123,6 +124,14 @@ def test_sizes_that_come_from_the_data(exported, function):
     exported(function, [[None, 3]], floats(4, 3), -floats(4, 3), floats(1, 3), np.zeros((2, 3), "float32"))
 
 
+@pytest.mark.parametrize("name", CASES)
+def test_the_operators_of_detectors(exported, name):
+    function, specs, feeds = CASES[name]
+    model = exported(function, specs, *map(tuple, feeds))
+    assert model.kinds["Loop"] == (name in ("adaptive", "matrix", "gaussian"))
+    exported(function, [InputSpec(x.shape, x.dtype.name) for x in feeds[1]], tuple(feeds[1]))
+
+
 def test_a_loop_whose_state_grows(exported):
     def decode(x, limit):
         def step(tokens):
@@ -205,8 +214,9 @@ def test_all_that_onnx_lacks_is_listed_and_the_old_file_stays(tmp_path):
 def test_an_opset_is_honoured_or_refused(exported):
     spec, feed = [InputSpec([None], "int32")], np.arange(5, dtype="int32")
     assert exported(lambda x: x & 6, spec, feed).opset == 18
-    with pytest.raises(NotImplementedError, match=r"opset 17 cannot .* bitwise_and\. Ask for opset 18"):
-        exported(lambda x: x & 6, spec, opset=17)
+    assert exported(lambda x: x & 6, spec, feed, opset=11).opset == 11
+    with pytest.raises(NotImplementedError, match=r"opset 9 cannot .*: cumsum\. Ask for opset 11"):
+        exported(lambda x: x.cumsum(0), spec, opset=9)
     for opset in 8, 99, "11":
         with pytest.raises(ValueError, match="from 9 to 21"):
             exported(lambda x: x, spec, opset=opset)

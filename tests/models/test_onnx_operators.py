@@ -79,7 +79,7 @@ def opened(graph):
 @pytest.mark.parametrize("name", WRITTEN)
 def test_an_operator_with_known_and_unknown_sizes(name, tmp_path):
     for graph, arrays in tame_samples(name):
-        for form in {graph, opened(graph)}:
+        for form in {graph, graph if name == "spread_regions" else opened(graph)}:  # its bins must be known
             assert_agrees(written(form, tmp_path), graph, arrays)
 
 

@@ -7,13 +7,13 @@ import functools
 import numpy as np
 
 from oarlock.export.onnx.nodes import Known, LackingError, emit, emit_all, has, ints, known, rule, target
-from oarlock.graph import OPS, Dim, DType, Shape, TensorType, Value
+from oarlock.graph import OPS, Dim, DType, Op, Shape, TensorType, Value
 from oarlock.graph.dtypes import accumulator, bool_, float32, float64, int32, int64
 from oarlock.ops import arithmetic, elementwise as ops, linear, random, reduction, sorting, special
 from oarlock.ops.creation import constant
 from oarlock.ops.elementwise import abs_, equal, exp, floor, log, minimum, to, where
 from oarlock.ops.indexing import take_rows
-from oarlock.ops.movement import filled, move_axis
+from oarlock.ops.movement import filled, move_axis, narrow, reshape
 
 _ON_FLAGS = (
     "add:Or multiply:And maximum:Or minimum:And bitwise_and:And bitwise_or:Or bitwise_xor:Xor bitwise_not:Not"
@@ -91,6 +91,26 @@ def _floor_divide(out: TensorType, x: Value, y: Value) -> Value:
     divisor = _divisor(y)
     quotient = emit("Div", out, x - emit("Mod", out, x, divisor), divisor)
     return quotient if divisor is y else where(equal(y, 0), 0, quotient)
+
+
+rule(ops.bitwise_not)(lambda out, x: (-1 if x.dtype.bounds[0] else x.dtype.bounds[1]) - x)
+
+
+def _bit_by_bit(op: Op, out: TensorType, *operands: Value) -> Value | None:
+    """For the opsets before 18."""
+    if not target().is_asked_for:
+        return None
+    places = known(np.arange(8 * out.dtype.itemsize), out.dtype)
+    shifted = (ops.bitwise_right_shift(reshape(x, shape=(*x.shape, 1)), places) for x in operands)
+    terms = where(op(*(equal(ops.remainder(x, 2), 1) for x in shifted)), _power_of_two(places), 0)
+    # `ReduceSum` may add integers as floats.
+    return reshape(
+        narrow(reduction.cumsum(terms, axis=out.ndim), out.ndim, places.shape[0] - 1, 1), shape=out.shape
+    )
+
+
+for _op in ops.bitwise_and, ops.bitwise_or, ops.bitwise_xor:
+    rule(_op)(functools.partial(_bit_by_bit, _op))
 
 
 def _power_of_two(count: Value) -> Value:

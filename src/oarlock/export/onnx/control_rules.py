@@ -8,12 +8,13 @@ from typing import Any
 from oarlock.export.descent import condition_on
 from oarlock.export.onnx.nodes import Known, emit, fail_unless_zero, ints, known, rule, target
 from oarlock.export.onnx.regions import branch, define, loop, nest
-from oarlock.graph import Dim, Graph, ListType, Node, TensorType, Value, build, called, types_of
+from oarlock.graph import Dim, Graph, ListType, Node, TensorType, Value, build, called, sizes, types_of
 from oarlock.graph.dtypes import int64
 from oarlock.graph.sizes import Assumption
 from oarlock.ops import control, indexing, lists, scanning
 from oarlock.ops.elementwise import maximum, to, where
 from oarlock.ops.movement import narrow, reshape
+from oarlock.passes.regions import hoisted
 
 rule(control.print_)(lambda out, x, **attrs: [])  # a model has nowhere to print
 
@@ -57,8 +58,10 @@ def _if(out: TensorType, flag: Value, *operands: Value, then: Graph, otherwise: 
 
 @rule(control.while_)
 def _while(out: TensorType, *first: Value, body: Graph, **attrs: Any) -> Any:
-    """State that never changes is taken from around the loop."""
+    """State that never changes is taken from around the loop, and so are products of it."""
     moving, node = control.moving_state(body) or [0], Node(control.while_, (), attrs, ())
+    before, rest = hoisted(body, sizes.data_symbols(node.defines))
+    products = called(before, first)
 
     def whole(state: Any) -> list[Value]:
         changed = dict(zip(moving, state))
@@ -68,7 +71,7 @@ def _while(out: TensorType, *first: Value, body: Graph, **attrs: Any) -> Any:
         return reshape(condition_on(node, state), shape=())
 
     def turn(number: Value, *state: Value) -> list[Value]:
-        moved = called(body, whole(state))
+        moved = called(rest, [*whole(state), *products])
         return [going(moved), *(moved[n] for n in moving)]
 
     state, types = [first[n] for n in moving], [body.inputs[n].type for n in moving]

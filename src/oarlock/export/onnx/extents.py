@@ -35,7 +35,7 @@ class Extents:
     _symbols: dict[Size, None] = field(default_factory=dict)
 
     def copy(self) -> Extents:
-        return Extents(*map(dict, vars(self).values()))  # type: ignore[arg-type]
+        return Extents(*map(dict, vars(self).values()))
 
     def notice(self, values: Iterable[Value]) -> None:
         """The latest holder of a size is taken, so that no tensor is kept for the sake of its shape."""

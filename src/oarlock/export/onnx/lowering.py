@@ -12,6 +12,7 @@ from oarlock.export.emitting import WRITTEN
 from oarlock.export.onnx import (  # noqa: F401
     arithmetic_rules,
     control_rules,
+    detection_rules,
     layer_rules,
     movement_rules,
     quantization_rules,
@@ -53,6 +54,7 @@ from oarlock.ops.elementwise import to, where
 from oarlock.ops.indexing import CheckFailedError
 from oarlock.ops.movement import expand, filled
 from oarlock.ops.quantization import dequantize
+from oarlock.passes.regions import without_unused_results
 from oarlock.passes.simplify import simplify
 
 # Runs a graph on arrays.
@@ -106,12 +108,17 @@ def _retyped(x: Value, type: TensorType) -> Value:
     return x if x.type is type or x.type.__class__ is not TensorType else emit("Identity", type, x)
 
 
+def _prepared(graph: Graph) -> Graph:
+    whole = closed({"": graph})[0][""]  # the passes know no values but a graph's own
+    whole = simplify(without_unused_results(without_complex(whole)))
+    return replace(with_recurrent_layers(whole), inputs=graph.inputs)
+
+
 class _Lowering:
     """Lowers one graph. Each nested graph gets one of its own."""
 
     def __init__(self, graph: Graph, compute: Compute, extents: Extents, call: str = "") -> None:
-        whole = closed({"": graph})[0][""]  # the passes know no values but a graph's own
-        self._graph = replace(with_recurrent_layers(simplify(without_complex(whole))), inputs=graph.inputs)
+        self._graph = _prepared(graph)
         self._compute, self._extents = compute, extents
         self._call = call  # the name of the operator that the nodes at hand come from
         self._own = {value for node in self._graph.nodes for value in node.outputs}

@@ -135,7 +135,7 @@ def _slice(out: TensorType, x: Value, *starts: Value, axes: Any, shape: Shape, s
             first = first if step > 0 else first + (count - 1) * step
             cuts.append((axis, _bound(first, size), _bound(first + count * abs(step), size), abs(step)))
     backwards = tuple(axis for axis, step in zip(axes, steps) if step < 0)
-    return _flip(out, _cut(x, cuts, shape), axis=backwards)
+    return flip(_cut(x, cuts, shape), axis=backwards)
 
 
 @rule(flip)

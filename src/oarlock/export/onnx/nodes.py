@@ -75,6 +75,7 @@ class Target:
 
     opset: int
     scope: SizeScope
+    is_asked_for: bool  # or else a later opset may be taken in place of a costly formula
     keys: set[Value] = field(default_factory=set)  # halves of random keys that are new in each run
     sizes: dict[Value, Dim] = field(default_factory=dict)  # the int64 scalars that hold a size
     narrow_forms: dict[Value, Value] = field(default_factory=dict)  # the int8 behind quantised floats

@@ -90,7 +90,7 @@ def write(
         return called(whole, [*given, *weights, *halves])
 
     def attempt(number: int) -> Graph:
-        with aiming_at(Target(number, scope)):
+        with aiming_at(Target(number, scope, opset is not None)):
             return lowered(build(opened, [x.type for x in inputs.values()]), compute)
 
     chosen = opset or _USUAL
