@@ -123,7 +123,7 @@ def _one_by_one(
 def _survivors(
     boxes: Value, scores: Value, least: float, threshold: float, extra: int, eta: float, limit: int
 ) -> Value:
-    """Places in `scores`, `[A, B, M]`, whose boxes in `[A, M, 4]` stay. Each of the A * B groups is on its own."""
+    """The places in `scores`, `[A, B, M]`, whose boxes in `[A, M, 4]` stay in each of the A * B groups."""
     most = limit if limit >= 0 else scores.shape[2]
     if not 0 <= threshold <= 1 or (eta < 1 and threshold > 0.5):  # ONNX has no threshold that adapts
         return _one_by_one(boxes, scores, least, threshold, extra, eta, most)

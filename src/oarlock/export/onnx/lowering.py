@@ -50,7 +50,7 @@ from oarlock.graph import (
 )
 from oarlock.ops.control import assumed
 from oarlock.ops.creation import constant
-from oarlock.ops.elementwise import to, where
+from oarlock.ops.elementwise import cast, to, where
 from oarlock.ops.indexing import CheckFailedError
 from oarlock.ops.movement import expand, filled
 from oarlock.ops.quantization import dequantize
@@ -90,7 +90,7 @@ def _gives_nothing(node: Node) -> bool:
 def _widened(node: Node, operands: list[Any]) -> list[Value] | None:
     """The same call in a dtype that has kernels."""
     first = int(node.op is where)
-    if node.regions or not operands or (narrow := operands[first].dtype) not in WIDER:
+    if node.regions or node.op is cast or not operands or (narrow := operands[first].dtype) not in WIDER:
         return None
     if WIDER[narrow] not in node.op.dtypes and not first:
         return None

@@ -135,12 +135,14 @@ def _slice(out: TensorType, x: Value, *starts: Value, axes: Any, shape: Shape, s
             first = first if step > 0 else first + (count - 1) * step
             cuts.append((axis, _bound(first, size), _bound(first + count * abs(step), size), abs(step)))
     backwards = tuple(axis for axis, step in zip(axes, steps) if step < 0)
-    return flip(_cut(x, cuts, shape), axis=backwards)
+    return _flip(out, _cut(x, cuts, shape), axis=backwards)
 
 
-@rule(flip)
 def _flip(out: TensorType, x: Value, *, axis: tuple[int, ...]) -> Value:
     return _cut(x, [(n, -1, -_END, -1) for n in axis], x.shape)
+
+
+rule(flip)(_flip)
 
 
 @rule(set_value)
