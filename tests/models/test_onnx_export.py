@@ -11,9 +11,10 @@ from oarlock.export.onnx import writing
 from oarlock.paddle import nn
 from oarlock.paddle._core.nests import leaves
 from oarlock.paddle.static import InputSpec
-from oarlock.paddle.static.nn import cond, while_loop
+from oarlock.paddle.static.nn import cond
 from oarlock.runtime.capture.lists import TensorList
 
+from .data_programs import INPUTS, PROGRAMS
 from .detection_cases import CASES
 from .in_onnx_runtime import FAILURES, Written
 
@@ -105,23 +106,9 @@ def test_a_spectrogram_is_complex_only_inside(exported):
         exported(lambda x: x.abs(), [InputSpec([4], "complex64")])
 
 
-@pytest.mark.parametrize(
-    "function",
-    [
-        lambda x: x[x > 0],
-        lambda x: paddle.nonzero(x > 0),
-        lambda x: paddle.nonzero(x > 9).reshape([-1, 1, 2]),
-        lambda x: x[: (x > 0).sum() - 4, 1:],
-        lambda x: paddle.arange((x > 0).sum()) * x.shape[0],
-        lambda x: paddle.topk(x.flatten(), (x > 0).sum()),
-        lambda x: paddle.unique((x * 2).round(), True, True, True),
-        lambda x: paddle.unique(x > 0, True, True, True, axis=0),
-        lambda x: paddle.zeros(paddle.stack([(x > 0).sum(), (x > 1).sum()])),
-        lambda x: cond(x.sum() > 0, lambda: x[:1], lambda: paddle.concat([x, x])).flatten()[1:],
-    ],
-)
-def test_sizes_that_come_from_the_data(exported, function):
-    exported(function, [[None, 3]], floats(4, 3), -floats(4, 3), floats(1, 3), np.zeros((2, 3), "float32"))
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_sizes_branches_and_loops_that_the_data_decides(exported, name):
+    exported(PROGRAMS[name], [[None, 3]], *INPUTS)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -132,32 +119,13 @@ def test_the_operators_of_detectors(exported, name):
     exported(function, [InputSpec(x.shape, x.dtype.name) for x in feeds[1]], tuple(feeds[1]))
 
 
-def test_a_loop_whose_state_grows(exported):
-    def decode(x, limit):
-        def step(tokens):
-            return [paddle.concat([tokens, tokens[:, -1:] * 2 + tokens.shape[1]], 1)]
+def test_a_write_past_the_end_of_a_list(exported):
+    def spread(x):
+        items = TensorList([x[0]])
+        items[(x[:, 0] > 0).sum() + 1] = x[1]
+        return items[0], items[-1], items.length_tensor()
 
-        (tokens,) = while_loop(lambda tokens: paddle.shape(tokens)[1] < limit, step, [x])
-        return tokens, paddle.arange(tokens.shape[1])
-
-    feeds = [(floats(2, n), np.array(limit)) for n, limit in [(1, 5), (3, 4), (3, 0)]]
-    assert exported(decode, [[None, None], InputSpec([], "int64")], *feeds).kinds["Loop"] == 1
-
-
-def test_a_list_that_a_loop_fills(exported):
-    def collect(x, count):
-        items = TensorList([x])
-
-        def step(n):
-            items.append(items[-1][1:] * 2)
-            items[0] = items[0] + 1
-            return [n + 1]
-
-        while_loop(lambda n: n < count, step, [paddle.zeros([], "int64")])
-        whole, last = paddle.concat(items), items.pop()
-        return whole, last, items.length_tensor()
-
-    exported(collect, [[None, 2], InputSpec([], "int64")], *((floats(4, 2), np.array(n)) for n in (0, 1, 5)))
+    exported(spread, [[None, 3]], INPUTS[0], INPUTS[2])
 
 
 def test_a_bad_index_or_size_fails_as_it_does_here(exported):

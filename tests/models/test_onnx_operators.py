@@ -18,6 +18,7 @@ from .in_onnx_runtime import Written
 REFUSED = """binomial cholesky complex_function ctc eig eigh erfinv i0 i0e i1 i1e incomplete_gamma lgamma lu
 lu_permutation nextafter poisson polygamma qr solve standard_gamma svd transducer triangular_solve"""
 REFUSED = set(REFUSED.split())
+NOT_IN_FLOAT64 = {"det", "roi_pool", "roi_argmax"}
 WRITTEN = [name for name in OPS if name not in REFUSED]
 WITH_RULES = [name for name in WRITTEN if OPS[name] in lowering.RULES]
 OTHER_DTYPES = {dtypes.float64: 1e-4, dtypes.float16: 1e-2, dtypes.bfloat16: 5e-2}  # with their tolerances
@@ -87,7 +88,7 @@ def test_an_operator_with_known_and_unknown_sizes(name, tmp_path):
 def test_an_operator_in_other_dtypes(name, tmp_path):
     record = RECORDS[name]
     for dtype in OTHER_DTYPES:
-        if dtype in record.dtypes and (name, dtype) != ("det", dtypes.float64):
+        if dtype in record.dtypes and (dtype is not dtypes.float64 or name not in NOT_IN_FLOAT64):
             graph, arrays = sample(record, record.cases[0], dtype)
             assert_agrees(written(graph, tmp_path), graph, arrays, OTHER_DTYPES[dtype])
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from oarlock.export.detection_rules import spread_by_products
+from oarlock.export.detection_rules import argmax_by_comparing, spread_by_products
 from oarlock.export.onnx.nodes import emit, fail_unless_zero, has, ints, known, open_size, rule
 from oarlock.export.onnx.regions import define, loop
 from oarlock.graph import Dim, Size, TensorType, Value, sizes
@@ -64,16 +64,18 @@ def _count(mask: Value) -> Value:
     return sum_(to(mask, int64), axis=(mask.ndim - 1,), keepdim=False)
 
 
-def _membership(images: Value, batch: Size) -> Value:
+def _by_image(images: Value, batch: Size) -> Value:
+    """`[images, rows]`: whether a row is of that image."""
     return equal(iota(shape=(batch, 1), dtype=int64), images)
 
 
 def _images(counts: Value, rows: Size) -> Value:
     """Which image each row is of."""
-    if sizes.surely_equal(batch := counts.shape[0], 1):
-        return filled(0, int64, (rows,))
-    ends = cumsum(to(maximum(counts, 0), int64), axis=0)
-    return minimum(_count(ends <= iota(shape=(rows, 1), dtype=int64)), batch - 1)
+    return (
+        filled(0, int64, (rows,))
+        if sizes.surely_equal(counts.shape[0], 1)
+        else regions.membership(counts, rows)
+    )
 
 
 def _area(boxes: Value, extra: int) -> Value:
@@ -167,7 +169,7 @@ def _kept(scores: Value, images: Value, batch: Size, limit: int) -> Value:
     if limit < 0 or sizes.surely_equal(batch, 1):
         return _best(scores, limit)
     order = _best(scores, -1)
-    own = to(_membership(gather(images, order, axis=0), batch), int64)
+    own = to(_by_image(gather(images, order, axis=0), batch), int64)
     ranks = sum_(cumsum(own, axis=1) * own, axis=(0,), keepdim=False)
     return gather(order, _chosen(ranks <= limit), axis=0)
 
@@ -185,7 +187,7 @@ def _detections(
     )
     every = reshape(boxes, shape=(boxes.shape[0] * boxes.shape[1], 4))
     table = concat(to(labels, scores.dtype), scores, gather(every, _column(rows, 0), axis=0), axis=1)
-    return [table, to(rows, int32), to(_count(_membership(_column(images, 0), batch)), int32)]
+    return [table, to(rows, int32), to(_count(_by_image(_column(images, 0), batch)), int32)]
 
 
 @rule(detection.multiclass_nms3)
@@ -198,7 +200,7 @@ def _multiclass_nms(
     classes = scores.shape[1]
     if counts is not None:  # here the images share the boxes of a class, and each sees only its own
         batch, corners = counts.shape[0], transpose(boxes, perm=(1, 0, 2))
-        own = _membership(_images(counts, boxes.shape[0]), batch)
+        own = _by_image(_images(counts, boxes.shape[0]), batch)
         scores = where(own, _with_axis(transpose(scores, perm=(1, 0)), 1), _OUT)
     settings = score_threshold, nms_threshold, int(not normalized), nms_eta, keep_top_k
     places = _survivors(corners, _only_best(scores, nms_top_k), *settings)
@@ -291,7 +293,7 @@ def _generate_proposals(
         places = _places(running)
     images = _column(places, 0)
     table = index_get(table, images, _column(places, 2), axis=0)
-    return [_part(table, 0, 4), _part(table, 4, 1), to(_count(_membership(images, batch)), int32)]
+    return [_part(table, 0, 4), _part(table, 4, 1), to(_count(_by_image(images, batch)), int32)]
 
 
 @rule(detection.distribute_fpn_proposals)
@@ -306,7 +308,7 @@ def _distribute_fpn_proposals(
     edges = known([2.0 ** (n - refer_level) for n in range(min_level + 1, max_level + 1)], boxes.dtype)
     levels = _count(_with_axis(side, 1) >= edges)
     images, chosen = _images(counts, rows), [_chosen(equal(levels, n)) for n in range(len(defines))]
-    tallies = [to(_count(_membership(gather(images, own, axis=0), batch)), int32) for own in chosen]
+    tallies = [to(_count(_by_image(gather(images, own, axis=0), batch)), int32) for own in chosen]
     restoring = argsort(argsort(levels, axis=0, descending=False), axis=0, descending=False)
     return [*(gather(boxes, own, axis=0) for own in chosen), *tallies, _with_axis(to(restoring, int32), 1)]
 
@@ -329,4 +331,14 @@ def _roi_align(
     )
 
 
+@rule(regions.roi_pool)
+def _roi_pool(
+    out: TensorType, x: Value, boxes: Value, counts: Value, *, bins: tuple[int, int], spatial_scale: float
+) -> Value:
+    images = _with_axis(_images(counts, boxes.shape[0]), 1)
+    rows = concat(to(images, x.dtype), to(boxes, x.dtype), axis=1)
+    return emit("MaxRoiPool", out, x, rows, pooled_shape=bins, spatial_scale=spatial_scale)
+
+
+rule(regions.roi_argmax)(argmax_by_comparing)
 rule(regions.spread_regions)(spread_by_products)

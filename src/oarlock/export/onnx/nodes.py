@@ -44,8 +44,8 @@ Identity If Loop Reshape Scan SequenceAt SequenceConstruct SequenceEmpty Sequenc
 SequenceLength Shape Slice Squeeze Transpose Unsqueeze QuantizeLinear DequantizeLinear And Or Xor Not"""
 _MOVING = frozenset(_MOVING_TEXT.split())
 _SINGLE_TEXT = """Acos Acosh Asin Asinh Atan Atanh AveragePool Celu Conv ConvTranspose Cosh Det Elu Erf Gelu
-GlobalAveragePool GridSample GRU HardSigmoid HardSwish InstanceNormalization LeakyRelu LSTM Mish PRelu Relu
-Resize RNN Selu Sinh Softplus Softsign Tan"""
+GlobalAveragePool GridSample GRU HardSigmoid HardSwish InstanceNormalization LeakyRelu LSTM MaxRoiPool Mish
+PRelu Relu Resize RNN Selu Sinh Softplus Softsign Tan"""
 _SINGLE = frozenset(_SINGLE_TEXT.split())  # and these in none but float32 and float16
 _ON_FLAGS = {("Where", 0), ("NonZero", 0), ("Equal", 0), ("Equal", 1), ("Compress", 1)}  # by operand
 _ONNX_NAMES = {float32: "float", float64: "double"}
