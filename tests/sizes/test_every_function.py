@@ -36,7 +36,7 @@ EXPECTED = {
         (r"reshape\(.*0.*-1|reshape\(.*-1.*0", EMPTY),
     ],
     "unrecordable": [
-        (r"trainable_statistics|use_global_stats=False|max_norm", "the function changes"),
+        (r"max_norm", "the function changes"),
     ],
 }
 # As in Paddle, a program's in-place functions do not write, and its values are no views.

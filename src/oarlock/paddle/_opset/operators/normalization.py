@@ -40,7 +40,8 @@ def batch_norm(
     momentum = momentum if given_momentum is None else float(given_momentum)
     training = (trainable_statistics or not is_test) and not use_global_stats
     axis = -1 if is_channels_last(data_format) else 1
-    y = F.batch_norm(x, mean, variance, weight, bias, training, momentum, epsilon, layout_of(data_format))
+    layout, always = layout_of(data_format), False if training and trainable_statistics else None
+    y = F.batch_norm(x, mean, variance, weight, bias, training, momentum, epsilon, layout, always)
     saved = _moments(lambda: x.moveaxis(axis, 0).flatten(1), epsilon) if training else ()
     return y, mean, variance, *saved
 

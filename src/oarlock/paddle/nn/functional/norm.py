@@ -53,8 +53,9 @@ def batch_norm(
 
         running = momentum * running + (1 - momentum) * batch
 
-    `use_global_stats`, unless None, chooses in place of `training`: True means the running statistics. As in
-    Paddle, a batch with one element in each channel passes unchanged, and updates nothing.
+    `use_global_stats`, unless None, chooses in place of `training`: True means the running statistics, and
+    False the batch's, even in an export or a program's clone for testing. As in Paddle, a batch with one
+    element in each channel passes unchanged, and updates nothing.
     """
     axis = len(shape_of("batch_norm", x)) - 1 if arguments.is_channels_last("batch_norm", data_format) else 1
 
@@ -76,7 +77,8 @@ def batch_norm(
     lone = sizes.indicator(count, 1)
     if not sizes.surely_equal(lone, 0):  # through `where`, so that the weights get a gradient of 0
         y = call(elementwise.where, Scalar(lone, dtypes.bool_), converted(x, y.dtype), y)
-    y = only_in_training(y, by_running_statistics)
+    if use_global_stats is None:
+        y = only_in_training(y, by_running_statistics)
     idle = lone + sizes.indicator(count, 0)  # an empty batch has no statistics
     if not sizes.surely_equal(idle, 1):
         update_statistics((running_mean, running_var), (mean, variance), momentum, idle)

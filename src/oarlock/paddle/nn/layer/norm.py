@@ -185,10 +185,10 @@ class BatchNorm(_RunningNorm):
         self._create(num_channels, param_attr, bias_attr, dtype, (moving_mean_name, moving_variance_name))
 
     def forward(self, input: Tensor) -> Tensor:
-        learning = (self.training and not self._is_test) or self._trainable_statistics
+        always = self._use_global_stats if self._use_global_stats or self._trainable_statistics else None
         y = F.batch_norm(
             input, self._mean, self._variance, self.weight, self.bias,
-            learning and not self._use_global_stats, self._momentum, self._epsilon, self._data_layout,
+            self.training and not self._is_test, self._momentum, self._epsilon, self._data_layout, always,
         )  # fmt: skip
         return y if self._act is None else activation_named("BatchNorm", self._act)(y)
 
