@@ -151,15 +151,21 @@ def _argsort(out: TensorType, x: Value, **attrs: Any) -> Any:
     return emit_all("argsort", (x.type, out), x, **attrs)[1]
 
 
+def _first(start: Value, size: Size, count: Size, step: int) -> Any:
+    """A region's start, clamped so that it fits."""
+    first, (least, greatest) = (
+        start.number if isinstance(start, Number) else start,
+        start_range(size, count, step),
+    )
+    if isinstance(first, Value):
+        return maximum(minimum(first, greatest), least)
+    return max(min(first, greatest), least) if isinstance(greatest, int) and isinstance(least, int) else first
+
+
 @_rule("strided_slice")
 def _slice(out: TensorType, x: Value, *starts: Value, axes: Any, shape: Shape, steps: Any) -> Any:
     for axis, start, step in zip(axes, starts, steps):
-        count, first = shape[axis], start.number if isinstance(start, Number) else start
-        least, greatest = start_range(x.shape[axis], count, step)
-        if isinstance(first, Value):
-            first = maximum(minimum(first, greatest), least)
-        elif isinstance(greatest, int) and isinstance(least, int):
-            first = max(min(first, greatest), least)
+        count, first = shape[axis], _first(start, x.shape[axis], shape[axis], step)
         if sizes.surely_equal(step, 1):
             type = TensorType(x.dtype, replaced(x.shape, axis, count))
             x = emit(
@@ -182,6 +188,12 @@ def _flat(x: Value) -> Value:
 
 @_rule("set_value")
 def _set_value(out: TensorType, x: Value, value: Value, *starts: Value, **region: Any) -> Any:
+    axes, counts = region["axes"], [value.shape[axis] for axis in region["axes"]]
+    # Paddle's own operation fails on an empty region.
+    if axes and set(region["steps"]) == {1} and all(isinstance(n, int) and n for n in counts) and x.ndim <= 6:
+        firsts = [_first(start, x.shape[axis], n, 1) for start, axis, n in zip(starts, axes, counts)]
+        bounds = firsts, [first + n for first, n in zip(firsts, counts)], region["steps"]
+        return emit("set_value_with_tensor", out, x, value, *map(int_array, bounds), axes=axes)
     cells = strided_slice(iota(shape=x.shape, dtype=int64), *starts, shape=value.shape, **region)
     return reshape(put_rows(_flat(x), _flat(cells), _flat(value), axis=0, accumulate=False), shape=x.shape)
 

@@ -92,11 +92,12 @@ class _Pool:
         if size >= _HUGE:
             _arenas.clear()  # idle ones become spares, which can make room
         self.free[size] = self.free.pop(size, [])
-        spare = list(self.free.items())
+        spare = [(n, blocks) for n, blocks in list(self.free.items()) if blocks]
         peak = max(self._peak, self._owned - sum(n * len(blocks) for n, blocks in spare) + size)
-        for _, blocks in spare:
+        most = peak + min(peak // 2, _HUGE) + _SLACK - size
+        for _, blocks in itertools.takewhile(lambda _: self._owned > most, spare):
             with contextlib.suppress(IndexError):
-                while self._owned + size > peak + min(peak // 2, _HUGE) + _SLACK:
+                while self._owned > most:
                     self.forget(blocks.pop())
         stagger = ALIGNMENT * (next(_serials) % 32 if size >= 1 << 16 else 0)  # see `pack`
         try:
