@@ -99,6 +99,14 @@ def list_from_a_branch(x):
     return paddle.stack(chosen), paddle.stack(shared)
 
 
+def reshaped_again_and_again(x):
+    for _ in range(6):
+        ends = paddle.stack([count(x), count(x) + 1]).clip(0, 3).cumsum(0)
+        x = x[: ends[1]]
+        x = x.reshape(paddle.where(x.sum() > 0, paddle.shape(x), paddle.to_tensor([-1, 3])))[:, :3]
+    return x
+
+
 def assigned(x):
     y = x[:1] * 1
     counted(count(x), lambda n: [paddle.assign(paddle.concat([y, x[n][None]]), y)][:0])
@@ -136,6 +144,11 @@ PROGRAMS = DIFFERENTIABLE | {
     "linspace": lambda x: paddle.linspace(x.min(), x.max(), count(x) + 2),
     "one_hot": lambda x: F.one_hot(x.argmax(1), count(x) + 3),
     "sequence_mask": lambda x: F.sequence_mask(x.abs().astype("int64")),
+    "fixed condition": lambda x: [
+        cond(paddle.to_tensor(WEIGHT).sum() < 1, lambda: x * 2, lambda: x),
+        x * counted(paddle.to_tensor(3), lambda n, y: [y * 2], paddle.ones([3]))[0],
+    ],
+    "reshaped again and again": reshaped_again_and_again,
     "zeros": lambda x: paddle.zeros([count(x), 2]) + 1,
     "collecting": collecting,
     "stacking": stacking,

@@ -154,6 +154,8 @@ class _Namer:
         self.types: dict[str, Declared | list[Declared]] = {}
         # For each symbol: a value, its rank, and the axis; or no axis, if the symbol is that value's element.
         self.axes: dict[str, tuple[str, int, int | None]] = {}
+        self.fed: set[str] = set()  # the values that depend on an input
+        self.anchor: str | None = None  # an input
 
     def new(self, type: TensorType | list[TensorType]) -> str:
         name = str(len(self.types))
@@ -166,10 +168,20 @@ class _Namer:
         self, block: Block, kind: str, operands: Sequence[Any], types: Sequence[Any], **attrs: Any
     ) -> list[str]:
         results = [self.new(type) for type in types]
+        if not self.fed.isdisjoint(operands):
+            self.fed.update(results)
         inputs = {n: [name] if name else [] for n, name in enumerate(operands)}
         attrs = self._schema.with_defaults(kind, attrs)
         block.operations.append(Operation(kind, inputs, attrs, {n: [name] for n, name in enumerate(results)}))
         return results
+
+    def _unfoldable(self, block: Block, flag: str) -> str:
+        """Paddle's predictor fails to fold a branch or a loop whose operands are all constants."""
+        if self.anchor is None:
+            return flag
+        count = self._add(block, "numel", [self.anchor], [TensorType(dtypes.int64, ())])
+        true = self._add(block, "equal", count * 2, [TensorType(dtypes.bool_, ())])
+        return self._add(block, "bitwise_and", [flag, *true], [TensorType(dtypes.bool_, ())])[0]
 
     def _size(self, block: Block, symbol: str) -> list[str]:
         if symbol not in self.axes:
@@ -183,9 +195,10 @@ class _Namer:
         cut = {"axes": [0], "infer_flags": [1], "decrease_axis": [0]}
         return self._add(block, "slice", operands, [TensorType(dtypes.int64, ())], **cut)
 
-    def block(self, graph: Graph, arguments: list[str], outer: Sequence[str] = ()) -> Block:
-        names, block = dict(zip(graph.inputs, [*arguments, *outer], strict=True)), Block(arguments)
+    def block(self, graph: Graph, arguments: list[str], outer: Sequence[str] | None = None) -> Block:
+        names, block = dict(zip(graph.inputs, [*arguments, *(outer or ())], strict=True)), Block(arguments)
         copies: dict[Value, Value] = {}
+        self.fed.update(() if outer is None else arguments)
         outer_axes, self.axes = self.axes, {**self.axes}
         for node in graph.nodes:
             kind, left, operands = node.attrs["_kind"], iter(node.operands), []
@@ -208,6 +221,8 @@ class _Namer:
                 # Paddle would merge two copies of one value, and then lose an output.
                 operands = [names[copies.get(node.operands[0], node.operands[0])]]
                 copies[node.operands[0]] = node.outputs[0]
+            if node.regions and self.fed.isdisjoint(operands):
+                operands[0] = self._unfoldable(block, operands[0])
             attrs = {name: x for name, x in node.attrs.items() if not name.startswith("_")}
             supply = iter(node.attrs["_types"])
             groups = node.attrs.get("_groups", [None] * len(node.outputs))
@@ -251,6 +266,7 @@ def write(
     for argument, value in zip(arguments, inputs.values()):
         symbols = {sizes.source(size): axis for axis, size in enumerate(value.shape) if isinstance(size, Dim)}
         namer.axes |= {symbol: (argument, value.ndim, axis) for symbol, axis in symbols.items()}
+    namer.fed, namer.anchor = {*arguments[: len(inputs)]}, arguments[0] if inputs else None
     block = namer.block(lowered, arguments)
 
     arrays: dict[str, Array] = {}

@@ -189,8 +189,9 @@ def _flat(x: Value) -> Value:
 @_rule("set_value")
 def _set_value(out: TensorType, x: Value, value: Value, *starts: Value, **region: Any) -> Any:
     axes, counts = region["axes"], [value.shape[axis] for axis in region["axes"]]
-    # Paddle's own operation fails on an empty region.
-    if axes and set(region["steps"]) == {1} and all(isinstance(n, int) and n for n in counts) and x.ndim <= 6:
+    # Paddle's own operation fails on an empty tensor, which is common where the data decides a size.
+    steady = all(isinstance(n, int) and n for n in counts) and not sizes.data_symbols(x.shape)
+    if steady and set(region["steps"]) == {1} and x.ndim <= 6:
         firsts = [_first(start, x.shape[axis], n, 1) for start, axis, n in zip(starts, axes, counts)]
         bounds = firsts, [first + n for first, n in zip(firsts, counts)], region["steps"]
         return emit("set_value_with_tensor", out, x, value, *map(int_array, bounds), axes=axes)

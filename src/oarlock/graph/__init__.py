@@ -18,13 +18,13 @@ from oarlock.graph.graph import (
     rewrite,
     types_of,
 )
-from oarlock.graph.op import OPS, Composite, Op, Primitive, Shortcut, Sizing
+from oarlock.graph.op import OPS, Composite, Op, Primitive, Sizing
 from oarlock.graph.sizes import Dim, Shape, Size, SizeScope
 from oarlock.graph.types import OPEN, ListType, TensorType
 
 __all__ = [
     "OPEN", "OPS", "Array", "AttrItems", "Attrs", "Composite", "DType", "Dim", "Gradients", "Graph",
-    "ListType", "Node", "Op", "Primitive", "Rule", "Shape", "Shortcut", "Size", "SizeScope", "Sizing",
+    "ListType", "Node", "Op", "Primitive", "Rule", "Shape", "Size", "SizeScope", "Sizing",
     "TensorType", "Value", "build", "called", "dtypes", "inline", "prune",
     "repeat", "rewrite", "sizes", "types_of",
 ]  # fmt: skip

@@ -12,7 +12,7 @@ from oarlock.graph.graph import OPS, AttrItems, Attrs, Graph, Operand, Value, ap
 from oarlock.graph.sizes import UnknownSizeError, in_rule
 from oarlock.graph.types import ListType, TensorType
 
-__all__ = ["OPS", "Composite", "Op", "Primitive", "Shortcut", "Sizing"]
+__all__ = ["OPS", "Composite", "Op", "Primitive", "Sizing"]
 
 Types = Sequence[TensorType | None]
 
@@ -140,16 +140,6 @@ class Composite(Op):
 
     def _infer(self, types: Types, attrs: Attrs) -> tuple[TensorType, ...]:
         return tuple(value.type for value in self.decomposition(types, attrs).outputs)
-
-
-class Shortcut(Composite, Primitive):
-    """A composite that the host runs whole, by a NumPy reference that does less work than the body."""
-
-    def __init__(
-        self, name: str, body: Callable[..., Any], reference: Callable[..., Any], dtypes: Sequence[DType]
-    ) -> None:
-        Primitive.__init__(self, name, body, reference, dtypes, host=True)
-        self.body = body
 
 
 class Sizing(Primitive):

@@ -36,6 +36,7 @@ _serials = itertools.count()
 _SYMBOL = re.compile(r"s\d+")
 _LONGEST_SOURCE = 60  # a longer part of an unknown size gets a name, or nesting would double its text
 _LONGEST_MINIMUM = 1000  # where there are examples, a guard settles a longer one, for the same reason
+_MOST_TERMS = 8  # of a product of sizes from data, which are seldom of use multiplied out
 _MISFIT = "the sizes that were unknown when this call was recorded do not fit it"
 
 
@@ -192,8 +193,11 @@ class Dim:
                 if other == 1
                 else _normal(self.scope, {atoms: n * other for atoms, n in self.terms.items()})
             )
+        factors: Iterable[Size] = self, other
+        if len(self.terms) * len(other.terms) > _MOST_TERMS and data_symbols(factors):
+            factors = map(enclosed, factors)
         terms: _Terms = {}
-        for (left, a), (right, b) in itertools.product(self.terms.items(), other.terms.items()):
+        for (left, a), (right, b) in itertools.product(*(_terms(x).items() for x in factors)):
             atoms = tuple(sorted(left + right, key=lambda atom: atom.serial))
             terms[atoms] = terms.get(atoms, 0) + a * b
         return _normal(self.scope, terms)
@@ -274,6 +278,19 @@ def _opaque(scope: SizeScope, form: str, function: Callable[[int, int], int], a:
     left, right = (size.example if isinstance(size, Dim) else size for size in (a, b))
     known = None if left is None or right is None else function(left, right)
     return scope._atom(form.format(source(a), source(b)), known, min(_least(a), _least(b)) >= 0, a, b)
+
+
+def enclosed(size: Size, natural: bool = False) -> Size:
+    """An unknown sum as one term, which algebra does not look into. If `natural`, it is never negative."""
+    if not is_unknown(size) or len(_terms(size)) == 1:
+        return size
+    assert isinstance(size, Dim)
+    return size.scope._atom(source(size), None, natural or _least(size) >= 0, size)
+
+
+def is_signed_symbol(size: object) -> bool:
+    """Whether it is just the value of an integer tensor, which may be negative."""
+    return isinstance(size, Dim) and source(size) in size.scope._data_symbols and _least(size) < 0
 
 
 def _least(size: Size) -> float:

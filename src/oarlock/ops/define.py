@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from oarlock.graph import Composite, DType, Primitive, Shape, Shortcut, Size, Sizing, TensorType, Value, sizes
+from oarlock.graph import Composite, DType, Primitive, Shape, Size, Sizing, TensorType, Value, sizes
 from oarlock.graph.dtypes import ALL
 
 TypeRule = Callable[..., TensorType | tuple[TensorType, ...]]
@@ -30,17 +30,6 @@ def composite(dtypes: Sequence[DType] = ALL) -> Callable[[Body], Composite]:
 
     def define(body: Body) -> Composite:
         op = Composite(body.__name__.rstrip("_"), body, dtypes)
-        op.register()
-        return op
-
-    return define
-
-
-def shortcut(reference: Callable[..., Any], dtypes: Sequence[DType] = ALL) -> Callable[[Body], Shortcut]:
-    """Like `composite`, for a body that holds a host operator. The host runs `reference` in its place."""
-
-    def define(body: Body) -> Shortcut:
-        op = Shortcut(body.__name__, body, reference, dtypes)
         op.register()
         return op
 

@@ -73,22 +73,23 @@ def _remembered(function: Callable[[TensorType, Ints], Ints]) -> Callable[[Tenso
     return lambda type, given: (function if state.thread.dispatch.trace else cached)(type, given)
 
 
-def _is_signed(size: Any) -> bool:
-    """Whether it came from a tensor's value, and so may be a -1 or a 0 that stands for another size."""
-    return size.__class__ is Dim and bool(sizes.data_symbols([size])) and not sizes.surely_less(-1, size)
-
-
 def _resolved_at_run_time(type: TensorType, given: Ints) -> list[Any]:
+    """A size that is a tensor's value may turn out to be a -1 or a 0, which stand for other sizes."""
     copied = [*(size * sizes.minimum(type.size, 1) for size in type.shape), *[0] * len(given)]
-    wanted = [n + sizes.indicator(n, 0) * own if _is_signed(n) else n for n, own in zip(given, copied)]
+    signed = [*map(sizes.is_signed_symbol, given)]
+    wanted = [
+        sizes.enclosed(n + sizes.indicator(n, 0) * own) if flag else n
+        for n, own, flag in zip(given, copied, signed)
+    ]
     if any(is_number(n, -1) for n in given):
         return wanted
-    free = [sizes.indicator(n, -1) if _is_signed(n) else 0 for n in given]
-    others = sizes.product(
-        own if is_number(n, 0) else n + 2 * flag for n, own, flag in zip(wanted, copied, free)
-    )
-    rest = type.size // sizes.maximum(others, 1)
-    wanted = [n + flag * (rest + 1) for n, flag in zip(wanted, free)]
+    free = [sizes.indicator(n, -1) if flag else 0 for n, flag in zip(given, signed)]
+    factors = (own if is_number(n, 0) else n + 2 * flag for n, own, flag in zip(wanted, copied, free))
+    rest = type.size // sizes.enclosed(sizes.maximum(sizes.product(map(sizes.enclosed, factors)), 1))
+    wanted = [
+        sizes.enclosed(n + flag * (rest + 1), True) if own else n
+        for n, flag, own in zip(wanted, free, signed)
+    ]
     fixed = [n for n in given if isinstance(n, int) and n > 0]
     if len(fixed) == len(given) - 1 and not sizes.is_unknown(type.size):  # so only one size can fit
         only = type.size // sizes.product(fixed)
@@ -99,7 +100,7 @@ def _resolved_at_run_time(type: TensorType, given: Ints) -> list[Any]:
 @_remembered
 def _resolved(type: TensorType, given: Ints) -> Ints:
     """The shape for `reshape`, without its -1 and 0s."""
-    wanted = [*given] if not any(map(_is_signed, given)) else _resolved_at_run_time(type, given)
+    wanted = [*given] if not any(map(sizes.is_signed_symbol, given)) else _resolved_at_run_time(type, given)
     free = []
     for axis, size in enumerate(given):
         if size.__class__ is int and size < 1:
@@ -269,7 +270,8 @@ def diagonal(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, name: N
 def _filled_in(type: TensorType, wanted: Ints) -> Ints:
     own = (-1,) * (len(wanted) - type.ndim) + type.shape
     pairs = (
-        (old, n + sizes.indicator(n, -1) * (old + 1) if _is_signed(n) else n) for old, n in zip(own, wanted)
+        (old, n + sizes.indicator(n, -1) * (old + 1) if sizes.is_signed_symbol(n) else n)
+        for old, n in zip(own, wanted)
     )
     return tuple(old if is_number(n, -1) else n for old, n in pairs)
 
