@@ -14,7 +14,8 @@ from .detection_cases import CASES
 def assert_as_in_eager_mode(function, feed, found):
     assert not isinstance(found, str), found
     for x, y in zip(found, function(*map(paddle.to_tensor, feed)), strict=True):
-        np.testing.assert_allclose(x, y.numpy(), atol=1e-5, strict=True)
+        assert (x.dtype, x.shape) == (y.numpy().dtype, y.numpy().shape)
+        np.testing.assert_allclose(x, y.numpy(), atol=1e-5)
 
 
 @pytest.mark.parametrize("name", CASES)
