@@ -29,7 +29,18 @@ def _on_flags(kind: str, out: TensorType, *operands: Value) -> Value | None:
     return emit(kind, out, *operands) if out.dtype is bool_ else None
 
 
-for _pairs, _write in ((_ON_FLAGS, _on_flags), (_ALIKE, emit)):
+def _alike(kind: str, out: TensorType, *operands: Value) -> Value:
+    """Runtimes fuse a constant only if it comes second, and a lone number only if it has no axes."""
+    if kind in ("Add", "Mul") and isinstance(operands[0], Known):
+        operands = operands[::-1]
+    if any(x.ndim == out.ndim for x in operands if not isinstance(x, Known)):
+        operands = tuple(
+            known(x.array.reshape(())) if isinstance(x, Known) and x.array.size == 1 else x for x in operands
+        )
+    return emit(kind, out, *operands)
+
+
+for _pairs, _write in ((_ON_FLAGS, _on_flags), (_ALIKE, _alike)):
     for _name, _kind in (pair.split(":") for pair in _pairs.split()):
         rule(OPS[_name])(functools.partial(_write, _kind))
 

@@ -78,9 +78,13 @@ def _images(counts: Value, rows: Size) -> Value:
     )
 
 
+def _plus(lengths: Value, extra: int) -> Value:
+    return lengths + extra if extra else lengths
+
+
 def _area(boxes: Value, extra: int) -> Value:
     width, height = (_column(boxes, n + 2) - _column(boxes, n) for n in (0, 1))
-    return where((width < 0) | (height < 0), 0, (width + extra) * (height + extra))
+    return where((width < 0) | (height < 0), 0, _plus(width, extra) * _plus(height, extra))
 
 
 def _overlaps(boxes: Value, others: Value, extra: int) -> Value:
@@ -89,7 +93,7 @@ def _overlaps(boxes: Value, others: Value, extra: int) -> Value:
         - maximum(_column(boxes, n), _column(others, n))
         for n in (0, 1)
     )
-    shared = (width + extra) * (height + extra)
+    shared = _plus(width, extra) * _plus(height, extra)
     return where(
         (width < 0) | (height < 0), 0, shared / (_area(boxes, extra) + _area(others, extra) - shared)
     )
@@ -258,7 +262,7 @@ def _matrix_nms(
 
 
 def _decoded(anchors: Value, codes: Value, extra: int) -> Value:
-    lengths = _part(anchors, 2, 2) - _part(anchors, 0, 2) + extra
+    lengths = _plus(_part(anchors, 2, 2) - _part(anchors, 0, 2), extra)
     centres = _part(codes, 0, 2) * lengths + (_part(anchors, 0, 2) + lengths / 2)
     reach = exp(minimum(_part(codes, 2, 2), _LONGEST_STRETCH)) * lengths / 2
     return concat(centres - reach, centres + reach - extra, axis=2)
@@ -280,7 +284,7 @@ def _generate_proposals(
     boxes = maximum(minimum(boxes, concat(sides, sides, axis=2)), 0)
     least = max(min_size, 1)
     needed = least if scales is None else (least - 1) * reshape(scales, shape=(batch, 1)) + 1
-    lengths = _part(boxes, 2, 2) - _part(boxes, 0, 2) + extra
+    lengths = _plus(_part(boxes, 2, 2) - _part(boxes, 0, 2), extra)
     large = (_column(lengths, 0) >= needed) & (_column(lengths, 1) >= needed)
     # A last row of zeros is in the running where no other is.
     table = concat(boxes, _with_axis(take_along_axis(scores, best, axis=1), 2), axis=2)

@@ -24,6 +24,15 @@ def _length(x: Value, axis: int) -> Value:
     return emit("Gather", ONE_INT, emit("Shape", TensorType(int64, (x.ndim,)), x), known([axis], int64))
 
 
+def _total(size: Dim) -> Value:
+    (atoms, factor), *others = sorted(size.terms.items(), key=lambda term: (term[1] < 0, not term[0]))
+    total = ints([Dim(size.scope, {atoms: factor}) if atoms else factor])
+    for atoms, factor in others:
+        term = ints([Dim(size.scope, {atoms: abs(factor)}) if atoms else abs(factor)])
+        total = total + term if factor > 0 else total - term
+    return total
+
+
 @dataclass
 class Extents:
     """What one graph knows of sizes so far. A nested graph starts with a `copy`."""
@@ -68,8 +77,7 @@ class Extents:
             return self._read[size]
         (atoms, factor), *others = size.terms.items()
         if others:
-            terms = (Dim(size.scope, {part: n}) if part else n for part, n in size.terms.items())
-            return functools.reduce(operator.add, (ints([term]) for term in terms))
+            return _total(size)
         if factor != 1 or len(atoms) > 1:
             factors: list[Size] = [Dim(size.scope, {(atom,): 1}) for atom in atoms]
             return functools.reduce(operator.mul, (ints([n]) for n in factors + [factor] * (factor != 1)))

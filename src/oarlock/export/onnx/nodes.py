@@ -36,7 +36,7 @@ RULES: dict[Op, list[Rule]] = {}
 
 REFUSED = "refused"  # the kind of node that stands for a call which cannot be written
 
-_SMALL = 64  # elements, up to which equal constants are one value
+SMALL = 64  # elements, up to which equal constants are one value, and each graph has its own copy
 
 # ONNX allows more dtypes than runtimes have kernels for. These operators have them in every dtype.
 _MOVING_TEXT = """Cast Concat ConcatFromSequence ConstantOfShape Expand Gather GatherElements GatherND
@@ -117,7 +117,7 @@ EXTENT = step("extent")
 
 def known(elements: Any, dtype: DType | None = None, name: str | None = None) -> Known:
     array = np.asarray(elements, None if dtype is None else dtype.numpy)
-    if name or array.size > _SMALL:
+    if name or array.size > SMALL:
         return Known(array, name)
     return target().constants.setdefault((array.dtype, array.shape, array.tobytes()), Known(array))
 

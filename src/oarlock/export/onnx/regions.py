@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from oarlock.export.onnx.nodes import known, require_node, step
-from oarlock.graph import Dim, Graph, Node, Size, TensorType, Value, build
+from oarlock.graph import Dim, Graph, Size, TensorType, Value, build
 from oarlock.graph.dtypes import bool_, int64
 from oarlock.ops.creation import constant
 
@@ -27,10 +27,6 @@ def closed(graphs: dict[str, Graph]) -> tuple[dict[str, Graph], list[Value]]:
         used = [*(value for node in graph.nodes for value in node.operands), *graph.outputs]
         outer |= dict.fromkeys(value for value in used if value not in own)
     return {name: Graph([*x.inputs, *outer], x.nodes, x.outputs) for name, x in graphs.items()}, [*outer]
-
-
-def own_operands(node: Node) -> tuple[Value | None, ...]:
-    return node.inputs[: node.attrs.get("_count")]
 
 
 def nest(

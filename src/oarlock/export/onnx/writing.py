@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from typing import BinaryIO
 
 from onnx import ModelProto, TensorProto, helper
 
@@ -12,7 +13,7 @@ from oarlock.export.descent import Stored
 from oarlock.export.onnx.arithmetic_rules import random_half_key
 from oarlock.export.onnx.lowering import Compute, lowered
 from oarlock.export.onnx.nodes import REFUSED, Known, Target, aiming_at, target
-from oarlock.export.onnx.protos import Namer, bytes_of
+from oarlock.export.onnx.protos import Namer, bytes_of, initializers
 from oarlock.formats.files import is_stream, replacing
 from oarlock.graph import Dim, Graph, SizeScope, Value, build, called
 
@@ -21,7 +22,7 @@ _USUAL = 17
 _MILESTONES = (11, 13, 14, 16, 17, 18)  # those that brought something without which a graph may be refused
 _LARGEST_FILE = 2**31 - 1  # what protobuf can read
 _LARGEST_INSIDE = 1024  # bytes of a constant that stays in the graph's file, where runtimes look for shapes
-_ALIGNMENT = 1 << 16  # so that a runtime can map the weights into memory
+_ALIGNMENT = 1 << 12  # so that a runtime can map the weights into memory
 _ROOM_FOR_TAGS = 16  # bytes around a constant's elements
 
 
@@ -38,38 +39,28 @@ def _scope_of(graph: Graph) -> SizeScope:
     return next((size.scope for size in found if isinstance(size, Dim)), SizeScope())
 
 
-def _fill(model: ModelProto, constants: Sequence[Known], path: Path) -> None:
-    """Writes the file. Weights that it cannot hold go into one beside it."""
-    pairs = list(zip(model.graph.initializer, constants))
-    if model.ByteSize() + sum(x.array.nbytes + _ROOM_FOR_TAGS for x in constants) <= _LARGEST_FILE:
-        for tensor, value in pairs:
-            tensor.raw_data = bytes(bytes_of(value))
-        with replacing(path) as file:
-            file.write(model.SerializeToString())
-        return
-    if is_stream(path):
-        raise ValueError(f"the weights are too large for one file, so they cannot go to {os.fspath(path)!r}")
-    beside = path.with_name(f"{path.name}.data")
-    with replacing(path) as file, replacing(beside) as weights:
-        for tensor, value in pairs:
-            if value.array.nbytes <= _LARGEST_INSIDE:
+def _put_beside(tensor: TensorProto, value: Known, weights: BinaryIO, location: str) -> None:
+    weights.write(bytes(-weights.tell() % _ALIGNMENT))
+    tensor.data_location = TensorProto.EXTERNAL
+    for key, entry in {"location": location, "offset": weights.tell(), "length": value.array.nbytes}.items():
+        tensor.external_data.add(key=key, value=str(entry))
+    weights.write(bytes_of(value))
+
+
+def _save(model: ModelProto, constants: Mapping[str, Known], path: str) -> None:
+    """Weights that do not fit go into a second file. Neither replaces an old one until both are whole."""
+    fits = (
+        model.ByteSize() + sum(x.array.nbytes + _ROOM_FOR_TAGS for x in constants.values()) <= _LARGEST_FILE
+    )
+    if not fits and is_stream(path):
+        raise ValueError(f"the weights are too large for one file, so they cannot go to {path!r}")
+    with replacing(path) as file, contextlib.nullcontext() if fits else replacing(f"{path}.data") as weights:
+        for tensor in initializers(model.graph):
+            value = constants[tensor.name]
+            if weights is None or value.array.nbytes <= _LARGEST_INSIDE:
                 tensor.raw_data = bytes(bytes_of(value))
-                continue
-            weights.write(
-                bytes(
-                    -weights.tell() % _ALIGNMENT
-                    if value.array.nbytes >= 16 * _ALIGNMENT
-                    else -weights.tell() % 64
-                )
-            )
-            tensor.data_location = TensorProto.EXTERNAL
-            for key, entry in (
-                ("location", beside.name),
-                ("offset", weights.tell()),
-                ("length", value.array.nbytes),
-            ):
-                tensor.external_data.add(key=key, value=str(entry))
-            weights.write(bytes_of(value))
+            else:
+                _put_beside(tensor, value, weights, f"{os.path.basename(path)}.data")
         file.write(model.SerializeToString())
         file.flush()
 
@@ -111,5 +102,5 @@ def write(
         namer.main_graph(result, [*inputs], outputs), opset_imports=imports, producer_name="oarlock",
         ir_version=helper.find_min_ir_version_for(imports),
     )  # fmt: skip
-    _fill(model, [*namer.constants], Path(path))
+    _save(model, namer.constants, os.fspath(path))
     return chosen
