@@ -3,17 +3,22 @@
 import sys
 
 import numpy as np
+import onnx
 import pytest
 
 import oarlock.paddle.nn.functional as F
 from oarlock import paddle
 from oarlock.export.onnx import writing
+from oarlock.ops.quantization import dequantize, quantize
 from oarlock.paddle import nn
+from oarlock.paddle._core.call import call
 from oarlock.paddle._core.nests import leaves
+from oarlock.paddle.onnx._converting import convert
 from oarlock.paddle.static import InputSpec
 from oarlock.paddle.static.nn import cond
 from oarlock.runtime.capture.lists import TensorList
 
+from . import flow_cases, legacy_models
 from .data_programs import INPUTS, PROGRAMS
 from .detection_cases import CASES
 from .in_onnx_runtime import FAILURES, Written
@@ -33,7 +38,7 @@ def exported(tmp_path):
         model = Written(tmp_path / "model.onnx")
         for feed in feeds:
             arrays = feed if isinstance(feed, tuple) else (feed,)
-            wanted = leaves(function(*map(paddle.to_tensor, arrays)))
+            wanted = map(paddle.to_tensor, leaves(function(*map(paddle.to_tensor, arrays))))
             for found, y in zip(model(*arrays), wanted, strict=True):
                 assert (found.dtype, found.shape) == (y.numpy().dtype, tuple(y.shape))
                 np.testing.assert_allclose(found, y.numpy(), 1e-4, 1e-4)
@@ -82,6 +87,18 @@ def test_sequences_with_lengths_are_scanned(exported):
     assert exported(lambda x, n: layer(x, sequence_length=n), specs, feed).kinds["Scan"] == 2
 
 
+def test_factors_and_terms_go_into_a_convolution_that_nothing_else_reads(exported):
+    conv, factors = nn.Conv2D(3, 4, 1, bias_attr=nn.initializer.Normal()), paddle.to_tensor(floats(4, 1, 1))
+    specs, image = [[None, 3, 4, 4]], floats(2, 3, 4, 4)
+    assert exported(lambda x: factors * conv(x) + 2, specs, image).kinds == {"Conv": 1}
+    assert exported(lambda x: (y := conv(x)) * factors + y, specs, image).kinds == {
+        "Conv": 1,
+        "Mul": 1,
+        "Add": 1,
+    }
+    assert exported(lambda x: conv(x) * factors.flatten(), specs, image).kinds == {"Conv": 1, "Mul": 1}
+
+
 def test_work_on_constants_is_done_once(exported):
     weight = paddle.to_tensor(floats(4, 3))
     model = exported(
@@ -117,6 +134,11 @@ def test_the_operators_of_detectors(exported, name):
     model = exported(function, specs, *map(tuple, feeds))
     assert model.kinds["Loop"] == (name in ("adaptive", "matrix", "gaussian"))
     exported(function, [InputSpec(x.shape, x.dtype.name) for x in feeds[1]], tuple(feeds[1]))
+
+
+@pytest.mark.parametrize("name", flow_cases.CASES)
+def test_pythons_own_control_flow(exported, name):
+    exported(flow_cases.CASES[name], [[None, 3]], *INPUTS[:4])
 
 
 def test_a_write_past_the_end_of_a_list(exported):
@@ -209,13 +231,45 @@ def test_without_the_library_the_extra_is_named(tmp_path, monkeypatch):
         paddle.onnx.export(nn.ReLU(), tmp_path / "model", [InputSpec([1])])
 
 
+@pytest.mark.parametrize("name", legacy_models.CASES)
+def test_a_legacy_model_keeps_its_names_and_answers(name, tmp_path):
+    case = legacy_models.CASES[name]
+    # Its boxes are clipped to sizes that it takes apart, and this file leaves open how many there are.
+    shapes = {key: x.shape for key, x in case.runs[0][0].items()} if name == "two stages" else None
+    convert(case.write(tmp_path / "old"), tmp_path / "model.onnx", shapes=shapes)
+    model = Written(tmp_path / "model.onnx")
+    for inputs, wanted in case.runs:
+        for found, y in zip(model.session.run([*wanted], inputs), wanted.values()):
+            np.testing.assert_allclose(found, y, 1e-5, strict=True)
+
+
+def test_a_quantised_product_keeps_its_weights_in_int8(exported):
+    weight, scales = paddle.to_tensor(floats(3, 4)), paddle.to_tensor([1.0, 2, 3, 4])
+
+    def rounded(x, scale, to_even):
+        whole = call(quantize, x, scale, greatest=127, to_even=to_even)
+        return call(dequantize, whole, scale, greatest=127)
+
+    model = exported(
+        lambda x: rounded(x, scales[0], False) @ rounded(weight, scales, True), [[None, 3]], floats(5, 3)
+    )
+    assert model.kinds == {"Clip": 1, "QuantizeLinear": 1, "DequantizeLinear": 2, "Gemm": 1}
+    assert [x.data_type for x in model.model.graph.initializer if x.dims == [3, 4]] == [onnx.TensorProto.INT8]
+
+
 def test_the_command_converts_a_saved_model(oarlock_command, tmp_path):
     layer, image = classifier(), floats(2, 3, 8, 8)
     paddle.jit.save(layer, tmp_path / "saved/model", [InputSpec([None, 3, None, None], name="image")])
-    assert oarlock_command("onnx", "saved", "out/a.onnx", "--opset", 13).returncode == 0
+    assert (
+        oarlock_command("onnx", "saved", "out/a.onnx", "--opset", 13, "--shape", "image=-1x3x8x8").returncode
+        == 0
+    )
     model = Written(tmp_path / "out/a.onnx")
     (found,) = model.session.run(["fetch_name_0"], {"image": image})
     np.testing.assert_allclose(found, layer(paddle.to_tensor(image)).numpy(), atol=1e-5)
-    assert model.opset == 13
+    assert model.opset == 13 and model.session.get_inputs()[0].shape == ["image_dim0", 3, 8, 8]
+    with pytest.raises(ValueError, match="no input 'image' of 2 axes"):
+        convert(tmp_path / "saved", tmp_path / "b.onnx", shapes={"image": [1, 3]})
+    assert oarlock_command("onnx", "saved", "b.onnx", "--shape", "1x3").returncode == 2
     done = oarlock_command("onnx", "absent", "b.onnx")
     assert done.returncode == 1 and done.stderr.startswith("error: there is no model file")

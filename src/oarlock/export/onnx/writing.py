@@ -97,10 +97,12 @@ def write(
                 f"ONNX opset {opset} cannot express these operators: {', '.join(sorted(lacking))}."
                 f" Ask for opset {chosen} or later, or for none"
             )
-    namer, imports = Namer(chosen, [*inputs, *outputs]), [helper.make_opsetid("", chosen)]
+    namer, imports = Namer(chosen, inputs), [helper.make_opsetid("", chosen)]
     model = helper.make_model(
-        namer.main_graph(result, [*inputs], outputs), opset_imports=imports, producer_name="oarlock",
+        namer.main_graph(result, [*inputs], [*map(namer.new, outputs)]),
+        opset_imports=imports,
+        producer_name="oarlock",
         ir_version=helper.find_min_ir_version_for(imports),
-    )  # fmt: skip
+    )
     _save(model, namer.constants, os.fspath(path))
     return chosen

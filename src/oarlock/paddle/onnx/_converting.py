@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from oarlock.formats import model_files
 from oarlock.paddle.jit._saving import traced_model
 from oarlock.paddle.jit.translated_layer import TranslatedLayer
+from oarlock.paddle.static.input import InputSpec
 from oarlock.runtime.tensor import state
 
 _Path = str | os.PathLike[str]
@@ -31,12 +32,23 @@ def export(
     writing.write_onnx(f"{prefix}.onnx", *model, opset=opset_version)
 
 
-def convert(source: _Path, path: _Path, opset: int | None = None) -> int:
-    """Writes a saved model, which is given by its folder, its prefix or a file. Gives the opset."""
+def convert(
+    source: _Path, path: _Path, opset: int | None = None, shapes: Mapping[str, Sequence[int]] | None = None
+) -> int:
+    """Writes a saved model, which is given by its folder, its prefix or a file. Gives the opset.
+
+    `shapes` replace those that inputs of these names declare.
+    """
     from oarlock.paddle._opset import writing
     from oarlock.paddle._opset.loaded import LoadedModel
 
-    loaded = LoadedModel(*model_files.paths_named(source))
+    loaded, shapes = LoadedModel(*model_files.paths_named(source)), shapes or {}
+    ranks = {x.name: len(x.shape) for x in loaded.inputs}
+    for name, shape in shapes.items():
+        if ranks.get(name) != len(shape):
+            takes = ", ".join(f"{x.name!r} of {x.type_text}" for x in loaded.inputs)
+            raise ValueError(f"the model has no input {name!r} of {len(shape)} axes: it takes {takes}")
+    specs = [InputSpec(shapes.get(x.name, x.shape), x.dtype, x.name) for x in loaded.inputs]
     with state.grad_mode(False):
-        model = traced_model("onnx", TranslatedLayer(loaded), None)
+        model = traced_model("onnx", TranslatedLayer(loaded), specs)
     return writing.write_onnx(path, *model, outputs=[x.name for x in loaded.outputs], opset=opset)
