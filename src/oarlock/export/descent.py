@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from oarlock.export.emitting import WRITTEN, WRITTEN_EFFECT, Number
-from oarlock.graph import Array, Dim, Graph, Node, Value, build, called, sizes
+from oarlock.graph import Array, Dim, Graph, Node, Value, build, called, evaluation, sizes
 from oarlock.ops.creation import constant
 from oarlock.passes.resizing import Substitution
 from oarlock.passes.simplify import simplify
@@ -28,7 +28,7 @@ def condition_on(loop: Node, state: Sequence[Value]) -> Value:
     condition, defined = loop.attrs["condition"], set(loop.defines)
     pairs = (pair for x, y in zip(condition.inputs, state) for pair in zip(x.shape, y.shape))
     own = {sizes.source(symbol): size for symbol, size in pairs if symbol in defined}
-    return called(Substitution(lambda size: sizes.replaced(size, own))(condition), state)[0]
+    return called(Substitution(lambda size: evaluation.replaced(size, own))(condition), state)[0]
 
 
 def lower(graph: Graph, replacement: Replacement) -> Graph:

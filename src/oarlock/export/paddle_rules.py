@@ -14,7 +14,7 @@ from typing import Any
 
 from oarlock.export import host_rules, list_rules
 from oarlock.export.emitting import Number, emit, emit_all
-from oarlock.graph import OPS, Dim, Op, Shape, Size, SizeScope, TensorType, Value, dtypes, sizes
+from oarlock.graph import OPS, Dim, Op, Shape, Size, SizeScope, TensorType, Value, dtypes, evaluation, sizes
 from oarlock.graph.dtypes import bool_, int32, int64
 from oarlock.graph.sizes import Assumption
 from oarlock.ops import control, convolution, distinct, movement, normalization, pooling
@@ -96,7 +96,7 @@ def _constant(out: TensorType, *, value: Any, dtype: Any) -> Any:
     if isinstance(value, Dim):
         names = (*value.scope.symbols, *sorted(sizes.data_symbols([value])))
         symbols = {name: emit("size", TensorType(int64, ()), symbol=name) for name in names}
-        size = sizes.evaluate(value, symbols | {"scaled": _scaled}, minimum)
+        size = evaluation.evaluate(value, symbols | {"scaled": _scaled}, minimum)
         return to(size, dtype)
     value = number_array(value, dtype).item()
     if isinstance(value, complex):

@@ -14,15 +14,13 @@ A *data symbol* is an unknown size that no input has: a node of the graph define
 from __future__ import annotations
 
 import contextlib
-import functools
 import itertools
 import math
 import operator
 import re
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
-from types import CodeType
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from oarlock.graph.location import user_line
@@ -79,9 +77,9 @@ class SizeScope:
         self.examples: list[int | None] = []
         self.guards: dict[str, None] = {}
         self.assumptions: list[Assumption] = []  # until a trace puts them into its graph
-        self._data_symbols: dict[str, Dim] = {}
+        self.data_symbols: dict[str, Dim] = {}
         self._atoms: dict[str, _Atom] = {}
-        self._definitions: dict[str, str] = {}
+        self.definitions: dict[str, str] = {}  # the sources of long parts, by the names that stand for them
         self._ties: dict[str, frozenset[str]] = {}  # for a symbol, all that guarded equations link it to
 
     def symbol(self, example: int | None = None) -> Dim:
@@ -91,14 +89,14 @@ class SizeScope:
 
     def data_symbol(self, natural: bool = True) -> Dim:
         """Unless `natural`, it may be negative, like a slice's bound."""
-        name = f"u{len(self._data_symbols)}"
-        self._data_symbols[name] = symbol = self._atom(name, None, natural)
+        name = f"u{len(self.data_symbols)}"
+        self.data_symbols[name] = symbol = self._atom(name, None, natural)
         self._atoms[name].data_symbols = frozenset([name])
         return symbol
 
-    @property
-    def has_data_symbols(self) -> bool:
-        return bool(self._data_symbols)
+    def named(self) -> dict[str, Dim]:
+        """The symbols that inputs have, by their names."""
+        return {name: self._atom(name, None, True) for name in self.symbols}
 
     def take_assumptions(self) -> list[Assumption]:
         taken = self.assumptions.copy()
@@ -114,8 +112,8 @@ class SizeScope:
         if source not in self._atoms:
             name = source
             if example is None and len(source) > _LONGEST_SOURCE:
-                name = f"d{len(self._definitions)}"
-                self._definitions[name] = source
+                name = f"d{len(self.definitions)}"
+                self.definitions[name] = source
             self._atoms[source] = _Atom(name, example, natural, parts)
         return Dim(self, {(self._atoms[source],): 1})
 
@@ -290,7 +288,7 @@ def enclosed(size: Size, natural: bool = False) -> Size:
 
 def is_signed_symbol(size: object) -> bool:
     """Whether it is just the value of an integer tensor, which may be negative."""
-    return isinstance(size, Dim) and source(size) in size.scope._data_symbols and _least(size) < 0
+    return isinstance(size, Dim) and source(size) in size.scope.data_symbols and _least(size) < 0
 
 
 def _least(size: Size) -> float:
@@ -382,68 +380,6 @@ def source(size: Size) -> str:
     ]
     alone = [(len(atoms), factor) for atoms, factor in size.terms.items()] == [(1, 1)]
     return products[0] if alone else f"({' + '.join(sorted(products))})"
-
-
-def evaluate(size: Size, symbols: Mapping[str, Any], least: Callable[[Any, Any], Any] = min) -> Any:
-    """The size for these values of its symbols, which may be anything that has arithmetic.
-
-    For values that are not sizes, `least` takes a minimum, and `symbols` gives a function for `scaled`.
-    A data symbol that is given no value stays as it is.
-    """
-    if isinstance(size, int):
-        return size
-    return eval(_compiled(_tuple_source([size])), _functions(least), {**size.scope._data_symbols, **symbols})[
-        0
-    ]
-
-
-def replaced(size: Dim, symbols: Mapping[str, Size]) -> Size:
-    """The size with others in the place of some of its symbols."""
-    scope = size.scope
-    own = {name: scope._atom(name, None, True) for name in scope.symbols}
-    with in_rule():  # whatever has the size has its assumptions already
-        return evaluate(size, own | dict(symbols), minimum)  # type: ignore[no-any-return]
-
-
-def evaluating(wanted: Sequence[Dim]) -> Callable[[Mapping[str, int]], tuple[int, ...]]:
-    """From the values of symbols, by name, to those of the sizes."""
-    code, functions = _compiled(_tuple_source(wanted)), _functions(min)
-    return lambda symbols: eval(code, functions, {**symbols})
-
-
-def _tuple_source(wanted: Sequence[Dim]) -> str:
-    """An expression for the sizes, which first works out the named parts that they need."""
-    text = f"({''.join(f'{source(size)},' for size in wanted)})"
-    needed, parts = set(_compiled(text).co_names), list[str]()
-    for name, part in reversed(wanted[0].scope._definitions.items() if wanted else {}.items()):
-        if name in needed:  # each uses only earlier ones
-            needed.update(_compiled(part).co_names)
-            parts.append(f"{name} := {part}")
-    return f"[{', '.join([*parts[::-1], text])}][-1]"
-
-
-def evaluate_source(
-    text: int | str, symbols: Mapping[str, Any], least: Callable[[Any, Any], Any] = min
-) -> Any:
-    return text if isinstance(text, int) else eval(_compiled(text), _functions(least), symbols)
-
-
-@functools.lru_cache(maxsize=4096)
-def _compiled(text: str) -> CodeType:
-    return compile(text, "<size>", "eval")
-
-
-@functools.cache
-def _functions(least: Callable[[Any, Any], Any]) -> dict[str, Any]:
-    """What a source may call, built from one way to take a minimum."""
-
-    def greatest(a: Any, b: Any) -> Any:
-        return a + b - least(a, b)
-
-    def stretched(*members: Any) -> Any:
-        return functools.reduce(greatest, members) * least(functools.reduce(least, members), 1)
-
-    return {"min": least, "max": greatest, "broadcast": stretched, "scaled": scaled}
 
 
 def example(size: Size) -> int:

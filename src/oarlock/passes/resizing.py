@@ -7,7 +7,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from oarlock.graph import Dim, Graph, Node, Op, Size, Value, types_of
-from oarlock.graph.sizes import Assumption, evaluate, in_rule, is_unknown, minimum
+from oarlock.graph.evaluation import evaluate
+from oarlock.graph.sizes import Assumption, in_rule, is_unknown, minimum
 from oarlock.ops.control import assumed
 
 Items = tuple[tuple[str, Any], ...]

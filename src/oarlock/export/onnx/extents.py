@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from oarlock.export.onnx.nodes import ONE_INT, emit, has, ints, known
-from oarlock.graph import Dim, ListType, Size, TensorType, Value, sizes
+from oarlock.graph import Dim, ListType, Size, TensorType, Value, evaluation, sizes
 from oarlock.graph.dtypes import float64, int64
 from oarlock.ops.elementwise import minimum, to
 
@@ -93,7 +93,7 @@ class Extents:
         symbols: dict[str, Any] = {sizes.source(symbol): ints([symbol]) for symbol in self._symbols}
         symbols["scaled"] = lambda vector, factor: to(to(vector, float64) * factor, int64)
         try:
-            vector: Value = sizes.evaluate(size, symbols, minimum)
+            vector: Value = evaluation.evaluate(size, symbols, minimum)
         except NameError:
             raise ValueError(
                 "the outputs depend on the size of an input that is not among those to be saved"

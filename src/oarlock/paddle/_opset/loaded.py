@@ -112,7 +112,7 @@ class LoadedModel:
                 problem = operation.note or f"at its operator {operation.kind}, {error}"
                 # In a branch that may never run, or with sizes from data, only eager code shows a real fault.
                 trace = state.current_trace()
-                doubtful = trace is not None and (trace.parent is not None or trace.sizes.has_data_symbols)
+                doubtful = trace is not None and (trace.parent is not None or bool(trace.sizes.data_symbols))
                 raise (UntraceableError if doubtful else _OperationError)(problem) from None
             for name in operation.spent:
                 values.pop(name, None)

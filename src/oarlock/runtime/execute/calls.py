@@ -22,7 +22,7 @@ from oarlock.runtime.execute.patterns import SizePattern, Sizes
 
 _CAPACITY = 1 << 14
 _CASES = 8  # of one form
-_SLIGHT_RESULTS, _SLIGHT_WORK = 1 << 13, 1 << 15
+SLIGHT_RESULTS, _SLIGHT_WORK = 1 << 13, 1 << 15
 
 known: dict[Hashable, CallInfo] = {}
 _numbers = itertools.count()
@@ -79,11 +79,10 @@ class _Case:
 class Form:
     """What calls have in common if they differ only in sizes above 1."""
 
-    __slots__ = ("cases", "number", "seen")
+    __slots__ = ("cases", "number")
 
     def __init__(self) -> None:
-        self.cases: list[tuple[SizePattern, _Case]] = []
-        self.seen: SizePattern | None = None
+        self.cases: list[tuple[SizePattern, _Case]] = []  # the newest first
         self.number = next(_numbers)
 
 
@@ -148,7 +147,7 @@ class CallInfo:
             ) is not None:
                 self._case, self._values, self.outputs = case, values, outputs
                 return
-        if form.seen is not None and self._traced_with_symbols(form.seen.widened(sizes)):
+        if form.cases and self._traced_with_symbols(form.cases[0][0].widened(sizes)):
             return
         self._case = _Case(op, self.inputs, attrs)
         self.outputs = self._case.outputs
@@ -171,7 +170,6 @@ class CallInfo:
 
     def _keep(self, pattern: SizePattern) -> None:
         self.form.cases = [(pattern, self._case), *self.form.cases[: _CASES - 1]]
-        self.form.seen = pattern
 
     def graph(self) -> Graph:
         return build(lambda *operands: self.op.results(*operands, **self.attrs), self.inputs)
@@ -186,7 +184,7 @@ class CallInfo:
     def is_slight(self) -> bool:
         """Whether NumPy does it in about the time that recording it would take."""
         if self.slight is None:
-            small = sum([int(y.size) for y in self.outputs]) <= _SLIGHT_RESULTS
+            small = sum([int(y.size) for y in self.outputs]) <= SLIGHT_RESULTS
             self.slight = small and not self.controls and self.routine().work <= _SLIGHT_WORK
         return self.slight
 

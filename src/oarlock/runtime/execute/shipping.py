@@ -7,7 +7,7 @@ import io
 import pickle
 from typing import IO, Any
 
-from oarlock.graph import OPS, Composite, Dim, Op, Size, SizeScope, sizes
+from oarlock.graph import OPS, Composite, Dim, Op, Size, SizeScope, evaluation, sizes
 from oarlock.ops.autodiff import Gradient, gradient_operator
 from oarlock.runtime.execute.compilation import Job
 
@@ -17,7 +17,7 @@ _symbols: contextvars.ContextVar[dict[str, Dim]] = contextvars.ContextVar("symbo
 
 
 def _size(source: str) -> Size:
-    size: Size = sizes.evaluate_source(source, _symbols.get(), sizes.minimum)
+    size: Size = evaluation.evaluate_source(source, _symbols.get(), sizes.minimum)
     return size
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from oarlock.devices import Buffer, Device, Executable, InputInfo
 from oarlock.devices.cpu.device import Cpu
-from oarlock.graph import Dim, Graph, Node, SizeScope, TensorType, Value, sizes
+from oarlock.graph import Dim, Graph, Node, SizeScope, TensorType, Value, evaluation, sizes
 from oarlock.ops.control import assumed
 from oarlock.ops.creation import constant
 from oarlock.ops.elementwise import detach
@@ -87,7 +87,7 @@ class _SettledWork(Work):
         symbols = dict(zip(scope.symbols, values)) if scope else {}
         for value, type in zip(self._tensors, types):
             # An earlier stage may have had unknown sizes, and machine code trusts those that it is given.
-            if tuple(sizes.evaluate(size, symbols) for size in value.shape) != type.shape:
+            if tuple(evaluation.evaluate(size, symbols) for size in value.shape) != type.shape:
                 raise ValueError(f"a value that was recorded as {value.type} has turned out to be {type}")
 
         def make() -> Any:
@@ -104,11 +104,11 @@ class _OpenWork(Work):
         super().__init__(graph, numbers, parameters, setting)
         self._graph, self._constants, self._assumptions = _bare(graph)
         self._symbolic = [n for n, x in enumerate(self._constants) if isinstance(x, Dim)]
-        self._evaluate_constants = sizes.evaluating([self._constants[n] for n in self._symbolic])
+        self._evaluate_constants = evaluation.evaluating([self._constants[n] for n in self._symbolic])
         self._sized = {node: found for node in self._graph.nodes if (found := [*node.symbolic_sizes()])}
         excesses = [x.excess for x in self._assumptions if isinstance(x.excess, Dim)]
         self._dims = [*dict.fromkeys(itertools.chain(*self._sized.values(), excesses))]
-        self._evaluate = sizes.evaluating(self._dims)
+        self._evaluate = evaluation.evaluating(self._dims)
 
     def _sizes(self, symbols: Symbols) -> Sizes:
         return self._evaluate(symbols)

@@ -13,13 +13,13 @@ from oarlock.devices import observation
 from oarlock.devices.cpu.direct.numbers import to_scalar
 from oarlock.devices.cpu.native.memory import ArrayBuffer
 from oarlock.graph import DType, TensorType
-from oarlock.runtime.execute import tiers
+from oarlock.runtime.execute import calls, tiers
 from oarlock.runtime.lazy import immediate
 from oarlock.runtime.lazy.values import Lazy, Scalar
 from oarlock.runtime.tensor.base import TensorBase
 from oarlock.runtime.tensor.state import thread
 
-LARGEST = 1 << 13  # elements; larger work may gain from fusion, or from writing in place
+LARGEST = calls.SLIGHT_RESULTS  # elements; larger work may gain from fusion, or from writing in place
 
 
 def value_of(x: TensorBase, largest: float = LARGEST) -> Lazy | None:

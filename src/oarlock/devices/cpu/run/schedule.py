@@ -28,7 +28,7 @@ from oarlock.devices.cpu.run.placement import Packing, Placer
 from oarlock.devices.cpu.run.steps import Entry, Step, StepTemplate
 from oarlock.devices.cpu.run.words import Template, as_words
 from oarlock.devices.protocol import Compiled, Device, Executable
-from oarlock.graph import DType, Graph, Node, Size, SizeScope, TensorType, sizes
+from oarlock.graph import DType, Graph, Node, Size, SizeScope, TensorType, evaluation, sizes
 
 Formula = int | str  # a size, as `sizes.source` writes it
 Block = tuple[Formula, int, int]  # its bytes, and the first and the last kernel that need it
@@ -82,7 +82,7 @@ def formula(size: Size) -> Formula:
 
 
 def _stats(launches: Sequence[Launch], tiles: Formula, symbols: dict[str, int]) -> KernelStats:
-    value = functools.partial(sizes.evaluate_source, symbols=symbols)
+    value = functools.partial(evaluation.evaluate_source, symbols=symbols)
     multiply_adds = moved = 0
     for launch in launches:
         extents, reduced = ([value(x) for x in loops] for loops in (launch.extents, launch.reduced))
@@ -101,7 +101,7 @@ def _stats(launches: Sequence[Launch], tiles: Formula, symbols: dict[str, int]) 
 def _step_stats(groups: Sequence[Group], symbols: dict[str, int], step: int) -> list[tuple[int, KernelStats]]:
     """A whole chain in cache tiles counts as one entry."""
     launches, iterations, scratch = groups[step]
-    count = sizes.evaluate_source(iterations or 1, symbols) or 1
+    count = evaluation.evaluate_source(iterations or 1, symbols) or 1
     if scratch:
         return [(0, _stats(launches, count, symbols))]
     return [*enumerate(_stats([launch], 1, symbols) for launch in launches)] * count

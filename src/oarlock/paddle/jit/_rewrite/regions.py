@@ -157,7 +157,7 @@ class _Region:
         self.where, self.aliases = f"the {kind} at {self.line}", export.aliases
         self._dead = {id(cell) for cell in getattr(dead, "__closure__", None) or ()}
         trace = state.current_trace()
-        self._symbols = set(trace.sizes._data_symbols if trace else ())
+        self._symbols = set(trace.sizes.data_symbols if trace else ())
 
     def _exists(self, size: Dim) -> bool:
         return sizes.data_symbols([size]) <= self._symbols
