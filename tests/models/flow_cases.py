@@ -327,6 +327,36 @@ def lists_as_sequences(x):
 
 
 @case
+def lists_changed_in_the_middle(x):
+    rows, steps = [], []
+    for n, row in enumerate(x):
+        rows.insert(0, row)
+        steps.append(n * 2)
+        if row[0] > 1:
+            steps.clear()
+            steps.append(-1)
+    rows.insert(-1, x[0] * 5)
+    rows.reverse()
+    return paddle.stack(rows), paddle.to_tensor(steps)
+
+
+@case
+def comprehensions_with_conditions(x):
+    rows = [row * 2 for row in x if row[0] > 0 if row[1] > -1]
+    columns = [x[:, n] for n in range(3) if n == 0 or x[0, n] > 0]
+    return paddle.stack(rows + [x[0]]), paddle.stack(columns)  # noqa: RUF005
+
+
+@case
+def a_cache_in_a_loop_over_python_values(x):
+    cache, y = None, x[0]
+    for name, row in zip("abc", x):
+        y = y + (row if cache is None else cache * {"b": 2, "c": 3}[name])
+        cache = row
+    return y
+
+
+@case
 def lists_made_anew(x):
     parts = [x] if x.sum() > 0 else [x, x[:1] * 2]
     steps = []

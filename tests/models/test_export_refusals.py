@@ -149,6 +149,12 @@ def a_write_to_a_tensor_that_a_list_holds(x):
     return paddle.stack(rows)  # here
 
 
+@refused("the same object")
+def identity(x):
+    y = x if x.sum() > 0 else -x
+    return y * (y is x)  # here
+
+
 @refused("cannot catch")
 def an_exception_that_is_caught(x):
     try:

@@ -11,10 +11,12 @@ from typing import Any, NamedTuple
 
 from oarlock import settings
 from oarlock.graph import Graph, Value, prune
+from oarlock.ops.elementwise import detach
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.jit._marking import StaticFunction
-from oarlock.paddle.jit._tracing import ConcreteProgram, _argument_names as _argument_names
+from oarlock.paddle.jit._tracing import ConcreteProgram
 from oarlock.paddle.nn.layer.layers import Layer
+from oarlock.paddle.static._program import Program
 from oarlock.runtime.tensor.base import wrap
 from oarlock.runtime.tensor.tracing import traced
 
@@ -73,6 +75,24 @@ def _positions(caller: str, output_spec: Sequence[Any], marked: StaticFunction, 
     return found
 
 
+def _tested_graph(caller: str, program: Program, results: list[Tensor]) -> Graph:
+    """What the results need of the program, as it is cloned for testing. It must not rely on its writes."""
+    trace = program._trace
+    changed: list[Any] = [write.tensor for write in trace.writes.values() if write.tensor.persistable]
+    ends = [*map(traced, results), *map(program._value_of, changed)]
+    whole = program.clone(for_test=True)._needed_for(ends)
+    graph = prune(replace(whole, inputs=trace.graph.inputs, outputs=whole.outputs[: len(results)]))
+    used, copies = graph.used(), {x.outputs[0]: x.inputs[0] for x in whole.nodes if x.op is detach}
+    for tensor, new in zip(changed, whole.outputs[len(results) :]):
+        old = {value for value, x in trace.captured.items() if x._cell is tensor._cell}
+        # Statistics that are only gathered may as well stay as they are.
+        if copies.get(new, new) not in old and not used.isdisjoint({new, *old}):
+            raise NotImplementedError(
+                f"{caller}: the function changes {tensor.name}, which a saved model cannot do"
+            )
+    return graph
+
+
 def traced_model(
     caller: str, layer: Any, input_spec: Sequence[Any] | None, output_spec: Sequence[Any] | None = None,
     input_names_after_prune: Sequence[str] | None = None, skip_prune_program: bool = False, **configs: Any,
@@ -99,14 +119,8 @@ def traced_model(
         results = [results[n] for n in _positions(caller, output_spec, function, len(results))]
     if not results:
         raise ValueError(f"{caller}: the function gives no tensors")
-    graph = prune(replace(trace.graph, outputs=[trace.as_outputs.get(traced(x), traced(x)) for x in results]))
+    graph = _tested_graph(caller, program.main_program, results)
     feeds, used = program.main_program._feeds, graph.used()
-    # State that no output depends on, such as statistics that are only gathered, may as well stay unchanged.
-    read = {x._cell for value, x in trace.captured.items() if value in used}
-    for cell, write in trace.writes.items():
-        if write.tensor.persistable and (cell in read or getattr(write.other[0], "value", None) in used):
-            name = getattr(write.tensor, "name")  # noqa: B009
-            raise NotImplementedError(f"{caller}: the function changes {name}, which a saved model cannot do")
     wanted = set(feeds)
     if input_spec is not None and not skip_prune_program:
         wanted = {name for place, name in program._places.items() if _has(input_spec, place)}

@@ -71,8 +71,7 @@ class ConcreteProgram:
         """As in Paddle, an input with no name of its own is called after its key, or else its position."""
         program = self.main_program
         if isinstance(nest, dict):
-            named = {key: f"{name}_{key}" if str(key) in program._feeds else str(key) for key in nest}
-            made = {key: self._stand_ins(nest[key], named[key], (*place, key)) for key in sorted(nest)}
+            made = {key: self._stand_ins(nest[key], str(key), (*place, key)) for key in sorted(nest)}
             return {key: made[key] for key in nest}
         if isinstance(nest, list | tuple):
             items = [self._stand_ins(x, f"{name}_{n}", (*place, n)) for n, x in enumerate(nest)]
@@ -80,7 +79,8 @@ class ConcreteProgram:
         if not isinstance(spec := described(nest), InputSpec):
             return nest
         tensor: Any = program._trace.argument(spec._type_in(program._trace.sizes))
-        tensor._name = self._places[place] = name = spec.name or name
+        name = spec.name or (f"{name}_{len(self.inputs)}" if name in program._feeds else name)
+        tensor._name = self._places[place] = name
         tensor._tracked = not spec.stop_gradient and spec.dtype.differentiable
         if name in program._feeds:
             raise ValueError(f"two inputs are named {name!r}")

@@ -66,6 +66,9 @@ class Aliases:
     def forbid(self, thing: Any, problem: str) -> None:
         self._links[id(thing)] = {id(thing): _Link(thing, thing, None, problem)}
 
+    def may_be(self, a: Any, b: Any) -> bool:
+        return type(a) is type(b) and _identity(b) in self._links.get(_identity(a), ())
+
     def check(self, thing: Any) -> None:
         for link in self._links.get(_identity(thing), {}).values() if self._links else ():
             if link.stamp is None or not heap.are_identical(_stamp(link.other), link.stamp):

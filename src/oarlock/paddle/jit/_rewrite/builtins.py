@@ -15,7 +15,9 @@ from oarlock.paddle.jit._rewrite.iterables import Counted, counted, has_unknown_
 from oarlock.paddle.jit._rewrite.numbers import Number, is_unknown, kind_of, number
 from oarlock.paddle.jit._rewrite.operators import any_of, compare, truth, with_fixed_keys
 from oarlock.paddle.jit._rewrite.regions import branch, not_
-from oarlock.paddle.jit._rewrite.unusable import Partial, Unusable, usable
+from oarlock.paddle.jit._rewrite.unusable import ABSENT, Partial, Unusable, usable
+from oarlock.paddle.tensor.creation import to_tensor
+from oarlock.paddle.tensor.manipulation import stack
 from oarlock.runtime.capture.lists import TensorList
 
 Function = Callable[..., Any]
@@ -211,8 +213,8 @@ def _type(original: Function, *args: Any, **keywords: Any) -> Any:
 
 @_always_for(hasattr)
 def _hasattr(_: Function, thing: Any, name: str) -> Any:
-    found = getattr(thing, name, REPLACED)
-    return found.defined if type(found) is Partial else found is not REPLACED
+    found = getattr(thing, name, ABSENT)
+    return found.defined if type(found) is Partial else found is not ABSENT
 
 
 @_always_for(getattr, dict.get)
@@ -223,6 +225,12 @@ def _or_default(original: Function, thing: Any, key: Any, *default: Any) -> Any:
     if type(found) is not Partial or (original is getattr and not default):
         return found
     return branch(found.defined, lambda: found.value, lambda: default[0] if default else None)
+
+
+@_for(to_tensor)
+def _to_tensor(original: Function, data: Any, *args: Any, **keywords: Any) -> Any:
+    is_list = isinstance(data, TensorList)
+    return original(stack(data) if is_list else numbers.alone(data), *args, **keywords)
 
 
 @_for(print)

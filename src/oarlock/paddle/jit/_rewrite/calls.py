@@ -13,7 +13,7 @@ from oarlock.graph.location import user_line
 from oarlock.graph.sizes import UnknownSizeError
 from oarlock.paddle.jit._rewrite import functions, iterables, regions
 from oarlock.paddle.jit._rewrite.builtins import REPLACED
-from oarlock.paddle.jit._rewrite.iterables import comprehension, for_, item, unpacked
+from oarlock.paddle.jit._rewrite.iterables import comprehension, filtered, for_, item, keep_if, unpacked
 from oarlock.paddle.jit._rewrite.numbers import Number, alone
 from oarlock.paddle.jit._rewrite.operators import (
     ARITHMETIC,
@@ -34,8 +34,8 @@ from oarlock.runtime.tensor.tracing import UntraceableError
 
 __all__ = [
     "Guard", "and_", "arithmetic", "both", "branch", "callee", "compare", "comprehension", "current",
-    "either", "exception", "for_", "in_place", "item", "not_", "nothing", "or_", "returned", "truth",
-    "unpacked", "usable", "while_",
+    "either", "exception", "filtered", "for_", "in_place", "item", "keep_if", "not_", "nothing", "or_",
+    "returned", "truth", "unpacked", "usable", "while_",
 ]  # fmt: skip
 
 

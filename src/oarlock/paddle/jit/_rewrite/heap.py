@@ -190,7 +190,11 @@ class Snapshot:
         if isinstance(thing, Unusable):
             return [(name, thing.value)] if type(thing) is Partial else []
         if type(thing) is FunctionType:
-            found = [*zip(thing.__code__.co_freevars, thing.__closure__ or ()), (name, thing.__defaults__)]
+            found = [
+                *zip(thing.__code__.co_freevars, thing.__closure__ or ()),
+                (name, thing.__defaults__),
+                (name, vars(thing)),
+            ]
             return found + self._globals(thing) if sources.is_rewritten(thing.__code__) else found
         if not isinstance(thing, Tensor) and is_open(thing):
             self.before[id(thing)] = held = contents(thing)

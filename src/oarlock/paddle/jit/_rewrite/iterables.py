@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator
@@ -22,7 +23,7 @@ from oarlock.paddle.tensor.manipulation import stack
 from oarlock.runtime.capture.lists import TensorList
 from oarlock.runtime.tensor.tracing import UntraceableError
 
-Body = Callable[[Any], None]
+Body = Callable[[Any], object]
 _MOST_UNROLLED = 4096
 
 
@@ -186,10 +187,25 @@ def joined(*parts: Any) -> TensorList:
     return made
 
 
-def append(target: TensorList, x: Any) -> None:
+def append(target: TensorList | list[Any], x: Any) -> None:
+    if isinstance(target, list):
+        return target.append(x)
     target.append(alone(x))
     if isinstance(x, Tensor):
         export.aliases.add_part(target, x)
+
+
+def _insert(target: TensorList, position: Any, x: Any) -> None:
+    target.assign(joined(item(target, slice(position)), [x], item(target, slice(position, None))))
+
+
+# The rest of a list's methods that change it, in terms of those that a graph has.
+for _name, _method in {
+    "insert": _insert,
+    "clear": lambda target: target.assign(TensorList()),
+    "reverse": lambda target: target.assign(item(target, slice(None, None, -1))),
+}.items():
+    setattr(TensorList, _name, _method)
 
 
 def comprehension(items: Any, of: Callable[[Any], Any]) -> Any:
@@ -199,6 +215,20 @@ def comprehension(items: Any, of: Callable[[Any], Any]) -> Any:
     made = TensorList()
     for_(items, lambda x: extend(made, of([x])), lambda: False, None)
     return made
+
+
+def filtered(items: Any, of: Callable[[Any, list[Any]], object]) -> Any:
+    """`of` is a list comprehension whose condition and element have become a call of `keep_if`."""
+    kept: list[Any] = []
+    if has_unknown_length(items):
+        for_(items, lambda x: of([x], kept), lambda: False, None)
+    else:
+        of(with_fixed_keys(items), kept)
+    return followed(kept)
+
+
+def keep_if(condition: Truth, kept: list[Any], element: Block) -> None:
+    branch(condition, lambda: append(followed(kept), element()), lambda: None)
 
 
 def for_(items: Any, body: Body, stop: Callable[[], Truth], dead: Block | None) -> None:
@@ -220,7 +250,7 @@ def for_(items: Any, body: Body, stop: Callable[[], Truth], dead: Block | None) 
 
 
 def _rest(items: Counted, position: Any, body: Body, stop: Callable[[], Truth], dead: Block | None) -> None:
-    at, length, first = items.at, items.length, position
+    at, length = items.at, items.length
 
     def going() -> Truth:
         inside = length is None or compare(position, "Lt", length)
@@ -236,15 +266,24 @@ def _rest(items: Counted, position: Any, body: Body, stop: Callable[[], Truth], 
         return regions.loop(going(), turn, dead)
     except Exception:
         # The body may need Python's integers, as for a layer in a list. A real mistake will show again.
-        if items.most is None or items.most - first > _MOST_UNROLLED:
+        if items.most is None or items.most > _MOST_UNROLLED:
             raise
     export.failure = None
-    _unrolled(items, first, body, stop, dead)
+    _unrolled(items, position, body, stop, dead)
 
 
 def _unrolled(items: Counted, first: int, body: Body, stop: Callable[[], Truth], dead: Block | None) -> None:
     """A branch for each iteration that may run."""
     at, length = items.at, items.length
-    for position in range(first, items.most or 0):
-        going = both(compare(position, "Lt", length), lambda: not_(stop()))
-        branch(going, lambda: body(at(position)), lambda: None, dead)  # noqa: B023
+    positions = range(first, items.most or 0)
+
+    def if_it_runs(position: int, block: Block) -> None:
+        branch(both(compare(position, "Lt", length), lambda: not_(stop())), block, lambda: None, dead)
+
+    def iterations() -> None:
+        body(at(first))
+        for position in positions[1:]:
+            if_it_runs(position, functools.partial(lambda n: body(at(n)), position))
+
+    if positions:  # the later ones lie inside the first one's branch, and can rely on what that sets up
+        if_it_runs(first, iterations)

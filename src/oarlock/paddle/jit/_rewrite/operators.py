@@ -14,6 +14,7 @@ from oarlock.paddle.jit._rewrite.numbers import Number, is_unknown, kind_of, num
 from oarlock.paddle.jit._rewrite.regions import Truth, branch, check, export, not_
 from oarlock.paddle.jit._rewrite.unusable import Partial, Unusable, followed, usable
 from oarlock.runtime.capture.lists import TensorList
+from oarlock.runtime.tensor.tracing import UntraceableError
 
 Later = Callable[[], Any]
 
@@ -127,6 +128,8 @@ def _compared(a: Any, comparison: str, b: Any) -> Any:
     if comparison in ("Is", "IsNot"):
         if kind_of(a) == kind_of(b) == "bool" and Number in (type(a), type(b)):
             return a == b if comparison == "Is" else a != b
+        if a is not b and export.aliases.may_be(a, b):
+            raise UntraceableError(f"{user_line()}: whether these are the same object depends on the data")
         return (a is b) == (comparison == "Is")
     if isinstance(a, Dim) or isinstance(b, Dim):
         if isinstance(a, int | Dim) and isinstance(b, int | Dim):

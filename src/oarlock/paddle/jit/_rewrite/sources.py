@@ -19,7 +19,7 @@ from oarlock.paddle.jit._rewrite import syntax
 
 _BLOCK_NAME = re.compile(r"<(?:if|else|test|while|for)>\.<locals>\.")
 _WITH_OPERANDS = {*dis.hasconst, *dis.hasname, *dis.haslocal, *dis.hasfree, *dis.hascompare}
-_OPERATORS = ("BINARY_", "UNARY_", "IS_OP", "CONTAINS_OP", "POP_JUMP")
+_OPERATORS = ("BINARY_", "UNARY_", "IS_OP", "CONTAINS_OP", "POP_JUMP", "LOAD_SMALL_INT", "LOAD_COMMON")
 
 
 @functools.lru_cache(maxsize=64)

@@ -143,12 +143,20 @@ class _Expressions(ast.NodeTransformer):
         return node
 
     def visit_ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> ast.AST:
-        can_wait = _can_wait(node)
+        if not _can_wait(node):
+            return self.generic_visit(node)
+        last, tests = node.generators[-1], list[ast.expr]()
+        if isinstance(node, ast.ListComp):  # a generator's items have no list to go into
+            tests, last.ifs = last.ifs, []
         self.generic_visit(node)
-        if not can_wait:
-            return node
         items, node.generators[0].iter = node.generators[0].iter, load("<items>")
-        return _call("comprehension", items, _later(node, "<items>"))
+        if not tests:
+            return _call("comprehension", items, _later(node, "<items>"))
+        test = self.condition(
+            ast.copy_location(ast.BoolOp(ast.And(), tests), tests[0]) if tests[1:] else tests[0]
+        )
+        node.elt = _call("keep_if", test, load("<kept>"), _later(node.elt))
+        return _call("filtered", items, _later(node, "<items>", "<kept>"))
 
     visit_GeneratorExp = visit_ListComp
 
