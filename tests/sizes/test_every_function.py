@@ -41,6 +41,8 @@ EXPECTED = {
 }
 # As in Paddle, a program's in-place functions do not write, and its values are no views.
 NOT_FOR_PROGRAMS = r"\w_\(|as_strided\(.*\.T"
+# As in Paddle, an export has the evaluation form of a call that asks for training.
+NOT_FOR_EXPORTS = r"F\.batch_norm\(.*True\)|F\.alpha_dropout\(x\(3\), 1\)"
 # Their first input's first size is part of their definition, or Python reads the values of a tensor.
 NEED_FIRST_SIZE = (
     r"unbind|pdist|combinations|class_center_sample|lowrank|paddle\.normal"
@@ -57,7 +59,7 @@ EAGER_ONLY = {"dynamic_decode", "flash_attn_varlen_qkvpacked", "sparse_attention
 
 def unexpected(text, record, folder):
     call, is_program = varying.Call(text), record is varying.as_program
-    if is_program and re.search(NOT_FOR_PROGRAMS, text):
+    if re.search(NOT_FOR_PROGRAMS if is_program else NOT_FOR_EXPORTS, text):
         return
     if not any(call.shapes) or not varying.eagerly(call, call.arrays(call.shapes)):
         return
