@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import importlib.util
 import sys
@@ -12,6 +13,22 @@ from typing import Any
 _PREFIX = "oarlock."
 
 
+def _replace(placeholder: dict[str, Any]) -> None:
+    """Puts Oarlock's module in the place of the one that is being imported, which has those globals."""
+    alias = placeholder["__name__"]
+    target = _PREFIX + alias
+    module = importlib.import_module(target)
+    # An import yields whatever `sys.modules` holds afterwards, but a thread that has been waiting for this
+    # one keeps the placeholder.
+    placeholder["__getattr__"] = functools.partial(getattr, module)
+    sys.modules[alias] = module
+    # Submodules are aliased now: a later first import of one would rebind its name in the parent,
+    # which may be that of a function.
+    for name, loaded in list(sys.modules.items()):
+        if name.startswith(f"{target}."):
+            sys.modules.setdefault(name.removeprefix(_PREFIX), loaded)
+
+
 class _AliasLoader:
     def __init__(self, target: ModuleSpec) -> None:
         self._target = target
@@ -20,13 +37,7 @@ class _AliasLoader:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        # An import yields whatever `sys.modules` holds afterwards, so the placeholder is thrown away.
-        sys.modules[module.__name__] = importlib.import_module(self._target.name)
-        # Submodules are aliased now: a later first import of one would rebind its name in the parent,
-        # which may be that of a function.
-        for name, loaded in list(sys.modules.items()):
-            if name.startswith(f"{self._target.name}."):
-                sys.modules.setdefault(name.removeprefix(_PREFIX), loaded)
+        _replace(vars(module))
 
     def get_code(self, name: str) -> CodeType | None:
         """What `python -m` runs."""
@@ -56,6 +67,10 @@ class _Finder:
 _finder = _Finder()
 
 
+def _put_finder_first() -> None:
+    sys.meta_path[:] = [_finder, *(finder for finder in sys.meta_path if finder is not _finder)]
+
+
 def install() -> None:
     """From here on, `import paddle` in this process gives Oarlock, even if Paddle is installed."""
     present = sys.modules.get("paddle")
@@ -64,4 +79,10 @@ def install() -> None:
             f"install: another paddle is already imported, from {getattr(present, '__file__', present)};"
             " call oarlock.install() before the first `import paddle`"
         )
-    sys.meta_path[:] = [_finder, *(finder for finder in sys.meta_path if finder is not _finder)]
+    _put_finder_first()
+
+
+def take_over(placeholder: dict[str, Any]) -> None:
+    """What the `paddle` package of the companion distribution does, given its globals."""
+    _put_finder_first()
+    _replace(placeholder)
