@@ -11,6 +11,7 @@ from oarlock.graph import Array, DType, dtypes
 
 # Relative to an element's size plus that of a typical element, since sums cancel.
 TOLERANCES: dict[DType | None, float] = {
+    **dict.fromkeys(dtypes.FLOAT8, 0),  # they have no arithmetic
     dtypes.bfloat16: 3e-2,
     dtypes.float16: 4e-3,
     dtypes.float32: 1e-5,
@@ -57,7 +58,7 @@ def _typical(wanted: Array, scaled: bool) -> float:
 
 
 def _close(found: Array, wanted: Array, tolerance: float, scaled: bool) -> Array:
-    step = float(dtypes.of(wanted).limits.smallest_subnormal)
+    step = float(dtypes.of(wanted).limits.smallest_subnormal) if tolerance else 0
     found, wanted = (x.astype(np.complex128 if x.dtype.kind == "c" else np.float64) for x in (found, wanted))
     if wanted.dtype.kind == "c":  # as in C, one infinite part makes an infinity, whatever the other is
         found, wanted = (np.where(np.isinf(x), np.inf, x) for x in (found, wanted))

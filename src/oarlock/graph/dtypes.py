@@ -27,16 +27,16 @@ class DType:
 
     @functools.cached_property
     def numpy(self) -> Any:
-        if self is bfloat16:
+        if self in BEYOND_NUMPY:
             import ml_dtypes  # takes up to two seconds, so only programs that use it wait
 
-            return np.dtype(ml_dtypes.bfloat16)
+            return np.dtype(getattr(ml_dtypes, self.name))
         return np.dtype(self.name)
 
     @property
     def limits(self) -> np.finfo[np.floating]:
         """The `finfo` of a floating-point type."""
-        if self is bfloat16:
+        if self in BEYOND_NUMPY:
             import ml_dtypes
 
             return ml_dtypes.finfo(self.numpy)  # type: ignore[no-untyped-call]
@@ -67,6 +67,8 @@ int8 = DType("int8", "int", 1)
 int16 = DType("int16", "int", 2)
 int32 = DType("int32", "int", 4)
 int64 = DType("int64", "int", 8)
+float8_e4m3fn = DType("float8_e4m3fn", "float", 1)
+float8_e5m2 = DType("float8_e5m2", "float", 1)
 float16 = DType("float16", "float", 2)
 bfloat16 = DType("bfloat16", "float", 2)
 float32 = DType("float32", "float", 4)
@@ -82,7 +84,11 @@ BITS = (bool_, *INTEGERS)
 REALS = (*INTEGERS, *FLOATS)
 ORDERED = (bool_, *REALS)
 NUMBERS = (*REALS, *COMPLEX)
-ALL = (bool_, *NUMBERS)
+ALL = (bool_, *NUMBERS)  # that have arithmetic
+FLOAT8 = (float8_e4m3fn, float8_e5m2)  # only cast and moved
+STORED = (*ALL, *FLOAT8)
+# Those that NumPy lacks, and the types that hold their bits in Paddle's arrays and files.
+BEYOND_NUMPY = {bfloat16: np.uint16, float8_e4m3fn: np.int8, float8_e5m2: np.int8}
 
 
 def accumulator(dtype: DType) -> DType:
@@ -119,4 +125,4 @@ def from_bits(array: Array) -> Array:
 
 
 def to_bits(array: Array) -> Array:
-    return array.view(np.uint16) if find(array.dtype) is bfloat16 else array
+    return array.view(BEYOND_NUMPY[found]) if (found := find(array.dtype)) in BEYOND_NUMPY else array

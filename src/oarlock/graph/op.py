@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
-from oarlock.graph.dtypes import ALL, DType, bool_
+from oarlock.graph.dtypes import ALL, FLOAT8, DType, bool_
 from oarlock.graph.graph import OPS, AttrItems, Attrs, Graph, Operand, Value, append, build, types_of
 from oarlock.graph.sizes import UnknownSizeError, in_rule
 from oarlock.graph.types import ListType, TensorType
@@ -75,6 +75,8 @@ class Op:
         """The result types. An invalid call raises an error that names the operator and its operands."""
         try:
             if types and types[0] is not None and types[0].dtype not in self.dtypes:
+                if types[0].dtype in FLOAT8:
+                    raise TypeError("float8 is only stored and moved, so cast it to a wider float first")
                 raise TypeError(f"accepts {', '.join(dtype.name for dtype in self.dtypes)}")
             with in_rule():
                 return self._infer(types, attrs)

@@ -8,13 +8,21 @@ from typing import Any
 import numpy as np
 
 from oarlock.graph import Array, DType, Shape, TensorType, Value, sizes
-from oarlock.graph.dtypes import accumulator, int32, int64
+from oarlock.graph.dtypes import FLOAT8, accumulator, int32, int64
 from oarlock.ops.define import primitive, require
+
+
+def saturated(x: Array, dtype: DType) -> Array:
+    """In float32, and inside the range of a float8. As in Paddle, even an infinity becomes its limit."""
+    greatest = np.float32(dtype.limits.max)
+    return np.asarray(np.clip(x.astype(np.float32, copy=False), -greatest, greatest))
 
 
 def number_array(value: Any, dtype: DType) -> Array:
     """A Python number as a 0-d array. An integer that is too wide wraps."""
     with np.errstate(all="ignore"):
+        if dtype in FLOAT8:
+            value = saturated(np.asarray(value), dtype)
         return np.asarray(value).astype(accumulator(dtype).numpy).astype(dtype.numpy)
 
 

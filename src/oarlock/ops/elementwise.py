@@ -13,18 +13,22 @@ from oarlock.graph.dtypes import (
     ALL,
     BITS,
     COMPLEX,
+    FLOAT8,
     FLOATS,
     INTEGERS,
     NUMBERS,
     ORDERED,
     REALS,
+    STORED,
     accumulator,
     bool_,
     complex_of,
+    find,
     float32,
     float64,
     real_of,
 )
+from oarlock.ops.creation import saturated
 from oarlock.ops.define import broadcast, common_dtype, primitive
 
 Rule = Callable[..., Any]
@@ -143,6 +147,8 @@ def where(condition: TensorType, x: TensorType, y: TensorType) -> TensorType:
 
 
 def _cast(x: Array, *, dtype: DType) -> Array:
+    if find(x.dtype) in FLOAT8:
+        x = x.astype(np.float32)
     if dtype is bool_:
         return np.asarray(x != 0)
     if x.dtype.kind == "c" and dtype.kind != "complex":
@@ -151,10 +157,10 @@ def _cast(x: Array, *, dtype: DType) -> Array:
         # C leaves this open. Here it truncates, saturates at int64's range, takes NaN to 0, then wraps.
         inside = np.where(np.abs(x) < 2.0**63, x, 0).astype(np.int64)
         x = np.where(x >= 2.0**63, 2**63 - 1, np.where(x <= -(2.0**63), -(2**63), inside))
-    return x.astype(accumulator(dtype).numpy)
+    return saturated(x, dtype) if dtype in FLOAT8 else x.astype(accumulator(dtype).numpy)
 
 
-@primitive(_cast)
+@primitive(_cast, STORED)
 def cast(x: TensorType, *, dtype: DType) -> TensorType:
     return TensorType(dtype, x.shape)
 
@@ -162,7 +168,7 @@ def cast(x: TensorType, *, dtype: DType) -> TensorType:
 where.grad = lambda g, out, condition, x, y: (None, where(condition, g, 0), where(condition, 0, g))
 cast.grad = lambda g, out, x, dtype: cast(g, dtype=x.dtype)
 
-detach = _unary("detach", ALL, lambda x: x, lambda g, out, x: None)
+detach = _unary("detach", STORED, lambda x: x, lambda g, out, x: None)
 
 
 def _complex(x: Array, y: Array) -> Array:

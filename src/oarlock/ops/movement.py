@@ -8,25 +8,25 @@ from typing import Any
 import numpy as np
 
 from oarlock.graph import Array, Composite, DType, Gradients, Shape, Size, TensorType, Value, sizes
-from oarlock.graph.dtypes import int64
+from oarlock.graph.dtypes import STORED, int64
 from oarlock.ops.creation import constant
 from oarlock.ops.define import common_dtype, composite, primitive, replaced, require, require_axes
 
 
-@primitive(lambda x, *, shape: x.reshape(shape))
+@primitive(lambda x, *, shape: x.reshape(shape), STORED)
 def reshape(x: TensorType, *, shape: Shape) -> TensorType:
     fits = sizes.maybe_equal(x.size, sizes.product(shape)) and not any(sizes.surely_less(n, 0) for n in shape)
     require(fits, f"the elements do not fit shape {list(shape)}")
     return TensorType(x.dtype, shape)
 
 
-@primitive(lambda x, *, perm: x.transpose(perm))
+@primitive(lambda x, *, perm: x.transpose(perm), STORED)
 def transpose(x: TensorType, *, perm: tuple[int, ...]) -> TensorType:
     require(sorted(perm) == list(range(x.ndim)), f"{list(perm)} is not an order of the axes")
     return TensorType(x.dtype, tuple(x.shape[axis] for axis in perm))
 
 
-@primitive(lambda x, *, shape: np.broadcast_to(x, shape))
+@primitive(lambda x, *, shape: np.broadcast_to(x, shape), STORED)
 def expand(x: TensorType, *, shape: Shape) -> TensorType:
     pairs = zip(x.shape[::-1], shape[::-1])
     fits = x.ndim <= len(shape) and all(sizes.maybe_equal(a, 1) or sizes.maybe_equal(a, b) for a, b in pairs)
@@ -45,7 +45,7 @@ def _squeeze(x: Value, *, axis: tuple[int, ...]) -> Value:
 
 
 # Its rank is known only with the sizes, so it may give a graph's output, but never another call's operand.
-squeeze = Composite("squeeze", _squeeze)
+squeeze = Composite("squeeze", _squeeze, STORED)
 
 
 def inverse(perm: Sequence[int]) -> tuple[int, ...]:
@@ -102,7 +102,7 @@ def _check_region(
         require(fits, f"a region of shape {list(shape)} does not fit")
 
 
-@primitive(lambda x, *starts, axes, shape, steps: x[region_of(x, starts, axes, shape, steps)].copy())
+@primitive(lambda x, *starts, axes, shape, steps: x[region_of(x, starts, axes, shape, steps)].copy(), STORED)
 def strided_slice(
     x: TensorType, *starts: TensorType, axes: tuple[int, ...], shape: Shape, steps: tuple[int, ...]
 ) -> TensorType:
@@ -118,7 +118,7 @@ def _set_value(
     return x
 
 
-@primitive(_set_value, overwrites=True)
+@primitive(_set_value, STORED, overwrites=True)
 def set_value(
     x: TensorType, value: TensorType, *starts: TensorType, axes: tuple[int, ...], steps: tuple[int, ...]
 ) -> TensorType:
@@ -145,7 +145,7 @@ def narrow(x: Value, axis: int, start: Size, count: Size, step: int = 1) -> Valu
     return strided_slice(x, first, axes=(axis,), shape=replaced(x.shape, axis, count), steps=(step,))
 
 
-@primitive(lambda *xs, axis: np.concatenate(xs, axis))
+@primitive(lambda *xs, axis: np.concatenate(xs, axis), STORED)
 def concat(*xs: TensorType, axis: int) -> TensorType:
     require_axes([axis], xs[0].ndim)
     rest = replaced(xs[0].shape, axis)
@@ -164,7 +164,7 @@ def _concat_grad(g: Value, out: Value, *xs: Value, axis: int) -> tuple[Value, ..
     return tuple(pieces)
 
 
-@composite()
+@composite(STORED)
 def flip(x: Value, *, axis: tuple[int, ...]) -> Value:
     require_axes(axis, x.ndim)
     for flipped in axis:

@@ -8,6 +8,8 @@ from oarlock.graph.dtypes import (
     bool_ as bool,
     complex64,
     complex128,
+    float8_e4m3fn,
+    float8_e5m2,
     float16,
     float32,
     float64,
@@ -56,6 +58,7 @@ from oarlock.paddle.version import commit as __git_commit__, full_version as __v
 _KINDS = ("BFloat16", "Bool", "Byte", "Char", "Double", "Float", "Half", "Int", "Long", "Short")
 _ON_FIRST_USE = {
     "DataParallel": "distributed.parallel",
+    "MmapStorage": "tensor._raw_bytes",
     "Model": "hapi.model",
     "ParamAttr": "nn._param_attr",
     "batch": "reader.decorator",
@@ -86,6 +89,7 @@ __all__ = [
     "CPUPlace", "CUDAPinnedPlace", "CUDAPlace", "CustomPlace", "IPUPlace", "Size", "Tensor", "XPUPinnedPlace",
     "XPUPlace", "__git_commit__", "__version__", "autograd", "bfloat16", "bool", "complex128", "complex64",
     "device", "device_guard", "dtype", "e", "enable_grad", "finfo", "float16", "float32", "float64",
+    "float8_e4m3fn", "float8_e5m2",
     "from_dlpack", "from_numpy", "get_cuda_rng_state", "get_cudnn_version", "get_default_dtype", "get_device",
     "grad", "iinfo", "inf", "int16", "int32", "int64", "int8", "is_compiled_with_cinn",
     "is_compiled_with_cuda", "is_compiled_with_custom_device", "is_compiled_with_ipu",

@@ -183,7 +183,7 @@ class Tensor(TensorBase):
     clear_gradient = clear_grad
 
     def numpy(self) -> Array:
-        """A copy of the elements. As in Paddle, bfloat16 comes out as its bits, in uint16."""
+        """A copy of the elements. As in Paddle, bfloat16 gives its bits in uint16, and float8 in int8."""
         array = dtypes.to_bits(value_of(self).to_numpy())
         return array[None] if not array.ndim and settings.flag("FLAGS_set_to_1d", False) else array
 

@@ -59,5 +59,5 @@ record(
     ops.cast,
     *unary_cases(special=False, dtype=dtypes.float64),
     *(case(tensor(3, 37, domain=between(-300, 300)), dtype=dtype) for dtype in (*dtypes.HALVES, dtypes.int8)),
-    *(case(tensor(17, domain=SPECIAL), dtype=dtype) for dtype in dtypes.ALL),
+    *(case(tensor(17, domain=SPECIAL), dtype=dtype) for dtype in dtypes.STORED),
 )

@@ -4,7 +4,7 @@ import numpy as np
 
 from oarlock.conformance.operands import SPECIAL, Operand, scalar, tensor
 from oarlock.conformance.records import case, record
-from oarlock.graph.dtypes import int8, int32, int64
+from oarlock.graph.dtypes import ALL, int8, int32, int64
 from oarlock.ops import movement as ops
 
 
@@ -36,6 +36,7 @@ record(
     case(scalar(1.5), shape=(70,)),
     case(tensor(), shape=()),
     case(tensor(1, 2), shape=(0, 2)),
+    dtypes=ALL,  # its gradient is a sum, which float8 lacks
     invalid=[case(tensor(2), shape=(3,)), case(tensor(1, 2), shape=(2,)), case(tensor(1), shape=(-1,))],
 )
 record(

@@ -26,6 +26,7 @@ class VarType(enum.Enum):
 
     BOOL, INT16, INT32, INT64, FP16, FP32, FP64 = range(7)
     UINT8, INT8, BF16, COMPLEX64, COMPLEX128 = range(20, 25)
+    FP8_E4M3FN, FP8_E5M2 = 32, 33
 
     def __int__(self) -> int:
         return int(self.value)
@@ -45,9 +46,9 @@ _OF_VAR_TYPE = {
 }
 _NUMBERS = {
     "bool": 1, "uint8": 2, "int8": 3, "int16": 5, "int32": 7, "int64": 9, "float32": 10, "float64": 11,
-    "complex64": 12, "complex128": 13, "float16": 15, "bfloat16": 16,
+    "complex64": 12, "complex128": 13, "float16": 15, "bfloat16": 16, "float8_e4m3fn": 17, "float8_e5m2": 18,
 }  # fmt: skip
-for _dtype in dtypes.ALL:  # as members of Paddle's `DataType`
+for _dtype in dtypes.STORED:  # as members of Paddle's `DataType`
     setattr(DType, _dtype.name.upper(), _dtype)
     vars(_dtype)["value"] = _NUMBERS[_dtype.name]
 DType.__int__ = lambda dtype: _NUMBERS[dtype.name]  # type: ignore[attr-defined]
@@ -97,8 +98,8 @@ def get_default_dtype() -> str:
 def set_default_dtype(d: DTypeLike) -> None:
     """Sets the dtype that Python floats and new parameters get."""
     global _default
-    if as_dtype(d).kind != "float":
-        raise TypeError(f"set_default_dtype: the dtype must be floating-point, not {as_dtype(d).name}")
+    if as_dtype(d) not in dtypes.FLOATS:
+        raise TypeError(f"set_default_dtype: needs a float of 16 bits or more, not {as_dtype(d).name}")
     _default = as_dtype(d)
 
 
@@ -117,7 +118,7 @@ class finfo(_Limits):
             raise ValueError(f"finfo: needs a floating-point dtype, not {real.name}")
         info = real.limits
         self.min, self.max, self.eps = float(info.min), float(info.max), float(info.eps)
-        self.resolution = float(info.resolution)
+        self.resolution = 1.0 if real in dtypes.FLOAT8 else float(info.resolution)
         self.smallest_normal = self.tiny = float(info.tiny)
         self.bits, self.dtype = 8 * real.itemsize, real.name
 

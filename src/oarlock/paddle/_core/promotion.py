@@ -39,6 +39,8 @@ def common(a: DType, b: DType) -> DType:
     """The least type that holds both."""
     if a is b:
         return a
+    if a in dtypes.FLOAT8 or b in dtypes.FLOAT8:
+        raise TypeError(f"{a.name} and {b.name} have no common dtype; cast the float8 first")
     low, high = sorted((a, b), key=lambda dtype: _RANKS[dtype.kind])
     if not low.differentiable and low.kind != high.kind:
         return high

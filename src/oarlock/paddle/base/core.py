@@ -38,6 +38,7 @@ from oarlock.paddle.device import (
 from oarlock.paddle.device._memory import reader
 from oarlock.paddle.device.cuda import device_count as get_cuda_device_count
 from oarlock.paddle.static import Scope
+from oarlock.paddle.tensor._raw_bytes import MmapStorage, frombuffer
 from oarlock.paddle.tensor._storage import DenseTensor
 from oarlock.runtime.tensor import generator, state
 
@@ -51,7 +52,7 @@ __all__ = [
     "size_of_dtype", "AmpLevel", "DenseTensor", "LoDTensor", "default_cpu_generator",
     "default_cuda_generator", "default_custom_device_generator", "default_xpu_generator",
     "device_memory_stat_current_value",
-    "device_memory_stat_peak_value", "eager",
+    "device_memory_stat_peak_value", "eager", "MmapStorage", "frombuffer",
 ]  # fmt: skip
 
 VarDesc = types.SimpleNamespace(VarType=VarType)

@@ -161,5 +161,5 @@ def _converter(name: str, dtype: DType) -> None:
     method(named(convert, name, f"`x` as {dtype.name}."))
 
 
-for _name, _dtype in (dtypes.BY_NAME | PYTORCH_NAMES).items():
+for _name, _dtype in ({x.name: x for x in dtypes.ALL} | PYTORCH_NAMES).items():
     _converter(_name, _dtype)

@@ -19,7 +19,7 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._subscripts import relabelled
 from oarlock.paddle.tensor.creation import asarray, clone, new_shape, zeros
 from oarlock.runtime.lazy.values import Lazy
-from oarlock.runtime.tensor import placement, sharing, state, views
+from oarlock.runtime.tensor import host_memory, placement, sharing, state, views
 from oarlock.runtime.tensor.base import wrap
 from oarlock.runtime.tensor.dispatch import value_of
 
@@ -117,6 +117,15 @@ def _clear_data(x: Tensor) -> None:
 def _is_initialized(x: Tensor) -> bool:
     found = value_of(x)
     return found.pending is not None or found.buffer is not None
+
+
+@method
+def data_ptr(x: Tensor) -> int:
+    """The address on the host of the elements in row-major order, or 0 if there are none.
+
+    Read there for as long as `x` lives and is not written to. To write from outside, use `to_dlpack`.
+    """
+    return host_memory.address_of(x) if x._type.size != 0 and _is_initialized(x) else 0
 
 
 @api("_unsafe_share_buffer_to", function=False)

@@ -70,8 +70,8 @@ def element_size(x: Tensor) -> int:
 
 @api()
 def is_floating_point(x: Tensor) -> bool:
-    """Whether the dtype is a real floating-point one."""
-    return x._type.dtype.kind == "float"
+    """Whether the dtype is a real floating-point one. As in Paddle, float8 does not count."""
+    return x._type.dtype in dtypes.FLOATS
 
 
 @api()

@@ -51,7 +51,9 @@ def _text(x: Tensor) -> str:
     value = value_of(x)
     if isinstance(value, Traced) or (isinstance(value, HostConstant) and value.symbolic):
         return f"Value(name={x.name}, shape={list(x._shape)}, dtype={x.dtype.name})"
-    array = value.to_numpy().astype(dtypes.accumulator(x.dtype).numpy)
+    array = value.to_numpy().astype(
+        np.float32 if x.dtype in (*dtypes.HALVES, *dtypes.FLOAT8) else x.dtype.numpy
+    )
     shown: list[str] = []
 
     def lay_out(element: Any) -> str:

@@ -29,8 +29,8 @@ class _Capsule:
 
 
 def _export(x: Tensor, **options: Any) -> Any:
-    if x.dtype is dtypes.bfloat16:
-        raise BufferError("to_dlpack: Oarlock does not have DLPack exchange for bfloat16")
+    if x.dtype in dtypes.BEYOND_NUMPY:
+        raise BufferError(f"to_dlpack: Oarlock does not have DLPack exchange for {x.dtype.name}")
     return (x.numpy() if options.get("copy") else sharing.share(x)).__dlpack__(**options)
 
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _CONVERT: dict[str, Any] = {"bool": bool, "int": int, "float": float, "complex": complex}
 _WORTH_A_KERNEL = 1 << 20  # elements to put in order, which NumPy does one at a time
-SCALAR_TYPES = {dtype: TensorType(dtype, ()) for dtype in dtypes.ALL}
+SCALAR_TYPES = {dtype: TensorType(dtype, ()) for dtype in dtypes.STORED}
 
 
 class _Elsewhere:

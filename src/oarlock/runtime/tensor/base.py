@@ -35,6 +35,7 @@ class TensorBase:
     _grad_cleared = False  # the gradient is zeros that have not been made
     _grad_widened = False  # a half-precision tensor whose gradients add up in float32
     _hooks: Hooks | None = None
+    _lent: object = None  # keeps the memory whose address a view has given out
 
 
 TensorBase._result_class = TensorBase

@@ -1,17 +1,44 @@
 """How each dtype is held in memory and in registers, and conversions between dtypes.
 
-A half-precision value is 16 bits in memory and a float in registers. LLVM's own half types are avoided,
+A float of 8 or 16 bits is an integer in memory and a float in registers. LLVM's own half types are avoided,
 since their conversions can become calls into a library that the process does not have.
 """
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from oarlock.devices.cpu.codegen.builder import Type, Val
 from oarlock.devices.cpu.codegen.functions import bits_of, float_of
 from oarlock.graph import DType
-from oarlock.graph.dtypes import HALVES, bfloat16, bool_, float16, float64, uint8
+from oarlock.graph.dtypes import (
+    FLOAT8,
+    HALVES,
+    bfloat16,
+    bool_,
+    float8_e4m3fn,
+    float8_e5m2,
+    float16,
+    float64,
+    uint8,
+)
 
 _MAGNITUDE, _INFINITY = 0x7FFFFFFF, 0x7F800000
+_NARROW = (*FLOAT8, *HALVES)
+
+
+class _Form(NamedTuple):
+    fraction: int  # bits
+    bias: int
+    special: int  # the least magnitude that is not finite
+    nan: int
+
+
+_FORMS = {
+    float16: _Form(10, 15, 0x7C00, 0x7E00),
+    float8_e5m2: _Form(2, 15, 0x7C, 0x7E),
+    float8_e4m3fn: _Form(3, 7, 0x7F, 0x7F),
+}
 
 
 def in_registers(dtype: DType) -> str:
@@ -21,7 +48,7 @@ def in_registers(dtype: DType) -> str:
 
 
 def in_memory(dtype: DType) -> str:
-    return f"i{8 * dtype.itemsize}" if dtype is bool_ or dtype in HALVES else in_registers(dtype)
+    return f"i{8 * dtype.itemsize}" if dtype is bool_ or dtype in _NARROW else in_registers(dtype)
 
 
 def is_unsigned(dtype: DType) -> bool:
@@ -30,37 +57,46 @@ def is_unsigned(dtype: DType) -> bool:
 
 def unpack(x: Val, dtype: DType) -> Val:
     b = x.builder
-    if dtype not in HALVES:
+    if dtype not in _NARROW:
         return x.differs(0) if dtype is bool_ else x
     bits = b.convert("zext", x, "i32")
     if dtype is bfloat16:
         return float_of(bits << 16)
-    magnitude = (bits & 0x7FFF) << 13
+    form, sign = _FORMS[dtype], 1 << 8 * dtype.itemsize - 1
+    magnitude = (bits & sign - 1) << 23 - form.fraction
+    is_special = (bits & form.special).equals(form.special)
     scaled = b.select(
-        (bits & 0x7C00).equals(0x7C00), magnitude | _INFINITY, bits_of(float_of(magnitude) * 2.0**112)
+        is_special, magnitude | _INFINITY, bits_of(float_of(magnitude) * 2.0 ** (127 - form.bias))
     )
-    return float_of(scaled | (bits & 0x8000) << 16)
+    return float_of(scaled | (bits & sign) << 32 - 8 * dtype.itemsize)
 
 
 def pack(x: Val, dtype: DType) -> Val:
-    """Rounds halves to the nearest, ties to even."""
+    """Rounds narrow floats to the nearest, ties to even."""
     b = x.builder
-    if dtype not in HALVES:
+    if dtype not in _NARROW:
         return b.convert("zext", x, "i8") if dtype is bool_ else x
     bits = bits_of(x)
     magnitude = bits & _MAGNITUDE
-    if dtype is float16:
-        normal = (magnitude - (112 << 23) + 0xFFF + (magnitude >> 13 & 1)) >> 13
-        subnormal = bits_of(float_of(magnitude) + 0.5) - 0x3F000000  # the addition does the rounding
-        finite = b.select(magnitude < 113 << 23, subnormal, b.intrinsic("smin", normal, 0x7C00))
-        packed = b.select(magnitude > _INFINITY, 0x7E00, finite) | (bits >> 16 & 0x8000)
-    else:
+    if dtype is bfloat16:
         packed = b.select(magnitude > _INFINITY, 0x7FC0, (bits + 0x7FFF + (bits >> 16 & 1)) >> 16)
-    return b.convert("trunc", packed, "i16")
+    else:
+        form, width = _FORMS[dtype], 8 * dtype.itemsize
+        dropped, rebias = 23 - form.fraction, 127 - form.bias
+        under_half = (1 << dropped - 1) - 1
+        normal = (magnitude - (rebias << 23) + under_half + (magnitude >> dropped & 1)) >> dropped
+        power = dropped + 1 - form.bias  # adding 2 to this power does the rounding
+        subnormal = bits_of(float_of(magnitude) + 2.0**power) - (127 + power << 23)
+        finite = b.select(magnitude < rebias + 1 << 23, subnormal, b.intrinsic("smin", normal, form.special))
+        packed = b.select(magnitude > _INFINITY, form.nan, finite) | (bits >> 32 - width & 1 << width - 1)
+    return b.convert("trunc", packed, in_memory(dtype))
 
 
 def rounded(x: Val, dtype: DType) -> Val:
-    return unpack(pack(x, dtype), dtype) if dtype in HALVES else x
+    if dtype in FLOAT8:
+        b, greatest = x.builder, float(dtype.limits.max)
+        x = b.select(x > greatest, greatest, b.select(x < -greatest, -greatest, x))
+    return unpack(pack(x, dtype), dtype) if dtype in _NARROW else x
 
 
 def cast(x: Val, source: DType, dtype: DType) -> Val:

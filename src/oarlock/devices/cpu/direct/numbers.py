@@ -28,7 +28,7 @@ def _int64(number: Any) -> Any:
     return np.int64(number) if number.__class__ is int and number < 1 << 63 else scalar(dtypes.int64, number)
 
 
-to_scalar: dict[dtypes.DType, Callable[[Any], Any]] = {x: functools.partial(scalar, x) for x in dtypes.ALL}
+to_scalar: dict[dtypes.DType, Callable[[Any], Any]] = {x: functools.partial(scalar, x) for x in dtypes.STORED}
 to_scalar |= {dtypes.float32: _float32, dtypes.float64: np.float64, dtypes.int64: _int64}
 
 if np.lib.NumpyVersion(np.__version__) >= "2.0.0":

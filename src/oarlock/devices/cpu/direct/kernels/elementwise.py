@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -110,6 +111,8 @@ def _erf(x: Array) -> Array:
 def _is_plain_cast(node: Node) -> bool:
     """Whether NumPy's own conversion gives what the reference does."""
     source, target = node.operands[0].dtype, node.outputs[0].dtype
+    if target in dtypes.FLOAT8 or source in dtypes.FLOAT8:
+        return False
     if target in dtypes.HALVES or source in dtypes.HALVES:
         return dtypes.float32 in (source, target)
     return source.kind != "complex" and (source.kind, target.kind) != ("float", "int")
@@ -122,6 +125,24 @@ def _cast_work(node: Node) -> Size:
 @kernel(elementwise.cast, takes=_is_plain_cast, work=_cast_work, halves="kept", pointwise=True)
 def _cast(x: Array, *, dtype: DType) -> Array:
     return x.astype(dtype.numpy)
+
+
+@functools.cache
+def _every_float8(source: DType, dtype: DType) -> Array:
+    elements = np.arange(256, dtype=np.uint8).view(source.numpy)
+    return np.asarray(elementwise.cast.reference(elements, dtype=dtype)).astype(dtype.numpy)
+
+
+@kernel(
+    elementwise.cast,
+    takes=lambda node: node.operands[0].dtype in dtypes.FLOAT8,
+    work=lambda node: 4 * touched(node),
+    halves="kept",
+    pointwise=True,
+)
+def _cast_float8(x: Array, *, dtype: DType) -> Any:
+    """A table is quicker than NumPy's conversion, and needs no float32 on the way."""
+    return _every_float8(dtypes.of(x), dtype)[x.view(np.uint8)]
 
 
 @kernel(elementwise.detach, memory="reshaped", halves="kept", pointwise=True, work=lambda node: 0)
