@@ -357,6 +357,97 @@ def a_cache_in_a_loop_over_python_values(x):
 
 
 @case
+def tuples_that_grow(x):
+    states = before = (x[0],)
+    for row in x:
+        before = states
+        states += (row,)
+    assert isinstance(states, tuple)
+    return paddle.stack(states), paddle.stack(before)
+
+
+@case
+def lists_in_lists(x):
+    groups, first = [[], []], [x[0]]
+    for row in x:
+        for n, group in enumerate(groups):
+            group.append(row * n)
+    first.extend(groups[1])
+    first += groups[0]
+    return paddle.stack(group), paddle.stack(first)
+
+
+@case
+def dicts_with_defaults(x):
+    rows, counts, sums = collections.defaultdict(list), collections.Counter(), {}
+    for row in x:
+        rows["all"].append(row)
+        if row[0] > 0:
+            counts["positive"] += 1
+            sums["all"] = sums.setdefault("all", x[0]) + row
+    return paddle.stack(rows["all"]), counts["positive"], sums.pop("all", -x[0])
+
+
+@case
+def writes_at_unknown_positions(x):
+    counts = [0, 0, 0]
+    for row in x:
+        counts[int(row.argmax()) - 3] += 1
+    return counts, x.reshape(x.shape if x.sum() > 0 else [3, len(x)])
+
+
+@case
+def sizes_that_reach_minus_one(x):
+    n, y = x.shape[0], x[0]
+    while n != -1:
+        n, y = n - 1, y + 2**n
+    return y if len(x) - 2 == -1 else -y
+
+
+@case
+def unknown_keys(x):
+    cache = {(2, 3): paddle.arange(2.0)}
+    for part in x, x[1:], x:
+        if (key := tuple(part.shape)) not in cache:
+            cache[key] = paddle.arange(len(part)).astype("float32")
+    n = int(x[0].argmax())
+    return cache[key], {0: 1.5, 1: 2.5, 2: 4.0}[n], {1: x}.get(n, -x)
+
+
+def _counter():
+    count = 0
+
+    def step(by):
+        nonlocal count
+        count = count + by if by else 0
+        return count
+
+    return step
+
+
+class Tally:
+    rows, step = 0, staticmethod(_counter())
+
+
+SEEN = []
+
+
+def _note(row):
+    Tally.rows += 1
+    Tally.step(2)
+    SEEN.append(row)
+
+
+@case
+def state_in_globals_and_classes(x):
+    Tally.rows = Tally.step(0)
+    SEEN.clear()
+    for row in x:
+        _note(row)
+    return Tally.rows, Tally.step(1), paddle.stack(SEEN)
+
+
+@case
 def lists_made_anew(x):
     parts = [x] if x.sum() > 0 else [x, x[:1] * 2]
     steps = []

@@ -116,6 +116,15 @@ def a_change_of_shape_in_place(x):
     return y
 
 
+@refused("the Tensor `y` is changed")
+def an_attribute_of_a_tensor(x):
+    y = x * 2
+    y.steps = 0
+    for _ in x:  # here
+        y.steps += 1
+    return y * y.steps
+
+
 @refused("not assigned on every path")
 def the_keys_of_a_dict(x):
     found = {}
@@ -149,6 +158,14 @@ def a_write_to_a_tensor_that_a_list_holds(x):
     return paddle.stack(rows)  # here
 
 
+@refused("adds to its state")
+def a_dict_that_grows(x):
+    rows = {}
+    for n in range(len(x)):  # here
+        rows[n] = x[n]
+    return rows[0]
+
+
 @refused("the same object")
 def identity(x):
     y = x if x.sum() > 0 else -x
@@ -178,11 +195,6 @@ def a_refusal_that_is_swallowed(x):
 def a_number_as_text(x):
     n = int(x.argmax())
     return x * len(str(n))  # here
-
-
-@refused("has none while a graph is recorded")
-def a_number_as_a_key(x):
-    return x * {0: 2.0}.get(int(x.argmax()), 1.0)  # here
 
 
 @refused("only the data ends this loop")

@@ -13,9 +13,16 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.jit._rewrite import iterables, numbers
 from oarlock.paddle.jit._rewrite.iterables import Counted, counted, has_unknown_length
 from oarlock.paddle.jit._rewrite.numbers import Number, is_unknown, kind_of, number
-from oarlock.paddle.jit._rewrite.operators import any_of, compare, truth, with_fixed_keys
+from oarlock.paddle.jit._rewrite.operators import (
+    any_of,
+    compare,
+    is_unsettled_key,
+    looked_up,
+    truth,
+    with_fixed_keys,
+)
 from oarlock.paddle.jit._rewrite.regions import branch, not_
-from oarlock.paddle.jit._rewrite.unusable import ABSENT, Partial, Unusable, usable
+from oarlock.paddle.jit._rewrite.unusable import ABSENT, Partial, TensorTuple, Unusable, like, usable
 from oarlock.paddle.tensor.creation import to_tensor
 from oarlock.paddle.tensor.manipulation import stack
 from oarlock.runtime.capture.lists import TensorList
@@ -102,8 +109,8 @@ def _reversed(original: Function, items: Any) -> Any:
 
 
 @_for(list, tuple)
-def _list(original: Function, items: Any) -> Any:
-    return iterables.joined(items) if has_unknown_length(items) else original(items)
+def _list(original: type, items: Any) -> Any:
+    return like(original, iterables.joined(items)) if has_unknown_length(items) else original(items)
 
 
 @_for(int, float)
@@ -198,7 +205,7 @@ def _python_type(x: Any) -> type:
     """The type that eager code would have there."""
     if isinstance(x, Dim | Number):
         return numbers.TYPES[kind_of(x) or ""]
-    return list if isinstance(x, TensorList) else type(x)
+    return {TensorList: list, TensorTuple: tuple}.get(type(x), type(x))
 
 
 @_for(isinstance)
@@ -217,14 +224,28 @@ def _hasattr(_: Function, thing: Any, name: str) -> Any:
     return found.defined if type(found) is Partial else found is not ABSENT
 
 
-@_always_for(getattr, dict.get)
-def _or_default(original: Function, thing: Any, key: Any, *default: Any) -> Any:
-    if isinstance(key, Dim | Number) and original is not getattr:
-        operator.index(key)  # which refuses it
-    found = original(thing, key, *default)
-    if type(found) is not Partial or (original is getattr and not default):
+@_always_for(getattr)
+def _getattr(original: Function, thing: Any, name: str, *default: Any) -> Any:
+    found = original(thing, name, *default)
+    if type(found) is not Partial or not default:
         return found
-    return branch(found.defined, lambda: found.value, lambda: default[0] if default else None)
+    value = found.value
+    return branch(found.defined, lambda: value, lambda: default[0])
+
+
+@_always_for(dict.get, dict.pop, dict.setdefault)
+def _or_default(original: Function, mapping: dict[Any, Any], key: Any, *default: Any) -> Any:
+    if not is_unsettled_key(mapping, key):
+        return original(mapping, key, *default)
+    if original is dict.pop and not default:
+        found = iterables.item(mapping, key)
+    else:
+        found = looked_up(mapping, key, lambda: default[0] if default else None)
+    if original is dict.pop:
+        mapping.pop(key)  # which fails for a key that only the data can find
+    if original is dict.setdefault:
+        mapping[key] = found
+    return found
 
 
 @_for(to_tensor)

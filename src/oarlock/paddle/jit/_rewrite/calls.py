@@ -9,11 +9,18 @@ from collections.abc import Callable
 from types import BuiltinMethodType, FunctionType, MethodType
 from typing import Any
 
-from oarlock.graph.location import user_line
-from oarlock.graph.sizes import UnknownSizeError
+from oarlock.graph import Dim
 from oarlock.paddle.jit._rewrite import functions, iterables, regions
 from oarlock.paddle.jit._rewrite.builtins import REPLACED
-from oarlock.paddle.jit._rewrite.iterables import comprehension, filtered, for_, item, keep_if, unpacked
+from oarlock.paddle.jit._rewrite.iterables import (
+    Items,
+    comprehension,
+    filtered,
+    for_,
+    item,
+    keep_if,
+    unpacked,
+)
 from oarlock.paddle.jit._rewrite.numbers import Number, alone
 from oarlock.paddle.jit._rewrite.operators import (
     ARITHMETIC,
@@ -27,14 +34,13 @@ from oarlock.paddle.jit._rewrite.operators import (
     truth,
 )
 from oarlock.paddle.jit._rewrite.ownership import is_ours
-from oarlock.paddle.jit._rewrite.regions import Block, Guard, Truth, branch, export, not_
-from oarlock.paddle.jit._rewrite.unusable import ABSENT, Partial, usable
+from oarlock.paddle.jit._rewrite.regions import Block, Guard, Truth, branch, exception, export, not_
+from oarlock.paddle.jit._rewrite.unusable import ABSENT, Partial, followed, like, usable
 from oarlock.runtime.capture.lists import TensorList
-from oarlock.runtime.tensor.tracing import UntraceableError
 
 __all__ = [
     "Guard", "and_", "arithmetic", "both", "branch", "callee", "compare", "comprehension", "current",
-    "either", "exception", "filtered", "for_", "in_place", "item", "keep_if", "not_", "nothing", "or_",
+    "either", "exception", "filtered", "for_", "Items", "item", "keep_if", "not_", "nothing", "or_",
     "returned", "truth", "unpacked", "usable", "while_",
 ]  # fmt: skip
 
@@ -54,14 +60,25 @@ def _call_paddle(function: Callable[..., Any], /, *args: Any, **keywords: Any) -
     return function(*map(_for_paddle, args), **{name: _for_paddle(x) for name, x in keywords.items()})
 
 
+def _extend(target: list[Any], items: Any, /) -> None:
+    (iterables.extend if iterables.has_unknown_length(items) else list.extend)(target, items)
+
+
 def callee(function: Any) -> Any:
     """What is called in a function's place."""
     if id(function) in REPLACED:
         return REPLACED[id(function)]
     if function is map:
         return lambda mapped, /, *args, **keywords: map(callee(mapped), *args, **keywords)
-    if type(function) is BuiltinMethodType and type(function.__self__) is dict and function.__name__ == "get":
-        return functools.partial(REPLACED[id(dict.get)], function.__self__)
+    if type(function) is BuiltinMethodType and isinstance(owner := function.__self__, dict):
+        method = getattr(type(owner), function.__name__, None)
+        return functools.partial(REPLACED[id(method)], owner) if id(method) in REPLACED else function
+    if (
+        type(function) is BuiltinMethodType
+        and type(function.__self__) is list
+        and function.__name__ == "extend"
+    ):
+        return functools.partial(_extend, function.__self__)
     if type(function) is MethodType and id(function.__func__) in REPLACED:
         return functools.partial(REPLACED[id(function.__func__)], function.__self__)
     if type(function) in (FunctionType, MethodType) and is_ours(function):
@@ -69,18 +86,17 @@ def callee(function: Any) -> Any:
     return rewritten(function)
 
 
-def arithmetic(a: Any, operation: str, b: Any) -> Any:
-    if operation == "Add" and TensorList in (type(a), type(b)):
-        iterables.extend(made := a.copy() if type(a) is TensorList else iterables.joined(a), b)
-        return made
-    return getattr(operator, f"__{ARITHMETIC[operation]}__")(*as_python_computes(a, operation, b))
-
-
-def in_place(a: Any, operation: str, b: Any) -> Any:
-    if operation == "Add" and type(a) is TensorList:
+def arithmetic(a: Any, operation: str, b: Any, prefix: str = "") -> Any:
+    """With the prefix "i", it is an augmented assignment's."""
+    if operation == "Add" and any(issubclass(type(x), TensorList) for x in (a, b)):
+        if not (prefix and type(a) in (list, TensorList)):
+            a = like(type(a), a if isinstance(a, TensorList) else iterables.joined(a))
         iterables.extend(a, b)
-        return a
-    return getattr(operator, f"__i{ARITHMETIC[operation]}__")(*as_python_computes(a, operation, b))
+        return followed(a)
+    result = getattr(operator, f"__{prefix}{ARITHMETIC[operation]}__")(*as_python_computes(a, operation, b))
+    if type(result) is Dim and result is not a and result is not b:
+        export.computed[id(result)] = result
+    return result
 
 
 def while_(test: Callable[[], Truth], body: Block, stop: Callable[[], Truth], dead: Block) -> None:
@@ -88,24 +104,14 @@ def while_(test: Callable[[], Truth], body: Block, stop: Callable[[], Truth], de
         body()
         return both(not_(stop()), test)
 
-    going = test()
+    export.asks_for_unknowns = False
+    try:
+        going = test()
+    finally:
+        export.asks_for_unknowns = True
     while going is True:
         going = turn()
     regions.loop(going, turn, dead)
-
-
-def exception(make: Block) -> Any:
-    """What a `raise` raises. In a branch or a loop, that becomes a check."""
-    line = user_line()
-    try:
-        made = make()
-    except (UntraceableError, UnknownSizeError):
-        if len(export.snapshots) < 2:
-            raise
-        made, export.failure = ValueError("its message depends on the data"), None
-    made = made() if isinstance(made, type) and issubclass(made, BaseException) else made
-    export.raised = made, line
-    return made
 
 
 def nothing() -> Any:

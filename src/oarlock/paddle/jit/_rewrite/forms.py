@@ -6,17 +6,17 @@ A *form* says which tensors a graph must carry for such a value, and how the val
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Container, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from types import MethodType
 from typing import Any, NamedTuple
 
 from oarlock.graph import Dim, DType, Shape, dtypes, sizes
 from oarlock.paddle._core.call import expanded, reshaped
-from oarlock.paddle._tensor import Tensor
+from oarlock.paddle._tensor import Size, Tensor
 from oarlock.paddle.jit._rewrite import heap, numbers
 from oarlock.paddle.jit._rewrite.aliases import Aliases
-from oarlock.paddle.jit._rewrite.unusable import ABSENT, Partial, Unusable, followed
+from oarlock.paddle.jit._rewrite.unusable import ABSENT, Partial, TensorTuple, Unusable, followed, like
 from oarlock.paddle.nn.layer.layers import Layer
 from oarlock.runtime.capture.lists import TensorList
 
@@ -49,8 +49,9 @@ class Varying:
 
 @dataclass(eq=False)
 class Growing:
-    """A list of tensors of any length."""
+    """A list or a tuple of tensors, of any length."""
 
+    kind: type
     originals: tuple[Any, ...]
 
 
@@ -109,7 +110,19 @@ def _nest(form: Form) -> Nest | None:
         return form if isinstance(form, Nest) else None
     x = form.value
     is_data = isinstance(x, tuple) or (heap.is_open(x) and not isinstance(x, type | Layer | enum.Enum))
-    return Nest(type(x), {**form.parts()}, () if isinstance(x, tuple) else (x,)) if is_data else None
+    return (
+        Nest(list if type(x) is Size else type(x), {**form.parts()}, () if isinstance(x, tuple) else (x,))
+        if is_data
+        else None
+    )
+
+
+def _growing(form: Form) -> Growing | None:
+    if isinstance(form, Known) and isinstance(form.value, TensorList):
+        return Growing(tuple, ()) if type(form.value) is TensorTuple else Growing(list, (form.value,))
+    if (nest := _nest(form)) and nest.kind in (list, tuple):
+        return Growing(nest.kind, nest.originals)
+    return form if isinstance(form, Growing) else None
 
 
 def can_grow(*items: Form) -> bool:
@@ -133,8 +146,9 @@ def _described(form: Form) -> str:
 class Joiner:
     """Values that are one object on each path get one form, and so stay one object."""
 
-    def __init__(self, where: str, region: object) -> None:
-        self._where, self._region = where, region
+    def __init__(self, where: str, region: object, outside: Container[int] = ()) -> None:
+        """`outside` has the ids of objects that are older than the region."""
+        self._where, self._region, self._outside = where, region, outside
         self._joined: dict[tuple[int, int], Form] = {}
 
     def lost(self, name: str, problem: str) -> Known:
@@ -173,6 +187,8 @@ class Joiner:
         """For a value that only one path has. Its tensors and sizes may not exist outside that path."""
         if _is_lost(form) or (isinstance(form, Known) and type(form.value) in (bool, int, float)):
             return form
+        if isinstance(form, Known) and id(form.value) in self._outside and _present(form) is form:
+            return form
         if _present(form) is not form:
             return self._join(form, Known(ABSENT, {}), name)
         return self._once(
@@ -209,16 +225,10 @@ class Joiner:
                 pair, inner = (x.parts.get(key, absent), y.parts.get(key, absent)), named(name, key)
                 parts[key] = self._carried(pair[0], inner) if alone else self.join(*pair, inner)
             return Nest(x.kind, parts, (*x.originals, *y.originals))
-        items, originals = list[Form](), list[Any]()
-        for form, nest in (a, x), (b, y):
-            if nest and nest.kind is list:
-                items += nest.parts.values()
-            elif not isinstance(form, Growing) and not (
-                isinstance(form, Known) and type(form.value) is TensorList
-            ):
-                return None
-            originals += [form.value] if isinstance(form, Known) else form.originals  # type: ignore[union-attr]
-        return Growing(tuple(originals)) if can_grow(*items) else None
+        left, right = _growing(a), _growing(b)
+        items = [part for nest in (x, y) if nest for part in nest.parts.values()]
+        fits = left and right and left.kind is right.kind and can_grow(*items)
+        return Growing(left.kind, (*left.originals, *right.originals)) if left and right and fits else None
 
 
 def named(name: str, key: heap.Key) -> str:
@@ -268,9 +278,9 @@ def flattened(forms: list[Form], values: list[Known], exists: Callable[[Dim], bo
             for key, part in form.parts.items():
                 add(part, parts.get(key, known.of(ABSENT)))
         elif isinstance(form, Growing):
-            items = [] if x is ABSENT or type(x) is TensorList else known.parts().values()
+            items = [] if x is ABSENT or isinstance(x, TensorList) else known.parts().values()
             tensors.append(
-                x if type(x) is TensorList else TensorList([numbers.alone(y.value) for y in items])
+                x if isinstance(x, TensorList) else TensorList([numbers.alone(y.value) for y in items])
             )
         elif x is ABSENT or numbers.kind_of(x):
             shape: Any = tuple(n if not isinstance(n, Dim) or exists(n) else 1 for n in form.shape)
@@ -296,10 +306,12 @@ def rebuilt(forms: list[Form], tensors: Iterator[Any], aliases: Aliases) -> list
         if isinstance(form, Optional):
             defined = numbers.number(next(tensors))
             value = Partial(form.reason, of(form.form), defined)
+        elif isinstance(form, Growing):
+            value = like(form.kind, next(tensors))
         elif isinstance(form, Nest):
             value = _made(form.kind, {key: of(part) for key, part in form.parts.items()})
         else:
-            value = numbers.number(next(tensors)) if getattr(form, "is_number", False) else next(tensors)
+            value = numbers.number(next(tensors)) if form.is_number else next(tensors)
         aliases.add_copy(value, getattr(form, "originals", ()))
         return made.setdefault(id(form), value)
 

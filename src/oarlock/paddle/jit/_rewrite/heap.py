@@ -18,6 +18,7 @@ from types import (
     FunctionType,
     MemberDescriptorType,
     MethodType,
+    MethodWrapperType,
     ModuleType,
     SimpleNamespace,
 )
@@ -37,6 +38,11 @@ CELL: Key = ("cell", None)
 
 _ATOMS = {type(None), bool, int, float, complex, str, bytes}
 _OPEN = (CellType, list, dict, Layer, SimpleNamespace, collections.UserDict, collections.UserList)
+
+_HOLDERS = (
+    tuple, collections.deque, enumerate, zip, MethodType, functools.partial, property, staticmethod,
+    classmethod,
+)  # fmt: skip
 
 
 @functools.lru_cache(maxsize=4096)
@@ -127,7 +133,8 @@ def are_identical(a: Contents, b: Contents) -> bool:
 def _fingerprint(thing: Any) -> object:
     """For what can change, but cannot be put back as it was. It is None for anything else."""
     if isinstance(thing, Tensor):
-        return thing._cell  # a write is the trace's business, but `reshape_` makes it another tensor
+        # A write is the trace's business, but `reshape_` gives the tensor another cell.
+        return thing._cell, [(name, id(x)) for name, x in vars(thing).items() if not name.startswith("_")]
     if isinstance(thing, np.ndarray | bytearray):
         return np.shape(thing), zlib.crc32(np.asarray(thing).tobytes())
     if isinstance(thing, set | collections.deque):
@@ -168,14 +175,17 @@ class Snapshot:
     def _globals(self, function: FunctionType) -> list[tuple[str, Any]]:
         names, namespaces, found = _names(function.__code__), [function.__globals__], []
         for namespace in namespaces:
-            if id(namespace) not in self.things:
-                self.things[id(namespace)] = holder = _Globals(namespace)
-                self.before[id(namespace)] = contents(holder)
+            self._note_globals(namespace)
             for name in sorted(names & namespace.keys()):
                 found.append((name, x := namespace[name]))
                 if type(x) is ModuleType and is_users(vars(x)) and id(vars(x)) not in map(id, namespaces):
                     namespaces.append(vars(x))
         return found
+
+    def _note_globals(self, namespace: dict[str, Any]) -> None:
+        if id(namespace) not in self.things:
+            self.things[id(namespace)] = holder = _Globals(namespace)
+            self.before[id(namespace)] = contents(holder)
 
     def _watch(self, roots: Iterable[tuple[str, Any]]) -> None:
         waiting = list(roots)
@@ -190,6 +200,8 @@ class Snapshot:
         if isinstance(thing, Unusable):
             return [(name, thing.value)] if type(thing) is Partial else []
         if type(thing) is FunctionType:
+            if is_users(thing.__globals__):  # a property or a constructor runs without `watch_globals`
+                self._note_globals(thing.__globals__)
             found = [
                 *zip(thing.__code__.co_freevars, thing.__closure__ or ()),
                 (name, thing.__defaults__),
@@ -206,9 +218,9 @@ class Snapshot:
             ]
         if (fingerprint := _fingerprint(thing)) is not None:
             self._fingerprints[id(thing)] = fingerprint
-        if isinstance(thing, tuple | MethodType | functools.partial | enumerate | zip | collections.deque):
+        if isinstance(thing, _HOLDERS):
             return [(name, x) for x in gc.get_referents(thing)]
-        if type(thing) is BuiltinMethodType:  # such as a list's `append`
+        if type(thing) in (BuiltinMethodType, MethodWrapperType):  # such as a list's `append`
             return [(name, thing.__self__)]
         return [(name, thing.__wrapped__)] if "__wrapped__" in getattr(thing, "__dict__", ()) else []
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import itertools
 import operator
@@ -16,9 +17,18 @@ from oarlock.paddle._core.arguments import integer
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.jit._rewrite import heap, regions
 from oarlock.paddle.jit._rewrite.numbers import alone, is_unknown, kind_of, number, widest
-from oarlock.paddle.jit._rewrite.operators import ARITHMETIC, both, compare, current, with_fixed_keys
+from oarlock.paddle.jit._rewrite.operators import (
+    ARITHMETIC,
+    both,
+    compare,
+    current,
+    is_unsettled_key,
+    looked_up,
+    truth,
+    with_fixed_keys,
+)
 from oarlock.paddle.jit._rewrite.regions import Block, Truth, branch, export, not_
-from oarlock.paddle.jit._rewrite.unusable import Unusable, followed
+from oarlock.paddle.jit._rewrite.unusable import Unusable, followed, like
 from oarlock.paddle.tensor.manipulation import stack
 from oarlock.runtime.capture.lists import TensorList
 from oarlock.runtime.tensor.tracing import UntraceableError
@@ -129,10 +139,10 @@ def item(container: Any, key: Any) -> Any:
     """`container[key]`."""
     if isinstance(container, TensorList):
         if isinstance(key, slice):
-            return _slice(container, key)
+            return like(type(container), _slice(container, key))
         export.aliases.add_part(container, found := container[key])
         return found
-    if isinstance(container, list | tuple) and is_unknown(key) and container:
+    if isinstance(container, list | tuple) and container and is_unknown(key):
         if all(map(kind_of, container)):
             kind = widest(*(kind_of(x) or "" for x in container))
             return number(stack([number(x, kind) for x in container])[key])
@@ -146,7 +156,38 @@ def item(container: Any, key: Any) -> Any:
         place = key + container.length * compare(key, "Lt", 0)
         require(compare(0, "LtE", place, "Lt", lambda: container.length), "an index is out of range")
         return container.at(place)
+    if isinstance(container, dict) and is_unsettled_key(container, key):
+        found = looked_up(container, key, functools.partial(_missing, container, key))
+        if isinstance(container, collections.defaultdict):
+            container[key] = found
+        return current(found)
     return current(container[key])
+
+
+def _missing(mapping: Any, key: Any) -> Any:
+    if hasattr(mapping, "__missing__"):
+        return mapping.__missing__(key)
+    raise regions.exception(lambda: KeyError("a dict does not have the key"))
+
+
+class Items:
+    """The target of `container[key] = value`."""
+
+    def __init__(self, container: Any) -> None:
+        self._container = container
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        items = self._container
+        if type(items) is not list or not is_unknown(key):
+            items[key] = value
+            return
+        place = item(range(len(items)), key)
+        for position in range(len(items)):
+            branch(
+                truth(compare(place, "Eq", position)),
+                functools.partial(items.__setitem__, position, value),
+                lambda: None,
+            )
 
 
 def unpacked(items: Any, pattern: tuple[Any, ...] | None) -> Any:
@@ -176,8 +217,10 @@ def _slice(items: TensorList, key: slice) -> TensorList:
     return comprehension(positions, lambda chosen: [items[position] for position in chosen])  # type: ignore[no-any-return]
 
 
-def extend(target: TensorList, items: Iterable[Any]) -> None:
-    for_(items.copy() if items is target else items, lambda x: append(target, x), lambda: False, None)
+def extend(target: Any, items: Iterable[Any]) -> None:
+    for_(
+        items.copy() if items is target else items, lambda x: append(followed(target), x), lambda: False, None
+    )
 
 
 def joined(*parts: Any) -> TensorList:

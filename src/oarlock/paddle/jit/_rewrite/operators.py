@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 from oarlock.graph import Dim, sizes
@@ -12,7 +12,7 @@ from oarlock.graph.location import user_line
 from oarlock.paddle._tensor import Size, Tensor
 from oarlock.paddle.jit._rewrite.numbers import Number, is_unknown, kind_of, number
 from oarlock.paddle.jit._rewrite.regions import Truth, branch, check, export, not_
-from oarlock.paddle.jit._rewrite.unusable import Partial, Unusable, followed, usable
+from oarlock.paddle.jit._rewrite.unusable import ABSENT, Partial, Unusable, followed, usable
 from oarlock.runtime.capture.lists import TensorList
 from oarlock.runtime.tensor.tracing import UntraceableError
 
@@ -84,10 +84,14 @@ def any_of(truths: Iterable[Truth]) -> Truth:
     return functools.reduce(operator.or_, found) if found else False
 
 
+def _asks_if_unknown(size: Any, other: Any) -> bool:
+    """As in Paddle, a program does that by comparing one of a tensor's sizes with -1."""
+    return type(other) is int and other == -1 and export.asks_for_unknowns and id(size) not in export.computed
+
+
 def _of_sizes(a: Any, comparison: str, b: Any) -> Truth:
     if comparison in ("Eq", "NotEq"):
-        # As in Paddle, that is how a program asks whether a size is unknown.
-        is_equal = any(type(x) is int and x == -1 for x in (a, b)) or sizes.surely_equal(a, b)
+        is_equal = _asks_if_unknown(a, b) or _asks_if_unknown(b, a) or sizes.surely_equal(a, b)
         if is_equal or sizes.surely_unequal(a, b):
             return is_equal == (comparison == "Eq")
     else:
@@ -113,12 +117,40 @@ def _holds(container: Any, item: Any) -> Any:
         return truth((container == item).any())
     if isinstance(container, list | tuple) and (is_unknown(item) or _has_unknowns((item, container))):
         return any_of(not_(_differ(member, item)) for member in container)
-    if isinstance(container, set | frozenset | dict | range) and _has_unknowns(item):
-        return _holds(list(with_fixed_keys(container)), item)
-    found = item in container
-    if found and isinstance(container, dict) and type(value := dict.get(container, item)) is Partial:
-        return value.defined
+    if isinstance(container, dict) and is_unsettled_key(container, item):
+        return any_of(found for found, _ in _entries(container, item))
+    if isinstance(container, set | frozenset | range) and _has_unknowns(item):
+        return _holds(list(container), item)
+    return item in container
+
+
+def is_unsettled_key(mapping: dict[Any, Any], key: Any) -> bool:
+    """Whether the data decides which entry, if any, has that key."""
+    held = dict.get(mapping, key, ABSENT) if isinstance(key, Hashable) else None
+    return type(held) is Partial or (held is ABSENT and _has_unknowns(key))
+
+
+def _entries(mapping: dict[Any, Any], key: Any) -> list[tuple[Truth, Any]]:
+    """Those that may have the key, the latest first: whether each does, and its value."""
+    keys = list(mapping)[::-1] if _has_unknowns(key) else [key]
+    found: list[tuple[Any, Any]] = []
+    for matches, value in ((not_(_differ(x, key)), dict.get(mapping, x)) for x in keys):
+        if matches is not False:
+            found.append(
+                (value.defined & matches, value.value) if type(value) is Partial else (matches, value)
+            )
     return found
+
+
+def looked_up(mapping: dict[Any, Any], key: Any, missing: Later) -> Any:
+    """The value for an unsettled key."""
+
+    def among(entries: list[tuple[Truth, Any]]) -> Any:
+        return (
+            branch(entries[0][0], lambda: entries[0][1], lambda: among(entries[1:])) if entries else missing()
+        )
+
+    return among(_entries(mapping, key))
 
 
 def _compared(a: Any, comparison: str, b: Any) -> Any:
@@ -152,6 +184,8 @@ def compare(a: Any, comparison: str, b: Any, *chain: Any) -> Any:
 
 def as_python_computes(a: Any, operation: str, b: Any) -> tuple[Any, Any]:
     """Where an unknown size leaves the integers, it becomes a `Number`, which has Python's precision."""
+    if operation == "Pow" and type(b) in (Dim, Number) and kind_of(usable(a)) == kind_of(b) == "int":
+        check(compare(b, "GtE", 0), f"{user_line()}: for a negative power, write the base as a float")
     if Dim not in (type(a), type(b)) or not (kind_of(usable(a)) and kind_of(usable(b))):
         return a, b
     a, b = (x.item() if hasattr(x, "flat") else x for x in (a, b))  # NumPy's scalars

@@ -34,6 +34,7 @@ Truth = bool | Number
 Place = tuple[int, heap.Key]  # an object's id, and one of its parts
 
 _MOST_PEELED = 2
+_MOST_WIDENINGS = 32  # each lets a change spread one step further through the variables
 _FOLDERS = re.compile(r"\S*[/\\](?=[^\s/\\]+:\d)")
 
 
@@ -44,6 +45,8 @@ class _Export(threading.local):
         self.aliases = Aliases()
         self.raised: tuple[BaseException | None, str] = None, ""  # by the user's last `raise`, and where
         self.escaped: BaseException | None = None  # the last exception that left a region
+        self.asks_for_unknowns = True  # by `== -1`; the condition of a `while` never does
+        self.computed: dict[int, Dim] = {}  # sizes that are no tensor's, and may truly be -1
         self.not_rewritten: dict[CodeType, str] = {}  # the user's functions that run as they are, and why
         self.failure: BaseException | None = None  # one that the user's code must not get to swallow
 
@@ -140,6 +143,20 @@ def select(condition: Number, a: Any, b: Any) -> Any:
     )[0]
 
 
+def exception(make: Block) -> Any:
+    """What a `raise` raises. In a branch or a loop, that becomes a check."""
+    line = user_line()
+    try:
+        made = make()
+    except (UntraceableError, sizes.UnknownSizeError):
+        if len(export.snapshots) < 2:
+            raise
+        made, export.failure = ValueError("its message depends on the data"), None
+    made = made() if isinstance(made, type) and issubclass(made, BaseException) else made
+    export.raised = made, line
+    return made
+
+
 def not_(truth: Truth) -> Truth:
     return truth ^ True if isinstance(truth, Number) else not truth  # type: ignore[return-value]
 
@@ -158,6 +175,10 @@ class _Region:
         self._dead = {id(cell) for cell in getattr(dead, "__closure__", None) or ()}
         trace = state.current_trace()
         self._symbols = set(trace.sizes.data_symbols if trace else ())
+
+    def joiner(self, token: object) -> Joiner:
+        lists = {id(followed(thing)) for thing in self.snapshot.things.values() if type(thing) is list}
+        return Joiner(self.where, token, self.snapshot.things.keys() | lists)
 
     def _exists(self, size: Dim) -> bool:
         return sizes.data_symbols([size]) <= self._symbols
@@ -276,7 +297,7 @@ def _branch(condition: Number, then: Block, otherwise: Block, dead: Block | None
 
     blocks = [keeping(then), keeping(otherwise)]
     region, negated = _Region("branch", blocks, dead), not_(condition)
-    joiner, paths, carried = Joiner(region.where, region), list[_Path](), dict[Place, Form]()
+    joiner, paths, carried = region.joiner(region), list[_Path](), dict[Place, Form]()
     joiner.preset(True, False, condition)
     joiner.preset(False, True, negated)
 
@@ -332,7 +353,7 @@ def _loop(condition: Truth, turn: Callable[[], Truth], dead: Block | None, token
             going.append(turn())
 
         last = region.run(iteration)
-        joiner, before = Joiner(region.where, token), forms.outline([*carried.values()])
+        joiner, before = region.joiner(token), forms.outline([*carried.values()])
         carried = {
             place: region.joined(joiner, place, carried.get(place) or region.value(place, start), last)
             for place in dict.fromkeys(carried) | region.places(start, last)
@@ -341,9 +362,12 @@ def _loop(condition: Truth, turn: Callable[[], Truth], dead: Block | None, token
             raise _Unsettled
         return [numbers.alone(going[0]), *region.flattened(carried, last)]
 
-    while True:
+    for _ in range(_MOST_WIDENINGS):
         with contextlib.suppress(_Unsettled):
             first = [numbers.alone(condition), *region.flattened(carried, start)]
             _, *tensors = control_flow.loop(lambda going, *_: going, body, first)
             export.aliases = last.aliases
             return region.assign(carried, tensors)
+    raise UntraceableError(
+        f"{region.line}: each iteration of this loop adds to its state, as to a dict's keys"
+    )

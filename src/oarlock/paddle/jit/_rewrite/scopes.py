@@ -52,9 +52,14 @@ def bound(nodes: Iterable[ast.AST]) -> set[str]:
 
 def read(nodes: Iterable[ast.AST]) -> set[str]:
     """The names that these nodes, or functions inside them, may need to have a value."""
-    found = set()
+    found, own = set(), set[ast.AST]()
     for node in (inner for outer in nodes for inner in ast.walk(outer)):
         match node:
+            case ast.ListComp(generators=[first, *_]) | ast.GeneratorExp(generators=[first, *_]):
+                names = {x.id for x in ast.walk(first.target) if isinstance(x, ast.Name)}
+                own |= {x for x in ast.walk(node.elt) if isinstance(x, ast.Name) and x.id in names}
+            case _ if node in own:
+                pass
             case ast.Name(id=name, ctx=ast.Load() | ast.Del()) | ast.AugAssign(target=ast.Name(id=name)):
                 found.add(name)
     return found

@@ -134,7 +134,7 @@ class _Expressions(ast.NodeTransformer):
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
         self.generic_visit(node)
-        return _call("item", node.value, node.slice) if isinstance(node.ctx, ast.Load) else node
+        return _call("item", node.value, node.slice) if isinstance(node.ctx, ast.Load) else _stored(node)
 
     def visit_Assign(self, node: ast.Assign) -> ast.AST:
         self.generic_visit(node)
@@ -195,6 +195,12 @@ class _Expressions(ast.NodeTransformer):
         self.generic_visit(node)
         node.body = self._guarded(node.body, [])
         return node
+
+
+def _stored(target: Any) -> Any:
+    if isinstance(target, ast.Subscript) and isinstance(target.ctx, ast.Store):
+        target.value = _call("Items", target.value)
+    return target
 
 
 def _pattern(target: ast.expr) -> Any:
@@ -297,7 +303,12 @@ class _Statements(_Expressions):
         old = copy.copy(target)
         old.ctx = ast.Load()
         operands = self.visit(old), ast.Constant(type(node.op).__name__)
-        return [*made, ast.Assign([target], _call("in_place", *operands, self.visit(node.value)))]
+        return [
+            *made,
+            ast.Assign(
+                [_stored(target)], _call("arithmetic", *operands, self.visit(node.value), ast.Constant("i"))
+            ),
+        ]
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
         """A shared variable cannot be annotated."""

@@ -49,6 +49,17 @@ class Partial(Unusable):
         self.value, self.defined = value, defined
 
 
+class TensorTuple(TensorList):
+    """It stands for a tuple, so `+=` makes a new one."""
+
+
+def like(kind: type, items: TensorList) -> TensorList:
+    """A copy that stands for a sequence of that type."""
+    twin = items.copy()
+    twin.__class__ = TensorTuple if issubclass(kind, tuple | TensorTuple) else TensorList
+    return twin
+
+
 class Moved(Unusable):
     """The only item of a Python list whose length has come to depend on the data.
 
