@@ -5,14 +5,15 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from oarlock.paddle._core.nests import map_leaves
+from oarlock.paddle._core.random_streams import RandomPosition
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.autograd.py_layer import snapshot
 from oarlock.runtime.lazy.values import Lazy
-from oarlock.runtime.tensor import generator, state
+from oarlock.runtime.tensor import state
 
 
 class _Segment:
@@ -20,7 +21,7 @@ class _Segment:
 
     def __init__(self, call: Callable[[], Any], same_numbers: bool) -> None:
         self._call, self._casting = call, state.thread.dispatch.autocast
-        self._random_state = generator.default.state if same_numbers else None
+        self._numbers = RandomPosition().revisited if same_numbers else contextlib.nullcontext
         self._types: list[Any] = []
         self._values: dict[int, Lazy] = {}
 
@@ -33,17 +34,6 @@ class _Segment:
             self._run_again()
         return self._values.pop(position)
 
-    @contextlib.contextmanager
-    def _as_it_was(self) -> Iterator[None]:
-        now = generator.default.state
-        generator.default.state = self._random_state or now
-        try:
-            with state.grad_mode(True), state.autocast(self._casting):
-                yield
-        finally:
-            if self._random_state is not None:
-                generator.default.state = now
-
     def _run_again(self) -> None:
         # In one graph with the first run, the compiler would merge the two and keep every value after all.
         state.synchronize()
@@ -53,7 +43,12 @@ class _Segment:
             found.append(value)
             return lambda: value
 
-        with self._as_it_was(), state.saved_tensor_hook(collect):
+        with (
+            self._numbers(),
+            state.grad_mode(True),
+            state.autocast(self._casting),
+            state.saved_tensor_hook(collect),
+        ):
             self._call()
         if [value.type for value in found] != self._types:
             raise RuntimeError("recompute: the function did other work when it was called again")

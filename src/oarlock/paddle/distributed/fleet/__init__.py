@@ -8,22 +8,23 @@ from oarlock import settings
 from oarlock.distributed import job
 from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle.distributed.communication._collectives import barrier
-from oarlock.paddle.distributed.fleet._strategy import DistributedStrategy, HybridCommunicateGroup
+from oarlock.paddle.distributed.fleet._strategy import (
+    CommunicateTopology,
+    DistributedStrategy,
+    HybridCommunicateGroup,
+)
 from oarlock.paddle.distributed.parallel import DataParallel, init_parallel_env
 from oarlock.paddle.nn.layer.layers import Layer
 from oarlock.runtime.tensor import state
 
 __all__ = [
-    "Fleet",
+    "CommunicateTopology", "Fleet",
     "DistributedStrategy", "HybridCommunicateGroup", "PaddleCloudRoleMaker", "barrier_worker",
     "distributed_model", "distributed_optimizer", "get_hybrid_communicate_group", "init", "is_first_worker",
     "is_server", "is_worker", "local_rank", "nranks", "rank", "worker_index", "worker_num", "world_size",
 ]  # fmt: skip
 
 _T = TypeVar("_T")
-
-_strategy: DistributedStrategy | None = None
-_topology: HybridCommunicateGroup | None = None
 
 
 class PaddleCloudRoleMaker:
@@ -34,7 +35,13 @@ class PaddleCloudRoleMaker:
 
 
 class Fleet:
-    """What Paddle wraps optimizers in. `distributed_optimizer` needs no wrapper, so nothing is one here."""
+    """What `init` has set up. Programs ask whether `fleet.fleet` has `_hcg` to learn if that has run."""
+
+    _hcg: HybridCommunicateGroup
+    _user_defined_strategy: DistributedStrategy
+
+
+fleet = Fleet()
 
 
 def init(
@@ -44,25 +51,25 @@ def init(
     log_level: int | str = "INFO",
 ) -> None:
     """Connects to the other ranks. A strategy that Oarlock would not follow is refused."""
-    global _strategy, _topology
     if not (is_collective or getattr(role_maker, "_is_collective", False)):
         raise NotImplementedError("fleet.init: Oarlock has no parameter servers; pass is_collective=True")
     (chosen := strategy or DistributedStrategy())._require_supported()
-    _strategy, _topology = chosen, HybridCommunicateGroup(init_parallel_env())
+    fleet._user_defined_strategy, fleet._hcg = chosen, HybridCommunicateGroup(init_parallel_env())
 
 
 def get_hybrid_communicate_group() -> HybridCommunicateGroup:
     """The groups of the job, after `init`."""
-    if _topology is None:
+    if not hasattr(fleet, "_hcg"):
         raise AttributeError("fleet has no groups yet: call fleet.init first")
-    return _topology
+    return fleet._hcg
 
 
 def distributed_model(model: Layer) -> Layer:
     """The model in a `DataParallel`, if there are several ranks."""
-    if _strategy is None:
+    if not hasattr(fleet, "_hcg"):
         raise RuntimeError("distributed_model: call fleet.init first")
-    return DataParallel(model, comm_buffer_size=_strategy.fuse_grad_size_in_MB) if job.size() > 1 else model
+    bucket = fleet._user_defined_strategy.fuse_grad_size_in_MB
+    return DataParallel(model, comm_buffer_size=bucket) if job.size() > 1 else model
 
 
 def distributed_optimizer(optimizer: _T, strategy: DistributedStrategy | None = None) -> _T:

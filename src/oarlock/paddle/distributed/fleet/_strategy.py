@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from oarlock.distributed import job
@@ -59,6 +61,31 @@ class DistributedStrategy:
             raise ValueError(f"dp_degree is {degree}, but the job has {job.size()} ranks")
 
 
+class CommunicateTopology:
+    """The ranks of a job as a grid, with a named axis for each kind of parallelism."""
+
+    def __init__(
+        self,
+        hybrid_group_names: Sequence[str] = ("data", "pipe", "sharding", "sep", "context", "model"),
+        dims: Sequence[int] = (1, 1, 1, 1, 1, 1),
+    ) -> None:
+        self._degrees = dict(zip(hybrid_group_names, dims, strict=True))
+
+    def get_hybrid_group_names(self) -> list[str]:
+        """The axes, outermost first."""
+        return list(self._degrees)
+
+    def get_dim(self, axis_name: str) -> int:
+        """How many ranks lie along that axis."""
+        return self._degrees[axis_name]
+
+    get_dim_size = get_dim
+
+    def world_size(self) -> int:
+        """How many ranks the grid has."""
+        return math.prod(self._degrees.values())
+
+
 class HybridCommunicateGroup:
     """All ranks are in the data-parallel group, and each is alone in the others.
 
@@ -66,13 +93,20 @@ class HybridCommunicateGroup:
     `rank`, `world_size` or `group_src_rank` in place of `group`.
     """
 
+    get_model_parallel_group: Callable[[], Group]
+
     def __init__(self, everyone: Group) -> None:
+        self._topology = CommunicateTopology(dims=(everyone.nranks, 1, 1, 1, 1, 1))
         alone = new_group([job.rank()])
         for kind in "data", "model", "pipe", "sharding", "sep":
             group = everyone if kind == "data" else alone
             facts = {"group": group, "rank": group.rank, "world_size": group.nranks}
             for name, fact in (facts | {"group_src_rank": group.ranks[0]}).items():
                 setattr(self, f"get_{kind}_parallel_{name}", lambda fact=fact: fact)
+
+    def topology(self) -> CommunicateTopology:
+        """The grid of the ranks."""
+        return self._topology
 
     def get_global_rank(self) -> int:
         """This process's rank."""

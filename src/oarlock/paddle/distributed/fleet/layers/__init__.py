@@ -1,0 +1,5 @@
+"""Layers whose weights are cut over ranks."""
+
+from oarlock.paddle._core.missing import attribute_reader
+
+__getattr__ = attribute_reader(__name__)

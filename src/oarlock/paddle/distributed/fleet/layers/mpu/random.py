@@ -1,0 +1,45 @@
+"""Random numbers that differ between the ranks that share a layer."""
+
+from __future__ import annotations
+
+import contextlib
+import random
+
+from oarlock.paddle._core.missing import attribute_reader
+from oarlock.paddle._core.random_streams import MODEL_PARALLEL_RNG, RNGStatesTracker, tracker
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.distributed.fleet._model_group import model_group
+from oarlock.paddle.nn import functional as F
+from oarlock.paddle.nn.functional._arguments import Sizes
+from oarlock.runtime.tensor import generator
+
+__all__ = [
+    "MODEL_PARALLEL_RNG", "RNGStatesTracker", "dropout", "get_rng_state_tracker",
+    "model_parallel_random_seed",
+]  # fmt: skip
+
+
+def get_rng_state_tracker() -> RNGStatesTracker:
+    """The process's named streams, which `recompute` replays along with the default one."""
+    return tracker
+
+
+def model_parallel_random_seed(seed: int | None = None) -> None:
+    """Seeds the default stream, and leaves the tracker with one stream that is this rank's own."""
+    rank = model_group("model_parallel_random_seed").rank
+    seed = random.getrandbits(31) if seed is None else seed
+    tracker.reset()
+    tracker.add(MODEL_PARALLEL_RNG, seed + 1 + rank)
+    generator.default.manual_seed(seed)
+
+
+def dropout(
+    x: Tensor, p: float = 0.5, axis: Sizes | None = None, rng_name: str | None = None, training: bool = True,
+    mode: str = "upscale_in_train", name: str | None = None,
+) -> Tensor:  # fmt: skip
+    """`nn.functional.dropout`, with the numbers of the tracker's stream `rng_name` if one is named."""
+    with contextlib.nullcontext() if rng_name is None else tracker.rng_state(rng_name):
+        return F.dropout(x, p, axis, training, mode=mode)
+
+
+__getattr__ = attribute_reader(__name__)

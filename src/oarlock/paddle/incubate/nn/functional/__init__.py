@@ -1,0 +1,20 @@
+"""Functions that Paddle runs as fused kernels. Here they are formulas, which the compiler fuses."""
+
+from oarlock.paddle._core.missing import attribute_reader
+from oarlock.paddle.incubate.nn.functional._experts import cal_aux_loss
+from oarlock.paddle.incubate.nn.functional._linear import (
+    fused_dropout_add,
+    fused_linear,
+    fused_linear_activation,
+    fused_matmul_bias,
+)
+from oarlock.paddle.incubate.nn.functional._norms import fused_layer_norm, fused_rms_norm, fused_rms_norm_ext
+from oarlock.paddle.incubate.nn.functional._rotary import fused_rotary_position_embedding
+from oarlock.paddle.nn.functional.activation import swiglu
+
+__all__ = [
+    "cal_aux_loss", "fused_dropout_add", "fused_layer_norm", "fused_linear", "fused_linear_activation",
+    "fused_matmul_bias", "fused_rms_norm", "fused_rms_norm_ext", "fused_rotary_position_embedding", "swiglu",
+]  # fmt: skip
+
+__getattr__ = attribute_reader(__name__)
