@@ -148,6 +148,9 @@ PROGRAMS = DIFFERENTIABLE | {
         cond(paddle.to_tensor(WEIGHT).sum() < 1, lambda: x * 2, lambda: x),
         x * counted(paddle.to_tensor(3), lambda n, y: [y * 2], paddle.ones([3]))[0],
     ],
+    "normalised weight": lambda x: (
+        x @ F.batch_norm(*map(paddle.to_tensor, (WEIGHT, *abs(WEIGHT[[0, 2, 0, 1]]))))
+    ),
     "reshaped again and again": reshaped_again_and_again,
     "zeros": lambda x: paddle.zeros([count(x), 2]) + 1,
     "collecting": collecting,

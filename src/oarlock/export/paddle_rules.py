@@ -357,7 +357,7 @@ _rule("adaptive_avg_pool2d")(
 def _batch_norm(out: TensorType, x: Value, *vectors: Any, axis: int, epsilon: float) -> Any:
     if axis != 1 or x.ndim > 5 or any(vector is None or vector.dtype is not x.dtype for vector in vectors):
         return None
-    types = [out, *[vectors[0].type] * 4, TensorType(dtypes.uint8, (0,))]
+    types = [out, *[vectors[0].type] * 4, TensorType(x.dtype, (0,))]
     return emit("batch_norm", types, x, *vectors, epsilon=epsilon)
 
 
