@@ -1,6 +1,7 @@
 import copy
 import gc
 import pickle
+import warnings
 import weakref
 
 import numpy as np
@@ -246,3 +247,12 @@ def test_forwards_and_hooks_can_be_called_through_a_rewrite():
         assert model(paddle.ones([1])).tolist() == [4]
     model(paddle.ones([1]))
     assert seen == [model.forward, before, inner.forward, after]
+
+
+def test_the_warning_of_a_missing_weight_is_filtered_by_paddles_words():
+    layer = nn.Linear(2, 2)
+    with warnings.catch_warnings(record=True) as seen:
+        warnings.simplefilter("always")
+        warnings.filterwarnings("ignore", ".*is not found in the provided dict.*")
+        layer.set_state_dict({"weight": paddle.ones([3, 2])})
+    assert ["has shape" in str(warning.message) for warning in seen] == [True]

@@ -19,6 +19,9 @@ from oarlock.runtime.tensor import state, views
 from oarlock.runtime.tensor.base import wrap
 from oarlock.runtime.tensor.dispatch import value_of
 
+# Paddle's words, since loaders filter the warning by them and take any other warning for an error.
+_ABSENT = "is not found in the provided dict"
+
 
 class Mismatches(NamedTuple):
     missing_keys: list[str]
@@ -41,7 +44,7 @@ def load(targets: Mapping[str, Tensor], values: Mapping[str, Any], by_key: bool,
         source = _as_tensor(name, values[name]) if name in values else None
         if source is None or source._shape != target._shape:
             missing.append(key)
-            why = "is absent" if source is None else f"has shape {source.shape}, not {target.shape}"
+            why = _ABSENT if source is None else f"has shape {source.shape}, not {target.shape}"
             if not strict:
                 warnings.warn(f"set_state_dict: skipped {key}, which {why}", stacklevel=3)
         elif source.dtype is not target.dtype:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock.graph import DType, Size, dtypes, sizes
+from oarlock.graph import DType, dtypes, sizes
 from oarlock.paddle._core.arguments import shape_of
 from oarlock.paddle._core.call import as_constant, converted, reshaped, widened
 from oarlock.paddle._tensor import Tensor
@@ -16,13 +16,13 @@ from oarlock.runtime.tensor.placement import follows_inputs
 _NAME = "fused_rotary_position_embedding"
 
 
-def _angles(positions: Tensor, width: Size, base: float, adjacent: bool, dtype: DType) -> Any:
+def _angles(positions: Tensor, width: int, base: float, adjacent: bool, dtype: DType) -> Any:
     """`[batch, length, width]`, in which both members of a pair have its angle."""
     angles = converted(positions, dtype)[..., None] * base ** (arange(0, width, 2, dtype=dtype) / -width)
     return stack([angles, angles], -1 if adjacent else -2).flatten(-2)
 
 
-def _looked_up(table: Tensor, position_ids: Tensor | None, length: Size, width: Size) -> Any:
+def _looked_up(table: Tensor, position_ids: Tensor | None, length: int, width: int) -> Any:
     """`[batch, length, width]`, where the batch may be 1."""
     shape = shape_of(_NAME, table, 2, 4)
     batch, rows, heads = (1, shape[0], 1) if len(shape) == 2 else shape[:3]
@@ -34,7 +34,7 @@ def _looked_up(table: Tensor, position_ids: Tensor | None, length: Size, width: 
     return embedding(position_ids, reshaped(as_constant(table), rows, width))
 
 
-def _quarter_turn(x: Tensor, adjacent: bool) -> Tensor:
+def _quarter_turn(x: Tensor, adjacent: bool) -> Any:
     """`(-b, a)` for each pair `(a, b)` of the last axis."""
     if adjacent:
         return stack([-x[..., 1::2], x[..., ::2]], -1).flatten(-2)

@@ -30,7 +30,7 @@ def _c_split(tensor: Tensor, group: Group | None = None) -> Tensor:
 
 
 def _mp_allreduce(
-    tensor: Tensor, op: ReduceOp = ReduceOp.SUM, group: Group | None = None, use_calc_stream: bool = True,
+    tensor: Tensor, op: int = ReduceOp.SUM, group: Group | None = None, use_calc_stream: bool = True,
     use_model_parallel: bool = True, skip_c_identity_dynamic: bool = False,
 ) -> Tensor:  # fmt: skip
     """The sum over the group, whose gradient each rank takes whole."""
