@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import BinaryIO
 
 from onnx import ModelProto, TensorProto, helper
@@ -39,6 +39,21 @@ def _scope_of(graph: Graph) -> SizeScope:
     return next((size.scope for size in found if isinstance(size, Dim)), SizeScope())
 
 
+def _first_that_holds(attempt: Callable[[int], Graph], asked: int | None) -> tuple[int, Graph]:
+    first = asked or _USUAL
+    if not (lacking := _refused(result := attempt(first))):
+        return first, result
+    if never := lacking if first >= _MILESTONES[-1] else _refused(result := attempt(_MILESTONES[-1])):
+        raise NotImplementedError(f"ONNX cannot express these operators: {', '.join(sorted(never))}")
+    if asked is None:
+        return _MILESTONES[-1], result
+    enough = next(n for n in _MILESTONES if n > asked and not _refused(attempt(n)))
+    raise NotImplementedError(
+        f"ONNX opset {asked} cannot express these operators: {', '.join(sorted(lacking))}."
+        f" Ask for opset {enough} or later, or for none"
+    )
+
+
 def _put_beside(tensor: TensorProto, value: Known, weights: BinaryIO, location: str) -> None:
     weights.write(bytes(-weights.tell() % _ALIGNMENT))
     tensor.data_location = TensorProto.EXTERNAL
@@ -69,7 +84,7 @@ def write(
     path: str | os.PathLike[str], graph: Graph, inputs: Mapping[str, Value], stored: Mapping[Value, Stored],
     keys: Sequence[Value], outputs: Sequence[str], opset: int | None, compute: Compute,
 ) -> int:  # fmt: skip
-    """Gives the opset. Without one, it is the usual one, or the first after it that can hold the graph."""
+    """Gives the opset. Without one, it is the usual one, or a later one if the graph needs that."""
     if opset is not None and (opset.__class__ is not int or opset not in OPSETS):
         raise ValueError(f"Oarlock writes the ONNX opsets from {OPSETS[0]} to {OPSETS[-1]}, not {opset!r}")
     whole = Graph([*inputs.values(), *stored, *keys], graph.nodes, graph.outputs)
@@ -84,19 +99,7 @@ def write(
         with aiming_at(Target(number, scope, opset is not None)):
             return lowered(build(opened, [x.type for x in inputs.values()]), compute)
 
-    chosen = opset or _USUAL
-    result = attempt(chosen)
-    if lacking := _refused(result):
-        if never := _refused(attempt(OPSETS[-1])):
-            raise NotImplementedError(f"ONNX cannot express these operators: {', '.join(sorted(never))}")
-        chosen = next(
-            n for n in (*_MILESTONES, OPSETS[-1]) if n > chosen and not _refused(result := attempt(n))
-        )
-        if opset is not None:
-            raise NotImplementedError(
-                f"ONNX opset {opset} cannot express these operators: {', '.join(sorted(lacking))}."
-                f" Ask for opset {chosen} or later, or for none"
-            )
+    chosen, result = _first_that_holds(attempt, opset)
     namer, imports = Namer(chosen, inputs), [helper.make_opsetid("", chosen)]
     model = helper.make_model(
         namer.main_graph(result, [*inputs], [*map(namer.new, outputs)]),
