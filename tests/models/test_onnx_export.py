@@ -19,7 +19,7 @@ from oarlock.paddle.static.nn import cond
 from oarlock.runtime.capture.lists import TensorList
 
 from . import flow_cases, legacy_models
-from .data_programs import INPUTS, PROGRAMS
+from .data_programs import INPUTS, PROGRAMS, counted, rows_of
 from .detection_cases import CASES
 from .in_onnx_runtime import FAILURES, Written
 
@@ -187,6 +187,13 @@ def test_random_numbers_are_the_runtimes_own(exported):
         [first.mean(), normal.mean(), normal.std(), dropped.mean()], [0.5, 0, 1, 1], atol=0.1
     )
     assert set(whole) == {2, 3, 4} and 0.2 < (dropped == 0).mean() < 0.3
+
+
+def test_each_turn_of_a_loop_draws_anew(exported):
+    def draws(x):
+        return counted(rows_of(x), lambda n, rows: [paddle.concat([rows, paddle.rand([1])])], x[:0])
+
+    assert len(set(exported(draws, [[None]])(floats(6))[0])) == 6
 
 
 def test_all_that_onnx_lacks_is_listed_and_the_old_file_stays(tmp_path):

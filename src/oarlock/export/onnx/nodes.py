@@ -27,6 +27,7 @@ from oarlock.graph import (
     dtypes,
 )
 from oarlock.graph.dtypes import bool_, float16, float32, float64, int32, int64
+from oarlock.ops.elementwise import to
 
 Rule = Callable[..., Any]
 
@@ -236,10 +237,5 @@ def fail_unless_zero(excess: Value, problem: str) -> None:
 
     Nothing uses its result, which keeps it out of the way of a runtime's fusions.
     """
-    flags = (
-        emit("Cast", TensorType(bool_, excess.shape), excess, to=bool_)
-        if excess.dtype is not bool_
-        else excess
-    )
-    index = emit("Cast", TensorType(int64, excess.shape), flags, to=int64)
+    index = to(to(excess, bool_), int64)
     emit("Gather", index.type, known([0], int64), index, _note=problem)

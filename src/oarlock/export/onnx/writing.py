@@ -64,9 +64,8 @@ def _put_beside(tensor: TensorProto, value: Known, weights: BinaryIO, location: 
 
 def _save(model: ModelProto, constants: Mapping[str, Known], path: str) -> None:
     """Weights that do not fit go into a second file. Neither replaces an old one until both are whole."""
-    fits = (
-        model.ByteSize() + sum(x.array.nbytes + _ROOM_FOR_TAGS for x in constants.values()) <= _LARGEST_FILE
-    )
+    elements = sum(x.array.nbytes + _ROOM_FOR_TAGS for x in constants.values())
+    fits = model.ByteSize() + elements <= _LARGEST_FILE
     if not fits and is_stream(path):
         raise ValueError(f"the weights are too large for one file, so they cannot go to {path!r}")
     with replacing(path) as file, contextlib.nullcontext() if fits else replacing(f"{path}.data") as weights:
