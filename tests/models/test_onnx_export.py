@@ -6,7 +6,6 @@ import numpy as np
 import onnx
 import pytest
 
-import oarlock.paddle.nn.functional as F
 from oarlock import paddle
 from oarlock.export.onnx import writing
 from oarlock.ops.quantization import dequantize, quantize
@@ -111,6 +110,17 @@ def test_outputs_may_be_inputs_constants_and_each_other(exported):
     exported(lambda x: (x, y := x * 2, y, paddle.ones([2])), [[None]], floats(3))
 
 
+def test_a_slice_whose_step_is_an_open_size(exported):
+    def function(x):
+        return x.diagonal(1), paddle.diagonal_scatter(x, -x.diagonal())
+
+    exported(function, [[None, None]], floats(3, 4), floats(4, 1))
+
+
+def test_the_distinct_rows_of_an_empty_matrix(exported):
+    exported(lambda x: x.unique(return_counts=True, axis=0), [[None, None]], floats(3, 0), floats(0, 2))
+
+
 def test_a_result_loses_an_open_axis_that_turns_out_to_be_1(exported):
     exported(lambda x: x.squeeze(), [[None, 1, 3]], floats(1, 1, 3), floats(2, 1, 3))
 
@@ -169,24 +179,13 @@ def test_a_check_in_a_branch_fails_only_if_that_is_taken(exported):
 
 def test_random_numbers_are_the_runtimes_own(exported):
     def draw(x):
-        shape = x.shape
-        dropped = F.dropout(x, 0.25, training=True)
-        return (
-            paddle.rand(shape),
-            paddle.rand(shape),
-            paddle.randn([4000]),
-            paddle.randint(2, 5, shape),
-            dropped,
-        )
+        return paddle.rand(x.shape), paddle.rand(x.shape), paddle.randn([9000]), paddle.randint(2, 5, x.shape)
 
-    model, ones = exported(draw, [[None]]), np.ones(4000, "float32")
-    first, second, normal, whole, dropped = model(ones)
+    model, ones = exported(draw, [[None]]), np.ones(9000, "float32")
+    first, second, normal, whole = model(ones)
     assert model.opset == 17 and abs(np.corrcoef(first, second)[0, 1]) < 0.1
-    assert not np.array_equal(first, model(ones)[0])
-    np.testing.assert_allclose(
-        [first.mean(), normal.mean(), normal.std(), dropped.mean()], [0.5, 0, 1, 1], atol=0.1
-    )
-    assert set(whole) == {2, 3, 4} and 0.2 < (dropped == 0).mean() < 0.3
+    assert not np.array_equal(first, model(ones)[0]) and set(whole) == {2, 3, 4}
+    np.testing.assert_allclose([first.mean(), normal.mean(), normal.std()], [0.5, 0, 1], atol=0.1)
 
 
 def test_each_turn_of_a_loop_draws_anew(exported):

@@ -224,13 +224,6 @@ def _randint(out: TensorType, low: Value, high: Value, count: Value, *, shape: S
     return minimum(to(_drawn("RandomUniform", low, shape, float64) * to(count, float64), int64), count - 1)
 
 
-@rule(random.dropout)
-def _dropout(
-    out: TensorType, x: Value, low: Value, high: Value, p: Value, scale: Value, *, shape: Shape
-) -> Value:
-    return where(_drawn("RandomUniform", low, shape, float32) >= p, x * to(scale, x.dtype), 0)
-
-
 def random_half_key(serial: int) -> Value:
     """For operators that use a key's bits."""
     limit = float(2**31 - 1)

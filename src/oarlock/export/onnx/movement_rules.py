@@ -115,12 +115,12 @@ def _bound(position: Size | Value, size: Size) -> Size | Value:
     return position
 
 
-def _cut(x: Value, cuts: Sequence[tuple[int, Any, Any, int]], shape: Shape) -> Value:
+def _cut(x: Value, cuts: Sequence[tuple[int, Any, Any, Size]], shape: Shape) -> Value:
     """Each cut is an axis, a start, an end and a step."""
     if not cuts:
         return x
     axes, starts, ends, steps = zip(*cuts)
-    stepped = {"steps": steps} if set(steps) != {1} else {}
+    stepped = {} if all(sizes.surely_equal(step, 1) for step in steps) else {"steps": steps}
     return emit("Slice", TensorType(x.dtype, shape), x, starts=starts, ends=ends, axes=axes, **stepped)
 
 
@@ -129,7 +129,7 @@ def _slice(out: TensorType, x: Value, *starts: Value, axes: Any, shape: Shape, s
     cuts = []
     for axis, start, step in zip(axes, starts, steps):
         size, count = x.shape[axis], shape[axis]
-        if abs(step) > 1 or not sizes.surely_equal(size, count):
+        if not (sizes.surely_equal(abs(step), 1) and sizes.surely_equal(size, count)):
             first = _first(start, size, count, step)
             # A slice that runs backwards cannot be empty at the start, so it is cut forwards and flipped.
             first = first if step > 0 else first + (count - 1) * step
@@ -156,10 +156,11 @@ def _set_value(out: TensorType, x: Value, value: Value, *starts: Value, axes: An
     if len(axes) > 1:
         band = strided_slice(x, starts[0], axes=(axis,), shape=replaced(x.shape, axis, count), steps=(step,))
         value = set_value(band, value, *starts[1:], axes=axes[1:], steps=steps[1:])
-    if step == 1 and sizes.surely_equal(size, count):
+    adjacent = sizes.surely_equal(step, 1)
+    if adjacent and sizes.surely_equal(size, count):
         return value
     first = _first(starts[0], size, count, step)
-    if step != 1 or isinstance(first, Value):
+    if not adjacent or isinstance(first, Value):
         index = iota(shape=(count,), dtype=int64) * step + first
         return _scattered(x, index, value, axis)
     ends = [(0, first, first), (first + count, _END, size - first - count)]
@@ -267,5 +268,8 @@ def _reduce_at(out: TensorType, x: Value, index: Value, values: Value, *, reduce
 @rule(distinct.unique_rows)
 def _unique_rows(out: TensorType, x: Value, *, defines: tuple[Dim, ...]) -> list[Value]:
     x = to(x, accumulator(x.dtype) if x.dtype.kind == "float" else int64)
+    if x.ndim > 1:  # with one more column, since rows without elements end the runtime's process
+        rows = reshape(x, shape=(x.shape[0], sizes.product(x.shape[1:])))
+        x = concat(rows, movement.filled(0, x.dtype, (x.shape[0], 1)), axis=1)
     types = [TensorType(x.dtype, (*defines, *x.shape[1:])), out, TensorType(int64, x.shape[:1]), out]
     return emit_all("Unique", types, x, **({"axis": 0} if x.ndim > 1 else {}))[1:]
