@@ -1,8 +1,12 @@
 import subprocess
 import sys
 import textwrap
+import tomllib
+from pathlib import Path
 
 import pytest
+
+from oarlock.paddle import version
 
 
 @pytest.fixture
@@ -58,6 +62,44 @@ def test_a_module_of_paddle_runs_as_main(output_of, tmp_path):
         runpy.run_module("paddle.tool", run_name="__main__")
     """
     assert output_of(source) == "__main__ paddle"
+
+
+COMPANION = Path(__file__).parents[2] / "companion"
+
+
+def test_the_companion_gives_oarlock_with_no_call(output_of):
+    source = f"""
+        sys.path.insert(0, {str(COMPANION)!r})
+        import paddle.nn.functional as F, paddle
+        from paddle.vision import transforms
+        oarlock.install()
+        print(paddle is oarlock.paddle, F is paddle.nn.functional, transforms.__name__)
+    """
+    assert output_of(source) == "True True oarlock.paddle.vision.transforms"
+
+
+@pytest.mark.parametrize("way_in", ["oarlock.install()", f"sys.path.insert(0, {str(COMPANION)!r})"])
+def test_threads_may_import_at_once(output_of, way_in):
+    source = f"""
+        {way_in}
+        from concurrent.futures import ThreadPoolExecutor
+
+        def use(_):
+            import paddle
+            return paddle.Tensor
+
+        print(set(ThreadPoolExecutor(4).map(use, range(4))) == {{oarlock.paddle.Tensor}})
+    """
+    assert output_of(source) == "True"
+
+
+def test_the_companion_needs_this_oarlock_which_no_public_index_can_offer():
+    ours, companion = (
+        tomllib.loads((folder / "pyproject.toml").read_text())["project"]
+        for folder in (COMPANION.parent, COMPANION)
+    )
+    assert companion["dependencies"] == [f"oarlock=={ours['version']}"] and "+" in ours["version"]
+    assert companion["version"] == f"{version.full_version}+oarlock"
 
 
 def test_a_missing_module(output_of):

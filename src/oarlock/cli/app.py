@@ -10,11 +10,11 @@ from oarlock.cli.check import check
 from oarlock.cli.compile import compile_models
 from oarlock.cli.devices import devices
 from oarlock.cli.onnx import onnx
-from oarlock.cli.run import run
+from oarlock.cli.run import RunCommand, run
 from oarlock.cli.test import test
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-app.command(context_settings={"allow_interspersed_args": False, "ignore_unknown_options": True})(run)
+app.command(cls=RunCommand)(run)
 app.command()(devices)
 app.command()(test)
 app.command()(check)

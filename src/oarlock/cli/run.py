@@ -2,10 +2,12 @@
 
 import os
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
+from oarlock.cli import python_options
 from oarlock.cli.probing import examine
 from oarlock.distributed import launching
 
@@ -32,12 +34,28 @@ def environment_for(device: str | None) -> dict[str, str]:
     return environment
 
 
+class RunCommand(TyperCommand):
+    """Shows the parser only the command's own options: it would find a -n in `-Wignore`, for one."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        options = {
+            name: not getattr(option, "is_flag", False)
+            for option in self.get_params(ctx)
+            for name in option.opts
+        }
+        try:
+            own, flags, program = python_options.split(args, options)
+        except ValueError as error:
+            raise typer.BadParameter(str(error), ctx) from None
+        return super().parse_args(ctx, [*own, "--", *flags, *program])
+
+
 def run(
-    # `-m` is read by hand, not as an option, so that whatever follows the module's name is the module's.
-    program: Annotated[
+    words: Annotated[
         list[str],
         typer.Argument(
-            metavar="SCRIPT|-m MODULE [ARGS]", help="The program, as you would give it to python."
+            metavar="[FLAGS] SCRIPT|-m MODULE|-c CODE [ARGS]",
+            help="What you would give to python, with flags such as -u. SCRIPT may be an installed command.",
         ),
     ],
     device: Device = None,
@@ -62,26 +80,30 @@ def run(
     The exit status is the program's, or that of a rank that failed, and 2 for
     wrong usage or a device that cannot be used.
     """
-    _check_program(program)
+    _, flags, program = python_options.split(words, {})
+    try:
+        flags = _isolate(flags)
+        if program and program[0] not in ("-", "-c", "-m"):
+            program[0] = python_options.find_script(program[0])
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
     environment = environment_for(device)
     if explain:
         environment["OARLOCK_RUN_EXPLAIN"] = "1"
     try:
-        launching.become(program, ranks, environment)
+        launching.become(program, ranks, environment, flags)
     except RuntimeError as error:
         raise typer.BadParameter(str(error), param_hint="-n") from None
 
 
-def _check_program(program: list[str]) -> None:
-    first = program[0]
-    if program == ["-m"]:
-        raise typer.BadParameter("-m needs the name of a module")
-    if first.startswith("-m"):
-        return
-    if first.startswith("-"):
-        raise typer.BadParameter(f"there is no option {first}")
-    if not os.path.exists(first):
-        raise typer.BadParameter(f"there is no script {first!r}")
+def _isolate(flags: list[str]) -> list[str]:
+    """Carries out -E and -I, which Python would apply to the PYTHONPATH that brings the import hook too."""
+    if "-S" in flags:
+        raise ValueError("-S hides the installed packages, and Oarlock with them")
+    if "-E" in flags or "-I" in flags:
+        for name in [name for name in os.environ if name.startswith("PYTHON")]:
+            del os.environ[name]
+    return [flag for flag in flags if flag not in ("-E", "-I")] + ["-P", "-s"] * ("-I" in flags)
 
 
 def require_device(device: str) -> None:

@@ -17,11 +17,18 @@ from oarlock.distributed import job
 LOGS, CARDS = "OARLOCK_RUN_LOGS", "OARLOCK_RUN_CARDS"
 
 
-def become(program: Sequence[str], count: int | None, environment: Mapping[str, str]) -> NoReturn:
-    """This process becomes the launcher of that many ranks or, without a count, the program itself."""
+def become(
+    program: Sequence[str], count: int | None, environment: Mapping[str, str], flags: Sequence[str] = ()
+) -> NoReturn:
+    """This process becomes the launcher of that many ranks or, without a count, the program itself.
+
+    `flags` are Python's own.
+    """
     if count is None and not job.launched():
-        _replace_with([sys.executable, *program], environment)
-    rank = [sys.executable, "-P", "-m", f"{__package__}.rank", *program]
+        _replace_with([sys.executable, *flags, *program], environment)
+    if not program or program[0] == "-":
+        raise RuntimeError("the ranks of a job cannot read their program from the standard input")
+    rank = [sys.executable, *flags, "-P", "-m", f"{__package__}.rank", *program]
     among_others = job.launched_with_others()
     if among_others and count is not None:
         raise RuntimeError("this process is already a rank of a job, whose launcher sets the number")

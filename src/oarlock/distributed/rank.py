@@ -6,6 +6,7 @@ import os
 import runpy
 import sys
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TextIO
 
 from oarlock.distributed import job
@@ -38,18 +39,28 @@ def _join_job() -> None:
         sys.stdout, sys.stderr = _Logged(sys.stdout, log), _Logged(sys.stderr, log)
 
 
+def _run(program: list[str]) -> None:
+    first = program[0]
+    folder = {"-c": "", "-m": os.getcwd()}.get(first, os.path.dirname(os.path.realpath(first)))
+    if sys.orig_argv[: -len(program)].count("-P") == 1:  # that one is the launcher's
+        sys.path.insert(0, folder)
+    if first == "-m":
+        sys.argv = program[1:]
+        runpy.run_module(program[1], run_name="__main__", alter_sys=True)
+    elif first == "-c":
+        sys.argv = [first, *program[2:]]
+        main = sys.modules["__main__"] = ModuleType("__main__")
+        exec(compile(program[1], "<string>", "exec", dont_inherit=True), vars(main))
+    else:
+        sys.argv = program
+        runpy.run_path(first, run_name="__main__")
+
+
 def _run_as_rank(program: list[str]) -> None:
     """As Python would, except that an exit with a failing status ends the other ranks too."""
     _join_job()
     try:
-        if program[0].startswith("-m"):
-            sys.argv = program[1:] if program[0] == "-m" else [program[0][2:], *program[1:]]
-            sys.path.insert(0, os.getcwd())
-            runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
-        else:
-            sys.argv = program
-            sys.path.insert(0, os.path.dirname(os.path.realpath(program[0])))
-            runpy.run_path(program[0], run_name="__main__")
+        _run(program)
     except SystemExit as exit:
         if exit.code in (None, 0) or not job.is_member():
             raise

@@ -18,7 +18,7 @@ with contextlib.suppress(OSError):  # the working folder is gone
 
 def is_available() -> bool:
     """Not in a frozen program, or in one that embeds Python."""
-    return Path(sys.executable or "").name.lower().startswith("python")
+    return not getattr(sys, "frozen", False) and Path(sys.executable or "").name.lower().startswith("python")
 
 
 def start(
