@@ -16,10 +16,20 @@ class Handler(http.server.BaseHTTPRequestHandler):
         if name not in self.server.files:
             return self.send_error(404)
         body = self.server.files[name]
-        self.send_response(200)
-        self.send_header("Content-Length", str(len(body)))
+        start = int(self.headers.get("Range", "bytes=0-")[6:-1]) if self.server.ranges else 0
+        self.server.starts.append(start)
+        if start and start >= len(body):
+            return self.send_error(416)
+        self.send_response(206 if start else 200)
+        if start:
+            self.send_header("Content-Range", f"bytes {start}-{len(body) - 1}/{len(body)}")
+        for header in {"Content-Length": len(body) - start, **self.server.headers}.items():
+            if header[1] is not None:
+                self.send_header(*header)
         self.end_headers()
-        self.wfile.write(body[:-1] if len(self.server.requests) <= self.server.failures else body)
+        failing = len(self.server.requests) <= self.server.failures
+        self.wfile.write(body[start:][: self.server.cut] if failing else body[start:])
+        self.server.sent()
 
     def log_message(self, *arguments):
         pass
@@ -27,17 +37,21 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
 @pytest.fixture(autouse=True)
 def server(tmp_path, monkeypatch):
-    """Serves its `files`, with the first `failures` cut short. No other host is asked, nor a real cache."""
+    """Serves its `files`, with the first `failures` cut short at `cut`.
+
+    No other host is asked, nor a real cache.
+    """
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.files, server.requests, server.failures = {}, [], 0
-        server.url, transfer = f"http://127.0.0.1:{server.server_port}/", download._transfer
+        server.url, transfer = f"http://127.0.0.1:{server.server_port}/", download.Transfer
+        server.ranges, server.headers, server.starts, server.cut, server.sent = True, {}, [], -1, lambda: None
 
         def local_transfer(url, *arguments):
             assert url.startswith(server.url), url
-            transfer(url, *arguments)
+            return transfer(url, *arguments)
 
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr(download, "_transfer", local_transfer)
+        monkeypatch.setattr(download, "Transfer", local_transfer)
         monkeypatch.setattr(download, "_SECONDS_BETWEEN_TRIES", 0)
         monkeypatch.setattr(download, "WEIGHTS_HOME", str(tmp_path / "weights"))
         monkeypatch.setattr(common, "DATA_HOME", str(tmp_path / "dataset"))

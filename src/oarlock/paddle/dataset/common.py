@@ -6,7 +6,8 @@ import os
 from pathlib import Path
 
 from oarlock.paddle._core.missing import attribute_reader
-from oarlock.paddle.utils.download import _fetch, _md5_of
+from oarlock.paddle.utils._resuming import md5_of
+from oarlock.paddle.utils.download import _fetch
 
 __all__ = ["DATA_HOME", "download", "md5file"]
 
@@ -15,7 +16,7 @@ DATA_HOME = os.path.expanduser("~/.cache/paddle/dataset")
 
 def md5file(fname: str | os.PathLike[str]) -> str:
     """A file's MD5 sum, in hexadecimal."""
-    return _md5_of(fname)
+    return md5_of(fname)
 
 
 def _cache_path(url: str, module_name: str, save_name: str | None = None) -> Path:

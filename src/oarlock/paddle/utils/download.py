@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-import hashlib
 import http.client
 import os
-import shutil
 import sys
 import time
 import urllib.error
-import urllib.request
 from collections.abc import Iterable
 from pathlib import Path
 
-from oarlock.formats.files import replacing
-from oarlock.formats.scratch import locked
+from oarlock.formats.scratch import holding
 from oarlock.paddle._core.arguments import choice
 from oarlock.paddle.utils._archives import FilePath, extract, is_archive
+from oarlock.paddle.utils._resuming import Transfer, md5_of
 
 __all__ = ["get_weights_path_from_url"]
 
 WEIGHTS_HOME = os.path.expanduser("~/.cache/paddle/hapi/weights")
 DOWNLOAD_RETRY_LIMIT = 3
-_SECONDS_OF_SILENCE = 60
 _SECONDS_BETWEEN_TRIES = 1
 
 
@@ -31,13 +27,8 @@ def is_url(path: str) -> bool:
     return path.startswith(("http://", "https://"))
 
 
-def _md5_of(path: FilePath) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
-
-
 def _md5check(fullname: FilePath, md5sum: str | None = None) -> bool:
-    return md5sum is None or _md5_of(fullname) == md5sum
+    return md5sum is None or md5_of(fullname) == md5sum
 
 
 def _get_unique_endpoints(trainer_endpoints: Iterable[str]) -> set[str]:
@@ -45,14 +36,19 @@ def _get_unique_endpoints(trainer_endpoints: Iterable[str]) -> set[str]:
     return set({point.split(":")[0]: point for point in sorted(trainer_endpoints, reverse=True)}.values())
 
 
-def _transfer(url: str, target: Path, md5sum: str | None) -> None:
-    with urllib.request.urlopen(url, timeout=_SECONDS_OF_SILENCE) as response, replacing(target) as file:
-        shutil.copyfileobj(response, file)
-        file.flush()
-        if response.length:
-            raise OSError(f"the server hung up with {response.length} bytes to go")
-        if not _md5check(file.name, md5sum):
-            raise OSError(f"its MD5 sum is {_md5_of(file.name)}, not {md5sum}")
+def _persevere(transfer: Transfer) -> None:
+    """An attempt that gets further than all before it does not count against the limit."""
+    failures, furthest = 0, transfer.bytes_kept()
+    while True:
+        try:
+            return transfer.attempt()
+        except (OSError, http.client.HTTPException) as error:
+            kept = transfer.bytes_kept()
+            failures, furthest = (0, kept) if kept > furthest else (failures + 1, furthest)
+            refused = isinstance(error, urllib.error.HTTPError) and error.code in (401, 403, 404)
+            if refused or failures == DOWNLOAD_RETRY_LIMIT:
+                raise
+            time.sleep(_SECONDS_BETWEEN_TRIES)
 
 
 def _fetch(caller: str, url: str, target: Path, md5sum: str | None) -> str:
@@ -60,21 +56,23 @@ def _fetch(caller: str, url: str, target: Path, md5sum: str | None) -> str:
     if not is_url(url):
         raise ValueError(f"{caller}: {url!r} is not an http:// or https:// address")
     target.parent.mkdir(parents=True, exist_ok=True)
-    with locked(target.parent):
+    transfer = Transfer(url, target, md5sum)
+    with holding(transfer.lock):
         if target.is_file() and _md5check(target, md5sum):
+            transfer.discard()
             return str(target)
         print(f"Downloading {url} to {target}", file=sys.stderr)
-        for tries in range(1, DOWNLOAD_RETRY_LIMIT + 1):
-            try:
-                _transfer(url, target, md5sum)
-                break
-            except (OSError, http.client.HTTPException) as error:
-                refused = isinstance(error, urllib.error.HTTPError) and error.code in (401, 403, 404)
-                if refused or tries == DOWNLOAD_RETRY_LIMIT:
-                    raise RuntimeError(
-                        f"{caller}: cannot download {url}: {error}. A copy at {target} would be used"
-                    ) from error
-                time.sleep(_SECONDS_BETWEEN_TRIES)
+        try:
+            _persevere(transfer)
+        except (OSError, http.client.HTTPException) as error:
+            remark = (
+                f" The {kept} bytes so far are kept for the next try."
+                if (kept := transfer.bytes_kept())
+                else ""
+            )
+            raise RuntimeError(
+                f"{caller}: cannot download {url}: {error}.{remark} A copy at {target} would be used"
+            ) from error
     return str(target)
 
 
