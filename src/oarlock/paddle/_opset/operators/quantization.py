@@ -9,7 +9,9 @@ from __future__ import annotations
 from typing import Any
 
 from oarlock import paddle
-from oarlock.paddle._core.call import converted, widened
+from oarlock.graph import DType, dtypes
+from oarlock.ops import quantization
+from oarlock.paddle._core.call import call, converted, widened
 from oarlock.paddle._opset.schema import CURRENT, f32, i32, i32s, operator
 from oarlock.paddle._tensor import Tensor
 
@@ -37,11 +39,12 @@ def _whole(x: Tensor, scale: Tensor, greatest: int, round_type: int) -> Any:
     if round_type not in (_TO_EVEN, _AWAY_FROM_ZERO):
         raise NotImplementedError(f"Oarlock does not have round_type {round_type}")
     x, scale = widened(x), converted(scale, widened(x).dtype)
-    factor = greatest * paddle.where(scale <= 1e-30, scale + 1e-6, scale).reciprocal()
-    if round_type == _TO_EVEN:
-        return (factor * x).round().clip(-greatest - 1, greatest)
-    steps = factor * x.minimum(scale).maximum(-scale)
-    return (steps * 2).trunc() - steps.trunc()  # unlike adding a half, this is exact
+    return call(quantization.quantize, x, scale, greatest=greatest, to_even=round_type == _TO_EVEN)
+
+
+def _restored(whole: Tensor, scale: Tensor, greatest: float, dtype: DType) -> Any:
+    wide = (converted(x, dtypes.accumulator(dtype)) for x in (whole, scale))
+    return converted(call(quantization.dequantize, *wide, greatest=greatest), dtype)
 
 
 def _quantized(x: Tensor, scale: Tensor, axis: int, greatest: int, round_type: int) -> Any:
@@ -51,7 +54,7 @@ def _quantized(x: Tensor, scale: Tensor, axis: int, greatest: int, round_type: i
 def _rounded(x: Tensor, scale: Tensor, axis: int, greatest: int, round_type: int) -> Any:
     """Quantised and restored. The gradient passes as if nothing had been done."""
     scale = _along(scale.detach(), x, axis)
-    y = converted(_whole(x.detach(), scale, greatest, round_type) * scale / greatest, x.dtype)
+    y = _restored(_whole(x.detach(), scale, greatest, round_type), scale, greatest, x.dtype)
     return y + (x - x.detach()) if paddle.is_grad_enabled() and not x.stop_gradient else y
 
 
@@ -81,7 +84,7 @@ CURRENT["fake_quantize_range_abs_max"] = CURRENT["fake_quantize_moving_average_a
 
 @operator("dequantize_abs_max")
 def fake_dequantize_max_abs(x: Tensor, scale: Tensor, *, max_range: f32) -> Any:
-    return converted(x, scale.dtype) * scale.reshape([]) / max_range
+    return _restored(x, scale.reshape([]), max_range, scale.dtype)
 
 
 @operator()
@@ -91,7 +94,7 @@ def fake_channel_wise_dequantize_max_abs(
     """With two scales, `x` is a product: the first is its weight's, and the second its input's."""
     x = converted(x, scales[0].dtype)
     if len(scales) == 1:
-        return x * _along(scales[0], x, quant_axis) / _greatest(quant_bits[0])
+        return _restored(x, _along(scales[0], x, quant_axis), _greatest(quant_bits[0]), x.dtype)
     weights, inputs = scales
     scaled = x * _along(weights, x, x_num_col_dims) * inputs.reshape([])
     return scaled / (_greatest(quant_bits[0]) * _greatest(quant_bits[1]))
@@ -123,4 +126,6 @@ def dequantize_linear(
     only_observer: bool = False,
 ) -> Any:  # fmt: skip
     x = x.astype(scale.dtype)
-    return x.clone() if only_observer else x * _along(scale, x, quant_axis) / (qmax or _greatest(bit_length))
+    if only_observer:
+        return x.clone()
+    return _restored(x, _along(scale, x, quant_axis), qmax or _greatest(bit_length), x.dtype)
