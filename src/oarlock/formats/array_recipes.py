@@ -17,7 +17,7 @@ from oarlock.formats.files import FormatError
 from oarlock.formats.nests import KEEP, ItemError
 from oarlock.formats.recipes import Name, Recipe
 from oarlock.formats.unpickling import BYTEARRAY, Span
-from oarlock.graph import Array, dtypes
+from oarlock.graph import Array, DType, dtypes
 
 RECONSTRUCT, SCALAR = "numpy._core.multiarray._reconstruct", "numpy._core.multiarray.scalar"
 FROM_BUFFER, DTYPE = "numpy._core.numeric._frombuffer", "numpy.dtype"
@@ -56,6 +56,19 @@ def is_plain(item: Any) -> bool:
     """Whether it is an array or a scalar of numbers or strings."""
     ours = type(item) is np.ndarray or (isinstance(item, np.generic) and type(item) is item.dtype.type)
     return ours and bool(_PLAIN_DTYPE.fullmatch(item.dtype.str))
+
+
+def _mark(dtype: DType) -> dict[str, str]:
+    return {"bits_of": dtype.name}
+
+
+def stored_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """What holds it in Paddle's pickles. Paddle takes float8 for int8, and overlooks our mark on that."""
+    own = dtypes.find(dtype)
+    if own is None or own not in dtypes.BEYOND_NUMPY:
+        return dtype
+    bits = dtypes.BEYOND_NUMPY[own]
+    return np.dtype(bits, metadata=_mark(own)) if own in dtypes.FLOAT8 else np.dtype(bits)
 
 
 def _given(recipe: Recipe) -> _Given:
@@ -109,8 +122,10 @@ def dtype_of(recipe: Recipe) -> np.dtype[Any]:
     """The dtypes of its fields must have been made."""
     code = recipe.arguments[0]
     state: Any = recipe.state or (3, "=")
-    if code == Name("ml_dtypes", "bfloat16"):
-        return cast(np.dtype[Any], dtypes.bfloat16.numpy)
+    for own in dtypes.BEYOND_NUMPY:
+        marked = code == "i1" and own in dtypes.FLOAT8 and state[8:] == (_mark(own),)
+        if marked or code == Name("ml_dtypes", own.name):
+            return cast(np.dtype[Any], own.numpy)
     code = "V0" if code == Name("numpy", "record") else code
     if code in ("M8", "m8"):
         unit, count = state[8][1][:2]

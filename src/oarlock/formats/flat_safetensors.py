@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import BinaryIO
+import io
+from collections.abc import Callable, Mapping
+from typing import BinaryIO, TypeVar
 
 import numpy as np
-import safetensors
 import safetensors.numpy
 
-from oarlock.formats import limits
+from oarlock.formats.checkpoints.safetensors_files import header_in
 from oarlock.formats.checkpoints.storage import TYPES
 from oarlock.formats.files import FormatError
 from oarlock.graph import Array, dtypes
+
+T = TypeVar("T")
 
 _DTYPES = {x.code: dtypes.BY_NAME[x.name] for x in TYPES.values() if x.code and x.name in dtypes.BY_NAME}
 
@@ -26,16 +28,17 @@ def write(arrays: Mapping[str, Array], file: BinaryIO) -> None:
     file.write(safetensors.numpy.save({key: np.asarray(array, order="C") for key, array in arrays.items()}))
 
 
-def read(file: BinaryIO) -> dict[str, Array]:
-    """The arrays, in the order of their keys."""
-    try:
-        entries = dict(safetensors.deserialize(file.read()))  # type: ignore[no-untyped-call]
-    except safetensors.SafetensorError as error:
-        raise FormatError(f"it is cut short, damaged or not a safetensors file ({error})") from None
-    arrays = {}
-    for key, entry in sorted(entries.items()):
-        if entry["dtype"] not in _DTYPES:
-            raise FormatError(f"{key!r} has dtype {entry['dtype']}, which Oarlock does not have")
-        elements = np.frombuffer(entry["data"], _DTYPES[entry["dtype"]].numpy)
-        arrays[key] = elements.reshape(limits.sizes(entry["shape"]))
-    return arrays
+def read(file: BinaryIO, convert: Callable[[Array], T]) -> dict[str, T]:
+    """In the order of their keys. Each array is converted before the next is read, which saves memory."""
+    file = file if file.seekable() else io.BytesIO(file.read())
+    start = file.tell()
+    size = file.seek(0, io.SEEK_END) - start
+    file.seek(start)
+    found = {}
+    for key, (type, shape, _, nbytes) in header_in(file, size)[0].items():
+        if type.code not in _DTYPES:
+            raise FormatError(f"{key!r} has dtype {type.code}, which Oarlock does not have")
+        if file.readinto(memory := np.empty(nbytes, np.uint8)) != nbytes:  # type: ignore[attr-defined]
+            raise FormatError(f"it is cut short at {key!r}")
+        found[key] = convert(memory.view(type.numpy).reshape(shape))
+    return dict(sorted(found.items()))

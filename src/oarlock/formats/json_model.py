@@ -21,6 +21,7 @@ _ELEMENTS = {
     "bool": dtypes.bool_, "ui8": dtypes.uint8, "i8": dtypes.int8, "i16": dtypes.int16, "i32": dtypes.int32,
     "i64": dtypes.int64, "f16": dtypes.float16, "bf16": dtypes.bfloat16, "f32": dtypes.float32,
     "f64": dtypes.float64, "c64": dtypes.complex64, "c128": dtypes.complex128,
+    "f8e4m3fn": dtypes.float8_e4m3fn, "f8e5m2": dtypes.float8_e5m2,
 }  # fmt: skip
 _NOTE = "op_callstack"  # Paddle shows this attribute when the operation fails
 _PADDLE_TAGS = ("intarray", "dtype", "place")

@@ -28,7 +28,7 @@ _MESSAGES = {
 DTYPE_CODES = {
     dtypes.bool_: 0, dtypes.int16: 1, dtypes.int32: 2, dtypes.int64: 3, dtypes.float16: 4, dtypes.float32: 5,
     dtypes.float64: 6, dtypes.uint8: 20, dtypes.int8: 21, dtypes.bfloat16: 22, dtypes.complex64: 23,
-    dtypes.complex128: 24,
+    dtypes.complex128: 24, dtypes.float8_e4m3fn: 32, dtypes.float8_e5m2: 33,
 }  # fmt: skip
 
 

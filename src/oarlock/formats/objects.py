@@ -35,7 +35,7 @@ def _part(item: Any) -> Any:
     kind = type(item)
     if kind in (*MAPPINGS, *COLLECTIONS, Name) or array_recipes.is_plain(item):
         return KEEP
-    if kind is np.ndarray and dtypes.find(item.dtype) is dtypes.bfloat16:
+    if kind is np.ndarray and dtypes.find(item.dtype) in dtypes.BEYOND_NUMPY:
         return KEEP
     if issubclass(kind, stand_ins.StandIn):
         return stand_ins.recipe_of(item)

@@ -2,7 +2,7 @@
 
 A flat dict of tensors is stored as arrays and a table of their names. Anywhere else, a tensor is a (name,
 array) pair. In a file with neither, every array stands for a tensor. bfloat16 is stored as its bits, in
-uint16. Within an object, only a pair that is written as a call of `tuple` is a tensor.
+uint16, and float8 in int8. Within an object, only a pair that is written as a call of `tuple` is a tensor.
 """
 
 from __future__ import annotations
@@ -14,12 +14,11 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from oarlock.formats import limits, plain_pickle
-from oarlock.formats.array_recipes import ArrayInFile
+from oarlock.formats.array_recipes import ArrayInFile, stored_dtype
 from oarlock.formats.files import FormatError, about
 from oarlock.formats.nests import KEEP, MAPPINGS, transform
 from oarlock.formats.recipes import Name, Recipe
 from oarlock.graph import Array, DType, dtypes
-from oarlock.graph.dtypes import to_bits
 
 NAME_TABLE = "StructuredToParameterName@@"
 _SLICE_TABLE = "UnpackBigParamInfor@@"
@@ -56,8 +55,12 @@ def _is_pair(item: Any) -> bool:
     return type(item) is tuple and len(item) == 2 and isinstance(item[0], str) and is_array(item[1])
 
 
+def _bits(array: Array) -> Array:
+    return array if (stored := stored_dtype(array.dtype)) is array.dtype else array.view(stored)
+
+
 def recipe_for_tensor(name: str, array: Array) -> Recipe:
-    return Recipe(_TUPLE, ((name, to_bits(array)),))
+    return Recipe(_TUPLE, ((name, _bits(array)),))
 
 
 def tensor_in(item: Any) -> NamedArray | None:
@@ -98,7 +101,7 @@ def _flat(data: Any, given: Any) -> Any:
 
 def write(data: Any, given: Any, file: BinaryIO, protocol: int) -> None:
     """`data` is the `given` object as plain data, with a recipe for each tensor and each other object."""
-    stored = transform(_flat(data, given), lambda x: to_bits(x) if type(x) is np.ndarray else KEEP)
+    stored = transform(_flat(data, given), lambda x: _bits(x) if type(x) is np.ndarray else KEEP)
     plain_pickle.dump(stored, file, protocol)
 
 

@@ -170,6 +170,8 @@ def read_distributed(path: Path) -> Checkpoint:
             if key not in opened(home):
                 raise FormatError(f"{home.name} lacks its piece")
             entry, (stored, name) = entries[key], opened(home)[key]
+            if stored.type.name == "int8" and entry.type.name.startswith("float8"):
+                stored = stored._replace(type=entry.type)
             if stored.type is not entry.type and (entry.pieces or described[key][0].get("dtype")):
                 raise FormatError(f"{home.name} holds it as {stored.type.name}, not {entry.type.name}")
             entry.type, entry.name, rank = stored.type, name, home.name.partition("_")[0]

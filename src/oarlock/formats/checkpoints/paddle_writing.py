@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.formats import plain_pickle, saved_objects
+from oarlock.formats.array_recipes import stored_dtype
 from oarlock.formats.checkpoints import contents
 from oarlock.formats.checkpoints.contents import Checkpoint, Entry, Keys, Piece
 from oarlock.formats.checkpoints.storage import InMemory, type_named
@@ -26,19 +27,16 @@ def _opcodes(value: Any) -> bytes:
 
 
 def _array(part: Part) -> list[bytes | Part]:
-    """NumPy 1 and 2 both read this spelling. Paddle holds bfloat16 as uint16."""
-    name = part.entry.type.name
-    if name == "uint16" or name.startswith("float8"):
-        raise FormatError(f"{part.entry.key!r}: Paddle's pickles cannot hold {name}")
+    """NumPy 1 and 2 both read this spelling."""
+    if part.entry.type.name == "uint16":  # which stands for bfloat16 there
+        raise FormatError(f"{part.entry.key!r}: Paddle's pickles cannot hold uint16")
     head = (
         b"cnumpy.core.multiarray\n_reconstruct\ncnumpy\nndarray\n"
         + _opcodes((0,))
         + _opcodes(b"b")
         + b"\x87R("
     )
-    state = b"".join(
-        map(_opcodes, (1, part.box.shape, np.dtype("uint16" if name == "bfloat16" else name), False))
-    )
+    state = b"".join(map(_opcodes, (1, part.box.shape, stored_dtype(part.entry.type.numpy), False)))
     return [head + state + pickle.BINBYTES8 + part.nbytes.to_bytes(8, "little"), part, b"tb"]
 
 

@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from oarlock.formats import limits
 from oarlock.formats.checkpoints import contents, plain_values
@@ -29,6 +29,13 @@ class Stored(NamedTuple):
     source: InFile
 
 
+class Listed(NamedTuple):
+    type: ElementType
+    shape: Ints
+    offset: int
+    nbytes: int
+
+
 def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """The format forbids a key twice, since readers would differ on which one counts."""
     if len(found := dict(pairs)) < len(pairs):
@@ -37,24 +44,33 @@ def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def read_header(path: Path) -> tuple[dict[str, Stored], dict[str, str]]:
-    """The file's tensors, which must fill the rest of it exactly, and its metadata."""
-    with open(path, "rb") as file:
-        length, size = int.from_bytes(file.read(8), "little"), path.stat().st_size
-        if length > size - 8:
-            raise FormatError("it is cut short, or is not a safetensors file")
-        with about("its header"):
-            limits.require_size(length, limits.HEADER_BYTES)
-        header = json.loads(file.read(length).decode(), object_pairs_hook=_distinct)
+def header_in(file: BinaryIO, size: int) -> tuple[dict[str, Listed], dict[str, str]]:
+    """The tensors in the order in which they fill the rest of the next `size` bytes, and the metadata."""
+    length = int.from_bytes(file.read(8), "little")
+    if length > size - 8:
+        raise FormatError("it is cut short, or is not a safetensors file")
+    with about("its header"):
+        limits.require_size(length, limits.HEADER_BYTES)
+    header = json.loads(file.read(length).decode(), object_pairs_hook=_distinct)
     metadata, tensors, end = header.pop("__metadata__", None) or {}, {}, 0
     for key, item in sorted(header.items(), key=lambda pair: pair[1]["data_offsets"]):
         type, shape = type_named(item["dtype"]), limits.sizes(item["shape"])
         start, end = end, end + math.prod(shape) * type.itemsize
         if item["data_offsets"] != [start, end] or 8 + length + end > size:
             raise FormatError(f"it is cut short or damaged at {key!r}")
-        tensors[key] = Stored(type, shape, InFile(path, 8 + length + start, end - start, row_major(shape)))
+        tensors[key] = Listed(type, shape, 8 + length + start, end - start)
     if 8 + length + end < size:
         raise FormatError(f"{size - 8 - length - end} bytes follow its last tensor")
+    return tensors, metadata
+
+
+def read_header(path: Path) -> tuple[dict[str, Stored], dict[str, str]]:
+    with open(path, "rb") as file:
+        listed, metadata = header_in(file, path.stat().st_size)
+    tensors = {
+        key: Stored(type, shape, InFile(path, offset, nbytes, row_major(shape)))
+        for key, (type, shape, offset, nbytes) in listed.items()
+    }
     return tensors, metadata
 
 

@@ -14,12 +14,12 @@ from oarlock.formats.files import MissingFileError, about, replacing
 from oarlock.formats.nests import KEEP, ItemError, transform
 from oarlock.formats.saved_objects import NamedArray
 from oarlock.graph import Array
-from oarlock.graph.dtypes import from_bits
+from oarlock.graph.dtypes import from_bits, to_bits
 from oarlock.paddle._core.host_arrays import tensor_of_array
 from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle._core.saved import SavedByStateDict
 from oarlock.paddle._parameter import Parameter as EagerParamBase
-from oarlock.paddle._tensor import Tensor
+from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.paddle.framework import _saved_types
 from oarlock.paddle.tensor._storage import DenseTensor
 from oarlock.runtime.tensor.dispatch import value_of
@@ -88,8 +88,10 @@ def load(path: _Place, **configs: Any) -> Any:
             if configs.get("safetensors"):
                 from oarlock.formats import flat_safetensors
 
-                data = {key: NamedArray(None, array) for key, array in flat_safetensors.read(file).items()}
-            elif _is_graph(path, file):
+                return flat_safetensors.read(
+                    file, to_bits if configs.get("return_numpy") else tensor_from_array
+                )
+            if _is_graph(path, file):
                 raise ValueError("it is a model's graph, which paddle.jit.load opens by its folder or prefix")
             elif parameter_records.is_next(file):
                 data = NamedArray(None, parameter_records.read_alone(file))
