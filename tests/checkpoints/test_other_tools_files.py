@@ -75,3 +75,32 @@ def test_the_real_paddle_reads_what_is_written(ckpt):
     done = subprocess.run([ORACLE, "-c", READER], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
     assert "identical" in ckpt("diff", "back", "ours")
+
+
+FLOAT8 = """
+import paddle, paddle.distributed as dist
+assert paddle.__name__ == "paddle"
+state = {"w": paddle.zeros([3], paddle.float8_e4m3fn)}
+dist.load_state_dict(state, "sharded")
+for w in state["w"], paddle.load("merged.pdparams")["w"], paddle.load("saved.pdparams")["w"]:
+    assert w.numpy().tolist() == [56, -60, 42]
+dist.save_state_dict({"w": paddle.to_tensor([1, -3, 0.3]).astype(paddle.float8_e4m3fn)}, "back")
+"""
+
+
+def test_float8_passes_through_each_format(ckpt):
+    state = {"w": paddle.to_tensor([1, -3, 0.3], paddle.float8_e4m3fn)}
+    dist.save_state_dict(state, "ours")
+    paddle.save(state, "saved.pdparams")
+    ckpt("reshard", "ours", "sharded", "--mesh", 1, "--format", "paddle")
+    ckpt("merge", "ours", "merged.pdparams")
+    ckpt("merge", "ours", "merged.safetensors")
+    paths = ["ours", "saved.pdparams", "sharded", "merged.pdparams", "merged.safetensors"]
+    if ORACLE:
+        paths.append("back")
+        done = subprocess.run([ORACLE, "-c", FLOAT8], capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr[-3000:]
+    for path in paths:
+        dist.load_state_dict(found := {"w": paddle.zeros([3], paddle.float8_e4m3fn)}, path)
+        assert found["w"].tolist() == [1, -3, 0.3125]
+        assert "identical" in ckpt("diff", path, "ours")

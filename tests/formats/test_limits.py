@@ -131,7 +131,7 @@ def test_the_size_of_a_safetensors_header(tmp_path):
     os.truncate(path, limits.HEADER_BYTES + 9)
     with pytest.raises(ValueError, match="its header: it takes 100000001 bytes"):
         open_checkpoint(path)
-    with pytest.raises(ValueError, match="header too large"):
+    with pytest.raises(ValueError, match="its header: it takes 100000001 bytes"):
         paddle.load(path, safetensors=True)
 
 

@@ -76,7 +76,7 @@ class Op:
         try:
             if types and types[0] is not None and types[0].dtype not in self.dtypes:
                 if types[0].dtype in FLOAT8:
-                    raise TypeError("float8 is only stored and moved, so cast it to a wider float first")
+                    raise TypeError("does not take float8; cast it to a wider float first")
                 raise TypeError(f"accepts {', '.join(dtype.name for dtype in self.dtypes)}")
             with in_rule():
                 return self._infer(types, attrs)

@@ -147,7 +147,9 @@ def where(condition: TensorType, x: TensorType, y: TensorType) -> TensorType:
 
 
 def _cast(x: Array, *, dtype: DType) -> Array:
-    if find(x.dtype) in FLOAT8:
+    if (source := find(x.dtype)) in FLOAT8:
+        if source is dtype:
+            return x.copy()
         x = x.astype(np.float32)
     if dtype is bool_:
         return np.asarray(x != 0)

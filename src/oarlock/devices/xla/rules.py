@@ -115,12 +115,19 @@ def _power(x: Array, y: Array) -> Array:
 
 @_rule("cast")
 def _cast(x: Array, *, dtype: DType) -> Array:
+    if x.dtype == dtype.numpy:
+        return x
+    if dtypes.find(x.dtype) in dtypes.FLOAT8:
+        x = x.astype(np.float32)
     if dtype is dtypes.bool_:
         return x != 0
     if x.dtype.kind == "c" and dtype.kind != "complex":
         x = x.real
     if x.dtype.kind == "f" and dtype.kind == "int":
         x = x.astype(np.int64)  # XLA saturates, as the reference does at this width alone
+    if dtype in dtypes.FLOAT8:
+        greatest = float(dtype.limits.max)
+        return jnp.clip(x.astype(np.float32), -greatest, greatest)
     return x.astype(dtypes.accumulator(dtype).numpy)
 
 
@@ -268,4 +275,6 @@ def _put_rows(x: Array, index: Array, rows: Array, *, axis: int, accumulate: boo
 
 
 TABLE = {op.name: [dtype.name for dtype in dtypes.ALL] for op in RULES}
+for _op in *(op for op in RULES if op.dtypes == dtypes.STORED), OPS["where"], OPS["constant"]:
+    TABLE[_op.name] += [dtype.name for dtype in dtypes.FLOAT8]
 TABLE["pow"] = [dtype.name for dtype in dtypes.REALS]  # its complex power gives NaN for some infinities

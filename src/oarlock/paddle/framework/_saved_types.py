@@ -62,7 +62,9 @@ def _tensor(stored: NamedArray) -> Any:
 def _recipe_for(item: Any) -> Any:
     if isinstance(item, Tensor):
         return saved_objects.recipe_for_tensor(item.name, value_of(item).to_numpy())
-    if isinstance(item, DenseTensor | SavedAsArray):
+    if isinstance(item, DenseTensor):
+        return saved_objects.recipe_for_tensor("", value_of(item._tensor).to_numpy())
+    if isinstance(item, SavedAsArray):
         return saved_objects.recipe_for_tensor("", from_bits(np.asarray(item)))
     if isinstance(item, DType):
         return saved_objects.recipe_for_dtype(item.name)

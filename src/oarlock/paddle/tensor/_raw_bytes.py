@@ -32,7 +32,7 @@ class _FileBytes(Tensor):
 class MmapStorage:
     """The first `nbytes` of a file, or all of it if that is 0, to take tensors from.
 
-    Each tensor is read into memory of its own. So it outlasts any change to the file, and never changes it.
+    Each tensor is read into memory, and not mapped. So it outlasts changes to the file, and never changes it.
     """
 
     def __init__(self, filename: str | os.PathLike[str], nbytes: int) -> None:
@@ -43,17 +43,29 @@ class MmapStorage:
         if not 0 <= nbytes <= size:
             raise ValueError(f"MmapStorage: {self._name} has {size} bytes, not {nbytes}")
         self._nbytes = nbytes or size
+        # `safetensors` asks for a whole tensor for each slice of it. Those share one reading.
+        self._in_use: weakref.WeakValueDictionary[tuple[int, int], Array] = weakref.WeakValueDictionary()
+        self._latest: Array | None = None
 
     def _stamp(self) -> tuple[int, int]:
         status = os.fstat(self._descriptor)
         return status.st_size, status.st_mtime_ns
 
-    def _read_into(self, memory: Array, offset: int) -> None:
+    def _read(self, offset: int, count: int) -> Array:
+        memory = host_memory.new_bytes(count)
         rest = memory.data
-        while rest and (count := os.preadv(self._descriptor, [rest], offset)):
-            rest, offset = rest[count:], offset + count
+        while rest and (done := os.preadv(self._descriptor, [rest], offset)):
+            rest, offset = rest[done:], offset + done
         if rest or self._stamp() != self._opened_as:
             raise RuntimeError(f"MmapStorage: {self._name} has changed since it was opened; open it again")
+        return memory
+
+    def _bytes(self, offset: int, count: int) -> Array:
+        if (memory := self._in_use.get((offset, count))) is None:
+            self._latest = None  # to make room first
+            memory = self._in_use[offset, count] = self._read(offset, count)
+        self._latest = memory
+        return memory
 
     def get_slice(self, dtype: DTypeLike = "uint8", start: int = 0, stop: int = -1, step: int = 1) -> Tensor:
         """A vector on the CPU of `stop - start` elements, which begin at byte `start`.
@@ -65,7 +77,7 @@ class MmapStorage:
         wanted = dtypes.uint8 if dtype is None else as_dtype(dtype)
         available = (self._nbytes - start) // wanted.itemsize
         count = max(available if stop == -1 else min(stop - start, available), 0)
-        elements = host_memory.vector(count, wanted, lambda memory: self._read_into(memory, start))
+        elements = host_memory.holding(self._bytes(start, count * wanted.itemsize), wanted)
         result = object.__new__(_FileBytes if wanted is dtypes.uint8 else Tensor)
         views.become(result, elements)
         return result
@@ -78,4 +90,5 @@ def frombuffer(buffer: Any, dtype: DTypeLike, count: int = -1, offset: int = 0) 
     """A vector on the CPU with a copy of `count` elements, or of all, from byte `offset` of a buffer."""
     wanted = as_dtype(dtype)
     given = np.frombuffer(buffer, wanted.numpy, count, offset)
-    return host_memory.vector(given.size, wanted, lambda memory: np.copyto(memory, given.view(np.uint8)))
+    np.copyto(memory := host_memory.new_bytes(given.nbytes), given.view(np.uint8))
+    return host_memory.holding(memory, wanted)

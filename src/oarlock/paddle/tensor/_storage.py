@@ -19,7 +19,7 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._subscripts import relabelled
 from oarlock.paddle.tensor.creation import asarray, clone, new_shape, zeros
 from oarlock.runtime.lazy.values import Lazy
-from oarlock.runtime.tensor import host_memory, placement, sharing, state, views
+from oarlock.runtime.tensor import placement, sharing, state, views
 from oarlock.runtime.tensor.base import wrap
 from oarlock.runtime.tensor.dispatch import value_of
 
@@ -125,7 +125,7 @@ def data_ptr(x: Tensor) -> int:
 
     Read there for as long as `x` lives and is not written to. To write from outside, use `to_dlpack`.
     """
-    return host_memory.address_of(x) if x._type.size != 0 and _is_initialized(x) else 0
+    return sharing.address_of(x) if x._type.size != 0 and _is_initialized(x) else 0
 
 
 @api("_unsafe_share_buffer_to", function=False)

@@ -1,8 +1,9 @@
-"""Memory that another library can see and change, as DLPack requires."""
+"""Memory that another library can see: to change it, as DLPack requires, or to read it by its address."""
 
 from __future__ import annotations
 
 import itertools
+import weakref
 
 import numpy as np
 
@@ -13,6 +14,10 @@ from oarlock.runtime.tensor import state
 from oarlock.runtime.tensor.base import TensorBase
 
 _versions = itertools.count(-1, -1)
+# What each cell has lent of a value. It goes with the value, so lending never keeps a write from its place.
+_lent: weakref.WeakKeyDictionary[Lazy, weakref.WeakKeyDictionary[Cell, Array]] = weakref.WeakKeyDictionary()
+_by_address: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
+_outlived: weakref.WeakKeyDictionary[Cell, Lazy] = weakref.WeakKeyDictionary()  # lent, and then shared
 
 
 class SharedCell(Cell):
@@ -39,6 +44,8 @@ def keep_in(cell: Cell, array: Array) -> None:
     """From now on the array is the memory of all the tensors that share the cell."""
     cell.array, cell.place = array, cell.device()
     if not isinstance(cell, SharedCell):
+        if cell in _lent.get(cell.value, ()):
+            _outlived[cell] = cell.value
         del cell.value
         cell.__class__ = SharedCell
 
@@ -63,3 +70,28 @@ def adopt(array: Array) -> TensorBase:
     tensor._cell.array, tensor._cell.place = array, find("cpu")
     state.thread.dispatch.list_for(tensor._cell.place)
     return tensor
+
+
+def _lend(cell: Cell, value: Lazy) -> Array:
+    """Copies share a value until one is written to, but programs take equal addresses for tied weights."""
+    arrays = _lent.setdefault(value, weakref.WeakKeyDictionary())
+    if cell not in arrays:
+        array = value.read()
+        taken = array.ctypes.data in _by_address
+        arrays[cell] = array = value.to_numpy() if taken or not array.flags.c_contiguous else array[...]
+        _by_address[array.ctypes.data] = array
+    return arrays[cell]
+
+
+def address_of(tensor: TensorBase) -> int:
+    """Where the elements can be read in row-major order, until the tensor is written to or dropped."""
+    view = tensor._view
+    cell, steps = (tensor._cell, ()) if view is None else (view.cell, view.steps)
+    value = None if isinstance(cell, SharedCell) else cell.value
+    array = cell.array if value is None else _lend(cell, value)
+    for step in steps:
+        array = step.of_array(array)
+    if view is not None or not array.flags.c_contiguous:
+        # A write to another part of the base must leave this memory alone.
+        tensor._lent = value, (array := np.asarray(array, order="C"))
+    return int(array.ctypes.data)

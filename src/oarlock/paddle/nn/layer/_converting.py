@@ -18,7 +18,7 @@ _Classes = type | Sequence[type] | None
 class Converting(Members):
     _spared_from_halves = False  # by `float16` and `bfloat16`, unless they are told what to exclude
 
-    def _convert(self, dtype: DType, excluded: _Classes = ()) -> Self:
+    def _convert(self, dtype: DType, excluded: _Classes = (), float8_too: bool = False) -> Self:
         if not dtype.differentiable:
             raise ValueError(f"a layer's dtype must be floating-point or complex, not {dtype.name}")
         spares = excluded is None and dtype in dtypes.HALVES
@@ -27,7 +27,9 @@ class Converting(Members):
             if not (layer._spared_from_halves if spares else isinstance(layer, skipped)):
                 layer._dtype = dtype.name
                 for tensor in (*layer._parameters.values(), *layer._buffers.values()):
-                    if tensor is not None and tensor.dtype.kind in ("float", dtype.kind):
+                    if tensor is None or (tensor.dtype in dtypes.FLOAT8 and not float8_too):
+                        continue
+                    if tensor.dtype.kind in ("float", dtype.kind):
                         _state.convert(tensor, dtype)
         return self
 
@@ -43,7 +45,7 @@ class Converting(Members):
             device, dtype = None, device
         target = None if device is None else device_at(device)
         if dtype is not None:
-            self._convert(as_dtype(dtype))
+            self._convert(as_dtype(dtype), float8_too=True)
         for tensor in (*self.parameters(), *self.buffers()) if target else ():
             settle(tensor, target)  # type: ignore[arg-type]
         return self
@@ -58,7 +60,7 @@ class Converting(Members):
 
     def astype(self, dtype: DTypeLike = None) -> Self:
         """Converts the floating-point members in place."""
-        return self._convert(as_dtype(dtype))
+        return self._convert(as_dtype(dtype), float8_too=True)
 
     def type(self, dst_type: DTypeLike) -> Self:
         """`astype`, under PyTorch's name."""
