@@ -115,3 +115,23 @@ def test_it_is_saved_and_loaded(dtype, options):
     found = paddle.load(io.BytesIO(file.getvalue()), safetensors="safetensors" in options)
     assert (found["w"].dtype, found["plain"].dtype) == (dtype, dtypes.int8)
     assert bits(found["w"]) == bits(x)
+
+
+class Quantised(paddle.nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("codes", paddle.to_tensor([[1.5, 0.3], [-2, 4]], E4))
+
+    def forward(self, x):
+        return (x @ self.codes.T.astype("float32")).astype(E5)[:, ::-1].astype("float32")
+
+
+def test_a_model_file_holds_it(tmp_path):
+    paddle.jit.save(Quantised(), str(tmp_path / "a"), input_spec=[paddle.static.InputSpec([None, 2])])
+    assert paddle.jit.load(str(tmp_path / "a"))(paddle.to_tensor([[1.0, 3.25]])).tolist() == [[12, 2.5]]
+
+
+def test_an_onnx_file_refuses_it(tmp_path):
+    pytest.importorskip("onnx")
+    with pytest.raises(NotImplementedError, match="does not write float8"):
+        paddle.onnx.export(Quantised(), str(tmp_path / "a"), input_spec=[paddle.static.InputSpec([None, 2])])

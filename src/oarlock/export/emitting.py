@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from oarlock.graph import Primitive, TensorType, Value
+from oarlock.graph.dtypes import STORED
 
 
 class Number(Value):
@@ -24,8 +25,8 @@ def _never_run() -> None:
     raise AssertionError("an operation of a file is only ever written")
 
 
-WRITTEN = Primitive("written", _given_types, _never_run)
-WRITTEN_EFFECT = Primitive("written", _given_types, _never_run, effect=True)
+WRITTEN = Primitive("written", _given_types, _never_run, STORED)
+WRITTEN_EFFECT = Primitive("written", _given_types, _never_run, STORED, effect=True)
 serials = itertools.count()  # for the attribute `_serial`, which keeps equal operations from being merged
 
 

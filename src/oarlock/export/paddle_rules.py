@@ -413,4 +413,4 @@ _ANY_DTYPE = """cast reshape transpose detach print check by_phase bitwise_not b
 bitwise_xor bitwise_left_shift bitwise_right_shift logical_right_shift"""
 IN_ANY_DTYPE = {OPS[name] for name in _ANY_DTYPE.split()} | {control.assert_, *list_rules.RULES}
 WIDER = dict.fromkeys([bool_, dtypes.uint8, dtypes.int8, dtypes.int16], int32)
-WIDER |= dict.fromkeys(dtypes.HALVES, dtypes.float32)
+WIDER |= dict.fromkeys([*dtypes.FLOAT8, *dtypes.HALVES], dtypes.float32)

@@ -25,7 +25,7 @@ type_dict_str_to_numpy: dict[str, Any] = {
     x.name: np.uint16 if x is dtypes.bfloat16 else np.dtype(x.name).type for x in dtypes.ALL
 }
 str_to_vartype = {dtype.name: var_type_of(dtype) for dtype in dtypes.ALL}
-type_dict_paddle_to_str = {kind: as_dtype(kind).name for kind in (*VarType, *dtypes.ALL)}
+type_dict_paddle_to_str = {kind: as_dtype(kind).name for kind in (*str_to_vartype.values(), *dtypes.ALL)}
 type_dict_paddle_to_numpy = {
     kind: type_dict_str_to_numpy[name] for kind, name in type_dict_paddle_to_str.items()
 }

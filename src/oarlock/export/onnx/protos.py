@@ -16,6 +16,8 @@ _NAMES = {dtypes.float32: "FLOAT", dtypes.float64: "DOUBLE"}
 
 
 def _element(dtype: DType) -> int:
+    if dtype in dtypes.FLOAT8:
+        raise NotImplementedError(f"onnx.export: Oarlock does not write {dtype.name}; cast it first")
     number: int = getattr(TensorProto, _NAMES.get(dtype, dtype.name.upper()))
     return number
 
