@@ -165,6 +165,8 @@ def item(container: Any, key: Any) -> Any:
 
 
 def _missing(mapping: Any, key: Any) -> Any:
+    if isinstance(mapping, collections.defaultdict) and mapping.default_factory:
+        return mapping.default_factory()  # its `__missing__` may find the entry that other paths made
     if hasattr(mapping, "__missing__"):
         return mapping.__missing__(key)
     raise regions.exception(lambda: KeyError("a dict does not have the key"))
