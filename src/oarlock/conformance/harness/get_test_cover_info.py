@@ -14,7 +14,7 @@ from unittest import mock
 import numpy as np
 
 from oarlock.graph import dtypes
-from oarlock.paddle._core.dtypes import VarType, as_dtype, var_type_of
+from oarlock.paddle._core.dtypes import as_dtype, var_type_of
 from oarlock.paddle.base import core
 
 # Pairs that are exempt on every card: they have no API of their own, or their tests need several processes.

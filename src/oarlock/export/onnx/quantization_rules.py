@@ -9,7 +9,6 @@ import numpy as np
 from oarlock.export.onnx.nodes import Known, emit, known, rule, target
 from oarlock.graph import TensorType, Value
 from oarlock.graph.dtypes import float32, int8
-from oarlock.ops.arithmetic import clip
 from oarlock.ops.quantization import dequantize, quantize
 
 _GREATEST = 127
@@ -35,10 +34,8 @@ def _quantize(out: TensorType, x: Value, scale: Value, *, greatest: int, to_even
     if greatest != _GREATEST or (found := _steps(x, scale, greatest)) is None:
         return None
     steps, axis = found
-    if not to_even:
-        if axis:
-            return None
-        x = clip(x, -scale, scale)
+    if not to_even:  # ONNX rounds halves only that way, so it gets numbers that are rounded already
+        x = quantize.body(x, scale, greatest=greatest, to_even=False) * (scale / greatest)
     whole = emit("QuantizeLinear", TensorType(int8, x.shape), x, *_parameters(steps), **axis)
     result = emit("Cast", out, whole, to=float32)
     target().narrow_forms[result] = whole

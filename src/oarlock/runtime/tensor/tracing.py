@@ -36,7 +36,8 @@ class Traced(Lazy):
     def computed(self) -> Buffer:
         raise UntraceableError(
             f"{user_line()}: Python needs the value of a {self.type} tensor, which has none while a graph is"
-            " recorded. Write control flow with paddle.static.nn.cond or while_loop"
+            " recorded. Keep it a tensor;"
+            " where Python's control flow is not captured, use static.nn.cond or while_loop"
         )
 
 
