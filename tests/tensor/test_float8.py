@@ -133,5 +133,8 @@ def test_a_model_file_holds_it(tmp_path):
 
 def test_an_onnx_file_refuses_it(tmp_path):
     pytest.importorskip("onnx")
-    with pytest.raises(NotImplementedError, match="does not write float8"):
+    with pytest.raises(NotImplementedError, match="cannot express these operators: cast"):
         paddle.onnx.export(Quantised(), str(tmp_path / "a"), input_spec=[paddle.static.InputSpec([None, 2])])
+    with pytest.raises(NotImplementedError, match="does not write float8_e5m2"):
+        spec = paddle.static.InputSpec([2], E5)
+        paddle.onnx.export(paddle.nn.Identity(), str(tmp_path / "b"), input_spec=[spec])

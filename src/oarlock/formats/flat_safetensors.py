@@ -30,7 +30,8 @@ def write(arrays: Mapping[str, Array], file: BinaryIO) -> None:
 
 def read(file: BinaryIO, convert: Callable[[Array], T]) -> dict[str, T]:
     """In the order of their keys. Each array is converted before the next is read, which saves memory."""
-    file = file if file.seekable() else io.BytesIO(file.read())
+    if not (isinstance(file, io.BufferedIOBase) and file.seekable()):
+        file = io.BytesIO(file.read())
     start = file.tell()
     size = file.seek(0, io.SEEK_END) - start
     file.seek(start)
@@ -38,7 +39,7 @@ def read(file: BinaryIO, convert: Callable[[Array], T]) -> dict[str, T]:
     for key, (type, shape, _, nbytes) in header_in(file, size)[0].items():
         if type.code not in _DTYPES:
             raise FormatError(f"{key!r} has dtype {type.code}, which Oarlock does not have")
-        if file.readinto(memory := np.empty(nbytes, np.uint8)) != nbytes:  # type: ignore[attr-defined]
+        if file.readinto(memory := np.empty(nbytes, np.uint8)) != nbytes:
             raise FormatError(f"it is cut short at {key!r}")
         found[key] = convert(memory.view(type.numpy).reshape(shape))
     return dict(sorted(found.items()))
