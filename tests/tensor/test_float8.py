@@ -138,3 +138,14 @@ def test_an_onnx_file_refuses_it(tmp_path):
     with pytest.raises(NotImplementedError, match="does not write float8_e5m2"):
         spec = paddle.static.InputSpec([2], E5)
         paddle.onnx.export(paddle.nn.Identity(), str(tmp_path / "b"), input_spec=[spec])
+
+
+@pytest.mark.parametrize("wide", ["float32", "bfloat16"])
+@pytest.mark.parametrize("rows", [1, 40])
+def test_weights_are_widened_within_a_product(each_tier, wide, rows):
+    rng = np.random.default_rng(0)
+    weights, x = rng.integers(-4, 5, (64, 80)) / 2, rng.integers(-1, 2, (rows, 64))
+    codes = paddle.create_parameter([64, 80], E4, default_initializer=paddle.nn.initializer.Constant(0))
+    codes.set_value(paddle.to_tensor(weights, E4))
+    with paddle.no_grad():
+        assert (paddle.to_tensor(x, wide) @ codes.astype(wide)).tolist() == (x @ weights).tolist()

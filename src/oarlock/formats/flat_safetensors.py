@@ -39,7 +39,7 @@ def read(file: BinaryIO, convert: Callable[[Array], T]) -> dict[str, T]:
     for key, (type, shape, _, nbytes) in header_in(file, size)[0].items():
         if type.code not in _DTYPES:
             raise FormatError(f"{key!r} has dtype {type.code}, which Oarlock does not have")
-        if file.readinto(memory := np.empty(nbytes, np.uint8)) != nbytes:
+        if file.readinto((memory := np.empty(nbytes, np.uint8)).data) != nbytes:
             raise FormatError(f"it is cut short at {key!r}")
         found[key] = convert(memory.view(type.numpy).reshape(shape))
     return dict(sorted(found.items()))
