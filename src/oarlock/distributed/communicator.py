@@ -132,6 +132,8 @@ class Communicator:
 
     def start_sum(self, array: Array) -> Callable[[], None]:
         """Sums a contiguous array of a dtype that C has, in place. The result waits for that."""
+        if array.dtype.name.startswith("float8"):
+            raise TypeError("a sum over ranks does not take float8; cast it to a wider float first")
         if self.alone:
             return lambda: None
         return self._start(self._mpi.Iallreduce, job.mpi().IN_PLACE, array, nbytes=2 * array.nbytes)
