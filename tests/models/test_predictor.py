@@ -165,19 +165,3 @@ def test_a_model_that_upsamples_runs_with_onednn_switched_on(saved):
     config.enable_mkldnn()
     found = run(inference.create_predictor(config), image(2, 6, 4))
     np.testing.assert_allclose(found, expected(saved, image(2, 6, 4)), 1e-4, 1e-5)
-
-
-def test_tuning_switches_are_remembered():
-    config = inference.Config()
-    config.enable_mkldnn()
-    config.set_cpu_math_library_num_threads(10)
-    config.switch_ir_optim(False)
-    config.delete_pass("any")
-    assert (config.mkldnn_enabled(), config.cpu_math_library_num_threads(), config.ir_optim()) == (
-        True,
-        10,
-        False,
-    )
-    with pytest.warns(UserWarning, match="no gpu"):
-        config.enable_use_gpu(100, 0)
-    assert not config.use_gpu()

@@ -248,6 +248,7 @@ def write(
     stored: Mapping[Value, Stored],
     keys: Sequence[Value],
     schema: FileSchema,
+    output_names: Sequence[str] = (),
 ) -> None:
     """Every input that the graph uses is among `inputs`, `stored` and the random `keys`."""
     if not stored:  # Paddle's predictor refuses a model with no parameters
@@ -278,6 +279,7 @@ def write(
         arrays[name] = array
         parameters.append(Declared.of(name, TensorType(dtypes.of(array), array.shape), trainable))
     declared = [Declared.of(name, value.type) for name, value in inputs.items()]
-    outputs = [Declared.of(f"fetch_name_{n}", value.type) for n, value in enumerate(graph.outputs)]
+    names = output_names or [f"fetch_name_{n}" for n in range(len(graph.outputs))]
+    outputs = [Declared.of(name, value.type) for name, value in zip(names, graph.outputs, strict=True)]
     model = Model(declared, parameters, outputs, block)
     model_files.write(prefix, json_model.write(model, namer.types, schema.tag_of), arrays)

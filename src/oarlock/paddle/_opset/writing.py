@@ -29,11 +29,11 @@ def _arrays(graph: Graph, stored: Mapping[Value, Tensor]) -> dict[Value, descent
 
 def write(
     prefix: str | os.PathLike[str], graph: Graph, inputs: Mapping[str, Value], stored: Mapping[Value, Tensor],
-    keys: Sequence[Value] = (),
+    keys: Sequence[Value] = (), outputs: Sequence[str] = (),
 ) -> None:  # fmt: skip
     """Every input that the graph's outputs need is among `inputs`, `stored` and the random `keys`."""
     graph, file_schema = prune(graph), lowering.FileSchema(_with_defaults, schema.tag_of)
-    lowering.write(prefix, graph, inputs, _arrays(graph, stored), keys, file_schema)
+    lowering.write(prefix, graph, inputs, _arrays(graph, stored), keys, file_schema, outputs)
 
 
 def write_onnx(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from oarlock.paddle._opset.loaded import LoadedModel
 from oarlock.paddle._opset.ragged import with_counts
 from oarlock.paddle.inference._config import Config
 from oarlock.paddle.inference._handles import Requests, Tensor
+from oarlock.paddle.inference._shape_ranges import ShapeRanges
 from oarlock.process import cores
 from oarlock.runtime.capture.function import Function
 from oarlock.runtime.tensor import state
@@ -38,9 +40,19 @@ class Predictor:
         with _eagerly(), state.on(device):
             model = LoadedModel(config.prog_file(), config.params_file())
         function = Function(lambda inputs, _: with_counts(model.run(inputs)), model.free_axes, prompt=True)
-        self._start(model, function, device, config._thread_limit())
+        path = config.shape_range_info_path()
+        ranges = ShapeRanges(os.path.abspath(path)) if path else None
+        self._start(model, function, device, config._thread_limit(), ranges)
 
-    def _start(self, model: LoadedModel, function: Function, device: Device, threads: int | None) -> None:
+    def _start(
+        self,
+        model: LoadedModel,
+        function: Function,
+        device: Device,
+        threads: int | None,
+        ranges: ShapeRanges | None,
+    ) -> None:
+        self._ranges = ranges
         self._model, self._function, self._device, self._threads = model, function, device, threads
         self._requests = requests = Requests()
         self._inputs = {declared.name: Tensor(declared, requests) for declared in model.inputs}
@@ -85,6 +97,9 @@ class Predictor:
             cores.set_limit(outer_limit)
         for handle, result in zip(self._outputs, results):
             request.values[handle] = own.values[handle] = handle._latest = result
+        if self._ranges is not None:
+            both = zip([*handles, *self._outputs], [*given, *results])
+            self._ranges.add((handle.name(), value.type.shape) for handle, value in both)
         count = len(self._outputs)
         request.counts = own.counts = self._requests.latest_counts = results[count:]
         return True if inputs is None else [wrap(result) for result in results[:count]]
@@ -92,7 +107,7 @@ class Predictor:
     def clone(self) -> Predictor:
         """A predictor with handles of its own. It shares the parameters and the compiled code."""
         twin = object.__new__(Predictor)
-        twin._start(self._model, self._function, self._device, self._threads)
+        twin._start(self._model, self._function, self._device, self._threads, self._ranges)
         return twin
 
     def try_shrink_memory(self) -> int:
@@ -124,6 +139,14 @@ class PredictorPool:
                 f"retrieve: the pool has {len(self._predictors)} predictors, so there is no number {idx}"
             )
         return self._predictors[idx]
+
+
+def get_trt_compile_version() -> tuple[int, int, int]:
+    """Zeros, as in a build of Paddle that has no TensorRT."""
+    return 0, 0, 0
+
+
+get_trt_runtime_version = get_trt_compile_version
 
 
 def get_version() -> str:
