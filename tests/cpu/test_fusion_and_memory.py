@@ -89,9 +89,11 @@ def test_a_write_spares_whoever_holds_the_old_value():
     assert (turned.numpy().sum(), old.numpy().sum(), x.numpy().sum()) == (24, 16, 32)
 
 
-def test_blocks_alive_together_do_not_overlap():
-    random = np.random.default_rng(0)
-    sizes = random.integers(0, 9000, 300).tolist()
+@pytest.mark.parametrize("largest", [9000, 1 << 30])
+@pytest.mark.parametrize("seed", range(3))
+def test_blocks_alive_together_do_not_overlap(largest, seed):
+    random = np.random.default_rng(seed)
+    sizes = random.integers(0, largest, 300).tolist()
     lives = [
         memory_plan.Lifetime(first, first + int(random.integers(6)))
         for first in random.integers(0, 150, 300).tolist()
@@ -103,6 +105,12 @@ def test_blocks_alive_together_do_not_overlap():
         )
         assert all(end <= start for (_, end), (start, _) in zip(spans, [*spans[1:], (total, 0)]))
     assert total < sum(sizes) / 5
+
+
+@pytest.mark.parametrize("megabytes", [[100, 200, 400, 800], [800, 400, 200, 100]])
+def test_a_chain_of_large_blocks_takes_no_more_than_its_two_largest(megabytes):
+    _, total = memory.pack([n << 20 for n in megabytes], [(step, step + 1) for step in range(4)])
+    assert total >> 20 == 1200
 
 
 def test_the_memory_pool_does_not_keep_every_size_it_has_seen(monkeypatch):

@@ -38,7 +38,7 @@ VISION = {
     "image_size": 128,
     "window_size": 3,
 }
-DECODER = {"vocab_size": len(folders.FORMULA_TOKENS), "max_position_embeddings": 12, "decoder_layers": 2}
+DECODER = {"vocab_size": 100, "max_position_embeddings": 12, "decoder_layers": 2}
 # A line of text is 48 pixels high, and must come out of the backbone three high.
 LINE_BLOCKS = [
     [[3, 16, 32, 1, False]],

@@ -23,6 +23,7 @@ ALIGNMENT = 64
 _PAGE = 4096
 _SLACK, _LARGE, _HUGE = 32 << 20, 1 << 20, 1 << 30
 _KEPT_IN_PLACE = 256 << 10
+_WORTH_PACKING_TWICE = 64 << 20
 
 _serials = itertools.count()
 
@@ -39,6 +40,16 @@ def pack(byte_counts: Sequence[int], lives: Sequence[Sequence[int]]) -> tuple[li
 
     A life is a first and a last step.
     """
+    forwards = _first_fit(byte_counts, lives)
+    if forwards[1] < _WORTH_PACKING_TWICE:
+        return forwards
+    # Where blocks grow towards the end, as in a decoder of images, the early ones leave holes that none fits.
+    backwards = _first_fit(byte_counts, [(-last, -first) for first, last in lives])
+    return min(forwards, backwards, key=lambda packing: packing[1])
+
+
+def _first_fit(byte_counts: Sequence[int], lives: Sequence[Sequence[int]]) -> tuple[list[int], int]:
+    """In the order of their first steps, blocks take the lowest gap that is wide enough."""
     ending: dict[int, list[tuple[int, int]]] = defaultdict(list)
     taken: list[tuple[int, int]] = []
     offsets = [0] * len(lives)
