@@ -257,9 +257,9 @@ def test_a_quantised_product_keeps_its_weights_in_int8(exported):
         return call(dequantize, whole, scale, greatest=127)
 
     model = exported(
-        lambda x: rounded(x, scales[0], False) @ rounded(weight, scales, True), [[None, 3]], floats(5, 3)
+        lambda x: rounded(x, scales[0], True) @ rounded(weight, scales, True), [[None, 3]], floats(5, 3)
     )
-    assert model.kinds == {"Clip": 1, "QuantizeLinear": 1, "DequantizeLinear": 2, "Gemm": 1}
+    assert model.kinds == {"QuantizeLinear": 1, "DequantizeLinear": 2, "Gemm": 1}
     assert [x.data_type for x in model.model.graph.initializer if x.dims == [3, 4]] == [onnx.TensorProto.INT8]
 
 

@@ -5,8 +5,12 @@ import os
 import sys
 from types import FrameType
 
-# Oarlock's own files, and the one that its context managers call back through.
-_PASSED_OVER = os.path.dirname(os.path.dirname(__file__)) + os.sep, contextlib.__file__
+# Oarlock's own files, and the one that its context managers call back through. In a frozen program, code
+# names its file in another way than `__file__` does.
+_PASSED_OVER = (
+    os.path.dirname(os.path.dirname(sys._getframe().f_code.co_filename)) + os.sep,
+    contextlib.contextmanager.__code__.co_filename,
+)
 
 
 def _user_frame() -> FrameType:
