@@ -4,5 +4,5 @@ try:
     import onnx as _library  # noqa: F401
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
-        "writing ONNX needs the library onnx: pip install 'oarlock[onnx]'", name=error.name
+        "writing ONNX needs the library onnx: pip install onnx", name=error.name
     ) from None
