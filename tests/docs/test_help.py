@@ -82,7 +82,7 @@ def options(parsers):
     found = {
         name: {"--help", *(o for x in command.params for o in x.opts)} for name, command in COMMANDS.items()
     }
-    found["oarlock run"].add("-m")
+    found["oarlock run"] |= {"-c", "-m", "-u"}  # Python's own
     return found | {name: set(parser._option_string_actions) for name, parser in parsers.items()}
 
 
