@@ -1,6 +1,7 @@
 """The companion distribution, installed as a user would, in fresh environments outside the checkout."""
 
 import os
+import shlex
 import shutil
 import socket
 import subprocess
@@ -81,7 +82,7 @@ def uv(tmp_path_factory):
 def repository(tmp_path_factory):
     """What is installed of the working tree, committed."""
     folder = tmp_path_factory.mktemp("repository")
-    for name in "src", "companion":
+    for name in "src", "companion", "examples":
         shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in "pyproject.toml", "README.md", "LICENSE":
         shutil.copy(ROOT / name, folder)
@@ -152,6 +153,14 @@ def test_alone_it_takes_no_other_project_for_oarlock(installer, uv, repository, 
     )
     assert result.returncode != 0 and "oarlock==0.1.0+source" in result.stderr
     assert user.files() == before
+
+
+def test_the_readmes_first_command_with_the_pip_that_python_brings(uv, repository, namesakes, tmp_path):
+    user, clone = Environment(tmp_path, uv), shutil.copytree(repository, tmp_path / "clone")
+    command = (clone / "README.md").read_text().partition("```sh\n")[2].partition("\n")[0]
+    command = command.replace("pip install", f"pip install --no-compile {shlex.quote(namesakes)}")
+    user.run(shutil.which("bash"), "-c", f". env/bin/activate && cd clone && {command}")
+    assert user.run(clone / ".venv" / "bin" / "python", "-c", WHOSE) == OURS
 
 
 def test_of_two_distributions_with_a_paddle_the_later_one_is_imported(uv, repository, tmp_path):
