@@ -628,3 +628,14 @@ class Stateful(nn.Layer):
         if row.sum() > 0:
             self.memory = self.memory + row
             self.steps += 1
+
+
+@case
+def split_by_a_list_that_grew(x):
+    kept, lengths = [], []
+    for row in x:
+        kept.append(row[row > 0])
+        lengths.append(kept[-1].shape[0])
+    lengths.append(-1)
+    pieces = paddle.concat([paddle.concat(kept), x[0]]).split(lengths)
+    return paddle.stack([piece.sum() * piece.shape[0] for piece in pieces])

@@ -160,3 +160,17 @@ def test_an_export_leaves_no_traced_value_in_the_model(tmp_path):
         paddle.jit.save(model, tmp_path / "model", SPEC)
         assert (model.rows, model.table, hasattr(model, "last"), model.buffers()) == ([], None, False, [])
     assert_agree(eager(paddle.jit.load(tmp_path / "model"), GOOD), eager(model, GOOD))
+
+
+def test_the_lengths_in_a_list_that_grew_must_fit_the_axis(tmp_path):
+    def pairs(x):
+        lengths = []
+        for _ in range(x.shape[0] // 2):
+            lengths.append(2)
+        return paddle.stack(x.split(lengths))
+
+    paddle.jit.save(pairs, tmp_path / "model", [paddle.static.InputSpec([None])])
+    model = paddle.jit.load(str(tmp_path / "model"))
+    assert model(paddle.arange(4.0)).tolist() == [[0, 1], [2, 3]]
+    with pytest.raises(ValueError, match="split: the lengths do not fit axis 0"):
+        model(paddle.arange(5.0)).numpy()

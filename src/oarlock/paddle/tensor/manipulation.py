@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.graph import Dim, TensorType, dtypes, sizes
-from oarlock.ops import elementwise, indexing, movement
+from oarlock.ops import control, elementwise, indexing, movement
 from oarlock.ops.define import broadcast
 from oarlock.paddle._core.arguments import (
     Axes,
@@ -25,7 +25,7 @@ from oarlock.paddle._core.arguments import (
     integers,
     tensors_of,
 )
-from oarlock.paddle._core.call import call, reshaped
+from oarlock.paddle._core.call import call, call_sizing, reshaped
 from oarlock.paddle._core.checks import in_range
 from oarlock.paddle._core.dtypes import DTypeLike, as_dtype
 from oarlock.paddle._core.publish import api
@@ -447,6 +447,24 @@ def pieces(name: str, x: Tensor, num_or_sections: Any, axis: Any) -> list[Tensor
     return [narrowed(x, axis, start, length) for start, length in zip(starts, lengths)]
 
 
+def _split_by_list(x: Tensor, sections: TensorList, axis: int) -> Any:
+    """Only the graph knows how many pieces there are, so they are a list of the graph too."""
+    lengths = sections.joined(0, stack=False).astype("int64")
+    size = known_tensor(x._shape[axis], dtypes.int64)
+    free = (lengths == -1).astype("int64")
+    lengths = lengths + free * (size - lengths.sum())
+    fits = (lengths >= 0).all() & (free.sum() <= 1) & (lengths.sum() == size)
+    call_sizing(control.assert_, fits, message=f"split: the lengths do not fit axis {axis}")
+    starts, found = lengths.cumsum() - lengths, TensorList()
+
+    def cut(n: Any) -> list[Any]:
+        found.append(clone(narrowed(x, axis, starts[n], data_sizes.count_of(lengths[n]))))
+        return [n + 1]
+
+    control_flow.loop(lambda n: n < sections.length_tensor(), cut, [zeros([], "int64")])
+    return found
+
+
 @api()
 def split(x: Tensor, num_or_sections: Any, axis: Any = 0, name: Name = None) -> list[Tensor]:
     """Copies of that many equal pieces along `axis`, or of pieces of the listed lengths.
@@ -459,6 +477,8 @@ def split(x: Tensor, num_or_sections: Any, axis: Any = 0, name: Name = None) -> 
     >>> [piece.tolist() for piece in paddle.arange(6).split([1, -1])]
     [[0], [1, 2, 3, 4, 5]]
     """
+    if isinstance(num_or_sections, TensorList) and not num_or_sections.is_plain:
+        return _split_by_list(x, num_or_sections, axis_of("split", x, axis))  # type: ignore[no-any-return]
     return [clone(piece) for piece in pieces("split", x, num_or_sections, axis)]
 
 
