@@ -129,5 +129,28 @@ def test_a_pipeline_recomputes_its_steps():
     np.testing.assert_allclose(results[0][1], results[1][1], 1e-6)
 
 
+@pytest.fixture
+def on_xpu():
+    """A device on which `GradScaler` scales."""
+    before = paddle.get_device()
+    paddle.set_device("xpu")
+    yield
+    paddle.set_device(before)
+
+
+@pytest.mark.filterwarnings("error:GradScaler")
+def test_a_pipeline_takes_tuples_and_dicts_and_a_scaler(on_xpu):
+    layer, x = paddle.nn.Linear(1, 1, paddle.nn.initializer.Constant(1), False), paddle.to_tensor([[3.0]])
+    steps, batch = [lambda given: given["a"][0] + given["a"][1], layer], [{"a": (x, [x * 2])}, None]
+    model = fleet.distributed_model(mp.PipelineLayer(steps, 1))
+    assert [y.item() for y in model.eval_batch(batch)] == [9] and not layer.training
+    with pytest.raises(ValueError, match="loss_fn"):
+        model.eval_batch(batch, compute_loss=True)
+    model = fleet.distributed_model(mp.PipelineLayer(steps, 1, loss_fn=[None, lambda y, _: y.sum()]))
+    optimizer, scaler = paddle.optimizer.SGD(1.0, model.parameters()), paddle.amp.GradScaler()
+    assert model.train_batch(batch, optimizer, scaler=scaler, loss_fn_idx=1).item() == 9
+    assert layer.weight.item() == -8 and layer.training
+
+
 def test_replicas_may_have_parallel_layers_but_ranks_may_not_share_one(on_ranks):
     on_ranks(2, "parallel_layers", OARLOCK_DEVICE="reference")

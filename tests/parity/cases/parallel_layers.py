@@ -1,7 +1,7 @@
 """What Paddle can run on one CPU of its parallel layers and fused functions."""
 
 import paddle
-from kit import compare
+from kit import compare, fixed, x
 from paddle.distributed import fleet
 from paddle.distributed.fleet import meta_parallel as mp
 from paddle.distributed.fleet.layers import mpu
@@ -9,7 +9,9 @@ from paddle.distributed.fleet.utils import sequence_parallel_utils as sp
 
 fused = paddle.incubate.nn.functional
 
-fleet.init(is_collective=True)
+strategy = fleet.DistributedStrategy()
+strategy.pipeline_configs = {"accumulate_steps": 3, "micro_batch_size": 2}
+fleet.init(is_collective=True, strategy=strategy)
 paddle.distributed.ParallelEnv._device_id = 0  # Paddle's PipelineLayer reads it, and only GPU builds set it
 
 
@@ -31,6 +33,21 @@ def steps():
         paddle.nn.Linear(3, 4),
         mp.SharedLayerDesc("table", paddle.nn.Embedding, lambda table, x: x @ table.weight.T, "weight", 5, 4),
     ]
+
+
+def pipeline():
+    layers = [mp.LayerDesc(paddle.nn.Linear, 4, 3), paddle.tanh, mp.LayerDesc(paddle.nn.Linear, 3, 1)]
+    return fleet.distributed_model(fixed(mp.PipelineLayer(layers, 1, loss_fn=paddle.nn.MSELoss())))
+
+
+def trained(batches, **options):
+    model, schedule = pipeline(), paddle.optimizer.lr.ExponentialDecay(0.1, 0.5)
+    optimizer = fleet.distributed_optimizer(paddle.optimizer.SGD(schedule, model.parameters()))
+    return [model.train_batch(batch, optimizer, schedule, **options) for batch in batches]
+
+
+def batch(rows):
+    return [x(rows, 4, grad=False), x(rows, 1, grad=False)]
 
 
 def marked(parameter):
@@ -70,6 +87,13 @@ compare("""
     mp.PipelineLayer(steps(), num_stages=1).get_stage_from_index(3)
     raises(lambda: mp.PipelineLayer(steps())), raises(lambda: mp.PipelineLayer(steps(), num_stages=2))
     raises(lambda: mp.LayerDesc(paddle.tanh))
+    list(pipeline().state_dict()), pipeline()(x(5, 4))
+    pipeline().eval_batch(batch(6), compute_loss=True), pipeline().eval_batch(batch(6))
+    trained([batch(6), batch(6)])
+    trained([batch(6)], return_micro_batch_loss=True)
+    trained([iter([batch(2), batch(2), batch(2)])])
+    trained([[list(parts) for parts in zip(batch(2), batch(2), batch(2))]])
+    raises(lambda: trained([batch(5)]))
     fused.swiglu(x(2, 6)), fused.swiglu(x(2, 3), x(2, 3))
     fused.fused_matmul_bias(x(2, 3, 4), x(4, 5)), fused.fused_matmul_bias(x(4, 3), x(5, 4), None, True, True)
     fused.fused_dropout_add(x(2, 3), x(2, 3), 0.25, False, "downscale_in_infer")

@@ -33,7 +33,7 @@ def _halve(model: nn.Layer, dtype: DType, excluded: list[Any]) -> None:
 def _saved_in(dtype: DType, members: dict[str, Any]) -> None:
     with state.grad_mode(False):
         for key, tensor in members.items():
-            if tensor.dtype.kind == "float" and tensor.dtype is not dtype:
+            if tensor.dtype in dtypes.FLOATS and tensor.dtype is not dtype:
                 members[key] = converted(tensor, dtype)
                 members[key].name = tensor.name
 

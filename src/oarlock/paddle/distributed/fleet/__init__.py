@@ -65,9 +65,14 @@ def get_hybrid_communicate_group() -> HybridCommunicateGroup:
 
 
 def distributed_model(model: Layer) -> Layer:
-    """The model in a `DataParallel`, if there are several ranks."""
+    """The model in a `DataParallel`, if there are several ranks. A `PipelineLayer` gains `train_batch`."""
+    from oarlock.paddle.distributed.fleet import meta_parallel  # its layers ask this module for their groups
+
     if not hasattr(fleet, "_hcg"):
         raise RuntimeError("distributed_model: call fleet.init first")
+    if isinstance(model, meta_parallel.PipelineLayer):
+        wrapped: Layer = meta_parallel.NoPipelineParallel(model, fleet._user_defined_strategy)
+        return wrapped
     bucket = fleet._user_defined_strategy.fuse_grad_size_in_MB
     return DataParallel(model, comm_buffer_size=bucket) if job.size() > 1 else model
 

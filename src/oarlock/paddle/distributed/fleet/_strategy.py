@@ -38,10 +38,12 @@ class DistributedStrategy:
 
     fuse_grad_size_in_MB: float
     hybrid_configs: dict[str, Any]
+    pipeline_configs: dict[str, Any]
 
     def __init__(self) -> None:
         configs: dict[str, Any] = {f"{name}_configs": {} for name in (*_ALGORITHMS, "recompute")}
         configs["hybrid_configs"] = {"dp_degree": -1} | {f"{kind}_degree": 1 for kind in _DEGREES}
+        configs["pipeline_configs"] = {"micro_batch_size": 1, "accumulate_steps": 1}
         vars(self).update(_HINTS | dict.fromkeys(_ALGORITHMS, False) | configs)
 
     def __setattr__(self, name: str, value: Any) -> None:

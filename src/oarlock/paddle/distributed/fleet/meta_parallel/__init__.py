@@ -3,7 +3,9 @@
 from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle.distributed.fleet.meta_parallel import parallel_layers
 
-__all__ = list(parallel_layers.__all__)
+__all__ = ["NoPipelineParallel", *parallel_layers.__all__]
 __getattr__ = attribute_reader(
-    __name__, **dict.fromkeys(__all__, "distributed.fleet.meta_parallel.parallel_layers")
+    __name__,
+    NoPipelineParallel="distributed.fleet.meta_parallel.pipeline_parallel",
+    **dict.fromkeys(parallel_layers.__all__, "distributed.fleet.meta_parallel.parallel_layers"),
 )
