@@ -34,8 +34,11 @@ WAYS = {
     },
     "structure": {
         "paddleocr_command": ["paddleocr", "pp_structurev3", *PAGE],
-        "paddlex_command": ["paddlex", "--pipeline", "PP-StructureV3", *PAGE],
         "paddlex_function": ["python", "-c", FROM_PYTHON.format("paddlex.create_pipeline('PP-StructureV3')")],
+    },
+    # Only this command has a detector find the cells of wireless tables too.
+    "structure_with_detected_cells": {
+        "paddlex_command": ["paddlex", "--pipeline", "PP-StructureV3", *PAGE],
     },
     "structure_with_every_stage": {
         "paddleocr_command": ["paddleocr", "pp_structurev3", *PAGE, *(f"--{s}=True" for s in EVERY_STAGE)],
@@ -72,7 +75,7 @@ pathlib.Path("reached.txt").write_text(" ".join(names))
 
 def test_the_page_reaches_every_model(home, stand_ins):
     run(home, home, ["python", "-c", COUNTING])
-    # By default, the cells of a wireless table come from its structure model.
+    # From Python, the cells of a wireless table come from its structure model.
     assert set((home / "reached.txt").read_text().split()) == stand_ins - {
         "RT-DETR-L_wireless_table_cell_det"
     }
