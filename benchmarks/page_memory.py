@@ -16,10 +16,13 @@ ENGINES = {
     "paddle": ("paddle", "auto"),
 }
 TOLERANCE = 1e-3
+_STATUSES = "The exit status is 0 on success, 1 if a worker fails or results disagree, and 2 for wrong usage."
 
 
 def _parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.page_memory", description=__doc__)
+    parser = argparse.ArgumentParser(
+        "python -m benchmarks.page_memory", description=__doc__, epilog=_STATUSES
+    )
     parser.add_argument("folder", type=Path, help="a detector's folder, as PaddleOCR has it")
     parser.add_argument("--dpi", type=int, nargs="+", default=[75, 150, 300], help="the resolutions")
     parser.add_argument("--engines", nargs="+", choices=ENGINES, default=list(ENGINES), help="what to run")
