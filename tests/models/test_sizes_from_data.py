@@ -65,6 +65,7 @@ def test_in_an_export(name, tmp_path, monkeypatch):
     assert_same(found, eagerly(PROGRAMS[name]))
 
 
+@pytest.mark.slow
 def test_the_real_paddle_runs_the_exports(real_paddle, tmp_path):
     for name, function in PROGRAMS.items():
         exported(function, folder := tmp_path / name)
