@@ -7,12 +7,14 @@ import numpy as np
 import pytest
 
 from oarlock.devices.cpu.direct import estimates, fixed
-from oarlock.devices.cpu.direct.kernels import ordering, regions, sampling
+from oarlock.devices.cpu.direct.kernels import depthwise, ordering, regions, sampling
+from oarlock.devices.cpu.direct.kernels.patches import padded, patches
 from oarlock.devices.cpu.direct.suppression import QuickSuppression
 from oarlock.devices.cpu.ir import target
 from oarlock.ops import regions as region_ops
 from oarlock.ops.sorting import merge_sorted
 from oarlock.ops.suppression import Suppression
+from oarlock.ops.windows import Window
 
 WILD = [np.nan, np.inf, -np.inf, 3e38, -3e38, 1e9, -1e9, 0, -0.0, 1e-42]
 
@@ -188,3 +190,21 @@ def test_slight_work_waits_for_no_code_until_it_adds_up(monkeypatch):
         regions._roi_align(*arrays, bins=(2, 2), spatial_scale=1, sampling_ratio=2, aligned=True)
         assert not loads or turn > 20
     assert loads
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_depthwise_convolution(calls, dtype, monkeypatch):
+    random, samples = np.random.default_rng(0), []
+    for _ in range(40):
+        window = [Window(*random.integers([1, 1, 1, 0, 0], [6, 4, 3, 4, 4]).tolist()) for _ in range(2)]
+        image = [max(axis.span - axis.before - axis.after, 1) + random.integers(20) for axis in window]
+        x = random.standard_normal((*random.integers(1, 5, 2), *image)).astype(dtype)
+        weights = random.standard_normal((x.shape[1], window[0].size * window[1].size)).astype(dtype)
+        samples.append((spoiled(random, x, 0.002), weights, window, depthwise.convolved(x, weights, window)))
+    assert len(calls) == len(samples)
+    monkeypatch.setattr(estimates, "LOADING", np.inf)
+    for x, weights, window, found in samples:
+        np.testing.assert_array_equal(found, depthwise.convolved(x, weights, window), strict=True)
+        windows = patches(padded(x, window, 0), window)
+        terms = windows.reshape(*weights.shape, *windows.shape[3:]) * weights[..., None, None, None]
+        np.testing.assert_array_equal(found, sum(terms.swapaxes(0, 1)).swapaxes(0, 1))

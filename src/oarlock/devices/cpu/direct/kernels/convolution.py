@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.devices.cpu.direct import blocks
+from oarlock.devices.cpu.direct.kernels import depthwise
 from oarlock.devices.cpu.direct.kernels.movement import Ints
 from oarlock.devices.cpu.direct.kernels.patches import (
     Windows,
@@ -89,6 +90,8 @@ def _may_wrap(whole: Array, windows: Array, window: Windows, filters: int) -> bo
 
 def _convolved(x: Array, filters: Array, window: Windows) -> Array:
     groups, count, _ = filters.shape
+    if count == 1 and groups == x.shape[1] > 1 and x.dtype.kind == "f" and x.size > blocks.SMALL:
+        return depthwise.convolved(x, filters[:, 0], window)
     windows = patches(whole := padded(x, window, 0), window)
     _, rows, columns = shape = windows.shape[3:]
     if _may_wrap(whole, windows, window, count):
