@@ -200,3 +200,11 @@ def test_sizes_that_do_not_fit_raise_when_they_are_known():
         assert executed(y, [abs(INPUTS[0][:3])])[0][0].shape == (3, 3)
         with pytest.raises(ValueError, match=r"shapes do not broadcast: x is float32\[5, 3\]"):
             executed(y, [abs(INPUTS[0])])
+
+
+def test_a_size_cannot_leave_its_branch():
+    with recording() as x:
+        sizes = []
+        cond(x.sum() > 0, lambda: sizes.append(x[x > 0].shape[0]))
+        with pytest.raises(ValueError, match=r"from_data.py:\d+: a size comes from inside a branch"):
+            paddle.zeros(sizes)

@@ -73,6 +73,9 @@ class Trace:
         self.values: dict[Value, Node | None] = {}  # with the nodes that make them
         self.elements: dict[Value, Array] = {}  # of the integer tensors that have served as sizes
         self.as_outputs: dict[Value, Value] = {}  # forms that assume less, and that only an output may take
+        # The data symbols that all nested traces have defined, and those that this one has.
+        self._nested_symbols: set[str] = parent._nested_symbols if parent else set()
+        self._symbols: set[str] = set()
         self._checked: dict[Value, tuple[object, Value]] = {}
         self._inputs: dict[Hashable, Value] = {}
         self._active: set[Value] = set()  # what depends on a captured tensor that needs a gradient
@@ -96,13 +99,30 @@ class Trace:
 
     def record(self, op: Op, inputs: Sequence[Value | None], attrs: Attrs) -> tuple[Value, ...]:
         outputs = tuple(map(Value, op.infer(types_of(inputs), attrs)))
-        self.graph.nodes.append(node := Node(op, tuple(inputs), attrs, outputs))
+        node = Node(op, tuple(inputs), attrs, outputs)
+        if self.sizes.data_symbols:
+            self._check_symbols(node)
+        self.graph.nodes.append(node)
         self.values.update(dict.fromkeys(outputs, node))
         if outputs and state.thread.labels:
             self.labels[outputs[0]] = state.thread.labels
         if not self._active.isdisjoint(inputs) and op is not elementwise.detach:
             self._active.update(value for value in outputs if value.dtype.differentiable)
         return outputs
+
+    def _check_symbols(self, node: Node) -> None:
+        """Python can carry a size out of the branch that defines it, as it can a tensor."""
+        own = data_symbols(node.defines)
+        if self.parent is not None:
+            self._nested_symbols |= own
+            self._symbols |= own
+        if node.regions or control.hides_control(node):
+            return
+        unseen, trace = data_symbols(node.symbolic_sizes()) & self._nested_symbols, self
+        while trace.parent is not None:
+            unseen, trace = unseen - trace._symbols, trace.parent
+        if unseen:
+            raise ValueError(f"{user_line()}: a size comes from inside a branch or a loop")
 
     def holds(self, value: Lazy) -> bool:
         return isinstance(value, Traced) and value.value in self.values
