@@ -230,10 +230,10 @@ def test_a_folder_is_no_prefix(tmp_path):
         paddle.onnx.export(nn.ReLU(), f"{tmp_path}/", [InputSpec([1])])
 
 
-def test_without_the_library_the_extra_is_named(tmp_path, monkeypatch):
+def test_without_the_library_the_error_says_how_to_get_it(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
-    monkeypatch.delitem(sys.modules, "oarlock.export.onnx")
-    with pytest.raises(ModuleNotFoundError, match=r"oarlock\[onnx\]"):
+    monkeypatch.delitem(sys.modules, "oarlock.export.onnx", raising=False)
+    with pytest.raises(ModuleNotFoundError, match="pip install onnx"):
         paddle.onnx.export(nn.ReLU(), tmp_path / "model", [InputSpec([1])])
 
 
