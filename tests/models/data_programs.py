@@ -68,6 +68,12 @@ def collecting(x):
     return paddle.concat(found), found[-1], found[count(x)], paddle.full([], found.length(), "int64")
 
 
+def empty_items(x):
+    found, alike = TensorList(), TensorList([x[0]])
+    counted(rows_of(x), lambda n: found.append(x[n][x[n] > 0]) or alike.append(x[n]) or [])
+    return paddle.concat(found), found[0], paddle.concat(alike), paddle.stack(alike), paddle.stack(alike, 1)
+
+
 def stacking(x):
     def step(n, rows):
         rows.append(x[n] + 1)
@@ -154,6 +160,7 @@ PROGRAMS = DIFFERENTIABLE | {
     "reshaped again and again": reshaped_again_and_again,
     "zeros": lambda x: paddle.zeros([count(x), 2]) + 1,
     "collecting": collecting,
+    "empty items": empty_items,
     "stacking": stacking,
     "list for each turn": list_for_each_turn,
     "list from a branch": list_from_a_branch,

@@ -208,3 +208,14 @@ def test_a_size_cannot_leave_its_branch():
         cond(x.sum() > 0, lambda: sizes.append(x[x > 0].shape[0]))
         with pytest.raises(ValueError, match=r"from_data.py:\d+: a size comes from inside a branch"):
             paddle.zeros(sizes)
+
+
+def test_the_gradient_of_a_loop_is_exported(tmp_path):
+    def gradient(x):
+        x.stop_gradient = False
+        return paddle.grad(DIFFERENTIABLE["growing"](x)[0].sum(), x)
+
+    predictor = exported(gradient, tmp_path)
+    assert_same(
+        [[y.numpy() for y in predictor.run([paddle.to_tensor(x)])] for x in INPUTS], eagerly(gradient)
+    )

@@ -255,7 +255,7 @@ def write(
         stored = {Value(TensorType(dtypes.float32, (1,))): Stored(np.zeros(1, np.float32))}
     given = [*inputs.values(), *stored]
     whole = Graph([*given, *keys], graph.nodes, graph.outputs)
-    whole = list_rules.with_copies(whole)
+    whole = list_rules.with_copies(list_rules.with_spare_slices(whole))
     lowered = _lowered(
         build(
             lambda *xs: called(whole, [*xs, *map(random_half_key, range(len(keys)))]),
