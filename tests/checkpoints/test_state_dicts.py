@@ -130,7 +130,7 @@ for line in sys.stdin:
         print(os.getpid(), flush=True)
         for n in range(int(line), 10**9):
             save_state_dict({"n": n, **{k: np.full((300, 300), n) for k in "abcd"}}, sys.argv[1])
-            print(n, flush=True)
+            os.write(1, b"%d" % n + os.linesep.encode())  # `print` could be killed in mid-line
     os.waitpid(child, 0)
     print("dead", flush=True)
 """
