@@ -91,6 +91,8 @@ class Plan:
             return self._segments.bind(lambda plan, _: plan.bind(values))
         graph, sources, device = self.graph, self._sources, self._device
         if not self._claimed and not isinstance(device, Cpu):
+            if self._scope:
+                return Plan(self._template.sized(values), sources, device, prompt=self._prompt).run
             return _on_cpu(graph, sources, device)
         sizes = tuple(values) if self._scope else self._template.sizes
         return self._executable(sizes, lambda: self._direct(*self._routines(values)))
