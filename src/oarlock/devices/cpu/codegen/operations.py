@@ -5,9 +5,8 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 
-from oarlock.devices.cpu.codegen import formats, functions
+from oarlock.devices.cpu.codegen import dots, formats, functions
 from oarlock.devices.cpu.codegen.builder import Type, Val
-from oarlock.devices.cpu.codegen.functions import bits_of
 from oarlock.graph import DType
 from oarlock.graph.dtypes import bool_
 
@@ -23,7 +22,7 @@ _PLAIN: dict[str, Callable[..., Val]] = {
     "bitwise_not": operator.invert,
     "equal": Val.equals,
     "fma": functions.fma,
-    "pair": lambda low, high: low.builder.binary("lshr", bits_of(low), 16) | (bits_of(high) & -(1 << 16)),
+    "word": dots.word,
     "where": lambda condition, x, y: x.builder.select(condition, x, y),
     "inside": lambda index, size: index.builder.compare("ult", index, size),
 }
@@ -34,7 +33,7 @@ _ON_BOOLS = {
     "minimum": "bitwise_and",
 }
 _INTRINSICS = {"abs": "fabs", "round": "rint", **{name: name for name in ("floor", "ceil", "trunc", "sqrt")}}
-_EXACT = {"where", "neg", "abs", "sign", "maximum", "minimum", "equal", "less_than", "less_equal"}
+_EXACT = {"where", "neg", "abs", "sign", "maximum", "minimum", "equal", "less_than", "less_equal", "word"}
 
 
 def operate(op: str, dtype: DType, *args: Val) -> Val:

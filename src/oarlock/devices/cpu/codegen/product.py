@@ -13,7 +13,7 @@ import functools
 import operator
 from collections.abc import Iterable
 
-from oarlock.devices.cpu.codegen import formats, functions
+from oarlock.devices.cpu.codegen import dots, formats, functions
 from oarlock.devices.cpu.codegen.builder import PTR, Int, Type, Val
 from oarlock.devices.cpu.codegen.evaluation import Context, Point
 from oarlock.devices.cpu.ir.kernels import Reading, count, product_axes
@@ -27,13 +27,6 @@ _FULLY_UNROLLED_STEPS = 9
 
 def _product(factors: Iterable[Int]) -> Int:
     return functools.reduce(operator.mul, factors, 1)
-
-
-def add_pairs(x: Val, y: Val, total: Val) -> Val:
-    """Each lane of `x` and `y` holds two bfloat16. Both of their products are added to that of `total`."""
-    b, halves = total.builder, Type("bfloat", 2 * total.type.lanes)
-    x, y = (b.pure(halves, f"bitcast {pairs} to {halves}", pairs) for pairs in (x, y))
-    return b.call(f"llvm.x86.avx512bf16.dpbf16ps.{32 * total.type.lanes}", total.type, total, x, y)
 
 
 class Task(abc.ABC):
@@ -138,8 +131,8 @@ class Task(abc.ABC):
         return results
 
     def _added(self, x: Val, y: Val, total: Val) -> Val:
-        if self._row_element != self._factor:
-            return add_pairs(x, y, total)
+        if self._product.data:
+            return dots.ADD[self._product.data](x, y, total)
         return functions.fma(x, y, total) if total.type.is_float else x * y + total
 
     def _store_results(self) -> None:

@@ -91,10 +91,10 @@ class Expr:
       coord     `index` itself, as an integer
       guard     (condition, value, fill); the loads in `value` do not happen where the condition is false
       pick      (load); the element `data` places after that one, where the next three all exist
-      pair      (a, b); two floats that bfloat16 holds exactly, as one int32
+      word      two or four narrow numbers, as one int32
       reduce    (body); `data` names the primitive that combines it over the kernel's reduced axes
       product   (a, b); like a sum of a * b, for the tiled template, with b as its tile's `reading` says;
-                if b holds pairs, a stands for its element and the next
+                `data` may be a `Dot`, and then b is words, and a is words or the first element of each
     """
 
     __slots__ = ("__weakref__", "args", "axes", "children", "data", "depth", "dtype", "index", "loads", "op")

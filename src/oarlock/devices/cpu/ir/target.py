@@ -3,9 +3,15 @@
 from __future__ import annotations
 
 import functools
+import importlib
 from typing import NamedTuple
 
 from oarlock import settings
+from oarlock.devices.cpu.ir import dots
+from oarlock.graph import DType
+from oarlock.graph.dtypes import bfloat16, int8
+
+_VNNI = {"avx512": "+avx512vnni", "avx2": "+avxvnni"}
 
 
 class Target(NamedTuple):
@@ -31,9 +37,17 @@ class Target(NamedTuple):
         """Whether one instruction adds two products of bfloat16 to each float32 lane."""
         return "+avx512bf16" in self.features
 
+    def dot(self, dtype: DType) -> dots.Dot | None:
+        """The best instruction for sums of products of that dtype, if it beats float32."""
+        features = self.features.split(",")
+        if dtype is not int8:
+            return dots.BFLOAT16_PAIRS if dtype is bfloat16 and self.multiplies_pairs else None
+        if self.name == "neon":
+            return dots.ARM_BYTES if "+dotprod" in features else None
+        return dots.VNNI if _VNNI.get(self.name) in features else dots.INT16_PAIRS
 
-# Every AArch64 has it. The host is not asked, as LLVM cannot list its features on every system.
-_NEON = Target("neon", 16, 32, "generic")
+
+_NEON = Target("neon", 16, 32, "generic")  # every AArch64 has it
 
 # Best first, each with the features that it needs. The host's best takes the host's own model and features.
 _X86 = {
@@ -49,7 +63,9 @@ def _runnable() -> dict[str, Target]:
 
     architecture = llvm.get_process_triple().partition("-")[0]
     if architecture in ("aarch64", "arm64"):
-        return {_NEON.name: _NEON}
+        # NumPy is asked, as LLVM cannot list an Arm's features on every system.
+        has_dots = importlib.import_module("numpy._core._multiarray_umath").__cpu_features__["ASIMDDP"]
+        return {_NEON.name: _NEON._replace(features="+dotprod" * has_dots)}
     if architecture != "x86_64":
         raise RuntimeError(
             f"the cpu device needs x86-64 or AArch64, not {architecture}; set OARLOCK_DEVICE=reference"

@@ -7,10 +7,18 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from oarlock.devices.cpu.ir.expressions import Expr, Index, Storage, axis, cast, combine, const, guard, inside
-from oarlock.devices.cpu.ir.kernels import Reading, Store, Tile
-from oarlock.devices.cpu.lower import reductions, weights, winograd
-from oarlock.devices.cpu.lower.tensor_expr import KernelBuilder, TensorExpr, laid_out, own_axes
+from oarlock.devices.cpu.ir.dots import Dot
+from oarlock.devices.cpu.ir.expressions import Expr, Index, Storage, axis, cast, combine, const
+from oarlock.devices.cpu.ir.kernels import FEW_ROWS, Reading, Store, Tile
+from oarlock.devices.cpu.lower import reductions, weights, winograd, words
+from oarlock.devices.cpu.lower.tensor_expr import (
+    NARROW,
+    KernelBuilder,
+    TensorExpr,
+    laid_out,
+    own_axes,
+    padded,
+)
 from oarlock.devices.cpu.lower.tiling import TAPS, Tiling
 from oarlock.graph import Op, Shape, Size, TensorType, dtypes, sizes
 from oarlock.ops import convolution, linear
@@ -23,21 +31,15 @@ FILTERS_LAST = (2, 3, 1, 0)
 _FEW_CHANNELS = 4  # an image with no more than these is read as it lies
 
 
-def _widened(x: TensorExpr) -> TensorExpr:
-    return x._replace(expr=cast(x.expr, dtypes.accumulator(x.expr.dtype)))
-
-
-def _in_pairs(builder: KernelBuilder, x: TensorExpr, run: Size) -> bool:
-    """Whether a product takes `x` two elements at a time, where `run` of its steps lie side by side."""
-    even = isinstance(run, int) and run > _FEW_CHANNELS and run % 2 == 0
-    return even and x.expr.dtype is dtypes.bfloat16 and builder.target.multiplies_pairs
+def _widened(x: TensorExpr, out: TensorType) -> TensorExpr:
+    return x.converted(dtypes.accumulator(out.dtype))
 
 
 def _result(
     builder: KernelBuilder, out: TensorType, a: Expr, b: Expr, extents: Sequence[Size], depth: Sequence[Size],
-    in_place: Tile | None = None,
+    in_place: Tile | None = None, dot: Dot | None = None,
 ) -> Storage:  # fmt: skip
-    total = reductions.product(builder, a, b, extents, depth, in_place)
+    total = reductions.product(builder, a, b, extents, depth, in_place, dot)
     return builder.compute(extents, cast(total.value, out.dtype), total.reduced, tile=total.tile)
 
 
@@ -55,35 +57,28 @@ def _matmul(
     def element(operand: TensorExpr, matrix: list[Index], transposed: bool) -> Expr:
         return operand.at(*batch[out.ndim - len(operand.shape) :], *(matrix[::-1] if transposed else matrix))
 
-    along = -2 if transpose_x else -1
-    if paired := _in_pairs(builder, x, x.shape[along]):
-        x = builder.in_memory(x)
-        paired = sizes.alike(x.expr.index.stride(along), 1)
+    along, down = -2 if transpose_x else -1, -1 if transpose_y else -2
     matrix = y.at(*own_axes(y.shape)[:-2], axis(-1), axis(-2)) if transpose_y else y.expr
     rows = sizes.product(size for n, size in enumerate(out.shape[:-2], -out.ndim) if n not in matrix.axes)
-    wide = y.expr.dtype in dtypes.HALVES and not paired
-    in_place = weights.tile_in_place(
-        builder, matrix, rows * out.shape[-2], out.shape[-1], x.shape[along], wide
-    )
-    x = x if paired else builder.in_memory(_widened(x))
+    rows, columns, depth = rows * out.shape[-2], out.shape[-1], x.shape[along]
+    dot = words.dot_for(builder.target, x, y, rows, columns, depth)
+    wide = y.expr.dtype in NARROW and not dot
+    in_place = weights.tile_in_place(builder, matrix, rows, columns, depth, wide)
+    if dot and dot.total.kind != "float" and sizes.example(rows) > FEW_ROWS:
+        in_place = None  # integer instructions need panels, and repay them
+    if dot and in_place and (dot.total.kind != "float" or depth % dot.steps):
+        dot = None
+    x = x if dot else builder.in_memory(_widened(x, out))
     if in_place and in_place.reading is Reading.BY_COLUMNS and not sizes.alike(x.expr.index.stride(along), 1):
         steps = len(x.shape) + along
         x = builder.store(x, [*(n for n in x.order if n != steps), steps])
-    a, b = element(x, [row, inner], transpose_x), element(_widened(y), [inner, column], transpose_y)
-    result = _result(builder, out, a, b, out.shape, [x.shape[along]], in_place)
+    if dot:
+        x, y = words.in_memory(builder, x, along, dot), words.made_of(y, down, dot)
+    else:
+        y = _widened(y, out)
+    a, b = element(x, [row, inner], transpose_x), element(y, [inner, column], transpose_y)
+    result = _result(builder, out, a, b, out.shape, [x.shape[along]], in_place, dot)
     return laid_out(result, out.shape, range(out.ndim))
-
-
-def padded(x: TensorExpr, paddings: Sequence[tuple[int, int]], fill: float) -> TensorExpr:
-    """`x` with its last axes padded."""
-    kept = len(x.shape) - len(paddings)
-    shape = (*x.shape[:kept], *(size + sum(pair) for size, pair in zip(x.shape[kept:], paddings)))
-    indices, conditions = own_axes(shape), []
-    for n, (before, after) in enumerate(paddings, kept):
-        indices[n] = indices[n]._replace(offset=-before)
-        if before or after:
-            conditions.append(inside(indices[n], x.shape[n]))
-    return TensorExpr(shape, guard(conditions, x.at(*indices), fill), x.pitches)
 
 
 def image_in_memory(builder: KernelBuilder, x: TensorExpr) -> TensorExpr:
@@ -94,20 +89,40 @@ def image_in_memory(builder: KernelBuilder, x: TensorExpr) -> TensorExpr:
     return builder.in_memory(x)
 
 
-def _image(
-    builder: KernelBuilder, x: TensorExpr, paddings: Sequence[tuple[int, int]], tiled: bool, run: Size = 1
-) -> TensorExpr:
-    """The padded image. The tiled template has no bounds checks, so for it the padding is really stored."""
-    x = x if tiled and _in_pairs(builder, x, run) else _widened(x)
-    if not tiled or not any(map(sum, paddings)):
-        return padded(image_in_memory(builder, x), paddings, 0)
-    x = padded(x, paddings, 0)
+def _image(builder: KernelBuilder, x: TensorExpr, paddings: Sequence[tuple[int, int]]) -> TensorExpr:
+    """The padded image. The tiled template has no bounds checks, so the padding is really stored."""
+    if not any(map(sum, paddings)):
+        return image_in_memory(builder, x)
     with builder.naming("pad"):
-        return builder.store(x, CHANNELS_LAST if sizes.example(x.shape[1]) > _FEW_CHANNELS else None)
+        many = sizes.example(x.shape[1]) > _FEW_CHANNELS
+        return builder.store(padded(x, paddings, 0), CHANNELS_LAST if many else None)
 
 
-def _filters(builder: KernelBuilder, weight: TensorExpr, tiled: bool) -> TensorExpr:
-    return _widened(weight) if tiled else builder.store(_widened(weight), FILTERS_LAST)
+def _operands(
+    builder: KernelBuilder, out: TensorType, x: TensorExpr, paddings: Sequence[tuple[int, int]],
+    weight: TensorExpr, summed: int, tiled: bool, dot: Dot | None,
+) -> tuple[TensorExpr, TensorExpr]:  # fmt: skip
+    """The padded image and the filters. With a `dot`, both are words along the channels that are `summed`."""
+    if dot:
+        image = _image(builder, words.filled_up(x, 1, dot), paddings)
+        return words.leading(image, 1, dot), words.made_of(weight, summed, dot)
+    if tiled:
+        return _image(builder, _widened(x, out), paddings), _widened(weight, out)
+    image = _widened(padded(image_in_memory(builder, x), paddings, 0), out)
+    return image, builder.store(_widened(weight, out), FILTERS_LAST)
+
+
+def _dot_over_channels(
+    builder: KernelBuilder, out: TensorType, x: TensorExpr, weight: TensorExpr, groups: int
+) -> Dot | None:
+    made, taken, pixels = (
+        out.shape[1] // groups,
+        x.shape[1] // groups,
+        out.shape[0] * sizes.product(out.shape[2:]),
+    )
+    dot = words.dot_for(builder.target, x, weight, pixels, made, taken * sizes.product(weight.shape[2:]))
+    enough = isinstance(taken, int) and taken > _FEW_CHANNELS
+    return dot if dot and enough and (groups == 1 or taken % dot.steps == 0) else None
 
 
 def _channel(group: Index, member: Index, members: Size) -> Index:
@@ -123,17 +138,15 @@ def paddings_of(window: Sequence[Window]) -> list[tuple[int, int]]:
 
 
 def _winograd_edge(
-    builder: KernelBuilder,
-    x: TensorExpr,
-    result: Shape,
-    window: Sequence[Window],
-    groups: int,
-    weight: TensorExpr | None,
-) -> int | None:
+    builder: KernelBuilder, out: TensorType, x: TensorExpr, result: Shape, window: Sequence[Window],
+    groups: int, weight: TensorExpr | None, dot: Dot | None,
+) -> int | None:  # fmt: skip
+    """Whole numbers keep to the direct form, which is exact."""
     plain = all((along.size, along.stride, along.dilation) == (TAPS, 1, 1) for along in window)
-    if not plain or groups != 1 or dtypes.accumulator(x.expr.dtype) is not dtypes.float32:
+    floats = dtypes.accumulator(out.dtype) is dtypes.float32 and x.expr.dtype.kind == "float"
+    if not (plain and floats and groups == 1 and x.expr.reads):
         return None
-    return winograd.best_edge(builder.target, result, x.shape[1], weight) if x.expr.reads else None
+    return winograd.best_edge(builder.target, result, x.shape[1], weight, dot.steps if dot else 1)
 
 
 def _conv(
@@ -146,16 +159,18 @@ def _conv(
     **sliding: _Sliding,
 ) -> TensorExpr:
     window, _ = convolution.geometry(x.shape, weight.shape, groups, **sliding)
-    if edge := _winograd_edge(builder, x, out.shape, window, groups, weight):
-        taps, x = builder.store(_widened(weight), FILTERS_LAST), image_in_memory(builder, _widened(x))
+    dot = _dot_over_channels(builder, out, x, weight, groups)
+    if edge := _winograd_edge(builder, out, x, out.shape, window, groups, weight, dot):
+        taps, x = builder.store(_widened(weight, out), FILTERS_LAST), image_in_memory(builder, x)
         return winograd.convolve(builder, x, taps.at, Tiling(out.shape, edge, paddings_of(window)), out.dtype)
-    made, taken = out.shape[1] // groups, weight.shape[1]
+    made = out.shape[1] // groups
+    image, weight = _operands(builder, out, x, paddings_of(window), weight, 1, made != 1, dot)
+    taken = weight.shape[1]
     n, row, column, group, filter, tap_row, tap_column, channel = map(axis, range(8))
-    image = _image(builder, x, paddings_of(window), made != 1, taken)
     a = image.at(n, _channel(group, channel, taken), *cells(window, (row, column), (tap_row, tap_column)))
-    b = _filters(builder, weight, made != 1).at(_channel(group, filter, made), channel, tap_row, tap_column)
+    b = weight.at(_channel(group, filter, made), channel, tap_row, tap_column)
     extents, depth = (out.shape[0], *out.shape[2:], groups, made), (*(along.size for along in window), taken)
-    return laid_out(_result(builder, out, a, b, extents, depth), out.shape, CHANNELS_LAST)
+    return laid_out(_result(builder, out, a, b, extents, depth, dot=dot), out.shape, CHANNELS_LAST)
 
 
 def _conv_filter(
@@ -168,18 +183,29 @@ def _conv_filter(
     groups: int,
     **sliding: _Sliding,
 ) -> TensorExpr:
+    """A word holds the same pixel of neighbouring images, so that it serves every tap."""
     window, _ = convolution.geometry(x.shape, filters, groups, **sliding)
-    if edge := _winograd_edge(builder, x, y.shape, window, groups, None):
-        x, y = (image_in_memory(builder, _widened(image)) for image in (x, y))
-        taps = winograd.filter_gradient(builder, x, y, Tiling(y.shape, edge, paddings_of(window)), out.dtype)
+    made, taken, paddings = filters[0] // groups, filters[1], paddings_of(window)
+    dot = words.dot_for(
+        builder.target, x, y, sizes.product(filters[1:]), made, sizes.product(y.shape) // filters[0]
+    )
+    dot = dot if dot and sizes.example(y.shape[0]) >= dot.steps else None
+    if edge := _winograd_edge(builder, out, x, y.shape, window, groups, None, dot):
+        x, y = (image_in_memory(builder, image) for image in (x, y))
+        taps = winograd.filter_gradient(builder, x, y, Tiling(y.shape, edge, paddings), out.dtype)
         return laid_out(taps, out.shape, FILTERS_LAST)
-    made, taken = filters[0] // groups, filters[1]
+    y = image_in_memory(builder, y)
+    if dot:
+        image, y = _image(builder, words.made_of(x, 0, dot), paddings), words.made_of(y, 0, dot)
+    elif made != 1:
+        image, y = _image(builder, _widened(x, out), paddings), _widened(y, out)
+    else:
+        image, y = _widened(padded(image_in_memory(builder, x), paddings, 0), out), _widened(y, out)
     tap_row, tap_column, channel, group, filter, n, row, column = map(axis, range(8))
-    image = _image(builder, x, paddings_of(window), made != 1)
     a = image.at(n, _channel(group, channel, taken), *cells(window, (row, column), (tap_row, tap_column)))
-    b = image_in_memory(builder, _widened(y)).at(n, _channel(group, filter, made), row, column)
+    b = y.at(n, _channel(group, filter, made), row, column)
     extents, depth = (*filters[2:], taken, groups, made), (y.shape[0], *y.shape[2:])
-    return laid_out(_result(builder, out, a, b, extents, depth), out.shape, FILTERS_LAST)
+    return laid_out(_result(builder, out, a, b, extents, depth, dot=dot), out.shape, FILTERS_LAST)
 
 
 class _Phase(NamedTuple):
@@ -232,18 +258,19 @@ def _conv_transpose(
     **sliding: _Sliding,
 ) -> TensorExpr:
     window, _ = convolution.geometry(shape, weight.shape, groups, **sliding)
-    if edge := _winograd_edge(builder, x, shape, window, groups, weight):
-        taps, last = builder.store(_widened(weight), (2, 3, 0, 1)), TAPS - 1
+    dot = _dot_over_channels(builder, out, x, weight, groups)
+    if edge := _winograd_edge(builder, out, x, shape, window, groups, weight, dot):
+        taps, last = builder.store(_widened(weight, out), (2, 3, 0, 1)), TAPS - 1
 
         def mirrored(filter: Index, channel: Index, *at: Index) -> Expr:
             return taps.at(channel, filter, *(combine([(n, -1)], last) for n in at))
 
         tiling = Tiling(shape, edge, [(last - along.before, last - along.after) for along in window])
-        return winograd.convolve(builder, image_in_memory(builder, _widened(x)), mirrored, tiling, out.dtype)
-    made, taken = weight.shape[1], weight.shape[0] // groups
+        return winograd.convolve(builder, image_in_memory(builder, x), mirrored, tiling, out.dtype)
+    made, margins = weight.shape[1], [_margins(along) for along in window]
+    image, weight = _operands(builder, out, x, margins, weight, 0, made != 1, dot)
+    taken = weight.shape[0] // groups
     n, row, column, group, filter, row_step, column_step, channel = map(axis, range(8))
-    image = _image(builder, x, [_margins(along) for along in window], made != 1, taken)
-    weight = _filters(builder, weight, made != 1)
     result = laid_out(Storage(out.dtype, out.size), shape, CHANNELS_LAST)
     phases = list(itertools.product(*map(_phases, window, shape[2:])))
     for down, across in phases:
@@ -253,7 +280,8 @@ def _conv_transpose(
             source = _channel(group, channel, taken)
             a = image.at(n, source, down.cell(row, row_step), across.cell(column, column_step))
             b = weight.at(source, filter, down.tap(row_step), across.tap(column_step))
-            total = reductions.product(builder, a, b, extents, (len(down.taps), len(across.taps), taken))
+            depth = len(down.taps), len(across.taps), taken
+            total = reductions.product(builder, a, b, extents, depth, dot=dot)
         pixel = [
             combine([(at, phase.window.stride)], phase.first) for at, phase in ((row, down), (column, across))
         ]
@@ -263,9 +291,13 @@ def _conv_transpose(
     return result
 
 
+def _on_narrow_operands(rule: Callable[..., TensorExpr]) -> Callable[..., TensorExpr]:
+    return lambda builder, out, x, y, **attrs: rule(builder, out, x.narrowest(), y.narrowest(), **attrs)
+
+
 RULES: dict[Op, Callable[..., TensorExpr]] = {
-    linear.matmul: _matmul,
-    convolution.conv2d: _conv,
-    convolution.conv2d_transpose: _conv_transpose,
-    convolution.conv2d_filter: _conv_filter,
+    linear.matmul: _on_narrow_operands(_matmul),
+    convolution.conv2d: _on_narrow_operands(_conv),
+    convolution.conv2d_transpose: _on_narrow_operands(_conv_transpose),
+    convolution.conv2d_filter: _on_narrow_operands(_conv_filter),
 }

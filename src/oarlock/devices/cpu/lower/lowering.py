@@ -11,10 +11,10 @@ from oarlock.devices.cpu.ir.kernels import Kernel
 from oarlock.devices.cpu.ir.layout import Layout
 from oarlock.devices.cpu.ir.target import Target
 from oarlock.devices.cpu.lower import contractions, rules, scan
-from oarlock.devices.cpu.lower.tensor_expr import KernelBuilder, TensorExpr, laid_out, layout_of
+from oarlock.devices.cpu.lower.tensor_expr import NARROW, KernelBuilder, TensorExpr, laid_out, layout_of
 from oarlock.devices.protocol import InputInfo
 from oarlock.graph import Graph, Node, Primitive, TensorType, Value, sizes
-from oarlock.graph.dtypes import complex64, float64, int64
+from oarlock.graph.dtypes import complex64, float32, float64, int64
 from oarlock.ops import elementwise, indexing, movement, scanning, windows
 from oarlock.passes.decomposition import can_loop, decomposed_iteration
 
@@ -59,6 +59,12 @@ def lower(graph: Graph, infos: Sequence[InputInfo], target: Target) -> Lowered:
     return _Lowering(graph, KernelBuilder(target)).run(infos)
 
 
+def _widens(node: Node) -> bool:
+    return (
+        node.op is elementwise.cast and node.operands[0].dtype in NARROW and node.outputs[0].dtype is float32
+    )
+
+
 def _worth_recomputing(tensor: TensorExpr) -> bool:
     """Whether computing the tensor at each use costs less than writing it and reading it back."""
     parts = walk([tensor.expr])
@@ -77,10 +83,10 @@ class _Lowering:
         self._users.update(set(graph.outputs))
         self._needed_in_memory: set[Value] = set()
         self._overwritten = set()
-        for node in graph.nodes:
+        for node in reversed(graph.nodes):
             if node.op in contractions.RULES or node.op is scanning.scan:
                 self._needed_in_memory.update(node.operands)
-            elif node.op in _VIEWS:
+            elif node.op in _VIEWS or (_widens(node) and node.outputs[0] in self._needed_in_memory):
                 self._needed_in_memory.add(node.operands[0])
             elif isinstance(node.op, Primitive) and node.op.overwrites:
                 self._overwritten.add(node.operands[0])

@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from oarlock.devices.cpu.ir.dots import Dot
 from oarlock.devices.cpu.ir.expressions import (
     Expr,
     Index,
@@ -106,30 +107,30 @@ def cycles_a_row(target: Target, dtype: DType, rows: int, width: int) -> float:
     return _ranked(target, lanes_of(target, dtype), rows, width, width)[0][0] / rows
 
 
+def suits_tiles(rows: Size, columns: Size, steps: Size, b: Expr) -> bool:
+    """Whether a product is more than a sum for each result. One row does not repay packing `b` anew."""
+    cached = all(x.data.stable for x in b.reads)
+    return columns != 1 and steps not in (0, 1) and (cached or not sizes.alike(rows, 1))
+
+
 def product(
     builder: KernelBuilder, a: Expr, b: Expr, extents: Sequence[Size], depth: Sequence[Size],
-    in_place: Tile | None = None,
+    in_place: Tile | None = None, dot: Dot | None = None,
 ) -> Reduction:  # fmt: skip
     """The sum of a * b over `depth`. Only `b` varies along the last of `extents`; `a` is read in place.
 
-    Given a tile `in_place`, so is `b`.
-    If `a` is bfloat16, it is contiguous along the last of `depth`, which is even.
+    Given a tile `in_place`, so is `b`. Given a `dot`, the operands are its words.
     """
-    dtype = b.dtype
+    dtype = dot.total if dot else b.dtype
     column = len(extents) - 1
     batch = [n for n in range(column) if n in b.axes]
     rows = sizes.product(extents[n] for n in range(column) if n not in batch)
     cached = all(x.data.stable for x in b.reads)
     steps = sizes.product(depth)
-    if extents[column] == 1 or steps in (0, 1) or (sizes.alike(rows, 1) and not cached) or a.op != "load":
+    if not dot and not (suits_tiles(rows, extents[column], steps, b) and a.op == "load"):
         return reduction("add", apply("multiply", cast(a, dtype), b), len(extents), depth)
-    if a.dtype is dtypes.bfloat16:
-        last = len(extents) + len(depth) - 1
-        even, odd = (Rewrite({last: combine([(axis(last), 2)], n)}) for n in (0, 1))
-        a, b = even(a), Expr("pair", dtypes.int32, (even(b), odd(b)))
-        depth, steps = [*depth[:-1], depth[-1] // 2], steps // 2
     if in_place:
-        return Reduction(Expr("product", dtype, (a, b)), depth, in_place)
+        return Reduction(Expr("product", dtype, (a, b), dot), depth, in_place)
 
     # The inner axes are visited in the order that `a` has in memory, and `b` is packed to match.
     inner = sorted(range(len(depth)), key=lambda n: -abs(sizes.example(a.index.stride(len(extents) + n))))
@@ -158,4 +159,20 @@ def product(
         (axis(column), steps),
         (dense(depth, inner_axes), tile.columns),
     ])  # fmt: skip
-    return Reduction(Expr("product", dtype, (a, load(panels, place))), depth, tile)
+    total = Expr("product", dtype, (a, load(panels, place)), dot)
+    if dot and dot.bias:
+        total = apply("subtract", total, _excess(builder, b, extents, depth, dot.bias))
+    return Reduction(total, depth, tile)
+
+
+def _excess(
+    builder: KernelBuilder, b: Expr, extents: Sequence[Size], depth: Sequence[Size], bias: int
+) -> Expr:
+    """What a bias on the first operand adds to a product with the words `b`."""
+    kept = [n for n in range(len(extents)) if n in b.axes]
+    old = [*kept, *range(len(extents), len(extents) + len(depth))]
+    term = functools.reduce(functools.partial(apply, "add"), (cast(x, b.dtype) for x in b.args))
+    sums = reduction("add", Rewrite({n: axis(new) for new, n in enumerate(old)})(term), len(kept), depth)
+    sizes_kept, excess = [extents[n] for n in kept], apply("multiply", sums.value, const(bias, b.dtype))
+    with builder.naming("sums"):
+        return load(builder.compute(sizes_kept, excess, sums.reduced), dense(sizes_kept, kept))

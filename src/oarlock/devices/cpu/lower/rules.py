@@ -19,7 +19,14 @@ from oarlock.devices.cpu.ir.expressions import (
 )
 from oarlock.devices.cpu.ir.layout import strides_of
 from oarlock.devices.cpu.lower import contractions, reductions
-from oarlock.devices.cpu.lower.tensor_expr import KernelBuilder, TensorExpr, laid_out, own_axes, restrided
+from oarlock.devices.cpu.lower.tensor_expr import (
+    KernelBuilder,
+    TensorExpr,
+    laid_out,
+    own_axes,
+    padded,
+    restrided,
+)
 from oarlock.graph import Dim, DType, Op, Shape, Size, TensorType, sizes
 from oarlock.ops import creation, indexing, movement, reduction, windows
 
@@ -43,6 +50,8 @@ def _iota(builder: KernelBuilder, out: TensorType, *, shape: Shape, dtype: DType
 def _reshape(builder: KernelBuilder, out: TensorType, x: TensorExpr, *, shape: Shape) -> TensorExpr:
     if not x.expr.axes:
         return uniform(shape, x.expr)
+    if (narrow := x.narrowest()) is not x and narrow.is_free:
+        return _reshape(builder, out, narrow, shape=shape).converted(out.dtype)
     x = x if x.is_plain else builder.store(x)
     found = restrided(x, shape)
     if found is None and (repeated := _repeating(x, shape)):
@@ -187,9 +196,9 @@ def reduce(
 def _windows(
     builder: KernelBuilder, out: TensorType, x: TensorExpr, *, window: Sequence[windows.Window], fill: float
 ) -> TensorExpr:
-    x = contractions.image_in_memory(builder, x) if x.expr.reads else x
+    x = contractions.image_in_memory(builder, x.narrowest()) if x.expr.reads else x
     indices, rank = own_axes(out.shape), len(window)
-    image = contractions.padded(x, contractions.paddings_of(window), fill)
+    image = padded(x.converted(out.dtype), contractions.paddings_of(window), fill)
     cells = contractions.cells(window, indices[-2 * rank : -rank], indices[-rank:])
     return TensorExpr(out.shape, image.at(*indices[: -2 * rank], *cells), x.pitches + (0,) * rank)
 

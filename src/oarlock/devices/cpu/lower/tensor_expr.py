@@ -7,11 +7,26 @@ import functools
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from oarlock.devices.cpu.ir.expressions import Expr, Index, Rewrite, Storage, axis, combine, dense, load
+from oarlock.devices.cpu.ir.expressions import (
+    Expr,
+    Index,
+    Rewrite,
+    Storage,
+    axis,
+    cast,
+    combine,
+    dense,
+    guard,
+    inside,
+    load,
+)
 from oarlock.devices.cpu.ir.kernels import Kernel, Store, Tile
 from oarlock.devices.cpu.ir.layout import Layout, strides_of
 from oarlock.devices.cpu.ir.target import Target
-from oarlock.graph import Shape, Size, sizes
+from oarlock.graph import DType, Shape, Size, sizes
+from oarlock.graph.dtypes import HALVES, float32, int8
+
+NARROW = (*HALVES, int8)  # what products and convolutions read as it is, and widen in registers
 
 
 class TensorExpr(NamedTuple):
@@ -42,12 +57,22 @@ class TensorExpr(NamedTuple):
 
     @property
     def is_free(self) -> bool:
-        """Whether reading it involves no arithmetic on elements."""
-        x = self.expr.args[1] if self.expr.op == "guard" else self.expr
+        """Whether reading it involves no arithmetic on elements, but perhaps to widen them."""
+        x = self.narrowest().expr
+        x = self._replace(expr=x.args[1]).narrowest().expr if x.op == "guard" else x
         if self._replace(expr=x).is_plain or not x.axes:
             return True
         extra = x.index.extra  # if it picks whole matrices by their position, that costs next to nothing
         return extra is not None and extra.axes.isdisjoint((-1, -2)) and not any(y.axes for y in extra.reads)
+
+    def converted(self, dtype: DType) -> TensorExpr:
+        return self._replace(expr=cast(self.expr, dtype))
+
+    def narrowest(self) -> TensorExpr:
+        """The tensor before a cast that only widened it to float32."""
+        x = self.expr
+        widened = x.op == "cast" and x.dtype is float32 and x.args[0].dtype in NARROW
+        return self._replace(expr=x.args[0]) if widened else self
 
     def at(self, *indices: Index) -> Expr:
         return Rewrite(dict(zip(self.axes, indices, strict=True)))(self.expr)
@@ -66,6 +91,21 @@ def _order(shape: Shape, pitches: tuple[int, ...]) -> tuple[int, ...]:
 
 def own_axes(shape: Shape) -> list[Index]:
     return [Index() if size == 1 else axis(number) for number, size in enumerate(shape, -len(shape))]
+
+
+def padded(x: TensorExpr, paddings: Sequence[tuple[int, Size]], fill: float) -> TensorExpr:
+    """`x` with its last axes padded."""
+    kept = len(x.shape) - len(paddings)
+    shape = (
+        *x.shape[:kept],
+        *(size + before + after for size, (before, after) in zip(x.shape[kept:], paddings)),
+    )
+    indices, conditions = own_axes(shape), []
+    for n, (before, after) in enumerate(paddings, kept):
+        indices[n] = indices[n]._replace(offset=-before)
+        if before or not sizes.alike(after, 0):
+            conditions.append(inside(indices[n], x.shape[n]))
+    return TensorExpr(shape, guard(conditions, x.at(*indices), fill), x.pitches)
 
 
 def _pitches(shape: Shape, index: Index) -> tuple[int, ...]:

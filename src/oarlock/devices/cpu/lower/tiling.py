@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from oarlock.devices.cpu.ir.expressions import Expr, Index, combine, guard, inside
+from oarlock.devices.cpu.ir.expressions import Expr, Index, cast, combine, guard, inside
 from oarlock.devices.cpu.lower.tensor_expr import TensorExpr
 from oarlock.graph import Shape, Size, sizes
+from oarlock.graph.dtypes import float32
 
 TAPS = 3
 
@@ -43,6 +44,6 @@ def fixed(*offsets: int) -> list[Index]:
 def pixel(
     x: TensorExpr, image: Index, channel: Index, at: Sequence[Index], more: Sequence[Expr] = ()
 ) -> Expr:
-    """Zero outside the image."""
+    """In float32, and zero outside the image."""
     conditions = [inside(index, size) for index, size in zip(at, x.shape[2:])]
-    return guard([*conditions, *more], x.at(image, channel, *at), 0)
+    return cast(guard([*conditions, *more], x.at(image, channel, *at), 0), float32)

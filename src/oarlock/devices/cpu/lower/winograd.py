@@ -68,8 +68,13 @@ def _transforms(edge: int) -> _Transforms:
     return _Transforms(inputs.tolist(), evaluation(edge).tolist(), (evaluation(TAPS) * scales).tolist())
 
 
-def best_edge(target: Target, result: Shape, channels: Size, weight: TensorExpr | None) -> int | None:
-    """The tile that should beat the direct form, if any. Without a weight, for the weight's gradient."""
+def best_edge(
+    target: Target, result: Shape, channels: Size, weight: TensorExpr | None, steps: int
+) -> int | None:
+    """The tile that should beat the direct form, which takes so many `steps` of its sums at once, if any.
+
+    Without a weight, for the weight's gradient.
+    """
     batch, made, height, width = map(sizes.example, result)
     taken = sizes.example(channels)
     if min(taken, made) < target.lanes:
@@ -87,7 +92,7 @@ def best_edge(target: Target, result: Shape, channels: Size, weight: TensorExpr 
         return tiles * points * (taken * made + (wide_taken + made) * transform) + weights(points)
 
     edge = min(_POINTS, key=cost)
-    direct = batch * height * width * TAPS**2 * taken * made + weights(TAPS**2)
+    direct = (batch * height * width * TAPS**2 * taken * made + weights(TAPS**2)) / steps
     return edge if cost(edge) < _MARGIN * direct else None
 
 

@@ -206,7 +206,7 @@ def for_filter_gradient(builder: KernelBuilder, x: TensorExpr, y: TensorExpr, ti
     unsafe, extents = _unsafe_gradient(builder, x, y, tiling), [TAPS, TAPS, x.shape[1], y.shape[1]]
     tap_row, tap_column, channel, filter, image, *place = map(axis, range(7))
     cell = pixel(x, image, channel, tiling.cell(place, (tap_row, tap_column)))
-    term = apply("multiply", cell, y.at(image, filter, *place))
+    term = apply("multiply", cell, cast(y.at(image, filter, *place), float32))
     sums = Storage(float32, sizes.product(extents))
     _direct(builder, load(sums, dense(extents, range(4))), extents, term, [y.shape[0], *y.shape[2:]], unsafe)
 

@@ -154,6 +154,8 @@ def _gathered_tiles(kernel: Kernel, tile: Tile) -> int:
     rows, a, steps = product_axes(kernel)[1], kernel.reductions[0].args[0], sizes.product(kernel.reduced)
     if not rows or not isinstance(steps, int) or not sizes.alike(a.index.stride(rows[-1]), 1):
         return 0
+    if a.dtype.itemsize < kernel.reductions[0].dtype.itemsize:
+        return 0
     side_by_side = len(rows) == 1 or sizes.alike(kernel.extents[rows[-1]] % tile.rows, 0)
     pitch = abs(sizes.example(a.index.stride(len(kernel.extents + kernel.reduced) - 1))) * a.dtype.itemsize
     if not side_by_side or pitch < _FAR_BYTES or count(kernel.extents[-1:]) < 4 * tile.columns:

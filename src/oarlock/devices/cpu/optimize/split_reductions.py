@@ -62,7 +62,9 @@ def _split_once(kernel: Kernel, target: Target) -> tuple[Kernel, Kernel] | None:
         partial = Storage(reduction.dtype, sizes.product(extents))
         stores.append(Store(partial, dense(extents, range(len(extents))), moved(reduction), when=when))
         piece = load(partial, dense(extents, [*range(rank, rank + outer), *range(rank)]))
-        totals[reduction] = Expr("reduce", reduction.dtype, (piece,), reduction.data or "add")
+        totals[reduction] = Expr(
+            "reduce", reduction.dtype, (piece,), "add" if kernel.tile else reduction.data
+        )
     limit = None if sizes.alike(length % size, 0) else combine([(axis(cut), -size)], length)
     first = Kernel(
         kernel.name,

@@ -1,0 +1,58 @@
+"""Emits the dot-product instructions, and makes the words that they take."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable
+
+from oarlock.devices.cpu.codegen.builder import Type, Val
+from oarlock.devices.cpu.codegen.functions import bits_of
+from oarlock.devices.cpu.ir import dots
+
+_BYTE_SIGNS = 0x80808080  # flipping them adds 128 to each byte
+_PMADDWD = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}
+
+
+def word(*parts: Val) -> Val:
+    """The first part takes the lowest bits. Floats must be those that bfloat16 holds exactly."""
+    b, bits = parts[0].builder, 32 // len(parts)
+    plain = (
+        b.binary("lshr", bits_of(x), 16) if x.type.is_float else b.convert("zext", x, "i32") for x in parts
+    )
+    return functools.reduce(operator.or_, (x << n * bits for n, x in enumerate(plain)))
+
+
+def _elements(words: Val, element: str) -> Val:
+    type = Type(element, words.type.lanes * 32 // Type(element).bits)
+    return words.builder.pure(type, f"bitcast {words} to {type}", words)
+
+
+def add_pairs(x: Val, y: Val, total: Val) -> Val:
+    """Each lane of `x` and `y` holds two bfloat16. Both of their products are added to that of `total`."""
+    name = f"llvm.x86.avx512bf16.dpbf16ps.{32 * total.type.lanes}"
+    return total.builder.call(name, total.type, total, _elements(x, "bfloat"), _elements(y, "bfloat"))
+
+
+def _add_by_vnni(x: Val, y: Val, total: Val) -> Val:
+    name = f"llvm.x86.avx512.vpdpbusd.{32 * total.type.lanes}"
+    return total.builder.call(name, total.type, total, _elements(x ^ _BYTE_SIGNS, "i8"), _elements(y, "i8"))
+
+
+def _add_int16_pairs(x: Val, y: Val, total: Val) -> Val:
+    name = f"llvm.x86.{_PMADDWD[total.type.lanes]}"
+    return total + total.builder.call(name, total.type, _elements(x, "i16"), _elements(y, "i16"))
+
+
+def _add_by_sdot(x: Val, y: Val, total: Val) -> Val:
+    name = "llvm.aarch64.neon.sdot.v4i32.v16i8"
+    return total.builder.call(name, total.type, total, _elements(x, "i8"), _elements(y, "i8"))
+
+
+# Each takes two vectors of words and a vector of totals. The bias is added here, and is in the result.
+ADD: dict[dots.Dot, Callable[[Val, Val, Val], Val]] = {
+    dots.BFLOAT16_PAIRS: add_pairs,
+    dots.VNNI: _add_by_vnni,
+    dots.INT16_PAIRS: _add_int16_pairs,
+    dots.ARM_BYTES: _add_by_sdot,
+}
