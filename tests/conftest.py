@@ -77,6 +77,7 @@ def low_thresholds(monkeypatch, small_blocks):
         "optimize.loops": {"_TASK_POINTS": 32, "_LONG_BODY": 4, "_DISTANT_BYTES": 256},
         "optimize.unroll_jam": {"_LEAST_WORK": 0, "_LEAST_CACHED_WORK": 0},
         "optimize.tile_costs": {"_CACHED_BYTES": 2048, "_CALL": 1},
+        "run.executable": {"_OVERLAPPED_WORK": 0},
         "run.steps": {"_SHARED_WORK": 1},
         "cache.ScheduleCache": {"add": lambda *_: None, "program": lambda *_, near: None},
     }

@@ -45,6 +45,9 @@ class InputInfo(NamedTuple):
     scalar: bool = False  # arrives as a Python number
     parameter: bool = False  # is likely to be the same buffer in the next run
     donated: bool = False  # nobody reads it afterwards, so a result may take its memory
+    model_bytes: int = (
+        0  # where the graph is a part of a model: at least so many are in that one's parameters
+    )
 
 
 Numbers = Sequence[complex]  # bools, integers and floats among them

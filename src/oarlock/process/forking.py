@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 _locks: dict[weakref.ref[threading.RLock], None] = {}
 _preparations: list[Callable[[], None]] = []
+_last_preparations: list[Callable[[], None]] = []
 _child_repairs: list[Callable[[], None]] = []
 
 
@@ -29,6 +30,11 @@ def new_lock() -> threading.RLock:
 def before(prepare: Callable[[], None]) -> None:
     """Those that are given first run first."""
     _preparations.append(prepare)
+
+
+def once_locked(prepare: Callable[[], None]) -> None:
+    """For what no other thread may undo before the fork."""
+    _last_preparations.append(prepare)
 
 
 def in_child(repair: Callable[[], None]) -> None:
@@ -60,6 +66,8 @@ def _prepare() -> None:
             prepare()
     finally:
         _take_locks()
+        for prepare in _last_preparations:
+            prepare()
 
 
 def _repair_child() -> None:

@@ -13,6 +13,7 @@ from oarlock.devices.cpu.native.lock import compiling
 from oarlock.devices.cpu.native.memory import Block, CpuBuffer, size_class
 from oarlock.devices.protocol import Buffer, Compiled, Device, InputInfo
 from oarlock.graph import Array, DType, Graph, Node, SizeScope, TensorType, dtypes
+from oarlock.process import overlap
 
 
 @functools.lru_cache(maxsize=256)
@@ -42,6 +43,9 @@ class Cpu(Device):
         from oarlock.devices.cpu.ir import target
 
         return half is dtypes.bfloat16 and target.select(self._isa).multiplies_pairs
+
+    def synchronize(self) -> None:
+        overlap.finish()
 
     def settled_layouts(self, graph: Graph, infos: Sequence[InputInfo]) -> Mapping[int, Hashable]:
         from oarlock.devices.cpu.lower import settling

@@ -221,7 +221,7 @@ class Optimizer(StateKeeper, SavedByStateDict):
             stepped = [(group, self._record(group, pairs)) for group, pairs in work]
         updated = [parameter._cell.value for _, pairs in work for parameter, _ in pairs]
         with late_errors.postponed():
-            runtime.synchronize()
+            runtime.launch()
         # A failure puts the old values back. One that did not reach the weights leaves the step as it is.
         if not late_errors.waiting or all(value.buffer is not None for value in updated):
             for group, states in stepped:

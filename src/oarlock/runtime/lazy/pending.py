@@ -13,10 +13,10 @@ from oarlock.devices.cpu.device import Cpu
 from oarlock.graph import Array
 from oarlock.graph.location import user_line
 from oarlock.ops.indexing import CheckFailedError
-from oarlock.process import forking, interrupts
+from oarlock.process import forking, interrupts, overlap
 from oarlock.runtime.execute import fallback, tiers
 from oarlock.runtime.execute.calls import CallInfo
-from oarlock.runtime.lazy import immediate, late_errors
+from oarlock.runtime.lazy import immediate, late_errors, parts
 from oarlock.runtime.lazy.late_errors import unchecked, waiting
 from oarlock.runtime.lazy.recording import FIRST_INPUT, NUMBER, Record, Recording
 from oarlock.runtime.lazy.recovery import Recovery, Write
@@ -59,6 +59,11 @@ class Pending:
         self.lock = forking.new_lock()
         self._copied_bytes = 0
         self._seams: dict[int, weakref.ref[object]] = {}  # by identity, since a layer may define equality
+        self._models: list[weakref.ref[parts.Model]] = []  # those among the seams
+        self._training = False
+        self._in_parts: bool | None = False  # whether the round is cut into parts; None until that is decided
+        self._model_bytes = 0
+        self.continues = False  # it follows a part
         # A result leaves as it dies, and records hold only numbers. So the collector has little to do.
         self._results: set[weakref.ref[Lazy]] = set()
         self._forget = self._results.discard
@@ -83,7 +88,11 @@ class Pending:
         Bit n of `parameters` marks operand n. A slight call may run at once instead.
         """
         # Work on parameters is a model's, which repays compiling, and so is all that follows it on the list.
-        if not (parameters or self.records) and self.has_direct_tier and tiers.mode != "always":
+        if (
+            not (parameters or self.records or self.continues)
+            and self.has_direct_tier
+            and tiers.mode != "always"
+        ):
             slight = call.slight or call.is_slight()
             if slight and (done := immediate.run(call, operands, self.device)) is not None:
                 return done
@@ -159,22 +168,61 @@ class Pending:
             self.flush()
 
     def has_passed(self, seam: object) -> bool:
-        """Whether the program came by that point since this list last ran."""
+        """Whether the program came by that point since this list was last flushed."""
         passed = self._seams.get(id(seam))
         return passed is not None and passed() is seam
 
     def pass_seam(self, seam: object, may_cut: bool) -> None:
         """A point that comes again marks a loop, whose rounds should share a plan and not be unrolled."""
         if may_cut and self.has_passed(seam):
-            self.flush()
+            self.flush(waits=False)
         self._seams[id(seam)] = _weak(seam)
 
-    def flush(self) -> None:
+    def begin_model(self, model: parts.Model, training: bool, may_cut: bool) -> None:
+        is_new = not self.has_passed(model)
+        self.pass_seam(model, may_cut)
+        if len(self._seams) == 1 or not self._models:
+            self._models, self._training = [_weak(model)], training
+            self._in_parts = None if self.has_direct_tier and self._pace == "steady" else False
+        elif is_new:
+            self._models.append(_weak(model))
+
+    def end_part(self, ends_pass: bool = False) -> None:
+        """Called at seams where the program is sure to record more, while the workers run what there is."""
+        if self._in_parts is False or len(self.records) < (parts.CALLS // 4 if ends_pass else parts.CALLS):
+            return
+        if self._in_parts is None:
+            if len(self.records) < parts.CALLS:
+                return
+            self._in_parts = parts.gains(self.calls, self.records, self._traits, self._training)
+        if self._in_parts:
+            self._model_bytes = parts.model_bytes([x for model in self._models if (x := model()) is not None])
+            self.continues = True
+            self._run_all(waits=False)
+
+    def end_round(self) -> None:
+        self.end_part(ends_pass=True)
+        self._in_parts = False
+
+    def flush(self, waits: bool = True) -> None:
+        """Unless it `waits`, the workers may still be at work when it returns."""
+        self._seams.clear()
+        try:
+            self._run_all(waits)
+        finally:
+            self.continues, self._model_bytes = False, 0
+
+    def _run_all(self, waits: bool) -> None:
         with self.lock:
             self._copied_bytes = 0
-            self._seams.clear()
-            if self.records:
+            if self.records and waits:
                 self._run()
+            elif self.records:
+                try:
+                    overlap.caller.goes_on = True
+                    self._run()
+                finally:
+                    overlap.caller.goes_on = False
         if waiting or unchecked:
             late_errors.raise_due()
 
@@ -190,6 +238,7 @@ class Pending:
             self._buffers[:],
             self.numbers[:],
             self._pace,
+            self._model_bytes,
         )
         live = [value for reference in results if (value := reference()) is not None]
         live.sort(key=_slot)

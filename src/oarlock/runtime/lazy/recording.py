@@ -43,6 +43,7 @@ class Recording(NamedTuple):
     buffers: list[Buffer]
     numbers: list[Any]
     pace: tiers.Pace
+    model_bytes: int  # as in `InputInfo`
 
     def run(
         self,
@@ -52,10 +53,10 @@ class Recording(NamedTuple):
         effects: bool = False,
     ) -> None:
         """Gives those values their buffers. `Demand` explains the other arguments."""
-        device, records, _, traits, buffers, numbers, pace = self
+        device, records, _, traits, buffers, numbers, pace, model_bytes = self
         demand = tuple([value.slot for value in wanted]), checked, donated, effects
         memory = histories.memory(device, any(parameters := traits[1::2]))
-        key = (device, records, parameters, demand, pace)
+        key = (device, records, parameters, demand, pace, model_bytes)
         structure: _Structure = memory.recordings.get(key) or memory.recordings.offer(
             key, _Structure(self, Demand(*demand), memory), len(records) + histories.OVERHEAD
         )
@@ -94,7 +95,7 @@ class Recording(NamedTuple):
     def sources(self, demand: Demand) -> list[InputInfo]:
         donated = set(demand.donated)
         tensors = [
-            InputInfo(layout, False, parameter is not None, position in donated)
+            InputInfo(layout, False, parameter is not None, position in donated, self.model_bytes)
             for position, (layout, parameter) in enumerate(zip(self.traits[::2], self.traits[1::2]))
         ]
         return tensors + [InputInfo(scalar=True)] * len(self.numbers)

@@ -26,7 +26,7 @@ def value_of(x: TensorBase, largest: float = LARGEST) -> Lazy | None:
     """None if calls on the tensor must be dispatched."""
     dispatch = thread.dispatch
     pending = dispatch.pending
-    if pending.records or x._is_parameter or dispatch.trace or dispatch.autocast:
+    if pending.records or pending.continues or x._is_parameter or dispatch.trace or dispatch.autocast:
         return None
     if tiers.mode == "always" or not pending.has_direct_tier:
         return None

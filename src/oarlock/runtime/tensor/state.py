@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from oarlock import settings
 from oarlock.devices import Device, registry
-from oarlock.process import forking
+from oarlock.process import forking, overlap
 from oarlock.runtime.execute.tiers import Pace
+from oarlock.runtime.lazy import parts
 from oarlock.runtime.lazy.pending import HARD_CALLS, Pending
 from oarlock.runtime.tensor import generator
 
@@ -152,6 +153,13 @@ def synchronize() -> None:
     """Runs all that this thread has recorded."""
     for pending in tuple(thread.dispatch.lists.values()):
         pending.flush()
+    overlap.finish()
+
+
+def launch() -> None:
+    """`synchronize`, but the workers may still be at work on what can no longer fail."""
+    for pending in tuple(thread.dispatch.lists.values()):
+        pending.flush(waits=False)
 
 
 def _own_lists() -> tuple[Pending, ...]:
@@ -164,19 +172,26 @@ def flush_if_large() -> None:
         pending.flush_if_large()
 
 
-def begin_model_call(model: object, training: bool) -> None:
+def begin_model_call(model: parts.Model, training: bool) -> None:
     """A training step may call one model several times, so there only a `backward` ends a round."""
     if thread.dispatch.trace is None:
+        training = training and thread.grad_enabled
         for pending in _own_lists():
-            pending.pass_seam(
-                model, not (training and thread.grad_enabled) or pending.has_passed(end_backward)
-            )
+            pending.begin_model(model, training, not training or pending.has_passed(end_backward))
+
+
+def end_model_call(training: bool) -> None:
+    for pending in _own_lists():
+        if training and thread.grad_enabled:  # a loss and `backward` are to come
+            pending.end_part(ends_pass=True)
+        pending.flush_if_large()
 
 
 def end_backward() -> None:
     if thread.dispatch.trace is None:
         for pending in _own_lists():
             pending.pass_seam(end_backward, may_cut=True)
+            pending.end_round()
 
 
 @contextlib.contextmanager

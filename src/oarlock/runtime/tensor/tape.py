@@ -116,7 +116,9 @@ def _propagate(
         if output._tracked:
             send(edge_of(output), filled(1, type, output) if seed is None else moved(seed, device_of(output)))
     # Every user of a node's results is later than it, so its gradients are complete when its turn comes.
+    end_part = state.thread.dispatch.pending.end_part
     while queue:
+        end_part()
         node = heapq.heappop(queue)[1]
         given = totals.pop(node)
         for position, gradient in enumerate(given) if node.hooks or targets else ():

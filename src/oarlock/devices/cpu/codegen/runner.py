@@ -3,6 +3,8 @@
 Each thread starts on its own part of a step's tasks, so it meets the same data from one step to the next,
 and then helps with the others' parts. The caller waits only for workers that joined the step, so one that is
 asleep or descheduled holds nothing up. A caller that finds the pool busy runs alone.
+
+A run may also be *started*. The first worker then leads it in the caller's place, and the caller may join in.
 """
 
 from __future__ import annotations
@@ -17,6 +19,7 @@ _Int = TypeVar("_Int", int, Val)
 
 # entry(state, command, a, b, frame)
 RUN, SERVE, DISMISS = 1, 2, 3  # b steps from address a; serve as thread a; make the workers return
+START, JOIN = 4, 5  # as `RUN`, but the first worker does it; take part in that run for a moment
 
 # A step is its kernel, its tasks, how many a thread takes at once, and the distance to its arguments.
 # The last step of a loop also has the loop's length in steps, and its iterations.
@@ -32,6 +35,8 @@ ARENA, FIRST_INPUT = 0, 1
 _LINE = 16
 THREADS, ACQUIRE, RELEASE, YIELD, QUIT = range(5)
 _TICKET, _STEP, _FRAME = range(_LINE, _LINE + 3)  # the ticket is odd while a step is open
+STARTED = _LINE + 3  # 1 until the run that was started has ended
+_STARTED_RUN = range(_LINE + 4, _LINE + 7)  # its table, count and frame
 _ACTIVE, _BUSY = 2 * _LINE, 3 * _LINE
 _NEXT, _END, _ASLEEP, LOCK = 0, 1, _LINE, _LINE + 1  # of each thread
 
@@ -39,6 +44,7 @@ _NEXT, _END, _ASLEEP, LOCK = 0, 1, _LINE, _LINE + 1  # of each thread
 _SPINS_IN_A_RUN = 80_000
 _SPINS_BETWEEN_RUNS = 2_000  # about as long as waking it takes, which is all that sleeping can cost
 _SPINS_PER_YIELD = 256  # the system may wake a worker on the very core of the thread that it waits for
+_STEPS_PER_JOIN = 8  # after these, or a worker's spins, the caller returns to Python to notice Ctrl-C
 
 
 def thread_word(thread: _Int, word: int) -> _Int:
@@ -125,7 +131,7 @@ class _Runner:
             ):
                 self._call(self.get(RELEASE), self.get(thread_word(thread.index, LOCK)))
 
-    def _share(self, step: Val, frame: Val, tasks: Val) -> None:
+    def _share(self, step: Val, frame: Val, tasks: Val, me: Int) -> None:
         self.put(_STEP, step, "monotonic")
         self.put(_FRAME, frame, "monotonic")
         with self.b.loop(0, self._threads) as thread:
@@ -135,13 +141,13 @@ class _Runner:
             )
         self.change("add", _TICKET, 1)
         self.wake()
-        self._work(0)
+        self._work(me)
         self.change("add", _TICKET, 1)
         with self.b.forever() as leave_if:
             leave_if(self.get(_ACTIVE).equals(0))
             self._pause()
 
-    def run(self, table: Val, count: Val, frame: Val) -> None:
+    def run(self, table: Val, count: Val, frame: Val, me: Int = 0) -> None:
         b = self.b
         ours = self.change("xchg", _BUSY, 1).equals(0)
         position, iteration = b.scratch("i64", 1), b.scratch("i64", 1)
@@ -154,9 +160,9 @@ class _Runner:
             tasks = self._field(step, 1)
             shared = ours & (self._field(step, 2) < tasks)
             with b.when(shared):
-                self._share(step, frame, tasks)
+                self._share(step, frame, tasks, me)
             with b.when(~shared):
-                self._run_tasks(step, frame, 0, tasks, 0)
+                self._run_tasks(step, frame, 0, tasks, me)
             length, tiled = self._field(step, 4), self._field(step, 0).equals(0)
             b.store(position, number + 1 + b.select(tiled, length, 0))
             start = number + 1 - length
@@ -168,28 +174,68 @@ class _Runner:
         with b.when(ours):
             self.put(_BUSY, 0)
 
+    def start(self, *run: Val) -> None:
+        for word, value in zip(_STARTED_RUN, run):
+            self.put(word, value, "monotonic")
+        self.put(STARTED, 1)
+        self.wake()
+
+    def _is_to_lead(self, me: Val) -> Val:
+        return self.get(STARTED).equals(1) & me.equals(1)
+
+    def _help(self, ticket: Val, me: Int, frame: Val | None = None) -> None:
+        """Takes tasks of the ticket's step if that is still open, and belongs to the run of that frame."""
+        with self.b.when((ticket & 1).equals(1)):
+            self.change("add", _ACTIVE, 1)
+            is_open = self.get(_TICKET).equals(ticket)
+            with self.b.when(is_open if frame is None else is_open & self.get(_FRAME).equals(frame)):
+                self._refetch()
+                self._work(me)
+            self.change("sub", _ACTIVE, 1)
+
+    def _spin(self, spins: Val) -> Val:
+        """Gives the count so far."""
+        self._pause()
+        waited = self.b.load(spins, I64) + 1
+        self.b.store(spins, waited)
+        with self.b.when((waited % _SPINS_PER_YIELD).equals(0)):
+            self._call(self.get(YIELD))
+        return waited
+
+    def _counter(self) -> Val:
+        self.b.store(counter := self.b.scratch("i64", 1), self.b.const(0))
+        return counter
+
+    def join(self) -> None:
+        """As thread 0, which in any other run is that run's own caller."""
+        b, frame = self.b, self.get(_STARTED_RUN[-1])
+        seen, spins, steps = self._counter(), self._counter(), self._counter()
+        with b.forever() as leave_if:
+            leave_if(self.get(STARTED).equals(0) | (b.load(steps, I64) >= _STEPS_PER_JOIN))
+            ticket = self.get(_TICKET)
+            with b.when(ticket.differs(b.load(seen, I64))):
+                b.store(seen, ticket)
+                b.store(steps, b.load(steps, I64) + (ticket & 1))
+                self._help(ticket, 0, frame)
+            leave_if(self._spin(spins) > _SPINS_IN_A_RUN)
+
     def serve(self, me: Val) -> None:
         b = self.b
-        seen, spins = b.scratch("i64", 1), b.scratch("i64", 1)
-        b.store(seen, b.const(0))
-        b.store(spins, b.const(0))
+        seen, spins = self._counter(), self._counter()
         with b.forever() as leave_if:
+            with b.when(self._is_to_lead(me)):
+                self._refetch()
+                table, count, frame = map(self.get, _STARTED_RUN)
+                self.run(table, count, frame, me)
+                self.put(STARTED, 0)
+                b.store(spins, b.const(0))
             leave_if(self.get(QUIT).equals(1))
             ticket = self.get(_TICKET)
             with b.when(ticket.differs(b.load(seen, I64))):
                 b.store(seen, ticket)
                 b.store(spins, b.const(0))
-                with b.when((ticket & 1).equals(1)):
-                    self.change("add", _ACTIVE, 1)
-                    with b.when(self.get(_TICKET).equals(ticket)):
-                        self._refetch()
-                        self._work(me)
-                    self.change("sub", _ACTIVE, 1)
-            self._pause()
-            waited = b.load(spins, I64) + 1
-            b.store(spins, waited)
-            with b.when((waited % _SPINS_PER_YIELD).equals(0)):
-                self._call(self.get(YIELD))
+                self._help(ticket, me)
+            waited = self._spin(spins)
             idle = self.get(_BUSY).equals(0)
             with b.when((waited > _SPINS_IN_A_RUN) | (idle & (waited > _SPINS_BETWEEN_RUNS))):
                 self._sleep(me, ticket)
@@ -201,7 +247,7 @@ class _Runner:
         # With news, the thread takes its flag back. If a waker took it first, the lock is being released.
         stays = b.scratch("i64", 1)
         b.store(stays, b.const(0))
-        with b.when(self.get(_TICKET).differs(ticket) | self.get(QUIT).equals(1)):
+        with b.when(self.get(_TICKET).differs(ticket) | self.get(QUIT).equals(1) | self._is_to_lead(me)):
             b.store(stays, self.change("xchg", asleep, 0))
         with b.when(b.load(stays, I64).equals(0)):
             self._call(self.get(ACQUIRE), self.get(thread_word(me, LOCK)), b.const(1, I32))
@@ -213,6 +259,10 @@ def generate(target: Target) -> str:
         runner = _Runner(b, state, target)
         with b.when(command.equals(RUN)):
             runner.run(first, second, frame)
+        with b.when(command.equals(START)):
+            runner.start(first, second, frame)
+        with b.when(command.equals(JOIN)):
+            runner.join()
         with b.when(command.equals(SERVE)):
             runner.serve(first)
         with b.when(command.equals(DISMISS)):

@@ -19,7 +19,7 @@ from oarlock.devices.cpu.direct.routines import Routine, Run
 from oarlock.devices.cpu.native.memory import ArrayBuffer, CpuBuffer
 from oarlock.devices.protocol import Buffer, Device, Numbers
 from oarlock.graph import Array, TensorType
-from oarlock.process import interrupts
+from oarlock.process import interrupts, overlap
 
 _run, _seconds, _overwrites = map(operator.attrgetter, ("run", "seconds", "overwrites"))
 
@@ -50,6 +50,7 @@ class DirectExecutable:
     def __call__(self, buffers: Sequence[Any], numbers: Numbers) -> list[Buffer]:
         listing, runs = self._listing, self._runs
         log: Log = []
+        overlap.finish()
         if self._may_reuse:
             self._reuse = self._reuse or reuse_for(listing, self.routines, buffers)
             runs = self._reuse.applied(runs, log)

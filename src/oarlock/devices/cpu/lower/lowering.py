@@ -93,9 +93,8 @@ class _Lowering:
 
     def run(self, infos: Sequence[InputInfo]) -> Lowered:
         inputs = [self._input(value, info) for value, info in zip(self._graph.inputs, infos, strict=True)]
-        self._builder.parameter_bytes = sum(
-            sizes.example(x.size) * x.dtype.itemsize for x in inputs if x.stable
-        )
+        own = sum(sizes.example(x.size) * x.dtype.itemsize for x in inputs if x.stable)
+        self._builder.parameter_bytes = max([own, *(info.model_bytes for info in infos)])
         self._needed_in_memory.update(self._graph.outputs)
         self._lower_nodes()
         self._builder.name = "copy"

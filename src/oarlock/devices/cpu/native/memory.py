@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from oarlock.devices.cpu.ir.layout import Layout, strides_of
 from oarlock.devices.protocol import Buffer, Device
 from oarlock.graph import Array, DType, TensorType
-from oarlock.process import forking
+from oarlock.process import forking, overlap
 
 ALIGNMENT = 64
 _PAGE = 4096
@@ -180,6 +180,18 @@ class CpuBuffer(Buffer):
         dtype, shape = self.type.dtype, self.type.shape
         strides = self.layout and [stride * dtype.itemsize for stride in strides_of(shape, self.layout)]
         return np.ndarray(shape, dtype.numpy, self.block.memory, 0, strides)
+
+
+class PromisedBuffer(CpuBuffer):
+    """A result of a run that was started, and may not have ended."""
+
+    __slots__ = ("run",)
+    run: int
+
+    def array(self) -> Array:
+        if self.run == overlap.started:
+            overlap.finish()
+        return super().array()
 
 
 def aligned_empty(count: int, dtype: DType) -> Array:

@@ -15,16 +15,24 @@ from numpy.typing import NDArray
 
 from oarlock.devices import observation
 from oarlock.devices.cpu.ir.layout import Layout
-from oarlock.devices.cpu.native.memory import Block, CpuBuffer, give_arena, size_class, take_arena
+from oarlock.devices.cpu.native.memory import (
+    Block,
+    CpuBuffer,
+    PromisedBuffer,
+    give_arena,
+    size_class,
+    take_arena,
+)
 from oarlock.devices.cpu.run import threads
 from oarlock.devices.cpu.run.derived import DerivedForms
 from oarlock.devices.cpu.run.words import LIMIT
 from oarlock.devices.protocol import Buffer, Device
 from oarlock.graph import Node, TensorType
 from oarlock.ops.indexing import CheckFailedError
-from oarlock.process import interrupts
+from oarlock.process import interrupts, overlap
 
 _SEGMENT_WORK = 2_000_000_000  # between returns to Python, which is where Ctrl-C is noticed
+_OVERLAPPED_WORK = 2_000_000  # less is done before a worker has woken
 
 
 class ProgramInfo(NamedTuple):
@@ -103,9 +111,12 @@ class NativeExecutable:
         self._frame = struct.Struct(f"{len(byte_counts) + info.inputs}q{info.number_format}").pack
         self._viewed = [output.block for output in outputs if output.shared and output.block < info.inputs]
         self._table, self._segments = table, _segments(info, works)
+        self._sure = max(info.checked, info.cached_steps)  # the step from which a run cannot fail
+        self._is_long = bool(works[self._sure :].sum() >= _OVERLAPPED_WORK)
 
     def __call__(self, buffers: Sequence[Any], numbers: Sequence[complex]) -> list[Buffer]:
         device, forms, inputs, _, _, checked, overwriting = self._info
+        overlap.finish()
         fresh = [*map(Block, self._fresh_sizes)]
         arena = take_arena(self._arena_size)
         holders = [arena, *buffers, *fresh]
@@ -113,19 +124,29 @@ class NativeExecutable:
         run = self._run_timed if observation.watching else self._table.run
         if forms is not None:
             frame += forms.addresses(buffers, functools.partial(_run_some, run, frame))
+        started = 0
         for first, last in self._segments:
+            if first == self._sure and self._is_long and threads.may_overlap() and not observation.watching:
+                started = self._table.start(
+                    first, frame, (self, holders), functools.partial(give_arena, arena)
+                )
+                break
             if last > overwriting:
                 interrupts.hold()
             run(first, last, frame)
             if last == checked:
                 self._raise_failed_check(arena)
-        give_arena(arena)
+        else:
+            give_arena(arena)
         for position in self._viewed:
             buffers[position].shared = True
-        results: list[Buffer] = []
+        results: list[Any] = []
+        kind = PromisedBuffer if started else CpuBuffer
         for n, type, layout, shared in self._outputs:
             block = buffers[n].block if n < inputs else fresh[n - inputs]
-            results.append(CpuBuffer(device, block, type, layout, shared))
+            results.append(kind(device, block, type, layout, shared))
+        for result in results if started else ():
+            result.run = started
         return results
 
     def _run_timed(self, first: int, last: int, frame: bytes) -> None:

@@ -8,7 +8,7 @@ import ctypes
 import sys
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from oarlock.devices.cpu.codegen import runner
 from oarlock.devices.cpu.ir import target
 from oarlock.devices.cpu.native import jit
-from oarlock.process import cores, forking
+from oarlock.process import cores, forking, overlap
 
 _STEP_BYTES = 8 * runner.STEP_WORDS
 
@@ -39,7 +39,7 @@ _enter = ctypes.CFUNCTYPE(None, _Word, _Word, _Word, _Word, ctypes.c_char_p)(_ru
 
 
 class _Pool:
-    """The caller always takes part and can finish alone, so workers may be stopped at any time."""
+    """A caller takes part in its run and can finish alone, so workers may be stopped in the middle of it."""
 
     def __init__(self, size: int) -> None:
         self.size = size
@@ -76,8 +76,20 @@ class _Pool:
             self.start()
         _enter(self.address, runner.RUN, table, count, frame)
 
+    def hand_over(self, table: int, count: int, frame: bytes) -> None:
+        """The workers begin the run, if there are any."""
+        if not self.started:
+            self.start()
+        _enter(self.address, runner.START if self._workers else runner.RUN, table, count, frame)
+
+    def join(self) -> bool:
+        """Takes part for a moment in the run that was handed over, and says whether it has ended."""
+        _enter(self.address, runner.JOIN, None, None, None)
+        return not self._state[runner.STARTED]
+
     def stop(self) -> None:
-        with self._lock:
+        with overlap.lock, self._lock:
+            overlap.finish()
             _enter(self.address, runner.DISMISS, None, None, None)
             while self._workers:
                 self._workers.pop().join()
@@ -109,6 +121,24 @@ def count() -> int:
     return _common.size
 
 
+def may_overlap() -> bool:
+    """Whether the calling thread would gain from leaving a run to the workers."""
+    return overlap.caller.goes_on and 1 < _common.size <= cores.allowed()
+
+
+class _StartedRun:
+    def __init__(self, arguments: tuple[int, int, bytes], held: object, ended: Callable[[], None]) -> None:
+        self._arguments, self._held, self._ended = arguments, held, [ended]
+
+    def start(self) -> None:
+        _common.hand_over(*self._arguments)
+
+    def join(self) -> bool:
+        if (has_ended := _common.join()) and self._ended:
+            self._ended.pop()()
+        return has_ended
+
+
 class StepTable:
     """Kernels with their arguments, laid out for the native runner."""
 
@@ -116,6 +146,15 @@ class StepTable:
         """`starts` has each step's first entry. `shares` says whether threads share the tasks of any."""
         self._words, self._starts, self._shares = words, starts, shares
         self._address = words.ctypes.data
+
+    def start(self, first: int, frame: bytes, held: object, ended: Callable[[], None]) -> int:
+        """Leaves the steps from `first` on to the workers, and gives the run's number.
+
+        `held` is kept until the run is seen to have ended. Then `ended` is called, at most once.
+        """
+        start = self._starts[first]
+        arguments = self._address + start * _STEP_BYTES, self._starts[-1] - start, frame
+        return overlap.start(_StartedRun(arguments, held, ended))
 
     def run(self, first: int, last: int, frame: bytes, place: int | None = None) -> None:
         """The steps from `first` up to `last`, or only the entry at that place in the first of them."""

@@ -23,7 +23,13 @@ from oarlock.paddle.nn.layer import _state
 from oarlock.paddle.nn.layer._converting import Converting
 from oarlock.paddle.tensor._storage import unset
 from oarlock.paddle.utils import unique_name
-from oarlock.runtime.tensor.state import begin_model_call, current_program, current_trace, flush_if_large
+from oarlock.runtime.tensor.state import (
+    begin_model_call,
+    current_program,
+    current_trace,
+    end_model_call,
+    thread,
+)
 
 __all__ = ["Layer"]
 
@@ -118,16 +124,25 @@ class Layer(Converting, SavedByStateDict):
         hooked = self._forward_pre_hooks or self._forward_post_hooks
         forward = self._hooked if hooked else _to_call(self.forward)
         if _calls.inside_a_layer:
+            if self._sub_layers.data:  # little is fused across the start of a block
+                thread.dispatch.pending.end_part()
             return forward(*inputs, **kwargs) if kwargs else forward(*inputs)
-        if self._sub_layers or self._parameters:  # a bare activation may come many times in one round
+        if (
+            self._sub_layers.data or self._parameters.data
+        ):  # a bare activation may come many times in one round
             begin_model_call(self, self.training)
         _calls.inside_a_layer = True
         try:
             result = forward(*inputs, **kwargs)
         finally:
             _calls.inside_a_layer = False
-        flush_if_large()
+        end_model_call(self.training)
         return result
+
+    @functools.cached_property
+    def _parameter_bytes(self) -> int:
+        """When it was first asked for. It only guides the compiler."""
+        return sum(int(x._type.nbytes) for x in self.parameters())
 
     def _hooked(self, /, *inputs: Any, **kwargs: Any) -> Any:
         result, remaining = None, list(self._forward_post_hooks.items())

@@ -1,0 +1,57 @@
+"""Whether a round of a model is cut into parts, each of which runs while the next is recorded.
+
+A cut changes what is fused, and so how results round. So it is decided by estimates, and never by a clock.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from oarlock.process import cores
+from oarlock.runtime.execute.calls import CallInfo
+from oarlock.runtime.lazy.recording import FIRST_INPUT, Record
+
+CALLS = 48  # a part ends at the first seam after so many, or at the end of a pass after a quarter of them
+
+# What compiled code takes on one core, in seconds: for an element, a parameter's, and a multiply-add.
+_ELEMENT, _WEIGHT, _MULTIPLY_ADD = 0.05e-9, 0.08e-9, 0.011e-9
+# The seconds for each call between which overlap gains. Below, a part is over before its cut is paid for.
+# Above, for each worker, recording is too small a share to make up for the fusion that cuts lose.
+# That loss is greater in training, where all that the tape saves and every gradient must then be stored.
+_LEAST, _MOST, _MOST_IN_TRAINING = 2e-6, 400e-6, 120e-6
+
+
+class Model(Protocol):
+    @property
+    def _parameter_bytes(self) -> int: ...
+
+
+def _seconds(call: CallInfo, record: Record, traits: Sequence[Any]) -> float:
+    read = () if call.fallible else call.inputs  # a look-up reads little of its table
+    elements: list[Any] = [type.size for type in (*read, *call.outputs) if type]
+    seconds: float = _ELEMENT * sum(elements)
+    for reference in record[3:] if read else ():
+        if reference is not None and reference <= FIRST_INPUT:
+            parameter = traits[2 * (FIRST_INPUT - reference) + 1]
+            if parameter is not None and parameter.ndim > 1:
+                # In a product of matrices, each of the three lengths is in two of the three sizes.
+                multiply_adds = math.sqrt(elements[0] * parameter.size * elements[-1])
+                seconds += _WEIGHT * parameter.size + _MULTIPLY_ADD * multiply_adds
+    return seconds
+
+
+def gains(
+    calls: Sequence[CallInfo], records: Sequence[Record], traits: Sequence[Any], training: bool
+) -> bool:
+    """A round's first calls stand for all of it."""
+    if (workers := cores.allowed() - 1) < 1:
+        return False
+    each = sum([_seconds(call, record, traits) for call, record in zip(calls, records)]) / len(calls)
+    return _LEAST <= each <= (_MOST_IN_TRAINING if training else _MOST) * workers
+
+
+def model_bytes(models: Sequence[Model]) -> int:
+    """Of their parameters, rounded down to a power of two, so that few plans differ by it."""
+    return 1 << sum([model._parameter_bytes for model in models]).bit_length() >> 1
