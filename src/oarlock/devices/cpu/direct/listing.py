@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+import copy
+from collections.abc import Callable, Collection, Mapping, Sequence
 from operator import itemgetter
 from typing import Any
 
@@ -59,6 +60,25 @@ class Listing:
             )
             end -= len(node.outputs)
         return listing.finish(buffers, [value.dtype for value in graph.inputs[buffers:]])
+
+    def calls(self) -> list[tuple[list[int], range]]:
+        """Each step's operands and results."""
+        numbers = range(self.values)
+        return [([*take(numbers)], numbers[results]) for take, results, _ in self.steps]
+
+    def rewired(
+        self, operands: Mapping[int, Sequence[int]], optional: Collection[int]
+    ) -> tuple[Listing, list[int]]:
+        """With other operands for some steps, less the `optional` ones that are then idle; and the rest."""
+        other, kept = copy.copy(self), []
+        other.needed, other.steps, other.origins = set(self.outputs), [], []
+        for step, (own, results) in reversed([*enumerate(self.calls())]):
+            if step not in optional or not other.needed.isdisjoint(results):
+                other.prepend(self.origins[step], [*operands.get(step, own)], results)
+                kept.append(step)
+        other.steps.reverse()
+        other.origins.reverse()
+        return other, kept[::-1]
 
     def run(self, runs: Sequence[Run], values: list[Any]) -> None:
         try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 from collections.abc import Callable, Hashable, Sequence
 from types import CodeType
@@ -29,20 +30,32 @@ from oarlock.graph import (
     build,
     sizes,
 )
-from oarlock.graph.dtypes import HALVES, float32, float64, int32, int64
-from oarlock.ops import elementwise
-from oarlock.ops.creation import constant
+from oarlock.graph.dtypes import FLOAT8, HALVES, float32, float64, int32, int64
+from oarlock.ops import elementwise, indexing, linear, movement, narrow_weights
+from oarlock.ops.creation import constant, iota
 from oarlock.ops.scanning import scan
 from oarlock.passes.checks import can_fail
 from oarlock.passes.decomposition import decompose, decomposed_iteration
+from oarlock.passes.resizing import retype
 from oarlock.passes.simplify import simplify
 
 Run = Callable[..., Sequence[Array]]
 
 _WORTH_A_LOG = 1 << 12  # elements, below which a copy costs less than finding out that none is needed
+_PRODUCTS = {linear.matmul, linear.linear, narrow_weights.weight_only_linear, narrow_weights.llm_int8_linear}
+_REARRANGING = {constant, iota, indexing.take_rows}
+_REARRANGING |= {movement.reshape, movement.transpose, movement.expand, movement.concat}
 # NumPy's scalars do these much faster than its ufuncs.
 _SCALAR_OPERATORS = {elementwise.add: "+", elementwise.subtract: "-", elementwise.multiply: "*"}
 _SCALAR_OPERATORS |= {elementwise.divide: "/"}
+
+
+class Role(enum.Enum):
+    """What a call can be to a product with narrow weights."""
+
+    NONE = enum.auto()
+    FORMULA = enum.auto()  # a step on the way to the matrix
+    PRODUCT = enum.auto()  # of the first operand's rows and a matrix
 
 
 class Routine(NamedTuple):
@@ -58,6 +71,9 @@ class Routine(NamedTuple):
     fallible: bool
     # Given the keyword `log`, it writes its result over its first operand, and logs what it overwrote.
     overwrites: bool
+    role: Role
+    widens: bool  # it makes floats of many narrower numbers
+    call: Callable[[], Node]  # with its real sizes
 
 
 class SizeBoundError(Exception):
@@ -253,18 +269,38 @@ class _Writer:
 _SCALAR_TYPES = {TensorType(dtype, ()) for dtype in (int32, int64, float32, float64)}
 
 
+def _role(graph: Graph) -> Role:
+    """Of a call that has been decomposed."""
+    rest = [x for x in graph.nodes if x.op not in elementwise.ELEMENTWISE and x.op not in _REARRANGING]
+    return Role.FORMULA if not rest and len(graph.outputs) == 1 else Role.NONE
+
+
+def _multiplies_rows(op: Op, types: Sequence[TensorType | None], attrs: AttrItems) -> bool:
+    by_matrix = op in _PRODUCTS and types[1] is not None and types[1].ndim == 2
+    return by_matrix and ("transpose_x", True) not in attrs
+
+
+def _widens(node: Node) -> bool:
+    if node.op is not elementwise.cast or node.outputs[0].dtype.kind != "float":
+        return False
+    return node.operands[0].dtype.kind == "int" or node.operands[0].dtype in FLOAT8
+
+
 @functools.lru_cache(maxsize=4096)
 def routine_maker(
     op: Op, types: tuple[TensorType | None, ...], attrs: AttrItems, symbols: tuple[str, ...]
 ) -> Callable[..., Routine]:
     """From the values of the `symbols` to the call's routine. It holds under their scope's guards."""
-    graph = decompose(build(lambda *operands: op.results(*operands, **dict(attrs)), types), is_kept_whole)
+    whole = build(lambda *operands: op.results(*operands, **dict(attrs)), types)
+    graph = decompose(whole, is_kept_whole)
     writer = _Writer(simplify(graph) if len(graph.nodes) > 1 else graph, symbols)
     bind, count, memory = writer.finished(), writer.kernels, writer.memory()
     overwrites = writer.overwrites and memory == "new"
     dtypes = [y.dtype for y in graph.outputs] if writer.suits_blocks() else None
     code_seconds = estimates.code_seconds([node for node in graph.nodes if node.op is not constant])
     fallible = any(map(can_fail, graph.nodes))
+    role = Role.PRODUCT if _multiplies_rows(op, types, attrs) else _role(graph)
+    widens = any(map(_widens, graph.nodes))
 
     def make(*values: int) -> Routine:
         run, work, size = bind(*values)
@@ -281,6 +317,9 @@ def routine_maker(
             memory,
             fallible,
             overwrites and size >= _WORTH_A_LOG,
+            role,
+            widens and work >= 2 * blocks.BLOCK,
+            lambda: (retype(whole, dict(zip(symbols, values))) if symbols else whole).nodes[0],
         )
 
     return make

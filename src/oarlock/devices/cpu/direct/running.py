@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.devices import observation
+from oarlock.devices.cpu.direct import narrow_products
 from oarlock.devices.cpu.direct.blocks import Blockwise
 from oarlock.devices.cpu.direct.kernels.writes import Log
 from oarlock.devices.cpu.direct.listing import Listing
@@ -21,7 +22,7 @@ from oarlock.devices.protocol import Buffer, Device, Numbers
 from oarlock.graph import Array, TensorType
 from oarlock.process import interrupts, overlap
 
-_run, _seconds, _overwrites = map(operator.attrgetter, ("run", "seconds", "overwrites"))
+_run, _seconds, _overwrites, _widens = map(operator.attrgetter, ("run", "seconds", "overwrites", "widens"))
 
 
 def timed(run: Run, routine: Routine) -> Run:
@@ -40,6 +41,8 @@ class DirectExecutable:
     def __init__(
         self, device: Device, listing: Listing, routines: Sequence[Routine], types: Sequence[TensorType]
     ) -> None:
+        if any(map(_widens, routines)):
+            listing, routines = narrow_products.merged(device, listing, routines)
         self._device, self._listing, self.routines, self._types = device, listing, routines, types
         self._runs: list[Run] = [*map(_run, routines)]
         self.seconds = float(sum(map(_seconds, routines)))

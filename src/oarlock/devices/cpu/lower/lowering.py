@@ -10,12 +10,12 @@ from oarlock.devices.cpu.ir.expressions import Expr, Index, Storage, apply, cast
 from oarlock.devices.cpu.ir.kernels import Kernel
 from oarlock.devices.cpu.ir.layout import Layout
 from oarlock.devices.cpu.ir.target import Target
-from oarlock.devices.cpu.lower import contractions, rules, scan
+from oarlock.devices.cpu.lower import contractions, narrow, rules, scan
 from oarlock.devices.cpu.lower.tensor_expr import NARROW, KernelBuilder, TensorExpr, laid_out, layout_of
 from oarlock.devices.protocol import InputInfo
 from oarlock.graph import Graph, Node, Primitive, TensorType, Value, sizes
 from oarlock.graph.dtypes import complex64, float32, float64, int64
-from oarlock.ops import elementwise, indexing, movement, scanning, windows
+from oarlock.ops import elementwise, indexing, linear, movement, scanning, windows
 from oarlock.passes.decomposition import can_loop, decomposed_iteration
 
 _DEEPEST = 40
@@ -79,6 +79,7 @@ class _Lowering:
         self._graph, self._builder = graph, builder
         self._tensors: dict[Value, TensorExpr] = {}
         self._checks: list[Check] = []
+        self._makers = {value: node for node in graph.nodes for value in node.outputs}
         self._users = Counter(value for node in graph.nodes for value in set(node.operands))
         self._users.update(set(graph.outputs))
         self._needed_in_memory: set[Value] = set()
@@ -162,6 +163,8 @@ class _Lowering:
             return self._elementwise(node, out)
         if node.op is indexing.check:
             return self._check(node)
+        if node.op is linear.matmul and (y := narrow.product(self._builder, node, self._makers, self._tensors)):
+            return y
         if node.op is movement.expand:
             self._prepare_broadcast(node.operands[0], out)
         return rules.RULES[node.op](

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from oarlock.devices.cpu.ir.layout import Layout, strides_of
 from oarlock.devices.protocol import Buffer, Device
-from oarlock.graph import Array, DType, TensorType
+from oarlock.graph import Array, DType, TensorType, dtypes
 from oarlock.process import forking, overlap
 
 ALIGNMENT = 64
@@ -220,6 +220,13 @@ class _ForeignBlock(Block):
     def __init__(self, array: Array) -> None:
         self.memory = array.ravel("K").view(np.uint8)
         self.address = self.memory.ctypes.data
+
+
+def lent(device: Device, array: Array) -> CpuBuffer:
+    """For compiled code to read during one call. Only an array with gaps is copied."""
+    if (layout := _dense_layout(array)) is False:
+        array, layout = np.ascontiguousarray(array), None
+    return CpuBuffer(device, _ForeignBlock(array), TensorType(dtypes.of(array), array.shape), layout, True)
 
 
 class ArrayBuffer(CpuBuffer):
