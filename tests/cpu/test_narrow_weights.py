@@ -93,6 +93,7 @@ def check(product, matrix, rows, dtype):
     np.testing.assert_allclose(found, expected, atol=TOLERANCES[dtype] * abs(expected).max())
     assert max(kernel.bytes for kernel in seen.kernels.values()) < 2 * matrix.size
     assert not any("(cached)" in compilation.kernels for compilation in seen.compilations)
+    product(x).numpy()
     tracemalloc.start()
     product(x).numpy()
     peak = tracemalloc.get_traced_memory()[1]

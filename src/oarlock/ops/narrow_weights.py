@@ -15,7 +15,7 @@ from oarlock.graph.dtypes import FLOATS, int8, int32, int64, uint8
 from oarlock.ops.arithmetic import clip
 from oarlock.ops.creation import iota
 from oarlock.ops.define import composite, require, require_shape
-from oarlock.ops.elementwise import abs_, bitwise_and, bitwise_right_shift, equal, floor_divide, to, trunc, where, widened
+from oarlock.ops.elementwise import abs_, bitwise_and, bitwise_right_shift, detach, equal, floor_divide, to, trunc, where, widened
 from oarlock.ops.indexing import take_rows
 from oarlock.ops.linear import dot
 from oarlock.ops.movement import inverse, reshape, transpose
@@ -131,9 +131,12 @@ def _applied(x: Value, product: Callable[[Value], Value], bias: Value | None) ->
 def weight_only_linear(
     x: Value, codes: Value, scale: Value, bias: Value | None, *, bits: int, group: int, blocked: bool
 ) -> Value:
+    """The scales get no gradient."""
+
     def product(rows: Value) -> Value:
-        y = dot(rows, _matrix(codes, to(scale, rows.dtype), bits, group, blocked))
-        return y if group else y * to(scale, rows.dtype)
+        factors = to(detach(scale), rows.dtype)
+        y = dot(rows, _matrix(codes, factors, bits, group, blocked))
+        return y if group else y * factors
 
     return _applied(x, product, bias)
 

@@ -46,8 +46,8 @@ def _codes(*shape: int) -> Operand:
     return tensor(*shape, domain=between(-128, 127), dtype=int8)
 
 
-def _scales(*shape: int) -> Operand:
-    return tensor(*shape, domain=between(0.002, 0.02))
+def _scales(*shape: int, grad: bool = False) -> Operand:
+    return tensor(*shape, domain=between(0.002, 0.02), grad=grad)
 
 
 # No quotient of these comes near a half, where a last bit would decide between two whole numbers.
@@ -65,8 +65,8 @@ record(
 )
 record(
     ops.weight_dequantize,
-    case(_scales(32), _codes(32, 128), group=0, dtype=TESTED, **_INT8),
-    case(_scales(2, 16), _codes(8, 192), group=128, dtype=TESTED, **_INT4),
+    case(_scales(32, grad=True), _codes(32, 128), group=0, dtype=TESTED, **_INT8),
+    case(_scales(2, 16, grad=True), _codes(8, 192), group=128, dtype=TESTED, **_INT4),
     expected=_weights,
     invalid=[case(_scales(16), _codes(16, 64), group=0, dtype=TESTED, **_INT4)],
 )

@@ -200,9 +200,10 @@ class ByColumns(_InPlace):
 
     def _part(self, at: _At, column: Int, lanes: int, shift: int = 0) -> Val:
         b, point = self._context.b, self._point(at, column, self._depth, lanes)
-        if self._weight.op != "pair":
+        if not self._product.data:
             return self._vector_of(self._weight, point, shift)
-        return b.load(b.offset(self._place(at, column), self._factor, shift), Type(self._factor, lanes))
+        words = b.offset(self._place(at, column), self._factor, shift)  # they lie ready
+        return b.load(words, Type(self._factor, lanes))
 
     def _place(self, at: _At, column: Int) -> Val:
         return self._point(at, column).address(self._streams[0].data, self._streams[0].index)

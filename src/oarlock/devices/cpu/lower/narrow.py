@@ -177,7 +177,10 @@ def product(
     if not sized or out.dtype.kind != "float" or node.attrs["transpose_x"]:
         return None
     formula = _Formula(matrix, makers, tensors)
-    if formula.expr.op == "load" or (codes := _codes(formula, matrix)) is None:
+    # A matrix that is only widened, from the dtype of `x`, suits a dot-product instruction.
+    bare = formula.expr.args[0] if formula.expr.op == "cast" else formula.expr
+    alike = bare.op == "load" and bare.dtype in (out.dtype, tensors[x].narrowest().expr.dtype)
+    if alike or (codes := _codes(formula, matrix)) is None:
         return None
     depth, columns = formula.digits[::-1] if node.attrs["transpose_y"] else formula.digits
     steps, lanes = _in_memory_order(depth, codes), builder.target.lanes
@@ -199,7 +202,7 @@ def product(
     extents = [*(formula.extents[n] for n in batch), *rows, formula.count(across)]
     moves = {n: axis(new) for new, n in [*enumerate(batch), *enumerate(steps, len(extents))]}
     b = cast(_moved(formula, moves, across, axis(len(extents) - 1)), wide)
-    factors = _by_digits(builder, tensors[x]._replace(expr=cast(tensors[x].expr, wide)), formula, depth, steps)
+    factors = _by_digits(builder, tensors[x].converted(wide), formula, depth, steps)
     a = factors.at(*map(axis, range(len(batch), len(extents) - 1)), *(moves[n] for n in depth))
     total = cast(Expr("product", wide, (a, b)), out.dtype)
     tile = Tile(1, 1, streamed=True, reading=reading)

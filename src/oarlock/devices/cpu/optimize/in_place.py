@@ -20,7 +20,7 @@ _DOTTED_COLUMNS = 4
 def streams(kernel: Kernel) -> list[Expr]:
     """The loads that make up the bulk of the second operand. Scales and the like come with them."""
     extents, reads = kernel.extents + kernel.reduced, kernel.reductions[0].args[1].reads
-    volumes = [count([extents[n] for n, _ in x.index.strides]) * x.dtype.itemsize for x in reads]
+    volumes = [count([extents[n] for n in x.axes]) * x.dtype.itemsize for x in reads]
     return [x for x, volume in zip(reads, volumes) if volume == max(volumes)]
 
 
