@@ -21,7 +21,9 @@ def inference():
 
 
 def parameter(array):
-    made = paddle.create_parameter(array.shape, array.dtype.name, default_initializer=paddle.nn.initializer.Constant(0))
+    made = paddle.create_parameter(
+        array.shape, array.dtype.name, default_initializer=paddle.nn.initializer.Constant(0)
+    )
     made.set_value(array)
     made.numpy()
     return made
@@ -78,7 +80,7 @@ FORMULAS = {
         codes(COLUMNS, DEPTH // 2, dtype="uint8"), scales(COLUMNS, 1),
     ),
     "eight in a word": (
-        lambda m, t, c, s, shifts: grouped(m, m.bitwise_and(m.bitwise_right_shift(c, shifts), 15).astype(t), s),
+        lambda m, t, c, s, shifts: grouped(m, m.bitwise_and(c >> shifts, 15).astype(t), s),
         codes(DEPTH // 8, 1, COLUMNS, dtype="int32"), BY_GROUP, np.arange(0, 32, 4, "int32")[:, None],
     ),
 }  # fmt: skip
@@ -121,8 +123,14 @@ def test_a_formula_of_codes_is_never_stored(name, rows, dtype):
     ],
 )  # fmt: skip
 def test_paddles_codes_are_read_where_they_lie(bits, group, arch, dtype, rows):
-    weight, algo = paddle.to_tensor(_rng.normal(size=(DEPTH, COLUMNS))).astype(dtype), f"weight_only_int{bits}"
+    weight, algo = (
+        paddle.to_tensor(_rng.normal(size=(DEPTH, COLUMNS))).astype(dtype),
+        f"weight_only_int{bits}",
+    )
     made = quant.weight_quantize(weight, algo, group_size=group)
     matrix = quant.weight_dequantize(*made, algo, "float64", group).numpy()
-    c, s = (parameter(x.numpy()) if n == 0 else x for n, x in enumerate(quant.weight_quantize(weight, algo, arch, group)))
+    c, s = (
+        parameter(x.numpy()) if n == 0 else x
+        for n, x in enumerate(quant.weight_quantize(weight, algo, arch, group))
+    )
     check(lambda x: quant.weight_only_linear(x, c, None, s, f"int{bits}", arch, group), matrix, rows, dtype)

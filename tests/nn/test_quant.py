@@ -65,7 +65,9 @@ def test_a_saved_model_keeps_its_codes(tmp_path):
 
     layer, x = Narrow(), paddle.to_tensor(X)
     paddle.jit.save(layer, str(tmp_path / "model"), [paddle.static.InputSpec([None, None, 192])])
-    np.testing.assert_allclose(paddle.jit.load(str(tmp_path / "model"))(x).numpy(), layer(x).numpy(), atol=1e-4)
+    np.testing.assert_allclose(
+        paddle.jit.load(str(tmp_path / "model"))(x).numpy(), layer(x).numpy(), atol=1e-4
+    )
     assert (tmp_path / "model.pdiparams").stat().st_size < WEIGHT.size
 
 
@@ -76,7 +78,11 @@ def test_a_saved_model_keeps_its_codes(tmp_path):
         (lambda x, codes, scale: quantized("llm.int8", 64), ValueError, "group_size"),
         (lambda x, codes, scale: quant.weight_quantize(paddle.ones([96, 16])), ValueError, "multiple of 64"),
         (lambda x, codes, scale: quant.weight_only_linear(x, codes), ValueError, "weight_scale"),
-        (lambda x, codes, scale: quant.weight_only_linear(x, codes, None, scale, "int4"), ValueError, "scales"),
+        (
+            lambda x, codes, scale: quant.weight_only_linear(x, codes, None, scale, "int4"),
+            ValueError,
+            "scales",
+        ),
         (lambda x, codes, scale: quant.weight_only_linear(x, codes * 1.0, None, scale), ValueError, "int8"),
     ],
 )

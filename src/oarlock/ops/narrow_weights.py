@@ -15,7 +15,18 @@ from oarlock.graph.dtypes import FLOATS, int8, int32, int64, uint8
 from oarlock.ops.arithmetic import clip
 from oarlock.ops.creation import iota
 from oarlock.ops.define import composite, require, require_shape
-from oarlock.ops.elementwise import abs_, bitwise_and, bitwise_right_shift, detach, equal, floor_divide, to, trunc, where, widened
+from oarlock.ops.elementwise import (
+    abs_,
+    bitwise_and,
+    bitwise_right_shift,
+    detach,
+    equal,
+    floor_divide,
+    to,
+    trunc,
+    where,
+    widened,
+)
 from oarlock.ops.indexing import take_rows
 from oarlock.ops.linear import dot
 from oarlock.ops.movement import inverse, reshape, transpose
@@ -101,7 +112,9 @@ def _matrix(codes: Value, scale: Value, bits: int, group: int, blocked: bool) ->
         numbers = to(reshape(codes, shape=shape), uint8)
     else:
         pairs = to(reshape(codes, shape=(*outer, last // 2, 1)), int32)
-        numbers = reshape(bitwise_and(bitwise_right_shift(pairs, iota(shape=(2,), dtype=int32) * 4), 15), shape=shape)
+        numbers = reshape(
+            bitwise_and(bitwise_right_shift(pairs, iota(shape=(2,), dtype=int32) * 4), 15), shape=shape
+        )
     whole = to(transpose(numbers, perm=inverse(order)), scale.dtype) - 2 ** (bits - 1)
     matrix = reshape(whole, shape=(depth, columns))
     if not group:

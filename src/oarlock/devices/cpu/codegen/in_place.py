@@ -275,7 +275,9 @@ class ByColumns(_InPlace):
                 b.store(b.offset(lines, self._factor, line.index * _COPIED_STEPS + step.index), part)
             with b.loop(0, steps, lanes) as step:
                 source = b.offset(lines, self._factor, step.index)
-                parts = [b.load(b.offset(source, self._factor, n * _COPIED_STEPS), vector) for n in range(lanes)]
+                parts = [
+                    b.load(b.offset(source, self._factor, n * _COPIED_STEPS), vector) for n in range(lanes)
+                ]
                 corner = b.offset(copy, self._factor, step.index * width + square.index)
                 for n, part in enumerate(transposed(parts)):
                     b.store(b.offset(corner, self._factor, n * width), part)

@@ -111,7 +111,8 @@ def _routine(device: Device, group: _Group, members: Sequence[Routine]) -> Routi
     for node, operands in zip(nodes, group.wiring):
         types.update(zip(operands, types_of(node.operands)))  # type: ignore[arg-type]
         supply = iter(operands)
-        calls.append((node.op, tuple(x and next(supply) for x in node.inputs), (*node.attrs.items(),)))
+        present = tuple(None if x is None else next(supply) for x in node.inputs)
+        calls.append((node.op, present, (*node.attrs.items(),)))
     (x, *others), out = (types[n] for n in range(len(group.inputs))), nodes[-1].outputs[0].type
     codes, size = max(others, key=lambda type: int(type.nbytes)), int(x.shape[-1] * out.shape[-1])
     narrow = codes.dtype.kind == "int" or codes.dtype in dtypes.FLOAT8

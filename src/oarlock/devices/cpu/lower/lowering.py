@@ -163,7 +163,9 @@ class _Lowering:
             return self._elementwise(node, out)
         if node.op is indexing.check:
             return self._check(node)
-        if node.op is linear.matmul and (y := narrow.product(self._builder, node, self._makers, self._tensors)):
+        if node.op is linear.matmul and (
+            y := narrow.product(self._builder, node, self._makers, self._tensors)
+        ):
             return y
         if node.op is movement.expand:
             self._prepare_broadcast(node.operands[0], out)

@@ -83,7 +83,7 @@ class _Formula:
         return [*map(combine, terms)]
 
     def _is_ready(self, value: Value) -> bool:
-        """Whether its tensor is as good as its formula: an input, a result of other work, or a view of one."""
+        """Whether its tensor is as good as its formula: an input, other work's result, or a view of one."""
         node = self._makers.get(value)
         if node is None or not all(isinstance(n, int) and n for x in node.operands for n in x.shape):
             return True
@@ -119,7 +119,9 @@ class _Formula:
         found = len(shapes) == 1 and self._unravelled(at[along], (len(node.operands), shapes.pop()[along]))
         if not found:
             return None
-        chosen, *others = (self._element(x, [*at[:along], found[1], *at[along + 1 :]], reach) for x in node.operands)
+        chosen, *others = (
+            self._element(x, [*at[:along], found[1], *at[along + 1 :]], reach) for x in node.operands
+        )
         for number, part in enumerate(others, 1):
             chosen = apply("where", apply("equal", coord(found[0]), const(number)), part, chosen)
         return chosen
@@ -129,7 +131,9 @@ def _follow(index: Index, formula: _Formula, digits: Sequence[int]) -> bool:
     """Whether the index walks through these digits as through one."""
     pairs = itertools.pairwise(digits)
     affine = index.extra is None or index.extra.axes.isdisjoint(digits)
-    return affine and all(sizes.alike(index.stride(a), index.stride(b) * formula.extents[b]) for a, b in pairs)
+    return affine and all(
+        sizes.alike(index.stride(a), index.stride(b) * formula.extents[b]) for a, b in pairs
+    )
 
 
 def _moved(formula: _Formula, moves: Mapping[int, Index], merged: Sequence[int], column: Index) -> Expr:
@@ -140,7 +144,8 @@ def _moved(formula: _Formula, moves: Mapping[int, Index], merged: Sequence[int],
         apart[digit] = Index(extra=apply("remainder", higher, const(formula.extents[digit])))
     as_one = Rewrite({**moves, **dict.fromkeys(merged, Index()), merged[-1]: column})
     return Rewrite(
-        apart, lambda x: as_one(x) if x.op in ("load", "coord") and _follow(x.index, formula, merged) else None
+        apart,
+        lambda x: as_one(x) if x.op in ("load", "coord") and _follow(x.index, formula, merged) else None,
     )(formula.expr)
 
 
