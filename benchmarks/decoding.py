@@ -4,12 +4,13 @@ import argparse
 import statistics
 import sys
 
-from . import agreement, cold, language_model, markdown
+from . import agreement, cold, language_model, limits, markdown
 
-TOLERANCES = {"float32": agreement.OUTPUT_TOLERANCE, "bfloat16": agreement.BFLOAT16_TOLERANCE}
+TOLERANCES = dict.fromkeys(language_model.DTYPES, agreement.OUTPUT_TOLERANCE)
+TOLERANCES["bfloat16"] = agreement.BFLOAT16_TOLERANCE
 EARLY_TOKENS = 10  # of the first request, which may be slow
 _HEADINGS = ["Median token, ms", f"Slowest after the first {EARLY_TOKENS}, ms", "First prompt, s"]
-_HEADINGS += ["All requests, s", "Peak MiB"]
+_HEADINGS += ["Later prompts, ms", "All requests, s", "Peak MiB", "Share of the memory limit"]
 _STATUSES = "The exit status is 0 on success, 1 if a worker fails or results disagree, and 2 for wrong usage."
 
 
@@ -17,7 +18,7 @@ def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks.decoding", description=__doc__, epilog=_STATUSES)
     dtypes = list(TOLERANCES)
     parser.add_argument(
-        "--dtypes", nargs="+", choices=dtypes, default=dtypes, help="what to time (default: both)"
+        "--dtypes", nargs="+", choices=dtypes, default=dtypes, help="what to time (default: all)"
     )
     counts = {
         "layers": (language_model.LAYERS, 1, "the model's depth"),
@@ -37,29 +38,43 @@ def figures(seconds: list[list[float]]) -> list[float]:
     """From the times of each request's steps. The first of those reads the prompt, and is no mere token."""
     tokens = [step for request in seconds for step in request[1:]]
     slowest = max(tokens[EARLY_TOKENS - 1 :])
-    return [1e3 * statistics.median(tokens), 1e3 * slowest, seconds[0][0], sum(map(sum, seconds))]
+    later = statistics.mean(request[0] for request in seconds[1:] or seconds)
+    return [
+        1e3 * statistics.median(tokens),
+        1e3 * slowest,
+        seconds[0][0],
+        1e3 * later,
+        sum(map(sum, seconds)),
+    ]
 
 
 def main() -> int:
     arguments = _parse_arguments()
-    sizes = arguments.layers, arguments.requests, arguments.tokens
+    sizes, bandwidth = (arguments.layers, arguments.requests, arguments.tokens), limits.measure().bytes
     rows, comparisons, problems = [], {}, []
     for dtype in dict.fromkeys(arguments.dtypes):
         print(f"timing {dtype}", file=sys.stderr)
+        # Eager PyTorch has no narrow weights, so it only checks a few steps.
+        timed = dtype not in language_model.NARROW
         try:
-            runs = [
-                cold.run(sys.executable, "decoding_worker", x, dtype, *sizes) for x in ("oarlock", "torch")
-            ]
+            ours = cold.run(sys.executable, "decoding_worker", "oarlock", dtype, *sizes)
+            peer_sizes = sizes if timed else (arguments.layers, 1, EARLY_TOKENS)
+            theirs = cold.run(sys.executable, "decoding_worker", "torch", dtype, *peer_sizes)
         except cold.WorkerError as error:
             problems.append(str(error))
             continue
-        ours, theirs = ([*figures(run["seconds"]), run["peak_mib"]] for run in runs)
-        rows += [[dtype, "Oarlock", *ours], ["", "PyTorch", *theirs]]
-        rows.append(["", "PyTorch / Oarlock", *(b / a for a, b in zip(ours, theirs))])
-        error = agreement.relative_error(*(run["results"] for run in runs))
+        least_ms = 1e3 * language_model.token_bytes(dtype, arguments.layers) / bandwidth
+        own = [*figures(ours["seconds"]), ours["peak_mib"]]
+        rows.append([dtype, "Oarlock", *own, f"{least_ms / own[0]:.0%}"])
+        if timed:
+            peer = [*figures(theirs["seconds"]), theirs["peak_mib"]]
+            rows.append(["", "PyTorch", *peer, f"{least_ms / peer[0]:.0%}"])
+            rows.append(["", "PyTorch / Oarlock", *(b / a for a, b in zip(own, peer))])
+        error = agreement.relative_error(ours["results"][: len(theirs["results"])], theirs["results"])
         comparisons[dtype] = agreement.Comparison("torch", error, TOLERANCES[dtype])
     if rows:
         print(markdown.table(["Weights", "Engine", *_HEADINGS], rows, labels=2))
+        print(f"\nThe memory limit is {bandwidth / 1e9:.1f} GB/s.")
     return agreement.exit_status(problems, comparisons)
 
 

@@ -3,6 +3,8 @@
 import paddle
 import paddle.nn.functional as F
 from paddle import nn
+from paddle.nn.initializer import Constant
+from paddle.nn.quant import weight_only_linear, weight_quantize
 
 from .language_model import (
     EPSILON,
@@ -10,6 +12,7 @@ from .language_model import (
     HEADS,
     HIDDEN,
     KEY_HEADS,
+    NARROW,
     VOCABULARY,
     WIDTH,
     Decode,
@@ -63,6 +66,22 @@ class Block(nn.Layer):
         return x + self.down(F.silu(self.gate(y)) * self.up(y))
 
 
+class NarrowLinear(nn.Layer):
+    def __init__(self, matrix, dtype):
+        super().__init__()
+        self.bits, self.group = dtype, NARROW[dtype][1]
+        made = weight_quantize(paddle.to_tensor(matrix), f"weight_only_{dtype}", group_size=self.group)
+        self.codes, self.scale = (
+            self.create_parameter(x.shape, paddle.ParamAttr(trainable=False), x.dtype, False, Constant(0))
+            for x in made
+        )
+        self.codes.set_value(made[0])
+        self.scale.set_value(made[1])
+
+    def forward(self, x):
+        return weight_only_linear(x, self.codes, None, self.scale, self.bits, group_size=self.group)
+
+
 class Decoder(nn.Layer):
     def __init__(self, layers, positions):
         super().__init__()
@@ -70,25 +89,44 @@ class Decoder(nn.Layer):
         self.blocks, self.norm = nn.LayerList([Block() for _ in range(layers)]), RMSNorm()
         turns = paddle.to_tensor(angles(positions)).unsqueeze(1)
         self.turns = [x.astype(paddle.get_default_dtype()) for x in (turns.cos(), turns.sin())]
+        self.head = None  # unless it is narrow, it is the embedding
 
-    def forward(self, ids, cache):
+    def forward(self, ids, cache, scored=-1):
+        """The logits after those of the new tokens that `scored` picks."""
         start = cache.get(self, 0)
         cache[self] = end = start + ids.shape[1]
         x, turn = self.embedding(ids), [table[start:end] for table in self.turns]
         for block in self.blocks:
             x = block(x, turn, cache)
-        return paddle.matmul(self.norm(x[:, -1]), self.embedding.weight, transpose_y=True)
+        x = self.norm(x[:, scored])
+        return self.head(x) if self.head else paddle.matmul(x, self.embedding.weight, transpose_y=True)
+
+
+def build(dtype: str, layers: int, positions: int, weights=weight) -> Decoder:
+    """`weights` gives each parameter, from its name and shape."""
+    paddle.set_device("cpu")
+    paddle.set_default_dtype("float32" if dtype in NARROW else dtype)
+    model, owners = Decoder(layers, positions), {}
+    model.eval()
+    if dtype in NARROW:
+        owners = dict(model.named_sublayers())
+        model.head = NarrowLinear(weights("embedding.weight", [VOCABULARY, WIDTH]).T, dtype)
+    for name, parameter in list(model.named_parameters()):
+        if name.startswith("head"):
+            continue
+        values, path = weights(name, parameter.shape), name.removesuffix(".weight")
+        if isinstance(owners.get(path), nn.Linear):
+            owner, _, role = path.rpartition(".")
+            setattr(owners[owner], role, NarrowLinear(values, dtype))
+        else:
+            parameter.set_value(paddle.to_tensor(values).astype(parameter.dtype))
+    paddle.device.synchronize()
+    return model
 
 
 def prepare(dtype: str, layers: int, positions: int) -> Decode:
     """Build the model and return its step."""
-    paddle.set_device("cpu")
-    paddle.set_default_dtype(dtype)
-    model = Decoder(layers, positions)
-    model.eval()
-    for name, parameter in model.named_parameters():
-        parameter.set_value(paddle.to_tensor(weight(name, parameter.shape)).astype(dtype))
-    paddle.device.synchronize()
+    model = build(dtype, layers, positions)
 
     @paddle.no_grad()
     def decode(ids, cache):

@@ -4,7 +4,19 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from .language_model import EPSILON, HEAD_SIZE, HIDDEN, KEY_HEADS, VOCABULARY, WIDTH, Decode, angles, weight
+from .language_model import (
+    EPSILON,
+    HEAD_SIZE,
+    HIDDEN,
+    KEY_HEADS,
+    NARROW,
+    VOCABULARY,
+    WIDTH,
+    Decode,
+    angles,
+    rounded,
+    weight,
+)
 from .processes import cores
 
 
@@ -50,6 +62,7 @@ class Decoder(nn.Module):
         super().__init__()
         self.embedding = nn.Embedding(VOCABULARY, WIDTH)
         self.blocks, self.norm = nn.ModuleList(Block() for _ in range(layers)), nn.RMSNorm(WIDTH, EPSILON)
+        self.head = self.embedding.weight.data
         turns = torch.from_numpy(angles(positions))
         self.turns = [x.to(torch.get_default_dtype()) for x in (turns.cos(), turns.sin())]
 
@@ -59,17 +72,22 @@ class Decoder(nn.Module):
         x, turn = self.embedding(ids), [table[start:end] for table in self.turns]
         for block in self.blocks:
             x = block(x, turn, cache)
-        return F.linear(self.norm(x[:, -1]), self.embedding.weight)
+        return F.linear(self.norm(x[:, -1]), self.head)
 
 
 def prepare(dtype: str, layers: int, positions: int) -> Decode:
-    """Build the model and return its step."""
+    """Build the model and return its step. Narrow weights are widened beforehand."""
     torch.set_num_threads(cores())
-    torch.set_default_dtype(getattr(torch, dtype))
+    torch.set_default_dtype(getattr(torch, "float32" if dtype in NARROW else dtype))
     model = Decoder(layers, positions).eval()
     for name, value in model.state_dict().items():
         as_in_paddle = value if name.startswith("embedding") else value.t()
-        as_in_paddle.copy_(torch.from_numpy(weight(name, as_in_paddle.shape)))
+        values = weight(name, as_in_paddle.shape)
+        if dtype in NARROW and name.startswith("embedding"):
+            model.head = torch.from_numpy(rounded(values.T, dtype).T).float()
+        elif dtype in NARROW and values.ndim == 2:
+            values = rounded(values, dtype)
+        as_in_paddle.copy_(torch.from_numpy(values))
 
     @torch.inference_mode()
     def decode(ids, cache):

@@ -46,7 +46,7 @@ def test_programs_are_summed_up_by_geometric_means(load):
 
 def test_prompts_and_early_tokens_are_no_stalls(load):
     seconds = [[9, *[1] * 8, 7, 2], [8, *[1] * 9, 3]]
-    assert load("decoding").figures(seconds) == [1e3, 3e3, 9, 46]
+    assert load("decoding").figures(seconds) == [1e3, 3e3, 9, 8e3, 46]
 
 
 def test_no_two_steps_of_decoding_see_one_length(load):
