@@ -36,7 +36,6 @@ def run(predictor, *sizes):
         "set_trt_dynamic_shape_info({'x': [1]}, {'x': [9]}, {'x': [4]})",
         "enable_openvino_engine(Config.Float32)",
         "enable_onnxruntime()",
-        "enable_mkldnn_bfloat16()",
         "enable_low_precision_io()",
         "enable_profile()",
         "switch_ir_optim(False)",

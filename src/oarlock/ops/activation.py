@@ -110,7 +110,10 @@ def softsign(x: Value) -> Value:
 
 @composite(FLOATS)
 def hardtanh(x: Value, *, low: float, high: float) -> Value:
-    return where(x <= low, low, where(x >= high, high, x))
+    return where(x <= low, low, minimum(x, high))
+
+
+hardtanh.grad = lambda g, out, x, *, low, high: where((x <= low) | (x >= high), 0, g)
 
 
 @composite(FLOATS)

@@ -6,11 +6,14 @@ shows in a model's answers, so the products are taken in Paddle's order.
 
 from __future__ import annotations
 
+import numpy as np
+
 from oarlock.graph import Value
-from oarlock.graph.dtypes import float32, float64
+from oarlock.graph.dtypes import bfloat16, float32, float64
 from oarlock.ops.arithmetic import clip
+from oarlock.ops.creation import constant
 from oarlock.ops.define import composite
-from oarlock.ops.elementwise import maximum, minimum, round_, trunc, where
+from oarlock.ops.elementwise import round_, to, trunc, where
 
 
 @composite((float32, float64))
@@ -19,10 +22,17 @@ def quantize(x: Value, scale: Value, *, greatest: int, to_even: bool) -> Value:
     factor = greatest * (1 / where(scale <= 1e-30, scale + 1e-6, scale))
     if to_even:
         return clip(round_(factor * x), -greatest - 1, greatest)
-    steps = factor * maximum(minimum(x, scale), -scale)
-    return trunc(steps * 2) - trunc(steps)  # unlike adding a half, this is exact
+    steps = clip(where(scale > 0, factor, 0) * x, -greatest, greatest)
+    nearly_half = float(np.nextafter(0.5, 0, dtype=x.dtype.numpy))  # a half would round some smaller ones up
+    return trunc(steps + where(steps < 0, -nearly_half, constant(value=nearly_half, dtype=x.dtype)))
 
 
 @composite((float32, float64))
 def dequantize(whole: Value, scale: Value, *, greatest: float) -> Value:
     return whole * scale / greatest
+
+
+@composite((float32,))
+def to_bfloat16(x: Value) -> Value:
+    """A cast in which a device may take subnormal numbers to zero, as its products of bfloat16 would."""
+    return to(x, bfloat16)

@@ -6,6 +6,7 @@ import numpy as np
 
 from oarlock.conformance.operands import POSITIVE, exactly, tensor
 from oarlock.conformance.records import case, record
+from oarlock.graph.dtypes import bfloat16
 from oarlock.ops import quantization as ops
 
 
@@ -30,4 +31,11 @@ record(
     ops.dequantize,
     case(tensor(3, 37), tensor(3, 1, domain=POSITIVE), greatest=127),
     expected=lambda whole, scale, greatest: whole / greatest * scale,
+)
+record(
+    ops.to_bfloat16,
+    case(tensor(3, 37)),
+    case(exactly([1 + 2**-8, 1 + 3 * 2**-8, -np.inf, np.nan, 3.4e38])),
+    expected=lambda x: x.astype(np.float32).astype(bfloat16.numpy),
+    gradient=False,
 )

@@ -14,6 +14,7 @@ from oarlock.graph import sizes
 from oarlock.paddle._opset import control, schema
 from oarlock.paddle._opset.feeds import fed_tensor, type_text
 from oarlock.paddle._opset.interpreter import Values, keep_results, operands_of, run_operation
+from oarlock.paddle._opset.tuning import Tuning
 from oarlock.paddle._parameter import Parameter
 from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.runtime.capture.function import Function
@@ -71,7 +72,9 @@ class LoadedModel:
         if known is None or known.integers != integers:
             names = list(self.parameters)
             fixed = {names[n]: Parameter(wrap(x), False) for n, x in zip(self._integers, integers)}  # type: ignore[arg-type]
-            function = Function(lambda xs, held: self.run(xs, dict(zip(names, held)) | fixed), self.free_axes)
+            function = Function(
+                lambda xs, held: self.run(xs, dict(zip(names, held)) | fixed), self.free_axes, tune=Tuning()
+            )
             known = self._inference = _Inference(function, integers)
         return [*map(wrap, known.function([*map(value_of, inputs)], parameters))]
 

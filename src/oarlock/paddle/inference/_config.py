@@ -6,11 +6,14 @@ import copy
 import enum
 import operator
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from oarlock.devices import AbsentError, Device
 from oarlock.formats import model_files
+from oarlock.graph.dtypes import bfloat16
+from oarlock.paddle._opset.tuning import Tuning
 from oarlock.paddle._place import card_at, device_at
 from oarlock.paddle.inference import _notices as notices
 from oarlock.paddle.inference._switches import PrecisionType, Switches
@@ -223,6 +226,26 @@ class Config(Switches):
     def _thread_limit(self) -> int | None:
         asked: int | None = self._settings.get("cpu_math_library_num_threads")
         return None if asked is None else max(asked, 1)
+
+    def enable_onednn_bfloat16(self) -> None:
+        """Multiplies in bfloat16, and sums in float32. A processor without such instructions only warns."""
+        if device_at("cpu").gains_from(bfloat16):
+            self._settings["onednn_bfloat16_enabled"] = True
+        else:
+            self._decline("enable_mkldnn_bfloat16", notices.NO_BFLOAT16)
+
+    def onednn_bfloat16_enabled(self) -> bool:
+        """Whether `enable_onednn_bfloat16` has found its instructions."""
+        return "onednn_bfloat16_enabled" in self._settings
+
+    enable_mkldnn_bfloat16, mkldnn_bfloat16_enabled = enable_onednn_bfloat16, onednn_bfloat16_enabled
+
+    def set_bfloat16_op(self, names: Iterable[str]) -> None:
+        """Limits bfloat16 to the products of these names, such as `conv2d` and `matmul_v2`."""
+        self._settings["bfloat16_op"] = sorted(names)
+
+    def _tuning(self) -> Tuning:
+        return Tuning(self.onednn_bfloat16_enabled(), self._settings.get("bfloat16_op", ()))
 
     def summary(self) -> str:
         """The files, the settings, and why each other switch that was called changes nothing."""

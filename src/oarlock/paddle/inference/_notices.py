@@ -4,6 +4,7 @@ import warnings
 
 OWN_COMPILER = "Oarlock runs every model with its own compiler"
 OWN_DTYPES = "a model runs in its own dtypes, which convert_to_mixed_precision can lower"
+NO_BFLOAT16 = "this processor has no instructions for it, so the model stays in float32"
 OWN_PASSES = "Oarlock always optimises a model, and with passes of its own"
 OWN_CACHE = "Oarlock keeps compiled code in OARLOCK_CACHE_DIR, which `oarlock compile` fills"
 OWN_REPORTS = "`oarlock run --explain` and oarlock.observe() show the graphs and each kernel's time"

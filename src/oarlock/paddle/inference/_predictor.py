@@ -39,7 +39,12 @@ class Predictor:
         device = config._device or state.current_device()
         with _eagerly(), state.on(device):
             model = LoadedModel(config.prog_file(), config.params_file())
-        function = Function(lambda inputs, _: with_counts(model.run(inputs)), model.free_axes, prompt=True)
+        function = Function(
+            lambda inputs, _: with_counts(model.run(inputs)),
+            model.free_axes,
+            prompt=True,
+            tune=config._tuning(),
+        )
         path = config.shape_range_info_path()
         ranges = ShapeRanges(os.path.abspath(path)) if path else None
         self._start(model, function, device, config._thread_limit(), ranges)

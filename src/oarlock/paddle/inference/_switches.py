@@ -90,6 +90,7 @@ _NEEDLESS = {
     "a predictor writes no log": "disable_glog_info",
     "no operator is handed to another engine": """disable_onnxruntime exp_disable_tensorrt_dynamic_shape_ops
         exp_disable_tensorrt_ops exp_disable_tensorrt_subgraph""",
+    "a quantised model always runs on integer kernels": "enable_mkldnn_int8 enable_onednn_int8",
     "no operator's precision is lowered": "exp_disable_mixed_precision_ops",
 }
 _UNMET = {
@@ -99,8 +100,7 @@ _UNMET = {
         enable_tuned_tensorrt_dynamic_shape exp_enable_use_cutlass exp_sparse_conv_using_buffer
         exp_specify_tensorrt_subgraph_precision mark_trt_engine_outputs set_tensorrt_optimization_level
         set_trt_dynamic_shape_info""",
-    notices.OWN_DTYPES: """enable_low_precision_io enable_mkldnn_bfloat16 enable_mkldnn_int8
-        enable_onednn_bfloat16 enable_onednn_int8 exp_enable_mixed_precision_ops set_bfloat16_op""",
+    notices.OWN_DTYPES: "enable_low_precision_io exp_enable_mixed_precision_ops",
     notices.OWN_PASSES: "enable_custom_passes set_optimization_level switch_ir_optim",
     notices.OWN_CACHE: "enable_save_optim_model set_optim_cache_dir use_optimized_model",
     notices.OWN_REPORTS: "enable_profile switch_ir_debug",
@@ -121,9 +121,12 @@ _ONEDNN: dict[str, Callable[..., bool]] = {
     "enable_mkldnn": lambda: True, "enable_onednn": lambda: True,
     "disable_mkldnn": lambda: False, "disable_onednn": lambda: False,
 }  # fmt: skip
+_INT8 = dict.fromkeys(["enable_mkldnn_int8", "enable_onednn_int8"], lambda *names: True)
 _QUESTIONS: dict[str, tuple[Any, dict[str, Callable[..., Any]]]] = {
     "mkldnn_enabled": (True, _ONEDNN),
     "onednn_enabled": (True, _ONEDNN),
+    "mkldnn_int8_enabled": (False, _INT8),
+    "onednn_int8_enabled": (False, _INT8),
     "glog_info_disabled": (False, {"disable_glog_info": lambda: True}),
     "ir_optim": (True, {"switch_ir_optim": lambda x=True: bool(x)}),
     "new_ir_enabled": (False, {"enable_new_ir": lambda x=True: bool(x)}),
@@ -134,7 +137,7 @@ _QUESTIONS: dict[str, tuple[Any, dict[str, Callable[..., Any]]]] = {
     "fraction_of_gpu_memory_for_pool": (0.0, {}),
 }
 # Programs report these, so none claims an engine that does not run.
-_NEVER = """mkldnn_int8_enabled onednn_int8_enabled onnxruntime_enabled openvino_engine_enabled
+_NEVER = """onnxruntime_enabled openvino_engine_enabled
 tensorrt_dla_enabled tensorrt_dynamic_shape_enabled tensorrt_engine_enabled
 tensorrt_explicit_quantization_enabled tensorrt_inspector_enabled tensorrt_varseqlen_enabled
 trt_allow_build_at_runtime tuned_tensorrt_dynamic_shape"""

@@ -8,7 +8,7 @@ from __future__ import annotations
 import contextlib
 import weakref
 from collections import deque
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -32,6 +32,8 @@ from oarlock.runtime.tensor.tracing import Trace, UntraceableError
 
 # From the inputs and the state to the results. It may write to the state.
 Body = Callable[[list[Any], list[Any]], Sequence[TensorBase]]
+# Rewrites a trace, given the buffers of those inputs that never change.
+Tune = Callable[[Graph, Mapping[Value, Buffer], Device], Graph]
 Flags = Sequence[Sequence[bool]]
 
 _MISFITS = (ValueError, IndexError, ZeroDivisionError)
@@ -43,7 +45,12 @@ class _Capture:
     """One trace of the body. It serves all sizes that pass the guards which it gathered."""
 
     def __init__(
-        self, body: Body, types: Sequence[TensorType], free: Flags, held: Sequence[TensorBase]
+        self,
+        body: Body,
+        types: Sequence[TensorType],
+        free: Flags,
+        held: Sequence[TensorBase],
+        tune: Tune | None,
     ) -> None:
         trace, self.device = Trace(), state.current_device()
         general = bool(free) and self.device.symbolic
@@ -67,7 +74,7 @@ class _Capture:
         graph = prune_but_checks(replace(trace.graph, outputs=self._results))
         self._parameters = [False] * count + [x._is_parameter for x in held]
         self._scope, self._admits = trace.sizes, trace.sizes.evaluator(())
-        self._finish(self._closed(graph, trace, given, general), trace.keys, general)
+        self._finish(self._closed(graph, trace, given, general), trace.keys, general, tune)
 
     def _closed(self, graph: Graph, trace: Trace, given: list[Value], general: bool) -> Graph:
         """The graph whose last inputs are the constant tensors that it needs."""
@@ -85,12 +92,15 @@ class _Capture:
         self.buffers = [value.computed() for value in self.constants]
         return graph
 
-    def _finish(self, graph: Graph, keys: list[Value], general: bool) -> None:
+    def _finish(self, graph: Graph, keys: list[Value], general: bool, tune: Tune | None) -> None:
         made = [value for value in dict.fromkeys(self._results) if value not in graph.inputs]
         places = {value: n for n, value in enumerate([*graph.inputs, *made])}
         self.picks = [places[value] for value in self._results]
+        constants = dict(zip(graph.inputs[::-1], self.buffers[::-1]))
+        graph = Graph([*graph.inputs, *keys], graph.nodes, made)
+        graph = tune(graph, constants, self.device) if tune else graph
         nodes = [replace(node, origin=n) for n, node in enumerate(graph.nodes)]
-        self.graph, self.keys, self.numbers = Graph([*graph.inputs, *keys], nodes, made), keys, list[Any]()
+        self.graph, self.keys, self.numbers = replace(graph, nodes=nodes), keys, list[Any]()
         if not general:  # as operands, sizes among the constants are no part of the compiled code
             self.graph, self.numbers = lift_constants(self.graph)
         self.ops = [node.op for node in nodes]
@@ -134,8 +144,8 @@ class Function:
     A `prompt` function takes compiled code as soon as there is some: see `Plan`.
     """
 
-    def __init__(self, body: Body, free: Flags = (), prompt: bool = False) -> None:
-        self._body, self._free, self._prompt = body, free, prompt
+    def __init__(self, body: Body, free: Flags = (), prompt: bool = False, tune: Tune | None = None) -> None:
+        self._body, self._free, self._prompt, self._tune = body, free, prompt, tune
         self._captures: deque[_Capture] = deque(maxlen=_CAPTURES)
         self._bound: BoundedCache[_Binding] = BoundedCache(_BINDINGS)
         self._failures = 0  # traces that the body refused
@@ -200,7 +210,8 @@ class Function:
                     return self._bound.put(key, (capture, symbols, {}))
             try:
                 if self._captures or self._failures < _ATTEMPTS:
-                    self._captures.appendleft(capture := _Capture(self._body, types, self._free, held))
+                    capture = _Capture(self._body, types, self._free, held, self._tune)
+                    self._captures.appendleft(capture)
                     return self._bound.put(key, (capture, capture.symbols_for(types) or [], {}))
             except UntraceableError:
                 self._failures += 1

@@ -6,9 +6,11 @@ import functools
 import operator
 from collections.abc import Callable
 
+from oarlock.devices.cpu.codegen import formats
 from oarlock.devices.cpu.codegen.builder import Type, Val
 from oarlock.devices.cpu.codegen.functions import bits_of
 from oarlock.devices.cpu.ir import dots
+from oarlock.graph.dtypes import bfloat16
 
 _BYTE_SIGNS = 0x80808080  # flipping them adds 128 to each byte
 _PMADDWD = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}
@@ -21,6 +23,12 @@ def word(*parts: Val) -> Val:
         b.binary("lshr", bits_of(x), 16) if x.type.is_float else b.convert("zext", x, "i32") for x in parts
     )
     return functools.reduce(operator.or_, (x << n * bits for n, x in enumerate(plain)))
+
+
+def to_bfloat16(x: Val) -> Val:
+    """Rounds in one instruction, which takes subnormal numbers to zero as the dot product does."""
+    b = x.builder
+    return formats.unpack(b.convert("bitcast", b.convert("fptrunc", x, "bfloat"), "i16"), bfloat16)
 
 
 def _elements(words: Val, element: str) -> Val:

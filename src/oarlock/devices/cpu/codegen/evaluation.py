@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 from oarlock.devices.cpu.codegen import formats
 from oarlock.devices.cpu.codegen.builder import I32, I64, PTR, Builder, Int, Type, Val
 from oarlock.devices.cpu.codegen.operations import operate
+from oarlock.devices.cpu.ir import ranges
 from oarlock.devices.cpu.ir.expressions import Expr, Index, Storage
 from oarlock.devices.cpu.ir.kernels import Kernel, Signature, Store
-from oarlock.graph import Dim, Size, sizes
+from oarlock.graph import Dim, DType, Size, sizes
 from oarlock.graph.dtypes import int64
 
 _LONGEST_ZEROS = 4096
@@ -109,10 +110,15 @@ class Point:
             return self._picked(x, mask)
         if x.op == "guard":
             return self._guarded(x, mask)
-        args = [self.value(arg, mask) for arg in x.args]
         if x.op == "cast":
-            return formats.cast(args[0], x.args[0].dtype, x.dtype)
-        return operate(x.op, x.args[-1].dtype, *args)
+            return self._cast(x.args[0], x.dtype, mask)
+        return operate(x.op, x.args[-1].dtype, *(self.value(arg, mask) for arg in x.args))
+
+    def _cast(self, x: Expr, dtype: DType, mask: Val | None) -> Val:
+        if x.dtype.kind != "float" or dtype.kind != "int":
+            return formats.cast(self.value(x, mask), x.dtype, dtype)
+        x = x.args[0] if x.op == "trunc" else x
+        return formats.truncated(self.value(x, mask), dtype, max(map(abs, ranges.bounds(x))))
 
     def _guarded(self, x: Expr, mask: Val | None) -> Val:
         """A masked load already gives zeros, and needs no choice after it."""

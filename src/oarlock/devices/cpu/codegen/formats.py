@@ -6,6 +6,7 @@ since their conversions can become calls into a library that the process does no
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from oarlock.devices.cpu.codegen.builder import Type, Val
@@ -20,6 +21,7 @@ from oarlock.graph.dtypes import (
     float8_e5m2,
     float16,
     float64,
+    int64,
     uint8,
 )
 
@@ -72,31 +74,44 @@ def unpack(x: Val, dtype: DType) -> Val:
 
 
 def pack(x: Val, dtype: DType) -> Val:
-    """Rounds narrow floats to the nearest, ties to even."""
+    """For memory. A bfloat16 must have been rounded; other narrow floats go to the nearest, ties to even."""
     b = x.builder
     if dtype not in _NARROW:
         return b.convert("zext", x, "i8") if dtype is bool_ else x
     bits = bits_of(x)
-    magnitude = bits & _MAGNITUDE
     if dtype is bfloat16:
-        packed = b.select(magnitude > _INFINITY, 0x7FC0, (bits + 0x7FFF + (bits >> 16 & 1)) >> 16)
-    else:
-        form, width = _FORMS[dtype], 8 * dtype.itemsize
-        dropped, rebias = 23 - form.fraction, 127 - form.bias
-        under_half = (1 << dropped - 1) - 1
-        normal = (magnitude - (rebias << 23) + under_half + (magnitude >> dropped & 1)) >> dropped
-        power = dropped + 1 - form.bias  # adding 2 to this power does the rounding
-        subnormal = bits_of(float_of(magnitude) + 2.0**power) - (127 + power << 23)
-        finite = b.select(magnitude < rebias + 1 << 23, subnormal, b.intrinsic("smin", normal, form.special))
-        packed = b.select(magnitude > _INFINITY, form.nan, finite) | (bits >> 32 - width & 1 << width - 1)
+        return b.convert("trunc", b.binary("lshr", bits, 16), "i16")
+    magnitude, form, width = bits & _MAGNITUDE, _FORMS[dtype], 8 * dtype.itemsize
+    dropped, rebias = 23 - form.fraction, 127 - form.bias
+    under_half = (1 << dropped - 1) - 1
+    normal = (magnitude - (rebias << 23) + under_half + (magnitude >> dropped & 1)) >> dropped
+    power = dropped + 1 - form.bias  # adding 2 to this power does the rounding
+    subnormal = bits_of(float_of(magnitude) + 2.0**power) - (127 + power << 23)
+    finite = b.select(magnitude < rebias + 1 << 23, subnormal, b.intrinsic("smin", normal, form.special))
+    packed = b.select(magnitude > _INFINITY, form.nan, finite) | (bits >> 32 - width & 1 << width - 1)
     return b.convert("trunc", packed, in_memory(dtype))
 
 
 def rounded(x: Val, dtype: DType) -> Val:
+    if dtype is bfloat16:
+        b, bits = x.builder, bits_of(x)
+        nearest = bits + b.select((bits & 0x10000).equals(0), b.const(0x7FFF, Type("i32")), 0x8000)
+        return float_of(b.select(x.equals(x), nearest, 0x7FC00000) & -0x10000)
     if dtype in FLOAT8:
         b, greatest = x.builder, float(dtype.limits.max)
         x = b.select(x > greatest, greatest, b.select(x < -greatest, -greatest, x))
     return unpack(pack(x, dtype), dtype) if dtype in _NARROW else x
+
+
+def truncated(x: Val, dtype: DType, magnitude: float) -> Val:
+    """A float of at most that magnitude as an integer. LLVM's saturating cast would go lane by lane."""
+    b, limit = x.builder, 2.0**63
+    if magnitude < 2.0**30:
+        whole = b.select(x.equals(x), b.convert("fptosi", x, "i32"), 0)
+    else:
+        whole = b.convert("fptosi", b.select(x < -limit, -limit, x), "i64")
+        whole = b.select(x >= limit, int64.bounds[1], b.select(x.equals(x), whole, 0))
+    return b.convert("trunc" if whole.type.bits > 8 * dtype.itemsize else "sext", whole, in_registers(dtype))
 
 
 def cast(x: Val, source: DType, dtype: DType) -> Val:
@@ -108,7 +123,6 @@ def cast(x: Val, source: DType, dtype: DType) -> Val:
         op = from_integer if source.kind != "float" else "fpext" if dtype is float64 else "fptrunc"
         return rounded(b.convert(op, x, element), dtype)
     if source.kind == "float":
-        wide = Type("i64", x.type.lanes)
-        x = b.call(f"llvm.fptosi.sat.{wide.suffix}.{x.type.suffix}", wide, x)
+        return truncated(x, dtype, math.inf)
     op = "trunc" if x.type.bits > 8 * dtype.itemsize else "zext" if is_unsigned(source) else "sext"
     return b.convert(op, x, element)

@@ -23,6 +23,7 @@ _PLAIN: dict[str, Callable[..., Val]] = {
     "equal": Val.equals,
     "fma": functions.fma,
     "word": dots.word,
+    "to_bfloat16": dots.to_bfloat16,
     "where": lambda condition, x, y: x.builder.select(condition, x, y),
     "inside": lambda index, size: index.builder.compare("ult", index, size),
 }
@@ -65,8 +66,10 @@ def _on_floats(op: str, x: Val, y: Val | None = None) -> Val:
         return b.compare("olt" if op == "less_than" else "ole", x, y)
     if op in ("maximum", "minimum"):
         # A tie goes to y, so that the `relu` of -0.0 is 0.0. A NaN in x comes through.
-        takes_y = x <= y if op == "maximum" else x >= y
         is_number = y.constant is not None and y.constant == y.constant
+        if is_number and y.constant:  # no tie shows, and this form is one instruction
+            return b.select(y > x if op == "maximum" else y < x, y, x)
+        takes_y = x <= y if op == "maximum" else x >= y
         return b.select(takes_y if is_number else takes_y | y.differs(y), y, x)
     if op == "pow":
         return _by_c_library(op, x, y)

@@ -10,7 +10,7 @@ from oarlock.devices.cpu.ir.expressions import Expr, Index, Storage, apply, cast
 from oarlock.devices.cpu.ir.kernels import Kernel
 from oarlock.devices.cpu.ir.layout import Layout
 from oarlock.devices.cpu.ir.target import Target
-from oarlock.devices.cpu.lower import contractions, narrow, rules, scan
+from oarlock.devices.cpu.lower import affine, contractions, narrow, rules, scan
 from oarlock.devices.cpu.lower.tensor_expr import NARROW, KernelBuilder, TensorExpr, laid_out, layout_of
 from oarlock.devices.protocol import InputInfo
 from oarlock.graph import Graph, Node, Primitive, TensorType, Value, sizes
@@ -20,7 +20,7 @@ from oarlock.passes.decomposition import can_loop, decomposed_iteration
 
 _DEEPEST = 40
 _CHEAP = {"const", "load", "coord", "cast", "where", "add", "subtract", "multiply", "neg", "maximum"}
-_CHEAP |= {"minimum", "equal", "less_than", "less_equal", "bitwise_and", "bitwise_or", "bitwise_not"}
+_CHEAP |= {"fma", "minimum", "equal", "less_than", "less_equal", "bitwise_and", "bitwise_or", "bitwise_not"}
 # These rearrange their first operand. Storing it first lets its producer absorb its arithmetic.
 _VIEWS = (movement.reshape, movement.transpose, movement.strided_slice, indexing.take_rows, windows.windows)
 
@@ -192,7 +192,8 @@ class _Lowering:
         ]
         # The layout follows the largest operand. Among equals, one that some kernel chose beats row-major.
         spans = [len(x.expr.axes) * any(x.pitches) for x in operands]
-        return max(zip(spans, candidates), key=lambda pair: (pair[0], layout_of(pair[1]) is not None))[1]
+        _, result = max(zip(spans, candidates), key=lambda pair: (pair[0], layout_of(pair[1]) is not None))
+        return self._folding.folded(node, operands, result)
 
     def _check(self, node: Node) -> TensorExpr:
         x, valid, limit = (self._tensors[value] for value in node.operands)

@@ -28,7 +28,7 @@ from oarlock.devices.cpu.lower.tensor_expr import (
     restrided,
 )
 from oarlock.graph import Dim, DType, Op, Shape, Size, TensorType, sizes
-from oarlock.ops import creation, indexing, movement, reduction, windows
+from oarlock.ops import creation, indexing, movement, quantization, reduction, windows
 
 Ints = tuple[int, ...]
 
@@ -242,6 +242,11 @@ def _divided(index: Index, divisor: int) -> tuple[Index, Index]:
     return whole, rest
 
 
+def _to_bfloat16(builder: KernelBuilder, out: TensorType, x: TensorExpr) -> TensorExpr:
+    in_one = builder.target.multiplies_pairs
+    return x._replace(expr=Expr("to_bfloat16", out.dtype, (x.expr,))) if in_one else x.converted(out.dtype)
+
+
 RULES: dict[Op, Callable[..., TensorExpr]] = {
     creation.constant: _constant,
     creation.iota: _iota,
@@ -257,6 +262,7 @@ RULES: dict[Op, Callable[..., TensorExpr]] = {
     reduction.prod: functools.partial(reduce, "multiply"),
     reduction.max_: functools.partial(reduce, "maximum"),
     reduction.min_: functools.partial(reduce, "minimum"),
+    quantization.to_bfloat16: _to_bfloat16,
     windows.windows: _windows,
     windows.overlap_add: _overlap_add,
     **contractions.RULES,
