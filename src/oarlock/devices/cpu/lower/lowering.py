@@ -79,6 +79,8 @@ class _Lowering:
         self._graph, self._builder = graph, builder
         self._tensors: dict[Value, TensorExpr] = {}
         self._checks: list[Check] = []
+        products = [node.outputs[0] for node in graph.nodes if node.op in contractions.RULES]
+        self._folding = affine.Folding(builder, products)
         self._makers = {value: node for node in graph.nodes for value in node.outputs}
         self._users = Counter(value for node in graph.nodes for value in set(node.operands))
         self._users.update(set(graph.outputs))
