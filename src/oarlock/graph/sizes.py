@@ -392,7 +392,7 @@ def example(size: Size) -> int:
 def _equality(a: Size, b: Size) -> bool | None:
     """None if it depends on unknown sizes."""
     difference = a - b
-    if not is_unknown(difference):
+    if type(difference) is int or not is_unknown(difference):
         return difference == 0
     terms = _terms(difference)
     step = math.gcd(*(factor for atoms, factor in terms.items() if atoms))
@@ -402,7 +402,7 @@ def _equality(a: Size, b: Size) -> bool | None:
 def _order(a: Size, b: Size) -> bool | None:
     """Whether `a` is less than `b`, or None if that depends on unknown sizes."""
     difference = a - b
-    if not is_unknown(difference):
+    if type(difference) is int or not is_unknown(difference):
         return difference < 0
     return False if _least(difference) >= 0 else True if _least(-difference) > 0 else None
 
@@ -473,6 +473,8 @@ def shapes_agree(
     a: Sequence[Size], b: Sequence[Size], problem: str = _MISFIT, error: type[Exception] = ValueError
 ) -> bool:
     """Whether they are equal, which is assumed if it is unknown."""
+    if a is b:
+        return True
     possible = len(a) == len(b) and not any(map(surely_unequal, a, b))
     return possible and all(maybe_equal(m, n, problem, error) for m, n in zip(a, b))
 

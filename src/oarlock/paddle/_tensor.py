@@ -174,7 +174,7 @@ class Tensor(TensorBase):
 
     def clear_grad(self, set_to_zero: bool = True) -> None:
         """Sets an existing gradient to zeros, or else to None."""
-        self._grad_cleared = set_to_zero and (self._grad_cleared or self._grad is not None)
+        self._grad_cleared = set_to_zero and (self._grad is not None or self._grad_cleared)
         former, self._grad = None if self._grad is None else weakref.ref(self._grad), None
         # Zeros are made only if the program still holds the gradient, and so would see them.
         if set_to_zero and former is not None and (held := former()) is not None:

@@ -52,9 +52,11 @@ def row_labels(name: str, scores: Tensor, label: Tensor) -> Tensor:
 
 def integers(name: str, argument: str, value: Any) -> Ints:
     """One integer or several, any of which may be in a tensor."""
+    if type(value) is int:
+        return (value,)
     items = tuple(value) if isinstance(value, (list, tuple, range)) else (value,)
     for item in items:
-        if item.__class__ is not int:
+        if type(item) is not int:
             break
     else:
         return items
@@ -87,7 +89,7 @@ def integer(name: str, argument: str, value: Any) -> Any:
 
 def axis_of(name: str, x: Tensor, axis: Any, extra: int = 0) -> int:
     """A non-negative axis of `x`, or of a tensor with `extra` more axes."""
-    rank = len(shape_of(name, x)) + extra
+    rank = len(x._cell.value.type.shape if isinstance(x, Tensor) else shape_of(name, x)) + extra
     if axis.__class__ is int and -rank <= axis < rank:
         return axis % rank
     axis = integer(name, "axis", axis)

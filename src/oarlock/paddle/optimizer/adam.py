@@ -7,12 +7,13 @@ from typing import Any
 
 from oarlock.graph import DType, dtypes
 from oarlock.ops.optimizers import adam
-from oarlock.paddle._core.call import Scalar, call_many
+from oarlock.paddle._core.call import call_many
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.optimizer._state import State
 from oarlock.paddle.optimizer._types import Clip, Decay, Group, Parameters, Rule
 from oarlock.paddle.optimizer.lr import LRScheduler
 from oarlock.paddle.optimizer.optimizer import Optimizer
+from oarlock.runtime.lazy.values import shared_scalar
 
 
 class Adam(Optimizer):
@@ -84,10 +85,10 @@ class Adam(Optimizer):
 
     def _state_operands(self, state: State) -> tuple[Any, ...]:
         moments, powers = state.tensors, state.numbers
-        dtype = dtypes.accumulator(moments["moment1"].dtype)
+        dtype = dtypes.accumulator(moments["moment1"]._cell.value.type.dtype)
         return (
-            Scalar(powers["beta1_pow_acc"] * self._corrects_bias, dtype),
-            Scalar(powers["beta2_pow_acc"] * self._corrects_bias, dtype),
+            shared_scalar(powers["beta1_pow_acc"] * self._corrects_bias, dtype),
+            shared_scalar(powers["beta2_pow_acc"] * self._corrects_bias, dtype),
             moments["moment1"],
             moments["moment2"],
             moments.get("moment2_max"),
@@ -96,7 +97,7 @@ class Adam(Optimizer):
     def _count_step(self, group: Group, states: list[State]) -> None:
         beta1, beta2, _ = self._settings(group).values()
         for state in states:
-            powers, dtype = state.numbers, dtypes.accumulator(state.tensors["moment1"].dtype)
+            powers, dtype = state.numbers, dtypes.accumulator(state.tensors["moment1"]._cell.value.type.dtype)
             powers["beta1_pow_acc"] = _product(powers["beta1_pow_acc"], beta1, dtype)
             powers["beta2_pow_acc"] = _product(powers["beta2_pow_acc"], beta2, dtype)
 

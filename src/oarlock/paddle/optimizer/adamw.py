@@ -8,12 +8,13 @@ from typing import Any
 
 from oarlock.graph import DType, dtypes
 from oarlock.ops.optimizers import adamw
-from oarlock.paddle._core.call import Scalar, call_many
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.optimizer._state import State
 from oarlock.paddle.optimizer._types import Clip, Group, Parameters, Rule
 from oarlock.paddle.optimizer.adam import Adam, _number
 from oarlock.paddle.optimizer.lr import LRScheduler
+from oarlock.runtime.lazy.values import shared_scalar
+from oarlock.runtime.tensor.dispatch import apply
 
 
 class AdamW(Adam):
@@ -89,7 +90,7 @@ class AdamW(Adam):
         def update(parameter: Tensor, state: State, operands: tuple[Any, ...]) -> list[Tensor]:
             decay = None
             if decays is None or decays(parameter.name):
-                decay = Scalar(amount, dtypes.accumulator(parameter.dtype))
-            return call_many(adamw, *operands, decay, *self._state_operands(state), **settings)
+                decay = shared_scalar(amount, operands[2].type.dtype)  # that of the rate
+            return apply(adamw, (*operands, decay, *self._state_operands(state)), settings)  # type: ignore[return-value]
 
         return self._lazily(group, update)

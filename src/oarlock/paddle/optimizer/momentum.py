@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock.graph import dtypes
 from oarlock.ops import optimizers
-from oarlock.paddle._core.call import Scalar, call_many
+from oarlock.paddle._core.call import call_many
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.optimizer._state import State
 from oarlock.paddle.optimizer._types import Clip, Decay, Group, Parameters, Rule
 from oarlock.paddle.optimizer.lr import LRScheduler
 from oarlock.paddle.optimizer.optimizer import Optimizer
+from oarlock.runtime.lazy.values import shared_scalar
 
 
 class Momentum(Optimizer):
@@ -49,13 +49,13 @@ class Momentum(Optimizer):
         self._multi_precision = multi_precision
 
     def _rule(self, group: Group) -> Rule:
-        momentum = group.get("momentum", self._momentum)
+        momentum = float(group.get("momentum", self._momentum))
         nesterov = bool(group.get("use_nesterov", self._use_nesterov))
-        rescale = group.get("rescale_grad", self._rescale_grad)
+        rescale = float(group.get("rescale_grad", self._rescale_grad))
 
         def update(parameter: Tensor, state: State, operands: tuple[Any, ...]) -> list[Tensor]:
-            dtype = dtypes.accumulator(parameter.dtype)
-            factors = Scalar(momentum, dtype), None if rescale == 1 else Scalar(rescale, dtype)
+            dtype = operands[2].type.dtype  # that of the rate
+            factors = shared_scalar(momentum, dtype), None if rescale == 1 else shared_scalar(rescale, dtype)
             velocity = state.tensors["velocity"]
             return call_many(optimizers.momentum, *operands, *factors, velocity, use_nesterov=nesterov)
 

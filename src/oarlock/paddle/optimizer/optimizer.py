@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -20,9 +21,12 @@ from oarlock.paddle.optimizer._types import Clip, Decay, Group, Pairs, Parameter
 from oarlock.paddle.optimizer.lr import LRScheduler
 from oarlock.paddle.regularizer import L1Decay, L2Decay
 from oarlock.runtime.lazy import late_errors
+from oarlock.runtime.lazy.values import shared_scalar
 from oarlock.runtime.tensor import placement, state as runtime, views
 
-_HOOKS = ("_append_optimize_op", "_create_accumulators", "_create_param_lr", "_finish_update")
+_hooks_of = operator.attrgetter(
+    "_append_optimize_op", "_create_accumulators", "_create_param_lr", "_finish_update"
+)
 
 
 class Optimizer(StateKeeper, SavedByStateDict):
@@ -234,7 +238,7 @@ class Optimizer(StateKeeper, SavedByStateDict):
 
     def _record(self, group: Group, pairs: Pairs) -> list[State]:
         pairs = self._clipped(group, pairs)
-        if any(getattr(type(self), hook) is not getattr(Optimizer, hook) for hook in _HOOKS):
+        if _hooks_of(type(self)) != _hooks_of(Optimizer):
             self._call_hooks(group, self.append_regularization_ops(pairs, self.regularization))
             return []
         rule, rate = self._rule(group), self.get_lr()
@@ -249,10 +253,10 @@ class Optimizer(StateKeeper, SavedByStateDict):
         state = self._state_of(parameter, group)
         if runtime.several_devices:
             gradient = _gathered(parameter, state, gradient)
-        dtype = dtypes.accumulator(parameter.dtype)
+        dtype = dtypes.accumulator(parameter._cell.value.type.dtype)
         l1, l2 = (None, None) if penalty is None else self._coefficients(penalty, dtype)
         target = parameter if state.master is None else state.master
-        results = rule(parameter, state, (target, gradient, Scalar(rate, dtype), l1, l2))
+        results = rule(parameter, state, (target, gradient, shared_scalar(float(rate), dtype), l1, l2))
         for tensor, result in zip(state.tensors.values(), results[1:]):
             tensor._cell.write(result._cell.value)
         if target is not parameter:
@@ -304,7 +308,7 @@ class Optimizer(StateKeeper, SavedByStateDict):
         checked = self._regularizer(penalty)
         if checked is None or checked._coeff == 0:
             return None, None
-        coefficient = Scalar(checked._coeff, dtype)
+        coefficient = shared_scalar(float(checked._coeff), dtype)
         return (coefficient, None) if isinstance(checked, L1Decay) else (None, coefficient)
 
     def _rate_factor(self, parameter: Tensor) -> float:

@@ -13,7 +13,7 @@ import numpy as np
 
 from oarlock.graph import Dim, TensorType, dtypes, sizes
 from oarlock.ops import control, elementwise, indexing, movement
-from oarlock.ops.define import broadcast
+from oarlock.ops.define import broadcast, replaced
 from oarlock.paddle._core.arguments import (
     Axes,
     Ints,
@@ -25,7 +25,7 @@ from oarlock.paddle._core.arguments import (
     integers,
     tensors_of,
 )
-from oarlock.paddle._core.call import call, call_sizing, reshaped
+from oarlock.paddle._core.call import Scalar, call, call_sizing, reshaped
 from oarlock.paddle._core.checks import in_range
 from oarlock.paddle._core.dtypes import DTypeLike, as_dtype
 from oarlock.paddle._core.publish import api
@@ -36,7 +36,7 @@ from oarlock.paddle.tensor.creation import clone, known_tensor, ones_like, posit
 from oarlock.runtime.capture import control_flow
 from oarlock.runtime.capture.lists import TensorList
 from oarlock.runtime.tensor import data_sizes, state, views
-from oarlock.runtime.tensor.dispatch import value_of
+from oarlock.runtime.tensor.dispatch import apply, value_of
 from oarlock.runtime.tensor.tracing import Traced, traced
 
 
@@ -365,17 +365,17 @@ def repeat_interleave(
     ):
         return call(indexing.gather, x, _sources(repeats, x._shape[axis], output_size), axis=axis)
     counts = integers("repeat_interleave", "repeats", repeats)
-    before, size, after = x._shape[:axis], x._shape[axis], x._shape[axis + 1 :]
-    if len(counts) not in (1, size) or any(sizes.surely_less(count, 0) for count in counts):
+    shape = x._shape
+    before, size, after = shape[:axis], shape[axis], shape[axis + 1 :]
+    if len(counts) not in (1, size) or any(map(sizes.surely_less, counts, itertools.repeat(0))):
         raise ValueError(f"repeat_interleave: repeats {list(counts)} do not fit axis {axis} of {x._type}")
     total = size * counts[0] if len(counts) == 1 else sum(counts)
     if output_size not in (None, -1, total):
         raise ValueError(f"repeat_interleave: output_size is {output_size}, but the repeats come to {total}")
     if len(counts) == 1:
-        spaced = reshaped(x, *before, size, 1, *after)
-        return reshaped(
-            call(movement.expand, spaced, shape=(*before, size, *counts, *after)), *before, total, *after
-        )
+        spaced = apply(movement.reshape, (x,), {"shape": (*before, size, 1, *after)})
+        spread = apply(movement.expand, spaced, {"shape": (*before, size, *counts, *after)})
+        return call(movement.reshape, *spread, shape=(*before, total, *after))
     TensorType(x._type.dtype, (total,))  # refuses a total that would overflow in NumPy
     return call(indexing.gather, x, tensor_from_array(np.repeat(np.arange(size), counts)), axis=axis)
 
@@ -389,12 +389,14 @@ def concat(x: Sequence[Tensor], axis: Any = 0, name: Name = None) -> Tensor:
     if isinstance(x, TensorList) and not x.is_plain:
         return x.joined(integer("concat", "axis", axis), stack=False)  # type: ignore[no-any-return]
     parts = tensors_of("concat", x)
-    ranks = {len(part._cell.value.type.shape) for part in parts}
+    ranks = set()
+    for part in parts:
+        ranks.add(len(part._cell.value.type.shape))
     if len(ranks) > 1 or 0 in ranks:
         # Programs written for Paddle 2 join scalars, which had one axis there.
         parts, rank = [part if part.ndim else reshaped(part, 1) for part in parts], max(1, *ranks)
         parts = [part for part in parts if part.ndim == rank or not is_number(part._type.size, 0)]
-    return call(movement.concat, *parts, axis=axis_of("concat", parts[0], axis))
+    return apply(movement.concat, parts, {"axis": axis_of("concat", parts[0], axis)})[0]  # type: ignore[return-value]
 
 
 @api()
@@ -431,20 +433,40 @@ def item_sizes(items: Any, axis: int) -> Tensor:
     return control_flow.loop(lambda n, _: n < count, note, first)[1]  # type: ignore[no-any-return]
 
 
-def pieces(name: str, x: Tensor, num_or_sections: Any, axis: Any) -> list[Tensor]:
-    """Views of what `split` copies."""
-    axis, lengths = axis_of(name, x, axis), list(integers(name, "num_or_sections", num_or_sections))
-    size = x._shape[axis]
-    if not isinstance(num_or_sections, list | tuple) and len(lengths) == 1:
+@_remembered
+def _lengths(type: TensorType, given: Ints) -> Ints:
+    """From the axis, whether sections are listed, and their count or list. There are none if none fit."""
+    axis, is_listed, *lengths = given
+    size: Any = type.shape[axis]
+    if not is_listed and len(lengths) == 1:
         (count,) = lengths
         lengths = [size // count] * count if count > 0 and sizes.maybe_equal(size % count, 0) else []
     free = [n for n, length in enumerate(lengths) if is_number(length, -1)]
     if free:
         lengths[free[0]] = size - (sum(lengths) + 1)
-    if not lengths or not sizes.all_at_least(lengths, 0) or not sizes.maybe_equal(sum(lengths), size):
+    fits = lengths and sizes.all_at_least(lengths, 0) and sizes.maybe_equal(sum(lengths), size)
+    return (*lengths,) if fits else ()
+
+
+def pieces(
+    name: str, x: Tensor, num_or_sections: Any, axis: Any, take: Callable[..., Tensor] = narrowed
+) -> list[Tensor]:
+    """What `split` copies, by default as views."""
+    axis, given = axis_of(name, x, axis), integers(name, "num_or_sections", num_or_sections)
+    lengths = _lengths(x._cell.value.type, (axis, isinstance(num_or_sections, (list, tuple)), *given))
+    if not lengths:
         raise ValueError(f"{name}: axis {axis} of {x._type} does not split into {num_or_sections}")
-    starts = itertools.accumulate(lengths, initial=0)
-    return [narrowed(x, axis, start, length) for start, length in zip(starts, lengths)]
+    found, start = [], 0
+    for length in lengths:
+        found.append(take(x, axis, start, length))
+        start += length
+    return found
+
+
+def _copied_slices(x: Tensor, axis: int, start: int, count: int) -> Tensor:
+    shape = replaced(x._cell.value.type.shape, axis, count)
+    attrs = {"axes": (axis,), "shape": shape, "steps": (1,)}
+    return apply(movement.strided_slice, (x, Scalar(start, dtypes.int64)), attrs)[0]  # type: ignore[return-value]
 
 
 def _split_by_list(x: Tensor, sections: TensorList, axis: int) -> Any:
@@ -479,7 +501,7 @@ def split(x: Tensor, num_or_sections: Any, axis: Any = 0, name: Name = None) -> 
     """
     if isinstance(num_or_sections, TensorList) and not num_or_sections.is_plain:
         return _split_by_list(x, num_or_sections, axis_of("split", x, axis))  # type: ignore[no-any-return]
-    return [clone(piece) for piece in pieces("split", x, num_or_sections, axis)]
+    return pieces("split", x, num_or_sections, axis, _copied_slices)
 
 
 @api()

@@ -103,8 +103,8 @@ def _has_lists(op: Op, inputs: Types) -> bool:
 class CallInfo:
     __slots__ = (
         "_backwards", "_case", "_differentiable", "_gradients", "_routine", "_unsaved", "_values",
-        "attr_sizes", "attrs", "controls", "differentiable", "fallible", "form", "inputs", "op", "outputs",
-        "present", "slight",
+        "attr_sizes", "attrs", "controls", "differentiable", "differentiable_inputs", "fallible", "form",
+        "form_number", "inputs", "op", "outputs", "present", "slight",
     )  # fmt: skip
     outputs: tuple[TensorType, ...]
 
@@ -120,9 +120,11 @@ class CallInfo:
             self.outputs = self._case.outputs
         else:
             self._find_case()
+        self.form_number = self.form.number
         self.fallible, self.controls = self._case.fallible, self._case.controls
         self._differentiable = tuple([type.dtype.differentiable for type in self.outputs])
         self.differentiable = True in self._differentiable
+        self.differentiable_inputs = [type is not None and type.dtype.differentiable for type in inputs]
         self._backwards: dict[Any, Backward] = {}
         self._gradients: dict[Any, CallInfo] = {}
         self._unsaved: dict[int, tuple[int, ...]] = {}

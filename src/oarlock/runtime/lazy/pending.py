@@ -26,7 +26,7 @@ _SOFT_CALLS, _SOFT_BYTES = 2048, 256 << 20
 HARD_CALLS, _HARD_BYTES = 8192, 1 << 30
 _LOOSE_BYTES = 32 << 20  # for a list that uses no parameter, such as one that converts a model's weights
 
-_weak, _slot = weakref.ref, operator.attrgetter("slot")
+_weak = weakref.ref
 
 
 def _donated(writes: Sequence[Write], inputs: dict[Lazy, int]) -> tuple[int, ...]:
@@ -64,14 +64,11 @@ class Pending:
         self._in_parts: bool | None = False  # whether the round is cut into parts; None until that is decided
         self._model_bytes = 0
         self.continues = False  # it follows a part
-        # A result leaves as it dies, and records hold only numbers. So the collector has little to do.
-        self._results: set[weakref.ref[Lazy]] = set()
-        self._forget = self._results.discard
         self._reset()
 
     def _reset(self) -> None:
         unchecked.pop(self, None)
-        self._results.clear()
+        self._results: list[weakref.ref[Lazy]] = []  # by slot
         self.records: list[Record] = []
         self.calls: list[CallInfo] = []  # one for each record
         self.slots = 0  # how many results there are
@@ -99,43 +96,43 @@ class Pending:
         if self.may_fall_back:
             fallback.vet(call, self.device)
         with self.lock:
-            records, inputs, buffers, traits = self.records, self.inputs, self._buffers, self._traits
-            slot = first = self.slots
-            record: list[Any] = [call.form.number, first]
+            records, first = self.records, self.slots
+            record: list[Any] = [call.form_number, first]
             numbers: tuple[Any, ...] = ()
             for operand in operands:
                 if operand is None:
                     record.append(None)
-                elif operand.__class__ is Scalar:
+                elif type(operand) is Scalar:
                     record.append(NUMBER)
                     numbers += (operand.number,)
                 elif operand.pending is self:
                     record.append(operand.slot)
-                elif operand in inputs:
+                elif operand in (inputs := self.inputs):
                     record.append(inputs[operand])
                 else:
                     buffer, is_parameter = operand.buffer or operand.computed(), parameters >> len(record) - 2
-                    inputs[operand] = reference = FIRST_INPUT - len(buffers)
-                    traits += buffer.layout, buffer.type if is_parameter & 1 else None
-                    buffers.append(buffer)
+                    inputs[operand] = reference = FIRST_INPUT - len(self._buffers)
+                    self._traits += buffer.layout, buffer.type if is_parameter & 1 else None
+                    self._buffers += (buffer,)
                     record.append(reference)
-            values, results = [], set()
-            for type in call.outputs:
-                value = Lazy()
-                value.type, value.pending, value.slot, value.buffer = type, self, slot, None
-                value.device = self.device
-                results.add(_weak(value, self._forget))
-                values.append(value)
+            values, slot = [], first
+            results: tuple[weakref.ref[Lazy], ...] = ()
+            for output in call.outputs:
+                values.append(value := Lazy())
+                value.type, value.pending, value.slot = output, self, slot
+                value.device, value.buffer = self.device, None
+                results += (_weak(value),)
                 slot += 1
-            caller = (user_line(), current_thread()) if call.fallible else None
-            position, finished = len(records) if caller else 0, tuple(record)
+            caller = (len(records), user_line(), current_thread()) if call.fallible else None
+            finished = (*record,)
             if records is not self.records or first != self.slots:
                 return self.record(call, operands, parameters)
             if caller:
-                self._lines[position], unchecked[self] = caller
+                position, self._lines[position], unchecked[self] = caller
+            if numbers:
+                self.numbers += numbers
             self.slots = slot
-            self.numbers += numbers
-            self._results |= results
+            self._results += results
             self.calls += (call,)
             records.append(finished)
             if len(records) >= self.limit:
@@ -155,12 +152,10 @@ class Pending:
         self._copied_bytes += array.nbytes
         return Lazy.of(self.device.write(array))
 
-    def note_write(self, cell: Cell) -> None:
+    def note_write(self, cell: Cell, old: Lazy) -> None:
         """Remembers what the cell holds now, to donate its memory or, after a failure, to put it back."""
-        old = cell.value
-        if old.buffer is not None and old.pending is None:
-            with self.lock:
-                self._writes.append((_weak(cell), _weak(old), old.buffer))
+        with self.lock:
+            self._writes.append((_weak(cell), _weak(old), old.buffer))  # type: ignore[arg-type]
 
     def flush_if_large(self) -> None:
         """Called at points that recur in a loop, so that the cuts recur too."""
@@ -228,7 +223,7 @@ class Pending:
 
     def _run(self) -> None:
         thread = unchecked.get(self)  # first, since a handler may run after any call
-        results, inputs, lines = [*self._results], self.inputs, self._lines
+        results, inputs, lines = self._results[:], self.inputs, self._lines
         writes, self._writes = self._writes, []  # so that a handler's flush overwrites nothing
         recording = Recording(
             self.device,
@@ -240,8 +235,7 @@ class Pending:
             self._pace,
             self._model_bytes,
         )
-        live = [value for reference in results if (value := reference()) is not None]
-        live.sort(key=_slot)
+        live: list[Lazy] = [*filter(None, map(operator.call, results))]
         try:
             recording.run(live, (*lines,), _donated(writes, inputs) if writes else (), effects=True)
             self._reset()

@@ -31,7 +31,7 @@ class _Leftover:
         if (value := self._value()) is not None:
             self._recovery.compute(value)
 
-    def note_write(self, cell: Cell) -> None:
+    def note_write(self, cell: Cell, old: Lazy) -> None:
         """No memory waits to be donated."""
 
 

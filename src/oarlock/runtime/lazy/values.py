@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +22,7 @@ SCALAR_TYPES = {dtype: TensorType(dtype, ()) for dtype in dtypes.STORED}
 
 
 class _Elsewhere:
-    def note_write(self, cell: Cell) -> None:
+    def note_write(self, cell: Cell, old: Lazy) -> None:
         """No memory waits to be donated."""
 
 
@@ -36,12 +37,14 @@ class Scalar:
 
     def __init__(self, number: Any, dtype: DType) -> None:
         self.type = SCALAR_TYPES[dtype]
-        if number.__class__ is Dim:
-            self.number: Any = number
-            return
-        self.number = _CONVERT[dtype.kind](number)
-        if dtype.kind == "int" and not -(2**63) <= self.number < 2**63:
+        kind, given = _CONVERT[dtype.kind], type(number)
+        self.number: Any = number if given is kind or given is Dim else kind(number)
+        if kind is int and given is not Dim and not -(2**63) <= self.number < 2**63:
             raise OverflowError(f"{number} does not fit in 64 bits")
+
+
+# For numbers that many calls in a row take, such as an optimizer's. A zero may come with the other sign.
+shared_scalar = functools.lru_cache(maxsize=64)(Scalar)
 
 
 class Lazy:
@@ -121,9 +124,11 @@ class Cell:
         return self.value.device
 
     def write(self, value: Lazy) -> None:
-        if self.value.pending is ELSEWHERE and isinstance(self.value, DistributedValue):
-            value = self.value.arranged(value)
-        if (pending := value.pending) is not None:
-            pending.note_write(self)
+        old = self.value
+        if old.pending is None:
+            if value.pending is not None and old.buffer is not None:
+                value.pending.note_write(self, old)
+        elif old.pending is ELSEWHERE and isinstance(old, DistributedValue):
+            value = old.arranged(value)
         self.value = value
         self.version += 1

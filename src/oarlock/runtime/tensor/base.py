@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 Edge: TypeAlias = "tuple[TapeNode, int] | TensorBase"
 Hooks: TypeAlias = "dict[object, Callable[[Any], Any]]"
 
-_serials = itertools.count()
+_serials, _new = itertools.count(), object.__new__
 
 
 class TensorBase:
@@ -43,7 +43,7 @@ TensorBase._result_class = TensorBase
 
 def wrap(value: Lazy, edge: Edge | None = None) -> TensorBase:
     """A new tensor with a cell of its own."""
-    tensor = object.__new__(TensorBase._result_class)
+    tensor = _new(TensorBase._result_class)
     tensor._cell = cell = Cell()
     cell.value, cell.version = value, 0
     if edge is not None:

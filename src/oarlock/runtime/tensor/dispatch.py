@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from oarlock.graph import Array, Attrs, Op, TensorType, types_of
@@ -57,17 +58,21 @@ def apply(op: Op, operands: Sequence[Operand], attrs: Attrs) -> list[TensorBase]
                 parameters |= 1 << len(values)
             values.append(value)
             key.append(value.type)
-        elif operand is None or operand.__class__ is Scalar:
+        elif operand is None:
+            values.append(None)
+            key.append(None)
+        elif type(operand) is Scalar:
             values.append(operand)
-            key.append(operand and operand.type)
+            key.append(operand.type)
         else:
             raise _not_a_tensor(op, len(values), operand)
-    signature = (*key, *attrs.items()) if attrs else tuple(key)
-    call = calls.known.get(signature) or calls.learn(signature, op, tuple(key[1:]), attrs)
+    if attrs:
+        key += attrs.items()
+    call = calls.known.get((*key,)) or calls.learn((*key,), op, (*key[1 : len(values) + 1],), attrs)
     results = recorder.record(call, values, parameters)
     if tracked and thread.grad_enabled:
         return _taped(call, operands, values, results, parameters)
-    return [wrap(results[0])] if len(results) == 1 else [wrap(result) for result in results]
+    return [wrap(results[0])] if len(results) == 1 else [*map(wrap, results)]
 
 
 def _apply_on_device(op: Op, operands: Sequence[Operand], attrs: Attrs) -> list[TensorBase]:
@@ -117,24 +122,31 @@ def _taped(
 ) -> list[TensorBase]:
     edges: list[Edge | None] = []
     wanted = 0  # bit n marks operand n
-    for x, type in zip(operands, call.inputs):
-        if type is not None and x.__class__ is not Scalar and x._tracked and type.dtype.differentiable:
+    for x, takes_gradient in zip(operands, call.differentiable_inputs):
+        if takes_gradient and type(x) is not Scalar and x._tracked:
             wanted |= 1 << len(edges)
             edges.append(x if x._edge is None else x._edge)
         else:
             edges.append(None)
     if not wanted or not call.differentiable:
-        return [wrap(result) for result in results]
+        return [*map(wrap, results)]
     saved = values + results
     for position in call.unsaved(wanted):
         saved[position] = None
     if (saved_tensor_hook := thread.dispatch.saved_tensor_hook) is not None:
-        saved = [saved_tensor_hook(value) if isinstance(value, Lazy) else value for value in saved]
+        saved = [*map(functools.partial(_handed_to, saved_tensor_hook), saved)]
     node = _OpNode(edges, call.outputs)
     node.call, node.saved, node.parameters = call, saved, parameters
     if len(results) == 1:
         return [wrap(results[0], (node, 0))]
-    return [wrap(x, (node, n) if x.type.dtype.differentiable else None) for n, x in enumerate(results)]
+    tensors: list[TensorBase] = []
+    for result in results:
+        tensors.append(wrap(result, (node, len(tensors)) if result.type.dtype.differentiable else None))
+    return tensors
+
+
+def _handed_to(hook: Callable[[Lazy], object], value: object) -> object:
+    return hook(value) if isinstance(value, Lazy) else value
 
 
 class _OpNode(TapeNode):
@@ -157,34 +169,39 @@ class _OpNode(TapeNode):
                 " pass retain_graph=True to that one"
             )
         flags = (True,) if len(given) == 1 and given[0] is not None else tuple([x is not None for x in given])
-        backward = self.call.backward(wanted, flags)
-        if (values := self._plain_operands(backward.saves, given)) is not None:
-            pending, types = thread.dispatch.pending, self.call.inputs
-            if self.call.op is add and types[0] is types[1] and pending.has_direct_tier:
+        call, dispatch = self.call, thread.dispatch
+        backward = call.backward(wanted, flags)
+        is_plain = not thread.grad_enabled and dispatch.trace is None and dispatch.autocast is None
+        if is_plain and (values := self._operands(dispatch.pending, backward.saves, given)) is not None:
+            pending = dispatch.pending
+            if call.op is add and call.inputs[0] is call.inputs[1] and pending.has_direct_tier:
                 return [given[0], given[0]]  # as the call would; other devices may want to see it
-            call = self.call.gradient(wanted, flags)
-            results = pending.record(call, values, self.parameters & call.present)
-            found: Iterator[TensorBase] = map(wrap, results)
+            results = pending.record(call.gradient(wanted, flags), values, self.parameters & call.present)
+            found: list[Any] = [*map(wrap, results)]
         else:
             operands = [self._restored(n) if read else None for n, read in enumerate(backward.saves)]
-            found = iter(apply(backward.op, [*operands, *given], backward.attrs))
-        return [next(found) if reached else None for reached in backward.reaches]
+            found = apply(backward.op, [*operands, *given], backward.attrs)
+        if len(found) < len(backward.reaches):
+            for position, reached in enumerate(backward.reaches):
+                if not reached:
+                    found.insert(position, None)
+        return found
 
-    def _plain_operands(self, saves: Sequence[bool], given: Sequence[TensorBase | None]) -> list[Any] | None:
-        """The gradient's operands, if `apply` would do nothing with them but record the call."""
-        dispatch = thread.dispatch
-        if thread.grad_enabled or dispatch.trace is not None or dispatch.autocast is not None:
-            return None
-        pending, values = dispatch.pending, []
+    def _operands(
+        self, pending: Pending, saves: Sequence[bool], given: Sequence[TensorBase | None]
+    ) -> list[Any] | None:
+        """The gradient's operands, if the list can take them as they are."""
+        values = []
         for value, read in zip(self.saved or (), saves):
             values.append(value if read else None)
         for tensor in given:
             values.append(None if tensor is None else value_of(tensor))
         for value in values:
-            if value.__class__ is Lazy:
-                if value.pending is not pending and (value.pending or value.device is not pending.device):
-                    return None
-            elif value is not None and value.__class__ is not Scalar:
+            if value is None or type(value) is Scalar:
+                continue
+            if type(value) is not Lazy:
+                return None
+            if value.pending is not pending and (value.pending or value.device is not pending.device):
                 return None
         return values
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable, Sequence
 
 from oarlock.graph.dtypes import float32
 from oarlock.ops.elementwise import add, cast
+from oarlock.process import collector
 from oarlock.runtime.lazy.values import ELSEWHERE, DistributedValue
 from oarlock.runtime.tensor import state
 from oarlock.runtime.tensor.base import Edge, Hooks, TapeNode, TensorBase, edge_of, wrap
@@ -126,7 +127,9 @@ def _propagate(
                 given[position] = gradient = _hooked(gradient, (node.hooks or {}).get(position))
                 if (node, position) in targets:
                     reached[node, position] = (node, position), gradient
-        wanted = tuple([edge is not None and (wants is None or wants(edge)) for edge in node.edges])
+        wanted: tuple[bool, ...] = ()
+        for edge in node.edges:
+            wanted += (edge is not None and (wants is None or wants(edge)),)
         if True in wanted:
             for edge, want, gradient in zip(node.edges, wanted, node.backward(given, wanted)):
                 if want and edge is not None and gradient is not None:
@@ -135,9 +138,9 @@ def _propagate(
                 node.release()
         if not queue and _running.reach is not None:
             _running.reach.oldest = min(_running.reach.oldest, node.serial)
-    for key, (edge, gradient) in reached.items():
-        if isinstance(edge, TensorBase) and edge._hooks:
-            reached[key] = edge, _hooked(gradient, edge._hooks)
+    for key, (target, total) in reached.items():
+        if isinstance(target, TensorBase) and target._hooks:
+            reached[key] = target, _hooked(total, target._hooks)
     return reached
 
 
@@ -161,6 +164,7 @@ def accumulate(tensor: TensorBase, gradient: TensorBase) -> None:
 
 def backward(outputs: Sequence[TensorBase], seeds: Sequence[TensorBase | None], retain: bool) -> None:
     """Adds the gradient of `outputs` to the `grad` of every leaf that they depend on."""
+    collector.expect_tapes()
     outer = _running.reach
     reach = _running.reach = outer or Reach()
     try:

@@ -167,8 +167,10 @@ def write(target: TensorBase, source: TensorBase, name: str) -> None:
     assert value_of(source).type is value_of(target).type or target._view is None
     if state.several_devices:
         source = moved(source, device_of(target))
-    base, steps = (target, ()) if target._view is None else (target._view.base, target._view.steps)
     recording = state.thread.grad_enabled
+    if target._view is None and not recording and state.thread.dispatch.trace is None:
+        return target._cell.write(source._cell.value if source._view is None else value_of(source))
+    base, steps = (target, ()) if target._view is None else (target._view.base, target._view.steps)
     if recording:
         refuse_leaf(target, name)
         refuse_leaf(base, name)

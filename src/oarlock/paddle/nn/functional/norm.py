@@ -69,11 +69,14 @@ def batch_norm(
         normalization.batch_norm_training, x, weight, bias, axis=axis, epsilon=epsilon
     )
     for running in running_mean, running_var:
-        if not sizes.shapes_agree(shape_of("batch_norm", running), mean._shape):
+        if not sizes.shapes_agree(shape_of("batch_norm", running), mean._cell.value.type.shape):
             raise ValueError(
                 f"batch_norm: statistics of shape {running.shape} do not fit x of shape {x.shape}"
             )
     count = sizes.product(replaced(x._shape, axis))
+    if type(count) is int and count > 1 and state.current_trace() is None:
+        update_statistics((running_mean, running_var), (mean, variance), momentum)
+        return y
     lone = sizes.indicator(count, 1)
     if not sizes.surely_equal(lone, 0):  # through `where`, so that the weights get a gradient of 0
         y = call(elementwise.where, Scalar(lone, dtypes.bool_), converted(x, y.dtype), y)

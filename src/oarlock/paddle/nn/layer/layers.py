@@ -121,8 +121,10 @@ class Layer(Converting, SavedByStateDict):
         raise NotImplementedError(f"{type(self).__name__} does not define forward")
 
     def __call__(self, *inputs: Any, **kwargs: Any) -> Any:
-        hooked = self._forward_pre_hooks or self._forward_post_hooks
-        forward = self._hooked if hooked else _to_call(self.forward)
+        if self._forward_pre_hooks or self._forward_post_hooks:
+            forward = self._hooked
+        else:
+            forward = self.forward if _calls.rewritten is None else _to_call(self.forward)
         if _calls.inside_a_layer:
             if self._sub_layers.data:  # little is fused across the start of a block
                 thread.dispatch.pending.end_part()
