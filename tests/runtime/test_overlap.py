@@ -16,6 +16,7 @@ from oarlock.devices.cpu.run import executable, steps, threads
 from oarlock.process import cores, overlap
 from oarlock.runtime.execute import tiers
 from oarlock.runtime.lazy import parts
+from oarlock.runtime.tensor import state
 
 from ..stress.test_interrupts import interrupted
 from .test_seams import plan_sizes
@@ -234,12 +235,11 @@ def test_threads_that_each_start_runs_get_their_own_results():
 
 def test_a_started_step_is_whole_wherever_it_is_interrupted():
     count, total = paddle.zeros([9000]), paddle.zeros([9000])
-    launch = paddle.optimizer.SGD(parameters=[]).step
     for taken in itertools.count(1):
         count.add_(paddle.ones([9000]))
-        launch()
+        state.launch()
         total.add_(count)
-        outcome = interrupted(launch, taken - 4)  # the first ones compile
+        outcome = interrupted(state.launch, taken - 4)  # the first ones compile
         assert count.numpy()[-1] == taken and total.numpy()[-1] == taken * (taken + 1) // 2
         if not outcome:
             break

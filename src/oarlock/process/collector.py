@@ -15,6 +15,6 @@ _USUAL, _SELDOM = 10, 250  # collections of the middle generation for each full 
 @functools.cache
 def expect_tapes() -> None:
     """A program that has chosen that threshold itself keeps it."""
-    *young, old = gc.get_threshold()
+    young, middle, old = gc.get_threshold()
     if old == _USUAL:
-        gc.set_threshold(*young, _SELDOM)
+        gc.set_threshold(young, middle, _SELDOM)
