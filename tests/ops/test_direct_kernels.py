@@ -172,6 +172,11 @@ def test_streamed_products_at_any_sizes(dtype, small_blocks):
             x = whole_numbers(rng, (rows, inner), dtype, special=flipped)
             y = whole_numbers(rng, (columns, inner) if flipped else (inner, columns), dtype, special=2)
             assert_same("matmul", x, y, transpose_x=False, transpose_y=flipped)
+    for rows, inner, flipped in itertools.product([5, 151], [1, 96, 133], [False, True]):  # in panels
+        y = whole_numbers(rng, (141, inner + 3) if flipped else (inner, 144), dtype, special=2)[:, 3:]
+        assert_same(
+            "matmul", whole_numbers(rng, (rows, inner), dtype), y, transpose_x=False, transpose_y=flipped
+        )
     for left, right in [((2, 1, 3, 20), (3, 20, 9)), ((2, 3, 20), (20, 9)), ((9, 20), (2, 20, 1))]:
         x, y = (whole_numbers(rng, shape, dtype) for shape in (left, right))
         assert_same("matmul", x, y, transpose_x=False, transpose_y=False)

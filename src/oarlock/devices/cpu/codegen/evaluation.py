@@ -87,6 +87,7 @@ class Point:
     vector_axis: int | None = None
     lanes: int = 1
     totals: dict[Expr, Val] = field(default_factory=dict)
+    shift: int = 0  # along the vector axis, from `at`. As a constant, it costs an address no register.
     _known: dict[tuple[Expr, Val | None], Val] = field(default_factory=dict)
 
     def value(self, x: Expr, mask: Val | None = None) -> Val:
@@ -110,6 +111,8 @@ class Point:
             return self._picked(x, mask)
         if x.op == "guard":
             return self._guarded(x, mask)
+        if x.op == "lane":
+            return b.ramp(Type(element, self.lanes))
         if x.op == "cast":
             return self._cast(x.args[0], x.dtype, mask)
         return operate(x.op, x.args[-1].dtype, *(self.value(arg, mask) for arg in x.args))
@@ -135,6 +138,8 @@ class Point:
         """The first lane's position, as terms from the least often changing to the most, then a constant."""
         terms = [self.at[number] * self.context.size(stride) for number, stride in index.strides]
         terms.append(self.context.size(index.offset))
+        if self.shift and self.vector_axis is not None:
+            terms.append(self.shift * self.context.size(index.stride(self.vector_axis)))
         if index.extra is not None and self.value(index.extra, mask).type.lanes == 1:
             terms.append(self.value(index.extra, mask))
         changing = [term for term in terms if isinstance(term, Val)]

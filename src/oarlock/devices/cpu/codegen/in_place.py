@@ -13,7 +13,6 @@ from collections.abc import Callable, Sequence
 from oarlock.devices.cpu.codegen.builder import Int, Type, Val
 from oarlock.devices.cpu.codegen.evaluation import Context, Point
 from oarlock.devices.cpu.codegen.product import LINE, UNROLLED_STEPS, Task
-from oarlock.devices.cpu.ir.expressions import Expr, Rewrite, axis
 from oarlock.devices.cpu.ir.kernels import count
 from oarlock.devices.cpu.ir.target import Target
 from oarlock.devices.cpu.optimize.in_place import streams
@@ -30,7 +29,7 @@ class _InPlace(Task):
 
     def __init__(self, context: Context, task: Val, target: Target) -> None:
         super().__init__(context, task, target)
-        self._weight, self._streams = self._product.args[1], streams(context.kernel)
+        self._streams = streams(context.kernel)
         self._lengths = {n: context.reduced_extent(n, self._at) for n in self._inner}
         *self._outer, self._depth = self._inner
         self._length = self._lengths[self._depth]
@@ -55,14 +54,13 @@ class _InPlace(Task):
     def _request_after(self, at: _At, column: Int, steps: Int, part: Int) -> None:
         """One of `steps` parts of what will be copied after these steps."""
 
-    def _point(self, at: _At, column: Int, along: int | None = None, lanes: int = 1) -> Point:
-        return Point(self._context, self._at | at | {self._column: column}, along, lanes)
+    def _place(self, at: _At, column: Int, stream: int = 0) -> Val:
+        point, read = Point(self._context, self._at | at | {self._column: column}), self._streams[stream]
+        return point.address(read.data, read.index)
 
-    def _vector_of(self, x: Expr, point: Point, shift: int) -> Val:
-        """At `shift` places further along the point's vector axis. A constant costs an address nothing."""
-        assert point.vector_axis is not None
-        moved = Rewrite({point.vector_axis: axis(point.vector_axis)._replace(offset=shift)})(x)
-        return self._context.b.splat(point.value(moved), point.lanes)
+    def _weights(self, at: _At, column: Int, along: int, lanes: int, shift: int) -> Val:
+        point = Point(self._context, self._at | at | {self._column: column}, along, lanes, shift=shift)
+        return self._context.b.splat(point.value(self._product.args[1]), lanes)
 
     def _prefetch(self, pointer: Val, byte_count: int) -> None:
         b = self._context.b
@@ -152,17 +150,16 @@ class ByRows(_InPlace):
     def _parts(self, at: _At, column: Int) -> list[Val]:
         """The panel's vectors for one step."""
         lanes = self._vector.lanes
-        point = self._point(at, column, self._column, lanes)
-        return [self._vector_of(self._weight, point, n * lanes) for n in range(self._vectors)]
+        return [self._weights(at, column, self._column, lanes, n * lanes) for n in range(self._vectors)]
 
     def _request(self, at: _At, column: Int, ahead: Int) -> None:
         """Past the last step come the first ones of the next panel."""
         b, width = self._context.b, self._tile.columns
-        for stream in self._streams:
+        for number, stream in enumerate(self._streams):
             pitches = {n: self._context.size(stream.index.stride(n)) for n in self._inner}
             span = sum((self._lengths[n] - 1) * pitches[n] for n in self._inner) + pitches[self._depth]
             place = b.value(sum(at[n] * pitches[n] for n in self._inner) + ahead * pitches[self._depth])
-            first = self._point(dict.fromkeys(self._inner, 0), column).address(stream.data, stream.index)
+            first = self._place(dict.fromkeys(self._inner, 0), column, number)
             place = b.select(place < span, place, place - span + width)
             self._prefetch(b.offset(first, f"i{8 * self._itemsize}", place), width * self._itemsize)
 
@@ -199,14 +196,11 @@ class ByColumns(_InPlace):
         self._steps = count(kernel.reduced)
 
     def _part(self, at: _At, column: Int, lanes: int, shift: int = 0) -> Val:
-        b, point = self._context.b, self._point(at, column, self._depth, lanes)
+        b = self._context.b
         if not self._product.data:
-            return self._vector_of(self._weight, point, shift)
+            return self._weights(at, column, self._depth, lanes, shift)
         words = b.offset(self._place(at, column), self._factor, shift)  # they lie ready
         return b.load(words, Type(self._factor, lanes))
-
-    def _place(self, at: _At, column: Int) -> Val:
-        return self._point(at, column).address(self._streams[0].data, self._streams[0].index)
 
     def _directly(self, column: Int) -> None:
         b, (height, width), lanes = self._context.b, self._tile[:2], self._vector.lanes
@@ -279,7 +273,7 @@ class ByColumns(_InPlace):
                     b.load(b.offset(source, self._factor, n * _COPIED_STEPS), vector) for n in range(lanes)
                 ]
                 corner = b.offset(copy, self._factor, step.index * width + square.index)
-                for n, part in enumerate(transposed(parts)):
+                for n, part in enumerate(_transposed(parts)):
                     b.store(b.offset(corner, self._factor, n * width), part)
 
     def _request_after(self, at: _At, column: Int, steps: Int, part: Int) -> None:
@@ -290,7 +284,7 @@ class ByColumns(_InPlace):
         self._prefetch(b.offset(first, "i8", (self._steps_before(at) + part) * each), each)
 
 
-def transposed(vectors: list[Val]) -> list[Val]:
+def _transposed(vectors: list[Val]) -> list[Val]:
     """Of a square whose side is a power of two."""
     b, side = vectors[0].builder, len(vectors)
     zips = [[n // 2 + n % 2 * side + start for n in range(side)] for start in (0, side // 2)]

@@ -24,6 +24,9 @@ _PLAIN: dict[str, Callable[..., Val]] = {
     "fma": functions.fma,
     "word": dots.word,
     "to_bfloat16": dots.to_bfloat16,
+    "lookup": lambda places, table: table.builder.call(
+        "llvm.x86.avx512.permvar.sf.512", table.type, table, places
+    ),
     "where": lambda condition, x, y: x.builder.select(condition, x, y),
     "inside": lambda index, size: index.builder.compare("ult", index, size),
 }

@@ -91,6 +91,8 @@ class Expr:
       coord     `index` itself, as an integer
       guard     (condition, value, fill); the loads in `value` do not happen where the condition is false
       pick      (load); the element `data` places after that one, where the next three all exist
+      lookup    (places, table); the lanes of `table` at the low four bits of `places`, with AVX-512
+      lane      each lane's own number, of which such a table is a formula
       word      two or four narrow numbers, as one int32
       reduce    (body); `data` names the primitive that combines it over the kernel's reduced axes
       product   (a, b); like a sum of a * b, for the tiled template, with b as its tile's `reading` says;

@@ -32,6 +32,7 @@ from oarlock.ops import elementwise, movement
 _VIEWS = (movement.reshape, movement.transpose, movement.expand)
 _LONGEST = 48  # operations
 _SHORTEST_RUN = 8  # of codes that lie side by side
+_TABLE = 16  # floats, among which one instruction of AVX-512 picks
 
 
 class _CutError(Exception):
@@ -173,6 +174,16 @@ def _run(formula: _Formula, digits: Sequence[int], indices: Iterable[Index]) -> 
     return next(tail for tail in tails if all(_follow(index, formula, tail) for index in indices))
 
 
+def _tabulated(b: Expr, along: Sequence[int]) -> Expr:
+    """Where lanes differ only by four bits, one register holds all the weights that they can stand for."""
+    for x in walk([b]):
+        if x.op == "bitwise_and" and x.args[1].op == "const" and x.args[1].data == _TABLE - 1:
+            table = Rewrite({}, {x: Expr("lane", x.dtype)}.get)(b)
+            if table.axes.isdisjoint(along):
+                return Expr("lookup", b.dtype, (cast(x.args[0], dtypes.int32), table))
+    return b
+
+
 def product(
     builder: KernelBuilder, node: Node, makers: Mapping[Value, Node], tensors: Mapping[Value, TensorExpr]
 ) -> TensorExpr | None:
@@ -207,6 +218,12 @@ def product(
     extents = [*(formula.extents[n] for n in batch), *rows, formula.count(across)]
     moves = {n: axis(new) for new, n in [*enumerate(batch), *enumerate(steps, len(extents))]}
     b = cast(_moved(formula, moves, across, axis(len(extents) - 1)), wide)
+    if reading is Reading.BY_COLUMNS and (lanes, formula.count(run) % _TABLE, wide) == (
+        _TABLE,
+        0,
+        dtypes.float32,
+    ):
+        b = _tabulated(b, range(len(extents) + len(steps))[-len(run) :])
     factors = _by_digits(builder, tensors[x].converted(wide), formula, depth, steps)
     a = factors.at(*map(axis, range(len(batch), len(extents) - 1)), *(moves[n] for n in depth))
     total = cast(Expr("product", wide, (a, b)), out.dtype)

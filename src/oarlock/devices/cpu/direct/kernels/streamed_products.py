@@ -1,7 +1,7 @@
 """Products that BLAS serves badly. Their matrix is read once, and is never copied or widened whole.
 
 BLAS has no half precision. And a few float32 rows times a large matrix are over too soon for Python's threads
-to share the reading.
+to share the reading, while BLAS spends most of its time on some hundred rows in copying the matrix.
 """
 
 from __future__ import annotations
@@ -18,24 +18,27 @@ from oarlock.devices.cpu.direct import blocks
 from oarlock.devices.cpu.direct.kernels.products import matmul, matmul_work, product
 from oarlock.devices.cpu.direct.sharing import share
 from oarlock.devices.cpu.direct.table import has_halves, kernel
+from oarlock.devices.cpu.ir import target
 from oarlock.devices.cpu.native.lock import compiling
 from oarlock.graph import Array, DType, Node, dtypes
 from oarlock.ops import linear
 from oarlock.process import cores
 
 if TYPE_CHECKING:
+    from oarlock.devices.cpu.codegen.many_rows import ManyRows
+    from oarlock.devices.cpu.ir.dots import Dot
     from oarlock.devices.cpu.native.jit import Code
     from oarlock.devices.cpu.run.threads import StepTable
 
-_FEW_ROWS = 64  # with more, widening costs little beside the product
-_TILE = 4  # rows
+_FEW_ROWS = 4
+_WIDEST_PANEL = 8  # vectors
+_AMPLE_ROWS = 512  # with more, BLAS's copy costs little beside the product
 
 
 @functools.cache
 def _code(dtype: DType, by_rows: bool, height: int) -> Code:
     with compiling:
         from oarlock.devices.cpu.codegen import few_rows
-        from oarlock.devices.cpu.ir import target
         from oarlock.devices.cpu.native import jit
         from oarlock.devices.cpu.run import threads  # noqa: F401  (it loads code too)
 
@@ -44,15 +47,15 @@ def _code(dtype: DType, by_rows: bool, height: int) -> Code:
 
 
 @functools.lru_cache(maxsize=256)
-def _table(code: Code, tasks: int, *arguments: int) -> StepTable:
+def _table(code: Code, work: int, tasks: int, *arguments: int) -> StepTable:
     from oarlock.devices.cpu.run.steps import Entry, Step, StepTemplate
 
-    step = Step([Entry(code.address, tasks, math.prod(arguments[:3]), arguments)], 1)
+    step = Step([Entry(code.address, tasks, work, arguments)], 1)
     return StepTemplate([step], {}).bind(np.zeros(0, np.int64))[0]
 
 
-def _natively(x: Array, y: Array, result: Array) -> None:
-    by_rows, height = y.strides[1] == y.itemsize, _TILE if len(x) > 1 else 1
+def _few_rows(x: Array, y: Array, result: Array) -> None:
+    by_rows, height = y.strides[1] == y.itemsize, _FEW_ROWS if len(x) > 1 else 1
     matrix, rows = y if by_rows else y.T, -(-len(x) // height) * height
     tasks = min(y.size // blocks.BLOCK, 2 * cores.allowed()) or 1
     sizes = rows, *matrix.shape, matrix.strides[0] // y.itemsize, -(-len(matrix) // tasks)
@@ -62,8 +65,32 @@ def _natively(x: Array, y: Array, result: Array) -> None:
     scratch[: x.size] = x.reshape(-1)
     address = ctypes.addressof(ctypes.c_char.from_buffer(scratch.data))
     frame = struct.pack("3P", address, y.ctypes.data, address + start * scratch.itemsize)
-    _table(_code(dtypes.of(y), by_rows, height), tasks, *sizes).run(0, 1, frame)
+    _table(_code(dtypes.of(y), by_rows, height), rows * y.size, tasks, *sizes).run(0, 1, frame)
     result[...] = np.add.reduce(scratch[start:].reshape(copies, rows, -1)[:, : len(x)])
+
+
+@functools.cache
+def _tiled(dtype: DType, by_rows: bool, dot: Dot | None) -> ManyRows:
+    with compiling:
+        from oarlock.devices.cpu.codegen.many_rows import ManyRows
+        from oarlock.devices.cpu.run import threads  # noqa: F401  (it loads code too)
+
+        return ManyRows(dtype, by_rows, dot, target.select())
+
+
+def _many_rows(x: Array, y: Array) -> Array | None:
+    """None unless the matrix fills a panel, and, if it is transposed on the way, whole squares."""
+    dtype, by_rows, chosen = dtypes.of(y), y.strides[1] == y.itemsize, target.select()
+    whole = 1 if by_rows else chosen.lanes
+    dot = chosen.dot(dtype) if len(y) % (2 * whole) == 0 else None
+    if len(y) % whole or not len(y) or y.shape[1] < _WIDEST_PANEL * chosen.lanes:
+        return None
+    kernel, result = _tiled(dtype, by_rows, dot), np.empty((len(x), y.shape[1]), y.dtype)
+    x = np.ascontiguousarray(x, y.dtype if dot else np.float32)
+    steps, pitch = len(y) // (dot.steps if dot else 1), y.strides[not by_rows] // y.itemsize
+    table = _table(kernel.code, len(x) * y.size, *kernel.launch(len(x), steps, y.shape[1], pitch))
+    table.run(0, 1, struct.pack("3P", x.ctypes.data, y.ctypes.data, result.ctypes.data))
+    return result
 
 
 def _widened(x: Array) -> Any:
@@ -85,7 +112,14 @@ def _in_blocks(x: Array, y: Array, result: Array) -> None:
 def _half_product(x: Array, y: Array, result: Array) -> None:
     if x.size > y.size:
         x, y, result = y.T, x.T, result.T
-    (_natively if 0 < len(x) <= _FEW_ROWS and y.itemsize in y.strides else _in_blocks)(x, y, result)
+    if not len(x) or y.itemsize not in y.strides:
+        _in_blocks(x, y, result)
+    elif len(x) <= _FEW_ROWS:
+        _few_rows(x, y, result)
+    elif (found := _many_rows(x, y)) is None:
+        _in_blocks(x, y, result)
+    else:
+        result[...] = found
 
 
 @kernel(linear.matmul, takes=has_halves, halves="kept", work=matmul_work)
@@ -113,14 +147,14 @@ def _has_float32_matrix(node: Node) -> bool:
 
 @kernel(linear.matmul, takes=_has_float32_matrix, work=matmul_work)
 def _by_matrix(x: Array, y: Array, *, transpose_x: bool, transpose_y: bool) -> Any:
-    if (
-        y.size < 8 * blocks.BLOCK
-        or transpose_x
-        or not 0 < x.size <= _TILE * x.shape[-1]
-        or 4 not in y.strides
-    ):
-        return matmul(x, y, transpose_x=transpose_x, transpose_y=transpose_y)
-    y = y.T if transpose_y else y
-    result = np.empty((*x.shape[:-1], y.shape[1]), np.float32)
-    _natively(x.reshape(-1, len(y)), y, result.reshape(-1, y.shape[1]))
-    return result
+    rows = math.prod(x.shape[:-1])
+    if y.size >= 8 * blocks.BLOCK and not transpose_x and 0 < rows <= _AMPLE_ROWS and 4 in y.strides:
+        matrix = y.T if transpose_y else y
+        flat, shape = x.reshape(rows, -1), (*x.shape[:-1], matrix.shape[1])
+        if rows <= _FEW_ROWS:
+            result = np.empty(shape, np.float32)
+            _few_rows(flat, matrix, result.reshape(rows, -1))
+            return result
+        if (found := _many_rows(flat, matrix)) is not None:
+            return found.reshape(shape)
+    return matmul(x, y, transpose_x=transpose_x, transpose_y=transpose_y)
