@@ -119,6 +119,8 @@ def test_gradient_recomputes_no_contraction(record, case):
             active.update(node.outputs)
         if node.op.name == "matmul":
             allowed += 1 + reached
+    if record.op.name == "flash_attention":  # its purpose is to compute the scores again, and not hold them
+        allowed += 2  # for the weights, and for their statistics
     assert contractions(with_gradients(trial).graph) <= allowed
 
 

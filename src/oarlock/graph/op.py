@@ -25,10 +25,12 @@ class Op:
     `grad(g, out, *operands, **attrs)` gives the operands' gradients, None for those without one. With
     several results, `g` and `out` are tuples, and an unused result's `g` is None. Whatever the rule reads
     is what the tape saves. The rule of a `holomorphic` operator is written as if for real numbers.
+    With `saves_all`, it saves every operand and result, for a device that takes the gradient whole.
     """
 
     effect = False
     holomorphic = True
+    saves_all = False
 
     def __init__(self, name: str, signature: Callable[..., Any], dtypes: Sequence[DType]) -> None:
         self.name = name

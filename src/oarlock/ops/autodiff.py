@@ -90,6 +90,8 @@ def _gradients(
     nodes, copies = inline(body, present)
     results = [copies[value] for value in body.outputs]
     known = {result: output for result, output in zip(results, outputs) if result not in present}
+    if op.saves_all:  # a device's own kernel may have made them, and rounded otherwise than the body does
+        known = {}
     seeds = [(result, by) for result, by in zip(results, given) if by is not None]
     found = iter(pull_back(nodes, seeds, present, known))
     return [value and next(found) for value in inputs]
@@ -143,7 +145,7 @@ def _backward_of(
 
     types = inputs + outputs
     read = build(probe, [*types, *(type if flag else None for type, flag in zip(outputs, given))]).used()
-    saves = tuple(value in read for value in arguments[: len(types)])
+    saves = tuple(value is not None and (op.saves_all or value in read) for value in arguments[: len(types)])
     return backward_call(op, forward, types, saves, tuple(by is not None for by in found))
 
 

@@ -107,12 +107,17 @@ def _euclidean_norm_grad(g: Value, out: Value, x: Value, *, axis: tuple[int, ...
     return widened(x) / where(equal(out, 0), 1, out) * where(equal(out, 0), 0, g)
 
 
-def peak(x: Value, axis: tuple[int, ...]) -> Value:
-    """The maximum, to shift by before `exp`. It has no gradient, and is 0 where there are no elements."""
+def greatest(x: Value, axis: tuple[int, ...]) -> Value:
+    """The maximum, with its axes kept. It is 0 where there are no elements."""
     for n in axis:
         if not sizes.surely_unequal(x.shape[n], 0):
             x = concat(x, filled(0, x.dtype, replaced(x.shape, n, sizes.indicator(x.shape[n], 0))), axis=n)
-    return detach(max_(x, axis=axis, keepdim=True))
+    return max_(x, axis=axis, keepdim=True)
+
+
+def peak(x: Value, axis: tuple[int, ...]) -> Value:
+    """What to shift by before `exp`. It has no gradient."""
+    return detach(greatest(x, axis))
 
 
 @composite(FLOATS)

@@ -36,7 +36,7 @@ def compile_graph(
     fused = fusion.fuse(lowered.kernels, kept)
     split = [part for kernel in fused for part in split_reductions.split(kernel, target)]
     tiled = tile_fusion.fuse_tiles(split, kept, target, threads.count())
-    kernels = [loops.plan_loops(kernel, target, threads.count()) for kernel in tiled]
+    kernels = [x if x.fixed else loops.plan_loops(x, target, threads.count()) for x in tiled]
     builder = _ScheduleBuilder(lowered, kernels, kept)
     return builder.build(graph, scope), _code(builder.kernels_by_text, target)
 
@@ -57,7 +57,7 @@ def _work(kernel: Kernel) -> Size:
     points = sizes.product(kernel.extents + kernel.reduced)
     if kernel.serial:
         return 0
-    if kernel.condition:
+    if kernel.condition or kernel.fixed:
         return points // 2
     return points // min(kernel.tile.rows, 2) if kernel.tile else points * (kernel.operations + 2)
 
@@ -191,6 +191,6 @@ class _ScheduleBuilder:
             self._needed(_work(kernel)),
             [formula(size) for size in kernel.extents],
             [formula(size) for size in kernel.reduced],
-            kernel.tile is not None,
+            bool(kernel.tile or kernel.fixed),
             [(formula(x.size), x.dtype.itemsize, axes) for x, axes in accesses.items() if not x.local],
         )

@@ -81,6 +81,12 @@ def exp(x: Val) -> Val:
     return x.builder.select(vanishes, 0, (fraction + 1) * _power_of_two(half) * _power_of_two(n - half))
 
 
+def decay(x: Val) -> Val:
+    """A quicker `exp`, for x <= 0. It gives 0 in place of a subnormal number."""
+    n, fraction = _reduced_exp(x)
+    return x.builder.select(x < -87, 0, fma(_power_of_two(n), fraction, _power_of_two(n)))
+
+
 def expm1(x: Val) -> Val:
     b = x.builder
     return b.intrinsic("copysign", b.select(b.intrinsic("fabs", x) < 0.35, _small_expm1(x), exp(x) - 1), x)

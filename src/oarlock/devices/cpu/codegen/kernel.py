@@ -5,6 +5,7 @@ from __future__ import annotations
 from oarlock.devices.cpu.codegen import in_place, nest, product
 from oarlock.devices.cpu.codegen.builder import I64, PTR, Builder
 from oarlock.devices.cpu.codegen.evaluation import Context
+from oarlock.devices.cpu.codegen.fixed import scheduled
 from oarlock.devices.cpu.ir.kernels import Kernel, Reading, Signature
 from oarlock.devices.cpu.ir.target import Target
 from oarlock.devices.cpu.native.jit import ENTRY
@@ -22,7 +23,9 @@ def generate(kernel: Kernel, signature: Signature, target: Target) -> str:
         arguments, frame, first, end, scratch = parameters
         context = Context(b, kernel, signature, arguments, frame, scratch)
         with b.loop(first, end) as task:
-            if kernel.tile:
+            if kernel.fixed:
+                scheduled.emit(context, kernel.fixed, task.index, target)
+            elif kernel.tile:
                 _PRODUCTS[kernel.reading](context, task.index, target).emit()
             else:
                 nest.emit(context, task.index, target)

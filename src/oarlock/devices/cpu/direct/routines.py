@@ -35,7 +35,7 @@ from oarlock.ops import elementwise, indexing, linear, movement, narrow_weights
 from oarlock.ops.creation import constant, iota
 from oarlock.ops.scanning import scan
 from oarlock.passes.checks import can_fail
-from oarlock.passes.decomposition import decompose, decomposed_iteration
+from oarlock.passes.decomposition import body_of, decompose, decomposed_iteration
 from oarlock.passes.resizing import retype
 from oarlock.passes.simplify import simplify
 
@@ -215,12 +215,25 @@ class _Writer:
             spent = (x for x in node.operands if x.type is node.outputs[0].type and self._is_spent(x, node))
             keywords += [f"out={self._names[x]}" for x in spent if not self._is_given(x)][:1]
         call = f"{function}({', '.join(arguments + keywords)})"
+        if kernel.bulk:
+            return self._or_body(node, call, kernel.bulk(node))
         if not any(narrows):
             return call, memory
         if len(narrows) == 1:
             return f"{call}.astype({self._named(node.outputs[0].dtype.numpy)})", "new"
         dtypes = self._named([y.dtype.numpy for y in node.outputs])
         return f"[y.astype(dtype) for y, dtype in zip({call}, {dtypes})]", "new"
+
+    def _or_body(self, node: Node, call: str, bulk: Size) -> tuple[str, Memory]:
+        """The choice is made as it runs, so that one routine serves them all."""
+        body = body_of(node)
+        assert body is not None
+        inner = _Writer(simplify(decompose(body, is_kept_whole)), self._symbols)
+        run = self._bound(f"{self._named(inner.finished())}({', '.join(self._symbols)})[0]")
+        self.kernels += inner.kernels
+        parts = f"{run}({', '.join(self._names[x] for x in node.operands)}){'[0]' * (len(node.outputs) == 1)}"
+        choice = f"{self._bound(self._text(bulk))} < 2 * {self._named(blocks)}.BLOCK"
+        return f"{parts} if {choice} else {call}", "new" if inner.memory() == "new" else "view"
 
     def _target(self, node: Node) -> tuple[str, str, Memory]:
         """The array that a write goes to, its log, and the result's memory."""

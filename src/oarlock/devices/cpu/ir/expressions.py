@@ -94,6 +94,7 @@ class Expr:
       lookup    (places, table); the lanes of `table` at the low four bits of `places`, with AVX-512
       lane      each lane's own number, of which such a table is a formula
       word      two or four narrow numbers, as one int32
+      fixed     (each array's first element, then integers); a call of the fixed kernel that `data` describes
       reduce    (body); `data` names the primitive that combines it over the kernel's reduced axes
       product   (a, b); like a sum of a * b, for the tiled template, with b as its tile's `reading` says;
                 `data` may be a `Dot`, and then b is words, and a is words or the first element of each

@@ -126,6 +126,11 @@ class Kernel:
         return first if all(store.when is first for store in self.stores) else None
 
     @property
+    def fixed(self) -> Expr | None:
+        """The call of a fixed kernel, which fills the stores' storages and has its own loops and tasks."""
+        return self.stores[0].value if self.stores[0].value.op == "fixed" else None
+
+    @property
     def reading(self) -> Reading:
         return self.tile.reading if self.tile else Reading.PACKED
 

@@ -10,7 +10,7 @@ from oarlock.devices.cpu.ir.expressions import Expr, Index, Storage, apply, cast
 from oarlock.devices.cpu.ir.kernels import Kernel
 from oarlock.devices.cpu.ir.layout import Layout
 from oarlock.devices.cpu.ir.target import Target
-from oarlock.devices.cpu.lower import affine, contractions, narrow, rules, scan
+from oarlock.devices.cpu.lower import affine, attention, contractions, narrow, rules, scan
 from oarlock.devices.cpu.lower.tensor_expr import NARROW, KernelBuilder, TensorExpr, laid_out, layout_of
 from oarlock.devices.protocol import InputInfo
 from oarlock.graph import Graph, Node, Primitive, TensorType, Value, sizes
@@ -47,6 +47,8 @@ def claims(node: Node) -> bool:
     if node.op is scanning.scan:
         filled = not any(sizes.surely_equal(value.type.size, 0) for value in (*node.operands, *node.outputs))
         return filled and can_loop(node, _has_rule)
+    if attention.claims(node):
+        return True
     return _has_rule(node) or (node.op is indexing.check and node.operands[0].dtype.kind != "complex")
 
 
@@ -87,7 +89,7 @@ class _Lowering:
         self._needed_in_memory: set[Value] = set()
         self._overwritten = set()
         for node in reversed(graph.nodes):
-            if node.op in contractions.RULES or node.op is scanning.scan:
+            if node.op in contractions.RULES or node.op in (scanning.scan, *attention.OPERATORS):
                 self._needed_in_memory.update(node.operands)
             elif node.op in _VIEWS or (_widens(node) and node.outputs[0] in self._needed_in_memory):
                 self._needed_in_memory.add(node.operands[0])
@@ -109,6 +111,10 @@ class _Lowering:
             self._builder.name = node.op.name
             if node.op is scanning.scan:
                 self._tensors.update(zip(node.outputs, self._scan(node)))
+                continue
+            if node.op in attention.OPERATORS:
+                operands = [None if x is None else self._tensors[x] for x in node.inputs]
+                self._tensors.update(zip(node.outputs, attention.lower(self._builder, node, operands)))
                 continue
             (result,) = node.outputs
             x = self._lower(node, result.type)

@@ -111,7 +111,8 @@ class _Fusion:
         self._needs[number] |= needs
         self._awaited |= needs
         self._inherit(number, ancestors | sum(1 << need for need in needs))
-        self._writers[kernel.stores[0].storage].append(number)
+        for storage in kernel.written:
+            self._writers[storage].append(number)
         for storage in dict.fromkeys(read.data for read in kernel.loads):
             self._readers[storage].append(number)
 
@@ -157,6 +158,10 @@ def _without_dead_stores(kernels: Sequence[Kernel], kept: Collection[Storage]) -
     result = []
     for kernel in reversed(kernels):
         needed.update(kernel.loop.carried if kernel.loop else ())
+        if kernel.fixed and not needed.isdisjoint(kernel.written):
+            needed.update(read.data for read in kernel.loads)
+            result.append(kernel)
+            continue
         if not kernel.written <= needed:
             kernel = kernel.changed(stores=[store for store in kernel.stores if store.storage in needed])
         if kernel.stores:

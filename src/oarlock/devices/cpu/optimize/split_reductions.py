@@ -19,7 +19,7 @@ def split(kernel: Kernel, target: Target) -> list[Kernel]:
     if kernel.reading is Reading.BY_COLUMNS:  # its columns are its tasks, and each lane has its own sum
         return [kernel]
     done = []
-    while kernel.reduced and (parts := _split_once(coalesced(kernel), target)):
+    while kernel.reductions and (parts := _split_once(coalesced(kernel), target)):
         done.append(parts[0])
         kernel = parts[1]
     return [*done, kernel]

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
-from oarlock import paddle
 from oarlock.paddle._opset.schema import f32, operator
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.nn import functional as F
+from oarlock.paddle.nn.functional._attention import Sight, attend, heads_first, swap_heads
+from oarlock.paddle.nn.functional.flash_attention import causal_sight
 
 
 @operator()
@@ -20,9 +19,7 @@ def flash_attn(
     """Causal queries are the last of the keys. The other three results serve only Paddle's own gradient."""
     if return_softmax or (fixed_seed_offset is not None and dropout and not is_test):
         raise NotImplementedError("flash_attn: Oarlock has neither return_softmax nor fixed_seed_offset")
-    queries, keys = q.shape[1], k.shape[1]
-    if causal and queries != keys:
-        ahead = paddle.arange(keys) > paddle.arange(queries)[:, None] + (keys - queries)
-        attn_mask = ~ahead if attn_mask is None else attn_mask.masked_fill(ahead, -math.inf)
-    y = F.scaled_dot_product_attention(q, k, v, attn_mask, dropout, causal and queries == keys, not is_test)
-    return y, None, None, None
+    operands = heads_first("flash_attn", q, k, v)
+    sight = causal_sight(q._shape[1], k._shape[1]) if causal else Sight()
+    y, *_ = attend(operands, sight._replace(mask=attn_mask), 0 if is_test else dropout, None)
+    return swap_heads(y), None, None, None

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from oarlock.graph import TensorType, dtypes
 from oarlock.ops import attention, indexing, movement
@@ -10,8 +12,10 @@ from oarlock.paddle._core.arguments import shape_of
 from oarlock.paddle._core.call import Scalar, call, call_many, reshaped
 from oarlock.paddle._core.checks import ids_below, in_range
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.nn.functional.common import dropout
+from oarlock.paddle.nn.functional.common import dropout, dropout_rate
 from oarlock.paddle.tensor.creation import arange, zeros
+from oarlock.runtime.capture.control_flow import only_in_training
+from oarlock.runtime.tensor import state
 from oarlock.runtime.tensor.dispatch import filled
 from oarlock.runtime.tensor.placement import follows_inputs
 
@@ -23,46 +27,70 @@ def swap_heads(x: Tensor) -> Tensor:
     return call(movement.transpose, x, perm=(0, 2, 1, 3))
 
 
-def attend(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    mask: Tensor | None,
-    p: float,
-    causal: bool,
-    scale: float | None,
-) -> tuple[Tensor, Tensor, Tensor | None]:
-    """For operands with heads first: the result, the weights, and what dropout multiplied them by."""
-    keep = None
-    if p:
+class Sight(NamedTuple):
+    """Which keys each query may look at, as the operator `flash_attention` has it."""
+
+    mask: Any = None
+    causal: bool = False
+    starts: Any = None
+    ends: Any = None
+    blind_zeros: bool = False
+
+
+def _scale(query: Tensor, scale: float | None) -> float:
+    return max(query._shape[3], 1) ** -0.5 if scale is None else float(scale)
+
+
+def attend(operands: Sequence[Tensor], sight: Sight, rate: float, scale: float | None) -> list[Tensor]:
+    """For operands with heads first: the result, each query's greatest score, and its sum of exponentials."""
+
+    def results(*dropping: Scalar | None) -> list[Tensor]:
+        return call_many(
+            attention.flash_attention, *operands, sight.mask, sight.starts, sight.ends, *dropping,
+            scale=_scale(operands[0], scale), causal=sight.causal, blind_zeros=sight.blind_zeros,
+        )  # fmt: skip
+
+    if not (rate := dropout_rate(rate)):
+        return results(None, None, None)
+    y, *statistics = results(*state.random_key(), Scalar(rate, dtypes.float32))
+    return [only_in_training(y, lambda: results(None, None, None)[0]), *statistics]
+
+
+def attend_with_weights(
+    operands: Sequence[Tensor], sight: Sight, rate: float, scale: float | None
+) -> tuple[Tensor, Tensor]:
+    """The result, and the weights after dropout. With `blind_zeros`, the mask can only be a bool one."""
+    query, (mask, causal, starts, ends, blind_zeros), keep, blind = operands[0], sight, None, None
+    key, value = (shared_heads("attention", x, query._shape[1]) for x in operands[1:])
+    for bound, holds in (starts, operator.ge), (ends, operator.lt):
+        if bound is not None:
+            visible = holds(arange(key._shape[2]), bound)
+            mask = visible if mask is None else mask & visible
+    if blind_zeros and mask is not None:
+        blind = ~mask.any(-1, keepdim=True)
+        mask = mask | blind
+    if rate:
         ones: Any = filled(1, TensorType(query.dtype, (*query._shape[:3], key._shape[2])), query)
-        keep = dropout(ones, p)
-    scale = max(query._shape[3], 1) ** -0.5 if scale is None else float(scale)
-    result, weights = call_many(
-        attention.attention, query, key, value, mask, keep, scale=scale, causal=causal
+        keep = dropout(ones, rate)
+    y, weights = call_many(
+        attention.attention, query, key, value, mask, keep, scale=_scale(query, scale), causal=causal
     )
-    return result, weights, keep
-
-
-def attend_where(operands: list[Tensor], visible: Any, rate: float, scale: float | None) -> tuple[Any, Any]:
-    """`attend`, but a query that sees no key gives zeros, and the result has its heads after its length."""
-    query, key, value = operands
-    if visible is None:
-        y, weights, keep = attend(query, key, value, None, rate, False, scale)
-    else:
-        blind = ~visible.any(-1, keepdim=True)
-        y, weights, keep = attend(query, key, value, visible | blind, rate, False, scale)
+    if blind is not None:
         y, weights = y.masked_fill(blind, 0), weights.masked_fill(blind, 0)
-    return swap_heads(y), weights if keep is None else weights * keep
+    return y, weights if keep is None else weights * keep
 
 
-def shared_heads(name: str, x: Tensor, heads: int, enable_gqa: bool = True) -> Tensor:
+def _require_groups(name: str, own: int, heads: int, enable_gqa: bool = True) -> None:
+    if own != heads and (not enable_gqa or not own or heads % own):
+        raise ValueError(f"{name}: {heads} query heads cannot share {own} key heads")
+
+
+def shared_heads(name: str, x: Tensor, heads: int) -> Tensor:
     """`x`, with each of its heads repeated for a group of successive query heads."""
     batch, own, length, width = x._shape
+    _require_groups(name, own, heads)
     if own == heads:
         return x
-    if not enable_gqa or not own or heads % own:
-        raise ValueError(f"{name}: {heads} query heads cannot share {own} key heads")
     x = call(
         movement.expand,
         reshaped(x, batch, own, 1, length, width),
@@ -75,8 +103,10 @@ def heads_first(
     name: str, query: Tensor, key: Tensor, value: Tensor, enable_gqa: bool = True
 ) -> list[Tensor]:
     """The operands of `attend`, from `[batch, length, heads, width]` ones."""
-    heads, *_ = [shape_of(name, x, 4)[2] for x in (query, key, value)]
-    return [shared_heads(name, swap_heads(x), heads, enable_gqa) for x in (query, key, value)]
+    heads, *shared = [shape_of(name, x, 4)[2] for x in (query, key, value)]
+    for own in shared:
+        _require_groups(name, own, heads, enable_gqa)
+    return [swap_heads(x) for x in (query, key, value)]
 
 
 def scaled_dot_product_attention(
@@ -107,9 +137,9 @@ def scaled_dot_product_attention(
     name = "scaled_dot_product_attention"
     shapes = [shape_of(name, x, 3, 4) for x in (query, key, value)]
     query, key, value = (x if x.ndim == 4 else reshaped(x, 1, *x._shape) for x in (query, key, value))
-    query, key, value = heads_first(name, query, key, value, enable_gqa)
+    operands = heads_first(name, query, key, value, enable_gqa)
     y = swap_heads(
-        attend(query, key, value, attn_mask, dropout_p if training else 0, bool(is_causal), scale)[0]
+        attend(operands, Sight(attn_mask, bool(is_causal)), dropout_p if training else 0, scale)[0]
     )
     return y if len(shapes[0]) == 4 else reshaped(y, *y._shape[1:])
 
@@ -139,4 +169,4 @@ def sparse_attention(
         visible = visible & (key_padding_mask[:, None, None] != 0)
     if attn_mask is not None:
         visible = visible & (attn_mask != 0)
-    return swap_heads(attend_where([query, key, value], visible, 0, None)[0])
+    return attend([query, key, value], Sight(visible, blind_zeros=True), 0, None)[0]

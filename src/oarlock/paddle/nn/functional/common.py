@@ -91,13 +91,18 @@ def dropout(
     return x if inplace or axis is not None or (not isinstance(p, Tensor) and p == 0) else clone(x)
 
 
+def dropout_rate(p: float | Tensor) -> Any:
+    rate = p.item() if isinstance(p, Tensor) else p
+    if not 0 <= rate <= 1:
+        raise ValueError(f"dropout: p must be from 0 to 1, not {rate}")
+    return rate
+
+
 def dropout_under(
     key: Callable[[], Any], x: Tensor, p: float | Tensor, axis: Sizes | None, training: bool, mode: str
 ) -> Tensor:
     """`dropout`, which calls `key` only if it draws."""
-    rate = p.item() if isinstance(p, Tensor) else p
-    if not 0 <= rate <= 1:
-        raise ValueError(f"dropout: p must be from 0 to 1, not {rate}")
+    rate = dropout_rate(p)
     upscale = mode == "upscale_in_train"
     if not upscale:
         choice("dropout", "mode", mode, ("upscale_in_train", "downscale_in_infer"))

@@ -1,4 +1,4 @@
-"""FlashAttention's interfaces, computed as plain attention: exact, with memory for all the scores.
+"""FlashAttention's interfaces. They are exact, and hold all the scores only if those are asked for.
 
 Operands are `[batch, length, heads, width]`. As in those kernels, the last query lines up with the last key,
 and a query that may look nowhere gives zeros.
@@ -7,21 +7,25 @@ and a query that may look nowhere gives zeros.
 from __future__ import annotations
 
 import contextlib
-import math
+import functools
+import operator
 from typing import Any
 
 from oarlock.graph import sizes
-from oarlock.graph.dtypes import float32
+from oarlock.graph.dtypes import float32, int64
 from oarlock.paddle._core.arguments import Name, integer, integers, shape_of
 from oarlock.paddle._core.call import converted
 from oarlock.paddle._core.checks import in_range
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.attention import SDPBackend, sdpa_kernel
 from oarlock.paddle.nn.functional._attention import (
-    attend_where,
+    Sight,
+    attend,
+    attend_with_weights,
     heads_first,
     scaled_dot_product_attention,
     shared_heads,
+    swap_heads,
 )
 from oarlock.paddle.tensor.creation import arange
 from oarlock.runtime.tensor.placement import follows_inputs
@@ -49,9 +53,20 @@ def _rate(name: str, dropout: float, training: bool, fixed_seed_offset: Tensor |
     return dropout if training else 0
 
 
-def _lags(queries: Any, keys: Any) -> Any:
-    """How far each key lies before each query."""
-    return arange(queries)[:, None] + (keys - queries) - arange(keys)
+def _diagonal(queries: Any, keys: Any, shift: int) -> Any:
+    """For each query, the key that lies `shift` places after its own."""
+    return arange(queries)[:, None] + (keys - queries + shift)
+
+
+def causal_sight(queries: Any, keys: Any) -> Sight:
+    if sizes.surely_equal(queries, keys) or sizes.surely_equal(queries, 1):
+        return Sight(causal=not sizes.surely_equal(queries, 1))
+    return Sight(ends=_diagonal(queries, keys, 1), blind_zeros=True)
+
+
+def _attended(operands: list[Tensor], sight: Sight, rate: float, scale: float | None, weights: bool) -> _Pair:
+    y, *more = (attend_with_weights if weights else attend)(operands, sight, rate, scale)
+    return swap_heads(y), more[0] if weights else None
 
 
 @follows_inputs
@@ -62,10 +77,9 @@ def flash_attention(
 ) -> _Pair:  # fmt: skip
     """The result of attention, and its weights or None."""
     operands = heads_first("flash_attention", query, key, value)
-    visible = _lags(query._shape[1], key._shape[1]) >= 0 if causal else None
+    sight = causal_sight(query._shape[1], key._shape[1]) if causal else Sight()
     rate = _rate("flash_attention", dropout, training, fixed_seed_offset)
-    y, weights = attend_where(operands, visible, rate, softmax_scale)
-    return y, weights if return_softmax else None
+    return _attended(operands, sight, rate, softmax_scale, return_softmax)
 
 
 def _unpacked(name: str, qkv: Tensor, rank: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -113,15 +127,22 @@ class _Packing:
 
 
 def _attended_apart(
-    name: str, operands: Any, queries: _Packing, keys: _Packing, scale: float, rate: float, causal: bool
-) -> tuple[Tensor, Tensor]:
+    name: str,
+    operands: Any,
+    queries: _Packing,
+    keys: _Packing,
+    scale: float,
+    rate: float,
+    causal: bool,
+    weights: bool,
+) -> _Pair:
     count, *_ = [shape_of(name, x, 3)[0] for x in operands]
-    rows, columns = arange(queries.longest)[:, None], arange(keys.longest)
-    own, seen = (packing.lengths[:, None, None, None] for packing in (queries, keys))
-    visible = (rows < own) & ((columns <= rows + (seen - own)) if causal else (columns < seen))
+    rows = arange(queries.longest)[:, None]
+    own, seen = (converted(packing.lengths, int64)[:, None, None, None] for packing in (queries, keys))
+    ends = (rows + (seen - own + 1) if causal else seen) * converted(rows < own, int64)
     spread = heads_first(name, queries.spread(operands[0]), *map(keys.spread, operands[1:]))
-    y, weights = attend_where(spread, visible, rate, scale)
-    return queries.packed(y, count), weights
+    y, found = _attended(spread, Sight(ends=ends, blind_zeros=True), rate, scale, weights)
+    return queries.packed(y, count), found
 
 
 @follows_inputs
@@ -137,8 +158,7 @@ def flash_attn_unpadded(
         _Packing(name, key, cu_seqlens_k, max_seqlen_k, False),
     )
     rate = _rate(name, dropout, training, fixed_seed_offset)
-    y, weights = _attended_apart(name, (query, key, value), *packings, scale, rate, causal)
-    return y, weights if return_softmax else None
+    return _attended_apart(name, (query, key, value), *packings, scale, rate, causal, return_softmax)
 
 
 @follows_inputs
@@ -153,8 +173,7 @@ def flash_attn_varlen_qkvpacked(
     queries = _Packing(name, qkv, cu_seqlens_q, max_seqlen_q, varlen_padded)
     keys = _Packing(name, qkv, cu_seqlens_k, max_seqlen_k, varlen_padded)
     rate = _rate(name, dropout, training, fixed_seed_offset)
-    y, weights = _attended_apart(name, _unpacked(name, qkv, 4), queries, keys, scale, rate, causal)
-    return y, weights if return_softmax else None
+    return _attended_apart(name, _unpacked(name, qkv, 4), queries, keys, scale, rate, causal, return_softmax)
 
 
 def _hidden_rows(indices: Tensor, queries: Any, keys: Any, causal: bool) -> Any:
@@ -191,25 +210,26 @@ def flashmask_attention(
     if return_seed_offset:
         raise NotImplementedError(f"{name}: Oarlock does not have return_seed_offset")
     operands = heads_first(name, query, key, value)
-    (_, queries, heads, width), keys = query._shape, key._shape[1]
+    (_, queries, heads, _), keys = query._shape, key._shape[1]
 
     def for_each_head(mask: Tensor) -> Tensor:
         return mask if sizes.surely_equal(mask._shape[1], 1) else shared_heads(name, mask, heads)
 
-    lags = _lags(queries, keys)
-    visible = lags >= (0 if causal else -keys - queries)
+    sight, masks = causal_sight(queries, keys) if causal else Sight(), []
     if window_size is not None:
         reach = integers(name, "window_size", window_size)
-        visible = visible & (lags <= reach[0]) & (lags >= -reach[-1])
+        back, ahead = reach[0], min(reach[-1], 0) if causal else reach[-1]
+        sight = Sight(starts=_diagonal(queries, keys, -back), ends=_diagonal(queries, keys, ahead + 1))
     if startend_row_indices is not None:
-        visible = visible & for_each_head(~_hidden_rows(startend_row_indices, queries, keys, causal))
+        masks.append(for_each_head(~_hidden_rows(startend_row_indices, queries, keys, causal)))
     if block_mask is not None:
-        visible = visible & for_each_head(
-            block_mask[:, :, arange(queries)[:, None] // 128, arange(keys) // 128] != 0
+        masks.append(
+            for_each_head(block_mask[:, :, arange(queries)[:, None] // 128, arange(keys) // 128] != 0)
         )
-    scale = width**-0.5 if softmax_scale is None else softmax_scale
-    y, _ = attend_where(operands, visible, _rate(name, dropout, training, fixed_seed_offset), scale)
+    sight = sight._replace(mask=functools.reduce(operator.and_, masks) if masks else None, blind_zeros=True)
+    y, peaks, totals = attend(
+        operands, sight, _rate(name, dropout, training, fixed_seed_offset), softmax_scale
+    )
     if not return_softmax_lse:
-        return y
-    scores = converted(operands[0], float32).matmul(converted(operands[1], float32), transpose_y=True) * scale
-    return [y, scores.detach().masked_fill(~visible, -math.inf).logsumexp(3)]
+        return swap_heads(y)
+    return [swap_heads(y), converted((peaks.detach() + totals.detach().log())[..., 0], float32)]

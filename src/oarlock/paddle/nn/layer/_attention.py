@@ -10,7 +10,7 @@ from oarlock.paddle._core.arguments import shape_of
 from oarlock.paddle._core.call import Scalar, call, converted, reshaped
 from oarlock.paddle._core.dtypes import DTypeLike, as_dtype
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.nn.functional._attention import attend, swap_heads
+from oarlock.paddle.nn.functional._attention import Sight, attend, attend_with_weights, swap_heads
 from oarlock.paddle.nn.layer.common import Linear
 from oarlock.paddle.nn.layer.layers import Layer
 
@@ -127,10 +127,10 @@ class MultiHeadAttention(Layer):
         """
         key, value = (query if x is None else x for x in (key, value))
         q, k, v, *grown = self._prepare_qkv(query, key, value, cache)
-        attn_mask = additive_mask(attn_mask, q.dtype)
-        y, weights, keep = attend(q, k, v, attn_mask, self.dropout if self.training else 0, False, None)
+        sight, rate = Sight(additive_mask(attn_mask, q.dtype)), self.dropout if self.training else 0
+        y, *more = (attend_with_weights if self.need_weights else attend)((q, k, v), sight, rate, None)
         results = [self.out_proj(reshaped(swap_heads(y), y._shape[0], y._shape[2], self.embed_dim))]
         if self.need_weights:
-            results.append(weights if keep is None else weights * keep)
+            results += more
         results += grown
         return results[0] if len(results) == 1 else tuple(results)

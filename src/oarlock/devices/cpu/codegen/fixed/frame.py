@@ -5,10 +5,19 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections.abc import Iterator
+from typing import Protocol
 
 from oarlock.devices.cpu.codegen.builder import I64, PTR, Builder, Type, Val
 from oarlock.devices.cpu.ir.target import Target
 from oarlock.devices.cpu.native.jit import ENTRY
+
+
+class Arguments(Protocol):
+    """A kernel's arrays and integers, each in order. They come from the direct tier, or from a schedule."""
+
+    def arrays(self, *elements: str) -> list[Memory]: ...
+
+    def integers(self, count: int) -> list[Val]: ...
 
 
 class Frame:

@@ -1,6 +1,7 @@
 """The direct tier's kernels, by family. Importing a module puts its kernels into the table."""
 
 from oarlock.devices.cpu.direct.kernels import (
+    attention,
     convolution,
     elementwise,
     indexing,
@@ -19,6 +20,7 @@ from oarlock.devices.cpu.direct.kernels import (
 )
 
 __all__ = [
+    "attention",
     "convolution",
     "elementwise",
     "indexing",
