@@ -9,7 +9,7 @@ import pytest
 
 import oarlock
 from oarlock import paddle
-from oarlock.devices.cpu.direct import fixed
+from oarlock.devices.cpu.direct import blocks, fixed
 from oarlock.devices.cpu.ir import target
 from oarlock.devices.cpu.native import memory
 from oarlock.paddle import nn
@@ -71,7 +71,7 @@ def is_dense(x):
 
 
 @pytest.fixture(params=["direct", "compiled"])
-def kernels_run(request, monkeypatch, set_tiers, small_blocks):
+def kernels_run(request, monkeypatch, set_tiers):
     """A function that counts the kernel's runs. Even small calls use it, and each array ends at a guard."""
     call, runs = fixed.Fixed.__call__, []
 
@@ -86,6 +86,7 @@ def kernels_run(request, monkeypatch, set_tiers, small_blocks):
         request.getfixturevalue("guarded")
     else:
         set_tiers("never")
+        monkeypatch.setattr(blocks, "BLOCK", 4)
         monkeypatch.setattr(fixed.Fixed, "__call__", guarded)
         monkeypatch.setattr(fixed, "_loaded", functools.cache(fixed._loaded.__wrapped__))
     with oarlock.observe() as seen:

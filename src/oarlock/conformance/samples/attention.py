@@ -65,8 +65,8 @@ def _flash_attention(
     totals, greatest = odds.sum(-1, keepdims=True), odds.max(-1, keepdims=True)
     kept = odds if rate is None else odds * (_uniform(low, high, odds.shape) >= rate) / (1 - rate)
     result = np.einsum("bhqk,bhkw->bhqw", kept / np.where(totals, totals, 1), value)
-    with np.errstate(divide="ignore"):
-        return [result, np.log(greatest), totals / np.where(totals, greatest, 1)]
+    greatest = np.where(totals, greatest, 1)
+    return [result, np.log(greatest), totals / greatest]
 
 
 def _flash(

@@ -45,6 +45,7 @@ _WORTH_A_LOG = 1 << 12  # elements, below which a copy costs less than finding o
 _PRODUCTS = {linear.matmul, linear.linear, narrow_weights.weight_only_linear, narrow_weights.llm_int8_linear}
 _REARRANGING = {constant, iota, indexing.take_rows}
 _REARRANGING |= {movement.reshape, movement.transpose, movement.expand, movement.concat}
+_BULKY = 32  # blocks, from which a kernel that has a `bulk` repays the wait for its code
 # NumPy's scalars do these much faster than its ufuncs.
 _SCALAR_OPERATORS = {elementwise.add: "+", elementwise.subtract: "-", elementwise.multiply: "*"}
 _SCALAR_OPERATORS |= {elementwise.divide: "/"}
@@ -232,7 +233,7 @@ class _Writer:
         run = self._bound(f"{self._named(inner.finished())}({', '.join(self._symbols)})[0]")
         self.kernels += inner.kernels
         parts = f"{run}({', '.join(self._names[x] for x in node.operands)}){'[0]' * (len(node.outputs) == 1)}"
-        choice = f"{self._bound(self._text(bulk))} < 2 * {self._named(blocks)}.BLOCK"
+        choice = f"{self._bound(self._text(bulk))} < {_BULKY} * {self._named(blocks)}.BLOCK"
         return f"{parts} if {choice} else {call}", "new" if inner.memory() == "new" else "view"
 
     def _target(self, node: Node) -> tuple[str, str, Memory]:

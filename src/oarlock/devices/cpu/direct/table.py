@@ -31,7 +31,7 @@ class Kernel(NamedTuple):
     work: Callable[[Node], Size] = touched  # in the time that a simple ufunc takes for each element touched
     memory: Memory = "new"
     bulk: Callable[[Node], Size] | None = (
-        None  # if this is under two blocks, the composite's body runs instead
+        None  # in elements. If they are few, the composite's body runs instead
     )
     # Half-precision operands are left to the operator's body, widened for the function, or given as they are.
     halves: Literal["refused", "widened", "kept"] = "refused"

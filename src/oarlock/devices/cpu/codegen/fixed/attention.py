@@ -240,7 +240,9 @@ def _forward(b: Builder, frame: Arguments, task: Val, variant: Variant, target: 
             scores = [t.score(first, key.index, n, span) for n, span in zip(t.columns, spans)]
             for n, x in zip(t.columns, scores):
                 t.scores.write(key.index, n, x)
-            key.carried = [*map(greatest, scores, key.carried)]
+            key.carried = [
+                b.select((x > peak) | x.differs(x), x, peak) for x, peak in zip(scores, key.carried)
+            ]
         after = key.carried
         fading = [decay(old - new) for old, new in zip(before, after)]
         with b.loop(0, keys, depth, [blocks.zero] * len(after)) as key:
