@@ -137,6 +137,10 @@ class Builder:
         self._functions: list[str] = []
         self._root = self._scope = _Scope(0, None)
 
+    @property
+    def has_avx512(self) -> bool:
+        return self._masked_bytes == 64
+
     def module(self) -> str:
         return "\n".join([*self._declarations, *self._functions])
 
@@ -218,6 +222,11 @@ class Builder:
     def convert(self, op: str, x: Val, element: str) -> Val:
         type = Type(element, x.type.lanes)
         return x if type == x.type else self.pure(type, f"{op} {x} to {type}", x)
+
+    def reinterpreted(self, x: Val, element: str) -> Val:
+        """The same bits, as elements of any size."""
+        type = Type(element, x.type.lanes * x.type.bits // Type(element).bits)
+        return x if type == x.type else self.pure(type, f"bitcast {x} to {type}", x)
 
     def _call_text(self, name: str, result: Type | str, arguments: Sequence[Val]) -> str:
         self._declarations[f"declare {result} @{name}({', '.join(str(x.type) for x in arguments)})"] = None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from oarlock.devices.cpu.codegen import formats
 from oarlock.devices.cpu.codegen.builder import Type, Val
@@ -12,7 +12,6 @@ from oarlock.devices.cpu.codegen.functions import bits_of
 from oarlock.devices.cpu.ir import dots
 from oarlock.graph.dtypes import bfloat16
 
-_BYTE_SIGNS = 0x80808080  # flipping them adds 128 to each byte
 _PMADDWD = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}
 
 
@@ -31,33 +30,31 @@ def to_bfloat16(x: Val) -> Val:
     return formats.unpack(b.convert("bitcast", b.convert("fptrunc", x, "bfloat"), "i16"), bfloat16)
 
 
-def _elements(words: Val, element: str) -> Val:
-    type = Type(element, words.type.lanes * 32 // Type(element).bits)
-    return words.builder.pure(type, f"bitcast {words} to {type}", words)
+def _call(name: str, result: Type, element: str, *words: Val, total: Sequence[Val] = ()) -> Val:
+    b = words[0].builder
+    return b.call(f"llvm.{name}", result, *total, *(b.reinterpreted(x, element) for x in words))
 
 
 def add_pairs(x: Val, y: Val, total: Val) -> Val:
     """Each lane of `x` and `y` holds two bfloat16. Both of their products are added to that of `total`."""
-    name = f"llvm.x86.avx512bf16.dpbf16ps.{32 * total.type.lanes}"
-    return total.builder.call(name, total.type, total, _elements(x, "bfloat"), _elements(y, "bfloat"))
+    return _call(
+        f"x86.avx512bf16.dpbf16ps.{32 * total.type.lanes}", total.type, "bfloat", x, y, total=[total]
+    )
 
 
 def _add_by_vnni(x: Val, y: Val, total: Val) -> Val:
-    name = f"llvm.x86.avx512.vpdpbusd.{32 * total.type.lanes}"
-    return total.builder.call(name, total.type, total, _elements(x ^ _BYTE_SIGNS, "i8"), _elements(y, "i8"))
+    return _call(f"x86.avx512.vpdpbusd.{32 * total.type.lanes}", total.type, "i32", x, y, total=[total])
 
 
 def _add_int16_pairs(x: Val, y: Val, total: Val) -> Val:
-    name = f"llvm.x86.{_PMADDWD[total.type.lanes]}"
-    return total + total.builder.call(name, total.type, _elements(x, "i16"), _elements(y, "i16"))
+    return total + _call(f"x86.{_PMADDWD[total.type.lanes]}", total.type, "i16", x, y)
 
 
 def _add_by_sdot(x: Val, y: Val, total: Val) -> Val:
-    name = "llvm.aarch64.neon.sdot.v4i32.v16i8"
-    return total.builder.call(name, total.type, total, _elements(x, "i8"), _elements(y, "i8"))
+    return _call("aarch64.neon.sdot.v4i32.v16i8", total.type, "i8", x, y, total=[total])
 
 
-# Each takes two vectors of words and a vector of totals. The bias is added here, and is in the result.
+# Each takes two vectors of words and a vector of totals.
 ADD: dict[dots.Dot, Callable[[Val, Val, Val], Val]] = {
     dots.BFLOAT16_PAIRS: add_pairs,
     dots.VNNI: _add_by_vnni,

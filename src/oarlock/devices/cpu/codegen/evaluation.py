@@ -15,7 +15,7 @@ from oarlock.devices.cpu.ir.kernels import Kernel, Signature, Store
 from oarlock.graph import Dim, DType, Size, sizes
 from oarlock.graph.dtypes import int64
 
-_LONGEST_ZEROS = 4096
+_LONGEST_ZEROS, _NEAR_BYTES = 2048, 16 << 10
 
 
 def _is_safe(read: Expr) -> bool:
@@ -56,6 +56,14 @@ class Context:
         for number in axes[:0:-1]:
             position, found[number] = position // self.extents[number], position % self.extents[number]
         return found | dict.fromkeys(axes[:1], position)
+
+    def following(self, at: dict[int, Int], axes: Sequence[int]) -> dict[int, Int]:
+        """The coordinates of the next position. Counting on is quicker than dividing again."""
+        b, found, carry = self.b, dict(at), self.b.const(1)
+        for number in axes[:0:-1]:
+            wraps = (moved := carry + at[number]).equals(self.extents[number])
+            found[number], carry = b.select(wraps, 0, moved), b.convert("zext", wraps, "i64")
+        return found | {number: carry + at[number] for number in axes[:1]}
 
     def reduced_extent(self, number: int, at: dict[int, Int]) -> Int:
         limit = self.kernel.limit
@@ -137,7 +145,7 @@ class Point:
     def _terms(self, index: Index, mask: Val | None) -> list[Int]:
         """The first lane's position, as terms from the least often changing to the most, then a constant."""
         terms = [self.at[number] * self.context.size(stride) for number, stride in index.strides]
-        terms.append(self.context.size(index.offset))
+        terms += map(self.context.size, index.split_offset)
         if self.shift and self.vector_axis is not None:
             terms.append(self.shift * self.context.size(index.stride(self.vector_axis)))
         if index.extra is not None and self.value(index.extra, mask).type.lanes == 1:
@@ -228,20 +236,26 @@ class Point:
         return b.resized(mixed(pairs[0], pairs[1], odd, odd + 1, odd + 4, odd + 5), self.lanes)
 
     def _address_or_zeros(self, storage: Storage, index: Index, mask: Val) -> Val:
-        b, across = self.context.b, self._lane_stride(index) == 1
+        """With enough zeros, one choice serves neighbouring loads, and is made outside the innermost loop."""
+        b, across, size = self.context.b, self._lane_stride(index) == 1, storage.dtype.itemsize
         number = self.vector_axis if across else max(self.at, default=None)
         length = None if number is None else self.context.extents[number]
+        near = index.split_offset[1] % (_NEAR_BYTES // size)
+        start, steps = index._replace(offset=index.offset - near), list[Int]([near])
         if (
             number is not None
             and sizes.alike(index.stride(number), 1)
             and isinstance(length, int)
             and length <= _LONGEST_ZEROS
         ):
-            # With zeros for the whole axis, the choice is made once, outside the innermost loop.
-            row = index._replace(strides=tuple(term for term in index.strides if term[0] != number))
-            start = b.select(mask, self.address(storage, row, mask), b.zeros(8 * length))
-            return b.offset(start, formats.in_memory(storage.dtype), self.at[number])
-        return b.select(mask, self.address(storage, index, mask), b.zeros(8 * self.lanes))
+            start = start._replace(strides=tuple(term for term in index.strides if term[0] != number))
+            steps.insert(0, self.at[number])
+        pointer = b.select(
+            mask, self.address(storage, start, mask), b.zeros(_NEAR_BYTES + _LONGEST_ZEROS * size)
+        )
+        for step in steps:
+            pointer = b.offset(pointer, formats.in_memory(storage.dtype), step)
+        return pointer
 
     def store_all(self, stores: Sequence[Store]) -> None:
         """Every load comes before the first store, since a result may lie over an operand."""

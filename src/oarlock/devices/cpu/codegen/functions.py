@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from oarlock.devices.cpu.codegen.builder import Operand, Val
+from oarlock.devices.cpu.codegen.builder import I32, Operand, Type, Val
 
 _EXP = (
     0.500000008,
@@ -18,16 +18,16 @@ _EXP = (
     0.00139534524,
 )  # (e^r - 1 - r) / r^2, |r| <= 0.35
 _LOG = (0.666667771, 0.399774433, 0.298745997)  # (2 atanh(s) - 2s) / s^3 in s^2, |s| <= 0.172
-# erf(x) / x in x^2 for |x| <= 1, and log(erfc(x)) for 1 <= x <= 4
-_ERF = (1.12837917, -0.376126271, 0.112836002, -0.0268544446, 0.00518953534, -0.000802084128, 7.88911953e-05)
-_ERFC = (
-    -0.000353708911,
-    -1.12704008,
-    -0.638225602,
-    -0.103037436,
-    0.0218053512,
-    -0.00293961575,
-    0.000185574895,
+# 8 (1 - erfc(x)^(1/8)) / x - 1, for 0 <= x <= 4
+_ERF = (
+    0.128379166,
+    0.557042778,
+    0.0167132951,
+    -0.0527164154,
+    -0.00148932601,
+    0.0041011665,
+    -0.000710553315,
+    3.83583865e-05,
 )
 
 _LN2_HIGH = 355 / 512  # so few bits that its multiples are exact
@@ -62,23 +62,41 @@ def _small_expm1(r: Val) -> Val:
     return fma(r * r, _polynomial(r, _EXP), r)
 
 
-def _reduced_exp(x: Val) -> tuple[Val, Val]:
-    """n and m such that e^x = 2^n (1 + m)."""
+def _reduced_exp(x: Val) -> tuple[Val, Val, Val]:
+    """n as an integer and as a float, and m, such that e^x = 2^n (1 + m)."""
     shifted = fma(x, 1 / math.log(2), _ROUNDER)
     whole = shifted - _ROUNDER
-    return bits_of(shifted) - 0x4B400000, _small_expm1(fma(whole, -_LN2_LOW, fma(whole, -_LN2_HIGH, x)))
+    return (
+        bits_of(shifted) - 0x4B400000,
+        whole,
+        _small_expm1(fma(whole, -_LN2_LOW, fma(whole, -_LN2_HIGH, x))),
+    )
 
 
 def _power_of_two(n: Val) -> Val:
     return float_of((n + 127) << 23)
 
 
+def _scaled(x: Val, power: Val) -> Val:
+    """x 2^power, by AVX-512's instruction."""
+    b, parts = x.builder, []
+    all_lanes, usual_rounding = b.const(-1, Type("i16")), b.const(4, I32)
+    for start in range(0, x.type.lanes, 16):
+        own, by = (b.shuffle(y, None, range(start, start + 16)) for y in (x, power))
+        parts.append(
+            b.call("llvm.x86.avx512.mask.scalef.ps.512", own.type, own, by, own, all_lanes, usual_rounding)
+        )
+    return b.joined(parts)
+
+
 def exp(x: Val) -> Val:
-    vanishes = x < -104
-    n, fraction = _reduced_exp(x.builder.select(vanishes, 0, _at_most(x, 89)))
+    b, vanishes = x.builder, x < -104
+    n, whole, fraction = _reduced_exp(b.select(vanishes, 0, _at_most(x, 89)))
+    if b.has_avx512 and x.type.lanes in (16, 32, 64):
+        return b.select(vanishes, 0, _scaled(fraction + 1, whole))
     # In two steps, since 2^n alone may be out of range when the result is not.
     half = n >> 1
-    return x.builder.select(vanishes, 0, (fraction + 1) * _power_of_two(half) * _power_of_two(n - half))
+    return b.select(vanishes, 0, (fraction + 1) * _power_of_two(half) * _power_of_two(n - half))
 
 
 def decay(x: Val) -> Val:
@@ -93,17 +111,18 @@ def expm1(x: Val) -> Val:
 
 
 def tanh(x: Val) -> Val:
-    n, fraction = _reduced_exp(_at_most(x.builder.intrinsic("fabs", x), 10) * 2)
+    n, _, fraction = _reduced_exp(_at_most(x.builder.intrinsic("fabs", x), 10) * 2)
     grown = fma(_power_of_two(n), fraction, _power_of_two(n) - 1)
     return x.builder.intrinsic("copysign", grown / (grown + 2), x)
 
 
 def erf(x: Val) -> Val:
-    b = x.builder
-    size = b.intrinsic("fabs", x)
-    n, fraction = _reduced_exp(_polynomial(_at_most(size, 4), _ERFC))
-    far = b.intrinsic("copysign", 1 - fma(_power_of_two(n), fraction, _power_of_two(n)), x)
-    return b.select(size >= 1, far, x * _polynomial(x * x, _ERF))
+    """Three squarings undo the eighth root. They work on distances from 1, which keep their digits."""
+    size = _at_most(x.builder.intrinsic("fabs", x), 4)
+    distance = fma(_polynomial(size, _ERF), size, size)
+    for scale in 16, 8, 4:
+        distance = fma(distance * (-1 / scale), distance, distance)
+    return x.builder.intrinsic("copysign", distance, x)
 
 
 def log(x: Val) -> Val:

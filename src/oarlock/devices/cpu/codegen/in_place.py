@@ -116,7 +116,7 @@ class _InPlace(Task):
 
                 first = self._first_row(tile.index)
                 own = b.offset(sums, vector.element, tile.index * height * width)
-                rows = self._rows_from([self._row_address(first + n) for n in range(height)], at)
+                rows = self._rows_from(self._row_addresses(first), at)
                 places = range(0, height * width, vector.lanes)
                 start = b.select(b.value(done).equals(0), nothing, own)
                 totals = [b.load(b.offset(start, vector.element, n), vector) for n in places]
@@ -168,7 +168,7 @@ class ByRows(_InPlace):
 
     def _directly(self, column: Int) -> None:
         first = self._first_row(0)
-        rows = [self._row_address(first + n) for n in range(self._tile.rows)]
+        rows = self._row_addresses(first)
         ahead = -(-_AHEAD_BYTES // (self._tile.columns * self._itemsize * len(self._streams)))
 
         def step(at: _At, totals: list[Val]) -> list[Val]:
@@ -206,7 +206,7 @@ class ByColumns(_InPlace):
         b, (height, width), lanes = self._context.b, self._tile[:2], self._vector.lanes
         length, first = self._length, self._first_row(0)
         assert isinstance(length, int)
-        rows, requested = [self._row_address(first + n) for n in range(height)], self._requested(column)
+        rows, requested = self._row_addresses(first), self._requested(column)
         step_bytes = count([self._streams[0].index.stride(self._depth)]) * self._itemsize
         stride = lanes * min(max(LINE // (lanes * step_bytes), 1), _UNROLLED_VECTORS)
         bulk = length - length % stride

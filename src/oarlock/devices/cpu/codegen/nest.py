@@ -94,7 +94,8 @@ def _step(point: Point, reduction: Expr, total: Val) -> Val:
     (term,) = reduction.args
     if reduction.data == "add" and term.op == "multiply" and term.dtype.kind == "float":
         return functions.fma(*map(point.value, term.args), total)  # type: ignore[call-arg]
-    return operate(reduction.data, reduction.dtype, total, point.value(term))
+    # With the total second, a maximum's test for NaN does not wait for it.
+    return operate(reduction.data, reduction.dtype, point.value(term), total)
 
 
 def _across_lanes(reduction: Expr, vectors: list[Val]) -> Val:

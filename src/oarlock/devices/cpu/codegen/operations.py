@@ -70,10 +70,11 @@ def _on_floats(op: str, x: Val, y: Val | None = None) -> Val:
     if op in ("maximum", "minimum"):
         # A tie goes to y, so that the `relu` of -0.0 is 0.0. A NaN in x comes through.
         is_number = y.constant is not None and y.constant == y.constant
-        if is_number and y.constant:  # no tie shows, and this form is one instruction
+        if not is_number:  # a strict comparison and its choice are one instruction
+            return b.select(x.differs(x), x, b.select(x > y if op == "maximum" else x < y, x, y))
+        if y.constant:
             return b.select(y > x if op == "maximum" else y < x, y, x)
-        takes_y = x <= y if op == "maximum" else x >= y
-        return b.select(takes_y if is_number else takes_y | y.differs(y), y, x)
+        return b.select(x <= y if op == "maximum" else x >= y, y, x)
     if op == "pow":
         return _by_c_library(op, x, y)
     rest = _by_c_library("fmod", x, y)

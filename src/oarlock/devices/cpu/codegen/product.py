@@ -10,6 +10,7 @@ from __future__ import annotations
 import abc
 import contextlib
 import functools
+import itertools
 import operator
 from collections.abc import Iterable
 
@@ -29,6 +30,15 @@ def _product(factors: Iterable[Int]) -> Int:
     return functools.reduce(operator.mul, factors, 1)
 
 
+def _unfolded(vectors: list[Val]) -> list[Val]:
+    """The sums of neighbouring lanes."""
+    b, sums = vectors[0].builder, []
+    for low, high in itertools.zip_longest(vectors[::2], vectors[1::2]):
+        lanes = low.type.lanes * (2 if high else 1)
+        sums.append(b.shuffle(low, high, range(0, lanes, 2)) + b.shuffle(low, high, range(1, lanes, 2)))
+    return sums
+
+
 class Task(abc.ABC):
     """A strip of rows across a block of columns."""
 
@@ -42,7 +52,7 @@ class Task(abc.ABC):
         lanes = min(target.vector_bytes // self._product.dtype.itemsize, target.lanes)
         self._vector = Type(formats.in_registers(self._product.dtype), lanes)
         self._row_element, self._factor = (formats.in_memory(x.dtype) for x in self._product.args)
-        self._vectors = self._tile.columns // lanes
+        self._vectors = self._tile.columns * self._tile.fold // lanes
         self._row_steps = self._steps_of(0)
 
         # Rows vary fastest, so neighbouring tasks find the same panels in the cache.
@@ -50,7 +60,12 @@ class Task(abc.ABC):
         self._rows = _product(extents[n] for n in self._row_axes)
         height, columns = self._tile.rows * max(self._tile.gathered, 1), extents[self._column]
         strips, blocks = (self._rows + (height - 1)) // height, (columns + (kernel.block - 1)) // kernel.block
-        self._at = context.unravel(task // strips // blocks, batch_axes)
+        # But a few small matrices take their turns on each strip, if they all read the same rows.
+        turns = [n for n in batch_axes if not self._tile.streamed and n not in self._product.args[0].axes]
+        matrices = _product(extents[n] for n in turns)
+        turn, task = task % matrices if turns else 0, task // matrices
+        self._at = context.unravel(task // strips // blocks, [n for n in batch_axes if n not in turns])
+        self._at |= context.unravel(turn, turns)
         self._top = task % strips * height
         self._bottom = b.minimum(self._top + height, self._rows)
         self._left: Int = 0 if blocks == 1 else task // strips % blocks * kernel.block
@@ -91,10 +106,24 @@ class Task(abc.ABC):
         x = self._product.args[operand]
         return Point(self._context, self._at | dict.fromkeys(self._inner, 0) | at).address(x.data, x.index)
 
-    def _row_address(self, row: Int) -> Val:
-        if self._context.kernel.clamped:
-            row = self._context.b.minimum(row, self._rows - 1)
-        return self._address(0, self._context.unravel(row, self._row_axes))
+    def _row_addresses(self, first: Int) -> list[Val]:
+        """Those of the tile that starts at that row."""
+        context, b = self._context, self._context.b
+        at = context.unravel(first, self._row_axes)
+        found = [self._address(0, at)]
+        for n in range(1, self._tile.rows):
+            at = (
+                at | {self._row_axes[0]: first + n}
+                if len(self._row_axes) == 1
+                else context.following(at, self._row_axes)
+            )
+            address = self._address(0, at)
+            found.append(
+                b.select(b.value(first) + n < self._rows, address, found[-1])
+                if context.kernel.clamped
+                else address
+            )
+        return found
 
     def _in_strip(self, row: Int, column: Int) -> Val:
         b, element = self._context.b, self._vector.element
@@ -103,11 +132,12 @@ class Task(abc.ABC):
 
     def _put(self, totals: list[Val], first: Int, column: Int) -> None:
         b, corner = self._context.b, self._in_strip(first, column)
-        for position, total in enumerate(totals):
-            row, part = divmod(position, self._vectors)
-            b.store(
-                b.offset(corner, self._vector.element, row * self._pitch + part * self._vector.lanes), total
-            )
+        for row in range(len(totals) // self._vectors):
+            parts = totals[row * self._vectors : (row + 1) * self._vectors]
+            for n, part in enumerate(_unfolded(parts) if self._tile.fold > 1 else parts):
+                b.store(
+                    b.offset(corner, self._vector.element, row * self._pitch + n * self._vector.lanes), part
+                )
 
     def _rows_at(self, rows: list[Val], number: int, steps: Int) -> list[Val]:
         return [
@@ -122,10 +152,13 @@ class Task(abc.ABC):
         return self._multiplied(rows, parts, totals)
 
     def _multiplied(self, rows: list[Val], parts: list[Val], totals: list[Val]) -> list[Val]:
-        b, vector = self._context.b, Type(self._factor, self._vector.lanes)
+        b, vector, fold = self._context.b, Type(self._factor, self._vector.lanes), self._tile.fold
         results: list[Val] = []
         for row in rows:
-            factor = b.splat(b.load(row, Type(vector.element)), vector.lanes)
+            factor = b.splat(
+                b.load(row, Type("double" if fold > 1 else vector.element)), vector.lanes // fold
+            )
+            factor = b.reinterpreted(factor, vector.element)
             for part in parts:
                 results.append(self._added(factor, part, totals[len(results)]))
         return results
@@ -137,8 +170,11 @@ class Task(abc.ABC):
 
     def _store_results(self) -> None:
         context, b, column = self._context, self._context.b, self._column
-        with b.loop(self._top, self._bottom) as row:
-            here = self._at | context.unravel(row.index, self._row_axes)
+        axes = self._row_axes if len(self._row_axes) > 1 else []
+        start = context.unravel(self._top, axes)
+        with b.loop(self._top, self._bottom, carried=[b.value(start[n]) for n in axes]) as row:
+            here = self._at | dict(zip(self._row_axes, row.carried or [row.index]))
+            row.carried = [b.value(x) for x in map(context.following(here, axes).__getitem__, axes)]
             for first, end, lanes in context.vectors(
                 self._left, self._right, context.extents[column], self._native
             ):
@@ -158,7 +194,7 @@ class Packed(Task):
         with b.loop(self._left, self._right, self._tile.columns) as panel, b.loop(0, tiles) as tile:
             first = self._first_row(tile.index)
             if gathered is None:
-                rows = [self._row_address(first + n) for n in range(height)]
+                rows = self._row_addresses(first)
             else:
                 start = b.offset(gathered, element, tile.index * self._gathered_tile_size())
                 rows = [b.offset(start, element, n) for n in range(height)]
@@ -176,7 +212,7 @@ class Packed(Task):
         copies = b.scratch(element, self._tile.gathered * self._gathered_tile_size())
         infos = b.scratch("ptr", self._tile.gathered)
         with b.loop(0, tiles) as tile:
-            b.store(b.offset(infos, "ptr", tile.index), self._row_address(self._first_row(tile.index)))
+            b.store(b.offset(infos, "ptr", tile.index), self._row_addresses(self._first_row(tile.index))[0])
         steps = {n: _product(context.extents[n + 1 :]) * self._tile.rows for n in self._inner}
         with contextlib.ExitStack() as loops:
             at = {
@@ -198,17 +234,22 @@ class Packed(Task):
             return self._step(rows, panel, totals)
         lengths = [self._context.reduced_extent(n, self._at) for n in range(number, self._inner.stop)]
         length, steps = lengths[0], _product(lengths)
-        unrolled = UNROLLED_STEPS if len(lengths) == 1 else 1
-        if isinstance(length, int) and isinstance(steps, int) and steps <= _FULLY_UNROLLED_STEPS:
+        unit = self._tile.fold if len(lengths) == 1 else 1
+        unrolled = UNROLLED_STEPS * unit if len(lengths) == 1 else 1
+        if (
+            isinstance(length, int)
+            and isinstance(steps, int)
+            and steps <= _FULLY_UNROLLED_STEPS * self._tile.fold
+        ):
             unrolled = length
         bulk = length - length % unrolled if unrolled > 1 else length
-        for start, stop, step in ((0, bulk, unrolled), (bulk, length, 1)):
+        for start, stop, step in ((0, bulk, unrolled), (bulk, length, unit)):
             if start != stop:
                 with self._context.b.loop(start, stop, step, totals) as loop:
                     here = self._advanced(rows, panel, number, loop.index)
                     if len(lengths) == 1 and start == 0:
                         self._prefetch(here[1], step)
-                    for ahead in range(step):
+                    for ahead in range(0, step, unit):
                         operands = self._advanced(*here, number, ahead)
                         loop.carried = self._accumulate(number + 1, *operands, loop.carried)
                         if self._tile.gathered:  # LLVM would load all these steps' rows first, and spill them

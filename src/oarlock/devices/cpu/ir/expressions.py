@@ -37,6 +37,12 @@ class Index(NamedTuple):
                 return stride
         return 0
 
+    @property
+    def split_offset(self) -> tuple[Size, int]:
+        """Its changing and its fixed part. Neighbours differ only in the second, which costs no register."""
+        fixed = self.offset.terms.get((), 0) if isinstance(self.offset, Dim) else self.offset
+        return self.offset - fixed, fixed
+
     def alike(self, other: Index) -> bool:
         pairs = zip(self.strides, other.strides)
         return (

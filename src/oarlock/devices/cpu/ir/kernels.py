@@ -54,9 +54,13 @@ class Tile(NamedTuple):
     gathered: int = 0  # if not 0, a task takes this many tiles and copies their rows or panels
     streamed: bool = False  # whether the second operand comes from afar, and is fetched ahead
     reading: Reading = Reading.PACKED
+    fold: int = 1  # the steps that lie side by side in a vector, so that a few columns can fill it
+
+    in_line: bool = False  # its rows all lie along the last of their axes, so at even distances
 
     def __str__(self) -> str:
-        return f"{self.rows}x{self.columns}x{self.gathered}x{self.streamed:d}{self.reading.value}"
+        notes = self.reading.value + " folded" * (self.fold > 1) + " in line" * self.in_line
+        return f"{self.rows}x{self.columns}x{self.gathered}x{self.streamed:d}{notes}"
 
 
 @dataclass(eq=False)
@@ -194,7 +198,11 @@ class Signature:
 
         def index(at: Index) -> str:
             terms = [f"{self._size(stride)}*i{number}" for number, stride in at.strides]
-            return " + ".join([*terms, *([names[at.extra]] if at.extra else []), self._size(at.offset)])
+            changing, fixed = at.split_offset
+            terms += [names[at.extra]] if at.extra else []
+            return " + ".join(
+                [*terms, *([self._size(changing)] if isinstance(changing, Dim) else []), str(fixed)]
+            )
 
         lines = [
             f"for {self._sizes(kernel.extents)} reduce {self._sizes(kernel.reduced)}"
@@ -231,7 +239,9 @@ def product_axes(kernel: Kernel) -> tuple[list[int], list[int]]:
     (product,) = kernel.reductions
     varying = product.args[1].axes | kernel.ragged
     outer = range(len(kernel.extents) - 1)
-    return [n for n in outer if n in varying], [n for n in outer if n not in varying]
+    rows = [n for n in outer if n not in varying]
+    rows = rows[-1:] if kernel.tile and kernel.tile.in_line else rows
+    return [n for n in outer if n not in rows], rows
 
 
 def count(extents: Sequence[Size]) -> int:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from oarlock.devices.cpu.ir.dots import Dot
 from oarlock.devices.cpu.ir.expressions import Expr, Index, Storage, axis, cast, combine, const
-from oarlock.devices.cpu.ir.kernels import FEW_ROWS, Reading, Store, Tile
+from oarlock.devices.cpu.ir.kernels import FEW_ROWS, Patch, Reading, Store, Tile
 from oarlock.devices.cpu.lower import reductions, weights, winograd, words
 from oarlock.devices.cpu.lower.tensor_expr import (
     NARROW,
@@ -89,13 +89,15 @@ def image_in_memory(builder: KernelBuilder, x: TensorExpr) -> TensorExpr:
     return builder.in_memory(x)
 
 
-def _image(builder: KernelBuilder, x: TensorExpr, paddings: Sequence[tuple[int, int]]) -> TensorExpr:
+def _image(
+    builder: KernelBuilder, x: TensorExpr, paddings: Sequence[tuple[int, int]], dot: Dot | None = None
+) -> TensorExpr:
     """The padded image. The tiled template has no bounds checks, so the padding is really stored."""
     if not any(map(sum, paddings)):
-        return image_in_memory(builder, x)
+        return image_in_memory(builder, words.biased(x, dot))
     with builder.naming("pad"):
         many = sizes.example(x.shape[1]) > _FEW_CHANNELS
-        return builder.store(padded(x, paddings, 0), CHANNELS_LAST if many else None)
+        return builder.store(words.biased(padded(x, paddings, 0), dot), CHANNELS_LAST if many else None)
 
 
 def _operands(
@@ -104,7 +106,7 @@ def _operands(
 ) -> tuple[TensorExpr, TensorExpr]:  # fmt: skip
     """The padded image and the filters. With a `dot`, both are words along the channels that are `summed`."""
     if dot:
-        image = _image(builder, words.filled_up(x, 1, dot), paddings)
+        image = _image(builder, words.filled_up(x, 1, dot), paddings, dot)
         return words.leading(image, 1, dot), words.made_of(weight, summed, dot)
     if tiled:
         return _image(builder, _widened(x, out), paddings), _widened(weight, out)
@@ -196,7 +198,7 @@ def _conv_filter(
         return laid_out(taps, out.shape, FILTERS_LAST)
     y = image_in_memory(builder, y)
     if dot:
-        image, y = _image(builder, words.made_of(x, 0, dot), paddings), words.made_of(y, 0, dot)
+        image, y = _image(builder, words.made_of(x, 0, dot), paddings, dot), words.made_of(y, 0, dot)
     elif made != 1:
         image, y = _image(builder, _widened(x, out), paddings), _widened(y, out)
     else:
@@ -229,12 +231,14 @@ class _Phase(NamedTuple):
         return combine([(step, self.taps.step)], self.taps.start)
 
 
-def _margins(along: Window) -> tuple[int, int]:
-    reach = along.span - 1
-    return max((reach - along.before) // along.stride, 0), max(-((along.after - reach) // along.stride), 0)
+def _margins(along: Window, given: Size, made: Size) -> tuple[int, int]:
+    """The padding that the input needs. The end's depends on the pixels that the stride leaves over."""
+    reach, after = along.span - 1, (made - 1 + along.before) // along.stride - (given - 1)
+    after = after if isinstance(after, int) else -((along.after - reach) // along.stride)
+    return max((reach - along.before) // along.stride, 0), max(after, 0)
 
 
-def _phases(along: Window, size: Size) -> list[_Phase]:
+def _phases(along: Window, size: Size, margin: int) -> list[_Phase]:
     phases = []
     for first in itertools.takewhile(lambda first: size > first, range(along.stride)):
         met = [
@@ -243,8 +247,39 @@ def _phases(along: Window, size: Size) -> list[_Phase]:
         gap = along.stride // math.gcd(along.stride, along.dilation)
         taps = range(met[-1], -1, -gap) if met else range(0)
         pixels = sizes.ceil_div(size - first, along.stride)
-        phases.append(_Phase(first, pixels, taps, along, _margins(along)[0]))
+        phases.append(_Phase(first, pixels, taps, along, margin))
     return phases
+
+
+def _tiles_exactly(along: Window, given: Size, made: Size) -> bool:
+    plain = (along.size, along.dilation, along.before) == (along.stride, 1, 0)
+    return plain and sizes.alike(given * along.stride, made)
+
+
+def _spread(
+    builder: KernelBuilder,
+    result: TensorExpr,
+    image: TensorExpr,
+    weight: TensorExpr,
+    groups: int,
+    dot: Dot | None,
+) -> TensorExpr:
+    """Each pixel becomes a square of its own. That is one product, which what follows can join."""
+    n, row, column, down, across, group, filter, channel = map(axis, range(8))
+    (taken, made, *square), shape = weight.shape, result.shape
+    source, extents = (
+        _channel(group, channel, taken // groups),
+        (shape[0], *image.shape[2:], *square, groups, made),
+    )
+    a, b = image.at(n, source, row, column), weight.at(source, filter, down, across)
+    total = reductions.product(builder, a, b, extents, [taken // groups], dot=dot)
+    at = n, _channel(group, filter, made), _channel(row, down, square[0]), _channel(column, across, square[1])
+    long = [m for m in CHANNELS_LAST if not sizes.alike(shape[m], 1)]
+    patch = Patch(tuple(shape[m] for m in long), [(tuple(at[m] for m in long), None)])
+    place = result.at(*at)
+    store = Store(place.data, place.index, cast(total.value, place.dtype), part=True)
+    builder.add(extents, total.reduced, store, tile=total.tile, patch=patch)
+    return result
 
 
 def _conv_transpose(
@@ -267,12 +302,14 @@ def _conv_transpose(
 
         tiling = Tiling(shape, edge, [(last - along.before, last - along.after) for along in window])
         return winograd.convolve(builder, image_in_memory(builder, x), mirrored, tiling, out.dtype)
-    made, margins = weight.shape[1], [_margins(along) for along in window]
+    made, margins = weight.shape[1], list(map(_margins, window, x.shape[2:], shape[2:]))
     image, weight = _operands(builder, out, x, margins, weight, 0, made != 1, dot)
     taken = weight.shape[0] // groups
     n, row, column, group, filter, row_step, column_step, channel = map(axis, range(8))
     result = laid_out(Storage(out.dtype, out.size), shape, CHANNELS_LAST)
-    phases = list(itertools.product(*map(_phases, window, shape[2:])))
+    if made != 1 and not any(map(sum, margins)) and all(map(_tiles_exactly, window, x.shape[2:], shape[2:])):
+        return _spread(builder, result, image, weight, groups, dot)
+    phases = list(itertools.product(*map(_phases, window, shape[2:], (before for before, _ in margins))))
     for down, across in phases:
         extents = (shape[0], down.pixels, across.pixels, groups, made)
         total = reductions.Reduction(const(0, out.dtype))

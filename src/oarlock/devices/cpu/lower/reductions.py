@@ -29,6 +29,8 @@ from oarlock.devices.cpu.lower.tensor_expr import KernelBuilder
 from oarlock.graph import DType, Size, dtypes, sizes
 
 _UNROLLED_TERMS, _UNROLLED_OPERATIONS = 9, 400
+_MOST_VECTORS = 8
+_UNFOLDING = 1.5  # cycles to add up the neighbouring lanes of a folded vector
 _NEAR_BYTES = 640  # rows of an operand this close together are as good as packed
 
 
@@ -79,32 +81,44 @@ def lanes_of(target: Target, dtype: DType) -> int:
 
 
 @functools.lru_cache(maxsize=4096)
-def _ranked(
-    target: Target, lanes: int, rows: int, columns: int, width: int | None
-) -> list[tuple[float, Tile]]:
-    """The tiles that fit in registers, by the cycles for one step of the whole product."""
+def _best(
+    target: Target, lanes: int, rows: int, columns: int, widths: Sequence[int], fold: int
+) -> tuple[float, Tile]:
+    """The tile that fits in registers and takes the fewest cycles for one step of the whole product."""
 
     def cycles(height: int, vectors: int) -> float:
         # Two multiply-adds and two loads a cycle, four cycles' latency, and a little for each load.
         step = max(height * vectors / 2, (height + vectors) / 2, 4.5) + 0.2 * height + 0.25 * vectors
-        return -(-rows // height) * -(-columns // (vectors * lanes)) * step
+        return -(-rows // height) * -(-columns * fold // (vectors * lanes)) * step / fold
 
     spare = 2 if target.name == "sse" else 1  # without FMA, a product needs a register too
-    return sorted(
-        (cycles(height, vectors), Tile(height, vectors * lanes))
+    return min(
+        (cycles(height, vectors), Tile(height, vectors * lanes // fold, fold=fold))
         for height in range(1, min(rows, FEW_ROWS) + 1)
-        for vectors in ([width // lanes] if width else range(1, 9))
+        for vectors in widths
         if height * vectors + (vectors if height > 1 else 0) + spare <= target.registers
     )
 
 
-def choose_tile(target: Target, dtype: DType, rows: Size, columns: int, width: int | None = None) -> Tile:
-    """The best tile, or the best of that width."""
-    return _ranked(target, lanes_of(target, dtype), sizes.example(rows), columns, width)[0][1]
+def choose_tile(
+    target: Target, dtype: DType, rows: Size, columns: int, run: Size = 1, steps: Size = 1
+) -> Tile:
+    """It may be folded if the first operand has a `run` of its `steps` side by side."""
+    lanes, rows = lanes_of(target, dtype), sizes.example(rows)
+    cycles, tile = _best(target, lanes, rows, columns, range(1, _MOST_VECTORS + 1), 1)
+    vectors = -(-2 * columns // lanes)
+    if isinstance(run, int) and run % 2 == 0 and vectors <= _MOST_VECTORS and dtype.itemsize == 4:
+        folded_cycles, folded = _best(target, lanes, rows, columns, (vectors,), 2)
+        if folded_cycles + rows * vectors * _UNFOLDING / sizes.example(steps) < cycles:
+            return folded
+    return tile
 
 
-def cycles_a_row(target: Target, dtype: DType, rows: int, width: int) -> float:
-    return _ranked(target, lanes_of(target, dtype), rows, width, width)[0][0] / rows
+def for_rows(target: Target, dtype: DType, rows: Size, tile: Tile) -> tuple[float, Tile]:
+    """The best tile for the same panels and other rows, and its cycles for each row."""
+    lanes, rows = lanes_of(target, dtype), sizes.example(rows)
+    cycles, found = _best(target, lanes, rows, tile.columns, (tile.columns * tile.fold // lanes,), tile.fold)
+    return cycles / rows, found
 
 
 def suits_tiles(rows: Size, columns: Size, steps: Size, b: Expr) -> bool:
@@ -137,7 +151,11 @@ def product(
     reorder = Rewrite({len(extents) + old: axis(len(extents) + new) for new, old in enumerate(inner)})
     a, b, depth = reorder(a), reorder(b), [depth[n] for n in inner]
     inner_axes = range(len(extents), len(extents) + len(depth))
-    tile = choose_tile(builder.target, dtype, rows, count([extents[column]]))
+    in_runs = cached and sizes.alike(a.index.stride(inner_axes[-1]) * a.dtype.itemsize, dtype.itemsize)
+    whole = in_runs and isinstance(extents[column], int)
+    tile = choose_tile(
+        builder.target, dtype, rows, count([extents[column]]), depth[-1] if whole else 1, steps
+    )
 
     ragged = not sizes.alike(extents[column] % tile.columns, 0)
     in_vectors = b.op == "load" and b.index.extra is None and sizes.alike(b.index.stride(column), 1)
@@ -146,9 +164,12 @@ def product(
         return Reduction(Expr("product", dtype, (a, b)), depth, tile)
 
     outer = [extents[n] for n in batch]
-    packed = [*outer, sizes.ceil_div(extents[column], tile.columns), *depth, tile.columns]
-    position = combine([(axis(len(batch)), tile.columns), (axis(len(packed) - 1), 1)])
-    moves = {old: axis(new) for new, old in enumerate([*batch, column, *inner_axes])} | {column: position}
+    packed = [*outer, sizes.ceil_div(extents[column], tile.columns), *depth[:-1], depth[-1] // tile.fold]
+    step, within, folded = (axis(len(packed) + n) for n in (-1, 0, 1))
+    packed += tile.columns, tile.fold
+    position = combine([(axis(len(batch)), tile.columns), (within, 1)])
+    moves = {old: axis(new) for new, old in enumerate([*batch, column, *inner_axes])}
+    moves |= {column: position, inner_axes[-1]: combine([(step, tile.fold), (folded, 1)])}
     with builder.naming("pack"):
         panels = builder.compute(
             packed, guard([inside(position, extents[column])] * ragged, Rewrite(moves)(b), 0)

@@ -201,14 +201,15 @@ def convolve(
     """`x` is in memory, with its channels last."""
     transforms, tiles, side = _transforms(tiling.edge), tiling.tiles, tiling.side
     taken, made, rows = x.shape[1], tiling.result[1], sizes.product(tiles)
-    tile = reductions.choose_tile(builder.target, float32, rows, count([made]))
-    filter, exists = _panel_column(tile, 2, made)
+    tile = reductions.choose_tile(
+        builder.target, float32, rows, count([made]), taken if isinstance(made, int) else 1, taken
+    )
+    (filter, exists), channel = _panel_column(tile, 2, made), combine([(axis(1), tile.fold), (axis(3), 1)])
     filters = _both_ways(
-        transforms.filters, lambda *tap: guard(exists, weight(filter, axis(1), *fixed(*tap)), 0)
+        transforms.filters, lambda *tap: guard(exists, weight(filter, channel, *fixed(*tap)), 0)
     )
-    panels = _planes(
-        builder, "filter points", [sizes.ceil_div(made, tile.columns), taken, tile.columns], filters
-    )
+    extents = [sizes.ceil_div(made, tile.columns), taken // tile.fold, tile.columns, tile.fold]
+    panels = _planes(builder, "filter points", extents, filters)
     given, products = (_ByTile(builder.target, tiles, side**2, channels) for channels in (taken, made))
     values = enumerate(itertools.chain(*_image_points(x, tiling)))
     with builder.naming("image points"):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from oarlock.devices.cpu.ir.dots import Dot
-from oarlock.devices.cpu.ir.expressions import Expr, Index, cast, combine, guard, inside
+from oarlock.devices.cpu.ir.expressions import Expr, Index, apply, cast, combine, const, guard, inside
 from oarlock.devices.cpu.ir.target import Target
 from oarlock.devices.cpu.lower.reductions import suits_tiles
 from oarlock.devices.cpu.lower.tensor_expr import KernelBuilder, TensorExpr, own_axes, padded
@@ -44,6 +44,14 @@ def made_of(x: TensorExpr, n: int, dot: Dot) -> TensorExpr:
     return words._replace(expr=Expr("word", int32, tuple(parts)))
 
 
+def biased(x: TensorExpr, dot: Dot | None) -> TensorExpr:
+    """A first operand, or its words, as the instruction wants it. Flipping a byte's sign adds 128."""
+    if not dot or not dot.bias:
+        return x
+    signs = int.from_bytes(bytes([dot.bias]) * x.expr.dtype.itemsize, "little", signed=True)
+    return x._replace(expr=apply("bitwise_xor", x.expr, const(signs, x.expr.dtype)))
+
+
 def lie_in(x: TensorExpr, n: int, dot: Dot) -> bool:
     """Whether the memory of `x` is already words along axis `n`."""
     side_by_side = x.is_plain and sizes.alike(x.expr.index.stride(x.axes[n]), 1)
@@ -65,9 +73,11 @@ def leading(x: TensorExpr, n: int, dot: Dot) -> TensorExpr:
 def in_memory(builder: KernelBuilder, x: TensorExpr, n: int, dot: Dot) -> TensorExpr:
     """The words along axis `n`, for a product's first operand. They are copied only if they must be."""
     n = x.axes[n] + len(x.shape)
-    if lie_in(x, n, dot):
+    if lie_in(x, n, dot) and not dot.bias:
         return leading(x, n, dot)
     with builder.naming("words"):
         if [m for m in x.order if not sizes.alike(x.shape[m], 1)][-1] != n:
-            return builder.store(made_of(x, n, dot))
-        return leading(builder.store(filled_up(x, n, dot), [*(m for m in x.order if m != n), n]), n, dot)
+            return builder.store(biased(made_of(x, n, dot), dot))
+        return leading(
+            builder.store(biased(filled_up(x, n, dot), dot), [*(m for m in x.order if m != n), n]), n, dot
+        )

@@ -7,17 +7,19 @@ import math
 from oarlock.devices.cpu.ir.expressions import Expr, Index
 from oarlock.devices.cpu.ir.kernels import Kernel, Reading, Tile, count, product_axes
 from oarlock.devices.cpu.ir.target import Target
-from oarlock.devices.cpu.optimize import in_place, unroll_jam
+from oarlock.devices.cpu.optimize import guards, in_place, unroll_jam
 from oarlock.graph import Size, sizes
 
 _TASK_POINTS = 2048  # enough to hide the cost of finding a task's coordinates
 _FEWEST_TASKS = 16
+_TASKS_EACH = 64  # so many keep the threads in step
 _PANEL_BYTES = 192 << 10  # of the packed operand that one task reads: it should stay in the L2 cache
 _WIDEST_BLOCK = 256
 _STREAMED_BYTES = 128 << 10
 _FAR_BYTES = 256
 _MOST_GATHERED = 8
 _AMPLE_TILES = 4  # a changing number of rows that fills so many tiles seldom falls below one
+_REPEATED_ROWS = 1 / 16  # the share that may be computed twice, so that no tile spans two lines
 _DISTANT_BYTES = 1 << 20  # a smaller image may well be in the L2 cache already
 _LONG_BODY = 160  # operations; a second copy of so many takes long to compile
 
@@ -25,7 +27,7 @@ _LONG_BODY = 160  # operations; a second copy of so many takes long to compile
 def plan_loops(kernel: Kernel, target: Target, threads: int) -> Kernel:
     kernel = coalesced(kernel)
     if (tile := kernel.tile) is None:
-        return _nest_tasks(kernel, target)
+        return _nest_tasks(kernel, target, threads)
     if tile.reading is Reading.PACKED:
         return _tile_tasks(kernel, _packed_tile(kernel, tile), target)
     return _tile_tasks(kernel, in_place.sized(kernel, tile, target, threads), target)
@@ -109,9 +111,16 @@ def _worth_prefetching(kernel: Kernel) -> list[Expr]:
     ]
 
 
-def _nest_tasks(kernel: Kernel, target: Target) -> Kernel:
+def _task_points(kernel: Kernel, points: int, threads: int) -> float:
+    """How many points a task may have, if that lets it take whole axes."""
+    if kernel.loop and kernel.loop.counter.local:  # one thread runs all its tasks
+        return math.inf
+    return max(_TASK_POINTS, points // (threads * _TASKS_EACH))
+
+
+def _nest_tasks(kernel: Kernel, target: Target, threads: int) -> Kernel:
     rank, vector = len(kernel.extents), vector_axis(kernel, target)
-    kernel = unroll_jam.unroll_and_jam(kernel, vector, target)
+    kernel = guards.without_needless_guards(unroll_jam.unroll_and_jam(kernel, vector, target))
     lanes = 1
     if vector is not None:
         # The vector axis becomes the innermost of its kind.
@@ -124,8 +133,8 @@ def _nest_tasks(kernel: Kernel, target: Target) -> Kernel:
         kernel.overlaps = _gains_from_overlap(kernel, lanes)
         kernel.prefetched = _worth_prefetching(kernel)
     points = count(kernel.reduced) * max(sum(store.part for store in kernel.stores), 1)
-    task_axis = rank - 1
-    while task_axis > 0 and points * count([kernel.extents[task_axis]]) <= _TASK_POINTS:
+    task_axis, wanted = rank - 1, _task_points(kernel, points * count(kernel.extents), threads)
+    while task_axis > 0 and points * count([kernel.extents[task_axis]]) <= wanted:
         points *= count([kernel.extents[task_axis]])
         task_axis -= 1
     block = -(-_TASK_POINTS // points)
@@ -177,12 +186,16 @@ def _packed_tile(kernel: Kernel, tile: Tile) -> Tile:
         and not (packed.local or (kernel.loop and kernel.loop.carried))
         and sizes.example(packed.size) * packed.dtype.itemsize > _STREAMED_BYTES
     )
-    return tile._replace(gathered=_gathered_tiles(kernel, tile), streamed=streamed)
+    gathered, line = _gathered_tiles(kernel, tile), count(rows[-1:])
+    in_line = len(rows) > 1 and not (streamed or gathered) and -line % tile.rows <= line * _REPEATED_ROWS
+    return tile._replace(gathered=gathered, streamed=streamed, in_line=in_line)
 
 
 def _tile_tasks(kernel: Kernel, tile: Tile, target: Target) -> Kernel:
     """A task is a strip of rows across a block of columns."""
-    batch, rows = (sizes.product(kernel.extents[n] for n in axes) for axes in product_axes(kernel))
+    batch, rows = (
+        sizes.product(kernel.extents[n] for n in axes) for axes in product_axes(kernel.changed(tile=tile))
+    )
     scarce = not isinstance(rows, int) and count([rows]) < _AMPLE_TILES * tile.rows
     gathers_rows = tile.gathered and tile.reading is Reading.PACKED
     clamped = tile.rows > 1 and ((scarce and not gathers_rows) or rows < tile.rows)
@@ -195,7 +208,8 @@ def _tile_tasks(kernel: Kernel, tile: Tile, target: Target) -> Kernel:
         most = min(most, _PANEL_BYTES // (count(kernel.reduced) * unit * kernel.reductions[0].dtype.itemsize))
     block = even_share(panels, most) * unit
     # Blocks start at multiples of the unit, so the vectors of the stores must divide that.
-    lanes = math.gcd(target.lanes * _unrolling(kernel.changed(reduced=())), unit)
+    lanes = target.lanes if tile.fold > 1 else unit  # a folded tile has all the columns
+    lanes = math.gcd(target.lanes * _unrolling(kernel.changed(reduced=())), -(-unit // lanes) * lanes)
     tasks = strips * sizes.ceil_div(kernel.extents[column], block)
     return kernel.changed(
         tile=tile, clamped=clamped, vector_axis=column, lanes=lanes, task_axis=column, block=block,

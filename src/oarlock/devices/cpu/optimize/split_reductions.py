@@ -48,6 +48,8 @@ def _split_once(kernel: Kernel, target: Target) -> tuple[Kernel, Kernel] | None:
     size = max(chunk // count(kernel.reduced[cut + 1 :]), 1)
     if isinstance(length, int):
         size = even_share(length, size)
+    if kernel.tile and cut == len(kernel.reduced) - 1:
+        size += size % kernel.tile.fold
     pieces = (*kernel.reduced[:cut], sizes.ceil_div(length, size))
     rank, outer = len(kernel.extents), len(pieces)
 

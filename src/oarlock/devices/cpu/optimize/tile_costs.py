@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -52,12 +51,13 @@ def _slowdowns(kernel: Kernel, depth: int, options: Iterable[int], target: Targe
     if kernel.tile is None:
         return [1 for _ in options]
     axes, dtype = product_axes(kernel)[1], kernel.reductions[0].dtype
-    cycles = functools.partial(reductions.cycles_a_row, target, dtype, width=kernel.tile.columns)
-    rows, whole = (
-        count([kernel.extents[n] for n in axes if n >= depth]),
-        cycles(count([kernel.extents[n] for n in axes])),
-    )
-    return [cycles(rows * (units if depth - 1 in axes else 1)) / whole for units in options]
+    rows = count([kernel.extents[n] for n in axes if n >= depth])
+    counts = [
+        count([kernel.extents[n] for n in axes]),
+        *(rows * (units if depth - 1 in axes else 1) for units in options),
+    ]
+    whole, *parts = (reductions.for_rows(target, dtype, n, kernel.tile)[0] for n in counts)
+    return [part / whole for part in parts]
 
 
 def best(

@@ -24,7 +24,7 @@ from oarlock.devices.cpu.ir.expressions import (
 )
 from oarlock.devices.cpu.ir.kernels import Kernel, Loop, Reading, Store, product_axes
 from oarlock.devices.cpu.ir.target import Target
-from oarlock.devices.cpu.lower.reductions import choose_tile
+from oarlock.devices.cpu.lower.reductions import for_rows
 from oarlock.devices.cpu.optimize import tile_costs
 from oarlock.graph import Size, sizes
 from oarlock.graph.dtypes import int64
@@ -189,7 +189,7 @@ def _in_cache_tiles(
         kernel = moved.changed(stores=stores).keeping(axes, {depth - 1: units})
         if kernel.tile:
             rows = sizes.product(kernel.extents[n] for n in product_axes(kernel)[1])
-            kernel.tile = choose_tile(target, kernel.reductions[0].dtype, rows, 1, kernel.tile.columns)
+            _, kernel.tile = for_rows(target, kernel.reductions[0].dtype, rows, kernel.tile)
         return kernel
 
     return [locate, *map(narrowed, members)]
