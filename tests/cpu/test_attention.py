@@ -40,7 +40,7 @@ CALLS = {
     "biased": ((2, 2, 2, 37, 117, 1, 33), masked(draw(2, 37, 117), dropout_p=0.5)),
     "blind": ((1, 4, 2, 75, 40, 16, 16), lambda *operands: flash.flash_attention(*operands, causal=True)[0]),
     "windowed": ((1, 1, 1, 290, 310, 8, 8), windowed),
-    "one row": ((2, 6, 2, 1, 99, 40, 40), sdpa),
+    "grouped": ((2, 6, 2, 32, 3, 40, 40), sdpa),
 }
 
 
@@ -117,6 +117,17 @@ def test_narrower_vectors(isa, name, dtype, kernels_run, monkeypatch):
     assert kernels_run() == 2
 
 
+def test_one_query_reads_repeated_keys_where_they_lie(guarded):
+    def decode(query, *shared):
+        return sdpa(query, *(x.repeat_interleave(3, 2) for x in shared))
+
+    assert_like_reference(decode, (2, 6, 2, 1, 99, 40, 40))
+    operands = [paddle.to_tensor(draw(1, *shape, 40)) for shape in ((1, 6), (99, 2), (99, 2))]
+    with oarlock.observe() as seen:
+        decode(*operands).numpy()
+    assert sum(kernel.bytes for kernel in seen.kernels.values()) < 2 * 6 * 99 * 40 * 4
+
+
 def test_one_compilation_serves_changing_lengths(always_compile):
     with oarlock.observe() as seen:
         for queries, keys in (50, 70), (61, 75), (300, 333), (18, 97):
@@ -126,27 +137,27 @@ def test_one_compilation_serves_changing_lengths(always_compile):
 
 @pytest.mark.parametrize("penalty", [-1e9, np.finfo("float32").min])
 def test_a_row_of_large_penalties_weighs_all_keys_alike(penalty, kernels_run):
-    query, key, value = (paddle.to_tensor(draw(1, 20, 1, 4, seed=n), stop_gradient=False) for n in range(3))
-    y = sdpa(query, key, value, paddle.full([20, 1], float(penalty)))
+    query, key, value = (paddle.to_tensor(draw(1, 35, 1, 4, seed=n), stop_gradient=False) for n in range(3))
+    y = sdpa(query, key, value, paddle.full([35, 1], float(penalty)))
     np.testing.assert_allclose(y.numpy()[0, 3], value.numpy()[0].mean(0), atol=1e-6)
     np.testing.assert_allclose(paddle.grad(y, value)[0].numpy(), 1, atol=1e-6)
     assert kernels_run() == 2
 
 
 def test_a_row_that_a_mask_hides_is_nan(kernels_run):
-    x = paddle.to_tensor(draw(1, 20, 1, 4))
-    y = sdpa(x, x, x, paddle.arange(20)[:, None] != 3).numpy()
+    x = paddle.to_tensor(draw(1, 35, 1, 4))
+    y = sdpa(x, x, x, paddle.arange(35)[:, None] != 3).numpy()
     assert np.isnan(y[0, 3]).all() and np.isnan(y).sum() == 4 and kernels_run() == 1
 
 
 def test_second_gradients_and_those_of_masks(kernels_run):
     def slopes(query, key, value):
-        mask = paddle.to_tensor(draw(21, 23), query.dtype, stop_gradient=False)
+        mask = paddle.to_tensor(draw(33, 23), query.dtype, stop_gradient=False)
         y = sdpa(query, key, value, mask).square()
         by_query, by_mask = (paddle.grad(y, x, create_graph=True)[0] for x in (query, mask))
         return by_query * by_mask[:, 0, None, None]
 
-    assert_like_reference(slopes, (1, 2, 1, 21, 23, 4, 4))
+    assert_like_reference(slopes, (1, 2, 1, 33, 23, 4, 4))
 
 
 def test_dropout_is_the_same_whether_or_not_the_weights_are_returned(kernels_run):
@@ -166,11 +177,12 @@ def test_memory_is_less_than_a_byte_for_each_score(call, each_tier, monkeypatch)
 
     step([(40, 4), (1536, 2), (1536, 2)])  # the compiler's own memory does not count
     monkeypatch.setattr(memory, "_pool", memory._Pool())  # or spare memory would hide what is used
-    monkeypatch.setattr(memory, "_arenas", [])
+    memory._arenas.clear()
     tracemalloc.start()
     try:
         step([(1536, 4), (1536, 2), (1536, 2)])
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+        memory._arenas.clear()
     assert 1536 * 4 * 8 * 4 < peak < 4 * 1536 * 1536

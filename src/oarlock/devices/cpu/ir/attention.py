@@ -32,7 +32,6 @@ class Variant(NamedTuple):
     starts: bool
     ends: bool
     dropout: bool
-    narrow: bool  # so few queries that a panel is one vector
 
     @property
     def most_rows(self) -> int:
@@ -80,19 +79,8 @@ def describe(operands: Sequence[TensorType | None], attrs: Mapping[str, Any]) ->
     (query, key, value), dtype = (x.shape for x in present[:3]), present[0].dtype
     (batch, heads, queries, width), (_, key_heads, keys, value_width) = query, value
     starts, ends, dropout = (x is not None for x in operands[MASK + 1 : MASK + 4])
-    narrow = not backward and isinstance(queries, int) and queries <= ROW_UNIT // 2
-    variant = Variant(
-        backward,
-        dtype,
-        int(width),
-        int(value_width),
-        attrs["scale"],
-        None if mask is None else mask.dtype,
-        starts,
-        ends,
-        dropout,
-        narrow,
-    )
+    widths, masked = (int(width), int(value_width)), None if mask is None else mask.dtype
+    variant = Variant(backward, dtype, *widths, attrs["scale"], masked, starts, ends, dropout)
 
     # Each task reads all the keys, so it takes as many queries as leave enough tasks. Only the sizes decide,
     # so the order of a sum does not depend on the number of threads.

@@ -16,8 +16,12 @@ OPERATORS = attention.OPERATORS
 
 
 def claims(node: Node) -> bool:
-    fitting = node.op in OPERATORS and attention.fits(node)
-    return fitting and all(isinstance(x.shape[3], int) for x in node.operands[:3])
+    """A few queries, as in decoding, are left to the body. They fill no panel, and have few scores."""
+    if node.op not in OPERATORS or not attention.fits(node):
+        return False
+    queries = node.operands[0].shape[2]
+    few = isinstance(queries, int) and queries < attention.ROW_UNIT
+    return not few and all(isinstance(x.shape[3], int) for x in node.operands[:3])
 
 
 def _in_rows(builder: KernelBuilder, x: TensorExpr, length: Size) -> TensorExpr:

@@ -91,10 +91,18 @@ class _Lowering:
         for node in reversed(graph.nodes):
             if node.op in contractions.RULES or node.op in (scanning.scan, *attention.OPERATORS):
                 self._needed_in_memory.update(node.operands)
+            elif node.op is movement.transpose and self._repeats(node.operands[0]):
+                continue  # the repeated axis may come to pick whole matrices, and then needs no copy
             elif node.op in _VIEWS or (_widens(node) and node.outputs[0] in self._needed_in_memory):
                 self._needed_in_memory.add(node.operands[0])
             elif isinstance(node.op, Primitive) and node.op.overwrites:
                 self._overwritten.add(node.operands[0])
+
+    def _repeats(self, value: Value) -> bool:
+        """Whether it is a reshape of a broadcast."""
+        reshape = self._makers.get(value)
+        source = self._makers.get(reshape.operands[0]) if reshape and reshape.op is movement.reshape else None
+        return source is not None and source.op is movement.expand
 
     def run(self, infos: Sequence[InputInfo]) -> Lowered:
         inputs = [self._input(value, info) for value, info in zip(self._graph.inputs, infos, strict=True)]

@@ -62,8 +62,8 @@ def _reshape(builder: KernelBuilder, out: TensorType, x: TensorExpr, *, shape: S
 
 
 def _repeating(x: TensorExpr, shape: Shape) -> TensorExpr | None:
-    """If a leading axis only merges with a broadcast one after it, each matrix is read several times over."""
-    for n, times in enumerate(x.shape[1:-2]):
+    """If a leading axis only merges with a broadcast one after it, each row is read several times over."""
+    for n, times in enumerate(x.shape[1:-1]):
         if not isinstance(times, int) or x.axes[n + 1] in x.expr.axes or len(x.shape) != len(shape) + 1:
             continue
         merged = (*x.shape[:n], x.shape[n] * times, *x.shape[n + 2 :])

@@ -1,6 +1,6 @@
 """Attention and its gradient, a block of scores at a time (after Dao et al., 2022).
 
-A task keeps a *tile* of queries on its stack, transposed into *panels* of one or two vectors, and passes over
+A task keeps a *tile* of queries on its stack, transposed into *panels* two vectors wide, and passes over
 the keys a *block* at a time. Vectors run along the queries, so a softmax never sums across lanes, and keys
 and values are only broadcast. Each query sees one span of keys, and a panel skips what lies outside its own.
 """
@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from oarlock.devices.cpu.codegen import formats
 from oarlock.devices.cpu.codegen.builder import Builder, Int, Type, Val
-from oarlock.devices.cpu.codegen.fixed.blocks import Blocks, Factor, Matrix, rounded_up, runs
+from oarlock.devices.cpu.codegen.fixed.blocks import VECTORS, Blocks, Factor, Matrix, rounded_up, runs
 from oarlock.devices.cpu.codegen.fixed.frame import Arguments, Memory, greatest, least, tasks
 from oarlock.devices.cpu.codegen.functions import decay, fma
 from oarlock.devices.cpu.ir.attention import Variant
@@ -68,8 +68,8 @@ class _Tile:
         self.arrays = {name: _Array(x, own[name], frame.integers(3)) for name, x in zip(own, memories)}
 
         self.b, self.variant, self.lanes = b, variant, target.lanes
-        self.blocks = Blocks(b, target, variant.dtype, 1 if variant.narrow else 2)
-        self.panel = self.lanes if variant.narrow else 2 * self.lanes
+        self.blocks = Blocks(b, target, variant.dtype)
+        self.panel = VECTORS * self.lanes
         self.columns = range(0, self.panel, self.lanes)
         self.block = min(max(_BLOCK_ELEMENTS // (variant.width + variant.value_width) // _KEYS, 1), 2) * _KEYS
         self.tiles = (self.queries + self.share - 1) // self.share

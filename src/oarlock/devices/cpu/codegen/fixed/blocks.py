@@ -14,7 +14,9 @@ from oarlock.devices.cpu.ir.target import Target
 from oarlock.graph import DType
 from oarlock.graph.dtypes import bfloat16, float32
 
+VECTORS = 2
 _LINE = 16  # words
+_ROWS_AHEAD = 16
 
 
 def rounded_up(count: int, unit: int) -> int:
@@ -79,12 +81,12 @@ def _transposed(rows: list[Val]) -> list[Val]:
 
 
 class Blocks:
-    """For operands of that dtype. A register tile is `height` rows of `vectors` vectors."""
+    """For operands of that dtype. A register tile is `height` rows of `VECTORS` vectors."""
 
-    def __init__(self, b: Builder, target: Target, dtype: DType, vectors: int) -> None:
-        self._b, self.lanes, self._vectors = b, target.lanes, vectors
+    def __init__(self, b: Builder, target: Target, dtype: DType) -> None:
+        self._b, self.lanes = b, target.lanes
         self.depth = 2 if dtype is bfloat16 and target.multiplies_pairs else 1  # steps in a word
-        self.height = 12 if vectors == 1 else 8 if target.registers >= 32 else 6
+        self.height = 8 if target.registers >= 32 else 6
         self.zero = b.const(0, Type("float", self.lanes))
 
     def matrix(self, rows: int, width: int) -> Matrix:
@@ -120,6 +122,8 @@ class Blocks:
         with b.loop(0, rows, self.depth) as loop:
             own = [loop.index + n for n in range(self.depth)]
             for column, length in runs(b, factor.width, self.lanes):
+                for row in own:
+                    b.prefetch(source.at(row + _ROWS_AHEAD, column).address, 1)
                 read = (source.read(least(row, count - 1), column, self.lanes, length) for row in own)
                 values = [b.select(row < count, x, self.zero) for row, x in zip(own, read)]
                 self.put(factor, loop.index, column, values, forms)
@@ -155,7 +159,7 @@ class Blocks:
         """
         b, lanes = self._b, self.lanes
         for top, height in runs(b, rows, self.height):
-            for first, vectors in runs(b, -(-width // lanes), self._vectors):
+            for first, vectors in runs(b, -(-width // lanes), VECTORS):
                 corner = result._replace(memory=result.at(top, first * lanes))
                 places = [(row, n) for row in range(height) for n in range(vectors)]
                 totals = [
