@@ -101,7 +101,7 @@ def exp(x: Val) -> Val:
 
 def decay(x: Val) -> Val:
     """A quicker `exp`, for x <= 0. It gives 0 in place of a subnormal number."""
-    n, fraction = _reduced_exp(x)
+    n, _, fraction = _reduced_exp(x)
     return x.builder.select(x < -87, 0, fma(_power_of_two(n), fraction, _power_of_two(n)))
 
 
