@@ -69,10 +69,10 @@ class _Worker:
 
 
 @contextlib.contextmanager
-def _start(case: Case, python: str) -> Iterator[_Worker]:
+def _start(case: Case, python: str, module: str) -> Iterator[_Worker]:
     with (
         tempfile.TemporaryFile("w+", errors="replace") as log,
-        start(python, "worker", *case, log=log) as process,
+        start(python, module, *case, log=log) as process,
     ):
         try:
             yield _Worker(case, process, log)
@@ -80,13 +80,15 @@ def _start(case: Case, python: str) -> Iterator[_Worker]:
             process.kill()
 
 
-def measure(cases: list[Case], seconds: float, paddle_python: str) -> list[Measurement]:
+def measure(
+    cases: list[Case], seconds: float, paddle_python: str, module: str = "worker"
+) -> list[Measurement]:
     """Time each case for about `seconds`, in interleaved rounds. A failure spoils only its own case."""
     with contextlib.ExitStack() as stack:
         workers = []
         for case in cases:  # one at a time, since some engines choose their kernels by timing them
             python = paddle_python if case.library == "paddle" else sys.executable
-            workers.append(stack.enter_context(_start(case, python)))
+            workers.append(stack.enter_context(_start(case, python, module)))
             workers[-1].await_warm_up()
         for _ in range(ROUNDS):
             for worker in workers:

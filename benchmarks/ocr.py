@@ -20,10 +20,10 @@ from rich.table import Table
 from .pages import pages
 from .processes import SETTLE_SECONDS, add_paddle_option, cores, start
 
-ENGINES = ("oarlock", "paddle", "onnxruntime")
+ENGINES = ("oarlock", "oarlock-bfloat16", "paddle", "onnxruntime")
 TIMED_PAGES, WARM_UP_PAGES, STARTS = 24, 2, 5
-_STATUSES = """The exit status is 0 on success, 1 if an engine fails or Oarlock and Paddle read a page
-differently, and 2 for wrong usage."""
+_STATUSES = """The exit status is 0 on success, 1 if an engine fails or Oarlock, in either precision, and
+Paddle read a page differently, and 2 for wrong usage."""
 
 
 class _Reader:
@@ -81,8 +81,10 @@ def _measure(pythons: dict[str, str], total: int, folder: Path) -> dict[str, dic
                 found[engine]["later"].append(reader.read(page))
     for page, (engine, python) in itertools.product(timed[:STARTS], pythons.items()):
         found[engine]["warm"].append(_start_seconds(python, engine, folder / "cache", page))
-        if engine == "oarlock":
-            found[engine]["cold"].append(_start_seconds(python, engine, folder / page.stem, page))
+        if engine.startswith("oarlock"):
+            found[engine]["cold"].append(
+                _start_seconds(python, engine, folder / f"{engine}-{page.stem}", page)
+            )
     return found
 
 
@@ -133,7 +135,8 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         found = _measure(pythons, arguments.pages, Path(folder))
     Console(width=120).print(_table(found))
-    return int({"oarlock", "paddle"} <= found.keys() and _texts(found["oarlock"]) != _texts(found["paddle"]))
+    readings = [_texts(figures) for engine, figures in found.items() if engine != "onnxruntime"]
+    return int(any(reading != readings[0] for reading in readings))
 
 
 if __name__ == "__main__":

@@ -16,7 +16,12 @@ from .processes import cores, import_on, peak_mib, replying
 def _pipeline(engine: str):
     if engine == "onnxruntime":
         return import_on(engine, "rapidocr_onnxruntime").RapidOCR(intra_op_num_threads=cores())
-    return import_on(engine, "rapidocr_paddle").RapidOCR(cpu_math_library_num_threads=cores())
+    library, _, manner = engine.partition("-")
+    if manner == "bfloat16":  # RapidOCR has no such option
+        inference = import_on(library, "paddle.inference")
+        create = inference.create_predictor
+        inference.create_predictor = lambda config: create(config.enable_mkldnn_bfloat16() or config)
+    return import_on(library, "rapidocr_paddle").RapidOCR(cpu_math_library_num_threads=cores())
 
 
 def _read(pipeline, path: str) -> dict:
@@ -34,7 +39,7 @@ def _warm_up(engine: str, pipeline, paths: list[str]) -> dict:
 
     started = time.perf_counter()
     read_all()
-    warming.warm(engine, read_all)
+    warming.warm(engine.partition("-")[0], read_all)
     return {"seconds": time.perf_counter() - started}
 
 

@@ -1,18 +1,26 @@
-"""One inference in ONNX Runtime, on the PyTorch model exported with fixed shapes."""
+"""One inference in ONNX Runtime."""
+
+import functools
+from collections.abc import Callable
 
 import onnxruntime
 
 from .processes import cores
-from .torch_engine import exported
 from .workloads import Batches, Case, Step
 
 VERSION = onnxruntime.__version__
 
 
-def prepare(case: Case) -> Step:
-    """Export the model and return its step."""
-    batches = Batches(case)
+def serving(model: str | bytes, manner: str) -> Callable[[dict], list]:
+    """From an ONNX model's inputs to its outputs."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = cores()
-    session = onnxruntime.InferenceSession(exported(case), options, ["CPUExecutionProvider"])
-    return lambda step: session.run(None, {"x": batches.inputs(step)})[0]
+    return functools.partial(onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"]).run, None)
+
+
+def prepare(case: Case) -> Step:
+    """Export the PyTorch model with fixed shapes, and return its step."""
+    from .torch_engine import exported
+
+    batches, run = Batches(case), serving(exported(case), case.manner)
+    return lambda step: run({"x": batches.inputs(step)})[0]

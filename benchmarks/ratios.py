@@ -16,10 +16,11 @@ class Ratio(NamedTuple):
     below: str
 
 
-_PEERS = tuple(engine for engine in ENGINES if not engine.startswith("oarlock"))
+_PEERS = tuple(engine for engine in ENGINES if not engine.startswith("oarlock") and "bfloat16" not in engine)
 RATIOS = {
     "Inference: fastest peer / predictor": Ratio("infer", _PEERS, "oarlock-predictor"),
     "Training: fastest peer / eager": Ratio("train", _PEERS, "oarlock"),
+    "Training in bfloat16: PyTorch / eager": Ratio("train", ("torch-bfloat16",), "oarlock-bfloat16"),
     "Inference: eager / predictor": Ratio("infer", ("oarlock",), "oarlock-predictor"),
     "Inference: float32 / bfloat16": Ratio("infer", ("oarlock",), "oarlock-bfloat16"),
     "Training: float32 / bfloat16": Ratio("train", ("oarlock",), "oarlock-bfloat16"),

@@ -1,4 +1,4 @@
-"""One step in PyTorch, with its fused AdamW: eager as written, eager on channels-last images, or compiled."""
+"""One step in PyTorch, with its fused AdamW: as written, on channels-last images, compiled or autocast."""
 
 import io
 
@@ -50,7 +50,11 @@ def prepare(case: Case) -> Step:
         model = torch.compile(model, dynamic=False, options={"freezing": case.mode == "infer"})
 
     def forward(step):
-        return model(torch.from_numpy(batches.inputs(step)).contiguous(memory_format=layout))
+        x = torch.from_numpy(batches.inputs(step)).contiguous(memory_format=layout)
+        if case.manner != "bfloat16":
+            return model(x)
+        with torch.autocast("cpu", torch.bfloat16):
+            return model(x).float()
 
     def infer(step):
         with torch.inference_mode():

@@ -8,7 +8,7 @@ import importlib.metadata
 import itertools
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from . import warming
 from .agreement import sample
@@ -65,13 +65,19 @@ def time_round(step: Step, numbers: Iterator[int], seconds: float) -> dict:
     return {"durations": durations, "processor_seconds": time.process_time() - processor_start}
 
 
+def time_rounds(step: Step, reply: Callable[[dict], None], numbers: Iterator[int] | None = None) -> None:
+    """Answers each request for a round."""
+    numbers = numbers or itertools.count()
+    for line in sys.stdin:
+        reply(time_round(step, numbers, float(line)))
+
+
 def main() -> None:
     with replying() as reply:
         numbers = itertools.count()
         step, summary = warm_up(Case(*sys.argv[1:4], int(sys.argv[4])), numbers)
         reply(summary)
-        for line in sys.stdin:
-            reply(time_round(step, numbers, float(line)))
+        time_rounds(step, reply, numbers)
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ ENGINES = {
     "torch": MODES,
     "torch-channels-last": MODES,
     "torch-compile": MODES,
+    "torch-bfloat16": ("train",),
     "onnxruntime": ("infer",),
     "openvino": ("infer",),
 }
