@@ -82,7 +82,7 @@ def unfinished(x):
     """`x + 1`, from a run that has been started and that nobody has waited for."""
     y = x + 1
     paddle.optimizer.SGD(parameters=[]).step()
-    assert overlap._running
+    assert overlap.running
     return y
 
 
@@ -187,16 +187,16 @@ def in_a_thread(read, y):
 def test_whoever_uses_a_result_waits_for_it(read):
     y = unfinished(paddle.to_tensor(batch()))
     np.testing.assert_array_equal(read(y), batch() + 1)
-    assert not overlap._running
+    assert not overlap.running
 
 
 def test_reading_an_older_value_waits_for_nothing_and_synchronize_for_all():
     older = unfinished(paddle.to_tensor(batch()))
     unfinished(older)
     np.testing.assert_array_equal(older.numpy(), batch() + 1)
-    assert overlap._running
+    assert overlap.running
     paddle.device.synchronize()
-    assert not overlap._running
+    assert not overlap.running
 
 
 def test_the_direct_tier_overwrites_no_input_of_a_run_that_goes_on(monkeypatch):
@@ -204,7 +204,7 @@ def test_the_direct_tier_overwrites_no_input_of_a_run_that_goes_on(monkeypatch):
     y = unfinished(x)
     monkeypatch.setattr(tiers, "mode", "never")
     x[-1] = 5
-    assert x.numpy()[-1, -1] == 5 and not overlap._running and (y.numpy() == 1).all()
+    assert x.numpy()[-1, -1] == 5 and not overlap.running and (y.numpy() == 1).all()
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

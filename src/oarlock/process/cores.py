@@ -76,15 +76,15 @@ class _Caller(threading.local):
     limit: int | None = None
 
 
-_caller = _Caller()
+caller = _Caller()
 
 
 def allowed() -> int:
     """The threads that the calling one may use, itself included."""
-    return min(_caller.limit, thread_count()) if _caller.limit else thread_count()
+    return min(limit, thread_count()) if (limit := caller.limit) else thread_count()
 
 
 def set_limit(limit: int | None) -> int | None:
     """For the calling thread alone. Gives the former one."""
-    former, _caller.limit = _caller.limit, limit
+    former, caller.limit = caller.limit, limit
     return former

@@ -26,7 +26,7 @@ class _Caller(threading.local):
 caller = _Caller()
 lock = forking.new_lock()  # held to start a run, and to take part in one
 started = 0  # how many runs have been
-_running: list[Run] = []
+running: list[Run] = []  # the one that has not been seen to end
 
 
 def start(run: Run) -> int:
@@ -36,24 +36,24 @@ def start(run: Run) -> int:
         finish()
         interrupts.hold()
         started += 1
-        _running.append(run)
+        running.append(run)
         run.start()
         return started
 
 
 def finish() -> None:
     """If Ctrl-C ends the wait, the run goes on."""
-    if _running:
+    if running:
         with lock:
-            while _running:
-                run = _running[0]
-                if run.join() and _running == [run]:  # a signal's handler may have started another
-                    del _running[0]
+            while running:
+                run = running[0]
+                if run.join() and running == [run]:  # a signal's handler may have started another
+                    del running[0]
 
 
 def _finish_for_fork() -> None:
     """Python would ignore a Ctrl-C here, and the child has no workers to go on."""
-    if _running:
+    if running:
         interrupts.hold()
         finish()
         interrupts.release()

@@ -55,17 +55,15 @@ class Requests:
     """Keeps threads apart, and yet lets one thread run what another has fed."""
 
     def __init__(self) -> None:
-        self._threads, self.last_fed = _PerThread(), Request()
+        self.threads, self.last_fed = _PerThread(), Request()
         self.latest_counts: list[Lazy] = []
 
-    def own(self) -> Request:
-        return self._threads.request
-
-    def next_to_run(self) -> Request:
-        own, last = self.own(), self.last_fed
+    def next_to_run(self) -> tuple[Request, Request]:
+        """And the thread's own."""
+        own, last = self.threads.request, self.last_fed
         request = last if last.waits and not own.waits else own
         request.waits = False
-        return request
+        return request, own
 
 
 class Tensor:
@@ -77,12 +75,12 @@ class Tensor:
         self._latest: Lazy | TensorBase | None = None
 
     def _put(self, value: Lazy | TensorBase) -> None:
-        request = self._requests.last_fed = self._requests.own()
+        request = self._requests.last_fed = self._requests.threads.request
         request.values[self] = self._latest = value
         request.waits = True
 
     def _get(self, advice: str, request: Request | None = None) -> Lazy:
-        value = (request or self._requests.own()).values.get(self, self._latest)
+        value = (request or self._requests.threads.request).values.get(self, self._latest)
         if value is None:
             raise RuntimeError(f"{self._declared.name!r} has no value yet: {advice}")
         return value_of(value) if isinstance(value, TensorBase) else value
@@ -101,7 +99,7 @@ class Tensor:
 
     def lod(self) -> list[list[int]]:
         """For a detector's output: a list of the row at which each image begins, and the number of rows."""
-        own = self._requests.own().counts
+        own = self._requests.threads.request.counts
         counts = self._requests.latest_counts if own is None else own
         if self._column is None or not counts or not counts[self._column].type.size:
             return []
@@ -119,7 +117,7 @@ class Tensor:
             )
         declared = self._declared
         if data.dtype == declared.dtype.numpy and data.ndim == len(declared.shape):
-            self._put(state.thread.dispatch.pending.copy_in(data))
+            self._put(Lazy.of(state.thread.dispatch.pending.device.write(data)))
         else:
             self._put(value_of(fed_tensor(declared, data)))
 

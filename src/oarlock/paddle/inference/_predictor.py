@@ -16,6 +16,7 @@ from oarlock.paddle.inference._handles import Requests, Tensor
 from oarlock.paddle.inference._shape_ranges import ShapeRanges
 from oarlock.process import cores
 from oarlock.runtime.capture.function import Function
+from oarlock.runtime.lazy.values import Lazy
 from oarlock.runtime.tensor import state
 from oarlock.runtime.tensor.base import wrap
 
@@ -57,7 +58,7 @@ class Predictor:
         threads: int | None,
         ranges: ShapeRanges | None,
     ) -> None:
-        self._ranges = ranges
+        self._ranges, threads = ranges, threads if threads and threads < cores.thread_count() else None
         self._model, self._function, self._device, self._threads = model, function, device, threads
         self._requests = requests = Requests()
         self._inputs = {declared.name: Tensor(declared, requests) for declared in model.inputs}
@@ -89,17 +90,15 @@ class Predictor:
                 )
             for handle, tensor in zip(handles, inputs):
                 handle.share_external_data(tensor)
-        request, own = self._requests.next_to_run(), self._requests.own()
-        given = [handle._get("call copy_from_cpu on this input", request) for handle in handles]
-        dispatch, outer_limit = state.thread.dispatch, cores.set_limit(self._threads)
-        try:
-            if dispatch.trace is None and dispatch.pending.device is self._device:
-                results = self._function(given)
-            else:
-                with _eagerly(), state.on(self._device):
-                    results = self._function(given)
-        finally:
-            cores.set_limit(outer_limit)
+        request, own = self._requests.next_to_run()
+        given = []
+        for handle in handles:
+            given.append(handle._get("call copy_from_cpu on this input", request))
+        dispatch = state.thread.dispatch
+        if self._threads is None and dispatch.trace is None and dispatch.pending.device is self._device:
+            results = self._function(given)
+        else:
+            results = self._run_apart(given)
         for handle, result in zip(self._outputs, results):
             request.values[handle] = own.values[handle] = handle._latest = result
         if self._ranges is not None:
@@ -108,6 +107,17 @@ class Predictor:
         count = len(self._outputs)
         request.counts = own.counts = self._requests.latest_counts = results[count:]
         return True if inputs is None else [wrap(result) for result in results[:count]]
+
+    def _run_apart(self, given: list[Lazy]) -> list[Lazy]:
+        """On its own device and threads, and outside any trace."""
+        dispatch, outer_limit = state.thread.dispatch, cores.set_limit(self._threads)
+        try:
+            if dispatch.trace is None and dispatch.pending.device is self._device:
+                return self._function(given)
+            with _eagerly(), state.on(self._device):
+                return self._function(given)
+        finally:
+            cores.set_limit(outer_limit)
 
     def clone(self) -> Predictor:
         """A predictor with handles of its own. It shares the parameters and the compiled code."""

@@ -6,6 +6,7 @@ Its Python body is traced once for each kind of input. Later calls go from buffe
 from __future__ import annotations
 
 import contextlib
+import itertools
 import weakref
 from collections import deque
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -120,6 +121,11 @@ class _Capture:
                     return None
         return None if self._admits(*symbols) is None else symbols
 
+    def donated(self, held: Sequence[TensorBase], values: list[Lazy]) -> tuple[int, ...]:
+        """The inputs that a run may overwrite. The last of the `values` are those of `held`."""
+        written = [(len(values) - len(held) + n, held[n]) for n in self.written]
+        return tuple([n for n, x in written if n not in self.picks and _is_only_holder(x, values, n)])
+
     def bind(
         self, symbols: Sequence[int], buffers: Sequence[Buffer], donated: Sequence[int], prompt: bool
     ) -> Executable:
@@ -168,28 +174,42 @@ class Function:
 
         Unless it `writes`, the state stays as it is.
         """
-        device = state.current_device()
-        values = [*inputs, *[x._cell.value if x._view is None else value_of(x) for x in held]]
+        device, values = state.thread.dispatch.pending.device, [*inputs]
+        for tensor in held:
+            values.append(tensor._cell.value if tensor._view is None else value_of(tensor))
         if state.several_devices:
-            values = [value_on(x, device) for x in values]
-        buffers = [x.buffer or x.computed() for x in values]
-        key = (device, *[x.type for x in buffers], *[x.layout for x in buffers])
+            values = [*map(value_on, values, itertools.repeat(device))]
+        buffers: list[Buffer] = []
+        traits: list[Hashable] = [device]
+        for value in values:
+            buffers.append(buffer := value.buffer or value.computed())
+            traits += buffer.type, buffer.layout
+        value = None  # type: ignore[assignment]  # or the last could never be overwritten
+        key = (*traits,)
         capture, symbols, executables = self._bound.get(key) or self._bind(key, buffers, held, device)
         if capture is None:
             return self._untraced(values[: len(inputs)], held)
-        written = [(len(inputs) + n, held[n]) for n in capture.written] if writes else []
-        donated = tuple([n for n, x in written if n not in capture.picks and _is_only_holder(x, values, n)])
+        written = capture.written if writes else ()
+        donated = capture.donated(held, values) if written else ()
         if (run := executables.get(donated)) is None:
             with self._lock:
                 run = executables[donated] = capture.bind(symbols, buffers, donated, self._prompt)
-        keys: Any = capture.keys and [x.number for x in random_keys(capture.keys, draw).values()]  # type: ignore[union-attr]
+        numbers = capture.numbers
+        if capture.keys:
+            numbers = [x.number for x in random_keys(capture.keys, draw).values()] + numbers  # type: ignore[union-attr]
         try:
             run = observed(run, capture.graph, device) if observation.watching else run
-            made = run(buffers + capture.buffers, keys + capture.numbers)
-            values += [*capture.constants, *map(Lazy.of, made)]
-            for (_, tensor), n in zip(written, capture.picks[capture.count :]):
-                tensor._cell.write(values[n])
-            return [values[n] for n in capture.picks[: capture.count]]
+            values += capture.constants
+            for made in run(buffers + capture.buffers, numbers):
+                values.append(Lazy.of(made))
+            results = []
+            for n in capture.picks:
+                results.append(values[n])
+            if capture.written:
+                for n, result in zip(written, results[capture.count :]):
+                    held[n]._cell.write(result)
+                del results[capture.count :]
+            return results
         except CheckFailedError as failure:
             raise failure.error_of(capture.ops[failure.origin]) from None
         except _MISFITS:

@@ -177,9 +177,11 @@ class CpuBuffer(Buffer):
         self.address, self.serial = block.address, next(_serials)
 
     def array(self) -> Array:
-        dtype, shape = self.type.dtype, self.type.shape
-        strides = self.layout and [stride * dtype.itemsize for stride in strides_of(shape, self.layout)]
-        return np.ndarray(shape, dtype.numpy, self.block.memory, 0, strides)
+        if self.layout is None:
+            return np.ndarray(self.type.shape, self.type.dtype.numpy, self.block.memory)
+        itemsize, shape = self.type.dtype.itemsize, self.type.shape
+        strides = tuple(map(itemsize.__mul__, strides_of(shape, self.layout)))
+        return np.ndarray(shape, self.type.dtype.numpy, self.block.memory, 0, strides)
 
 
 class PromisedBuffer(CpuBuffer):

@@ -111,25 +111,27 @@ class NativeExecutable:
         self._frame = struct.Struct(f"{len(byte_counts) + info.inputs}q{info.number_format}").pack
         self._viewed = [output.block for output in outputs if output.shared and output.block < info.inputs]
         self._table, self._segments = table, _segments(info, works)
-        self._sure = max(info.checked, info.cached_steps)  # the step from which a run cannot fail
-        self._is_long = bool(works[self._sure :].sum() >= _OVERLAPPED_WORK)
+        sure = max(info.checked, info.cached_steps)
+        # The step from which a run cannot fail, if the rest is worth leaving to the workers.
+        self._startable = sure if works[sure:].sum() >= _OVERLAPPED_WORK else None
 
     def __call__(self, buffers: Sequence[Any], numbers: Sequence[complex]) -> list[Buffer]:
         device, forms, inputs, _, _, checked, overwriting = self._info
-        overlap.finish()
-        fresh = [*map(Block, self._fresh_sizes)]
+        if overlap.running:
+            overlap.finish()
         arena = take_arena(self._arena_size)
-        holders = [arena, *buffers, *fresh]
+        holders = [arena, *buffers]
+        for size in self._fresh_sizes:
+            holders.append(Block(size))
         frame = self._frame(*[holder.address for holder in holders], *numbers)
         run = self._run_timed if observation.watching else self._table.run
         if forms is not None:
-            frame += forms.addresses(buffers, functools.partial(_run_some, run, frame))
-        started = 0
+            frame += forms.known(buffers) or forms.made(buffers, functools.partial(_run_some, run, frame))
+        kind, results = CpuBuffer, []
         for first, last in self._segments:
-            if first == self._sure and self._is_long and threads.may_overlap() and not observation.watching:
-                started = self._table.start(
-                    first, frame, (self, holders), functools.partial(give_arena, arena)
-                )
+            if first == self._startable and threads.may_overlap() and not observation.watching:
+                ended = functools.partial(give_arena, arena)
+                kind, started = PromisedBuffer, self._table.start(first, frame, (self, holders), ended)
                 break
             if last > overwriting:
                 interrupts.hold()
@@ -140,13 +142,11 @@ class NativeExecutable:
             give_arena(arena)
         for position in self._viewed:
             buffers[position].shared = True
-        results: list[Any] = []
-        kind = PromisedBuffer if started else CpuBuffer
         for n, type, layout, shared in self._outputs:
-            block = buffers[n].block if n < inputs else fresh[n - inputs]
-            results.append(kind(device, block, type, layout, shared))
-        for result in results if started else ():
-            result.run = started
+            result: Any = kind(device, buffers[n].block if n < inputs else holders[1 + n], type, layout, shared)
+            if kind is PromisedBuffer:
+                result.run = started
+            results.append(result)
         return results
 
     def _run_timed(self, first: int, last: int, frame: bytes) -> None:

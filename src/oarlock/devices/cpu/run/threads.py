@@ -161,7 +161,7 @@ class StepTable:
         start = self._starts[first] + (place or 0)
         count = self._starts[last] - start if place is None else 1
         table = self._address + start * _STEP_BYTES
-        if (allowed := cores.allowed()) >= _common.size:
+        if not (allowed := cores.caller.limit) or allowed >= _common.size:
             return _common.run(table, count, frame, self._shares)
         try:
             pool = _spare[allowed].pop()
