@@ -113,7 +113,7 @@ def test_a_limit_holds_blas_only_during_a_call(monkeypatch):
     seen, reference = [], eigh.reference
     monkeypatch.setattr(eigh, "reference", watched)
     monkeypatch.setattr(os, "cpu_count", lambda: 8)
-    monkeypatch.setattr(cores._caller, "limit", 1)
+    monkeypatch.setattr(cores.caller, "limit", 1)
     blas._libraries.cache_clear()  # other tests load other libraries
     with threadpoolctl.threadpool_limits(2):
         paddle.linalg.eigh(paddle.to_tensor(np.eye(80)))[0].numpy()

@@ -92,7 +92,7 @@ def test_a_part_ends_without_the_caller_before_the_next_block_is_recorded():
     def look(layer, inputs):
         seen.append(overlap.started - before)
         for _ in range(10_000):  # only against a hang
-            if not threads._common._state[runner.STARTED]:
+            if threads._common._state[runner.STARTED] != runner._GOING:
                 return
             time.sleep(0.001)
         pytest.fail("the workers left the run to the caller")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import operator
 import time
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
@@ -24,7 +25,10 @@ from oarlock.runtime.execute.families import Family
 from oarlock.runtime.execute.patterns import Sizes
 from oarlock.runtime.execute.routines import GraphRoutines
 from oarlock.runtime.execute.stage_work import Setting
-from oarlock.runtime.execute.stages import Stages, is_driven, outputs_of
+from oarlock.runtime.execute.stages import Stages, is_driven
+from oarlock.runtime.execute.wiring import Wiring
+
+_traits = operator.attrgetter("layout", "shared")
 
 
 def _on_numpy(graph: Graph, device: Device) -> Executable:
@@ -183,15 +187,17 @@ class _Segments:
             nodes = [node for _, node in group]
             segments += [nodes] if is_claimed else [[node] for node in nodes]
         needed = set(graph.outputs)
-        self._parts: list[tuple[Graph, set[Value]]] = []
+        self._parts: list[Graph] = []
         for nodes in reversed(segments):
             made = dict.fromkeys(value for node in nodes for value in node.outputs)
             taken = dict.fromkeys(value for node in nodes for value in node.operands if value not in made)
             inputs = sorted(taken, key=lambda value: self._source(value).scalar)
-            self._parts.insert(
-                0, (Graph(inputs, nodes, [v for v in made if v in needed]), taken.keys() - needed)
-            )
+            self._parts.insert(0, Graph(inputs, nodes, [v for v in made if v in needed]))
             needed.update(taken)
+        self._counts = [
+            sum(not self._source(x).scalar for x in part.inputs) for part in self._parts
+        ]  # of buffers
+        self._wiring = Wiring(graph.inputs, self._parts, graph.outputs, (False,) * len(graph.inputs))
 
     def _source(self, value: Value) -> InputInfo:
         return self._sources.get(value, InputInfo())
@@ -200,25 +206,24 @@ class _Segments:
         bound: dict[Hashable, Executable] = {}  # a segment's operands have layouts only once it is reached
 
         def run(buffers: Sequence[Buffer], numbers: Numbers) -> list[Buffer]:
-            known: dict[Value, Any] = dict(zip(self._graph.inputs, [*buffers, *numbers]))
-            for part, finished in self._parts:
-                given = [known[value] for value in part.inputs if not self._source(value).scalar]
-                key = (part, *((buffer.layout, buffer.shared) for buffer in given))
-                if key not in bound:
+            values: list[Any] = [*buffers, *numbers, *self._wiring.blank]
+            for part, count, wire in zip(self._parts, self._counts, self._wiring.wires):
+                operands = wire.take(values)
+                given = operands[:count]
+                if (key := (part, *map(_traits, given))) not in bound:
                     if key not in self._plans:
                         self._plans[key] = self._plan_for(part, self._part_sources(part, given))
                     bound[key] = bind_part(self._plans[key], given)
-                scalars = [known[value] for value in part.inputs[len(given) :]]
-                known.update(zip(part.outputs, bound[key](given, scalars)))
-                for value in finished:
-                    del known[value]
-            return outputs_of(self._graph.outputs, known, self._graph.inputs)
+                values[wire.results] = bound[key](given, operands[count:])
+                for place in wire.dropped:
+                    values[place] = None
+            return self._wiring.outputs(values)
 
         return run
 
     def _part_sources(self, part: Graph, given: Sequence[Buffer]) -> list[InputInfo]:
         # Only the last part may write over its inputs: after any other, a check could still fail.
-        last = part is self._parts[-1][0]
+        last = part is self._parts[-1]
         sources = [self._source(value) for value in part.inputs]
         for position, (value, source, buffer) in enumerate(zip(part.inputs, sources, given)):
             donated = source.donated and last and not buffer.shared and value not in self._graph.outputs

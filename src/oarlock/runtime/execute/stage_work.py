@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
@@ -25,6 +26,8 @@ Symbols = Mapping[str, int]
 _BOUND_CALLS = 1 << 16  # of one stage. A decoder goes through the same lengths for every request.
 _PLANS = 64
 
+_traits = operator.attrgetter("type", "layout")
+
 
 class Setting(NamedTuple):
     """What all the stages of a graph and of its nested graphs share."""
@@ -43,17 +46,21 @@ class Work(ABC):
         self._parameters = [x in parameters for x in self._tensors]
         # Each choice of inputs to overwrite is a plan of its own, so only those that could serve are offered.
         written = {y.type for y in graph.outputs}
-        self._reusable = [x.type in written and x not in parameters for x in self._tensors]
+        self._reusable = [n for n, x in enumerate(self._tensors) if x.type in written and x not in parameters]
         self._bound: BoundedCache[Executable] = BoundedCache(_BOUND_CALLS)
         self._plans: BoundedCache[Any] = BoundedCache(_PLANS)
 
-    def __call__(self, operands: Sequence[Any], spent: Sequence[bool], symbols: Symbols) -> list[Buffer]:
+    def run(self, operands: list[Any], spent: Sequence[bool], symbols: Symbols) -> list[Buffer]:
         """Nobody needs the operands that are `spent` afterwards."""
         buffers, count = operands[: len(self._tensors)], len(self._tensors)
-        donated = tuple([a and b and not x.shared for a, b, x in zip(self._reusable, spent, buffers)])
-        types, layouts = tuple([x.type for x in buffers]), tuple([x.layout for x in buffers])
+        overwritten: tuple[int, ...] = ()
+        for n in self._reusable:
+            if spent[n] and not buffers[n].shared:
+                overwritten += (n,)
         values, numbers = self._sizes(symbols), [*operands[count:], *self._numbers(symbols)]
-        if (run := self._bound.get(key := (values, types, layouts, donated))) is None:
+        if (run := self._bound.get(key := (values, overwritten, *map(_traits, buffers)))) is None:
+            types, layouts = [x.type for x in buffers], [x.layout for x in buffers]
+            donated = [n in overwritten for n in range(count)]
             sources = [*map(InputInfo, layouts, [False] * count, self._parameters, donated)]
             sources += [InputInfo(scalar=True)] * len(numbers)
             weight = len(self._graph.nodes) + histories.OVERHEAD // 4
@@ -80,7 +87,7 @@ class _SettledWork(Work):
 
     def _sizes(self, symbols: Symbols) -> Sizes:
         scope = self._setting.scope
-        return tuple([symbols[name] for name in scope.symbols]) if scope else ()
+        return (*map(symbols.__getitem__, scope.symbols),) if scope else ()
 
     def _bind(self, values: Sizes, types: Sequence[TensorType], sources: Sources) -> Executable:
         _, scope, plan_for = self._setting

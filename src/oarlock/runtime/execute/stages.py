@@ -6,10 +6,10 @@ The nodes that decide are *driven* from here. The work between them is compiled 
 from __future__ import annotations
 
 import functools
-from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+import operator
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from oarlock.devices import Buffer, Device, Executable, InputInfo
 from oarlock.devices.protocol import Numbers
@@ -23,10 +23,11 @@ from oarlock.passes.staging import staged
 from oarlock.process import interrupts
 from oarlock.runtime.execute import sizing
 from oarlock.runtime.execute.stage_work import Setting, work_for
+from oarlock.runtime.execute.wiring import Flags, Wiring
 
 # From its operands, which of those are needed no more, and the symbols' values, to its results.
 # It may change the list of operands, and adds the symbols that it defines.
-_Run = Callable[[list[Any], list[bool], dict[str, int]], Sequence[Any]]
+_Run = Callable[[list[Any], Flags, dict[str, int]], Sequence[Any]]
 
 
 def is_driven(node: Node, device: Device) -> bool:
@@ -45,97 +46,64 @@ def is_driven(node: Node, device: Device) -> bool:
     )
 
 
-def outputs_of(outputs: Sequence[Value], known: Mapping[Value, Any], held: Collection[Value]) -> list[Any]:
-    """A graph may give back an input that others hold, or one value twice. Such a buffer is never donated."""
-    results, seen = [known[value] for value in outputs], set(held)
-    for value, result in zip(outputs, results):
-        if value in seen and isinstance(result, Buffer):
-            result.shared = True
-        seen.add(value)
-    return results
-
-
-class _Stage(NamedTuple):
-    run: _Run
-    inputs: Sequence[Value | None]
-    outputs: Sequence[Value]
-    finished: list[Value]  # what no later stage needs
-    spent: list[bool]  # for each input: whether it is finished, and is given only once
-    origin: int | None  # of a driven node
-
-
 class Stages:
     def __init__(self, graph: Graph, sources: Sequence[InputInfo], setting: Setting) -> None:
         graph = _opened(graph)
-        self._graph, self._setting, self._donated = graph, setting, [x.donated for x in sources]
+        self._inputs, self._setting, self._donated = graph.inputs, setting, [x.donated for x in sources]
         numbers = {x for x, source in zip(graph.inputs, sources) if source.scalar}
         self._parameters = {x for x, source in zip(graph.inputs, sources) if source.parameter}
-        parts, self._outputs = staged(graph, numbers, functools.partial(is_driven, device=setting.device))
-        needed: set[Value | None] = {None, *self._outputs}
-        self._stages: list[_Stage] = []
-        for part in reversed(parts):
-            origin: int | None
-            if isinstance(part, Node):
-                run, origin = self._driver(part), part.origin
-            else:
-                run, origin = self._worker(part, len(numbers.intersection(part.inputs))), None
-            uses = Counter(part.inputs)
-            finished = [x for x in (*uses, *part.outputs) if x is not None and x not in needed]
-            spent = [x not in needed and uses[x] == 1 for x in part.inputs]
-            self._stages.insert(0, _Stage(run, part.inputs, part.outputs, finished, spent, origin))
-            needed.update(uses)
+        self._parts, self._outputs = staged(
+            graph, numbers, functools.partial(is_driven, device=setting.device)
+        )
+        # What runs each stage, and what a failure in it is put down to.
+        self._stages: list[tuple[_Run, Callable[[int], int]]] = [
+            (self._driver(part), functools.partial(_origin_of, part))
+            if isinstance(part, Node)
+            else self._worker(part, len(numbers.intersection(part.inputs)))
+            for part in self._parts
+        ]
+        self._wirings: dict[Flags, Wiring] = {}
 
     def bind(self, values: Sequence[int]) -> Executable:
         scope = self._setting.scope
         symbols = dict(zip(scope.symbols, values)) if scope else {}
         # Only the last stage may write over the caller's inputs: after any other, a check could still fail.
-        ends_in_work = bool(self._stages) and self._stages[-1].origin is None
-        earlier = {x for stage in self._stages[:-1] for x in stage.inputs}
-        spent = [
-            flag and ends_in_work and x not in earlier for x, flag in zip(self._graph.inputs, self._donated)
-        ]
+        ends_in_work = bool(self._parts) and isinstance(self._parts[-1], Graph)
+        earlier = {x for part in self._parts[:-1] for x in part.inputs}
+        spent = tuple(
+            [flag and ends_in_work and x not in earlier for x, flag in zip(self._inputs, self._donated)]
+        )
 
         def run(buffers: Sequence[Buffer], numbers: Numbers) -> list[Buffer]:
             return self.run([*buffers, *numbers], spent, symbols)
 
         return run
 
-    def run(self, operands: list[Any], spent: Sequence[bool], outer: Mapping[str, int]) -> list[Any]:
+    def run(self, operands: list[Any], spent: Flags, outer: Mapping[str, int]) -> list[Any]:
         """It empties the list of operands, so that each can be freed after its last use."""
-        inputs, symbols = self._graph.inputs, {**outer}
-        known: dict[Any, Any] = dict(zip(inputs, operands))
-        known[None] = None
+        if (wiring := self._wirings.get(spent)) is None:
+            wiring = self._wirings[spent] = Wiring(self._inputs, self._parts, self._outputs, spent)
+        values, symbols = [*operands, *wiring.blank], {**outer}
         operands.clear()
-        held = {x for x, free in zip(inputs, spent) if not free}
-        for stage in self._stages:
+        for (run, origin_of), (take, free, dropped, results, unused) in zip(self._stages, wiring.wires):
             interrupts.release()  # the stage before overwrote only what this run had made
-            given = [known[x] for x in stage.inputs]
-            free = [flag and x not in held for x, flag in zip(stage.inputs, stage.spent)]
-            for value in stage.finished:
-                known.pop(value, None)
+            given = [*take(values)]
+            for place in dropped:
+                values[place] = None
             try:
-                known.update(zip(stage.outputs, stage.run(given, free, symbols)))
+                values[results] = run(given, free, symbols)
             except CheckFailedError as failure:
-                failure.origin = failure.origin if stage.origin is None else stage.origin
+                failure.origin = origin_of(failure.origin)
                 raise
-            for value in stage.finished:
-                known.pop(value, None)
-        return outputs_of(self._outputs, known, held)
+            for place in unused:
+                values[place] = None
+        return wiring.outputs(values)
 
-    def _worker(self, part: Graph, numbers: int) -> _Run:
+    def _worker(self, part: Graph, numbers: int) -> tuple[_Run, Callable[[int], int]]:
         """Its nodes are numbered afresh, since one call may have become several."""
-        origins = [node.origin for node in part.nodes]
         nodes = [replace(node, origin=n) for n, node in enumerate(part.nodes)]
         work = work_for(replace(part, nodes=nodes), numbers, self._parameters, self._setting)
-
-        def run(operands: list[Any], spent: list[bool], symbols: dict[str, int]) -> list[Buffer]:
-            try:
-                return work(operands, spent, symbols)
-            except CheckFailedError as failure:
-                failure.origin = origins[failure.origin]
-                raise
-
-        return run
+        return work.run, [node.origin for node in part.nodes].__getitem__
 
     def _driver(self, node: Node) -> _Run:
         if node.op is read_sizes:
@@ -145,7 +113,7 @@ class Stages:
         run = self._branching(node) if node.op is if_ else _on_host(node, self._setting.device)
         define = _defining(node, node.outputs)
 
-        def defining(operands: list[Any], spent: list[bool], symbols: dict[str, int]) -> Sequence[Any]:
+        def defining(operands: list[Any], spent: Flags, symbols: dict[str, int]) -> Sequence[Any]:
             define(results := run(operands, spent, symbols), symbols)
             return results
 
@@ -160,7 +128,7 @@ class Stages:
         parameters, device = [x in self._parameters for x in node.operands[1:]], self._setting.device
         then, otherwise = (self._nested(node.attrs[name], parameters) for name in ("then", "otherwise"))
 
-        def branch(operands: list[Any], spent: list[bool], symbols: dict[str, int]) -> list[Any]:
+        def branch(operands: list[Any], spent: Flags, symbols: dict[str, int]) -> list[Any]:
             chosen = then if device.read(operands.pop(0)).item() else otherwise
             return chosen().run(operands, spent[1:], symbols)
 
@@ -170,7 +138,7 @@ class Stages:
         whole, device = _opened(node.attrs["body"]), self._setting.device
         moving, define = moving_state(whole), _defining(node, whole.inputs)
         once, step = regions.hoisted(whole, sizes.data_symbols(node.defines))
-        changes = [n in moving for n in range(len(step.inputs))]
+        changes = tuple([n in moving for n in range(len(step.inputs))])
         # What stays the same is worth packing once, if it always has one shape.
         parameters = [
             not flag and (x in self._parameters or all(isinstance(size, int) for size in x.shape))
@@ -178,10 +146,10 @@ class Stages:
         ]
         body = self._nested(replace(step, outputs=[step.outputs[n] for n in moving]), parameters)
         condition, prelude = (self._nested(x, parameters) for x in (node.attrs["condition"], once))
-        kept = [False] * len(changes)
+        kept = (False,) * len(changes)
 
-        def loop(state: list[Any], spent: list[bool], symbols: dict[str, int]) -> list[Any]:
-            free, shared = [a and b for a, b in zip(spent + kept, changes)], None
+        def loop(state: list[Any], spent: Flags, symbols: dict[str, int]) -> list[Any]:
+            free, shared = (*map(operator.and_, spent + kept, changes),), None
             define(state, symbols)
             while device.read(condition().run([*state], kept, symbols)[0]).item():
                 shared = prelude().run([*state], kept, symbols) if shared is None else shared
@@ -198,6 +166,10 @@ class Stages:
             return state
 
         return loop
+
+
+def _origin_of(node: Node, inner: int) -> int:
+    return node.origin
 
 
 def _opened(graph: Graph) -> Graph:
@@ -225,7 +197,7 @@ def _defining(node: Node, values: Sequence[Value]) -> Callable[[Sequence[Any], d
 def _reading(node: Node, device: Device) -> _Run:
     names = [*map(sizes.source, node.defines)]
 
-    def read(operands: list[Any], spent: list[bool], symbols: dict[str, int]) -> Sequence[Any]:
+    def read(operands: list[Any], spent: Flags, symbols: dict[str, int]) -> Sequence[Any]:
         symbols.update(zip(names, device.read(operands[0]).ravel().tolist()))
         return ()
 

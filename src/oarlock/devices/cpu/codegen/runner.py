@@ -1,21 +1,20 @@
 """The native loop that runs a table of steps and shares their tasks among threads.
 
-Each thread starts on its own part of a step's tasks, so it meets the same data from one step to the next,
-and then helps with the others' parts. The caller waits only for workers that joined the step, so one that is
-asleep or descheduled holds nothing up. A caller that finds the pool busy runs alone.
+Each thread starts on its own share of a step's tasks, so it meets the same data from one step to the next,
+and then helps with the others' shares. The leader waits only for tasks that have been taken, so a worker that
+is asleep holds nothing up. All that a worker needs lies in one cache line, since a short step's time goes
+mostly into moving such lines between cores. A caller that finds the pool busy runs alone.
 
-A run may also be *started*. The first worker then leads it in the caller's place, and the caller may join in.
+The caller leads a run, unless it only *starts* it. Then the first worker leads, and the caller may join in.
 """
 
 from __future__ import annotations
 
-from typing import TypeVar
+from typing import Any
 
 from oarlock.devices.cpu.codegen.builder import I32, I64, PTR, Builder, Int, Val
 from oarlock.devices.cpu.ir.target import Target
 from oarlock.devices.cpu.native.jit import ENTRY
-
-_Int = TypeVar("_Int", int, Val)
 
 # entry(state, command, a, b, frame)
 RUN, SERVE, DISMISS = 1, 2, 3  # b steps from address a; serve as thread a; make the workers return
@@ -34,11 +33,13 @@ ARENA, FIRST_INPUT = 0, 1
 # Words of the shared state. Those that change apart lie in separate cache lines.
 _LINE = 16
 THREADS, ACQUIRE, RELEASE, YIELD, QUIT = range(5)
-_TICKET, _STEP, _FRAME = range(_LINE, _LINE + 3)  # the ticket is odd while a step is open
-STARTED = _LINE + 3  # 1 until the run that was started has ended
-_STARTED_RUN = range(_LINE + 4, _LINE + 7)  # its table, count and frame
-_ACTIVE, _BUSY = 2 * _LINE, 3 * _LINE
-_NEXT, _END, _ASLEEP, LOCK = 0, 1, _LINE, _LINE + 1  # of each thread
+STARTED, _STARTED_RUN = _LINE, range(_LINE + 1, _LINE + 4)  # a state, and the run's table, count and frame
+_GOING, _ENDED = 1, 2  # the state is 0 again, and the pool free, once a caller has seen the end
+_BUSY = 2 * _LINE
+# Of each thread's share: the grains of tasks that are not taken and not done, and where those begin and end.
+# Whoever takes a grain may read the rest, since the step cannot end without that grain.
+_UNTAKEN, _UNDONE, _STEP, _FRAME, _TOP, _END = range(6)
+_ASLEEP, LOCK = _LINE, _LINE + 1
 
 # How long a worker looks for a step before it sleeps. A spin takes some tens of nanoseconds.
 _SPINS_IN_A_RUN = 80_000
@@ -47,12 +48,12 @@ _SPINS_PER_YIELD = 256  # the system may wake a worker on the very core of the t
 _STEPS_PER_JOIN = 8  # after these, or a worker's spins, the caller returns to Python to notice Ctrl-C
 
 
-def thread_word(thread: _Int, word: int) -> _Int:
-    return thread * (2 * _LINE) + (4 * _LINE + word)
+def thread_word(thread: Any, word: int) -> Any:
+    return thread * (2 * _LINE) + (3 * _LINE + word)
 
 
 def state_words(threads: int) -> int:
-    return (4 + 2 * threads) * _LINE
+    return (3 + 2 * threads) * _LINE
 
 
 class _Runner:
@@ -111,16 +112,25 @@ class _Runner:
                     member = step + later.index * (8 * STEP_WORDS)
                     self._run_kernel(member, frame, 0, self._field(member, 1), scratch)
 
+    def _has_grains(self, thread: Int) -> Val:
+        return self.get(thread_word(thread, _UNTAKEN)) > 0
+
     def _work(self, me: Int) -> None:
-        step, frame = self.get(_STEP), self.get(_FRAME)
-        grain = self._field(step, 2)
-        with self.b.loop(0, self._threads) as visit:
+        """Takes grains while there are any. New ones of its own mean that the next step has begun."""
+        b = self.b
+        with b.loop(0, self._threads) as visit:
             owner = (visit.index + me) % self._threads
-            end = self.get(thread_word(owner, _END))
-            with self.b.forever() as leave_if:
-                first = self.change("add", thread_word(owner, _NEXT), grain)
-                leave_if(first >= end)
-                self._run_tasks(step, frame, first, self.b.minimum(first + grain, end), me)
+            with b.forever() as leave_if:
+                leave_if(~self._has_grains(owner))
+                leave_if((visit.index > 0) & self._has_grains(me))
+                untaken = self.change("sub", thread_word(owner, _UNTAKEN), 1)
+                leave_if(untaken <= 0)
+                self._refetch()
+                step, frame, top, end = (self.get(thread_word(owner, x)) for x in (_STEP, _FRAME, _TOP, _END))
+                grain = self._field(step, 2)
+                first = top - untaken * grain
+                self._run_tasks(step, frame, first, b.minimum(first + grain, end), me)
+                self.change("sub", thread_word(owner, _UNDONE), 1)
 
     def wake(self) -> None:
         with self.b.loop(1, self._threads) as thread:
@@ -132,24 +142,35 @@ class _Runner:
                 self._call(self.get(RELEASE), self.get(thread_word(thread.index, LOCK)))
 
     def _share(self, step: Val, frame: Val, tasks: Val, me: Int) -> None:
-        self.put(_STEP, step, "monotonic")
-        self.put(_FRAME, frame, "monotonic")
-        with self.b.loop(0, self._threads) as thread:
-            self.put(thread_word(thread.index, _NEXT), tasks * thread.index // self._threads, "monotonic")
-            self.put(
-                thread_word(thread.index, _END), tasks * (thread.index + 1) // self._threads, "monotonic"
-            )
-        self.change("add", _TICKET, 1)
-        self.wake()
+        b, grain = self.b, self._field(step, 2)
+        with b.loop(1, self._threads + 1) as visit:
+            thread = (visit.index + me) % self._threads
+            first, end = tasks * thread // self._threads, tasks * (thread + 1) // self._threads
+            grains = (end - first + grain - 1) // grain
+            words = {_STEP: step, _FRAME: frame, _TOP: first + grains * grain, _END: end, _UNDONE: grains}
+            for word, value in words.items():
+                self.put(thread_word(thread, word), value, "monotonic")
+            self.put(thread_word(thread, _UNTAKEN), grains, "release")
+        self.wake()  # it may miss one that is just falling asleep, until the next step
         self._work(me)
-        self.change("add", _TICKET, 1)
-        with self.b.forever() as leave_if:
-            leave_if(self.get(_ACTIVE).equals(0))
+        with b.loop(0, self._threads) as awaited, b.forever() as leave_if:
+            leave_if(self.get(thread_word(awaited.index, _UNDONE)).equals(0))
             self._pause()
 
-    def run(self, table: Val, count: Val, frame: Val, me: Int = 0) -> None:
-        b = self.b
+    def call(self, starts: Val, *run: Val) -> None:
         ours = self.change("xchg", _BUSY, 1).equals(0)
+        with self.b.when(ours & starts):
+            for word, value in zip(_STARTED_RUN, run):
+                self.put(word, value, "monotonic")
+            self.put(STARTED, _GOING)
+            self.wake()
+        with self.b.when(~(ours & starts)):
+            self._lead(ours, 0, *run)
+            with self.b.when(ours):
+                self.put(_BUSY, 0, "release")
+
+    def _lead(self, ours: Val, me: Int, table: Val, count: Val, frame: Val) -> None:
+        b = self.b
         position, iteration = b.scratch("i64", 1), b.scratch("i64", 1)
         b.store(position, b.const(0))
         b.store(iteration, b.const(1))
@@ -171,27 +192,9 @@ class _Runner:
                 again = done < self._field(step, 5)
                 b.store(position, b.select(again, start, number + 1))
                 b.store(iteration, b.select(again, done + 1, 1))
-        with b.when(ours):
-            self.put(_BUSY, 0)
-
-    def start(self, *run: Val) -> None:
-        for word, value in zip(_STARTED_RUN, run):
-            self.put(word, value, "monotonic")
-        self.put(STARTED, 1)
-        self.wake()
 
     def _is_to_lead(self, me: Val) -> Val:
-        return self.get(STARTED).equals(1) & me.equals(1)
-
-    def _help(self, ticket: Val, me: Int, frame: Val | None = None) -> None:
-        """Takes tasks of the ticket's step if that is still open, and belongs to the run of that frame."""
-        with self.b.when((ticket & 1).equals(1)):
-            self.change("add", _ACTIVE, 1)
-            is_open = self.get(_TICKET).equals(ticket)
-            with self.b.when(is_open if frame is None else is_open & self.get(_FRAME).equals(frame)):
-                self._refetch()
-                self._work(me)
-            self.change("sub", _ACTIVE, 1)
+        return self.get(STARTED).equals(_GOING) & me.equals(1)
 
     def _spin(self, spins: Val) -> Val:
         """Gives the count so far."""
@@ -207,47 +210,42 @@ class _Runner:
         return counter
 
     def join(self) -> None:
-        """As thread 0, which in any other run is that run's own caller."""
-        b, frame = self.b, self.get(_STARTED_RUN[-1])
-        seen, spins, steps = self._counter(), self._counter(), self._counter()
+        b = self.b
+        spins, steps = self._counter(), self._counter()
         with b.forever() as leave_if:
-            leave_if(self.get(STARTED).equals(0) | (b.load(steps, I64) >= _STEPS_PER_JOIN))
-            ticket = self.get(_TICKET)
-            with b.when(ticket.differs(b.load(seen, I64))):
-                b.store(seen, ticket)
-                b.store(steps, b.load(steps, I64) + (ticket & 1))
-                self._help(ticket, 0, frame)
+            leave_if(self.get(STARTED).differs(_GOING) | (b.load(steps, I64) >= _STEPS_PER_JOIN))
+            with b.when(self._has_grains(0)):
+                self._work(0)
+                b.store(steps, b.load(steps, I64) + 1)
             leave_if(self._spin(spins) > _SPINS_IN_A_RUN)
+        with b.when(self.get(STARTED).equals(_ENDED)):
+            self.put(STARTED, 0)
+            self.put(_BUSY, 0)
 
     def serve(self, me: Val) -> None:
-        b = self.b
-        seen, spins = self._counter(), self._counter()
+        b, spins = self.b, self._counter()
         with b.forever() as leave_if:
-            with b.when(self._is_to_lead(me)):
+            with b.when(leads := self._is_to_lead(me)):
                 self._refetch()
-                table, count, frame = map(self.get, _STARTED_RUN)
-                self.run(table, count, frame, me)
-                self.put(STARTED, 0)
+                self._lead(leads, me, *map(self.get, _STARTED_RUN))
+                self.put(STARTED, _ENDED)
                 b.store(spins, b.const(0))
             leave_if(self.get(QUIT).equals(1))
-            ticket = self.get(_TICKET)
-            with b.when(ticket.differs(b.load(seen, I64))):
-                b.store(seen, ticket)
+            with b.when(self._has_grains(me)):
+                self._work(me)
                 b.store(spins, b.const(0))
-                self._help(ticket, me)
-            waited = self._spin(spins)
-            idle = self.get(_BUSY).equals(0)
-            with b.when((waited > _SPINS_IN_A_RUN) | (idle & (waited > _SPINS_BETWEEN_RUNS))):
-                self._sleep(me, ticket)
-                b.store(spins, b.const(0))
+            with b.when((waited := self._spin(spins)) > _SPINS_BETWEEN_RUNS):
+                idle = self.get(_BUSY).equals(0) | self.get(STARTED).equals(_ENDED)
+                with b.when(idle | (waited > _SPINS_IN_A_RUN)):
+                    self._sleep(me)
+                    b.store(spins, b.const(0))
 
-    def _sleep(self, me: Val, ticket: Val) -> None:
+    def _sleep(self, me: Val) -> None:
         b, asleep = self.b, thread_word(me, _ASLEEP)
         self.put(asleep, 1)
         # With news, the thread takes its flag back. If a waker took it first, the lock is being released.
-        stays = b.scratch("i64", 1)
-        b.store(stays, b.const(0))
-        with b.when(self.get(_TICKET).differs(ticket) | self.get(QUIT).equals(1) | self._is_to_lead(me)):
+        stays = self._counter()
+        with b.when(self._has_grains(me) | self.get(QUIT).equals(1) | self._is_to_lead(me)):
             b.store(stays, self.change("xchg", asleep, 0))
         with b.when(b.load(stays, I64).equals(0)):
             self._call(self.get(ACQUIRE), self.get(thread_word(me, LOCK)), b.const(1, I32))
@@ -257,10 +255,8 @@ def generate(target: Target) -> str:
     b = Builder()
     with b.function(ENTRY, [PTR, I64, I64, I64, I64]) as (state, command, first, second, frame):
         runner = _Runner(b, state, target)
-        with b.when(command.equals(RUN)):
-            runner.run(first, second, frame)
-        with b.when(command.equals(START)):
-            runner.start(first, second, frame)
+        with b.when(command.equals(RUN) | command.equals(START)):
+            runner.call(command.equals(START), first, second, frame)
         with b.when(command.equals(JOIN)):
             runner.join()
         with b.when(command.equals(SERVE)):

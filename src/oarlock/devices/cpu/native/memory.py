@@ -180,7 +180,7 @@ class CpuBuffer(Buffer):
         if self.layout is None:
             return np.ndarray(self.type.shape, self.type.dtype.numpy, self.block.memory)
         itemsize, shape = self.type.dtype.itemsize, self.type.shape
-        strides = tuple(map(itemsize.__mul__, strides_of(shape, self.layout)))
+        strides = [stride * itemsize for stride in strides_of(shape, self.layout)]
         return np.ndarray(shape, self.type.dtype.numpy, self.block.memory, 0, strides)
 
 

@@ -51,20 +51,17 @@ class DerivedForms:
         self._results = [_by_recipe.setdefault(form.recipe, _Results()) for form in forms]
         self._parameters = sorted({n for form in forms for n in form.parameters})
         self._words = struct.Struct(f"{len(forms)}q").pack
-        self._last: tuple[list[tuple[int, int]], bytes | None] = [], None
+        self._last: tuple[list[int], bytes | None] = [], None
 
     def known(self, buffers: Sequence[CpuBuffer]) -> bytes | None:
         """What `made` gave last, if that was for the same parameters."""
         serials, words = self._last
-        for position, serial in serials:
-            if buffers[position].serial != serial:
-                return None
-        return words
+        return words if serials == [buffers[n].serial for n in self._parameters] else None
 
     def made(self, buffers: Sequence[CpuBuffer], run: _Run) -> bytes:
         """The frame's last words, which hold while the buffers do. Forms that are missing are made."""
         words = self._words(*[block.address for block in self._blocks(buffers, run)])
-        self._last = [(n, buffers[n].serial) for n in self._parameters], words
+        self._last = [buffers[n].serial for n in self._parameters], words
         return words
 
     def _blocks(self, buffers: Sequence[CpuBuffer], run: _Run) -> list[Block]:

@@ -143,7 +143,9 @@ class NativeExecutable:
         for position in self._viewed:
             buffers[position].shared = True
         for n, type, layout, shared in self._outputs:
-            result: Any = kind(device, buffers[n].block if n < inputs else holders[1 + n], type, layout, shared)
+            result: Any = kind(
+                device, buffers[n].block if n < inputs else holders[1 + n], type, layout, shared
+            )
             if kind is PromisedBuffer:
                 result.run = started
             results.append(result)

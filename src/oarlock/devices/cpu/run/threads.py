@@ -16,6 +16,8 @@ from numpy.typing import NDArray
 from oarlock.devices.cpu.codegen import runner
 from oarlock.devices.cpu.ir import target
 from oarlock.devices.cpu.native import jit
+from oarlock.devices.cpu.native.memory import aligned_empty
+from oarlock.graph import dtypes
 from oarlock.process import cores, forking, overlap
 
 _STEP_BYTES = 8 * runner.STEP_WORDS
@@ -50,7 +52,8 @@ class _Pool:
         self._lock = threading.Lock()
         self._workers: list[threading.Thread] = []
         self.started = False
-        self._state = np.zeros(runner.state_words(self.size), np.int64)
+        self._state = aligned_empty(runner.state_words(self.size), dtypes.int64)
+        self._state[:] = 0
         self.address = self._state.ctypes.data
         self._state[runner.THREADS] = self.size
         self._state[runner.ACQUIRE] = _address_of(_acquire_lock)
