@@ -12,7 +12,7 @@ from oarlock.devices.cpu.optimize.loops import plan_loops
 from oarlock.graph import DType, SizeScope
 from oarlock.graph.dtypes import float32, int32
 
-_TYPICAL = 20, 1024, 1024, 1024  # rows, steps, columns and pitch; so few rows need not fill a tile
+_TYPICAL = 18, 1024, 1024, 1024  # rows, steps, columns and pitch; so few rows need not fill a tile
 
 
 class ManyRows:
