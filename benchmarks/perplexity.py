@@ -8,8 +8,10 @@ from collections.abc import Callable
 from pathlib import Path
 from pydoc_data.topics import topics
 
+import ml_dtypes  # noqa: F401  (it teaches NumPy the file's bfloat16)
 import numpy as np
 from numpy.typing import NDArray
+from safetensors.numpy import load_file
 
 from . import language_model, markdown
 from .processes import import_on
@@ -37,8 +39,6 @@ def _parse_arguments() -> argparse.Namespace:
 
 
 def _weights(path: str) -> Callable[[str, object], NDArray[np.float32]]:
-    from safetensors.numpy import load_file
-
     stored = load_file(path)
 
     def weight(name: str, shape: object) -> NDArray[np.float32]:
@@ -66,7 +66,7 @@ def main() -> int:
     from tokenizers import Tokenizer
 
     text = arguments.text.read_text("utf-8") if arguments.text else "\n".join(topics.values())
-    tokenizer = Tokenizer.from_file(hf_hub_download(_MODEL, "tokenizer.json"))
+    tokenizer = Tokenizer.from_file(hf_hub_download(_MODEL, "tokenizer.json")).compile()
     ids = np.array(tokenizer.encode(text).ids[: arguments.tokens], np.int64)
     windows = [ids[start : start + _WINDOW] for start in range(0, len(ids) - 1, _WINDOW)]
     if not windows:
@@ -78,7 +78,7 @@ def main() -> int:
         print(f"scoring {dtype}", file=sys.stderr)
         model = decoder.build(dtype, language_model.LAYERS, _WINDOW, weights)
         megabytes = language_model.token_bytes(dtype, language_model.LAYERS) / 1e6
-        rows.append([dtype, megabytes, f"{_perplexity(model, windows):.2f}"])
+        rows.append([dtype, megabytes, f"{_perplexity(model, windows):.3f}"])
     print(markdown.table(["Weights", "Matrices, MB", f"Perplexity over {len(ids):,} tokens"], rows))
     return 0
 

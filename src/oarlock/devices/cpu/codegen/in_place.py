@@ -67,6 +67,10 @@ class _InPlace(Task):
         for place in range(0, byte_count * self._tile.streamed, LINE):
             b.prefetch(b.offset(pointer, "i8", place), 1 if self._typical_rows <= self._tile.rows else 2)
 
+    def _is_first_visit(self, at: _At) -> bool:
+        """Unless an unrolled axis is past its start, and has left the streams where they were."""
+        return not any(isinstance(at[n], int) and at[n] and n not in self._streams[0].axes for n in at)
+
     def _rows_from(self, rows: list[Val], at: _At) -> list[Val]:
         for number, step in at.items():
             rows = self._rows_at(rows, number, step)
@@ -172,7 +176,8 @@ class ByRows(_InPlace):
         ahead = -(-_AHEAD_BYTES // (self._tile.columns * self._itemsize * len(self._streams)))
 
         def step(at: _At, totals: list[Val]) -> list[Val]:
-            self._request(at, column, ahead)
+            if self._is_first_visit(at):
+                self._request(at, column, ahead)
             return self._multiplied(self._rows_from(rows, at), self._parts(at, column), totals)
 
         self._put(self._over(self._inner, {}, self._zeros(), step), first, column)
@@ -212,7 +217,7 @@ class ByColumns(_InPlace):
         bulk = length - length % stride
 
         def stretch(at: _At, steps: int, totals: list[Val]) -> list[Val]:
-            for other in requested:
+            for other in requested if self._is_first_visit(at) else ():
                 self._prefetch(self._place(at, other), steps * step_bytes)
             for shift in range(0, steps, lanes):
                 totals = self._dotted(rows, at, column, shift, min(lanes, steps - shift), totals)

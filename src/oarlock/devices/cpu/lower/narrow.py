@@ -174,6 +174,14 @@ def _run(formula: _Formula, digits: Sequence[int], indices: Iterable[Index]) -> 
     return next(tail for tail in tails if all(_follow(index, formula, tail) for index in indices))
 
 
+def _unrounded(x: Expr) -> Expr:
+    """In the dtype of the sum. Like that, the last sums and products of a formula skip half precision."""
+    wide = dtypes.accumulator(x.dtype)
+    if x.dtype is not wide and x.op in ("add", "subtract", "multiply", "where"):
+        return Expr(x.op, wide, tuple(_unrounded(y) if y.dtype is x.dtype else y for y in x.args))
+    return cast(x.args[0] if x.op == "cast" and x.args[0].dtype.kind == "int" else x, wide)
+
+
 def _tabulated(b: Expr, along: Sequence[int]) -> Expr:
     """Where lanes differ only by four bits, one register holds all the weights that they can stand for."""
     for x in walk([b]):
@@ -217,7 +225,7 @@ def product(
     batch, rows, wide = [n for n in columns if n not in across], x.shape[:-1], dtypes.accumulator(x.dtype)
     extents = [*(formula.extents[n] for n in batch), *rows, formula.count(across)]
     moves = {n: axis(new) for new, n in [*enumerate(batch), *enumerate(steps, len(extents))]}
-    b = cast(_moved(formula, moves, across, axis(len(extents) - 1)), wide)
+    b = _unrounded(_moved(formula, moves, across, axis(len(extents) - 1)))
     if reading is Reading.BY_COLUMNS and (lanes, formula.count(run) % _TABLE, wide) == (
         _TABLE,
         0,
