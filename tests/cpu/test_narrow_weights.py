@@ -1,5 +1,6 @@
 """Products with weights of a few bits, which are widened in registers and nowhere else."""
 
+import os
 import tracemalloc
 
 import numpy as np
@@ -7,7 +8,10 @@ import pytest
 
 import oarlock
 from oarlock import paddle
+from oarlock.devices.cpu.device import Cpu
+from oarlock.devices.cpu.ir import target
 from oarlock.paddle.nn import quant
+from oarlock.runtime.tensor import state
 
 DEPTH, COLUMNS, GROUP = 320, 272, 64
 TOLERANCES = {"float32": 1e-5, "float16": 2**-9, "bfloat16": 2**-6}
@@ -134,3 +138,30 @@ def test_paddles_codes_are_read_where_they_lie(bits, group, arch, dtype, rows):
         for n, x in enumerate(quant.weight_quantize(weight, algo, arch, group))
     )
     check(lambda x: quant.weight_only_linear(x, c, None, s, f"int{bits}", arch, group), matrix, rows, dtype)
+
+
+def rearranged(seed, m, x, shape):
+    """Cut, shuffled and joined at random, in the same way for NumPy and for Paddle."""
+    rng = np.random.default_rng(seed)
+    parts = [*rng.permutation([2, 2, 2, 4, 16]).tolist(), int(np.prod(x.shape)) // 512]
+    x = x.reshape(parts).transpose(rng.permutation(6).tolist() if rng.random() < 0.7 else [*range(6)])
+    return m.stack(nibbles(m, x, "float32"), int(rng.integers(7))).reshape(shape)
+
+
+@pytest.mark.usefixtures("guarded")
+@pytest.mark.parametrize("isa", target.available())
+@pytest.mark.parametrize("seed", range(int(os.environ.get("OARLOCK_TEST_PROGRAMS", "8"))))
+def test_any_arrangement_of_codes(seed, isa):
+    rng = np.random.default_rng(seed)
+    batch, rows, flips = [2] * (seed % 3 == 0), int(rng.choice([1, 3, 11])), (rng.random(2) < 0.4).tolist()
+    shape = [*batch, *rng.permutation([64, int(rng.choice([32, 128, 2048]))]).tolist()]
+    c = rng.integers(0, 256, np.prod(shape) // 2, "uint8")
+    s = rng.random([*batch, *[[shape[-2], 1], [1, shape[-1]]][seed % 2]], "float32")
+    matrix = rearranged(seed, NumPy, c, shape) * s
+    matrix = matrix.swapaxes(-1, -2) if flips[1] else matrix
+    x = rng.normal(size=(rows, matrix.shape[-2])).astype("float32")
+    with state.on(Cpu(isa=isa)), oarlock.observe() as seen:
+        left, c, s = map(paddle.to_tensor, (x.T if flips[0] else x, c, s))
+        found = paddle.matmul(left, rearranged(seed, Paddle, c, shape) * s, *flips).numpy()
+    np.testing.assert_allclose(found, x @ matrix, atol=1e-5 * abs(x @ matrix).max())
+    assert "in place" in seen.compilations[-1].kernels

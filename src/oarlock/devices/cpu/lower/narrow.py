@@ -1,6 +1,6 @@
 """Products whose second operand is a formula of narrower tensors, and is evaluated in registers.
 
-The formula may reshape, transpose and join, as it does to reach groups and nibbles. So the matrix's two axes
+The formula may reshape, transpose and join, as it does to reach groups and nibbles. So the matrix's axes
 are cut into *digits*, finely enough that every load in it has one stride for each. The depth's digits then
 become the loops of the sum, in the order in which the largest tensor, the *codes*, lies in memory.
 """
@@ -10,6 +10,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from oarlock.devices.cpu.ir.expressions import (
     Expr,
@@ -25,7 +26,7 @@ from oarlock.devices.cpu.ir.expressions import (
 )
 from oarlock.devices.cpu.ir.kernels import Reading, Tile
 from oarlock.devices.cpu.ir.layout import strides_of
-from oarlock.devices.cpu.lower.tensor_expr import KernelBuilder, TensorExpr, laid_out
+from oarlock.devices.cpu.lower.tensor_expr import KernelBuilder, TensorExpr, laid_out, own_axes
 from oarlock.graph import Node, Shape, Size, Value, dtypes, sizes
 from oarlock.ops import elementwise, movement
 
@@ -44,8 +45,8 @@ class _Formula:
 
     def __init__(self, matrix: Value, makers: Mapping[Value, Node], tensors: Mapping[Value, TensorExpr]):
         self._makers, self._tensors = makers, tensors
-        self.extents, self.places = [*map(int, matrix.shape)], [1, 1]
-        self.digits = [0], [1]  # of the rows and of the columns, from the highest
+        self.extents, self.places = [*map(int, matrix.shape)], [1] * matrix.ndim
+        self.digits = [[n] for n in range(matrix.ndim)]  # of each axis, from the highest
         while True:
             self._known: dict[tuple[Value, tuple[Index, ...]], Expr] = {}
             try:
@@ -60,8 +61,18 @@ class _Formula:
     def count(self, digits: Iterable[int]) -> int:
         return math.prod(self.extents[n] for n in digits)
 
+    def taken_from(self, position: Index, digits: Sequence[int]) -> dict[int, Index]:
+        """Each of these digits of a position that runs through them all."""
+        if len(digits) == 1:
+            return {digits[0]: position}
+        found = {}
+        for n, digit in enumerate(digits):
+            higher = apply("floor_divide", coord(position), const(self.count(digits[n + 1 :])))
+            found[digit] = Index(extra=apply("remainder", higher, const(self.extents[digit])))
+        return found
+
     def _cut(self, digit: int, lower: int) -> None:
-        own = self.digits[digit in self.digits[1]]
+        own = next(digits for digits in self.digits if digit in digits)
         own.insert(own.index(digit) + 1, len(self.extents))
         self.extents.append(lower)
         self.places.append(self.places[digit])
@@ -139,13 +150,9 @@ def _follow(index: Index, formula: _Formula, digits: Sequence[int]) -> bool:
 
 def _moved(formula: _Formula, moves: Mapping[int, Index], merged: Sequence[int], column: Index) -> Expr:
     """The element, with the `merged` digits taken from the column. Only loads that must do so divide."""
-    apart = dict(moves)
-    for n, digit in enumerate(merged):
-        higher = apply("floor_divide", coord(column), const(formula.count(merged[n + 1 :])))
-        apart[digit] = Index(extra=apply("remainder", higher, const(formula.extents[digit])))
     as_one = Rewrite({**moves, **dict.fromkeys(merged, Index()), merged[-1]: column})
     return Rewrite(
-        apart,
+        {**moves, **formula.taken_from(column, merged)},
         lambda x: as_one(x) if x.op in ("load", "coord") and _follow(x.index, formula, merged) else None,
     )(formula.expr)
 
@@ -192,55 +199,26 @@ def _tabulated(b: Expr, along: Sequence[int]) -> Expr:
     return b
 
 
-def product(
-    builder: KernelBuilder, node: Node, makers: Mapping[Value, Node], tensors: Mapping[Value, TensorExpr]
-) -> TensorExpr | None:
-    """The result of a `matmul`, or None if its matrix is no such formula."""
-    (x, matrix), (out,) = node.operands, node.outputs
-    sized = matrix.ndim == 2 and all(isinstance(size, int) and size > 1 for size in matrix.shape)
-    if not sized or out.dtype.kind != "float" or node.attrs["transpose_x"]:
-        return None
-    formula = _Formula(matrix, makers, tensors)
-    # A matrix that is only widened, from the dtype of `x`, suits a dot-product instruction.
-    bare = formula.expr.args[0] if formula.expr.op == "cast" else formula.expr
-    alike = bare.op == "load" and bare.dtype in (out.dtype, tensors[x].narrowest().expr.dtype)
-    if alike or (codes := _codes(formula, matrix)) is None:
-        return None
-    depth, columns = formula.digits[::-1] if node.attrs["transpose_y"] else formula.digits
-    steps, lanes = _in_memory_order(depth, codes), builder.target.lanes
+class _Loops(NamedTuple):
+    """The digits that make each of a product's loops."""
+
+    reading: Reading
+    steps: list[int]
+    run: list[int]  # the last of the steps, which become one loop
+    across: list[int]  # become the columns
+    batch: list[int]  # the columns' other digits
+
+
+def _loops(formula: _Formula, codes: Expr, depth: list[int], columns: list[int], lanes: int) -> _Loops:
+    steps = _in_memory_order(depth, codes)
     run = _run(formula, steps, (part.index for part in walk([formula.expr])))
     # Digits that leave the codes where they are, like a nibble's, come just outside the innermost loop.
-    steps[len(steps) - len(run) : len(steps) - len(run)] = [n for n in depth if n not in steps]
-    across = _run(formula, _in_memory_order(columns, codes), [codes.index])
+    steps = [*(n for n in steps if n not in run), *(n for n in depth if n not in steps), *run]
     if run and codes.index.stride(run[-1]) == 1 and formula.count(run) >= _SHORTEST_RUN:
-        reading, across = Reading.BY_COLUMNS, columns
-    elif across and codes.index.stride(across[-1]) == 1:
-        reading = Reading.BY_ROWS
-    else:
-        return None
-    if formula.count(across) < lanes:
-        return None
-
-    # Columns that lie apart from each other make a batch of products.
-    batch, rows, wide = [n for n in columns if n not in across], x.shape[:-1], dtypes.accumulator(x.dtype)
-    extents = [*(formula.extents[n] for n in batch), *rows, formula.count(across)]
-    moves = {n: axis(new) for new, n in [*enumerate(batch), *enumerate(steps, len(extents))]}
-    b = _unrounded(_moved(formula, moves, across, axis(len(extents) - 1)))
-    if reading is Reading.BY_COLUMNS and (lanes, formula.count(run) % _TABLE, wide) == (
-        _TABLE,
-        0,
-        dtypes.float32,
-    ):
-        b = _tabulated(b, range(len(extents) + len(steps))[-len(run) :])
-    factors = _by_digits(builder, tensors[x].converted(wide), formula, depth, steps)
-    a = factors.at(*map(axis, range(len(batch), len(extents) - 1)), *(moves[n] for n in depth))
-    total = cast(Expr("product", wide, (a, b)), out.dtype)
-    tile = Tile(1, 1, streamed=True, reading=reading)
-    result = builder.compute(extents, total, [formula.extents[n] for n in steps], tile)
-    own = {n: len(rows) + place for place, n in enumerate(columns)}
-    order = [*(own[n] for n in batch), *range(len(rows)), *(own[n] for n in across)]
-    cut = laid_out(result, (*rows, *(formula.extents[n] for n in columns)), order)
-    return laid_out(builder.store(cut, range(len(order))).expr.data, out.shape, range(out.ndim))
+        return _Loops(Reading.BY_COLUMNS, steps, run, columns, [])
+    across = _run(formula, _in_memory_order(columns, codes), [codes.index])
+    across = across if formula.count(across) >= lanes else columns  # and then lanes are loaded one by one
+    return _Loops(Reading.BY_ROWS, steps, run, across, [n for n in columns if n not in across])
 
 
 def _by_digits(
@@ -254,3 +232,49 @@ def _by_digits(
     step = combine((axis(place), formula.places[n]) for place, n in enumerate(digits, -len(digits)))
     cut = TensorExpr(shape, x.at(*map(axis, range(-len(shape), -len(digits))), step), (0,) * len(shape))
     return builder.store(cut, [*range(rows), *(rows + digits.index(n) for n in order)])
+
+
+def _transposed(x: TensorExpr) -> TensorExpr:
+    *batch, row, column = own_axes(shape := (*x.shape[:-2], *x.shape[:-3:-1]))
+    return TensorExpr(shape, x.at(*batch, column, row), (0,) * len(shape))
+
+
+def product(
+    builder: KernelBuilder, node: Node, makers: Mapping[Value, Node], tensors: Mapping[Value, TensorExpr]
+) -> TensorExpr | None:
+    """The result of a `matmul`, or None if its matrix is no such formula."""
+    (left, matrix), (out,), lanes = node.operands, node.outputs, builder.target.lanes
+    if out.dtype.kind != "float" or not all(isinstance(size, int) for size in matrix.shape):
+        return None
+    if min(matrix.shape[-2:]) < 2 or out.shape[-1] < lanes:
+        return None
+    formula, x = _Formula(matrix, makers, tensors), tensors[left]
+    # A matrix that is only widened, from the dtype of `x`, suits a dot-product instruction.
+    bare = formula.expr.args[0] if formula.expr.op == "cast" else formula.expr
+    alike = bare.op == "load" and bare.dtype in (out.dtype, x.narrowest().expr.dtype)
+    if alike or (codes := _codes(formula, matrix)) is None:
+        return None
+    *stacked, depth, columns = formula.digits
+    depth, columns = (columns, depth) if node.attrs["transpose_y"] else (depth, columns)
+    reading, steps, run, across, batch = _loops(formula, codes, depth, columns, lanes)
+
+    rows = out.shape[:-1]
+    extents = [*(formula.extents[n] for n in batch), *rows, formula.count(across)]
+    *_, column = outer = [axis(n) for n in range(len(extents))]
+    moves = {n: axis(new) for new, n in [*enumerate(batch), *enumerate(steps, len(extents))]}
+    for digits, position in zip(stacked[::-1], outer[-3::-1]):
+        moves |= formula.taken_from(position, digits)
+    b = _unrounded(_moved(formula, moves, across, column))
+    fills_tables = lanes == _TABLE and b.dtype is dtypes.float32 and formula.count(run) % lanes == 0
+    if reading is Reading.BY_COLUMNS and fills_tables:
+        b = _tabulated(b, range(len(extents) + len(steps))[-len(run) :])
+    x = (_transposed(x) if node.attrs["transpose_x"] else x).converted(b.dtype)
+    a = _by_digits(builder, x, formula, depth, steps).at(*outer[-left.ndim : -1], *(moves[n] for n in depth))
+    total, tile = Expr("product", b.dtype, (a, b)), Tile(1, 1, streamed=True, reading=reading)
+    result = builder.compute(extents, cast(total, out.dtype), [formula.extents[n] for n in steps], tile)
+
+    # The columns' digits go back into their own order.
+    own = {n: len(rows) + place for place, n in enumerate(columns)}
+    order = [*(own[n] for n in batch), *range(len(rows)), *(own[n] for n in across)]
+    cut = laid_out(result, (*rows, *(formula.extents[n] for n in columns)), order)
+    return laid_out(builder.store(cut, range(len(order))).expr.data, out.shape, range(out.ndim))
