@@ -88,7 +88,7 @@ def test_the_first_operand_may_be_transposed():
     assert "(cached)" not in seen.compilations[0].kernels
 
 
-@pytest.mark.parametrize(("rows", "columns", "copied"), [(2, 1024, False), (64, 1024, True), (2, 16, True)])
+@pytest.mark.parametrize(("rows", "columns", "copied"), [(2, 1040, False), (64, 1040, True), (2, 512, True)])
 def test_a_small_model_packs_all_but_large_weights_with_few_rows(rows, columns, copied):
     assert ("(cached)" in kernels_of_product(rows, 1024, columns, "float32", False)) == copied
 

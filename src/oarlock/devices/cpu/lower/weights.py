@@ -26,8 +26,9 @@ def tile_in_place(
         return None
     large = columns * depth * weight.dtype.itemsize >= _LARGE_WEIGHT
     once = sizes.example(rows) <= FEW_ROWS and not builder.in_loop  # each element is loaded once in a run
-    if wide or (large and once) or builder.parameter_bytes >= _LARGE_MODEL:
+    far = builder.parameter_bytes > _FAR_BYTES
+    if wide or (large and once and far) or builder.parameter_bytes >= _LARGE_MODEL:
         for contiguous, reading in (-1, Reading.BY_ROWS), (-2, Reading.BY_COLUMNS):
             if sizes.alike(index.stride(contiguous), 1):
-                return Tile(1, 1, streamed=builder.parameter_bytes > _FAR_BYTES, reading=reading)
+                return Tile(1, 1, streamed=far, reading=reading)
     return None
