@@ -19,6 +19,7 @@ from oarlock.ops.indexing import CheckFailedError
 from oarlock.passes import regions
 from oarlock.passes.decomposition import decompose
 from oarlock.passes.simplify import simplify
+from oarlock.passes.speculation import speculate
 from oarlock.passes.staging import staged
 from oarlock.process import interrupts
 from oarlock.runtime.execute import sizing
@@ -173,7 +174,8 @@ def _origin_of(node: Node, inner: int) -> int:
 
 
 def _opened(graph: Graph) -> Graph:
-    return regions.without_unused_results(simplify(decompose(graph, lambda node: not hides_control(node))))
+    plain = simplify(decompose(graph, lambda node: not hides_control(node)))
+    return speculate(regions.without_unused_results(plain))
 
 
 def _defining(node: Node, values: Sequence[Value]) -> Callable[[Sequence[Any], dict[str, int]], None]:
