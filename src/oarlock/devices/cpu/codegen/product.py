@@ -22,6 +22,7 @@ from oarlock.devices.cpu.ir.target import Target
 
 LINE = 64
 _PREFETCHED_LINES = 8
+_GATHERED_AHEAD = 24  # steps
 UNROLLED_STEPS = 4
 _FULLY_UNROLLED_STEPS = 9
 
@@ -198,8 +199,24 @@ class Packed(Task):
             else:
                 start = b.offset(gathered, element, tile.index * self._gathered_tile_size())
                 rows = [b.offset(start, element, n) for n in range(height)]
+            if self._context.kernel.prefetched:
+                self._request_for_stores(first, panel.index)
             start = self._address(1, {self._column: panel.index})
             self._put(self._accumulate(self._inner.start, rows, start, self._zeros()), first, panel.index)
+
+    def _request(self, start: Val, length: int, level: int = 2) -> None:
+        for place in range(0, length, LINE):
+            self._context.b.prefetch(self._context.b.offset(start, "i8", place), level)
+
+    def _request_for_stores(self, first: Int, column: Val) -> None:
+        """What a tile's stores will read arrives while the tile is summed."""
+        context = self._context
+        with context.b.loop(first, first + self._tile.rows) as row:
+            at = self._at | context.unravel(row.index, self._row_axes) | {self._column: column}
+            for x in context.kernel.prefetched:
+                self._request(
+                    Point(context, at).address(x.data, x.index), self._tile.columns * x.dtype.itemsize
+                )
 
     def _gathered_tile_size(self) -> int:
         steps = _product(self._context.extents[self._inner.start :])
@@ -220,10 +237,13 @@ class Packed(Task):
                 for n in self._inner
             }
             step = b.offset(copies, element, sum(at[n] * steps[n] for n in at))
+            passed = sum(at[n] * self._row_steps[n] for n in at)
+            coming = passed + self._row_steps[self._inner[-1]] * _GATHERED_AHEAD
+            length = self._tile.gathered * self._tile.rows * self._product.dtype.itemsize
+            self._request(b.offset(b.load(infos, PTR), element, coming), length + LINE - 1, level=1)
             with b.loop(0, tiles) as tile:
                 first = b.load(b.offset(infos, "ptr", tile.index), PTR)
-                source = b.offset(first, element, sum(at[n] * self._row_steps[n] for n in at))
-                rows = b.load(source, Type(element, self._tile.rows))
+                rows = b.load(b.offset(first, element, passed), Type(element, self._tile.rows))
                 b.store(b.offset(step, element, tile.index * self._gathered_tile_size()), rows)
         self._row_steps = steps
         return copies
@@ -267,8 +287,7 @@ class Packed(Task):
         share = min(-(-lines // strips), _PREFETCHED_LINES)
         block = _product(self._context.extents[self._inner.start :]) * kernel.block * size
         first = b.offset(panel, "i8", self._top // self._tile.rows * share % lines * LINE + block)
-        for line in range(share):
-            b.prefetch(b.offset(first, "i8", line * LINE))
+        self._request(first, share * LINE)
 
     def _advanced(self, rows: list[Val], panel: Val, number: int, steps: Int) -> tuple[list[Val], Val]:
         moved = self._rows_at(rows, number, steps)

@@ -17,7 +17,7 @@ _PANEL_BYTES = 192 << 10  # of the packed operand that one task reads: it should
 _WIDEST_BLOCK = 256
 _STREAMED_BYTES = 128 << 10
 _FAR_BYTES = 256
-_MOST_GATHERED = 8
+_FEWEST_GATHERED, _MOST_GATHERED = 3, 8
 _AMPLE_TILES = 4  # a changing number of rows that fills so many tiles seldom falls below one
 _REPEATED_ROWS = 1 / 16  # the share that may be computed twice, so that no tile spans two lines
 _DISTANT_BYTES = 1 << 20  # a smaller image may well be in the L2 cache already
@@ -29,6 +29,7 @@ def plan_loops(kernel: Kernel, target: Target, threads: int) -> Kernel:
     if (tile := kernel.tile) is None:
         return _nest_tasks(kernel, target, threads)
     if tile.reading is Reading.PACKED:
+        kernel = kernel.changed(prefetched=_distant_in_stores(kernel))
         return _tile_tasks(kernel, _packed_tile(kernel, tile), target)
     return _tile_tasks(kernel, in_place.sized(kernel, tile, target, threads), target)
 
@@ -171,12 +172,27 @@ def _gathered_tiles(kernel: Kernel, tile: Tile) -> int:
         return 0
     tiles = -(-count([kernel.extents[n] for n in rows]) // tile.rows)
     most = min(_PANEL_BYTES // (steps * tile.rows * a.dtype.itemsize), _MOST_GATHERED)
-    return most and even_share(tiles, most)
+    # Each block of columns copies the rows again, so it is better to get enough tasks from fewer rows.
+    others = count(kernel.extents) // count([kernel.extents[n] for n in rows])
+    blocks = others // min(count(kernel.extents[-1:]), _WIDEST_BLOCK)
+    return most and even_share(tiles, min(most, max(tiles * blocks // _FEWEST_TASKS, _FEWEST_GATHERED)))
 
 
 def even_share(total: int, most: int) -> int:
     """The size of the fewest, most even parts of at most that size."""
     return -(-total // -(-total // max(most, 1)))
+
+
+def _distant_in_stores(kernel: Kernel) -> list[Expr]:
+    """Loads of a large tensor, such as a residual, that follow a product."""
+    (product,), column = kernel.reductions, len(kernel.extents) - 1
+    return [
+        x
+        for x in kernel.loads
+        if x not in product.reads and len(x.axes) > 1 and sizes.alike(x.index.stride(column), 1)
+        if not (x.data.local or (x.index.extra and x.index.extra.axes))
+        if sizes.example(x.data.size) * x.dtype.itemsize > _DISTANT_BYTES // 2
+    ]
 
 
 def _packed_tile(kernel: Kernel, tile: Tile) -> Tile:
@@ -203,7 +219,8 @@ def _tile_tasks(kernel: Kernel, tile: Tile, target: Target) -> Kernel:
     column = len(kernel.extents) - 1
     unit = max(tile.columns, target.lanes) if tile.reading is Reading.BY_COLUMNS else tile.columns
     panels = -(-count(kernel.extents[column:]) // unit)
-    most = min(_WIDEST_BLOCK // unit, count([strips]) * panels // _FEWEST_TASKS)
+    tasks_wanted = _FEWEST_TASKS // 2 if gathers_rows else _FEWEST_TASKS
+    most = min(_WIDEST_BLOCK // unit, count([strips]) * panels // tasks_wanted)
     if not tile.gathered:  # then it is the panels that the next task should find in the cache
         most = min(most, _PANEL_BYTES // (count(kernel.reduced) * unit * kernel.reductions[0].dtype.itemsize))
     block = even_share(panels, most) * unit
