@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 
 from oarlock.devices.cpu.direct import estimates, fixed
-from oarlock.devices.cpu.direct.kernels import depthwise, ordering, regions, sampling
+from oarlock.devices.cpu.direct.kernels import depthwise, halves, ordering, regions, sampling
 from oarlock.devices.cpu.direct.kernels.patches import padded, patches
 from oarlock.devices.cpu.direct.suppression import QuickSuppression
 from oarlock.devices.cpu.ir import target
-from oarlock.ops import regions as region_ops
+from oarlock.graph import dtypes
+from oarlock.ops import elementwise, regions as region_ops
 from oarlock.ops.sorting import merge_sorted
 from oarlock.ops.suppression import Suppression
 from oarlock.ops.windows import Window
@@ -208,3 +209,24 @@ def test_depthwise_convolution(calls, dtype, monkeypatch):
         windows = patches(padded(x, window, 0), window)
         terms = windows.reshape(*weights.shape, *windows.shape[3:]) * weights[..., None, None, None]
         np.testing.assert_array_equal(found, sum(terms.swapaxes(0, 1)).swapaxes(0, 1))
+
+
+@pytest.mark.parametrize("dtype", dtypes.HALVES, ids=lambda dtype: dtype.name)
+def test_arithmetic_and_casts_of_halves(dtype, calls):
+    def same(found, expected):
+        assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
+        numbers = expected == expected
+        assert (found != found)[~numbers].all() and found[numbers].tobytes() == expected[numbers].tobytes()
+
+    rng = np.random.default_rng(0)
+    x = rng.permutation(1 << 16).astype(np.uint16).view(dtype.numpy)[: 7 * 9 * 5 * 203].reshape(7, 9, 5, 203)
+    others = [x[::-1].copy(), x[0, :, :1].copy(), x[..., :1].copy(), dtype.numpy.type(3)]
+    for op, y in zip(
+        (elementwise.add, elementwise.subtract, elementwise.multiply, elementwise.divide), others
+    ):
+        same(halves.arithmetic(op, y, x), op.reference(y, x))
+    turned = x.transpose(0, 3, 1, 2)
+    same(halves.cast(turned, dtype=dtypes.float32), turned.astype(np.float32))
+    wide = rng.integers(0, 1 << 32, 20_001, np.uint32).view(np.float32)
+    same(halves.cast(wide, dtype=dtype), wide.astype(dtype.numpy))
+    assert len(calls) == 6

@@ -29,7 +29,7 @@ from oarlock.ops.elementwise import (
 )
 from oarlock.ops.indexing import take_rows
 from oarlock.ops.linear import dot
-from oarlock.ops.movement import inverse, reshape, transpose
+from oarlock.ops.movement import inverse, narrow, reshape, transpose
 from oarlock.ops.reduction import max_, sum_
 
 BLOCK = 64  # rows
@@ -79,8 +79,9 @@ def _peaks(x: Value, group: int) -> Value:
 
 def _nearest_whole(x: Value, step: Value, greatest: int, of_nothing: int) -> Value:
     """`x / step`, with halves rounded away from zero. Where `step` is 0, it is `of_nothing`."""
-    steps = x / step
-    return where(equal(step, 0), of_nothing, clip(trunc(steps * 2) - trunc(steps), -greatest, greatest))
+    nothing = to(equal(step, 0), step.dtype)
+    steps = x / (step + nothing) + nothing * of_nothing
+    return clip(trunc(steps * 2) - trunc(steps), -greatest, greatest)
 
 
 @composite(FLOATS)
@@ -94,10 +95,11 @@ def weight_quantize(x: Value, *, bits: int, group: int, blocked: bool) -> tuple[
     # Any number serves for a scale of 0. These are Paddle's.
     whole = _nearest_whole(widened(x), widened(step), greatest, greatest if bits == 8 else -greatest)
     parts, order = _arrangement(depth, columns, bits, blocked)
-    numbers = transpose(reshape(to(whole, int32) + (greatest + 1), shape=parts), perm=order)
-    numbers = reshape(numbers, shape=(columns * bits // 8, depth, 8 // bits))
-    places = iota(shape=(8 // bits,), dtype=int32) * 15 + 1
-    return to(sum_(numbers * places, axis=(2,), keepdim=False), int8), scale
+    numbers = transpose(reshape(to(whole + (greatest + 1), uint8), shape=parts), perm=order)
+    numbers = reshape(numbers, shape=(columns * bits // 8, depth * (8 // bits)))
+    if bits == 4:
+        numbers = narrow(numbers, 1, 0, depth, 2) + narrow(numbers, 1, 1, depth, 2) * 16
+    return to(numbers, int8), scale
 
 
 def _matrix(codes: Value, scale: Value, bits: int, group: int, blocked: bool) -> Value:

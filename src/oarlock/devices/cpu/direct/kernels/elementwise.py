@@ -11,23 +11,21 @@ import numpy as np
 from oarlock.devices.cpu.direct import blocks
 from oarlock.devices.cpu.direct.blocks import Blockwise
 from oarlock.devices.cpu.direct.table import has_halves, kernel, touched
-from oarlock.graph import Array, DType, Node, Size, dtypes
+from oarlock.graph import Array, DType, Node, dtypes
 from oarlock.ops import activation, elementwise, indexing
 
 for _op in elementwise.ELEMENTWISE:
     if isinstance(_op.reference, np.ufunc):
         kernel(_op, halves="widened", pointwise=True, takes_out=True)(_op.reference)
 
-# For halves, these ufuncs themselves compute in float32 and round.
-for _op in elementwise.add, elementwise.subtract, elementwise.multiply, elementwise.divide, elementwise.neg:
-    kernel(
-        _op,
-        takes=has_halves,
-        work=lambda node: 5 * touched(node),
-        halves="kept",
-        pointwise=True,
-        takes_out=True,
-    )(_op.reference)
+kernel(
+    elementwise.neg,
+    takes=has_halves,
+    work=lambda node: 5 * touched(node),
+    halves="kept",
+    pointwise=True,
+    takes_out=True,
+)(np.negative)
 
 # erf(x) is tanh(x P(x^2)) for |x| <= 4. This P, highest power first, is a minimax fit.
 _ERF = np.array(
@@ -113,18 +111,25 @@ def _is_plain_cast(node: Node) -> bool:
     source, target = node.operands[0].dtype, node.outputs[0].dtype
     if target in dtypes.FLOAT8 or source in dtypes.FLOAT8:
         return False
-    if target in dtypes.HALVES or source in dtypes.HALVES:
-        return dtypes.float32 in (source, target)
     return source.kind != "complex" and (source.kind, target.kind) != ("float", "int")
 
 
-def _cast_work(node: Node) -> Size:
-    return (4 if has_halves(node) else 1) * touched(node)
-
-
-@kernel(elementwise.cast, takes=_is_plain_cast, work=_cast_work, halves="kept", pointwise=True)
+@kernel(elementwise.cast, takes=_is_plain_cast, pointwise=True)
 def _cast(x: Array, *, dtype: DType) -> Array:
     return x.astype(dtype.numpy)
+
+
+@kernel(
+    elementwise.cast,
+    takes=lambda node: node.operands[0].dtype is dtypes.float32 and node.outputs[0].dtype.kind == "int",
+    work=lambda node: 2 * touched(node),
+    pointwise=True,
+)
+def _cast_to_integers(x: Array, *, dtype: DType) -> Any:
+    """Only NaN and huge values need the reference, which is slow."""
+    if x.size > blocks.SMALL and x.min() > -(2.0**31) and x.max() < 2.0**31:
+        return x.astype(np.int32).astype(dtype.numpy, copy=False)
+    return np.asarray(elementwise.cast.reference(np.asarray(x), dtype=dtype)).astype(dtype.numpy, copy=False)
 
 
 @functools.cache
