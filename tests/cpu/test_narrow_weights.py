@@ -165,3 +165,18 @@ def test_any_arrangement_of_codes(seed, isa):
         found = paddle.matmul(left, rearranged(seed, Paddle, c, shape) * s, *flips).numpy()
     np.testing.assert_allclose(found, x @ matrix, atol=1e-5 * abs(x @ matrix).max())
     assert "in place" in seen.compilations[-1].kernels
+
+
+@pytest.mark.usefixtures("each_tier")
+def test_complex_weights_are_left_to_numpy():
+    c, x = codes(DEPTH, COLUMNS), np.full((2, DEPTH), 1j, "complex64")
+    found = paddle.to_tensor(x) @ paddle.to_tensor(c).astype("float32").astype("complex64")
+    np.testing.assert_array_equal(found.numpy(), x @ c)
+
+
+@pytest.mark.usefixtures("each_tier")
+def test_a_matrix_that_the_program_holds_is_still_made():
+    c, s, x = codes(DEPTH, COLUMNS), scales(COLUMNS), np.ones((2, DEPTH), "float32")
+    matrix = paddle.to_tensor(c).astype("float32") * paddle.to_tensor(s)
+    np.testing.assert_allclose((paddle.to_tensor(x) @ matrix).numpy(), x @ (c * s), atol=1e-3)
+    np.testing.assert_array_equal(matrix.numpy(), c * s)

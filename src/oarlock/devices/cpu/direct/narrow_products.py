@@ -118,6 +118,8 @@ def _routine(device: Device, group: _Group, members: Sequence[Routine]) -> Routi
     narrow = codes.dtype.kind == "int" or codes.dtype in dtypes.FLOAT8
     if not (narrow and codes.nbytes < size * x.dtype.itemsize and size >= 2 * blocks.BLOCK and out.size):
         return None
+    if out.dtype.kind != "float" or any(type.dtype.kind == "complex" for type in types.values()):
+        return None
     rows = int(x.size // x.shape[-1])
     formula, work = _Formula((TensorType(x.dtype, x.shape[-1:]), *others), tuple(calls)), size
     work += rows * size // MULTIPLY_ADDS
