@@ -156,6 +156,17 @@ def test_a_part_of_a_large_model_packs_no_weights(monkeypatch):
     assert seen.compilations and not any("(cached)" in x.kernels for x in seen.compilations)
 
 
+@pytest.mark.parametrize("has_optimizer", [False, True])
+def test_parts_keep_no_packed_copy_of_weights_that_are_about_to_change(has_optimizer):
+    net = model()
+    if has_optimizer:
+        paddle.optimizer.SGD(parameters=net.parameters())
+    with oarlock.observe() as seen:
+        net(paddle.to_tensor(batch())).sum().backward()
+        paddle.device.synchronize()
+    assert any("(cached)" in x.kernels for x in seen.compilations) != has_optimizer
+
+
 def test_a_bad_index_names_its_line_and_leaves_the_weights_whole():
     net, table = model(), paddle.nn.Embedding(5, WIDTH)
     whole = paddle.nn.Sequential(table, *net)

@@ -45,9 +45,9 @@ class InputInfo(NamedTuple):
     scalar: bool = False  # arrives as a Python number
     parameter: bool = False  # is likely to be the same buffer in the next run
     donated: bool = False  # nobody reads it afterwards, so a result may take its memory
-    model_bytes: int = (
-        0  # where the graph is a part of a model: at least so many are in that one's parameters
-    )
+    # Where the graph is only a part of a model's work:
+    model_bytes: int = 0  # the whole model's parameters take at least so many
+    trained: bool = False  # a parameter that will have been replaced by the next run
 
 
 Numbers = Sequence[complex]  # bools, integers and floats among them

@@ -99,6 +99,7 @@ class Optimizer(StateKeeper, SavedByStateDict):
                 raise TypeError(
                     f"{type(self).__name__}: a parameter must be a Tensor, not {type(x).__name__}"
                 )
+            x._has_optimizer = True
         return given
 
     def _read_group(self, group: Group) -> Group:

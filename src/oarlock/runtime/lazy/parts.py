@@ -6,12 +6,14 @@ A cut changes what is fused, and so how results round. So it is decided by estim
 from __future__ import annotations
 
 import math
+import weakref
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+from oarlock.devices import Buffer
 from oarlock.process import cores
 from oarlock.runtime.execute.calls import CallInfo
-from oarlock.runtime.lazy.recording import FIRST_INPUT, Record
+from oarlock.runtime.lazy.recording import FIRST_INPUT, Context, Record
 
 CALLS = 48  # a part ends at the first seam after so many, or at the end of a pass after a quarter of them
 
@@ -20,7 +22,7 @@ _ELEMENT, _WEIGHT, _MULTIPLY_ADD = 0.05e-9, 0.08e-9, 0.011e-9
 # The seconds for each call between which overlap gains. Below, a part is over before its cut is paid for.
 # Above, for each worker, recording is too small a share to make up for the fusion that cuts lose.
 # That loss is greater in training, where all that the tape saves and every gradient must then be stored.
-_LEAST, _MOST, _MOST_IN_TRAINING = 2e-6, 400e-6, 120e-6
+_LEAST, _MOST, _MOST_IN_TRAINING = 2e-6, 400e-6, 200e-6
 
 
 class Model(Protocol):
@@ -42,16 +44,26 @@ def _seconds(call: CallInfo, record: Record, traits: Sequence[Any]) -> float:
     return seconds
 
 
-def gains(
-    calls: Sequence[CallInfo], records: Sequence[Record], traits: Sequence[Any], training: bool
-) -> bool:
-    """A round's first calls stand for all of it."""
-    if (workers := cores.allowed() - 1) < 1:
-        return False
-    each = sum([_seconds(call, record, traits) for call, record in zip(calls, records)]) / len(calls)
-    return _LEAST <= each <= (_MOST_IN_TRAINING if training else _MOST) * workers
+class Round:
+    """From the call of a model to the end of `backward`, or to the next round."""
 
+    def __init__(self, training: bool) -> None:
+        self.training = training
+        self.is_cut = False  # until its first part has been judged
+        self.models: dict[int, weakref.ref[Model]] = {}  # by identity, since a layer may define equality
+        self.trained: set[Buffer | None] = set()  # the parameters that an optimizer is about to replace
 
-def model_bytes(models: Sequence[Model]) -> int:
-    """Of their parameters, rounded down to a power of two, so that few plans differ by it."""
-    return 1 << sum([model._parameter_bytes for model in models]).bit_length() >> 1
+    def gains(self, calls: Sequence[CallInfo], records: Sequence[Record], traits: Sequence[Any]) -> bool:
+        """Its first calls stand for all of it."""
+        each = sum([_seconds(call, record, traits) for call, record in zip(calls, records)]) / len(calls)
+        return _LEAST <= each <= (_MOST_IN_TRAINING if self.training else _MOST) * (cores.allowed() - 1)
+
+    def context(self, inputs: Sequence[Buffer]) -> Context:
+        total = 0
+        for reference in self.models.values():
+            if (model := reference()) is not None:
+                total += model._parameter_bytes
+        # Rounded down to a power of two, so that few plans differ by it.
+        return Context(
+            1 << total.bit_length() >> 1, (*map(self.trained.__contains__, inputs),) if self.trained else ()
+        )

@@ -13,12 +13,12 @@ from oarlock.devices.cpu.device import Cpu
 from oarlock.graph import Array
 from oarlock.graph.location import user_line
 from oarlock.ops.indexing import CheckFailedError
-from oarlock.process import forking, interrupts, overlap
+from oarlock.process import cores, forking, interrupts, overlap
 from oarlock.runtime.execute import fallback, tiers
 from oarlock.runtime.execute.calls import CallInfo
 from oarlock.runtime.lazy import immediate, late_errors, parts
 from oarlock.runtime.lazy.late_errors import unchecked, waiting
-from oarlock.runtime.lazy.recording import FIRST_INPUT, NUMBER, Record, Recording
+from oarlock.runtime.lazy.recording import FIRST_INPUT, NUMBER, Context, Record, Recording
 from oarlock.runtime.lazy.recovery import Recovery, Write
 from oarlock.runtime.lazy.values import Cell, Lazy, Scalar
 
@@ -26,7 +26,7 @@ _SOFT_CALLS, _SOFT_BYTES = 2048, 256 << 20
 HARD_CALLS, _HARD_BYTES = 8192, 1 << 30
 _LOOSE_BYTES = 32 << 20  # for a list that uses no parameter, such as one that converts a model's weights
 
-_weak = weakref.ref
+_weak, _WHOLE = weakref.ref, Context()
 
 
 def _donated(writes: Sequence[Write], inputs: dict[Lazy, int]) -> tuple[int, ...]:
@@ -59,10 +59,7 @@ class Pending:
         self.lock = forking.new_lock()
         self._copied_bytes = 0
         self._seams: dict[int, weakref.ref[object]] = {}  # by identity, since a layer may define equality
-        self._models: list[weakref.ref[parts.Model]] = []  # those among the seams
-        self._training = False
-        self._in_parts: bool | None = False  # whether the round is cut into parts; None until that is decided
-        self._model_bytes = 0
+        self.round: parts.Round | None = None  # unless it is known that none will be cut into parts
         self.continues = False  # it follows a part
         self._reset()
 
@@ -174,38 +171,38 @@ class Pending:
         self._seams[id(seam)] = _weak(seam)
 
     def begin_model(self, model: parts.Model, training: bool, may_cut: bool) -> None:
-        is_new = not self.has_passed(model)
         self.pass_seam(model, may_cut)
-        if len(self._seams) == 1 or not self._models:
-            self._models, self._training = [_weak(model)], training
-            self._in_parts = None if self.has_direct_tier and self._pace == "steady" else False
-        elif is_new:
-            self._models.append(_weak(model))
+        if len(self._seams) == 1:
+            may_overlap = self.has_direct_tier and self._pace == "steady" and cores.allowed() > 1
+            self.round = parts.Round(training) if may_overlap else None
+        if self.round is not None:
+            self.round.models[id(model)] = _weak(model)
 
     def end_part(self, ends_pass: bool = False) -> None:
         """Called at seams where the program is sure to record more, while the workers run what there is."""
-        if self._in_parts is False or len(self.records) < (parts.CALLS // 4 if ends_pass else parts.CALLS):
+        if (round := self.round) is None:
             return
-        if self._in_parts is None:
-            if len(self.records) < parts.CALLS:
-                return
-            self._in_parts = parts.gains(self.calls, self.records, self._traits, self._training)
-        if self._in_parts:
-            self._model_bytes = parts.model_bytes([x for model in self._models if (x := model()) is not None])
-            self.continues = True
+        if len(self.records) < (parts.CALLS // 4 if ends_pass and round.is_cut else parts.CALLS):
+            return
+        if round.is_cut or round.gains(self.calls, self.records, self._traits):
+            round.is_cut = self.continues = True
             self._run_all(waits=False)
+        else:
+            self.round = None
 
     def end_round(self) -> None:
         self.end_part(ends_pass=True)
-        self._in_parts = False
+        self.round = None
 
     def flush(self, waits: bool = True) -> None:
-        """Unless it `waits`, the workers may still be at work when it returns."""
+        """Unless it `waits`, the round ends here, and the workers may still be at work when it returns."""
         self._seams.clear()
         try:
             self._run_all(waits)
         finally:
-            self.continues, self._model_bytes = False, 0
+            self.continues = False
+            if not waits:
+                self.round = None
 
     def _run_all(self, waits: bool) -> None:
         with self.lock:
@@ -224,6 +221,7 @@ class Pending:
     def _run(self) -> None:
         thread = unchecked.get(self)  # first, since a handler may run after any call
         results, inputs, lines = self._results[:], self.inputs, self._lines
+        round = self.round
         writes, self._writes = self._writes, []  # so that a handler's flush overwrites nothing
         recording = Recording(
             self.device,
@@ -233,7 +231,7 @@ class Pending:
             self._buffers[:],
             self.numbers[:],
             self._pace,
-            self._model_bytes,
+            round.context(self._buffers) if round and round.is_cut and self.continues else _WHOLE,
         )
         live: list[Lazy] = [*filter(None, map(operator.call, results))]
         try:

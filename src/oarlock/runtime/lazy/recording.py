@@ -35,6 +35,13 @@ class Demand(NamedTuple):
     effects: bool
 
 
+class Context(NamedTuple):
+    """What a part of a round must know of the rest. `InputInfo` explains it."""
+
+    model_bytes: int = 0
+    trained: tuple[bool, ...] = ()  # for each input, if for any
+
+
 class Recording(NamedTuple):
     device: Device
     records: tuple[Record, ...]
@@ -43,7 +50,7 @@ class Recording(NamedTuple):
     buffers: list[Buffer]
     numbers: list[Any]
     pace: tiers.Pace
-    model_bytes: int  # as in `InputInfo`
+    context: Context
 
     def run(
         self,
@@ -53,10 +60,10 @@ class Recording(NamedTuple):
         effects: bool = False,
     ) -> None:
         """Gives those values their buffers. `Demand` explains the other arguments."""
-        device, records, _, traits, buffers, numbers, pace, model_bytes = self
+        device, records, _, traits, buffers, numbers, pace, context = self
         demand = tuple([value.slot for value in wanted]), checked, donated, effects
         memory = histories.memory(device, any(parameters := traits[1::2]))
-        key = (device, records, parameters, demand, pace, model_bytes)
+        key = (device, records, parameters, demand, pace, context)
         structure: _Structure = memory.recordings.get(key) or memory.recordings.offer(
             key, _Structure(self, Demand(*demand), memory), len(records) + histories.OVERHEAD
         )
@@ -93,9 +100,16 @@ class Recording(NamedTuple):
         return replace(prune(replace(graph, nodes=nodes, outputs=needed)), outputs=outputs)
 
     def sources(self, demand: Demand) -> list[InputInfo]:
-        donated = set(demand.donated)
+        donated, (model_bytes, trained) = set(demand.donated), self.context
         tensors = [
-            InputInfo(layout, False, parameter is not None, position in donated, self.model_bytes)
+            InputInfo(
+                layout,
+                False,
+                parameter is not None,
+                position in donated,
+                model_bytes,
+                any(trained[position : position + 1]),
+            )
             for position, (layout, parameter) in enumerate(zip(self.traits[::2], self.traits[1::2]))
         ]
         return tensors + [InputInfo(scalar=True)] * len(self.numbers)

@@ -31,6 +31,7 @@ class TensorBase:
     _edge: Edge | None = None  # None for a leaf
     _tracked = False  # the opposite of `stop_gradient`
     _is_parameter = False
+    _has_optimizer: bool = False
     _grad: TensorBase | None = None
     _grad_cleared = False  # the gradient is zeros that have not been made
     _grad_widened = False  # a half-precision tensor whose gradients add up in float32

@@ -122,8 +122,12 @@ def _taped(
 ) -> list[TensorBase]:
     edges: list[Edge | None] = []
     wanted = 0  # bit n marks operand n
+    dispatch = thread.dispatch
+    round = dispatch.pending.round if parameters else None
     for x, takes_gradient in zip(operands, call.differentiable_inputs):
         if takes_gradient and type(x) is not Scalar and x._tracked:
+            if round and x._has_optimizer and round.training:
+                round.trained.add(values[len(edges)].buffer)
             wanted |= 1 << len(edges)
             edges.append(x if x._edge is None else x._edge)
         else:
@@ -133,7 +137,7 @@ def _taped(
     saved = values + results
     for position in call.unsaved(wanted):
         saved[position] = None
-    if (saved_tensor_hook := thread.dispatch.saved_tensor_hook) is not None:
+    if (saved_tensor_hook := dispatch.saved_tensor_hook) is not None:
         saved = [*map(functools.partial(_handed_to, saved_tensor_hook), saved)]
     node = _OpNode(edges, call.outputs)
     node.call, node.saved, node.parameters = call, saved, parameters

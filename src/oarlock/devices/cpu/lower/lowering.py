@@ -148,7 +148,10 @@ class _Lowering:
             self._tensors[value] = rules.uniform((), cast(load(storage, Index()), value.dtype))
             return storage
         storage = Storage(
-            value.dtype, value.type.size, stable=info.parameter and not info.donated, donated=info.donated
+            value.dtype,
+            value.type.size,
+            stable=info.parameter and not (info.donated or info.trained),
+            donated=info.donated,
         )
         layout = info.layout if isinstance(info.layout, tuple) else None
         tensor = laid_out(storage, value.shape, layout or range(value.ndim))
