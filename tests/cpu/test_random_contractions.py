@@ -63,6 +63,38 @@ def winograd(pick):
     ]
 
 
+def large_filters(pick):
+    size = pick([5, 6, 7, 9])
+    filters = (pick([24, 40, 64]), pick([48, 65]), size, size)
+    paddings = tuple((pick([0, size // 2, size]), pick([1, size // 2])) for _ in range(2))
+    attrs = {"groups": 1, "strides": (1, 1), "dilations": (1, 1), "paddings": paddings}
+    return _all_three(filters, attrs), lambda: [
+        (pick([1, 2]), filters[1], pick([18, 19]), pick([23, 24])),
+        filters,
+    ]
+
+
+def few_columns(pick):
+    """Tiles may be folded or in line, and what follows joins groups and squares that do not overlap."""
+    groups, size, made = pick([1, 1, 3]), pick([1, 2, 2, 3]), pick([2, 4, 8, 12, 24, 40])
+    filters = (groups * made, pick([4, 6, 24, 90]), size, size)
+    attrs = {
+        "groups": groups,
+        "strides": (pick([1, size, size]),) * 2,
+        "dilations": (1, 1),
+        "paddings": ((0, 0),) * 2,
+    }
+
+    def there_and_back(x, weight):
+        y = elementwise.maximum(convolution.conv2d(x, weight, **attrs), 0)
+        return [y, convolution.conv2d_transpose(y, weight, shape=x.shape, **attrs) * x]
+
+    return there_and_back, lambda: [
+        (pick([1, 3]), groups * filters[1], pick([6, 12]), pick([6, 96, 61, 144])),
+        filters,
+    ]
+
+
 def _all_three(filters, attrs):
     def convolutions(x, weight):
         y = convolution.conv2d(x, weight, **attrs)
@@ -85,7 +117,11 @@ def reduce(pick):
 
 @pytest.mark.parametrize(
     ("kind", "seed"),
-    [*itertools.product([matmul, conv, reduce], SEEDS), *((winograd, n) for n in SEEDS[::3])],
+    [
+        *itertools.product([matmul, conv, few_columns, reduce], SEEDS),
+        *((winograd, n) for n in SEEDS[::3]),
+        *((large_filters, n) for n in SEEDS[::7]),
+    ],
 )
 def test_agrees_with_the_reference(kind, seed, always_compile, thresholds):
     random = np.random.default_rng(seed)
@@ -98,7 +134,11 @@ def test_agrees_with_the_reference(kind, seed, always_compile, thresholds):
     for _ in range(3):
         arrays = [random.normal(size=shape).astype("float32") for shape in shapes()]
         graph, exact = (build(function, [TensorType(t, x.shape) for x in arrays]) for t in (float32, float64))
-        executable = Plan(graph, (InputInfo(),) * len(arrays), device).run
+        executable = Plan(
+            graph,
+            tuple(InputInfo(parameter=n == 1 and kind is few_columns) for n in range(len(arrays))),
+            device,
+        ).run
         results = executable([device.write(x) for x in arrays], [])
         for result, expected in zip(results, Interpreter(exact)(*(x.astype("float64") for x in arrays))):
             np.testing.assert_allclose(device.read(result), expected, atol=2e-5 * max(abs(expected).max(), 1))

@@ -174,3 +174,32 @@ def test_a_predictor_keeps_a_nan_in_its_windows_at_any_size(dtype, tmp_path, gua
         reached[-1, :, -4:-1, -2:] = True
         np.testing.assert_array_equal(np.isnan(found), reached)
         assert not found[:, :, [0, -1]].any()
+
+
+@pytest.mark.parametrize("size", [5, 9])
+def test_large_filters_are_cut_into_blocks_with_the_same_checks(size):
+    """Zeros fill up the blocks of the first, so they meet pixels outside each window."""
+    random, device = np.random.default_rng(0), Cpu()
+    x, weight = (random.normal(size=s).astype("float32") for s in [(1, 48, 31, 35), (48, 48, size, size)])
+    attrs = ATTRS | {"paddings": ((size // 2,) * 2,) * 2}
+
+    def graph(dtype):
+        types = [TensorType(dtype, array.shape) for array in (x, weight)]
+        return build(functools.partial(convolution.conv2d, **attrs), types)
+
+    program = device.compile(graph(float32), (InputInfo(), InputInfo(parameter=True)), SizeScope())
+    assert "points for conv2d" in program.listing()
+    spoilt = x.copy()
+    spoilt[0, 3, 9, 6], spoilt[0, 5, 20, 29], spoilt[..., 22:, :14] = np.nan, 1e9, 0
+    for arrays, error in (
+        ([x, weight], 2e-5),
+        ([spoilt, weight], 2e-5),
+        ([np.rint(x), np.rint(weight * 3)], 0),
+    ):
+        found = device.read(program.bind(())([device.write(array) for array in arrays], [])[0])
+        exact = Interpreter(graph(float64))
+        (wanted,), (terms,) = (
+            exact(*(f(array).astype("float64") for array in arrays)) for f in (np.copy, abs)
+        )
+        np.testing.assert_array_equal(np.isnan(found), np.isnan(wanted))
+        assert not (abs(found - wanted) > error * terms).any()

@@ -61,8 +61,8 @@ class Task(abc.ABC):
         self._rows = _product(extents[n] for n in self._row_axes)
         height, columns = self._tile.rows * max(self._tile.gathered, 1), extents[self._column]
         strips, blocks = (self._rows + (height - 1)) // height, (columns + (kernel.block - 1)) // kernel.block
-        # But a few small matrices take their turns on each strip, if they all read the same rows.
-        turns = [n for n in batch_axes if not self._tile.streamed and n not in self._product.args[0].axes]
+        # But a few small matrices take their turns on each strip, if they all read the same pixels.
+        turns = [n for n in batch_axes if not self._tile.streamed and self._is_within_rows(n)]
         matrices = _product(extents[n] for n in turns)
         turn, task = task % matrices if turns else 0, task // matrices
         self._at = context.unravel(task // strips // blocks, [n for n in batch_axes if n not in turns])
@@ -77,6 +77,17 @@ class Task(abc.ABC):
         self._pitch = margin + kernel.block
         self._strip = b.offset(
             b.scratch(self._vector.element, height * self._pitch), self._vector.element, margin
+        )
+
+    def _is_within_rows(self, number: int) -> bool:
+        """Whether a step along that axis moves the first operand less than a step to the next row does."""
+        index = self._product.args[0].index
+        own, pitch = (index.stride(n) for n in (number, max(self._row_axes, default=number)))
+        return (
+            isinstance(own, int)
+            and isinstance(pitch, int)
+            and own < pitch
+            and not (index.extra and number in index.extra.axes)
         )
 
     def emit(self) -> None:

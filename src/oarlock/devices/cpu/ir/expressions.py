@@ -182,6 +182,16 @@ def inside(index: Index, size: Size) -> Expr:
     return Expr("inside", bool_, (coord(index), const(size)))
 
 
+def divided(index: Index, divisor: int) -> tuple[Index, Index]:
+    """The quotient and the remainder."""
+    if divisor == 1:
+        return index, Index()
+    whole, rest = (
+        Index(extra=apply(op, coord(index), const(divisor))) for op in ("floor_divide", "remainder")
+    )
+    return whole, rest
+
+
 def walk(roots: Iterable[Expr]) -> list[Expr]:
     """Each expression once, after its children."""
     done: dict[Expr, None] = {}

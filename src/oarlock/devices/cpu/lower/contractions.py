@@ -8,7 +8,17 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from oarlock.devices.cpu.ir.dots import Dot
-from oarlock.devices.cpu.ir.expressions import Expr, Index, Storage, axis, cast, combine, const
+from oarlock.devices.cpu.ir.expressions import (
+    Expr,
+    Index,
+    Rewrite,
+    Storage,
+    axis,
+    cast,
+    combine,
+    const,
+    divided,
+)
 from oarlock.devices.cpu.ir.kernels import FEW_ROWS, Patch, Reading, Store, Tile
 from oarlock.devices.cpu.lower import reductions, weights, winograd, words
 from oarlock.devices.cpu.lower.tensor_expr import (
@@ -19,7 +29,7 @@ from oarlock.devices.cpu.lower.tensor_expr import (
     own_axes,
     padded,
 )
-from oarlock.devices.cpu.lower.tiling import TAPS, Tiling
+from oarlock.devices.cpu.lower.tiling import Tiling
 from oarlock.graph import Op, Shape, Size, TensorType, dtypes, sizes
 from oarlock.ops import convolution, linear
 from oarlock.ops.windows import Window
@@ -28,6 +38,8 @@ _Sliding = tuple[int, ...] | tuple[tuple[int, int], ...]  # the strides, the dil
 
 CHANNELS_LAST = (0, 2, 3, 1)
 FILTERS_LAST = (2, 3, 1, 0)
+_LARGEST_WINOGRAD = 11  # its checks are unrolled over the taps
+_LONG_LINE = 48  # pixels that fill enough register tiles by themselves
 _FEW_CHANNELS = 4  # an image with no more than these is read as it lies
 
 
@@ -105,6 +117,8 @@ def _operands(
     weight: TensorExpr, summed: int, tiled: bool, dot: Dot | None,
 ) -> tuple[TensorExpr, TensorExpr]:  # fmt: skip
     """The padded image and the filters. With a `dot`, both are words along the channels that are `summed`."""
+    if dot and sizes.example(x.shape[1]) <= _FEW_CHANNELS:
+        return _image(builder, words.made_of(x, 1, dot), paddings, dot), words.made_of(weight, summed, dot)
     if dot:
         image = _image(builder, words.filled_up(x, 1, dot), paddings, dot)
         return words.leading(image, 1, dot), words.made_of(weight, summed, dot)
@@ -123,7 +137,7 @@ def _dot_over_channels(
         out.shape[0] * sizes.product(out.shape[2:]),
     )
     dot = words.dot_for(builder.target, x, weight, pixels, made, taken * sizes.product(weight.shape[2:]))
-    enough = isinstance(taken, int) and taken > _FEW_CHANNELS
+    enough = isinstance(taken, int) and taken > 1
     return dot if dot and enough and (groups == 1 or taken % dot.steps == 0) else None
 
 
@@ -144,11 +158,31 @@ def _winograd_edge(
     groups: int, weight: TensorExpr | None, dot: Dot | None,
 ) -> int | None:  # fmt: skip
     """Whole numbers keep to the direct form, which is exact."""
-    plain = all((along.size, along.stride, along.dilation) == (TAPS, 1, 1) for along in window)
+    size = window[0].size
+    plain = size <= _LARGEST_WINOGRAD and all(
+        (along.size, along.stride, along.dilation) == (size, 1, 1) for along in window
+    )
     floats = dtypes.accumulator(out.dtype) is dtypes.float32 and x.expr.dtype.kind == "float"
     if not (plain and floats and groups == 1 and x.expr.reads):
         return None
-    return winograd.best_edge(builder.target, result, x.shape[1], weight, dot.steps if dot else 1)
+    return winograd.best_edge(builder.target, result, x.shape[1], size, weight, dot.steps if dot else 1)
+
+
+def _stored_at(
+    builder: KernelBuilder,
+    out: TensorType,
+    at: Sequence[Index],
+    extents: Sequence[Size],
+    total: reductions.Reduction,
+) -> TensorExpr:
+    """An image whose axes the product has cut into several. What follows can still join it, as its patch."""
+    result = laid_out(Storage(out.dtype, out.size), out.shape, CHANNELS_LAST)
+    long = [n for n in CHANNELS_LAST if not sizes.alike(out.shape[n], 1)]
+    patch = Patch(tuple(out.shape[n] for n in long), [(tuple(at[n] for n in long), None)])
+    place = result.at(*at)
+    store = Store(place.data, place.index, cast(total.value, out.dtype), part=True)
+    builder.add(extents, total.reduced, store, tile=total.tile, patch=patch)
+    return result
 
 
 def _conv(
@@ -164,7 +198,9 @@ def _conv(
     dot = _dot_over_channels(builder, out, x, weight, groups)
     if edge := _winograd_edge(builder, out, x, out.shape, window, groups, weight, dot):
         taps, x = builder.store(_widened(weight, out), FILTERS_LAST), image_in_memory(builder, x)
-        return winograd.convolve(builder, x, taps.at, Tiling(out.shape, edge, paddings_of(window)), out.dtype)
+        return winograd.convolve(
+            builder, x, taps.at, Tiling(out.shape, edge, paddings_of(window), window[0].size), out.dtype
+        )
     made = out.shape[1] // groups
     image, weight = _operands(builder, out, x, paddings_of(window), weight, 1, made != 1, dot)
     taken = weight.shape[1]
@@ -172,6 +208,9 @@ def _conv(
     a = image.at(n, _channel(group, channel, taken), *cells(window, (row, column), (tap_row, tap_column)))
     b = weight.at(_channel(group, filter, made), channel, tap_row, tap_column)
     extents, depth = (out.shape[0], *out.shape[2:], groups, made), (*(along.size for along in window), taken)
+    if groups != 1 and made != 1:
+        total = reductions.product(builder, a, b, extents, depth, dot=dot)
+        return _stored_at(builder, out, (n, _channel(group, filter, made), row, column), extents, total)
     return laid_out(_result(builder, out, a, b, extents, depth, dot=dot), out.shape, CHANNELS_LAST)
 
 
@@ -258,28 +297,33 @@ def _tiles_exactly(along: Window, given: Size, made: Size) -> bool:
 
 def _spread(
     builder: KernelBuilder,
-    result: TensorExpr,
+    out: TensorType,
     image: TensorExpr,
     weight: TensorExpr,
     groups: int,
     dot: Dot | None,
 ) -> TensorExpr:
-    """Each pixel becomes a square of its own. That is one product, which what follows can join."""
+    """Each pixel becomes a square of its own, so all the phases are one product."""
     n, row, column, down, across, group, filter, channel = map(axis, range(8))
-    (taken, made, *square), shape = weight.shape, result.shape
+    (taken, made, *square), shape = weight.shape, out.shape
     source, extents = (
         _channel(group, channel, taken // groups),
         (shape[0], *image.shape[2:], *square, groups, made),
     )
     a, b = image.at(n, source, row, column), weight.at(source, filter, down, across)
     total = reductions.product(builder, a, b, extents, [taken // groups], dot=dot)
-    at = n, _channel(group, filter, made), _channel(row, down, square[0]), _channel(column, across, square[1])
-    long = [m for m in CHANNELS_LAST if not sizes.alike(shape[m], 1)]
-    patch = Patch(tuple(shape[m] for m in long), [(tuple(at[m] for m in long), None)])
-    place = result.at(*at)
-    store = Store(place.data, place.index, cast(total.value, place.dtype), part=True)
-    builder.add(extents, total.reduced, store, tile=total.tile, patch=patch)
-    return result
+    line = _channel(row, down, square[0])
+    if (
+        sizes.example(image.shape[3]) >= _LONG_LINE
+    ):  # with the result's lines for an axis, it can start a chain
+        value = Rewrite(dict(zip((1, 3), divided(row, int(square[0])))))(total.value)
+        total, line, extents = (
+            total._replace(value=value),
+            row,
+            (shape[0], shape[2], extents[2], 1, *extents[4:]),
+        )
+    at = n, _channel(group, filter, made), line, _channel(column, across, square[1])
+    return _stored_at(builder, out, at, extents, total)
 
 
 def _conv_transpose(
@@ -295,20 +339,22 @@ def _conv_transpose(
     window, _ = convolution.geometry(shape, weight.shape, groups, **sliding)
     dot = _dot_over_channels(builder, out, x, weight, groups)
     if edge := _winograd_edge(builder, out, x, shape, window, groups, weight, dot):
-        taps, last = builder.store(_widened(weight, out), (2, 3, 0, 1)), TAPS - 1
+        taps, last = builder.store(_widened(weight, out), (2, 3, 0, 1)), window[0].size - 1
 
         def mirrored(filter: Index, channel: Index, *at: Index) -> Expr:
             return taps.at(channel, filter, *(combine([(n, -1)], last) for n in at))
 
-        tiling = Tiling(shape, edge, [(last - along.before, last - along.after) for along in window])
+        tiling = Tiling(
+            shape, edge, [(last - along.before, last - along.after) for along in window], last + 1
+        )
         return winograd.convolve(builder, image_in_memory(builder, x), mirrored, tiling, out.dtype)
     made, margins = weight.shape[1], list(map(_margins, window, x.shape[2:], shape[2:]))
     image, weight = _operands(builder, out, x, margins, weight, 0, made != 1, dot)
     taken = weight.shape[0] // groups
     n, row, column, group, filter, row_step, column_step, channel = map(axis, range(8))
-    result = laid_out(Storage(out.dtype, out.size), shape, CHANNELS_LAST)
     if made != 1 and not any(map(sum, margins)) and all(map(_tiles_exactly, window, x.shape[2:], shape[2:])):
-        return _spread(builder, result, image, weight, groups, dot)
+        return _spread(builder, out, image, weight, groups, dot)
+    result = laid_out(Storage(out.dtype, out.size), shape, CHANNELS_LAST)
     phases = list(itertools.product(*map(_phases, window, shape[2:], (before for before, _ in margins))))
     for down, across in phases:
         extents = (shape[0], down.pixels, across.pixels, groups, made)

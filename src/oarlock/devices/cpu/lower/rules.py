@@ -14,6 +14,7 @@ from oarlock.devices.cpu.ir.expressions import (
     combine,
     const,
     coord,
+    divided,
     guard,
     inside,
 )
@@ -69,7 +70,7 @@ def _repeating(x: TensorExpr, shape: Shape) -> TensorExpr | None:
         merged = (*x.shape[:n], x.shape[n] * times, *x.shape[n + 2 :])
         if all(map(sizes.alike, merged, shape)):
             indices = own_axes(shape)
-            indices[n : n + 1] = _divided(indices[n], times)[0], Index()
+            indices[n : n + 1] = divided(indices[n], times)[0], Index()
             return TensorExpr(shape, x.at(*indices), x.pitches[: n + 1] + x.pitches[n + 2 :])
     return None
 
@@ -215,7 +216,7 @@ def _overlap_add(
         # Without dilation, only every stride-th tap can meet a given cell, so only those are visited.
         cell = indices[n]._replace(offset=along.before)
         if along.dilation == 1:
-            whole, rest = _divided(cell, along.stride)
+            whole, rest = divided(cell, along.stride)
             indices[n], tap = (
                 combine([(whole, 1), (axis(step), -1)]),
                 combine([(rest, 1), (axis(step), along.stride)]),
@@ -224,22 +225,13 @@ def _overlap_add(
             reaches.append(-(-along.size // along.stride))
         else:
             tap = axis(step)
-            indices[n], rest = _divided(combine([(cell, 1), (tap, -along.dilation)]), along.stride)
+            indices[n], rest = divided(combine([(cell, 1), (tap, -along.dilation)]), along.stride)
             conditions.append(inside(rest, 1))
             reaches.append(along.size)
         conditions.append(inside(indices[n], x.shape[n]))
         taps.append(tap)
     term = guard(conditions, x.at(*indices, *taps), 0)
     return _stored_reduction(builder, shape, order, reductions.reduction("add", term, rank, reaches))
-
-
-def _divided(index: Index, divisor: int) -> tuple[Index, Index]:
-    if divisor == 1:
-        return index, Index()
-    whole, rest = (
-        Index(extra=apply(op, coord(index), const(divisor))) for op in ("floor_divide", "remainder")
-    )
-    return whole, rest
 
 
 def _to_bfloat16(builder: KernelBuilder, out: TensorType, x: TensorExpr) -> TensorExpr:

@@ -1,7 +1,8 @@
-"""3x3 convolutions and their gradients by Winograd's minimal filtering (Lavin and Gray, 2015).
+"""Convolutions and their gradients by Winograd's minimal filtering (Lavin and Gray, 2015).
 
 Tiles of the image and the filters are each transformed to `side` x `side` points. At each point the
 convolution is one matrix product over the channels, and a last transform brings the results back.
+A filter larger than 3x3 is cut into blocks of that size, and the product sums over those too.
 Where that would differ visibly from the direct sum, `winograd_fallback` supplies the result.
 """
 
@@ -17,6 +18,7 @@ import numpy as np
 from oarlock.devices.cpu.ir.expressions import (
     Expr,
     Index,
+    Rewrite,
     Storage,
     all_of,
     apply,
@@ -39,7 +41,7 @@ from oarlock.graph import DType, Shape, Size, sizes
 from oarlock.graph.dtypes import float32
 
 # By the outputs along a tile's edge. These points round less than the usual 1 and 2 do.
-_POINTS = {2: (0, 1, -1), 4: (0, 0.625, -0.625, 1.5, -1.5)}
+_POINTS = {2: (0, 1, -1), 3: (0, 1, -1, 2), 4: (0, 0.625, -0.625, 1.5, -1.5)}
 _MARGIN = 0.9  # the estimates are rough, and the direct form rounds less
 
 _Matrix = list[list[float]]
@@ -69,30 +71,32 @@ def _transforms(edge: int) -> _Transforms:
 
 
 def best_edge(
-    target: Target, result: Shape, channels: Size, weight: TensorExpr | None, steps: int
+    target: Target, result: Shape, channels: Size, size: int, weight: TensorExpr | None, steps: int
 ) -> int | None:
     """The tile that should beat the direct form, which takes so many `steps` of its sums at once, if any.
 
     Without a weight, for the weight's gradient.
     """
     batch, made, height, width = map(sizes.example, result)
-    taken = sizes.example(channels)
-    if min(taken, made) < target.lanes:
+    taken, blocks = sizes.example(channels), -(-size // TAPS)
+    if min(taken, made) < target.lanes or size < TAPS or (size > TAPS and weight is None):
         return None
     wide_taken, made = (-(-count // target.lanes) * target.lanes for count in (taken, made))
     move = 2 + target.lanes * 0.6  # multiply-adds in the time that one element goes to or from memory
     cached = weight is not None and all(read.data.stable for read in weight.expr.reads)
-    transform = 2 * move if weight is None else 5 + move  # only the gradient's points reach memory
+    transform = 5 + move if weight and blocks == 1 else 2 * move  # whether the points stay in the cache
 
     def weights(points: int) -> float:
         return points * taken * made * move * (2 if cached else 5)
 
     def cost(edge: int) -> float:
-        tiles, points = batch * -(-height // edge) * -(-width // edge), (edge + TAPS - 1) ** 2
-        return tiles * points * (taken * made + (wide_taken + made) * transform) + weights(points)
+        (rows, columns), points = (-(-n // edge) for n in (height, width)), (edge + TAPS - 1) ** 2
+        read = (rows + blocks - 1) * (columns + blocks - 1) * wide_taken * transform
+        each = read + rows * columns * made * (blocks**2 * taken + transform)
+        return batch * points * each + weights(points * blocks**2)
 
-    edge = min(_POINTS, key=cost)
-    direct = (batch * height * width * TAPS**2 * taken * made + weights(TAPS**2)) / steps
+    edge = min((2, 4), key=cost) if size == TAPS else TAPS
+    direct = (batch * height * width * size**2 * taken * made + weights(size**2)) / steps
     return edge if cost(edge) < _MARGIN * direct else None
 
 
@@ -109,7 +113,9 @@ def _mixed(factors: Sequence[float], terms: Sequence[Expr]) -> Expr:
 
 
 def _applied(matrix: _Matrix, terms: Sequence[Expr]) -> list[Expr]:
-    """matrix @ terms. Points come in pairs of opposite sign, which share their even and their odd parts."""
+    """matrix @ terms. Points that come in pairs of opposite sign share their even and their odd parts."""
+    if max(len(matrix), len(terms)) % 2:
+        return [_mixed(row, terms) for row in matrix]
     if len(matrix) < len(terms):  # from the points
         first, *paired, last = terms
         sums, differences = (
@@ -183,11 +189,37 @@ def _panel_column(tile: Tile, last: int, columns: Size) -> tuple[Index, list[Exp
     return column, [] if sizes.alike(columns % tile.columns, 0) else [inside(column, columns)]
 
 
-def _product(a: Expr, panels: Storage, columns: Size, depth: Size, tile: Tile, axes: Sequence[int]) -> Expr:
-    """`axes` are those of the point, the column and the step."""
-    plane = sizes.ceil_div(columns, tile.columns) * depth * tile.columns
-    b = load(panels, combine(zip(map(axis, axes), (plane, depth, tile.columns))))
+def _product(
+    a: Expr, panels: Storage, columns: Size, depth: Sequence[Size], tile: Tile, point: int, column: int
+) -> Expr:
+    """`point` and `column` are axes, and those of the `depth` follow the latter."""
+    steps, step = sizes.product(depth), dense(depth, range(column + 1, column + 1 + len(depth)))
+    plane = sizes.ceil_div(columns, tile.columns) * steps * tile.columns
+    b = load(panels, combine([(axis(point), plane), (axis(column), steps), (step, tile.columns)]))
     return Expr("product", float32, (a, b))
+
+
+def _filter_points(
+    builder: KernelBuilder, weight: Weight, tiling: Tiling, taken: Size, tile: Tile
+) -> Storage:
+    """Each point's panels. Zeros fill up the last blocks."""
+    made, blocks = tiling.result[1], tiling.blocks
+    (filter, exists), channel = _panel_column(tile, 4, made), combine([(axis(3), tile.fold), (axis(5), 1)])
+
+    def tap(*within: int) -> Expr:
+        at = [combine([(axis(n), TAPS)], offset) for n, offset in enumerate(within, 1)]
+        ragged = [inside(index, tiling.size) for index in at if tiling.size % TAPS]
+        return guard([*exists, *ragged], weight(filter, channel, *at), 0)
+
+    extents = [
+        sizes.ceil_div(made, tile.columns),
+        blocks,
+        blocks,
+        taken // tile.fold,
+        tile.columns,
+        tile.fold,
+    ]
+    return _planes(builder, "filter points", extents, _both_ways(_transforms(tiling.edge).filters, tap))
 
 
 def _reader(storage: Storage, extents: Sequence[Size], side: int) -> Callable[[int, int], Expr]:
@@ -201,26 +233,21 @@ def convolve(
     """`x` is in memory, with its channels last."""
     transforms, tiles, side = _transforms(tiling.edge), tiling.tiles, tiling.side
     taken, made, rows = x.shape[1], tiling.result[1], sizes.product(tiles)
-    tile = reductions.choose_tile(
-        builder.target, float32, rows, count([made]), taken if isinstance(made, int) else 1, taken
-    )
-    (filter, exists), channel = _panel_column(tile, 2, made), combine([(axis(1), tile.fold), (axis(3), 1)])
-    filters = _both_ways(
-        transforms.filters, lambda *tap: guard(exists, weight(filter, channel, *fixed(*tap)), 0)
-    )
-    extents = [sizes.ceil_div(made, tile.columns), taken // tile.fold, tile.columns, tile.fold]
-    panels = _planes(builder, "filter points", extents, filters)
-    given, products = (_ByTile(builder.target, tiles, side**2, channels) for channels in (taken, made))
+    depth, run = [tiling.blocks, tiling.blocks, taken], taken if isinstance(made, int) else 1
+    tile = reductions.choose_tile(builder.target, float32, rows, count([made]), run, sizes.product(depth))
+    panels = _filter_points(builder, weight, tiling, taken, tile)
+    given = _ByTile(builder.target, tiling.read_tiles, side**2, taken)
+    products = _ByTile(builder.target, tiles, side**2, made)
     values = enumerate(itertools.chain(*_image_points(x, tiling)))
     with builder.naming("image points"):
         stores = [Store(given.storage, given.at(Index(offset=n), axis(3)), x, part=True) for n, x in values]
-        builder.add([*tiles, taken], (), *stores)
+        builder.add([*tiling.read_tiles, taken], (), *stores)
     with builder.naming("points"):
-        total = _product(
-            load(given.storage, given.at(axis(3), axis(5))), panels, made, taken, tile, (3, 4, 5)
-        )
+        by_block = Rewrite({n: combine([(axis(n), 1), (axis(n + 4), 1)]) for n in (1, 2)})
+        a = by_block(load(given.storage, given.at(axis(3), axis(7))))
+        total = _product(a, panels, made, depth, tile, 3, 4)
         store = Store(products.storage, products.at(axis(3), axis(4)), total, part=True)
-        builder.add([*tiles, side**2, made], [taken], store, tile=tile)
+        builder.add([*tiles, side**2, made], depth, store, tile=tile)
 
     def point(row: int, column: int) -> Expr:
         return load(products.storage, products.at(Index(offset=row * side + column), axis(3)))
@@ -269,7 +296,7 @@ def filter_gradient(
     given = _planes(builder, "image points", [*tiles, taken], _image_points(x, tiling))
     a = load(given, dense([side**2, depth, taken], [0, 3, 1]))
     with builder.naming("points"):
-        total = _product(a, panels, made, depth, tile, (0, 2, 3))
+        total = _product(a, panels, made, [depth], tile, 0, 2)
         products = builder.compute([side**2, taken, made], total, [depth], tile=tile)
     taps = _both_ways(_transposed(transforms.filters), _reader(products, [taken, made], side))
     select = winograd_fallback.for_filter_gradient(builder, x, y, tiling)

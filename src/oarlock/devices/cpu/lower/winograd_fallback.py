@@ -9,7 +9,6 @@ small fraction of the convolution. The direct kernels are conditional, and cost 
 from __future__ import annotations
 
 import functools
-import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
 
@@ -31,7 +30,7 @@ from oarlock.devices.cpu.ir.expressions import (
 from oarlock.devices.cpu.ir.kernels import Store
 from oarlock.devices.cpu.lower import reductions
 from oarlock.devices.cpu.lower.tensor_expr import KernelBuilder, TensorExpr
-from oarlock.devices.cpu.lower.tiling import TAPS, Tiling, fixed, pixel
+from oarlock.devices.cpu.lower.tiling import TAPS, Tiling, pixel, square
 from oarlock.graph import Size, sizes
 from oarlock.graph.dtypes import float32, int32
 
@@ -47,7 +46,7 @@ _PRECISION = 24  # of float32, in bits
 _WHOLE_WEIGHT_BITS, _WHOLE_MAGNITUDE_BITS = 8, 20
 
 _INFINITY = const(math.inf, float32)
-_ALL_TAPS = [fixed(*tap) for tap in itertools.product(range(TAPS), repeat=2)]
+_ALL_TAPS = square(TAPS)
 _MIDDLE = len(_ALL_TAPS) // 2
 
 
@@ -87,7 +86,10 @@ def _magnitudes(
     builder: KernelBuilder, x: TensorExpr, tiling: Tiling
 ) -> Callable[[Index, Sequence[Index]], Expr]:
     """By image and pixel. The margins reach past every tile, and are the same for most uses of an image."""
-    margins = [(max(before, TAPS - 1), max(after, TAPS - 1) + 3) for before, after in tiling.paddings]
+    reach = tiling.size - 1
+    margins = [
+        (max(before, reach), max(after, reach) + 3 + -tiling.size % TAPS) for before, after in tiling.paddings
+    ]
     extents = [x.shape[0], *(size + sum(pair) for size, pair in zip(x.shape[2:], margins))]
     at = [axis(n)._replace(offset=-before) for n, (before, _) in enumerate(margins, 1)]
     total = _reduce("add", apply("abs", pixel(x, axis(0), axis(3), at)), 3, [x.shape[1]])
@@ -98,15 +100,15 @@ def _magnitudes(
     return lambda image, at: load(storage, combine(zip([image, *at], pitches), origin))
 
 
-def _special_filters(builder: KernelBuilder, weight: Weight, made: Size, taken: Size) -> Expr:
+def _special_filters(builder: KernelBuilder, weight: Weight, made: Size, taken: Size, edge: int) -> Expr:
     """Whether any filter looks made by hand, as random and trained ones do not."""
     size = apply("abs", weight(axis(2), axis(3), axis(0), axis(1)))
-    extents = [TAPS, TAPS, made]
+    extents = [edge, edge, made]
 
     def by_tap(term: Expr) -> list[Expr]:
         with builder.naming("magnitudes"):
             storage = builder.compute(extents, _reduce("add", term, 3, [taken]), [taken])
-        places = (combine(zip([*tap, axis(0)], (TAPS * made, made, 1))) for tap in _ALL_TAPS)
+        places = (combine(zip([*tap, axis(0)], (edge * made, made, 1))) for tap in square(edge))
         return [load(storage, place) for place in places]
 
     taps, zeros = by_tap(size), by_tap(cast(apply("equal", size, const(0.0, float32)), int32))
@@ -123,11 +125,16 @@ def _special_filters(builder: KernelBuilder, weight: Weight, made: Size, taken: 
 def _window_range(builder: KernelBuilder, x: TensorExpr, tiling: Tiling) -> tuple[Expr, Expr]:
     """The least and greatest magnitude of a tile's windows, as reductions over the axes 3 and 4."""
     magnitude, place = _magnitudes(builder, x, tiling), tiling.place((axis(1), axis(2)), (axis(3), axis(4)))
-    window = _joined("add", (magnitude(axis(0), tiling.cell(place, tap)) for tap in _ALL_TAPS))
+    own = square(tiling.size)
+    zeros = [tap for tap in square(tiling.blocks * TAPS) if tap not in own]  # their pixels are mixed in too
+    window = _joined("add", cells := [magnitude(axis(0), tiling.cell(place, tap)) for tap in own])
+    mixed = _joined("add", [window, *(magnitude(axis(0), tiling.cell(place, tap)) for tap in zeros)])
+    if tiling.blocks > 1:  # an outlier may lie in all the windows, and must not vouch for them
+        window = apply("subtract", window, _joined("maximum", cells))
     exists = _joined("bitwise_and", map(inside, place, tiling.result[2:]))
     within = [tiling.edge] * 2
     least = _reduce("minimum", apply("where", exists, window, _INFINITY), 3, within)
-    return least, _reduce("maximum", window, 3, within)
+    return least, _reduce("maximum", mixed, 3, within)
 
 
 def _direct(
@@ -147,7 +154,7 @@ def _direct(
 def for_convolution(builder: KernelBuilder, x: TensorExpr, weight: Weight, tiling: Tiling) -> Select:
     """Each tile is judged alone. The result is for a kernel over `[image, tile row, tile column, filter]`."""
     tiles, edge, made, taken = tiling.tiles, tiling.edge, tiling.result[1], x.shape[1]
-    special = apply("equal", _special_filters(builder, weight, made, taken), const(1, int32))
+    special = apply("equal", _special_filters(builder, weight, made, taken, tiling.size), const(1, int32))
     least, greatest = _window_range(builder, x, tiling)
     reasons = [special, _beyond(greatest, _times(least, _UNEVEN)), _beyond(greatest, _HUGE)]
     unsafe = load(
@@ -163,7 +170,7 @@ def for_convolution(builder: KernelBuilder, x: TensorExpr, weight: Weight, tilin
     sums = Storage(float32, sizes.product([*tiles, edge, edge, made]))
     place = load(sums, combine([(dense([*tiles, edge, edge], (0, 1, 2, 4, 5)), made), (filter, 1)]))
     extents = [*tiles, sizes.ceil_div(made, width), edge, edge, width]
-    _direct(builder, place, extents, term, [TAPS, TAPS, taken], unsafe)
+    _direct(builder, place, extents, term, [tiling.size, tiling.size, taken], unsafe)
     # Safe tiles all look at the first tile's place, so the rest of the storage is never touched.
     start = apply("where", unsafe, coord(combine([(dense(tiles, range(3)), edge * edge * made)])), const(0))
 
