@@ -38,6 +38,10 @@ CALLS = {
     "causal": ((1, 2, 1, 301, 301, 52, 19), functools.partial(sdpa, is_causal=True)),
     "padded": ((2, 3, 3, 33, 103, 17, 64), masked(np.arange(103) < np.reshape([9, 101], (2, 1, 1, 1)))),
     "biased": ((2, 2, 2, 37, 117, 1, 33), masked(draw(2, 37, 117), dropout_p=0.5)),
+    "banded": (
+        (1, 2, 2, 200, 300, 8, 8),
+        masked(np.float32(-1e9) * (abs(np.subtract(*np.ogrid[:200, :300]) + 90) > 9)),
+    ),
     "blind": ((1, 4, 2, 75, 40, 16, 16), lambda *operands: flash.flash_attention(*operands, causal=True)[0]),
     "windowed": ((1, 1, 1, 290, 310, 8, 8), windowed),
     "grouped": ((2, 6, 2, 32, 3, 40, 40), sdpa),

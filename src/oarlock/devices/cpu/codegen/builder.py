@@ -267,6 +267,15 @@ class Builder:
             ]
         return vectors[0]
 
+    def transposed(self, vectors: Sequence[Val]) -> Sequence[Val]:
+        """Of a square whose side is a power of two."""
+        side = len(vectors)
+        zips = [[n // 2 + n % 2 * side + start for n in range(side)] for start in (0, side // 2)]
+        for _ in range(side.bit_length() - 1):
+            pairs = zip(vectors, vectors[side // 2 :])
+            vectors = [self.shuffle(x, y, lanes) for x, y in pairs for lanes in zips]
+        return vectors
+
     def shuffle(self, a: Val, b: Val | None, lanes: Sequence[int]) -> Val:
         b = b or self.undefined(a.type)
         mask = f"<{len(lanes)} x i32> <{', '.join(f'i32 {lane}' for lane in lanes)}>"

@@ -278,7 +278,7 @@ class ByColumns(_InPlace):
                     b.load(b.offset(source, self._factor, n * _COPIED_STEPS), vector) for n in range(lanes)
                 ]
                 corner = b.offset(copy, self._factor, step.index * width + square.index)
-                for n, part in enumerate(_transposed(parts)):
+                for n, part in enumerate(b.transposed(parts)):
                     b.store(b.offset(corner, self._factor, n * width), part)
 
     def _request_after(self, at: _At, column: Int, steps: Int, part: Int) -> None:
@@ -287,15 +287,6 @@ class ByColumns(_InPlace):
         each = -(-self._column_bytes * width // self._steps)
         first = self._place(dict.fromkeys(self._inner, 0), column + width)
         self._prefetch(b.offset(first, "i8", (self._steps_before(at) + part) * each), each)
-
-
-def _transposed(vectors: list[Val]) -> list[Val]:
-    """Of a square whose side is a power of two."""
-    b, side = vectors[0].builder, len(vectors)
-    zips = [[n // 2 + n % 2 * side + start for n in range(side)] for start in (0, side // 2)]
-    for _ in range(side.bit_length() - 1):
-        vectors = [b.shuffle(x, y, lanes) for x, y in zip(vectors, vectors[side // 2 :]) for lanes in zips]
-    return vectors
 
 
 def _sums(vectors: list[Val]) -> Val:

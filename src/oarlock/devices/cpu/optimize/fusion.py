@@ -68,7 +68,7 @@ def _merged(group: Kernel, kernel: Kernel) -> Kernel | None:
     follows = not {earlier.storage for earlier in group.stores}.isdisjoint(read.data for read in kernel.loads)
     if kernel.reduced and (follows or group.tile is not None or not _alike(group.reduced, kernel.reduced)):
         return None
-    if group.tile is not None and any(read.data.donated for read in kernel.loads):
+    if group.tile is not None and any(x.data.donated and len(x.axes) == len(extents) for x in kernel.loads):
         return None  # an optimizer's many streams are better read in order than tile by tile
     if group.patch and not (follows and len(kernel.expressions) <= _LARGEST_IN_PATCH):
         return None

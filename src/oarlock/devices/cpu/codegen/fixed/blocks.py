@@ -69,15 +69,8 @@ class Factor(NamedTuple):
     across: Matrix
     width: int
 
-
-def _transposed(rows: list[Val]) -> list[Val]:
-    """A square of vectors. Each round interleaves the first half of them with the second."""
-    b, lanes = rows[0].builder, len(rows)
-    half = lanes // 2
-    patterns = [[start + n // 2 + n % 2 * lanes for n in range(lanes)] for start in (0, half)]
-    for _ in range(lanes.bit_length() - 1):
-        rows = [b.shuffle(x, y, pattern) for x, y in zip(rows, rows[half:]) for pattern in patterns]
-    return rows
+    def below(self, rows: Val, depth: int) -> Factor:
+        return Factor(self.along.below(rows), self.across.below(rows // depth), self.width)
 
 
 class Blocks:
@@ -139,13 +132,23 @@ class Blocks:
             for column, length in runs(self._b, width, self.lanes):
                 result.write(row.index, column, self._b.const(0, Type("float", length)))
 
+    def dot(self, x: Matrix, y: Matrix, row: Val, width: int) -> Val:
+        """Of that row of each."""
+        b, total = self._b, self.zero
+        for column in range(0, width, self.lanes):
+            place = row, column, self.lanes, min(width - column, self.lanes)
+            total = fma(x.read(*place), y.read(*place), total)
+        while (half := total.type.lanes // 2) > 1:
+            total = b.shuffle(total, None, range(half)) + b.shuffle(total, None, range(half, 2 * half))
+        return b.extract(total, 0) + b.extract(total, 1)
+
     def transpose(
         self, read: Callable[[Val, Val, int], Val], result: Matrix, rows: int, columns: Int
     ) -> None:
         """Takes whole squares of what `read` gives for a row, a column and a number of lanes."""
         b, lanes = self._b, self.lanes
         with b.loop(0, rows, lanes) as row, b.loop(0, columns, lanes) as column:
-            square = _transposed([read(row.index + n, column.index, lanes) for n in range(lanes)])
+            square = b.transposed([read(row.index + n, column.index, lanes) for n in range(lanes)])
             for n, x in enumerate(square):
                 result.write(column.index + n, row.index, x)
 
