@@ -48,10 +48,23 @@ def figures(seconds: list[list[float]]) -> list[float]:
     ]
 
 
+def _report(runs: dict[str, list[dict]], layers: int) -> None:
+    bandwidth, rows = limits.measure().bytes, []  # only now, since a worker's peak memory starts from ours
+    for dtype, replies in runs.items():
+        least_ms = 1e3 * language_model.token_bytes(dtype, layers) / bandwidth
+        found = [[*figures(reply["seconds"]), reply["peak_mib"]] for reply in replies]
+        for labels, own in zip(([dtype, "Oarlock"], ["", "PyTorch"]), found):
+            rows.append([*labels, *own, f"{least_ms / own[0]:.0%}"])
+        if len(found) > 1:
+            rows.append(["", "PyTorch / Oarlock", *(b / a for a, b in zip(*found))])
+    print(markdown.table(["Weights", "Engine", *_HEADINGS], rows, labels=2))
+    print(f"\nThe memory limit is {bandwidth / 1e9:.1f} GB/s.")
+
+
 def main() -> int:
     arguments = _parse_arguments()
-    sizes, bandwidth = (arguments.layers, arguments.requests, arguments.tokens), limits.measure().bytes
-    rows, comparisons, problems = [], {}, []
+    sizes = arguments.layers, arguments.requests, arguments.tokens
+    runs, comparisons, problems = {}, {}, []
     for dtype in dict.fromkeys(arguments.dtypes):
         print(f"timing {dtype}", file=sys.stderr)
         # Eager PyTorch has no narrow weights, so it only checks a few steps.
@@ -63,18 +76,11 @@ def main() -> int:
         except cold.WorkerError as error:
             problems.append(str(error))
             continue
-        least_ms = 1e3 * language_model.token_bytes(dtype, arguments.layers) / bandwidth
-        own = [*figures(ours["seconds"]), ours["peak_mib"]]
-        rows.append([dtype, "Oarlock", *own, f"{least_ms / own[0]:.0%}"])
-        if timed:
-            peer = [*figures(theirs["seconds"]), theirs["peak_mib"]]
-            rows.append(["", "PyTorch", *peer, f"{least_ms / peer[0]:.0%}"])
-            rows.append(["", "PyTorch / Oarlock", *(b / a for a, b in zip(own, peer))])
+        runs[dtype] = [ours, theirs] if timed else [ours]
         error = agreement.relative_error(ours["results"][: len(theirs["results"])], theirs["results"])
         comparisons[dtype] = agreement.Comparison("torch", error, TOLERANCES[dtype])
-    if rows:
-        print(markdown.table(["Weights", "Engine", *_HEADINGS], rows, labels=2))
-        print(f"\nThe memory limit is {bandwidth / 1e9:.1f} GB/s.")
+    if runs:
+        _report(runs, arguments.layers)
     return agreement.exit_status(problems, comparisons)
 
 

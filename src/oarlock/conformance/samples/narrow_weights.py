@@ -51,11 +51,12 @@ def _scales(*shape: int, grad: bool = False) -> Operand:
 
 
 # No quotient of these comes near a half, where a last bit would decide between two whole numbers.
-_LEVELS = Domain(lambda rng, count, dtype: rng.choice([-3, -2, -1, 0, 1, 2, 3], count), smooth=False)
+_LEVELS = Domain(lambda rng, count, dtype: rng.choice([-5, -3, -1, 0, 1, 3, 5], count), smooth=False)
 _INT8, _INT4 = {"bits": 8, "blocked": True}, {"bits": 4, "blocked": True}
 
 record(
     ops.weight_quantize,
+    case(tensor(37, 32, domain=_LEVELS), bits=8, group=0, blocked=False),
     case(tensor(128, 32, domain=_LEVELS), group=0, **_INT4),
     case(tensor(192, 16, domain=_LEVELS), group=128, **_INT8),
     case(tensor(128, 16, domain=_LEVELS), bits=4, group=64, blocked=False),
@@ -65,6 +66,7 @@ record(
 )
 record(
     ops.weight_dequantize,
+    case(_scales(32, grad=True), _codes(32, 37), bits=8, group=0, blocked=False, dtype=TESTED),
     case(_scales(32, grad=True), _codes(32, 128), group=0, dtype=TESTED, **_INT8),
     case(_scales(2, 16, grad=True), _codes(8, 192), group=128, dtype=TESTED, **_INT4),
     expected=_weights,
@@ -92,7 +94,7 @@ record(
 record(
     ops.llm_int8_linear,
     case(tensor(3, 70, domain=_LEVELS), _codes(19, 70), _scales(19), tensor(19), threshold=6.0),
-    case(tensor(2, 2, 40, domain=_LEVELS), _codes(16, 40), _scales(16), None, threshold=1.5),
+    case(tensor(2, 2, 40, domain=_LEVELS), _codes(16, 40), _scales(16), None, threshold=4.0),
     expected=_with_outliers,
     gradient=False,
     slack=3,
