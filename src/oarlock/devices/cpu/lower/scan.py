@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
-from oarlock.devices.cpu.ir.expressions import Index, Storage, apply, combine, const, load
+from oarlock.devices.cpu.ir.expressions import Expr, Index, Rewrite, Storage, apply, combine, const, load
 from oarlock.devices.cpu.ir.kernels import Kernel, Loop, Store
-from oarlock.devices.cpu.lower.tensor_expr import KernelBuilder, TensorExpr, laid_out, own_axes
+from oarlock.devices.cpu.lower.tensor_expr import KernelBuilder, TensorExpr, fills_storage, laid_out, own_axes
 from oarlock.graph import Size, Value, sizes
 from oarlock.graph.dtypes import int64
 from oarlock.ops.scanning import Iteration
@@ -28,6 +28,23 @@ def _repeated(kernels: Sequence[Kernel], counter: Storage) -> set[Kernel]:
         found |= more
         varying.update(store.storage for kernel in more for store in kernel.stores)
     return found
+
+
+def _moved(kernel: Kernel, homes: Mapping[Storage, Expr]) -> Kernel:
+    """With those storages moved to their homes, so that a concatenation is made in its row of a stack."""
+    if homes.keys().isdisjoint(kernel.storages):
+        return kernel
+
+    def place(storage: Storage, index: Index) -> tuple[Storage, Index]:
+        home = homes.get(storage)
+        return (home.data, combine([(home.index, 1), (index, 1)])) if home else (storage, index)
+
+    rewrite: Rewrite = Rewrite(
+        {}, lambda x: load(*place(x.data, rewrite.index(x.index))) if x.op == "load" else None
+    )
+    kernel = kernel.rewritten(rewrite)
+    stores = [Store(*place(x.storage, x.index), x.value, x.accumulate, x.part, x.when) for x in kernel.stores]
+    return kernel.changed(stores=stores)
 
 
 def lower(
@@ -59,12 +76,20 @@ def lower(
         stacks[y] = TensorExpr(
             shape, stack.at(combine([(position, 1)], int(not iteration.reverse)), *within), stack.pitches
         )
+    joined = {
+        x.storage for kernel in _repeated(builder.kernels[start:], counter) for x in kernel.stores if x.part
+    }
+    homes: dict[Storage, Expr] = {}
     for y, result in zip(outputs, results):
         if y not in stacks:
             stacks[y] = _stack(y, count)
-            builder.fill(_row(stacks[y], now), result)
+            if fills_storage(result, range(y.ndim)) and result.expr.data in joined - homes.keys():
+                homes[result.expr.data] = stacks[y].at(now, *[Index()] * y.ndim)
+            else:
+                builder.fill(_row(stacks[y], now), result)
 
-    loop, made = Loop(count, counter, [counter, *(x.expr.data for x in states)]), builder.kernels[start:]
+    made = [_moved(kernel, homes) for kernel in builder.kernels[start:]]
+    loop = Loop(count, counter, [counter, *(x.expr.data for x in states)])
     repeated = _repeated(made, counter)
     for kernel in repeated:
         kernel.loop = loop
