@@ -36,15 +36,23 @@ def _kept_axis(node: Node) -> int | None:
     return -4 if node.op is conv2d else -2 if node.attrs.get("transpose_y") else -1
 
 
+def _moved(node: Node, x: _Codes) -> _Codes | None:
+    """After a transpose, or after a reshape that keeps the axis along which the steps vary."""
+    (whole,), step = repeat(node, [x.whole]), x.step
+    if step is None or x.varies_only_along(None):
+        return _Codes(whole, step and reshape(step, shape=()))
+    if node.op is transpose:
+        return _Codes(
+            whole, transpose(reshape(step, shape=(1,) * (whole.ndim - step.ndim) + step.shape), **node.attrs)
+        )
+    kept = x.varies_only_along(-1) and sizes.surely_equal(whole.shape[-1], x.whole.shape[-1])
+    return _Codes(whole, reshape(step, shape=step.shape[-1:])) if kept else None
+
+
 class _Rule:
     def __init__(self, holds_bytes: Callable[[Value], bool]) -> None:
         self._holds_bytes = holds_bytes
         self._codes: dict[Value, _Codes] = {}
-
-    def _coded(self, whole: Value, step: Value | None = None) -> list[Value]:
-        result = whole if step is None else whole * step
-        self._codes[result] = _Codes(whole, step)
-        return [result]
 
     def _codes_of(self, x: Value) -> _Codes | None:
         if x not in self._codes and x.dtype is float32 and self._holds_bytes(x):
@@ -52,26 +60,26 @@ class _Rule:
         return self._codes.get(x)
 
     def __call__(self, node: Node, operands: list[Any]) -> Sequence[Value]:
-        if len(node.outputs) != 1 or node.outputs[0].dtype is not float32:
-            return repeat(node, operands)
+        results = repeat(node, operands)
+        if len(results) != 1 or results[0].dtype is not float32:
+            return results
+        (y,), codes = results, None
         if node.op is quantize and node.attrs["greatest"] <= int8.bounds[1]:
-            return self._coded(to(to(repeat(node, operands)[0], int8), float32))
-        if node.op is cast and operands[0].dtype is int8:
-            return self._coded(*repeat(node, operands))
-        if node.op is dequantize and (x := self._codes_of(operands[0])) and x.step is None:
-            return self._coded(x.whole, operands[1] / node.attrs["greatest"])
-        if (
-            node.op in (reshape, transpose)
-            and (x := self._codes.get(operands[0]))
-            and x.varies_only_along(None)
-        ):
-            return self._coded(repeat(node, [x.whole])[0], x.step and reshape(x.step, shape=()))
-        if node.op in (conv2d, conv2d_transpose, matmul, linear) and operands[0].ndim > 1:
+            codes = _Codes(y := to(to(y, int8), float32))
+        elif node.op is cast and operands[0].dtype is int8:
+            codes = _Codes(y)
+        elif node.op is dequantize and (x := self._codes_of(operands[0])) and x.step is None:
+            codes = _Codes(x.whole, operands[1] / node.attrs["greatest"])
+        elif node.op in (reshape, transpose) and operands[0] in self._codes:
+            codes = _moved(node, self._codes[operands[0]])
+        elif node.op in (conv2d, conv2d_transpose, matmul, linear) and operands[0].ndim > 1:
             x = self._codes.get(operands[0])
-            y = self._codes_of(operands[1]) if x and x.varies_only_along(None) else None
-            if x and y and y.varies_only_along(_kept_axis(node)):
-                return [_product(node, x, y, *operands[2:])]
-        return repeat(node, operands)
+            weight = self._codes_of(operands[1]) if x and x.varies_only_along(None) else None
+            if x and weight and weight.varies_only_along(_kept_axis(node)):
+                y = _product(node, x, weight, *operands[2:])
+        if codes:
+            self._codes[y] = codes
+        return [y]
 
 
 def _product(node: Node, x: _Codes, y: _Codes, bias: Value | None = None) -> Value:

@@ -137,8 +137,7 @@ def _dot_over_channels(
         out.shape[0] * sizes.product(out.shape[2:]),
     )
     dot = words.dot_for(builder.target, x, weight, pixels, made, taken * sizes.product(weight.shape[2:]))
-    enough = isinstance(taken, int) and taken > 1
-    return dot if dot and enough and (groups == 1 or taken % dot.steps == 0) else None
+    return dot if dot and sizes.example(taken) > 1 and (groups == 1 or taken % dot.steps == 0) else None
 
 
 def _channel(group: Index, member: Index, members: Size) -> Index:
