@@ -1,5 +1,6 @@
 """Parts of a step run in the workers while Python records the next."""
 
+import contextlib
 import itertools
 import os
 import sys
@@ -11,7 +12,6 @@ import pytest
 
 import oarlock
 from oarlock import paddle
-from oarlock.devices.cpu.codegen import runner
 from oarlock.devices.cpu.run import executable, steps, threads
 from oarlock.process import cores, overlap
 from oarlock.runtime.execute import tiers
@@ -92,7 +92,7 @@ def test_a_part_ends_without_the_caller_before_the_next_block_is_recorded():
     def look(layer, inputs):
         seen.append(overlap.started - before)
         for _ in range(10_000):  # only against a hang
-            if threads._common._state[runner.STARTED] != runner._GOING:
+            if not threads._common.is_going():
                 return
             time.sleep(0.001)
         pytest.fail("the workers left the run to the caller")
@@ -165,6 +165,30 @@ def test_parts_keep_no_packed_copy_of_weights_that_are_about_to_change(has_optim
         net(paddle.to_tensor(batch())).sum().backward()
         paddle.device.synchronize()
     assert any("(cached)" in x.kernels for x in seen.compilations) != has_optimizer
+
+
+def test_parts_are_sent_to_the_compiler_when_the_whole_would_be(monkeypatch, set_tiers):
+    class OrderedError(Exception):
+        pass
+
+    def order(*_):
+        raise OrderedError
+
+    def rounds():
+        set_tiers("auto")
+        net = paddle.nn.Sequential(*model())
+        for block, name in zip(net, ["sin", "cos", "abs", "neg", "atan", "erf"]):  # so that the parts differ
+            block.register_forward_post_hook(lambda _, __, y, name=name: getattr(y, name)())
+        with contextlib.suppress(OrderedError):
+            for count in range(1000):  # noqa: B007
+                infer(net).numpy()
+        return count
+
+    monkeypatch.setattr("oarlock.runtime.execute.background.Order", order)
+    monkeypatch.setattr(tiers, "_RECORDING", 2e-4)
+    in_parts = rounds()
+    monkeypatch.setattr(parts, "_MOST", 0)
+    assert 50 < in_parts < 1.1 * rounds() < 500
 
 
 def test_a_bad_index_names_its_line_and_leaves_the_weights_whole():

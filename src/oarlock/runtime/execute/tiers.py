@@ -8,6 +8,7 @@ code as it comes.
 from __future__ import annotations
 
 import functools
+import threading
 import time
 import warnings
 from collections import deque
@@ -63,16 +64,55 @@ def cost(direct: DirectExecutable) -> float:
     return direct.seconds / speedup + _RUN + _RECORDING * len(direct.routines)
 
 
-def repays_planning(direct: DirectExecutable, runs: int, spent: float, pace: Pace) -> bool:
+def repays_planning(direct: DirectExecutable, account: Account, pace: Pace) -> bool:
     """Whether recorded calls should now be made into a graph, which then gathers a history."""
     least = (_LOOKING if pace == "prompt" else _PLANNING) + _PLANNING_EACH * len(direct.routines)
-    if spent < least or "never" in (mode, pace):
+    if account.spent < least or "never" in (mode, pace):
         return False
-    return runs > 1 or pace == "prompt" or spent >= _WAIT * price(direct)
+    return account.runs > 1 or pace == "prompt" or account.spent >= _WAIT * price(direct)
 
 
 def why_unplanned() -> str:
     return _NEVER if mode == "never" else _TOO_SLIGHT
+
+
+class Ledger:
+    """What the parts of one round have cost in the direct tier, and the price of their code."""
+
+    seconds = price = 0.0
+
+
+class _Running(threading.local):
+    ledger: Ledger | None = None  # if a part is running
+
+
+running = _Running()
+
+
+class Account:
+    """What a graph's runs have cost. A part also counts the rest of its rounds, each once it is over.
+
+    So the parts of a model are promoted when the whole would have been.
+    """
+
+    def __init__(self) -> None:
+        self.runs, self.spent = 0, 0.0
+        self.price_of_rest = 0.0
+        self._ledger: Ledger | None = None
+        self._own = Ledger()  # its entries in that
+
+    def add(self, seconds: float, price: float = 0.0) -> None:
+        if (ledger := running.ledger) is not (last := self._ledger):
+            if last is not None:
+                self.spent += last.seconds - self._own.seconds
+                self.price_of_rest = last.price - self._own.price
+            self._ledger, self._own = ledger, Ledger()
+        self.runs += 1
+        self.spent += seconds
+        if ledger is not None:
+            for entries in ledger, self._own:
+                entries.seconds += seconds
+                entries.price += price - self._own.price
 
 
 class _Run(NamedTuple):
@@ -92,7 +132,7 @@ class History:
         self._start_over()
 
     def _start_over(self) -> None:
-        self._runs, self._spent, self._due = 0, 0.0, 0.0
+        self._account, self._ordered_at = Account(), 0.0
         self._latest: deque[_Run] = deque(maxlen=_REMEMBERED)
         self._order: background.Order | None = None
 
@@ -143,12 +183,12 @@ class History:
         """Before a run that has no code of its own. Afterwards the family may have one more compilation."""
         if self._fault is not None:
             return
-        self._runs += 1
-        self._spent += run.seconds
+        (account := self._account).add(run.seconds, compiling - estimates.COMPILING)
         worth_waiting = run.seconds >= _WAIT * compiling
+        compiling += account.price_of_rest  # the helper takes one order after another
         if (order := self._order) is not None:
             order.give_way()
-            if worth_waiting or (order.is_done() if self._prompt else self._spent >= self._due):
+            if worth_waiting or (order.is_done() if self._prompt else account.spent >= self._ordered_at + _SWITCH * compiling):
                 self._take(order)
         elif worth_waiting and run.unserved:
             self._compile_here(self.family.job(run.sizes, run.sources))
@@ -156,8 +196,8 @@ class History:
             self._latest.append(run)
             # Where code keeps failing to serve the next sizes, each compilation must wait longer.
             threshold = (estimates.COMPILING + _START * compiling) * (1 + self.family.compilations) ** 2
-            if self._runs >= _FEWEST_RUNS and self._spent >= threshold:
-                self._due = self._spent + _SWITCH * compiling
+            if account.runs >= _FEWEST_RUNS and account.spent >= threshold:
+                self._ordered_at = account.spent
                 job = self._job()
                 self._order = background.Order(job, self.family.reason(job) if observation.watching else "")
 

@@ -13,6 +13,7 @@ from typing import Any, Protocol
 from oarlock.devices import Buffer
 from oarlock.process import cores
 from oarlock.runtime.execute.calls import CallInfo
+from oarlock.runtime.execute.tiers import Ledger
 from oarlock.runtime.lazy.recording import FIRST_INPUT, Context, Record
 
 CALLS = 48  # a part ends at the first seam after so many, or at the end of a pass after a quarter of them
@@ -45,11 +46,12 @@ def _seconds(call: CallInfo, record: Record, traits: Sequence[Any]) -> float:
 
 
 class Round:
-    """From the call of a model to the end of `backward`, or to the next round."""
+    """From the call of a model to the optimizer's step, or to the next round."""
 
     def __init__(self, training: bool) -> None:
         self.training = training
         self.is_cut = False  # until its first part has been judged
+        self.ledger = Ledger()
         self.models: dict[int, weakref.ref[Model]] = {}  # by identity, since a layer may define equality
         self.trained: set[Buffer | None] = set()  # the parameters that an optimizer is about to replace
 

@@ -190,10 +190,6 @@ class Pending:
         else:
             self.round = None
 
-    def end_round(self) -> None:
-        self.end_part(ends_pass=True)
-        self.round = None
-
     def flush(self, waits: bool = True) -> None:
         """Unless it `waits`, the round ends here, and the workers may still be at work when it returns."""
         self._seams.clear()
@@ -207,21 +203,24 @@ class Pending:
     def _run_all(self, waits: bool) -> None:
         with self.lock:
             self._copied_bytes = 0
-            if self.records and waits:
-                self._run()
+            if self.records and waits and not self.continues:
+                self._run(_WHOLE)
             elif self.records:
-                try:
-                    overlap.caller.goes_on = True
-                    self._run()
-                finally:
-                    overlap.caller.goes_on = False
+                self._run_in_round(waits)
         if waiting or unchecked:
             late_errors.raise_due()
 
-    def _run(self) -> None:
+    def _run_in_round(self, waits: bool) -> None:
+        round = self.round if self.continues else None
+        try:
+            overlap.caller.goes_on, tiers.running.ledger = not waits, round and round.ledger
+            self._run(round.context(self._buffers) if round else _WHOLE)
+        finally:
+            overlap.caller.goes_on, tiers.running.ledger = False, None
+
+    def _run(self, context: Context) -> None:
         thread = unchecked.get(self)  # first, since a handler may run after any call
         results, inputs, lines = self._results[:], self.inputs, self._lines
-        round = self.round
         writes, self._writes = self._writes, []  # so that a handler's flush overwrites nothing
         recording = Recording(
             self.device,
@@ -231,7 +230,7 @@ class Pending:
             self._buffers[:],
             self.numbers[:],
             self._pace,
-            round.context(self._buffers) if round and round.is_cut and self.continues else _WHOLE,
+            context,
         )
         live: list[Lazy] = [*filter(None, map(operator.call, results))]
         try:

@@ -154,7 +154,7 @@ class _Structure:
         self._is_general = isinstance(recording.device, Cpu) and not any(x.controls for x in recording.calls)
         self._listing = recording.listing(demand) if self._is_general and tiers.mode != "always" else None
         self._last: tuple[tuple[CallInfo, ...], DirectExecutable] | None = None
-        self._runs, self._spent = 0, 0.0
+        self._account = tiers.Account()
         self._name = object()  # for keys, where the structure itself would make a cycle
         self._recent: tuple[object, Executable] | None = None
         self._graph: Graph | None = None
@@ -181,9 +181,8 @@ class _Structure:
             types = [calls[origin].outputs[n] for origin, n in outputs]
             last = self._last = calls, DirectExecutable(recording.device, listing, routines, types)
         direct = last[1]
-        self._runs += 1
-        self._spent += tiers.cost(direct)
-        if not tiers.repays_planning(direct, self._runs, self._spent, recording.pace):
+        self._account.add(tiers.cost(direct))
+        if not tiers.repays_planning(direct, self._account, recording.pace):
             return direct
         self._listing = self._last = None
         return None

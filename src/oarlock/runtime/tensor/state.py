@@ -191,7 +191,7 @@ def end_backward() -> None:
     if thread.dispatch.trace is None:
         for pending in _own_lists():
             pending.pass_seam(end_backward, may_cut=True)
-            pending.end_round()
+            pending.end_part(ends_pass=True)
 
 
 @contextlib.contextmanager

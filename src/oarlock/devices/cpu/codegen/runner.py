@@ -34,7 +34,7 @@ ARENA, FIRST_INPUT = 0, 1
 _LINE = 16
 THREADS, ACQUIRE, RELEASE, YIELD, QUIT = range(5)
 STARTED, _STARTED_RUN = _LINE, range(_LINE + 1, _LINE + 4)  # a state, and the run's table, count and frame
-_GOING, _ENDED = 1, 2  # the state is 0 again, and the pool free, once a caller has seen the end
+GOING, _ENDED = 1, 2  # the state is 0 again, and the pool free, once a caller has seen the end
 _BUSY = 2 * _LINE
 # Of each thread's share: the grains of tasks that are not taken and not done, and where those begin and end.
 # Whoever takes a grain may read the rest, since the step cannot end without that grain.
@@ -162,7 +162,7 @@ class _Runner:
         with self.b.when(ours & starts):
             for word, value in zip(_STARTED_RUN, run):
                 self.put(word, value, "monotonic")
-            self.put(STARTED, _GOING)
+            self.put(STARTED, GOING)
             self.wake()
         with self.b.when(~(ours & starts)):
             self._lead(ours, 0, *run)
@@ -194,7 +194,7 @@ class _Runner:
                 b.store(iteration, b.select(again, done + 1, 1))
 
     def _is_to_lead(self, me: Val) -> Val:
-        return self.get(STARTED).equals(_GOING) & me.equals(1)
+        return self.get(STARTED).equals(GOING) & me.equals(1)
 
     def _spin(self, spins: Val) -> Val:
         """Gives the count so far."""
@@ -213,7 +213,7 @@ class _Runner:
         b = self.b
         spins, steps = self._counter(), self._counter()
         with b.forever() as leave_if:
-            leave_if(self.get(STARTED).differs(_GOING) | (b.load(steps, I64) >= _STEPS_PER_JOIN))
+            leave_if(self.get(STARTED).differs(GOING) | (b.load(steps, I64) >= _STEPS_PER_JOIN))
             with b.when(self._has_grains(0)):
                 self._work(0)
                 b.store(steps, b.load(steps, I64) + 1)

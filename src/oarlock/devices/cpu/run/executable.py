@@ -34,6 +34,8 @@ from oarlock.process import interrupts, overlap
 _SEGMENT_WORK = 2_000_000_000  # between returns to Python, which is where Ctrl-C is noticed
 _OVERLAPPED_WORK = 2_000_000  # less is done before a worker has woken
 
+_word = struct.Struct("q").pack
+
 
 class ProgramInfo(NamedTuple):
     """What holds for a program whatever its sizes."""
@@ -108,7 +110,7 @@ class NativeExecutable:
         self._code = code
         self._info, self._stats, self._checks, self._outputs = info, stats, checks, outputs
         self._arena_size, *self._fresh_sizes = map(size_class, byte_counts)
-        self._frame = struct.Struct(f"{len(byte_counts) + info.inputs}q{info.number_format}").pack
+        self._frame = struct.Struct(f"{len(self._fresh_sizes) + info.inputs}q{info.number_format}").pack
         self._viewed = [output.block for output in outputs if output.shared and output.block < info.inputs]
         self._table, self._segments = table, _segments(info, works)
         sure = max(info.checked, info.cached_steps)
@@ -117,13 +119,15 @@ class NativeExecutable:
 
     def __call__(self, buffers: Sequence[Any], numbers: Sequence[complex]) -> list[Buffer]:
         device, forms, inputs, _, _, checked, overwriting = self._info
-        if overlap.running:
-            overlap.finish()
-        arena = take_arena(self._arena_size)
-        holders = [arena, *buffers]
+        holders = [*buffers]
         for size in self._fresh_sizes:
             holders.append(Block(size))
         frame = self._frame(*[holder.address for holder in holders], *numbers)
+        # The workers idle from here until this run begins. So what the last one held is let go of later.
+        if earlier := overlap.running[:]:
+            overlap.finish()
+        arena = take_arena(self._arena_size)
+        frame = _word(arena.address) + frame
         run = self._run_timed if observation.watching else self._table.run
         if forms is not None:
             frame += forms.known(buffers) or forms.made(buffers, functools.partial(_run_some, run, frame))
@@ -131,7 +135,7 @@ class NativeExecutable:
         for first, last in self._segments:
             if first == self._startable and threads.may_overlap() and not observation.watching:
                 ended = functools.partial(give_arena, arena)
-                kind, started = PromisedBuffer, self._table.start(first, frame, (self, holders), ended)
+                kind, started = PromisedBuffer, self._table.start(first, frame, (self, holders, arena), ended)
                 break
             if last > overwriting:
                 interrupts.hold()
@@ -140,12 +144,11 @@ class NativeExecutable:
                 self._raise_failed_check(arena)
         else:
             give_arena(arena)
+        del earlier
         for position in self._viewed:
             buffers[position].shared = True
         for n, type, layout, shared in self._outputs:
-            result: Any = kind(
-                device, buffers[n].block if n < inputs else holders[1 + n], type, layout, shared
-            )
+            result: Any = kind(device, buffers[n].block if n < inputs else holders[n], type, layout, shared)
             if kind is PromisedBuffer:
                 result.run = started
             results.append(result)

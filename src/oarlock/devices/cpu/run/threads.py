@@ -90,6 +90,10 @@ class _Pool:
         _enter(self.address, runner.JOIN, None, None, None)
         return not self._state[runner.STARTED]
 
+    def is_going(self) -> bool:
+        """Whether the workers are still at the run that was handed over."""
+        return bool(self._state[runner.STARTED] == runner.GOING)
+
     def stop(self) -> None:
         with overlap.lock, self._lock:
             overlap.finish()
