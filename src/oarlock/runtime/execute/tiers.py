@@ -188,7 +188,9 @@ class History:
         compiling += account.price_of_rest  # the helper takes one order after another
         if (order := self._order) is not None:
             order.give_way()
-            if worth_waiting or (order.is_done() if self._prompt else account.spent >= self._ordered_at + _SWITCH * compiling):
+            if worth_waiting or (
+                order.is_done() if self._prompt else account.spent >= self._ordered_at + _SWITCH * compiling
+            ):
                 self._take(order)
         elif worth_waiting and run.unserved:
             self._compile_here(self.family.job(run.sizes, run.sources))

@@ -213,7 +213,7 @@ class Pending:
     def _run_in_round(self, waits: bool) -> None:
         round = self.round if self.continues else None
         try:
-            overlap.caller.goes_on, tiers.running.ledger = not waits, round and round.ledger
+            overlap.caller.goes_on, tiers.running.ledger = not waits, round.ledger if round else None
             self._run(round.context(self._buffers) if round else _WHOLE)
         finally:
             overlap.caller.goes_on, tiers.running.ledger = False, None
