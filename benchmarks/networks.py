@@ -115,7 +115,7 @@ def main() -> int:
     )
     parser.add_argument(
         "folders", nargs="*", type=Path, metavar="FOLDER",
-        help="holds a model, and its inputs by name in feed0.npz (default: RapidOCR's three PP-OCR models)",
+        help="holds a model, and its inputs by name in feed0.npz (default: RapidOCR's PP-OCR models)",
     )  # fmt: skip
     parser.add_argument("--seconds", type=float, default=1.0, help="time given to each figure (default: 1)")
     arguments = parser.parse_args()

@@ -155,6 +155,7 @@ def _by_matrix(x: Array, y: Array, *, transpose_x: bool, transpose_y: bool) -> A
             result = np.empty(shape, np.float32)
             _few_rows(flat, matrix, result.reshape(rows, -1))
             return result
-        if (found := _many_rows(flat, matrix)) is not None:
+        # A matrix that is smaller than the result costs BLAS little to copy.
+        if rows < len(matrix) and (found := _many_rows(flat, matrix)) is not None:
             return found.reshape(shape)
     return matmul(x, y, transpose_x=transpose_x, transpose_y=transpose_y)
