@@ -1,4 +1,4 @@
-"""Winograd's transforms end with an overlapping vector and prefetch, and touch only their own memory."""
+"""Overlapping vectors and requests ahead of time touch only their kernel's own memory."""
 
 import numpy as np
 
@@ -16,3 +16,15 @@ def test_channels_that_fill_no_vector(guarded, monkeypatch):
     assert " overlapping " in compilation.kernels and " prefetched" in compilation.kernels
     windows = np.lib.stride_tricks.sliding_window_view(x.astype("float64"), (3, 3), (2, 3))
     np.testing.assert_allclose(found, np.einsum("nchwij,fcij->nfhw", windows, weight), atol=1e-3)
+
+
+def test_packing_and_a_residual_request_what_is_far(guarded):
+    random = np.random.default_rng(0)
+    x, weight, residual = (random.random(shape, "float32") for shape in ((450, 300), (300, 300), (450, 300)))
+    for transposed in False, True:
+        with oarlock.observe() as seen:
+            y = paddle.matmul(*map(paddle.to_tensor, (x, weight)), transpose_y=transposed)
+            y = (y + paddle.to_tensor(residual)).numpy()
+        np.testing.assert_allclose(y, x @ (weight.T if transposed else weight) + residual, rtol=1e-5)
+        pack, product = seen.compilations[0].kernels.split("matmul + add")
+        assert " prefetched" in pack and " prefetched" in product

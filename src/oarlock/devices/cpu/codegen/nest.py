@@ -8,11 +8,13 @@ from oarlock.devices.cpu.codegen import formats, functions
 from oarlock.devices.cpu.codegen.builder import Int, Type, Val
 from oarlock.devices.cpu.codegen.evaluation import Context, Point
 from oarlock.devices.cpu.codegen.operations import operate
+from oarlock.devices.cpu.codegen.product import LINE
 from oarlock.devices.cpu.ir.expressions import Expr
 from oarlock.devices.cpu.ir.target import Target
 from oarlock.devices.cpu.lower.reductions import identity
+from oarlock.graph import sizes
 
-_POINTS_AHEAD = 2  # along the axis outside the vector's
+_POINTS_AHEAD, _ROWS_AHEAD = 2, 12  # along the axis outside the vector's
 
 
 def emit(context: Context, task: Val, target: Target) -> None:
@@ -54,9 +56,19 @@ def _body(context: Context, at: dict[int, Int], lanes: int, target: Target) -> N
         point.totals = dict(zip(kernel.reductions, _reduce(point, kernel.reductions, target)))
     point.store_all(kernel.stores)
     for read in kernel.prefetched:
-        distance = context.size(read.index.stride(len(kernel.extents) - 2)) * _POINTS_AHEAD
-        here = point.address(read.data, read.index)
-        context.b.prefetch(context.b.offset(here, formats.in_memory(read.dtype), distance))
+        _request(point, read)
+
+
+def _request(point: Point, read: Expr) -> None:
+    """What the load will need some points on. A point that reads few cache lines must look further ahead."""
+    kernel, b = point.context.kernel, point.context.b
+    outer, size = len(kernel.extents) - 2, read.dtype.itemsize
+    dense = sizes.alike(read.index.stride(outer + 1), 1)
+    few = dense and len(kernel.prefetched) <= 2
+    at = point.at | {outer: point.at[outer] + (_ROWS_AHEAD if few else _POINTS_AHEAD)}
+    for lane in range(0, point.lanes, LINE // size if dense else 1):
+        ahead = Point(point.context, at | {outer + 1: at[outer + 1] + lane})
+        b.prefetch(ahead.address(read.data, read.index), 1 if few or not dense else 2)
 
 
 def _reduce(outer: Point, reductions: list[Expr], target: Target) -> list[Val]:

@@ -17,6 +17,7 @@ _PANEL_BYTES = 192 << 10  # of the packed operand that one task reads: it should
 _WIDEST_BLOCK = 256
 _STREAMED_BYTES = 128 << 10
 _FAR_BYTES = 256
+_SHORT_RUN = 512  # bytes, too few for the processor to follow
 _FEWEST_GATHERED, _MOST_GATHERED = 3, 8
 _AMPLE_TILES = 4  # a changing number of rows that fills so many tiles seldom falls below one
 _REPEATED_ROWS = 1 / 16  # the share that may be computed twice, so that no tile spans two lines
@@ -112,6 +113,25 @@ def _worth_prefetching(kernel: Kernel) -> list[Expr]:
     ]
 
 
+def _jumping(kernel: Kernel) -> list[Expr]:
+    """A copy's loads that take a few cache lines from each row of a large tensor, as packing does."""
+    outer, sources = len(kernel.extents) - 2, {x.data for x in kernel.loads if x.axes}
+    if kernel.reduced or outer < 0 or len(sources) != 1 or kernel.stores[0].storage.stable:
+        return []
+    (source,), run = sources, count(kernel.extents[-1:])
+    size = source.dtype.itemsize
+    if source.local or sizes.example(source.size) * size < _DISTANT_BYTES // 4 or run * size > _SHORT_RUN:
+        return []
+    by_line: dict[int, Expr] = {}
+    for x in (
+        x for x in kernel.loads if outer in x.axes and x.data is source and not any(y.axes for y in x.loads)
+    ):
+        down, along = (sizes.example(x.index.stride(n)) for n in (outer, outer + 1))
+        if (along == 1 and down >= 2 * run) or along * size >= _FAR_BYTES:
+            by_line.setdefault(sizes.example(x.index.offset) * size // 64, x)
+    return list(by_line.values()) if len(by_line) <= 2 else []
+
+
 def _task_points(kernel: Kernel, points: int, threads: int) -> float:
     """How many points a task may have, if that lets it take whole axes."""
     if kernel.loop and kernel.loop.counter.local:  # one thread runs all its tasks
@@ -132,7 +152,7 @@ def _nest_tasks(kernel: Kernel, target: Target, threads: int) -> Kernel:
         kernel, vector = kernel.keeping(kept + reduced), rank - 1 if kind is kept else rank + len(reduced) - 1
         lanes = target.lanes * _unrolling(kernel)
         kernel.overlaps = _gains_from_overlap(kernel, lanes)
-        kernel.prefetched = _worth_prefetching(kernel)
+        kernel.prefetched = _worth_prefetching(kernel) or _jumping(kernel)
     points = count(kernel.reduced) * max(sum(store.part for store in kernel.stores), 1)
     task_axis, wanted = rank - 1, _task_points(kernel, points * count(kernel.extents), threads)
     while task_axis > 0 and points * count([kernel.extents[task_axis]]) <= wanted:
