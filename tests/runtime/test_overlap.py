@@ -29,7 +29,8 @@ WIDTH, DEPTH = 16, 6
 @pytest.fixture(autouse=True)
 def small_parts(monkeypatch, always_compile):
     """A part is two blocks, however slight their work."""
-    monkeypatch.setattr(parts, "CALLS", 6)
+    for name, calls in {"FIRST_CALLS": 6, "LATER_CALLS": 6, "LAST_CALLS": 1}.items():
+        monkeypatch.setattr(parts, name, calls)
     monkeypatch.setattr(parts, "_LEAST", 0)
     monkeypatch.setattr(executable, "_OVERLAPPED_WORK", 0)
     monkeypatch.setattr(steps, "_SHARED_WORK", 1)

@@ -16,7 +16,9 @@ from oarlock.runtime.execute.calls import CallInfo
 from oarlock.runtime.execute.tiers import Ledger
 from oarlock.runtime.lazy.recording import FIRST_INPUT, Context, Record
 
-CALLS = 48  # a part ends at the first seam after so many, or at the end of a pass after a quarter of them
+# A part ends at the first seam after so many calls. The first is short, so that the workers begin early.
+FIRST_CALLS, LATER_CALLS = 48, 96
+LAST_CALLS = 12  # where a forward or a backward pass ends
 
 # What compiled code takes on one core, in seconds: for an element, a parameter's, and a multiply-add.
 _ELEMENT, _WEIGHT, _MULTIPLY_ADD = 0.05e-9, 0.08e-9, 0.011e-9

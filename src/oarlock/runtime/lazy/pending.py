@@ -182,7 +182,8 @@ class Pending:
         """Called at seams where the program is sure to record more, while the workers run what there is."""
         if (round := self.round) is None:
             return
-        if len(self.records) < (parts.CALLS // 4 if ends_pass and round.is_cut else parts.CALLS):
+        least = parts.FIRST_CALLS if not round.is_cut else parts.LAST_CALLS if ends_pass else parts.LATER_CALLS
+        if len(self.records) < least:
             return
         if round.is_cut or round.gains(self.calls, self.records, self._traits):
             round.is_cut = self.continues = True

@@ -224,6 +224,7 @@ class _Runner:
 
     def serve(self, me: Val) -> None:
         b, spins = self.b, self._counter()
+        idle = self._counter()  # how many looks in a row have found the pool free
         with b.forever() as leave_if:
             with b.when(leads := self._is_to_lead(me)):
                 self._refetch()
@@ -234,9 +235,12 @@ class _Runner:
             with b.when(self._has_grains(me)):
                 self._work(me)
                 b.store(spins, b.const(0))
-            with b.when((waited := self._spin(spins)) > _SPINS_BETWEEN_RUNS):
-                idle = self.get(_BUSY).equals(0) | self.get(STARTED).equals(_ENDED)
-                with b.when(idle | (waited > _SPINS_IN_A_RUN)):
+            # A run that was started keeps the pool busy until it is joined, and the next part tends to follow.
+            waited = self._spin(spins)
+            with b.when((waited % (_SPINS_BETWEEN_RUNS // 2)).equals(0)):
+                looks = b.select(waited < _SPINS_BETWEEN_RUNS, 0, b.load(idle, I64)) + 1
+                b.store(idle, b.select(self.get(_BUSY).equals(0), looks, 0))
+                with b.when((b.load(idle, I64) >= 2) | (waited >= _SPINS_IN_A_RUN)):
                     self._sleep(me)
                     b.store(spins, b.const(0))
 
