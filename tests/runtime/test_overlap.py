@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import signal
 import sys
 import threading
 import time
@@ -267,6 +268,37 @@ def test_threads_that_each_start_runs_get_their_own_results():
             method(worker)
     for number in range(4):
         np.testing.assert_allclose(found[number], [expected(net, batch(number))] * 30, atol=1e-5)
+
+
+def test_ctrl_c_ends_the_wait_for_a_run_and_loses_nothing(monkeypatch):
+    y = unfinished(paddle.to_tensor(batch()))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(threads._common, "join", lambda: signal.raise_signal(signal.SIGINT))
+        y.numpy()
+    assert overlap.running
+    np.testing.assert_array_equal(y.numpy(), batch() + 1)
+
+
+def test_a_process_ends_cleanly_in_the_middle_of_a_run(oarlock_command):
+    program = """
+        import atexit
+
+        def step():
+            global y
+            y = x @ x @ x
+            paddle.optimizer.SGD(parameters=[]).step()
+            print(threads._common.is_going() and ending)
+
+        atexit.register(step)  # it runs after the workers have been stopped
+        import paddle
+        from oarlock.devices.cpu.run import threads
+
+        x, ending = paddle.ones([1000, 1000]), False
+        step()
+        ending = True
+    """
+    done = oarlock_command("run", "ends.py", files={"ends.py": program}, OARLOCK_COMPILE="always")
+    assert (done.returncode, done.stdout.split(), done.stderr) == (0, ["False", "False"], "")
 
 
 def test_a_started_step_is_whole_wherever_it_is_interrupted():

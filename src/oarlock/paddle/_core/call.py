@@ -68,7 +68,9 @@ def never_empty(x: Tensor, axis: int, filler: float) -> Tensor:
 
 
 def converted(x: Tensor, dtype: DType) -> Tensor:
-    return x if x._cell.value.type.dtype is dtype else call(elementwise.cast, x, dtype=dtype)
+    if x._cell.value.type.dtype is dtype:
+        return x
+    return apply(elementwise.cast, (x,), {"dtype": dtype})[0]  # type: ignore[return-value]
 
 
 def widened(x: Tensor) -> Tensor:

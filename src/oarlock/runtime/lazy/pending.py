@@ -121,7 +121,7 @@ class Pending:
                 results += (_weak(value),)
                 slot += 1
             caller = (len(records), user_line(), current_thread()) if call.fallible else None
-            finished = (*record,)
+            finished = tuple(record)
             if records is not self.records or first != self.slots:
                 return self.record(call, operands, parameters)
             if caller:
@@ -182,7 +182,9 @@ class Pending:
         """Called at seams where the program is sure to record more, while the workers run what there is."""
         if (round := self.round) is None:
             return
-        least = parts.FIRST_CALLS if not round.is_cut else parts.LAST_CALLS if ends_pass else parts.LATER_CALLS
+        least = (
+            parts.FIRST_CALLS if not round.is_cut else parts.LAST_CALLS if ends_pass else parts.LATER_CALLS
+        )
         if len(self.records) < least:
             return
         if round.is_cut or round.gains(self.calls, self.records, self._traits):

@@ -68,7 +68,9 @@ def apply(op: Op, operands: Sequence[Operand], attrs: Attrs) -> list[TensorBase]
             raise _not_a_tensor(op, len(values), operand)
     if attrs:
         key += attrs.items()
-    call = calls.known.get((*key,)) or calls.learn((*key,), op, (*key[1 : len(values) + 1],), attrs)
+    call = calls.known.get(signature := tuple(key)) or calls.learn(
+        signature, op, (*key[1 : len(values) + 1],), attrs
+    )
     results = recorder.record(call, values, parameters)
     if tracked and thread.grad_enabled:
         return _taped(call, operands, values, results, parameters)

@@ -235,7 +235,7 @@ class _Runner:
             with b.when(self._has_grains(me)):
                 self._work(me)
                 b.store(spins, b.const(0))
-            # A run that was started keeps the pool busy until it is joined, and the next part tends to follow.
+            # The pool is busy until a started run has been joined, and then the next part tends to follow.
             waited = self._spin(spins)
             with b.when((waited % (_SPINS_BETWEEN_RUNS // 2)).equals(0)):
                 looks = b.select(waited < _SPINS_BETWEEN_RUNS, 0, b.load(idle, I64)) + 1

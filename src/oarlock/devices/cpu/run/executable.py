@@ -10,9 +10,6 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from oarlock.devices import observation
 from oarlock.devices.cpu.ir.layout import Layout
 from oarlock.devices.cpu.native.memory import (
@@ -71,14 +68,15 @@ class Output(NamedTuple):
     shared: bool
 
 
-def _segments(info: ProgramInfo, works: NDArray[np.float64]) -> list[tuple[int, int]]:
+def _segments(info: ProgramInfo, works: Sequence[float]) -> list[tuple[int, int]]:
     """There is no stop once an input has been overwritten: an interruption could not leave it whole."""
     stops = {info.cached_steps, max(info.checked, info.cached_steps), len(works)}
-    done = works[info.cached_steps : info.overwriting].cumsum()
-    passed = 0.0
-    while (number := int(done.searchsorted(passed + _SEGMENT_WORK, "right"))) < len(done):
-        stops.add(info.cached_steps + number + 1)
-        passed = done[number]
+    if sum(works) > _SEGMENT_WORK:
+        done = 0.0
+        for step in range(info.cached_steps, info.overwriting):
+            if (done := done + works[step]) > _SEGMENT_WORK:
+                stops.add(step + 1)
+                done = 0.0
     return list(itertools.pairwise(sorted(stops)))
 
 
@@ -94,7 +92,7 @@ class NativeExecutable:
         self,
         info: ProgramInfo,
         table: threads.StepTable,
-        works: NDArray[np.float64],
+        works: Sequence[float],
         stats: Callable[[int], list[tuple[int, KernelStats]]],
         checks: Sequence[CheckFlags],
         outputs: Sequence[Output],
@@ -115,7 +113,7 @@ class NativeExecutable:
         self._table, self._segments = table, _segments(info, works)
         sure = max(info.checked, info.cached_steps)
         # The step from which a run cannot fail, if the rest is worth leaving to the workers.
-        self._startable = sure if works[sure:].sum() >= _OVERLAPPED_WORK else None
+        self._startable = sure if sum(works[sure:]) >= _OVERLAPPED_WORK else None
 
     def __call__(self, buffers: Sequence[Any], numbers: Sequence[complex]) -> list[Buffer]:
         device, forms, inputs, _, _, checked, overwriting = self._info

@@ -51,7 +51,7 @@ class StepTemplate:
         self._firsts = np.array(self._starts[:-1], np.intp)
         self._tiled = np.flatnonzero([not step.entries[0].address for step in steps])
 
-    def bind(self, values: NDArray[np.int64]) -> tuple[threads.StepTable, NDArray[np.float64]]:
+    def bind(self, values: NDArray[np.int64]) -> tuple[threads.StepTable, list[float]]:
         """The table, and each step's work."""
         words, work = self._words.filled(values), self._work.filled(values).astype(np.float64)
         tasks, grains = (words[field : len(work) * STEP_WORDS : STEP_WORDS] for field in (1, 2))
@@ -60,4 +60,4 @@ class StepTemplate:
         tasks[heads], work[heads] = repeats[self._tiled], totals[self._tiled]
         shared = (work >= _SHARED_WORK) & (threads.count() > 1)
         grains[:] = np.where(shared, np.maximum(tasks // (threads.count() * _GRAINS_PER_THREAD), 1), tasks)
-        return threads.StepTable(words, self._starts, bool((grains < tasks).any())), totals
+        return threads.StepTable(words, self._starts, bool(np.count_nonzero(grains < tasks))), totals.tolist()

@@ -22,7 +22,7 @@ from oarlock.process import cores, forking, overlap
 
 _STEP_BYTES = 8 * runner.STEP_WORDS
 
-_Word = ctypes.c_void_p
+_Word, _Nothing = ctypes.c_void_p, ctypes.c_char * 0
 _allocate_lock = ctypes.PYFUNCTYPE(_Word)(("PyThread_allocate_lock", ctypes.pythonapi))
 _acquire_lock = ctypes.PYFUNCTYPE(ctypes.c_int, _Word, ctypes.c_int)(
     ("PyThread_acquire_lock", ctypes.pythonapi)
@@ -33,6 +33,11 @@ _yield = ctypes.CDLL("kernel32").SwitchToThread if sys.platform == "win32" else 
 
 def _address_of(function: ctypes._CData) -> int:
     return ctypes.cast(function, _Word).value or 0
+
+
+def _address_in(words: NDArray[np.int64]) -> int:
+    """Several times quicker than NumPy's own way, which matters where sizes change in every run."""
+    return ctypes.addressof(_Nothing.from_buffer(words))  # type: ignore[arg-type]
 
 
 _host = target.select(target.available()[0])
@@ -80,10 +85,12 @@ class _Pool:
         _enter(self.address, runner.RUN, table, count, frame)
 
     def hand_over(self, table: int, count: int, frame: bytes) -> None:
-        """The workers begin the run, if there are any."""
+        """The workers begin the run, if there are any and the process is not about to free its memory."""
         if not self.started:
             self.start()
-        _enter(self.address, runner.START if self._workers else runner.RUN, table, count, frame)
+        _enter(
+            self.address, runner.START if self._workers and not _exiting else runner.RUN, table, count, frame
+        )
 
     def join(self) -> bool:
         """Takes part for a moment in the run that was handed over, and says whether it has ended."""
@@ -103,6 +110,7 @@ class _Pool:
             self.started = False
 
 
+_exiting = False
 _pools: list[_Pool] = []
 _common = _Pool(cores.thread_count())
 # A caller with a lower limit borrows a pool of that size, so it keeps nobody from the common one.
@@ -114,12 +122,18 @@ def _stop_pools() -> None:
         pool.stop()
 
 
+def _at_exit() -> None:
+    global _exiting
+    _exiting = True
+    _stop_pools()
+
+
 def _reset_pools() -> None:
     for pool in _pools:
         pool.reset()
 
 
-atexit.register(_stop_pools)
+atexit.register(_at_exit)
 forking.before(_stop_pools)
 forking.in_child(_reset_pools)
 
@@ -152,7 +166,7 @@ class StepTable:
     def __init__(self, words: NDArray[np.int64], starts: Sequence[int], shares: bool) -> None:
         """`starts` has each step's first entry. `shares` says whether threads share the tasks of any."""
         self._words, self._starts, self._shares = words, starts, shares
-        self._address = words.ctypes.data
+        self._address = _address_in(words)
 
     def start(self, first: int, frame: bytes, held: object, ended: Callable[[], None]) -> int:
         """Leaves the steps from `first` on to the workers, and gives the run's number.

@@ -11,9 +11,9 @@ LIMIT = 1 << 62  # beyond any memory; greater numbers are cut to it, so that the
 
 
 def as_words(numbers: Sequence[int]) -> NDArray[np.int64]:
-    return np.array(
-        [min(n, LIMIT) for n in numbers] if max(numbers, default=0) > LIMIT else numbers, np.int64
-    )
+    if numbers and max(numbers) > LIMIT:
+        numbers = [min(n, LIMIT) for n in numbers]
+    return np.fromiter(numbers, np.int64, len(numbers))
 
 
 class Template:
