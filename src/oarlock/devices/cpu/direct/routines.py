@@ -45,7 +45,7 @@ _WORTH_A_LOG = 1 << 12  # elements, below which a copy costs less than finding o
 _PRODUCTS = {linear.matmul, linear.linear, narrow_weights.weight_only_linear, narrow_weights.llm_int8_linear}
 _REARRANGING = {constant, iota, indexing.take_rows}
 _REARRANGING |= {movement.reshape, movement.transpose, movement.expand, movement.concat}
-_BULKY = 32  # blocks, from which a kernel that has a `bulk` repays the wait for its code
+_BULKY = 8  # blocks, from which a kernel that has a `bulk` repays the wait for its code
 # NumPy's scalars do these much faster than its ufuncs.
 _SCALAR_OPERATORS = {elementwise.add: "+", elementwise.subtract: "-", elementwise.multiply: "*"}
 _SCALAR_OPERATORS |= {elementwise.divide: "/"}

@@ -10,18 +10,20 @@ import numpy as np
 from oarlock.devices.cpu.direct import estimates
 from oarlock.devices.cpu.direct.fixed import Fixed
 from oarlock.devices.cpu.direct.kernels.products import MULTIPLY_ADDS
-from oarlock.devices.cpu.direct.table import kernel, touched
+from oarlock.devices.cpu.direct.table import has_halves, kernel, touched
 from oarlock.devices.cpu.ir import attention
 from oarlock.devices.cpu.native.memory import aligned_empty
 from oarlock.graph import Array, DType, Node, Size, TensorType, dtypes, sizes
 
 _KERNEL = Fixed("attention.attention")
+_HALF_COST = 8  # the body is slow in half precision, and loads code of its own
 
 
 def _bulk(node: Node) -> Size:
     """The scores, and the keys that the body would repeat or widen."""
     batch, heads, queries, keys, _ = attention.multiply_adds(node)
-    return batch * heads * keys * (queries + node.operands[1].shape[3])
+    each = _HALF_COST if has_halves(node) else 1
+    return batch * heads * keys * (queries + node.operands[1].shape[3]) * each
 
 
 def _work(node: Node) -> Size:
