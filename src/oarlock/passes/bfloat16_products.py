@@ -51,34 +51,33 @@ class _Rounding:
         self._rounded: dict[Value, Value] = {}
         self._asked: dict[Node, list[int]] = {}  # the operands that a node takes rounded
         self._images: set[Value] = set()  # all their users take them rounded, so they are stored only once
-        whole = {
-            node.outputs[0] for node in graph.nodes if node.op is cast and node.operands[0].dtype is int8
-        }
-        wanted: defaultdict[Value, list[bool]] = defaultdict(list, {x: [False] for x in graph.outputs})
-        features: set[Value] = set()  # those on their way to a convolution
-        for node in reversed(graph.nodes):
-            self._asked[node] = asked = (
-                [] if whole.intersection(node.operands) else self._choose(node, wanted, features)
-            )
-            for n, x in enumerate(node.inputs):
-                if x is not None:
-                    wanted[x].append(n in asked)
-                    if n in asked and _is_image(x) and node.op not in (matmul, linear):
-                        self._images.add(x)
-            if (asked and node.op in _CONVOLUTIONS) or not features.isdisjoint(node.outputs):
-                features.update(node.operands)
-        self._images.difference_update(graph.outputs)
+        self._wanted: defaultdict[Value, list[bool]] = defaultdict(list)  # whether each user takes it rounded
+        self._features: set[Value] = set()  # those on their way to a convolution
+        self._plan(graph)
 
-    def _choose(self, node: Node, wanted: defaultdict[Value, list[bool]], features: set[Value]) -> list[int]:
+    def _plan(self, graph: Graph) -> None:
+        casts = (node for node in graph.nodes if node.op is cast)
+        whole, outputs = {x.outputs[0] for x in casts if x.operands[0].dtype is int8}, set(graph.outputs)
+        self._wanted |= {x: [False] for x in outputs}
+        for node in reversed(graph.nodes):
+            self._asked[node] = asked = self._choose(node) if whole.isdisjoint(node.operands) else []
+            for n, x in enumerate(node.operands):
+                self._wanted[x].append(n in asked)
+                if n in asked and _is_image(x) and x not in outputs and node.op not in (matmul, linear):
+                    self._images.add(x)
+            if (asked and node.op in _CONVOLUTIONS) or not self._features.isdisjoint(node.outputs):
+                self._features.update(node.operands)
+
+    def _choose(self, node: Node) -> list[int]:
         if not node.operands or node.operands[0].dtype is not float32:
             return []
         if node.op in (*_CONVOLUTIONS, matmul, linear):
             return _gaining(node) if not self._names or not all_names(node.op).isdisjoint(self._names) else []
-        if node.op in _MOVES and (all(wanted[node.outputs[0]]) or node.outputs[0] in self._images):
-            return [n for n, x in enumerate(node.operands) if x.dtype is float32]
-        return (
-            [0] if node.op in _FILTERS and node.outputs[0] in features and _is_image(node.operands[0]) else []
-        )
+        if node.op in _MOVES:
+            narrow = set(self._wanted[node.outputs[0]]) == {True} or node.outputs[0] in self._images
+            return [n for n, x in enumerate(node.operands) if narrow and x.dtype is float32]
+        filters = node.op in _FILTERS and node.outputs[0] in self._features
+        return [0] if filters and _is_image(node.operands[0]) else []
 
     def _narrow(self, x: Value) -> Value:
         if x not in self._rounded:

@@ -12,6 +12,7 @@ from oarlock.devices.cpu.ir.expressions import (
     Expr,
     Index,
     Rewrite,
+    Storage,
     apply,
     axis,
     cast,
@@ -25,8 +26,8 @@ from oarlock.devices.cpu.ir.expressions import (
 )
 from oarlock.devices.cpu.ir.kernels import FEW_ROWS, Tile, count
 from oarlock.devices.cpu.ir.target import Target
-from oarlock.devices.cpu.lower.tensor_expr import KernelBuilder
-from oarlock.graph import DType, Size, dtypes, sizes
+from oarlock.devices.cpu.lower.tensor_expr import KernelBuilder, TensorExpr
+from oarlock.graph import DType, Size, TensorType, dtypes, sizes
 
 _UNROLLED_TERMS, _UNROLLED_OPERATIONS = 9, 400
 _MOST_VECTORS = 8
@@ -197,3 +198,16 @@ def _excess(
     sizes_kept, excess = [extents[n] for n in kept], apply("multiply", sums.value, const(bias, b.dtype))
     with builder.naming("sums"):
         return load(builder.compute(sizes_kept, excess, sums.reduced), dense(sizes_kept, kept))
+
+
+def widened(x: TensorExpr, out: TensorType) -> TensorExpr:
+    """In the dtype in which that result is summed."""
+    return x.converted(dtypes.accumulator(out.dtype))
+
+
+def stored_product(
+    builder: KernelBuilder, out: TensorType, a: Expr, b: Expr, extents: Sequence[Size], depth: Sequence[Size],
+    in_place: Tile | None = None, dot: Dot | None = None,
+) -> Storage:  # fmt: skip
+    total = product(builder, a, b, extents, depth, in_place, dot)
+    return builder.compute(extents, cast(total.value, out.dtype), total.reduced, tile=total.tile)

@@ -19,7 +19,7 @@ from oarlock.devices.cpu.ir.expressions import (
     inside,
 )
 from oarlock.devices.cpu.ir.layout import strides_of
-from oarlock.devices.cpu.lower import contractions, reductions
+from oarlock.devices.cpu.lower import contractions, images, reductions
 from oarlock.devices.cpu.lower.tensor_expr import (
     KernelBuilder,
     TensorExpr,
@@ -197,10 +197,10 @@ def reduce(
 def _windows(
     builder: KernelBuilder, out: TensorType, x: TensorExpr, *, window: Sequence[windows.Window], fill: float
 ) -> TensorExpr:
-    x = contractions.image_in_memory(builder, x.narrowest()) if x.expr.reads else x
+    x = images.image_in_memory(builder, x.narrowest()) if x.expr.reads else x
     indices, rank = own_axes(out.shape), len(window)
-    image = padded(x.converted(out.dtype), contractions.paddings_of(window), fill)
-    cells = contractions.cells(window, indices[-2 * rank : -rank], indices[-rank:])
+    image = padded(x.converted(out.dtype), images.paddings_of(window), fill)
+    cells = images.cells(window, indices[-2 * rank : -rank], indices[-rank:])
     return TensorExpr(out.shape, image.at(*indices[: -2 * rank], *cells), x.pitches + (0,) * rank)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 
 from oarlock.devices.cpu.ir.layout import Layout
 from oarlock.devices.cpu.lower import lowering
-from oarlock.devices.cpu.lower.contractions import CHANNELS_LAST, FILTERS_LAST
+from oarlock.devices.cpu.lower.images import CHANNELS_LAST, FILTERS_LAST
 from oarlock.devices.protocol import InputInfo
 from oarlock.graph import Graph, Value
 from oarlock.ops import convolution, elementwise
