@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from oarlock.graph import Composite, Gradients, Value, build, inline, sizes, types_of
-from oarlock.graph.dtypes import FLOATS
+from oarlock.graph import Composite, DType, Gradients, Value, build, inline, sizes, types_of
+from oarlock.graph.dtypes import FLOATS, HALVES
 from oarlock.ops.activation import relu, sigmoid
 from oarlock.ops.autodiff import pull_back
 from oarlock.ops.define import composite, require, require_shape
@@ -73,19 +73,24 @@ def _moved(given: Value, own: Value, inside: Value | None, *states: Value, mode:
     elif mode == "GRU":
         moved = gru_step.results(given, own, states[0])
     else:
-        moved = {"RNN_TANH": tanh, "RNN_RELU": relu}[mode].results(given + own)
+        moved = {"RNN_TANH": tanh, "RNN_RELU": relu}[mode].results(to(given, own.dtype) + own)
     if inside is None:
         return moved
     return [where(reshape(inside, shape=(*inside.shape, 1)), new, old) for new, old in zip(moved, states)]
 
 
-def _forward(*operands: Any, mode: str) -> list[Value]:
+def _rounded(x: Value, dtype: DType) -> Value:
+    """A product of two such operands may run in that dtype, and still give all the digits of its sums."""
+    return to(to(x, dtype), x.dtype)
+
+
+def _forward(*operands: Any, mode: str, factors: DType) -> list[Value]:
     *states, given, inside, weight, bias = operands
-    own = linear(states[0], transpose(weight, perm=(1, 0)), bias)
+    own = linear(_rounded(states[0], factors), transpose(weight, perm=(1, 0)), bias)
     return [*_moved(given, own, inside, *states, mode=mode), own]
 
 
-def _backward(*operands: Any, mode: str) -> list[Value]:
+def _backward(*operands: Any, mode: str, factors: DType) -> list[Value]:
     """From the gradients of a iteration's states to those of the states before it and of both shares."""
     *parts, extra, given, own, inside, weight = operands
     count = len(parts) // 3
@@ -97,7 +102,7 @@ def _backward(*operands: Any, mode: str) -> list[Value]:
     found: list[Any] = pull_back(nodes, seeds, [given, own, *states])
     by_given, by_own, direct, *by_memory = found
     by_own = by_own if extra is None else by_own + extra
-    by_hidden = dot(by_own, weight)
+    by_hidden = dot(_rounded(by_own, factors), weight)
     return [by_hidden if direct is None else by_hidden + direct, *by_memory, by_given, by_own]
 
 
@@ -117,11 +122,16 @@ def recurrence(
     """Each state after every step, and then the hidden state's share of the gates. Time comes first.
 
     `given` is the inputs' share. The states are the hidden one and, in an LSTM, the memory. They stay as
-    they are where `inside[step, row]` is false.
+    they are where `inside[step, row]` is false. A `weight` in half precision has the other factor of its
+    products rounded to that, whatever the states' dtype.
     """
     require(len(first) == 1 + (mode == "LSTM"), f"{mode} does not have {len(first)} states")
-    shared = {"settings": (("mode", mode),), "carried": len(first), "sliced": 2, "reverse": reverse}
-    return scan.results(*first, given, inside, weight, bias, step=_FORWARD, **shared)
+    dtype = first[0].dtype
+    require(weight.dtype in (dtype, *HALVES), "the weight and the states differ in dtype")
+    return scan.results(
+        *first, given, inside, to(weight, dtype), bias and to(bias, dtype), step=_FORWARD,
+        settings=(("mode", mode), ("factors", weight.dtype)), carried=len(first), sliced=2, reverse=reverse,
+    )  # fmt: skip
 
 
 @recurrence.gradient
@@ -149,9 +159,10 @@ def _recurrence_grad(
     before = [delayed(start, states) for start, states in zip(first, out)]
     sequences = [*g[:-1], *before, g[-1], given, out[-1], inside]
     *by_states, by_given, by_own = scan.results(
-        *(filled(0, x.dtype, x.shape) for x in first), *sequences, weight, step=_BACKWARD,
-        settings=(("mode", mode),), carried=len(first), sliced=len(sequences), reverse=not reverse,
+        *(filled(0, x.dtype, x.shape) for x in first), *sequences, to(weight, first[0].dtype), step=_BACKWARD,
+        settings=(("mode", mode), ("factors", weight.dtype)), carried=len(first), sliced=len(sequences),
+        reverse=not reverse,
     )  # fmt: skip
     by_first = [reshape(narrow(x, 0, (count - 1) * reverse, 1), shape=x.shape[1:]) for x in by_states]
-    by_weight = dot(flat(by_own), flat(before[0]), True)
+    by_weight = dot(flat(to(by_own, weight.dtype)), flat(to(before[0], weight.dtype)), True)
     return by_given, by_weight, sum_(by_own, axis=(0, 1), keepdim=False), None, *by_first

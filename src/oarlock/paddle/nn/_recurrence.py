@@ -161,7 +161,8 @@ class Cell(NamedTuple):
         """The outputs of all steps, and the last state."""
         if self.weight_ho is not None:
             return scan(self.step, self.given(x), state, inside, reverse)
-        operands = self.given(x), self.weight_hh, self.bias_hh, inside, *state
+        given = self.given(x)  # under `amp`, its dtype is the one for products
+        operands = given, converted(self.weight_hh, given.dtype), self.bias_hh, inside, *state
         *states, _ = call_many(recurrent.recurrence, *operands, mode=self.mode, reverse=reverse)
         return states[0], [part[0 if reverse else -1] for part in states]
 
