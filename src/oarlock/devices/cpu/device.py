@@ -100,9 +100,8 @@ class Cpu(Device):
     def write(self, array: Array) -> Buffer:
         type, size = _type_and_size(array.dtype, array.shape)
         block = Block(size)
-        np.ndarray(array.shape, type.dtype.numpy, block.memory)[...] = array
+        np.ndarray(type.shape, type.dtype.numpy, block.memory)[...] = array
         return CpuBuffer(self, block, type, None, False)
 
     def read(self, buffer: Buffer) -> Array:
-        assert isinstance(buffer, CpuBuffer)
-        return buffer.array()
+        return buffer.array()  # type: ignore[attr-defined, no-any-return]

@@ -71,6 +71,7 @@ class Tensor:
 
     def __init__(self, declared: Declared, requests: Requests, column: int | None = None) -> None:
         self._declared, self._shape, self._requests = declared, list(declared.shape), requests
+        self._dtype, self._rank = declared.dtype.numpy, len(declared.shape)
         self._column = column  # its place among the outputs
         self._latest: Lazy | TensorBase | None = None
 
@@ -115,11 +116,10 @@ class Tensor:
             raise TypeError(
                 f"copy_from_cpu: the input {self.name()!r} takes a NumPy array, not {type(data).__name__}"
             )
-        declared = self._declared
-        if data.dtype == declared.dtype.numpy and data.ndim == len(declared.shape):
+        if data.dtype == self._dtype and data.ndim == self._rank:
             self._put(Lazy.of(state.thread.dispatch.pending.device.write(data)))
         else:
-            self._put(value_of(fed_tensor(declared, data)))
+            self._put(value_of(fed_tensor(self._declared, data)))
 
     def share_external_data(self, data: _tensor.Tensor) -> None:
         """Shares the tensor's memory, so that each run takes what it holds then."""
@@ -127,4 +127,5 @@ class Tensor:
 
     def copy_to_cpu(self) -> Array:
         """A copy of the value."""
-        return dtypes.to_bits(self._get("call run() first").to_numpy())
+        array = (value := self._get("call run() first")).to_numpy()
+        return dtypes.to_bits(array) if value.type.dtype in dtypes.BEYOND_NUMPY else array

@@ -82,9 +82,9 @@ class Lazy:
     def to_numpy(self) -> Array:
         """A row-major copy."""
         buffer = self.buffer or self.computed()
+        if buffer.layout is None or buffer.type.size < _WORTH_A_KERNEL:
+            return buffer.device.read(buffer).copy()
         device, type = buffer.device, buffer.type
-        if buffer.layout is None or type.size < _WORTH_A_KERNEL:
-            return device.read(buffer).copy()
         flatten = build(lambda x: reshape(x, shape=(type.size,)), [type])
         (flat,) = Plan(flatten, [InputInfo(buffer.layout)], device).run([buffer], ())
         return device.read(flat).reshape(type.shape).copy()

@@ -56,7 +56,10 @@ class DerivedForms:
     def known(self, buffers: Sequence[CpuBuffer]) -> bytes | None:
         """What `made` gave last, if that was for the same parameters."""
         serials, words = self._last
-        return words if serials == [buffers[n].serial for n in self._parameters] else None
+        found = []
+        for position in self._parameters:
+            found.append(buffers[position].serial)
+        return words if found == serials else None
 
     def made(self, buffers: Sequence[CpuBuffer], run: _Run) -> bytes:
         """The frame's last words, which hold while the buffers do. Forms that are missing are made."""

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from oarlock.devices import observation
+from oarlock.devices.cpu.codegen.runner import ARENA
 from oarlock.devices.cpu.ir.layout import Layout
 from oarlock.devices.cpu.native.memory import (
     Block,
@@ -30,8 +31,6 @@ from oarlock.process import interrupts, overlap
 
 _SEGMENT_WORK = 2_000_000_000  # between returns to Python, which is where Ctrl-C is noticed
 _OVERLAPPED_WORK = 2_000_000  # less is done before a worker has woken
-
-_word = struct.Struct("q").pack
 
 
 class ProgramInfo(NamedTuple):
@@ -108,7 +107,7 @@ class NativeExecutable:
         self._code = code
         self._info, self._stats, self._checks, self._outputs = info, stats, checks, outputs
         self._arena_size, *self._fresh_sizes = map(size_class, byte_counts)
-        self._frame = struct.Struct(f"{len(self._fresh_sizes) + info.inputs}q{info.number_format}").pack
+        self._frame = struct.Struct(f"{len(byte_counts) + info.inputs}q{info.number_format}").pack
         self._viewed = [output.block for output in outputs if output.shared and output.block < info.inputs]
         self._table, self._segments = table, _segments(info, works)
         sure = max(info.checked, info.cached_steps)
@@ -117,23 +116,28 @@ class NativeExecutable:
 
     def __call__(self, buffers: Sequence[Any], numbers: Sequence[complex]) -> list[Buffer]:
         device, forms, inputs, _, _, checked, overwriting = self._info
-        holders = [*buffers]
+        words: list[Any] = [0]
+        fresh = []
+        for buffer in buffers:
+            words.append(buffer.address)
         for size in self._fresh_sizes:
-            holders.append(Block(size))
-        frame = self._frame(*[holder.address for holder in holders], *numbers)
+            fresh.append(block := Block(size))
+            words.append(block.address)
         # The workers idle from here until this run begins. So what the last one held is let go of later.
-        if earlier := overlap.running[:]:
+        if earlier := overlap.running and overlap.running[:]:
             overlap.finish()
         arena = take_arena(self._arena_size)
-        frame = _word(arena.address) + frame
+        words[ARENA] = arena.address
+        words += numbers
+        frame = self._frame(*words)
         run = self._run_timed if observation.watching else self._table.run
         if forms is not None:
             frame += forms.known(buffers) or forms.made(buffers, functools.partial(_run_some, run, frame))
-        kind, results = CpuBuffer, []
+        started = 0
         for first, last in self._segments:
             if first == self._startable and threads.may_overlap() and not observation.watching:
                 ended = functools.partial(give_arena, arena)
-                kind, started = PromisedBuffer, self._table.start(first, frame, (self, holders, arena), ended)
+                started = self._table.start(first, frame, (self, arena, *buffers, *fresh), ended)
                 break
             if last > overwriting:
                 interrupts.hold()
@@ -145,11 +149,14 @@ class NativeExecutable:
         del earlier
         for position in self._viewed:
             buffers[position].shared = True
+        results: list[Buffer] = []
         for n, type, layout, shared in self._outputs:
-            result: Any = kind(device, buffers[n].block if n < inputs else holders[n], type, layout, shared)
-            if kind is PromisedBuffer:
-                result.run = started
-            results.append(result)
+            block = buffers[n].block if n < inputs else fresh[n - inputs]
+            if started:
+                results.append(promised := PromisedBuffer(device, block, type, layout, shared))
+                promised.run = started
+            else:
+                results.append(CpuBuffer(device, block, type, layout, shared))
         return results
 
     def _run_timed(self, first: int, last: int, frame: bytes) -> None:
