@@ -9,9 +9,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from oarlock.formats.model import Declared
-from oarlock.graph import Array, dtypes
+from oarlock.graph import Array, TensorType, dtypes
 from oarlock.paddle import _tensor
 from oarlock.paddle._opset.feeds import fed_tensor
+from oarlock.runtime.capture import pinning
 from oarlock.runtime.lazy.values import Lazy
 from oarlock.runtime.tensor import state, views
 from oarlock.runtime.tensor.base import TensorBase
@@ -116,10 +117,13 @@ class Tensor:
             raise TypeError(
                 f"copy_from_cpu: the input {self.name()!r} takes a NumPy array, not {type(data).__name__}"
             )
-        if data.dtype == self._dtype and data.ndim == self._rank:
-            self._put(Lazy.of(state.thread.dispatch.pending.device.write(data)))
-        else:
+        device = state.thread.dispatch.pending.device
+        if data.dtype != self._dtype or data.ndim != self._rank:
             self._put(value_of(fed_tensor(self._declared, data)))
+        elif data.nbytes <= pinning.MOST_BYTES and type(data) is np.ndarray:
+            self._put(pinning.SmallValue(data, TensorType(self._declared.dtype, data.shape), device))
+        else:
+            self._put(Lazy.of(device.write(data)))
 
     def share_external_data(self, data: _tensor.Tensor) -> None:
         """Shares the tensor's memory, so that each run takes what it holds then."""

@@ -126,7 +126,7 @@ class Predictor:
         return twin
 
     def try_shrink_memory(self) -> int:
-        """The bytes that were freed: none, since a predictor keeps no working memory between runs."""
+        """The bytes that were freed: none, since a predictor keeps next to no working memory between runs."""
         return 0
 
     def clear_intermediate_tensor(self) -> None:

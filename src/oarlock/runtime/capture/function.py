@@ -20,8 +20,10 @@ from oarlock.graph.dtypes import float64
 from oarlock.ops.indexing import CheckFailedError
 from oarlock.passes.checks import prune_but_checks
 from oarlock.passes.constants import lift_constants, split_float64_constants
-from oarlock.process import forking, interrupts
+from oarlock.process import forking, interrupts, overlap
+from oarlock.runtime.capture import pinning
 from oarlock.runtime.capture.replay import KeySource, random_keys
+from oarlock.runtime.execute import tiers
 from oarlock.runtime.execute.bounded import BoundedCache
 from oarlock.runtime.execute.plans import Plan, observed
 from oarlock.runtime.lazy.values import Lazy
@@ -154,6 +156,7 @@ class Function:
         self._body, self._free, self._prompt, self._tune = body, free, prompt, tune
         self._captures: deque[_Capture] = deque(maxlen=_CAPTURES)
         self._bound: BoundedCache[_Binding] = BoundedCache(_BINDINGS)
+        self._pins = pinning.Pins()
         self._failures = 0  # traces that the body refused
         self._lock = forking.new_lock()
 
@@ -175,6 +178,9 @@ class Function:
         Unless it `writes`, the state stays as it is.
         """
         device, values = state.thread.dispatch.pending.device, [*inputs]
+        may_pin = self._prompt and not (held or observation.watching or overlap.running)
+        if may_pin and (found := self._pins.call(inputs, device, self._pin)) is not None:
+            return found
         for tensor in held:
             values.append(tensor._cell.value if tensor._view is None else value_of(tensor))
         if state.several_devices:
@@ -219,6 +225,23 @@ class Function:
             interrupts.release()
         # The trace had to guess at sizes that the data decides. The body gets them right, or says why not.
         return self._untraced(values[: len(inputs)], held)
+
+    def _pin(self, inputs: Sequence[Lazy], device: Device) -> pinning.Pinned | None:
+        """For a call that has been made before, once it has compiled code."""
+        key = (device, *itertools.chain(*[(x.type, None) for x in inputs]))
+        capture, _, executables = self._bound.get(key) or (None, [], {})
+        if capture is None or capture.keys or () not in executables:
+            return None
+        if not (pinned := getattr(tiers.code_of(executables[()]), "pinned", None)):
+            return None
+        buffers = [device.write(x.to_numpy()) for x in inputs] + capture.buffers
+        if (found := pinned(buffers, capture.numbers)) is None:
+            return None
+        results = [[*buffers, *found[1]][n] for n in capture.picks]
+        if any(x.type.nbytes > pinning.MOST_BYTES for x in results):
+            return None
+        arrays = [*map(device.read, buffers[: len(inputs)])]
+        return pinning.Pinned(arrays, found[0], [(device.read(x), x.type) for x in results])
 
     def _bind(
         self, key: Hashable, buffers: Sequence[Buffer], held: Sequence[TensorBase], device: Device

@@ -116,7 +116,7 @@ class Plan:
 
     def _executable(self, sizes: Sizes, direct: Callable[[], DirectExecutable]) -> Executable:
         if not self._claimed:
-            return tiers.telling(direct(), "direct", "the compiler leaves its operator to NumPy")
+            return tiers.Telling(direct(), "direct", "the compiler leaves its operator to NumPy")
         if isinstance(self._device, Cpu):
             return self._history.executable(sizes, self._sources, direct)
         return self._history.family.compiled(sizes, self._sources)

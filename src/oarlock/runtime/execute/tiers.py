@@ -13,6 +13,7 @@ import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from oarlock import settings
@@ -145,10 +146,10 @@ class History:
         self, sizes: Sizes, sources: Sources, direct: Callable[[], DirectExecutable]
     ) -> Executable:
         if mode == "never":
-            return telling(direct(), "direct", _NEVER)
+            return Telling(direct(), "direct", _NEVER)
         compiled = self.family.find(sizes, sources) or self._recalled(sizes, sources)
         if compiled is not None or mode == "always":
-            return telling(compiled or self.compiled(sizes, sources), "compiled", self.why_compiled())
+            return Telling(compiled or self.compiled(sizes, sources), "compiled", self.why_compiled())
         return _Tiered(self, sizes, sources, direct)
 
     def why_compiled(self) -> str:
@@ -240,13 +241,25 @@ class History:
         self._leave_note()
 
 
-def telling(run: Executable, tier: str, why: str) -> Executable:
-    def told(buffers: Sequence[Buffer], numbers: Numbers) -> list[Buffer]:
-        if observation.watching:
-            observation.note_tier(tier, why)
-        return run(buffers, numbers)
+@dataclass(slots=True)
+class Telling:
+    """Tells whoever is watching which tier runs."""
 
-    return told
+    run: Executable
+    tier: str
+    why: str
+
+    def __call__(self, buffers: Sequence[Buffer], numbers: Numbers) -> list[Buffer]:
+        if observation.watching:
+            observation.note_tier(self.tier, self.why)
+        return self.run(buffers, numbers)
+
+
+def code_of(run: Executable) -> Executable | None:
+    """The compiled code that a plan's executable now stands for, if it is nothing more than that."""
+    if isinstance(run, Telling):
+        return run.run if run.tier == "compiled" else None
+    return run.compiled if isinstance(run, _Tiered) else None
 
 
 class _Tiered:
@@ -257,7 +270,7 @@ class _Tiered:
     ) -> None:
         self._history, self._sizes, self._sources, self._direct = history, sizes, sources, direct()
         self._seconds, self._compiling = cost(self._direct), price(self._direct)
-        self._compiled: Executable | None = None
+        self.compiled: Executable | None = None
         self._near: Rearranging | None = history.family.find_for_other_layouts(sizes, sources)
         self._compilations = history.family.compilations
         history.family.note_sizes(sizes)
@@ -265,21 +278,21 @@ class _Tiered:
     def _catch_up(self) -> None:
         family = self._history.family
         self._compilations = family.compilations
-        self._compiled = family.find(self._sizes, self._sources)
-        self._near = None if self._compiled else family.find_for_other_layouts(self._sizes, self._sources)
+        self.compiled = family.find(self._sizes, self._sources)
+        self._near = None if self.compiled else family.find_for_other_layouts(self._sizes, self._sources)
 
     def __call__(self, buffers: Sequence[Buffer], numbers: Numbers) -> list[Buffer]:
-        if self._compiled is None:
+        if self.compiled is None:
             history = self._history
             if self._compilations != history.family.compilations:
                 self._catch_up()
-            if self._compiled is None:
+            if self.compiled is None:
                 unserved = self._near is None
                 seconds = self._seconds if unserved else _REARRANGED * self._seconds
                 history.charge(_Run(seconds, self._sizes, self._sources, unserved), self._compiling)
                 if self._compilations != history.family.compilations:
                     self._catch_up()
-        run = self._compiled or self._near
+        run = self.compiled or self._near
         if observation.watching:
             history = self._history
             observation.note_tier(

@@ -26,7 +26,7 @@ def run(call: CallInfo, operands: Sequence[Any], device: Device) -> list[Lazy] |
     """
     arrays = []
     for operand in operands:
-        if operand.__class__ is Scalar:
+        if type(operand) is Scalar:
             arrays.append(to_scalar[operand.type.dtype](operand.number))
         elif operand is not None:
             arrays.append((operand.buffer or operand.computed()).array())
@@ -36,11 +36,11 @@ def run(call: CallInfo, operands: Sequence[Any], device: Device) -> list[Lazy] |
     except CheckFailedError:
         return None
     owned = np.asarray if routine.memory == "new" else np.array
-    values = []
-    for result, type in zip(results, call.outputs):
+    values: list[Lazy] = []
+    for output in call.outputs:
         value = Lazy()
-        value.type, value.device, value.pending = type, device, None
-        value.buffer = ArrayBuffer(device, owned(result, order="C"), type)
+        value.type, value.device, value.pending = output, device, None
+        value.buffer = ArrayBuffer(device, owned(results[len(values)], order="C"), output)
         values.append(value)
     return values
 

@@ -162,7 +162,7 @@ class _Structure:
 
     def executable(self, recording: Recording) -> Executable:
         if self._listing is not None and (direct := self._unplanned(recording, *self._listing)) is not None:
-            return tiers.telling(direct, "direct", tiers.why_unplanned()) if observation.watching else direct
+            return tiers.Telling(direct, "direct", tiers.why_unplanned()) if observation.watching else direct
         key = (self._name, recording.calls, recording.traits)
         if (recent := self._recent) is not None and recent[0] == key:
             return recent[1]

@@ -31,6 +31,7 @@ from oarlock.process import interrupts, overlap
 
 _SEGMENT_WORK = 2_000_000_000  # between returns to Python, which is where Ctrl-C is noticed
 _OVERLAPPED_WORK = 2_000_000  # less is done before a worker has woken
+_PINNED_BYTES = 256 << 10
 
 
 class ProgramInfo(NamedTuple):
@@ -158,6 +159,30 @@ class NativeExecutable:
             else:
                 results.append(CpuBuffer(device, block, type, layout, shared))
         return results
+
+    def pinned(
+        self, buffers: Sequence[Any], numbers: Sequence[complex]
+    ) -> tuple[Callable[[], None], list[Buffer]] | None:
+        """What runs on those very buffers again and again, and the results that it overwrites each time.
+
+        None unless the run is short, takes little memory, cannot fail and leaves its inputs as they are.
+        """
+        device, forms, inputs, _, _, _, overwriting = self._info
+        if len(self._segments) != 1 or self._checks or overwriting < self._segments[0][1]:
+            return None
+        if self._arena_size + sum(self._fresh_sizes) > _PINNED_BYTES:
+            return None
+        holders: list[Any] = [Block(self._arena_size), *buffers, *map(Block, self._fresh_sizes)]
+        frame = self._frame(*[holder.address for holder in holders], *numbers)
+        if forms is not None:
+            frame += forms.made(buffers, functools.partial(_run_some, self._table.run, frame))
+        results: list[Buffer] = [
+            CpuBuffer(device, buffers[n].block if n < inputs else holders[1 + n], type, layout, shared)
+            for n, type, layout, shared in self._outputs
+        ]
+        run = functools.partial(self._table.run, *self._segments[0], frame)
+        run.held = self, holders  # type: ignore[attr-defined]
+        return run, results
 
     def _run_timed(self, first: int, last: int, frame: bytes) -> None:
         for number in range(first, last):
