@@ -12,6 +12,7 @@ from oarlock.graph import Graph, Value
 from oarlock.graph.dtypes import int8
 from oarlock.passes.bfloat16_products import with_bfloat16_products
 from oarlock.passes.integer_products import with_integer_products
+from oarlock.passes.late_resizing import resize_late
 
 
 @dataclass(frozen=True)
@@ -26,5 +27,5 @@ class Tuning:
 
         if device.name != "cpu":
             return graph
-        graph = with_integer_products(graph, holds_bytes)
+        graph = with_integer_products(resize_late(graph), holds_bytes)
         return with_bfloat16_products(graph, self.bfloat16_operators) if self.bfloat16 else graph

@@ -56,9 +56,8 @@ def operands(
 ) -> tuple[TensorExpr, TensorExpr]:  # fmt: skip
     """The padded image and the filters. With a `dot`, both are words along the channels that are `summed`."""
     if dot and sizes.example(x.shape[1]) <= _FEW_CHANNELS:
-        return stored_padded(builder, words.made_of(x, 1, dot), paddings, dot), words.made_of(
-            weight, summed, dot
-        )
+        image = stored_padded(builder, words.made_of(x, 1, dot), paddings, dot)
+        return image, words.made_of(weight, summed, dot)
     if dot:
         image = stored_padded(builder, words.filled_up(x, 1, dot), paddings, dot)
         return words.leading(image, 1, dot), words.made_of(weight, summed, dot)
