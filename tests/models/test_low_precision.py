@@ -10,10 +10,14 @@ import oarlock
 from oarlock import paddle
 from oarlock.devices.cpu.device import Cpu
 from oarlock.devices.cpu.ir import target
-from oarlock.graph.dtypes import int8
+from oarlock.devices.reference import Interpreter
+from oarlock.graph import TensorType, build
+from oarlock.graph.dtypes import float32, int8
+from oarlock.ops.attention import flash_attention
 from oarlock.paddle import inference, nn
 from oarlock.paddle.inference import _notices
 from oarlock.paddle.static import InputSpec
+from oarlock.passes.bfloat16_products import with_bfloat16_products
 
 from .legacy_models import Case, op
 
@@ -120,6 +124,21 @@ def test_products_in_a_loop_are_rounded_too(in_bfloat16):
     layer.weight.set_value(np.eye(16, dtype="float32") / 2)
     (found,), _ = predicted(in_bfloat16(layer, [None, 16]), x)
     np.testing.assert_array_equal(found, np.full((2, 16), 5 / 8))
+
+
+def test_attention_takes_narrow_operands():
+    def attend(x):
+        return flash_attention.results(x, x, x, *[None] * 6, scale=0.25, causal=True, blind_zeros=False)[0]
+
+    graph, x = (
+        build(attend, [TensorType(float32, (1, 2, 9, 16))]),
+        rng.standard_normal((1, 2, 9, 16), "float32"),
+    )
+    narrow = with_bfloat16_products(graph)
+    assert [node.operands[0].dtype.name for node in narrow.nodes if node.op is flash_attention] == [
+        "bfloat16"
+    ]
+    np.testing.assert_allclose(Interpreter(narrow)(x)[0], Interpreter(graph)(x)[0], atol=5e-2)
 
 
 def test_without_the_instructions_a_model_stays_in_float32_and_says_so_once(monkeypatch, tmp_path):

@@ -14,13 +14,15 @@ from typing import Any
 from oarlock.graph import Graph, Node, Value, repeat, rewrite, sizes
 from oarlock.graph.dtypes import float32, int8
 from oarlock.ops import movement, pooling, resize
+from oarlock.ops.attention import flash_attention
 from oarlock.ops.convolution import conv2d, conv2d_transpose
 from oarlock.ops.elementwise import cast, to
 from oarlock.ops.legacy import all_names
 from oarlock.ops.linear import linear, matmul
 from oarlock.ops.quantization import to_bfloat16
 
-_CONVOLUTIONS = (conv2d, conv2d_transpose)
+_CONVOLUTIONS, _MATRIX_PRODUCTS = (conv2d, conv2d_transpose), (matmul, linear, flash_attention)
+_PRODUCTS = (*_CONVOLUTIONS, *_MATRIX_PRODUCTS)
 # Rounding their operands rounds their first result, so they can work on narrow elements.
 _MOVES = (
     movement.concat, movement.reshape, movement.transpose, movement.strided_slice, pooling.max_pool2d,
@@ -40,6 +42,8 @@ def _is_image(x: Value) -> bool:
 def _gaining(node: Node) -> list[int]:
     """The operands of a product that are worth rounding."""
     x, y = node.operands[:2]
+    if node.op is flash_attention:
+        return [0, 1, 2]
     if node.op not in _CONVOLUTIONS:
         return [] if any(sizes.surely_less(size, _SHORTEST_SIDE) for size in y.shape[-2:]) else [0, 1]
     return [] if not _is_image(x) else [0] if 1 in y.shape[:2] else [0, 1]  # no instruction sums one channel
@@ -63,7 +67,7 @@ class _Rounding:
             self._asked[node] = asked = self._choose(node) if whole.isdisjoint(node.operands) else []
             for n, x in enumerate(node.operands):
                 self._wanted[x].append(n in asked)
-                if n in asked and _is_image(x) and x not in outputs and node.op not in (matmul, linear):
+                if n in asked and _is_image(x) and x not in outputs and node.op not in _MATRIX_PRODUCTS:
                     self._images.add(x)
             if (asked and node.op in _CONVOLUTIONS) or not self._features.isdisjoint(node.outputs):
                 self._features.update(node.operands)
@@ -71,7 +75,7 @@ class _Rounding:
     def _choose(self, node: Node) -> list[int]:
         if not node.operands or node.operands[0].dtype is not float32:
             return []
-        if node.op in (*_CONVOLUTIONS, matmul, linear):
+        if node.op in _PRODUCTS:
             return _gaining(node) if not self._names or not all_names(node.op).isdisjoint(self._names) else []
         if node.op in _MOVES:
             narrow = set(self._wanted[node.outputs[0]]) == {True} or node.outputs[0] in self._images
@@ -90,7 +94,7 @@ class _Rounding:
 
     def __call__(self, node: Node, operands: list[Any]) -> Sequence[Value]:
         asked = self._asked[node]
-        if node.op in _MOVES and asked:
+        if asked and (node.op in _MOVES or node.op is flash_attention):
             narrow = [self._narrow(x) if n in asked else x for n, x in enumerate(operands)]
             first, *others = node.op.results(*narrow, **node.attrs)
             return [self._widened(first), *others]

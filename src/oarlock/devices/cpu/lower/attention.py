@@ -13,6 +13,7 @@ from oarlock.graph import Node, Size, TensorType, Value, sizes, types_of
 from oarlock.ops.attention import flash_attention
 
 OPERATORS = attention.OPERATORS
+_MOST_FOR_BODY = 128  # queries, to which a changing number may grow before it is compiled again
 
 
 def claims(node: Node) -> bool:
@@ -20,7 +21,7 @@ def claims(node: Node) -> bool:
     if node.op not in OPERATORS or not attention.fits(node):
         return False
     queries = node.operands[0].shape[2]
-    few = isinstance(queries, int) and queries < attention.ROW_UNIT
+    few = sizes.example(queries) < attention.ROW_UNIT and queries < _MOST_FOR_BODY
     return not few and all(isinstance(x.shape[3], int) for x in node.operands[:3])
 
 
