@@ -172,6 +172,16 @@ def flip(x: Value, *, axis: tuple[int, ...]) -> Value:
     return x
 
 
+@composite(STORED)
+def repeat_slices(x: Value, *, axis: int, repeats: Shape) -> Value:
+    """Each slice along the axis, so many times in a row. `repeats` holds that one count."""
+    require_axes((axis,), x.ndim)
+    size, (count,) = x.shape[axis], repeats
+    spaced = reshape(x, shape=replaced(x.shape, axis, size, 1))
+    spread = expand(spaced, shape=replaced(x.shape, axis, size, count))
+    return reshape(spread, shape=replaced(x.shape, axis, size * count))
+
+
 @composite()
 def pad(x: Value, value: Value, *, paddings: tuple[tuple[int, int], ...]) -> Value:
     """Surrounds `x` with `value`: (before, after) for each axis."""

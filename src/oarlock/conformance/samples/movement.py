@@ -88,6 +88,15 @@ record(
     invalid=[case(tensor(3), axis=(1,))],
 )
 record(
+    ops.repeat_slices,
+    case(tensor(3, 37), axis=0, repeats=(2,)),
+    case(tensor(2, 5, 3), axis=2, repeats=(3,)),
+    case(tensor(0, 3), axis=1, repeats=(1,)),
+    expected=lambda x, axis, repeats: np.repeat(x, repeats[0], axis),
+    dtypes=ALL,  # as for `expand`
+    invalid=[case(tensor(3), axis=1, repeats=(2,))],
+)
+record(
     ops.pad,
     case(tensor(3, 37), scalar(1), paddings=((1, 0), (2, 3))),
     case(tensor(2, 17, 3, 4), tensor(), paddings=((0, 0), (0, 0), (1, 1), (0, 2))),

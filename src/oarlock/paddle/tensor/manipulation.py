@@ -365,17 +365,14 @@ def repeat_interleave(
     ):
         return call(indexing.gather, x, _sources(repeats, x._shape[axis], output_size), axis=axis)
     counts = integers("repeat_interleave", "repeats", repeats)
-    shape = x._shape
-    before, size, after = shape[:axis], shape[axis], shape[axis + 1 :]
+    size = x._shape[axis]
     if len(counts) not in (1, size) or any(map(sizes.surely_less, counts, itertools.repeat(0))):
         raise ValueError(f"repeat_interleave: repeats {list(counts)} do not fit axis {axis} of {x._type}")
     total = size * counts[0] if len(counts) == 1 else sum(counts)
     if output_size not in (None, -1, total):
         raise ValueError(f"repeat_interleave: output_size is {output_size}, but the repeats come to {total}")
     if len(counts) == 1:
-        spaced = apply(movement.reshape, (x,), {"shape": (*before, size, 1, *after)})
-        spread = apply(movement.expand, spaced, {"shape": (*before, size, *counts, *after)})
-        return call(movement.reshape, *spread, shape=(*before, total, *after))
+        return call(movement.repeat_slices, x, axis=axis, repeats=counts)
     TensorType(x._type.dtype, (total,))  # refuses a total that would overflow in NumPy
     return call(indexing.gather, x, tensor_from_array(np.repeat(np.arange(size), counts)), axis=axis)
 

@@ -8,6 +8,7 @@ import threading
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 
+from oarlock.devices.cpu.native import memory
 from oarlock.graph.dtypes import float32
 from oarlock.ops.elementwise import add, cast
 from oarlock.process import collector
@@ -164,7 +165,7 @@ def accumulate(tensor: TensorBase, gradient: TensorBase) -> None:
 
 def backward(outputs: Sequence[TensorBase], seeds: Sequence[TensorBase | None], retain: bool) -> None:
     """Adds the gradient of `outputs` to the `grad` of every leaf that they depend on."""
-    collector.expect_tapes()
+    collector.adapt(memory.peak_bytes())
     outer = _running.reach
     reach = _running.reach = outer or Reach()
     try:

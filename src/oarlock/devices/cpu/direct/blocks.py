@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.devices.cpu.native.memory import aligned_empty
+from oarlock.devices.cpu.native.memory import aligned_empty, memory_order
 from oarlock.graph import Array, DType
 
 BLOCK = 1 << 15  # elements
@@ -18,11 +18,6 @@ SMALL = 1 << 10  # up to this many, the way with the fewest calls of NumPy is th
 # Fresh pages cost more than most kernels do. Once glibc has freed a block of this size, it keeps the smaller
 # ones for use again, as after any program's first large array. This one is never touched.
 np.empty(31 << 20, np.uint8)
-
-
-def memory_order(array: Array) -> list[int]:
-    """The axes, from the slowest in memory to the fastest."""
-    return sorted(range(array.ndim), key=lambda axis: -array.strides[axis])
 
 
 def is_dense(array: Array) -> bool:

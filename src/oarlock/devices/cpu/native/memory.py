@@ -128,6 +128,11 @@ class _Pool:
 _pool = _Pool()
 
 
+def peak_bytes() -> int:
+    """The most that blocks have taken at once."""
+    return _pool._peak
+
+
 class Block:
     """Memory that returns to the pool when the last reference to it goes."""
 
@@ -207,10 +212,15 @@ def aligned_empty(count: int, dtype: DType) -> Array:
     return exact
 
 
+def memory_order(array: Array) -> list[int]:
+    """The axes, from the slowest in memory to the fastest."""
+    return sorted(range(array.ndim), key=lambda axis: -array.strides[axis])
+
+
 def _dense_layout(array: Array) -> Layout | Literal[False]:
     if array.flags.c_contiguous:
         return None
-    order = sorted(range(array.ndim), key=lambda axis: -array.strides[axis])
+    order = memory_order(array)
     return array.transpose(order).flags.c_contiguous and tuple([n for n in order if array.shape[n] > 1])
 
 

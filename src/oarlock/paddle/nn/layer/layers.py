@@ -144,7 +144,7 @@ class Layer(Converting, SavedByStateDict):
     @functools.cached_property
     def _parameter_bytes(self) -> int:
         """When it was first asked for. It only guides the compiler."""
-        return sum(int(x._type.nbytes) for x in self.parameters())
+        return sum(int(x._type.nbytes) for x in Layer.parameters(self))
 
     def _hooked(self, /, *inputs: Any, **kwargs: Any) -> Any:
         result, remaining = None, list(self._forward_post_hooks.items())

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.devices.cpu.direct.blocks import is_dense, memory_order
+from oarlock.devices.cpu.direct.blocks import is_dense
 from oarlock.devices.cpu.direct.table import kernel
+from oarlock.devices.cpu.native.memory import memory_order
 from oarlock.graph import Array, DType, Node, Size
 from oarlock.ops import creation, indexing, movement
 

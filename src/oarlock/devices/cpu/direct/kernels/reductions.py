@@ -13,6 +13,7 @@ from oarlock.devices.cpu.direct import blocks
 from oarlock.devices.cpu.direct.kernels.movement import Ints
 from oarlock.devices.cpu.direct.kernels.products import product
 from oarlock.devices.cpu.direct.table import kernel
+from oarlock.devices.cpu.native.memory import memory_order
 from oarlock.graph import Array, Node, Size
 from oarlock.ops import reduction
 
@@ -44,7 +45,7 @@ def _middle_sums(x: Array) -> Array:
 
 def _large_sum(x: Array, axis: Ints) -> Array:
     """Sums the longest run of axes that are neighbours in memory, and then the rest."""
-    order = blocks.memory_order(x)
+    order = memory_order(x)
     runs = [list(run) for summed, run in itertools.groupby(order, axis.__contains__) if summed]
     run = max(runs, key=lambda run: math.prod(x.shape[n] for n in run))
     shape, first = [1 if n in run else x.shape[n] for n in order], order.index(run[0])

@@ -11,6 +11,7 @@ import numpy as np
 from oarlock.devices.cpu.direct import blocks
 from oarlock.devices.cpu.direct.kernels.movement import Ints, region_finder
 from oarlock.devices.cpu.direct.table import kernel
+from oarlock.devices.cpu.native.memory import memory_order
 from oarlock.graph import Array, Node, Size
 from oarlock.ops import indexing, movement
 
@@ -58,7 +59,7 @@ def _put_rows(x: Array, index: Array, rows: Array, *, axis: int, accumulate: boo
     if not accumulate:
         x[place] = rows
     elif rows.size > blocks.SMALL and x.ndim > 1 and blocks.is_dense(x):
-        order = blocks.memory_order(x)
+        order = memory_order(x)
         _add_rows(x.transpose(order), place[-1], rows.transpose(order), order.index(axis))
     else:
         np.add.at(x, place, rows)
