@@ -229,4 +229,6 @@ def test_arithmetic_and_casts_of_halves(dtype, calls):
     same(halves.cast(turned, dtype=dtypes.float32), turned.astype(np.float32))
     wide = rng.integers(0, 1 << 32, 20_001, np.uint32).view(np.float32)
     same(halves.cast(wide, dtype=dtype), wide.astype(dtype.numpy))
-    assert len(calls) == 6
+    repeated = np.broadcast_to(others[2], x.shape)
+    same(halves.cast(repeated, dtype=dtypes.float32), repeated.astype(np.float32))
+    assert len(calls) == 7

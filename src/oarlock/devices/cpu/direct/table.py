@@ -30,9 +30,7 @@ class Kernel(NamedTuple):
     takes: Callable[[Node], bool] = lambda node: True  # it may ask for dtypes, ranks and attributes
     work: Callable[[Node], Size] = touched  # in the time that a simple ufunc takes for each element touched
     memory: Memory = "new"
-    bulk: Callable[[Node], Size] | None = (
-        None  # in elements. If they are few, the composite's body runs instead
-    )
+    bulk: Callable[[Node], Size] | None = None  # elements; with few, the composite's body runs instead
     # Half-precision operands are left to the operator's body, widened for the function, or given as they are.
     halves: Literal["refused", "widened", "kept"] = "refused"
     pointwise: bool = False  # each element depends on the operands' at its place alone

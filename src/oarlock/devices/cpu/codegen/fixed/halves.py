@@ -26,5 +26,5 @@ def pointwise(op: str, source: DType, dtype: DType, moving: tuple[bool, ...], ta
                 read = ((x + place).vector(lanes) if moves else x[0] for x, moves in zip(lines, moving))
                 args = [formats.unpack(x, source) for x in read]
                 y = formats.cast(args[0], source, dtype) if op == "cast" else operate(op, dtype, *args)
-                result[place] = formats.pack(y, dtype)
+                result[place] = b.splat(formats.pack(y, dtype), lanes)
     return b.module()
