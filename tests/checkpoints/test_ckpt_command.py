@@ -134,7 +134,7 @@ def test_a_saved_state_dict_is_a_checkpoint(ckpt, protocol):
 
 def test_a_checkpoint_is_resharded_in_its_own_folder(ckpt, four):
     ckpt("reshard", four, four, "--mesh", 2, "--force")
-    assert len(list(Path(four).iterdir())) == 3 and "identical" in ckpt("diff", four, "whole")
+    assert len(list(Path(four).iterdir())) == 4 and "identical" in ckpt("diff", four, "whole")
 
 
 def test_diff_says_what_differs(ckpt, four):
@@ -150,7 +150,7 @@ def test_diff_says_what_differs(ckpt, four):
 
 def test_a_flipped_bit_anywhere_is_refused(ckpt, four):
     chance = random.Random(0)
-    for path in sorted(Path(four).iterdir()):
+    for path in sorted(set(Path(four).iterdir()) - {Path(four, "0.metadata")}):  # which is never read
         good = path.read_bytes()
         for at in (0, 9, len(good) - 1, *(chance.randrange(len(good)) for _ in range(12))):
             path.write_bytes(good[:at] + bytes([good[at] ^ 1 << chance.randrange(8)]) + good[at + 1 :])

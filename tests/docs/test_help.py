@@ -51,7 +51,8 @@ def parsers():
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(ROOT)
         patch.setattr(argparse.ArgumentParser, "parse_args", stop)
-        for name in "paddle", "paddle.io", "paddle.nn", "paddle.nn.functional", "huggingface_hub":
+        absent = "paddle paddle.io paddle.nn paddle.nn.functional paddleformers.transformers huggingface_hub"
+        for name in absent.split():
             patch.setitem(sys.modules, name, mock.MagicMock(Dataset=object))
         for name in (*SCRIPTS, *MODULES, LAUNCH):
             with pytest.raises(Parsing) as stopped:

@@ -1,7 +1,8 @@
-"""Writes one small file of each format. `kept/` holds what the first release wrote, and never changes."""
+"""Writes one small file of each format. `kept/` holds what releases wrote, and those never change."""
 
 import contextlib
 import pickle
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -102,6 +103,8 @@ def write_checkpoints():
     ]:
         result = CliRunner().invoke(ckpt.app, command, catch_exceptions=False)
         assert result.exit_code == 0, result.output
+    shutil.copytree("checkpoint", "with_metadata")
+    Path("checkpoint/0.metadata").unlink()  # which the first release did not write
 
 
 def write_gaps():

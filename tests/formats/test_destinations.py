@@ -175,7 +175,7 @@ def test_a_draft_stays_while_its_writer_lives_and_no_longer():
         assert draft.exists()
         writer.kill()
     paddle.save(1, "other")
-    assert sorted(os.listdir()) == ["manifest.json", "other"]
+    assert sorted(os.listdir()) == ["0.metadata", "manifest.json", "other"]
 
 
 def test_a_save_within_a_save_leaves_the_outer_draft():
@@ -211,7 +211,7 @@ def test_a_file_system_without_locks(monkeypatch):
 
     monkeypatch.setattr(filelock.FileLock, "acquire", refused)
     paddle.distributed.save_state_dict({"a": 1}, ".")
-    assert os.listdir() == ["manifest.json"]
+    assert sorted(os.listdir()) == ["0.metadata", "manifest.json"]
 
 
 def test_a_folders_lock_has_one_holder_at_a_time(tmp_path):

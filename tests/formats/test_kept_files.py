@@ -115,10 +115,12 @@ def test_a_graph(folder):
     assert y.dtype is paddle.int32 and y.tolist() == [32, 44]
 
 
-@pytest.mark.parametrize("name", ["checkpoint", "merged.safetensors", "merged.pdparams", "hub"])
+@pytest.mark.parametrize(
+    "name", ["checkpoint", "with_metadata", "merged.safetensors", "merged.pdparams", "hub"]
+)
 def test_a_checkpoint(folder, name):
     state = merged(folder / name)
-    assert name != "checkpoint" or state["plain"] == PLAIN
+    assert name not in ("checkpoint", "with_metadata") or state["plain"] == PLAIN
     state = flat(state)
     assert_array_equal(state.pop("model.qkv"), QKV)
     assert_counts_in_bfloat16(state.pop("model.half"))

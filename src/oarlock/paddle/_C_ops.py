@@ -53,4 +53,4 @@ def _direct(name: str) -> Callable[..., Any]:
 
 globals().update({name: _direct(name) for name in _COMPARED.split()})
 
-__getattr__ = attribute_reader(__name__)
+__getattr__ = attribute_reader(__name__, moe_combine_grad="incubate.nn.functional._routing")

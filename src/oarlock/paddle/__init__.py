@@ -62,6 +62,7 @@ _ON_FIRST_USE = {
     "Model": "hapi.model",
     "ParamAttr": "nn._param_attr",
     "batch": "reader.decorator",
+    "core": "base",
     "create_parameter": "nn._param_attr",
     "disable_static": "static._program",
     "enable_static": "static._program",

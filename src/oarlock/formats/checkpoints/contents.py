@@ -99,6 +99,10 @@ class Entry:
         self.read(box, out := np.empty(box.shape, self.type.raw))
         return out.view(self.type.numpy)
 
+    def as_one_piece(self) -> Entry:
+        whole = Box.whole(self.shape)
+        return replace(self, pieces=[Piece(whole, Region(self, whole))], layout=None)
+
     def for_degree(self, degree: int) -> Entry:
         """A fused tensor in the order that that many ranks hold it in."""
         if self.fusion is None or self.fusion.degree == degree:
@@ -107,10 +111,12 @@ class Entry:
         with about(repr(self.key)):
             wanted.require_fit(self.shape)
         pairs = zip(*wanted.sources_in(self.fusion, self.shape))
-        return replace(self, fusion=wanted, pieces=[Piece(new, _Part(self, old)) for new, old in pairs])
+        return replace(self, fusion=wanted, pieces=[Piece(new, Region(self, old)) for new, old in pairs])
 
 
-class _Part(NamedTuple):
+class Region(NamedTuple):
+    """One box of a tensor, as a source of elements."""
+
     entry: Entry
     box: Box
 

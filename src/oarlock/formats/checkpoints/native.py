@@ -16,12 +16,12 @@ from typing import Any
 from xxhash import xxh3_64_digest as checksum
 
 from oarlock.formats import limits
-from oarlock.formats.checkpoints import contents, folders, plain_values, safetensors_files
+from oarlock.formats.checkpoints import contents, folders, paddle_writing, plain_values, safetensors_files
 from oarlock.formats.checkpoints.contents import Checkpoint, Entry, Keys, Piece
 from oarlock.formats.checkpoints.storage import BLOCK, InFile, type_named
 from oarlock.formats.checkpoints.streaming import File, Part
 from oarlock.formats.files import FormatError, about, mode_of, replacing, require_version, sync_folder
-from oarlock.sharding.boxes import row_major
+from oarlock.sharding.boxes import Box, row_major
 from oarlock.sharding.fusing import Fusion
 from oarlock.sharding.layouts import Layout
 
@@ -84,16 +84,30 @@ def commit(
     for shard in shards:
         if not (folder / shard["file"]).is_file():
             raise FormatError(f"{shard['file']} is not in {folder}: do all ranks, and only they, save there?")
+    by_key = {entry.key: entry for entry in entries}
     manifest: Json = {
         "format": FORMAT,
         "version": VERSION,
         "block": BLOCK,
-        "tensors": [*map(_described, entries)],
+        "tensors": [*map(_described, by_key.values())],
     }
     manifest |= {"values": plain_values.to_json(values), "shards": list(shards)}
+    pieces = (
+        (by_key[x["key"]], Box.of(x["offset"], x["shape"]), shard["file"])
+        for shard in shards
+        for x in shard["pieces"]
+    )
     sync_folder(folder)
-    with replacing(folder / MANIFEST) as file:
-        file.write(json.dumps(manifest | {"checksum": _seal(manifest)}).encode())
+    with contextlib.ExitStack() as unfinished:
+        # Trainers look in this file for the tensors' keys. It is written before the commit, which a full disk
+        # must still prevent, and renamed after it, since it may replace that of a checkpoint of Paddle's.
+        metadata = unfinished.enter_context(replacing(folder / paddle_writing.METADATA))
+        metadata.write(paddle_writing.metadata_of(pieces))
+        metadata.flush()
+        with replacing(folder / MANIFEST) as file:
+            file.write(json.dumps(manifest | {"checksum": _seal(manifest)}).encode())
+        with contextlib.suppress(OSError):  # the checkpoint is whole without it
+            unfinished.close()
 
 
 @contextlib.contextmanager

@@ -10,6 +10,7 @@ from pathlib import Path
 from oarlock.formats import limits
 from oarlock.formats.checkpoints import folders, native, paddle_files, safetensors_files, torch_files
 from oarlock.formats.checkpoints.contents import Checkpoint
+from oarlock.formats.checkpoints.paddle_writing import METADATA
 from oarlock.formats.files import FormatError, MissingFileError, about
 
 _BY_NAME = {native.MANIFEST: native.read, torch_files.METADATA: torch_files.read}
@@ -37,6 +38,8 @@ def _read(reader: Callable[[Path], Checkpoint], path: Path) -> Checkpoint:
 def _in_file(path: Path) -> Checkpoint:
     if not path.is_file():
         raise FormatError(f"{path} is not a regular file")
+    if path.name == METADATA and _is_own(path.parent):
+        path = path.with_name(native.MANIFEST)
     return _read(_BY_NAME.get(path.name) or _BY_SUFFIX.get(path.suffix, paddle_files.read_saved), path)
 
 

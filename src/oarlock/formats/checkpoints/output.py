@@ -89,7 +89,7 @@ class Output:
             records = [native.record_of(rank, shard) for rank, shard in shards.items()]
             native.commit(folder, self.checkpoint.entries.values(), self.checkpoint.values, records)
             for path in former:
-                if path.name != native.MANIFEST:
+                if path.name not in (native.MANIFEST, paddle_writing.METADATA):
                     path.unlink(missing_ok=True)
 
     def _write_folder(self, folder: Path, progress: Progress) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import pickle
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +18,7 @@ from oarlock.formats.checkpoints.streaming import File, Part
 from oarlock.formats.files import FormatError
 from oarlock.sharding.boxes import Box
 
+METADATA = "0.metadata"
 _MODULE = b"paddle.distributed.flex_checkpoint.dcp.metadata"
 
 
@@ -61,8 +62,8 @@ def _dict(items: Mapping[bytes, bytes]) -> bytes:
     return b"}(%bu" % b"".join(key + value for key, value in items.items())
 
 
-def _piece_record(kind: str, part: Part, **fields: Any) -> bytes:
-    fields |= {"global_offset": part.box.offset, "local_shape": part.box.shape}
+def _piece_record(kind: str, box: Box, **fields: Any) -> bytes:
+    fields |= {"global_offset": box.offset, "local_shape": box.shape}
     fields |= {"is_flattened": False, "flattened_range": None}
     return _instance(kind, **{name: _opcodes(value) for name, value in fields.items()})
 
@@ -79,24 +80,24 @@ def with_numbers_as_tensors(checkpoint: Checkpoint) -> Checkpoint:
     return result
 
 
-def distributed_files(shares: Mapping[int, Sequence[Part]]) -> list[File]:
-    """From each rank's parts."""
+def metadata_of(pieces: Iterable[tuple[Entry, Box, str]]) -> bytes:
+    """The contents of a `.metadata` file, from each piece's tensor, box and file."""
     described: dict[str, list[bytes]] = {}
     homes, nesting = {}, {}
-    for rank, parts in shares.items():
-        for part in parts:
-            key, entry = part.entry.key, part.entry
-            record = _piece_record(
-                "LocalTensorMetadata", part, dtype=entry.type.name, global_shape=entry.shape
-            )
-            described.setdefault(key, []).append(record)
-            homes[_piece_record("LocalTensorIndex", part, tensor_key=key, replica_id=None)] = _opcodes(
-                f"{rank}_0.distcp"
-            )
-            nesting[key] = entry.keys
+    for entry, box, file in pieces:
+        record = _piece_record("LocalTensorMetadata", box, dtype=entry.type.name, global_shape=entry.shape)
+        described.setdefault(entry.key, []).append(record)
+        homes[_piece_record("LocalTensorIndex", box, tensor_key=entry.key, replica_id=None)] = _opcodes(file)
+        nesting[entry.key] = entry.keys
     tensors = _dict({_opcodes(key): b"](%be" % b"".join(records) for key, records in described.items()})
     metadata = _instance(
         "Metadata", state_dict_metadata=tensors, storage_metadata=_dict(homes), flat_mapping=_opcodes(nesting)
     )
-    files = [saved_file(f"{rank}_0.distcp", parts, {}) for rank, parts in shares.items()]
-    return [*files, File("0.metadata", [b"\x80\x04" + metadata + pickle.STOP])]
+    return b"\x80\x04" + metadata + pickle.STOP
+
+
+def distributed_files(shares: Mapping[int, Sequence[Part]]) -> list[File]:
+    """From each rank's parts."""
+    homes = {f"{rank}_0.distcp": parts for rank, parts in shares.items()}
+    metadata = metadata_of((x.entry, x.box, name) for name, parts in homes.items() for x in parts)
+    return [*(saved_file(name, parts, {}) for name, parts in homes.items()), File(METADATA, [metadata])]

@@ -11,7 +11,7 @@ from oarlock.paddle._core.arguments import choice
 from oarlock.paddle._core.call import converted
 from oarlock.paddle._core.dtypes import DTypeLike, as_dtype
 from oarlock.paddle._core.nests import listed
-from oarlock.paddle.amp._casting import half_dtype, has_effect
+from oarlock.paddle.amp.auto_cast import half_dtype, has_effect
 from oarlock.paddle.nn.layer._state import convert
 from oarlock.runtime.tensor import state
 

@@ -11,7 +11,7 @@ from oarlock.graph import dtypes
 from oarlock.paddle._core.arguments import shape_of
 from oarlock.paddle._core.call import converted, widened
 from oarlock.paddle._tensor import Tensor, tensor_from_array
-from oarlock.paddle.amp._casting import has_effect
+from oarlock.paddle.amp.auto_cast import has_effect
 from oarlock.runtime.tensor import state, views
 
 __all__ = ["AmpScaler", "GradScaler"]
@@ -78,7 +78,8 @@ class GradScaler:
             raise RuntimeError(
                 "unscale_: this optimizer has been unscaled or stepped since the last update()"
             )
-        gradients = [x.grad for x in dict.fromkeys(optimizer._parameter_list) if x.grad is not None]
+        held = (getattr(x, "main_grad", x.grad) for x in dict.fromkeys(optimizer._parameter_list))
+        gradients = [x for x in held if x is not None]
         with state.grad_mode(False), state.autocast(None):
             for gradient in gradients:
                 wide = widened(gradient)

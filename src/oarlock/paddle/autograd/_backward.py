@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -80,6 +81,9 @@ def grad(
     return found
 
 
+_hook_numbers = itertools.count()
+
+
 class HookHandle:
     """The handle of a gradient hook."""
 
@@ -99,6 +103,19 @@ def register_hook(x: Tensor, hook: Callable[[Tensor], Tensor | None]) -> HookHan
     handle = HookHandle(tape.hooks_of(x))
     handle._hooks[handle._key] = hook
     return handle
+
+
+@method
+def _register_grad_hook(x: Tensor, hook: Callable[[Tensor], Tensor | None]) -> int:
+    """`register_hook`, with a number in place of the handle."""
+    tape.hooks_of(x)[number := next(_hook_numbers)] = hook
+    return number
+
+
+@method
+def _remove_grad_hook(x: Tensor, hook_id: int) -> bool:
+    """Takes that hook off, and says whether it was still on."""
+    return tape.hooks_of(x).pop(hook_id, None) is not None
 
 
 @method

@@ -5,8 +5,8 @@ from __future__ import annotations
 import enum
 
 from oarlock.paddle._place import Place, current_place
-from oarlock.paddle.amp._casting import current_policy
 from oarlock.paddle.amp.amp_lists import BLACK, WHITE
+from oarlock.paddle.amp.auto_cast import current_policy
 from oarlock.runtime.tensor import state
 
 

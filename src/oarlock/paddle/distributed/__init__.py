@@ -5,8 +5,10 @@ from oarlock.paddle._core.missing import attribute_reader
 _HOMES = {
     "_loading": "load_merged_state_dict load_state_dict",
     "_saving": "save_state_dict",
-    "_sharded_weight": "ShardedStateDict ShardedWeight build_sharded_state_dict shard_weight",
-    "auto_parallel.api": "dtensor_from_fn reshard shard_layer shard_optimizer shard_tensor unshard_dtensor",
+    "flex_checkpoint.dcp.sharded_weight": "ShardedStateDict ShardedWeight build_sharded_state_dict"
+    " shard_weight",
+    "auto_parallel.api": "dtensor_from_fn in_auto_parallel_align_mode reshard shard_layer shard_optimizer"
+    " shard_tensor unshard_dtensor",
     "auto_parallel.placement_type": "Partial Placement ReduceType Replicate Shard",
     "auto_parallel.process_mesh": "ProcessMesh get_mesh set_mesh",
     "communication._collectives": "ReduceOp all_gather all_gather_object all_reduce alltoall alltoall_single"

@@ -13,8 +13,8 @@ from oarlock.distributed.sharded import Sharded
 from oarlock.formats.checkpoints import contents
 from oarlock.formats.checkpoints.contents import Keys
 from oarlock.formats.files import about
+from oarlock.paddle._core.sharded_weight import ShardedWeight
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.distributed._sharded_weight import ShardedWeight
 from oarlock.runtime.tensor import state
 from oarlock.runtime.tensor.dispatch import value_of
 from oarlock.sharding.boxes import Box, Ints
@@ -44,6 +44,10 @@ def _is_tensor(leaf: Any) -> bool:
     return isinstance(leaf, Tensor | ShardedWeight)
 
 
+def _is_sharded(leaf: Any) -> bool:
+    return isinstance(leaf, Tensor) and leaf.is_dist()
+
+
 def leaves_of(name: str, state_dict: Any) -> Iterator[tuple[Keys, Any]]:
     """With a `Holding` for each tensor."""
     if not isinstance(state_dict, Mapping):
@@ -51,6 +55,8 @@ def leaves_of(name: str, state_dict: Any) -> Iterator[tuple[Keys, Any]]:
     if state.current_trace() is not None:
         raise RuntimeError(f"{name}: works in dynamic mode only")
     for keys, leaf in contents.flattened(state_dict, _is_tensor):
+        if isinstance(leaf, ShardedWeight) and leaf._is_whole and _is_sharded(leaf.local_tensor):
+            leaf = leaf.local_tensor  # which knows its own layout
         if isinstance(leaf, ShardedWeight):
             with about(repr(contents.key_of(keys))):
                 leaf = Holding(

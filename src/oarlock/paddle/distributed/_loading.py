@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import warnings
-from collections.abc import Callable, Mapping, MutableMapping
+from collections.abc import Callable, Collection, Mapping, MutableMapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -32,14 +32,16 @@ from oarlock.sharding.boxes import Box
 Write = Callable[[], None]
 
 
-def _opened(path: str | os.PathLike[str], unique_id: int | None, aoa_config: Any) -> Checkpoint:
+def _opened(
+    path: str | os.PathLike[str], unique_id: int | None, aoa_config: Any, wanted: Collection[str] = ()
+) -> Checkpoint:
     finish_saving()
     chosen = Path(path, f"{unique_id}.metadata")
     checkpoint = open_checkpoint(chosen if unique_id or chosen.exists() else path)
     checkpoint.require_whole()
     with about(checkpoint.title):
         checkpoint.values = _saved_types.made(checkpoint.values)
-    return statements.applied(checkpoint, aoa_config["aoa_statements"]) if aoa_config else checkpoint
+    return statements.applied(checkpoint, aoa_config["aoa_statements"], wanted) if aoa_config else checkpoint
 
 
 def _part(entry: Entry, held: Holding) -> Array | None:
@@ -60,7 +62,7 @@ def _part(entry: Entry, held: Holding) -> Array | None:
     return np.concatenate([np.empty(0, entry.type.numpy), *runs]).astype(held.dtype, copy=False)
 
 
-def _write(entry: Entry, held: Holding) -> Write:
+def write_of(entry: Entry, held: Holding) -> Write:
     array, tensor = _part(entry, held), held.tensor
     if not isinstance(tensor, Tensor):
         return lambda: np.copyto(tensor, array)  # type: ignore[arg-type]
@@ -132,7 +134,7 @@ def load_state_dict(
     A dict with no tensors in it, such as a new optimizer's, gets all that is saved under its key.
     """
     leaves = dict(leaves_of("load_state_dict", state_dict))
-    checkpoint = _opened(path, unique_id, aoa_config)
+    checkpoint = _opened(path, unique_id, aoa_config, set(map(key_of, leaves)))
     holdings = {keys: leaf for keys, leaf in leaves.items() if isinstance(leaf, Holding)}
     saved_key, values = _renamer(holdings, checkpoint), {key_of(k): x for k, x in checkpoint.values.items()}
     with_tensors = {keys[:depth] for keys in holdings for depth in range(len(keys))}
@@ -140,7 +142,7 @@ def load_state_dict(
     for keys, leaf in leaves.items():
         key = saved_key(keys) if keys in holdings else key_of(keys)
         if keys in holdings and key in checkpoint.entries:
-            writes.append(_write(checkpoint.entries[key], leaf))
+            writes.append(write_of(checkpoint.entries[key], leaf))
         elif keys not in holdings and key in values:
             items[keys] = values[key]
         elif keys not in holdings and key in checkpoint.entries and not isinstance(leaf, Mapping):

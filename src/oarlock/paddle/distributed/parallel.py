@@ -106,6 +106,17 @@ def _replicated(tensors: Sequence[Tensor]) -> list[Tensor]:
     return [x for x in tensors if not x.is_dist() and not getattr(x, "is_distributed", False)]
 
 
+def sync_params_buffers(model: Layer, comm_group: Group | None = None, src_rank: int = 0) -> None:
+    """Gives all ranks of the group the parameters and buffers of the first, which `src_rank` must be."""
+    group = comm_group or _get_global_group()
+    if src_rank != group.ranks[0]:
+        raise NotImplementedError(
+            f"sync_params_buffers: src_rank must be the group's first, {group.ranks[0]}"
+        )
+    if group.nranks > 1:
+        averaging.equalize(_replicated([*model.parameters(), *model.buffers()]), group._peers)
+
+
 class DataParallel(Layer):
     """Starts all replicas from the first rank's weights, and averages their gradients in each `backward`.
 
@@ -129,8 +140,7 @@ class DataParallel(Layer):
         self.find_unused_parameters = find_unused_parameters
         self._bucket_bytes = int(comm_buffer_size * 2**20)
         self._averager = _Averager.of(layers) if self.group.nranks > 1 else _Averager()
-        if self.group.nranks > 1:
-            averaging.equalize(_replicated([*layers.parameters(), *layers.buffers()]), self.group._peers)
+        sync_params_buffers(layers, self.group, self.group.ranks[0])
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
         """The wrapped layer's."""
@@ -159,6 +169,10 @@ class DataParallel(Layer):
     def state_dict(self, *args: Any, **keywords: Any) -> Any:
         """The wrapped layer's, so that it loads without the wrapper."""
         return self._layers.state_dict(*args, **keywords)
+
+    def sharded_state_dict(self, structured_name_prefix: str = "") -> Any:
+        """The wrapped layer's."""
+        return self._layers.sharded_state_dict(structured_name_prefix)
 
     def set_state_dict(self, state_dict: Mapping[str, Any], use_structured_name: bool = True) -> Any:
         """Loads into the wrapped layer."""

@@ -13,6 +13,11 @@ import numpy as np
 from oarlock.graph import DType, TensorType, dtypes
 from oarlock.ops.elementwise import cast
 from oarlock.paddle._core.call import call, converted
+from oarlock.paddle._core.sharded_weight import (
+    ShardedWeight,
+    create_sharded_weight_with_new_local,
+    make_replicated_sharded_weight,
+)
 from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.paddle.optimizer._state import State, attach, by_owner, full_like, key_of, live_number
 from oarlock.paddle.optimizer._types import Group
@@ -82,9 +87,14 @@ class StateKeeper:
         return group | {"params": members} if grouped else members
 
     def _create_accumulators(self, block: None, parameters: Any) -> None:
-        """A subclass calls `_add_accumulator` here."""
+        """Makes the parameters' states now, not at their first step. A subclass calls `_add_accumulator`."""
+        for parameter in parameters["params"] if isinstance(parameters, dict) else parameters:
+            self._state_of(parameter)
 
     def _create_all_accumulators(self) -> None:
+        """Those that a subclass adds, which are known in no other way."""
+        if type(self)._create_accumulators is StateKeeper._create_accumulators:
+            return
         for group in self._groups:
             self._create_accumulators(None, self._as_given(group, [x for x in group["params"] if x._tracked]))
 
@@ -157,6 +167,26 @@ class StateKeeper:
         if isinstance(self._learning_rate, LRScheduler):
             saved["LR_Scheduler"] = self._learning_rate.state_dict()
         return saved
+
+    def sharded_state_dict(
+        self, model_sharded_state_dict: Mapping[str, ShardedWeight]
+    ) -> dict[str, ShardedWeight]:
+        """The state's own tensors by the model's keys, as `KEY.moment1_0`. A master weight is `KEY.w_0`."""
+        # A weight that layers share goes by the first of its keys.
+        keys = {x.local_tensor.name: key for key, x in sorted(model_sharded_state_dict.items(), reverse=True)}
+        found = {}
+        for parameter, state in self._states.items():
+            if parameter.name not in keys:
+                raise ValueError(f"sharded_state_dict: the model has no parameter {parameter.name}")
+            weight = model_sharded_state_dict[keys[parameter.name]]
+            master = {} if state.master is None else {"w": state.master}
+            for slot, x in (self._slots(parameter, state) | master).items():
+                key = f"{keys[parameter.name]}.{slot}_0"
+                if x._shape == parameter._shape and slot not in state.numbers:
+                    found[key] = create_sharded_weight_with_new_local(key, x, weight)
+                else:
+                    found[key] = make_replicated_sharded_weight(key, x)
+        return found
 
     def _all_states(self) -> dict[Tensor, State]:
         """With blank states for parameters yet to get a gradient: gaps would keep `attach` from pairing."""

@@ -45,6 +45,11 @@ def _layout(
     return Layout(mesh._mesh, splits), partials
 
 
+def in_auto_parallel_align_mode() -> bool:
+    """Whether sums are reordered to agree with another mode bit for bit. Oarlock has one mode, so never."""
+    return False
+
+
 def shard_tensor(
     data: Any,
     mesh: ProcessMesh,

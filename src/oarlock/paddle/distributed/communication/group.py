@@ -15,9 +15,10 @@ class Group:
 
     backend = "MPI"
 
-    def __init__(self, id: int, ranks: Sequence[int]) -> None:
-        self.id, self.ranks, self.name = id, list(ranks), f"group_{id}"
-        self.rank = self.get_group_rank(job.rank())
+    def __init__(
+        self, rank_in_group: int, id: int, ranks: Sequence[int], pg: None = None, name: str | None = None
+    ) -> None:
+        self.rank, self.id, self.ranks, self.name = rank_in_group, id, list(ranks), name or f"group_{id}"
         self.nranks = self.world_size = len(self.ranks) if self.is_member() else -1
 
     def is_member(self) -> bool:
@@ -50,7 +51,7 @@ _ids = itertools.count(1)
 
 
 def _get_global_group() -> Group:
-    return _groups.get(0) or _groups.setdefault(0, Group(0, job.ranks()))
+    return _groups.get(0) or _groups.setdefault(0, Group(job.rank(), 0, job.ranks()))
 
 
 def new_group(ranks: Sequence[int] | None = None, backend: str | None = None, timeout: Any = None) -> Group:
@@ -58,7 +59,7 @@ def new_group(ranks: Sequence[int] | None = None, backend: str | None = None, ti
     members = sorted(map(operator.index, job.ranks() if ranks is None else ranks))
     if not members or len(set(members)) < len(members) or not set(members) <= set(job.ranks()):
         raise ValueError(f"new_group: {members} are not distinct ranks of a job of {job.size()}")
-    group = Group(next(_ids), members)
+    group = Group(members.index(job.rank()) if job.rank() in members else -1, next(_ids), members)
     return _groups.setdefault(group.id, group)
 
 

@@ -40,6 +40,12 @@ class Fleet:
     _hcg: HybridCommunicateGroup
     _user_defined_strategy: DistributedStrategy
 
+    def get_hybrid_communicate_group(self) -> HybridCommunicateGroup:
+        """The groups of the job, after `init`."""
+        if not hasattr(self, "_hcg"):
+            raise AttributeError("fleet has no groups yet: call fleet.init first")
+        return self._hcg
+
 
 fleet = Fleet()
 
@@ -59,9 +65,7 @@ def init(
 
 def get_hybrid_communicate_group() -> HybridCommunicateGroup:
     """The groups of the job, after `init`."""
-    if not hasattr(fleet, "_hcg"):
-        raise AttributeError("fleet has no groups yet: call fleet.init first")
-    return fleet._hcg
+    return fleet.get_hybrid_communicate_group()
 
 
 def distributed_model(model: Layer) -> Layer:

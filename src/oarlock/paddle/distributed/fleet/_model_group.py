@@ -11,7 +11,7 @@ def checked_group(name: str, group: Group | None) -> Group:
     group = group or _get_global_group()
     if len(group.ranks) > 1:
         raise NotImplementedError(
-            f"{name}: the group has {len(group.ranks)} ranks, but Oarlock's parallel layers run on one."
+            f"{name}: the group has {len(group.ranks)} ranks, but Oarlock has this for one only."
             " For tensor parallelism, use shard_tensor"
         )
     return group

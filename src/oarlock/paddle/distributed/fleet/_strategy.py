@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -43,6 +44,10 @@ class DistributedStrategy:
     def __init__(self) -> None:
         configs: dict[str, Any] = {f"{name}_configs": {} for name in (*_ALGORITHMS, "recompute")}
         configs["hybrid_configs"] = {"dp_degree": -1} | {f"{kind}_degree": 1 for kind in _DEGREES}
+        configs["hybrid_configs"] |= {  # hints, which models read
+            "pp_configs": types.SimpleNamespace(dp_comm_overlap=False, sharding_comm_overlap=False),
+            "sharding_configs": types.SimpleNamespace(comm_overlap=False),
+        }
         configs["pipeline_configs"] = {"micro_batch_size": 1, "accumulate_steps": 1}
         vars(self).update(_HINTS | dict.fromkeys(_ALGORITHMS, False) | configs)
 
@@ -96,6 +101,7 @@ class HybridCommunicateGroup:
     """
 
     get_model_parallel_group: Callable[[], Group]
+    get_sharding_parallel_group: Callable[[], Group]
 
     def __init__(self, everyone: Group) -> None:
         self._topology = CommunicateTopology(dims=(everyone.nranks, 1, 1, 1, 1, 1))

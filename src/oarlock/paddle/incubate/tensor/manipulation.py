@@ -7,7 +7,7 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.device import get_device
 from oarlock.runtime.tensor.dispatch import value_of
 
-__all__ = ["async_offload", "async_reload", "create_async_load"]
+__all__ = ["async_offload", "async_offload_with_offset", "async_reload", "create_async_load"]
 
 
 class _Move:
@@ -48,6 +48,16 @@ def create_async_load() -> AsyncLoad:
 def async_offload(src_tensor: Tensor, async_load: AsyncLoad) -> tuple[Tensor, _Move]:
     """A copy on the host, and a task to wait for."""
     return async_load.offload(src_tensor)
+
+
+def async_offload_with_offset(
+    src_tensor: Tensor, dst_tensor: Tensor, src_offset: int, dst_offset: int, offload_size: int,
+    async_loader: AsyncLoad,
+) -> _Move:  # fmt: skip
+    """Copies that many elements of a vector into one on the host, and gives a task to wait for."""
+    copy, move = async_loader.offload(src_tensor[src_offset : src_offset + offload_size])
+    dst_tensor[dst_offset : dst_offset + offload_size] = copy
+    return move
 
 
 def async_reload(src_tensor: Tensor, async_load: AsyncLoad) -> tuple[Tensor, _Move]:

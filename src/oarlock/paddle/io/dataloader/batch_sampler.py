@@ -42,6 +42,8 @@ class BatchSampler(Sampler[list[int]]):
     [[0, 1], [2, 3], [4]]
     """
 
+    _acc_steps = 1  # batches in a step, which trainers' subclasses read
+
     def __init__(
         self,
         dataset: Any = None,

@@ -16,11 +16,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 from oarlock.paddle._core.dtypes import DTypeLike
 from oarlock.paddle._core.saved import SavedByStateDict
+from oarlock.paddle._core.sharded_weight import ShardedWeight, make_replicated_sharded_weight
 from oarlock.paddle._place import at
 from oarlock.paddle.nn._param_attr import make_parameter
 from oarlock.paddle.nn.initializer import Initializer
 from oarlock.paddle.nn.layer import _state
 from oarlock.paddle.nn.layer._converting import Converting
+from oarlock.paddle.nn.layer._whole import whole_tensors
 from oarlock.paddle.tensor._storage import unset
 from oarlock.paddle.utils import unique_name
 from oarlock.runtime.tensor.state import (
@@ -312,11 +314,24 @@ class Layer(Converting, SavedByStateDict):
             state.setdefault(structured_name_prefix + name, buffer if keep_vars else buffer.detach())
         return state
 
-    def _whole_state(self, aoa_config: Any = None) -> Iterator[tuple[str, Any]]:
-        """The items of `state_dict`, with each sharded tensor gathered whole when its turn comes."""
-        if aoa_config:
-            raise NotImplementedError("full: Oarlock applies an aoa_config only when it loads a checkpoint")
-        return ((key, _state.unsharded(x)) for key, x in self.state_dict().items())
+    def sharded_state_dict(self, structured_name_prefix: str = "") -> dict[str, ShardedWeight]:
+        """`state_dict` for `save_state_dict`. A layer that splits its weights by hand overrides it."""
+        prefix = structured_name_prefix
+        own = self.state_dict(structured_name_prefix="", include_sublayers=False)
+        found = {prefix + key: make_replicated_sharded_weight(prefix + key, x) for key, x in own.items()}
+        for name, layer in self._sub_layers.items():
+            if layer is not None:
+                found |= layer.sharded_state_dict(structured_name_prefix=f"{prefix}{name}.")
+        return found
+
+    def _whole_state(
+        self, aoa_config: Any = None, *, memory_growth_threshold: int | None = None
+    ) -> Iterator[tuple[str, Any]]:
+        """The state's whole tensors by key, after the statements of `aoa_config`.
+
+        Each is made when its turn comes, so memory grows by one tensor, whatever the threshold.
+        """
+        return whole_tensors(self.sharded_state_dict(), aoa_config)
 
     full: Any = _whole_state  # some losses have a setting of this name
 

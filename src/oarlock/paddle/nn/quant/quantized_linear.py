@@ -16,6 +16,11 @@ _BITS = {"weight_only_int8": 8, "weight_only_int4": 4}
 _PLAIN = "llm.int8"
 
 
+def _get_arch_info() -> int:
+    """The generation of GPU whose order of weights is meant where no `arch` is given."""
+    return 80
+
+
 def _storage(name: str, bits: int, arch: int | None, group_size: int) -> dict[str, Any]:
     choice(name, "arch", arch, (None, 70, 75, 80, 86, 89, 90, 100))
     choice(name, "group_size", group_size, (-1, 64, 128))

@@ -16,7 +16,7 @@ from oarlock.paddle.nn.layer.layers import Layer
 from oarlock.paddle.tensor.manipulation import stack
 from oarlock.runtime.tensor import state
 
-__all__ = ["NoPipelineParallel"]
+__all__ = ["NoPipelineParallel", "PipelineParallel"]
 
 
 class NoPipelineParallel(Layer):
@@ -102,6 +102,15 @@ class NoPipelineParallel(Layer):
             if not compute_loss and self._layers._loss_fn[loss_fn_idx] is None:
                 return [self._layers(inputs) for inputs, _ in self._micro_batches(data)]
             return stack([self._loss(x, y, loss_fn_idx) for x, y in self._micro_batches(data)]).mean(0)
+
+
+class PipelineParallel(NoPipelineParallel):
+    """The schedule of a pipeline. A `PipelineLayer` has one stage, so the micro-batches run in turn."""
+
+    def __init__(
+        self, layers: PipelineLayer, hcg: HybridCommunicateGroup, strategy: DistributedStrategy
+    ) -> None:
+        super().__init__(layers, strategy, hcg)
 
 
 __getattr__ = attribute_reader(__name__)

@@ -16,7 +16,7 @@ from oarlock.paddle.tensor.creation import clone
 __all__ = [
     "AllGatherOp", "ColumnSequenceParallelLinear", "GatherOp", "ReduceScatterOp", "RowSequenceParallelLinear",
     "ScatterOp", "all_gather", "is_sequence_parallel_parameter", "mark_as_sequence_parallel_parameter",
-    "reduce_scatter", "scatter",
+    "reduce_scatter", "register_sequence_parallel_allreduce_hooks", "scatter",
 ]  # fmt: skip
 
 
@@ -70,6 +70,13 @@ def mark_as_sequence_parallel_parameter(parameter: Any) -> None:
 def is_sequence_parallel_parameter(parameter: Tensor) -> bool:
     """Whether it has been marked as one."""
     return getattr(parameter, "sequence_parallel", False)
+
+
+def register_sequence_parallel_allreduce_hooks(
+    model: Any, accumulation_steps: int, fuse_sequence_parallel_allreduce: bool
+) -> None:
+    """Has the marked parameters' gradients summed over the model-parallel group. Those of one rank are."""
+    model_group("register_sequence_parallel_allreduce_hooks")
 
 
 class ColumnSequenceParallelLinear(_ColumnLinear):

@@ -10,11 +10,21 @@ from oarlock.paddle.incubate.nn.functional._linear import (
 )
 from oarlock.paddle.incubate.nn.functional._norms import fused_layer_norm, fused_rms_norm, fused_rms_norm_ext
 from oarlock.paddle.incubate.nn.functional._rotary import fused_rotary_position_embedding
+from oarlock.paddle.incubate.nn.functional._routing import (
+    build_src_rank_and_local_expert_id,
+    expand_modality_expert_id,
+    int_bincount,
+    moe_combine,
+    moe_gate_dispatch,
+    moe_gate_dispatch_partial_nosoftmaxtopk,
+)
 from oarlock.paddle.nn.functional.activation import swiglu
 
 __all__ = [
     "cal_aux_loss", "fused_dropout_add", "fused_layer_norm", "fused_linear", "fused_linear_activation",
     "fused_matmul_bias", "fused_rms_norm", "fused_rms_norm_ext", "fused_rotary_position_embedding", "swiglu",
+    "build_src_rank_and_local_expert_id", "expand_modality_expert_id", "int_bincount",
+    "moe_combine", "moe_gate_dispatch", "moe_gate_dispatch_partial_nosoftmaxtopk",
 ]  # fmt: skip
 
 __getattr__ = attribute_reader(__name__)

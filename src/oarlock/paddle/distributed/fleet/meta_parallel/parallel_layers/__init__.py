@@ -12,6 +12,7 @@ from oarlock.paddle.distributed.fleet.layers.mpu import (
 )
 from oarlock.paddle.distributed.fleet.meta_parallel.parallel_layers.pp_layers import (
     LayerDesc,
+    LocalSharedLayerDesc,
     PipelineLayer,
     SharedLayerDesc,
 )
@@ -19,7 +20,7 @@ from oarlock.paddle.distributed.fleet.meta_parallel.parallel_layers.pp_layers im
 __all__ = [
     "ColumnParallelLinear", "LayerDesc", "ParallelCrossEntropy", "PipelineLayer", "RNGStatesTracker",
     "RowParallelLinear", "SharedLayerDesc", "VocabParallelEmbedding", "get_rng_state_tracker",
-    "model_parallel_random_seed",
+    "LocalSharedLayerDesc", "model_parallel_random_seed",
 ]  # fmt: skip
 
 __getattr__ = attribute_reader(__name__)

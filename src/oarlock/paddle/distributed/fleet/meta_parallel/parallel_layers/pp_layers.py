@@ -12,7 +12,7 @@ from oarlock.paddle.distributed.fleet._strategy import CommunicateTopology
 from oarlock.paddle.nn.layer.container import LayerDict
 from oarlock.paddle.nn.layer.layers import Layer
 
-__all__ = ["LayerDesc", "PipelineLayer", "SharedLayerDesc"]
+__all__ = ["LayerDesc", "LocalSharedLayerDesc", "PipelineLayer", "SharedLayerDesc"]
 
 _Step = Callable[..., Any]
 
@@ -46,6 +46,10 @@ class SharedLayerDesc(LayerDesc):
         self.shared_weight_attr = (
             [shared_weight_attr] if isinstance(shared_weight_attr, str) else list(shared_weight_attr)
         )
+
+
+class LocalSharedLayerDesc(SharedLayerDesc):
+    """For steps that share a layer within one stage. With one stage, that is any `SharedLayerDesc`."""
 
 
 class PipelineLayer(Layer):

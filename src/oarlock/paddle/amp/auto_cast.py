@@ -7,6 +7,7 @@ import functools
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 from oarlock.graph import Attrs, DType, Op, TensorType, dtypes
@@ -139,6 +140,26 @@ def autocast(
 def current_policy() -> Policy | None:
     found = state.thread.dispatch.autocast
     return found if isinstance(found, Policy) else None
+
+
+def amp_state() -> dict[str, Any] | None:
+    """The arguments of the enclosing `auto_cast`, if it has an effect."""
+    if (policy := current_policy()) is None:
+        return None
+    lists = {"custom_white_list": set(policy.white) or None, "custom_black_list": set(policy.black) or None}
+    return {
+        "enable": True,
+        **lists,
+        "level": policy.level,
+        "dtype": policy.dtype.name,
+        "use_promote": policy.promote,
+    }
+
+
+def amp_global_state() -> SimpleNamespace:
+    """Its `amp_dtype` names the dtype of the enclosing `auto_cast`, or else float32."""
+    policy = current_policy()
+    return SimpleNamespace(amp_dtype=(policy.dtype if policy else float32).name)
 
 
 def is_autocast_enabled(device_type: str | None = None) -> bool:

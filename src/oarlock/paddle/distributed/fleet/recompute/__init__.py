@@ -1,7 +1,7 @@
 """Trading compute for memory."""
 
 from oarlock.paddle._core.missing import attribute_reader
-from oarlock.paddle.autograd._recompute import recompute, recompute_sequential
+from oarlock.paddle.distributed.fleet.recompute.recompute import recompute, recompute_sequential
 
 __all__ = ["recompute", "recompute_sequential"]
 

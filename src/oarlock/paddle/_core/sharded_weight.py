@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.distributed.communication.group import Group
 from oarlock.sharding.boxes import Box
 
 
@@ -32,6 +31,10 @@ class ShardedWeight:
         place = f"{list(self.local_shape)} at {list(self.global_offset)} of {list(self.global_shape)}"
         return f"ShardedWeight({self.key!r}, {place})"
 
+    @property
+    def _is_whole(self) -> bool:
+        return self.local_shape == self.global_shape and not self.is_flattened
+
     def _box(self) -> tuple[Box, tuple[int, int] | None]:
         """The box, and the range of its elements if they are flattened."""
         box = Box.of(self.global_offset, self.local_shape)
@@ -54,30 +57,17 @@ class ShardedWeight:
         return box, span
 
 
-ShardedStateDict = dict[str, Any]
+def make_replicated_sharded_weight(key: str, tensor: Tensor) -> ShardedWeight:
+    """For a tensor that is the whole weight."""
+    return ShardedWeight(key, tensor, tensor.shape, tensor.shape, [0] * tensor.ndim)
 
 
-def shard_weight(key: str, weight: Tensor, axis: int, group: Group) -> ShardedWeight:
-    """For a weight of which the group's ranks hold equal parts along that axis, in order."""
-    if axis not in range(weight.ndim):
-        raise ValueError(f"shard_weight: {key!r} has no axis {axis}")
-    whole, offset = list(weight.shape), [0] * weight.ndim
-    whole[axis], offset[axis] = whole[axis] * group.nranks, whole[axis] * group.rank
-    return ShardedWeight(key, weight, weight.shape, whole, offset)
-
-
-def build_sharded_state_dict(
-    state_dict: Mapping[str, Tensor], shard_rules: Mapping[str, int] | None = None, prefix: str = ""
-) -> dict[str, ShardedWeight]:
-    """`shard_rules` gives the axes that are split over fleet's model-parallel group. The rest are whole."""
-    from oarlock.paddle.distributed import fleet
-
-    found = {}
-    for key, x in state_dict.items():
-        found[prefix + key] = ShardedWeight(prefix + key, x, x.shape, x.shape, [0] * x.ndim)
-        if shard_rules and key in shard_rules:
-            topology: Any = fleet.get_hybrid_communicate_group()
-            found[prefix + key] = shard_weight(
-                prefix + key, x, shard_rules[key], topology.get_model_parallel_group()
-            )
-    return found
+def create_sharded_weight_with_new_local(
+    new_key: str, new_local_tensor: Tensor, reference_tensor: ShardedWeight
+) -> ShardedWeight:
+    """For a tensor that is split as the reference is, such as a weight's moment."""
+    like = reference_tensor
+    return ShardedWeight(
+        new_key, new_local_tensor, like.local_shape, like.global_shape, like.global_offset, like.is_flattened,
+        like.flattened_range,
+    )  # fmt: skip

@@ -1,0 +1,5 @@
+"""Parallel training from a plan."""
+
+from oarlock.paddle._core.missing import attribute_reader
+
+__getattr__ = attribute_reader(__name__)

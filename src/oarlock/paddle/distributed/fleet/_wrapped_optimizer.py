@@ -1,0 +1,26 @@
+"""What the optimizers of `fleet` share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from oarlock.paddle.distributed.communication.group import Group
+from oarlock.paddle.distributed.fleet._model_group import checked_group
+
+
+class WrappedOptimizer:
+    """On one rank nothing is exchanged around a step, so the wrapper is the optimizer that it holds."""
+
+    _inner_opt: Any
+
+    def __init__(self, optimizer: Any, group: Group | None = None) -> None:
+        checked_group(type(self).__name__, group)
+        vars(self)["_inner_opt"] = optimizer
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "_inner_opt":  # of a copy that is being made
+            raise AttributeError(name)
+        return getattr(self._inner_opt, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._inner_opt, name, value)

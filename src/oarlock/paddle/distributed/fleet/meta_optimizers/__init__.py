@@ -1,0 +1,5 @@
+"""Optimizers that wrap others."""
+
+from oarlock.paddle._core.missing import attribute_reader
+
+__getattr__ = attribute_reader(__name__)

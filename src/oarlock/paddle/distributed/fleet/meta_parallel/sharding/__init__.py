@@ -1,0 +1,5 @@
+"""Sharding a model's gradients and optimizer."""
+
+from oarlock.paddle._core.missing import attribute_reader
+
+__getattr__ = attribute_reader(__name__)

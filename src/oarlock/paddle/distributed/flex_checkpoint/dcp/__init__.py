@@ -1,0 +1,5 @@
+"""The parts of a distributed checkpoint."""
+
+from oarlock.paddle._core.missing import attribute_reader
+
+__getattr__ = attribute_reader(__name__)

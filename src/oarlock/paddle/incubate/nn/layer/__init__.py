@@ -1,0 +1,5 @@
+"""Other homes of the fused layers."""
+
+from oarlock.paddle._core.missing import attribute_reader
+
+__getattr__ = attribute_reader(__name__)

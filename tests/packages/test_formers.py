@@ -1,0 +1,59 @@
+"""PaddleFormers, on tiny seeded models, gives what it does on the real Paddle."""
+
+import importlib.util
+import json
+import subprocess
+import sys
+
+import pytest
+
+from .harness import HERE, assert_alike, recorded
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not importlib.util.find_spec("paddleformers"), reason='needs the "formers" extra'),
+]
+
+COMPARED = ["greedy", "beams", "sampling", "saved_and_loaded", "training", "recomputing", "lora", "resuming"]
+
+
+def results(folder, command, *runs):
+    command = [*command, HERE / "formers_kit" / "runs.py", "out.json", *runs]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-5000:]
+    return json.loads((folder / "out.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def ours(tmp_path_factory):
+    others = "bfloat16", "resuming_bfloat16", "experts"
+    return results(
+        tmp_path_factory.mktemp("ours"), [sys.executable, "-m", "oarlock", "run"], *COMPARED, *others
+    )
+
+
+@pytest.fixture(scope="module")
+def paddles(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("paddles")
+    return recorded("formers", lambda python: results(folder, [python], "--paddle", *COMPARED))
+
+
+@pytest.mark.parametrize("run", COMPARED)
+def test_a_run_gives_paddles_results(ours, paddles, run):
+    assert_alike(ours[run], paddles[run])
+
+
+def test_bfloat16_follows_float32(ours):
+    assert ours["bfloat16"] == pytest.approx(ours["training"], abs=0.05)
+
+
+@pytest.mark.parametrize("run", ["resuming", "resuming_bfloat16"])
+def test_a_resumed_run_repeats_the_unbroken_one(ours, run):
+    unbroken, resumed = ours[run]
+    assert len(resumed) == 2 and resumed == pytest.approx(unbroken, rel=1e-5)
+
+
+def test_gradients_pass_through_the_experts(ours):
+    gradients, differences = zip(*ours["experts"]["slopes"])
+    assert min(gradients) > 0.01 and gradients == pytest.approx(differences, rel=0.02)
+    assert len(ours["experts"]["losses"]) == 4
