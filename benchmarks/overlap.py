@@ -89,8 +89,10 @@ def _token_step(layers: int) -> Callable[[], object]:
 def main() -> None:
     statuses = "The exit status is 0, or 2 for wrong usage."
     parser = argparse.ArgumentParser("python -m benchmarks.overlap", description=__doc__, epilog=statuses)
-    parser.add_argument("--models", nargs="*", choices=WORKLOADS, default=["mobilenetv2"], metavar="MODEL")
-    parser.add_argument("--modes", nargs="+", choices=MODES, default=["train"])
+    parser.add_argument(
+        "--models", nargs="*", choices=WORKLOADS, default=["mobilenetv2"], help="what to time"
+    )
+    parser.add_argument("--modes", nargs="+", choices=MODES, default=["train"], help="how to run each")
     parser.add_argument("--layers", type=int, default=0, help="also time a token of a decoder with so many")
     parser.add_argument("--seconds", type=float, default=2, help="for each row")
     options = parser.parse_args()

@@ -27,7 +27,8 @@ _NAMES = {
 
 
 def _parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser("python -m benchmarks.perplexity", description=__doc__)
+    statuses = "The exit status is 0, or 2 for wrong usage."
+    parser = argparse.ArgumentParser("python -m benchmarks.perplexity", description=__doc__, epilog=statuses)
     dtypes = language_model.DTYPES
     parser.add_argument("--dtypes", nargs="+", choices=dtypes, default=dtypes, help="(default: all)")
     parser.add_argument("--text", type=Path, help="a file in UTF-8 (default: Python's language reference)")

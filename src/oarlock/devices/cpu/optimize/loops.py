@@ -223,7 +223,8 @@ def _packed_tile(kernel: Kernel, tile: Tile) -> Tile:
         and sizes.example(packed.size) * packed.dtype.itemsize > _STREAMED_BYTES
     )
     gathered, line = _gathered_tiles(kernel, tile), count(rows[-1:])
-    in_line = len(rows) > 1 and not (streamed or gathered) and -line % tile.rows <= line * _REPEATED_ROWS
+    repeated = -line % tile.rows if all(isinstance(size, int) for size in rows[-1:]) else tile.rows / 2
+    in_line = len(rows) > 1 and not (streamed or gathered) and repeated <= line * _REPEATED_ROWS
     return tile._replace(gathered=gathered, streamed=streamed, in_line=in_line)
 
 
