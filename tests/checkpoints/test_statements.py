@@ -83,6 +83,16 @@ def test_a_wrong_statement_is_refused(statement, error, said):
         full({"a": [K], "b": [Q]}, statement)
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_tensor_that_is_made_of_nothing_is_left_alone(tmp_path):
+    dist.save_state_dict({"a": paddle.ones([1])}, tmp_path)
+    state = {key: paddle.zeros([1]) for key in "ab"}
+    dist.load_state_dict(
+        state, tmp_path, aoa_config={"aoa_statements": ["_ -> b", "b -> b, dtype='float32'"]}
+    )
+    assert lists(state) == {"a": [1], "b": [0]}
+
+
 def test_an_optimizer_resumes_by_the_models_keys(tmp_path):
     def built():
         net = nn.Sequential(nn.Linear(2, 3, bias_attr=False)).to(dtype="bfloat16")

@@ -95,6 +95,23 @@ def test_the_state_of_auto_cast(monkeypatch):
         assert amp_state()["level"] == "O2" and amp_global_state().amp_dtype == "bfloat16"
 
 
+def test_a_layer_stays_in_float32_and_an_overflow_of_master_gradients_is_seen(monkeypatch):
+    monkeypatch.setattr("oarlock.devices.cpu.device.Cpu.gains_from", lambda *_: True)
+    net = paddle.nn.LayerList([layer_of_ones(), gate := layer_of_ones()])
+    gate._cast_to_low_precision = False
+    mix_precision_utils.MixPrecisionLayer(paddle.amp.decorate(net, level="O2"))
+    assert [x.dtype for x in net.parameters()] == [paddle.float16, paddle.float32]
+    optimizer = mix_precision_utils.MixPrecisionOptimizer(paddle.optimizer.SGD(0.25, net.parameters()))
+    scaler, seen = paddle.amp.GradScaler(init_loss_scaling=8), []
+    for number in np.inf, 1:
+        scaler.scale(gate(paddle.full([1, 1], number)).sum()).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        optimizer.clear_grad()
+        seen.append((scaler._cache_found_inf, gate.weight.item()))
+    assert seen == [(True, 1), (False, 0.75)]
+
+
 def test_a_stretch_is_offloaded():
     target, loader = paddle.zeros([4]), manipulation.create_async_load()
     manipulation.async_offload_with_offset(paddle.arange(5.0), target, 3, 1, 2, loader).wait()

@@ -14,7 +14,17 @@ pytestmark = [
     pytest.mark.skipif(not importlib.util.find_spec("paddleformers"), reason='needs the "formers" extra'),
 ]
 
-COMPARED = ["greedy", "beams", "sampling", "saved_and_loaded", "training", "recomputing", "lora", "resuming"]
+COMPARED = [
+    "greedy",
+    "beams",
+    "sampling",
+    "saved_and_loaded",
+    "training",
+    "recomputing",
+    "lora",
+    "lora_saved_and_loaded",
+    "resuming",
+]
 
 
 def results(folder, command, *runs):
@@ -56,4 +66,8 @@ def test_a_resumed_run_repeats_the_unbroken_one(ours, run):
 def test_gradients_pass_through_the_experts(ours):
     gradients, differences = zip(*ours["experts"]["slopes"])
     assert min(gradients) > 0.01 and gradients == pytest.approx(differences, rel=0.02)
-    assert len(ours["experts"]["losses"]) == 4
+
+
+def test_experts_train_alike_in_bfloat16(ours):
+    single, half = ours["experts"]["losses"]
+    assert len(half) == 4 and half == pytest.approx(single, abs=0.1)

@@ -110,6 +110,13 @@ def lora():
     return trained(seeded(model), amp_master_grad=False)
 
 
+def lora_saved_and_loaded():
+    model = seeded(LoRAModel(llama(), LoRAConfig(target_modules=[".*[qv]_proj.*"], r=2)))
+    with tempfile.TemporaryDirectory() as folder:
+        model.save_pretrained(folder)
+        return logits(LoRAModel.from_pretrained(llama(), folder))
+
+
 def bfloat16():
     return trained(llama(), bf16=True, fp16_opt_level="O2")
 
@@ -148,7 +155,11 @@ def experts():
             x.set_value(start + step * x.grad.numpy() / slope)
             ends.append(float(loss()))
         found.append([slope, (ends[0] - ends[1]) / 1e-3])
-    return {"slopes": found, "losses": trained(ernie_with_experts(), amp_master_grad=False)}
+    single = trained(ernie_with_experts(), amp_master_grad=False)
+    return {
+        "slopes": found,
+        "losses": [single, trained(ernie_with_experts(), bf16=True, fp16_opt_level="O2")],
+    }
 
 
 if __name__ == "__main__":

@@ -132,6 +132,7 @@ class Checkpoint:
     values: dict[Keys, Any] = field(default_factory=dict)  # what is not a tensor
     files: list[Path] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)  # of files that could not be read at all
+    spared: set[str] = field(default_factory=set)  # keys that a load is to leave alone, with no warning
     title: str = "the state"  # how errors name it
 
     def add(self, entry: Entry) -> Entry:

@@ -119,6 +119,7 @@ def applied(checkpoint: Checkpoint, statements: Sequence[str], wanted: Collectio
     """A tensor that has been made into others is gone, unless it is `wanted`."""
     known: dict[str, Entry | None] = {**checkpoint.entries}  # None for one that is made of nothing
     used: set[str] = set()
+    dropped: set[str] = set()
     for text in statements:
         for statement in _Statement.parsed(text).instances(known):
             names = [name.removesuffix("^T") for name in statement.inputs]
@@ -126,7 +127,7 @@ def applied(checkpoint: Checkpoint, statements: Sequence[str], wanted: Collectio
                 raise ValueError(f"aoa_config: the checkpoint has no tensor {lacking[0]!r}")
             entries = [x for name in names if (x := known.get(name)) is not None]
             if statement.outputs == [_NOTHING]:
-                known |= dict.fromkeys(names)
+                dropped.update(names)
             elif len(entries) < len(names):
                 known |= dict.fromkeys(statement.outputs)
             else:
@@ -136,5 +137,7 @@ def applied(checkpoint: Checkpoint, statements: Sequence[str], wanted: Collectio
                     known[name] = x if x.key == name else replace(x, keys=(name,))
             used.update(names)
             used.difference_update(statement.outputs)
-    kept = {key: x for key, x in known.items() if x is not None and (key not in used or key in wanted)}
-    return replace(checkpoint, entries=kept)
+            dropped.difference_update(statement.outputs)
+    gone = dropped | used.difference(wanted)
+    kept = {key: x for key, x in known.items() if x is not None and key not in gone}
+    return replace(checkpoint, entries=kept, spared={key for key, x in known.items() if x is None})

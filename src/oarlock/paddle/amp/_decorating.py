@@ -25,6 +25,9 @@ def _halve(model: nn.Layer, dtype: DType, excluded: list[Any]) -> None:
     classes = (*norms, *(x for x in excluded if isinstance(x, type)))
     layers = model.sublayers(include_self=True)
     spared = {id(p) for x in layers if isinstance(x, classes) or x in excluded for p in x.parameters()}
+    for layer in layers:
+        if not getattr(layer, "_cast_to_low_precision", True):  # as the gates of experts say
+            spared.update(map(id, layer.parameters(include_sublayers=False)))
     for parameter in model.parameters():
         if parameter.dtype is dtypes.float32 and id(parameter) not in spared:
             convert(parameter, dtype)

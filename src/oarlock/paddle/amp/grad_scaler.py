@@ -62,6 +62,11 @@ class GradScaler:
     def _scale(self) -> Tensor:
         return tensor_from_array(np.array([self._factor], np.float32))
 
+    @property
+    def _cache_found_inf(self) -> bool:
+        """Trainers read here whether the last step was skipped."""
+        return self._found_inf
+
     def scale(self, var: Tensor) -> Tensor:
         """The loss times the scale, in at least float32."""
         shape_of("scale", var)

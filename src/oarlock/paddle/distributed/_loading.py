@@ -153,7 +153,7 @@ def load_state_dict(
             items[keys] = tuple(part for _, part in parts)
         elif leaf is None and (below := _under(keys, checkpoint)):
             items |= {keys: {}} | below
-        elif not (isinstance(leaf, Mapping) and not leaf):
+        elif not (isinstance(leaf, Mapping) and not leaf) and key not in checkpoint.spared:
             missing.append(key)
     # For each leaf, the outermost dict around it that has no tensors, or else the leaf itself.
     outermost = {next(k[:n] for n in range(len(k) + 1) if k[:n] not in with_tensors) for k in leaves}
