@@ -6,14 +6,23 @@ from collections.abc import Callable
 _MOST_SECONDS = 60
 _SECONDS_BETWEEN_LOOKS = 0.25  # a step that is observed runs a little slower
 _NEGLIGIBLE = 0.02  # of the kernels' time
+_FOR_GOOD = "too slight to record", "leaves its operator to NumPy"  # reasons to stay in the direct tier
+
+
+def _could_be_compiled(kernel: str) -> bool:
+    """Whether it is one of the direct tier's, and neither a host operator nor one that decides a size."""
+    from oarlock.graph import OPS
+
+    op = OPS.get(kernel.removesuffix(" (direct)")) if kernel.endswith(" (direct)") else None
+    return op is not None and not getattr(op, "host", False)
 
 
 def is_warm(seen) -> bool:
     """Whether the work that Oarlock was observed to do has nothing more to gain from compiling."""
-    waiting = [why for tier, why in seen.tiers if tier == "direct" and "too slight to record" not in why]
+    waiting = [why for tier, why in seen.tiers if tier == "direct" and not any(x in why for x in _FOR_GOOD)]
     if seen.compilations or any("being compiled" in why for why in waiting):
         return False
-    direct = sum(totals.seconds for name, totals in seen.kernels.items() if name.endswith("(direct)"))
+    direct = sum(totals.seconds for name, totals in seen.kernels.items() if _could_be_compiled(name))
     return not waiting or direct < _NEGLIGIBLE * sum(totals.seconds for totals in seen.kernels.values())
 
 

@@ -18,7 +18,7 @@ _BYTE = 1.5  # moving one between cores or from a far cache
 _WEIGHT_BYTE = 1.0  # less, since weights are fetched ahead
 _BARRIER = 40_000
 _STRAGGLING = 0.1  # of a cache tile's time, lost in waiting for the last one
-_CALL = 1000
+_CALL = 8000  # starting a kernel on a cache tile, with its prefetchers cold
 # What is tried: the length cut into so many cache tiles, and cache tiles of so many units.
 _TILE_COUNTS, _TILE_LENGTHS = (*range(1, 9), 12, 16, 24, 32, 48, 64, 128, 256, 1024), {1, 2, 6, 24, 96}
 
