@@ -20,7 +20,7 @@ def _could_be_compiled(kernel: str) -> bool:
 def is_warm(seen) -> bool:
     """Whether the work that Oarlock was observed to do has nothing more to gain from compiling."""
     waiting = [why for tier, why in seen.tiers if tier == "direct" and not any(x in why for x in _FOR_GOOD)]
-    if seen.compilations or any("being compiled" in why for why in waiting):
+    if seen.compilations or any("being compiled" in why or "rearranged" in why for _, why in seen.tiers):
         return False
     direct = sum(totals.seconds for name, totals in seen.kernels.items() if _could_be_compiled(name))
     return not waiting or direct < _NEGLIGIBLE * sum(totals.seconds for totals in seen.kernels.values())

@@ -5,7 +5,12 @@ import pytest
 
 import oarlock
 from oarlock import paddle
+from oarlock.devices import InputInfo
+from oarlock.devices.cpu.device import Cpu
 from oarlock.devices.cpu.lower import settling
+from oarlock.graph import TensorType, build
+from oarlock.graph.dtypes import float32
+from oarlock.ops.convolution import conv2d
 
 pytestmark = pytest.mark.usefixtures("always_compile")
 nn = paddle.nn
@@ -38,3 +43,13 @@ def test_rearranging_changes_no_weight(monkeypatch, set_tiers):
     set_tiers("always")
     for found, wanted in zip(train("Momentum")[1], expected, strict=True):
         np.testing.assert_allclose(found, wanted, atol=1e-6)
+
+
+def test_a_part_that_only_reads_trained_filters_is_compiled_for_their_later_layout():
+    def convolved(x, weight):
+        return conv2d(x, weight, groups=1, strides=(1, 1), dilations=(1, 1), paddings=((0, 0), (0, 0)))
+
+    graph = build(convolved, [TensorType(float32, shape) for shape in [(2, 5, 6, 6), (7, 5, 3, 3)]])
+    for trained, layouts in (True, {1: (2, 3, 1, 0)}), (False, {}):
+        infos = [InputInfo(), InputInfo(parameter=True, trained=trained)]
+        assert Cpu().settled_layouts(graph, infos) == layouts

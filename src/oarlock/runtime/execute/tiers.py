@@ -50,6 +50,7 @@ _SWITCH = 2.0
 _WAIT = 1.5  # a single run that costs this many times the price is done sooner by compiling it first
 
 _TOO_SLIGHT = "it has not yet cost enough to repay compiling it"
+_OTHER_LAYOUTS = "its inputs are rearranged, until it is compiled for their layouts"
 _NEVER = "OARLOCK_COMPILE is never"
 
 
@@ -294,8 +295,6 @@ class _Tiered:
                     self._catch_up()
         run = self.compiled or self._near
         if observation.watching:
-            history = self._history
-            observation.note_tier(
-                *("compiled", history.why_compiled()) if run else ("direct", history.why_direct())
-            )
+            why = self._history.why_compiled() if self.compiled else _OTHER_LAYOUTS
+            observation.note_tier(*("compiled", why) if run else ("direct", self._history.why_direct()))
         return (run or self._direct)(buffers, numbers)

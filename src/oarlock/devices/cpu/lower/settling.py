@@ -39,13 +39,14 @@ def _of_images(graph: Graph, infos: Sequence[InputInfo]) -> dict[int, Hashable]:
 
 
 def _of_filters(graph: Graph, infos: Sequence[InputInfo]) -> dict[int, Hashable]:
-    """For row-major filters that the graph updates, and their optimizer's state: their gradient's layout."""
-    unsettled = {
+    """For row-major filters that are being trained, and their optimizer's state: their gradient's layout."""
+    layouts = {
         n: layout
         for n, (x, info) in enumerate(zip(graph.inputs, infos))
-        if info.donated and info.layout is None and (layout := _gradient_layout(x))
+        if info.layout is None and (layout := _gradient_layout(x))
     }
-    if not any(infos[n].parameter for n in unsettled):
+    changing = [n for n in layouts if infos[n].parameter and (infos[n].donated or infos[n].trained)]
+    if not changing:
         return {}
     graph = decompose(graph, lowering.claims)
     gradients = {
@@ -61,10 +62,14 @@ def _of_filters(graph: Graph, infos: Sequence[InputInfo]) -> dict[int, Hashable]
                 neighbours[x].append(result)
                 neighbours[result].append(x)
     settled: set[Value] = set()
-    for n in unsettled:
-        if infos[n].parameter and not gradients.isdisjoint(group := _connected(graph.inputs[n], neighbours)):
-            settled |= group
-    return {n: layout for n, layout in unsettled.items() if graph.inputs[n] in settled}
+    for n in changing:
+        group = _connected(graph.inputs[n], neighbours)
+        # Another part of the round may make the gradient, and will have been compiled by then.
+        if infos[n].trained or not gradients.isdisjoint(group):
+            settled |= {
+                x for x, info in zip(graph.inputs, infos) if x in group and (info.donated or infos[n].trained)
+            }
+    return {n: layout for n, layout in layouts.items() if graph.inputs[n] in settled}
 
 
 def _connected(start: Value, neighbours: defaultdict[Value, list[Value]]) -> set[Value]:
