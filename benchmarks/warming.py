@@ -10,17 +10,18 @@ _FOR_GOOD = "too slight to record", "leaves its operator to NumPy"  # reasons to
 
 
 def _could_be_compiled(kernel: str) -> bool:
-    """Whether it is one of the direct tier's, and neither a host operator nor one that decides a size."""
+    """Whether compiling would do away with it, as it does not with host operators."""
     from oarlock.graph import OPS
 
     op = OPS.get(kernel.removesuffix(" (direct)")) if kernel.endswith(" (direct)") else None
-    return op is not None and not getattr(op, "host", False)
+    return kernel == "rearranging" or (op is not None and not getattr(op, "host", False))
 
 
 def is_warm(seen) -> bool:
     """Whether the work that Oarlock was observed to do has nothing more to gain from compiling."""
-    waiting = [why for tier, why in seen.tiers if tier == "direct" and not any(x in why for x in _FOR_GOOD)]
-    if seen.compilations or any("being compiled" in why or "rearranged" in why for _, why in seen.tiers):
+    waiting = [why for tier, why in seen.tiers if tier == "direct" or "rearranged" in why]
+    waiting = [why for why in waiting if not any(reason in why for reason in _FOR_GOOD)]
+    if seen.compilations or any("being compiled" in why for why in waiting):
         return False
     direct = sum(totals.seconds for name, totals in seen.kernels.items() if _could_be_compiled(name))
     return not waiting or direct < _NEGLIGIBLE * sum(totals.seconds for totals in seen.kernels.values())

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from oarlock.devices import Buffer, Compiled, Device, Executable
+from oarlock.devices import Buffer, Compiled, Device, Executable, observation
 from oarlock.devices.protocol import Numbers
 from oarlock.runtime.execute import reasons
 from oarlock.runtime.execute.compilation import Job, Sources, Template
@@ -33,8 +34,9 @@ class Rearranging:
         self.layouts = {n: y.layout for n, (x, y) in enumerate(zip(given, needed)) if x.layout != y.layout}
 
     def __call__(self, buffers: Sequence[Buffer], numbers: Numbers) -> list[Buffer]:
-        layouts, rearranged = self.layouts, self._device.rearranged
+        layouts, rearranged, started = self.layouts, self._device.rearranged, time.perf_counter()
         moved = [rearranged(x, layouts[n]) if n in layouts else x for n, x in enumerate(buffers)]
+        observation.note_kernel("rearranging", time.perf_counter() - started)
         return self._executable(moved, numbers)
 
 
