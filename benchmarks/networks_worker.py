@@ -1,5 +1,6 @@
 """The process that serves one network: `python -m benchmarks.networks_worker ENGINE MODEL FEED`."""
 
+import contextlib
 import sys
 from collections.abc import Callable
 from typing import NamedTuple
@@ -56,7 +57,8 @@ def main() -> None:
         run = _prepare(serving)
         for _ in range(WARM_UP_STEPS):
             run()
-        warming.warm(serving.library, run)
+        with contextlib.suppress(TimeoutError):  # a detector's small stages take minutes to repay compiling
+            warming.warm(serving.library, run)
         reply({"results": list(map(sample, run()))})
         time_rounds(lambda _: run(), reply)
 
