@@ -6,12 +6,9 @@ shows in a model's answers, so the products are taken in Paddle's order.
 
 from __future__ import annotations
 
-import numpy as np
-
 from oarlock.graph import Value
 from oarlock.graph.dtypes import bfloat16, float32, float64
 from oarlock.ops.arithmetic import clip
-from oarlock.ops.creation import constant
 from oarlock.ops.define import composite
 from oarlock.ops.elementwise import round_, to, trunc, where
 
@@ -23,8 +20,8 @@ def quantize(x: Value, scale: Value, *, greatest: int, to_even: bool) -> Value:
     if to_even:
         return clip(round_(factor * x), -greatest - 1, greatest)
     steps = clip(where(scale > 0, factor, 0) * x, -greatest, greatest)
-    nearly_half = float(np.nextafter(0.5, 0, dtype=x.dtype.numpy))  # a half would round some smaller ones up
-    return trunc(steps + where(steps < 0, -nearly_half, constant(value=nearly_half, dtype=x.dtype)))
+    whole = trunc(steps)
+    return whole + trunc(2 * (steps - whole))  # exact in any precision, which adding a half is not
 
 
 @composite((float32, float64))
