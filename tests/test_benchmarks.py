@@ -69,6 +69,7 @@ def test_results_that_differ_fail_the_run(actual, status, load):
 
 
 def is_warm(load, side):
+    paddle.device.synchronize()  # slight calls are recorded if earlier work is pending
     x = paddle.to_tensor(np.ones((side, side), np.float32))
     with oarlock.observe() as seen:
         (x * 3 - x).sin().numpy()
