@@ -57,6 +57,11 @@ def has_mpi() -> bool:
     return importlib.util.find_spec("mpi4py") is not None
 
 
+def rank_in(environment: Mapping[str, str]) -> int:
+    """Of a process that a launcher has started with it."""
+    return int(next(environment[name] for name in _RANKS if name in environment))
+
+
 def without_launcher(environment: Mapping[str, str]) -> dict[str, str]:
     return {name: x for name, x in environment.items() if not name.startswith(_LAUNCHER_PREFIXES)}
 
@@ -80,6 +85,13 @@ def _joined() -> _Membership | None:
     atexit.register(_leave)
     os._exit = functools.partial(_leave_and_exit, os._exit)
     return _Membership(MPI, MPI.COMM_WORLD.Dup(), Roster(MPI.COMM_WORLD.Dup()), os.getpid())
+
+
+def join_if_launched() -> None:
+    """Also in a forked child, which has inherited its parent's finding that there is no job."""
+    if _joined() is None:
+        _joined.cache_clear()
+        _joined()
 
 
 def _require_fit(mpi: Any) -> None:

@@ -38,10 +38,10 @@ def become(
         raise RuntimeError(job.NEEDS_MPI)
     if among_others:
         _replace_with(rank, environment)
-    _replace_with([_mpiexec(environment), "-n", str(count), *rank], job.without_launcher(environment))
+    _replace_with([mpiexec(environment), "-n", str(count), *rank], job.without_launcher(environment))
 
 
-def _mpiexec(environment: Mapping[str, str]) -> str:
+def mpiexec(environment: Mapping[str, str]) -> str:
     places = os.pathsep.join([sysconfig.get_path("scripts"), environment.get("PATH", "")])
     if (found := shutil.which("mpiexec", path=places)) is None:
         raise RuntimeError(job.NEEDS_MPI)

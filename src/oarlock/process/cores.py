@@ -45,7 +45,7 @@ def quota(process: Path = Path("/proc/self")) -> float:
     return least
 
 
-def _own_cores() -> int:
+def own_cores() -> int:
     """Ranks on one host share out its cores, unless a launcher has bound each to some, and their quota."""
     ranks = settings.count("PADDLE_LOCAL_SIZE", 1)
     if hasattr(os, "sched_getaffinity"):
@@ -64,7 +64,7 @@ def _launcher_cores() -> set[int]:
 @functools.cache
 def thread_count() -> int:
     """The most that one computation uses."""
-    cores = _own_cores()
+    cores = own_cores()
     # OpenMP's is a list, with a count for each level of nesting. It is not ours to refuse a bad one.
     outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     if outermost.isdecimal() and int(outermost):

@@ -5,6 +5,7 @@ from oarlock.paddle._core.missing import attribute_reader
 _HOMES = {
     "_loading": "load_merged_state_dict load_state_dict",
     "_saving": "save_state_dict",
+    "_spawn": "spawn",
     "flex_checkpoint.dcp.sharded_weight": "ShardedStateDict ShardedWeight build_sharded_state_dict"
     " shard_weight",
     "auto_parallel.api": "dtensor_from_fn in_auto_parallel_align_mode reshard shard_layer shard_optimizer"
