@@ -160,8 +160,8 @@ def test_a_launcher_or_library_that_does_not_fit_is_refused(job, tmp_path, varia
 def test_fleet_refuses_what_it_would_not_do():
     fleet = paddle.distributed.fleet
     strategy = fleet.DistributedStrategy()
-    strategy.hybrid_configs, strategy.lars = {"mp_degree": 2}, True
-    with pytest.raises(NotImplementedError, match="mp_degree, lars"):
+    strategy.hybrid_configs, strategy.lars = {"ep_degree": 2}, True
+    with pytest.raises(NotImplementedError, match="ep_degree, lars"):
         fleet.init(is_collective=True, strategy=strategy)
 
 

@@ -1,20 +1,20 @@
-"""Collective data-parallel training. For other kinds of parallelism, shard tensors over a mesh."""
+"""Training on several ranks, with data, tensor, pipeline and sharding parallelism in any combination."""
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+from typing import Any
 
 from oarlock import settings
 from oarlock.distributed import job
 from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle.distributed.communication._collectives import barrier
-from oarlock.paddle.distributed.fleet._strategy import (
+from oarlock.paddle.distributed.fleet._strategy import DistributedStrategy
+from oarlock.paddle.distributed.fleet.base.topology import (
     CommunicateTopology,
-    DistributedStrategy,
     HybridCommunicateGroup,
+    ParallelMode,
 )
-from oarlock.paddle.distributed.parallel import DataParallel, init_parallel_env
-from oarlock.paddle.nn.layer.layers import Layer
+from oarlock.paddle.distributed.parallel import init_parallel_env
 from oarlock.runtime.tensor import state
 
 __all__ = [
@@ -23,8 +23,6 @@ __all__ = [
     "distributed_model", "distributed_optimizer", "get_hybrid_communicate_group", "init", "is_first_worker",
     "is_server", "is_worker", "local_rank", "nranks", "rank", "worker_index", "worker_num", "world_size",
 ]  # fmt: skip
-
-_T = TypeVar("_T")
 
 
 class PaddleCloudRoleMaker:
@@ -56,11 +54,19 @@ def init(
     strategy: DistributedStrategy | None = None,
     log_level: int | str = "INFO",
 ) -> None:
-    """Connects to the other ranks. A strategy that Oarlock would not follow is refused."""
+    """Connects to the other ranks, which must all have this strategy, and arranges them as it says."""
     if not (is_collective or getattr(role_maker, "_is_collective", False)):
         raise NotImplementedError("fleet.init: Oarlock has no parameter servers; pass is_collective=True")
-    (chosen := strategy or DistributedStrategy())._require_supported()
-    fleet._user_defined_strategy, fleet._hcg = chosen, HybridCommunicateGroup(init_parallel_env())
+    chosen = strategy or DistributedStrategy()
+    init_parallel_env()._peers.require_agreement(f"fleet.init with {chosen._summary()}")
+    fleet._hcg, fleet._user_defined_strategy = HybridCommunicateGroup(chosen._topology()), chosen
+    if fleet._hcg.get_model_parallel_world_size() > 1:
+        from oarlock.paddle.distributed.fleet.layers.mpu.random import (
+            model_parallel_random_seed,
+        )  # it needs this module
+
+        seed = chosen.tensor_parallel_configs["tensor_init_seed"]
+        model_parallel_random_seed(None if seed == -1 else seed)
 
 
 def get_hybrid_communicate_group() -> HybridCommunicateGroup:
@@ -68,26 +74,19 @@ def get_hybrid_communicate_group() -> HybridCommunicateGroup:
     return fleet.get_hybrid_communicate_group()
 
 
-def distributed_model(model: Layer) -> Layer:
-    """The model in a `DataParallel`, if there are several ranks. A `PipelineLayer` gains `train_batch`."""
-    from oarlock.paddle.distributed.fleet import meta_parallel  # its layers ask this module for their groups
+def distributed_optimizer(optimizer: Any, strategy: DistributedStrategy | None = None) -> Any:
+    """A `HybridParallelOptimizer`, or the optimizer itself if the job is only data-parallel."""
+    from oarlock.paddle.distributed.fleet.meta_optimizers import dygraph_optimizer  # it needs this module
 
-    if not hasattr(fleet, "_hcg"):
-        raise RuntimeError("distributed_model: call fleet.init first")
-    if isinstance(model, meta_parallel.PipelineLayer):
-        wrapped: Layer = meta_parallel.NoPipelineParallel(model, fleet._user_defined_strategy)
-        return wrapped
-    bucket = fleet._user_defined_strategy.fuse_grad_size_in_MB
-    return DataParallel(model, comm_buffer_size=bucket) if job.size() > 1 else model
-
-
-def distributed_optimizer(optimizer: _T, strategy: DistributedStrategy | None = None) -> _T:
-    """The optimizer itself, since the model averages the gradients."""
     if strategy is not None:
         strategy._require_supported()
     if state.current_program() is not None and job.size() > 1:
         raise NotImplementedError("distributed_optimizer: Oarlock trains across ranks in dynamic mode only")
-    return optimizer
+    if not hasattr(fleet, "_hcg") or fleet._hcg.get_parallel_mode() == ParallelMode.DATA_PARALLEL:
+        return optimizer
+    return dygraph_optimizer.HybridParallelOptimizer(
+        optimizer, fleet._hcg, strategy or fleet._user_defined_strategy
+    )
 
 
 def worker_index() -> int:
@@ -127,4 +126,4 @@ def barrier_worker() -> None:
 
 
 rank, nranks, world_size = worker_index, worker_num, worker_num
-__getattr__: Any = attribute_reader(__name__)
+__getattr__: Any = attribute_reader(__name__, distributed_model="distributed.fleet.model")

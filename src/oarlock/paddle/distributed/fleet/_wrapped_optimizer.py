@@ -9,12 +9,13 @@ from oarlock.paddle.distributed.fleet._model_group import checked_group
 
 
 class WrappedOptimizer:
-    """On one rank nothing is exchanged around a step, so the wrapper is the optimizer that it holds."""
+    """Its attributes are those of the optimizer that it holds. A wrapper's own go in `vars(self)`."""
 
     _inner_opt: Any
 
     def __init__(self, optimizer: Any, group: Group | None = None) -> None:
-        checked_group(type(self).__name__, group)
+        if group is not None:
+            checked_group(type(self).__name__, group)
         vars(self)["_inner_opt"] = optimizer
 
     def __getattr__(self, name: str) -> Any:

@@ -8,7 +8,7 @@ import random
 from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle._core.random_streams import MODEL_PARALLEL_RNG, RNGStatesTracker, tracker
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.distributed.fleet._model_group import model_group
+from oarlock.paddle.distributed.fleet import get_hybrid_communicate_group
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn.functional._arguments import Sizes
 from oarlock.runtime.tensor import generator
@@ -26,7 +26,8 @@ def get_rng_state_tracker() -> RNGStatesTracker:
 
 def model_parallel_random_seed(seed: int | None = None) -> None:
     """Seeds the default stream, and leaves the tracker with one stream that is this rank's own."""
-    rank = model_group("model_parallel_random_seed").rank
+    groups = get_hybrid_communicate_group()
+    rank = groups.get_model_parallel_rank() * groups.get_pipe_parallel_world_size() + groups.get_stage_id()
     seed = random.getrandbits(31) if seed is None else seed
     tracker.reset()
     tracker.add(MODEL_PARALLEL_RNG, seed + 1 + rank)
