@@ -10,6 +10,7 @@ from oarlock.devices.graph_device import GraphDevice, Runner
 from oarlock.devices.protocol import dtypes_of
 from oarlock.graph import Graph, Node, Value, dtypes
 from oarlock.ops.autodiff import operator_named
+from oarlock.ops.collectives import COLLECTIVES
 from oarlock.ops.creation import constant
 from oarlock.ops.elementwise import detach
 from oarlock.ops.indexing import CheckFailedError, check
@@ -31,7 +32,7 @@ class Kernels:
     def add(self, operator: str, dtype_names: Iterable[str]) -> Callable[[K], K]:
         """A decorator that registers a kernel."""
         names = list(dtype_names)
-        if operator_named(operator) is None:
+        if operator_named(operator) is None and operator not in COLLECTIVES:
             raise ValueError(f"there is no operator named {operator!r}")
         if unknown := [name for name in names if name not in dtypes.BY_NAME]:
             raise ValueError(f"{operator}: there is no dtype named {unknown[0]!r}")

@@ -25,6 +25,7 @@ def dtypes_of(node: Node) -> tuple[DType, ...]:
     found = [value.dtype for value in (*node.operands[node.op is where :], *node.outputs)]
     if node.op is cast:
         return tuple(found)
+    found = found or [node.attrs["dtype"]]  # a rank may have nothing to give or take in an `all_to_all`
     return (next((dtype for dtype in found if dtype.differentiable), found[0]),)
 
 

@@ -26,7 +26,7 @@ def is_primitive(node: Node) -> bool:
 def run_primitive(node: Node, arrays: Sequence[Array], attrs: Attrs) -> list[Array]:
     """Runs the node's reference. Half-precision operands are widened for it, and its results rounded."""
     assert isinstance(node.op, Primitive)
-    if not node.regions and not node.op.overwrites:
+    if not (node.regions or node.op.overwrites or node.op.communicates):
         arrays = [
             x.astype(dtypes.accumulator(v.dtype).numpy, copy=False) for x, v in zip(arrays, node.operands)
         ]

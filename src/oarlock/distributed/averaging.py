@@ -3,64 +3,111 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 
 import numpy as np
 
 from oarlock.distributed.communicator import Communicator
+from oarlock.distributed.flights import Flight, Tensors
 from oarlock.distributed.moving import value_from
-from oarlock.graph import dtypes
-from oarlock.runtime.tensor import views
+from oarlock.graph import TensorType
+from oarlock.ops import collectives
+from oarlock.runtime.lazy.values import DistributedValue, Lazy
+from oarlock.runtime.tensor import state, views
 from oarlock.runtime.tensor.base import TensorBase, gradient_type, wrap
-from oarlock.runtime.tensor.dispatch import value_of
+from oarlock.runtime.tensor.dispatch import filled, value_of
 from oarlock.runtime.tensor.placement import device_of
+
+_EQUALIZED_BYTES = 32 << 20
+
+
+def _buckets(
+    tensors: Sequence[TensorBase], type_of: Callable[[TensorBase], TensorType], limit: int, first_limit: int
+) -> Iterator[Tensors]:
+    """Runs of tensors that have one dtype, each of about `limit` bytes. Other dtypes may come between."""
+    filling: dict[object, tuple[Tensors, int]] = {}
+    limits = itertools.chain([first_limit], itertools.repeat(limit))
+    for tensor in tensors:
+        type = type_of(tensor)
+        key = type.dtype, device_of(tensor)
+        bucket, room = filling.pop(key, None) or ([], next(limits))
+        bucket.append(tensor)
+        if (room := room - int(type.size) * type.dtype.itemsize) > 0:
+            filling[key] = bucket, room
+        else:
+            yield bucket
+    yield from (bucket for bucket, _ in filling.values())
 
 
 def equalize(tensors: Sequence[TensorBase], peers: Communicator) -> None:
     """Gives all ranks the first one's values."""
     types = ", ".join(str(value_of(x).type) for x in tensors)
     peers.require_agreement(f"DataParallel of a model with {len(tensors)} tensors ({types})")
-    for tensor in tensors:
-        first = peers.broadcast(value_of(tensor).read(), peers.ranks[0])
-        views.reset(tensor, wrap(value_from(first, device_of(tensor))), "DataParallel")
+    if peers.alone:
+        return
+    for bucket in _buckets(tensors, lambda x: value_of(x).type, _EQUALIZED_BYTES, _EQUALIZED_BYTES):
+        flight = Flight(collectives.broadcast, bucket, ranks=peers.ranks, root=peers.ranks[0])
+        for tensor, first in zip(bucket, flight.results()):
+            views.reset(tensor, first, "DataParallel")
+        state.synchronize()  # so that no more than a bucket is held twice
 
 
-def _buckets(parameters: Sequence[TensorBase], limit: int) -> Iterator[list[TensorBase]]:
-    for _, alike in itertools.groupby(parameters, lambda x: dtypes.accumulator(value_of(x).type.dtype)):
-        bucket: list[TensorBase] = []
-        filled = 0
-        for parameter in alike:
-            bucket.append(parameter)
-            if (filled := filled + _size(parameter) * value_of(parameter).type.dtype.itemsize) >= limit:
-                yield bucket
-                bucket, filled = [], 0
-        if bucket:
-            yield bucket
+def _gradient(parameter: TensorBase) -> Lazy | None:
+    return None if parameter._grad is None else value_of(parameter._grad)
 
 
-def _size(variable: TensorBase) -> int:
-    return int(value_of(variable).type.size)
+class Averaging:
+    """Of the gradients of one backward pass. Buckets set out last to first, each once it is complete.
+
+    A rank without a gradient adds zeros. A parameter that has none anywhere still has none. The first
+    parameters' bucket is one that nothing overlaps, so it has a size of its own. With a `label`, the ranks
+    may complete their buckets at different points.
+    """
+
+    def __init__(
+        self, parameters: Sequence[TensorBase], ranks: Sequence[int], bucket_bytes: int, last_bytes: int, label: str
+    ) -> None:  # fmt: skip
+        self._waiting = [*_buckets(parameters, gradient_type, bucket_bytes, last_bytes)]
+        self._ranks, self._label = (*ranks,), label
+        self._complete = 0  # parameters at the end of the next bucket
+        self._started: list[tuple[Tensors, list[Lazy | None], Flight]] = []
+
+    def advance(self, awaited: Container[int]) -> None:
+        """`awaited` has the `id`s of the parameters whose gradients may still change."""
+        while self._waiting:
+            bucket = self._waiting[-1]
+            while self._complete < len(bucket):
+                if id(bucket[~self._complete]) in awaited:
+                    return
+                self._complete += 1
+            self._complete = 0
+            self._start(self._waiting.pop())
+
+    def _start(self, bucket: Tensors) -> None:
+        given = [*map(_gradient, bucket)]
+        present = np.array([x is not None for x in given], gradient_type(bucket[0]).dtype.numpy)
+        operands = [filled(0, gradient_type(x), x) if x._grad is None else x._grad for x in bucket]
+        operands.append(wrap(value_from(present, device_of(bucket[0]))))
+        label = self._label
+        flight = Flight(collectives.all_reduce, operands, False, label, bool(label), ranks=self._ranks, kind="avg")
+        self._started.append((bucket, given, flight))
+
+    def finish(self) -> None:
+        self.advance(())
+        for bucket, given, flight in self._started:
+            if [*map(_gradient, bucket)] != given:
+                raise RuntimeError("DataParallel: a hook changed a gradient that was already being averaged")
+            *means, present = flight.results()
+            anywhere = value_of(present).read() != 0 if None in given else itertools.repeat(True)
+            for parameter, mean in itertools.compress(zip(bucket, means), anywhere):
+                if parameter._grad is None:
+                    parameter._grad, parameter._grad_cleared = mean, False
+                else:
+                    parameter._grad._cell.write(value_of(mean))
 
 
 def average_gradients(parameters: Sequence[TensorBase], peers: Communicator, bucket_bytes: int) -> None:
-    """A rank without a gradient adds zeros. A parameter that has none anywhere still has none."""
-    peers.require_agreement(f"the averaging of {len(parameters)} gradients")
-    anywhere = peers.gathered(np.array([x._grad is not None for x in parameters], bool)).any(axis=0)
-    started = []
-    for bucket in _buckets(list(itertools.compress(parameters, np.ravel(anywhere))), bucket_bytes):
-        ends = np.cumsum([_size(x) for x in bucket])
-        flat = np.zeros(ends[-1], dtypes.accumulator(value_of(bucket[0]).type.dtype).numpy)
-        parts = [x.reshape(value_of(own).type.shape) for x, own in zip(np.split(flat, ends[:-1]), bucket)]
-        for parameter, part in zip(bucket, parts):
-            if parameter._grad is not None:
-                np.divide(value_of(parameter._grad).read(), len(peers.ranks), out=part, dtype=part.dtype)
-        started.append((bucket, parts, peers.start_sum(flat)))
-    for bucket, parts, wait in started:
-        wait()
-        for parameter, part in zip(bucket, parts):
-            mean = part.astype(gradient_type(parameter).dtype.numpy, copy=False)
-            value = value_from(mean, device_of(parameter))
-            if parameter._grad is None:
-                parameter._grad, parameter._grad_cleared = wrap(value), False
-            else:
-                parameter._grad._cell.write(value)
+    """All at once, after the backward pass. A sharded gradient has been averaged already."""
+    if not peers.alone:
+        plain = [x for x in parameters if not isinstance(_gradient(x), DistributedValue)]
+        Averaging(plain, peers.ranks, bucket_bytes, bucket_bytes, "").finish()

@@ -5,159 +5,179 @@ from __future__ import annotations
 import functools
 import pickle
 import zlib
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from oarlock.distributed import job
-from oarlock.distributed.roster import Turn
+from oarlock.distributed.progress import Operation, Steps, finishing
 from oarlock.graph import Array
+from oarlock.runtime.lazy import outstanding
 
 T = TypeVar("T")
 
-_FOLDS = {"sum": np.add, "avg": np.add, "max": np.maximum, "min": np.minimum, "prod": np.multiply}
-_EXCHANGE, FIRST_FREE_TAG = 0, 1
+_bytes_sent = 0
 
-_unfinished: set[Transfer] = set()  # MPI goes on using a message's memory, even if nobody waits for it
+
+def bytes_sent() -> int:
+    """All that this rank has handed to MPI, counted once for each other rank that it is meant for."""
+    return _bytes_sent
+
+
+def _count(nbytes: int) -> None:
+    global _bytes_sent
+    _bytes_sent += nbytes
 
 
 def _bytes(array: Array) -> Array:
-    return np.asarray(array, order="C").reshape(-1).view(np.uint8)
+    return array.reshape(-1).view(np.uint8)
 
 
-class Transfer:
-    """One message on its way. An array that is received into must be contiguous."""
+def digest(thing: object) -> int:
+    return zlib.crc32(repr(thing).encode())
 
-    def __init__(self, array: Array, peer: int, tag: int, sending: bool) -> None:
-        world = job.world()
-        self._data, self._peer, self._sending = _bytes(array), peer, sending
-        channel = (world.rank, peer, tag) if sending else (peer, world.rank, tag)
-        self._turn = job.roster().begin(channel, [peer], f"to {'receive' if sending else 'send'} a message")
-        self._request = (world.Isend if sending else world.Irecv)(self._data, peer, tag)
-        _unfinished.add(self)
 
-    def has_arrived(self) -> bool:
-        if not (arrived := bool(self._request.Get_status())):
-            job.roster().require_peers(self._turn)
-        return arrived
+def message(array: Array, peer: int, tag: int, sending: bool) -> Operation[list[Array]]:
+    """Sends or fills a contiguous array. What is received is the result."""
+    mpi, world, data = job.mpi(), job.world(), _bytes(array)
 
-    def wait(self) -> None:
-        if self not in _unfinished:
-            return
-        mpi = job.mpi()
+    def steps() -> Steps[list[Array]]:
+        if sending:
+            _count(data.size)
+            yield from finishing(world.Isend(data, peer, tag))
+            return []
         try:
-            job.wait(self._request, self._turn, self._data.size, status := mpi.Status())
-            sent = self._data.size if self._sending else status.Get_count()
+            yield from finishing(world.Irecv(data, peer, tag), status := mpi.Status())
+            sent = status.Get_count()
         except mpi.Exception as error:
             if error.Get_error_class() != mpi.ERR_TRUNCATE:
                 raise
             sent = "more"
-        _unfinished.remove(self)
-        if sent != self._data.size:
-            raise ValueError(
-                f"{self._data.size} bytes were awaited from rank {self._peer}, which sent {sent}"
-            )
+        if sent != data.size:
+            raise ValueError(f"{data.size} bytes were awaited from rank {peer}, which sent {sent}")
+        return [array]
+
+    outstanding.run()
+    channel = (world.rank, peer, tag) if sending else (peer, world.rank, tag)
+    turn = job.roster().begin(channel, [peer], f"to {'receive' if sending else 'send'} a message")
+    return Operation(steps(), turn, data.size)
 
 
-def exchange(sends: Iterable[tuple[int, Array]], receives: Iterable[tuple[int, Array]]) -> None:
-    """Sends arrays to those ranks, and fills others from those. A rank may name itself."""
-    me, outgoing, incoming = job.rank(), list(sends), list(receives)
-    for (_, out), (_, own) in zip(*([x for x in side if x[0] == me] for side in (incoming, outgoing))):
-        out[...] = own
-    transfers = [Transfer(out, peer, _EXCHANGE, False) for peer, out in incoming if peer != me]
-    transfers += [Transfer(array, peer, _EXCHANGE, True) for peer, array in outgoing if peer != me]
-    for transfer in transfers:
-        transfer.wait()
+class Intent(NamedTuple):
+    """What a rank is about to do. Where they differ by rank, it says how many elements go and come."""
+
+    call: str
+    sent: Mapping[int, int] = {}
+    awaited: Mapping[int, int] = {}
 
 
 class Communicator:
-    """Every member makes the same calls in the same order."""
+    """Every member makes the same calls in the same order, and they run one at a time.
+
+    The methods that give `Steps` are for `start`, and work in place on contiguous arrays.
+    """
 
     def __init__(self, ranks: tuple[int, ...], purpose: str) -> None:
         self.ranks, self.alone, self._channel = ranks, len(ranks) == 1, (ranks, purpose)
+        self.position = ranks.index(job.rank())
+        self._last: Operation[Any] | None = None
         if not self.alone:
-            self._meet()
+            self._queued(self._meeting(), "to join a group").wait()
             world = job.world()
             self._mpi = world.Create_group(world.group.Incl(ranks))
 
-    def _begin(self) -> Turn:
-        return job.roster().begin(self._channel, self.ranks, "in a collective call")
-
-    def _meet(self) -> None:
-        """Returns once all members are here, since making their MPI group would wait for ever for one."""
-        world, turn, (first, *others) = job.world(), self._begin(), self.ranks
+    def _meeting(self) -> Steps[None]:
+        """Ends once all members are here, since making their MPI group would wait for ever for one."""
+        world, (first, *others) = job.world(), self.ranks
         # Tags of the upper half, and this group's own: a meeting that failed leaves its messages behind.
         half = world.Get_attr(job.mpi().TAG_UB) // 2
-        tag, nothing = half + zlib.crc32(repr(self._channel).encode()) % half, np.empty(0, np.uint8)
+        tag, nothing = half + digest(self._channel) % half, np.empty(0, np.uint8)
         leads = world.rank == first
         for step in (world.Irecv, world.Isend) if leads else (world.Isend, world.Irecv):
             for request in [step(nothing, peer, tag) for peer in (others if leads else [first])]:
-                job.wait(request, turn)
+                yield from finishing(request)
 
-    def _start(self, collective: Callable[..., Any], *arguments: Any, nbytes: int = 0) -> Callable[[], None]:
-        """The result waits for it."""
-        turn = self._begin()
-        return functools.partial(job.wait, collective(*arguments), turn, nbytes)
+    def _queued(self, steps: Steps[T], purpose: str, nbytes: int = 0) -> Operation[T]:
+        def in_turn(previous: Operation[Any] | None) -> Steps[T]:
+            while previous is not None and not previous.is_over:
+                yield
+            del previous
+            try:
+                return (yield from steps)
+            finally:
+                if self._last_turn is turn:
+                    self._last = None  # or its results would be kept
 
-    def barrier(self) -> None:
-        if not self.alone:
-            self._start(self._mpi.Ibarrier)()
+        outstanding.run()
+        with job.polling:
+            turn = self._last_turn = job.roster().begin(self._channel, self.ranks, purpose)
+            operation = Operation(in_turn(self._last), turn, nbytes)
+            self._last = None if operation.is_over else operation
+        return operation
 
-    def require_agreement(self, call: str) -> None:
-        """Ranks that make different calls would otherwise hang, or mix up each other's bytes."""
-        sums = self.gathered(np.array(zlib.crc32(call.encode())))
-        if (sums != sums[0]).any():
-            calls = self.gathered_objects(call)
-            odd = next(n for n, other in enumerate(calls) if other != calls[0])
-            raise RuntimeError(
-                f"the ranks disagree: rank {self.ranks[0]} is in {calls[0]},"
-                f" but rank {self.ranks[odd]} is in {calls[odd]}"
-            )
+    def start(self, intent: Intent, steps: Steps[T] | None = None, nbytes: int = 0) -> Operation[T]:
+        """The steps follow only if all ranks agree. Otherwise they would hang, or mix up their bytes."""
 
-    def gathered(self, array: Array) -> Array:
-        """Everyone's, along a new first axis."""
-        if self.alone:
-            return array[None]
-        out = np.empty((len(self.ranks), *array.shape), array.dtype)
-        self._start(self._mpi.Iallgather, _bytes(array), _bytes(out), nbytes=out.nbytes)()
-        return out
+        def agreed() -> Steps[Any]:
+            yield from self._agreeing(intent)
+            return None if steps is None else (yield from steps)
 
-    def broadcast(self, array: Array, root: int) -> Array:
-        if self.alone:
-            return array
-        out = np.asarray(array, order="C") if root == job.rank() else np.empty(array.shape, array.dtype)
-        self._start(self._mpi.Ibcast, _bytes(out), self.ranks.index(root), nbytes=out.nbytes)()
-        return out
+        return self._queued(agreed(), f"in {intent.call}", nbytes)
 
-    def start_sum(self, array: Array) -> Callable[[], None]:
-        """Sums a contiguous array of a dtype that C has, in place. The result waits for that."""
-        if array.dtype.name.startswith("float8"):
-            raise TypeError("a sum over ranks does not take float8; cast it to a wider float first")
-        if self.alone:
-            return lambda: None
-        return self._start(self._mpi.Iallreduce, job.mpi().IN_PLACE, array, nbytes=2 * array.nbytes)
+    def _agreeing(self, intent: Intent) -> Steps[None]:
+        me, rows = job.rank(), np.empty((len(self.ranks), 2), np.int64)
+        # Each message is added by its sender and taken off by its receiver.
+        balance = sum(digest((me, *x)) for x in intent.sent.items())
+        balance -= sum(digest((source, me, size)) for source, size in intent.awaited.items())
+        rows[self.position] = digest(intent.call), balance
+        yield from self.gathering(rows)
+        if (rows[:, 0] != rows[0, 0]).any() or rows[:, 1].sum():
+            intents = yield from self._gathering_objects(pickle.dumps(intent))
+            raise _disagreement(dict(zip(self.ranks, intents)))
 
-    def reduced(self, array: Array, kind: str) -> Array:
-        """Half-precision numbers are added in float32, and a NaN wins a `max` or a `min`."""
-        wide = np.dtype(np.float32) if "float16" in array.dtype.name else array.dtype
-        if _FOLDS[kind] is np.add and array.dtype != bool:
-            self.start_sum(total := array.astype(wide, order="C"))()
-        else:
-            total = _FOLDS[kind].reduce(self.gathered(array).astype(wide), dtype=wide)
-        return np.asarray(total / len(self.ranks) if kind == "avg" else total).astype(array.dtype, copy=False)
+    def gathering(self, rows: Array) -> Steps[None]:
+        """Each rank has filled its own row, and gets the others."""
+        _count(rows.nbytes - rows[0].nbytes)
+        return finishing(self._mpi.Iallgather(job.mpi().IN_PLACE, _bytes(rows)))
 
-    def gathered_objects(self, item: T) -> list[T]:
-        if self.alone:
-            return [item]
-        data = np.frombuffer(pickle.dumps(item), np.uint8)
-        counts = self.gathered(np.array(data.size))
+    def broadcasting(self, array: Array, root: int) -> Steps[None]:
+        _count(array.nbytes * (len(self.ranks) - 1) * (root == job.rank()))
+        return finishing(self._mpi.Ibcast(_bytes(array), self.ranks.index(root)))
+
+    def swapping(self, given: Array, taken: Array) -> Steps[None]:
+        """The nth row goes to the nth rank, and comes from it."""
+        _count(given.nbytes - given[0].nbytes)
+        return finishing(self._mpi.Ialltoall(_bytes(given), _bytes(taken)))
+
+    def swapping_runs(self, given: Array, sent: Sequence[int], taken: Array, awaited: Sequence[int]) -> Steps[None]:
+        """`swapping`, where each rank gets and gives that many elements."""
+        size = given.itemsize
+        _count(given.nbytes - sent[self.position] * size)
+        outgoing, incoming = [n * size for n in sent], [n * size for n in awaited]
+        return finishing(self._mpi.Ialltoallv((_bytes(given), outgoing), (_bytes(taken), incoming)))
+
+    def _gathering_objects(self, pickled: bytes) -> Steps[list[Any]]:
+        data = np.frombuffer(pickled, np.uint8)
+        yield from self.gathering(counts := np.full(len(self.ranks), data.size))
         out = np.empty(counts.sum(), np.uint8)
-        self._start(self._mpi.Iallgatherv, data, (out, counts.tolist()), nbytes=out.nbytes)()
+        _count(data.size * (len(self.ranks) - 1))
+        yield from finishing(self._mpi.Iallgatherv(data, (out, counts.tolist())))
         return [pickle.loads(part.data) for part in np.split(out, np.cumsum(counts)[:-1])]
 
-    def broadcast_object(self, item: T, root: int) -> T:
-        return self.gathered_objects(item if root == job.rank() else None)[self.ranks.index(root)]  # type: ignore[return-value]
+    def require_agreement(self, call: str) -> None:
+        """Returns once all ranks have named the same call."""
+        if not self.alone:
+            self.start(Intent(call)).wait()
+
+    def gathered_objects(self, item: T, call: str = "an exchange of objects") -> list[T]:
+        if self.alone:
+            return [item]
+        return self.start(Intent(call), self._gathering_objects(pickle.dumps(item))).wait()
+
+    def broadcast_object(self, item: T, root: int, call: str = "a broadcast of an object") -> T:
+        items = self.gathered_objects(item if root == job.rank() else None, f"{call} from {root}")
+        return items[self.ranks.index(root)]  # type: ignore[return-value]
 
     def together(self, work: Callable[[], T]) -> list[T]:
         """Everyone's result. If the work fails anywhere, it raises everywhere."""
@@ -175,11 +195,30 @@ class Communicator:
         return [result for result, _ in outcomes]  # type: ignore[misc]
 
 
+def _disagreement(intents: Mapping[int, Intent]) -> Exception:
+    (first, expected), *_ = intents.items()
+    for rank, intent in intents.items():
+        if intent.call != expected.call:
+            return RuntimeError(
+                f"the ranks disagree: rank {first} is in {expected.call}, but rank {rank} is in {intent.call}"
+            )
+    return next(
+        ValueError(
+            f"the ranks disagree in {expected.call}: rank {source} sends {sent or 'no'} elements"
+            f" to rank {target}, which awaits {awaited or 'none'}"
+        )
+        for source in intents
+        for target in intents
+        if (sent := intents[source].sent.get(target)) != (awaited := intents[target].awaited.get(source))
+    )
+
+
 @functools.cache
-def _made(ranks: tuple[int, ...], purpose: str) -> Communicator:
+def in_order(ranks: tuple[int, ...], purpose: str, /) -> Communicator:
+    """The first use waits for all of those ranks. Calls that keep no order with the rest need a `purpose`."""
     return Communicator(ranks, purpose)
 
 
 def among(ranks: Sequence[int], purpose: str = "") -> Communicator:
-    """The first use waits for all of those ranks. Another thread needs another `purpose`."""
-    return _made(tuple(sorted(map(int, ranks))), purpose)
+    """With the ranks in ascending order."""
+    return in_order(tuple(sorted(map(int, ranks))), purpose)

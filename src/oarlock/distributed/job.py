@@ -10,12 +10,14 @@ import io
 import math
 import os
 import sys
+import threading
 import time
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, NoReturn
 
 from oarlock import settings
-from oarlock.distributed.roster import RankEndedError, Roster, Turn
+from oarlock.distributed.roster import RankEndedError, Roster
+from oarlock.runtime.lazy import late_errors
 
 _RANKS = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK")
 _SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")
@@ -25,8 +27,7 @@ NEEDS_MPI = 'several processes need MPI: install Oarlock with its "mpi" extra, o
 
 _GRACE_SECONDS = 5  # after a failure, for the other ranks to meet their errors and clean up
 
-_give_way = getattr(os, "sched_yield", lambda: time.sleep(0))
-_abandoned: list[Any] = []  # MPI goes on using the memory of a request that was given up
+polling = threading.RLock()  # held by whoever advances an operation
 
 
 class _Membership(NamedTuple):
@@ -160,22 +161,6 @@ def ranks() -> tuple[int, ...]:
     return tuple(range(size())) if size() > 1 else (rank(),)
 
 
-def wait(request: Any, turn: Turn, nbytes: int = 0, status: Any = None) -> None:
-    """MPI's own wait spins, which starves ranks that share a core. It is deaf to Ctrl-C and to their end."""
-    # Data moves only while it is polled for, so sleep begins when it should long have arrived.
-    patience = time.monotonic() + 0.002 + nbytes / 5e7
-    try:
-        while not request.Test(status):
-            if time.monotonic() < patience:
-                _give_way()
-            else:
-                roster().require_peers(turn)
-                time.sleep(0.0002)
-    finally:
-        if request:
-            _abandoned.append(request)
-
-
 def _see_others_out(status: int, seconds: float) -> None:
     """Meanwhile, what this rank has begun goes on."""
     roster().announce_end(status)
@@ -222,8 +207,10 @@ def _leave_and_exit(exit: Callable[[int], NoReturn], status: int) -> NoReturn:
 
 def _leave() -> None:
     if is_member() and not mpi().Is_finalized():
+        late_errors.report_the_rest()  # it runs the communication that is still only recorded
         for stream in sys.stdout, sys.stderr:
             with contextlib.suppress(OSError, ValueError):  # the program may have closed it
                 stream.flush()
         _see_others_out(0, math.inf)
-        mpi().Finalize()
+        with polling:
+            mpi().Finalize()

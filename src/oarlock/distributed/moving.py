@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import functools
+import itertools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from oarlock.devices import Device
-from oarlock.distributed import communicator, job
+from oarlock.distributed import job
+from oarlock.distributed.flights import Flight, untaped
 from oarlock.graph import Array, TensorType, dtypes
-from oarlock.ops.movement import strided_slice
+from oarlock.ops.collectives import all_to_all
+from oarlock.ops.movement import concat, strided_slice
 from oarlock.runtime.lazy.values import Lazy, Scalar
 from oarlock.runtime.tensor import state
-from oarlock.runtime.tensor.base import wrap
-from oarlock.runtime.tensor.dispatch import apply
+from oarlock.runtime.tensor.base import TensorBase, wrap
+from oarlock.runtime.tensor.dispatch import value_of
 from oarlock.sharding.boxes import Box, Ints, Move, plan
 from oarlock.sharding.layouts import Layout
 
@@ -42,33 +46,43 @@ def _route(shape: Ints, source: Layout, target: Layout, me: int) -> _Route:
                 sends.append((rank, move.taken))
             if rank == me:
                 receives.append((holders[move.source], move))
-    return _Route(sends, receives, wanted.get(me), travels)
+    return _Route(sorted(sends), receives, wanted.get(me), travels)
 
 
-def _part(piece: Lazy, box: Box) -> Lazy:
+def _part(piece: Lazy, box: Box) -> TensorBase:
     axes = tuple(n for n, (size, full) in enumerate(zip(box.shape, piece.type.shape)) if size != full)
     if not axes:
-        return piece
+        return wrap(piece)
     starts = [Scalar(box.offset[axis], dtypes.int64) for axis in axes]
-    attrs = {"axes": axes, "shape": box.shape, "steps": (1,) * len(axes)}
-    return apply(strided_slice, [wrap(piece), *starts], attrs)[0]._cell.value
+    return untaped(strided_slice, wrap(piece), *starts, axes=axes, shape=box.shape, steps=(1,) * len(axes))[0]
+
+
+def _joined(parts: Sequence[tuple[Ints, TensorBase]], axis: int = 0) -> TensorBase:
+    """Blocks of a grid, in the order of their offsets."""
+    if len(parts) == 1:
+        return parts[0][1]
+    slabs = [_joined([*slab], axis + 1) for _, slab in itertools.groupby(parts, lambda part: part[0][axis])]
+    return slabs[0] if len(slabs) == 1 else untaped(concat, *slabs, axis=axis)[0]
 
 
 def moved(piece: Any, type: TensorType, device: Device, source: Layout, target: Layout) -> Lazy | None:
-    """This rank's new piece. One that lies within the old piece is only recorded, as a slice."""
+    """This rank's new piece. It is only recorded, and is a slice if it lies within the old piece."""
     me = job.rank()
     sends, receives, box, travels = _route(type.shape, source, target, me)
-    if travels and me in (ranks := [*{*source.mesh.ranks, *target.mesh.ranks}]):
-        call = f"a read or move of a sharded {type}, from the splits {source.splits} to {target.splits}"
-        communicator.among(ranks).require_agreement(call)
-    at_hand = [peer for peer, _ in receives] == [me]
-    parts = [] if at_hand else [(peer, np.empty(x.put.shape, type.dtype.numpy)) for peer, x in receives]
-    own = [(me, move.taken) for peer, move in receives if peer == me and not at_hand]
-    array: Any = piece.read() if sends or own else None
-    communicator.exchange([(peer, array[taken.region]) for peer, taken in sends + own], parts)
-    if box is None or at_hand:
-        return box and _part(piece, receives[0][1].taken)
-    out = np.empty(box.shape, type.dtype.numpy)
-    for (_, move), (_, part) in zip(receives, parts):
-        out[move.put.region] = part
-    return value_from(out, device)
+    parts = {move.put.offset: _part(piece, move.taken) for peer, move in receives if peer == me}
+    if travels and me in (ranks := sorted({*source.mesh.ranks, *target.mesh.ranks})):
+        coming = sorted((peer, move.put) for peer, move in receives if peer != me)
+        flight = Flight(
+            all_to_all,
+            [_part(piece, taken) for _, taken in sends],
+            device=device,
+            ranks=(*ranks,),
+            targets=(*(peer for peer, _ in sends),),
+            sources=(*(peer for peer, _ in coming),),
+            shapes=(*(put.shape for _, put in coming),),
+            dtype=type.dtype,
+        )
+        parts |= {put.offset: part for (_, put), part in zip(coming, flight.results())}
+    if box is None or not parts:
+        return box and value_from(np.empty(box.shape, type.dtype.numpy), device)
+    return value_of(_joined(sorted(parts.items(), key=lambda part: part[0])))

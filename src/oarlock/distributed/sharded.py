@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.devices import Buffer, Device
-from oarlock.distributed import communicator, job, moving, rules
+from oarlock.distributed import collectives, communicator, job, moving, rules
 from oarlock.graph import Composite, DType, TensorType
 from oarlock.ops.random import dropout
 from oarlock.runtime.capture.replay import replay
@@ -56,13 +56,10 @@ class Sharded(DistributedValue):
         """Without partial values."""
         if any(self.partials) and self._combined is None:
             piece, mesh = self.piece, self.layout.mesh
-            if piece is not None and any(partial and n > 1 for partial, n in zip(self.partials, mesh.shape)):
-                peers = communicator.among(mesh.ranks)
-                peers.require_agreement(f"the combining of a partial {self.type} by {self.partials}")
             for axis, partial in enumerate(self.partials):
                 if partial and piece is not None:
-                    line = communicator.among(mesh.line(job.rank(), axis))
-                    piece = moving.value_from(line.reduced(piece.read(), partial), self.device)
+                    line = sorted(mesh.line(job.rank(), axis))
+                    piece = value_of(collectives.all_reduce(wrap(piece), line, partial))
             self._combined = Sharded(self.type, self.device, self.layout, piece)
         return self._combined or self
 

@@ -29,6 +29,7 @@ class Op:
     """
 
     effect = False
+    communicates = False  # with other ranks, so a call must run exactly once
     holomorphic = True
     saves_all = False
 

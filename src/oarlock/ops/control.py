@@ -57,13 +57,14 @@ def _all_fit(types: Sequence[TensorType], wider: Sequence[TensorType], defined: 
 
 
 def _pure(graph: Graph) -> Graph:
-    """A nested graph runs again for its gradient, but its effects must not."""
+    """A nested graph runs again for its gradient, but its effects must not. Every rank communicates again."""
 
     def pure(node: Node) -> Node:
         nested = {name: _pure(x) for name, x in node.attrs.items() if isinstance(x, Graph)}
         return replace(node, attrs=node.attrs | nested)
 
-    return replace(graph, nodes=[pure(node) for node in graph.nodes if not node.op.effect])
+    kept = (node for node in graph.nodes if not node.op.effect or node.op.communicates)
+    return replace(graph, nodes=[*map(pure, kept)])
 
 
 def _in_shape(x: Value, shape: Shape) -> Value:

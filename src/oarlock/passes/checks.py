@@ -13,12 +13,12 @@ from oarlock.ops.scanning import iteration_of, scan
 
 
 def can_fail(node: Node) -> bool:
-    """Whether the node is a `check`, or has one inside."""
+    """Whether the node is a `check` or needs other ranks, or has such a one inside."""
     if node.op is scan:
         return _has_check(iteration_of(types_of(node.inputs), **node.attrs).graph)
     if isinstance(node.op, Composite):
         return _has_check(node.op.decomposition(types_of(node.inputs), node.attrs))
-    return node.op is check or any(map(_has_check, node.regions))
+    return node.op is check or node.op.communicates or any(map(_has_check, node.regions))
 
 
 @functools.lru_cache(maxsize=4096)

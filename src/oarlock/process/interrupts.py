@@ -41,6 +41,15 @@ def release() -> None:
             _signal.getsignal(number)(number, frame)
 
 
+def let_through() -> None:
+    """Runs the handlers that have waited, and goes on holding. It is for a wait that may never end."""
+    if _arrived and _runs_handlers():
+        try:
+            release()
+        finally:
+            hold()
+
+
 def _restore() -> None:
     for number, handler in _handlers.items():
         _signal.signal(number, handler)

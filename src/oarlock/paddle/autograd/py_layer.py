@@ -64,6 +64,8 @@ def _is_tensor_list(item: Any) -> bool:
 
 
 class _Node(TapeNode):
+    may_nest = True
+
     def __init__(
         self, layer: type[PyLayer], context: PyLayerContext, inputs: list[Tensor], outputs: list[Tensor]
     ) -> None:

@@ -12,9 +12,10 @@ _HOMES = {
     " shard_tensor unshard_dtensor",
     "auto_parallel.placement_type": "Partial Placement ReduceType Replicate Shard",
     "auto_parallel.process_mesh": "ProcessMesh get_mesh set_mesh",
-    "communication._collectives": "ReduceOp all_gather all_gather_object all_reduce alltoall alltoall_single"
-    " barrier broadcast broadcast_object_list gather reduce reduce_scatter scatter scatter_object_list wait",
-    "communication._messages": "P2POp batch_isend_irecv irecv isend recv recv_object_list send"
+    "communication._collectives": "ReduceOp all_gather all_reduce alltoall alltoall_single barrier broadcast"
+    " gather reduce reduce_scatter scatter wait",
+    "communication._messages": "P2POp batch_isend_irecv irecv isend recv send",
+    "communication._objects": "all_gather_object broadcast_object_list recv_object_list scatter_object_list"
     " send_object_list",
     "communication.group": "destroy_process_group get_backend get_group get_rank get_world_size is_available"
     " is_initialized new_group",

@@ -3,28 +3,29 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import itertools
 import os
 import types
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from oarlock.distributed import averaging, job
+from oarlock.distributed import averaging, carrying, job
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.distributed.communication.group import Group, _get_global_group, is_initialized
 from oarlock.paddle.nn.layer.layers import Layer
 from oarlock.runtime.tensor import state, tape
 
 _serials = itertools.count()
+_models: defaultdict[tuple[int, ...], Iterator[int]] = defaultdict(itertools.count)  # numbered in each group
 
 parallel_helper = types.SimpleNamespace(_is_parallel_ctx_initialized=is_initialized)
 
 
 def init_parallel_env(nccl_config: Any = None) -> Group:
     """Connects to the other ranks, and gives the group of them all."""
-    (group := _get_global_group())._peers.barrier()
+    (group := _get_global_group())._peers.require_agreement("init_parallel_env")
     return group
 
 
@@ -40,6 +41,17 @@ class ParallelEnv:
         self.trainer_endpoints = os.environ.get("PADDLE_TRAINER_ENDPOINTS", "").split(",")
 
 
+class _Begin(NamedTuple):
+    """Begins the averaging of one backward pass."""
+
+    ranks: tuple[int, ...]
+    bucket_bytes: tuple[int, int]
+    label: str
+
+    def __call__(self, parameters: Sequence[Tensor]) -> averaging.Averaging:
+        return averaging.Averaging(parameters, self.ranks, *self.bucket_bytes, self.label)
+
+
 class _Averager:
     """A forward hook of the wrapped layer, so it lasts as long as that does, not as the wrapper.
 
@@ -50,10 +62,11 @@ class _Averager:
     def __init__(self) -> None:
         self.paused = False  # by `no_sync`
         self._parameters: Sequence[Tensor] = []
-        self._average: Callable[[Sequence[Tensor]], None] | None = None
+        self._begin: _Begin | None = None
+        self._begun: tuple[tape.Reach, averaging.Averaging] | None = None
         self._called_at = -1  # on the tape
         self._awaits_backward = self._has_warned = False
-        tape.listeners[next(_serials)] = self
+        tape.listeners[serial := next(_serials)] = tape.watchers[serial] = self
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Averager, ()
@@ -74,32 +87,40 @@ class _Averager:
             self._parameters = layer.parameters()
 
     @contextlib.contextmanager
-    def wrapping(self, layer: Layer, average: Callable[[Sequence[Tensor]], None]) -> Iterator[None]:
-        self._average, self._awaits_backward = None if self.paused else average, True
+    def wrapping(self, layer: Layer, begin: _Begin) -> Iterator[None]:
+        self._begin, self._awaits_backward = None if self.paused else begin, True
         yield
         self._parameters, self._called_at = layer.parameters(), tape.now()
 
+    def _averaged(self) -> list[Tensor]:
+        return [x for x in _replicated(self._parameters) if x._tracked]
+
+    def _is_reached(self, reach: tape.Reach) -> bool:
+        return any(id(x) in reach.leaves for x in reversed(self._averaged()))
+
+    def watch(self, reach: tape.Reach, awaited: set[int]) -> None:
+        """Buckets set out during the pass, once it is certain that it will end by averaging."""
+        if self._begun is None or self._begun[0] is not reach:
+            if self._begin is None or self.paused or not self._awaits_backward or not self._is_reached(reach):
+                return
+            self._begun = reach, self._begin(self._averaged())
+        self._begun[1].advance(awaited)
+
     def __call__(self, reach: tape.Reach) -> None:
-        if not any(x._tracked and id(x) in reach.leaves for x in _replicated(self._parameters)):
+        begun, self._begun = self._begun, None
+        if not self._is_reached(reach):
             return
         wrapped, self._awaits_backward = self._awaits_backward or reach.oldest < self._called_at, False
         if self.paused:
             return
-        if wrapped and self._average is not None:
-            self._average(self._parameters)
+        if wrapped and self._begin is not None:
+            (begun[1] if begun and begun[0] is reach else self._begin(self._averaged())).finish()
         elif not wrapped and not self._has_warned:
             self._has_warned = True
             warnings.warn(
                 "DataParallel: the layer was called without its wrapper, so gradients are not averaged",
                 stacklevel=1,
             )
-
-
-def _average(parameters: Sequence[Tensor], group: Group, bucket_bytes: int) -> None:
-    if group.nranks > 1:
-        averaging.average_gradients(
-            [x for x in _replicated(parameters) if x._tracked], group._peers, bucket_bytes
-        )
 
 
 def _replicated(tensors: Sequence[Tensor]) -> list[Tensor]:
@@ -120,8 +141,8 @@ def sync_params_buffers(model: Layer, comm_group: Group | None = None, src_rank:
 class DataParallel(Layer):
     """Starts all replicas from the first rank's weights, and averages their gradients in each `backward`.
 
-    Gradients travel in buckets of `comm_buffer_size` MiB. Parameters that some ranks leave unused are
-    always allowed for.
+    Gradients travel during the pass, in buckets of `comm_buffer_size` MiB. The last has `last_comm_buffer_size`.
+    Parameters that some ranks leave unused are always allowed for.
     """
 
     def __init__(
@@ -138,16 +159,19 @@ class DataParallel(Layer):
         super().__init__(f"{layers.full_name()}_data_parallel")
         self._layers, self.group = layers, group or _get_global_group()
         self.find_unused_parameters = find_unused_parameters
-        self._bucket_bytes = int(comm_buffer_size * 2**20)
+        self._bucket_bytes = int(comm_buffer_size * 2**20), int(min(comm_buffer_size, last_comm_buffer_size) * 2**20)
         self._averager = _Averager.of(layers) if self.group.nranks > 1 else _Averager()
         sync_params_buffers(layers, self.group, self.group.ranks[0])
+        if self.group.nranks > 1:
+            self._label = f"the gradients of model {next(_models[self.group._ranks])}"
+            carrying.peers_for(self.group._ranks, apart=True)  # here, where all ranks are known to be
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
         """The wrapped layer's."""
         if self.group.nranks <= 1 or not state.thread.grad_enabled or state.current_trace() is not None:
             return self._layers(*inputs, **kwargs)
-        average = functools.partial(_average, group=self.group, bucket_bytes=self._bucket_bytes)
-        with self._averager.wrapping(self._layers, average):
+        begin = _Begin(self.group._ranks, self._bucket_bytes, self._label)
+        with self._averager.wrapping(self._layers, begin):
             return self._layers(*inputs, **kwargs)
 
     @contextlib.contextmanager

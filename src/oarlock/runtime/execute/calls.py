@@ -187,7 +187,8 @@ class CallInfo:
         """Whether NumPy does it in about the time that recording it would take."""
         if self.slight is None:
             small = sum([int(y.size) for y in self.outputs]) <= SLIGHT_RESULTS
-            self.slight = small and not self.controls and self.routine().work <= _SLIGHT_WORK
+            plain = not (self.controls or self.op.communicates)
+            self.slight = small and plain and self.routine().work <= _SLIGHT_WORK
         return self.slight
 
     def backward(self, wanted: Flags, given: Flags) -> Backward:

@@ -27,13 +27,15 @@ class FallbackWarning(RuntimeWarning):
 
 
 def lacking(nodes: Iterable[Node], device: Device) -> list[Node]:
-    """The nodes that would fall back. Printing, control flow and sizes belong to the host anyway."""
+    """The nodes that would fall back. Printing, control flow, sizes and MPI belong to the host anyway."""
     found, waiting = [], list(nodes)[::-1]
     while waiting and not device.host:
         node = waiting.pop()
         if node.regions or hides_control(node):
             waiting += [part for graph in node.regions for part in graph.nodes][::-1]
-        elif node.outputs and not isinstance(node.op, Sizing) and not device.can_run(node):
+        elif isinstance(node.op, Sizing) or node.op.communicates:
+            continue
+        elif node.outputs and not device.can_run(node):
             found.append(node)
     return found
 

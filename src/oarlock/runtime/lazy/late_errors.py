@@ -76,7 +76,7 @@ def raise_due() -> None:
         raise together(taken)
 
 
-def _report_the_rest() -> bool:
+def report_the_rest() -> bool:
     """Runs the checks that nobody has asked for, and prints the errors. Says whether there were any."""
     errors: list[BaseException] = []
     with postponed():
@@ -105,14 +105,14 @@ class _FailingStream(io.TextIOWrapper):
 
 def _at_exit() -> None:
     fatal = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
-    if not isinstance(fatal, KeyboardInterrupt) and _report_the_rest() and fatal is None:
+    if not isinstance(fatal, KeyboardInterrupt) and report_the_rest() and fatal is None:
         sys.stderr = _FailingStream(io.FileIO(2, "w", closefd=False), errors="replace", write_through=True)
 
 
 def _at_exit_of_child() -> None:
     import multiprocessing
 
-    if multiprocessing.parent_process() is not None and _report_the_rest():
+    if multiprocessing.parent_process() is not None and report_the_rest():
         sys.stdout.flush()
         sys.stderr.flush()
         os._exit(1)

@@ -16,11 +16,11 @@ from oarlock.ops.indexing import CheckFailedError
 from oarlock.process import cores, forking, interrupts, overlap
 from oarlock.runtime.execute import fallback, tiers
 from oarlock.runtime.execute.calls import CallInfo
-from oarlock.runtime.lazy import immediate, late_errors, parts
+from oarlock.runtime.lazy import immediate, late_errors, outstanding, parts
 from oarlock.runtime.lazy.late_errors import unchecked, waiting
 from oarlock.runtime.lazy.recording import FIRST_INPUT, NUMBER, Context, Record, Recording
 from oarlock.runtime.lazy.recovery import Recovery, Write
-from oarlock.runtime.lazy.values import Cell, Lazy, Scalar
+from oarlock.runtime.lazy.values import Cell, Deferred, Lazy, Scalar
 
 _SOFT_CALLS, _SOFT_BYTES = 2048, 256 << 20
 HARD_CALLS, _HARD_BYTES = 8192, 1 << 30
@@ -65,6 +65,7 @@ class Pending:
 
     def _reset(self) -> None:
         unchecked.pop(self, None)
+        self._is_communicating = False
         self._results: list[weakref.ref[Lazy]] = []  # by slot
         self.records: list[Record] = []
         self.calls: list[CallInfo] = []  # one for each record
@@ -132,12 +133,23 @@ class Pending:
             self._results += results
             self.calls += (call,)
             records.append(finished)
+            if caller and call.op.communicates:
+                self._note_communication()
             if len(records) >= self.limit:
                 self.flush()
             return values
 
+    def _note_communication(self) -> None:
+        """With no work before it, there is nothing to wait for."""
+        if len(self.records) == 1:
+            self._run_all(waits=True)
+        elif self not in outstanding.lists:
+            outstanding.add(self)
+
     def admit(self, value: Lazy) -> Lazy:
         """A value that is held elsewhere, as an operand that can be recorded here."""
+        if value.__class__ is Deferred and (value := value.resolved()).pending is self:
+            return value
         buffer = value.computed()
         return value if value.pending is None else Lazy.of(buffer)
 
@@ -206,17 +218,28 @@ class Pending:
     def _run_all(self, waits: bool) -> None:
         with self.lock:
             self._copied_bytes = 0
-            if self.records and waits and not self.continues:
+            if self in unchecked and any(call.op.communicates for call in self.calls):
+                self._run_once(waits)
+            elif self.records and waits and not self.continues:
                 self._run(_WHOLE)
             elif self.records:
                 self._run_in_round(waits)
         if waiting or unchecked:
             late_errors.raise_due()
 
-    def _run_in_round(self, waits: bool) -> None:
+    def _run_once(self, waits: bool) -> None:
+        """Communication cannot be repeated, so signals wait. The segments around it are promoted together."""
+        if self._is_communicating:
+            raise RuntimeError("a signal's handler cannot run tensors' work while other ranks are awaited")
+        interrupts.hold()
+        outstanding.lists.pop(self, None)
+        self._is_communicating = True
+        self._run_in_round(waits, tiers.Ledger())
+
+    def _run_in_round(self, waits: bool, ledger: tiers.Ledger | None = None) -> None:
         round = self.round if self.continues else None
         try:
-            overlap.caller.goes_on, tiers.running.ledger = not waits, round.ledger if round else None
+            overlap.caller.goes_on, tiers.running.ledger = not waits, round.ledger if round else ledger
             self._run(round.context(self._buffers) if round else _WHOLE)
         finally:
             overlap.caller.goes_on, tiers.running.ledger = False, None

@@ -39,6 +39,15 @@ def _cost(node: Node) -> float:
     return math.inf if node.regions else sum(sizes.example(value.type.size) for value in node.outputs)
 
 
+def _communicated(graph: Graph) -> set[Value]:
+    """The values that needed other ranks, which will not take part a second time."""
+    found: set[Value] = set()
+    for node in graph.nodes:
+        if node.op.communicates or not found.isdisjoint(node.operands):
+            found.update(node.outputs)
+    return found
+
+
 class Recovery:
     def __init__(
         self, recording: Recording, values: Sequence[Lazy], lines: Mapping[int, str], writes: Sequence[Write]
@@ -61,6 +70,9 @@ class Recovery:
         with self._lock:
             if isinstance(error, CheckFailedError):
                 return self._after_check(error, self._left(), self._lines)
+            graph, by_slot = self._recording.graph()
+            lost = _communicated(graph)
+            self._fail([value for value in self._left() if by_slot[value.slot] in lost], error)
             if isinstance(error, Exception):
                 held = {cell.value for reference, _, _ in self._writes if (cell := reference()) is not None}
                 with contextlib.suppress(Exception):
@@ -104,7 +116,8 @@ class Recovery:
     ) -> BaseException:
         """Fails what depends on the check, and goes on with the other values and `checked` calls."""
         graph, by_slot = self._recording.graph()
-        tainted: set[Value] = set()
+        tainted = _communicated(graph)
+        checked = [n for n in checked if not graph.nodes[n].op.communicates]
         errors: dict[object, BaseException] = {}  # one for each fault, which a gradient's check repeats
         for _ in range(_MOST_FAULTS):
             culprit, where = graph.nodes[failure.origin], f" (called at {self._lines[failure.origin]})"

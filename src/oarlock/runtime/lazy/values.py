@@ -90,6 +90,24 @@ class Lazy:
         return device.read(flat).reshape(type.shape).copy()
 
 
+class Deferred(Lazy):
+    """A value whose calls are recorded when it is first used, such as the wait for a collective."""
+
+    __slots__ = ("_source",)
+
+    def __init__(self, type: TensorType, device: Device, record: Callable[[], Lazy]) -> None:
+        self.type, self.device, self.pending, self.buffer = type, device, ELSEWHERE, None
+        self._source: Lazy | Callable[[], Lazy] = record
+
+    def resolved(self) -> Lazy:
+        if not isinstance(self._source, Lazy):
+            self._source = self._source()
+        return self._source
+
+    def computed(self) -> Buffer:
+        return self.resolved().computed()
+
+
 class DistributedValue(Lazy):
     """A value whose elements lie in several processes. Its type is that of the whole."""
 

@@ -65,6 +65,7 @@ class TapeNode:
     """One step that gradients flow back through. Later steps have greater serials."""
 
     __slots__ = ("edges", "hooks", "serial", "types")
+    may_nest = False  # whether its `backward` may run a backward pass of its own
 
     def __init__(self, edges: Sequence[Edge | None], types: Sequence[TensorType]) -> None:
         self.edges, self.types, self.serial = edges, types, next(_serials)

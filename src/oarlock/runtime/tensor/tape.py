@@ -7,6 +7,7 @@ import math
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Sequence
+from typing import Protocol
 
 from oarlock.devices.cpu.native import memory
 from oarlock.graph.dtypes import float32
@@ -18,6 +19,8 @@ from oarlock.runtime.tensor.base import Edge, Hooks, TapeNode, TensorBase, edge_
 from oarlock.runtime.tensor.dispatch import apply, filled, value_of
 from oarlock.runtime.tensor.placement import device_of, moved
 
+Reached = dict[Hashable, tuple[Edge, TensorBase]]  # gradients, by `_key` of where they arrived
+
 
 class Reach:
     """How far a backward pass has gone, with those inside it."""
@@ -27,8 +30,16 @@ class Reach:
         self.oldest: float = math.inf  # the least serial of a step
 
 
+class Watcher(Protocol):
+    def watch(self, reach: Reach, awaited: set[int]) -> None: ...
+
+
 # Each is called, in the order of their making, when an outermost backward pass has added to the gradients.
 listeners: weakref.WeakValueDictionary[int, Callable[[Reach], None]] = weakref.WeakValueDictionary()
+# These are called during such a pass, with the `id`s of the leaves whose gradients may still change.
+watchers: weakref.WeakValueDictionary[int, Watcher] = weakref.WeakValueDictionary()
+# Whether each leaf gets its gradient once that is complete. It costs a walk, and repays it if ranks communicate.
+hands_over_early = False
 
 
 class _Running(threading.local):
@@ -63,10 +74,8 @@ def _copy(gradient: TensorBase) -> TensorBase:
     return wrap(value, edge_of(gradient) if gradient._tracked and state.thread.grad_enabled else None)
 
 
-def _leading_to(
-    roots: Sequence[Edge], targets: set[Hashable], blocked: set[Hashable]
-) -> Callable[[Edge], bool]:
-    """A test of whether a gradient sent along an edge would reach one of the targets."""
+def _steps_behind(roots: Sequence[Edge]) -> list[TapeNode]:
+    """The oldest first."""
     found: dict[TapeNode, None] = {}
     waiting: list[Edge | None] = list(roots)
     while waiting:
@@ -74,6 +83,13 @@ def _leading_to(
         if isinstance(edge, tuple) and edge[0] not in found:
             found[edge[0]] = None
             waiting += edge[0].edges
+    return sorted(found, key=lambda node: node.serial)
+
+
+def _leading_to(
+    roots: Sequence[Edge], targets: set[Hashable], blocked: set[Hashable]
+) -> Callable[[Edge], bool]:
+    """A test of whether a gradient sent along an edge would reach one of the targets."""
     useful: set[TapeNode] = set()
 
     def leads(edge: Edge) -> bool:
@@ -81,10 +97,43 @@ def _leading_to(
             _key(edge) in targets or (isinstance(edge, tuple) and edge[0] in useful)
         )
 
-    for node in sorted(found, key=lambda node: node.serial):
+    for node in _steps_behind(roots):
         if any(edge is not None and leads(edge) for edge in node.edges):
             useful.add(node)
     return leads
+
+
+class _Handover:
+    """Gives each leaf its gradient as soon as the pass has gone by the oldest step that used it."""
+
+    def __init__(self, roots: Sequence[Edge], reach: Reach, is_outermost: bool) -> None:
+        steps = _steps_behind(roots)
+        self._due = {id(edge): -1 for edge in roots if not isinstance(edge, tuple)}  # the next one last
+        for node in steps:
+            for edge in node.edges:
+                if edge is not None and not isinstance(edge, tuple):
+                    self._due.setdefault(id(edge), node.serial)
+        self._awaited, self._reach = set(self._due), reach
+        # A pass inside this one may add to any leaf.
+        nesting = (node.serial for node in steps if node.may_nest)
+        self._certain_before = next(nesting, math.inf) if is_outermost else -1
+
+    def before(self, serial: int, reached: Reached) -> None:
+        count = len(self._due)
+        while self._due and next(reversed(self._due.values())) > serial:
+            self._awaited.remove(key := self._due.popitem()[0])
+            if key in reached:
+                _accumulate_all(_with_hooks({key: reached.pop(key)}), self._reach)
+        if len(self._due) < count and serial < self._certain_before:
+            for watcher in list(watchers.values()):
+                watcher.watch(self._reach, self._awaited)
+
+
+def _with_hooks(reached: Reached) -> Reached:
+    for key, (target, total) in reached.items():
+        if isinstance(target, TensorBase) and target._hooks:
+            reached[key] = target, _hooked(total, target._hooks)
+    return reached
 
 
 def _propagate(
@@ -93,11 +142,12 @@ def _propagate(
     wants: Callable[[Edge], bool] | None,
     targets: set[Hashable],
     retain: bool,
-) -> dict[Hashable, tuple[Edge, TensorBase]]:
-    """The gradients of the leaves that were reached, and of the `targets`."""
+    handover: _Handover | None = None,
+) -> Reached:
+    """The gradients of the `targets`, and of the leaves that were reached and not handed over."""
     totals: dict[TapeNode, list[TensorBase | None]] = {}
     queue: list[tuple[int, TapeNode]] = []
-    reached: dict[Hashable, tuple[Edge, TensorBase]] = {}
+    reached: Reached = {}
 
     def send(edge: Edge, gradient: TensorBase) -> None:
         if isinstance(edge, tuple):
@@ -122,6 +172,8 @@ def _propagate(
     while queue:
         end_part()
         node = heapq.heappop(queue)[1]
+        if handover is not None:
+            handover.before(node.serial, reached)
         given = totals.pop(node)
         for position, gradient in enumerate(given) if node.hooks or targets else ():
             if gradient is not None:
@@ -139,10 +191,7 @@ def _propagate(
                 node.release()
         if not queue and _running.reach is not None:
             _running.reach.oldest = min(_running.reach.oldest, node.serial)
-    for key, (target, total) in reached.items():
-        if isinstance(target, TensorBase) and target._hooks:
-            reached[key] = target, _hooked(total, target._hooks)
-    return reached
+    return _with_hooks(reached)
 
 
 def accumulate(tensor: TensorBase, gradient: TensorBase) -> None:
@@ -170,7 +219,8 @@ def backward(outputs: Sequence[TensorBase], seeds: Sequence[TensorBase | None], 
     reach = _running.reach = outer or Reach()
     try:
         with state.grad_mode(False), state.autocast(None):
-            reach.leaves.update(_accumulate_all(_propagate(outputs, seeds, None, set(), retain)))
+            handover = _Handover(_roots(outputs), reach, outer is None) if hands_over_early else None
+            _accumulate_all(_propagate(outputs, seeds, None, set(), retain, handover), reach)
             for listener in list(listeners.values()) if outer is None and listeners else ():
                 listener(reach)
     finally:
@@ -180,11 +230,17 @@ def backward(outputs: Sequence[TensorBase], seeds: Sequence[TensorBase | None], 
     state.flush_if_large()
 
 
-def _accumulate_all(reached: dict[Hashable, tuple[Edge, TensorBase]]) -> set[Hashable]:
+def _roots(tensors: Sequence[TensorBase]) -> list[Edge]:
+    for tensor in tensors:
+        value_of(tensor)  # a stale view has a stale edge
+    return [*map(edge_of, tensors)]
+
+
+def _accumulate_all(reached: Reached, reach: Reach) -> None:
     for leaf, gradient in reached.values():
         if isinstance(leaf, TensorBase) and leaf._tracked:
             accumulate(leaf, gradient)
-    return set(reached)
+    reach.leaves.update(reached)
 
 
 def gradients(
@@ -197,10 +253,8 @@ def gradients(
     blocked: Sequence[TensorBase] = (),
 ) -> list[TensorBase | None]:
     """The gradient for each input, or None where there is no path. No gradient flows through `blocked`."""
-    for tensor in (*outputs, *inputs, *blocked):
-        value_of(tensor)  # a stale view has a stale edge
-    keys = [_key(edge_of(tensor)) for tensor in inputs]
-    wants = _leading_to([edge_of(y) for y in outputs], set(keys), {_key(edge_of(x)) for x in blocked})
+    keys = [*map(_key, _roots(inputs))]
+    wants = _leading_to(_roots(outputs), set(keys), {*map(_key, _roots(blocked))})
     with state.grad_mode(create_graph), state.autocast(None):
         reached = _propagate(outputs, seeds, wants, set(keys), retain)
         return [_copy(reached[key][1]) if key in reached else None for key in keys]

@@ -1,61 +1,38 @@
-"""Calls that all ranks of a group make together. Each has finished when it returns, and has no gradient."""
+"""Calls that all ranks of a group make together, and that write their results into tensors.
+
+They are recorded like any other call. As in Paddle, the tape does not see the write: a gradient passes through
+a tensor that was overwritten, and a new tensor has none.
+"""
 
 from __future__ import annotations
 
-import warnings
+import itertools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
-from oarlock.distributed import job, moving
-from oarlock.distributed.communicator import exchange
-from oarlock.graph import Array
+from oarlock.distributed import job
+from oarlock.distributed.collectives import run_of
+from oarlock.distributed.flights import Flight, Tensors, reshaped, untaped
+from oarlock.graph import Shape, TensorType, sizes
+from oarlock.ops import collectives, movement
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.distributed.communication.group import Group, _get_global_group
+from oarlock.paddle.distributed.communication._task import Task
+from oarlock.paddle.distributed.communication.group import Group, joined
 from oarlock.runtime.tensor import state, views
-from oarlock.runtime.tensor.base import wrap
+from oarlock.runtime.tensor.base import TensorBase
 from oarlock.runtime.tensor.dispatch import value_of
 from oarlock.runtime.tensor.placement import device_of
+
+Pick = Callable[[Tensors], TensorBase]  # a tensor, from a collective's results
+
+_first: Pick = operator.itemgetter(0)
 
 
 class ReduceOp:
     """How a reduction combines the ranks' elements."""
 
     SUM, MAX, MIN, PROD, AVG = range(5)
-
-
-class Task:
-    """A message that may still be on its way."""
-
-    def __init__(self, finish: Callable[[], None] | None = None, arrived: Callable[[], bool] = bool) -> None:
-        self._finish, self._arrived = finish, arrived
-
-    def wait(self) -> bool:
-        """Returns once the result is in its tensor."""
-        finish, self._finish = self._finish, None
-        if finish is not None:
-            finish()
-        return True
-
-    synchronize = cpu_wait = wait
-
-    def is_completed(self) -> bool:
-        """Whether the result is in its tensor."""
-        return (self._finish is None or self._arrived()) and self.wait()
-
-
-def joined(name: str, group: Group | None) -> Group | None:
-    """The group, if this rank is in it."""
-    if state.current_trace() is not None:
-        raise RuntimeError(f"{name}: ranks can communicate in dynamic mode only")
-    group = group or _get_global_group()
-    if not group.is_member():
-        warnings.warn(
-            f"{name}: rank {job.rank()} is not among {group.ranks}, so it does nothing", stacklevel=3
-        )
-        return None
-    return group
 
 
 def plain(name: str, tensor: Any) -> Tensor:
@@ -65,96 +42,135 @@ def plain(name: str, tensor: Any) -> Tensor:
     return tensor
 
 
-def array_of(name: str, tensor: Any) -> Array:
-    return value_of(plain(name, tensor)).read()
-
-
-def blank(tensor: Tensor) -> Array:
-    return np.empty(tensor._shape, tensor.dtype.numpy)
-
-
-def _beside(tensor: Tensor, array: Array) -> Tensor:
-    return wrap(moving.value_from(array, device_of(tensor)))  # type: ignore[return-value]
-
-
-def store(name: str, tensor: Tensor, array: Array) -> None:
-    if (array.size, array.dtype) != (tensor._type.size, tensor.dtype.numpy):
-        raise ValueError(f"{name}: cannot put {array.dtype}{list(array.shape)} into a {tensor._type} tensor")
-    views.reset(tensor, _beside(tensor, array.reshape(tensor._shape)), name)
-
-
-def _fill(name: str, out: Tensor | list[Tensor], arrays: Sequence[Array], like: Tensor) -> None:
-    """A tensor gets the arrays one after another. Tensors that a list already has are written in place."""
-    if isinstance(out, Tensor):
-        return store(name, out, np.concatenate([x.reshape(-1) for x in arrays]))
-    if not isinstance(out, list):
-        raise TypeError(f"{name}: the results need a list, not {type(out).__name__}")
-    if len(out) != len(arrays) or not all(isinstance(x, Tensor) for x in out) or len(set(out)) < len(out):
-        out[:] = [_beside(like, array) for array in arrays]
-        return
-    for tensor, array in zip(out, arrays):
-        store(name, tensor, array)
-
-
-def _fold(name: str, op: int) -> str:
+def _kind(name: str, op: int) -> str:
     if op not in range(5):
         raise ValueError(f"{name}: op must be one of ReduceOp's, not {op!r}")
     return ("sum", "max", "min", "prod", "avg")[op]
 
 
-def _shares(name: str, given: Tensor | Sequence[Tensor] | None, group: Group) -> list[Array]:
-    """One array for each rank: those of a list, or equal parts of a tensor's first axis."""
-    if isinstance(given, Tensor) and given.ndim and not len(given) % group.nranks:
-        return np.split(array_of(name, given), group.nranks)
+def _task(flight: Flight, sync_op: bool) -> Task:
+    return Task(None if sync_op else flight)
+
+
+def _require_room(name: str, tensor: Any, type: TensorType) -> None:
+    if plain(name, tensor).dtype is not type.dtype or not sizes.maybe_equal(tensor._type.size, type.size):
+        raise ValueError(f"{name}: cannot put {type} into a {tensor._type} tensor")
+
+
+def store(name: str, tensor: Tensor, flight: Flight, pick: Pick = _first) -> None:
+    shape = tensor._shape
+    views.reset(tensor, flight.later(shape, lambda results: reshaped(pick(results), shape)), name)
+
+
+def _flat(tensors: Sequence[TensorBase]) -> TensorBase:
+    return untaped(movement.concat, *(reshaped(x, (value_of(x).type.size,)) for x in tensors), axis=0)[0]
+
+
+def _is_filled(out: Any, count: int) -> bool:
+    """Whether the list has tensors of its own for the results, which are then written in place."""
+    has_all = isinstance(out, list) and len(out) == count and all(isinstance(x, Tensor) for x in out)
+    return has_all and len(set(out)) == count
+
+
+def _require_rooms(name: str, out: Any, types: Sequence[TensorType]) -> None:
+    if isinstance(out, Tensor):
+        _require_room(name, out, TensorType(types[0].dtype, (sum(x.size for x in types),)))
+    elif not isinstance(out, list):
+        raise TypeError(f"{name}: the results need a list, not {type(out).__name__}")
+    elif _is_filled(out, len(types)):
+        for tensor, given in zip(out, types):
+            _require_room(name, tensor, given)
+
+
+def _fill(name: str, out: list[Any], flight: Flight, shapes: Sequence[Shape], picks: Sequence[Pick]) -> None:
+    if _is_filled(out, len(shapes)):
+        for tensor, pick in zip(out, picks):
+            store(name, tensor, flight, pick)
+    else:
+        out[:] = map(flight.later, shapes, picks)
+
+
+def _runs(name: str, tensor: Tensor, rows: Sequence[int] | None, group: Group) -> list[Shape]:
+    """The shapes of one run of rows for each rank. They are equal unless their lengths are given."""
+    length, *rest = plain(name, tensor)._shape or [None]
+    if length is None or not (rows or sizes.maybe_equal(length % group.nranks, 0)):
+        raise ValueError(f"{name}: needs a tensor for each of the {group.nranks} ranks")
+    if rows and (len(rows) != group.nranks or min(rows) < 0 or not sizes.maybe_equal(sum(rows), length)):
+        raise ValueError(f"{name}: {list(rows)} does not share {length} rows among {group.nranks} ranks")
+    return [(n, *rest) for n in (map(int, rows) if rows else [length // group.nranks] * group.nranks)]  # type: ignore[misc]
+
+
+def _shares(name: str, given: Any, group: Group, rows: Sequence[int] | None = None) -> Tensors:
+    """One tensor for each rank: those of a list, or runs of a tensor's rows."""
+    if isinstance(given, Tensor):
+        lengths = [shape[0] for shape in _runs(name, given, rows, group)]
+        starts = itertools.accumulate(lengths, initial=0)
+        return [run_of(given, 0, start, length) for start, length in zip(starts, lengths)]
     if not isinstance(given, list | tuple) or len(given) != group.nranks:
         raise ValueError(f"{name}: needs a tensor for each of the {group.nranks} ranks")
-    return [array_of(name, x) for x in given]
+    return [plain(name, x) for x in given]
 
 
-def _delivered(name: str, group: Group, sends: dict[int, Array]) -> dict[int, Array]:
-    """What the others have for this rank. Each first announces what it will send."""
-    group._peers.require_agreement(name)
-    announced = group._peers.gathered_objects({rank: (x.shape, x.dtype) for rank, x in sends.items()})
-    me = job.rank()
-    received = {rank: np.empty(*types[me]) for rank, types in zip(group.ranks, announced) if me in types}
-    exchange(sends.items(), received.items())
-    return received
+def _exchange(
+    name: str, group: Group, sync_op: bool, like: TensorBase, sent: dict[int, Any], out: Any,
+    shapes: dict[int, Shape],
+) -> Task:  # fmt: skip
+    """Sends tensors to those ranks, and puts what comes from the ranks of `shapes` into `out`."""
+    dtype = value_of(like).type.dtype
+    if _is_filled(out, len(shapes)):
+        shapes = {rank: x._shape for rank, x in zip(shapes, out)}
+    if shapes:
+        _require_rooms(name, out, [TensorType(dtype, shape) for shape in shapes.values()])
+    route: dict[str, Any] = {"targets": (*sent,), "sources": (*shapes,), "shapes": (*shapes.values(),)}
+    flight = Flight(
+        collectives.all_to_all, [*sent.values()], sync_op, device=device_of(like), label=name,
+        ranks=group._ranks, dtype=dtype, **route,
+    )  # fmt: skip
+    if shapes and isinstance(out, Tensor):
+        store(name, out, flight, _flat)
+    elif shapes:
+        _fill(name, out, flight, [*shapes.values()], [*map(operator.itemgetter, range(len(shapes)))])
+    return _task(flight, sync_op)
 
 
 def barrier(group: Group | None = None) -> None:
     """Returns once every rank has called it."""
     if group := joined("barrier", group):
+        if state.current_trace() is not None:
+            Flight(collectives.all_to_all, [], label="barrier", ranks=group._ranks, **collectives.NOTHING)
+            return
         state.synchronize()
         group._peers.require_agreement("barrier")
 
 
 def wait(tensor: Tensor, group: Group | None = None, use_calc_stream: bool = True) -> None:
     """Returns once the tensor has been computed."""
-    array_of("wait", tensor)
+    if state.current_trace() is None:
+        value_of(plain("wait", tensor)).computed()
 
 
 def all_reduce(
     tensor: Tensor, op: int = ReduceOp.SUM, group: Group | None = None, sync_op: bool = True
 ) -> Task:
     """Replaces the tensor, on every rank, with the combination of all ranks'."""
-    if group := joined("all_reduce", group):
-        array, fold = array_of("all_reduce", tensor), _fold("all_reduce", op)
-        group._peers.require_agreement(f"all_reduce ({fold}) of {tensor._type}")
-        store("all_reduce", tensor, group._peers.reduced(array, fold))
-    return Task()
+    if not (group := joined(name := "all_reduce", group)):
+        return Task()
+    flight = Flight(collectives.all_reduce, [plain(name, tensor)], sync_op, ranks=group._ranks, kind=_kind(name, op))
+    store(name, tensor, flight)
+    return _task(flight, sync_op)
 
 
 def reduce(
     tensor: Tensor, dst: int, op: int = ReduceOp.SUM, group: Group | None = None, sync_op: bool = True
 ) -> Task:
     """As `all_reduce`, but only the tensor of the job's rank `dst` changes."""
-    if group := joined("reduce", group):
-        array, fold = array_of("reduce", tensor), _fold("reduce", op)
-        group._peers.require_agreement(f"reduce ({fold}) of {tensor._type} to {group._member(dst, 'reduce')}")
-        total = group._peers.reduced(array, fold)
-        if dst == job.rank():
-            store("reduce", tensor, total)
-    return Task()
+    if not (group := joined(name := "reduce", group)):
+        return Task()
+    label, kind = f"a reduce to {group._member(dst, name)}", _kind(name, op)
+    flight = Flight(collectives.all_reduce, [plain(name, tensor)], sync_op, label, ranks=group._ranks, kind=kind)
+    if dst == job.rank():
+        store(name, tensor, flight)
+    return _task(flight, sync_op)
 
 
 def reduce_scatter(
@@ -165,32 +181,43 @@ def reduce_scatter(
     sync_op: bool = True,
 ) -> Task:
     """The nth rank gets the combination of the nth tensors of all ranks' lists."""
-    if group := joined(name := "reduce_scatter", group):
-        shares, fold = np.stack(_shares(name, tensor_list, group)), _fold(name, op)
-        group._peers.require_agreement(f"{name} ({fold}) of {shares.dtype}{list(shares.shape)}")
-        store(name, plain(name, tensor), group._peers.reduced(shares, fold)[group.rank])
-    return Task()
+    if not (group := joined(name := "reduce_scatter", group)):
+        return Task()
+    for share in (shares := _shares(name, tensor_list, group)):
+        _require_room(name, tensor, value_of(share).type)
+    rows = reshaped(tensor_list if isinstance(tensor_list, Tensor) else _flat(shares), (group.nranks, *tensor._shape))
+    flight = Flight(collectives.reduce_scatter, [rows], sync_op, ranks=group._ranks, kind=_kind(name, op))
+    store(name, tensor, flight)
+    return _task(flight, sync_op)
 
 
 def broadcast(tensor: Tensor, src: int, group: Group | None = None, sync_op: bool = True) -> Task:
     """Replaces the tensor with that of the job's rank `src`."""
-    if group := joined(name := "broadcast", group):
-        array = array_of(name, tensor)
-        group._peers.require_agreement(f"{name} of {tensor._type} from {group._member(src, name)}")
-        store(name, tensor, group._peers.broadcast(array, src))
-    return Task()
+    if not (group := joined(name := "broadcast", group)):
+        return Task()
+    root = group._member(src, name)
+    flight = Flight(collectives.broadcast, [plain(name, tensor)], sync_op, ranks=group._ranks, root=root)
+    store(name, tensor, flight)
+    return _task(flight, sync_op)
 
 
 def all_gather(
     tensor_list: list[Tensor] | Tensor, tensor: Tensor, group: Group | None = None, sync_op: bool = True
 ) -> Task:
     """Fills the list with every rank's tensor."""
-    if group := joined(name := "all_gather", group):
-        array = array_of(name, tensor)
-        group._peers.require_agreement(f"{name} of {tensor._type}")
-        everyone = group._peers.gathered(array)
-        _fill(name, tensor_list, [everyone[n, ...] for n in range(group.nranks)], tensor)
-    return Task()
+    if not (group := joined(name := "all_gather", group)):
+        return Task()
+    _require_rooms(name, tensor_list, [plain(name, tensor)._type] * group.nranks)
+    flight, shape = Flight(collectives.all_gather, [tensor], sync_op, ranks=group._ranks), tensor._shape
+
+    def row(n: int) -> Pick:
+        return lambda results: reshaped(run_of(results[0], 0, n, 1), shape)
+
+    if isinstance(tensor_list, Tensor):
+        store(name, tensor_list, flight)
+    else:
+        _fill(name, tensor_list, flight, [shape] * group.nranks, [*map(row, range(group.nranks))])
+    return _task(flight, sync_op)
 
 
 def gather(
@@ -201,11 +228,11 @@ def gather(
     sync_op: bool = True,
 ) -> Task:
     """Fills the list of the job's rank `dst` with every rank's tensor."""
-    if group := joined(name := "gather", group):
-        received = _delivered(f"{name} to {dst}", group, {group._member(dst, name): array_of(name, tensor)})
-        if received and gather_list is not None:
-            _fill(name, gather_list, list(received.values()), tensor)
-    return Task()
+    if not (group := joined(name := "gather", group)):
+        return Task()
+    sent = {group._member(dst, name): plain(name, tensor)}
+    shapes = dict.fromkeys(group.ranks if dst == job.rank() else (), tensor._shape)
+    return _exchange(name, group, sync_op, tensor, sent, [] if gather_list is None else gather_list, shapes)
 
 
 def scatter(
@@ -216,11 +243,11 @@ def scatter(
     sync_op: bool = True,
 ) -> Task:
     """The nth rank gets the nth tensor in the list of the job's rank `src`."""
-    if group := joined(name := "scatter", group):
-        shares = _shares(name, tensor_list, group) if group._member(src, name) == job.rank() else []
-        received = _delivered(f"{name} from {src}", group, dict(zip(group.ranks, shares)))
-        store(name, plain(name, tensor), received[src])
-    return Task()
+    if not (group := joined(name := "scatter", group)):
+        return Task()
+    shares = _shares(name, tensor_list, group) if group._member(src, name) == job.rank() else []
+    shapes = {src: plain(name, tensor)._shape}
+    return _exchange(name, group, sync_op, tensor, dict(zip(group.ranks, shares)), [tensor], shapes)
 
 
 def alltoall(
@@ -229,12 +256,12 @@ def alltoall(
     group: Group | None = None,
     sync_op: bool = True,
 ) -> Task:
-    """The nth rank gets the nth tensors of all ranks' lists."""
-    if group := joined(name := "alltoall", group):
-        received = _delivered(name, group, dict(zip(group.ranks, _shares(name, in_tensor_list, group))))
-        like = in_tensor_list if isinstance(in_tensor_list, Tensor) else in_tensor_list[0]
-        _fill(name, out_tensor_list, list(received.values()), like)
-    return Task()
+    """The nth rank gets the nth tensors of all ranks' lists. An empty list awaits the shapes that are sent."""
+    if not (group := joined(name := "alltoall", group)):
+        return Task()
+    sent = dict(zip(group.ranks, _shares(name, in_tensor_list, group)))
+    shapes = {rank: value_of(x).type.shape for rank, x in sent.items()}
+    return _exchange(name, group, sync_op, sent[job.rank()], sent, out_tensor_list, shapes)
 
 
 def alltoall_single(
@@ -246,46 +273,8 @@ def alltoall_single(
     sync_op: bool = True,
 ) -> Task:
     """`alltoall` on runs of rows, which are equal unless their sizes are given."""
-    if group := joined(name := "alltoall_single", group):
-        sizes = list(in_split_sizes or ())
-        if sizes and (len(sizes) != group.nranks or min(sizes) < 0 or sum(sizes) != len(in_tensor)):
-            raise ValueError(
-                f"{name}: {sizes} does not share {len(in_tensor)} rows among {group.nranks} ranks"
-            )
-        cuts = np.cumsum(sizes)[:-1]
-        shares = np.split(array_of(name, in_tensor), cuts) if sizes else _shares(name, in_tensor, group)
-        received = list(_delivered(name, group, dict(zip(group.ranks, shares))).values())
-        if out_split_sizes and list(out_split_sizes) != (rows := [len(x) for x in received]):
-            raise ValueError(f"{name}: {rows} rows came, but out_split_sizes is {list(out_split_sizes)}")
-        _fill(name, plain(name, out_tensor), received, in_tensor)
-    return Task()
-
-
-def all_gather_object(object_list: list[Any], obj: Any, group: Group | None = None) -> None:
-    """Appends every rank's object to the list, or fills one that has a None for each rank."""
-    if group := joined(name := "all_gather_object", group):
-        group._peers.require_agreement(name)
-        blanks = len(object_list) == group.nranks and all(x is None for x in object_list)
-        object_list[0 if blanks else len(object_list) :] = group._peers.gathered_objects(obj)
-
-
-def broadcast_object_list(object_list: list[Any], src: int, group: Group | None = None) -> None:
-    """Replaces the list's items with those of the job's rank `src`."""
-    if group := joined(name := "broadcast_object_list", group):
-        group._peers.require_agreement(f"{name} from {group._member(src, name)}")
-        object_list[:] = group._peers.broadcast_object(list(object_list), src)
-
-
-def scatter_object_list(
-    out_object_list: list[Any],
-    in_object_list: list[Any] | None = None,
-    src: int = 0,
-    group: Group | None = None,
-) -> None:
-    """Leaves the nth rank's list with only the nth item in the list of the job's rank `src`."""
-    if group := joined(name := "scatter_object_list", group):
-        group._peers.require_agreement(f"{name} from {group._member(src, name)}")
-        items = group._peers.broadcast_object(in_object_list, src)
-        if items is None or len(items) != group.nranks:
-            raise ValueError(f"{name}: needs an object for each of the {group.nranks} ranks")
-        out_object_list[:] = [items[group.rank]]
+    if not (group := joined(name := "alltoall_single", group)):
+        return Task()
+    sent = dict(zip(group.ranks, _shares(name, plain(name, in_tensor), group, in_split_sizes)))
+    shapes = dict(zip(group.ranks, _runs(name, out_tensor, out_split_sizes, group)))
+    return _exchange(name, group, sync_op, in_tensor, sent, out_tensor, shapes)

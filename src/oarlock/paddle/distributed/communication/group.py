@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import operator
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -37,12 +38,21 @@ class Group:
         return f"Group(id={self.id}, rank={self.rank}, ranks={self.ranks})"
 
     @property
+    def _ranks(self) -> tuple[int, ...]:
+        return (*self.ranks,)
+
+    @property
     def _peers(self) -> communicator.Communicator:
-        return communicator.among(self.ranks)
+        return communicator.in_order(self._ranks, "")
 
     def _member(self, rank: int, name: str) -> int:
         if rank not in self.ranks:
             raise ValueError(f"{name}: rank {rank} is not in the group, whose ranks are {self.ranks}")
+        return operator.index(rank)
+
+    def _other(self, rank: int, name: str) -> int:
+        if self._member(rank, name) == job.rank():
+            raise ValueError(f"{name}: rank {rank} cannot be its own peer")
         return operator.index(rank)
 
 
@@ -54,12 +64,25 @@ def _get_global_group() -> Group:
     return _groups.get(0) or _groups.setdefault(0, Group(job.rank(), 0, job.ranks()))
 
 
+def joined(name: str, group: Group | None) -> Group | None:
+    """The group, if this rank is in it."""
+    group = group or _get_global_group()
+    if not group.is_member():
+        warnings.warn(
+            f"{name}: rank {job.rank()} is not among {group.ranks}, so it does nothing", stacklevel=3
+        )
+        return None
+    return group
+
+
 def new_group(ranks: Sequence[int] | None = None, backend: str | None = None, timeout: Any = None) -> Group:
     """A group of those ranks, in ascending order. Every rank makes every group, in the same order."""
     members = sorted(map(operator.index, job.ranks() if ranks is None else ranks))
     if not members or len(set(members)) < len(members) or not set(members) <= set(job.ranks()):
         raise ValueError(f"new_group: {members} are not distinct ranks of a job of {job.size()}")
     group = Group(members.index(job.rank()) if job.rank() in members else -1, next(_ids), members)
+    if group.is_member() and job.is_member():
+        communicator.among(members)  # now, so that a first call with `sync_op=False` need not wait for them
     return _groups.setdefault(group.id, group)
 
 

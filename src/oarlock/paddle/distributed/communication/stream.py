@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from oarlock.paddle.distributed.communication import _collectives, _messages
-from oarlock.paddle.distributed.communication._collectives import Task
+from oarlock.paddle.distributed.communication._task import Task
 
 __all__ = [
     "all_gather", "all_reduce", "alltoall", "alltoall_single", "broadcast", "gather", "recv", "reduce",
@@ -34,12 +34,12 @@ def _alltoall_single(
     sync_op: bool = True,
 ) -> Task:
     """Here the sizes that are received come first."""
-    return _collectives.alltoall_single(out_tensor, in_tensor, in_split_sizes, out_split_sizes, group)
+    return _collectives.alltoall_single(out_tensor, in_tensor, in_split_sizes, out_split_sizes, group, sync_op)
 
 
 def _reduce(tensor: Any, dst: int = 0, op: int = 0, group: Any = None, sync_op: bool = True) -> Task:
     """Combines the ranks' tensors into that of `dst`."""
-    return _collectives.reduce(tensor, dst, op, group)
+    return _collectives.reduce(tensor, dst, op, group, sync_op)
 
 
 all_gather = _with_stream(_collectives.all_gather, tensor_or_tensor_list="tensor_list")
