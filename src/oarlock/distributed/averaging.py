@@ -65,7 +65,8 @@ class Averaging:
     """
 
     def __init__(
-        self, parameters: Sequence[TensorBase], ranks: Sequence[int], bucket_bytes: int, last_bytes: int, label: str
+        self, parameters: Sequence[TensorBase], ranks: Sequence[int], bucket_bytes: int, last_bytes: int,
+        label: str,
     ) -> None:  # fmt: skip
         self._waiting = [*_buckets(parameters, gradient_type, bucket_bytes, last_bytes)]
         self._ranks, self._label = (*ranks,), label
@@ -89,7 +90,9 @@ class Averaging:
         operands = [filled(0, gradient_type(x), x) if x._grad is None else x._grad for x in bucket]
         operands.append(wrap(value_from(present, device_of(bucket[0]))))
         label = self._label
-        flight = Flight(collectives.all_reduce, operands, False, label, bool(label), ranks=self._ranks, kind="avg")
+        flight = Flight(
+            collectives.all_reduce, operands, False, label, bool(label), ranks=self._ranks, kind="avg"
+        )
         self._started.append((bucket, given, flight))
 
     def finish(self) -> None:

@@ -104,7 +104,7 @@ def _pack(packed: Array, xs: Sequence[Array]) -> None:
 
 
 def _folded(rows: Array, kind: str, out: Array) -> Array:
-    """In the ranks' order. Half-precision numbers are combined in float32, and a NaN wins a `max` or a `min`."""
+    """In the ranks' order. Half precision is combined in float32, and a NaN wins a `max` or a `min`."""
     wide = dtypes.accumulator(dtypes.of(rows)).numpy
     with np.errstate(all="ignore"):
         fold = functools.partial(FOLDS[kind], dtype=wide, out=out if out.dtype == wide else None)

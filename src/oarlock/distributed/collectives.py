@@ -29,7 +29,9 @@ class _Collective(TapeNode):
         super().__init__([edge], [type])
         self._dual = dual
 
-    def backward(self, given: Sequence[TensorBase | None], wanted: tuple[bool, ...]) -> list[TensorBase | None]:
+    def backward(
+        self, given: Sequence[TensorBase | None], wanted: tuple[bool, ...]
+    ) -> list[TensorBase | None]:
         return [None if x is None else self._dual(x) for x in given]
 
 
@@ -113,7 +115,9 @@ def all_gather(x: TensorBase, ranks: Ranks, axis: int = 0, sync: bool = True) ->
     return _taped(x, whole, lambda g: reduce_scatter(g, ranks, axis))
 
 
-def reduce_scatter(x: TensorBase, ranks: Ranks, axis: int = 0, kind: str = "sum", sync: bool = True) -> TensorBase:
+def reduce_scatter(
+    x: TensorBase, ranks: Ranks, axis: int = 0, kind: str = "sum", sync: bool = True
+) -> TensorBase:
     """This rank's share, along the axis, of what `all_reduce` would give."""
     if len(ranks) == 1:
         return x
@@ -126,7 +130,9 @@ def reduce_scatter(x: TensorBase, ranks: Ranks, axis: int = 0, kind: str = "sum"
     return _taped(x, flight.later(_shape(rows)[1:], _first), _linear(kind, dual))
 
 
-def all_to_all(x: TensorBase, ranks: Ranks, split_axis: int, concat_axis: int, sync: bool = True) -> TensorBase:
+def all_to_all(
+    x: TensorBase, ranks: Ranks, split_axis: int, concat_axis: int, sync: bool = True
+) -> TensorBase:
     """The nth share of one axis goes to the nth rank, which joins what it gets along the other."""
     if (count := len(ranks)) == 1:
         return x
@@ -148,7 +154,9 @@ def broadcast(x: TensorBase, ranks: Ranks, root: int, sync: bool = True) -> Tens
     if len(ranks) == 1:
         return x
     flight = Flight(collectives.broadcast, [x], sync, ranks=(*ranks,), root=root)
-    return _taped(x, flight.later(_shape(x), _first), lambda g: _scaled(all_reduce(g, ranks), job.rank() == root))
+    return _taped(
+        x, flight.later(_shape(x), _first), lambda g: _scaled(all_reduce(g, ranks), job.rank() == root)
+    )
 
 
 # A replica is a tensor that every rank holds and differentiates alike. So its gradient is whole on each rank,

@@ -150,7 +150,9 @@ class Communicator:
         _count(given.nbytes - given[0].nbytes)
         return finishing(self._mpi.Ialltoall(_bytes(given), _bytes(taken)))
 
-    def swapping_runs(self, given: Array, sent: Sequence[int], taken: Array, awaited: Sequence[int]) -> Steps[None]:
+    def swapping_runs(
+        self, given: Array, sent: Sequence[int], taken: Array, awaited: Sequence[int]
+    ) -> Steps[None]:
         """`swapping`, where each rank gets and gives that many elements."""
         size = given.itemsize
         _count(given.nbytes - sent[self.position] * size)

@@ -34,10 +34,10 @@ def reshaped(x: TensorBase, shape: Shape) -> TensorBase:
 
 
 class Flight:
-    """Unless it is `sync`, the work that is recorded before its `results` are asked for runs while it travels.
+    """Unless it is `sync`, it travels during the work that is recorded before its `results` are asked for.
 
-    Its operands have one dtype. The ranks must agree on its `label` too. If it is `apart`, they may begin it at
-    different points among their other collectives.
+    Its operands have one dtype. The ranks must agree on its `label` too. If it is `apart`, they may begin
+    it at different points among their other collectives.
     """
 
     def __init__(
@@ -78,7 +78,9 @@ class Flight:
         if self._results is None:
             self._abandon.detach()
             shapes, kinds = (*(x.shape for x in self._types),), (*(x.dtype for x in self._types),)
-            self._results = self._recorded(collectives.wait, [self._ticket], {"shapes": shapes, "dtypes": kinds})
+            self._results = self._recorded(
+                collectives.wait, [self._ticket], {"shapes": shapes, "dtypes": kinds}
+            )
         return self._results
 
     def later(self, shape: Shape, make: Callable[[Tensors], TensorBase]) -> TensorBase:

@@ -75,6 +75,7 @@ def moved(piece: Any, type: TensorType, device: Device, source: Layout, target: 
         flight = Flight(
             all_to_all,
             [_part(piece, taken) for _, taken in sends],
+            label=f"a read or move of a sharded tensor, from the splits {source.splits} to {target.splits}",
             device=device,
             ranks=(*ranks,),
             targets=(*(peer for peer, _ in sends),),

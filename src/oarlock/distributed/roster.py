@@ -104,7 +104,11 @@ class Roster:
             self._listen()
             stuck = [me]  # and the ranks that cannot go on before this one does
             for rank in stuck:
-                needing = (other for other, (own, _) in still.items() if rank in own.peers and still[rank].holds_up(own))
+                needing = (
+                    other
+                    for other, (own, _) in still.items()
+                    if rank in own.peers and still[rank].holds_up(own)
+                )
                 stuck += [other for other in needing if other not in stuck]
             for rank in stuck[1:]:
                 if rank in turn.peers and still[rank].holds_up(turn):

@@ -64,7 +64,9 @@ def all_gather(*xs: TensorType, ranks: Ranks) -> Types:
 @_collective(ALL)
 def reduce_scatter(*xs: TensorType, ranks: Ranks, kind: str) -> Types:
     """Each operand has a row for each rank, which gets the combination of all those rows."""
-    require(all(x.ndim and sizes.maybe_equal(x.shape[0], len(ranks)) for x in xs), "needs a row for each rank")
+    require(
+        all(x.ndim and sizes.maybe_equal(x.shape[0], len(ranks)) for x in xs), "needs a row for each rank"
+    )
     return tuple(TensorType(common_dtype(*xs), x.shape[1:]) for x in xs)
 
 

@@ -22,6 +22,7 @@ if rank == 2:
 def is_told(wait):
     try:
         wait()
+        paddle.device.synchronize()
     except RuntimeError as error:
         return f"rank 2 has ended, but rank {rank} needs it" in str(error)
 

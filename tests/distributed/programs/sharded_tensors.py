@@ -10,7 +10,7 @@ import pytest
 from paddle import nn
 from paddle.distributed import Partial, Replicate, Shard
 
-from oarlock.distributed import job
+from oarlock.distributed import communicator
 
 rank, rng = dist.get_rank(), np.random.default_rng(0)
 line, grid = dist.ProcessMesh([0, 1, 2, 3], ["x"]), dist.ProcessMesh([[0, 1], [2, 3]], ["dp", "mp"])
@@ -35,7 +35,7 @@ for first, second in itertools.product([*layouts, (halves, [Shard(1)])], layouts
 columns, inner = dist.shard_tensor(b, line, [Shard(1)]), dist.shard_tensor(b, line, [Shard(0)])
 left = dist.shard_tensor(a, line, [Shard(1)])
 tiles = dist.shard_tensor(a, grid, [Shard(0)]), dist.shard_tensor(b, grid, [Replicate(), Shard(1)])
-waiting, job.wait = job.wait, None
+sent = communicator.bytes_sent()
 quiet = [
     (nn.functional.gelu(rows * 2 + paddle.to_tensor(a[0])).tanh() > 0, [Shard(0)], a * 2 + a[0] > 0),
     (rows.sum(1), [Shard(0)], a.sum(1)),
@@ -48,7 +48,8 @@ quiet = [
     (tiles[0] @ tiles[1], [Shard(0), Shard(1)], a @ b),
     (columns.reshape([6, 4, 2]).transpose([1, 0, 2]), [Shard(0)], b.reshape(6, 4, 2).transpose(1, 0, 2)),
 ]
-job.wait = waiting
+paddle.device.synchronize()
+assert communicator.bytes_sent() == sent
 for result, placements, wanted in quiet:
     assert result.placements == placements, (result.placements, placements)
     close(result.numpy().astype(float), wanted, 1e-12)
@@ -59,7 +60,7 @@ if rank == 2:
 
 # A read that needs the others is an error if they do something else.
 for others in dist.barrier, columns.numpy, rows.sum(0).numpy:
-    with pytest.raises(RuntimeError, match="the ranks disagree: rank 0 is in a read or move"):
+    with pytest.raises(RuntimeError, match=r"the ranks disagree: rank 0 is in .* a read or move"):
         rows.numpy() if rank == 0 else others()
 
 # Writes and views keep the layout.

@@ -141,8 +141,8 @@ def sync_params_buffers(model: Layer, comm_group: Group | None = None, src_rank:
 class DataParallel(Layer):
     """Starts all replicas from the first rank's weights, and averages their gradients in each `backward`.
 
-    Gradients travel during the pass, in buckets of `comm_buffer_size` MiB. The last has `last_comm_buffer_size`.
-    Parameters that some ranks leave unused are always allowed for.
+    Gradients travel during the pass, in buckets of `comm_buffer_size` MiB. The last has
+    `last_comm_buffer_size`. Parameters that some ranks leave unused are always allowed for.
     """
 
     def __init__(
@@ -159,7 +159,10 @@ class DataParallel(Layer):
         super().__init__(f"{layers.full_name()}_data_parallel")
         self._layers, self.group = layers, group or _get_global_group()
         self.find_unused_parameters = find_unused_parameters
-        self._bucket_bytes = int(comm_buffer_size * 2**20), int(min(comm_buffer_size, last_comm_buffer_size) * 2**20)
+        self._bucket_bytes = (
+            int(comm_buffer_size * 2**20),
+            int(min(comm_buffer_size, last_comm_buffer_size) * 2**20),
+        )
         self._averager = _Averager.of(layers) if self.group.nranks > 1 else _Averager()
         sync_params_buffers(layers, self.group, self.group.ranks[0])
         if self.group.nranks > 1:

@@ -94,7 +94,9 @@ class Recording(NamedTuple):
 
     def pruned(self, demand: Demand) -> Graph:
         graph, values = self.graph()
-        nodes = [node for node in graph.nodes if demand.effects or (node.outputs and not node.op.communicates)]
+        nodes = [
+            node for node in graph.nodes if demand.effects or (node.outputs and not node.op.communicates)
+        ]
         outputs = [values[slot] for slot in demand.slots]
         needed = outputs + checked_results(graph.nodes[position] for position in demand.checked)
         return replace(prune(replace(graph, nodes=nodes, outputs=needed)), outputs=outputs)

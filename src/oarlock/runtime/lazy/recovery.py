@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from oarlock.devices import Buffer
-from oarlock.graph import Node, Value, sizes
+from oarlock.graph import Graph, Node, Value, sizes
 from oarlock.ops.indexing import CheckFailedError
 from oarlock.process import forking
 from oarlock.runtime.lazy import late_errors

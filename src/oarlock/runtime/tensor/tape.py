@@ -38,7 +38,7 @@ class Watcher(Protocol):
 listeners: weakref.WeakValueDictionary[int, Callable[[Reach], None]] = weakref.WeakValueDictionary()
 # These are called during such a pass, with the `id`s of the leaves whose gradients may still change.
 watchers: weakref.WeakValueDictionary[int, Watcher] = weakref.WeakValueDictionary()
-# Whether each leaf gets its gradient once that is complete. It costs a walk, and repays it if ranks communicate.
+# Whether each leaf gets its gradient once that is complete. That repays a walk if ranks communicate.
 hands_over_early = False
 
 

@@ -1,7 +1,7 @@
 """Calls that all ranks of a group make together, and that write their results into tensors.
 
-They are recorded like any other call. As in Paddle, the tape does not see the write: a gradient passes through
-a tensor that was overwritten, and a new tensor has none.
+They are recorded like any other call. As in Paddle, the tape does not see the write: a gradient passes
+through a tensor that was overwritten, and a new tensor has none.
 """
 
 from __future__ import annotations
@@ -155,7 +155,9 @@ def all_reduce(
     """Replaces the tensor, on every rank, with the combination of all ranks'."""
     if not (group := joined(name := "all_reduce", group)):
         return Task()
-    flight = Flight(collectives.all_reduce, [plain(name, tensor)], sync_op, ranks=group._ranks, kind=_kind(name, op))
+    flight = Flight(
+        collectives.all_reduce, [plain(name, tensor)], sync_op, ranks=group._ranks, kind=_kind(name, op)
+    )
     store(name, tensor, flight)
     return _task(flight, sync_op)
 
@@ -167,7 +169,9 @@ def reduce(
     if not (group := joined(name := "reduce", group)):
         return Task()
     label, kind = f"a reduce to {group._member(dst, name)}", _kind(name, op)
-    flight = Flight(collectives.all_reduce, [plain(name, tensor)], sync_op, label, ranks=group._ranks, kind=kind)
+    flight = Flight(
+        collectives.all_reduce, [plain(name, tensor)], sync_op, label, ranks=group._ranks, kind=kind
+    )
     if dst == job.rank():
         store(name, tensor, flight)
     return _task(flight, sync_op)
@@ -185,7 +189,9 @@ def reduce_scatter(
         return Task()
     for share in (shares := _shares(name, tensor_list, group)):
         _require_room(name, tensor, value_of(share).type)
-    rows = reshaped(tensor_list if isinstance(tensor_list, Tensor) else _flat(shares), (group.nranks, *tensor._shape))
+    rows = reshaped(
+        tensor_list if isinstance(tensor_list, Tensor) else _flat(shares), (group.nranks, *tensor._shape)
+    )
     flight = Flight(collectives.reduce_scatter, [rows], sync_op, ranks=group._ranks, kind=_kind(name, op))
     store(name, tensor, flight)
     return _task(flight, sync_op)
@@ -256,7 +262,7 @@ def alltoall(
     group: Group | None = None,
     sync_op: bool = True,
 ) -> Task:
-    """The nth rank gets the nth tensors of all ranks' lists. An empty list awaits the shapes that are sent."""
+    """The nth rank gets the nth tensors of all ranks' lists. An empty list awaits the shapes it sends."""
     if not (group := joined(name := "alltoall", group)):
         return Task()
     sent = dict(zip(group.ranks, _shares(name, in_tensor_list, group)))

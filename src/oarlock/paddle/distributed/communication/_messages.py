@@ -19,7 +19,9 @@ def send(tensor: Tensor, dst: int = 0, group: Group | None = None, sync_op: bool
     """Sends the tensor's present elements. With `sync_op`, later work may wait for the receiver."""
     if not (group := joined(name := "send", group)):
         return Task()
-    flight = Flight(collectives.send, [plain(name, tensor)], sync_op, peer=group._other(dst, name), tag=group.id)
+    flight = Flight(
+        collectives.send, [plain(name, tensor)], sync_op, peer=group._other(dst, name), tag=group.id
+    )
     return Task(None if sync_op else flight)
 
 
@@ -28,7 +30,9 @@ def recv(tensor: Tensor, src: int = 0, group: Group | None = None, sync_op: bool
     if not (group := joined(name := "recv", group)):
         return Task()
     attrs: dict[str, Any] = {"shape": plain(name, tensor)._shape, "dtype": tensor.dtype, "tag": group.id}
-    flight = Flight(collectives.recv, [], sync_op, device=device_of(tensor), peer=group._other(src, name), **attrs)
+    flight = Flight(
+        collectives.recv, [], sync_op, device=device_of(tensor), peer=group._other(src, name), **attrs
+    )
     if not sync_op:
         return Task(flight, functools.partial(store, name, tensor, flight))
     store(name, tensor, flight)

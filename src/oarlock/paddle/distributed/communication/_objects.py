@@ -52,7 +52,10 @@ def send_object_list(
 ) -> None:
     """Sends Python objects."""
     if group := joined(name := "send_object_list", group):
-        peer, data = _peer(name, dst, dst_in_group, group), np.frombuffer(pickle.dumps(list(object_list)), np.uint8)
+        peer, data = (
+            _peer(name, dst, dst_in_group, group),
+            np.frombuffer(pickle.dumps(list(object_list)), np.uint8),
+        )
         for array in np.array(data.size, np.int64), data:
             communicator.message(array, peer, group.id, sending=True).wait()
 

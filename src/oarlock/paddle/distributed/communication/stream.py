@@ -34,7 +34,9 @@ def _alltoall_single(
     sync_op: bool = True,
 ) -> Task:
     """Here the sizes that are received come first."""
-    return _collectives.alltoall_single(out_tensor, in_tensor, in_split_sizes, out_split_sizes, group, sync_op)
+    return _collectives.alltoall_single(
+        out_tensor, in_tensor, in_split_sizes, out_split_sizes, group, sync_op
+    )
 
 
 def _reduce(tensor: Any, dst: int = 0, op: int = 0, group: Any = None, sync_op: bool = True) -> Task:
