@@ -152,5 +152,26 @@ def test_a_pipeline_takes_tuples_and_dicts_and_a_scaler(on_xpu):
     assert layer.weight.item() == -8 and layer.training
 
 
-def test_replicas_may_have_parallel_layers_but_ranks_may_not_share_one(on_ranks):
-    on_ranks(2, "parallel_layers", OARLOCK_DEVICE="reference")
+def test_a_topology_gives_paddles_answers():
+    grid = fleet.CommunicateTopology(["a", "b", "c"], [2, 2, 2])
+    assert grid.get_coord(3)._asdict() == {"a": 0, "b": 1, "c": 1} and grid.get_rank(a=1, b=0, c=1) == 5
+    assert grid.get_comm_list("b") == [[0, 2], [1, 3], [4, 6], [5, 7]]
+    assert grid.get_fused_ranks(["a", "c"]) == [[0, 1, 4, 5], [2, 3, 6, 7]]
+    assert grid.get_axis_list("b", 1) == [2, 3, 6, 7] and grid.get_rank_from_stage(3, a=1) == 7
+
+
+def test_a_strategy_refuses_what_it_does_not_know():
+    strategy = fleet.DistributedStrategy()
+    with pytest.raises(ValueError, match="no option 'tp_degree'"):
+        strategy.hybrid_configs = {"tp_degree": 2}
+    strategy.hybrid_configs = {"order": ["dp", "tp"]}
+    with pytest.raises(ValueError, match="order"):
+        fleet.init(is_collective=True, strategy=strategy)
+
+
+def test_two_ranks_share_layers(on_ranks):
+    on_ranks(2, "parallel_layers")
+
+
+def test_four_ranks_combine_layouts(on_ranks):
+    on_ranks(4, "combined_layouts")

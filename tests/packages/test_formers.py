@@ -1,10 +1,12 @@
 """PaddleFormers, on tiny seeded models, gives what it does on the real Paddle."""
 
+import functools
 import importlib.util
 import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from .harness import HERE, assert_alike, recorded
@@ -27,9 +29,23 @@ COMPARED = [
 ]
 
 
-def results(folder, command, *runs):
-    command = [*command, HERE / "formers_kit" / "runs.py", "out.json", *runs]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+# For a number of ranks, each run of `layouts.py`, and the run of one process that it must repeat.
+LAYOUTS = {
+    2: {
+        "data": "training",
+        "tensor": "training",
+        "tensor_and_sequence": "training",
+        "tensor_recomputing": "training",
+        "tensor_lora": "lora",
+        "tensor_bfloat16": "bfloat16",
+        "tensor_greedy": "greedy",
+    },
+}
+
+
+def results(folder, command, *runs, program="runs.py"):
+    command = [*command, HERE / "formers_kit" / program, "out.json", *runs]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=900)
     assert done.returncode == 0, done.stderr[-5000:]
     return json.loads((folder / "out.json").read_text())
 
@@ -51,6 +67,25 @@ def paddles(tmp_path_factory):
 @pytest.mark.parametrize("run", COMPARED)
 def test_a_run_gives_paddles_results(ours, paddles, run):
     assert_alike(ours[run], paddles[run])
+
+
+@pytest.fixture(scope="module")
+def on_ranks(tmp_path_factory):
+    """One job runs all the layouts of its size, since starting takes the longest."""
+
+    @functools.cache
+    def run(count):
+        command = [sys.executable, "-m", "oarlock", "run", "-n", str(count)]
+        return results(tmp_path_factory.mktemp("ranks"), command, *LAYOUTS[count], program="layouts.py")
+
+    return run
+
+
+@pytest.mark.parametrize(("count", "layout"), [(n, layout) for n in LAYOUTS for layout in LAYOUTS[n]])
+def test_a_layout_gives_the_results_of_one_process(ours, on_ranks, count, layout):
+    run = LAYOUTS[count][layout]
+    found, wanted = np.array(on_ranks(count)[layout]), np.array(ours[run])
+    assert found == pytest.approx(wanted, abs=0.05 if run == "bfloat16" else 1e-4)
 
 
 def test_bfloat16_follows_float32(ours):

@@ -18,6 +18,7 @@ class Parameter(Tensor):
     _is_parameter = True
     persistable = True
     is_distributed = False  # set by programs on the parameters that they cut across ranks themselves
+    _keeps_main_grad = False  # its gradient then goes by that name, and `grad` is None
 
     def __init__(
         self,
@@ -54,6 +55,31 @@ class Parameter(Tensor):
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), _cell=contents._cell, _view=None, _edge=None, _grad=None)
         return twin
+
+    @property
+    def grad(self) -> Tensor | None:
+        """The accumulated gradient, or None if there has been none, or if it is kept as `main_grad`."""
+        return None if self._keeps_main_grad else super().grad
+
+    @grad.setter
+    def grad(self, gradient: Tensor | None) -> None:
+        vars(Tensor)["grad"].fset(self, gradient)
+
+    @property
+    def main_grad(self) -> Any:
+        """The gradient of a parameter of a `MixPrecisionLayer`. Others have one only if a program sets it."""
+        if self._keeps_main_grad:
+            return super().grad
+        if "main_grad" not in vars(self):
+            raise AttributeError("this parameter has no main_grad: wrap its layer in a MixPrecisionLayer")
+        return vars(self)["main_grad"]
+
+    @main_grad.setter
+    def main_grad(self, gradient: Any) -> None:
+        if self._keeps_main_grad:
+            self.grad = gradient
+        else:
+            vars(self)["main_grad"] = gradient
 
     def initialize(self) -> None:
         """Draws the first values now. Otherwise that waits for their first use."""

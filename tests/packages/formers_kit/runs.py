@@ -24,13 +24,21 @@ EXPERTS = {
     "moe_num_experts": 4, "moe_k": 2, "moe_intermediate_size": 8, "moe_layer_start_index": 1,
     "moe_layer_end_index": 1, "moe_group": "dummy", "num_nextn_predict_layers": 0,
 }  # fmt: skip
+RECOMPUTING = {"recompute_granularity": "full", "recompute_method": "uniform", "recompute_num_layers": 1}
 TOKENS = np.random.RandomState(0).randint(3, 48, (16, 9))
 
 
 def seeded(model):
+    """A weight that ranks share gets this rank's piece of the same numbers."""
     for key, x in model.state_dict().items():
         if x.ndim > 1 and not x.stop_gradient:
-            numbers = np.random.RandomState(zlib.crc32(key.encode())).normal(0, 0.3, x.shape)
+            shape, axis, rank, count = list(x.shape), 0, 0, 1
+            if x.is_distributed:
+                group = paddle.distributed.fleet.get_hybrid_communicate_group().get_model_parallel_group()
+                axis, rank, count = x.split_axis, group.rank, group.nranks
+            shape[axis] *= count
+            whole = np.random.RandomState(zlib.crc32(key.encode())).normal(0, 0.3, shape)
+            numbers = np.split(whole, count, axis)[rank]
             x.set_value(paddle.to_tensor(numbers, "float32").astype(x.dtype))
     return model
 
@@ -53,17 +61,24 @@ class Losses(TrainerCallback):
         self.seen += [logs["loss"]] if "loss" in logs else []
 
 
-def trained(model, folder=None, resume=None, **settings):
-    """The losses of four steps, each of two batches."""
+def arguments_of(folder, replicas=1, **settings):
+    """Four steps, each of two batches of two rows, which the replicas share."""
+    return TrainingArguments(
+        folder, device="cpu", max_steps=4, per_device_train_batch_size=2 // replicas, learning_rate=0.01,
+        gradient_accumulation_steps=2, logging_steps=1, report_to="none", disable_tqdm=True,
+        dataloader_shuffle=False, **settings,
+    )  # fmt: skip
+
+
+def losses_of(model, arguments, resume=None):
     data = [{"input_ids": row[:-1], "labels": row[1:]} for row in TOKENS]
-    with tempfile.TemporaryDirectory() as scratch:
-        arguments = TrainingArguments(
-            folder or scratch, device="cpu", max_steps=4, per_device_train_batch_size=2, learning_rate=0.01,
-            gradient_accumulation_steps=2, logging_steps=1, report_to="none", disable_tqdm=True,
-            dataloader_shuffle=False, **settings,
-        )  # fmt: skip
-        Trainer(model, args=arguments, train_dataset=data, callbacks=[losses := Losses()]).train(resume)
+    Trainer(model, args=arguments, train_dataset=data, callbacks=[losses := Losses()]).train(resume)
     return losses.seen
+
+
+def trained(model, folder=None, resume=None, **settings):
+    with tempfile.TemporaryDirectory() as scratch:
+        return losses_of(model, arguments_of(folder or scratch, **settings), resume)
 
 
 def logits(model):
@@ -71,8 +86,8 @@ def logits(model):
     return model(paddle.to_tensor(TOKENS[:1]))[0].astype("float32").numpy()[0, -1].tolist()
 
 
-def generated(**settings):
-    (model := llama()).eval()
+def generated(model=None, **settings):
+    (model := model or llama()).eval()
     return model.generate(paddle.to_tensor(TOKENS[:2, :4]), max_new_tokens=6, **settings)[0].tolist()
 
 
@@ -100,14 +115,17 @@ def training():
 
 
 def recomputing():
-    settings = {"recompute_granularity": "full", "recompute_method": "uniform", "recompute_num_layers": 1}
-    return trained(llama(**settings), amp_master_grad=False)
+    return trained(llama(**RECOMPUTING), amp_master_grad=False)
+
+
+def with_lora(model, **settings):
+    config = LoRAConfig(target_modules=[".*qkv_proj.*", ".*[qv]_proj.*"], r=2, lora_alpha=4, **settings)
+    (model := LoRAModel(model, config)).mark_only_lora_as_trainable()
+    return seeded(model)
 
 
 def lora():
-    config = LoRAConfig(target_modules=[".*qkv_proj.*", ".*[qv]_proj.*"], r=2, lora_alpha=4)
-    (model := LoRAModel(llama(), config)).mark_only_lora_as_trainable()
-    return trained(seeded(model), amp_master_grad=False)
+    return trained(with_lora(llama()), amp_master_grad=False)
 
 
 def lora_saved_and_loaded():

@@ -64,7 +64,9 @@ def decorate(
         for model in listed(models):
             _halve(model, half, listed(excluded_layers))
             for parameter in model.parameters():
-                parameter._grad_widened = master_grad and parameter.dtype is half
+                parameter._grad_widened = (
+                    master_grad or parameter._keeps_main_grad
+                ) and parameter.dtype is half
             if save_dtype is not None:
                 model.register_state_dict_hook(functools.partial(_saved_in, as_dtype(save_dtype)))
         for optimizer in listed(optimizers):

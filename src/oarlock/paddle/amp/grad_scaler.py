@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,7 @@ class GradScaler:
     """
 
     _factor: float
+    _on_any_rank: Callable[[bool], bool] = bool  # `distributed_scaler` has it ask the other ranks
 
     def __init__(
         self,
@@ -90,7 +91,7 @@ class GradScaler:
                 wide = widened(gradient)
                 views.write(gradient, converted(wide / self._factor, gradient.dtype), "unscale_")
             finite = [gradient.isfinite().all() for gradient in gradients]
-        self._found_inf = self._overflowed[optimizer] = not all(finite)
+        self._found_inf = self._overflowed[optimizer] = self._on_any_rank(not all(finite))
 
     _unscale = unscale_
 

@@ -28,7 +28,7 @@ class ClipGradBase:
     ) -> list[tuple[Tensor, Tensor]]:
         """What Paddle's programs override."""
         pairs = [(parameter, gradient) for parameter, gradient in params_grads if gradient is not None]
-        chosen = [n for n, (parameter, _) in enumerate(pairs) if getattr(parameter, "need_clip", True)]
+        chosen = [n for n, (parameter, _) in enumerate(pairs) if needs_clip(parameter)]
         if chosen:
             with grad_mode(False):
                 for n, gradient in zip(chosen, self._clipped([pairs[n][1] for n in chosen])):
@@ -93,9 +93,12 @@ class ClipGradByGlobalNorm(ClipGradBase):
         return f"Gradient Clip By GlobalNorm, global_norm={self.clip_norm:f}"
 
     def _clipped(self, gradients: list[Tensor]) -> list[Tensor]:
-        for gradient, scaled in zip(gradients, _within_norm(gradients, self.clip_norm)):
-            views.write(gradient, scaled, "ClipGradByGlobalNorm")
+        self._scale(gradients, squared_norm(gradients))
         return gradients
+
+    def _scale(self, gradients: list[Tensor], squares: Tensor) -> None:
+        for gradient, scaled in zip(gradients, _within_norm(gradients, squares, self.clip_norm)):
+            views.write(gradient, scaled, "ClipGradByGlobalNorm")
 
 
 GradientClipBase, GradientClipByValue = ClipGradBase, ClipGradByValue
@@ -104,7 +107,7 @@ GradientClipByNorm, GradientClipByGlobalNorm = ClipGradByNorm, ClipGradByGlobalN
 
 def clip_by_norm(x: Tensor, max_norm: float, name: str | None = None) -> Tensor:
     """`x`, scaled down to a Euclidean norm of at most `max_norm`."""
-    return _within_norm([x], _positive("clip_by_norm", max_norm))[0]
+    return _within_norm([x], squared_norm([x]), _positive("clip_by_norm", max_norm))[0]
 
 
 def _squared_l2_norm(x: Tensor) -> Tensor:
@@ -122,10 +125,19 @@ def _positive(name: str, clip_norm: float) -> float:
     return float(clip_norm)
 
 
-def _within_norm(gradients: list[Tensor], limit: float) -> list[Tensor]:
+def needs_clip(parameter: Tensor) -> bool:
+    return getattr(parameter, "need_clip", True)
+
+
+def squared_norm(gradients: list[Tensor]) -> Tensor:
+    """Of one or more tensors together, in at least float32."""
     dtype = dtypes.float64 if any(x.dtype is dtypes.float64 for x in gradients) else dtypes.float32
-    wide = [converted(x, dtype) for x in gradients]
-    norm = call(sqrt, functools.reduce(functools.partial(call, add), map(_sum_of_squares, wide)))
+    sums = [_sum_of_squares(converted(x, dtype)) for x in gradients]
+    return functools.reduce(functools.partial(call, add), sums)
+
+
+def _within_norm(gradients: list[Tensor], squares: Tensor, limit: float) -> list[Tensor]:
+    dtype, norm = squares.dtype, call(sqrt, squares)
     bound = Scalar(min(limit, 1e38), dtype)  # an infinite limit would give inf / inf
     factor = call(divide, bound, call(maximum, norm, bound))
-    return [converted(call(multiply, x, factor), gradient.dtype) for x, gradient in zip(wide, gradients)]
+    return [converted(call(multiply, converted(x, dtype), factor), x.dtype) for x in gradients]

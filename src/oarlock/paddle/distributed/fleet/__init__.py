@@ -15,12 +15,13 @@ from oarlock.paddle.distributed.fleet.base.topology import (
     ParallelMode,
 )
 from oarlock.paddle.distributed.parallel import init_parallel_env
-from oarlock.runtime.tensor import state
+from oarlock.runtime.tensor import generator, state
 
 __all__ = [
     "CommunicateTopology", "Fleet",
     "DistributedStrategy", "HybridCommunicateGroup", "PaddleCloudRoleMaker", "barrier_worker",
-    "distributed_model", "distributed_optimizer", "get_hybrid_communicate_group", "init", "is_first_worker",
+    "distributed_model", "distributed_optimizer", "distributed_scaler",
+    "get_hybrid_communicate_group", "init", "is_first_worker",
     "is_server", "is_worker", "local_rank", "nranks", "rank", "worker_index", "worker_num", "world_size",
 ]  # fmt: skip
 
@@ -66,7 +67,10 @@ def init(
         )  # it needs this module
 
         seed = chosen.tensor_parallel_configs["tensor_init_seed"]
-        model_parallel_random_seed(None if seed == -1 else seed)
+        if seed == -1:  # replicas of an activation must drop the same elements
+            group = fleet._hcg.get_model_parallel_group()
+            seed = group._peers.broadcast_object(generator.default.initial_seed(), group.ranks[0])
+        model_parallel_random_seed(seed)
 
 
 def get_hybrid_communicate_group() -> HybridCommunicateGroup:
@@ -126,4 +130,6 @@ def barrier_worker() -> None:
 
 
 rank, nranks, world_size = worker_index, worker_num, worker_num
-__getattr__: Any = attribute_reader(__name__, distributed_model="distributed.fleet.model")
+__getattr__: Any = attribute_reader(
+    __name__, distributed_model="distributed.fleet.model", distributed_scaler="distributed.fleet.scaler"
+)

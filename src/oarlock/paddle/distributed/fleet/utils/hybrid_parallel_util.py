@@ -80,7 +80,8 @@ def fused_allreduce_gradients_with_group(
     if group.nranks > 1:
         averaging.average_gradients(parameters, group._peers, bucket_size)
     if scale is not None and (factor := scale * group.nranks) != 1:
-        for gradient in (x.grad for x in parameters if x.grad is not None):
+        gradients: list[Any] = [x._grad for x in parameters if x._grad is not None]
+        for gradient in gradients:
             gradient.scale_(factor)
 
 

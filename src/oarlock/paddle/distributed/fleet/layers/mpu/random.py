@@ -25,10 +25,15 @@ def get_rng_state_tracker() -> RNGStatesTracker:
 
 
 def model_parallel_random_seed(seed: int | None = None) -> None:
-    """Seeds the default stream, and leaves the tracker with one stream that is this rank's own."""
+    """Seeds the default stream, and leaves the tracker with one stream that is this rank's own.
+
+    With no seed, the ranks of the model-parallel group agree on a random one.
+    """
     groups = get_hybrid_communicate_group()
     rank = groups.get_model_parallel_rank() * groups.get_pipe_parallel_world_size() + groups.get_stage_id()
-    seed = random.getrandbits(31) if seed is None else seed
+    if seed is None:
+        group = groups.get_model_parallel_group()
+        seed = group._peers.broadcast_object(random.getrandbits(31), group.ranks[0])
     tracker.reset()
     tracker.add(MODEL_PARALLEL_RNG, seed + 1 + rank)
     generator.default.manual_seed(seed)
