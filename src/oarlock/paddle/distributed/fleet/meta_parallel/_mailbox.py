@@ -16,7 +16,7 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.distributed.communication._messages import irecv, isend
 from oarlock.paddle.distributed.communication._task import Task
 from oarlock.paddle.distributed.communication.group import Group
-from oarlock.paddle.tensor.creation import empty
+from oarlock.paddle.tensor.creation import zeros
 from oarlock.runtime.tensor import state
 
 _TAG = 16000  # above the id of any group, in which the layers may send messages of their own
@@ -62,7 +62,7 @@ class Mailbox:
         def filled(leaf: Any) -> Any:
             if not isinstance(leaf, _Blank):
                 return leaf
-            irecv(tensor := empty(leaf.shape, leaf.dtype), peer, self._group).wait()
+            irecv(tensor := zeros(leaf.shape, leaf.dtype), peer, self._group).wait()
             tensor.stop_gradient = leaf.stop_gradient
             return tensor
 

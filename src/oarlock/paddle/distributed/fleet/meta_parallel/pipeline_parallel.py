@@ -50,6 +50,8 @@ class PipelineParallel(MetaParallelBase):
     """
 
     _layers: PipelineLayer
+    num_stages: int
+    stage_id: int
     _dp_comm_overlap = _sharding_comm_overlap = False  # replicas exchange their gradients in the optimizer
 
     # As in Paddle, the keys begin with `_layers.`.
@@ -159,7 +161,7 @@ class PipelineParallel(MetaParallelBase):
         with self._layers._shared_weights.in_use(schedule is not schedules.forward_only):
             self._carry_out(schedule, mailbox, inputs, finish)
             if self.is_pipeline_last_stage():
-                found = stack(losses)
+                found: Tensor = stack(losses)
                 for stage in range(self.stage_id):
                     mailbox.send(stage, "losses", found)
             else:
