@@ -6,14 +6,17 @@ import sys
 import paddle
 import runs
 
-FLOAT32 = {"amp_master_grad": False}
 TENSOR = {"tensor_model_parallel_size": 2}
 
 
-def arranged(replicas=1, **settings):
+def arranged(replicas=1, sharding="", **settings):
     """The Trainer's arguments, which set `fleet` up if the job has no groups. The model comes after that."""
     paddle.distributed.destroy_process_group()
-    return runs.arguments_of("output", replicas, **settings)
+    half = settings.get("bf16", False)
+    arguments = runs.arguments_of("output", replicas, sharding=sharding, amp_master_grad=half, **settings)
+    # PaddleFormers refuses master gradients in float32, yet needs them to clip in a hybrid job.
+    arguments.amp_master_grad |= arguments.use_hybrid_parallel
+    return arguments
 
 
 def llama(arguments, **settings):
@@ -21,6 +24,7 @@ def llama(arguments, **settings):
         tensor_model_parallel_size=max(arguments.tensor_model_parallel_size, 1),
         tensor_parallel_rank=arguments.tensor_parallel_rank,
         sequence_parallel=arguments.sequence_parallel,
+        max_sequence_length=runs.TOKENS.shape[1] - 1,
         **settings,
     )
 
@@ -32,24 +36,24 @@ def trained(replicas=1, **settings):
 
 
 def data():
-    return trained(2, **FLOAT32)
+    return trained(2)
 
 
 def tensor():
-    return trained(**TENSOR, **FLOAT32)
+    return trained(**TENSOR)
 
 
 def tensor_and_sequence():
-    return trained(**TENSOR, **FLOAT32, sequence_parallel=True)
+    return trained(**TENSOR, sequence_parallel=True)
 
 
 def tensor_recomputing():
-    arguments = arranged(**TENSOR, **FLOAT32, **runs.RECOMPUTING)
+    arguments = arranged(**TENSOR, **runs.RECOMPUTING)
     return runs.losses_of(llama(arguments, **runs.RECOMPUTING, tensor_parallel_output=True), arguments)
 
 
 def tensor_lora():
-    arguments = arranged(**TENSOR, **FLOAT32)
+    arguments = arranged(**TENSOR)
     return runs.losses_of(runs.with_lora(llama(arguments), **TENSOR), arguments)
 
 
@@ -58,7 +62,7 @@ def tensor_bfloat16():
 
 
 def tensor_greedy():
-    model = llama(arranged(**TENSOR, **FLOAT32), tensor_parallel_output=False)
+    model = llama(arranged(**TENSOR), tensor_parallel_output=False)
     return runs.generated(model, decode_strategy="greedy_search")
 
 
