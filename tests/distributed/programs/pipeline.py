@@ -1,5 +1,6 @@
 """Pipelines give the losses and weights of one process. On four ranks: longer ones, and with replicas."""
 
+import llama
 import numpy as np
 import paddle
 import paddle.distributed as dist
@@ -7,6 +8,8 @@ import pytest
 from paddle import nn
 from paddle.distributed import fleet
 from paddle.distributed.fleet import meta_parallel as mp
+
+from oarlock.distributed.communicator import bytes_sent
 
 RANK, SIZE, WORDS = dist.get_rank(), dist.get_world_size(), 7
 
@@ -143,6 +146,37 @@ def check_errors_reach_every_stage():
     assert model.train_batch([inputs, labels], optimizer).item() > 0
 
 
+def check_an_overflow_on_one_stage_skips_the_step_on_both():
+    started(2, 1)
+    layers = [nn.Linear(1, 1, nn.initializer.Constant(1), False) for _ in range(2)]
+    model = fleet.distributed_model(mp.PipelineLayer(layers, 2, loss_fn=lambda y, _: y.mean()))
+    optimizer = fleet.distributed_optimizer(paddle.optimizer.SGD(0.25, model.parameters()))
+    with pytest.MonkeyPatch.context() as patch:  # scaling is off where float16 gains nothing
+        patch.setattr("oarlock.paddle.amp.grad_scaler.has_effect", lambda *_: True)
+        scaler, seen = fleet.distributed_scaler(paddle.amp.GradScaler(init_loss_scaling=8)), []
+    for factor in np.inf, 1:
+        hook = layers[0].weight.register_hook(lambda gradient, factor=factor: gradient * factor)
+        loss = model.train_batch([paddle.ones([2, 1]), None], optimizer, scaler=scaler)
+        seen.append((loss.item(), layers[RANK].weight.item(), scaler._scale.item()))
+        hook.remove()
+    assert seen == [(1, 1, 4), (1, 0.75, 4)]
+
+
+def check_llama():
+    """Its losses, and that little is sent beside activations, their gradients and the tied embedding."""
+    wanted, count = llama.one_process(blocks=4), 2
+    for chunks in 1, 2:
+        llama.arrange(pp=2, accumulate_steps=count, micro_batch_size=llama.BATCH // count)
+        model = llama.pipeline(blocks=4, seg_method="layer:Block", num_virtual_pipeline_stages=chunks)
+        optimizer = fleet.distributed_optimizer(llama.optimizer_of(model))
+        model, before = fleet.distributed_model(model), bytes_sent()
+        llama.assert_same(llama.trained(model, optimizer), wanted)
+        activations, embedding = 4 * llama.BATCH * llama.LENGTH * llama.WIDTH, 4 * llama.WORDS * llama.WIDTH
+        crossings = 2 * chunks - 1
+        theory = crossings * activations + embedding * (2 if RANK == 0 else 1)
+        assert 0 < (bytes_sent() - before) / llama.STEPS - theory < 200 * count * crossings + 500
+
+
 if SIZE == 2:
     check_training(2, 3)
     check_training(2, 1, seg_method=[0, 5], recompute_interval=2)
@@ -150,6 +184,8 @@ if SIZE == 2:
     check_training(2, 2, "FThenB", num_virtual_pipeline_stages=3)
     check_gradients_add_up()
     check_errors_reach_every_stage()
+    check_an_overflow_on_one_stage_skips_the_step_on_both()
+    check_llama()
 else:
     check_training(4, 5, seg_method="layer:Block", num_virtual_pipeline_stages=2)
     check_training(2, 2)
