@@ -39,7 +39,12 @@ LAYOUTS = {
         "tensor_lora": "lora",
         "tensor_bfloat16": "bfloat16",
         "tensor_greedy": "greedy",
+        "pipeline": "training",
+        "pipeline_interleaved": "training",
+        "pipeline_untied": "untied",
+        "pipeline_bfloat16": "bfloat16",
     },
+    4: {"tensor_and_pipeline": "training"},
 }
 
 
@@ -52,7 +57,7 @@ def results(folder, command, *runs, program="runs.py"):
 
 @pytest.fixture(scope="module")
 def ours(tmp_path_factory):
-    others = "bfloat16", "resuming_bfloat16", "experts"
+    others = "bfloat16", "untied", "resuming_bfloat16", "experts"
     return results(
         tmp_path_factory.mktemp("ours"), [sys.executable, "-m", "oarlock", "run"], *COMPARED, *others
     )

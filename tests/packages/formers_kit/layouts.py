@@ -7,6 +7,7 @@ import paddle
 import runs
 
 TENSOR = {"tensor_model_parallel_size": 2}
+PIPELINE = {"pipeline_model_parallel_size": 2}
 
 
 def arranged(replicas=1, sharding="", **settings):
@@ -20,6 +21,9 @@ def arranged(replicas=1, sharding="", **settings):
 
 
 def llama(arguments, **settings):
+    if arguments.pipeline_model_parallel_size > 1:
+        # Without a mask in the data, a pipeline's default attention would see later tokens.
+        settings |= {"kind": runs.models.LlamaForCausalLMPipe, "_attn_implementation": "sdpa"}
     return runs.llama(
         tensor_model_parallel_size=max(arguments.tensor_model_parallel_size, 1),
         tensor_parallel_rank=arguments.tensor_parallel_rank,
@@ -64,6 +68,31 @@ def tensor_bfloat16():
 def tensor_greedy():
     model = llama(arranged(**TENSOR), tensor_parallel_output=False)
     return runs.generated(model, decode_strategy="greedy_search")
+
+
+def pipeline():
+    return trained(**PIPELINE)
+
+
+def pipeline_interleaved():
+    """Two empty layers make up the four chunks."""
+    arguments = arranged(**PIPELINE)
+    model = llama(arguments, virtual_pipeline_model_parallel_size=2, num_empty_layers_add_in_tail=2)
+    assert model.get_num_virtual_stages() == 2
+    return runs.losses_of(model, arguments)
+
+
+def pipeline_untied():
+    arguments = arranged(**PIPELINE)
+    return runs.losses_of(llama(arguments, tie_word_embeddings=False), arguments)
+
+
+def pipeline_bfloat16():
+    return trained(**PIPELINE, bf16=True, fp16_opt_level="O2")
+
+
+def tensor_and_pipeline():
+    return trained(**TENSOR, **PIPELINE)
 
 
 if __name__ == "__main__":

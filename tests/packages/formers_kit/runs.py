@@ -37,14 +37,16 @@ def seeded(model):
                 group = paddle.distributed.fleet.get_hybrid_communicate_group().get_model_parallel_group()
                 axis, rank, count = x.split_axis, group.rank, group.nranks
             shape[axis] *= count
+            if key == "model.embed_tokens.weight" and model.config.tie_word_embeddings:
+                key = "lm_head.weight"  # which another stage may hold
             whole = np.random.RandomState(zlib.crc32(key.encode())).normal(0, 0.3, shape)
             numbers = np.split(whole, count, axis)[rank]
             x.set_value(paddle.to_tensor(numbers, "float32").astype(x.dtype))
     return model
 
 
-def llama(**settings):
-    return seeded(models.LlamaForCausalLM(models.LlamaConfig(**SIZES, **settings)))
+def llama(kind=models.LlamaForCausalLM, **settings):
+    return seeded(kind(models.LlamaConfig(**SIZES, **settings)))
 
 
 def ernie_with_experts(**settings):
@@ -112,6 +114,10 @@ def saved_and_loaded():
 
 def training():
     return trained(llama(), amp_master_grad=False)
+
+
+def untied():
+    return trained(llama(tie_word_embeddings=False), amp_master_grad=False)
 
 
 def recomputing():
