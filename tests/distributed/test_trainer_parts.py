@@ -4,12 +4,10 @@ import gc
 import random
 
 import numpy as np
-import pytest
 
 from oarlock import paddle
 from oarlock.paddle.amp.auto_cast import amp_global_state, amp_state
 from oarlock.paddle.distributed import fleet
-from oarlock.paddle.distributed.communication.group import Group
 from oarlock.paddle.distributed.fleet.meta_optimizers.dygraph_optimizer import (
     DygraphShardingOptimizer,
     HybridParallelOptimizer,
@@ -40,7 +38,7 @@ def test_master_gradients_add_up_in_float32():
     assert layer.weight.main_grad.item() == 0
 
 
-def test_wrapped_optimizers_step_on_one_rank_and_refuse_more(monkeypatch):
+def test_wrapped_optimizers_step_on_one_rank(monkeypatch):
     monkeypatch.setattr(fleet, "fleet", fleet.Fleet())
     fleet.init(is_collective=True, strategy=(strategy := fleet.DistributedStrategy()))
     layer, groups = layer_of_ones(), fleet.fleet.get_hybrid_communicate_group()
@@ -51,8 +49,7 @@ def test_wrapped_optimizers_step_on_one_rank_and_refuse_more(monkeypatch):
     assert layer.weight.item() == 0.75
     wrappers = HybridParallelOptimizer, DygraphShardingOptimizer
     assert hybrid_parallel_util.unwrap_optimizer(optimizer, wrappers) is inner
-    with pytest.raises(NotImplementedError, match="has 2 ranks"):
-        GroupShardedOptimizerStage2(layer.parameters(), inner, Group(0, None, [0, 1]))
+    assert GroupShardedOptimizerStage2(layer.parameters(), inner).get_lr() == 0.25
 
 
 def test_a_numbered_hook_is_taken_off():

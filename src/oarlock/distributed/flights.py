@@ -45,7 +45,7 @@ class Flight:
         apart: bool = False, device: Device | None = None, **attrs: Any,
     ) -> None:  # fmt: skip
         values = [*map(value_of, operands)]
-        if any(isinstance(value, DistributedValue) for value in values):
+        if any(isinstance(value, DistributedValue) and value.is_visible for value in values):
             raise TypeError(f"{op.name}: needs a Tensor, not a sharded one; use reshard")
         self._device = device = device or (device_of(operands[0]) if operands else state.current_device())
         self._results: Tensors | None = None

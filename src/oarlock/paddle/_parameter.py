@@ -53,7 +53,9 @@ class Parameter(Tensor):
     def _with_contents(self, contents: TensorBase) -> Parameter:
         """A new leaf with this one's name and settings."""
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _cell=contents._cell, _view=None, _edge=None, _grad=None)
+        vars(twin).update(
+            vars(self), _cell=contents._cell, _view=None, _edge=None, _grad=None, _sharding=None
+        )
         return twin
 
     @property

@@ -121,7 +121,7 @@ class Tensor(TensorBase):
 
     def is_dist(self) -> bool:
         """Whether the elements are spread over a mesh of ranks."""
-        return isinstance(value_of(self), DistributedValue)
+        return isinstance(value := value_of(self), DistributedValue) and value.is_visible
 
     def _local_value(self) -> Tensor:
         """A copy of this rank's piece of a sharded tensor."""

@@ -8,8 +8,9 @@ _HOMES = {
     "_spawn": "spawn",
     "flex_checkpoint.dcp.sharded_weight": "ShardedStateDict ShardedWeight build_sharded_state_dict"
     " shard_weight",
-    "auto_parallel.api": "dtensor_from_fn in_auto_parallel_align_mode reshard shard_layer shard_optimizer"
+    "auto_parallel.api": "dtensor_from_fn in_auto_parallel_align_mode reshard shard_layer"
     " shard_tensor unshard_dtensor",
+    "auto_parallel._sharding_stages": "ShardingStage1 ShardingStage2 ShardingStage3 shard_optimizer",
     "auto_parallel.placement_type": "Partial Placement ReduceType Replicate Shard",
     "auto_parallel.process_mesh": "ProcessMesh get_mesh set_mesh",
     "communication._collectives": "ReduceOp all_gather all_reduce alltoall alltoall_single barrier broadcast"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -45,7 +46,7 @@ def _is_tensor(leaf: Any) -> bool:
 
 
 def _is_sharded(leaf: Any) -> bool:
-    return isinstance(leaf, Tensor) and leaf.is_dist()
+    return isinstance(leaf, Tensor) and isinstance(value_of(leaf), Sharded)
 
 
 def leaves_of(name: str, state_dict: Any) -> Iterator[tuple[Keys, Any]]:
@@ -62,6 +63,9 @@ def leaves_of(name: str, state_dict: Any) -> Iterator[tuple[Keys, Any]]:
                 leaf = Holding(
                     leaf.local_tensor, Box.whole(leaf.global_shape).shape, *leaf._box(), by_hand=True
                 )
+            if leaf.box and isinstance(value := value_of(leaf.tensor), Sharded):  # sharding cuts it again
+                own = value.layout.box(leaf.tensor._shape, job.rank())
+                leaf.box = Box.of([*map(operator.add, leaf.box.offset, own.offset)], own.shape)
         elif isinstance(leaf, Tensor) and isinstance(value := value_of(leaf), Sharded):
             box = None if value.piece is None else value.layout.box(leaf._shape, job.rank())
             leaf = Holding(leaf, leaf._shape, box)

@@ -54,8 +54,8 @@ def _part(entry: Entry, held: Holding) -> Array | None:
         return None
     if entry.fusion is not None:
         # Only a program that splits a weight by hand sees each rank's share as a fused weight of its own.
-        axis = entry.fusion.axis
-        entry = entry.for_degree(entry.shape[axis] // max(held.box.shape[axis], 1) if held.by_hand else 1)
+        axis, share = entry.fusion.axis, held.box.shape if held.span else held.tensor.shape
+        entry = entry.for_degree(entry.shape[axis] // max(share[axis], 1) if held.by_hand else 1)
     if held.span is None:
         return entry.array(held.box).astype(held.dtype, copy=False)
     runs = [entry.array(box).reshape(-1) for box in held.box.stretch(*held.span)]

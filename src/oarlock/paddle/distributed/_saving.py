@@ -79,7 +79,7 @@ def _entry(keys: Keys, held: Holding, digests: dict[str, bytes] | None) -> Entry
     entry = Entry(keys, type_named(held.dtype.name), held.shape, name=held.name)
     value: Any = value_of(held.tensor) if isinstance(held.tensor, Tensor) else None
     if isinstance(value, Sharded):
-        entry.layout, value = value.layout, value.combined().piece
+        entry.layout, value = value.layout if value.is_visible else None, value.combined().piece
     if held.box is not None:
         array = held.tensor.astype(held.dtype.newbyteorder("=")) if value is None else value.read()
         source = InMemory(array, value)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable
+from typing import Any
 
 from oarlock.graph import dtypes
 from oarlock.ops.arithmetic import clip, square
@@ -11,7 +12,9 @@ from oarlock.ops.elementwise import add, divide, maximum, multiply, sqrt
 from oarlock.ops.reduction import sum_
 from oarlock.paddle._core.call import Scalar, call, converted, reshaped, widened
 from oarlock.paddle._tensor import Tensor
+from oarlock.runtime.lazy.values import DistributedValue
 from oarlock.runtime.tensor import views
+from oarlock.runtime.tensor.dispatch import value_of
 from oarlock.runtime.tensor.state import grad_mode
 
 __all__ = ["ClipGradByGlobalNorm", "ClipGradByNorm", "ClipGradByValue"]
@@ -132,8 +135,16 @@ def needs_clip(parameter: Tensor) -> bool:
 def squared_norm(gradients: list[Tensor]) -> Tensor:
     """Of one or more tensors together, in at least float32."""
     dtype = dtypes.float64 if any(x.dtype is dtypes.float64 for x in gradients) else dtypes.float32
-    sums = [_sum_of_squares(converted(x, dtype)) for x in gradients]
-    return functools.reduce(functools.partial(call, add), sums)
+
+    def total(tensors: list[Any]) -> Tensor:
+        sums = [_sum_of_squares(converted(x, dtype)) for x in tensors]
+        return functools.reduce(functools.partial(call, add), sums)
+
+    if not any(isinstance(value_of(x), DistributedValue) for x in gradients):
+        return total(gradients)
+    from oarlock.distributed.portions import summed
+
+    return summed(total, gradients)  # type: ignore[return-value]
 
 
 def _within_norm(gradients: list[Tensor], squares: Tensor, limit: float) -> list[Tensor]:

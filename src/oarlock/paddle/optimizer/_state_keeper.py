@@ -66,7 +66,15 @@ class StateKeeper:
         if self._has_master(parameter):
             with runtime.isolated(), runtime.grad_mode(False):
                 state.master = call(cast, parameter, dtype=dtypes.float32)
+        self._shard_state(parameter, state)
         return state
+
+    def _shard_state(self, parameter: Tensor, state: State) -> None:
+        if parameter._sharding is not None:
+            masters = [] if state.master is None else [state.master]
+            parameter._sharding.place_state(
+                parameter, [*state.tensors.values(), *state.added.values(), *masters]
+            )
 
     def _state_of(self, parameter: Tensor, group: Group | None = None) -> State:
         state = self._states.get(parameter)
@@ -116,6 +124,7 @@ class StateKeeper:
                 state.added[name] = full(
                     param.shape if shape is None else shape, fill_value, dtype or param.dtype
                 )
+            self._shard_state(param, state)
         return self._get_accumulator(name, param)
 
     def _get_accumulator(self, name: str, param: Tensor) -> Tensor:
@@ -192,7 +201,8 @@ class StateKeeper:
         """With blank states for parameters yet to get a gradient: gaps would keep `attach` from pairing."""
         if self._states:
             self._create_all_accumulators()
-        sharded = self._place_state is not None  # then a checkpoint is loaded into the state, in place
+        # A checkpoint is loaded into a sharded state in place.
+        sharded = self._place_state is not None or any(x._sharding is not None for x in self._parameter_list)
         blank = {
             parameter: self._new_state(parameter, group)
             for group in self._groups

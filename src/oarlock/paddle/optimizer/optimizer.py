@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import numbers
 import operator
@@ -222,7 +223,9 @@ class Optimizer(StateKeeper, SavedByStateDict):
         self._apply(work)
 
     def _apply(self, work: Sequence[tuple[Group, Pairs]]) -> None:
-        with runtime.grad_mode(False):
+        with runtime.grad_mode(False), contextlib.ExitStack() as stack:
+            if any(x._sharding is not None for _, pairs in work for x, _ in pairs):
+                work = self._in_portions(work, stack)
             stepped = [(group, self._record(group, pairs)) for group, pairs in work]
         updated = [parameter._cell.value for _, pairs in work for parameter, _ in pairs]
         with late_errors.postponed():
@@ -232,6 +235,23 @@ class Optimizer(StateKeeper, SavedByStateDict):
             for group, states in stepped:
                 self._count_step(group, states)
         late_errors.raise_due()
+
+    def _in_portions(
+        self, work: Sequence[tuple[Group, Pairs]], stack: contextlib.ExitStack
+    ) -> list[tuple[Group, Pairs]]:
+        """Until the stack closes, this rank holds its portion of each sharded parameter, and updates that."""
+        members: dict[Any, list[Tensor]] = {}
+        for parameter in (x for _, pairs in work for x, _ in pairs if x._sharding is not None):
+            members.setdefault(parameter._sharding, []).append(parameter)
+            if parameter in self._states:  # which may be older than the sharding
+                self._shard_state(parameter, self._states[parameter])
+        for sharding, parameters in members.items():
+            stack.enter_context(sharding.stepping(parameters))
+
+        def gradient(x: Tensor, given: Tensor) -> Any:
+            return given if x._sharding is None else x._sharding.for_step(x, given)
+
+        return [(group, [(x, gradient(x, by)) for x, by in pairs]) for group, pairs in work]
 
     def _clipped(self, group: Group, pairs: Pairs) -> Pairs:
         clip = group.get("grad_clip", self._grad_clip)

@@ -112,6 +112,12 @@ class DistributedValue(Lazy):
     """A value whose elements lie in several processes. Its type is that of the whole."""
 
     __slots__ = ()
+    records_first = False  # whether it takes a call over from other such operands
+
+    @property
+    def is_visible(self) -> bool:
+        """Whether the program itself has laid it out on a mesh, or else takes it for a plain value."""
+        return True
 
     def record(self, call: CallInfo, operands: Sequence[Any], parameters: int) -> list[Lazy]:
         """In place of a pending list's, for a call of which this is an operand."""

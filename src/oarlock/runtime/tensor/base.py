@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias
 
 from oarlock.graph import TensorType, dtypes
 from oarlock.runtime.lazy.values import Cell, Lazy
@@ -17,6 +18,24 @@ Edge: TypeAlias = "tuple[TapeNode, int] | TensorBase"
 Hooks: TypeAlias = "dict[object, Callable[[Any], Any]]"
 
 _serials, _new = itertools.count(), object.__new__
+
+
+class ParameterSharding(Protocol):
+    """Shares out among ranks the work of updating a parameter, and the memory that this takes."""
+
+    stage: int
+
+    def accumulate(self, parameter: TensorBase, gradient: TensorBase) -> None:
+        """Adds to its `grad`, in the tape's place."""
+
+    def place_state(self, parameter: TensorBase, tensors: Iterable[TensorBase]) -> None:
+        """Of those that have its shape, only this rank's portions are kept."""
+
+    def stepping(self, parameters: Sequence[TensorBase]) -> AbstractContextManager[None]:
+        """Inside, each parameter is a portion too."""
+
+    def for_step(self, parameter: TensorBase, gradient: TensorBase) -> TensorBase:
+        """That gradient, as a portion."""
 
 
 class TensorBase:
@@ -35,6 +54,7 @@ class TensorBase:
     _grad: TensorBase | None = None
     _grad_cleared = False  # the gradient is zeros that have not been made
     _grad_widened = False  # a half-precision tensor whose gradients add up in float32
+    _sharding: ParameterSharding | None = None
     _hooks: Hooks | None = None
     _lent: object = None  # keeps the memory whose address a view has given out
 

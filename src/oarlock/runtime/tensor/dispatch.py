@@ -49,7 +49,8 @@ def apply(op: Op, operands: Sequence[Operand], attrs: Attrs) -> list[TensorBase]
                     ):
                         return [wrap(folded)]
                     if isinstance(value, DistributedValue):
-                        recorder = value
+                        if recorder is pending or not recorder.records_first:  # type: ignore[union-attr]
+                            recorder = value
                     else:
                         value = pending.admit(value)
             if operand._tracked:

@@ -200,6 +200,8 @@ def accumulate(tensor: TensorBase, gradient: TensorBase) -> None:
         gradient = moved(gradient, device_of(tensor))
     if tensor._grad_widened:
         gradient = apply(cast, (gradient,), {"dtype": float32})[0]
+    if tensor._sharding is not None:
+        return tensor._sharding.accumulate(tensor, gradient)
     value, own = gradient._cell.value, tensor._cell.value
     if value.pending is ELSEWHERE or own.pending is ELSEWHERE:
         if isinstance(own, DistributedValue):

@@ -18,7 +18,6 @@ from oarlock.paddle.distributed.auto_parallel.placement_type import (
 from oarlock.paddle.distributed.auto_parallel.process_mesh import ProcessMesh
 from oarlock.paddle.nn.layer._state import unsharded
 from oarlock.paddle.nn.layer.layers import Layer
-from oarlock.paddle.optimizer.optimizer import Optimizer
 from oarlock.paddle.tensor.creation import to_tensor
 from oarlock.runtime.tensor import state
 from oarlock.runtime.tensor.dispatch import value_of
@@ -130,18 +129,3 @@ def shard_layer(
 
 def _as_arguments(inputs: Any) -> Any:
     return tuple(inputs) if isinstance(inputs, list) else inputs
-
-
-def shard_optimizer(
-    optimizer: Optimizer,
-    shard_fn: Callable[[str, Tensor, Tensor], Tensor] | None = None,
-    gradient_accumulation_steps: int = 1,
-) -> Optimizer:
-    """Gives the optimizer its state before the first step, so that a checkpoint can be loaded into it.
-
-    The state is sharded like each parameter, or as `shard_fn(name, parameter, state)` returns it.
-    """
-    if gradient_accumulation_steps != 1:
-        raise NotImplementedError("shard_optimizer: to accumulate gradients, call step less often")
-    optimizer._place_state = shard_fn or (lambda name, parameter, tensor: tensor)
-    return optimizer

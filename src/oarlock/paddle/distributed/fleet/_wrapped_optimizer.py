@@ -4,18 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock.paddle.distributed.communication.group import Group
-from oarlock.paddle.distributed.fleet._model_group import checked_group
-
 
 class WrappedOptimizer:
     """Its attributes are those of the optimizer that it holds. A wrapper's own go in `vars(self)`."""
 
     _inner_opt: Any
 
-    def __init__(self, optimizer: Any, group: Group | None = None) -> None:
-        if group is not None:
-            checked_group(type(self).__name__, group)
+    def __init__(self, optimizer: Any) -> None:
         vars(self)["_inner_opt"] = optimizer
 
     def __getattr__(self, name: str) -> Any:

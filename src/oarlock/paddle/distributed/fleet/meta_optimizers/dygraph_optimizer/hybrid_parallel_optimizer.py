@@ -72,14 +72,9 @@ class HybridParallelOptimizer(WrappedOptimizer):
         strategy._require_supported()
         # Under data parallelism alone, `DataParallel` averages, and each rank has the whole gradient.
         hybrid = hcg.get_parallel_mode() != ParallelMode.DATA_PARALLEL
-        optimizer._grad_clip = _over_ranks(optimizer._grad_clip, hcg)
-        for group in optimizer._groups:
-            if "grad_clip" in group:
-                group["grad_clip"] = _over_ranks(group["grad_clip"], hcg)
+        clip_over_ranks(optimizer, hcg)
         shards = hcg.get_sharding_parallel_world_size() > 1
-        if shards and strategy.hybrid_configs["sharding_configs"].split_param:
-            optimizer = dygraph_sharding_optimizer.DygraphShardingOptimizerV2(optimizer, hcg)
-        elif shards:
+        if shards:  # with `split_param` too: programs expect flat buffers inside the second version
             optimizer = dygraph_sharding_optimizer.DygraphShardingOptimizer(optimizer, hcg)
         super().__init__(optimizer)
         vars(self).update(
@@ -112,6 +107,14 @@ class HybridParallelOptimizer(WrappedOptimizer):
         """`step`, for all parameters or for those given."""
         self._hybrid_sync_grad(self._parameter_list)
         return self._inner_opt.minimize(loss, startup_program, parameters, no_grad_set)
+
+
+def clip_over_ranks(optimizer: Any, hcg: HybridCommunicateGroup) -> None:
+    """Makes its clipping by a global norm count the layers that other ranks hold."""
+    optimizer._grad_clip = _over_ranks(optimizer._grad_clip, hcg)
+    for group in optimizer._groups:
+        if "grad_clip" in group:
+            group["grad_clip"] = _over_ranks(group["grad_clip"], hcg)
 
 
 def _over_ranks(clip: Any, hcg: HybridCommunicateGroup) -> Any:
