@@ -22,6 +22,11 @@ def test_collectives_and_messages(on_ranks):
     on_ranks(3, "collectives")
 
 
+@pytest.mark.parametrize("tier", ["auto", "always"])
+def test_collectives_are_operators_of_the_graph(on_ranks, tier):
+    on_ranks(2, "recorded", OARLOCK_COMPILE=tier)
+
+
 @pytest.mark.slow
 def test_every_operator_is_right_on_sharded_tensors(on_ranks):
     on_ranks(4, "every_operator", OARLOCK_DEVICE="reference")

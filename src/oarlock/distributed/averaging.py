@@ -20,7 +20,7 @@ from oarlock.runtime.tensor.base import TensorBase, gradient_type, wrap
 from oarlock.runtime.tensor.dispatch import filled, value_of
 from oarlock.runtime.tensor.placement import device_of
 
-_EQUALIZED_BYTES = 32 << 20
+BUCKET_BYTES = 32 << 20
 
 
 def buckets(
@@ -47,7 +47,7 @@ def equalize(tensors: Sequence[TensorBase], peers: Communicator) -> None:
     peers.require_agreement(f"DataParallel of a model with {len(tensors)} tensors ({types})")
     if peers.alone:
         return
-    for bucket in buckets(tensors, lambda x: value_of(x).type, _EQUALIZED_BYTES, _EQUALIZED_BYTES):
+    for bucket in buckets(tensors, lambda x: value_of(x).type, BUCKET_BYTES, BUCKET_BYTES):
         flight = Flight(collectives.broadcast, bucket, ranks=peers.ranks, root=peers.ranks[0])
         for tensor, first in zip(bucket, flight.results()):
             views.reset(tensor, first, "DataParallel")

@@ -30,7 +30,8 @@ def untaped(op: Op, *operands: Operand, **attrs: Any) -> Tensors:
 
 
 def reshaped(x: TensorBase, shape: Shape) -> TensorBase:
-    return x if value_of(x).type.shape == shape else untaped(movement.reshape, x, shape=shape)[0]
+    type = value_of(x).type
+    return x if type is TensorType(type.dtype, shape) else untaped(movement.reshape, x, shape=shape)[0]
 
 
 class Flight:

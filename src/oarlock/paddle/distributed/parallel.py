@@ -66,7 +66,8 @@ class _Averager:
         self._begun: tuple[tape.Reach, averaging.Averaging] | None = None
         self._called_at = -1  # on the tape
         self._awaits_backward = self._has_warned = False
-        tape.listeners[serial := next(_serials)] = tape.watchers[serial] = self
+        serial = next(_serials)
+        tape.listeners[serial] = tape.watchers[serial] = self
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Averager, ()

@@ -7,6 +7,7 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from oarlock.distributed import averaging, communicator
 from oarlock.formats.model import Declared
 from oarlock.graph import Dim, Graph, TensorType, Value, sizes
 from oarlock.graph.dtypes import float16
@@ -97,6 +98,9 @@ def _start(startup: Program, scope: Scope) -> None:
         for program in startup._starts:
             for declared in program._state().values():
                 scope._initialize(declared, drawing)
+            if program._replicas:
+                started = [*map(scope._current, program._state().values())]
+                averaging.equalize(started, communicator.among(program._replicas))
 
 
 def _fed(program: Program, feed: Mapping[str, Any]) -> dict[Value, Tensor]:

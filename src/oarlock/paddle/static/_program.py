@@ -56,6 +56,7 @@ class Program(SavedByStateDict):
         self._after_steps: list[Callable[[Scope], None]] = []  # they see the updated parameters
         self._backwards: list[tuple[Value, list[Value]]] = []  # each pass's first gradient, and its last ones
         self._halving = Halving()  # what `static.amp` has turned into float16
+        self._replicas: tuple[int, ...] = ()  # the ranks that train it together
         self._starts: list[Program] = []  # running this one gives their parameters their first values
         self._functions: BoundedCache[Any] = BoundedCache(64)  # what an executor has captured of it
         self._seed = 0
@@ -71,6 +72,11 @@ class Program(SavedByStateDict):
         self._seed = seed
         if seed:
             random.seed(seed)
+
+    @property
+    def program(self) -> Program:
+        """Itself, since it is also its own block."""
+        return self
 
     def global_block(self) -> Program:
         """The program itself."""

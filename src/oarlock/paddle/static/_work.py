@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from oarlock.distributed import averaging, communicator
 from oarlock.graph import Graph, Value
 from oarlock.paddle._core.call import converted
 from oarlock.paddle._tensor import Tensor
@@ -14,7 +15,7 @@ from oarlock.runtime.capture.function import Function
 from oarlock.runtime.capture.replay import KeySource, random_keys, replay
 from oarlock.runtime.tensor import state
 from oarlock.runtime.tensor.base import wrap
-from oarlock.runtime.tensor.dispatch import value_of
+from oarlock.runtime.tensor.dispatch import copy_of, value_of
 
 GraphMaker = Callable[[list[Tensor]], Graph]
 
@@ -32,6 +33,14 @@ class Captured(NamedTuple):
         results = self.function([*map(value_of, fed)], held, draw, writes)
         tensors = [*map(wrap, results)]
         return tensors[: self.fetches], tensors[self.fetches :]
+
+
+def _averaged(gradients: Sequence[Tensor], ranks: tuple[int, ...]) -> list[Any]:
+    holders = [*map(copy_of, gradients)]
+    for holder in holders:
+        holder._grad = copy_of(holder)
+    averaging.average_gradients(holders, communicator.among(ranks), averaging.BUCKET_BYTES)
+    return [holder._grad for holder in holders]
 
 
 class Work:
@@ -77,6 +86,8 @@ class Work:
 
     def step(self, gradients: Sequence[Tensor], scope: Scope, **overrides: Any) -> None:
         """`overrides` are attributes that the optimizers have for this step."""
+        if self.program._replicas:
+            gradients = _averaged(gradients, self.program._replicas)
         supply = iter(gradients)
         for optimizer, pairs in self.steps:
             twin = in_scope(optimizer, [x for x, _ in pairs], scope)

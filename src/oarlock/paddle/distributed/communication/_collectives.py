@@ -97,7 +97,7 @@ def _runs(name: str, tensor: Tensor, rows: Sequence[int] | None, group: Group) -
         raise ValueError(f"{name}: needs a tensor for each of the {group.nranks} ranks")
     if rows and (len(rows) != group.nranks or min(rows) < 0 or not sizes.maybe_equal(sum(rows), length)):
         raise ValueError(f"{name}: {list(rows)} does not share {length} rows among {group.nranks} ranks")
-    return [(n, *rest) for n in (map(int, rows) if rows else [length // group.nranks] * group.nranks)]  # type: ignore[misc]
+    return [(n, *rest) for n in (map(int, rows) if rows else [length // group.nranks] * group.nranks)]
 
 
 def _shares(name: str, given: Any, group: Group, rows: Sequence[int] | None = None) -> Tensors:

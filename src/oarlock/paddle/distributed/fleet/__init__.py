@@ -80,12 +80,15 @@ def get_hybrid_communicate_group() -> HybridCommunicateGroup:
 
 def distributed_optimizer(optimizer: Any, strategy: DistributedStrategy | None = None) -> Any:
     """A `HybridParallelOptimizer`, or the optimizer itself if the job is only data-parallel."""
-    from oarlock.paddle.distributed.fleet.meta_optimizers import dygraph_optimizer  # it needs this module
+    from oarlock.paddle.distributed.fleet import _program_optimizer  # these need this module
+    from oarlock.paddle.distributed.fleet.meta_optimizers import dygraph_optimizer
 
     if strategy is not None:
         strategy._require_supported()
     if state.current_program() is not None and job.size() > 1:
-        raise NotImplementedError("distributed_optimizer: Oarlock trains across ranks in dynamic mode only")
+        if hasattr(fleet, "_hcg") and fleet._hcg.get_parallel_mode() != ParallelMode.DATA_PARALLEL:
+            raise NotImplementedError("distributed_optimizer: a static program can only be data-parallel")
+        return _program_optimizer.ProgramOptimizer(optimizer)
     if not hasattr(fleet, "_hcg") or fleet._hcg.get_parallel_mode() == ParallelMode.DATA_PARALLEL:
         return optimizer
     return dygraph_optimizer.HybridParallelOptimizer(

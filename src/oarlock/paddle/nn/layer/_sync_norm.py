@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock.distributed import job
+from oarlock.distributed import collectives, job
 from oarlock.graph import sizes
 from oarlock.ops import normalization
 from oarlock.paddle._core.arguments import shape_of
 from oarlock.paddle._core.call import call, widened
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.autograd.py_layer import PyLayer, PyLayerContext
 from oarlock.paddle.nn._param_attr import ParamAttr
 from oarlock.paddle.nn.functional._arguments import is_channels_last
 from oarlock.paddle.nn.functional.norm import update_statistics
@@ -19,28 +18,11 @@ from oarlock.paddle.nn.layer.layers import Layer
 from oarlock.paddle.nn.layer.norm import _BatchNormBase
 from oarlock.paddle.tensor.creation import full_like
 from oarlock.paddle.tensor.manipulation import stack
+from oarlock.paddle.tensor.search import where
 from oarlock.runtime.tensor import state
 from oarlock.runtime.tensor.placement import device_of, follows_inputs
 
 __all__ = ["SyncBatchNorm"]
-
-
-class _Gathered(PyLayer):
-    """Every rank's tensor along a new first axis. Each gets back its gradients from all ranks' losses."""
-
-    @staticmethod
-    def forward(ctx: PyLayerContext, *own: Any, **_: Any) -> Any:
-        from oarlock.paddle import distributed
-
-        distributed.all_gather(parts := list[Tensor](), *own)
-        return stack(parts)
-
-    @staticmethod
-    def backward(ctx: PyLayerContext, *gradient: Any) -> Any:
-        from oarlock.paddle import distributed
-
-        distributed.all_reduce(total := gradient[0].clone())
-        return total[job.rank()]
 
 
 @follows_inputs
@@ -52,7 +34,8 @@ def _statistics_of_job(x: Tensor, axis: int) -> tuple[Tensor, Tensor, Tensor]:
     center = x.sum(others, keepdim=True) / sizes.maximum(count, 1)
     spread = (x - center).square().sum(others)
     own = stack([full_like(spread, count), center.flatten(), spread])
-    counts, centers, spreads = _Gathered.apply(own).unbind(1)
+    everyone: Any = collectives.all_gather(own[None], job.ranks())
+    counts, centers, spreads = everyone.unbind(1)
     total = counts.sum(0)
     mean = (counts * centers).sum(0) / total
     return total, mean, (spreads + counts * (centers - mean).square()).sum(0) / total
@@ -101,8 +84,10 @@ class SyncBatchNorm(_BatchNormBase):
             axis=axis,
             epsilon=self._epsilon,
         )
-        if total.any():
-            update_statistics((self._mean, self._variance), (mean, variance), self._momentum)
+        kept = self._mean, self._variance
+        with state.grad_mode(False):  # a batch that is empty on every rank leaves them as they are
+            seen = [where(total > 0, new, old.astype(new.dtype)) for new, old in zip((mean, variance), kept)]
+        update_statistics(kept, seen, self._momentum)
         return y
 
     @classmethod
