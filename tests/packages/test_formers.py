@@ -38,6 +38,7 @@ LAYOUTS = {
         "tensor_recomputing": "training",
         "tensor_lora": "lora",
         "tensor_bfloat16": "bfloat16",
+        "tensor_saved_and_loaded": "saved_and_loaded",
         "tensor_greedy": "greedy",
         "pipeline": "training",
         "pipeline_interleaved": "training",

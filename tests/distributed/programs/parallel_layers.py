@@ -84,6 +84,11 @@ def cross_entropy_has_its_own_classes():
         mp.VocabParallelEmbedding(4, 2)(paddle.to_tensor([4])).numpy()
 
 
+def full_gives_every_rank_the_whole_weights():
+    wanted = {key: x.tolist() for key, x in llama.Llama().state_dict().items()}
+    assert {key: x.tolist() for key, x in llama.Llama("tensor").full()} == wanted
+
+
 def a_gathered_sequence_is_differentiated_once():
     x = given(4, 2)
     y = sp.GatherOp.apply(sp.ScatterOp.apply(x).square())
@@ -165,6 +170,7 @@ def a_llama_trains_as_in_one_process():
 bad_layouts_fail_on_every_rank()
 linear_layers_take_and_give_whole_tensors()
 cross_entropy_has_its_own_classes()
+full_gives_every_rank_the_whole_weights()
 a_gathered_sequence_is_differentiated_once()
 only_the_trackers_numbers_differ()
 the_wrapper_shares_whole_weights_and_inputs()

@@ -65,6 +65,15 @@ def tensor_bfloat16():
     return trained(**TENSOR, bf16=True, fp16_opt_level="O2")
 
 
+def tensor_saved_and_loaded():
+    llama(arranged(**TENSOR)).save_pretrained("saved")
+    paddle.distributed.barrier()
+    config = runs.models.AutoConfig.from_pretrained("saved", **TENSOR, tensor_parallel_output=False)
+    return runs.logits(
+        runs.models.AutoModelForCausalLM.from_pretrained("saved", config=config, dtype="float32")
+    )
+
+
 def tensor_greedy():
     model = llama(arranged(**TENSOR), tensor_parallel_output=False)
     return runs.generated(model, decode_strategy="greedy_search")

@@ -329,9 +329,13 @@ class Layer(Converting, SavedByStateDict):
     ) -> Iterator[tuple[str, Any]]:
         """The state's whole tensors by key, after the statements of `aoa_config`.
 
-        Each is made when its turn comes, so memory grows by one tensor, whatever the threshold.
+        Each is made when its turn comes, so memory grows by one tensor, whatever the threshold. If ranks
+        share the model as pieces or stages, all of them must call it and go through its tensors together.
         """
-        return whole_tensors(self.sharded_state_dict(), aoa_config)
+        is_stage = any(layer._is_stage for layer in self.sublayers(include_self=True))
+        return whole_tensors(self.sharded_state_dict(), aoa_config, is_stage)
+
+    _is_stage = False  # of a pipeline, whose other layers are on other ranks
 
     full: Any = _whole_state  # some losses have a setting of this name
 

@@ -112,6 +112,9 @@ class HybridCommunicateGroup:
         self._topo, self.nranks, self.global_rank = topology, job.size(), job.rank()
         self._groups: dict[frozenset[str], Group] = {}
         data, pipe, sharding, sep, model = map(self._along, _KINDS)
+        # Making a group takes all its ranks, and one alone may ask for these later.
+        self.get_dp_sep_parallel_group(), self.get_pp_mp_parallel_group()
+        self.get_check_parallel_group(False), self.get_check_parallel_group(True)
         self._dp_comm_group, self._dp_degree = data, data.nranks
         self._pp_comm_group, self._pp_degree = pipe, pipe.nranks
         self._sharding_comm_group, self._sharding_degree = sharding, sharding.nranks

@@ -137,6 +137,7 @@ class PipelineLayer(Layer):
         super().__init__()
         self._topo = topology or _topology(num_stages)
         self._num_stages = stages = self._topo.get_dim("pipe")
+        self._is_stage = stages > 1
         if num_stages not in (None, stages):
             raise ValueError(f"PipelineLayer: num_stages is {num_stages}, but the topology has {stages}")
         if stages > 1 and self._topo.world_size() != job.size():
