@@ -13,4 +13,7 @@ llama.arrange(mp=2, pp=2, accumulate_steps=4, micro_batch_size=2)
 assert {key: x.tolist() for key, x in llama.pipeline("tensor").full()} == weights
 for cut in "tensor", "sequence":
     llama.assert_same(llama.under_fleet(llama.pipeline(cut)), wanted)
+llama.arrange(mp=2, sharding=2)
+for cut in "tensor", "sequence":
+    llama.assert_same(llama.under_fleet(llama.Llama(cut)), wanted)
 print("finished")

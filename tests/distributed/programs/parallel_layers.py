@@ -10,6 +10,8 @@ from paddle.distributed.fleet import meta_parallel as mp
 from paddle.distributed.fleet.layers import mpu
 from paddle.distributed.fleet.utils import mix_precision_utils, recompute, sequence_parallel_utils as sp
 
+from oarlock.distributed import communicator
+
 rank = dist.get_rank()
 
 
@@ -140,6 +142,28 @@ def a_rank_without_gradients_takes_part_in_clipping():
     assert layer.weight.item() == pytest.approx([1, 0.5][rank])
 
 
+def copies_of_a_bias_stay_equal():
+    for mode, wanted in ("broadcast", -1), ("average", -1.5):
+        strategy, layer = fleet.DistributedStrategy(), mp.RowParallelLinear(2, 1)
+        strategy.hybrid_configs = {"mp_configs": {"sync_mode": mode}}
+        layer.bias.grad = paddle.full([1], 1.0 + rank)
+        fleet.distributed_optimizer(paddle.optimizer.SGD(1, layer.parameters()), strategy).step()
+        assert layer.bias.item() == wanted
+
+
+def a_step_sends_what_theory_says():
+    """An all-reduce between two ranks sends the tensor once, and each half of one sends half of it."""
+    activation = llama.BATCH * llama.LENGTH * llama.WIDTH * 4
+    for cut, all_reduces in ("tensor", 2 * 4 + 2), ("sequence", 2 * 4 + 2.5):
+        model, batch = llama.Llama(cut), llama.batch(0)
+        paddle.device.synchronize()
+        before = communicator.bytes_sent()
+        model(*batch).backward()
+        paddle.device.synchronize()
+        # The rest is three numbers a token for the loss, a few small gradients, and the ranks' agreement.
+        assert 0 < communicator.bytes_sent() - before - all_reduces * activation < 0.6 * activation
+
+
 def segments_add_their_gradients():
     strategy = fleet.DistributedStrategy()
     strategy.hybrid_configs = {"sep_degree": 2}
@@ -176,6 +200,8 @@ only_the_trackers_numbers_differ()
 the_wrapper_shares_whole_weights_and_inputs()
 an_overflow_on_one_rank_skips_the_step_on_both()
 a_rank_without_gradients_takes_part_in_clipping()
+copies_of_a_bias_stay_equal()
+a_step_sends_what_theory_says()
 segments_add_their_gradients()
 a_llama_trains_as_in_one_process()
 print("finished")

@@ -62,15 +62,13 @@ def init(
     init_parallel_env()._peers.require_agreement(f"fleet.init with {chosen._summary()}")
     fleet._hcg, fleet._user_defined_strategy = HybridCommunicateGroup(chosen._topology()), chosen
     if fleet._hcg.get_model_parallel_world_size() > 1:
-        from oarlock.paddle.distributed.fleet.layers.mpu.random import (
-            model_parallel_random_seed,
-        )  # it needs this module
+        from oarlock.paddle.distributed.fleet.layers import mpu  # which imports this module
 
         seed = chosen.tensor_parallel_configs["tensor_init_seed"]
         if seed == -1:  # replicas of an activation must drop the same elements
             group = fleet._hcg.get_model_parallel_group()
             seed = group._peers.broadcast_object(generator.default.initial_seed(), group.ranks[0])
-        model_parallel_random_seed(seed)
+        mpu.model_parallel_random_seed(seed)
 
 
 def get_hybrid_communicate_group() -> HybridCommunicateGroup:

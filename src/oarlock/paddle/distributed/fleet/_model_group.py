@@ -1,9 +1,8 @@
-"""The ranks that share a layer. Every tensor-parallel layer and move asks here, and there may be only one."""
+"""The refusal of those functions that work on one rank only."""
 
 from __future__ import annotations
 
 from oarlock.paddle.distributed.communication.group import Group, _get_global_group
-from oarlock.paddle.distributed.fleet import get_hybrid_communicate_group
 
 
 def checked_group(name: str, group: Group | None) -> Group:
@@ -15,8 +14,3 @@ def checked_group(name: str, group: Group | None) -> Group:
             " For tensor parallelism, use shard_tensor"
         )
     return group
-
-
-def model_group(name: str, group: Group | None = None) -> Group:
-    """That group, or with None the model-parallel one that `fleet.init` made."""
-    return checked_group(name, group or get_hybrid_communicate_group().get_model_parallel_group())

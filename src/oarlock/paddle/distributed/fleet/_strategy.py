@@ -8,9 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from oarlock.distributed import job
-from oarlock.paddle.distributed.fleet.base.topology import CommunicateTopology, HybridCommunicateGroup
-
-__all__ = ["CommunicateTopology", "DistributedStrategy", "HybridCommunicateGroup"]
+from oarlock.paddle.distributed.fleet.base.topology import CommunicateTopology
 
 _AXES = {"dp": "data", "pp": "pipe", "sharding": "sharding", "sep": "sep", "cp": "context", "mp": "model"}
 _LACKING = ("ep", "cp", "cp_sharding", "moe_sharding")
@@ -69,6 +67,7 @@ class DistributedStrategy:
     hybrid_configs: dict[str, Any]
     hybrid_parallel_order: list[str]
     pipeline_configs: dict[str, Any]
+    sync_param_name: list[str]
     tensor_parallel_configs: dict[str, Any]
 
     def __init__(self) -> None:

@@ -21,13 +21,13 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _replicated(tensors: Iterable[Tensor]) -> list[Tensor]:
+def replicated(tensors: Iterable[Tensor]) -> list[Any]:
     """An expert's weights are marked `no_sync`, since they are each rank's own."""
     return [x for x in tensors if not getattr(x, "no_sync", False)]
 
 
 def _equalize(model: Layer, group: Group, with_pieces: bool = True) -> None:
-    tensors = [x for x in _replicated([*model.parameters(), *model.buffers()]) if not x.is_dist()]
+    tensors = [x for x in replicated([*model.parameters(), *model.buffers()]) if not x.is_dist()]
     if group.nranks > 1:
         averaging.equalize(
             [x for x in tensors if with_pieces or not getattr(x, "is_distributed", False)], group._peers
@@ -76,7 +76,7 @@ def fused_allreduce_gradients_with_group(
     parameter_list: Iterable[Tensor], group: Any, bucket_size: int = 128 << 20, scale: float | None = None
 ) -> None:
     """Each gradient becomes its mean over the group (None is all ranks), or its sum times `scale`."""
-    group, parameters = group or _get_global_group(), [x for x in _replicated(parameter_list) if x._tracked]
+    group, parameters = group or _get_global_group(), [x for x in replicated(parameter_list) if x._tracked]
     if group.nranks > 1:
         averaging.average_gradients(parameters, group._peers, bucket_size)
     if scale is not None and (factor := scale * group.nranks) != 1:

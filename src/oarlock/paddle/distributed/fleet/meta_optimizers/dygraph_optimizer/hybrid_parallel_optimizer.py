@@ -7,6 +7,7 @@ from typing import Any
 
 from oarlock.distributed import collectives
 from oarlock.graph import dtypes
+from oarlock.paddle._core.arguments import choice
 from oarlock.paddle._core.call import converted
 from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle._tensor import Tensor
@@ -14,7 +15,11 @@ from oarlock.paddle.distributed.fleet._strategy import DistributedStrategy
 from oarlock.paddle.distributed.fleet._wrapped_optimizer import WrappedOptimizer
 from oarlock.paddle.distributed.fleet.base.topology import HybridCommunicateGroup, ParallelMode
 from oarlock.paddle.distributed.fleet.meta_optimizers.dygraph_optimizer import dygraph_sharding_optimizer
-from oarlock.paddle.distributed.fleet.utils.hybrid_parallel_util import fused_allreduce_gradients
+from oarlock.paddle.distributed.fleet.utils.hybrid_parallel_util import (
+    fused_allreduce_gradients,
+    fused_allreduce_gradients_with_group,
+    replicated,
+)
 from oarlock.paddle.nn.clip import ClipGradByGlobalNorm, needs_clip, squared_norm
 from oarlock.paddle.tensor.creation import zeros
 from oarlock.paddle.tensor.manipulation import stack
@@ -70,6 +75,12 @@ class HybridParallelOptimizer(WrappedOptimizer):
 
     def __init__(self, optimizer: Any, hcg: HybridCommunicateGroup, strategy: DistributedStrategy) -> None:
         strategy._require_supported()
+        choice(
+            "mp_configs",
+            "sync_mode",
+            strategy.hybrid_configs["mp_configs"].sync_mode,
+            ("broadcast", "average"),
+        )
         # Under data parallelism alone, `DataParallel` averages, and each rank has the whole gradient.
         hybrid = hcg.get_parallel_mode() != ParallelMode.DATA_PARALLEL
         clip_over_ranks(optimizer, hcg)
@@ -91,8 +102,27 @@ class HybridParallelOptimizer(WrappedOptimizer):
         if self._sharding_enable:  # which averages over the data-parallel group too
             self._inner_opt.reduce_gradients(parameter_list, self._hcg)
 
+    def _keep_copies_equal(self) -> None:
+        """Ranks that share layers each have a copy of the uncut weights, which equal gradients keep equal.
+
+        Their own gradients differ only if a program gave them different random numbers.
+        """
+        options, group = self._strategy.hybrid_configs["mp_configs"], self._hcg.get_model_parallel_group()
+        if group.nranks == 1 or not (options.sync_param or options.sync_grad or options.sync_moment):
+            return
+        names, averages = self._strategy.sync_param_name, options.sync_mode == "average"
+        copies = [
+            x for x in replicated(self._parameter_list)
+            if x.trainable and not x.is_distributed and any(name in x.name for name in names)
+        ]  # fmt: skip
+        for x in copies:
+            if x._grad is not None and group.rank and not averages:
+                x._grad.scale_(0)  # so that the sum is the first rank's
+        fused_allreduce_gradients_with_group(copies, group, scale=None if averages else 1)
+
     def _step(self, parameters_list: Sequence[Tensor]) -> None:
         """For a trainer that has combined the gradients itself."""
+        self._keep_copies_equal()
         self._inner_opt.step()
 
     def step(self) -> None:
@@ -106,6 +136,7 @@ class HybridParallelOptimizer(WrappedOptimizer):
     ) -> Any:  # fmt: skip
         """`step`, for all parameters or for those given."""
         self._hybrid_sync_grad(self._parameter_list)
+        self._keep_copies_equal()
         return self._inner_opt.minimize(loss, startup_program, parameters, no_grad_set)
 
 
