@@ -85,7 +85,12 @@ def peers_for(ranks: Ranks, apart: bool) -> Communicator:
 
 
 def _intent(name: str, xs: Sequence[Array], label: str, rows: int = 0) -> Intent:
-    types = [f"{x.dtype}{list(x.shape[rows:])}" for x in xs]
+    return _intent_for(name, xs[0].dtype, (*[x.shape[rows:] for x in xs],), label)
+
+
+@functools.lru_cache(maxsize=4096)
+def _intent_for(name: str, dtype: np.dtype[Any], shapes: tuple[Shape, ...], label: str) -> Intent:
+    types = [f"{dtype}{list(shape)}" for shape in shapes]
     if len(types) > _NAMED_TYPES:
         types[_NAMED_TYPES:] = [f"{len(types) - _NAMED_TYPES} more ({communicator.digest(types):08x})"]
     return Intent(f"{name} of {', '.join(types)}{label and f', for {label}'}")

@@ -51,12 +51,14 @@ class Flight:
         self._device = device = device or (device_of(operands[0]) if operands else state.current_device())
         self._results: Tensors | None = None
         self._ticket: Scalar | None = None
+        if sync and device.host and len(attrs.get("ranks", ())) != 1:  # the usual case, which must be cheap
+            self._results = self._recorded(op, operands, attrs | {"label": label} if label else attrs)
+            return
         inputs = [value.type for value in values]
         self._types = op.infer(inputs, attrs)
         if len(attrs.get("ranks", ())) == 1:  # needs no MPI, and only shapes may change
             self._results = [reshaped(copy_of(x), type.shape) for x, type in zip(operands, self._types)]
             return
-        tape.hands_over_early = True
         # A device that claims it has queues of its own.
         claimed = device.claims(Node(op, (*map(Value, inputs),), attrs, (*map(Value, self._types),)))
         attrs |= {"label": label} if label and not claimed else {}
@@ -70,6 +72,7 @@ class Flight:
             self._abandon.detach()
 
     def _recorded(self, op: Op, operands: Sequence[Operand], attrs: dict[str, Any]) -> Tensors:
+        tape.hands_over_early = True
         with state.on(self._device):
             outstanding.run(but=state.thread.dispatch.pending)
             return untaped(op, *operands, **attrs)

@@ -121,6 +121,8 @@ def _replacement(node: Node, operands: list[Any]) -> Any:
 
 def _by_rule(node: Node, operands: list[Any]) -> Any:
     op, types = node.op, [value.type for value in node.outputs]
+    if op.communicates:
+        raise ValueError(f"the model calls {op.name}, but a model file cannot communicate with other ranks")
     if types and op not in list_rules.RULES and all(sizes.surely_equal(type.size, 0) for type in types):
         return [empty(type) for type in types]
     data = operands[op is where :]
