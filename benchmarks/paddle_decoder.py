@@ -102,9 +102,9 @@ class Decoder(nn.Layer):
         return self.head(x) if self.head else paddle.matmul(x, self.embedding.weight, transpose_y=True)
 
 
-def build(dtype: str, layers: int, positions: int, weights=weight) -> Decoder:
+def build(dtype: str, layers: int, positions: int, weights=weight, device: str = "cpu") -> Decoder:
     """`weights` gives each parameter, from its name and shape."""
-    paddle.set_device("cpu")
+    paddle.set_device(device)
     paddle.set_default_dtype("float32" if dtype in NARROW else dtype)
     model, owners = Decoder(layers, positions), {}
     model.eval()

@@ -66,18 +66,17 @@ class Decoder(nn.Module):
         turns = torch.from_numpy(angles(positions))
         self.turns = [x.to(torch.get_default_dtype()) for x in (turns.cos(), turns.sin())]
 
-    def forward(self, ids, cache):
+    def forward(self, ids, cache, scored=-1):
         start = cache.get(self, 0)
         cache[self] = end = start + ids.shape[1]
         x, turn = self.embedding(ids), [table[start:end] for table in self.turns]
         for block in self.blocks:
             x = block(x, turn, cache)
-        return F.linear(self.norm(x[:, -1]), self.head)
+        return F.linear(self.norm(x[:, scored]), self.head)
 
 
-def prepare(dtype: str, layers: int, positions: int) -> Decode:
-    """Build the model and return its step. Narrow weights are widened beforehand."""
-    torch.set_num_threads(cores())
+def build(dtype: str, layers: int, positions: int) -> Decoder:
+    """Narrow weights are widened beforehand."""
     torch.set_default_dtype(getattr(torch, "float32" if dtype in NARROW else dtype))
     model = Decoder(layers, positions).eval()
     for name, value in model.state_dict().items():
@@ -88,6 +87,13 @@ def prepare(dtype: str, layers: int, positions: int) -> Decode:
         elif dtype in NARROW and values.ndim == 2:
             values = rounded(values, dtype)
         as_in_paddle.copy_(torch.from_numpy(values))
+    return model
+
+
+def prepare(dtype: str, layers: int, positions: int) -> Decode:
+    """Build the model and return its step."""
+    torch.set_num_threads(cores())
+    model = build(dtype, layers, positions)
 
     @torch.inference_mode()
     def decode(ids, cache):

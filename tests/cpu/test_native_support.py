@@ -11,8 +11,9 @@ from importlib.machinery import PathFinder
 
 import pytest
 
+from oarlock.devices import disk_cache
 from oarlock.devices.cpu.ir import target
-from oarlock.devices.cpu.native import disk_cache, jit
+from oarlock.devices.cpu.native import jit
 
 NOTHING = "define void @entry() { ret void }"
 
@@ -110,7 +111,7 @@ def test_a_new_cache_is_private_whatever_the_umask(tmp_path, monkeypatch):
 def test_the_version_follows_the_compilers_code_without_its_source(form, tmp_path, monkeypatch):
     def version(name, code):
         (source := tmp_path / "source.py").write_text(code)
-        for part in ("", *disk_cache._COMPILER):
+        for part in ("", *jit._COMPILER):
             module = tmp_path / name / "oarlock" / part / "__init__.pyc"
             py_compile.compile(
                 source, module, invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH
@@ -125,7 +126,7 @@ def test_the_version_follows_the_compilers_code_without_its_source(form, tmp_pat
                 shutil.rmtree(place)
                 patch.setattr(sys, "frozen", True, raising=False)
                 patch.setattr(sys, "executable", str(source))
-            return disk_cache._compiler_version.__wrapped__()
+            return jit._compiler_version.__wrapped__()
 
     assert version("first", "x = 1") == version("copy", "x = 1") != version("next", "x = 2")
 
@@ -133,7 +134,7 @@ def test_the_version_follows_the_compilers_code_without_its_source(form, tmp_pat
 def test_code_for_another_processor_is_never_loaded(cache):
     host = target.select()
     for other in host._replace(cpu="another"), host._replace(features=f"{host.features},+another"):
-        disk_cache.write(disk_cache.name_of("one", other), b"instructions that this one lacks")
+        disk_cache.write(jit.name_of("one", other), b"instructions that this one lacks")
     assert generations("one") == 1
 
 

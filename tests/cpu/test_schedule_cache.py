@@ -5,11 +5,11 @@ import subprocess
 import numpy as np
 import pytest
 
-from oarlock.devices import InputInfo
+from oarlock.devices import InputInfo, disk_cache
 from oarlock.devices.cpu import compiler
 from oarlock.devices.cpu.device import Cpu
 from oarlock.devices.cpu.ir import target
-from oarlock.devices.cpu.native import compile_workers, disk_cache, jit
+from oarlock.devices.cpu.native import compile_workers, jit
 from oarlock.graph import SizeScope, TensorType, build
 from oarlock.graph.dtypes import float32
 from oarlock.ops import elementwise, linear

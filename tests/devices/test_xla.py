@@ -11,13 +11,7 @@ from oarlock import paddle
 from oarlock.paddle import nn
 from oarlock.runtime.tensor.dispatch import value_of
 
-NO_GPU = pytest.mark.skipif(paddle.device.cuda.device_count() == 0, reason="there is no GPU")
-
-
-@pytest.fixture(autouse=True, params=["xla", pytest.param("gpu", marks=[pytest.mark.gpu, NO_GPU])])
-def _on_the_card(request, no_fallback):
-    with paddle.device.device_guard(request.param):
-        yield
+pytestmark = pytest.mark.usefixtures("card")
 
 
 def memory_of(x):

@@ -7,7 +7,7 @@ import random
 
 import pytest
 
-from oarlock.devices.cpu.native import disk_cache
+from oarlock.devices import disk_cache
 
 
 @pytest.mark.parametrize("threads", [2, 16])

@@ -122,7 +122,7 @@ def _text(shapes: Shapes) -> str:
 
 
 def _writable_kernels(cache_dir: Path) -> Path:
-    from oarlock.devices.cpu.native import privacy
+    from oarlock.devices import privacy
 
     try:
         for folder in (*reversed(cache_dir.parents), cache_dir):

@@ -115,12 +115,23 @@ def _results(experiment: Experiment, whole: Trial, device: Device) -> list[Array
         return arrays
 
 
+def _canonical(graph: Graph, arrays: Sequence[Array]) -> list[Array]:
+    known = dict(zip(graph.outputs, arrays))
+    for node in graph.nodes:
+        record = RECORDS.get(node.op.name)
+        if record and record.canonical and all(y in known for y in node.outputs):
+            known.update(zip(node.outputs, record.canonical(*(known[y] for y in node.outputs))))
+            arrays = [known[y] for y in graph.outputs]
+    return [*arrays]
+
+
 def assert_right(
     trial: Trial, found: Sequence[Array], tolerance: judging.Tolerance, positions: Sequence[int]
 ) -> None:
     """With extreme operands, a formula may overflow in its own dtype and not in float64. Either will do."""
     wanted = exact_results(trial.graph, trial.arrays)
     others = Interpreter(trial.graph)(*trial.arrays) if any(map(judging.is_extreme, trial.arrays)) else wanted
+    found, wanted, others = (_canonical(trial.graph, arrays) for arrays in (found, wanted, others))
     signed = judging.has_signed_zeros(trial)
     for n in positions:
         judging.assert_agree(

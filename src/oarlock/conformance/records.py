@@ -66,6 +66,7 @@ class Record:
     gradient: bool
     slack: float
     kept: tuple[int, ...] = ()
+    canonical: Callable[..., Any] | None = None
 
     @property
     def main_dtype(self) -> DType:
@@ -92,6 +93,7 @@ def record(
     gradient: bool = True,
     slack: float = 1,
     kept: Sequence[int] = (),
+    canonical: Callable[..., Any] | None = None,
 ) -> None:
     """Registers the operator's samples.
 
@@ -99,12 +101,20 @@ def record(
     cases, in float64 where that is accepted. `invalid` calls must be refused, when built or when run.
     `dtypes` are those to test, if not the ones that the first operand accepts. Without `gradient`, none is
     checked. `slack` multiplies the tolerances. Samples derived from the first case leave its `kept` sizes
-    as they are.
+    as they are. Where several results are right, `canonical(*results)` gives those that are compared.
     """
     if op.name in RECORDS:
         raise ValueError(f"{op.name} already has a record")
     RECORDS[op.name] = Record(
-        op, cases, expected, tuple(invalid), tuple(dtypes or op.dtypes), gradient, slack, tuple(kept)
+        op,
+        cases,
+        expected,
+        tuple(invalid),
+        tuple(dtypes or op.dtypes),
+        gradient,
+        slack,
+        tuple(kept),
+        canonical,
     )
 
 

@@ -13,7 +13,7 @@ from oarlock.devices.protocol import Buffer, Compiled, Device, Executable, Input
 from oarlock.graph import Array, Graph, Node, SizeScope, TensorType, Value, dtypes
 from oarlock.ops.creation import number_array
 from oarlock.ops.indexing import CheckFailedError, check
-from oarlock.passes.deferring import aliased_outputs, defer_checks
+from oarlock.passes.deferring import aliased_outputs, defer_checks, early_verdict
 from oarlock.process import interrupts
 
 Runner = Callable[..., Sequence[Any]]
@@ -31,6 +31,7 @@ class GraphDevice(Device):
 
     _takes_checks = False  # whether `build` gets them, and raises their errors itself
     _reuses_inputs = False
+    _runs_ahead = False  # whether a run returns before it is done, so that a download is a wait
 
     @abstractmethod
     def upload(self, array: Array) -> Any:
@@ -76,8 +77,15 @@ class _Built(Compiled):
         self._outputs = list(map({value: n for n, value in enumerate(self._made)}.__getitem__, graph.outputs))
         self._title = f"{device}: {', '.join(dict.fromkeys(node.op.name for node in graph.nodes))}"
         graph = replace(graph, outputs=self._made)
-        graph, self._checks = (graph, []) if device._takes_checks else defer_checks(graph, reused)
-        self._run = device._build(graph, sum(source.scalar for source in sources), self._reused)
+        ahead, count = device._runs_ahead, sum(not source.scalar for source in sources)
+        graph, self._checks = (graph, []) if device._takes_checks else defer_checks(graph, reused, ahead)
+        self._run = device._build(graph, len(sources) - count, self._reused)
+        # If the checks run by themselves, ahead of the work, Python need not wait for the work.
+        self._judge: Runner | None = None
+        if ahead and self._checks and (early := early_verdict(graph)) is not None:
+            taken = [*map(graph.inputs.index, early.inputs)]
+            judge = device._build(early, sum(n >= count for n in taken), ())
+            self._judge = lambda *inputs: judge(*[inputs[n] for n in taken])
 
     def bind(self, symbols: Sequence[int]) -> Executable:
         return self._execute
@@ -86,10 +94,22 @@ class _Built(Compiled):
         if self._reused:
             interrupts.hold()
         started = time.perf_counter()
-        found = self._run(*[buffer.memory for buffer in buffers], *numbers)
+        inputs = [*[buffer.memory for buffer in buffers], *numbers]
+        verdict = self._judge(*inputs) if self._judge else None
+        found = self._run(*inputs)
         if observation.watching:
             self._device.synchronize()
             observation.note_kernel(self._title, time.perf_counter() - started)
+        if self._checks and not (self._device._runs_ahead and self._device.download((verdict or found)[-1])):
+            self._raise_if_failed(buffers, found)
+        made = [HeldBuffer(self._device, memory, value.type) for memory, value in zip(found, self._made)]
+        results: list[Buffer] = [made[position] for position in self._outputs]
+        if len(results) > len(made):
+            for position, buffer in enumerate(made):
+                buffer.shared = self._outputs.count(position) > 1
+        return results
+
+    def _raise_if_failed(self, buffers: Sequence[Any], found: Sequence[Any]) -> None:
         for number, node in enumerate(self._checks):
             x, valid, limit = found[len(self._made) + 3 * number :][:3]
             if not (flags := self._device.download(valid)).all():
@@ -97,9 +117,3 @@ class _Built(Compiled):
                     buffers[position].memory = memory
                 worst = self._device.download(x)[~flags].max()
                 raise CheckFailedError(node.attrs, int(worst), int(self._device.download(limit)), node.origin)
-        made = [HeldBuffer(self._device, memory, value.type) for memory, value in zip(found, self._made)]
-        results: list[Buffer] = [made[position] for position in self._outputs]
-        if len(results) > len(made):
-            for position, buffer in enumerate(made):
-                buffer.shared = self._outputs.count(position) > 1
-        return results

@@ -103,7 +103,8 @@ def flash_attention(
     zeros with `blind_zeros`. Weights are dropped at the float32 `rate`, under the random key `low`, `high`.
 
     The other results are each query's greatest score, and its sum of `exp(score - greatest)`. They stay
-    apart, since a large penalty in a mask would round the logarithm of that sum away.
+    apart, since a large penalty in a mask would round the logarithm of that sum away. A device that has only
+    `greatest + log(sum)` may give that, and 1.
     """
     require(query.ndim == key.ndim == value.ndim == 4, "query, key and value need four axes")
     key, value = (_for_each_head(x, query.shape[1]) for x in (key, value))

@@ -5,12 +5,17 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any
 
-from oarlock.graph import Graph, Node, Value, repeat, rewrite
+from oarlock.graph import Graph, Node, Value, prune, repeat, rewrite
+from oarlock.graph.dtypes import bool_
+from oarlock.ops.creation import constant
 from oarlock.ops.elementwise import where
 from oarlock.ops.indexing import check
 from oarlock.ops.reduction import min_
+
+_LEAST_REST = 64  # nodes; fewer are done before a second launch is paid for
 
 
 def aliased_outputs(graph: Graph, donated: Collection[Value]) -> dict[Value, Value]:
@@ -29,10 +34,13 @@ def aliased_outputs(graph: Graph, donated: Collection[Value]) -> dict[Value, Val
     return {value: found[value] for value in graph.inputs if value in found}
 
 
-def defer_checks(graph: Graph, reused: Mapping[Value, Value]) -> tuple[Graph, list[Node]]:
+def defer_checks(
+    graph: Graph, reused: Mapping[Value, Value], verdict: bool = False
+) -> tuple[Graph, list[Node]]:
     """The checks, and the graph with the three operands of each as further outputs.
 
     If one fails, each output that `reused` maps an input to holds that input's elements, so they survive.
+    With `verdict`, the last output says whether all have passed.
     """
     checks = [node for node in graph.nodes if node.op is check]
     flagged: list[Value] = []
@@ -45,11 +53,18 @@ def defer_checks(graph: Graph, reused: Mapping[Value, Value]) -> tuple[Graph, li
 
     def guarded(outputs: list[Value]) -> list[Value]:
         flags = [min_(x, axis=tuple(range(x.ndim)), keepdim=False) for x in flagged[1::3] if x.type.size]
-        if flags and reused:
-            passed, former = functools.reduce(operator.and_, flags), {new: old for old, new in reused.items()}
-            outputs = [
-                where(passed, y, former[x]) if x in former else y for x, y in zip(graph.outputs, outputs)
-            ]
-        return outputs + flagged
+        passed = functools.reduce(operator.and_, flags) if flags else constant(value=True, dtype=bool_)
+        former = {new: old for old, new in reused.items() if flags}
+        outputs = [where(passed, y, former[x]) if x in former else y for x, y in zip(graph.outputs, outputs)]
+        return outputs + flagged + [passed] * verdict
 
     return rewrite(graph, unchecked, guarded) if checks else graph, checks
+
+
+def early_verdict(graph: Graph) -> Graph | None:
+    """The part that gives the last output, if that needs only integers, and the rest is real work."""
+    part = prune(replace(graph, outputs=graph.outputs[-1:]))
+    used = part.used()
+    if len(graph.nodes) - len(part.nodes) < _LEAST_REST or any(x.dtype.differentiable for x in used):
+        return None
+    return replace(part, inputs=[x for x in graph.inputs if x in used])

@@ -69,6 +69,11 @@ def _flash_attention(
     return [result, np.log(greatest), totals / greatest]
 
 
+def _with_logarithms(result: Array, peaks: Array, totals: Array) -> list[Array]:
+    with np.errstate(all="ignore"):
+        return [result, peaks + np.log(totals), np.sign(totals)]
+
+
 def _flash(
     shape: tuple[int, ...],
     shared: int,
@@ -98,5 +103,6 @@ record(
     _flash((2, 2, 5, 7, 4, 4), 2, _SOME_BLIND, causal=True, blind_zeros=True),
     _flash((0, 2, 3, 3, 4, 4), 2),
     expected=_flash_attention,
+    canonical=_with_logarithms,
     invalid=[_flash((1, 3, 2, 3, 4, 4), 2), _flash((1, 1, 2, 3, 4, 4), 1, None, index(2, 3, below=2))],
 )

@@ -7,14 +7,13 @@ import json
 import math
 from collections.abc import Sequence
 
+from oarlock.devices import disk_cache
 from oarlock.devices.cpu.ir.target import Target
-from oarlock.devices.cpu.native import disk_cache, jit
+from oarlock.devices.cpu.native import jit
 from oarlock.devices.cpu.run import threads
 from oarlock.devices.cpu.run.schedule import Group, Interface, Launch, Program, Schedule
 from oarlock.devices.protocol import Device, InputInfo
-from oarlock.graph import Graph, SizeScope, types_of
-from oarlock.ops.scanning import iteration_of, scan
-from oarlock.passes.decomposition import decompose
+from oarlock.graph import Graph, SizeScope
 
 _VARIANTS = 8
 _NEAR = 2  # a schedule suits sizes up to this many times those that it was made for
@@ -35,12 +34,6 @@ def program_for(
     return Program(device, Interface.of(graph, scope, schedule), schedule, code)
 
 
-def _text(graph: Graph) -> str:
-    """A loop's body may be a program's own operator, so its name says too little."""
-    bodies = (iteration_of(types_of(x.inputs), **x.attrs).graph for x in graph.nodes if x.op is scan)
-    return "\n".join([str(graph), *(str(decompose(body, lambda _: False)) for body in bodies)])
-
-
 class ScheduleCache:
     """The schedules of one graph. They differ in the sizes that they were made for."""
 
@@ -49,8 +42,8 @@ class ScheduleCache:
         self._sizes = [size for size in scope.examples if size is not None]
         self._variants: list[tuple[list[int], Schedule]] = []
         if None not in scope.examples:
-            described = f"schedules {threads.count()} {scope.symbols} {list(infos)} {_text(graph)}"
-            self._name = disk_cache.name_of(described, target)
+            described = f"schedules {threads.count()} {scope.symbols} {list(infos)} "
+            self._name = jit.name_of(described + disk_cache.text_of(graph), target)
             for sizes, (groups, *rest) in json.loads(disk_cache.read(self._name) or "[]"):
                 groups = [Group([Launch(*x) for x in launches], *loop) for launches, *loop in groups]
                 self._variants.append((sizes, Schedule(groups, *rest)))

@@ -88,12 +88,12 @@ class Cpu(Device):
 
     def leave_note(self, text: str) -> None:
         """In the disk cache, for later processes."""
-        from oarlock.devices.cpu.native import disk_cache
+        from oarlock.devices import disk_cache
 
         disk_cache.write(disk_cache.name_of_note(text), b"")
 
     def has_note(self, text: str) -> bool:
-        from oarlock.devices.cpu.native import disk_cache
+        from oarlock.devices import disk_cache
 
         return disk_cache.read(disk_cache.name_of_note(text)) is not None
 

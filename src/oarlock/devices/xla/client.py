@@ -14,6 +14,7 @@ from oarlock.devices.protocol import UnsupportedError
 from oarlock.graph import Array
 
 _PROCESS = os.getpid()  # the one in which JAX's back ends start
+_GROWTH = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "XLA_CLIENT_MEM_FRACTION": "1.0"}
 
 
 @contextlib.contextmanager
@@ -30,8 +31,24 @@ def in_jax() -> Iterator[None]:
         raise
 
 
+def open_only(index: int) -> None:
+    """Before the cards are first asked for. JAX would open each one, which takes some of its memory."""
+    if jax.config.read("jax_cuda_visible_devices") == "all" and "JAX_CUDA_VISIBLE_DEVICES" not in os.environ:  # type: ignore[no-untyped-call]
+        jax.config.update("jax_cuda_visible_devices", str(index))  # type: ignore[no-untyped-call]
+
+
 def cards(platform: str | None) -> list[jax.Device]:
-    return list(jax.local_devices(backend=platform))
+    """Memory is taken as it is needed, up to the whole card, unless the user has told JAX otherwise."""
+    given = {name.replace("PYTHON_CLIENT_MEM", "CLIENT_MEM") for name in os.environ}  # it has two names
+    ours = {name: value for name, value in _GROWTH.items() if name not in given}
+    if os.environ.get("XLA_PYTHON_CLIENT_PREALLOCATE", "0").lower() not in ("0", "false"):
+        ours = {}  # the whole card cannot be taken at once
+    os.environ.update(ours)
+    try:
+        return list(jax.local_devices(backend=platform))
+    finally:
+        for name in ours:
+            del os.environ[name]
 
 
 def upload(array: Array, card: jax.Device) -> jax.Array:

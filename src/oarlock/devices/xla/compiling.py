@@ -1,82 +1,83 @@
-"""Compiles a graph into one XLA executable."""
+"""Compiles a program into one XLA executable, which later processes find on disk."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+import functools
+import hashlib
+import os
+import pickle
+import platform
+import warnings
+import zlib
 from typing import Any
 
 import jax
+from jax.experimental import serialize_executable
 
+from oarlock.devices import disk_cache
 from oarlock.devices.graph_device import Runner
-from oarlock.devices.protocol import dtypes_of
+from oarlock.devices.xla import attention
 from oarlock.devices.xla.client import in_jax
-from oarlock.devices.xla.rules import RULES, TABLE
-from oarlock.graph import DType, Graph, Node, Value, dtypes
+from oarlock.devices.xla.lowering import Program, lower
+from oarlock.devices.xla.modes import Modes
 from oarlock.ops.creation import number_array
-from oarlock.ops.scanning import Iteration, scan
-from oarlock.passes.decomposition import decomposed_iteration
 
-# Otherwise XLA may skip a rounding to half precision that the program asked for.
-_OPTIONS: Any = {"xla_allow_excess_precision": False}
+_FEWEST_NODES = 16  # that are kept on disk for the host, which compiles fewer about as fast as it loads them
 
 
-def _scanned(iteration: Iteration, operands: list[jax.Array]) -> list[jax.Array]:
-    end = iteration.carried + iteration.sliced
-
-    def step(states: list[jax.Array], rows: list[jax.Array]) -> tuple[list[jax.Array], list[jax.Array]]:
-        results = _evaluate(
-            iteration.graph, dict(zip(iteration.graph.inputs, [*states, *rows, *operands[end:]]))
-        )
-        return results[: iteration.carried], results
-
-    return jax.lax.scan(
-        step, operands[: iteration.carried], operands[iteration.carried : end], reverse=iteration.reverse
-    )[1]
+def options(modes: Modes) -> dict[str, Any]:
+    return {
+        "xla_allow_excess_precision": False,  # or XLA may skip a rounding that the program asked for
+        **({"xla_gpu_deterministic_ops": True} if modes.deterministic else {}),
+    }
 
 
-def has_rule(node: Node) -> bool:
-    return all(dtype.name in TABLE.get(node.op.name, ()) for dtype in dtypes_of(node))
+@functools.cache
+def _compiler(card: jax.Device) -> str:
+    """All that decides, beside a program and its modes, what an executable holds and where it runs."""
+    own = disk_cache.code_version("devices/xla", "graph", "ops", "passes")
+    host = platform.node() if card.platform == "cpu" else ""  # its code is for this very processor
+    library = jax.__version__, jax.lib.__version__, card.client.platform_version, os.environ.get("XLA_FLAGS")
+    return f"{own} {library} {card.device_kind} {card.id} {host}"
 
 
-def _evaluate(graph: Graph, known: dict[Value, jax.Array]) -> list[jax.Array]:
-    for node in graph.nodes:
-        operands = [known[value] for value in node.operands]
-        if node.op is scan:
-            known.update(zip(node.outputs, _scanned(decomposed_iteration(node, has_rule), operands)))
-            continue
-        rule = RULES[node.op]
-        if not rule.takes_halves:
-            operands = [x.astype(dtypes.accumulator(v.dtype).numpy) for x, v in zip(operands, node.operands)]
-        (result,) = node.outputs
-        known[result] = rule.function(*operands, **node.attrs).astype(result.dtype.numpy)
-    return [known[value] for value in graph.outputs]
+def _recalled(name: str, card: jax.Device) -> jax.stages.Compiled | None:
+    if (stored := disk_cache.read(name)) is not None:
+        with contextlib.suppress(jax.errors.JaxRuntimeError):  # such as after a change of driver
+            parts = pickle.loads(zlib.decompress(stored))
+            return serialize_executable.deserialize_and_load(*parts, card.client, [card])  # type: ignore[no-any-return]
+    return None
 
 
-def compile_graph(graph: Graph, scalars: int, donated: Sequence[int], card: jax.Device) -> Runner:
-    """The numbers of each dtype travel as one vector, since every transfer to a card has a fixed cost."""
-    count = len(graph.inputs) - scalars
-    packs: dict[DType, list[int]] = {}
-    for position in range(count, len(graph.inputs)):
-        packs.setdefault(graph.inputs[position].dtype, []).append(position)
+def _compiled(program: Program, card: jax.Device, modes: Modes) -> jax.stages.Compiled:
+    try:
+        return lower(program, card, modes).compile(options(modes))
+    except (jax.errors.JaxRuntimeError, RuntimeError, ImportError) as error:
+        if not (modes.fused_attention and any(x.op in attention.OPERATORS for x in program.graph.nodes)):
+            raise
+        compiled = _compiled(program, card, modes._replace(fused_attention=False))
+        warnings.warn(f"Oarlock: attention runs without cuDNN, which refused it: {error}", stacklevel=1)
+        return compiled
 
-    def function(*arguments: jax.Array) -> list[jax.Array]:
-        known = dict(zip(graph.inputs, arguments[:count]))
-        for vector, positions in zip(arguments[count:], packs.values()):
-            known |= {graph.inputs[position]: vector[n] for n, position in enumerate(positions)}
-        return _evaluate(graph, known)
 
-    here = jax.sharding.make_single_device_sharding(card)  # type: ignore[no-untyped-call]
-    types = [(x.shape, x.dtype) for x in graph.inputs[:count]]
-    types += [((len(positions),), dtype) for dtype, positions in packs.items()]
-    with (
-        in_jax(),
-        jax.disable_jit(False),
-        jax.numpy_rank_promotion("allow"),
-        jax.numpy_dtype_promotion("standard"),
-    ):
-        specs = [jax.ShapeDtypeStruct(shape, dtype.numpy, sharding=here) for shape, dtype in types]  # type: ignore[no-untyped-call]
-        staged = jax.jit(function, donate_argnums=tuple(donated), out_shardings=here)
-        executable = staged.lower(*specs).compile(_OPTIONS)
+def _executable(program: Program, card: jax.Device, modes: Modes) -> jax.stages.Compiled:
+    if card.platform == "cpu" and len(program.graph.nodes) < _FEWEST_NODES:
+        return _compiled(program, card, modes)
+    described = f"{_compiler(card)} {modes} {program[1:]} {disk_cache.text_of(program.graph)}"
+    name = hashlib.sha256(described.encode()).hexdigest()
+    if (executable := _recalled(name, card)) is None:
+        executable = _compiled(program, card, modes)
+        with contextlib.suppress(jax.errors.JaxRuntimeError, NotImplementedError, ValueError):
+            parts = serialize_executable.serialize(executable)
+            disk_cache.write(name, zlib.compress(pickle.dumps(parts), 1))
+    return executable
+
+
+def compile_program(program: Program, card: jax.Device, modes: Modes) -> Runner:
+    count, packs = program.tensors, program.packs()
+    with in_jax():
+        executable = _executable(program, card, modes)
 
     def run(*inputs: jax.Array | complex) -> list[jax.Array]:
         vectors = [number_array([inputs[n] for n in positions], dtype) for dtype, positions in packs.items()]

@@ -2,37 +2,52 @@
 
 from __future__ import annotations
 
+import functools
 import importlib.util
 import pkgutil
+import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from oarlock import settings
 from oarlock.devices.graph_device import GraphDevice, Runner
 from oarlock.devices.protocol import AbsentError
+from oarlock.devices.xla import driver, modes
 from oarlock.graph import Array, Graph, Node
-from oarlock.ops.scanning import scan
-from oarlock.passes.decomposition import can_loop
+from oarlock.ops.indexing import check
 
 if TYPE_CHECKING:
     import jax
 
+_OLDEST_JAX = (0, 10)
 _MEMORY = {
     "allocated": "bytes_in_use", "max_allocated": "peak_bytes_in_use",
     "reserved": "pool_bytes", "max_reserved": "peak_pool_bytes",
 }  # fmt: skip
 
 
+def _require_recent_jax() -> None:
+    from importlib.metadata import version  # slow, but far quicker than importing JAX
+
+    found = version("jax")
+    if tuple(map(int, re.findall(r"\d+", found)[:2])) < _OLDEST_JAX:
+        raise ImportError(f"JAX {found} is older than {'.'.join(map(str, _OLDEST_JAX))}")
+
+
 class Xla(GraphDevice):
     description = "XLA, on whatever JAX finds"
-    _reuses_inputs = True
+    _reuses_inputs = _runs_ahead = True
     _platform: str | None = None
-    _advice = 'install Oarlock with its "xla" extra, or run `pip install jax`'
+    _advice = 'install Oarlock with its "xla" extra, or run `pip install --upgrade jax`'
 
     @classmethod
-    def _cards(cls) -> list[jax.Device]:
+    def _cards(cls, only: int | None = None) -> list[jax.Device]:
         try:
+            _require_recent_jax()
             from oarlock.devices.xla import client
 
+            if only is not None:
+                client.open_only(only)
             return client.cards(cls._platform)
         except (ImportError, RuntimeError) as error:
             raise AbsentError(
@@ -43,17 +58,33 @@ class Xla(GraphDevice):
     def count(cls) -> int:
         return len(cls._cards())
 
-    def __init__(self, index: int = 0) -> None:
-        from oarlock.devices.xla import client, compiling, rules
+    def _open(self, index: int) -> jax.Device:
+        return self._cards()[index]
 
+    def __init__(self, index: int = 0) -> None:
         super().__init__(index)
-        self._card, self.table = self._cards()[index], rules.TABLE
-        self._client, self._compiling = client, compiling
+        self._card = card = self._open(index)
+        from oarlock.devices.xla import client, compiling, lowering, rules
+
+        self.table, self._client, self._compiling, self._lowering = rules.TABLE, client, compiling, lowering
         self._latest: Sequence[jax.Array] = ()
-        self.description = f"XLA on {self._card.device_kind}, through JAX"
+        self.description = f"XLA on {card.device_kind}, through JAX"
+        self.is_rocm = "rocm" in card.client.platform_version
+        self.capability = (
+            str(card.compute_capability) if card.platform == "gpu" and not self.is_rocm else None
+        )
+        since_ampere = float(self.capability or 0) >= 8
+        self.abilities = modes.Abilities(card.platform != "cpu", since_ampere, since_ampere)
 
     def claims(self, node: Node) -> bool:
-        return can_loop(node, self._compiling.has_rule) if node.op is scan else super().claims(node)
+        return node.op is check or self._lowering.claims(node)
+
+    def precision(self, operator: str, dtype: str) -> str:
+        """TF32 has the fraction bits of float16."""
+        from oarlock.devices.xla import products
+
+        rounded = dtype == "float32" and products.is_in_tf32(operator, modes.current(self.abilities))
+        return "float16" if rounded else dtype
 
     def upload(self, array: Array) -> jax.Array:
         return self._client.upload(array, self._card)
@@ -65,10 +96,12 @@ class Xla(GraphDevice):
         return self._build(graph, 0, ())
 
     def _build(self, graph: Graph, scalars: int, reused: Sequence[int]) -> Runner:
-        executable = self._compiling.compile_graph(graph, scalars, reused, self._card)
+        program = self._lowering.Program(graph, scalars, reused)
+        compiled = functools.cache(functools.partial(self._compiling.compile_program, program, self._card))
+        compiled(modes.current(self.abilities))
 
         def run(*inputs: jax.Array | complex) -> Sequence[jax.Array]:
-            results = executable(*inputs)
+            results = compiled(modes.current(self.abilities))(*inputs)
             self._latest = results[-1:]
             return results
 
@@ -87,24 +120,38 @@ class Xla(GraphDevice):
 class Gpu(Xla):
     description = "XLA on a GPU, through JAX"
     _platform = "gpu"
-    _advice = 'run `pip install "jax[cuda13]"`, or "jax[cuda12]" for an older driver'
+    _advice = 'run `pip install --upgrade "jax[cuda13]"`, or "jax[cuda12]" for an older driver'
 
     @classmethod
-    def _cards(cls) -> list[jax.Device]:
+    def count(cls) -> int:
         # Every start-up asks, and importing JAX takes a second.
         spec = importlib.util.find_spec("jax_plugins")
         builds = pkgutil.iter_modules(spec.submodule_search_locations or []) if spec else ()
         if not any(build.name.startswith(("xla_cuda", "xla_rocm")) for build in builds):
             raise AbsentError(f"there is no gpu device, as JAX is not compiled with CUDA here: {cls._advice}")
-        return super()._cards()
+        return len(driver.cards()) or super().count()
+
+    def _open(self, index: int) -> jax.Device:
+        """Where a host has several ranks, each opens only the card that it uses first."""
+        shared = settings.count("PADDLE_LOCAL_SIZE", 1) > 1 and len(driver.cards()) > 1
+        cards = {card.local_hardware_id: card for card in self._cards(index if shared else None)}
+        if index not in cards:
+            raise AbsentError(
+                f"gpu:{index} is not open in this process, which has {', '.join(f'gpu:{n}' for n in cards)}."
+                " A rank opens only its own card, unless JAX_CUDA_VISIBLE_DEVICES names others"
+            )
+        return cards[index]
 
     @property
-    def capability(self) -> str | None:
-        return None if self.is_rocm else str(self._card.compute_capability)
+    def properties(self) -> driver.Properties | None:
+        return driver.cards()[self.index] if self.capability else None
 
     @property
-    def is_rocm(self) -> bool:
-        return "rocm" in self._card.client.platform_version
+    def versions(self) -> tuple[int, int] | None:
+        """CUDA's and cuDNN's, as in 13000 and 91900."""
+        from oarlock.devices.xla import cudnn
+
+        return cudnn.versions() if self.capability else None
 
 
 class Tpu(Xla):
@@ -113,7 +160,7 @@ class Tpu(Xla):
     _advice = 'run `pip install "jax[tpu]"` on a machine that has one'
 
     @classmethod
-    def _cards(cls) -> list[jax.Device]:
+    def count(cls) -> int:
         if importlib.util.find_spec("libtpu") is None:
             raise AbsentError(f"there is no tpu device: {cls._advice}")
-        return super()._cards()
+        return super().count()

@@ -7,17 +7,16 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from oarlock.devices.xla import regions
+from oarlock.devices.xla import products, regions
 from oarlock.graph import OPS, DType, Op, dtypes
 from oarlock.ops.creation import number_array
 from oarlock.ops.define import replaced
 from oarlock.ops.movement import start_range
-from oarlock.ops.windows import Paddings, Window
+from oarlock.ops.windows import Window
 
 Ints = tuple[int, ...]
 
@@ -25,14 +24,17 @@ Ints = tuple[int, ...]
 class Rule(NamedTuple):
     function: Callable[..., Array]
     takes_halves: bool  # if not, half-precision operands are widened for it
+    takes_modes: bool  # before its operands
 
 
 RULES: dict[Op, Rule] = {}
 
 
-def _rule(name: str, takes_halves: bool = False) -> Callable[[Callable[..., Array]], Callable[..., Array]]:
+def _rule(
+    name: str, takes_halves: bool = False, takes_modes: bool = False
+) -> Callable[[Callable[..., Array]], Callable[..., Array]]:
     def register(function: Callable[..., Array]) -> Callable[..., Array]:
-        RULES[OPS[name]] = Rule(function, takes_halves)
+        RULES[OPS[name]] = Rule(function, takes_halves, takes_modes)
         return function
 
     return register
@@ -170,32 +172,8 @@ def _irfft(x: Array, *, axis: int, shape: Ints) -> Array:
     return jnp.fft.irfft(x, shape[axis], axis, "forward")
 
 
-def _exactly(x: Array) -> dict[str, Any]:
-    """Without these, a GPU or a TPU rounds float32 operands, and may add halves up as halves."""
-    wide = dtypes.accumulator(dtypes.BY_NAME[x.dtype.name]).numpy
-    return {"precision": lax.Precision.HIGHEST, "preferred_element_type": wide}
-
-
-@_rule("matmul", takes_halves=True)
-def _matmul(x: Array, y: Array, *, transpose_x: bool, transpose_y: bool) -> Array:
-    return jnp.matmul(x.mT if transpose_x else x, y.mT if transpose_y else y, **_exactly(x))
-
-
-@_rule("conv2d")
-def _conv(
-    x: Array, weight: Array, *, groups: int, strides: Ints, dilations: Ints, paddings: Paddings
-) -> Array:
-    return lax.conv_general_dilated(
-        x, weight, strides, paddings, rhs_dilation=dilations, feature_group_count=groups, **_exactly(x)
-    )
-
-
-def _adjoint(linear: Callable[[Array], Array], shape: Ints, result: Array) -> Array:
-    return jax.linear_transpose(linear, jax.ShapeDtypeStruct(shape, result.dtype))(result)[0]  # type: ignore[no-untyped-call, no-any-return]
-
-
-_rule("conv2d_transpose")(lambda y, w, shape, **attrs: _adjoint(lambda x: _conv(x, w, **attrs), shape, y))
-_rule("conv2d_filter")(lambda x, y, filters, **attrs: _adjoint(lambda w: _conv(x, w, **attrs), filters, y))
+for _name, _function in products.RULES.items():
+    _rule(_name, takes_halves=True, takes_modes=True)(_function)
 
 
 def _padded(x: Array, fill: complex, sides: dict[int, tuple[int, int, int]]) -> Array:

@@ -1,4 +1,4 @@
-"""Paddle's flags. Three have an effect; the others tune Paddle's own engines."""
+"""Paddle's flags. Most only tune Paddle's own engines, and have no effect."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from oarlock import settings
+from oarlock.devices.xla import modes
 from oarlock.runtime.execute import fallback
 from oarlock.runtime.tensor import state
 
@@ -17,6 +18,7 @@ _SWITCHES = {
     "FLAGS_enable_pir_with_pt_in_dy2st": True,
     "FLAGS_new_executor_sequential_run": False,
     "FLAGS_check_nan_inf": False,
+    **modes.FLAGS,
 }
 
 

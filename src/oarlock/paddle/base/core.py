@@ -7,8 +7,10 @@ import types
 from typing import Any
 
 from oarlock import devices
+from oarlock.devices.xla import modes
 from oarlock.graph import DType as DataType, dtypes
 from oarlock.paddle._core.dtypes import VarType, as_dtype, var_type_of
+from oarlock.paddle._core.flags import set_flags
 from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle._ipu._engine import IpuBackend
 from oarlock.paddle._place import (
@@ -52,7 +54,8 @@ __all__ = [
     "size_of_dtype", "AmpLevel", "DenseTensor", "LoDTensor", "default_cpu_generator",
     "default_cuda_generator", "default_custom_device_generator", "default_xpu_generator",
     "device_memory_stat_current_value",
-    "device_memory_stat_peak_value", "eager", "MmapStorage", "frombuffer",
+    "device_memory_stat_peak_value", "eager", "MmapStorage", "frombuffer", "get_cublas_switch",
+    "get_cudnn_switch", "set_cublas_switch", "set_cudnn_switch",
 ]  # fmt: skip
 
 VarDesc = types.SimpleNamespace(VarType=VarType)
@@ -93,6 +96,26 @@ def device_memory_stat_current_value(stat_type: str, dev_id: int) -> int:
 def device_memory_stat_peak_value(stat_type: str, dev_id: int) -> int:
     """The most bytes that have been `Allocated` or `Reserved` on that card of the current kind."""
     return reader(f"max_{stat_type.lower()}")(dev_id)
+
+
+def get_cublas_switch() -> bool:
+    """Whether a GPU may round the float32 operands of matrix products to TF32."""
+    return modes.is_on(modes.TF32_PRODUCTS)
+
+
+def set_cublas_switch(allowed: bool, /) -> None:
+    """Sets `FLAGS_cublas_allow_tf32`."""
+    set_flags({modes.TF32_PRODUCTS: allowed})
+
+
+def get_cudnn_switch() -> bool:
+    """Whether a GPU may round the float32 operands of convolutions to TF32."""
+    return modes.is_on(modes.TF32_CONVOLUTIONS)
+
+
+def set_cudnn_switch(allowed: bool, /) -> None:
+    """Sets `FLAGS_cudnn_allow_tf32`."""
+    set_flags({modes.TF32_CONVOLUTIONS: allowed})
 
 
 def size_of_dtype(dtype: Any) -> int:

@@ -41,5 +41,9 @@ __all__ = [
 
 make_callable(__name__, Device)
 __getattr__ = attribute_reader(
-    __name__, get_device_capability="device.cuda", get_rng_state="tensor", set_rng_state="tensor"
+    __name__,
+    get_device_capability="device.cuda",
+    get_device_properties="device.cuda",
+    get_rng_state="tensor",
+    set_rng_state="tensor",
 )

@@ -36,8 +36,10 @@ def is_compiled_with_cinn() -> bool:
     return False
 
 
-def get_cudnn_version() -> None:
-    """None: on a GPU, XLA chooses its own libraries."""
+def get_cudnn_version() -> int | None:
+    """As in 91900, if the start-up device is an NVIDIA card."""
+    versions = getattr(state.start_up_device, "versions", None)
+    return versions[1] if versions else None
 
 
 def _accelerators(names: list[str]) -> list[Device]:

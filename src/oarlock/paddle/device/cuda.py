@@ -3,6 +3,7 @@
 from typing import Any
 
 from oarlock.devices import AbsentError
+from oarlock.devices.xla.driver import Properties
 from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle._place import card_at, place_of
 from oarlock.paddle.device import _choosing
@@ -12,7 +13,7 @@ from oarlock.paddle.device._streams import Event, Stream, current_stream, stream
 __all__ = [
     "device_count", "empty_cache", "get_device_name", "max_memory_allocated", "max_memory_reserved",
     "memory_allocated", "memory_reserved", "synchronize", "Event", "Stream", "current_stream", "stream_guard",
-    "get_device_capability",
+    "get_device_capability", "get_device_properties",
 ]  # fmt: skip
 
 memory_allocated, max_memory_allocated = reader("allocated", "gpu"), reader("max_allocated", "gpu")
@@ -39,6 +40,15 @@ def get_device_capability(device: Any = None) -> tuple[int, int]:
         raise ValueError(f"get_device_capability: {card} is not an NVIDIA card")
     major, minor = capability.split(".")
     return int(major), int(minor)
+
+
+def get_device_properties(device: Any = None) -> Properties:
+    """An NVIDIA card's `name`, `major`, `minor`, `total_memory` and `multi_processor_count`."""
+    card = card_at("gpu", device)
+    properties: Properties | None = getattr(card, "properties", None)
+    if properties is None:
+        raise ValueError(f"get_device_properties: {card} is not an NVIDIA card")
+    return properties
 
 
 def synchronize(device: Any = None) -> None:

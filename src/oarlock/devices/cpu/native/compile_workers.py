@@ -12,8 +12,9 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 
+from oarlock.devices import disk_cache
 from oarlock.devices.cpu.ir.target import Target
-from oarlock.devices.cpu.native import disk_cache, jit
+from oarlock.devices.cpu.native import jit
 from oarlock.process import cores, interpreter
 
 _KERNELS_EACH = 24  # fewer do not repay a process's start
@@ -29,7 +30,7 @@ def worth_starting(kernels: int, threads: int) -> int:
 def compiling(irs: Mapping[str, str], target: Target, count: int) -> Iterator[None]:
     """While the block runs, that many processes compile the IR of these descriptions."""
     # Named here, since another process may find another Oarlock on its path.
-    jobs = [(disk_cache.name_of(description, target), ir) for description, ir in irs.items()][::-1]
+    jobs = [(jit.name_of(description, target), ir) for description, ir in irs.items()][::-1]
     with contextlib.ExitStack() as stack:
         for number in range(count):
             with contextlib.suppress(OSError), tempfile.TemporaryFile("w+") as share:

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 import itertools
 import os
 import weakref
 from collections.abc import Callable
 
+import llvmlite
 import llvmlite.binding as llvm
 
+from oarlock.devices import disk_cache
 from oarlock.devices.cpu.ir.target import Target
-from oarlock.devices.cpu.native import disk_cache
 
 ENTRY = "entry"
+_COMPILER = ("devices/cpu", "graph", "ops", "passes")
 
 # JITLink maps code and constants as one block. Windows has only the other linker, which can put them
 # gigabytes apart: llvmlite's default model has addresses long enough for that.
@@ -86,14 +89,25 @@ def object_code(ir: str, target: Target) -> bytes:
         return code
 
 
+@functools.cache
+def _compiler_version() -> str:
+    """Changes whenever the generated code could."""
+    return f"{disk_cache.code_version(*_COMPILER)} {llvmlite.__version__} {llvm.get_process_triple()}"
+
+
+def name_of(description: str, target: Target) -> str:
+    """Its name in the disk cache."""
+    return hashlib.sha256(f"{_compiler_version()} {target} {description}".encode()).hexdigest()
+
+
 def is_cached(description: str, target: Target) -> bool:
-    name = disk_cache.name_of(description, target)
+    name = name_of(description, target)
     return name in _loaded or disk_cache.has(name)
 
 
 def load(description: str, target: Target, generate: Callable[[], str] | None = None) -> Code:
     """The code for a description. `generate` gives its IR, and is called only if no cache has it."""
-    name = disk_cache.name_of(description, target)
+    name = name_of(description, target)
     code = _loaded.get(name)
     if code is None:
         found = disk_cache.read(name)

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import hashlib
 import os
 import sys
 import tempfile
 import uuid
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib import resources
 from importlib.resources.abc import Traversable
 from pathlib import Path
@@ -18,10 +17,11 @@ from pathlib import Path
 import platformdirs
 
 from oarlock import settings
-from oarlock.devices.cpu.ir.target import Target
-from oarlock.devices.cpu.native import privacy
+from oarlock.devices import privacy
+from oarlock.graph import Graph, types_of
+from oarlock.ops.scanning import iteration_of, scan
+from oarlock.passes.decomposition import decompose
 
-_COMPILER = ("devices/cpu", "graph", "ops", "passes")
 _DIGEST_BYTES = 32
 _DISK_BLOCK = 4096
 _TRIMS_PER_FILL = 16
@@ -59,9 +59,9 @@ def _modules(package: Traversable) -> Iterator[bytes]:
             yield from _modules(entry)
 
 
-def _compiler_code() -> bytes:
+def _code(packages: Sequence[str]) -> bytes:
     with contextlib.suppress(OSError):
-        parts = [b"".join(_modules(resources.files("oarlock").joinpath(part))) for part in _COMPILER]
+        parts = [b"".join(_modules(resources.files("oarlock").joinpath(part))) for part in packages]
         if all(parts):
             return b"".join(parts)
         if getattr(sys, "frozen", False):  # the modules are inside the program
@@ -70,18 +70,15 @@ def _compiler_code() -> bytes:
     return uuid.uuid4().bytes  # a compiler that cannot be told from another shares nothing
 
 
-@functools.cache
-def _compiler_version() -> str:
-    """Changes whenever the generated code could."""
-    import llvmlite
-    import llvmlite.binding as llvm  # here, so that reading a note does not wait for it
-
-    digest = hashlib.sha256(_compiler_code())
-    return f"{digest.hexdigest()} {llvmlite.__version__} {llvm.get_process_triple()}"
+def code_version(*packages: str) -> str:
+    """Changes whenever those packages of Oarlock do."""
+    return hashlib.sha256(_code(packages)).hexdigest()
 
 
-def name_of(description: str, target: Target) -> str:
-    return hashlib.sha256(f"{_compiler_version()} {target} {description}".encode()).hexdigest()
+def text_of(graph: Graph) -> str:
+    """Tells it from any other. A loop's body may be a program's own operator, so its name says too little."""
+    bodies = (iteration_of(types_of(x.inputs), **x.attrs).graph for x in graph.nodes if x.op is scan)
+    return "\n".join([str(graph), *(str(decompose(body, lambda _: False)) for body in bodies)])
 
 
 def name_of_note(text: str) -> str:
