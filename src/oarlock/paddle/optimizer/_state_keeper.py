@@ -180,17 +180,28 @@ class StateKeeper:
     def sharded_state_dict(
         self, model_sharded_state_dict: Mapping[str, ShardedWeight]
     ) -> dict[str, ShardedWeight]:
-        """The state's own tensors by the model's keys, as `KEY.moment1_0`. A master weight is `KEY.w_0`."""
+        """The state's own tensors by the model's keys, as `KEY.moment1_0`. A master weight is `KEY.w_0`.
+
+        A new optimizer makes its state now, so that a checkpoint can be loaded into it.
+        """
         # A weight that layers share goes by the first of its keys.
         keys = {x.local_tensor.name: key for key, x in sorted(model_sharded_state_dict.items(), reverse=True)}
-        found = {}
-        for parameter, state in self._states.items():
+        is_new, found = not self._states, {}
+        for x in self._parameter_list:
+            # Trainers look for a copy's state under its own key, and make none when they do not find it.
+            if x._tracked and x.name in keys and (is_new or hasattr(x, "_own_and_first_key")):
+                self._state_of(x)
+        for parameter, state in self._all_states().items():
             if parameter.name not in keys:
-                raise ValueError(f"sharded_state_dict: the model has no parameter {parameter.name}")
-            weight = model_sharded_state_dict[keys[parameter.name]]
+                if parameter in self._states:
+                    raise ValueError(f"sharded_state_dict: the model has no parameter {parameter.name}")
+                continue
+            weight = model_sharded_state_dict[stem := keys[parameter.name]]
+            own, first = getattr(parameter, "_own_and_first_key", ("", ""))  # if a pipeline's stages share it
+            stem = stem.removesuffix(own) + first if stem.endswith(own) else stem
             master = {} if state.master is None else {"w": state.master}
             for slot, x in (self._slots(parameter, state) | master).items():
-                key = f"{keys[parameter.name]}.{slot}_0"
+                key = f"{stem}.{slot}_0"
                 if x._shape == parameter._shape and slot not in state.numbers:
                     found[key] = create_sharded_weight_with_new_local(key, x, weight)
                 else:

@@ -95,6 +95,7 @@ class PipelineParallel(MetaParallelBase):
             DataParallel(layers, comm_buffer_size=strategy.fuse_grad_size_in_MB) if averages else None
         )
         layers._synchronize_shared_weights()
+        layers._shared_weights.compare_keys(layers)
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
         return (self._layers if self._replica is None else self._replica)(*inputs, **kwargs)

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from oarlock.distributed import averaging, communicator
+from oarlock.distributed import averaging
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.distributed.communication._collectives import all_reduce
 from oarlock.paddle.distributed.communication.group import Group
@@ -41,8 +41,16 @@ class SharedWeights:
     def equalize(self) -> None:
         for weight, holders in self._weights():
             weight.is_firstly_shared = holders.rank == 0
-            averaging.equalize([weight], communicator.among(holders.ranks))
+            averaging.equalize([weight], holders._peers)
         self._may_differ = False
+
+    def compare_keys(self, model: Layer) -> None:
+        """An optimizer names a weight's state after the first of its keys, which another stage may have."""
+        for weight, holders in self._weights():
+            own = min((key for key, x in model.state_dict().items() if x is weight), default=None)
+            keys = holders._peers.gathered_objects(own, "naming a shared weight")
+            if own is not None:
+                weight._own_and_first_key = own, min(key for key in keys if key is not None)
 
     def sum_gradients(self) -> None:
         with state.grad_mode(False):
