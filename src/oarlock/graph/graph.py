@@ -220,14 +220,14 @@ def called(graph: Graph, operands: Sequence[Value]) -> list[Value]:
     return [copies[value] for value in graph.outputs]
 
 
-def prune(graph: Graph) -> Graph:
-    """Drops the nodes that neither have an effect nor lead to an output, by a result or by a size."""
+def prune(graph: Graph, keeps: Callable[[Node], bool] = lambda node: node.has_effect) -> Graph:
+    """Drops the nodes that lead to no output, by a result or by a size, except those that it `keeps`."""
     needed, symbols = set(graph.outputs), set[str]()
     any_defined = any("defines" in node.attrs for node in graph.nodes)
     kept = []
     for node in reversed(graph.nodes):
         sized = any_defined and not symbols.isdisjoint(data_symbols(node.defines))
-        if sized or not needed.isdisjoint(node.outputs) or node.has_effect:
+        if sized or not needed.isdisjoint(node.outputs) or keeps(node):
             needed.update(node.operands)
             if any_defined:
                 symbols |= data_symbols(node.symbolic_sizes())

@@ -165,10 +165,11 @@ with paddle.static.program_guard(main, startup):
         task.wait()
     dist.barrier()
     (slope,) = paddle.static.gradients(collectives.all_reduce(layer.weight * 1, both).sum(), layer.weight)
-    fleet.distributed_optimizer(paddle.optimizer.SGD(1.0)).minimize(layer(x).sum())
+    fleet.distributed_optimizer(paddle.optimizer.SGD(1.0)).minimize((y := layer(x)).sum())
+executor.run(startup)
 with pytest.raises(ValueError, match="a model file cannot communicate"):
     paddle.static.save_inference_model(f"model{rank}", [x], rows, executor, program=main)
-executor.run(startup)
+paddle.static.save_inference_model(f"model{rank}", [x], [y], executor, program=main)
 weights = [paddle.static.global_scope().find_var(layer.weight.name).get_tensor().__array__()]
 for count in 1, 3, 2:
     fed = np.full((count, 2), rank, "float32")

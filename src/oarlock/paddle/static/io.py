@@ -84,7 +84,8 @@ def save_inference_model(
         raise ValueError("save_inference_model: fetch_vars is empty")
     tested = (program or program_of(fetches[0])).clone(for_test=True)
     graph = tested._needed_for([tested._value_of(x) for x in fetches])
-    # Only what is printed on the way to the outputs stays.
+    # Of the effects, only those that the outputs need stay, and what is printed on the way.
+    graph = prune(graph, keeps=lambda node: not node.op.communicates and node.has_effect)
     on_the_way = prune(replace(graph, nodes=[node for node in graph.nodes if node.outputs])).used()
     graph = prune(
         replace(graph, nodes=[x for x in graph.nodes if x.outputs or on_the_way.issuperset(x.operands)])
