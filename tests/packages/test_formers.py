@@ -44,8 +44,9 @@ LAYOUTS = {
         "pipeline_interleaved": "training",
         "pipeline_untied": "untied",
         "pipeline_bfloat16": "bfloat16",
+        "resuming_under_each_layout": "training",
     },
-    4: {"tensor_and_pipeline": "training"},
+    4: {"tensor_and_pipeline": "training", "pipeline_and_sharding": "training"},
 }
 
 
@@ -92,6 +93,15 @@ def test_a_layout_gives_the_results_of_one_process(ours, on_ranks, count, layout
     run = LAYOUTS[count][layout]
     found, wanted = np.array(on_ranks(count)[layout]), np.array(ours[run])
     assert found == pytest.approx(wanted, abs=0.05 if run == "bfloat16" else 1e-4)
+
+
+def test_a_killed_pipeline_resumes_in_one_process(ours, tmp_path):
+    command = [sys.executable, "-m", "oarlock", "run"]
+    with pytest.raises(AssertionError, match="assert 9 == 0"):  # the signal
+        results(tmp_path, [*command, "-n", "2"], "pipeline_killed", program="layouts.py")
+    assert [path.name for path in tmp_path.glob("output/checkpoint-*")] == ["checkpoint-2"]
+    found = results(tmp_path, command, "resumed_alone", program="layouts.py")["resumed_alone"]
+    assert found == pytest.approx(ours["training"][2:], abs=1e-4)
 
 
 def test_bfloat16_follows_float32(ours):

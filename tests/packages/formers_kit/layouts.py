@@ -1,6 +1,8 @@
 """Repeats runs of `runs.py` on several ranks, one layout after another: `layouts.py OUT.json LAYOUT...`."""
 
 import json
+import os
+import signal
 import sys
 
 import paddle
@@ -102,6 +104,38 @@ def pipeline_bfloat16():
 
 def tensor_and_pipeline():
     return trained(**TENSOR, **PIPELINE)
+
+
+def pipeline_and_sharding():
+    return trained(2, **PIPELINE, sharding="stage1", split_param=False)
+
+
+def resuming_under_each_layout():
+    """Each step's loss comes from another layout, which goes on from the last one's checkpoint."""
+    sharding, found = {"replicas": 2, "sharding": "stage3", "split_param": False}, []
+    for step, layout in enumerate([TENSOR, PIPELINE, sharding, {"replicas": 2}]):
+        arguments = arranged(**layout, save_steps=step + 1)
+        arguments.output_dir = f"layout{step}"
+        resume = f"layout{step - 1}/checkpoint-{step}" if step else None
+        found.append(runs.losses_of(llama(arguments), arguments, resume)[0])
+    return found
+
+
+def pipeline_killed():
+    """The last stage is killed after the third step's update. The second step's checkpoint is left."""
+    arguments = arranged(**PIPELINE, save_steps=2)
+
+    class Killing(runs.TrainerCallback):
+        def on_step_end(self, args, state, control, **others):
+            if state.global_step == 3 and paddle.distributed.get_rank() == 1:
+                os.kill(os.getpid(), signal.SIGKILL)
+
+    runs.losses_of(llama(arguments), arguments, callbacks=[Killing()])
+
+
+def resumed_alone():
+    paddle.distributed.fleet.init(is_collective=True)
+    return runs.trained(runs.llama(), resume="output/checkpoint-2", amp_master_grad=False)
 
 
 if __name__ == "__main__":

@@ -72,9 +72,11 @@ def arguments_of(folder, replicas=1, **settings):
     )  # fmt: skip
 
 
-def losses_of(model, arguments, resume=None):
+def losses_of(model, arguments, resume=None, callbacks=()):
     data = [{"input_ids": row[:-1], "labels": row[1:]} for row in TOKENS]
-    Trainer(model, args=arguments, train_dataset=data, callbacks=[losses := Losses()]).train(resume)
+    Trainer(model, args=arguments, train_dataset=data, callbacks=[losses := Losses(), *callbacks]).train(
+        resume
+    )
     return losses.seen
 
 
