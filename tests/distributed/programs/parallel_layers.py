@@ -187,7 +187,8 @@ def a_llama_trains_as_in_one_process():
     llama.assert_same(with_master_gradients(llama.Llama()), wanted)
     llama.arrange(mp=2)
     llama.assert_same(llama.under_fleet(llama.Llama("tensor")), wanted)
-    llama.assert_same(llama.under_fleet(llama.Llama("sequence")), wanted)
+    sp.register_sequence_parallel_allreduce_hooks(model := llama.Llama("sequence"), 1, False)  # a second time
+    llama.assert_same(llama.under_fleet(model), wanted)
     llama.assert_same(with_master_gradients(llama.Llama("sequence", recomputes=True)), wanted)
 
 

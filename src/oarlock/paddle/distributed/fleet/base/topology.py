@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -83,7 +83,10 @@ class CommunicateTopology:
         return self.get_fused_ranks([axis_name])
 
 
-def _getters(kind: str) -> tuple[Any, Any, Any, Any]:
+_Number = Callable[["HybridCommunicateGroup"], int]
+
+
+def _getters(kind: str) -> tuple[Callable[[HybridCommunicateGroup], Group], _Number, _Number, _Number]:
     def group(self: HybridCommunicateGroup) -> Group:
         """The ranks that differ from this one only in that kind of parallelism."""
         return self._along(kind)
@@ -200,6 +203,9 @@ class HybridCommunicateGroup:
 
 class EPHybridCommunicateGroup(HybridCommunicateGroup):
     """The groups of expert and context parallelism, which Oarlock lacks. Trainers inspect the class."""
+
+    # Without it they would leave `cp_degree` out of their strategy, which `init` could then not refuse.
+    get_context_parallel_world_size = _getters("context")[2]
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         raise NotImplementedError("Oarlock does not have expert or context parallelism")

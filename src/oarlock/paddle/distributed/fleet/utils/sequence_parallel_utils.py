@@ -13,6 +13,7 @@ from oarlock.paddle.distributed.fleet import get_hybrid_communicate_group
 from oarlock.paddle.distributed.fleet.layers.mpu.mp_layers import _ColumnLinear, _RowLinear
 from oarlock.paddle.distributed.fleet.layers.mpu.mp_ops import _mp_allreduce, moved
 from oarlock.paddle.nn.layer.layers import Layer
+from oarlock.runtime.tensor import tape
 
 __all__ = [
     "AllGatherOp", "ColumnSequenceParallelLinear", "GatherOp", "ReduceScatterOp", "RowSequenceParallelLinear",
@@ -88,8 +89,9 @@ def register_sequence_parallel_allreduce_hooks(
     if (group := _group()).nranks == 1 or accumulation_steps <= 0:
         return
     for x in model.parameters():
-        if is_sequence_parallel_parameter(x) and x.trainable and "_summing_hook" not in vars(x):
-            vars(x)["_summing_hook"] = x._register_grad_hook(functools.partial(_mp_allreduce, group=group))
+        if is_sequence_parallel_parameter(x) and x.trainable:
+            # Under a key of its own, so that registering again replaces it.
+            tape.hooks_of(x)["sequence parallel"] = functools.partial(_mp_allreduce, group=group)
 
 
 class ColumnSequenceParallelLinear(_ColumnLinear):
