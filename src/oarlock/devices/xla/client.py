@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 from collections.abc import Iterator
 from typing import cast
@@ -60,6 +61,17 @@ def upload(array: Array, card: jax.Device) -> jax.Array:
 def download(memory: jax.Array) -> Array:
     with in_jax():
         return np.asarray(memory)
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _refitted(x: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    return jax.lax.pad(x, np.zeros((), x.dtype), [(0, new - old, 0) for old, new in zip(x.shape, shape)])
+
+
+def refitted(memory: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    """Cut off, or filled up, at the end of each axis."""
+    with in_jax():
+        return cast(jax.Array, _refitted(memory, shape))
 
 
 def wait_for(memory: jax.Array) -> None:

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 
 from oarlock import settings
 from oarlock.devices.graph_device import GraphDevice, Runner
-from oarlock.devices.protocol import AbsentError
+from oarlock.devices.protocol import AbsentError, Buffer, Compiled, InputInfo
 from oarlock.devices.xla import driver, modes
-from oarlock.graph import Array, Graph, Node
+from oarlock.graph import Array, Graph, Node, SizeScope
 from oarlock.ops.indexing import check
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def _require_recent_jax() -> None:
 
 class Xla(GraphDevice):
     description = "XLA, on whatever JAX finds"
-    _reuses_inputs = _runs_ahead = True
+    symbolic = _reuses_inputs = _runs_ahead = True
     _platform: str | None = None
     _advice = 'install Oarlock with its "xla" extra, or run `pip install --upgrade jax`'
 
@@ -64,9 +64,10 @@ class Xla(GraphDevice):
     def __init__(self, index: int = 0) -> None:
         super().__init__(index)
         self._card = card = self._open(index)
-        from oarlock.devices.xla import client, compiling, lowering, rules
+        from oarlock.devices.xla import buckets, client, compiling, lowering, rules
 
-        self.table, self._client, self._compiling, self._lowering = rules.TABLE, client, compiling, lowering
+        self._buckets, self._client, self._compiling, self._lowering = buckets, client, compiling, lowering
+        self.table = rules.TABLE
         self._latest: Sequence[jax.Array] = ()
         self.description = f"XLA on {card.device_kind}, through JAX"
         self.is_rocm = "rocm" in card.client.platform_version
@@ -91,6 +92,14 @@ class Xla(GraphDevice):
 
     def download(self, memory: jax.Array) -> Array:
         return self._client.download(memory)
+
+    def read(self, buffer: Buffer) -> Array:
+        return buffer.read() if isinstance(buffer, self._buckets.PaddedBuffer) else super().read(buffer)
+
+    def compile(self, graph: Graph, sources: Sequence[InputInfo], scope: SizeScope) -> Compiled:
+        if scope.symbols:
+            return self._buckets.Bucketed(self, graph, sources, scope)
+        return super().compile(graph, sources, scope)
 
     def build(self, graph: Graph) -> Runner:
         return self._build(graph, 0, ())

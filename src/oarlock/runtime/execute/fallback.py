@@ -20,6 +20,7 @@ FLAG = "FLAGS_enable_api_kernel_fallback"
 # How often the CPU has run an operator for a device, by the operator and its dtype.
 counts: Counter[tuple[str, str]] = Counter()
 _warned: set[tuple[str, str]] = set()
+_run_at_any_size: set[tuple[Device, int]] = set()  # forms of calls
 
 
 class FallbackWarning(RuntimeWarning):
@@ -68,8 +69,12 @@ def _lacked_by(device: Device, call: CallInfo) -> list[Node]:
 
 def vet(call: CallInfo, device: Device) -> None:
     """`refuse`, at the call and not when its result is read."""
+    if (device, call.form_number) in _run_at_any_size:
+        return
     if nodes := _lacked_by(device, call):
         refuse(nodes, device)
+    elif device.symbolic:
+        _run_at_any_size.add((device, call.form_number))
 
 
 def note(node: Node, device: Device) -> None:

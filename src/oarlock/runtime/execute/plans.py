@@ -102,11 +102,13 @@ class Plan:
         return self._executable(sizes, lambda: self._direct(*self._routines(values)))
 
     def bind_calls(self, calls: Sequence[CallInfo], inputs: Sequence[TensorType]) -> Executable:
-        """What runs the graph with other sizes, on the CPU. A node's `origin` is its place in `calls`."""
+        """What runs the graph with other sizes, if the device takes symbols. `calls` go by `origin`."""
         if self._segments is not None:
             return self._segments.bind(lambda plan, given: plan.bind_calls(calls, [x.type for x in given]))
         varying = [split_type(type)[1] for type, source in zip(inputs, self._sources) if not source.parameter]
         sizes = tuple(itertools.chain(*varying, *[calls[n].attr_sizes for n in self._sized_calls]))
+        if not self._claimed and not isinstance(self._device, Cpu):
+            return _on_cpu(self._template.sized(sizes), self._sources, self._device)
 
         def direct() -> DirectExecutable:
             routines = [calls[node.origin].routine() for node in self.graph.nodes]

@@ -10,7 +10,6 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from oarlock.devices import Buffer, Device, Executable, InputInfo
-from oarlock.devices.cpu.device import Cpu
 from oarlock.graph import Dim, Graph, Node, SizeScope, TensorType, Value, evaluation, sizes
 from oarlock.ops.control import assumed
 from oarlock.ops.creation import constant
@@ -146,7 +145,7 @@ class _OpenWork(Work):
         def make() -> Any:
             return plan_for(_typed(graph, known, found), sources)
 
-        if not isinstance(device, Cpu):
+        if not device.symbolic:
             return make().run  # type: ignore[no-any-return]
         held = [type for type, parameter in zip(types, self._parameters) if parameter]
         plan = self._plan((sources, *held, *[call.form for call in found.values()]), make)

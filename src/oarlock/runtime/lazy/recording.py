@@ -153,8 +153,9 @@ class _Structure:
     def __init__(self, recording: Recording, demand: Demand, memory: histories.Memory) -> None:
         self._demand, self._executables = demand, memory.executables
         self._weight = len(recording.records) + histories.OVERHEAD
-        self._is_general = isinstance(recording.device, Cpu) and not any(x.controls for x in recording.calls)
-        self._listing = recording.listing(demand) if self._is_general and tiers.mode != "always" else None
+        self._is_general = recording.device.symbolic and not any(x.controls for x in recording.calls)
+        direct = self._is_general and isinstance(recording.device, Cpu) and tiers.mode != "always"
+        self._listing = recording.listing(demand) if direct else None
         self._last: tuple[tuple[CallInfo, ...], DirectExecutable] | None = None
         self._account = tiers.Account()
         self._name = object()  # for keys, where the structure itself would make a cycle
