@@ -289,6 +289,8 @@ def _slice(
 def _written(
     p: _Padding, x: Value, part: _Operand, starts: Sequence[Value], axes: Ints, steps: Ints
 ) -> Value:
+    if not part.value.type.size:
+        return x
     y = _fitted(part.value, [own if n in axes else x.shape[n] for n, own in enumerate(part.value.shape)])
     if _is_fixed(part.shape[axis] for axis in axes):
         return set_value(x, y, *starts, axes=axes, steps=steps)
