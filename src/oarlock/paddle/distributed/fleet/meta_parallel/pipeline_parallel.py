@@ -176,9 +176,8 @@ class PipelineParallel(MetaParallelBase):
             return share if scaler is None else scaler.scale(share)
 
         losses = self._losses(data, loss_fn_idx, self._schedule, objective)
-        if not each:
-            return losses.mean(0)
-        return losses if self._delay_scale_loss else losses / self.accumulate_steps
+        shares: Tensor = losses if self._delay_scale_loss else losses / self.accumulate_steps
+        return shares if each else losses.mean(0)
 
     def forward_backward_pipeline(
         self, data: Any, scaler: Any = None, static_scheduler: bool = False,

@@ -11,20 +11,24 @@ from oarlock.graph import Array
 from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle.distributed._holdings import leaves_of
 from oarlock.paddle.distributed._loading import write_of
-from oarlock.paddle.distributed.communication.group import Group
-from oarlock.paddle.distributed.fleet._model_group import checked_group
+from oarlock.paddle.distributed.communication.group import Group, get_rank, get_world_size
 from oarlock.paddle.tensor.creation import to_tensor
 from oarlock.runtime.tensor.dispatch import value_of
 from oarlock.sharding.boxes import Box
+
+
+def _require_one_rank(name: str, group: Group | None) -> None:
+    if get_world_size(group) > 1:
+        raise NotImplementedError(f"{name}: works on one rank only. On several, use load_state_dict")
 
 
 def get_rank_to_read_files(
     rank_to_required: Mapping[int, Iterable[str]], rank_to_available_files: Mapping[int, Collection[str]]
 ) -> list[str]:
     """The files that fall to this rank: all that are required, of those that it sees."""
-    rank = checked_group("get_rank_to_read_files", None).rank
+    _require_one_rank("get_rank_to_read_files", None)
     required = dict.fromkeys(file for files in rank_to_required.values() for file in files)
-    return [file for file in required if file in rank_to_available_files[rank]]
+    return [file for file in required if file in rank_to_available_files[get_rank()]]
 
 
 def _load_state_dict(
@@ -33,7 +37,7 @@ def _load_state_dict(
     offload: bool = False,
 ) -> None:  # fmt: skip
     """Fills the target's tensors from pieces in memory, which are given by file and then by key."""
-    checked_group("_load_state_dict", process_group)
+    _require_one_rank("_load_state_dict", process_group)
     pieces: dict[str, list[tuple[Box, Array]]] = {}
     for metadata in metadata_list:
         for index, file in metadata.storage_metadata.items():
