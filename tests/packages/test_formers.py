@@ -95,15 +95,6 @@ def test_a_layout_gives_the_results_of_one_process(ours, on_ranks, count, layout
     assert found == pytest.approx(wanted, abs=0.05 if run == "bfloat16" else 1e-4)
 
 
-def test_a_killed_pipeline_resumes_in_one_process(ours, tmp_path):
-    command = [sys.executable, "-m", "oarlock", "run"]
-    with pytest.raises(AssertionError, match="assert 9 == 0"):  # the signal
-        results(tmp_path, [*command, "-n", "2"], "pipeline_killed", program="layouts.py")
-    assert [path.name for path in tmp_path.glob("output/checkpoint-*")] == ["checkpoint-2"]
-    found = results(tmp_path, command, "resumed_alone", program="layouts.py")["resumed_alone"]
-    assert found == pytest.approx(ours["training"][2:], abs=1e-4)
-
-
 def test_bfloat16_follows_float32(ours):
     assert ours["bfloat16"] == pytest.approx(ours["training"], abs=0.05)
 

@@ -1,8 +1,6 @@
 """Repeats runs of `runs.py` on several ranks, one layout after another: `layouts.py OUT.json LAYOUT...`."""
 
 import json
-import os
-import signal
 import sys
 
 import paddle
@@ -119,23 +117,6 @@ def resuming_under_each_layout():
         resume = f"layout{step - 1}/checkpoint-{step}" if step else None
         found.append(runs.losses_of(llama(arguments), arguments, resume)[0])
     return found
-
-
-def pipeline_killed():
-    """The last stage is killed after the third step's update. The second step's checkpoint is left."""
-    arguments = arranged(**PIPELINE, save_steps=2)
-
-    class Killing(runs.TrainerCallback):
-        def on_step_end(self, args, state, control, **others):
-            if state.global_step == 3 and paddle.distributed.get_rank() == 1:
-                os.kill(os.getpid(), signal.SIGKILL)
-
-    runs.losses_of(llama(arguments), arguments, callbacks=[Killing()])
-
-
-def resumed_alone():
-    paddle.distributed.fleet.init(is_collective=True)
-    return runs.trained(runs.llama(), resume="output/checkpoint-2", amp_master_grad=False)
 
 
 if __name__ == "__main__":

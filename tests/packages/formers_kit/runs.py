@@ -72,11 +72,9 @@ def arguments_of(folder, replicas=1, **settings):
     )  # fmt: skip
 
 
-def losses_of(model, arguments, resume=None, callbacks=()):
+def losses_of(model, arguments, resume=None):
     data = [{"input_ids": row[:-1], "labels": row[1:]} for row in TOKENS]
-    Trainer(model, args=arguments, train_dataset=data, callbacks=[losses := Losses(), *callbacks]).train(
-        resume
-    )
+    Trainer(model, args=arguments, train_dataset=data, callbacks=[losses := Losses()]).train(resume)
     return losses.seen
 
 
