@@ -20,22 +20,36 @@ _NUMPY_ALIASES = {
     "product": "prod", "cumproduct": "cumprod", "alltrue": "all", "sometrue": "any", "round_": "round",
     "float_": "float64", "Inf": "inf", "NaN": "nan",
 }  # fmt: skip
+_SUITES = ("tests", "legacy_test")  # the packages that hold PaddleCustomDevice's harness, and Paddle's
 
 
 class _Finder:
-    """Answers for those names with the harness's own modules."""
+    """Answers for those names with the harness's own modules: at the top, in `_SUITES`, or in any package."""
 
-    def __init__(self, *names: str) -> None:
-        self._names = names
+    def __init__(self, *names: str, anywhere: bool = False) -> None:
+        self._names, self._anywhere = names, anywhere
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        return ModuleSpec(name, self) if name in self._names else None  # type: ignore[arg-type]
+        package, _, module = name.rpartition(".")
+        wanted = module in self._names and (
+            package != _PACKAGE if self._anywhere else package in ("", *_SUITES)
+        )
+        return ModuleSpec(name, self) if wanted else None  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
 
     def exec_module(self, module: types.ModuleType) -> None:
-        sys.modules[module.__name__] = importlib.import_module(f"{_PACKAGE}.{module.__name__}")
+        name = module.__name__
+        sys.modules[name] = importlib.import_module(f"{_PACKAGE}.{name.rpartition('.')[2]}")
+
+
+class _AbsentSuite:
+    """Stands in for a suite's package that is not on the path, since all that is wanted may be its harness."""
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        return ModuleSpec(name, None, is_package=True) if name in _SUITES else None
 
 
 class _SuiteCoverage(SourceFileLoader):
@@ -63,8 +77,8 @@ def _main() -> None:
     del sys.argv[0]
     sys.path.insert(0, os.path.dirname(os.path.abspath(sys.argv[0])))
     # Paddle's own harnesses need its internals, so ours win. A suite's own helpers win over ours.
-    sys.meta_path[:0] = _Finder("op_test", "op_test_ipu", "op_test_xpu"), _SuiteCoverage
-    sys.meta_path.append(_Finder("utils", "get_test_cover_info"))
+    sys.meta_path[:0] = _Finder("op_test", "op_test_ipu", "op_test_xpu", anywhere=True), _SuiteCoverage
+    sys.meta_path += _Finder("utils", "get_test_cover_info"), _AbsentSuite
     vars(np).update({old: getattr(np, new) for old, new in _NUMPY_ALIASES.items()})
     unittest.main = Program
     script: Any = types.ModuleType("__main__")
