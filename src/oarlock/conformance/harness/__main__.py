@@ -45,7 +45,7 @@ class _Finder:
 
 
 class _AbsentSuite:
-    """Stands in for a suite's package that is not on the path, since all that is wanted may be its harness."""
+    """Stands in for a suite's package that is not on the path, since a file may want only its harness."""
 
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> ModuleSpec | None:
