@@ -119,6 +119,55 @@ def resuming_under_each_layout():
     return found
 
 
+def sharding(stage):
+    """PaddleFormers allows `split_param`, its default, only in half precision."""
+    return {"sharding": f"stage{stage}", "sharding_parallel_size": 2, "split_param": False}
+
+
+def stage1():
+    return trained(2, **sharding(1))
+
+
+def stage2():
+    return trained(2, **sharding(2))
+
+
+def stage3_recomputing():
+    arguments = arranged(2, **sharding(3), **runs.RECOMPUTING)
+    return runs.losses_of(llama(arguments, **runs.RECOMPUTING), arguments)
+
+
+def resumed_under(**settings):
+    """The losses of a run that saves after two steps, and then those of one that goes on from there."""
+    first = trained(2, save_steps=2, **settings)
+    arguments = arranged(2, **settings)
+    return first[:2] + runs.losses_of(llama(arguments), arguments, "output/checkpoint-2")[-2:]
+
+
+def default_bfloat16_resumed():
+    return resumed_under(sharding="stage1", bf16=True, fp16_opt_level="O2")
+
+
+def stage2_resumed():
+    return resumed_under(**sharding(2))
+
+
+def stage3_resumed():
+    return resumed_under(**sharding(3))
+
+
+def stage3_bfloat16():
+    return trained(2, **sharding(3), bf16=True, fp16_opt_level="O2")
+
+
+def tensor_sequence_and_stage1():
+    return trained(2, **TENSOR, **sharding(1), sequence_parallel=True)
+
+
+def tensor_and_stage2():
+    return trained(2, **TENSOR, **sharding(2))
+
+
 if __name__ == "__main__":
     found = {name: globals()[name]() for name in sys.argv[2:]}
     if paddle.distributed.get_rank() == 0:
