@@ -10,12 +10,14 @@ from . import markdown
 
 STATUSES = "The exit status is 0 on success, 1 if the job fails, and 2 for wrong usage."
 LAYOUTS = ("data", "stage1", "stage2", "stage3")
-# In units of the weights' bytes. Adam keeps two moments.
-FIGURES = ("weights", "state", "gradients", "peak", "sent")
+FIGURES = {
+    "weights": "Weights", "state": "Adam's state", "gradients": "Gradients", "passes": "Peak in the passes",
+    "update": "Peak in the update", "sent": "Sent",
+}  # fmt: skip
 
 
 def theory(layout: str, ranks: int) -> dict[str, float]:
-    """A reduce-scatter or an all-gather sends all but a rank's own share. An all-reduce is one of each."""
+    """A reduce-scatter or an all-gather sends all but a rank's share, and an all-reduce is one of each."""
     stage, share = LAYOUTS.index(layout), 1 / ranks
     return {
         "weights": share if stage >= 3 else 1,
@@ -37,8 +39,9 @@ def table(ranks: int, found: dict[str, dict]) -> str:
         wanted = theory(layout, ranks).get(figure)
         return f"{found[layout][figure]:.2f}" + ("" if wanted is None else f" ({wanted:.2f})")
 
-    headings = ["Layout", "Weights", "Adam's state", "Gradients", "Peak", "Sent"]
-    return markdown.table(headings, [[x, *(cell(x, figure) for figure in FIGURES)] for x in found])
+    return markdown.table(
+        ["Layout", *FIGURES.values()], [[x, *(cell(x, figure) for figure in FIGURES)] for x in found]
+    )
 
 
 def main() -> None:

@@ -1,7 +1,7 @@
 """One rank of `benchmarks.layouts`: `layouts_worker.py WIDTH BLOCKS STEPS LAYOUT...`.
 
-Memory is that of all the arrays that the process has, as `tracemalloc` sees them. The peak also counts what the
-device's pool keeps for use later in the step, and Python's own objects.
+Memory is that of all the process's arrays, as `tracemalloc` sees them. A peak also counts Python's own
+objects, and what the device's pool keeps for later.
 """
 
 import gc
@@ -34,8 +34,19 @@ def live_bytes() -> int:
 
 def array_bytes() -> int:
     live_bytes()
-    arrays = tracemalloc.take_snapshot().filter_traces([tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)])
+    arrays = tracemalloc.take_snapshot().filter_traces(
+        [tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)]
+    )
     return sum(x.size for x in arrays.traces)
+
+
+def rise(work) -> int:
+    """The most that it adds at any time."""
+    start = live_bytes()
+    tracemalloc.reset_peak()
+    work()
+    paddle.device.synchronize()
+    return tracemalloc.get_traced_memory()[1] - start
 
 
 def arranged(layout: str, model: nn.Layer):
@@ -65,15 +76,11 @@ def measured(layout: str, width: int, blocks: int, steps: int) -> dict[str, floa
     for _ in range(steps - 1):
         backward()
         update()
-    resting, start, sent = array_bytes() - before, live_bytes(), communicator.bytes_sent()
-    tracemalloc.reset_peak()
-    backward()
-    update()
-    paddle.device.synchronize()
-    peak, sent = resting + tracemalloc.get_traced_memory()[1] - start, communicator.bytes_sent() - sent
-    backward()
-    gradients = array_bytes() - before - resting
-    found = {"weights": weights, "state": resting - weights, "gradients": gradients, "peak": peak, "sent": sent}
+    resting, sent = array_bytes() - before, communicator.bytes_sent()
+    found = {"weights": weights, "state": resting - weights, "passes": resting + rise(backward)}
+    found["gradients"] = array_bytes() - before - resting
+    found["update"] = resting + found["gradients"] + rise(update)
+    found["sent"] = communicator.bytes_sent() - sent
     return {name: count / sum(4 * x.size for x in model.parameters()) for name, count in found.items()}
 
 

@@ -78,10 +78,6 @@ def _hold(tensor: TensorBase, value: Lazy) -> None:
     tensor._cell.version += 1
 
 
-def _portion(tensor: TensorBase) -> Any:
-    return value_of(tensor)
-
-
 def _type(tensor: TensorBase) -> TensorType:
     return value_of(tensor).type
 
@@ -162,8 +158,9 @@ class Sharding:
 
     def gather_weights(self) -> None:
         """Makes them whole, until the next step or `cut_weights`."""
-        self._gather([x for x in self._weights if isinstance(value_of(x), Weight)])
-        state.synchronize()
+        for bucket in self.buckets([x for x in self._weights if isinstance(value_of(x), Weight)]):
+            self._gather(bucket)
+            state.synchronize()
 
     def _at_once(self, parameter: TensorBase, value: Lazy, kind: type[Portion]) -> Portion:
         """A slice that was only recorded would keep the whole alive."""
@@ -178,13 +175,17 @@ class Sharding:
             if type(value := value_of(tensor)) is not Portion and value.type.shape == _type(parameter).shape:
                 _hold(tensor, self._at_once(parameter, value, Portion))
 
+    def buckets(self, parameters: Sequence[TensorBase]) -> list[Tensors]:
+        by_line: dict[Ints | None, Tensors] = {}
+        for parameter in parameters:
+            split = self._cuts[parameter].split
+            by_line.setdefault(None if split is None else split.ranks, []).append(parameter)
+        limit = self._bucket_bytes
+        return [x for alike in by_line.values() for x in averaging.buckets(alike, _type, limit, limit)]
+
     @contextlib.contextmanager
     def stepping(self, parameters: Sequence[TensorBase]) -> Iterator[None]:
-        if self._has_unreduced:
-            raise RuntimeError(
-                "step: the gradients have not been averaged; step the optimizer that shards them"
-            )
-        divided = [x for x in dict.fromkeys(parameters) if self._cuts[x].divides]
+        divided = [x for x in parameters if self._cuts[x].divides]
         for parameter in divided:
             _hold(parameter, self._cuts[parameter].taken(value_of(parameter)))
         try:
@@ -194,29 +195,25 @@ class Sharding:
             for parameter in divided:
                 if parameter in self._weights:
                     _hold(parameter, self._cuts[parameter].taken(value_of(parameter), Weight))
+        state.launch()  # so that no more than a bucket has both its old and its new state
 
     def for_step(self, parameter: TensorBase, gradient: TensorBase) -> TensorBase:
+        if self._has_unreduced:
+            raise RuntimeError(
+                "step: the gradients have not been averaged; step the optimizer that shards them"
+            )
         if isinstance(value := value_of(gradient), Portion) or not self._cuts[parameter].divides:
             return gradient
         return wrap(self._cuts[parameter].taken(value))
 
-    def _gather(self, parameters: Tensors) -> None:
-        by_line: dict[Ints, Tensors] = {}
-        for parameter in parameters:
-            if (split := self._cuts[parameter].split) is not None:
-                by_line.setdefault(split.ranks, []).append(parameter)
-            else:
-                _hold(parameter, _portion(parameter).at_home(None))
-        for members in by_line.values():
-            for bucket in averaging.buckets(members, _type, self._bucket_bytes, self._bucket_bytes):
-                pieces = [wrap(_portion(x).piece) for x in bucket]
-                for x, whole in zip(
-                    bucket, bundles.gather(pieces, self._splits(bucket), self._label(bucket))
-                ):
-                    _hold(x, _portion(x).at_home(value_of(whole)))
-
-    def _label(self, bucket: Tensors) -> str:
-        return f"the bucket of {self._cuts[bucket[0]].home.label}"
+    def _gather(self, bucket: Tensors) -> None:
+        portions: list[Any] = [*map(value_of, bucket)]
+        wholes: Sequence[Lazy | None] = [None] * len(bucket)
+        if bucket and portions[0].piece is not None:
+            pieces = [wrap(x.piece) for x in portions]
+            wholes = [*map(value_of, bundles.gather(pieces, self._splits(bucket), "sharded parameters"))]
+        for parameter, portion, whole in zip(bucket, portions, wholes):
+            _hold(parameter, portion.at_home(whole))
 
     def _splits(self, parameters: Tensors) -> list[Any]:
         return [self._cuts[x].split for x in parameters]
@@ -263,7 +260,7 @@ class Sharding:
     def start_scattering(self, bucket: Tensors) -> Callable[[], None]:
         """The result gives each of those parameters the mean. Meanwhile they have no gradient."""
         gradients = [self._local(x, x._grad) for x in bucket]
-        finish = bundles.scatter_means(gradients, self._splits(bucket), self._replicas, self._label(bucket))
+        finish = bundles.scatter_means(gradients, self._splits(bucket), self._replicas, "sharded gradients")
         for parameter in bucket:
             parameter._grad = None
 

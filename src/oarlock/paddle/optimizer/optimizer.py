@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 import numbers
 import operator
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -24,6 +23,9 @@ from oarlock.paddle.regularizer import L1Decay, L2Decay
 from oarlock.runtime.lazy import late_errors
 from oarlock.runtime.lazy.values import shared_scalar
 from oarlock.runtime.tensor import placement, state as runtime, views
+from oarlock.runtime.tensor.base import ParameterSharding
+
+_T = TypeVar("_T")
 
 _hooks_of = operator.attrgetter(
     "_append_optimize_op", "_create_accumulators", "_create_param_lr", "_finish_update"
@@ -223,9 +225,7 @@ class Optimizer(StateKeeper, SavedByStateDict):
         self._apply(work)
 
     def _apply(self, work: Sequence[tuple[Group, Pairs]]) -> None:
-        with runtime.grad_mode(False), contextlib.ExitStack() as stack:
-            if any(x._sharding is not None for _, pairs in work for x, _ in pairs):
-                work = self._in_portions(work, stack)
+        with runtime.grad_mode(False):
             stepped = [(group, self._record(group, pairs)) for group, pairs in work]
         updated = [parameter._cell.value for _, pairs in work for parameter, _ in pairs]
         with late_errors.postponed():
@@ -236,37 +236,42 @@ class Optimizer(StateKeeper, SavedByStateDict):
                 self._count_step(group, states)
         late_errors.raise_due()
 
-    def _in_portions(
-        self, work: Sequence[tuple[Group, Pairs]], stack: contextlib.ExitStack
-    ) -> list[tuple[Group, Pairs]]:
-        """Until the stack closes, this rank holds its portion of each sharded parameter, and updates that."""
-        members: dict[Any, list[Tensor]] = {}
-        for parameter in (x for _, pairs in work for x, _ in pairs if x._sharding is not None):
-            members.setdefault(parameter._sharding, []).append(parameter)
-            if parameter in self._states:  # which may be older than the sharding
-                self._shard_state(parameter, self._states[parameter])
-        for sharding, parameters in members.items():
-            stack.enter_context(sharding.stepping(parameters))
-
-        def gradient(x: Tensor, given: Tensor) -> Any:
-            return given if x._sharding is None else x._sharding.for_step(x, given)
-
-        return [(group, [(x, gradient(x, by)) for x, by in pairs]) for group, pairs in work]
-
     def _clipped(self, group: Group, pairs: Pairs) -> Pairs:
         clip = group.get("grad_clip", self._grad_clip)
         return pairs if clip is None else clip(pairs)
 
     def _record(self, group: Group, pairs: Pairs) -> list[State]:
-        pairs = self._clipped(group, pairs)
+        pairs = self._clipped(group, [(x, _as_stepped(x, by)) for x, by in pairs])
         if _hooks_of(type(self)) != _hooks_of(Optimizer):
-            self._call_hooks(group, self.append_regularization_ops(pairs, self.regularization))
+            self._call_hooks(group, pairs)
             return []
-        rule, rate = self._rule(group), self.get_lr()
-        return [
-            self._update(group, rule, x, by, rate * self._rate_factor(x), _penalty(x, self.regularization))
-            for x, by in pairs
-        ]
+        rule, rate, decay = self._rule(group), self.get_lr(), self.regularization
+
+        def update(some: Pairs) -> list[State]:
+            return [
+                self._update(group, rule, x, by, rate * self._rate_factor(x), _penalty(x, decay))
+                for x, by in some
+            ]
+
+        return self._in_turns(pairs, update)
+
+    def _in_turns(self, pairs: Pairs, update: Callable[[Pairs], list[_T]]) -> list[_T]:
+        """Sharded parameters are updated a bucket at a time, each while this rank holds only its portions."""
+        plain, sharded = [], dict[ParameterSharding, dict[Any, Pairs]]()
+        for pair in pairs:
+            if (x := pair[0])._sharding is None:
+                plain.append(pair)
+            else:
+                sharded.setdefault(x._sharding, {}).setdefault(x, []).append(pair)
+        results = update(plain)
+        for sharding, members in sharded.items():
+            for bucket in sharding.buckets([*members]):
+                for x in bucket:
+                    if x in self._states:  # which may be older than the sharding
+                        self._shard_state(x, self._states[x])
+                with sharding.stepping(bucket):
+                    results += update([pair for x in bucket for pair in members[x]])
+        return results
 
     def _update(
         self, group: Group, rule: Rule, parameter: Tensor, gradient: Tensor, rate: float, penalty: Any
@@ -290,10 +295,13 @@ class Optimizer(StateKeeper, SavedByStateDict):
         return state
 
     def _call_hooks(self, group: Group, pairs: Pairs) -> None:
+        def update(some: Pairs) -> Pairs:
+            for pair in (penalized := self.append_regularization_ops(some, self.regularization)):
+                self._append_optimize_op(None, self._as_given(group, pair))
+            return list(penalized)
+
         self._create_accumulators(None, self._as_given(group, [x for x, _ in pairs]))
-        for pair in pairs:
-            self._append_optimize_op(None, self._as_given(group, pair))
-        self._finish_update(None, self._as_given(group, pairs))
+        self._finish_update(None, self._as_given(group, self._in_turns(pairs, update)))
 
     def _append_optimize_op(self, block: None, param_and_grad: Any) -> None:
         """Updates one parameter, from a gradient that is already clipped and penalized."""
@@ -361,6 +369,10 @@ class Optimizer(StateKeeper, SavedByStateDict):
 
 def _penalty(parameter: Tensor, default: Decay) -> Decay:
     return getattr(parameter, "regularizer", None) or default
+
+
+def _as_stepped(parameter: Tensor, gradient: Tensor) -> Any:
+    return gradient if parameter._sharding is None else parameter._sharding.for_step(parameter, gradient)
 
 
 def _gathered(parameter: Tensor, state: State, gradient: Tensor) -> Tensor:

@@ -31,8 +31,11 @@ class ParameterSharding(Protocol):
     def place_state(self, parameter: TensorBase, tensors: Iterable[TensorBase]) -> None:
         """Of those that have its shape, only this rank's portions are kept."""
 
+    def buckets(self, parameters: Sequence[TensorBase]) -> list[list[Any]]:
+        """Those that are updated together."""
+
     def stepping(self, parameters: Sequence[TensorBase]) -> AbstractContextManager[None]:
-        """Inside, each parameter is a portion too."""
+        """Inside, each parameter of the bucket is a portion too."""
 
     def for_step(self, parameter: TensorBase, gradient: TensorBase) -> TensorBase:
         """That gradient, as a portion."""
