@@ -45,8 +45,18 @@ LAYOUTS = {
         "pipeline_untied": "untied",
         "pipeline_bfloat16": "bfloat16",
         "resuming_under_each_layout": "training",
+        "stage1": "training",
+        "stage2_resumed": "training",
+        "stage3": "training",
+        "stage3_recomputing_bfloat16": "bfloat16",
+        "default_bfloat16_resumed": "bfloat16",
     },
-    4: {"tensor_and_pipeline": "training", "pipeline_and_sharding": "training"},
+    4: {
+        "tensor_and_pipeline": "training",
+        "pipeline_and_sharding": "training",
+        "tensor_sequence_and_stage1": "training",
+        "tensor_and_stage2": "training",
+    },
 }
 
 

@@ -27,7 +27,8 @@ from oarlock.sharding.boxes import Ints
 from oarlock.sharding.layouts import Layout, Mesh
 
 BUCKET_ELEMENTS, SMALL_ELEMENTS = 1 << 23, 1 << 20
-_LEAST_BUCKETS = 8  # so that a small model's gradients are not all whole at once either
+# A bucket is copied several times on its way, so it is a small part of the model, unless that is tiny.
+_BUCKET_SHARE, _LEAST_BUCKET = 1 / 32, 1 << 14
 _WHOLE_SHARE = 0.01  # of a model, that stage 3 may leave whole to save the messages of small parameters
 
 _serials = itertools.count()
@@ -114,8 +115,8 @@ class Sharding:
         self._require_agreement()
         trained = [_type(x) for x in self._cuts if x._tracked]
         itemsize = max((x.dtype.itemsize for x in trained), default=1)
-        elements = min(bucket_elements, sum(int(x.size) for x in trained) // _LEAST_BUCKETS)
-        self._bucket_bytes = elements * itemsize
+        share = int(_BUCKET_SHARE * sum(int(x.size) for x in trained))
+        self._bucket_bytes = itemsize * min(bucket_elements, max(share, _LEAST_BUCKET))
         whole = {*kept_whole, *self._small(small_elements)}
         self._weights = {
             x: None for x, cut in self._cuts.items() if stage == 3 and cut.divides and x not in whole

@@ -13,6 +13,8 @@ from paddle.distributed.fleet.utils.mix_precision_utils import MixPrecisionLayer
 from paddle.distributed.fsdp.fully_shard import fully_shard
 from paddle.distributed.sharding import group_sharded_parallel, save_group_sharded_model
 
+from oarlock.distributed import zero
+
 RANK, SIZE = dist.get_rank(), dist.get_world_size()
 STAGES = 1, 2, 3
 DATA = np.random.RandomState(0).normal(size=(4, 6 * SIZE, 5)).astype("float32")
@@ -285,6 +287,7 @@ def check_with_other_layouts():
         llama.assert_same(llama.trained(*sharded(stage, model, optimizer, **options)), wanted)
 
 
+zero._LEAST_BUCKET = 40  # so that these models have several
 llama.arrange(sharding=SIZE)
 for name in sys.argv[1:]:
     globals()[f"check_{name}"]()

@@ -128,12 +128,8 @@ def stage1():
     return trained(2, **sharding(1))
 
 
-def stage2():
-    return trained(2, **sharding(2))
-
-
-def stage3_recomputing():
-    arguments = arranged(2, **sharding(3), **runs.RECOMPUTING)
+def stage3_recomputing_bfloat16():
+    arguments = arranged(2, **sharding(3), **runs.RECOMPUTING, bf16=True, fp16_opt_level="O2")
     return runs.losses_of(llama(arguments, **runs.RECOMPUTING), arguments)
 
 
@@ -141,7 +137,9 @@ def resumed_under(**settings):
     """The losses of a run that saves after two steps, and then those of one that goes on from there."""
     first = trained(2, save_steps=2, **settings)
     arguments = arranged(2, **settings)
-    return first[:2] + runs.losses_of(llama(arguments), arguments, "output/checkpoint-2")[-2:]
+    second = runs.losses_of(llama(arguments), arguments, "output/checkpoint-2")
+    assert len(second) == 2
+    return first[:2] + second
 
 
 def default_bfloat16_resumed():
@@ -152,12 +150,8 @@ def stage2_resumed():
     return resumed_under(**sharding(2))
 
 
-def stage3_resumed():
-    return resumed_under(**sharding(3))
-
-
-def stage3_bfloat16():
-    return trained(2, **sharding(3), bf16=True, fp16_opt_level="O2")
+def stage3():
+    return trained(2, **sharding(3))
 
 
 def tensor_sequence_and_stage1():
