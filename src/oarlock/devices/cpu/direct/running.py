@@ -80,8 +80,10 @@ class DirectExecutable:
         device, donated = self._device, self._listing.donated
         holders = {id(x if x.base is None else x.base): given for x, given in zip(arrays, inputs)}
         overwritten = {inputs[position] for position in donated}
-        for n, type in zip(self._listing.outputs, self._types):
-            array, buffer = values[n], None
+        results = [values[n] for n in reversed(self._listing.outputs)]
+        values.clear()  # so that what is copied from goes before the next copy is made
+        for type in self._types:
+            array, buffer = results.pop(), None
             if array.__class__ is np.ndarray:
                 holder = holders.get(owner := id(array if array.base is None else array.base))
                 if (buffer := ArrayBuffer.over(device, array, type, holder)) is not None:
