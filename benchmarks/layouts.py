@@ -11,8 +11,8 @@ from . import markdown
 STATUSES = "The exit status is 0 on success, 1 if the job fails, and 2 for wrong usage."
 LAYOUTS = ("data", "stage1", "stage2", "stage3")
 FIGURES = {
-    "weights": "Weights", "state": "Adam's state", "gradients": "Gradients", "passes": "Peak in the passes",
-    "update": "Peak in the update", "sent": "Sent",
+    "weights": "Weights", "state": "Adam's state", "gradients": "Gradients", "building": "Peak: building",
+    "passes": "Peak: passes", "update": "Peak: update", "sent": "Sent",
 }  # fmt: skip
 
 

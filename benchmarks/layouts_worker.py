@@ -70,14 +70,16 @@ def measured(layout: str, width: int, blocks: int, steps: int) -> dict[str, floa
         optimizer.step()
         optimizer.clear_grad()
 
-    before = array_bytes()
+    before, start = array_bytes(), live_bytes()
+    tracemalloc.reset_peak()
     model, optimizer = arranged(layout, nn.Sequential(*(x for _ in range(blocks) for x in block())))
-    weights = array_bytes() - before
+    building, weights = tracemalloc.get_traced_memory()[1] - start, array_bytes() - before
     for _ in range(steps - 1):
         backward()
         update()
     resting, sent = array_bytes() - before, communicator.bytes_sent()
     found = {"weights": weights, "state": resting - weights, "passes": resting + rise(backward)}
+    found["building"] = building
     found["gradients"] = array_bytes() - before - resting
     found["update"] = resting + found["gradients"] + rise(update)
     found["sent"] = communicator.bytes_sent() - sent

@@ -6,7 +6,7 @@ import pytest
 
 def test_each_stage_trains_as_one_process(on_ranks):
     training = "llama optimizers unused_parameters gradients_that_come_late master_weights overflow"
-    on_ranks(2, "sharding_stages", *training.split(), "checkpoints", "errors")
+    on_ranks(2, "sharding_stages", *training.split(), "first_values", "checkpoints", "errors")
 
 
 def test_stages_combine_with_other_layouts(on_ranks):
@@ -23,3 +23,4 @@ def test_ranks_hold_and_send_what_the_theory_says(monkeypatch):
         # All the gathered weights, or all the whole gradients, would add 1.
         holds_all = figures["passes"] - figures["weights"] - figures["state"] >= 1
         assert holds_all == (stage == "stage1")
+    assert found["stage3"]["building"] < 1

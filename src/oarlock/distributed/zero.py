@@ -10,13 +10,14 @@ import contextlib
 import functools
 import itertools
 import operator
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from oarlock.distributed import averaging, bundles, communicator, job
 from oarlock.distributed.flights import Tensors, untaped
 from oarlock.distributed.portions import Home, Portion, Weight
-from oarlock.distributed.sharded import Sharded
+from oarlock.distributed.sharded import Sharded, whole_on
 from oarlock.graph import TensorType
 from oarlock.ops.elementwise import add, multiply
 from oarlock.runtime.lazy.values import Lazy, Scalar
@@ -32,6 +33,7 @@ _BUCKET_SHARE, _LEAST_BUCKET = 1 / 32, 1 << 14
 _WHOLE_SHARE = 0.01  # of a model, that stage 3 may leave whole to save the messages of small parameters
 
 _serials = itertools.count()
+_numbers: dict[Mesh, Iterator[int]] = defaultdict(itertools.count)  # which a mesh's ranks count alike
 
 
 class Axis(NamedTuple):
@@ -63,13 +65,16 @@ def _best_axis(shape: Ints, free: Iterable[int], count: int) -> int | None:
     return min(fit, key=lambda n: widths[n] * count / shape[n], default=None)
 
 
-def _cut_of(value: Any, axis: Axis, number: int) -> _Cut:
+def _cut_of(value: Any, axis: Axis, label: str) -> _Cut:
     (mesh, along), shape = axis, value.type.shape
-    splits = [*Sharded.taking(value, mesh).layout.splits]
+    layout, plain = Sharded.taking(value, mesh).layout, not isinstance(value, Sharded)
+    if isinstance(value, Portion):
+        plain = value.home.plain
+        layout = whole_on(mesh) if plain else value.home.layout(layout)
+    splits = [*layout.splits]
     free = (n for n in range(len(shape)) if n not in splits)
     splits[along] = _best_axis(shape, free, mesh.shape[along])
-    layout = Layout(mesh, (*splits,))
-    home = Home(along, not isinstance(value, Sharded), f"sharded parameter {number}")
+    layout, home = Layout(mesh, (*splits,)), Home(along, plain, label)
     return _Cut(layout, home, home.split(layout, shape) if job.rank() in mesh.ranks else None)
 
 
@@ -96,35 +101,54 @@ class Sharding:
 
     def __init__(
         self, axes: Mapping[Any, Axis], stage: int, replicas: Sequence[int] | None = None,
-        bucket_elements: int = BUCKET_ELEMENTS, small_elements: int = SMALL_ELEMENTS,
+        equalizes: bool = False, bucket_elements: int = BUCKET_ELEMENTS, small_elements: int = SMALL_ELEMENTS,
         kept_whole: Collection[Any] = (),
     ) -> None:  # fmt: skip
-        """Stage 3 does not cut `kept_whole`, nor a few parameters of at most `small_elements`."""
+        """It takes parameters over from an earlier sharding, unless that is of a higher stage.
+
+        If it `equalizes`, all ranks start from the first one's values. Stage 3 does not cut `kept_whole`, nor
+        a few parameters of at most `small_elements`.
+        """
         if state.current_trace() is not None:
             raise RuntimeError("parameters can be sharded in dynamic mode only")
         self.stage, self._replicas = stage, (*(replicas or [job.rank()]),)
-        self._cuts: dict[TensorBase, _Cut] = {}
         self._pass: _Scattering | None = None
         self._has_unreduced = False
-        for number, (parameter, axis) in enumerate(axes.items()):
-            if isinstance(parameter._sharding, Sharding):
-                parameter._sharding._give_up(parameter)
-            if parameter._view is not None:
-                views.unshare(parameter)
-            self._cuts[parameter], parameter._sharding = _cut_of(value_of(parameter), axis, number), self
+        axes = {x: axis for x, axis in axes.items() if x._sharding is None or x._sharding.stage <= stage}
+        numbers = {mesh: next(_numbers[mesh]) for mesh in {axis.mesh for axis in axes.values()}}
+        self._cuts: dict[TensorBase, _Cut] = {
+            x: _cut_of(value_of(x), axis, f"parameter {n} of sharding {numbers[axis.mesh]}")
+            for n, (x, axis) in enumerate(axes.items())
+        }
         self._require_agreement()
         trained = [_type(x) for x in self._cuts if x._tracked]
         itemsize = max((x.dtype.itemsize for x in trained), default=1)
         share = int(_BUCKET_SHARE * sum(int(x.size) for x in trained))
         self._bucket_bytes = itemsize * min(bucket_elements, max(share, _LEAST_BUCKET))
-        whole = {*kept_whole, *self._small(small_elements)}
+        # A frozen vector may be a running statistic, which each rank writes for itself.
+        statistics = (x for x in self._cuts if not x._tracked and _type(x).ndim < 2)
+        whole = {*kept_whole, *self._small(small_elements), *statistics}
         self._weights = {
             x: None for x, cut in self._cuts.items() if stage == 3 and cut.divides and x not in whole
         }
-        self.cut_weights()
-        tape.hands_over_early = True
-        tape.listeners[key := ~next(_serials)] = self
-        tape.watchers[key] = self
+        for bucket in self.buckets([*self._cuts]):
+            self._take(bucket, equalizes)
+        if self._cuts:
+            tape.hands_over_early = True
+            tape.listeners[key := ~next(_serials)] = self
+            tape.watchers[key] = self
+
+    def _take(self, bucket: Tensors, equalizes: bool) -> None:
+        """First values are drawn at their first use, so stage 3 never needs room for a whole new model."""
+        for parameter in bucket:
+            if isinstance(parameter._sharding, Sharding):
+                parameter._sharding._give_up(parameter)
+            if parameter._view is not None:
+                views.unshare(parameter)
+            parameter._sharding = self
+        for ranks in (self._splits(bucket)[0].ranks, self._replicas) if equalizes else ():
+            averaging.equalize(bucket, communicator.among(ranks))
+        self._cut_weights(bucket)
 
     def _require_agreement(self) -> None:
         by_line: dict[Ints, list[str]] = {}
@@ -153,9 +177,12 @@ class Sharding:
 
     def cut_weights(self) -> None:
         """Lets go of the whole of each parameter that stage 3 cuts."""
-        whole = [x for x in self._weights if not isinstance(value_of(x), Weight)]
-        for parameter in whole:
-            _hold(parameter, self._at_once(parameter, value_of(parameter), Weight))
+        self._cut_weights(self._weights)
+
+    def _cut_weights(self, parameters: Iterable[TensorBase]) -> None:
+        for x in parameters:
+            if x in self._weights and not isinstance(value_of(x), Weight):
+                _hold(x, self._at_once(x, value_of(x), Weight))
 
     def gather_weights(self) -> None:
         """Makes them whole, until the next step or `cut_weights`."""

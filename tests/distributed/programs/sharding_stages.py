@@ -85,7 +85,8 @@ def check_llama():
         llama.assert_same(llama.trained(*sharded(stage, model, llama.optimizer_of(model))), wanted)
     for block in (model := llama.Llama()).blocks:
         fully_shard(block)
-    llama.assert_same(llama.trained(fully_shard(model), llama.optimizer_of(model)), wanted)
+    optimizer = fleet.distributed_optimizer(llama.optimizer_of(fully_shard(model)))
+    llama.assert_same(llama.trained(model, optimizer), wanted)
     assert held(model.blocks[0].qkv.weight) * SIZE == model.blocks[0].qkv.weight.size
 
 
@@ -212,7 +213,6 @@ def check_checkpoints():
     train(wanted := Awkward(), adamw(wanted.parameters()), range(4), whole=True)
 
     def state_of(model, optimizer):
-        optimizer._create_accumulators(None, [x for x in model.parameters() if not x.stop_gradient])
         return (weights := model._layers.sharded_state_dict()) | optimizer.sharded_state_dict(weights)
 
     for saving, loading in (3, 1), (1, 3):
@@ -242,7 +242,7 @@ def check_checkpoints():
 
 def check_meshes():
     train(wanted := Awkward(), adamw(wanted.parameters(), grad_clip=nn.ClipGradByGlobalNorm(0.1)), whole=True)
-    mesh = dist.ProcessMesh(np.arange(SIZE).reshape(-1, 2).T, dim_names=["dp", "mp"])
+    mesh = dist.ProcessMesh(np.arange(SIZE)[::-1].reshape(-1, 2).T, dim_names=["dp", "mp"])
     for stage in dist.ShardingStage1, dist.ShardingStage2, dist.ShardingStage3:
         model = Awkward()
         model.first.weight = dist.shard_tensor(model.first.weight, mesh, [dist.Replicate(), dist.Shard(1)])
@@ -260,11 +260,22 @@ def check_meshes():
         dist.shard_optimizer(adamw(Awkward().parameters()), dist.ShardingStage1("data", mesh))
 
 
+def check_first_values():
+    """Each rank draws its own, and keeps running statistics of its own."""
+    for stage in 2, 3:
+        paddle.seed(RANK)
+        first = (layer := nn.Sequential(nn.Linear(5, 4), nn.BatchNorm1D(4)))[0].weight.numpy()
+        model, _ = sharded(stage, layer, adamw(layer.parameters()))
+        assert np.array_equal(layer[0].weight, first) == (RANK == 0)
+        model(share(0))
+        np.testing.assert_allclose(layer[1]._mean, 0.1 * layer[0](share(0)).mean(0).numpy(), atol=1e-6)
+
+
 def check_errors():
     with pytest.raises(RuntimeError, match="the ranks disagree"):
         sharded(3, layer := nn.Linear(2, 2 + RANK), adamw(layer.parameters()))
     sharded(3, layer := Awkward(), adamw(layer.parameters()))
-    with pytest.raises(RuntimeError, match=r"disagree.*sharded parameter \d.*sharded parameter \d"):
+    with pytest.raises(RuntimeError, match=r"disagree.*parameter \d+ of sharding.*parameter \d+ of sharding"):
         (paddle.ones([1, 7]) @ (layer.idle if RANK else layer.frozen).weight).numpy()
     model, _ = sharded(1, layer := Awkward(), inner := adamw(layer.parameters()))
     model(share(0)).backward()
