@@ -119,6 +119,20 @@ def test_an_optimizer_resumes_by_the_models_keys(tmp_path):
     assert step(net, optimizer) == step(*first)
 
 
+def test_a_ranks_file_under_paddles_name_leads_to_its_pieces(tmp_path):
+    dist.save_state_dict({"w": paddle.arange(4).astype("bfloat16")}, tmp_path)
+    (tmp_path / "1_0.distcp").write_bytes((tmp_path / "0_0.distcp").read_bytes())  # as two ranks left it
+    dist.save_state_dict({"w": paddle.arange(3).astype("bfloat16")}, tmp_path)
+    (name,) = paddle.load(str(tmp_path / "0.metadata")).storage_metadata.values()
+    assert [x.name for x in tmp_path.glob("*.distcp")] == [name] == ["0_0.distcp"]
+    (piece,) = paddle.load(str(tmp_path / name)).values()
+    assert piece.dtype == paddle.bfloat16 and piece.tolist() == [0, 1, 2]
+    (shard,) = tmp_path.glob("*.safetensors")
+    shard.write_bytes(shard.read_bytes()[:-1] + b"x")
+    with pytest.raises(ValueError, match="checksum"):
+        paddle.load(str(tmp_path / name))
+
+
 def test_the_metadata_leads_to_the_manifest_and_may_be_absent(tmp_path):
     dist.save_state_dict({"w": paddle.ones([2]), "epoch": 3}, tmp_path)
     assert dist.load_merged_state_dict(tmp_path, unique_id=0)["epoch"] == 3

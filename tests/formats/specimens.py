@@ -104,7 +104,8 @@ def write_checkpoints():
         result = CliRunner().invoke(ckpt.app, command, catch_exceptions=False)
         assert result.exit_code == 0, result.output
     shutil.copytree("checkpoint", "with_metadata")
-    Path("checkpoint/0.metadata").unlink()  # which the first release did not write
+    for path in [Path("checkpoint/0.metadata"), *Path("checkpoint").glob("*.distcp")]:
+        path.unlink()  # which the first release did not write
 
 
 def write_gaps():

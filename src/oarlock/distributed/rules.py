@@ -1,162 +1,80 @@
-"""Along which axes a call can be cut, so that each rank works on its own pieces."""
+"""Chooses how one call is cut over a mesh."""
 
 from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
-from oarlock.graph import Attrs, TensorType
-from oarlock.ops.elementwise import ELEMENTWISE
+from oarlock.distributed import job
+from oarlock.distributed.signatures import NORMS, Axes, attrs_for_pieces, axes_of
+from oarlock.graph import Attrs, Composite
+from oarlock.ops.autodiff import forward_of
 from oarlock.runtime.execute.calls import CallInfo
 from oarlock.sharding.layouts import Layout, Mesh
 
-Labels = tuple[Hashable, ...]
-Shape = tuple[int, ...]
-
-
-class Signature(NamedTuple):
-    """As in einsum, axes with one label are cut alike. None marks an axis that must be whole.
-
-    Cutting a label that the result lacks leaves partial results, which `partial` combines.
-    """
-
-    operands: Sequence[Labels]  # any further ones are numbers
-    result: Labels
-    partial: str = "sum"
-
-
-def _stretched(shape: Shape, full: Shape) -> Labels:
-    return tuple(n if size == full[n] else None for n, size in enumerate(shape, len(full) - len(shape)))
-
-
-def _all_but(shape: Shape, *axes: int) -> Labels:
-    return tuple(None if n in axes else n for n in range(len(shape)))
-
-
-def _elementwise(out: Shape, *shapes: Shape, **_: Any) -> Signature:
-    return Signature([_stretched(shape, out) for shape in shapes], _all_but(out))
-
-
-def _along(out: Shape, *shapes: Shape, axis: int = -1, axes: Sequence[int] = (), **_: Any) -> Signature:
-    labels = _all_but(out, axis, *axes)
-    return Signature([labels if len(shape) == len(out) else () for shape in shapes], labels)
-
-
-def _reduction(partial: str, out: Shape, x: Shape, *, axis: tuple[int, ...], keepdim: bool) -> Signature:
-    kept = tuple(label for label in _all_but(x, *axis) if keepdim or label is not None)
-    return Signature([_all_but(x)], kept, partial)
-
-
-def _reshape(out: Shape, x: Shape, **_: Any) -> Signature:
-    """Two axes begin the same run of elements if equally many come before them."""
-    old, new = ([math.prod(s[:n]) if size > 1 else None for n, size in enumerate(s)] for s in (x, out))
-    shared = set(old) & set(new) if math.prod(x) else set()
-    before, after = (tuple(label if label in shared else None for label in labels) for labels in (old, new))
-    return Signature([before], after)
-
-
-def _matmul(out: Shape, x: Shape, y: Shape, *, transpose_x: bool, transpose_y: bool) -> Signature:
-    left = (*_stretched(x[:-2], out[:-2]), *("km" if transpose_x else "mk"))
-    right = (*_stretched(y[:-2], out[:-2]), *("nk" if transpose_y else "kn"))
-    return Signature([left, right], (*_all_but(out[:-2]), *"mn"))
-
-
-def _take_rows(out: Shape, x: Shape, index: Shape, *, axis: int) -> Signature:
-    own, picked = _all_but(x, axis), tuple(("index", n) for n in range(len(index)))
-    return Signature([own, picked], (*own[:axis], *picked, *own[axis + 1 :]))
-
-
-def _take_along_axis(out: Shape, x: Shape, index: Shape, *, axis: int) -> Signature:
-    own = tuple(None if n == axis else n for n in _stretched(x, out))
-    return Signature([own, _stretched(index, out)], _all_but(out))
-
-
-def _images(out: Shape, x: Shape, *, window: Sequence[Any] = (0, 0), **_: Any) -> Signature:
-    """Of the image and its windows, the image has the fewer axes, and only its last ones are mixed."""
-    leading = min(len(x), len(out)) - len(window)
-    before, after = (_all_but(shape, *range(leading, len(shape))) for shape in (x, out))
-    return Signature([before], after)
-
-
-def _convolution(spec: str, out: Shape, *shapes: Shape, groups: int, **_: Any) -> Signature:
-    *operands, result = (
-        (*(label if groups == 1 or label == "n" else None for label in part), None, None)
-        for part in spec.split()
-    )
-    return Signature(operands, result)
-
-
-_RULES: dict[str, Callable[..., Signature]] = {
-    **dict.fromkeys([op.name for op in ELEMENTWISE] + ["check", "detach", "expand"], _elementwise),
-    **dict.fromkeys(["argsort", "concat", "cumsum", "set_value", "strided_slice"], _along),
-    **dict.fromkeys(["windows", "overlap_add", "max_pool2d", "avg_pool2d", "adaptive_avg_pool2d"], _images),
-    **{partial: functools.partial(_reduction, partial) for partial in ("sum", "prod", "max", "min")},
-    "conv2d": functools.partial(_convolution, "nc oc no"),
-    "conv2d_transpose": functools.partial(_convolution, "no oc nc"),
-    "conv2d_filter": functools.partial(_convolution, "nc no oc"),
-    "matmul": _matmul,
-    "put_rows": lambda out, *_, axis, accumulate: Signature([x := _all_but(out, axis), (None,), x], x),
-    "reshape": _reshape,
-    "take_along_axis": _take_along_axis,
-    "take_rows": _take_rows,
-    "transpose": lambda out, x, perm: Signature([_all_but(x)], perm),
-}
+Splits = tuple[int | None, ...]
+Partials = tuple[str | None, ...]  # for each axis of the mesh, how partial values along it are combined
 
 
 class Cut(NamedTuple):
     """How one call runs on a mesh."""
 
-    operands: tuple[Layout, ...]
-    result: Layout
-    partials: tuple[str | None, ...]  # for each axis of the mesh
+    operands: Sequence[Layout]
+    results: Sequence[tuple[Layout, Partials]]
+    attrs: Attrs  # of the call on this rank's pieces
 
 
-def _shape(type: TensorType | None) -> Any:
-    return () if type is None else type.shape
+def uncut(call: CallInfo, mesh: Mesh) -> Cut:
+    nothing = (None,) * len(mesh.shape)
+    whole = Layout(mesh, nothing)
+    return Cut([whole] * len(call.inputs), [(whole, nothing)] * len(call.outputs), call.attrs)
 
 
-def _may_cut(lengths: set[int], ways: Sequence[int], needs_elements: bool) -> bool:
+def _may_cut(axes: Axes, label: Hashable, ways: Sequence[int], needs_elements: bool) -> bool:
     """Axes of different lengths correspond only if both are cut evenly."""
+    lengths = {shape[own.index(label)] for own, shape in zip(axes.labels, axes.shapes) if label in own}
     if len(lengths) > 1:
         return not any(length % math.prod(ways) for length in lengths)
     pieces = Layout(Mesh.of(ways), (0,) * len(ways)).boxes(list(lengths)) if needs_elements else {}
     return all(box.size for box in pieces.values())
 
 
-def has_rule(call: CallInfo) -> bool:
-    return call.op.name in _RULES and len(call.outputs) == 1
+def _traffic(axes: Axes, held: dict[int, Hashable], results: int, count: int, label: Hashable) -> float:
+    """About how many elements cutting that label sends, if operands are now cut by the `held` labels."""
+    sizes = [*map(math.prod, axes.shapes)]
+    moved = sum(sizes[n] / (count if label in axes.labels[n] else 1) for n, x in held.items() if x != label)
+    return moved + sum(2 * sizes[n] for n in range(-results, 0) if label not in axes.labels[n])
 
 
 @functools.lru_cache(maxsize=4096)
-def cut_of(call: CallInfo, mesh: Mesh, splits: tuple[tuple[int | None, ...] | None, ...]) -> Cut:
-    """For operands with those splits. On each axis of the mesh, the largest that can stays where it is."""
-    shapes = [_shape(type) for type in (*call.inputs, *call.outputs)]
-    signature = _RULES[call.op.name](shapes[-1], *shapes[:-1], **call.attrs)
-    labels = [*signature.operands, *[()] * (len(splits) - len(signature.operands)), signature.result]
-    lengths: dict[Hashable, set[int]] = {}
-    for own, shape in zip(labels, shapes):
-        for label, length in zip(own, shape):
-            lengths.setdefault(label, set()).add(length)
-    by_size = sorted(zip(splits, labels, shapes), key=lambda operand: -math.prod(operand[2]))
+def cut_of(call: CallInfo, mesh: Mesh, splits: tuple[Splits | None, ...]) -> Cut | None:
+    """For operands with those splits. None for a composite whose body may do without gathering."""
+    has_body = isinstance(call.op, Composite)
+    if (axes := axes_of(call.op, call.inputs, call.outputs, call.attrs)) is None:
+        return None if has_body else uncut(call, mesh)
     chosen: list[Hashable] = []
     for by, count in enumerate(mesh.shape):
-        offered = (own[axis] for cuts, own, _ in by_size if cuts and (axis := cuts[by]) is not None)
-        for label in (*(x for x in offered if x is not None), None):
+        held = {n: axes.labels[n][x] for n, cuts in enumerate(splits) if cuts and (x := cuts[by]) is not None}
+        fitting = []
+        for label in held.values():
             ways = [*(size for size, other in zip(mesh.shape, chosen) if other == label), count]
-            extreme = signature.partial in ("max", "min") and label not in signature.result
-            if label is None or _may_cut(lengths[label], ways, extreme):
-                chosen.append(label)
-                break
-    *operands, result = (
+            extreme = axes.partial in ("max", "min") and label not in axes.labels[-1]
+            if label is not None and _may_cut(axes, label, ways, extreme or has_body):
+                fitting.append(label)
+        if has_body and len(fitting) < len(held) and forward_of(call.op).name not in NORMS:
+            return None
+        traffic = functools.partial(_traffic, axes, held, len(call.outputs), count)
+        chosen.append(min(fitting, key=traffic, default=None))
+    layouts = [
         Layout(mesh, tuple(own.index(x) if x is not None and x in own else None for x in chosen))
-        for own in labels
-    )
-    partials = tuple(None if x is None or x in signature.result else signature.partial for x in chosen)
-    return Cut(tuple(operands), result, partials)
-
-
-def attrs_for_piece(attrs: Attrs, shape: Shape) -> Attrs:
-    """Every operator with a rule names its result's shape in one of these, if at all."""
-    return {name: shape if name in ("shape", "filters") else value for name, value in attrs.items()}
+        for own in axes.labels
+    ]
+    results = [
+        (layout, tuple(None if x is None or x in own else axes.partial for x in chosen))
+        for layout, own in zip(layouts[len(splits) :], axes.labels[len(splits) :])
+    ]
+    rank = job.rank() if job.rank() in mesh.ranks else mesh.ranks[0]
+    shapes = [layout.box(shape, rank).shape for layout, shape in zip(layouts, axes.shapes)]
+    return Cut(layouts[: len(splits)], results, attrs_for_pieces(call.op, call.attrs, shapes))

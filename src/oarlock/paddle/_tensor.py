@@ -7,8 +7,6 @@ import math
 import weakref
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
-import numpy as np
-
 from oarlock import settings
 from oarlock.graph import Array, DType, TensorType, dtypes
 from oarlock.paddle._place import Place, place_of
@@ -122,18 +120,6 @@ class Tensor(TensorBase):
     def is_dist(self) -> bool:
         """Whether the elements are spread over a mesh of ranks."""
         return isinstance(value := value_of(self), DistributedValue) and value.is_visible
-
-    def _local_value(self) -> Tensor:
-        """A copy of this rank's piece of a sharded tensor."""
-        if not isinstance(value := value_of(self), DistributedValue):
-            raise ValueError("only a sharded tensor has a local value")
-        if (piece := value.piece) is None:  # type: ignore[attr-defined]
-            return tensor_from_array(np.empty((0,) * max(self.ndim, 1), self.dtype.numpy))
-        return wrap(piece)  # type: ignore[return-value]
-
-    @property
-    def _local_shape(self) -> Size:
-        return self._local_value().shape
 
     @property
     def stop_gradient(self) -> bool:

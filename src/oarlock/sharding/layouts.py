@@ -74,6 +74,21 @@ class Layout:
         """Into how many pieces that axis of the tensor is cut."""
         return math.prod(size for size, split in zip(self.mesh.shape, self.splits) if split == axis)
 
+    def carried_to(self, mesh: Mesh) -> Layout:
+        """On another mesh, whose axes cut what those of the same names cut here."""
+        if mesh == self.mesh:
+            return Layout(mesh, self.splits)
+        by_name = dict(zip(self.mesh.names, self.splits))
+        return Layout(mesh, tuple(map(by_name.get, mesh.names or [""] * len(mesh.shape))))
+
+    def across(self, fixed: Sequence[bool], rank: int) -> Layout:
+        """Among the ranks that lie where this one does along the `fixed` axes, which cut nothing."""
+        index = [
+            slice(at, at + 1) if flag else slice(None) for flag, at in zip(fixed, self.mesh.coordinates(rank))
+        ]
+        ranks = np.reshape(self.mesh.ranks, self.mesh.shape)[tuple(index)]
+        return Layout(Mesh.of(ranks.shape, ranks.ravel().tolist()), self.splits)
+
     def box(self, shape: Sequence[int], rank: int) -> Box:
         """Sizes are rounded up, so the last pieces may be short or empty: 10 over 4 is 3, 3, 3, 1."""
         box = Box.whole(shape)

@@ -21,6 +21,7 @@ from oarlock.formats.checkpoints.contents import Checkpoint, Entry, Keys, Piece
 from oarlock.formats.checkpoints.storage import BLOCK, InFile, type_named
 from oarlock.formats.checkpoints.streaming import File, Part
 from oarlock.formats.files import FormatError, about, mode_of, replacing, require_version, sync_folder
+from oarlock.graph import Array
 from oarlock.sharding.boxes import Box, row_major
 from oarlock.sharding.fusing import Fusion
 from oarlock.sharding.layouts import Layout
@@ -29,6 +30,8 @@ MANIFEST = "manifest.json"
 FORMAT, VERSION = "oarlock checkpoint", 1
 
 _OWN_FILE = re.compile(r"rank\d+-[0-9a-f]{16}\.safetensors")
+_POINTER_NAME = re.compile(r"(\d+)_0\.distcp")
+_POINTER = b"This rank's shard of an Oarlock checkpoint is named in manifest.json.\n"
 
 Json = dict[str, Any]
 
@@ -93,7 +96,7 @@ def commit(
     }
     manifest |= {"values": plain_values.to_json(values), "shards": list(shards)}
     pieces = (
-        (by_key[x["key"]], Box.of(x["offset"], x["shape"]), shard["file"])
+        (by_key[x["key"]], Box.of(x["offset"], x["shape"]), _pointer_name(shard))
         for shard in shards
         for x in shard["pieces"]
     )
@@ -108,6 +111,32 @@ def commit(
             file.write(json.dumps(manifest | {"checksum": _seal(manifest)}).encode())
         with contextlib.suppress(OSError):  # the checkpoint is whole without it
             unfinished.close()
+            for pointer in (folder / _pointer_name(shard) for shard in shards):
+                if not is_pointer(pointer):
+                    with replacing(pointer) as file:
+                        file.write(_POINTER)
+
+
+def _pointer_name(shard: Json) -> str:
+    """Paddle's name for a rank's file, where programs look for it."""
+    return f"{shard['rank']}_0.distcp"
+
+
+def is_pointer(path: Path) -> bool:
+    fits = _POINTER_NAME.fullmatch(path.name) and path.is_file() and path.stat().st_size == len(_POINTER)
+    return bool(fits) and path.read_bytes() == _POINTER
+
+
+def pointed_to(pointer: Path) -> dict[str, Array]:
+    """The pieces that this rank wrote, under the names that they have in its shard."""
+    checkpoint, rank = read(pointer.with_name(MANIFEST)), int(pointer.name.partition("_")[0])
+    if checkpoint.faults:
+        raise FormatError(checkpoint.faults[0])
+    found = {}
+    for key, entry in checkpoint.entries.items():
+        for box in (piece.box for piece in entry.pieces if piece.rank == rank):
+            found[key + str(box) if key in found else key] = entry.array(box)
+    return found
 
 
 @contextlib.contextmanager
@@ -131,9 +160,9 @@ def _sweep(folder: Path) -> None:
     """Removes the shards that the manifest does not name, which saves have outdated or left unfinished."""
     with contextlib.suppress(OSError, ValueError), about(folder):  # in doubt, all stay
         manifest = _manifest(folder / MANIFEST) if (folder / MANIFEST).exists() else {"shards": []}
-        kept = {shard["file"] for shard in manifest["shards"]}
+        kept = {name for shard in manifest["shards"] for name in (shard["file"], _pointer_name(shard))}
         for path in folder.iterdir():
-            if _OWN_FILE.fullmatch(path.name) and path.name not in kept:
+            if path.name not in kept and (_OWN_FILE.fullmatch(path.name) or is_pointer(path)):
                 path.unlink()
 
 

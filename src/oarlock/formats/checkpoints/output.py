@@ -89,7 +89,9 @@ class Output:
             records = [native.record_of(rank, shard) for rank, shard in shards.items()]
             native.commit(folder, self.checkpoint.entries.values(), self.checkpoint.values, records)
             for path in former:
-                if path.name not in (native.MANIFEST, paddle_writing.METADATA):
+                if path.name not in (native.MANIFEST, paddle_writing.METADATA) and not native.is_pointer(
+                    path
+                ):
                     path.unlink(missing_ok=True)
 
     def _write_folder(self, folder: Path, progress: Progress) -> None:

@@ -90,7 +90,7 @@ class GradScaler:
             for gradient in gradients:
                 wide = widened(gradient)
                 views.write(gradient, converted(wide / self._factor, gradient.dtype), "unscale_")
-            finite = [gradient.isfinite().all() for gradient in gradients]
+            finite = [x.isfinite().all() for x in gradients if x._is_initialized()]
         self._found_inf = self._overflowed[optimizer] = self._on_any_rank(not all(finite))
 
     _unscale = unscale_

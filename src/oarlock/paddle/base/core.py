@@ -165,4 +165,21 @@ def is_bfloat16_supported(place: Place) -> bool:
     return device_at(place).computes_in(dtypes.bfloat16)
 
 
-__getattr__ = attribute_reader(__name__)
+class DeviceContext:
+    """A handle on a place's work."""
+
+    def __init__(self, place: Place) -> None:
+        self._device = device_at(place)
+
+    @classmethod
+    def create(cls, place: Place) -> DeviceContext:
+        """The one for that place."""
+        return cls(place)
+
+    def wait(self) -> None:
+        """Returns once the work that this thread has recorded there has run."""
+        state.thread.dispatch.list_for(self._device).flush()
+
+
+_PLACEMENTS = ("Partial", "Placement", "ReduceType", "Replicate", "Shard")
+__getattr__ = attribute_reader(__name__, **dict.fromkeys(_PLACEMENTS, "distributed"))

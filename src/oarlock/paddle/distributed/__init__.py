@@ -8,8 +8,17 @@ _HOMES = {
     "_spawn": "spawn",
     "flex_checkpoint.dcp.sharded_weight": "ShardedStateDict ShardedWeight build_sharded_state_dict"
     " shard_weight",
-    "auto_parallel.api": "dtensor_from_fn in_auto_parallel_align_mode reshard shard_layer"
-    " shard_tensor unshard_dtensor",
+    "auto_parallel.api": "DistAttr dtensor_from_fn in_auto_parallel_align_mode reshard shard_layer"
+    " shard_scaler shard_tensor unshard_dtensor",
+    "auto_parallel._dist_model": "DistModel to_static",
+    "auto_parallel._loader": "shard_dataloader",
+    "auto_parallel.intermediate.parallelize": "parallelize",
+    "auto_parallel.intermediate.pipeline_parallel": "SplitPoint",
+    "auto_parallel.intermediate.tensor_parallel": "ColWiseParallel PrepareLayerInput PrepareLayerOutput"
+    " RowWiseParallel SequenceParallelBegin SequenceParallelDisable SequenceParallelEnable"
+    " SequenceParallelEnd",
+    "auto_parallel.local_layer": "LocalLayer",
+    "auto_parallel.strategy": "Strategy",
     "auto_parallel._sharding_stages": "ShardingStage1 ShardingStage2 ShardingStage3 shard_optimizer",
     "auto_parallel.placement_type": "Partial Placement ReduceType Replicate Shard",
     "auto_parallel.process_mesh": "ProcessMesh get_mesh set_mesh",

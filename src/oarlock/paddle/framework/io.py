@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, BinaryIO, cast
 
 import numpy as np
@@ -93,11 +94,22 @@ def load(path: _Place, **configs: Any) -> Any:
                 )
             if _is_graph(path, file):
                 raise ValueError("it is a model's graph, which paddle.jit.load opens by its folder or prefix")
+            elif (pieces := _pieces_of_a_rank(path)) is not None:
+                data = {key: NamedArray(None, x) for key, x in pieces.items()}
             elif parameter_records.is_next(file):
                 data = NamedArray(None, parameter_records.read_alone(file))
             else:
                 data = saved_objects.read(file, bool(configs.get("keep_name_table")))
             return _saved_types.made(data, bool(configs.get("return_numpy")))
+
+
+def _pieces_of_a_rank(path: _Place) -> dict[str, Array] | None:
+    """In a folder that `save_state_dict` wrote, a `.distcp` file only points to them."""
+    if not isinstance(path, str | os.PathLike) or not os.fspath(path).endswith(".distcp"):
+        return None
+    from oarlock.formats.checkpoints import native
+
+    return native.pointed_to(Path(path)) if native.is_pointer(Path(path)) else None
 
 
 def _is_graph(path: _Place, file: Any) -> bool:

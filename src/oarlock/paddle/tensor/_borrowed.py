@@ -6,7 +6,7 @@ from types import ModuleType
 from typing import Any
 
 from oarlock.paddle._core.dtypes import DTypeLike
-from oarlock.paddle._core.publish import api, attribute
+from oarlock.paddle._core.publish import api, attribute, method
 from oarlock.paddle._tensor import Tensor
 
 
@@ -42,6 +42,35 @@ def process_mesh(x: Tensor) -> object:
 def placements(x: Tensor) -> object:
     """How a sharded tensor lies along each axis of its mesh, and otherwise None."""
     return _sharding().placements_of(x)
+
+
+@attribute
+def num_shard(x: Tensor) -> object:
+    """Into how many different pieces a sharded tensor is cut."""
+    return _sharding().piece_count(x)
+
+
+@method
+def _local_value(x: Tensor) -> Any:
+    """This rank's piece of a sharded tensor, which a write to it changes."""
+    return _sharding().local_value(x)
+
+
+@attribute
+def _local_shape(x: Tensor) -> object:
+    return _local_value(x).shape
+
+
+@method
+def dist_attr(x: Tensor) -> object:
+    """What `shard_tensor` has noted of a static program's tensor, or None."""
+    return vars(x).get("_dist_attr")
+
+
+@method
+def is_dist_dense_tensor_type(x: Tensor) -> bool:
+    """Whether there is such a note."""
+    return dist_attr(x) is not None
 
 
 def _create_parameter(*args: Any, **keywords: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 from oarlock.graph import dtypes
 from oarlock.paddle._core.dtypes import DTypeLike
 from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.tensor._borrowed import _sharding
 from oarlock.paddle.tensor._storage import DenseTensor
 from oarlock.paddle.tensor.creation import asarray, to_tensor, zeros
 from oarlock.runtime.tensor import views
@@ -32,6 +33,7 @@ def _construct(self: Tensor, value: Any = (), *more: Any, **options: Any) -> Non
 def _set_up(
     tensor: Tensor, value: Any, *, dtype: DTypeLike = None, device: Any = None, place: Any = None,
     stop_gradient: bool = True, name: str | None = None, persistable: bool = False, zero_copy: bool = False,
+    process_mesh: Any = None, placements: Any = None, dims: Any = None,
 ) -> None:  # fmt: skip
     if zero_copy:
         source = asarray(value, dtype=dtype, device=device or place, copy=False)
@@ -40,6 +42,10 @@ def _set_up(
     else:
         dtype = dtype or (dtypes.float32 if isinstance(value, list | tuple) else None)
         source = to_tensor(value, dtype, device or place)
+    if process_mesh is not None:
+        source = _sharding().constructed(source, process_mesh, placements, dims)
+    elif placements is not None or dims is not None:
+        raise ValueError("Tensor: placements and dims need a process_mesh")
     views.become(tensor, views.detach(source))
     tensor._name, tensor.persistable, tensor.stop_gradient = name, persistable, stop_gradient
 

@@ -115,8 +115,8 @@ def _clear_data(x: Tensor) -> None:
 
 @method
 def _is_initialized(x: Tensor) -> bool:
-    found = value_of(x)
-    return found.pending is not None or found.buffer is not None
+    found = getattr(value := value_of(x), "piece", value)  # a rank outside a sharded tensor's mesh has none
+    return found is not None and (found.pending is not None or found.buffer is not None)
 
 
 @method

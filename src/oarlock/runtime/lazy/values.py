@@ -127,6 +127,10 @@ class DistributedValue(Lazy):
         """That value, cut as this one is."""
         raise NotImplementedError
 
+    def as_gradient_of(self, value: Lazy) -> Lazy:
+        """Cut as that value is. Where it has replicas, a sum over them is left for later."""
+        raise NotImplementedError
+
     def replicated(self) -> Lazy:
         raise NotImplementedError
 

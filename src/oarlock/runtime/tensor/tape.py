@@ -204,10 +204,10 @@ def accumulate(tensor: TensorBase, gradient: TensorBase) -> None:
         return tensor._sharding.accumulate(tensor, gradient)
     value, own = gradient._cell.value, tensor._cell.value
     if value.pending is ELSEWHERE or own.pending is ELSEWHERE:
-        if isinstance(own, DistributedValue):
-            gradient = wrap(own.arranged(value_of(gradient)))
-        elif isinstance(value := value_of(gradient), DistributedValue):
-            gradient = wrap(value.replicated())
+        if isinstance(value := value_of(gradient), DistributedValue):
+            gradient = wrap(value.as_gradient_of(own))
+        elif isinstance(own, DistributedValue):
+            gradient = wrap(own.arranged(value))
     if tensor._grad is None:
         tensor._grad, tensor._grad_cleared = wrap(value_of(gradient)), False
     else:

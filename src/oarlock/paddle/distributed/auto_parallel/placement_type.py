@@ -3,8 +3,13 @@
 from __future__ import annotations
 
 import enum
+import itertools
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass
+
+from oarlock.paddle.distributed.auto_parallel.process_mesh import ProcessMesh
+from oarlock.sharding.layouts import Layout
 
 
 class ReduceType(enum.Enum):
@@ -63,3 +68,30 @@ class Partial(Placement):
 
     def __repr__(self) -> str:
         return f"Partial(reduce_type={self._type.value.upper()})"
+
+
+def to_placements(
+    dim_map: Sequence[int], mesh: ProcessMesh, partial_idx: Sequence[int] = ()
+) -> list[Placement]:
+    """From the mesh's axis that cuts each axis of a tensor, or -1, and the mesh's partial axes."""
+    splits = Layout.of_mapping(mesh._mesh, dim_map).splits
+    return [
+        Partial() if by in partial_idx else Replicate() if axis is None else Shard(axis)
+        for by, axis in enumerate(splits)
+    ]
+
+
+def to_dim_map(placements: Sequence[Placement], tensor_dims: int) -> tuple[list[int], dict[int, ReduceType]]:
+    """The mesh's axis that cuts each axis of a tensor, or -1, and how each partial axis combines."""
+    mapping = [-1] * tensor_dims
+    for by, placement in enumerate(placements):
+        if isinstance(placement, Shard):
+            if mapping[placement.get_dim()] >= 0:
+                raise ValueError(f"to_dim_map: {list(placements)} cuts one axis twice")
+            mapping[placement.get_dim()] = by
+    return mapping, {by: x.reduce_type() for by, x in enumerate(placements) if isinstance(x, Partial)}
+
+
+def check_placements_equal(this: Sequence[Placement], that: Sequence[Placement]) -> bool:
+    """Whether they say the same. An axis that one of them leaves out holds replicas."""
+    return all(x == y for x, y in itertools.zip_longest(this, that, fillvalue=Replicate()))

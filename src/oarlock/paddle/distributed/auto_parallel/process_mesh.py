@@ -17,24 +17,11 @@ _groups: dict[tuple[int, ...], Group] = {}
 _default: ProcessMesh | None = None
 
 
-class ProcessMesh:
-    """From nested lists or an array of ranks, or else from a `shape` and `process_ids`."""
+class BareMesh:
+    """What Paddle's core has of a mesh, and gives in a `DistAttr`. It makes no other meshes."""
 
-    def __init__(
-        self,
-        mesh: Any = None,
-        dim_names: Sequence[str] | None = None,
-        shape: Sequence[int] | None = None,
-        process_ids: Sequence[int] | None = None,
-    ) -> None:
-        if mesh is not None:
-            shape, process_ids = np.shape(mesh), np.ravel(mesh).tolist()
-        if shape is None or process_ids is None:
-            raise ValueError("ProcessMesh: needs a mesh, or a shape and process_ids")
-        names = tuple(dim_names or (f"d{axis}" for axis in range(len(shape))))
-        if not len(set(names)) == len(names) == len(shape):
-            raise ValueError(f"ProcessMesh: {list(names)} are not distinct names for {len(shape)} axes")
-        self._mesh = replace(Mesh.of(shape, process_ids), names=names)
+    def __init__(self, mesh: Mesh) -> None:
+        self._mesh = mesh
 
     @property
     def shape(self) -> list[int]:
@@ -77,6 +64,35 @@ class ProcessMesh:
         """Whether the rank is in the mesh."""
         return rank in self._mesh.ranks
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, BareMesh) and other._mesh == self._mesh
+
+    def __hash__(self) -> int:
+        return hash(self._mesh)
+
+    def __repr__(self) -> str:
+        return f"shape {self.shape}, process_ids {self.process_ids}, dim_names {self.dim_names}"
+
+
+class ProcessMesh(BareMesh):
+    """From nested lists or an array of ranks, or else from a `shape` and `process_ids`."""
+
+    def __init__(
+        self,
+        mesh: Any = None,
+        dim_names: Sequence[str] | None = None,
+        shape: Sequence[int] | None = None,
+        process_ids: Sequence[int] | None = None,
+    ) -> None:
+        if mesh is not None:
+            shape, process_ids = np.shape(mesh), np.ravel(mesh).tolist()
+        if shape is None or process_ids is None:
+            raise ValueError("ProcessMesh: needs a mesh, or a shape and process_ids")
+        names = tuple(dim_names or (f"d{axis}" for axis in range(len(shape))))
+        if not len(set(names)) == len(names) == len(shape):
+            raise ValueError(f"ProcessMesh: {list(names)} are not distinct names for {len(shape)} axes")
+        super().__init__(replace(Mesh.of(shape, process_ids), names=names))
+
     def get_rank_by_dim_and_process_id(self, dim: str | int | None, process_id: int) -> int:
         """That rank's position along that axis, or -1 outside the mesh."""
         return self._mesh.coordinates(process_id)[self._axis(dim)] if self.contains(process_id) else -1
@@ -106,15 +122,6 @@ class ProcessMesh:
         indices = (*(index if isinstance(index, tuple) else [index]), *[slice(None)] * self.ndim)
         names = [name for name, part in zip(self._mesh.names, indices) if isinstance(part, slice)]
         return ProcessMesh(np.atleast_1d(self.mesh[index]), names)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, ProcessMesh) and other._mesh == self._mesh
-
-    def __hash__(self) -> int:
-        return hash(self._mesh)
-
-    def __repr__(self) -> str:
-        return f"shape {self.shape}, process_ids {self.process_ids}, dim_names {self.dim_names}"
 
 
 def set_mesh(mesh: ProcessMesh) -> None:

@@ -79,5 +79,5 @@ def unsharded(tensor: Tensor) -> Tensor:
         return tensor
     whole: Any = resharded(tensor, whole_on(value.layout.mesh))
     if whole._cell.value.piece is not None:
-        whole._cell = whole._local_value()._cell
+        whole._cell = wrap(whole._cell.value.piece)._cell
     return tensor._with_contents(whole) if isinstance(tensor, Parameter) else whole
