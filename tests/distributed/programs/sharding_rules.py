@@ -47,7 +47,7 @@ def sends(limits, function, arrays, placements, gradients):
         close(x.grad.numpy(), y.grad.numpy())
 
 
-# An embedding that is cut by rows sums its result, and any other sends nothing. Half the table is 32,064 bytes.
+# An embedding sums its result if it is cut by rows, or else sends nothing. Half the table is 32,064 bytes.
 words, table = rng.integers(0, 501, (6, 5)), rng.standard_normal((501, 16))
 words[0, :3] = 250, 251, 7
 for limits, placements, gradient in [
