@@ -37,7 +37,7 @@ def _taped(source: TensorBase, value: Lazy, back: Callable[[Lazy], Lazy]) -> Ten
     return wrap(value)
 
 
-def _piece_or_zeros(value: Sharded) -> Lazy:
+def piece_or_zeros(value: Sharded) -> Lazy:
     """A rank outside the mesh gets zeros, so that it goes on with the same calls as the others."""
     if value.piece is not None:
         return value.piece
@@ -96,7 +96,7 @@ def joined(
     def back(gradient: Lazy) -> Lazy:
         if strange := set(partials) - {None, "sum", "avg"}:
             raise NotImplementedError(f"a {strange.pop()} over ranks has no gradient")
-        own = _piece_or_zeros(Sharded.taking(gradient, mesh).laid_out(layout))
+        own = piece_or_zeros(Sharded.taking(gradient, mesh).laid_out(layout))
         count = math.prod(size for size, kind in zip(mesh.shape, partials) if kind == "avg")
         return own if count == 1 else value_of(untaped(divide, wrap(own), Scalar(count, own.type.dtype))[0])
 
@@ -107,4 +107,4 @@ def own_piece(tensor: TensorBase, layout: Layout, partials: Partials) -> TensorB
     """The pieces' gradients are taken to be pieces in that layout."""
     value = Sharded.taking(value_of(tensor), layout.mesh)
     type = value.type
-    return _taped(tensor, _piece_or_zeros(value), lambda gradient: _holding(gradient, type, layout, partials))
+    return _taped(tensor, piece_or_zeros(value), lambda gradient: _holding(gradient, type, layout, partials))

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Self
 from oarlock.devices import Device
 from oarlock.distributed import bundles, job
 from oarlock.distributed.flights import untaped
+from oarlock.distributed.pieces import piece_or_zeros
 from oarlock.distributed.sharded import Partials, Sharded, whole_on
 from oarlock.graph import DType
 from oarlock.ops.elementwise import add, cast, detach
@@ -116,19 +117,16 @@ def summed(total: Callable[[list[TensorBase]], TensorBase], tensors: Sequence[Te
     """What `total` gives, which sums over their elements. Portions cut alike share one message."""
     others, alike = [], dict[tuple[Mesh, Partials], list[Any]]()
     for tensor in tensors:
-        if (
-            isinstance(value := value_of(tensor), Portion)
-            and value.piece is not None
-            and not any(value.partials)
-        ):
+        if isinstance(value := value_of(tensor), Portion) and not any(value.partials):
             partials = (*(None if axis is None else "sum" for axis in value.layout.splits),)
             alike.setdefault((value.layout.mesh, partials), []).append(value)
         else:
             others.append(tensor)
     sums = [total(others)] if others else []
     for (mesh, partials), portions in alike.items():
-        own = value_of(total([wrap(x.piece) for x in portions]))
-        whole: Any = Sharded(own.type, own.device, whole_on(mesh), own, partials).combined()
+        own = value_of(total([wrap(piece_or_zeros(x)) for x in portions]))
+        piece = own if job.rank() in mesh.ranks else None
+        whole: Any = Sharded(own.type, own.device, whole_on(mesh), piece, partials).combined()
         sums.append(wrap(whole if any(x.is_visible for x in portions) else whole.piece))
     return functools.reduce(lambda x, y: untaped(add, x, y)[0], sums)
 
