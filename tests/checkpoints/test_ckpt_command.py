@@ -134,7 +134,7 @@ def test_a_saved_state_dict_is_a_checkpoint(ckpt, protocol):
 
 def test_a_checkpoint_is_resharded_in_its_own_folder(ckpt, four):
     ckpt("reshard", four, four, "--mesh", 2, "--force")
-    assert len(list(Path(four).iterdir())) == 4 and "identical" in ckpt("diff", four, "whole")
+    assert len(list(Path(four).iterdir())) == 6 and "identical" in ckpt("diff", four, "whole")
 
 
 def test_diff_says_what_differs(ckpt, four):

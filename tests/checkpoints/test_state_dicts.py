@@ -33,7 +33,7 @@ def test_nested_state_and_plain_values_come_back(tmp_path):
     blank = {"a.b": paddle.zeros([], "complex128"), "list": [paddle.zeros([0, 2]), paddle.zeros([2], "bool")]}
     dist.load_state_dict(state := {"tensors": blank, "plain": {}}, tmp_path)
     assert state["plain"] == PLAIN and blank["a.b"].item() == 3 + 4j and blank["list"][1].all()
-    assert sorted(x.suffix for x in tmp_path.iterdir()) == [".json", ".metadata", ".safetensors"]
+    assert sorted(x.suffix for x in tmp_path.iterdir()) == [".distcp", ".json", ".metadata", ".safetensors"]
 
 
 def test_another_programs_manifest_is_not_overwritten(tmp_path):
@@ -154,8 +154,8 @@ def test_a_save_that_is_killed_leaves_the_old_state_or_the_new(tmp_path):
             done += iter(saver.stdout.readline, "dead\n")
             assert number_in(tmp_path) - int(done[-1]) in (0, 1)
             files = sum(not name.endswith(".lock") for name in os.listdir(tmp_path))
-            assert files <= 6  # what earlier kills left has been cleared away
-            interrupted += files > 3
+            assert files <= 7  # what earlier kills left has been cleared away
+            interrupted += files > 4
     assert interrupted > 10
 
 
@@ -178,7 +178,7 @@ def test_a_full_disk_keeps_the_old_state(small_disk):
     dist.save_state_dict(numbered(1), small_disk)
     with pytest.raises(OSError, match="No space left"):
         dist.save_state_dict(numbered(2), small_disk)
-    assert number_in(small_disk) == 1 and len(os.listdir(small_disk)) == 3
+    assert number_in(small_disk) == 1 and len(os.listdir(small_disk)) == 4
 
 
 def test_a_failure_at_each_step_of_a_save_keeps_a_whole_state(tmp_path, monkeypatch):

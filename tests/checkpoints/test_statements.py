@@ -129,7 +129,7 @@ def test_a_ranks_file_under_paddles_name_leads_to_its_pieces(tmp_path):
     assert piece.dtype == paddle.bfloat16 and piece.tolist() == [0, 1, 2]
     (shard,) = tmp_path.glob("*.safetensors")
     shard.write_bytes(shard.read_bytes()[:-1] + b"x")
-    with pytest.raises(ValueError, match="checksum"):
+    with pytest.raises(ValueError, match="damaged"):
         paddle.load(str(tmp_path / name))
 
 

@@ -103,9 +103,12 @@ def write_checkpoints():
     ]:
         result = CliRunner().invoke(ckpt.app, command, catch_exceptions=False)
         assert result.exit_code == 0, result.output
+    # Earlier releases wrote fewer files.
+    shutil.copytree("checkpoint", "with_pointers")
+    for path in Path("checkpoint").glob("*.distcp"):
+        path.unlink()
     shutil.copytree("checkpoint", "with_metadata")
-    for path in [Path("checkpoint/0.metadata"), *Path("checkpoint").glob("*.distcp")]:
-        path.unlink()  # which the first release did not write
+    Path("checkpoint/0.metadata").unlink()
 
 
 def write_gaps():

@@ -116,11 +116,11 @@ def test_a_graph(folder):
 
 
 @pytest.mark.parametrize(
-    "name", ["checkpoint", "with_metadata", "merged.safetensors", "merged.pdparams", "hub"]
+    "name", ["checkpoint", "with_metadata", "with_pointers", "merged.safetensors", "merged.pdparams", "hub"]
 )
 def test_a_checkpoint(folder, name):
     state = merged(folder / name)
-    assert name not in ("checkpoint", "with_metadata") or state["plain"] == PLAIN
+    assert name not in ("checkpoint", "with_metadata", "with_pointers") or state["plain"] == PLAIN
     state = flat(state)
     assert_array_equal(state.pop("model.qkv"), QKV)
     assert_counts_in_bfloat16(state.pop("model.half"))
