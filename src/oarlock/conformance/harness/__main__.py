@@ -78,6 +78,7 @@ def _main() -> None:
     sys.path.insert(0, os.path.dirname(os.path.abspath(sys.argv[0])))
     # Paddle's own harnesses need its internals, so ours win. A suite's own helpers win over ours.
     sys.meta_path[:0] = _Finder("op_test", "op_test_ipu", "op_test_xpu", anywhere=True), _SuiteCoverage
+    sys.meta_path.insert(0, _Finder("op", "testsuite"))
     sys.meta_path += _Finder("utils", "get_test_cover_info"), _AbsentSuite
     vars(np).update({old: getattr(np, new) for old, new in _NUMPY_ALIASES.items()})
     unittest.main = Program

@@ -10,14 +10,17 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from oarlock import devices
+from oarlock import devices, settings
 from oarlock.conformance.harness._calls import Arrays, TestCall, fallen_since, named
 from oarlock.conformance.harness._comparing import Tolerance, assert_close, assert_dtype
 from oarlock.conformance.harness._gradients import GradientCheck, given_seeds, random_seeds, seeds_of_mean
+from oarlock.conformance.harness.op import ScopeCall
 from oarlock.graph import Array, dtypes
 from oarlock.graph.sizes import UnknownSizeError
+from oarlock.paddle._core.dtypes import as_dtype
+from oarlock.paddle._core.flags import set_flags
 from oarlock.paddle._place import CPUPlace, Place, device_at, is_custom, place_of
-from oarlock.paddle.static._program import static_mode
+from oarlock.paddle.static._program import Program, data, program_guard, static_mode
 from oarlock.runtime.execute import fallback
 from oarlock.runtime.tensor import generator, state
 from oarlock.runtime.tensor.tracing import UntraceableError
@@ -71,6 +74,72 @@ def convert_uint16_to_float(in_list: Any) -> Array:
     return np.asarray(np.asarray(in_list).astype(np.uint32) << 16).view(np.float32)
 
 
+def copy_bits_from_float_to_uint16(f: float) -> int:
+    """`convert_float_to_uint16`, of one number."""
+    return int(convert_float_to_uint16(f))
+
+
+def randomize_probability(batch_size: int, class_num: int, dtype: Any = "float32") -> Array:
+    """Random rows that add up to 1, with no element near 0."""
+    weights = np.random.uniform(0.1, 1, (batch_size, class_num))
+    return np.asarray(weights / weights.sum(1, keepdims=True), dtype)
+
+
+def check_out_dtype(
+    api_fn: Callable[..., Any], in_specs: Sequence[Sequence[Any]], expect_dtypes: Sequence[Any],
+    target_index: int = 0, **configs: Any,
+) -> None:  # fmt: skip
+    """In a program, the result must have the dtype of the input at `target_index`.
+
+    A spec is a shape, and then a dtype unless that is float32.
+    """
+    for dtype in map(as_dtype, expect_dtypes):
+        with static_mode(True), program_guard(Program(), Program()):
+            inputs = [
+                data(f"input{n}", shape, dtype if n == target_index else next(iter(own), "float32"))
+                for n, (shape, *own) in enumerate(in_specs)
+            ]
+            if (found := api_fn(*inputs, **configs).dtype) is not dtype:
+                raise ValueError(f"{api_fn.__name__} gives {found.name} for {dtype.name}")
+
+
+def get_numeric_gradient(
+    place: Place, scope: Any, op: ScopeCall, inputs: Mapping[str, Any], input_to_check: str,
+    output_names: Sequence[str], delta: float = 0.005, in_place: bool = False,
+) -> Array:  # fmt: skip
+    """The gradient of the outputs' mean, by central differences of the reference in float64."""
+    outputs = {slot: [(name, 0) for name in names] for slot, names in op.operation.outputs.items()}
+    call = TestCall.of(op.operation.kind, inputs, op.operation.attrs, outputs)
+    exact, names = call.in_double(), call.names(output_names, inputs=False)
+    x = exact.inputs[input_to_check]
+
+    def mean(position: int, step: float) -> float:
+        moved = x.copy()
+        moved.flat[position] += step
+        found = exact._replace(inputs=exact.inputs | {input_to_check: moved}).eager(devices.find("reference"))
+        return float(np.mean([found[name].mean() for name in names]))
+
+    slopes = [(mean(n, delta) - mean(n, -delta)) / (2 * delta) for n in range(x.size)]
+    return np.reshape(slopes, x.shape).astype(
+        dtypes.accumulator(dtypes.of(call.inputs[input_to_check])).numpy
+    )
+
+
+def _set_use_system_allocator(value: bool | None = None) -> bool:
+    """Sets the flag, which has no effect here, and returns what it was."""
+    former = settings.flag("FLAGS_use_system_allocator", False)
+    if value is not None:
+        set_flags({"FLAGS_use_system_allocator": value})
+    return former
+
+
+def skip_check_inplace_ci(reason: str | None = None) -> Callable[[T], T]:
+    """Has nothing to leave out: no check here runs an operator in place."""
+    if not isinstance(reason, str):
+        raise AssertionError("skip_check_inplace_ci needs a reason")
+    return lambda cls: cls
+
+
 def skip_check_grad_ci(reason: str | None = None) -> Callable[[T], T]:
     """Marks a class as needing no gradient check. One that it makes even so still runs."""
     if not isinstance(reason, str):
@@ -93,6 +162,13 @@ class OpTestTool:
 
     skip_if = staticmethod(unittest.skipIf)
 
+    @staticmethod
+    def skip_if_not_cpu() -> Callable[[Any], Any]:
+        """Skips unless the CPU is the current device, where bfloat16 always works."""
+        return unittest.skipIf(state.current_device().name != "cpu", "the test is for the CPU")
+
+    skip_if_not_cpu_bf16 = skip_if_not_cpu
+
 
 class OpTest(unittest.TestCase):
     """A test sets `op_type`, `inputs`, `attrs`, and in `outputs` what it expects.
@@ -105,6 +181,7 @@ class OpTest(unittest.TestCase):
     outputs: dict[str, Any]
     dtype: Any = None
     use_mkldnn = use_onednn = use_cudnn = False
+    check_prim = check_prim_pir = check_pir_onednn = False
 
     @classmethod
     def setUpClass(cls) -> None:
@@ -131,6 +208,10 @@ class OpTest(unittest.TestCase):
         slots = getattr(self, "inputs", None) or getattr(self, "outputs", {})
         found = {x.dtype.name for arrays in named(slots).values() for x in arrays.values()}
         return next((name for name in (*_PRECEDENCE.split(), *found) if name in found), "float32")
+
+    def _check_grad_helper(self) -> None:
+        """Tests call it to have `dtype` set."""
+        self.dtype = self.dtype or np.dtype(self._dtype_name().replace("bfloat16", "uint16"))
 
     def is_bfloat16_op(self) -> bool:
         """Whether the test is in bfloat16, which travels as uint16."""

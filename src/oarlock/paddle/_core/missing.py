@@ -2,26 +2,76 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import importlib.util
 import pkgutil
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+_ROOT = "oarlock.paddle."
+
+
+@functools.cache
+def other_paths() -> dict[str, list[tuple[str, list[str]]]]:
+    """For each module of `paths.txt`, its homes with their names."""
+    rows: dict[str, list[tuple[str, list[str]]]] = {}
+    for line in (pkgutil.get_data(__name__, "paths.txt") or b"").decode().splitlines():
+        if line and not line.startswith("#"):
+            module, _, home, *names = line.split()
+            rows.setdefault(_ROOT + module, []).append((_ROOT + home.rstrip(":"), names))
+    return rows
+
+
+def _borrowed(module: str) -> Iterator[tuple[str, str, str]]:
+    """Each name that the table gives the module, with its home and its name there."""
+    for home, names in other_paths().get(module, ()):
+        for name in pkgutil.resolve_name(home).__all__ if names == ["*"] else names:
+            yield name.partition("=")[0], home, name.rpartition("=")[2]
+
+
+def _has_rows_below(module: str) -> bool:
+    return any(name.startswith(f"{module}.") for name in other_paths())
+
+
+class _ModulesOfRows:
+    """Makes the table's modules that have no file. It is the last finder to be asked."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if name.startswith(_ROOT) and (name in other_paths() or _has_rows_below(name)):
+            return ModuleSpec(name, self, is_package=_has_rows_below(name))  # type: ignore[arg-type]
+        return None
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        names = [name for name, _, _ in _borrowed(module.__name__)]
+        vars(module).update(__all__=names, __getattr__=attribute_reader(module.__name__))
+
+
+sys.meta_path.append(_ModulesOfRows())
+
 
 def attribute_reader(module: str, **homes: str) -> Callable[[str], Any]:
-    """A module's `__getattr__`. It imports submodules, and names from their `homes`, on first use."""
+    """A module's `__getattr__`. On first use it imports submodules, and names from `homes` or the table."""
 
     def read(name: str) -> Any:
-        if name in homes:
-            found = getattr(importlib.import_module(f"oarlock.paddle.{homes[name]}"), name)
-            setattr(importlib.import_module(module), name, found)
-            return found
-        is_package = hasattr(importlib.import_module(module), "__path__") if name != "__path__" else False
-        if is_package and name.isidentifier() and importlib.util.find_spec(f"{module}.{name}"):
-            return importlib.import_module(f"{module}.{name}")
+        if name == "__path__" and _has_rows_below(module):
+            return []
+        if name.isidentifier() and not name.startswith("__"):
+            owner = importlib.import_module(module)
+            if name in homes:
+                setattr(owner, name, getattr(importlib.import_module(_ROOT + homes[name]), name))
+                return getattr(owner, name)
+            if hasattr(owner, "__path__") and importlib.util.find_spec(f"{module}.{name}"):
+                return importlib.import_module(f"{module}.{name}")
+            for _, home, own in (row for row in _borrowed(module) if row[0] == name):
+                setattr(owner, name, getattr(pkgutil.resolve_name(home), own))
+                return getattr(owner, name)
         public = module.removeprefix("oarlock.")
         raise AttributeError(f"module {public!r} has no attribute {name!r}: Oarlock does not have it")
 

@@ -7,11 +7,13 @@ from typing import Any
 from oarlock.formats.model import Declared
 from oarlock.graph import sizes
 from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.tensor._dense import DenseTensor
 from oarlock.paddle.tensor.creation import to_tensor
 
 
 def fed_tensor(declared: Declared, given: Any, exact: bool = False) -> Tensor:
     """Unless `exact`, sizes may differ: many models work at other sizes than they were saved with."""
+    given = given._tensor if isinstance(given, DenseTensor) else given
     try:
         wanted = None if hasattr(given, "__array__") else declared.dtype
         tensor: Tensor = given if isinstance(given, Tensor) else to_tensor(given, wanted)

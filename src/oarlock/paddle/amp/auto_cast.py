@@ -17,6 +17,7 @@ from oarlock.ops.legacy import all_names
 from oarlock.paddle._core.arguments import choice
 from oarlock.paddle._core.call import Scalar, converted
 from oarlock.paddle._core.dtypes import DTypeLike, as_dtype
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle._place import device_at
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.amp.amp_lists import BLACK, WHITE
@@ -184,3 +185,6 @@ def is_float16_supported(device: Any = None) -> bool:
 def is_bfloat16_supported(device: Any = None) -> bool:
     """Whether the device multiplies bfloat16 matrices itself."""
     return device_at(device).computes_in(dtypes.bfloat16)
+
+
+__getattr__ = attribute_reader(__name__)

@@ -32,6 +32,4 @@ __all__ = [
     "scope_guard", "set_flags", "unique_name",
 ]  # fmt: skip
 
-__getattr__ = attribute_reader(
-    __name__, in_dygraph_mode="base.framework", DenseTensor="base.core", Tensor="_tensor"
-)
+__getattr__ = attribute_reader(__name__)

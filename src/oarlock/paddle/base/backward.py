@@ -1,8 +1,24 @@
 """Gradients of programs, under their older names."""
 
+from collections.abc import Sequence
+from typing import Any
+
 from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle.static import append_backward, gradients
 
 __all__ = ["append_backward", "gradients"]
+
+
+def _as_list(x: Any) -> list[Any]:
+    return list(x) if isinstance(x, Sequence) else [] if x is None else [x]
+
+
+def _append_grad_suffix_(name: str) -> str:
+    return f"{name}@GRAD"
+
+
+def _strip_grad_suffix_(name: str) -> str:
+    return name.partition("@GRAD")[0]
+
 
 __getattr__ = attribute_reader(__name__)

@@ -40,8 +40,8 @@ from oarlock.paddle.device import (
 from oarlock.paddle.device._memory import reader
 from oarlock.paddle.device.cuda import device_count as get_cuda_device_count
 from oarlock.paddle.static import Scope
+from oarlock.paddle.tensor._dense import DenseTensor
 from oarlock.paddle.tensor._raw_bytes import MmapStorage, frombuffer
-from oarlock.paddle.tensor._storage import DenseTensor
 from oarlock.runtime.tensor import generator, state
 
 __all__ = [

@@ -18,7 +18,7 @@ from oarlock.paddle._core.generator_state import GeneratorState, state_from
 from oarlock.paddle._core.host_arrays import tensor_if_possible
 from oarlock.paddle._core.saved import SavedAsArray
 from oarlock.paddle._tensor import Size, Tensor
-from oarlock.paddle.tensor._storage import DenseTensor
+from oarlock.paddle.tensor._dense import DenseTensor
 from oarlock.runtime.tensor.dispatch import value_of
 
 _NATIVE = "paddle.base.libpaddle"

@@ -22,7 +22,7 @@ from oarlock.paddle._core.saved import SavedByStateDict
 from oarlock.paddle._parameter import Parameter as EagerParamBase
 from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.paddle.framework import _saved_types
-from oarlock.paddle.tensor._storage import DenseTensor
+from oarlock.paddle.tensor._dense import DenseTensor
 from oarlock.runtime.tensor.dispatch import value_of
 
 __all__ = ["EagerParamBase", "load", "save"]

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from oarlock.devices import registry
-from oarlock.graph import Node
 from oarlock.ops.control import assumed
 from oarlock.ops.creation import constant
 from oarlock.ops.linear import linear
@@ -21,8 +20,8 @@ _UNLISTED = (constant, assumed)
 class Operation:
     """One call in a program. It is its own `desc`."""
 
-    def __init__(self, node: Node, labels: Mapping[str, Any]) -> None:
-        self.type, self._attrs = node.op.name, {"op_device": "", **node.attrs, **labels}
+    def __init__(self, type: str, attrs: Mapping[str, Any]) -> None:
+        self.type, self._attrs = type, {"op_device": "", **attrs}
 
     @property
     def desc(self) -> Operation:
@@ -55,7 +54,8 @@ def operations_of(trace: Trace) -> list[Operation]:
     for node in trace.graph.nodes:
         labels = trace.labels.get(node.outputs[0], {}) if node.outputs else {}
         body = body_of(node) if node.op is linear else None
-        found += [Operation(x, labels) for x in (body.nodes if body else [node]) if x.op not in _UNLISTED]
+        parts = [x for x in (body.nodes if body else [node]) if x.op not in _UNLISTED]
+        found += [Operation(x.op.name, {**x.attrs, **labels}) for x in parts]
     return found
 
 

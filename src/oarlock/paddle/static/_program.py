@@ -11,12 +11,15 @@ from typing import Any
 
 from oarlock.graph import Graph, Node, Rule, Value, prune, rewrite
 from oarlock.ops.control import by_phase
+from oarlock.paddle._core.arguments import tensors_of
 from oarlock.paddle._core.dtypes import DTypeLike
 from oarlock.paddle._core.nests import listed
 from oarlock.paddle._core.saved import SavedByStateDict
 from oarlock.paddle._place import device_at
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.autograd import grad
+from oarlock.paddle.nn._param_attr import ParamAttr, make_parameter
+from oarlock.paddle.static._histories import with_history
 from oarlock.paddle.static._operations import Operation, operations_of
 from oarlock.paddle.static._scope import Scope, fits, global_scope
 from oarlock.paddle.static.input import InputSpec
@@ -128,6 +131,16 @@ class Program(SavedByStateDict):
         result._name = name
         return result  # type: ignore[no-any-return]
 
+    def create_parameter(
+        self, shape: Sequence[int], dtype: DTypeLike = None, name: str | None = None, initializer: Any = None,
+        trainable: bool = True,
+    ) -> Tensor:  # fmt: skip
+        """A parameter of this program."""
+        attr = ParamAttr(name, initializer, trainable=trainable)
+        with _current(self, _startup):
+            parameter: Tensor = make_parameter("parameter", shape, attr, dtype, False, None)
+        return parameter
+
     def state_dict(self, mode: str = "all", scope: Scope | None = None) -> dict[str, Any]:
         """The scope's values: of the parameters in mode "param", of the optimizers in "opt", or all."""
         if mode not in ("param", "opt", "all"):
@@ -230,6 +243,7 @@ class Program(SavedByStateDict):
 
     def _add_gradients(self, targets: Any, sources: list[Tensor], seeds: Any, blocked: Named) -> list[Any]:
         stops = self._tensors(blocked)
+        targets = with_history(self._trace, tensors_of("gradients", listed(targets)), sources)
         found = grad(targets, sources, seeds, create_graph=True, allow_unused=True, no_grad_vars=stops)
         for source, gradient in zip(sources, found):
             if gradient is not None:
@@ -323,33 +337,49 @@ def require_static(name: str) -> None:
         raise RuntimeError(f"{name} needs static mode: call paddle.enable_static() first")
 
 
+def _switch(main: Program, startup: Program) -> tuple[Program, Program]:
+    """Makes these the default programs, and returns the former ones."""
+    global _main, _startup
+    former = _main, _startup
+    _main._trace.owner = None  # or only the cycle collector could free the program
+    _main, _startup = main, startup
+    if state.current_program() is not None:
+        enable_static()
+    return former
+
+
+def _pair(main: Program, startup: Program) -> tuple[Program, Program]:
+    for program in main, startup:
+        if not isinstance(program, Program):
+            raise TypeError(f"a default program must be a Program, not {type(program).__name__}")
+    if main not in startup._starts:
+        startup._starts.append(main)
+    return main, startup
+
+
+def switch_main_program(program: Program) -> Program:
+    """Makes it the main program, and returns the former one."""
+    return _switch(*_pair(program, _startup))[0]
+
+
+def switch_startup_program(program: Program) -> Program:
+    """Makes it the start-up program, and returns the former one."""
+    return _switch(*_pair(_main, program))[1]
+
+
 @contextlib.contextmanager
 def _current(main: Program, startup: Program) -> Iterator[None]:
-    def switch(pair: tuple[Program, Program]) -> None:
-        global _main, _startup
-        _main._trace.owner = None  # or only the cycle collector could free the program
-        _main, _startup = pair
-        if state.current_program() is not None:
-            enable_static()
-
-    outer = _main, _startup
-    switch((main, startup))
+    outer = _switch(main, startup)
     try:
         yield
     finally:
-        switch(outer)
+        _switch(*outer)
 
 
 @contextlib.contextmanager
 def program_guard(main_program: Program, startup_program: Program | None = None) -> Iterator[None]:
     """Makes these the default programs inside the block."""
-    startup = _startup if startup_program is None else startup_program
-    for program in main_program, startup:
-        if not isinstance(program, Program):
-            raise TypeError(f"program_guard: needs a Program, not {type(program).__name__}")
-    if main_program not in startup._starts:
-        startup._starts.append(main_program)
-    with _current(main_program, startup):
+    with _current(*_pair(main_program, _startup if startup_program is None else startup_program)):
         yield
 
 

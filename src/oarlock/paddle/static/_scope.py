@@ -8,13 +8,12 @@ import weakref
 from collections.abc import Iterator
 from typing import Any, Protocol
 
-import numpy as np
-
 from oarlock.graph.dtypes import float16, float32
 from oarlock.paddle._core.saved import SavedAsArray
 from oarlock.paddle._parameter import Parameter
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.initializer._first_values import Drawing
+from oarlock.paddle.tensor._dense import DenseTensor
 from oarlock.paddle.tensor.creation import to_tensor
 from oarlock.runtime.lazy.values import Lazy
 from oarlock.runtime.tensor import state
@@ -31,26 +30,29 @@ class Borrower(Protocol):
         """Drops its copies, so that it takes new ones when it next runs."""
 
 
-class ScopeEntry(SavedAsArray):
+class ScopeEntry(DenseTensor, SavedAsArray):
     """One name in a scope. It is both Paddle's variable and that variable's tensor."""
 
     def __init__(self, scope: Scope, name: str) -> None:
         self._scope, self._name = scope, name
 
+    @property
+    def _tensor(self) -> Tensor:
+        return self._scope._get(self._name)
+
     def get_tensor(self) -> ScopeEntry:
         """What `set` and `numpy.array` take."""
         return self
 
-    def set(self, array: Any, place: Any = None) -> None:
+    def set(self, array: Any, place: Any = None, zero_copy: bool = False) -> None:
         """Replaces the elements with a copy of the array."""
         self._scope._assign(self._name, array)
 
-    def shape(self) -> list[int]:
-        """The sizes."""
-        return list(self._scope._get(self._name).shape)
+    def _hold(self, source: Tensor) -> None:
+        self._scope._hold(self._name, source)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        return np.asarray(self._scope._get(self._name), dtype)
+    def _is_initialized(self) -> bool:
+        return self._name in self._scope._tensors and super()._is_initialized()
 
 
 class Scope:
@@ -90,9 +92,11 @@ class Scope:
             borrower.unload()
 
     def _assign(self, name: str, elements: Any) -> None:
-        self._prepare_to_change()
         with state.isolated():
-            given = to_tensor(elements)
+            self._hold(name, to_tensor(elements))
+
+    def _hold(self, name: str, given: Tensor) -> None:
+        self._prepare_to_change()
         if name in self._tensors and self._tensors[name]._type is given._type:
             self._tensors[name]._cell.write(given._cell.value)
         else:

@@ -8,6 +8,7 @@ from typing import Any
 
 from oarlock.graph import Dim, SizeScope, TensorType, dtypes
 from oarlock.paddle._core.dtypes import DTypeLike, dtype_or_default
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle._tensor import Tensor
 
 
@@ -62,3 +63,6 @@ class InputSpec:
 
     def __hash__(self) -> int:
         return hash((self.shape, self.dtype))
+
+
+__getattr__ = attribute_reader(__name__)

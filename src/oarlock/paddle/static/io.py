@@ -10,6 +10,7 @@ from typing import Any
 from oarlock.formats import model_files
 from oarlock.graph import prune
 from oarlock.paddle._core.call import converted
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.framework import io as saving
 from oarlock.paddle.static._loaded import LoadedProgram
@@ -126,3 +127,6 @@ def load_inference_model(
         [x.name for x in program._model.inputs],
         [program.var(x.name) for x in program._model.outputs],
     ]
+
+
+__getattr__ = attribute_reader(__name__)

@@ -81,3 +81,21 @@ def _create_parameter(*args: Any, **keywords: Any) -> Any:
 
 
 Tensor.create_parameter = staticmethod(_create_parameter)  # type: ignore[attr-defined]
+
+
+def _values() -> ModuleType:
+    from oarlock.paddle.static import _values
+
+    return _values
+
+
+@method
+def is_same(x: Tensor, other: Tensor) -> bool:
+    """Whether both stand for one value of a program."""
+    return bool(_values().identity(x) is _values().identity(other))
+
+
+@method
+def get_defining_op(x: Tensor) -> object:
+    """The call of a program that gives this value."""
+    return _values().defining_operation(x)

@@ -8,7 +8,7 @@ from oarlock.graph import dtypes
 from oarlock.paddle._core.dtypes import DTypeLike
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._borrowed import _sharding
-from oarlock.paddle.tensor._storage import DenseTensor
+from oarlock.paddle.tensor._dense import DenseTensor
 from oarlock.paddle.tensor.creation import asarray, to_tensor, zeros
 from oarlock.runtime.tensor import views
 

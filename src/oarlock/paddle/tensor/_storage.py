@@ -7,17 +7,15 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from oarlock.graph import TensorType
 from oarlock.paddle._core.arguments import ShapeLike, axis_of
 from oarlock.paddle._core.call import reshaped, written
-from oarlock.paddle._core.dtypes import VarKind, VarType, var_type_of
+from oarlock.paddle._core.dtypes import VarKind
 from oarlock.paddle._core.publish import api, method
 from oarlock.paddle._place import device_at
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._subscripts import relabelled
-from oarlock.paddle.tensor.creation import asarray, clone, new_shape, zeros
+from oarlock.paddle.tensor.creation import clone, new_shape, zeros
 from oarlock.runtime.lazy.values import Lazy
 from oarlock.runtime.tensor import placement, sharing, state, views
 from oarlock.runtime.tensor.base import wrap
@@ -31,60 +29,6 @@ def _take_on(x: Tensor, source: Any) -> Tensor:
         views.become(x, views.detach(source))
         x._tracked, x._edge = tracked, edge
     return x
-
-
-class DenseTensor:
-    """A tensor's memory, as `get_tensor` gives it."""
-
-    def __init__(self, tensor: Tensor | None = None) -> None:
-        self._tensor = unset() if tensor is None else tensor
-
-    def set(self, array: Any, place: Any = None, zero_copy: bool = False) -> None:
-        """Replaces the elements with the array's, of any shape and dtype. `zero_copy` shares its memory."""
-        if zero_copy and state.current_trace() is not None:
-            raise ValueError("set: a recorded graph cannot share the memory of an array; leave out zero_copy")
-        tensor = self._tensor
-        new = asarray(array if zero_copy else np.asarray(array), device=place, copy=not zero_copy)
-        if new._type is not tensor._type or not _is_initialized(tensor):
-            _take_on(tensor, new)
-        elif not zero_copy:
-            views.reset(tensor, new, "set")
-        elif tensor._view is None and placement.device_of(tensor) is placement.device_of(new):
-            sharing.keep_in(tensor._cell, new._cell.array)
-        else:
-            _take_on(tensor, new)
-
-    def shape(self) -> list[int]:
-        """The sizes."""
-        return list(self._tensor.shape)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        return np.asarray(self._tensor, dtype)
-
-    def _dtype(self) -> VarType:
-        return var_type_of(self._tensor.dtype)
-
-    def _place(self) -> Any:
-        return self._tensor.place
-
-    def _numel(self) -> int:
-        return _numel(self._tensor)
-
-    def _is_initialized(self) -> bool:
-        return _is_initialized(self._tensor)
-
-    def _clear(self) -> None:
-        _clear_data(self._tensor)
-
-    def _share_data_with(self, other: DenseTensor) -> DenseTensor:
-        _take_on(self._tensor, other._tensor)
-        return self
-
-
-@method
-def get_tensor(x: Tensor) -> DenseTensor:
-    """The memory of `x`."""
-    return DenseTensor(x)
 
 
 @method

@@ -52,6 +52,8 @@ class TensorBase:
     _view: View | None = None
     _edge: Edge | None = None  # None for a leaf
     _tracked = False  # the opposite of `stop_gradient`
+    _cut = False  # the program has detached it or set its `stop_gradient`, while a graph was recorded
+    _tracked_from = 0  # how many calls the graph had when the program cleared its `stop_gradient`
     _is_parameter = False
     _has_optimizer: bool = False
     _grad: TensorBase | None = None

@@ -111,7 +111,11 @@ def _trace(trace: Trace, op: Op, operands: Sequence[Operand], attrs: Attrs) -> l
     if constant and (folded := _folded(op, operands, attrs)) is not None:
         return [wrap(folded)]
     inputs = [None if x is None else trace.local(x) for x in operands]
-    results: list[Lazy] = [Traced(value) for value in trace.record(op, inputs, attrs)]
+    outputs = trace.record(op, inputs, attrs)
+    results: list[Lazy] = [*map(Traced, outputs)]
+    cuts = [n for n, x in enumerate(operands) if not thread.grad_enabled or getattr(x, "_cut", False)]
+    if cuts and outputs:
+        trace.cuts[outputs[0]] = cuts
     if not thread.grad_enabled or not any(x._tracked for x in tensors):
         return [wrap(result) for result in results]
     types = types_of(inputs)

@@ -70,6 +70,8 @@ class Trace:
         self.writes: dict[Cell, Write] = {}
         self.names: dict[str, Value] = {}
         self.labels: dict[Value, Mapping[str, Any]] = {}  # those of each labelled call, by its first result
+        # The positions of the operands that a call must send no gradient to, by its first result.
+        self.cuts: dict[Value, list[int]] = {}
         self.values: dict[Value, Node | None] = {}  # with the nodes that make them
         self.elements: dict[Value, Array] = {}  # of the integer tensors that have served as sizes
         self.as_outputs: dict[Value, Value] = {}  # forms that assume less, and that only an output may take

@@ -115,6 +115,8 @@ def detach(x: TensorBase) -> TensorBase:
         result._cell = x._cell
     else:
         result._view = View(detach(x._view.base), x._view.steps)
+    if state.static_mode:
+        result._cut = True
     return result
 
 
@@ -122,6 +124,10 @@ def set_tracked(x: TensorBase, tracked: bool) -> None:
     value_of(x)
     if x._view is not None and tracked != x._tracked:
         x._view.cut_from_tape()
+    if (program := state.current_program()) is not None:
+        x._cut = not tracked
+        if tracked and not x._tracked:
+            x._tracked_from = len(program.graph.nodes)
     x._tracked = tracked
 
 

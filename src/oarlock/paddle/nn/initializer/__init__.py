@@ -1,5 +1,6 @@
 """Ways to fill a parameter. Pass one in a `ParamAttr`, or call it on an existing parameter."""
 
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle.nn.initializer.assign import Assign
 from oarlock.paddle.nn.initializer.bilinear import Bilinear
 from oarlock.paddle.nn.initializer.constant import Constant
@@ -28,3 +29,6 @@ def set_global_initializer(weight_init: Initializer | None, bias_init: Initializ
                 f"set_global_initializer: needs an Initializer or None, not {type(given).__name__}"
             )
     _global.update(weight=weight_init, bias=bias_init)
+
+
+__getattr__ = attribute_reader(__name__)

@@ -9,6 +9,7 @@ import numpy as np
 
 from oarlock.paddle._core.arguments import Name, axis_of, choice, shape_of
 from oarlock.paddle._core.dtypes import DTypeLike
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle._core.nests import listed
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
@@ -189,3 +190,6 @@ def nce(
     margins = F.log_sigmoid(logits) - expected.log()
     losses = -F.log_sigmoid(concat([margins[:, :labels], -margins[:, labels:]], 1)).sum(1, keepdim=True)
     return losses / (count + 1) * (1 if sample_weight is None else sample_weight.reshape([-1, 1]))
+
+
+__getattr__ = attribute_reader(__name__)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from oarlock.paddle._core.arguments import Name
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle._core.nests import leaves, map_leaves, refilled
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor.creation import to_tensor
@@ -97,3 +98,6 @@ def while_loop(
         [x.copy() if isinstance(x, TensorList) else x.clone() for x in first],
     )
     return refilled(loop_vars, last)
+
+
+__getattr__ = attribute_reader(__name__)

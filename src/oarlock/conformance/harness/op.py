@@ -1,0 +1,56 @@
+"""`Operator`: a legacy operator that reads and writes the names of a scope."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from oarlock.formats.model import Operation
+from oarlock.paddle._opset import interpreter
+from oarlock.paddle._place import at
+from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.base._protos import OpProtoHolder, get_all_op_protos
+from oarlock.paddle.static import Scope
+from oarlock.runtime.tensor import state
+from oarlock.runtime.tensor.dispatch import copy_of
+from oarlock.runtime.tensor.placement import moved
+
+__all__ = ["Operator", "get_all_op_protos"]
+
+
+class ScopeCall(NamedTuple):
+    """One use of an operator."""
+
+    operation: Operation
+
+    def type(self) -> str:
+        return self.operation.kind
+
+    def run(self, scope: Scope, place: Any) -> None:
+        """Runs it there, and leaves its results in the scope."""
+        operation = self.operation
+        # An output may have the name of an input.
+        outputs = {slot: [f">{name}" for name in names] for slot, names in operation.outputs.items()}
+        marked = Operation(operation.kind, operation.inputs, operation.attrs, outputs)
+        with state.isolated(), state.grad_mode(False), at(place):
+            read = [name for names in operation.inputs.values() for name in names]
+            values = {name: moved(copy_of(scope._get(name)), state.current_device()) for name in read}
+            interpreter.run_operation(marked, values, training=not operation.attrs.get("is_test", False))
+            for name, result in values.items():
+                if name.startswith(">") and isinstance(result, Tensor):
+                    scope._assign(name[1:], result)
+
+
+def _names(given: Any) -> list[str] | None:
+    listed = [given] if isinstance(given, str) else given
+    return listed if isinstance(listed, list) and listed and all(isinstance(x, str) for x in listed) else None
+
+
+def Operator(type: str, **given: Any) -> ScopeCall:
+    """A keyword is a slot, with one name or several, or else an attribute."""
+    proto = OpProtoHolder.instance().get_op_proto(type)
+    inputs, outputs = (
+        {slot.name: names for slot in side if (names := _names(given.get(slot.name)))}
+        for side in (proto.inputs, proto.outputs)
+    )
+    attrs = {key: x for key, x in given.items() if key not in inputs and key not in outputs}
+    return ScopeCall(Operation(type, inputs, interpreter.legacy_attributes(attrs), outputs))
