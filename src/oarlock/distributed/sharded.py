@@ -71,14 +71,14 @@ class Sharded(DistributedValue):
         if self._combined is not None and not any(kept):
             return self._combined
         mesh, splits = self.layout.mesh, [*self.layout.splits]
-        piece = self.piece and wrap(self.piece)
+        piece = None if self.piece is None else wrap(self.piece)
         for by, kind in enumerate(self.partials):
             if kind is None or kept[by]:
                 continue
             axis = wanted.splits[by] if wanted.mesh == mesh else None
             if axis is not None and axis not in splits[by:]:
                 ways = Layout(mesh, (*splits,)).ways(axis) * mesh.shape[by]
-                splits[by] = None if self.type.shape[axis] % ways else axis  # type: ignore[operator]
+                splits[by] = None if self.type.shape[axis] % ways else axis
             if piece is not None:
                 line = mesh.line(job.rank(), by)
                 with state.autocast(None):
@@ -158,8 +158,8 @@ class Sharded(DistributedValue):
         kept = _kept_sums(call, operands, mesh)
         cut = rules.cut_of(call, mesh, splits) if any(splits) else rules.uncut(call, mesh)
         if cut is None or (kept and isinstance(call.op, Composite)):
-            given = [x.combined() if isinstance(x, Sharded) and not kept else x for x in operands]
-            return _by_its_body(call, given, parameters, mesh)
+            operands = [x.combined() if isinstance(x, Sharded) and not kept else x for x in operands]
+            return _by_its_body(call, operands, parameters, mesh)
         pieces = [
             Sharded.taking(x, mesh).laid_out(layout, kept if _is_term(x, mesh) else ()).piece
             if isinstance(x, Lazy)
@@ -237,7 +237,7 @@ def _by_its_body(call: CallInfo, operands: Sequence[Any], parameters: int, mesh:
     for node in counting:
         shape, splits = node.attrs["shape"], like.layout.carried_to(mesh).splits
         shift = len(shape) - like.type.ndim
-        alike = {
+        alike: dict[int | None, int] = {
             n - shift: n for n, size in enumerate(shape) if n >= shift and size == like.type.shape[n - shift]
         }
         whole = Sharded.taking(value_of(apply(iota, [], node.attrs)[0]), mesh)

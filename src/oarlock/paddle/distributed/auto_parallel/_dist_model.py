@@ -57,7 +57,7 @@ def _micro_batches(fields: list[Any], count: int, size: int) -> list[list[Any]]:
             raise ValueError(
                 f"a batch of {rows} on {ways} ranks does not make {count} equal micro-batches of {size}"
             )
-        grid: Any = x.reshape([ways, count, rows // ways // count, *rest])  # type: ignore[attr-defined]
+        grid: Any = x.reshape([ways, count, rows // ways // count, *rest])
         return [grid[:, n].reshape([rows // count, *rest]) for n in range(count)]
 
     return [list(one) for one in zip(*map(parts, fields))]
@@ -157,7 +157,7 @@ class DistModel:
         """A plain tensor on every rank."""
         if not isinstance(x, Tensor) or not x.is_dist():
             return x
-        whole: Any = value_of(resharded(x.detach(), self._everywhere))  # type: ignore[attr-defined]
+        whole: Any = value_of(resharded(x.detach(), self._everywhere))
         return wrap(whole.piece or whole)
 
     def _result(self, x: Any) -> Any:

@@ -38,7 +38,7 @@ class LocalLayer(Layer):
 def _local(x: Any, gradient: _Place | None) -> Any:
     if not isinstance(x, Tensor) or not x.is_dist():
         return x
-    return dtensor_to_local(x, *(gradient or (x.process_mesh, x.placements)))  # type: ignore[attr-defined]
+    return dtensor_to_local(x, *(gradient or (x.process_mesh, x.placements)))
 
 
 def _require_one_each(what: str, tensors: Sequence[Any], places: Sequence[Any]) -> None:
