@@ -20,7 +20,7 @@ from oarlock.runtime.tensor import state
 from oarlock.runtime.tensor.base import TensorBase, wrap
 from oarlock.runtime.tensor.dispatch import value_of
 from oarlock.sharding.boxes import Box, Ints, Move, plan
-from oarlock.sharding.layouts import Layout
+from oarlock.sharding.layouts import Layout, Mesh
 
 
 def value_from(array: Array, device: Device) -> Lazy:
@@ -34,12 +34,18 @@ class _Route(NamedTuple):
     travels: bool  # whether any rank sends anything
 
 
+def _distance(source: Mesh, target: Mesh, rank: int, holder: int) -> tuple[bool, int, int]:
+    """Of replicas, the nearest serves, so data stays in its line of the mesh from stage to stage."""
+    pairs = zip(source.coordinates(holder), target.coordinates(rank)) if source.shape == target.shape else ()
+    return holder != rank, sum(own != other for own, other in pairs), abs(holder - rank)
+
+
 @functools.lru_cache(maxsize=1024)
 def _route(shape: Ints, source: Layout, target: Layout, me: int) -> _Route:
     held, wanted = source.boxes(shape), target.boxes(shape)
     sends, receives, travels = [], [], False
     for rank, box in wanted.items():
-        holders = sorted(held, key=lambda holder: abs(holder - rank))  # of replicas, the nearest serves
+        holders = sorted(held, key=functools.partial(_distance, source.mesh, target.mesh, rank))
         for move in plan(box, [held[holder] for holder in holders]):
             travels |= holders[move.source] != rank
             if holders[move.source] == me != rank:

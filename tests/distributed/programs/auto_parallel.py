@@ -65,6 +65,20 @@ def statically(model, optimizer, loader, **switches):
     return step
 
 
+def with_own_batches(**layout):
+    """This switch stays on."""
+    dist.enable_auto_dp()
+    (model, optimizer, _), losses = built(dp=2, **layout), []
+    for step in range(llama.STEPS):
+        tokens, labels = llama.batch(step, dist.get_mesh().get_rank_by_dim_and_process_id("dp", rank), 2)
+        (loss := model.loss(model(tokens), labels)).backward()
+        optimizer.step()
+        optimizer.clear_grad()
+        dist.all_reduce(mean := paddle.to_tensor(loss.item()), dist.ReduceOp.AVG)
+        losses.append(mean.item())
+    llama.assert_same(losses, WANTED)
+
+
 def held(parameter):
     return parameter._local_value().size / parameter.size
 
@@ -74,6 +88,7 @@ if dist.get_world_size() == 4:
     assert [held(x.qkv.weight) for x in model.blocks] == ([0.5, 0] if rank < 2 else [0, 0.5])
     statically(*built(dp=2, pp=2, level=2), pipeline={"enable": True, "accumulate_steps": 2})
     eagerly(*built(dp=2, mp=2, level=3, sequence=True))
+    with_own_batches(mp=2, level=1, sequence=True)
     print("finished")
     raise SystemExit
 

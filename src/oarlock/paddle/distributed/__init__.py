@@ -10,6 +10,7 @@ _HOMES = {
     " shard_weight",
     "auto_parallel.api": "DistAttr dtensor_from_fn in_auto_parallel_align_mode reshard shard_layer"
     " shard_scaler shard_tensor unshard_dtensor",
+    "auto_parallel._auto_dp": "enable_auto_dp",
     "auto_parallel._dist_model": "DistModel to_static",
     "auto_parallel._loader": "shard_dataloader",
     "auto_parallel.intermediate.parallelize": "parallelize",

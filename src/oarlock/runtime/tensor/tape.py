@@ -40,6 +40,8 @@ listeners: weakref.WeakValueDictionary[int, Callable[[Reach], None]] = weakref.W
 watchers: weakref.WeakValueDictionary[int, Watcher] = weakref.WeakValueDictionary()
 # Whether each leaf gets its gradient once that is complete. That repays a walk if ranks communicate.
 hands_over_early = False
+# May replace the gradient that any parameter is about to get.
+parameter_hook: Callable[[TensorBase, TensorBase], TensorBase] | None = None
 
 
 class _Running(threading.local):
@@ -200,6 +202,8 @@ def accumulate(tensor: TensorBase, gradient: TensorBase) -> None:
         gradient = moved(gradient, device_of(tensor))
     if tensor._grad_widened:
         gradient = apply(cast, (gradient,), {"dtype": float32})[0]
+    if parameter_hook is not None and tensor._is_parameter:
+        gradient = parameter_hook(tensor, gradient)
     if tensor._sharding is not None:
         return tensor._sharding.accumulate(tensor, gradient)
     value, own = gradient._cell.value, tensor._cell.value
