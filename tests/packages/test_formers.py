@@ -50,6 +50,8 @@ LAYOUTS = {
         "stage3": "training",
         "stage3_recomputing_bfloat16": "bfloat16",
         "default_bfloat16_resumed": "bfloat16",
+        "auto_tensor": "shuffled",
+        "auto_data": "shuffled",
     },
     4: {
         "tensor_and_pipeline": "training",
@@ -69,7 +71,7 @@ def results(folder, command, *runs, program="runs.py"):
 
 @pytest.fixture(scope="module")
 def ours(tmp_path_factory):
-    others = "bfloat16", "untied", "resuming_bfloat16", "experts"
+    others = "bfloat16", "untied", "shuffled", "resuming_bfloat16", "experts"
     return results(
         tmp_path_factory.mktemp("ours"), [sys.executable, "-m", "oarlock", "run"], *COMPARED, *others
     )

@@ -5,6 +5,7 @@ import sys
 
 import paddle
 import runs
+from paddle.distributed.auto_parallel.intermediate import parallelize
 
 TENSOR = {"tensor_model_parallel_size": 2}
 PIPELINE = {"pipeline_model_parallel_size": 2}
@@ -160,6 +161,24 @@ def tensor_sequence_and_stage1():
 
 def tensor_and_stage2():
     return trained(2, **TENSOR, **sharding(2))
+
+
+def planned(replicas=1, **settings):
+    """The Trainer always shuffles in this mode, which stays on for the rest of the job."""
+    parallelize.has_parallelized_model = False
+    switches = {"enable_auto_parallel": True, "use_intermediate_api": True, "gradient_accumulation_steps": 1}
+    arguments = arranged(replicas, **switches, **settings)
+    losses = runs.losses_of(model := runs.llama(use_single_model_implementation=True), arguments)
+    assert model.lm_head.weight.num_shard == 2
+    return losses
+
+
+def auto_tensor():
+    return planned(**TENSOR)
+
+
+def auto_data():
+    return planned(2)
 
 
 if __name__ == "__main__":

@@ -65,10 +65,10 @@ class Losses(TrainerCallback):
 
 def arguments_of(folder, replicas=1, **settings):
     """Four steps, each of two batches of two rows, which the replicas share."""
+    settings = {"gradient_accumulation_steps": 2, "dataloader_shuffle": False} | settings
     return TrainingArguments(
         folder, device="cpu", max_steps=4, per_device_train_batch_size=2 // replicas, learning_rate=0.01,
-        gradient_accumulation_steps=2, logging_steps=1, report_to="none", disable_tqdm=True,
-        dataloader_shuffle=False, **settings,
+        logging_steps=1, report_to="none", disable_tqdm=True, **settings,
     )  # fmt: skip
 
 
@@ -118,6 +118,10 @@ def training():
 
 def untied():
     return trained(llama(tie_word_embeddings=False), amp_master_grad=False)
+
+
+def shuffled():
+    return trained(llama(), amp_master_grad=False, gradient_accumulation_steps=1, dataloader_shuffle=True)
 
 
 def recomputing():
