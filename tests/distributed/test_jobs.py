@@ -194,23 +194,40 @@ def two_hosts():
             subprocess.run(["ip", "netns", "delete", name], capture_output=True)
 
 
-def test_data_parallel_training_across_a_network(job, two_hosts, tmp_path):
-    first, second = two_hosts.values()
+@pytest.fixture
+def across_hosts(job, two_hosts, tmp_path):
+    """Runs a program on that many ranks, half of them on each host."""
     # In place of ssh, which mpiexec gives an option, the host and a command line.
     cases = " ".join(f"{address}) name={name};;" for address, name in two_hosts.items())
     shell = tmp_path / "shell"
     shell.write_text(f'#!/bin/sh\ncase $2 in {cases} esac\nshift 2\nexec ip netns exec $name sh -c "$*"\n')
     shell.chmod(0o755)
     launcher = [Path(sys.executable).with_name("mpiexec"), "-launcher", "ssh", "-launcher-exec", shell]
-    through = ["ip", "netns", "exec", first, *launcher, "-iface", "cable"]
-    through += ["-hosts", ",".join(two_hosts), "-n", "2"]
+    through = ["ip", "netns", "exec", next(iter(two_hosts.values())), *launcher, "-iface", "cable"]
+    through += ["-hosts", ",".join(two_hosts), "-n"]
+    # Left to itself, MPI sees that the two share a kernel, and goes through memory.
+    return lambda count, *program: job(*program, through=[*through, str(count)], UCX_TLS="tcp,self").stdout
+
+
+def test_data_parallel_training_across_a_network(across_hosts, two_hosts, tmp_path):
     (tmp_path / "train.py").write_text(
         (PROGRAMS / "data_parallel.py").read_text()
         + "wide = paddle.DataParallel(nn.Linear(1000, 1000))\nwide(paddle.ones([1000])).sum().backward()\n"
-        + "import os\nprint(os.environ['PADDLE_NNODES'], os.readlink('/proc/self/ns/net'))"
+        + "import os\nprint(os.environ['PADDLE_NNODES'], os.readlink('/proc/self/ns/net'))\n"
+        + "from oarlock.distributed.communicator import bytes_sent\n"
+        + "paddle.device.synchronize()\nprint(f'rank {rank} sent', bytes_sent())"
     )
-    # Left to itself, MPI sees that the two share a kernel, and goes through memory.
-    lines = job("train.py", through=through, UCX_TLS="tcp,self").stdout.splitlines()
+    lines = across_hosts(2, "train.py").splitlines()
     assert lines.count("finished") == 2 and len({line for line in lines if line.startswith("2 net:")}) == 2
-    sent = ["ip", "netns", "exec", second, "cat", "/sys/class/net/cable/statistics/tx_bytes"]
-    assert int(subprocess.check_output(sent)) > 4_000_000  # that last gradient
+    (counted,) = (int(line.split()[-1]) for line in lines if line.startswith("rank 1 sent"))
+    read = [
+        "ip",
+        "netns",
+        "exec",
+        [*two_hosts.values()][1],
+        "cat",
+        "/sys/class/net/cable/statistics/tx_bytes",
+    ]
+    assert (
+        4_000_000 < counted < int(subprocess.check_output(read)) < 1.2 * counted
+    )  # mostly that last gradient
