@@ -17,7 +17,6 @@ from typing import Any, NamedTuple, NoReturn
 
 from oarlock import settings
 from oarlock.distributed.roster import RankEndedError, Roster
-from oarlock.runtime.lazy import late_errors
 
 _RANKS = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK")
 _SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")
@@ -207,6 +206,8 @@ def _leave_and_exit(exit: Callable[[int], NoReturn], status: int) -> NoReturn:
 
 def _leave() -> None:
     if is_member() and not mpi().Is_finalized():
+        from oarlock.runtime.lazy import late_errors  # `oarlock ckpt` imports this module, and no runtime
+
         late_errors.report_the_rest()  # it runs the communication that is still only recorded
         for stream in sys.stdout, sys.stderr:
             with contextlib.suppress(OSError, ValueError):  # the program may have closed it
