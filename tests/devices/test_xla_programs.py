@@ -2,12 +2,14 @@
 
 import re
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from oarlock import paddle, settings
 from oarlock.devices import disk_cache
-from oarlock.devices.xla import attention, compiling, cudnn, modes
+from oarlock.devices.xla import attention, client, compiling, cudnn, modes
 from oarlock.paddle.nn import functional as F
 from oarlock.runtime.tensor import state
 
@@ -22,7 +24,7 @@ def drawn(*shape):
 @pytest.fixture
 def able(card, monkeypatch):
     """Even the host is given the programs of a recent GPU, though without cuDNN."""
-    monkeypatch.setattr(card, "abilities", card.abilities._replace(halves=True, tf32=True))
+    monkeypatch.setattr(card, "abilities", card.abilities._replace(accelerator=True, tf32=True))
     monkeypatch.setattr(settings, "flags", {**settings.flags})
 
 
@@ -152,9 +154,6 @@ def test_long_attention_never_holds_all_its_scores(mask, options, card, programs
 
 def _formula(query, key, value, mask, scale, causal):
     """Stands in for cuDNN on the host."""
-    import jax
-    import jax.numpy as jnp
-
     key, value = (jnp.repeat(x, query.shape[1] // x.shape[1], 1) for x in (key, value))
     scores = (query @ key.mT).astype("float32") * scale
     if mask is not None:
@@ -187,6 +186,20 @@ def test_half_precision_attention_goes_to_cudnn(dtype, arrays, mask, options, ca
             found, exact, atol=abs(exact).max() * (2e-2 if dtype == "bfloat16" else 3e-3)
         )
     assert len(calls) == 2
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_the_program_for_an_nvidia_card_calls_cudnn_both_ways(masked, monkeypatch):
+    def both(x, mask):
+        call = attention._Call(x, x, x, mask, *[None] * 5, scale=0.5, causal=True, blind_zeros=False)
+        return attention._by_cudnn(call, None), attention._by_cudnn(call, x)
+
+    monkeypatch.setattr(cudnn._attention(), "check_cudnn_version", lambda: 91000)
+    with client.in_jax():
+        arguments = np.ones((2, 4, 48, 8), "float16"), np.ones((48, 48), bool) if masked else None
+        text = jax.jit(both).trace(*arguments).lower(lowering_platforms=("cuda",)).as_text()
+    assert re.search(r"__cudnn.fmha\w*Softmax\b", text) and re.search(r"__cudnn.fmha\w*Backward", text)
+    assert "2x4x48x48x" not in text
 
 
 def test_attention_that_cudnn_refuses_still_runs(card, programs, monkeypatch):

@@ -64,6 +64,7 @@ class PaddedBuffer(HeldBuffer):
 
     __slots__ = ("stored",)
     device: GraphDevice
+    stored: Any
 
     @property
     def memory(self) -> Any:
@@ -177,7 +178,11 @@ class Bucketed(Compiled):
         sources += [InputInfo(scalar=True)] * len(sizes)
         run = self._built(simplify(graph), sources, f"for sizes up to {sorted(set(extents))}", started)
         return _Variant(
-            run, extents, [x.type for x in graph.inputs], *map(self._scope.evaluator, (sizes, zeros))
+            run,
+            extents,
+            [x.type for x in graph.inputs],
+            self._scope.evaluator(sizes),
+            self._scope.evaluator(zeros),
         )
 
     def _variant(self, values: Ints, sizes: Sequence[int]) -> _Variant | None:

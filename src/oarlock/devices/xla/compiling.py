@@ -13,6 +13,7 @@ import zlib
 from typing import Any
 
 import jax
+import jaxlib.version
 from jax.experimental import serialize_executable
 
 from oarlock.devices import disk_cache
@@ -38,15 +39,20 @@ def _compiler(card: jax.Device) -> str:
     """All that decides, beside a program and its modes, what an executable holds and where it runs."""
     own = disk_cache.code_version("devices/xla", "graph", "ops", "passes")
     host = platform.node() if card.platform == "cpu" else ""  # its code is for this very processor
-    library = jax.__version__, jax.lib.__version__, card.client.platform_version, os.environ.get("XLA_FLAGS")
+    library = (
+        jax.__version__,
+        jaxlib.version.__version__,
+        card.client.platform_version,
+        os.environ.get("XLA_FLAGS"),
+    )
     return f"{own} {library} {card.device_kind} {card.id} {host}"
 
 
 def _recalled(name: str, card: jax.Device) -> jax.stages.Compiled | None:
     if (stored := disk_cache.read(name)) is not None:
         with contextlib.suppress(jax.errors.JaxRuntimeError):  # such as after a change of driver
-            parts = pickle.loads(zlib.decompress(stored))
-            return serialize_executable.deserialize_and_load(*parts, card.client, [card])  # type: ignore[no-any-return]
+            code, takes, gives = pickle.loads(zlib.decompress(stored))
+            return serialize_executable.deserialize_and_load(code, takes, gives, card.client, [card])  # type: ignore[no-any-return]
     return None
 
 

@@ -13,7 +13,7 @@ FLAGS = {TF32_PRODUCTS: False, TF32_CONVOLUTIONS: True} | dict.fromkeys(DETERMIN
 
 
 class Abilities(NamedTuple):
-    halves: bool = False  # it multiplies half-precision operands as they are, and adds up in float32
+    accelerator: bool = False
     tf32: bool = False
     fused_attention: bool = False
 
@@ -21,7 +21,7 @@ class Abilities(NamedTuple):
 class Modes(NamedTuple):
     """With a graph, this is all that an executable depends on."""
 
-    halves: bool
+    accelerator: bool
     fused_attention: bool
     tf32_products: bool
     tf32_convolutions: bool
@@ -35,7 +35,7 @@ def is_on(flag: str) -> bool:
 def current(abilities: Abilities) -> Modes:
     tf32 = abilities.tf32 and os.environ.get("NVIDIA_TF32_OVERRIDE") != "0"
     return Modes(
-        abilities.halves,
+        abilities.accelerator,
         abilities.fused_attention,
         tf32 and is_on(TF32_PRODUCTS),
         tf32 and is_on(TF32_CONVOLUTIONS),

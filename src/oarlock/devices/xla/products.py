@@ -23,8 +23,8 @@ def is_in_tf32(operator: str, modes: Modes) -> bool:
 
 
 def _operand(modes: Modes, x: Array) -> Array:
-    """The host may add halves up as halves."""
-    return x if modes.halves else x.astype(dtypes.accumulator(dtypes.BY_NAME[x.dtype.name]).numpy)
+    """The host may add halves up as halves, where a card adds them up in float32."""
+    return x if modes.accelerator else x.astype(dtypes.accumulator(dtypes.BY_NAME[x.dtype.name]).numpy)
 
 
 def _precision(x: Array, tf32: bool) -> lax.Precision:

@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array, lax
 
 from oarlock.devices.xla import products, regions
+from oarlock.devices.xla.modes import Modes
 from oarlock.graph import OPS, DType, Op, dtypes
 from oarlock.ops.creation import number_array
 from oarlock.ops.define import replaced
@@ -134,9 +135,9 @@ def _cast(x: Array, *, dtype: DType) -> Array:
 
 
 def _reducing(function: Callable[..., Array], extremum: bool) -> Callable[..., Array]:
-    def reduce(x: Array, *, axis: Ints, keepdim: bool) -> Array:
+    def reduce(modes: Modes, x: Array, *, axis: Ints, keepdim: bool) -> Array:
         result = function(x, axis=axis, keepdims=keepdim)
-        if extremum and x.dtype.kind == "f":  # the vectorised reductions of XLA's host code drop a NaN
+        if extremum and x.dtype.kind == "f" and not modes.accelerator:  # the host's vector code drops a NaN
             return jnp.where(jnp.isnan(x).any(axis, keepdims=keepdim), jnp.nan, result)
         return result
 
@@ -145,7 +146,7 @@ def _reducing(function: Callable[..., Array], extremum: bool) -> Callable[..., A
 
 _rule("sum")(lambda x, axis, keepdim: _unsigned_zeros(jnp.sum(x, axis, keepdims=keepdim)))
 for _name in ("prod", "max", "min"):
-    _rule(_name)(_reducing(getattr(jnp, _name), _name in ("max", "min")))
+    _rule(_name, takes_modes=True)(_reducing(getattr(jnp, _name), _name in ("max", "min")))
 _rule("cumsum")(lambda x, axis: jnp.cumsum(x, axis, x.dtype))
 _rule("argsort")(lambda x, axis, descending: jnp.argsort(x, axis, stable=True, descending=descending))
 _rule("complex_function")(lambda x, function: getattr(jnp, function)(x))
