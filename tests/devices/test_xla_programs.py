@@ -112,7 +112,7 @@ def test_an_executable_is_found_on_disk_unless_it_is_damaged(set_tiers, tmp_path
 def test_a_step_waits_once_for_its_checks_and_not_for_its_work(card, programs, monkeypatch):
     model = paddle.nn.Sequential(paddle.nn.Embedding(5, 8), paddle.nn.Linear(8, 5))
     optimizer = paddle.optimizer.AdamW(parameters=model.parameters())
-    state.synchronize(), [x.numpy() for x in model.parameters()]
+    model.set_state_dict({name: drawn(*x.shape) for name, x in model.state_dict().items()})
     waits, download = [], card.download
     monkeypatch.setattr(card, "download", lambda memory: waits.append(memory) or download(memory))
     ids = paddle.to_tensor([1, 2, 3])
