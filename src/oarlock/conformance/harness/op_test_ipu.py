@@ -17,11 +17,17 @@ from oarlock.conformance import running
 from oarlock.conformance.harness._comparing import wide
 from oarlock.graph import Array
 from oarlock.paddle import static
+from oarlock.paddle._core.dtypes import as_dtype
 from oarlock.paddle._ipu._compiled import IpuCompiledProgram
 from oarlock.paddle._ipu._strategy import IpuStrategy
 from oarlock.paddle.static import amp
 from oarlock.paddle.static._program import static_mode
 from oarlock.paddle.utils import unique_name
+
+
+def np_dtype_to_base_str(dtype: Any) -> str:
+    """The name that `static.data` takes for a NumPy dtype."""
+    return as_dtype(dtype).name
 
 
 class ExecutionMode(enum.IntEnum):

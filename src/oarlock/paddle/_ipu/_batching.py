@@ -64,3 +64,27 @@ class Batching(NamedTuple):
 
     def join(self, pieces: Sequence[Array]) -> Array:
         return np.stack(pieces).reshape((*self.prefix, *pieces[0].shape))
+
+    def short_rows(self, feeds: Sequence[tuple[Any, TensorType]]) -> int | None:
+        """How many rows the feeds have, if that is fewer than a run takes."""
+        counts = {(np.shape(given)[:1], type.shape[:1]) for given, type in feeds}
+        if all(np.prod(np.shape(given)) >= self.total * type.size for given, type in feeds):
+            return None
+        if len(counts) > 1 or not all(next(iter(counts))):
+            raise ValueError("the inputs of a short batch must all have one number of rows")
+        return int(np.shape(feeds[0][0])[0])
+
+    def padded(self, given: Any, type: TensorType) -> Array:
+        """The feed, with rows of zeros up to those of a run."""
+        array = np.asarray(given) if hasattr(given, "__array__") else np.asarray(given, type.dtype.numpy)
+        lacking = max(self.total * int(type.shape[0]) - len(array), 0)
+        return np.pad(array, [(0, lacking), *[(0, 0)] * (array.ndim - 1)])
+
+    def trimmed(self, pieces: Sequence[Array], fed: TensorType, rows: int) -> Array:
+        """A fetch without the rows that padding added."""
+        if pieces[0].shape[:1] != fed.shape[:1]:
+            raise ValueError(
+                f"a short batch cannot fetch a value of shape {list(pieces[0].shape)}: its first axis is not"
+                " the batch's, so it would depend on the padding"
+            )
+        return np.concatenate(pieces)[:rows]

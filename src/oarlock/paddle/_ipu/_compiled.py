@@ -42,9 +42,6 @@ class _Compiled(Program):
         loaded = isinstance(original, LoadedProgram)
         program = _recorded(original, options["micro_batch_size"]) if loaded else original.clone()  # type: ignore[arg-type]
         vars(self).update(vars(program), _starts=[])
-        for name in feeds:
-            if name not in self._feeds:
-                raise ValueError(f"Input tensor {name} is not found among the program's inputs")
         for name in fetches:
             if not self.has_var(name):
                 raise ValueError(f"Output tensor {name} is not found in the program")

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from oarlock.graph import TensorType
+from oarlock.graph.dtypes import float16, float32
+from oarlock.paddle._core.call import converted
 from oarlock.paddle._core.nests import leaves, map_leaves
 from oarlock.paddle._ipu._batching import Batching
 from oarlock.paddle._ipu._engine import Engine
@@ -49,6 +51,12 @@ def identity_loss(x: Tensor, reduction: str | int = "none") -> Tensor:
 
 def _as_input(leaf: Any) -> Any:
     return to_tensor(leaf) if isinstance(leaf, np.ndarray) else leaf
+
+
+def _as_declared(argument: Any, spec: Any) -> Any:
+    """Under `enable_fp16`, float16 may be fed where the function is declared to take float32."""
+    halved = isinstance(argument, Tensor) and argument.dtype is float16
+    return converted(argument, float32) if halved and getattr(spec, "dtype", None) is float32 else argument
 
 
 def _micro_type(x: Tensor, count: int) -> TensorType:
@@ -126,12 +134,14 @@ class Route:
         self._strategy = strategy
         self._steps: BoundedCache[_Step] = BoundedCache(16)
 
-    def __call__(self, function: Callable[..., Any], args: Any, keywords: Any) -> Any:
+    def __call__(self, function: Callable[..., Any], args: Any, keywords: Any, specs: Sequence[Any]) -> Any:
         options: Values = self._strategy._ipu_strategy
         if options.optimizer is None and state.current_device().name != "ipu":
             return function(*args, **keywords)
         # An array would be recorded as a constant, which the key cannot tell from another.
         args, keywords = map_leaves(_as_input, (args, keywords))
+        if options["enable_fp16"]:
+            args = (*map(_as_declared, args, specs), *args[len(specs) :])
         given, owner = leaves((args, keywords)), getattr(function, "__self__", None)
         modes = [x.training for x in owner.sublayers(include_self=True)] if isinstance(owner, Layer) else []
         settings = {name: x for name, x in options.held.items() if not name.startswith("runtime_options")}

@@ -42,16 +42,13 @@ class Engine:
         self._batching, self._host, self._live = Batching.of(options), host, live
         self._work = Work(program, fetches, options["is_training"])
         _lowering.refuse_program(self._work, options)
+        _lowering.refuse_feeds(self._work, feeds)
         declared = {name: program._feeds[name] for name in feeds}
         symbols = _lowering.fixed_sizes(declared, options["micro_batch_size"])
         lowering = _lowering.Lowering(
             self._work, len(fetches), symbols, options, len(declared) == len(program._feeds)
         )
         self._inputs = lowering.source.inputs
-        if missing := [name for name, x in program._feeds.items() if x in self._inputs and name not in feeds]:
-            raise ValueError(
-                f"compile: the program needs the input {missing[0]!r}, which is not in feed_list"
-            )
         self._graph = lowering.run()
         sized = dict(zip(self._inputs, self._graph.inputs))
         self._feeds = {name: (x, sized[x].type) for name, x in declared.items() if x in sized}
@@ -150,6 +147,9 @@ class Engine:
         """Runs on the current device. Call it with gradients off, and outside any trace."""
         if not self._options["compile_engine"]:
             raise RuntimeError("run: this program was compiled with compile_engine off")
+        rows = self._short_rows(feed)
+        if rows is not None:
+            feed = {x: self._batching.padded(feed[x], type) for x, (_, type) in self._feeds.items()}
         arrays, batching = self._arrays(feed), self._batching
         fallback.refuse(split_float64_constants(self._graph)[1].nodes, state.current_device())
         if self._host._trainer is not self:
@@ -163,7 +163,13 @@ class Engine:
         per_update, fetched = batching.accumulation * batching.replicas, []
         for first in range(0, batching.total, per_update):
             fetched += self._update(arrays, range(first, first + per_update), learning)
-        return [self._joined(pieces) for pieces in zip(*fetched)]
+        return [self._joined(pieces, rows) for pieces in zip(*fetched)]
+
+    def _short_rows(self, feed: Mapping[str, Any]) -> int | None:
+        """The rows of a request that serving has to fill up, or None if it is to be taken as it is."""
+        if self._options["timeout_ms"] <= 0 or not self._feeds.keys() <= feed.keys():
+            return None
+        return self._batching.short_rows([(feed[name], type) for name, (_, type) in self._feeds.items()])
 
     def _update(self, arrays: Mapping[str, Array], numbers: range, learning: bool) -> list[list[Tensor]]:
         work, fetched = self._work, []
@@ -184,8 +190,13 @@ class Engine:
             work.step(total.result(), scope, **overrides)
         return fetched
 
-    def _joined(self, pieces: Sequence[Tensor]) -> Tensor:
-        array = self._batching.join([value_of(piece).to_numpy() for piece in pieces])
+    def _joined(self, pieces: Sequence[Tensor], rows: int | None) -> Tensor:
+        arrays = [value_of(piece).to_numpy() for piece in pieces]
+        if rows is None:
+            array = self._batching.join(arrays)
+        else:
+            _, type = next(iter(self._feeds.values()))
+            array = self._batching.trimmed(arrays, type, rows)
         dtype = dtypes.of(array)
         narrow = dtype is int64 and state.current_device().name == "ipu"
         return tensor_from_array(array.astype((int32 if narrow else self._held_as(dtype)).numpy, copy=False))

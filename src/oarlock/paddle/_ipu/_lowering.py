@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import importlib.metadata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,10 @@ def refuse_options(options: Options, eager: bool) -> None:
         if (option.effect is Effect.REFUSED or name in only_eager) and options[name] != option.default:
             where = "outside eager mode" if name in only_eager else "at all"
             raise NotImplementedError(f"Oarlock does not have the option {name}={options[name]!r} {where}")
+    if options["enable_model_runtime_executor"] and options["is_training"]:
+        raise ValueError("enable_model_runtime_executor serves requests, so is_training must be off")
+    if options["timeout_ms"] > 0 and not options["enable_model_runtime_executor"]:
+        raise ValueError("timeout_ms is set, but enable_model_runtime_executor is off")
     if not 0 < options["loss_scaling"] < float("inf"):
         raise ValueError(f"loss_scaling must be positive and finite, not {options['loss_scaling']}")
 
@@ -60,6 +64,23 @@ def refuse_program(work: Work, options: Options) -> None:
         raise NotImplementedError(
             "use_no_bias_optimizer needs a program that trains with Adam, AdamW or Lamb"
         )
+
+
+def refuse_feeds(work: Work, listed: Sequence[str]) -> None:
+    """The list must hold every input that the work needs, since only those get fixed sizes, and no stray."""
+    declared, needed = work.program._feeds, work.program._needed_for(work.outputs)
+    faults = [
+        f"Input tensor {x} is not found among the program's inputs" for x in listed if x not in declared
+    ]
+    used = {sizes.source(n) for node in needed.nodes for x in node.outputs for n in x.shape if isinstance(n, Dim)}
+    used -= {sizes.source(n) for name in listed if name in declared for n in declared[name].shape}
+    for name, value in declared.items():
+        free = not used.isdisjoint(map(sizes.source, value.shape))
+        if name not in listed and (free or value in needed.inputs):
+            faults.append(f"The program needs the input {name!r}, which is not in feed_list")
+            faults += ["That leaves one of its sizes free. Please check tensor shape setting"] * free
+    if faults:
+        raise ValueError(f"compile: {'. '.join(faults)}")
 
 
 def fixed_sizes(feeds: Mapping[str, Value], micro_batch: int) -> dict[str, int]:

@@ -64,13 +64,14 @@ _declare(
      ("", "half", "float")),
     ("enable_half_partial", False, "Stands for `partials_type_matmuls`: true is `half`."),
     ("synthetic_data_mode", 0, "Replaces the feeds with 1 zeros, 2 normal or 3 uniform numbers.", range(4)),
+    ("timeout_ms", 0.0,
+     "If positive, serving fills a short batch up with zeros, and cuts each fetch to the rows fed."),
     ("lr", 0.0, "Stands for the rate of the optimizer from `set_optimizer`. Without one, it is refused."),
     ("is_dynamic", False, "Is set by `set_optimizer`. In static mode it is refused."),
 )
 _declare(
     Effect.REFUSED,
     ("max_weight_norm", 65504.0, "Caps the norm of weights in Lamb."),
-    ("scaled_optimizer_state", False, "Keeps the optimizer's state scaled."),
     ("accl1_type accl2_type accl3_type", "FLOAT", "The precision of the optimizer's state.",
      ("FLOAT", "FLOAT16")),
     ("weight_decay_mode", "", "Overrides the optimizer's kind of decay.", ("", "decay", "l2_regularization")),
@@ -83,8 +84,6 @@ _declare(
     ("enable_distribution enable_distributed_replicated_graphs", False, "Spreads replicas over hosts."),
     ("global_replication_factor", 1, "The replicas on all hosts."),
     ("global_replica_offset", 0, "This host's first replica."),
-    ("enable_model_runtime_executor", False, "Serves requests."),
-    ("timeout_ms", 0.0, "Pads short batches when serving."),
     ("onnx_dump_path", "", "Changes no result, but Oarlock writes no ONNX."),
 )
 _declare(
@@ -96,6 +95,7 @@ _declare(
     ("enable_floating_point_checks", False,
      "Raises `FloatingPointError` if an operator gives an infinity or a NaN that no operand had."),
     ("enable_supported_data_type_casting", True, "If not, int64 feeds are refused."),
+    ("enable_model_runtime_executor", False, "Serves requests: refuses training, and allows `timeout_ms`."),
     ("compile_engine", True, "If not, the program is checked but cannot run."),
     ("custom_ops", (), "Is filled by `add_custom_op`. A program that calls one of them is refused."),
 )
@@ -128,6 +128,7 @@ _declare(
      export_poplar_computation_graph export_poplar_vertex_graph group_host_sync
      instrument_with_hardware_cycle_counter opx_alias_checking opx_modify_checking
      schedule_non_weight_update_gradient_consumers_early use_host_copy_ops""", False),
+    ("scaled_optimizer_state", False),  # it keeps float16 state in range, and the state here is float32
     ("auto_recomputation", 0, "", range(5)),
     ("merge_var_update", 0, "", range(4)),
     ("subgraph_copying_strategy batch_serialization_settings.transform_context", 0, "", range(2)),

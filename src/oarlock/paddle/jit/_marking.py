@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import textwrap
@@ -19,6 +20,30 @@ from oarlock.paddle.tensor.creation import to_tensor
 from oarlock.runtime.tensor import state
 
 
+class ProgramCache:
+    """The programs that a marked function was asked for, by their inputs."""
+
+    def __init__(self) -> None:
+        self._entries: list[tuple[Any, ConcreteProgram]] = []  # inputs can be compared, but not hashed
+
+    def __getitem__(self, inputs: Any) -> ConcreteProgram:
+        for key, program in self._entries:
+            if key == inputs:
+                return program
+        raise KeyError(inputs)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def concrete_programs(self) -> list[ConcreteProgram]:
+        """All of them, oldest first."""
+        return [program for _, program in self._entries]
+
+    def clear(self) -> None:
+        """Forgets them, so that each is traced again."""
+        self._entries.clear()
+
+
 class StaticFunction:
     """A function, with the inputs that it was declared to take and those of its last call."""
 
@@ -30,11 +55,11 @@ class StaticFunction:
         functools.update_wrapper(self, function)
         self.dygraph_function, self._input_spec = function, input_spec
         self._last_call: Any = None
-        self._programs: list[tuple[Any, ConcreteProgram]] = []  # those that were asked for, by their inputs
+        self.program_cache = ProgramCache()
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy of a layer has parameters of its own, and so other programs."""
-        return vars(self) | {"_programs": []}
+        return vars(self) | {"program_cache": ProgramCache()}
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         # As in Paddle, an array is taken as a tensor.
@@ -46,7 +71,7 @@ class StaticFunction:
             except TypeError:  # a container that cannot be rebuilt: `save` will ask for an input_spec
                 self._last_call = None
         if StaticFunction._route is not None and state.current_trace() is None:
-            return StaticFunction._route(self.dygraph_function, args, keywords)
+            return StaticFunction._route(self.dygraph_function, args, keywords, self._input_spec or ())
         is_exported = bool(regions.export.snapshots)
         return (calls.rewritten(self.dygraph_function) if is_exported else self.dygraph_function)(
             *args, **keywords
@@ -102,9 +127,10 @@ class StaticFunction:
             raise TypeError(f"the inputs do not fit the marked function: {error}") from None
         call.apply_defaults()
         key = described(dict(call.arguments)), getattr(self.class_instance, "training", None)
-        if (found := next((x for inputs, x in self._programs if inputs == key), None)) is None:
-            self._programs.append((key, found := ConcreteProgram(self, args, keywords)))
-        return found
+        with contextlib.suppress(KeyError):
+            return self.program_cache[key]
+        self.program_cache._entries.append((key, program := ConcreteProgram(self, args, keywords)))
+        return program
 
     def get_concrete_program(self, *args: Any, **keywords: Any) -> tuple[ConcreteProgram, StaticFunction]:
         """The program for these `InputSpec`s or example inputs, and what runs it."""

@@ -65,7 +65,8 @@ def _has(nest: Any, place: Sequence[Any]) -> bool:
 
 
 def _positions(caller: str, output_spec: Sequence[Any], marked: StaticFunction, count: int) -> list[int]:
-    known = {id(x): n for _, program in marked._programs for n, x in enumerate(program.outputs)}
+    programs = marked.program_cache.concrete_programs()
+    known = {id(x): n for program in programs for n, x in enumerate(program.outputs)}
     found = [known.get(id(x), x) for x in output_spec]
     if not all(isinstance(n, int) and -count <= n < count for n in found):
         raise ValueError(

@@ -281,8 +281,10 @@ class StateKeeper:
         for slot, blank in (state.tensors | state.added).items():
             restore(slot, blank)
         for slot in state.numbers:
-            elements = read(slot, dtypes.float64, self._number_type(slot, parameter).shape).numpy()
-            state.numbers[slot] = elements.item(0) if elements.size else state.numbers[slot]
+            given = saved[slot]  # a tensor is not converted, since its card may have no float64
+            dtype = given.dtype if isinstance(given, Tensor) else dtypes.float64
+            elements = value_of(read(slot, dtype, self._number_type(slot, parameter).shape)).to_numpy()
+            state.numbers[slot] = float(elements.item(0)) if elements.size else state.numbers[slot]
         if "master" in saved:
             if state.master is None:
                 raise ValueError(

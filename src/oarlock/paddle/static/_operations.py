@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from oarlock.devices import registry
+from oarlock.graph import Value
 from oarlock.ops.control import assumed
 from oarlock.ops.creation import constant
 from oarlock.ops.linear import linear
@@ -15,13 +17,16 @@ from oarlock.runtime.tensor import state
 from oarlock.runtime.tensor.tracing import Trace
 
 _UNLISTED = (constant, assumed)
+# They say where a call runs, or in how many pieces.
+_LABELS = ("op_device", "ipu_index", "ipu_stage", "serialize_factor", "serialize_mode")
+_Relabel = Callable[[str, Any], None]
 
 
 class Operation:
     """One call in a program. It is its own `desc`."""
 
-    def __init__(self, type: str, attrs: Mapping[str, Any]) -> None:
-        self.type, self._attrs = type, {"op_device": "", **attrs}
+    def __init__(self, type: str, attrs: Mapping[str, Any], relabel: _Relabel | None = None) -> None:
+        self.type, self._attrs, self._relabel = type, {"op_device": "", **attrs}, relabel
 
     @property
     def desc(self) -> Operation:
@@ -47,6 +52,17 @@ class Operation:
 
     all_attrs = attrs
 
+    def _set_attr(self, name: str, val: Any) -> None:
+        """Sets a label. An attribute that would change the result is refused."""
+        if name not in _LABELS or self._relabel is None:
+            raise NotImplementedError(f"Oarlock cannot set {name!r} on a recorded {self.type}")
+        self._attrs[name] = val
+        self._relabel(name, val)
+
+
+def _relabel(trace: Trace, call: Value, name: str, value: Any) -> None:
+    trace.labels[call] = {**trace.labels.get(call, {}), name: value}
+
 
 def operations_of(trace: Trace) -> list[Operation]:
     """As in Paddle, a linear layer is a product and a sum."""
@@ -55,7 +71,8 @@ def operations_of(trace: Trace) -> list[Operation]:
         labels = trace.labels.get(node.outputs[0], {}) if node.outputs else {}
         body = body_of(node) if node.op is linear else None
         parts = [x for x in (body.nodes if body else [node]) if x.op not in _UNLISTED]
-        found += [Operation(x.op.name, {**x.attrs, **labels}) for x in parts]
+        relabel = functools.partial(_relabel, trace, node.outputs[0]) if node.outputs else None
+        found += [Operation(x.op.name, {**x.attrs, **labels}, relabel) for x in parts]
     return found
 
 
