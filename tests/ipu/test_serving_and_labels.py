@@ -76,3 +76,14 @@ def test_a_marked_function_keeps_one_program_for_each_kind_of_input():
     assert marked.program_cache.concrete_programs() == programs[:2] and programs[2] is programs[0]
     marked.program_cache.clear()
     assert len(marked.program_cache) == 0
+
+
+def test_an_optimizers_state_is_restored_on_a_card_without_float64():
+    paddle.set_device("ipu")
+    model = nn.Linear(3, 2)
+    first, second = (paddle.optimizer.Adam(parameters=model.parameters()) for _ in range(2))
+    model(paddle.to_tensor(X)).mean().backward()
+    first.step()
+    second.set_state_dict(first.state_dict())
+    powers = [x.item() for name, x in second.state_dict().items() if "beta1_pow" in name]
+    assert_allclose(powers, [0.81, 0.81], 1e-6)

@@ -29,7 +29,7 @@ def xpu() -> str:
     return "False"
 
 
-cinn = xpu
+cinn = xpu_xre = xpu_xccl = xpu_xhpc = xpu
 
 
 def show() -> None:

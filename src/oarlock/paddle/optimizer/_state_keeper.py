@@ -24,6 +24,7 @@ from oarlock.paddle.optimizer._types import Group
 from oarlock.paddle.optimizer.lr import LRScheduler
 from oarlock.paddle.tensor.creation import full
 from oarlock.runtime.tensor import placement, state as runtime, views
+from oarlock.runtime.tensor.dispatch import value_of
 
 
 class StateKeeper:

@@ -361,6 +361,8 @@ def on_diagonal(x: Tensor, offset: int, background: float) -> Tensor:
 def diag(x: Tensor, offset: int = 0, padding_value: float = 0, name: Name = None) -> Tensor:
     """A matrix with a vector on one diagonal, or that diagonal of a matrix."""
     shape, offset = shape_of("diag", x, 1, 2), integer("diag", "offset", offset)
+    if isinstance(padding_value, list | tuple | str):
+        raise TypeError(f"diag: padding_value must be a number, not {padding_value!r}")
     return clone(x.diagonal(offset)) if len(shape) == 2 else on_diagonal(x, offset, padding_value)
 
 

@@ -18,6 +18,11 @@ from oarlock.paddle.incubate.nn.functional._routing import (
     moe_gate_dispatch,
     moe_gate_dispatch_partial_nosoftmaxtopk,
 )
+from oarlock.paddle.nn.functional._transformer_blocks import (
+    fused_feedforward,
+    fused_multi_head_attention,
+    variable_length_memory_efficient_attention,
+)
 from oarlock.paddle.nn.functional.activation import swiglu
 
 __all__ = [
@@ -25,6 +30,7 @@ __all__ = [
     "fused_matmul_bias", "fused_rms_norm", "fused_rms_norm_ext", "fused_rotary_position_embedding", "swiglu",
     "build_src_rank_and_local_expert_id", "expand_modality_expert_id", "int_bincount",
     "moe_combine", "moe_gate_dispatch", "moe_gate_dispatch_partial_nosoftmaxtopk",
+    "fused_feedforward", "fused_multi_head_attention", "variable_length_memory_efficient_attention",
 ]  # fmt: skip
 
 __getattr__ = attribute_reader(__name__)
