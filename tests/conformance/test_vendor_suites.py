@@ -1,6 +1,10 @@
 """What the suites of hardware vendors need of `oarlock test`."""
 
+import numpy as np
 import pytest
+
+from oarlock import paddle
+from oarlock.conformance.harness import op_test
 
 CASE = """
     import numpy as np, op_test
@@ -25,3 +29,21 @@ def test_the_harness_is_found_inside_a_suites_package(oarlock_command, tmp_path,
     }
     done = oarlock_command("test", "test_abs.py", files=files)
     assert done.returncode == 0 and "1 passed" in done.stderr, done.stderr
+
+
+def test_a_test_may_compare_two_places_gradients_itself(faulty):
+    x = np.linspace(0.1, 1, 12, dtype="float32").reshape(3, 4)
+    test = op_test.OpTest()
+    test.op_type, test.inputs, test.outputs = "tanh", {"X": x}, {"Out": x}
+    places = paddle.CPUPlace(), paddle.CustomPlace("abacus", 0), paddle.CustomPlace("faulty", 0)
+    wanted, right, wrong = (test._get_gradient(["X"], place, "Out", set()) for place in places)
+    np.testing.assert_allclose(wanted[0], (1 - np.tanh(x) ** 2) / 12, 1e-5)
+    test._assert_is_close(wanted, right, ["X"], 0.005, "between places")
+    with pytest.raises(AssertionError, match="between places: X"):
+        test._assert_is_close(wanted, wrong, ["X"], 0.005, "between places")
+
+
+def test_places_follow_the_selected_cards(monkeypatch):
+    assert paddle.static.xpu_places(1) == [paddle.XPUPlace(1)] and len(paddle.static.xpu_places()) == 2
+    monkeypatch.setenv("FLAGS_selected_xpus", "1")
+    assert paddle.static.xpu_places() == [paddle.XPUPlace(1)]

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from oarlock.paddle.base.compiler import IpuCompiledProgram
 
 from oarlock import paddle
 from oarlock.paddle import nn, static
-from oarlock.paddle.base.compiler import IpuCompiledProgram
 
 X = np.random.default_rng(0).normal(size=(8, 3)).astype("float32")
 SERVING = {"is_training": False, "enable_model_runtime_executor": True, "timeout_ms": 1.0}

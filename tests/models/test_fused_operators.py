@@ -96,7 +96,9 @@ def test_tensors_are_packed_at_aligned_places():
     given = "coalesce_tensor", {"Input": named}, {"Output": named, "FusedOutput": 0}
     found = called(*given, copy_data=True, align_size=8)
     assert found["FusedOutput"].tolist() == [1, 1, 1, 0, 2, 2] and found["b"].tolist() == [[2, 2]]
-    assert called(*given, set_constant=True, constant=0.5, use_align=False)["FusedOutput"].tolist() == [0.5] * 5
+    assert (
+        called(*given, set_constant=True, constant=0.5, use_align=False)["FusedOutput"].tolist() == [0.5] * 5
+    )
 
 
 @pytest.mark.parametrize(("element", "wanted"), [(8, [2, 8, 0]), (np.inf, [0, 2, 0])])

@@ -24,7 +24,7 @@ gather gelu generate_proposals grid_sample label_smooth log_loss log_softmax mat
 multiclass_nms3 multiply nms pixel_shuffle prior_box psroi_pool relu reshape roi_align roi_pool scale
 sigmoid sigmoid_cross_entropy_with_logits silu softmax squared_l2_norm subtract sum swiglu transpose unfold
 yolo_box yolo_loss bicubic_interp bilinear_interp interp_antialias linear_interp nearest_interp
-trilinear_interp"""
+trilinear_interp fused_linear_param_grad_add"""
 
 
 def computed(results: Any) -> Any:

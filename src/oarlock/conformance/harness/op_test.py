@@ -12,7 +12,7 @@ import numpy as np
 
 from oarlock import devices, settings
 from oarlock.conformance.harness._calls import Arrays, TestCall, fallen_since, named
-from oarlock.conformance.harness._comparing import Tolerance, assert_close, assert_dtype
+from oarlock.conformance.harness._comparing import Tolerance, assert_close, assert_dtype, gradient_limits
 from oarlock.conformance.harness._gradients import GradientCheck, given_seeds, random_seeds, seeds_of_mean
 from oarlock.conformance.harness.op import ScopeCall
 from oarlock.graph import Array, dtypes
@@ -388,6 +388,29 @@ class OpTest(unittest.TestCase):
         if not outputs:
             self.skipTest(f"none of these outputs of {self.op_type} has a gradient")
         return outputs
+
+    def _get_gradient(
+        self, input_to_check: _Names, place: Place, output_names: _Names, no_grad_set: Collection[str] | None,
+        user_defined_grad_outputs: Any = None, **executors: Any,
+    ) -> list[Array]:  # fmt: skip
+        """The gradients of the outputs' mean in that place, for a test that compares them itself."""
+        call = self._call()
+        inputs, sources = self._differentiated(call, input_to_check, no_grad_set or ())
+        outputs, given = self._seeded(call, output_names), user_defined_grad_outputs
+        seeds = seeds_of_mean(outputs) if given is None else given_seeds(outputs, given)
+        with self._checking(executors):
+            found = call.gradients(device_at(place), sources, seeds)
+        return [dtypes.to_bits(found[name]) for name in inputs]
+
+    def _assert_is_close(
+        self, numeric_grads: Sequence[Any], analytic_grads: Sequence[Any], names: Sequence[str],
+        max_relative_error: float, msg_prefix: str, atol: float | None = None,
+    ) -> None:  # fmt: skip
+        """Compares two lists of gradients, by the rule of `check_grad`."""
+        for first, second, name in zip(numeric_grads, analytic_grads, names, strict=True):
+            wanted, found = (dtypes.from_bits(np.asarray(x)) for x in (first, second))
+            limits = gradient_limits(Tolerance(atol, max_relative_error), found.dtype.name, wanted, 0, 0)
+            assert_close(f"{msg_prefix}: {name}", found, wanted, Tolerance(*limits[::-1]), False)
 
     def check_grad(self, *args: Any, **keywords: Any) -> None:
         """`check_grad_with_place`, on each of `_get_places`."""

@@ -72,7 +72,9 @@ def refuse_feeds(work: Work, listed: Sequence[str]) -> None:
     faults = [
         f"Input tensor {x} is not found among the program's inputs" for x in listed if x not in declared
     ]
-    used = {sizes.source(n) for node in needed.nodes for x in node.outputs for n in x.shape if isinstance(n, Dim)}
+    used = {
+        sizes.source(n) for node in needed.nodes for x in node.outputs for n in x.shape if isinstance(n, Dim)
+    }
     used -= {sizes.source(n) for name in listed if name in declared for n in declared[name].shape}
     for name, value in declared.items():
         free = not used.isdisjoint(map(sizes.source, value.shape))

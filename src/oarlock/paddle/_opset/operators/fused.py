@@ -34,7 +34,11 @@ def product_gradients(
     rows = _rows(gradient)
     left = x.reshape([x._shape[0], -1]).t() if trans_x else _rows(x)
     by_left, by_right = paddle.matmul(rows, y, False, not trans_y), paddle.matmul(left, rows, True)
-    return (by_left.t() if trans_x else by_left).reshape(x.shape), by_right.t() if trans_y else by_right, rows.sum(0)
+    return (
+        (by_left.t() if trans_x else by_left).reshape(x.shape),
+        by_right.t() if trans_y else by_right,
+        rows.sum(0),
+    )
 
 
 def _accumulated(total: Tensor | None, term: Tensor) -> Tensor:

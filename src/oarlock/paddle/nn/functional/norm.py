@@ -225,6 +225,9 @@ def normalize(
     name: str | None = None,
 ) -> Tensor:
     """`x / max(norm(x), epsilon)`, with the p-norm along `axis`. That is axis 1 by default, not the last."""
+    shape_of("normalize", x)
+    if not x.dtype.differentiable:
+        raise TypeError(f"normalize: x must hold floats, not {x.dtype.name}")
     norm = vector_norm(x, p, axis_of("normalize", x, axis), keepdim=True)
     result = call(elementwise.divide, x, call(elementwise.maximum, norm, Scalar(epsilon, x.dtype)))
     return result if out is None else written(out, result, "normalize")
