@@ -40,11 +40,11 @@ def run(jobs):
     return results
 
 
-def _legacy(kind, inputs, outputs, attrs):
+def _legacy(kind, inputs, outputs, attrs, lengths):
     program = paddle.static.Program()
     block, feed = program.global_block(), {k: x for slot in inputs.values() for k, x in slot.items()}
     for name, x in feed.items():
-        block.create_var(name=name, shape=x.shape, dtype=x.dtype)
+        block.create_var(name=name, shape=x.shape, dtype=x.dtype, lod_level=int(name in lengths))
     proto = paddle.base.framework.OpProtoHolder.instance().get_op_proto(kind)
     slots = {x.name: [x.name] for x in proto.outputs if not x.dispensable or kind == "batch_norm"} | outputs
     # Its kernels take for granted that a state's output is the input's memory.
@@ -63,8 +63,10 @@ def _legacy(kind, inputs, outputs, attrs):
     operands = {slot: list(map(block.var, names)) for slot, names in inputs.items()}
     block.append_op(type=kind, inputs=operands, outputs=results, attrs=attrs)
     feed = {name: x.copy() for name, x in feed.items()}
+    feed |= {k: paddle.base.create_lod_tensor(feed[k], [n], paddle.CPUPlace()) for k, n in lengths.items()}
     wanted = [name for names in outputs.values() for name in names]
-    return dict(zip(wanted, paddle.static.Executor().run(program, feed, [made[name] for name in wanted])))
+    found = paddle.static.Executor().run(program, feed, [made[name] for name in wanted], return_numpy=False)
+    return dict(zip(wanted, map(np.array, found)))
 
 
 def run_legacy(jobs):

@@ -122,11 +122,11 @@ def test_a_parameters_missing_or_wrong_file_is_named(tmp_path):
 
 
 def test_all_that_a_model_lacks_is_listed_and_it_is_not_called_damaged(tmp_path):
-    step = Body([op("gru_unit", "memory", Input="made by the operator")])
+    step = Body([op("lstm_unit", "memory", Input="made by the operator")])
     inner = when("x", "x", "y", op("sequence_pool", "y", X="x"), op("recurrent", "y", {"sub_block": step}))
     operations = [op("faster_tokenizer", "n", Text="text"), *counting_to("n", "x", "y", inner)]
     legacy_model(tmp_path / "old", {"x": FLOATS, "text": 26}, operations, {}, {"y": FLOATS})
-    wanted = "text in 'text'; .* does not: faster_tokenizer, gru_unit, recurrent, sequence_pool$"
+    wanted = "text in 'text'; .* does not: faster_tokenizer, lstm_unit, recurrent, sequence_pool$"
     with pytest.raises(FormatError, match=wanted):
         paddle.jit.load(tmp_path / "old")
 

@@ -6,7 +6,7 @@ from scipy import stats
 
 from oarlock import devices, paddle
 from oarlock.conformance.harness import _calls, op_test
-from oarlock.conformance.harness._calls import named
+from oarlock.conformance.harness._calls import named, sequence_lengths
 from oarlock.ops import legacy
 from oarlock.paddle._opset import interpreter, schema
 
@@ -37,7 +37,7 @@ def test_an_operator_gives_what_numpy_does(case, place, monkeypatch):
 
 def test_the_real_paddle_gives_the_same(real_paddle):
     cases = [case for case in CASES if not case.gone]
-    jobs = [(case.kind, named(case.inputs), named(case.outputs), case.attrs) for case in cases]
+    jobs = [(x.kind, named(x.inputs), named(x.outputs), x.attrs, sequence_lengths(x.inputs)) for x in cases]
     for case, found in zip(cases, real_paddle("run_legacy", jobs), strict=True):
         assert_gives(case, found)
 
@@ -97,6 +97,14 @@ def test_dropouts_mask_is_the_one_that_it_applied(how):
     assert dropped(seed=3, fix_seed=True) == dropped({"Seed": one(3, "int32")}) != dropped(fix_seed=True)
 
 
+def test_a_shuffled_batch_says_where_each_row_went():
+    x, outputs = np.arange(40.0).reshape(2, 10, 2), ("Out", "ShuffleIdx", "SeedOut")
+    y, places, following = drawn("shuffle_batch", {"X": x, "Seed": one(5, "int64")}, outputs)
+    np.testing.assert_array_equal(y.reshape(20, 2)[places], x.reshape(20, 2))
+    assert (y != x).any() and (y == drawn("shuffle_batch", {"X": x}, startup_seed=5)).all()
+    assert (y != drawn("shuffle_batch", {"X": x, "Seed": following})).any()
+
+
 def test_a_result_that_nothing_reads_is_not_computed():
     x = np.ones((2, 3), "float32")
     operation = _calls.TestCall.of(
@@ -111,8 +119,8 @@ def test_one_hot_has_the_dtype_that_it_is_asked_for():
 
 
 def test_an_attribute_that_oarlock_lacks_is_refused():
-    with pytest.raises(NotImplementedError, match="diag_num"):
-        drawn("uniform_random", shape=[3, 3], diag_num=2)
+    with pytest.raises(NotImplementedError, match="layout 3"):
+        drawn("transfer_layout", {"X": np.ones((1, 1, 1, 1))}, dst_layout=3)
     with pytest.raises(ValueError, match="activation"):
         drawn("fused_gemm_epilogue", dict.fromkeys(["X", "Y", "Bias"], one(1)), activation="swish")
 

@@ -16,7 +16,7 @@ from oarlock.devices import Device
 from oarlock.formats.model import Operation
 from oarlock.graph import Array, DType, dtypes
 from oarlock.ops.creation import number_array
-from oarlock.paddle._opset import interpreter, schema
+from oarlock.paddle._opset import interpreter, ragged, schema
 from oarlock.paddle._tensor import Tensor, tensor_from_array
 from oarlock.runtime.execute import fallback
 from oarlock.runtime.tensor import generator
@@ -41,10 +41,20 @@ def named(slots: Mapping[str, Any]) -> dict[str, Arrays]:
     }
 
 
+def sequence_lengths(slots: Mapping[str, Any]) -> dict[str, list[int]]:
+    """Those of the innermost level, for each array that comes with some."""
+    pairs = [pair for given in slots.values() if isinstance(given, list) for pair in given]
+    pairs = [
+        pair for pair in (*slots.items(), *pairs) if isinstance(pair, tuple) and isinstance(pair[1], tuple)
+    ]
+    return {name: [*map(int, given[1][-1])] for name, given in pairs if len(given) == 2 and len(given[1])}
+
+
 class TestCall(NamedTuple):
     operation: Operation
     inputs: Arrays
     keys: tuple[int, int]  # the generator's state, so that every run draws the same numbers
+    lengths: dict[str, list[int]]
 
     @staticmethod
     def of(
@@ -55,9 +65,8 @@ class TestCall(NamedTuple):
         # An output may have the name of an input, so it gets a mark of its own.
         results = {slot: [f">{name}" for name in names] for slot, names in slots[1].items()}
         operation = Operation(kind, slots[0], interpreter.legacy_attributes(attrs), results)
-        return TestCall(
-            operation, {k: x for arrays in given.values() for k, x in arrays.items()}, generator.default.state
-        )
+        arrays = {k: x for slot in given.values() for k, x in slot.items()}
+        return TestCall(operation, arrays, generator.default.state, sequence_lengths(inputs))
 
     def names(self, wanted: str | Sequence[str], inputs: bool) -> list[str]:
         """The names of the arrays that these slots or names stand for."""
@@ -94,6 +103,8 @@ class TestCall(NamedTuple):
 
     def _outputs(self, tensors: Mapping[str, Any]) -> dict[str, Tensor]:
         values, expected = dict(tensors), self.operation.outputs
+        for name, lengths in self.lengths.items():
+            ragged.counted(values[name], tensor_from_array(np.array(lengths, np.int32)))
         # One name more in each slot catches a list of results that is longer than the test's.
         operation = replace(self.operation, outputs={k: [*names, f"+{k}"] for k, names in expected.items()})
         interpreter.run_operation(operation, values, training=not operation.attrs.get("is_test", False))

@@ -52,7 +52,10 @@ def run_operation(
         operands = [_legacy_operand(text, operation, values) for text in declared.operands]
     else:
         operands = operands_of(operation, values)
-    results = declared.function(*operands, **declared.attributes(operation.attrs | {"is_test": not training}))
+    modes = {"is_test": not training}
+    if "is_test" in operation.attrs:
+        modes["saved_for_test"] = operation.attrs["is_test"]
+    results = declared.function(*operands, **declared.attributes(operation.attrs | modes))
     slots = declared.results if legacy else list(operation.outputs)
     keep_results(results, slots, operation, operands, values, single, read)
 

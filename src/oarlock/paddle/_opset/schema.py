@@ -31,12 +31,14 @@ i32s: TypeAlias = Sequence[int]
 i64s: TypeAlias = Sequence[int]
 f32s: TypeAlias = Sequence[float]
 f64s: TypeAlias = Sequence[float]
+strs: TypeAlias = Sequence[str]
 intarray: TypeAlias = Sequence[int]
 place: TypeAlias = Sequence[Any]
 dtype: TypeAlias = Any
 Legacy: TypeAlias = Any  # an attribute that only the legacy format has
 
 ANYWHERE = (0, 0, "")
+_WRITTEN_OUT = ("str_value", "rtol", "atol")  # numbers that the legacy format holds as text
 
 
 def _is_integer(item: Any, bits: int = 64) -> bool:
@@ -79,7 +81,7 @@ class Schema(NamedTuple):
     def require_kinds(self, given: dict[str, Any]) -> None:
         """Of a file's attributes, so that no text is taken for a number or a flag."""
         sources = (name for text in self.operands for name in text.split("|"))
-        tags = {name: "str" if name == "str_value" else "Legacy" for name in sources}
+        tags = {name: "str" if name in _WRITTEN_OUT else "Legacy" for name in sources}
         for name, x in self.parameters.items():
             tags[self.renamed.get(name, name)] = "str" if isinstance(x.default, str) else x.annotation
         for name, tag in tags.items():

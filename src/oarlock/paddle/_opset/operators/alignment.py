@@ -10,6 +10,7 @@ from typing import Any
 from oarlock.graph.dtypes import int64
 from oarlock.ops import alignment, indexing
 from oarlock.paddle._core.call import call, call_many
+from oarlock.paddle._opset.ragged import counts_of, padded, sequences_of
 from oarlock.paddle._opset.schema import f32, i32, operator
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
@@ -17,7 +18,14 @@ from oarlock.paddle.nn.functional._sequence import transducer_columns
 
 
 @operator()
-def warpctc(logits: Tensor, *targets: Tensor, blank: i32 = 0, norm_by_times: bool = False) -> Any:
+def warpctc(logits: Tensor, *targets: Any, blank: i32 = 0, norm_by_times: bool = False) -> Any:
+    if targets[1] is None:  # both are ragged
+        lengths = (counts_of(x) for x in (logits, targets[0]))
+        logits, targets = (
+            padded(sequences_of(logits)).swapaxes(0, 1),
+            (padded(sequences_of(targets[0]))[..., 0], *lengths),
+        )
+
     def slopes() -> Any:
         shares = call_many(alignment.ctc, logits, *(x.astype(int64) for x in targets), blank=blank)[1]
         return shares - F.softmax(logits) * shares.sum(2, keepdim=True)

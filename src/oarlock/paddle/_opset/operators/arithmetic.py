@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -265,3 +266,18 @@ def activated_product(
 @operator()
 def einsum(operands: list[Tensor], *, equation: str) -> Any:
     return paddle.einsum(equation, *operands)
+
+
+@legacy_only
+def soft_relu(x: Tensor, *, threshold: f32 = 40.0) -> Any:
+    return F.softplus(x.clip(-threshold, threshold), 1, threshold)
+
+
+@legacy_only
+def batch_fc(x: Tensor, weight: Tensor, bias: Tensor) -> Any:
+    return x @ weight + bias.unsqueeze(1)
+
+
+@operator()
+def fused_softmax_mask_upper_triangle(x: Tensor) -> Any:
+    return F.softmax(x + paddle.full(x._shape[-2:], -math.inf, x.dtype).triu(1))

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock.paddle._opset.schema import f32, operator
+from oarlock.paddle._opset.schema import f32, legacy_only, operator
 from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn.functional._attention import Sight, attend, heads_first, swap_heads
 from oarlock.paddle.nn.functional.flash_attention import causal_sight
 
@@ -23,3 +24,8 @@ def flash_attn(
     sight = causal_sight(q._shape[1], k._shape[1]) if causal else Sight()
     y, *_ = attend(operands, sight._replace(mask=attn_mask), 0 if is_test else dropout, None)
     return swap_heads(y), None, None, None
+
+
+@legacy_only
+def sparse_attention(*operands: Any) -> Any:
+    return F.sparse_attention(*operands)

@@ -83,3 +83,19 @@ def one_hot_of_column(
 @operator()
 def shard_index(x: Tensor, *, index_num: i32, nshards: i32, shard_id: i32, ignore_value: i32 = -1) -> Any:
     return paddle.shard_index(x, index_num, nshards, shard_id, ignore_value)
+
+
+@legacy_only
+def embedding_of_bytes(ids: Tensor, weight: Tensor, *, padding_idx: Legacy = -1) -> Any:
+    """A row holds its least and greatest numbers, and then bytes that count 256ths between them."""
+    ids = ids.reshape(ids._shape[:-1])
+    low, high, packed = F.embedding(ids, weight.detach()).split([1, 1, -1], -1)
+    rows = packed.contiguous().view("uint8").astype(low.dtype) * ((high - low) / 256) + low
+    return paddle.where((ids == padding_idx).unsqueeze(-1), 0, rows)
+
+
+@legacy_only
+def embedding_of_shard(ids: Tensor, weight: Tensor, *, start_index: i64 = 0) -> Any:
+    """`weight` is the rows from `start_index` on. Other ids give zeros."""
+    own = (ids >= start_index) & (ids < start_index + weight._shape[0])
+    return paddle.where(own.unsqueeze(-1), F.embedding(paddle.where(own, ids - start_index, 0), weight), 0)

@@ -20,6 +20,7 @@ from oarlock.paddle._opset.schema import (
     intarray,
     is_channels_last,
     layout_of,
+    legacy_only,
     operator,
 )
 from oarlock.paddle._tensor import Tensor
@@ -165,3 +166,14 @@ def _nearest_between_corners(x: Tensor, shape: tuple[Any, ...]) -> Tensor:
             places = paddle.arange(count).astype(dtypes.float32) * (spans[0] / spans[1].clip(1))
             x = paddle.index_select(x, (places + 0.5).astype(dtypes.int64), axis)
     return x
+
+
+@legacy_only
+def max_pool2d_v2(
+    x: Tensor, *, kernel_size: i32s, strides: i32s = (1, 1), paddings: i32s = (0, 0),
+    data_format: str = "NCHW", global_pooling: bool = False, adaptive: bool = False,
+) -> Any:  # fmt: skip
+    return pool2d(
+        x, kernel_size, strides=strides, paddings=paddings, data_format=data_format, pooling_type="max",
+        global_pooling=global_pooling, adaptive=adaptive,
+    )  # fmt: skip

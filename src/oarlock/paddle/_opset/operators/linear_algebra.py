@@ -153,3 +153,10 @@ def frame(x: Tensor, *, frame_length: i32, hop_length: i32, axis: i32 = -1) -> A
 @operator()
 def overlap_add(x: Tensor, *, hop_length: i32, axis: i32 = -1) -> Any:
     return signal.overlap_add(x, hop_length, axis)
+
+
+@operator()
+def stft(
+    x: Tensor, window: Tensor, *, n_fft: i32, hop_length: i32, normalized: bool = False, onesided: bool = True
+) -> Any:
+    return signal.stft(x, n_fft, hop_length, None, window, False, normalized=normalized, onesided=onesided)

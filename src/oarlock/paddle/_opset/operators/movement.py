@@ -227,3 +227,25 @@ def pad3d(
     x: Tensor, sides: Any, *, mode: str = "constant", pad_value: f64 = 0.0, data_format: str = "NCDHW"
 ) -> Any:
     return F.pad(x, sides, mode, pad_value, data_format)
+
+
+def _columns(parts: list[Tensor], start: int, length: int) -> list[Tensor]:
+    return [x[:, start:] if length < 0 else x[:, start:][:, :length] for x in parts]
+
+
+@operator()
+def partial_concat(parts: list[Tensor], *, start_index: i32 = 0, length: i32 = -1) -> Any:
+    return paddle.concat(_columns(parts, start_index, length), 1)
+
+
+@operator()
+def partial_sum(parts: list[Tensor], *, start_index: i32 = 0, length: i32 = -1) -> Any:
+    return paddle.add_n(_columns(parts, start_index, length))
+
+
+@legacy_only
+def transfer_layout(x: Tensor, *, src_layout: i32 = -1, dst_layout: i32) -> Any:
+    """Layout 1 is NHWC, and 2 is NCHW. Of a source that says neither, the channels come first."""
+    if dst_layout not in (1, 2):
+        raise NotImplementedError(f"transfer_layout: Oarlock does not have the layout {dst_layout}")
+    return x.moveaxis(-1 if src_layout == 1 else 1, -1 if dst_layout == 1 else 1).clone()

@@ -79,8 +79,17 @@ def lrn(
     x: Tensor, *, n: Legacy = 5, k: Legacy = 2.0, alpha: Legacy = 1e-4, beta: Legacy = 0.75,
     data_format: str = "AnyLayout",
 ) -> Any:  # fmt: skip
-    """`alpha` weighs the sum of the squares, where the public function takes their mean."""
-    return F.local_response_norm(x, n, alpha * n, beta, k, layout_of(data_format))
+    """`alpha` weighs the sum of the squares, where the public function takes their mean.
+
+    The second result is what is raised to `beta`.
+    """
+
+    def divisors() -> Any:
+        axis = -1 if is_channels_last(data_format) else 1
+        squares = F.pad(x.square().moveaxis(axis, -1), [0] * (2 * x.ndim - 2) + [n // 2, (n - 1) // 2])
+        return (k + alpha * squares.unfold(-1, n, 1).sum(-1)).moveaxis(-1, axis)
+
+    return F.local_response_norm(x, n, alpha * n, beta, k, layout_of(data_format)), divisors
 
 
 @operator()

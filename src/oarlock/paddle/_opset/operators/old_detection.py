@@ -9,14 +9,19 @@ import itertools
 import math
 from typing import Any
 
+import numpy as np
+
 from oarlock import paddle
 from oarlock.graph import dtypes, sizes
+from oarlock.paddle._core.arguments import choice
 from oarlock.paddle._core.call import never_empty
 from oarlock.paddle._opset.operators import detection
-from oarlock.paddle._opset.ragged import counted, counts_of
+from oarlock.paddle._opset.ragged import counted, counts_of, sequences_of
 from oarlock.paddle._opset.schema import f32, f32s, i32, i32s, legacy_only, operator
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.vision.ops import _boxes, _proposals
+
+_LEAST_SIMILARITY = 1e-6
 
 
 def _images_of(x: Tensor, given: Tensor | None = None) -> Any:
@@ -191,3 +196,24 @@ def lod_reset(x: Tensor, like: Tensor | None, *, target_lod: i32s = (), append: 
     starts = paddle.to_tensor(target_lod, dtypes.int32) if like is None else like
     counts = counts_of(starts)
     return counted(x.clone(), starts[1:] - starts[:-1] if counts is None else counts)
+
+
+@legacy_only
+def bipartite_match(x: Tensor, *, match_type: str = "bipartite", dist_threshold: f32 = 0.5) -> Any:
+    """For each image and column: its row, or -1, and their similarity. The most alike are paired first.
+
+    With "per_prediction", a column that is left over takes its best row, if that reaches the threshold.
+    """
+    choice("bipartite_match", "match_type", match_type, ("bipartite", "per_prediction"))
+    tables = [table.numpy() for table in ([x] if counts_of(x) is None else sequences_of(x))]
+    rows, found = np.full((len(tables), x._shape[1]), -1), np.zeros((len(tables), x._shape[1]))
+    for image, table in enumerate(tables):
+        free = table.copy()
+        while free.max(initial=0) >= _LEAST_SIMILARITY:
+            row, column = np.unravel_index(free.argmax(), free.shape)
+            rows[image, column], found[image, column] = row, free[row, column]
+            free[row], free[:, column] = 0, 0
+        if match_type == "per_prediction" and len(table):
+            late = (rows[image] < 0) & (table.max(0) >= max(dist_threshold, _LEAST_SIMILARITY))
+            rows[image, late], found[image, late] = table.argmax(0)[late], table.max(0)[late]
+    return paddle.to_tensor(rows, dtypes.int32), paddle.to_tensor(found, x.dtype)

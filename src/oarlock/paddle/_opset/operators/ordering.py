@@ -79,8 +79,9 @@ for _name in ("median", "nanmedian"):
 
 def _declare_closeness(name: str) -> None:
     @operator(name, named=False)
-    def close(x: Tensor, y: Tensor, rtol: Tensor, atol: Tensor, *, equal_nan: bool = False) -> Any:
-        return getattr(paddle, name)(x, y, number(rtol), number(atol), equal_nan)
+    def close(x: Tensor, y: Tensor, *limits: Any, equal_nan: bool = False) -> Any:
+        rtol, atol = (float(n) if isinstance(n, str) else number(n) for n in limits)
+        return getattr(paddle, name)(x, y, rtol, atol, equal_nan)
 
 
 for _name in ("isclose", "allclose"):

@@ -1,18 +1,20 @@
 """The operators of quantised models. The whole numbers that they make are held in floats.
 
 A scale is the magnitude that the greatest whole number stands for. One step up or down shows in a model's
-answers, so the products here are taken in Paddle's order. Stored scales never change, even in training.
+answers, so the products here are taken in Paddle's order. In a model that was saved for inference, stored
+scales never change, even in training.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from oarlock import paddle
 from oarlock.graph import DType, dtypes
 from oarlock.ops import quantization
 from oarlock.paddle._core.call import call, converted, widened
-from oarlock.paddle._opset.schema import CURRENT, f32, i32, i32s, operator
+from oarlock.paddle._opset.schema import Legacy, f32, i32, i32s, legacy_only, operator
 from oarlock.paddle._tensor import Tensor
 
 _TO_EVEN, _AWAY_FROM_ZERO = 0, 1  # where a half goes
@@ -58,6 +60,15 @@ def _rounded(x: Tensor, scale: Tensor, axis: int, greatest: int, round_type: int
     return y + (x - x.detach()) if paddle.is_grad_enabled() and not x.stop_gradient else y
 
 
+def _averaged(x: Tensor, history: Sequence[Any], rate: float) -> tuple[Tensor, ...]:
+    """The moving average of the magnitude, and its two parts: the sums of the weights and of the terms."""
+    if not history or any(part is None for part in history):
+        return ()
+    terms, weights = history
+    terms, weights = rate * terms + converted(_magnitude(x), terms.dtype), rate * weights + 1
+    return terms / weights, weights, terms
+
+
 def _declare(suffix: str, function: Any) -> None:
     @operator(f"fake_{suffix}_abs_max", named=False)
     def by_its_own(x: Tensor, *, bit_length: i32 = 8, round_type: i32 = _AWAY_FROM_ZERO) -> Any:
@@ -72,14 +83,38 @@ def _declare(suffix: str, function: Any) -> None:
 
     @operator(f"fake_{suffix}_moving_average_abs_max", named=False)
     def by_stored(
-        x: Tensor, scale: Tensor, *_: Any, bit_length: i32 = 8, round_type: i32 = _AWAY_FROM_ZERO
-    ) -> Any:
-        return function(x, scale, -1, _greatest(bit_length), round_type), scale
+        x: Tensor, scale: Tensor, *history: Any, bit_length: i32 = 8, round_type: i32 = _AWAY_FROM_ZERO,
+        moving_rate: Legacy = 0.9, is_test: Legacy = True, saved_for_test: Legacy = False,
+    ) -> Any:  # fmt: skip
+        learnt = _averaged(x, history, moving_rate) if not (is_test or saved_for_test) else ()
+        scale = learnt[0] if learnt else scale
+        return function(x, scale, -1, _greatest(bit_length), round_type), scale, *learnt[1:]
 
 
 _declare("quantize", _quantized)
 _declare("quantize_dequantize", _rounded)
-CURRENT["fake_quantize_range_abs_max"] = CURRENT["fake_quantize_moving_average_abs_max"]
+
+
+@operator()
+def fake_quantize_range_abs_max(
+    x: Tensor, scale: Tensor, turn: Any = None, *, bit_length: i32 = 8, round_type: i32 = _AWAY_FROM_ZERO,
+    window_size: Legacy = 10000, is_test: Legacy = True, saved_for_test: Legacy = False,
+) -> Any:  # fmt: skip
+    """In training, the scale grows to the magnitude, which is noted at its `turn` of a window."""
+    if is_test or saved_for_test or turn is None:
+        return _quantized(x, scale, -1, _greatest(bit_length), round_type), scale
+    if int(turn) >= window_size:
+        raise NotImplementedError("fake_quantize_range_abs_max: Oarlock does not keep a window that is full")
+    magnitude = converted(_magnitude(x), scale.dtype)
+    scale, window = scale.maximum(magnitude), paddle.where(paddle.arange(window_size) == turn, magnitude, 0)
+    return _quantized(x, scale, -1, _greatest(bit_length), round_type), scale, window
+
+
+@legacy_only
+def moving_average_abs_max_scale(
+    x: Tensor, *history: Any, moving_rate: f32 = 0.9, is_test: bool = True, saved_for_test: bool = False
+) -> Any:
+    return x.clone(), *(() if is_test or saved_for_test else _averaged(x, history, moving_rate))
 
 
 @operator("dequantize_abs_max")
@@ -109,15 +144,21 @@ def dequantize_log(x: Tensor, magnitudes: Tensor) -> Any:
 
 @operator()
 def quantize_linear(
-    x: Tensor, scale: Tensor, *_: Any, quant_axis: i32 = 0, bit_length: i32 = 8, qmax: i32 = 0,
-    round_type: i32 = _TO_EVEN, only_observer: bool = False,
+    x: Tensor, scale: Tensor, _: Any = None, *history: Any, quant_axis: i32 = 0, bit_length: i32 = 8,
+    qmax: i32 = 0, round_type: i32 = _TO_EVEN, only_observer: bool = False, moving_rate: Legacy = 0.9,
+    is_test: Legacy = True, saved_for_test: Legacy = True,
 ) -> Any:  # fmt: skip
     """As in Paddle, the zero point has no effect. Older files have no `qmax`."""
+    sums: Any = None, None
+    if not (is_test or saved_for_test) and quant_axis >= 0:
+        scale = _magnitude(x, quant_axis)
+    elif not (is_test or saved_for_test) and (learnt := _averaged(x, history, moving_rate)):
+        scale, *sums = learnt
     if only_observer:
-        return x.clone()
+        return x.clone(), *sums, scale
     if qmax in _GREATEST_FLOAT8:
         raise NotImplementedError("Oarlock does not quantise to 8-bit floats")
-    return _quantized(x, scale, quant_axis, qmax or _greatest(bit_length), round_type)
+    return _quantized(x, scale, quant_axis, qmax or _greatest(bit_length), round_type), *sums, scale
 
 
 @operator()

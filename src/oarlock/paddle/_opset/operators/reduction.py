@@ -124,3 +124,8 @@ def argsort(x: Tensor, *, axis: i32 = -1, descending: bool = False, stable: bool
 @operator()
 def topk(x: Tensor, k: Any, *, axis: i32 = -1, largest: bool = True) -> Any:
     return tuple(paddle.topk(x, k, axis, largest))
+
+
+@operator()
+def l1_norm(x: Tensor) -> Any:
+    return x.abs().sum()

@@ -110,3 +110,24 @@ def update_loss_scaling(
     new = moved, paddle.where(grows, 0, goods), paddle.where(shrinks, 0, bads)
     state = [paddle.where(paddle.to_tensor(stop, "bool"), *pair) for pair in zip((scale, good, bad), new)]
     return [paddle.where(failed.reshape([]), 0, x) for x in gradients], *state
+
+
+@operator()
+def hinge_loss(x: Tensor, label: Tensor) -> Any:
+    return F.relu(1 - x * (2 * label - 1))
+
+
+@operator()
+def identity_loss(x: Tensor, *, reduction: i32 = 1) -> Any:
+    return {0: x.sum, 1: x.mean, 2: x.clone}[reduction]()
+
+
+@legacy_only
+def cross_entropy(x: Tensor, label: Tensor, *, soft_label: bool = False, ignore_index: i32 = -100) -> Any:
+    """Of probabilities. The second result is each label's own."""
+    if soft_label:
+        return -(label * x.log()).sum(-1, keepdim=True)
+    shape, label = label._shape, label.reshape([*x._shape[:-1], 1])
+    counted = label != ignore_index
+    own = x.take_along_axis(paddle.where(counted, label, 0), -1)
+    return -paddle.where(counted, own, 1).log().reshape(shape), paddle.where(counted, own, 0)

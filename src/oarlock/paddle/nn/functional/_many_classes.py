@@ -21,7 +21,7 @@ from oarlock.paddle.nn.functional.loss import (
     reduced,
 )
 from oarlock.paddle.tensor.creation import arange, to_tensor, zeros_like
-from oarlock.paddle.tensor.random import randperm
+from oarlock.paddle.tensor.random import draw_order
 from oarlock.runtime.tensor.placement import follows_inputs
 
 __all__ = ["adaptive_log_softmax_with_loss", "class_center_sample", "hsigmoid_loss", "margin_cross_entropy"]
@@ -38,6 +38,15 @@ def hsigmoid_loss(
     The tree is complete, unless `path_table` lists each row's nodes, up to a -1, and `path_code` its turns.
     As in Paddle, each place after the end of a path adds the constant `log(2)`.
     """
+    logits, turns = path_logits(input, label, num_classes, weight, bias, path_table, path_code)
+    return binary_cross_entropy_with_logits(logits, turns, reduction="none").sum(1, keepdim=True)
+
+
+def path_logits(
+    input: Tensor, label: Tensor, num_classes: int, weight: Tensor, bias: Tensor | None,
+    path_table: Tensor | None, path_code: Tensor | None,
+) -> tuple[Tensor, Tensor]:  # fmt: skip
+    """The logit of each turn on the paths of `hsigmoid_loss`, and the turn that is right."""
     shape_of("hsigmoid_loss", input, 2)
     if (path_table is None) != (path_code is None):
         raise ValueError("hsigmoid_loss: give both path_table and path_code, or neither")
@@ -52,8 +61,7 @@ def hsigmoid_loss(
     nodes = on_path.where(path_table, 0)
     logits = (weight[nodes] * input[:, None]).sum(2)
     logits = on_path.where(logits if bias is None else logits + bias.flatten()[nodes], 0)
-    turns = converted(path_code != 0, input.dtype)
-    return binary_cross_entropy_with_logits(logits, turns, reduction="none").sum(1, keepdim=True)
+    return logits, converted(path_code != 0, input.dtype)
 
 
 @follows_inputs
@@ -142,6 +150,12 @@ def class_center_sample(
 
     The ranks of `group` each sample `num_classes` of their own, and the new labels count through them all.
     """
+    return sampled_classes(label, num_classes, num_samples, group, 0)
+
+
+def sampled_classes(
+    label: Tensor, num_classes: int, num_samples: int, group: Any, seed: int
+) -> tuple[Tensor, Tensor]:
     shape_of("class_center_sample", label, 1)
     if not 0 < num_samples <= num_classes:
         raise ValueError(
@@ -151,7 +165,10 @@ def class_center_sample(
     starts = np.cumsum([0, *shards.gathered(num_classes)])
     if ((ids < 0) | (ids >= starts[-1])).any():
         raise ValueError(f"class_center_sample: labels must be from 0 to {starts[-1] - 1}")
-    present, others = np.unique(ids), randperm(num_classes).numpy() + starts[shards.rank]
+    present, others = (
+        np.unique(ids),
+        draw_order(num_classes, dtypes.int64, seed).numpy() + starts[shards.rank],
+    )
     present = present[np.isin(present, others)]
     kept = np.concatenate([present, others[~np.isin(others, present)]])[: max(num_samples, len(present))]
     places = np.zeros(starts[-1], ids.dtype)

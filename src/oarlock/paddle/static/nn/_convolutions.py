@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from oarlock.paddle._core.arguments import Name, shape_of
+from oarlock.paddle._opset.operators import sequences
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn.functional._arguments import Sizes, is_channels_last, per_axis
@@ -93,5 +94,4 @@ def row_conv(input: Tensor, future_context_size: int, param_attr: Any = None, ac
     """For `[batch, time, features]`: each feature's weighted sum over this step and so many later ones."""
     width = shape_of("row_conv", input, 3)[2]
     weight = Maker("row_conv", None, input.dtype).weight([future_context_size + 1, width], param_attr)
-    y = F.conv1d(input, weight.T[:, None], padding=[0, future_context_size], groups=width, data_format="NLC")
-    return activated(y, act)
+    return activated(sequences.row_conv(input, weight), act)

@@ -5,22 +5,17 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
-
 from oarlock.paddle._core.arguments import Name, axis_of, choice, shape_of
 from oarlock.paddle._core.dtypes import DTypeLike
 from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle._core.nests import listed
+from oarlock.paddle._opset.operators.many_classes import SAMPLERS, noise_contrast
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn._param_attr import ParamAttr
 from oarlock.paddle.nn.initializer import Constant, Normal
 from oarlock.paddle.nn.layer._spectral_norm import spectrally_normalized
 from oarlock.paddle.static._parameters import Maker, activated, channels_of
-from oarlock.paddle.tensor.creation import to_tensor
-from oarlock.paddle.tensor.manipulation import concat
-from oarlock.paddle.tensor.random import uniform
-from oarlock.paddle.tensor.search import searchsorted
 from oarlock.paddle.utils import unique_name
 
 
@@ -171,25 +166,14 @@ def nce(
 
     As in Paddle, a class's score is the sigmoid of its logit.
     """
-    choice("nce", "sampler", sampler, ("uniform", "log_uniform", "custom_dist"))
-    (rows, width), (_, labels) = shape_of("nce", input, 2), shape_of("nce", label, 2)
-    ranks = np.arange(1, num_total_classes + 1)
-    odds = np.asarray(
-        {"uniform": ranks * 0 + 1, "log_uniform": np.log1p(1 / ranks)}.get(sampler, custom_dist)
-    )
-    if odds.shape != ranks.shape:
-        raise ValueError(f"nce: custom_dist must have a probability for each of {num_total_classes} classes")
-    make, count = Maker("nce", name, input.dtype), 10 if num_neg_samples is None else num_neg_samples
+    choice("nce", "sampler", sampler, SAMPLERS)
+    width, count = shape_of("nce", input, 2)[1], 10 if num_neg_samples is None else num_neg_samples
+    make = Maker("nce", name, input.dtype)
     weight = make.weight([num_total_classes, width], param_attr)
     bias = make.bias([num_total_classes, 1], bias_attr)
-    bounds = to_tensor(odds.cumsum()[:-1] / odds.sum(), "float32")
-    noise = searchsorted(bounds, uniform([rows, count], "float32", 0, 1, seed), right=True)
-    classes = concat([label.astype("int64"), noise], 1)
-    logits = (weight[classes] * input[:, None]).sum(2) + (0 if bias is None else bias[classes, 0])
-    expected = to_tensor(count * odds / odds.sum(), input.dtype)[classes]
-    margins = F.log_sigmoid(logits) - expected.log()
-    losses = -F.log_sigmoid(concat([margins[:, :labels], -margins[:, labels:]], 1)).sum(1, keepdim=True)
-    return losses / (count + 1) * (1 if sample_weight is None else sample_weight.reshape([-1, 1]))
+    settings = {"num_total_classes": num_total_classes, "num_neg_samples": count, "seed": seed}
+    operands = input, label, weight, bias, sample_weight, custom_dist
+    return noise_contrast(*operands, sampler=SAMPLERS.index(sampler), **settings)[0] / (count + 1)
 
 
 __getattr__ = attribute_reader(__name__)

@@ -1,43 +1,11 @@
-"""Calls of operators under their legacy names, each with the results that NumPy gives."""
+"""The operators that most models use."""
 
 import itertools
-from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage, special
 
-rng = np.random.default_rng(0)
-INT32, INT64 = 2, 3
-
-
-class Case(NamedTuple):
-    kind: str
-    inputs: dict
-    outputs: dict
-    attrs: dict
-    gone: bool  # Paddle 3.3.1 cannot run it on a CPU, or no longer in this spelling
-
-
-CASES = []
-
-
-def case(kind, inputs, outputs, gone=False, **attrs):
-    """An array alone stands for the slot `X`, or for `Out`."""
-    inputs = inputs if isinstance(inputs, dict) else {"X": inputs}
-    outputs = outputs if isinstance(outputs, dict) else {"Out": outputs}
-    CASES.append(Case(kind, inputs, outputs, attrs, gone))
-
-
-def normal(*shape):
-    return rng.standard_normal(shape, "float32")
-
-
-def positive(*shape):
-    return rng.uniform(0.1, 0.9, shape).astype("float32")
-
-
-def one(number, dtype="float32"):
-    return np.array([number], dtype)
+from .kit import INT32, INT64, case, normal, one, positive
 
 
 def silu(x):
@@ -479,7 +447,7 @@ def add_oldest():
     wanted = np.maximum(x.reshape(2, 36) @ weight + bias, 0)
     case("fc", {"Input": x, "W": weight, "Bias": bias}, wanted, activation_type="relu")
     squares = ndimage.convolve1d(x**2, np.ones(3), 1, mode="constant")
-    case("lrn", x, x / (2 + 0.3 * squares) ** 0.75, n=3, alpha=0.3)
+    case("lrn", x, {"Out": x / (2 + 0.3 * squares) ** 0.75, "MidOut": 2 + 0.3 * squares}, n=3, alpha=0.3)
     case("shuffle_channel", x, x[:, [0, 3, 1, 4, 2, 5]], group=2)
     case("maxout", x, x.reshape(2, 3, 2, 3, 2).max(2), groups=2)
     case("reverse", x, x[:, ::-1], axis=[1])
