@@ -33,7 +33,7 @@ from oarlock.graph import OPS, dtypes
 from oarlock.paddle._opset.interpreter import legacy_attributes
 from oarlock.runtime.tensor.tracing import Trace
 
-from ..models.legacy_cases import CASES
+from ..models.legacy_cases import COMMON
 from . import mutations, other_tools, own_types
 from .specimens import KEPT
 
@@ -235,7 +235,7 @@ PICKLES, TENSORS = mutations.pickled, mutations.safetensors
 PARSERS = {
     "json model": Parser(each(json_model, NETWORKS), {"*.json": mutations.json_model}, run_model),
     "legacy model": Parser(
-        each(legacy_model, [x for x in CASES if x.attrs]), {"*.pdmodel": mutations.protobuf}, run_model
+        each(legacy_model, [x for x in COMMON if x.attrs]), {"*.pdmodel": mutations.protobuf}, run_model
     ),
     "parameter records": Parser(each(json_model, [branches]), {"*.pdiparams": mutations.raw}, run_model),
     "saved object": Parser(

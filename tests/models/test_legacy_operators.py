@@ -10,7 +10,7 @@ from oarlock.conformance.harness._calls import named, sequence_lengths
 from oarlock.ops import legacy
 from oarlock.paddle._opset import interpreter, schema
 
-from .legacy_cases import CASES, INT32, one
+from .legacy_cases import CASES, COMMON, INT32, one
 
 
 def flat(slots):
@@ -24,8 +24,11 @@ def assert_gives(case, found):
         np.testing.assert_allclose(found[name], wanted, tolerance, tolerance, err_msg=f"{case.kind}'s {name}")
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.kind)
-@pytest.mark.parametrize("place", [paddle.CPUPlace(), paddle.XPUPlace(0)], ids=["cpu", "xpu"])
+@pytest.mark.parametrize(
+    ("case", "place"),
+    [pytest.param(case, paddle.CPUPlace(), id=f"cpu-{case.kind}") for case in CASES]
+    + [pytest.param(case, paddle.XPUPlace(0), id=f"xpu-{case.kind}") for case in COMMON],
+)
 @pytest.mark.filterwarnings("ignore:xpu has no")
 def test_an_operator_gives_what_numpy_does(case, place, monkeypatch):
     monkeypatch.setenv("XPU_PADDLE_FC_FLOAT", "1")

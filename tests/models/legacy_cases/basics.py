@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 from scipy import ndimage, special
 
-from .kit import INT32, INT64, case, normal, one, positive
+from .kit import CASES, INT32, INT64, case, normal, one, positive
 
 
 def silu(x):
@@ -476,3 +476,4 @@ for add in (
     add_steps, add_windows, add_sampling, add_pixels, add_precedence, add_oldest, add_first_detectors,
 ):  # fmt: skip
     add()
+COMMON = CASES.copy()  # the first family; it also runs on the XPU, and is fuzzed

@@ -23,7 +23,7 @@ case("qr", tall, dict(zip("QR", np.linalg.qr(tall))))
 case("eigh", np.triu(symmetric), {"Eigenvalues": np.linalg.eigvalsh(symmetric)}, UPLO="U")
 case("eigvalsh", np.triu(symmetric), {"Eigenvalues": np.linalg.eigvalsh(symmetric)}, UPLO="U")
 case("eig", upper, {"Eigenvalues": upper.diagonal()})
-case("eigvals", upper, upper.diagonal(), gone=True)  # it lists them in another order
+case("eigvals", upper, upper.diagonal()[::-1])
 
 packed, pivots = linalg.lu_factor(square[::-1])
 case("lu", square[::-1].copy(), {"Out": packed, "Pivots": pivots + 1})

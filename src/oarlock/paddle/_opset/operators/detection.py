@@ -10,7 +10,7 @@ from oarlock.paddle._opset.ragged import counted, counts_of
 from oarlock.paddle._opset.schema import Legacy, f32, f32s, i32, i32s, legacy_only, operator
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.vision import ops
-from oarlock.paddle.vision.ops import _boxes, _suppression
+from oarlock.paddle.vision.ops import _boxes, _suppression, _yolo
 
 
 @operator()
@@ -92,7 +92,7 @@ def yolo_loss(
     scale_x_y: f32 = 1.0,
 ) -> Any:  # fmt: skip
     head = anchors, anchor_mask, class_num, ignore_thresh, downsample_ratio
-    return ops.yolo_loss(x, boxes, labels, *head, scores, use_label_smooth, None, scale_x_y)
+    return _yolo.matched_loss(x, boxes, labels, *head, scores, use_label_smooth, scale_x_y)
 
 
 @operator()

@@ -81,6 +81,16 @@ def yolo_loss(
     An object is learnt by the cell of its centre, if the anchor most like it is in `anchor_mask`. Other
     predictions learn that they hold nothing, unless they overlap an object by over `ignore_thresh`.
     """
+    head = anchors, anchor_mask, class_num, ignore_thresh, downsample_ratio
+    return matched_loss(x, gt_box, gt_label, *head, gt_score, use_label_smooth, scale_x_y)[0]
+
+
+def matched_loss(
+    x: Tensor, gt_box: Tensor, gt_label: Tensor, anchors: Sequence[int], anchor_mask: Sequence[int],
+    class_num: int, ignore_thresh: float, downsample_ratio: int, gt_score: Tensor | None,
+    use_label_smooth: bool, scale_x_y: float,
+) -> Any:  # fmt: skip
+    """`yolo_loss`; each prediction's weight, or -1 if it is ignored; and each object's anchor, or -1."""
     lengths = _lengths("yolo_loss", anchors, x)
     cells = _predictions("yolo_loss", x, len(anchor_mask), class_num)
     batch, _, height, width = x._shape
@@ -96,7 +106,8 @@ def yolo_loss(
     learnt = real & chosen.any(-1)
     cell = (centres * grid).floor().maximum(0).minimum(grid - 1)
     column, row = cell.astype(dtypes.int64).unbind(-1)
-    places = (chosen.astype(dtypes.int32).argmax(-1) * height + row) * width + column
+    anchor = chosen.astype(dtypes.int32).argmax(-1)
+    places = (anchor * height + row) * width + column
 
     found = cells.flatten(1, 3)[positions(batch, 1), places]
     box_losses = _logistic(found[..., :2], centres * grid - cell)
@@ -119,4 +130,6 @@ def yolo_loss(
     presence = (weight > 1e-5).where(
         weight * F.log_sigmoid(logits), (weight >= 0).where(F.log_sigmoid(-logits), 0)
     )
-    return learnt.where(losses, 0).sum(1) - presence.sum(1)
+    total = learnt.where(losses, 0).sum(1) - presence.sum(1)
+    matches = learnt.where(anchor, -1).astype(dtypes.int32)
+    return total, weight.reshape([batch, len(anchor_mask), height, width]), matches
