@@ -92,3 +92,6 @@ query = image[:, :1, :2]
 pattern = {"Offset": np.int32([[[0, 1, 3]]]), "Columns": np.int32([[[0, 0, 1]]])}
 wanted = special.softmax(np.where(np.tri(2), query @ query.swapaxes(2, 3) / 2, -np.inf), 3) @ query
 case("sparse_attention", dict.fromkeys("QKV", query) | pattern, wanted, gone=True)
+regions = {"X": np.concatenate([image, -image]), "ROIs": (np.float32([[0, 0, 3, 3]] * 2), [[1, 1]])}
+planes = regions["X"].reshape(2, 2, 1, 1, 16)
+case("roi_pool", regions, {"Out": planes.max(4), "Argmax": planes.argmax(4)})

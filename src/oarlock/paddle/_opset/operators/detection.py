@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
-from oarlock.ops import detection
-from oarlock.paddle._core.call import converted, widened
+from oarlock.ops import detection, regions
+from oarlock.paddle._core.call import call, converted, widened
 from oarlock.paddle._opset.ragged import counted, counts_of
 from oarlock.paddle._opset.schema import Legacy, f32, f32s, i32, i32s, legacy_only, operator
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.vision import ops
-from oarlock.paddle.vision.ops import _boxes, _suppression, _yolo
+from oarlock.paddle.vision.ops import _boxes, _regions, _suppression, _yolo
+
+
+def _first_result_of(function: Callable[..., Any], name: str) -> None:
+    """Declares the operator without the results that only the legacy format shows."""
+    operator(name, named=False)(functools.wraps(function)(lambda *xs, **attrs: function(*xs, **attrs)[0]))
 
 
 @operator()
@@ -33,12 +40,21 @@ def roi_align(
     return ops.roi_align(x, boxes, counts_of(boxes, counts), bins, spatial_scale, sampling_ratio, aligned)
 
 
-@operator()
+@legacy_only
 def roi_pool(
     x: Tensor, boxes: Tensor, counts: Tensor | None, *, pooled_height: i32 = 1, pooled_width: i32 = 1,
     spatial_scale: f32 = 1.0,
 ) -> Any:  # fmt: skip
-    return ops.roi_pool(x, boxes, counts_of(boxes, counts), (pooled_height, pooled_width), spatial_scale)
+    bins, counts = (pooled_height, pooled_width), counts_of(boxes, counts)
+
+    def places() -> Any:
+        placed = _regions._counted("roi_pool", x, boxes, counts)
+        return call(regions.roi_argmax, x, *placed, bins=bins, spatial_scale=float(spatial_scale))
+
+    return ops.roi_pool(x, boxes, counts, bins, spatial_scale), places
+
+
+_first_result_of(roi_pool, "roi_pool")
 
 
 @operator()
@@ -85,14 +101,17 @@ def yolo_box(
     return ops.yolo_box(x, image_sizes, *head, clip_bbox, None, scale_x_y, iou_aware, iou_aware_factor)
 
 
-@operator()
-def yolo_loss(
+@legacy_only
+def yolov3_loss(
     x: Tensor, boxes: Tensor, labels: Tensor, scores: Tensor | None, *, anchors: i32s, anchor_mask: i32s,
     class_num: i32, ignore_thresh: f32 = 0.7, downsample_ratio: i32 = 32, use_label_smooth: bool = True,
     scale_x_y: f32 = 1.0,
 ) -> Any:  # fmt: skip
     head = anchors, anchor_mask, class_num, ignore_thresh, downsample_ratio
     return _yolo.matched_loss(x, boxes, labels, *head, scores, use_label_smooth, scale_x_y)
+
+
+_first_result_of(yolov3_loss, "yolo_loss")
 
 
 @operator()
@@ -136,10 +155,10 @@ def generate_proposals(
     pixel_offset: bool = True,
 ) -> Any:  # fmt: skip
     limits = pre_nms_top_n, post_nms_top_n, nms_thresh, min_size, eta
-    regions, probabilities, counts = ops.generate_proposals(
+    found, probabilities, counts = ops.generate_proposals(
         scores, deltas, image_sizes, anchors, variances, *limits, pixel_offset, True
     )
-    return counted(regions, counts), counted(probabilities, counts), counts
+    return counted(found, counts), counted(probabilities, counts), counts
 
 
 @operator()
