@@ -16,7 +16,7 @@ def edges():
 
 compare("""
     [geometric.send_u_recv(x(4, 2), *edges(), way) for way in ("sum", "mean", "max", "min")]
-    geometric.send_u_recv(x(4, 2), *edges(), out_size=6), geometric.send_u_recv(x(5), *edges(), "max", ids(4))
+    geometric.send_u_recv(x(4, 2), *edges(), out_size=6), geometric.send_u_recv(x(5), *edges(), "max", 4)
     geometric.send_u_recv(ints(4, 3, low=-9, high=9), *edges(), "mean")
     [geometric.send_ue_recv(x(4, 2), x(5, 2, low=1), *edges(), way) for way in ("add", "sub", "mul", "div")]
     geometric.send_ue_recv(x(4, 2, 1), x(5, 3), *edges(), "mul", "max")
