@@ -34,10 +34,7 @@ def live_bytes() -> int:
 
 def array_bytes() -> int:
     live_bytes()
-    arrays = tracemalloc.take_snapshot().filter_traces(
-        [tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)]
-    )
-    return sum(x.size for x in arrays.traces)
+    return sum(x.size for x in tracemalloc.take_snapshot().traces if x.domain == np.lib.tracemalloc_domain)
 
 
 def rise(work) -> int:
@@ -70,17 +67,17 @@ def measured(layout: str, width: int, blocks: int, steps: int) -> dict[str, floa
         optimizer.step()
         optimizer.clear_grad()
 
-    before, start = array_bytes(), live_bytes()
-    tracemalloc.reset_peak()
+    live_bytes()
+    tracemalloc.clear_traces()
     model, optimizer = arranged(layout, nn.Sequential(*(x for _ in range(blocks) for x in block())))
-    building, weights = tracemalloc.get_traced_memory()[1] - start, array_bytes() - before
+    building, weights = tracemalloc.get_traced_memory()[1], array_bytes()
     for _ in range(steps - 1):
         backward()
         update()
-    resting, sent = array_bytes() - before, communicator.bytes_sent()
+    resting, sent = array_bytes(), communicator.bytes_sent()
     found = {"weights": weights, "state": resting - weights, "passes": resting + rise(backward)}
     found["building"] = building
-    found["gradients"] = array_bytes() - before - resting
+    found["gradients"] = array_bytes() - resting
     found["update"] = resting + found["gradients"] + rise(update)
     found["sent"] = communicator.bytes_sent() - sent
     return {name: count / sum(4 * x.size for x in model.parameters()) for name, count in found.items()}
@@ -88,6 +85,7 @@ def measured(layout: str, width: int, blocks: int, steps: int) -> dict[str, floa
 
 def main() -> None:
     dist.init_parallel_env()
+    gc.freeze()  # which makes collections quick
     tracemalloc.start()
     own = {layout: measured(layout, *map(int, sys.argv[1:4])) for layout in sys.argv[4:]}
     dist.all_gather_object(ranks := [], own)

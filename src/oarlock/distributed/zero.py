@@ -102,7 +102,7 @@ class Sharding:
     def __init__(
         self, axes: Mapping[Any, Axis], stage: int, replicas: Sequence[int] | None = None,
         equalizes: bool = False, bucket_elements: int = BUCKET_ELEMENTS, small_elements: int = SMALL_ELEMENTS,
-        kept_whole: Collection[Any] = (),
+        kept_whole: Collection[Any] = (), takes_gradients: bool = True,
     ) -> None:  # fmt: skip
         """It takes parameters over from an earlier sharding, unless that is of a higher stage.
 
@@ -113,7 +113,7 @@ class Sharding:
             raise RuntimeError("parameters can be sharded in dynamic mode only")
         self.stage, self._replicas = stage, (*(replicas or [job.rank()]),)
         self._pass: _Scattering | None = None
-        self._has_unreduced = False
+        self.takes_gradients, self._has_unreduced = takes_gradients, False
         axes = {x: axis for x, axis in axes.items() if x._sharding is None or x._sharding.stage <= stage}
         numbers = {mesh: next(_numbers[mesh]) for mesh in {axis.mesh for axis in axes.values()}}
         self._cuts: dict[TensorBase, _Cut] = {

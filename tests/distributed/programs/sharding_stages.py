@@ -141,6 +141,7 @@ def check_unused_parameters():
     (wanted := Awkward())(share(0, whole=True)).backward()
     assert layer.idle.weight.grad is None and layer.frozen.weight.grad is None
     np.testing.assert_allclose(layer.first.weight.grad, wanted.first.weight.grad, rtol=1e-4, atol=1e-5)
+    assert layer.first.weight.grad.placements is None
     assert held(layer.first.weight.grad) < layer.first.weight.size and not layer.first.weight.grad.is_dist()
 
 
@@ -250,6 +251,7 @@ def check_meshes():
         optimizer = dist.shard_optimizer(optimizer, stage("dp", mesh))
         for step in range(3):
             model(dist.shard_tensor(DATA[step], mesh, [dist.Shard(0)])).backward()
+            assert model.first.weight.grad.placements[0].is_partial() == (stage is dist.ShardingStage1)
             optimizer.step()
             optimizer.clear_grad()
         assert_same_weights(model, wanted)

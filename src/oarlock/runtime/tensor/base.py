@@ -24,6 +24,7 @@ class ParameterSharding(Protocol):
     """Shares out among ranks the work of updating a parameter, and the memory that this takes."""
 
     stage: int
+    takes_gradients: bool  # or else they add up as ever until the step
 
     def accumulate(self, parameter: TensorBase, gradient: TensorBase) -> None:
         """Adds to its `grad`, in the tape's place."""

@@ -204,7 +204,7 @@ def accumulate(tensor: TensorBase, gradient: TensorBase) -> None:
         gradient = apply(cast, (gradient,), {"dtype": float32})[0]
     if parameter_hook is not None and tensor._is_parameter:
         gradient = parameter_hook(tensor, gradient)
-    if tensor._sharding is not None:
+    if tensor._sharding is not None and tensor._sharding.takes_gradients:
         return tensor._sharding.accumulate(tensor, gradient)
     value, own = gradient._cell.value, tensor._cell.value
     if value.pending is ELSEWHERE or own.pending is ELSEWHERE:

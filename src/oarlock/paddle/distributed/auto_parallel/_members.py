@@ -24,14 +24,14 @@ from oarlock.runtime.tensor.dispatch import value_of
 
 
 def mesh_of(x: Tensor) -> ProcessMesh | None:
-    if not isinstance(value := value_of(x), Sharded):
+    if not isinstance(value := value_of(x), Sharded) or not value.is_visible:
         return None
     mesh = value.layout.mesh
     return ProcessMesh(None, mesh.names, mesh.shape, mesh.ranks)
 
 
 def placements_of(x: Tensor) -> list[Placement] | None:
-    if not isinstance(value := value_of(x), Sharded):
+    if not isinstance(value := value_of(x), Sharded) or not value.is_visible:
         return None
     return [
         Partial(ReduceType(fold)) if fold else Replicate() if axis is None else Shard(axis)
@@ -48,7 +48,7 @@ def local_value(x: Tensor) -> Any:
 
 
 def piece_count(x: Tensor) -> int:
-    if not isinstance(value := value_of(x), Sharded):
+    if not isinstance(value := value_of(x), Sharded) or not value.is_visible:
         raise ValueError("only a sharded tensor has shards")
     return math.prod(map(value.layout.ways, range(x.ndim)))
 

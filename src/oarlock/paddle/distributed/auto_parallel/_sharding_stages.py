@@ -49,14 +49,14 @@ class _ShardingStage:
         return found
 
 
-class ShardingStage2(_ShardingStage):
-    """For `shard_optimizer`: cuts the optimizer's state and the gradients along that axis of the mesh."""
-
-    _stage = 2
-
-
 class ShardingStage1(_ShardingStage):
-    """`ShardingStage2`. On a mesh, gradients are summed as they arise, so cutting them costs nothing more."""
+    """For `shard_optimizer`: cuts the optimizer's state along that axis of the mesh."""
+
+    _stage = 1
+
+
+class ShardingStage2(_ShardingStage):
+    """`ShardingStage1` that cuts each gradient too, in every backward pass."""
 
     _stage = 2
 
@@ -79,7 +79,8 @@ def shard_optimizer(
     `gradient_accumulation_steps` announces.
     """
     if isinstance(shard_fn, _ShardingStage):
-        zero.Sharding(shard_fn._axes(optimizer._parameter_list), shard_fn._stage)
+        stage = shard_fn._stage
+        zero.Sharding(shard_fn._axes(optimizer._parameter_list), stage, takes_gradients=stage > 1)
         shard_fn = None
     optimizer._place_state = shard_fn or (lambda name, parameter, tensor: tensor)
     return optimizer
