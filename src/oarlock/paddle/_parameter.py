@@ -17,6 +17,7 @@ class Parameter(Tensor):
 
     _is_parameter = True
     persistable = True
+    do_model_average: bool | None = None
     is_distributed = False  # set by programs on the parameters that they cut across ranks themselves
     _keeps_main_grad = False  # its gradient then goes by that name, and `grad` is None
 

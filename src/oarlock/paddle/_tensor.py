@@ -168,10 +168,14 @@ class Tensor(TensorBase):
 
     clear_gradient = clear_grad
 
-    def numpy(self) -> Array:
-        """A copy of the elements. As in Paddle, bfloat16 gives its bits in uint16, and float8 in int8."""
+    def numpy(self, may_add_axis: bool = True, /) -> Array:
+        """A copy of the elements. As in Paddle, bfloat16 gives its bits in uint16, and float8 in int8.
+
+        Under `FLAGS_set_to_1d`, a 0-d tensor gives a vector, unless the argument is false.
+        """
         array = dtypes.to_bits(value_of(self).to_numpy())
-        return array[None] if not array.ndim and settings.flag("FLAGS_set_to_1d", False) else array
+        adds_axis = not array.ndim and may_add_axis and settings.flag("FLAGS_set_to_1d", False)
+        return array[None] if adds_axis else array
 
     def tolist(self) -> Any:
         """The elements as nested lists of Python numbers."""
@@ -193,7 +197,7 @@ class Tensor(TensorBase):
 
     def __bool__(self) -> bool:
         if self._type.size != 1:
-            raise _UsageError(f"only a tensor with one element is true or false, not {self._type}")
+            raise BadTypeError(f"only a tensor with one element is true or false, not {self._type}")
         return bool(self.item())
 
     def __float__(self) -> float:
@@ -212,7 +216,7 @@ class Tensor(TensorBase):
 
     def __len__(self) -> int:
         if not self._shape:
-            raise _UsageError("a 0-d tensor has no length")
+            raise BadTypeError("a 0-d tensor has no length")
         return int(self._shape[0])
 
     def __format__(self, spec: str) -> str:
@@ -254,8 +258,12 @@ class Tensor(TensorBase):
         __lt__ = __le__ = __gt__ = __ge__ = __rshift__ = __add__
 
 
-class _UsageError(TypeError, ValueError, AssertionError):
-    """Paddle asserts where Python and NumPy expect one of the others."""
+class BadValueError(ValueError, AssertionError):
+    """Many of Paddle's functions assert where others raise, and programs catch what they saw there."""
+
+
+class BadTypeError(TypeError, BadValueError):
+    """For a wrong class or dtype, Paddle raises `ValueError` in eager mode and `TypeError` in a program."""
 
 
 TensorBase._result_class = Tensor

@@ -1,5 +1,7 @@
 """The classes of programs."""
 
+from typing import Any
+
 from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.base.framework import Block, Program
@@ -12,6 +14,9 @@ __all__ = ["Block", "Program", "Value"]
 class _OfTracedTensors(type):
     def __instancecheck__(cls, instance: object) -> bool:
         return isinstance(instance, Tensor) and isinstance(value_of(instance), Traced)
+
+    def __getattr__(cls, name: str) -> Any:
+        return getattr(Tensor, name)
 
 
 class Value(metaclass=_OfTracedTensors):

@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import threading
 import warnings
 from collections.abc import Callable, Iterator
@@ -53,7 +54,15 @@ def call_public(function: Callable[..., Any], args: tuple[Any, ...], keywords: d
     for item in result if isinstance(result, list | tuple) else (result,):
         if isinstance(item, Tensor) and not any(item is given for given in (*args, *keywords.values())):
             item._view = None
+            if item is result and isinstance(stem := keywords.get("name"), str) and item._name is None:
+                _name_after(stem, item)
     return result
+
+
+def _name_after(stem: str, result: Tensor) -> None:
+    trace = state.current_program()
+    if trace is not None and trace.computes(result):
+        result.name = next(x for n in itertools.count() if (x := f"{stem}.tmp_{n}") not in trace.names)
 
 
 def public_operator(function: F) -> F:

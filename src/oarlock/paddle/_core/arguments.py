@@ -8,7 +8,7 @@ from typing import Any
 
 from oarlock.graph import Dim, sizes
 from oarlock.paddle._core.call import reshaped
-from oarlock.paddle._tensor import Tensor
+from oarlock.paddle._tensor import BadTypeError, BadValueError, Tensor
 from oarlock.runtime.tensor import data_sizes
 
 # While a program is traced, a size may also be a `Dim`.
@@ -19,7 +19,7 @@ Name = str | None
 
 
 def _not_a_tensor(name: str, x: object) -> TypeError:
-    return TypeError(f"{name}: needs a Tensor, not {type(x).__name__}")
+    return BadTypeError(f"{name}: needs a Tensor, not {type(x).__name__}")
 
 
 def shape_of(name: str, x: Tensor, *ranks: int) -> Ints:
@@ -28,14 +28,14 @@ def shape_of(name: str, x: Tensor, *ranks: int) -> Ints:
         raise _not_a_tensor(name, x)
     shape = x._cell.value.type.shape
     if ranks and len(shape) not in ranks:
-        raise ValueError(f"{name}: needs {' or '.join(map(str, ranks))} axes, but got shape {list(shape)}")
+        raise BadValueError(f"{name}: needs {' or '.join(map(str, ranks))} axes, but got shape {list(shape)}")
     return shape
 
 
 def tensors_of(name: str, xs: Any) -> list[Tensor]:
     found = list(xs)
     if not found:
-        raise ValueError(f"{name}: needs at least one tensor")
+        raise BadValueError(f"{name}: needs at least one tensor")
     for x in found:
         if not isinstance(x, Tensor):
             raise _not_a_tensor(name, x)
@@ -46,7 +46,7 @@ def row_labels(name: str, scores: Tensor, label: Tensor) -> Tensor:
     """A vector with a label for each row of a matrix, from one that may also be a column."""
     rows, _ = shape_of(name, scores, 2)
     if not sizes.shapes_agree(shape_of(name, label, 1, 2), (rows, 1)[: label.ndim]):
-        raise ValueError(f"{name}: {scores._type} scores need a label a row, not {label._type}")
+        raise BadValueError(f"{name}: {scores._type} scores need a label a row, not {label._type}")
     return reshaped(label, rows)
 
 
@@ -70,12 +70,8 @@ def integers(name: str, argument: str, value: Any) -> Ints:
             for part in parts.flat if hasattr(parts, "flat") else (parts,):
                 found.append(part if isinstance(part, Dim) else operator.index(part))
         except TypeError:
-            raise _NotIntegerError(f"{name}: {argument} must be made of integers, not {value!r}") from None
+            raise BadTypeError(f"{name}: {argument} must be made of integers, not {value!r}") from None
     return tuple(found)
-
-
-class _NotIntegerError(TypeError, ValueError):
-    """Paddle raises one or the other, depending on the function."""
 
 
 def integer(name: str, argument: str, value: Any) -> Any:
@@ -83,7 +79,7 @@ def integer(name: str, argument: str, value: Any) -> Any:
         return value
     found = integers(name, argument, value)
     if len(found) != 1:
-        raise ValueError(f"{name}: {argument} must be one integer, not {value!r}")
+        raise BadValueError(f"{name}: {argument} must be one integer, not {value!r}")
     return found[0]
 
 
@@ -94,7 +90,7 @@ def axis_of(name: str, x: Tensor, axis: Any, extra: int = 0) -> int:
         return axis % rank
     axis = integer(name, "axis", axis)
     if not -rank <= axis < rank:
-        raise ValueError(f"{name}: axis {axis} is out of range for shape {list(x._shape)}")
+        raise BadValueError(f"{name}: axis {axis} is out of range for shape {list(x._shape)}")
     return int(axis % rank)
 
 
@@ -108,10 +104,10 @@ def axes_of(name: str, x: Tensor, axis: Axes) -> Ints:
         return tuple(range(rank))
     axes = sorted({axis_of(name, x, one) for one in given})
     if len(axes) < len(given):
-        raise ValueError(f"{name}: axis {list(given)} names an axis twice")
+        raise BadValueError(f"{name}: axis {list(given)} names an axis twice")
     return tuple(axes)
 
 
 def choice(name: str, argument: str, value: Any, choices: Sequence[Any]) -> None:
     if value not in choices:
-        raise ValueError(f"{name}: {argument} must be one of {list(choices)}, not {value!r}")
+        raise BadValueError(f"{name}: {argument} must be one of {list(choices)}, not {value!r}")

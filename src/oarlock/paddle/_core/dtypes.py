@@ -118,7 +118,7 @@ class finfo(_Limits):
             raise ValueError(f"finfo: needs a floating-point dtype, not {real.name}")
         info = real.limits
         self.min, self.max, self.eps = float(info.min), float(info.max), float(info.eps)
-        self.resolution = 1.0 if real in dtypes.FLOAT8 else float(info.resolution)
+        self.resolution = 1.0 if real in dtypes.FLOAT8 else 10.0**-info.precision
         self.smallest_normal = self.tiny = float(info.tiny)
         self.bits, self.dtype = 8 * real.itemsize, real.name
 

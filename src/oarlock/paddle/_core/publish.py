@@ -12,7 +12,7 @@ from oarlock.graph import Dim, sizes
 from oarlock.paddle._core.aliasing import call_public, leaves_operand
 from oarlock.paddle._core.call import reshaped, written
 from oarlock.paddle._place import at
-from oarlock.paddle._tensor import Tensor
+from oarlock.paddle._tensor import BadTypeError, BadValueError, Tensor
 from oarlock.runtime.tensor import placement, state, views
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -41,6 +41,7 @@ _SPELLINGS = {
 
 # Paddle's programs write with the first of these, and do not have the others.
 _WRITE_IN_PROGRAMS = {"index_put_", "fill_diagonal_", "fill_diagonal_tensor_"}
+_REFUSALS = {TypeError: BadTypeError, ValueError: BadValueError}
 
 
 def named(function: F, name: str, doc: str) -> F:
@@ -115,8 +116,12 @@ def _lenient(function: F, variadic: bool) -> F:
             for name, value in (*zip(names, args), *keywords.items()):
                 if function.__annotations__.get(name) == "Tensor" and not isinstance(value, Tensor):
                     problem = f"{name} must be a Tensor, not {type(value).__name__}"
-                    raise TypeError(f"{function.__name__}: {problem}") from None
+                    raise BadTypeError(f"{function.__name__}: {problem}") from None
             raise
+        except (TypeError, ValueError) as error:
+            if (refusal := _REFUSALS.get(type(error))) is None:
+                raise
+            raise refusal(*error.args).with_traceback(error.__traceback__) from error.__cause__
 
     return wrapped  # type: ignore[return-value]
 

@@ -118,6 +118,40 @@ def _remove_grad_hook(x: Tensor, hook_id: int) -> bool:
     return tape.hooks_of(x).pop(hook_id, None) is not None
 
 
+def _listen(listener: Callable[[tape.Reach], None]) -> None:
+    """It is called after each backward pass, for as long as something else holds it."""
+    tape.listeners[id(listener)] = listener
+
+
+@method
+def _register_backward_hook(x: Tensor, hook: Callable[[], object]) -> None:
+    """Calls `hook` at the end of each backward pass that has added to this leaf's gradient."""
+    if x.stop_gradient or not x.is_leaf:
+        raise ValueError("_register_backward_hook: needs a leaf that gets a gradient")
+    leaf = id(x)
+
+    def listener(reach: tape.Reach) -> None:
+        if leaf in reach.leaves:
+            hook()
+
+    vars(x).setdefault("_listeners", []).append(listener)
+    _listen(listener)
+
+
+_final_hooks: list[Callable[[], object]] = []
+
+
+def add_backward_final_hook(hook: Callable[[], object]) -> None:
+    """Calls `hook` once, at the end of the next backward pass."""
+    _final_hooks.append(hook)
+    _listen(_run_final_hooks)
+
+
+def _run_final_hooks(reach: tape.Reach) -> None:
+    while _final_hooks:
+        _final_hooks.pop(0)()
+
+
 @method
 def retain_grads(x: Tensor) -> None:
     """Makes `backward` keep the gradient of a tensor that is not a leaf."""

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from llvmlite import binding
+
 from oarlock import settings
 from oarlock.paddle._core.flags import get_flags, set_flags
 from oarlock.paddle._opset import (
@@ -18,7 +20,8 @@ __all__ = [
     "_set_eager_deletion_mode", "_set_prim_all_enabled", "_set_prim_backward_enabled",
     "_set_prim_forward_enabled", "disable_layout_autotune", "enable_layout_autotune", "get_all_op_names",
     "globals", "grad_var_suffix", "is_compiled_with_dist", "is_compiled_with_mkldnn", "op_support_gpu",
-    "set_prim_eager_enabled", "supports_bfloat16", "use_layout_autotune",
+    "is_compiled_with_avx", "supports_avx512f", "set_prim_eager_enabled", "supports_bfloat16",
+    "use_layout_autotune",
 ]  # fmt: skip
 
 
@@ -102,6 +105,16 @@ def op_support_gpu(op_type: str) -> bool:
 def supports_bfloat16() -> bool:
     """True: the CPU computes in bfloat16 on any processor."""
     return True
+
+
+def supports_avx512f() -> bool:
+    """Whether the processor has AVX-512."""
+    return bool(binding.get_host_cpu_features().get("avx512f"))
+
+
+def is_compiled_with_avx() -> bool:
+    """Whether the processor has AVX, since code is generated for the host."""
+    return bool(binding.get_host_cpu_features().get("avx"))
 
 
 def is_compiled_with_dist() -> bool:

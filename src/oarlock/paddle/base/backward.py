@@ -13,10 +13,6 @@ def _as_list(x: Any) -> list[Any]:
     return list(x) if isinstance(x, Sequence) else [] if x is None else [x]
 
 
-def _append_grad_suffix_(name: str) -> str:
-    return f"{name}@GRAD"
-
-
 def _strip_grad_suffix_(name: str) -> str:
     return name.partition("@GRAD")[0]
 

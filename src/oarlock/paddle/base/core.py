@@ -26,6 +26,7 @@ from oarlock.paddle._place import (
 )
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.autograd import is_grad_enabled
+from oarlock.paddle.autograd._backward import add_backward_final_hook
 from oarlock.paddle.autograd._saved_tensors import register_saved_tensors_hooks, reset_saved_tensors_hooks
 from oarlock.paddle.base import _xpu_rows
 from oarlock.paddle.base._tracer import AmpLevel
@@ -62,6 +63,7 @@ VarDesc = types.SimpleNamespace(VarType=VarType)
 LoDTensor = DenseTensor
 eager = types.SimpleNamespace(
     Tensor=Tensor,
+    _add_backward_final_hook=add_backward_final_hook,
     register_saved_tensors_hooks=register_saved_tensors_hooks,
     reset_saved_tensors_hooks=reset_saved_tensors_hooks,
 )

@@ -32,6 +32,7 @@ __all__ = [
     "_current_expected_place_", "dygraph_only", "in_dynamic_or_pir_mode",
 ]  # fmt: skip
 
+GRAD_VAR_SUFFIX = "@GRAD"
 Block, Parameter = Program, EagerParamBase  # a program is its own only block
 
 
@@ -42,7 +43,7 @@ def _dygraph_guard(tracer: object) -> contextlib.AbstractContextManager[None]:
 
 def grad_var_name(var_name: str) -> str:
     """The name of that value's gradient in a program."""
-    return f"{var_name}@GRAD"
+    return var_name + GRAD_VAR_SUFFIX
 
 
 __getattr__ = attribute_reader(

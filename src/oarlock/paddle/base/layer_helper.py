@@ -2,32 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 
-from oarlock.formats.model import Operation
 from oarlock.paddle._core.dtypes import DTypeLike, get_default_dtype
 from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle._core.nests import listed
-from oarlock.paddle._opset import interpreter
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn._param_attr import ParamAttr, make_parameter
+from oarlock.paddle.static._operations import Slots, call_legacy
 from oarlock.paddle.tensor._storage import unset
 from oarlock.paddle.utils import unique_name
-from oarlock.runtime.tensor import views
 
 __all__ = ["LayerHelper"]
-
-_Slots = Mapping[str, Any] | None
-
-
-def _named(slots: _Slots, mark: str, tensors: dict[str, Tensor]) -> dict[Any, list[str]]:
-    """The slots with a name in place of each tensor. The names are entered in `tensors`."""
-    names: dict[str, list[str]] = {}
-    for slot, given in (slots or {}).items():
-        names[slot] = [f"{mark}{slot}{n}" for n in range(len(listed(given)))]
-        tensors.update(zip(names[slot], listed(given)))
-    return names
 
 
 class LayerHelper:
@@ -66,18 +52,9 @@ class LayerHelper:
         """A tensor for `append_op` to fill."""
         return unset(dtype)
 
-    def append_op(
-        self, type: str, inputs: _Slots = None, outputs: _Slots = None, attrs: _Slots = None
-    ) -> None:
+    def append_op(self, type: str, inputs: Slots = None, outputs: Slots = None, attrs: Slots = None) -> None:
         """Calls the operator. The tensors in `outputs` become its results."""
-        values: dict[str, Tensor] = {}
-        targets: dict[str, Tensor] = {}
-        plain = interpreter.legacy_attributes(attrs or {})
-        operation = Operation(type, _named(inputs, "<", values), plain, _named(outputs, ">", targets))
-        interpreter.run_operation(operation, values, training=not plain.get("is_test", False))
-        for name, target in targets.items():
-            if values.get(name) is not None:
-                views.become(target, values[name])
+        call_legacy(type, inputs, outputs, attrs)
 
 
 __getattr__ = attribute_reader(__name__)

@@ -12,6 +12,7 @@ import numpy as np
 
 from oarlock.distributed import job
 from oarlock.paddle import distributed
+from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle._core.nests import leaves, listed
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.hapi._callback import Callback, Logs
@@ -249,3 +250,6 @@ def _require_positive(name: str, **counts: int | None) -> None:
     for argument, count in counts.items():
         if count is not None and count < 1:
             raise ValueError(f"{name}: {argument} must be positive, not {count}")
+
+
+__getattr__ = attribute_reader(__name__)

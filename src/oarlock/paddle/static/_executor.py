@@ -22,6 +22,7 @@ from oarlock.paddle.static._program import Program, default_main_program
 from oarlock.paddle.static._scope import Scope, global_scope
 from oarlock.paddle.static._work import Captured, Work
 from oarlock.passes.resizing import retype
+from oarlock.runtime.capture.lists import TensorList
 from oarlock.runtime.tensor import generator, state, tracing
 from oarlock.runtime.tensor.dispatch import copy_of
 from oarlock.runtime.tensor.placement import moved
@@ -71,7 +72,8 @@ class Executor:
         feeds = feed if isinstance(feed, Sequence) else [feed or {}]
         if len(feeds) != 1:
             raise ValueError(f"run: it takes one feed, not a list of {len(feeds)}")
-        wanted = [_named(program, x) if isinstance(x, str) else x for x in leaves(listed(fetch_list))]
+        fetches = [_fetched(program, x) for x in leaves(listed(fetch_list))]
+        wanted = [item for x in fetches for item in (x if isinstance(x, list) else [x])]
         if strays := [x for x in wanted if not isinstance(x, Tensor)]:
             raise TypeError(f"run: fetch_list takes tensors and names, not {type(strays[0]).__name__}")
         scope = scope or global_scope()
@@ -84,12 +86,18 @@ class Executor:
                 run = getattr(type(program), "_run", functools.partial(_run, use_prune=use_prune))
                 results = run(program, feeds[0], wanted, scope)
             state.synchronize()
-            return [x.numpy() if return_numpy else copy_of(x) for x in results]
+            found = (x.numpy() if return_numpy else copy_of(x) for x in results)
+            return [[next(found) for _ in x] if isinstance(x, list) else next(found) for x in fetches]
 
 
-def _named(program: Program, name: str) -> Any:
-    constant = None if program.has_var(name) else tracing.constants.get(name)
-    return program.var(name) if constant is None else constant
+def _fetched(program: Program, item: Any) -> Any:
+    """The tensor that an item of `fetch_list` stands for, or those of a tensor array."""
+    if isinstance(item, TensorList):
+        return list(item)
+    if not isinstance(item, str):
+        return item
+    constant = None if program.has_var(item) else tracing.constants.get(item)
+    return program.var(item) if constant is None else constant
 
 
 def _start(startup: Program, scope: Scope) -> None:

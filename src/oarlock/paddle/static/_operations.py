@@ -8,12 +8,16 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from oarlock.devices import registry
+from oarlock.formats import model
 from oarlock.graph import Value
 from oarlock.ops.control import assumed
 from oarlock.ops.creation import constant
 from oarlock.ops.linear import linear
+from oarlock.paddle._core.nests import listed
+from oarlock.paddle._opset import interpreter
+from oarlock.paddle._tensor import Tensor
 from oarlock.passes.decomposition import body_of
-from oarlock.runtime.tensor import state
+from oarlock.runtime.tensor import state, views
 from oarlock.runtime.tensor.tracing import Trace
 
 _UNLISTED = (constant, assumed)
@@ -86,3 +90,29 @@ def device_guard(device: str | None = None) -> contextlib.AbstractContextManager
         except ValueError as error:
             raise ValueError(f"The Attr(device) should be a device. But received {device}. {error}") from None
     return state.labelled(op_device=device or None)
+
+
+Slots = Mapping[str, Any] | None
+
+
+def _named(slots: Slots, mark: str, tensors: dict[str, Tensor]) -> dict[Any, list[str]]:
+    """The slots with a name in place of each tensor. The names are entered in `tensors`."""
+    names: dict[str, list[str]] = {}
+    for slot, given in (slots or {}).items():
+        names[slot] = [f"{mark}{slot}{n}" for n in range(len(listed(given)))]
+        tensors.update(zip(names[slot], listed(given)))
+    return names
+
+
+def call_legacy(type: str, inputs: Slots, outputs: Slots, attrs: Slots) -> None:
+    """Calls an operator by its legacy name. The tensors in `outputs` become its results."""
+    values: dict[str, Tensor] = {}
+    targets: dict[str, Tensor] = {}
+    plain = interpreter.legacy_attributes(attrs or {})
+    operation = model.Operation(type, _named(inputs, "<", values), plain, _named(outputs, ">", targets))
+    interpreter.run_operation(operation, values, training=not plain.get("is_test", False))
+    for name, target in targets.items():
+        if values.get(name) is not None:
+            views.become(target, values[name])
+            if target._name is not None:
+                target.name = target._name  # a program's name now stands for the result

@@ -12,7 +12,7 @@ from typing import Any
 from oarlock.graph import Graph, Node, Rule, Value, prune, rewrite
 from oarlock.ops.control import by_phase
 from oarlock.paddle._core.arguments import tensors_of
-from oarlock.paddle._core.dtypes import DTypeLike
+from oarlock.paddle._core.dtypes import DTypeLike, VarKind
 from oarlock.paddle._core.nests import listed
 from oarlock.paddle._core.saved import SavedByStateDict
 from oarlock.paddle._place import device_at
@@ -20,7 +20,7 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.autograd import grad
 from oarlock.paddle.nn._param_attr import ParamAttr, make_parameter
 from oarlock.paddle.static._histories import with_history
-from oarlock.paddle.static._operations import Operation, operations_of
+from oarlock.paddle.static._operations import Operation, Slots, call_legacy, operations_of
 from oarlock.paddle.static._scope import Scope, fits, global_scope
 from oarlock.paddle.static.input import InputSpec
 from oarlock.paddle.tensor import creation, random
@@ -87,6 +87,10 @@ class Program(SavedByStateDict):
 
     current_block = global_block
 
+    def block(self, index: int) -> Program:
+        """The program itself, for 0."""
+        return self.blocks[index]
+
     @property
     def blocks(self) -> list[Program]:
         """The program itself."""
@@ -96,6 +100,26 @@ class Program(SavedByStateDict):
     def ops(self) -> list[Operation]:
         """The calls, in order."""
         return operations_of(self._trace)
+
+    def num_ops(self) -> int:
+        """How many calls `ops` lists."""
+        return len(self.ops)
+
+    def append_op(
+        self, type: str, inputs: Slots = None, outputs: Slots = None, attrs: Slots = None
+    ) -> Operation:
+        """Records a legacy operator. The tensors or names in `outputs` become its results."""
+        tensors = (
+            {k: self._tensors(listed(x)) for k, x in (side or {}).items()} for side in (inputs, outputs)
+        )
+        with static_mode(True), _current(self, _startup):
+            call_legacy(type, *tensors, attrs)
+        return Operation(type, attrs or {})
+
+    @property
+    def vars(self) -> dict[str, Tensor]:
+        """`list_vars`, by name."""
+        return {x.name: x for x in self.list_vars()}
 
     def _state(self) -> dict[str, Tensor]:
         """The tensors whose values live in a scope."""
@@ -124,11 +148,18 @@ class Program(SavedByStateDict):
         return self._state()[name]
 
     def create_var(
-        self, name: str | None = None, shape: Sequence[Any] = (), dtype: DTypeLike = None
-    ) -> Tensor:
-        """A tensor with no value, for `py_func` to write to."""
+        self, name: str | None = None, shape: Sequence[Any] = (), dtype: DTypeLike = None,
+        persistable: bool = False, stop_gradient: bool = True, type: VarKind = VarKind.DENSE_TENSOR,
+    ) -> Tensor:  # fmt: skip
+        """A tensor for `append_op` or `py_func` to write to, or an input of that name."""
+        if type is not VarKind.DENSE_TENSOR:
+            raise NotImplementedError(f"create_var: Oarlock has dense tensors only, not {type}")
+        if name is not None and self.has_var(name):
+            return self.var(name)
         result: Any = self._trace.argument(InputSpec(shape, dtype)._type_in(self._trace.sizes))
-        result._name = name
+        result._name, result.persistable, result._tracked = name, persistable, not stop_gradient
+        if name is not None:
+            self._trace.names[name] = traced(result)
         return result  # type: ignore[no-any-return]
 
     def create_parameter(
@@ -332,9 +363,13 @@ def static_mode(wanted: bool) -> Iterator[None]:
         (enable_static if before else disable_static)()
 
 
+class _ModeError(RuntimeError, AssertionError):
+    """Paddle asserts the mode."""
+
+
 def require_static(name: str) -> None:
     if state.current_program() is None:
-        raise RuntimeError(f"{name} needs static mode: call paddle.enable_static() first")
+        raise _ModeError(f"{name} needs static mode: call paddle.enable_static() first")
 
 
 def _switch(main: Program, startup: Program) -> tuple[Program, Program]:

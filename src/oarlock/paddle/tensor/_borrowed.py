@@ -99,3 +99,17 @@ def is_same(x: Tensor, other: Tensor) -> bool:
 def get_defining_op(x: Tensor) -> object:
     """The call of a program that gives this value."""
     return _values().defining_operation(x)
+
+
+@method
+def to_sparse_coo(x: Tensor, sparse_dim: int) -> Any:
+    """A sparse tensor of the blocks, over all axes but the first `sparse_dim`, that are not all zeros."""
+    from oarlock.paddle.sparse._tensor import from_dense
+
+    return from_dense(x, sparse_dim)
+
+
+@method
+def to_sparse_csr(x: Tensor) -> Any:
+    """The elements that are not 0, of a matrix or a batch of matrices."""
+    return to_sparse_coo(x, x.ndim).to_sparse_csr()

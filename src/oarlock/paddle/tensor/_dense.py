@@ -85,6 +85,10 @@ class DenseTensor:
 
     _get_dims = shape
 
+    def _copy_from(self, tensor: DenseTensor, place: Any, batch_size: int = -1) -> None:
+        """With a `batch_size`, only so many rows."""
+        self.set(tensor if batch_size < 0 else tensor[:batch_size], place)
+
     def _set_dims(self, dims: Sequence[int]) -> None:
         """It then has that shape, and no elements."""
         dtype = self._tensor.dtype if self._is_initialized() else float32

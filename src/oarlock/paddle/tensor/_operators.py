@@ -53,6 +53,7 @@ _BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "sub": _direct(elementwise.subtract),
     "mul": _direct(elementwise.multiply),
     "truediv": math.divide,
+    "div": math.divide,
     "floordiv": math.floor_divide,
     "mod": math.remainder,
     "pow": math.pow,

@@ -184,7 +184,7 @@ def is_dense(x: Tensor) -> bool:
 
 @api("is_sparse_coo", "is_sparse_csr", "is_selected_rows", function=False)
 def is_sparse(x: Tensor) -> bool:
-    """False: Oarlock does not have sparse tensors."""
+    """False: sparse tensors are of another class."""
     return False
 
 
