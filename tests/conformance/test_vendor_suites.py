@@ -1,10 +1,13 @@
 """What the suites of hardware vendors need of `oarlock test`."""
 
+import contextlib
+
 import numpy as np
 import pytest
 
 from oarlock import paddle
-from oarlock.conformance.harness import op_test
+from oarlock.conformance.harness import get_test_cover_info, op_test, op_test_xpu
+from oarlock.paddle.static._program import static_mode
 
 CASE = """
     import numpy as np, op_test
@@ -47,3 +50,29 @@ def test_places_follow_the_selected_cards(monkeypatch):
     assert paddle.static.xpu_places(1) == [paddle.XPUPlace(1)] and len(paddle.static.xpu_places()) == 2
     monkeypatch.setenv("FLAGS_selected_xpus", "1")
     assert paddle.static.xpu_places() == [paddle.XPUPlace(1)]
+
+
+def test_an_xpu_test_checks_the_inputs_that_it_does_not_freeze():
+    x = np.linspace(0.1, 1, 12, dtype="float32").reshape(3, 4)
+    test = op_test_xpu.XPUOpTest()
+    test.op_type, test.inputs, test.outputs = "elementwise_mul", {"X": x, "Y": x + 1}, {"Out": x}
+    test.check_grad(["X", "Y"], "Out", {"Y"}, user_defined_grads=[(x + 1) / 12])
+    with pytest.raises(AssertionError, match="elementwise_mul's X"):
+        test.check_grad(["X", "Y"], "Out", {"Y"}, user_defined_grads=[x / 12])
+
+
+@pytest.mark.parametrize("row", ["unique", "inverse", "truncated_gaussian_random", "fused_attention_grad"])
+def test_a_row_that_runs_is_reported_so_that_its_tests_are_made(row):
+    assert "float32" in get_test_cover_info.get_xpu_op_support_types(row)
+
+
+@pytest.mark.parametrize(
+    ("declared", "fed", "wanted"),
+    [([-1, 4], [4], (1, 4)), ([-1, 1], [6], (6, 1)), ([-1], [3, 1], (3,)), ([2, 3], [6], None),
+     ([-1, 2], [4], None), ([-1, -1], [4], None)],
+)  # fmt: skip
+def test_a_feed_may_lack_or_add_axes_of_size_one(declared, fed, wanted):
+    with static_mode(True), paddle.static.program_guard(main := paddle.static.Program()):
+        y = paddle.static.data("x", declared, "float32") + 1
+        with pytest.raises(ValueError, match="'x' must be") if wanted is None else contextlib.nullcontext():
+            assert paddle.static.Executor().run(main, {"x": np.ones(fed, "float32")}, [y])[0].shape == wanted

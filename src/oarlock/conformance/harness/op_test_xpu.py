@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import unittest
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from oarlock.conformance.harness import get_test_cover_info as coverage
-from oarlock.conformance.harness._calls import fallen_since, named
+from oarlock.conformance.harness._calls import TestCall, fallen_since, named
 from oarlock.conformance.harness.op_test import OpTest
 from oarlock.paddle._place import Place, XPUPlace
 from oarlock.paddle.base import core
@@ -53,6 +54,17 @@ class XPUOpTest(OpTest):
 
     def _get_places(self) -> list[Place]:
         return [XPUPlace(0)]
+
+    def _differentiated(
+        self, call: TestCall, wanted: str | Sequence[str], frozen: Collection[str]
+    ) -> tuple[list[str], list[str]]:
+        """These suites name all the inputs once, and take some out again with `no_grad_set`."""
+        left = [
+            name
+            for name in call.names(wanted, inputs=True)
+            if name not in ({frozen} if isinstance(frozen, str) else frozen)
+        ]
+        return super()._differentiated(call, left, frozen)
 
     def _tested_dtype(self) -> str:
         """The one that the class was made for, provided that the test really uses it."""

@@ -120,7 +120,9 @@ def _fed(program: Program, feed: Mapping[str, Any]) -> dict[Value, Tensor]:
                 float16,
             )
             declared = Declared.of(name, TensorType(float16, value.shape) if halved else value.type)
-            tensor = moved(fed_tensor(declared, feed[name], exact=True), state.current_device())
+            tensor = moved(
+                fed_tensor(declared, feed[name], exact=True, any_rank=True), state.current_device()
+            )
             fed[value] = converted(tensor, value.dtype)
     return fed
 

@@ -25,6 +25,7 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn.functional.common import dropout_under
 from oarlock.paddle.nn.initializer import TruncatedNormal
+from oarlock.paddle.tensor.creation import widest_float
 from oarlock.paddle.tensor.random import draw, draw_integers, draw_order
 from oarlock.runtime.tensor import state
 from oarlock.runtime.tensor.generator import Generator
@@ -71,7 +72,7 @@ def truncated_gaussian_random(
     *, shape: i32s, mean: f32 = 0.0, std: f32 = 1.0, seed: i32 = 0, a: f32 = -2.0, b: f32 = 2.0,
     dtype: dtype = dtypes.float32,
 ) -> Any:  # fmt: skip
-    shares = draw(random.uniform, shape, dtypes.float64, seed)
+    shares = draw(random.uniform, shape, widest_float(), seed)
     return TruncatedNormal(mean, std, a, b)._quantiles(shares).astype(dtype)
 
 
