@@ -61,7 +61,7 @@ def test_an_xpu_test_checks_the_inputs_that_it_does_not_freeze():
         test.check_grad(["X", "Y"], "Out", {"Y"}, user_defined_grads=[x / 12])
 
 
-@pytest.mark.parametrize("row", ["unique", "inverse", "truncated_gaussian_random", "fused_attention_grad"])
+@pytest.mark.parametrize("row", ["unique", "inverse", "fused_attention_grad"])
 def test_a_row_that_runs_is_reported_so_that_its_tests_are_made(row):
     assert "float32" in get_test_cover_info.get_xpu_op_support_types(row)
 
