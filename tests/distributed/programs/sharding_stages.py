@@ -279,7 +279,9 @@ def check_errors():
     sharded(3, layer := Awkward(), adamw(layer.parameters()))
     with pytest.raises(RuntimeError, match=r"disagree.*parameter \d+ of sharding.*parameter \d+ of sharding"):
         (paddle.ones([1, 7]) @ (layer.idle if RANK else layer.frozen).weight).numpy()
-    model, _ = sharded(1, layer := Awkward(), inner := adamw(layer.parameters()))
+    model, optimizer = sharded(1, layer := Awkward(), inner := adamw(layer.parameters()))
+    with pytest.raises(NotImplementedError, match="each has a share"):
+        _ = optimizer._param2rank
     model(share(0)).backward()
     with pytest.raises(RuntimeError, match="have not been averaged"):
         inner.step()

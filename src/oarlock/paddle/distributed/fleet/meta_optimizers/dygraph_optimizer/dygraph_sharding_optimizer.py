@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NoReturn
 
 from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle._tensor import Tensor
@@ -22,6 +22,13 @@ class _FirstStage(WrappedOptimizer):
             _sharding_rank=group.rank,
             _sharding_world_size=group.nranks,
             _rank2params=dict.fromkeys(range(group.nranks), parameters),  # those that a rank has state for
+        )
+
+    @property
+    def _param2rank(self) -> NoReturn:
+        raise NotImplementedError(
+            "no one rank has a parameter's state, since each has a share; save with sharded_state_dict, as"
+            " PaddleFormers' flex_checkpoint format does"
         )
 
     def reduce_gradients(self, parameter_list: Iterable[Tensor], hcg: HybridCommunicateGroup) -> None:
