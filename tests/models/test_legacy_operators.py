@@ -135,3 +135,12 @@ def test_the_table_declares_each_operator_once_and_has_a_function_for_it():
         function = schema.serving(row.function)
         assert row.renamed.keys() <= function.parameters.keys(), row.name
     assert [name for name in schema.CURRENT if "(" in name] == []
+
+
+def test_the_functions_of_recommendation_models():
+    layers, x = paddle.incubate.layers.nn, paddle.arange(24.0).reshape([8, 3])
+    assert layers.partial_concat([x, -x], 1, 1)[1].tolist() == [4, -4]
+    assert layers.partial_sum([x, x], 1)[1].tolist() == [8, 10]
+    shuffled = layers.shuffle_batch(x, 3).tolist()
+    assert shuffled != sorted(shuffled) == x.tolist()
+    assert shuffled == layers.shuffle_batch(x, paddle.to_tensor([3])).tolist()

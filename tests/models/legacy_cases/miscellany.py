@@ -16,6 +16,7 @@ for name in "copysign", "nextafter":
 case("soft_relu", x, np.logaddexp(0, x.clip(-1, 1)), gone=True, threshold=1.0)
 slopes = np.where(x < 0, 0.2, 1)
 case("rrelu", x, {"Out": x * slopes, "Noise": slopes}, lower=0.1, upper=0.3, is_test=True)
+case("argsort", np.float32(3), {"Out": np.float32(3), "Indices": np.int64(0)})
 case("l1_norm", x, abs(x).sum())
 case("mean_all", x, x.mean(), gone=True)
 case("reduce_as", {"x": x, "target": y[0]}, {"out": x.sum(0)})

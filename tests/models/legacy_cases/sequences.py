@@ -105,6 +105,9 @@ case(
     out_stride=[2, 2],
 )
 
+beyond = np.vstack([windows[:2], [images[0, 0, 0, 2], 0, images[0, 0, 1, 2], 0], windows[2]])
+case("im2sequence", {"X": images, "Y": np.float32([[2, 4], [2, 2]])}, beyond, kernels=[2, 2])
+
 moves = normal(5, 3)
 
 

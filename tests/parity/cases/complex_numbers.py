@@ -37,5 +37,7 @@ compare("""
     paddle.where(mask(3), z(3), z(3))
     [f(z(5), z(5)) for f in (paddle.less_than, paddle.less_equal, paddle.greater_than, paddle.not_equal)]
     given([1 + 1j, 1 + 3j], "complex64") >= given([1 + 2j, 1 + 2j], "complex64")
+    F.sigmoid(z(3)), F.silu(z(3)), F.softplus(z(6), 1.5, 2), F.log_sigmoid(z(3)), F.hardswish(z(9) * 3)
+    F.softsign(z(3, grad=False))
     paddle.linalg.norm(z(2, 3, grad=False)), paddle.linalg.vector_norm(z(2, 3), 3, 1)
 """)

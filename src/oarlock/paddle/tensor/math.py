@@ -56,10 +56,16 @@ acosh = _unary(trigonometry.acosh, "The inverse hyperbolic cosine.", floating)
 atanh = _unary(trigonometry.atanh, "The inverse hyperbolic tangent.", floating)
 tanh = _unary(elementwise.tanh, "The hyperbolic tangent.", floating)
 erf = _unary(elementwise.erf, "The error function.", floating)
-sigmoid = _unary(activation.sigmoid, "`1 / (1 + exp(-x))`.", floating)
 floor = _rounding(elementwise.floor, "Rounds down.")
 ceil = _rounding(elementwise.ceil, "Rounds up.")
 trunc = _rounding(elementwise.trunc, "Rounds towards zero.")
+
+
+@api(in_place=True)
+def sigmoid(x: Tensor, name: Name = None) -> Tensor:
+    """`1 / (1 + exp(-x))`."""
+    x = floating(x)
+    return 1 / (1 + exp(-x)) if x.dtype.kind == "complex" else call(activation.sigmoid, x)
 
 
 @api("sgn", in_place=True)

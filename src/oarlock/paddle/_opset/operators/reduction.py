@@ -118,7 +118,7 @@ def logcumsumexp(
 @operator()
 def argsort(x: Tensor, *, axis: i32 = -1, descending: bool = False, stable: bool = True) -> Any:
     order = paddle.argsort(x, axis, descending)
-    return paddle.take_along_axis(x, order, axis), order
+    return paddle.take_along_axis(x, order, axis) if x.ndim else x.clone(), order
 
 
 @operator()

@@ -75,10 +75,13 @@ def im2sequence(
     def windows(size: Any) -> Any:
         return (np.add(size, paddings[:2]) + paddings[2:] - kernels) // strides + 1
 
+    sizes = np.tile(x._shape[2:], (x._shape[0], 1))
+    if real_sizes is not None and len(sizes) > 1:
+        sizes = -(-real_sizes.numpy().astype(int) // out_stride)
+        below, beside = np.maximum(sizes.max(0) - x._shape[2:], 0).tolist()
+        x = F.pad(x, [0, beside, 0, below])
     grids = F.unfold(x, kernels, strides, paddings).mT.unflatten(1, windows(x._shape[2:]).tolist())
-    if real_sizes is None or x._shape[0] == 1:
-        return joined(grids.flatten(1, 2).unbind())
-    kept = windows(-(-real_sizes.numpy().astype(int) // out_stride)).tolist()
+    kept = windows(sizes).tolist()
     return joined([grid[:height, :width].flatten(0, 1) for grid, (height, width) in zip(grids, kept)])
 
 

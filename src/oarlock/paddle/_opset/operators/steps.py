@@ -14,6 +14,7 @@ from oarlock.ops import optimizers
 from oarlock.paddle._core.call import Scalar, call_many, converted, widened
 from oarlock.paddle._opset.schema import Legacy, f32, f32s, legacy_only, number, operator, serving, strs
 from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.tensor.random import gaussian
 
 
 def _step(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -209,7 +210,7 @@ def dpsgd(
     sigma: Legacy = 1.0, seed: Legacy = 0,
 ) -> Any:  # fmt: skip
     """A step by the clipped gradient and noise, for differential privacy (Abadi and others, 2016)."""
-    noise = paddle.tensor.random.gaussian(param._shape, 0, 1, seed, param.dtype) * (sigma / batch_size)
+    noise = gaussian(param._shape, 0, 1, seed, param.dtype) * (sigma / batch_size)
     return param - rate * (grad / (grad.norm() / clip).clip(1) + noise)
 
 

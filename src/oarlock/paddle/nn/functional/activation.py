@@ -25,6 +25,10 @@ __all__ = [
 ]  # fmt: skip
 
 
+def _is_complex(x: Tensor) -> bool:
+    return isinstance(x, Tensor) and x.dtype.kind == "complex"
+
+
 def relu(x: Tensor, name: str | None = None) -> Tensor:
     """`max(x, 0)`."""
     return call(activation.relu, x)
@@ -109,7 +113,8 @@ def gelu(x: Tensor, approximate: bool | str = False, name: str | None = None) ->
 @public
 def silu(x: Tensor, inplace: bool = False, name: str | None = None) -> Tensor:
     """`x * sigmoid(x)`."""
-    return written(x, call(activation.silu, x), "silu") if inplace else call(activation.silu, x)
+    y = x * sigmoid(x) if _is_complex(x) else call(activation.silu, x)
+    return written(x, y, "silu") if inplace else y
 
 
 def swish(x: Tensor, name: str | None = None) -> Tensor:
@@ -133,7 +138,9 @@ def hardsigmoid(x: Tensor, slope: float = 0.1666667, offset: float = 0.5, name: 
 
 
 def hardswish(x: Tensor, name: str | None = None) -> Tensor:
-    """`x * relu6(x + 3) / 6`."""
+    """`x * relu6(x + 3) / 6`. A complex number is limited by its real part."""
+    if _is_complex(x):
+        return call(elementwise.where, x.real() >= 3, x, (x * (x + 3) / 6).masked_fill(x.real() <= -3, 0))
     return call(activation.hardswish, x)
 
 
@@ -152,18 +159,20 @@ def hardtanh_(x: Tensor, min: float = -1.0, max: float = 1.0, name: str | None =
 @public
 def softplus(x: Tensor, beta: float = 1, threshold: float = 20, name: str | None = None) -> Tensor:
     """`log(1 + exp(beta * x)) / beta`, and `x` itself once `beta * x` passes `threshold`."""
+    if _is_complex(x):
+        return call(elementwise.where, x.real() * beta > threshold, x, (x * beta).exp().log1p() / beta)
     return call(activation.softplus, x, beta=float(beta), threshold=float(threshold))
 
 
 def softsign(x: Tensor, name: str | None = None) -> Tensor:
     """`x / (1 + |x|)`."""
-    return call(activation.softsign, x)
+    return x / (1 + x.abs()) if _is_complex(x) else call(activation.softsign, x)
 
 
 @public
 def log_sigmoid(x: Tensor, name: str | None = None) -> Tensor:
     """`log(sigmoid(x))`, without overflow."""
-    return call(activation.log_sigmoid, x)
+    return -softplus(-x) if _is_complex(x) else call(activation.log_sigmoid, x)
 
 
 logsigmoid = log_sigmoid

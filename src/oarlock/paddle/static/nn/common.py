@@ -171,7 +171,11 @@ def nce(
     make = Maker("nce", name, input.dtype)
     weight = make.weight([num_total_classes, width], param_attr)
     bias = make.bias([num_total_classes, 1], bias_attr)
-    settings = {"num_total_classes": num_total_classes, "num_neg_samples": count, "seed": seed}
+    settings: dict[str, Any] = {
+        "num_total_classes": num_total_classes,
+        "num_neg_samples": count,
+        "seed": seed,
+    }
     operands = input, label, weight, bias, sample_weight, custom_dist
     return noise_contrast(*operands, sampler=SAMPLERS.index(sampler), **settings)[0] / (count + 1)
 
