@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from oarlock.conformance import checking, experiments, running
+from oarlock.conformance import checking, contract, experiments, running
 from oarlock.conformance.findings import FAILING, ON_DEVICE
 from oarlock.conformance.gaps import read_gaps
 from oarlock.conformance.isolation import Worker
@@ -75,8 +75,13 @@ def compare(
 
 def verify(device: str, operator: str, dtype: str) -> None:
     """`compare`, for each of the operator's samples that the device takes. It must take one at least."""
+    if operator == contract.NAME:
+        for cell in contract.examine(registry.find(*registry.parse(device))):
+            if cell.problem:
+                raise AssertionError(f"{cell.blame} on {device} is {cell.status}: {cell.problem}")
+        return
     pairs, tiers = checking.pairs([operator], [dtype]), running.tiers_of(device)
-    samples = [x for pair in pairs for x in checking.experiments_of(*pair, tiers)]
+    samples = [x for pair in pairs if pair[0] != contract.NAME for x in checking.experiments_of(*pair, tiers)]
     if not sum(_ran_right(device, experiment) for experiment in samples):
         raise AssertionError(f"{device} does not take {operator} in {dtype}")
 
@@ -105,7 +110,7 @@ def suite(
                 warnings.warn(f"unexpected pass: {cell.operator} in {dtype} ({cell.gap})", stacklevel=1)
         if exempt := [cell for cell in cells if cell.status == "exempt"]:
             pytest.xfail(exempt[0].gap)
-        if not cells[0].trials:
-            pytest.skip(cells[0].status)
+        if not (cells and cells[0].trials):
+            pytest.skip(cells[0].status if cells else "the device has none of the optional parts")
 
     return pytest.mark.parametrize(("operator", "dtype"), checking.pairs(ops, dtypes))(test)

@@ -1,11 +1,11 @@
-"""The example plug-in, with one fault planted in each of many kernels."""
+"""The first release's example plug-in, with one fault planted in each of many kernels."""
 
 import ctypes
 import os
 import time
 
 import numpy as np
-from oarlock_abacus import Abacus, kernels as sound
+from released_plug_in import Abacus, kernels as sound
 
 from oarlock.plugin import Kernels
 

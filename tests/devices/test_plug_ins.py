@@ -107,4 +107,5 @@ def test_the_digits_example_trains_without_falling_back(abacus, oarlock_command,
 
 
 def test_the_example_is_short():
-    assert len((ROOT / "examples" / "plugin" / "oarlock_abacus.py").read_text().splitlines()) < 300
+    lengths = [len(x.read_text().splitlines()) for x in (ROOT / "examples" / "plugin").glob("*/*.py")]
+    assert max(lengths) < 150 and sum(lengths) < 500

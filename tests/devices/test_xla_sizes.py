@@ -7,7 +7,7 @@ import oarlock
 from oarlock import paddle
 from oarlock.conformance import judging, trials
 from oarlock.conformance.samples import RECORDS
-from oarlock.devices.graph_device import HeldBuffer
+from oarlock.devices.built import HeldBuffer
 from oarlock.devices.reference import Interpreter
 from oarlock.devices.xla import buckets, lowering, padding
 from oarlock.graph import SizeScope, dtypes

@@ -41,7 +41,9 @@ def check(
         list[str] | None, typer.Argument(metavar="OPERATOR", help="More operators, as for --ops.")
     ] = None,
     device: Annotated[str | None, typer.Option(help="The device; by default the start-up one.")] = None,
-    ops: Annotated[list[str] | None, typer.Option(help="Only these operators, as in add,conv*.")] = None,
+    ops: Annotated[
+        list[str] | None, typer.Option(help="Only these operators, as in add,conv*,protocol.")
+    ] = None,
     dtypes: Annotated[list[str] | None, typer.Option(help="Only these dtypes, as in float32,int*.")] = None,
     gaps: Annotated[
         Path | None,
@@ -133,7 +135,9 @@ def _check_device(
             known,
             jobs=lambda found: jobs or (min(os.cpu_count() or 1, 8) if found.shareable else 1),
             timeout=timeout,
-            progress=lambda cells: bar.update(task, advance=1, description=f"{cells[0].operator:24}"),
+            progress=lambda cells: bar.update(
+                task, advance=1, description=f"{cells[0].operator if cells else '':24}"
+            ),
         )
     print(reports.summary(report))
     for path, render in zip(files, (reports.as_html, reports.as_json, reports.as_junit)):

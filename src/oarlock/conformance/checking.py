@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
-from oarlock.conformance import experiments, isolation, shrinking
+from oarlock.conformance import contract, experiments, isolation, shrinking
 from oarlock.conformance.experiments import Experiment, Verdict
 from oarlock.conformance.findings import FAILING, ON_DEVICE, Cell, Report
 from oarlock.conformance.gaps import Gap
@@ -33,16 +33,19 @@ _LOSSES, _LOSSES_IN_A_HANG = 6, 3
 
 
 def pairs(operators: Sequence[str] = (), dtype_names: Sequence[str] = ()) -> list[tuple[str, str]]:
-    """The operators and dtypes that match these patterns, by default all."""
+    """The operators and dtypes that match these patterns, by default all. The protocol counts as one."""
 
     def matching(kind: str, names: Sequence[str], patterns: Sequence[str]) -> set[str]:
         if strays := [pattern for pattern in patterns if not fnmatch.filter(names, pattern)]:
             raise ValueError(f"no {kind} matches {strays[0]!r}")
         return {name for pattern in patterns or ["*"] for name in fnmatch.filter(names, pattern)}
 
-    chosen = {ROWS[row] for row in matching("operator", list(ROWS), operators)}
+    rows = matching("operator", [*ROWS, contract.NAME], operators)
+    chosen = {ROWS[row] for row in rows - {contract.NAME}}
     kinds = matching("dtype", list(dtypes.BY_NAME), dtype_names)
     found = [(name, x.name) for name in sorted(chosen) for x in RECORDS[name].dtypes if x.name in kinds]
+    if contract.NAME in rows and "float32" in kinds:
+        found.insert(0, (contract.NAME, "float32"))
     if not found:
         raise ValueError("none of those operators takes one of those dtypes")
     return found
@@ -141,9 +144,21 @@ class _Examination:
         cell.reproduction = reproduction(experiment, self._worker.identity().name, cell.dtype)
 
 
+def _contract_cells(worker: Worker) -> list[Cell]:
+    try:
+        return worker.call(contract.examine)  # type: ignore[no-any-return]
+    except LostError as error:
+        return [
+            Cell(
+                contract.NAME, "float32", "crashed", 1, problem=str(error), blame=error.doing or contract.NAME
+            )
+        ]
+
+
 def check_pair(worker: Worker, operator: str, dtype: str, gaps: Sequence[Gap] = ()) -> list[Cell]:
     started = time.perf_counter()
-    cells = _Examination(worker, operator, dtype, gaps).run()
+    is_contract = operator == contract.NAME
+    cells = _contract_cells(worker) if is_contract else _Examination(worker, operator, dtype, gaps).run()
     for cell in cells:
         cell.seconds = (time.perf_counter() - started) / len(cells)
     return cells

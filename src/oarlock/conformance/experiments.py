@@ -21,6 +21,7 @@ from oarlock.graph import Array, Graph, Node, dtypes
 from oarlock.ops.autodiff import Gradient
 from oarlock.ops.indexing import CheckFailedError
 from oarlock.paddle._tensor import tensor_from_array
+from oarlock.passes.checks import can_fail
 from oarlock.passes.decomposition import can_run, decompose
 from oarlock.runtime.capture.replay import replay
 from oarlock.runtime.execute import fallback
@@ -64,7 +65,8 @@ def route_of(nodes: Sequence[Node], device: Device) -> str:
 
 def tolerance_of(graph: Graph, device: Device, operator: str) -> judging.Tolerance:
     """That of the record, widened for long sums and for any precision that the device declares."""
-    nodes = decompose(graph, device.claims).nodes
+    declares = getattr(device.precision, "__func__", None) is not Device.precision
+    nodes = decompose(graph, device.claims).nodes if declares else []
     declared = {
         dtypes.BY_NAME[device.precision(node.op.name, value.dtype.name)]
         for node in nodes
@@ -142,7 +144,8 @@ def assert_right(
 def _judge(experiment: Experiment, device: Device) -> None:
     whole, count = experiment.whole, len(experiment.trial.labels)
     try:
-        Interpreter(experiment.trial.graph)(*experiment.trial.arrays)
+        if any(map(can_fail, experiment.trial.graph.nodes)):
+            Interpreter(experiment.trial.graph)(*experiment.trial.arrays)
     except CheckFailedError as failure:
         try:
             _results(experiment, whole, device)

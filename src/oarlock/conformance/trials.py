@@ -111,6 +111,11 @@ def with_gradients(trial: Trial) -> Trial:
     )
 
 
+def redrawn(trial: Trial, seed: str) -> Trial:
+    """With other elements, so that no memory which an earlier run has left holds the right results."""
+    return replace(trial, arrays=_draw(trial.operands, seed))
+
+
 def has_gradients(record: Record, trial: Trial) -> bool:
     return bool(record.gradient and trial.varied and trial.weighed)
 

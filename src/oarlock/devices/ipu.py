@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oarlock.devices.graph_device import GraphDevice, Runner
+from oarlock.devices.built import Runner
+from oarlock.devices.graph_device import GraphDevice
 from oarlock.devices.protocol import UnsupportedError
 from oarlock.devices.reference import Interpreter
 from oarlock.graph import OPS, Array, Graph, Primitive, dtypes
@@ -49,5 +50,5 @@ class Ipu(GraphDevice):
 
         return run
 
-    def _build(self, graph: Graph, scalars: int, reused: Any) -> Runner:
+    def specialize(self, graph: Graph, scalars: int, reused: Any) -> Runner:
         return self.build(graph)  # numbers are part of the program, and take no memory

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import TypeVar
 
-from oarlock.devices.graph_device import GraphDevice, Runner
-from oarlock.devices.protocol import dtypes_of
-from oarlock.graph import Graph, Node, Value, dtypes
+from oarlock.devices.built import Runner
+from oarlock.devices.graph_device import GraphDevice
+from oarlock.devices.launching import Kernel, Launches
+from oarlock.graph import Graph, Node, dtypes
 from oarlock.ops.autodiff import operator_named
 from oarlock.ops.collectives import COLLECTIVES
 from oarlock.ops.creation import constant
 from oarlock.ops.elementwise import detach
-from oarlock.ops.indexing import CheckFailedError, check
 
-Kernel = Callable[..., Any]
 K = TypeVar("K", bound=Kernel)
 
 
@@ -28,9 +26,17 @@ class Kernels:
 
     def __init__(self) -> None:
         self.rows: dict[str, dict[str, Kernel]] = {}
+        self.by_value: set[tuple[str, str]] = set()
+        self.in_place: set[tuple[str, str]] = set()
 
-    def add(self, operator: str, dtype_names: Iterable[str]) -> Callable[[K], K]:
-        """A decorator that registers a kernel."""
+    def add(
+        self, operator: str, dtype_names: Iterable[str], *, by_value: bool = False, in_place: bool = False
+    ) -> Callable[[K], K]:
+        """A decorator that registers a kernel.
+
+        With `by_value`, a number among its operands comes as a NumPy scalar. With `in_place`, the keyword
+        `spent` has the positions of the operands that nothing needs any more, whose memory a result may take.
+        """
         names = list(dtype_names)
         if operator_named(operator) is None and operator not in COLLECTIVES:
             raise ValueError(f"there is no operator named {operator!r}")
@@ -39,6 +45,8 @@ class Kernels:
 
         def register(kernel: K) -> K:
             self.rows.setdefault(operator, {}).update(dict.fromkeys(names, kernel))
+            for flag, cells in (by_value, self.by_value), (in_place, self.in_place):
+                (cells.update if flag else cells.difference_update)((operator, name) for name in names)
             return kernel
 
         return register
@@ -54,46 +62,17 @@ class KernelDevice(GraphDevice):
     def table(self) -> Mapping[str, Collection[str]]:  # type: ignore[override]
         return self.kernels.rows
 
-    def claims(self, node: Node) -> bool:
-        return node.op in (constant, detach) or super().claims(node)
+    @property
+    def reuses_inputs(self) -> bool:  # type: ignore[override]
+        return bool(self.kernels.in_place)
 
-    def _kernel_for(self, node: Node) -> Kernel:
-        """A function of the operands' memory."""
-        if node.op is constant:
-            memory = self.upload(constant.reference(**node.attrs))
-            return lambda: memory
-        if node.op is detach:
-            return lambda x: x
-        if node.op is check:
-            return functools.partial(self._check, node)
-        kernel = self.kernels.rows[node.op.name][dtypes_of(node)[0].name]
-        types = [value.type for value in node.outputs]
-        return functools.partial(kernel, self, types[0] if len(types) == 1 else types, **node.attrs)
-
-    def _check(self, node: Node, *operands: Any) -> Any:
-        """Done on the host, so that no kernel ever meets a bad index."""
-        try:
-            check.reference(*map(self.download, operands), **node.attrs)
-        except CheckFailedError as failure:
-            failure.origin = node.origin
-            raise
-        return operands[0]
+    def _lists(self, node: Node) -> bool:
+        return node.op in (constant, detach) or super()._lists(node)
 
     def build(self, graph: Graph) -> Runner:
-        last_use: dict[Value, Node | None] = {x: node for node in graph.nodes for x in node.operands}
-        last_use.update(dict.fromkeys(graph.outputs))
-        steps = [
-            (node, self._kernel_for(node), {x for x in node.operands if last_use[x] is node})
-            for node in graph.nodes
-        ]
+        return Launches(self, graph, 0, ())
 
-        def run(*inputs: Any) -> list[Any]:
-            held: dict[Value | None, Any] = {None: None} | dict(zip(graph.inputs, inputs))
-            for node, kernel, finished in steps:
-                found = kernel(*[held[value] for value in node.inputs])
-                held.update(zip(node.outputs, [found] if len(node.outputs) == 1 else found, strict=True))
-                for value in finished:
-                    del held[value]
-            return [held[value] for value in graph.outputs]
-
-        return run
+    def specialize(self, graph: Graph, scalars: int, reused: Sequence[int]) -> Runner:
+        if self.kernels.by_value or self.kernels.in_place:
+            return Launches(self, graph, scalars, reused)
+        return super().specialize(graph, scalars, reused)

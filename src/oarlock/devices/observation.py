@@ -49,8 +49,10 @@ class Observation:
         """Times are those of `time.perf_counter`."""
         self.compilations.append(compilation)
 
-    def note_kernel(self, name: str, seconds: float, multiply_adds: int = 0, bytes: int = 0) -> None:
-        """Called as the kernel ends."""
+    def note_kernel(
+        self, name: str, seconds: float, multiply_adds: int = 0, bytes: int = 0, ended: float | None = None
+    ) -> None:
+        """Called as the kernel ends, unless it says when that was."""
         time = self.kernels.setdefault(name, KernelTime())
         time.calls += 1
         time.seconds += seconds
@@ -95,6 +97,8 @@ def note_tier(tier: str, why: str) -> None:
         observation.tiers[tier, why] += 1
 
 
-def note_kernel(name: str, seconds: float, multiply_adds: int = 0, bytes: int = 0) -> None:
+def note_kernel(
+    name: str, seconds: float, multiply_adds: int = 0, bytes: int = 0, ended: float | None = None
+) -> None:
     for observation in watching:
-        observation.note_kernel(name, seconds, multiply_adds, bytes)
+        observation.note_kernel(name, seconds, multiply_adds, bytes, ended)

@@ -22,11 +22,23 @@ class UnsupportedError(RuntimeError):
 
 def dtypes_of(node: Node) -> tuple[DType, ...]:
     """What a table lists a node under: its first floating-point dtype, or else that of its data."""
-    found = [value.dtype for value in (*node.operands[node.op is where :], *node.outputs)]
+    found = [x.type.dtype for x in (*node.inputs[node.op is where :], *node.outputs) if x is not None]
     if node.op is cast:
         return tuple(found)
-    found = found or [node.attrs["dtype"]]  # a rank may have nothing to give or take in an `all_to_all`
-    return (next((dtype for dtype in found if dtype.differentiable), found[0]),)
+    for dtype in found:
+        if dtype.differentiable:
+            return (dtype,)
+    return (found[0] if found else node.attrs["dtype"],)  # a rank may have no part in an `all_to_all`
+
+
+class Properties(NamedTuple):
+    """What `paddle.device.get_device_properties` gives."""
+
+    name: str
+    major: int
+    minor: int
+    total_memory: int
+    multi_processor_count: int
 
 
 class Buffer:
@@ -95,8 +107,10 @@ class Device(ABC):
 
     def claims(self, node: Node) -> bool:
         """Whether `compile` takes this node whole."""
-        row = self.table.get(node.op.name, ())
-        return all(dtype.name in row for dtype in dtypes_of(node))
+        if not (row := self.table.get(node.op.name)):
+            return False
+        kinds = dtypes_of(node)
+        return kinds[0].name in row and kinds[-1].name in row
 
     def can_run(self, node: Node) -> bool:
         """Whether the node is claimed, or opens into parts that are. If not, it falls back."""
@@ -121,6 +135,9 @@ class Device(ABC):
         """Those that it knows of `allocated`, `reserved`, `max_allocated` and `max_reserved`, in bytes."""
         return {}
 
+    def device_properties(self) -> Properties | None:
+        return None
+
     def settled_layouts(self, graph: Graph, sources: Sequence[InputInfo]) -> Mapping[int, Hashable]:
         """By position, the layouts that inputs will have in later runs of the graph, if they change."""
         return {}
@@ -141,6 +158,16 @@ class Device(ABC):
     def read(self, buffer: Buffer) -> Array:
         """The buffer's elements. The array may share its memory: read it while holding the buffer."""
 
+    def start_reading(self, buffer: Buffer) -> Callable[[], Array] | None:
+        """Begins `read`, if that can go on by itself, and gives the function that waits for it."""
+        return None
+
+    def copied(self, buffer: Buffer) -> Buffer | None:
+        """A copy of another device's buffer, if it can be made without the host."""
+        return None
+
     def adopt(self, buffer: Buffer) -> Buffer:
         """The buffer if it is here, and otherwise a copy."""
-        return buffer if buffer.device is self else self.write(buffer.device.read(buffer))
+        if buffer.device is self:
+            return buffer
+        return self.copied(buffer) or self.write(buffer.device.read(buffer))

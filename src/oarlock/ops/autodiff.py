@@ -28,6 +28,7 @@ from oarlock.graph import (
     types_of,
 )
 from oarlock.graph.op import OPS
+from oarlock.ops.custom import CUSTOM
 from oarlock.ops.elementwise import conjugated, to
 from oarlock.ops.movement import filled
 from oarlock.ops.reduction import sum_to
@@ -55,6 +56,8 @@ def forward_of(op: Op) -> Op:
 
 def operator_named(name: str) -> Op | None:
     """Reads a name from a file or a plug-in's table, where gradients have names too."""
+    if name in CUSTOM:
+        return CUSTOM[name].op
     stem = name.removesuffix("_grad")
     if name in OPS or stem == name:
         return OPS.get(name)

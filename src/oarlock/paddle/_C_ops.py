@@ -11,6 +11,7 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
+from oarlock.paddle._core import custom
 from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle._opset import (
     operators,  # noqa: F401
@@ -49,6 +50,11 @@ def _direct(name: str) -> Callable[..., Any]:
 
     direct.__name__ = direct.__qualname__ = name
     return direct
+
+
+def _run_custom_op(op_name: str, *given: Any) -> list[Any]:
+    """The results of a plug-in's operator, on its operands and then its attributes."""
+    return custom.call_by_position(custom.named(op_name), given)
 
 
 globals().update({name: _direct(name) for name in _COMPARED.split()})

@@ -63,8 +63,9 @@ def defer_checks(
 
 def early_verdict(graph: Graph) -> Graph | None:
     """The part that gives the last output, if that needs only integers, and the rest is real work."""
-    part = prune(replace(graph, outputs=graph.outputs[-1:]))
+    part = prune(replace(graph, outputs=graph.outputs[-1:]), lambda node: False)
     used = part.used()
-    if len(graph.nodes) - len(part.nodes) < _LEAST_REST or any(x.dtype.differentiable for x in used):
+    costly = any(x.dtype.differentiable for x in used) or any(node.has_effect for node in part.nodes)
+    if costly or len(graph.nodes) - len(part.nodes) < _LEAST_REST:
         return None
     return replace(part, inputs=[x for x in graph.inputs if x in used])

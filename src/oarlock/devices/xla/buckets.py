@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oarlock.devices import observation
-from oarlock.devices.graph_device import GraphDevice, HeldBuffer
+from oarlock.devices.built import HeldBuffer
+from oarlock.devices.graph_device import GraphDevice
 from oarlock.devices.protocol import Buffer, Compiled, Executable, InputInfo, Numbers
 from oarlock.devices.xla import client, padding
 from oarlock.graph import Array, Dim, Graph, Size, SizeScope, TensorType

@@ -17,7 +17,7 @@ import jaxlib.version
 from jax.experimental import serialize_executable
 
 from oarlock.devices import disk_cache
-from oarlock.devices.graph_device import Runner
+from oarlock.devices.built import Runner
 from oarlock.devices.xla import attention
 from oarlock.devices.xla.client import in_jax
 from oarlock.devices.xla.lowering import Program, lower

@@ -10,8 +10,9 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from oarlock import settings
-from oarlock.devices.graph_device import GraphDevice, Runner
-from oarlock.devices.protocol import AbsentError, Buffer, Compiled, InputInfo
+from oarlock.devices.built import Runner
+from oarlock.devices.graph_device import GraphDevice
+from oarlock.devices.protocol import AbsentError, Buffer, Compiled, InputInfo, Properties
 from oarlock.devices.xla import driver, modes
 from oarlock.graph import Array, Graph, Node, SizeScope
 from oarlock.ops.indexing import check
@@ -36,7 +37,7 @@ def _require_recent_jax() -> None:
 
 class Xla(GraphDevice):
     description = "XLA, on whatever JAX finds"
-    symbolic = _reuses_inputs = _runs_ahead = True
+    symbolic = reuses_inputs = _runs_ahead = True
     _platform: str | None = None
     _advice = 'install Oarlock with its "xla" extra, or run `pip install --upgrade jax`'
 
@@ -102,9 +103,9 @@ class Xla(GraphDevice):
         return super().compile(graph, sources, scope)
 
     def build(self, graph: Graph) -> Runner:
-        return self._build(graph, 0, ())
+        return self.specialize(graph, 0, ())
 
-    def _build(self, graph: Graph, scalars: int, reused: Sequence[int]) -> Runner:
+    def specialize(self, graph: Graph, scalars: int, reused: Sequence[int]) -> Runner:
         program = self._lowering.Program(graph, scalars, reused)
         compiled = functools.cache(functools.partial(self._compiling.compile_program, program, self._card))
         compiled(modes.current(self.abilities))
@@ -151,8 +152,7 @@ class Gpu(Xla):
             )
         return cards[index]
 
-    @property
-    def properties(self) -> driver.Properties | None:
+    def device_properties(self) -> Properties | None:
         return driver.cards()[self.index] if self.capability else None
 
     @property

@@ -5,17 +5,10 @@ from __future__ import annotations
 import ctypes
 import functools
 import sys
-from typing import NamedTuple
+
+from oarlock.devices.protocol import Properties
 
 _MULTIPROCESSORS, _MAJOR, _MINOR = 16, 75, 76  # the numbers of a card's attributes
-
-
-class Properties(NamedTuple):
-    name: str
-    major: int
-    minor: int
-    total_memory: int
-    multi_processor_count: int
 
 
 def _properties(driver: ctypes.CDLL, index: int) -> Properties:

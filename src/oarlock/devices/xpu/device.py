@@ -8,7 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from oarlock import settings
-from oarlock.devices.graph_device import GraphDevice, Runner
+from oarlock.devices.built import Runner
+from oarlock.devices.graph_device import GraphDevice
 from oarlock.devices.protocol import dtypes_of
 from oarlock.devices.reference import Interpreter, is_primitive
 from oarlock.devices.xpu.products import mode_for, product_for

@@ -17,7 +17,9 @@ from oarlock.paddle.device._queries import (
     get_available_custom_device,
     get_available_device,
     get_cudnn_version,
+    get_device_capability,
     get_device_name,
+    get_device_properties,
     is_available,
     is_compiled_with_cinn,
     is_compiled_with_cuda,
@@ -26,7 +28,7 @@ from oarlock.paddle.device._queries import (
     is_compiled_with_rocm,
     is_compiled_with_xpu,
 )
-from oarlock.paddle.device._streams import Event, Stream, current_stream, stream_guard
+from oarlock.paddle.device._streams import Event, Stream, current_stream, set_stream, stream_guard
 
 __all__ = [
     "Device", "IPUPlace", "XPUPlace", "device_count", "device_guard", "empty_cache",
@@ -35,15 +37,14 @@ __all__ = [
     "is_compiled_with_cinn", "is_compiled_with_cuda", "is_compiled_with_custom_device",
     "is_compiled_with_ipu", "is_compiled_with_rocm", "is_compiled_with_xpu", "max_memory_allocated",
     "max_memory_reserved", "memory_allocated", "memory_reserved", "set_device", "synchronize",
-    "Event", "Stream", "current_stream", "stream_guard",
+    "Event", "Stream", "current_stream", "set_stream", "stream_guard", "get_device_capability",
+    "get_device_properties",
 ]  # fmt: skip
 
 
 make_callable(__name__, Device)
 __getattr__ = attribute_reader(
     __name__,
-    get_device_capability="device.cuda",
-    get_device_properties="device.cuda",
     get_rng_state="tensor",
     set_rng_state="tensor",
 )

@@ -13,6 +13,7 @@ def reader(figure: str, kind: str | None = None) -> Callable[..., int]:
     def read(device: Any = None) -> int:
         card = card_at(kind or state.current_device().name, device)
         state.synchronize()
+        card.synchronize()
         if figure not in (known := card.memory()):
             raise ValueError(f"{card} does not report its {figure.replace('_', ' ')} memory")
         return known[figure]

@@ -7,7 +7,9 @@ from typing import Any
 
 from oarlock import devices
 from oarlock.devices import AbsentError, Device, registry
+from oarlock.devices.protocol import Properties
 from oarlock.paddle._place import device_at, is_custom
+from oarlock.paddle.device._choosing import card_or_device
 from oarlock.runtime.tensor import state
 
 
@@ -90,3 +92,17 @@ def is_available() -> bool:
 def get_device_name(device: Any = None) -> str:
     """The device's own description."""
     return device_at(device).description
+
+
+def get_device_properties(device: Any = None) -> Properties:
+    """A card's `name`, `major`, `minor`, `total_memory` and `multi_processor_count`."""
+    card = card_or_device(device)
+    if (properties := card.device_properties()) is None:
+        raise ValueError(f"{card} does not report its properties")
+    return properties
+
+
+def get_device_capability(device: Any = None) -> tuple[int, int]:
+    """The major and minor number of a card's generation."""
+    properties = get_device_properties(device)
+    return properties.major, properties.minor

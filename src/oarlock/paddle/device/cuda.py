@@ -3,10 +3,10 @@
 from typing import Any
 
 from oarlock.devices import AbsentError
-from oarlock.devices.xla.driver import Properties
+from oarlock.devices.protocol import Properties
 from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle._place import card_at, place_of
-from oarlock.paddle.device import _choosing
+from oarlock.paddle.device import _choosing, _queries
 from oarlock.paddle.device._memory import empty_cache, reader
 from oarlock.paddle.device._streams import Event, Stream, current_stream, stream_guard
 
@@ -34,21 +34,13 @@ def get_device_name(device: Any = None) -> str:
 
 
 def get_device_capability(device: Any = None) -> tuple[int, int]:
-    """The major and minor number of an NVIDIA card's compute capability."""
-    card = card_at("gpu", device)
-    if (capability := getattr(card, "capability", None)) is None:
-        raise ValueError(f"get_device_capability: {card} is not an NVIDIA card")
-    major, minor = capability.split(".")
-    return int(major), int(minor)
+    """The major and minor number of the card's compute capability."""
+    return _queries.get_device_capability(place_of(card_at("gpu", device)))
 
 
 def get_device_properties(device: Any = None) -> Properties:
-    """An NVIDIA card's `name`, `major`, `minor`, `total_memory` and `multi_processor_count`."""
-    card = card_at("gpu", device)
-    properties: Properties | None = getattr(card, "properties", None)
-    if properties is None:
-        raise ValueError(f"get_device_properties: {card} is not an NVIDIA card")
-    return properties
+    """The card's `name`, `major`, `minor`, `total_memory` and `multi_processor_count`."""
+    return _queries.get_device_properties(place_of(card_at("gpu", device)))
 
 
 def synchronize(device: Any = None) -> None:

@@ -55,7 +55,7 @@ def timed(owner: Any, name: str, note: Callable[[Any, float], None]) -> Iterator
 
 
 class Timeline(Observation):
-    """Times are taken on the host. While it watches, a plan's kernels run and are waited for one by one."""
+    """While it watches, a plan's kernels are waited for one by one, unless a card times them by events."""
 
     def __init__(self, shapes: bool, memory: bool) -> None:
         super().__init__()
@@ -92,8 +92,10 @@ class Timeline(Observation):
     def note_compilation(self, compilation: Compilation, started: float) -> None:
         self.span("Compilation", "Compile", started, compilation.seconds, reason=compilation.reason)
 
-    def note_kernel(self, name: str, seconds: float, multiply_adds: int = 0, bytes: int = 0) -> None:
-        self.span("Kernel", name, time.perf_counter() - seconds, seconds)
+    def note_kernel(
+        self, name: str, seconds: float, multiply_adds: int = 0, bytes: int = 0, ended: float | None = None
+    ) -> None:
+        self.span("Kernel", name, (ended or time.perf_counter()) - seconds, seconds)
 
     def note_plan(self, graph: Graph, device: Device, started: float) -> None:
         seconds = time.perf_counter() - started

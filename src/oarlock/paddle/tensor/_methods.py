@@ -41,6 +41,7 @@ def to(
     """
     if unknown := flags.keys() - {"blocking", "non_blocking", "copy"}:
         raise TypeError(f"to: there is no argument {min(unknown)}")
+    blocking = flags.get("blocking") is not False and not flags.get("non_blocking")
     for item in *args, other:
         if isinstance(item, Tensor):
             dtype, device = item.dtype, item.place
@@ -48,7 +49,9 @@ def to(
             isinstance(item, str) and item in dtypes.BY_NAME
         ):
             dtype = item
-        elif item is not None and not isinstance(item, bool):
+        elif isinstance(item, bool):
+            blocking = item
+        elif item is not None:
             device = item
     result = clone(x) if flags.get("copy", isinstance(dtype, str) and as_dtype(dtype) is x.dtype) else x
     if device is None:
@@ -56,7 +59,7 @@ def to(
     # If either side is the host, it does the cast: the other may lack one of the dtypes.
     target = device_at(device)
     if target.host:
-        return astype(moved(result, target), dtype or x.dtype)
+        return astype(moved(result, target, blocking), dtype or x.dtype)
     return moved(astype(result, dtype or x.dtype), target)
 
 

@@ -109,7 +109,7 @@ def _slice(x: Tensor, begin_idx: int, end_idx: int) -> Tensor:
 
 @method
 def _copy_to(x: Tensor, place: Any, blocking: bool = True) -> Tensor:
-    copy: Tensor = placement.moved(clone(x.detach()), device_at(place))
+    copy: Tensor = placement.moved(clone(x.detach()), device_at(place), blocking)
     return copy
 
 

@@ -120,7 +120,9 @@ class Recovery:
         checked = [n for n in checked if not graph.nodes[n].op.communicates]
         errors: dict[object, BaseException] = {}  # one for each fault, which a gradient's check repeats
         for _ in range(_MOST_FAULTS):
-            culprit, where = graph.nodes[failure.origin], f" (called at {self._lines[failure.origin]})"
+            # A check that the device has added, as for an overflow, has no line.
+            culprit, line = graph.nodes[failure.origin], self._lines.get(failure.origin)
+            where = f" (called at {line})" if line else ""
             error = errors.setdefault(failure.args, failure.error_of(culprit.op, where))
             tainted.update(culprit.outputs)
             for node in graph.nodes[failure.origin :]:

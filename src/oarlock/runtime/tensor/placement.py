@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from oarlock.devices import Device
 from oarlock.graph import TensorType
-from oarlock.runtime.lazy.values import DistributedValue, Lazy
+from oarlock.runtime.lazy.values import Deferred, DistributedValue, Lazy
 from oarlock.runtime.tensor import state
 from oarlock.runtime.tensor.base import Edge, TapeNode, TensorBase, edge_of, wrap
 from oarlock.runtime.tensor.host_constants import HostConstant
@@ -53,7 +53,7 @@ def follows_inputs(function: F) -> F:
     return following  # type: ignore[return-value]
 
 
-def value_on(value: Lazy, device: Device) -> Lazy:
+def value_on(value: Lazy, device: Device, blocking: bool = True) -> Lazy:
     if value.device is device:
         return value
     pending = state.thread.dispatch.list_for(device)
@@ -61,6 +61,12 @@ def value_on(value: Lazy, device: Device) -> Lazy:
         return HostConstant(value.elements, value.type.dtype, device)
     if isinstance(value, DistributedValue):
         return value.with_piece(lambda piece: value_on(piece, device), value.type.dtype, device)
+    if not value.device.host:
+        buffer = value.computed()
+        if (copy := device.copied(buffer)) is not None:
+            return Lazy.of(copy)
+        if not blocking and (finish := buffer.device.start_reading(buffer)) is not None:
+            return Deferred(value.type, device, lambda: Lazy.of(device.write(finish())))
     return pending.copy_in(value.read())
 
 
@@ -77,7 +83,7 @@ class _Transfer(TapeNode):
         return [None if gradient is None else moved(gradient, self._source) for gradient in given]
 
 
-def moved(tensor: V, device: Device) -> V:
+def moved(tensor: V, device: Device, blocking: bool = True) -> V:
     """The tensor if it is there, or else a copy that gradients flow back from. A trace has no places."""
     if device_of(tensor) is device or state.current_trace() is not None:
         return tensor
@@ -86,7 +92,7 @@ def moved(tensor: V, device: Device) -> V:
     value, edge = tensor._cell.value, None
     if tensor._tracked and state.thread.grad_enabled and value.type.dtype.differentiable:
         edge = _Transfer(edge_of(tensor), value.type, value.device), 0
-    return wrap(value_on(value, device), edge)  # type: ignore[return-value]
+    return wrap(value_on(value, device, blocking), edge)  # type: ignore[return-value]
 
 
 def settle(tensor: TensorBase, device: Device) -> None:
