@@ -316,6 +316,15 @@ def test_a_card_tells_its_properties():
         paddle.device.get_device_properties("released")
 
 
+def test_the_peak_of_memory_starts_again():
+    paddle.ones([9999], device="abacus").sum().item()
+    peak = paddle.device.max_memory_allocated("abacus")
+    paddle.device.reset_max_memory_allocated("abacus")
+    assert paddle.device.max_memory_allocated("abacus") <= peak - 4 * 9999
+    with pytest.raises(ValueError, match="released:0 cannot reset"):
+        paddle.device.reset_max_memory_allocated("released")
+
+
 def test_a_failure_never_leaves_wrong_elements_behind():
     x = paddle.to_tensor([1.0], place="brittle")
     y = x.cos() + 1

@@ -23,7 +23,7 @@ class Abacus(KernelDevice):
 
     def __init__(self, index):
         super().__init__(index)
-        self.allocated = 0
+        self.allocated = self.peak = 0
 
     def open_stream(self):
         return driver.Stream()
@@ -44,7 +44,12 @@ class Abacus(KernelDevice):
         return copy
 
     def memory(self):
-        return {"allocated": self.allocated}
+        """It keeps no pool, so it reserves only what is allocated."""
+        now, most = self.allocated, self.peak
+        return {"allocated": now, "reserved": now, "max_allocated": most, "max_reserved": most}
+
+    def reset_peak(self, figure):
+        self.peak = self.allocated
 
     def device_properties(self):
         return Properties(

@@ -83,6 +83,7 @@ class Allocation:
         self.cells = np.empty(shape, dtype)
         self.bytes = self.cells.nbytes
         card.allocated += self.bytes
+        card.peak = max(card.peak, card.allocated)
 
     def read(self):
         """The cells, unless the command that was to fill them has failed."""

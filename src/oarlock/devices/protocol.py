@@ -135,6 +135,10 @@ class Device(ABC):
         """Those that it knows of `allocated`, `reserved`, `max_allocated` and `max_reserved`, in bytes."""
         return {}
 
+    def reset_peak(self, figure: str) -> None:
+        """Starts `max_allocated` or `max_reserved` again, from what is in use now."""
+        raise ValueError(f"{self} cannot reset its {figure.replace('_', ' ')} memory")
+
     def device_properties(self) -> Properties | None:
         return None
 

@@ -38,6 +38,7 @@ class Op:
         self.dtypes = tuple(dtypes)  # accepted for the first operand
         self.grad: Callable[..., Any] | None = None
         self._signature = signature
+        self.meaning = signature.__doc__  # for the reference page
 
     def __repr__(self) -> str:
         return self.name

@@ -10,31 +10,37 @@ from oarlock.ops.elementwise import INEXACT, equal, maximum, minimum, sqrt, wher
 
 @composite()
 def not_equal(x: Value, y: Value) -> Value:
+    """`x != y`."""
     return ~equal(x, y)
 
 
 @composite()
 def greater_than(x: Value, y: Value) -> Value:
+    """`x > y`."""
     return x > y
 
 
 @composite()
 def greater_equal(x: Value, y: Value) -> Value:
+    """`x >= y`."""
     return x >= y
 
 
 @composite(NUMBERS)
 def square(x: Value) -> Value:
+    """`x * x`."""
     return x * x
 
 
 @composite(INEXACT)
 def rsqrt(x: Value) -> Value:
+    """`1 / sqrt(x)`."""
     return 1 / sqrt(x)
 
 
 @composite(REALS)
 def clip(x: Value, low: Value, high: Value) -> Value:
+    """`minimum(maximum(x, low), high)`."""
     return minimum(maximum(x, low), high)
 
 

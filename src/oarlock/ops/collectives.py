@@ -98,6 +98,7 @@ def send(x: TensorType, *, peer: int, tag: int) -> Types:
 
 @_collective()
 def recv(*, peer: int, tag: int, shape: Shape, dtype: DType) -> Types:
+    """The next message from `peer` with that tag."""
     return (TensorType(dtype, shape),)
 
 

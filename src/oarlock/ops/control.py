@@ -143,7 +143,10 @@ def _while(*state: Array, condition: Region, body: Region) -> list[Array]:
 def while_(
     *state: TensorType, condition: Graph, body: Graph, defines: tuple[Dim, ...] = ()
 ) -> tuple[TensorType, ...]:
-    """Where the state's sizes change, the body's inputs have symbols that it `defines` in each iteration."""
+    """Replaces the state by what `body` gives, for as long as `condition` holds for it.
+
+    Where the state's sizes change, the body's inputs have symbols that it `defines` in each iteration.
+    """
     require(_is_flag(_types(condition.outputs)), "the condition must give one bool")
     types = _types(body.inputs)
     steady = all(_all_fit(x, types, defines) for x in (state, _types(condition.inputs), _types(body.outputs)))

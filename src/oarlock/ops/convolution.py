@@ -53,6 +53,7 @@ def _grouped_pixels(y: Value, groups: int) -> Value:
 
 @composite(FLOATS)
 def conv2d(x: Value, weight: Value, *, groups: int, **sliding: Unpack[Sliding]) -> Value:
+    """The cross-correlation of `[batch, channels, height, width]` with `[out, channels / groups, h, w]`."""
     window, shape = geometry(x.shape, weight.shape, groups, **sliding)
     return reshape(dot(_grouped_filters(weight, groups), _columns(x, window, groups)), shape=shape)
 

@@ -66,6 +66,7 @@ def _qr(x: Array, *, complete: bool) -> list[Array]:
 
 @primitive(_qr, EXACT, host=True)
 def qr(x: TensorType, *, complete: bool) -> tuple[TensorType, TensorType]:
+    """Q and R of each matrix. With `complete`, Q is square."""
     rows, columns = sides_of(x)
     inner = rows if complete else sizes.minimum(rows, columns)
     return batch_of(x, rows, inner), batch_of(x, inner, columns)

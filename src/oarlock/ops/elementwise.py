@@ -143,6 +143,7 @@ less_equal = _binary("less_equal", ALL, np.less_equal, result=bool_)
 
 @primitive(np.where, [bool_])
 def where(condition: TensorType, x: TensorType, y: TensorType) -> TensorType:
+    """`x` where `condition` holds, and otherwise `y`."""
     return TensorType(common_dtype(x, y), broadcast(condition.shape, x.shape, y.shape))
 
 
@@ -164,6 +165,7 @@ def _cast(x: Array, *, dtype: DType) -> Array:
 
 @primitive(_cast, STORED)
 def cast(x: TensorType, *, dtype: DType) -> TensorType:
+    """`x` in `dtype`. To an integer, a float is truncated, saturated at 64 bits and wrapped; NaN is 0."""
     return TensorType(dtype, x.shape)
 
 
@@ -180,6 +182,7 @@ def _complex(x: Array, y: Array) -> Array:
 
 @primitive(_complex, (float32, float64))
 def complex_(real: TensorType, imag: TensorType) -> TensorType:
+    """`real + imag * 1j`."""
     return TensorType(complex_of(common_dtype(real, imag)), broadcast(real.shape, imag.shape))
 
 
@@ -188,6 +191,13 @@ complex_.grad = lambda g, out, x, y: (real(g), imag(g))
 imag: Primitive = _define("imag", _real_type, np.imag, COMPLEX, lambda g, out, x: complex_(0, g))
 conj: Primitive = _unary("conj", COMPLEX, np.conj, lambda g, out, x: conj(g))
 ELEMENTWISE.update((where, cast, complex_))
+
+# The others mean what their NumPy functions do.
+erf.meaning, imag.meaning = "The error function.", "The imaginary part."
+pow_.meaning = "`x ** y`. A negative power of an integer is truncated."
+floor_divide.meaning = "`x / y`, rounded down. An integer division by zero gives 0."
+logical_right_shift.meaning = "`x >> y`, with zeros shifted in."
+detach.meaning = "`x` itself, through which no gradient flows."
 
 
 def to(x: Value, dtype: DType) -> Value:

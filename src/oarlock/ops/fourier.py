@@ -22,6 +22,7 @@ def _fft(x: Array, *, axes: tuple[int, ...], inverse: bool) -> Array:
 
 @primitive(_fft, COMPLEX, host=True)
 def fft(x: TensorType, *, axes: tuple[int, ...], inverse: bool) -> TensorType:
+    """The discrete Fourier transform over `axes`, or its `inverse`. Neither is scaled."""
     _require_points(x.shape, *axes)
     return x
 

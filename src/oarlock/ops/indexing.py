@@ -69,6 +69,7 @@ def checked_index(index: Value, size: Size, negative: bool = True) -> Value:
 
 @composite(INTEGERS)
 def checked_divisor(y: Value) -> Value:
+    """`y`, which is refused if it holds a zero."""
     return check(y, ~equal(y, 0), 0, error=ZeroDivisionError, problem="{operator}: integer division by zero")
 
 
@@ -237,12 +238,14 @@ def take_along_axis(x: Value, index: Value, *, axis: int) -> Value:
 
 @composite()
 def put_along_axis(x: Value, index: Value, value: Value, *, axis: int, accumulate: bool) -> Value:
+    """`x`, with `value` added or written where `take_along_axis` would read."""
     flat = _put(reshape(x, shape=(x.type.size,)), _flat_positions(x, index, axis), value, 0, accumulate)
     return reshape(flat, shape=x.shape)
 
 
 @composite(INTEGERS)
 def embedding(x: Value, weight: Value, *, padding_idx: int | None) -> Value:
+    """The rows of `weight` that `x` names, and zeros for `padding_idx`. A negative index is refused."""
     require(weight.ndim == 2, "weight must be a matrix")
     index = checked_index(x, weight.shape[0], negative=False)
     rows = take_rows(weight, index, axis=0)
@@ -253,5 +256,6 @@ def embedding(x: Value, weight: Value, *, padding_idx: int | None) -> Value:
 
 @composite(INTEGERS)
 def one_hot(x: Value, *, num_classes: int, dtype: DType) -> Value:
+    """A new last axis, with 1 at each index and 0 elsewhere. A negative index is refused."""
     index = reshape(checked_index(x, num_classes, negative=False), shape=(*x.shape, 1))
     return to(equal(index, iota(shape=(num_classes,), dtype=int64)), dtype)

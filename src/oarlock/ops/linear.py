@@ -49,6 +49,7 @@ def _matmul_grad(
 
 @composite(FLOATS)
 def linear(x: Value, weight: Value, bias: Value | None) -> Value:
+    """`x @ weight + bias`."""
     require(x.ndim >= 1 and weight.ndim == 2, "needs at least a vector, and a matrix of weights")
     y = dot(x, weight) if x.ndim > 1 else reshape(dot(_rows(x), weight), shape=weight.shape[1:])
     return y if bias is None else y + bias

@@ -129,6 +129,7 @@ def _paired(x: Value, label: Value) -> tuple[Value, Value]:
 
 @composite(FLOATS)
 def huber_loss(x: Value, label: Value, *, delta: float) -> Value:
+    """With `e = abs(x - label)`: `e * e / 2` up to `delta`, and `delta * (e - delta / 2)` beyond."""
     wide, target = _paired(x, label)
     error = wide - target
     return to(where(abs_(error) <= delta, 0.5 * error * error, delta * (abs_(error) - 0.5 * delta)), x.dtype)
@@ -136,6 +137,7 @@ def huber_loss(x: Value, label: Value, *, delta: float) -> Value:
 
 @composite(FLOATS)
 def log_loss(x: Value, label: Value, *, epsilon: float) -> Value:
+    """`(label - 1) * log(1 - x + epsilon) - label * log(x + epsilon)`."""
     p, target = _paired(x, label)
     return to((target - 1) * log(1 - p + epsilon) - target * log(p + epsilon), x.dtype)
 
@@ -146,6 +148,7 @@ def _clamped_logs(p: Value) -> tuple[Value, Value]:
 
 @composite(FLOATS)
 def bce_loss(x: Value, label: Value) -> Value:
+    """`(label - 1) * log(1 - x) - label * log(x)`, for `x` in [0, 1]. No logarithm is below -100."""
     p, target = _paired(x, label)
     outside = (p < 0) | (p > 1)
     zero = check(
@@ -164,6 +167,7 @@ def _bce_grad(g: Value, out: Value, x: Value, label: Value) -> Gradients:
 
 @composite(FLOATS)
 def bce_with_logits(x: Value, label: Value, pos_weight: Value | None) -> Value:
+    """`(label - 1) * log_sigmoid(-x) - pos_weight * label * log_sigmoid(x)`."""
     logit, target = _paired(x, label)
     positive = target if pos_weight is None else target * to(pos_weight, logit.dtype)
     return to((target - 1) * log_sigmoid(-logit) - positive * log_sigmoid(logit), x.dtype)
@@ -171,6 +175,7 @@ def bce_with_logits(x: Value, label: Value, pos_weight: Value | None) -> Value:
 
 @composite(FLOATS)
 def kldiv_loss(x: Value, label: Value, *, log_target: bool) -> Value:
+    """`label * (log(label) - x)`, or 0 where `label <= 0`. With `log_target`, `label` is a logarithm."""
     scores, target = _paired(x, label)
     if log_target:
         return to(exp(target) * (target - scores), x.dtype)

@@ -15,6 +15,7 @@ from oarlock.ops.define import common_dtype, composite, primitive, replaced, req
 
 @primitive(lambda x, *, shape: x.reshape(shape), STORED)
 def reshape(x: TensorType, *, shape: Shape) -> TensorType:
+    """The same elements, in row-major order, in another shape."""
     fits = sizes.maybe_equal(x.size, sizes.product(shape)) and not any(sizes.surely_less(n, 0) for n in shape)
     require(fits, f"the elements do not fit shape {list(shape)}")
     return TensorType(x.dtype, shape)
@@ -22,12 +23,14 @@ def reshape(x: TensorType, *, shape: Shape) -> TensorType:
 
 @primitive(lambda x, *, perm: x.transpose(perm), STORED)
 def transpose(x: TensorType, *, perm: tuple[int, ...]) -> TensorType:
+    """Axis `n` of the result is axis `perm[n]` of `x`."""
     require(sorted(perm) == list(range(x.ndim)), f"{list(perm)} is not an order of the axes")
     return TensorType(x.dtype, tuple(x.shape[axis] for axis in perm))
 
 
 @primitive(lambda x, *, shape: np.broadcast_to(x, shape), STORED)
 def expand(x: TensorType, *, shape: Shape) -> TensorType:
+    """`x`, broadcast to `shape`."""
     pairs = zip(x.shape[::-1], shape[::-1])
     fits = x.ndim <= len(shape) and all(sizes.maybe_equal(a, 1) or sizes.maybe_equal(a, b) for a, b in pairs)
     require(fits and not any(sizes.surely_less(n, 0) for n in shape), f"cannot expand to shape {list(shape)}")
@@ -147,6 +150,7 @@ def narrow(x: Value, axis: int, start: Size, count: Size, step: int = 1) -> Valu
 
 @primitive(lambda *xs, axis: np.concatenate(xs, axis), STORED)
 def concat(*xs: TensorType, axis: int) -> TensorType:
+    """The operands, one after another along `axis`."""
     require_axes([axis], xs[0].ndim)
     rest = replaced(xs[0].shape, axis)
     fit = all(x.ndim == xs[0].ndim and sizes.shapes_agree(replaced(x.shape, axis), rest) for x in xs)
@@ -166,6 +170,7 @@ def _concat_grad(g: Value, out: Value, *xs: Value, axis: int) -> tuple[Value, ..
 
 @composite(STORED)
 def flip(x: Value, *, axis: tuple[int, ...]) -> Value:
+    """`x`, reversed along each axis in `axis`."""
     require_axes(axis, x.ndim)
     for flipped in axis:
         x = narrow(x, flipped, x.shape[flipped] - 1, x.shape[flipped], -1)

@@ -128,6 +128,7 @@ def _matrix(codes: Value, scale: Value, bits: int, group: int, blocked: bool) ->
 def weight_dequantize(
     scale: Value, codes: Value, *, bits: int, group: int, blocked: bool, dtype: DType
 ) -> Value:
+    """The matrix `[depth, columns]` of floats that the codes and their scales stand for."""
     require(dtype in FLOATS, "the weights must be floats")
     matrix = _matrix(codes, widened(scale), bits, group, blocked)
     return to(matrix if group else matrix * widened(scale), dtype)

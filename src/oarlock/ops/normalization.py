@@ -26,12 +26,14 @@ def _total(x: Value, axis: int) -> Value:
 
 @composite(FLOATS)
 def softmax(x: Value, *, axis: int) -> Value:
+    """`exp(x) / sum(exp(x))` along `axis`, without overflow."""
     weights = exp(_shifted(x, axis))
     return to(weights * (1 / _total(weights, axis)), x.dtype)
 
 
 @composite(FLOATS)
 def log_softmax(x: Value, *, axis: int) -> Value:
+    """`x - log(sum(exp(x)))` along `axis`, without overflow."""
     shifted = _shifted(x, axis)
     return to(shifted - log(_total(exp(shifted), axis)), x.dtype)
 
@@ -169,6 +171,7 @@ def _batch_norm_grad(
 
 @composite(FLOATS)
 def running_average(old: Value, new: Value, momentum: Value) -> Value:
+    """`old * momentum + new * (1 - momentum)`."""
     return old * momentum + to(new, old.dtype) * (1 - momentum)
 
 
@@ -185,6 +188,7 @@ def group_norm(x: Value, weight: Value | None, bias: Value | None, *, groups: in
 
 @composite(FLOATS)
 def rms_norm(x: Value, weight: Value | None, *, begin_norm_axis: int, epsilon: float) -> Value:
+    """`x / sqrt(mean(x * x) + epsilon) * weight`, with the mean over the axes from `begin_norm_axis` on."""
     require_axes([begin_norm_axis], x.ndim)
     require_shape("weight", weight, x.shape[begin_norm_axis:])
     wide = widened(x)

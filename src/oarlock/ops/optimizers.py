@@ -27,6 +27,7 @@ def _penalized(wide: Value, grad: Value, l1: Value | None, l2: Value | None) -> 
 
 @composite(FLOATS)
 def sgd(param: Value, grad: Value, rate: Value, l1: Value | None, l2: Value | None) -> Value:
+    """`param - rate * grad`."""
     wide = widened(param)
     return to(wide - rate * _penalized(wide, grad, l1, l2), param.dtype)
 
@@ -44,6 +45,7 @@ def momentum(
     *,
     use_nesterov: bool,
 ) -> tuple[Value, Value]:
+    """The velocity becomes `mu * velocity + rescale * grad`, and the parameter moves against it."""
     require_shape("velocity", velocity, param.shape)
     wide = widened(param)
     grad = _penalized(wide, grad if rescale is None else to(grad, wide.dtype) * rescale, l1, l2)
@@ -70,7 +72,10 @@ def adamw(
     beta2: float,
     epsilon: float,
 ) -> tuple[Value, ...]:
-    """The powers are the betas raised to this step's number. With `moment2_max` it is AMSGrad."""
+    """Adam, after the parameter has shrunk by `rate * decay`. With `moment2_max` it is AMSGrad.
+
+    The powers are the betas raised to this step's number.
+    """
     for name, moment in (("moment1", moment1), ("moment2", moment2), ("moment2_max", moment2_max)):
         require_shape(name, moment, param.shape)
     wide = widened(param)
@@ -106,6 +111,7 @@ def adam(
     beta2: float,
     epsilon: float,
 ) -> tuple[Value, ...]:
+    """`adamw` without its decay."""
     state = (beta1_pow, beta2_pow, moment1, moment2, moment2_max)
     return tuple(
         adamw.results(param, grad, rate, l1, l2, None, *state, beta1=beta1, beta2=beta2, epsilon=epsilon)
@@ -132,6 +138,7 @@ def adamax(
     param: Value, grad: Value, rate: Value, l1: Value | None, l2: Value | None, beta1_pow: Value,
     moment: Value, inf_norm: Value, *, beta1: float, beta2: float, epsilon: float,
 ) -> tuple[Value, ...]:  # fmt: skip
+    """Adam, with a decaying maximum of the gradient's size in place of the second moment's root."""
     wide, (mean, peak) = widened(param), _widened_state(param, moment=moment, inf_norm=inf_norm)
     grad = _penalized(wide, grad, l1, l2)
     mean, peak = _averaged(mean, grad, beta1), maximum(abs_(grad), beta2 * peak + epsilon)
@@ -143,6 +150,7 @@ def adagrad(
     param: Value, grad: Value, rate: Value, l1: Value | None, l2: Value | None, moment: Value, *,
     epsilon: float,
 ) -> tuple[Value, ...]:  # fmt: skip
+    """The step is divided by the root of `moment`, which sums the squared gradients."""
     wide, (total,) = widened(param), _widened_state(param, moment=moment)
     grad = _penalized(wide, grad, l1, l2)
     total = total + grad * grad
@@ -171,6 +179,7 @@ def adadelta(
     param: Value, grad: Value, rate: Value, l1: Value | None, l2: Value | None, squared_grad: Value,
     squared_update: Value, *, rho: float, epsilon: float,
 ) -> tuple[Value, ...]:  # fmt: skip
+    """The step is scaled by the root of the averaged squared updates over the averaged squared gradients."""
     grads, updates = _widened_state(param, squared_grad=squared_grad, squared_update=squared_update)
     wide = widened(param)
     grad = _penalized(wide, grad, l1, l2)

@@ -87,6 +87,7 @@ def _bin_cells(size: Size, count: Size) -> tuple[Value, Value]:
 
 @composite(FLOATS)
 def adaptive_avg_pool2d(x: Value, *, output_size: Ints) -> Value:
+    """The mean of each bin, where the last two axes are cut into `output_size` bins that may overlap."""
     _check_adaptive(x, output_size)
     (rows, columns), (height, width) = output_size, x.shape[2:]
     if sizes.surely_equal(height % rows, 0) and sizes.surely_equal(width % columns, 0):

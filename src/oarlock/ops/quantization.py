@@ -26,6 +26,7 @@ def quantize(x: Value, scale: Value, *, greatest: int, to_even: bool) -> Value:
 
 @composite((float32, float64))
 def dequantize(whole: Value, scale: Value, *, greatest: float) -> Value:
+    """`whole * scale / greatest`."""
     return whole * scale / greatest
 
 

@@ -64,11 +64,13 @@ def _unit(low: Value, high: Value, shape: Shape, dtype: DType, stream: int = 0) 
 
 @composite([int32])
 def uniform(low: Value, high: Value, *, shape: Shape, dtype: DType) -> Value:
+    """Uniform numbers in [0, 1). `low` and `high` are the two halves of the key."""
     return to(_unit(low, high, shape, dtype), dtype)
 
 
 @composite([int32])
 def gaussian(low: Value, high: Value, *, shape: Shape, dtype: DType) -> Value:
+    """Standard normal numbers. `low` and `high` are the two halves of the key."""
     radius, turn = (_unit(low, high, shape, accumulator(dtype), stream) for stream in (0, 1))
     return to(sqrt(-2 * log(1 - radius)) * cos(turn * math.tau), dtype)
 
@@ -118,16 +120,19 @@ def _binomial(p: Array, count: Array, *key: Array) -> Any:
 
 @primitive(_poisson, FLOATS, host=True)
 def poisson(rate: TensorType, low: TensorType, high: TensorType) -> TensorType:
+    """A Poisson draw for each rate. `low` and `high` are the two halves of the key."""
     return rate
 
 
 @primitive(_standard_gamma, FLOATS, host=True)
 def standard_gamma(shape: TensorType, low: TensorType, high: TensorType) -> TensorType:
+    """A gamma draw of scale 1 for each `shape`. `low` and `high` are the two halves of the key."""
     return shape
 
 
 @primitive(_binomial, FLOATS, host=True)
 def binomial(p: TensorType, count: TensorType, low: TensorType, high: TensorType) -> TensorType:
+    """The successes in `count` trials of chance `p`. `low` and `high` are the two halves of the key."""
     require(count.dtype is int64, "the count must be int64")
     return TensorType(int64, broadcast(p.shape, count.shape))
 

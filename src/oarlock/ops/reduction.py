@@ -37,6 +37,7 @@ def _reduction(name: str, ufunc: np.ufunc, dtypes: Sequence[DType], grad: Callab
 
     op = Primitive(name, rule, reference, dtypes)
     op.grad = grad_rule
+    op.meaning = f"Combines the elements along the axes in `axis` by NumPy's `{ufunc.__name__}`."
     op.register()
     return op
 
@@ -90,6 +91,7 @@ reduce_as = Composite("reduce_as", sum_to)
 
 @composite(INEXACT)
 def mean(x: Value, *, axis: tuple[int, ...], keepdim: bool) -> Value:
+    """The mean over the axes in `axis`."""
     total = sum_(widened(x), axis=axis, keepdim=keepdim)
     return to(total / sizes.product(x.shape[i] for i in axis), x.dtype)
 
@@ -122,6 +124,7 @@ def peak(x: Value, axis: tuple[int, ...]) -> Value:
 
 @composite(FLOATS)
 def logsumexp(x: Value, *, axis: tuple[int, ...], keepdim: bool) -> Value:
+    """`log(sum(exp(x)))` over the axes in `axis`, without overflow."""
     require_axes(axis, x.ndim)
     shift = peak(widened(x), axis)
     shift = where(abs_(shift) < np.inf, shift, 0)
@@ -136,16 +139,19 @@ def _first_position(extremum: Primitive, x: Value, axis: int, keepdim: bool) -> 
 
 @composite(ORDERED)
 def argmax(x: Value, *, axis: int, keepdim: bool) -> Value:
+    """The int64 position of the first greatest element along `axis`."""
     return _first_position(max_, x, axis, keepdim)
 
 
 @composite(ORDERED)
 def argmin(x: Value, *, axis: int, keepdim: bool) -> Value:
+    """The int64 position of the first least element along `axis`."""
     return _first_position(min_, x, axis, keepdim)
 
 
 @primitive(lambda x, *, axis: np.add.accumulate(x, axis, x.dtype), NUMBERS, host=True)
 def cumsum(x: TensorType, *, axis: int) -> TensorType:
+    """The running totals along `axis`."""
     require_axes([axis], x.ndim)
     return x
 

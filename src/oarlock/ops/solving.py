@@ -192,6 +192,7 @@ def _signed_product(factors: Value, pivots: Value) -> Value:
 
 @composite(EXACT)
 def det(x: Value) -> Value:
+    """The determinant of each matrix."""
     return _signed_product(*lu.results(x))
 
 

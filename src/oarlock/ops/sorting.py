@@ -21,6 +21,7 @@ def _argsort(x: Array, *, axis: int, descending: bool) -> Array:
 
 @primitive(_argsort, ORDERED, host=True)
 def argsort(x: TensorType, *, axis: int, descending: bool) -> TensorType:
+    """The int64 positions that sort `axis`. Equal elements keep their order."""
     require_axes([axis], x.ndim)
     return TensorType(int64, x.shape)
 

@@ -54,6 +54,9 @@ i0 = _unary("i0", lambda out, x: i1(x))
 i1: Primitive = _unary("i1", lambda out, x: i0(x) - _over(out, x))
 i0e = _unary("i0e", lambda out, x: i1e(x) - sign(x) * out)
 i1e: Primitive = _unary("i1e", lambda out, x: i0e(x) - _over(out, x) - sign(x) * out)
+lgamma.meaning, erfinv.meaning = "The logarithm of the gamma function's size.", "The inverse of `erf`."
+i0.meaning, i1.meaning = (f"The modified Bessel function of the first kind and order {n}." for n in (0, 1))
+i0e.meaning, i1e.meaning = (f"`i{n}(x) * exp(-abs(x))`." for n in (0, 1))
 
 
 @primitive(lambda a, x, upper: _scipy("gammaincc" if upper else "gammainc", a, x), FLOATS, host=True)
@@ -82,6 +85,7 @@ incomplete_gamma.grad = lambda g, out, a, x, upper: tuple(
 
 @primitive(np.copysign, FLOATS, host=True)
 def copysign(x: TensorType, y: TensorType) -> TensorType:
+    """The size of `x` with the sign of `y`."""
     return _paired(x, y)
 
 
@@ -91,6 +95,7 @@ copysign.grad = lambda g, out, x, y: (g * sign(x) * sign(out), None)
 # A reference is given halves in float32, whose steps are too fine for them.
 @primitive(np.nextafter, (float32, float64), host=True)
 def nextafter(x: TensorType, y: TensorType) -> TensorType:
+    """The float next to `x`, in the direction of `y`."""
     return _paired(x, y)
 
 

@@ -63,16 +63,19 @@ def _other_leg(x: Value) -> Value:
 
 @_also_complex
 def tan(x: Value) -> Value:
+    """The tangent."""
     return to(sin(widened(x)) / cos(widened(x)), x.dtype)
 
 
 @_also_complex
 def asin(x: Value) -> Value:
+    """The inverse sine."""
     return to(atan(widened(x) / _other_leg(widened(x))), x.dtype)
 
 
 @_also_complex
 def acos(x: Value) -> Value:
+    """The inverse cosine."""
     wide = widened(x)
     return to(2 * atan(sqrt((1 - wide) / (1 + wide))), x.dtype)
 
@@ -83,6 +86,7 @@ def _has_minus(x: Value) -> Value:
 
 @composite(FLOATS)
 def atan2(y: Value, x: Value) -> Value:
+    """The angle of the point `(x, y)`, from -pi to pi."""
     dtype = common_dtype(y, x)
     y, x = widened(y), widened(x)
     rise, run = abs_(y), abs_(x)
@@ -100,18 +104,21 @@ def _atan2_grad(g: Value, out: Value, y: Value, x: Value) -> tuple[Value, Value]
 
 @_also_complex
 def cosh(x: Value) -> Value:
+    """The hyperbolic cosine."""
     root = exp(abs_(widened(x)) * 0.5)
     return to(0.5 * root * root + 0.5 / (root * root), x.dtype)
 
 
 @_also_complex
 def sinh(x: Value) -> Value:
+    """The hyperbolic sine."""
     wide = widened(x)
     return to(where(abs_(wide) < 20, 0.5 * (expm1(wide) - expm1(-wide)), sign(wide) * cosh(wide)), x.dtype)
 
 
 @_also_complex
 def asinh(x: Value) -> Value:
+    """The inverse hyperbolic sine."""
     size = abs_(widened(x))
     near = log1p(size + size * size / (1 + sqrt(1 + size * size)))
     result = to(where(size > _HUGE, log(size) + math.log(2), near), x.dtype)
@@ -120,6 +127,7 @@ def asinh(x: Value) -> Value:
 
 @_also_complex
 def acosh(x: Value) -> Value:
+    """The inverse hyperbolic cosine."""
     wide = widened(x)
     near = log1p((wide - 1) + sqrt(wide - 1) * sqrt(wide + 1))
     return to(where(wide > _HUGE, log(wide) + math.log(2), near), x.dtype)
@@ -127,6 +135,7 @@ def acosh(x: Value) -> Value:
 
 @_also_complex
 def atanh(x: Value) -> Value:
+    """The inverse hyperbolic tangent."""
     return to(0.5 * (log1p(widened(x)) - log1p(-widened(x))), x.dtype)
 
 

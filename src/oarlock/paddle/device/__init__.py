@@ -9,6 +9,8 @@ from oarlock.paddle.device._memory import (
     max_memory_reserved,
     memory_allocated,
     memory_reserved,
+    reset_max_memory_allocated,
+    reset_max_memory_reserved,
 )
 from oarlock.paddle.device._queries import (
     device_count,
@@ -38,7 +40,7 @@ __all__ = [
     "is_compiled_with_ipu", "is_compiled_with_rocm", "is_compiled_with_xpu", "max_memory_allocated",
     "max_memory_reserved", "memory_allocated", "memory_reserved", "set_device", "synchronize",
     "Event", "Stream", "current_stream", "set_stream", "stream_guard", "get_device_capability",
-    "get_device_properties",
+    "get_device_properties", "reset_max_memory_allocated", "reset_max_memory_reserved",
 ]  # fmt: skip
 
 

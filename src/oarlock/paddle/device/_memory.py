@@ -22,6 +22,18 @@ def reader(figure: str, kind: str | None = None) -> Callable[..., int]:
     return read
 
 
+def resetter(figure: str, kind: str | None = None) -> Callable[..., None]:
+    def reset(device: Any = None) -> None:
+        card = card_at(kind or state.current_device().name, device)
+        state.synchronize()
+        card.synchronize()
+        card.reset_peak(figure)
+
+    reset.__doc__ = f"Starts the {figure.replace('max_', 'most ')} bytes again, from those in use now."
+    return reset
+
+
+reset_max_memory_allocated, reset_max_memory_reserved = resetter("max_allocated"), resetter("max_reserved")
 memory_allocated, max_memory_allocated = reader("allocated"), reader("max_allocated")
 memory_reserved, max_memory_reserved = reader("reserved"), reader("max_reserved")
 

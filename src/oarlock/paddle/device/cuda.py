@@ -7,17 +7,20 @@ from oarlock.devices.protocol import Properties
 from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle._place import card_at, place_of
 from oarlock.paddle.device import _choosing, _queries
-from oarlock.paddle.device._memory import empty_cache, reader
+from oarlock.paddle.device._memory import empty_cache, reader, resetter
 from oarlock.paddle.device._streams import Event, Stream, current_stream, stream_guard
 
 __all__ = [
     "device_count", "empty_cache", "get_device_name", "max_memory_allocated", "max_memory_reserved",
     "memory_allocated", "memory_reserved", "synchronize", "Event", "Stream", "current_stream", "stream_guard",
-    "get_device_capability", "get_device_properties",
+    "get_device_capability", "get_device_properties", "reset_max_memory_allocated",
+    "reset_max_memory_reserved",
 ]  # fmt: skip
 
 memory_allocated, max_memory_allocated = reader("allocated", "gpu"), reader("max_allocated", "gpu")
 memory_reserved, max_memory_reserved = reader("reserved", "gpu"), reader("max_reserved", "gpu")
+reset_max_memory_allocated = resetter("max_allocated", "gpu")
+reset_max_memory_reserved = resetter("max_reserved", "gpu")
 
 
 def device_count() -> int:
