@@ -36,6 +36,7 @@ first operand.
 | `DType` | An object with a `name`, such as `"float32"` |
 | `Shape`, `Ints`, `Ranks` | A tuple of integers |
 | `Window` | The `size`, `stride`, `dilation` and padding `before` and `after`, along one axis |
+| `Scales` | For each axis, a float or None |
 | `Paddings` | For each axis, the padding before and after |
 
 The gradient of an operator is the composite `NAME_grad`. Its operands are those of the call, then its
@@ -68,8 +69,8 @@ def _parameters(op: Op) -> tuple[list[str], list[str]]:
             attributes += [f"{name}: {hint.__forward_arg__}" for name, hint in hints.items()]
         elif x.kind is x.VAR_KEYWORD:  # they are passed on, so a sample has to name them
             attributes += [name for name in RECORDS[op.name].cases[0].attrs if name not in parameters]
-        elif x.kind is x.KEYWORD_ONLY:  # no attribute has a default
-            attributes += [f"{x.name}: {x.annotation}"] * (x.default is x.empty)
+        elif x.kind is x.KEYWORD_ONLY:
+            attributes.append(f"{x.name}: {x.annotation}")
         else:
             operands.append("*" * (x.kind is x.VAR_POSITIONAL) + x.name + "?" * ("None" in str(x.annotation)))
     return operands, attributes

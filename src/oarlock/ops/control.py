@@ -98,7 +98,10 @@ def if_(
     flag: TensorType, *operands: TensorType, then: Graph, otherwise: Graph, shapes: Any = None,
     defines: tuple[Dim, ...] = (),
 ) -> tuple[TensorType, ...]:  # fmt: skip
-    """Where the branches give different sizes, the results' `shapes` have symbols that it `defines`."""
+    """What the graph `then` gives for the operands if `flag` holds, or else what `otherwise` does.
+
+    Where the branches give different sizes, the results' `shapes` have symbols that it `defines`.
+    """
     require(_is_flag([flag]), "the condition must be one bool")
     branches, results = (then, otherwise), _types(then.outputs)
     require(all(_all_fit(operands, _types(x.inputs)) for x in branches), "the branches take other operands")
