@@ -21,7 +21,7 @@ class Logits(llama.Llama):
     def forward(self, tokens):
         x = self.embedding(tokens)
         for block in self.blocks:
-            x = block(x)
+            x = llama.recompute(block, x) if self.recomputes else block(x)
         return self.embedding.logits(self.norm(x))
 
 
@@ -39,8 +39,8 @@ def config(mp=1, pp=1, level=0, sequence=False):
     }
 
 
-def built(dp=1, mp=1, pp=1, **options):
-    mesh, model = auto.create_mesh([("pp", pp), ("dp", dp), ("mp", mp)]), Logits()
+def built(dp=1, mp=1, pp=1, recomputes=False, **options):
+    mesh, model = auto.create_mesh([("pp", pp), ("dp", dp), ("mp", mp)]), Logits(recomputes=recomputes)
     model, optimizer = dist.parallelize(model, llama.optimizer_of(model), config=config(mp, pp, **options))
     stages = mesh.get_mesh_with_dim("pp")
     batches = paddle.io.DataLoader(SAMPLES, batch_size=llama.BATCH)
@@ -84,7 +84,7 @@ def held(parameter):
 
 
 if dist.get_world_size() == 4:
-    model = eagerly(*built(mp=2, pp=2))
+    model = eagerly(*built(mp=2, pp=2, recomputes=True))
     assert [held(x.qkv.weight) for x in model.blocks] == ([0.5, 0] if rank < 2 else [0, 0.5])
     statically(*built(dp=2, pp=2, level=2), pipeline={"enable": True, "accumulate_steps": 2})
     eagerly(*built(dp=2, mp=2, level=3, sequence=True))
@@ -112,6 +112,14 @@ weights = sum(4 * x.size for x in Logits().parameters())
 activation = 4 * llama.BATCH * llama.LENGTH * llama.WIDTH
 sent = bytes_of_a_step(dp=2), bytes_of_a_step(mp=2)
 assert weights <= sent[0] < 1.03 * weights and 10 * activation <= sent[1] < 11 * activation, sent
+
+# A pass is only recorded, so nothing is sent until a result is wanted.
+model, _, loader = built(mp=2)
+tokens, labels = next(loader)
+paddle.device.synchronize()
+before = communicator.bytes_sent()
+loss = model.loss(nn.functional.dropout(model(tokens)), labels)
+assert communicator.bytes_sent() == before and loss > 0 and communicator.bytes_sent() > before
 
 statically(*built(dp=2), sharding={"enable": True, "stage": 2, "degree": 2})
 for schedule in "1F1B", "FThenB":

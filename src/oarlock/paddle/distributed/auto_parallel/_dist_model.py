@@ -8,6 +8,8 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from oarlock.distributed import job
 from oarlock.distributed.sharded import Sharded, resharded, whole_on
 from oarlock.paddle import amp
@@ -36,6 +38,11 @@ def meshes_of(layer: Layer) -> list[ProcessMesh]:
     """Those of its stages."""
     parameters: list[Any] = layer.parameters()
     return list(dict.fromkeys(x.process_mesh for x in parameters if x.is_dist()))
+
+
+def _fields(arguments: Sequence[Any]) -> list[Any]:
+    flat = (x for given in arguments for x in (given if isinstance(given, list | tuple) else [given]))
+    return [to_tensor(x) if isinstance(x, np.ndarray) else x for x in flat]
 
 
 def _ways(x: Any) -> int:
@@ -164,17 +171,13 @@ class DistModel:
         return x.numpy() if isinstance(x := self._shared(x), Tensor) and self._strategy.return_numpy else x
 
     def __call__(self, *args: Any) -> Any:
-        given = [
-            x if isinstance(x, Tensor) or not hasattr(x, "dtype") else to_tensor(x)
-            for y in args
-            for x in listed(y) or [y]
-        ]
+        given = _fields(args)
         with state.grad_mode(self._mode == "train"):
             if self._mode == "predict":
                 with self._casting():
                     outputs = leaves(self._layer(*given))
                 return {f"out{n}": self._result(x) for n, x in enumerate(outputs)}
-            count = len(given) - len(listed(args[-1])) if self._input_count is None else self._input_count
+            count = len(given) - len(_fields(args[-1:])) if self._input_count is None else self._input_count
             return self._result(self._step(given, count))
 
     def _loss_of(self, inputs: list[Any], labels: list[Any]) -> Any:
@@ -191,14 +194,15 @@ class DistModel:
         """The mean loss. All ranks go through the micro-batches in one order, each for its stage's work."""
         merge, trains = self._strategy.gradient_merge, self._mode == "train"
         merged = merge.k_steps if merge.enable else 1
-        divisor = self._micro_count * (merged if merge.avg else 1)
+        count = self._micro_count if trains else 1  # the last batch of an evaluation may have any size
+        divisor = count * (merged if merge.avg else 1)
         losses = []
         waiting: collections.deque[Any] = collections.deque()
-        for number, batch in enumerate(_micro_batches(fields, self._micro_count, self._micro_size), 1):
+        for number, batch in enumerate(_micro_batches(fields, count, self._micro_size), 1):
             loss = self._loss_of(batch[:inputs], batch[inputs:])
             losses.append(loss.detach())
             waiting += [loss] if trains else []
-            while len(waiting) >= (self._in_flight if number < self._micro_count else 1):
+            while len(waiting) >= (self._in_flight if number < count else 1):
                 self._scaler.scale(waiting.popleft() / divisor).backward()
         self._steps += trains
         if trains and self._steps % merged == 0:
