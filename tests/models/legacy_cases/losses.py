@@ -73,8 +73,8 @@ pair |= {"HypsLength": np.int64([0, 3]), "RefsLength": np.int64([2, 1])}
 case("edit_distance", pair, {"Out": np.float32([[1], [2]])}, normalized=True)
 
 # One object in the second of two cells, which is most like the second anchor, and a box that is filling.
-objects = {"GTBox": np.float32([[[0.7, 0.5, 0.4, 0.9], [0, 0, 0, 0]]]), "GTLabel": np.int32([[0, 0]])}
-objects |= {"X": np.zeros((1, 12, 1, 2), "float32"), "GTScore": np.float32([[0.5, 1]])}
+objects = {"GTBox": np.float32([[[0.7, 0.3, 0.4, 0.5], [0, 0, 0, 0]]]), "GTLabel": np.int32([[0, 0]])}
+objects |= {"X": np.zeros((1, 12, 2, 2), "float32"), "GTScore": np.float32([[0.5, 1]])}
 head = {"anchors": [2, 2, 20, 30], "anchor_mask": [0, 1], "class_num": 1, "ignore_thresh": 0.99}
-wanted = {"ObjectnessMask": np.float32([[[[0, 0]], [[0, 0.5]]]]), "GTMatchMask": np.int32([[1, -1]])}
+wanted = {"ObjectnessMask": np.eye(8)[5].reshape(1, 2, 2, 2) / 2, "GTMatchMask": np.int32([[1, -1]])}
 case("yolov3_loss", objects, wanted, **head)

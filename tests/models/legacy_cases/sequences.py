@@ -65,6 +65,12 @@ case("fusion_lstm", {"X": ragged(x), "WeightX": inward} | shared, wanted)
 table = {"Ids": ragged(np.arange(6)[::-1, None].copy()), "Embeddings": (x @ inward + bias)[::-1].copy()}
 case("fused_embedding_fc_lstm", table | shared, wanted)
 
+i, f, g, o = np.split(x[:3] @ inward + hidden @ weight + 2 * bias, 4, 1)
+after = expit(f) * cell + expit(i) * np.tanh(g)
+listed = [("inward", inward.T), ("weight", weight.T), ("first", bias[0]), ("second", bias[0])]
+given = {"Input": x[None, :3], "InitH": hidden[None], "InitC": cell[None], "WeightList": listed}
+case("cudnn_lstm", given, {"Out": (expit(o) * np.tanh(after))[None], "LastC": after[None]}, gone=True)
+
 scoring, weight, states = abs(normal(5, 1)), normal(5, 8), []
 for rows, h, c in zip(parts(x), hidden, cell):
     for _ in rows:

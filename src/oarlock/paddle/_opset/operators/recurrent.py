@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock.paddle._opset.schema import dtype, f32, i32, number, operator, plain
+from oarlock.paddle._opset.schema import dtype, f32, i32, legacy_only, number, operator, plain
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn._recurrence import Cell, network
@@ -25,6 +25,20 @@ def rnn(
     layers = [cells[n * directions : (n + 1) * directions] for n in range(num_layers)]
     y, last = network("rnn", layers, x, first, lengths, 0 if is_test else dropout_prob)
     return y, None, last
+
+
+@legacy_only
+def cudnn_lstm(
+    x: Tensor, hidden: Tensor, cell: Tensor, weights: list[Tensor] | None, lengths: Any, *,
+    dropout_prob: f32 = 0.0, is_bidirec: bool = False, num_layers: i32 = 1, is_test: bool = True,
+) -> Any:  # fmt: skip
+    if weights is None:
+        raise NotImplementedError("cudnn_lstm: Oarlock needs WeightList, and cannot read cuDNN's packed W")
+    y, _, last = rnn(
+        x, [hidden, cell], weights, lengths, dropout_prob=dropout_prob, is_bidirec=is_bidirec,
+        num_layers=num_layers, mode="LSTM", is_test=is_test,
+    )  # fmt: skip
+    return y, *last
 
 
 @operator()
