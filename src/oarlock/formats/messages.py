@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
@@ -39,20 +40,36 @@ def dtype_of(code: int) -> DType:
     raise FormatError(f"it has elements of type number {code}, which Oarlock does not have")
 
 
-def _classes(*names: str) -> list[Any]:
-    file = descriptor_pb2.FileDescriptorProto(name="model.proto", syntax="proto2")
-    for title, fields in _MESSAGES.items():
-        message = file.message_type.add(name=title)
+def message_pool(messages: Mapping[str, str], enums: Mapping[str, str] = {}) -> Any:
+    """A name with a dot is nested in an earlier message. Each member of an enum is `NAME=number`."""
+    file: Any = descriptor_pb2.FileDescriptorProto(name="model.proto", syntax="proto2")
+    made = {"": file}
+    for title, fields in messages.items():
+        outer, _, own = title.rpartition(".")
+        message = made[title] = (made[outer].nested_type if outer else file.message_type).add(name=own)
         for number, name, kind in map(str.split, fields.split(",")):
             field = message.field.add(name=name, number=int(number))
             field.label = field.LABEL_REPEATED if kind.endswith("*") else field.LABEL_OPTIONAL
-            if (kind := kind.rstrip("*")) in _MESSAGES:
-                field.type, field.type_name = field.TYPE_MESSAGE, f".{kind}"
+            if (kind := kind.rstrip("*")) in messages or kind in enums:
+                field.type, field.type_name = (
+                    field.TYPE_ENUM if kind in enums else field.TYPE_MESSAGE,
+                    f".{kind}",
+                )
             else:
                 field.type = getattr(field, f"TYPE_{kind.upper()}")
+    for title, members in enums.items():
+        outer, _, own = title.rpartition(".")
+        values = made[outer].enum_type.add(name=own).value
+        for name, _, number in (member.partition("=") for member in members.split()):
+            values.add(name=name, number=int(number))
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
-    return [message_factory.GetMessageClass(pool.FindMessageTypeByName(name)) for name in names]
+    return pool
 
 
-Program, Tensor = _classes("Program", "Tensor")
+def message_class(pool: Any, name: str) -> Any:
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
+
+
+_pool = message_pool(_MESSAGES)
+Program, Tensor = message_class(_pool, "Program"), message_class(_pool, "Tensor")

@@ -94,4 +94,6 @@ class Parameter(Tensor):
 
     @trainable.setter
     def trainable(self, trainable: bool) -> None:
+        if isinstance(trainable, str):  # even "False" would count as true
+            raise ValueError(f"trainable must be True or False, not {trainable!r}")
         self.stop_gradient = not trainable

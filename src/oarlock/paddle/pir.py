@@ -1,7 +1,5 @@
 """The classes of programs."""
 
-from typing import Any
-
 from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.base.framework import Block, Program
@@ -15,11 +13,8 @@ class _OfTracedTensors(type):
     def __instancecheck__(cls, instance: object) -> bool:
         return isinstance(instance, Tensor) and isinstance(value_of(instance), Traced)
 
-    def __getattr__(cls, name: str) -> Any:
-        return getattr(Tensor, name)
 
-
-class Value(metaclass=_OfTracedTensors):
+class Value(Tensor, metaclass=_OfTracedTensors):
     """For `isinstance`: a tensor that belongs to a program, and so has no elements."""
 
 

@@ -1,7 +1,12 @@
 import paddle
 from kit import array, compare, given, np
 
-C, L = paddle._C_ops, paddle._legacy_C_ops
+C, L, CPU = paddle._C_ops, paddle._legacy_C_ops, paddle.CPUPlace()
+ONE_OPERAND = """abs acos asin asinh assign atan atanh ceil cos cosh erf exp expm1 floor hardswish isfinite
+isinf isnan log log10 log1p log2 logsigmoid mean_all reciprocal relu6 rsqrt sign sin sinh softsign sqrt square
+swish tan tanh tanh_shrink trunc"""
+TWO_OPERANDS = """atan2 dot elementwise_pow equal greater_equal greater_than less_equal less_than maximum
+minimum not_equal remainder"""
 
 
 def boxes(*shape):
@@ -94,7 +99,43 @@ compare("""
     C.gather(x(3, 5), ints(2), 1), C.embedding(ints(4), x(5, 2), 1, False)
     C.sum(x(2, 3), [1], paddle.float64, True), C.mean(x(2, 3), [0], True)
     C.conv2d(x(1, 4, 4, 5), x(2, 2, 2, 2), [2, 1], [1, 0], "EXPLICIT", [1, 2], 2, "NCHW")
+    [getattr(C, name)(x(3, low=0.1, high=0.9)) for name in ONE_OPERAND.split()]
+    [getattr(C, name)(x(3, low=0.1, high=2), x(3, low=0.1, high=2)) for name in TWO_OPERANDS.split()]
+    C.acosh(x(3, low=2, high=3)), C.logit(x(3, low=0, high=1), 0.2), C.lerp(x(3), x(3), scores(3))
+    [f(x(2, 3), [1], True) for f in (C.amax, C.amin, C.max, C.min)]
+    C.all(x(2, 3) > 0, [1], True), C.any(x(2, 3) > 0, [0], False), C.logsumexp(x(2, 3), [1], True, False)
+    C.prod(x(2, 3), [1], True, False), C.frobenius_norm(x(2, 3), [0, 1], True, False)
+    C.cumsum(x(2, 3), 1, False, True, True), C.cumprod(x(2, 3, grad=False), 1, False, True)
+    C.logcumsumexp(x(2, 3), 1, False, False, True)
+    C.addmm(x(2, 2), x(2, 3), x(3, 2), 0.5, 2.0), C.bmm(x(1, 2, 3), x(1, 3, 2)), C.cross(x(2, 3), x(2, 3), 1)
+    C.det(x(2, 2)), C.inverse(x(2, 2)), C.matrix_power(x(2, 2), 2), C.dist(x(3), x(3), 3.0)
+    C.cholesky(given([[4.0, 1], [1, 3]], grad=False), True)
+    C.celu(x(4), 2.0), C.elu(x(4), 2.0), C.hardshrink(x(4), 0.3), C.softshrink(x(4), 0.3)
+    C.selu(x(4), 2.0, 3.0)
+    C.hardsigmoid(x(4), 0.3, 0.4), C.hardtanh(x(4), -0.2, 0.4), C.softplus(x(4), 2.0, 9.0)
+    C.stanh(x(4), 2.0, 3.0)
+    C.prelu(x(1, 2, 3), x(2), "NCHW", "channel"), C.maxout(x(1, 4, 1, 2), 2, 1)
+    C.diag(x(2), 1, 3.0), C.diagonal(x(2, 3), 1, 0, 1), C.trace(x(2, 3), 1, 0, 1)
+    C.tril(x(2, 3), 1), C.triu(x(2, 3), 1), C.flip(x(2, 3), [1]), C.roll(x(2, 3), [1], [1])
+    C.expand(x(1, 3), [2, 3]), C.tile(x(1, 3), [2, 1]), C.squeeze(x(1, 3), [0]), C.unsqueeze(x(3), [1])
+    C.split(x(2, 3), [1, 2], 1), C.stack([x(2), x(2)], 1), C.unbind(x(2, 3), 0)
+    C.gather_nd(x(5, 2), ints(3, 1)), C.index_select(x(2, 5), ints(3), 1), C.index_sample(x(2, 5), ints(2, 3))
+    C.take_along_axis(x(2, 5), ints(2, 3), 1), C.masked_select(x(4), x(4) > 0), C.where(x(4) > 0, x(4), x(4))
+    C.channel_shuffle(x(1, 4, 1, 2), 2, "NCHW"), C.pixel_unshuffle(x(1, 1, 2, 4), 2, "NCHW")
+    C.temporal_shift(x(2, 4, 1, 1), 2, 0.25, "NCHW")
+    C.pad3d(x(1, 1, 1, 2, 2), [1, 0, 0, 1, 0, 0], "constant", 2.0, "NCDHW")
+    C.pool2d(x(1, 1, 3, 4), [2, 2], [1, 2], [1, 0], False, True, "NCHW", "avg", False, False, "EXPLICIT")
+    C.pool3d(x(1, 1, 2, 2, 4), [2] * 3, [2] * 3, [0] * 3, False, True,
+        "NCDHW", "max", False, False, "EXPLICIT")
+    C.increment(x(1, grad=False), 2.0), C.share_data(x(2, grad=False))
+    C.ones([2], paddle.int32, CPU), C.zeros([2], paddle.bool, CPU)
+    C.full_(x(2, grad=False), [2], 3.0, paddle.float32, CPU)
+    [f(x(3) * 1, x(3)) for f in (C.add_, C.subtract_, C.multiply_)], C.scale_(x(3) * 1, 2.0, 1.0, False)
+    [f(x(3, low=1, high=2) * 1) for f in (C.exp_, C.relu_, C.sqrt_, C.tanh_)]
 
+    [f(x(2, 3), x(3)) for f in (L.elementwise_add, L.elementwise_sub, L.elementwise_mul, L.elementwise_div)]
+    [f(x(2, 3)) for f in (L.mean, L.relu, L.sigmoid, L.softmax, L.tanh)], L.sum([x(2), x(2)])
+    L.matmul_v2(x(3, 2), x(3, 4), "trans_x", True), L.mul(x(2, 3), x(3, 2)), L.scale(x(2), "scale", 3.0)
     L.argsort(x(3, 4), "descending", True, "axis", 0)
     L.softmax_with_cross_entropy(x(3, 4, grad=False), ints(1, 4, high=3), *named(axis=0, ignore_index=1))
     L.multiclass_nms3(boxes(1, 9), scores(1, 3, 9), None,

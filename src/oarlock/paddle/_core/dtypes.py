@@ -77,6 +77,11 @@ def as_dtype(dtype: DTypeLike) -> DType:
     return found
 
 
+def convert_np_dtype_to_proto_type(np_dtype: DTypeLike) -> VarType:
+    """The older form of any dtype."""
+    return var_type_of(as_dtype(np_dtype))
+
+
 def dtype_attribute(number: int) -> int | str:
     """A dtype's number as a legacy model would hold it. It is of `VarType`, or failing that `DataType`."""
     return (

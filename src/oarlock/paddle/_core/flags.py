@@ -18,6 +18,9 @@ _SWITCHES = {
     "FLAGS_enable_pir_with_pt_in_dy2st": True,
     "FLAGS_new_executor_sequential_run": False,
     "FLAGS_check_nan_inf": False,
+    "FLAGS_enable_pir_in_executor": False,
+    "FLAGS_use_autotune": False,
+    "FLAGS_use_stride_kernel": True,
     **modes.FLAGS,
 }
 

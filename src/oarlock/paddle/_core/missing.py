@@ -51,6 +51,20 @@ class _ModulesOfRows:
     def exec_module(self, module: ModuleType) -> None:
         names = [name for name, _, _ in _borrowed(module.__name__)]
         vars(module).update(__all__=names, __getattr__=attribute_reader(module.__name__))
+        package, _, own = module.__name__.rpartition(".")
+        if own in names:
+            _keep_function(sys.modules[package], own)
+
+
+def _keep_function(package: ModuleType, name: str) -> None:
+    """An import binds a module's name in its package, where Paddle has a function of that name."""
+
+    def bind(self: ModuleType, key: str, value: object) -> None:
+        if key != name or not isinstance(value, ModuleType):
+            base.__setattr__(self, key, value)
+
+    base = type(package)
+    package.__class__ = type(base.__name__, (base,), {"__setattr__": bind})
 
 
 sys.meta_path.append(_ModulesOfRows())

@@ -12,6 +12,7 @@ import numpy as np
 from oarlock.formats.model import Operation
 from oarlock.graph import DType
 from oarlock.paddle._core.dtypes import VarType, dtype_attribute
+from oarlock.paddle._core.scalar import Scalar
 from oarlock.paddle._opset import (
     operators,  # noqa: F401
     ragged,
@@ -28,6 +29,8 @@ def legacy_attributes(given: Mapping[str, Any]) -> dict[str, Any]:
     def plain(attr: Any, name: str = "") -> Any:
         if name.endswith("dtype") and isinstance(attr, int):
             return dtype_attribute(attr)
+        if isinstance(attr, Scalar):
+            return attr.value()
         if isinstance(attr, np.ndarray | np.generic):
             return attr.tolist()
         if isinstance(attr, list | tuple):

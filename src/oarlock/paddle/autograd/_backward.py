@@ -8,8 +8,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from oarlock.paddle._core.arguments import tensors_of
+from oarlock.paddle._core.call import reshaped
 from oarlock.paddle._core.publish import method
-from oarlock.paddle._tensor import Tensor
+from oarlock.paddle._tensor import BadValueError, Tensor
 from oarlock.runtime.tensor import tape
 from oarlock.runtime.tensor.base import Hooks
 
@@ -21,19 +22,24 @@ def _listed(name: str, tensors: _Tensors) -> list[Tensor]:
     return tensors_of(name, tensors if isinstance(tensors, list | tuple) else [tensors])
 
 
-def _seeds(name: str, seeds: _Seeds, count: int) -> list[Tensor | None]:
+def _seeds(name: str, seeds: _Seeds, outputs: Sequence[Tensor]) -> list[Tensor | None]:
+    """As in Paddle, one number may have any shape."""
+    count = len(outputs)
     found: list[Any] = (
         list(seeds) if isinstance(seeds, list | tuple) else [None] * count if seeds is None else [seeds]
     )
     if len(found) != count or not all(seed is None or isinstance(seed, Tensor) for seed in found):
-        raise ValueError(f"{name}: needs a tensor or None as the gradient of each of the {count} outputs")
-    return found
+        raise BadValueError(f"{name}: needs a tensor or None as the gradient of each of the {count} outputs")
+    return [
+        reshaped(seed, *y._shape) if seed is not None and seed._type.size == y._type.size == 1 else seed
+        for seed, y in zip(found, outputs)
+    ]
 
 
 def backward(tensors: _Tensors, grad_tensors: _Seeds = None, retain_graph: bool = False) -> None:
     """Adds to the `grad` of every leaf that the tensors depend on. Their own gradients default to ones."""
     outputs = _listed("backward", tensors)
-    tape.backward(outputs, _seeds("backward", grad_tensors, len(outputs)), bool(retain_graph))
+    tape.backward(outputs, _seeds("backward", grad_tensors, outputs), bool(retain_graph))
 
 
 def grad(
@@ -61,12 +67,12 @@ def grad(
     (12.0, 12.0)
     """
     if not only_inputs:
-        raise ValueError("grad: only_inputs must be true; use backward() for all the leaves")
+        raise BadValueError("grad: only_inputs must be true; use backward() for all the leaves")
     results, sources = _listed("grad", outputs), _listed("grad", inputs)
     blocked = [no_grad_vars] if isinstance(no_grad_vars, Tensor) else list(no_grad_vars or ())
     found = tape.gradients(
         results,
-        _seeds("grad", grad_outputs, len(results)),
+        _seeds("grad", grad_outputs, results),
         sources,
         retain=create_graph if retain_graph is None else retain_graph,
         create_graph=create_graph,
@@ -77,7 +83,7 @@ def grad(
             why = (
                 "has stop_gradient set" if sources[position].stop_gradient else "does not lead to the outputs"
             )
-            raise ValueError(f"grad: input {position} {why}; pass allow_unused=True to get None for it")
+            raise BadValueError(f"grad: input {position} {why}; pass allow_unused=True to get None for it")
     return found
 
 
@@ -127,7 +133,7 @@ def _listen(listener: Callable[[tape.Reach], None]) -> None:
 def _register_backward_hook(x: Tensor, hook: Callable[[], object]) -> None:
     """Calls `hook` at the end of each backward pass that has added to this leaf's gradient."""
     if x.stop_gradient or not x.is_leaf:
-        raise ValueError("_register_backward_hook: needs a leaf that gets a gradient")
+        raise BadValueError("_register_backward_hook: needs a leaf that gets a gradient")
     leaf = id(x)
 
     def listener(reach: tape.Reach) -> None:

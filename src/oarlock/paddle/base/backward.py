@@ -13,8 +13,4 @@ def _as_list(x: Any) -> list[Any]:
     return list(x) if isinstance(x, Sequence) else [] if x is None else [x]
 
 
-def _strip_grad_suffix_(name: str) -> str:
-    return name.partition("@GRAD")[0]
-
-
 __getattr__ = attribute_reader(__name__)

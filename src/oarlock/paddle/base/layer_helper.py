@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock.paddle._core.dtypes import DTypeLike, get_default_dtype
+from oarlock.paddle._core.dtypes import DTypeLike, get_default_dtype, set_default_dtype
 from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle._core.nests import listed
 from oarlock.paddle._tensor import Tensor
@@ -31,7 +31,7 @@ class LayerHelper:
     def bias_attr(self) -> Any:
         return ParamAttr._to_attr(self.kwargs.get("bias_attr"))
 
-    get_default_dtype = staticmethod(get_default_dtype)
+    get_default_dtype, set_default_dtype = staticmethod(get_default_dtype), staticmethod(set_default_dtype)
 
     def input_dtype(self, input_param_name: str = "input") -> Any:
         """The dtype of that argument, or of the first in its list."""

@@ -154,6 +154,8 @@ def _refuse_missing(names: Sequence[str]) -> None:
 def _run(
     program: Program, feed: Mapping[str, Any], wanted: Sequence[Tensor], scope: Scope, use_prune: bool
 ) -> list[Any]:
+    if not feed.keys() <= program._feeds.keys():  # a parameter that is fed keeps that value
+        program.set_state_dict({name: x for name, x in feed.items() if name in program._state()}, scope)
     computed = [x for x in wanted if not program._keeps_in_scope(x)]
     work, fed = Work(program, computed), _fed(program, feed)
     # A feed that lacks an input asks for a part of the program, as `use_prune` does.

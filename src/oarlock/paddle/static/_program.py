@@ -49,7 +49,7 @@ def _register(program: Program) -> None:
 class Program(SavedByStateDict):
     """A graph of calls. It is its own, only, block."""
 
-    num_blocks = 1
+    num_blocks, idx = 1, 0
     lr_scheduler: Any  # once an optimizer that has one trains it
 
     def __init__(self) -> None:
@@ -236,6 +236,15 @@ class Program(SavedByStateDict):
         twin._feeds = {name: x for name, x in twin._feeds.items() if x in used}
         return twin
 
+    def _make_input(self, tensor: Tensor) -> None:
+        """If a call computes it, in sizes that are known, a feed takes that call's place."""
+        graph = self._trace.graph
+        node = self._trace.values[traced(tensor)] if self._trace.computes(tensor) else None
+        if node is not None and len(node.outputs) == 1 and all(type(n) is int for n in tensor._shape):
+            graph.nodes[:] = [x for x in graph.nodes if x.outputs != node.outputs]
+            graph.inputs.append(traced(tensor))
+            self._feeds[tensor.name] = traced(tensor)
+
     def _value_of(self, tensor: Tensor) -> Value:
         """What the tensor holds at the end of the program."""
         written = tensor._cell in self._trace.writes
@@ -274,7 +283,9 @@ class Program(SavedByStateDict):
 
     def _add_gradients(self, targets: Any, sources: list[Tensor], seeds: Any, blocked: Named) -> list[Any]:
         stops = self._tensors(blocked)
-        targets = with_history(self._trace, tensors_of("gradients", listed(targets)), sources)
+        if not sources:
+            return []
+        targets = with_history(self._trace, *(tensors_of("gradients", listed(x)) for x in (targets, sources)))
         found = grad(targets, sources, seeds, create_graph=True, allow_unused=True, no_grad_vars=stops)
         for source, gradient in zip(sources, found):
             if gradient is not None:

@@ -13,7 +13,7 @@ from oarlock.paddle._core.saved import SavedAsArray
 from oarlock.paddle._parameter import Parameter
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.initializer._first_values import Drawing
-from oarlock.paddle.tensor._dense import DenseTensor
+from oarlock.paddle.tensor._dense import DenseTensor, SelectedRows
 from oarlock.paddle.tensor.creation import to_tensor
 from oarlock.runtime.lazy.values import Lazy
 from oarlock.runtime.tensor import state
@@ -48,6 +48,16 @@ class ScopeEntry(DenseTensor, SavedAsArray):
         """Replaces the elements with a copy of the array."""
         self._scope._assign(self._name, array)
 
+    def get_selected_rows(self) -> SelectedRows:
+        """From now on the tensor holds only some rows. Only the test harness's `Operator` heeds that."""
+        selected = self._scope._selected.setdefault(self._name, SelectedRows())
+        selected._elements = self
+        return selected
+
+    def shape(self) -> list[int]:
+        """The sizes. Until it has some, it is an empty vector."""
+        return super().shape() if self._name in self._scope._tensors else [0]
+
     def _hold(self, source: Tensor) -> None:
         self._scope._hold(self._name, source)
 
@@ -60,6 +70,7 @@ class Scope:
 
     def __init__(self) -> None:
         self._tensors: dict[str, Tensor] = {}
+        self._selected: dict[str, SelectedRows] = {}
         self._optimizer_states: dict[Any, dict[Tensor, Any]] = {}
         self._first_values: dict[Tensor, Lazy] = {}  # what each declared parameter held when it was copied
         self._borrowers: weakref.WeakSet[Borrower] = weakref.WeakSet()

@@ -93,7 +93,7 @@ def clone_program(program: Program) -> tuple[Program, tuple[list[Tensor], list[T
 def defining_operation(x: Tensor) -> Operation:
     program = program_of(x)
     if program._keeps_in_scope(x):
-        return Operation("parameter", {"parameter_name": x.name})
+        return Operation("parameter", {"name": x.name, "parameter_name": x.name})
     value = program._trace.peek(x)
     if (node := program._trace.values[value]) is not None:
         return Operation(node.op.name, {**node.attrs, **program._trace.labels.get(node.outputs[0], {})})
@@ -144,3 +144,8 @@ def setitem(x: Tensor, index: Any, value: Any) -> Tensor:
     result: Tensor = x.clone()
     result[index] = value
     return result
+
+
+def is_pir_fetch_var(value: Tensor) -> bool:
+    """False: fetching adds no value to a program."""
+    return False

@@ -27,7 +27,7 @@ __all__ = [
     "AutoMixedPrecisionLists", "CustomOpLists", "cast_model_to_fp16", "cast_parameters_to_fp16", "fp16_guard",
 ]  # fmt: skip
 
-_NORMS = (batch_norm, batch_norm_training, layer_norm, group_norm, running_average)
+_wide_norms = {batch_norm, batch_norm_training, layer_norm, group_norm, running_average}
 _SCALING = (add, subtract, multiply, divide)
 
 
@@ -62,6 +62,14 @@ def fp16_guard() -> contextlib.AbstractContextManager[None]:
     return state.labelled(use_fp16=True)
 
 
+def _keep_layer_norm_scale_bias_to_fp32(*wanted: bool) -> bool:
+    """Whether those stay float32 in a program that is cast. An argument sets that for later casts."""
+    former = layer_norm in _wide_norms
+    for keeps in wanted:
+        (_wide_norms.add if keeps else _wide_norms.discard)(layer_norm)
+    return former
+
+
 def _names_of(node: Node, numbers: set[Value]) -> set[str]:
     """A gradient goes by the name of its operator too. Arithmetic with a number is Paddle's `scale`."""
     scales = forward_of(node.op) in _SCALING and not numbers.isdisjoint(node.operands)
@@ -93,7 +101,7 @@ def cast_model_to_fp16(
         and spared.isdisjoint((*node.operands, *node.outputs))
     ]
     stored = {value: x for value, x in trace.captured.items() if x.persistable}
-    norms = [node for node in trace.graph.nodes if forward_of(node.op) in _NORMS]
+    norms = [node for node in trace.graph.nodes if forward_of(node.op) in _wide_norms]
     exact = frozenset(x for node in norms for x in node.operands if x in stored)
     taken = {x for node in chosen for x in node.operands if x.dtype is float32} - exact
     former: Any = program._halving

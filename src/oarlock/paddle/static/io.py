@@ -29,6 +29,8 @@ def _stem(path: _Path) -> str:
 
 def save(program: Program, model_path: _Path, protocol: int = 4) -> None:
     """Writes the scope's values for the program: the parameters to `.pdparams`, and the rest to `.pdopt`."""
+    if not isinstance(protocol, int):
+        raise ValueError(f"save: protocol must be an integer, not {protocol!r}")
     if not os.path.basename(model_path):
         raise ValueError(
             f"save: {os.fspath(model_path)!r} names a folder, not a prefix such as 'folder/model'"
@@ -84,6 +86,8 @@ def save_inference_model(
     if not fetches:
         raise ValueError("save_inference_model: fetch_vars is empty")
     tested = (program or program_of(fetches[0])).clone(for_test=True)
+    for x in feeds:
+        tested._make_input(x)
     graph = tested._needed_for([tested._value_of(x) for x in fetches])
     # Of the effects, only those that the outputs need stay, and what is printed on the way.
     graph = prune(graph, keeps=lambda node: not node.op.communicates and node.has_effect)

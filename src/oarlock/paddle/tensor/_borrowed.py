@@ -90,9 +90,9 @@ def _values() -> ModuleType:
 
 
 @method
-def is_same(x: Tensor, other: Tensor) -> bool:
+def is_same(x: Tensor, other: object) -> bool:
     """Whether both stand for one value of a program."""
-    return bool(_values().identity(x) is _values().identity(other))
+    return isinstance(other, Tensor) and _values().identity(x) is _values().identity(other)
 
 
 @method

@@ -21,7 +21,7 @@ from oarlock.paddle.tensor._storage import (
     _without_elements,
     unset,
 )
-from oarlock.paddle.tensor.creation import asarray
+from oarlock.paddle.tensor.creation import asarray, zeros
 from oarlock.runtime.tensor import placement, sharing, state, views
 
 
@@ -146,6 +146,41 @@ class DenseTensor:
     def set_recursive_sequence_lengths(self, lengths: Sequence[Sequence[int]]) -> None:
         """`set_lod`, from lengths."""
         self.set_lod([[0, *itertools.accumulate(level)] for level in lengths])
+
+
+class SelectedRows:
+    """Some rows of a tensor whose others are zeros. Rows with the same number add up."""
+
+    def __init__(self, rows: Sequence[int] = (), height: int = 0) -> None:
+        self._rows, self._height, self._elements = list(rows), height, DenseTensor()
+
+    def get_tensor(self) -> DenseTensor:
+        """The elements of those rows."""
+        return self._elements
+
+    def rows(self) -> list[int]:
+        """Their numbers."""
+        return list(self._rows)
+
+    def set_rows(self, rows: Sequence[int]) -> None:
+        self._rows = [*map(int, rows)]
+
+    def height(self) -> int:
+        """How many rows the whole tensor has."""
+        return self._height
+
+    def set_height(self, height: int) -> None:
+        self._height = height
+
+    def sync_index(self) -> None:
+        """Has nothing to do: no index is kept."""
+
+    def among(self, height: int) -> Any:
+        """The whole tensor, with that many rows."""
+        own = self._elements._tensor[: len(self._rows)]
+        return zeros([height, *own.shape[1:]], own.dtype).index_add(
+            asarray(self._rows, dtype="int64"), 0, own
+        )
 
 
 @method

@@ -44,3 +44,26 @@ def is_dense_tensor_type(x: Tensor) -> bool:
 def is_same_shape(x: Tensor, y: Tensor) -> bool:
     """Whether the shapes are equal. `y` may be sparse."""
     return x.shape == y.shape
+
+
+@method
+def _zero_grads(x: Tensor) -> None:
+    x.clear_grad()
+
+
+@method
+def sparse_dim(x: Tensor) -> int:
+    """0: no axis is sparse."""
+    return 0
+
+
+@method
+def dense_dim(x: Tensor) -> int:
+    """The number of axes."""
+    return x.ndim
+
+
+@method
+def is_coalesced(x: Tensor) -> bool:
+    """False: it has no coordinates."""
+    return False

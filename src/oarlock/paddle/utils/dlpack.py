@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,15 @@ from oarlock.runtime.tensor import placement, sharing
 
 __all__ = ["from_dlpack", "from_numpy", "to_dlpack"]
 
-_HOST = (1, 0)  # DLPack's device type and number
+
+class DLDeviceType(enum.IntEnum):
+    """DLPack's numbers for kinds of memory."""
+
+    kDLCPU, kDLCUDA, kDLCUDAHost, kDLOpenCL = range(1, 5)
+    kDLVulkan, kDLMetal, kDLVPI, kDLROCM, kDLROCMHost, kDLExtDev, kDLCUDAManaged, kDLOneAPI = range(7, 15)
+
+
+_HOST = (DLDeviceType.kDLCPU, 0)  # DLPack's device type and number
 _ONLY_OLD_STYLE = np.lib.NumpyVersion(np.__version__) < "2.1.0"
 
 

@@ -43,7 +43,8 @@ class _Activation(Layer):
             setattr(self, f"_{key}", value)
 
     def extra_repr(self) -> str:
-        return ", ".join(f"{key}={getattr(self, f'_{key}')}" for key in self._shown)
+        shown = (*self._shown, "name") if self._name else self._shown
+        return ", ".join(f"{key}={getattr(self, f'_{key}')}" for key in shown)
 
 
 class ReLU(_Activation):

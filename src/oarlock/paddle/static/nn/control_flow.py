@@ -5,10 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from oarlock.graph.dtypes import bool_
+from oarlock.ops.control import assert_
 from oarlock.paddle._core.arguments import Name
+from oarlock.paddle._core.call import call_sizing
 from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle._core.nests import leaves, map_leaves, refilled
-from oarlock.paddle._tensor import Tensor
+from oarlock.paddle._tensor import BadTypeError, Tensor
+from oarlock.paddle.tensor._printing import Print
 from oarlock.paddle.tensor.creation import to_tensor
 from oarlock.runtime.capture import control_flow
 from oarlock.runtime.capture.lists import TensorList
@@ -82,7 +86,7 @@ def while_loop(
     In a graph, they must keep their dtypes and ranks.
     """
     if not isinstance(loop_vars, list | tuple) or not loop_vars:
-        raise ValueError("while_loop: loop_vars must be a list or a tuple that is not empty")
+        raise BadTypeError("while_loop: loop_vars must be a list or a tuple that is not empty")
     first = _tensors(loop_vars)
 
     def turn(*state: Tensor) -> list[Any]:
@@ -98,6 +102,24 @@ def while_loop(
         [x.copy() if isinstance(x, TensorList) else x.clone() for x in first],
     )
     return refilled(loop_vars, last)
+
+
+def Assert(
+    cond: Tensor, data: Sequence[Tensor] | None = None, summarize: int = 20, name: Name = None
+) -> None:
+    """Raises `ValueError` as the program runs, unless `cond` holds. It first prints the tensors of `data`."""
+    flag = _tensor(cond)
+    if flag.dtype is not bool_ or flag._type.size != 1:
+        raise BadTypeError(f"Assert: needs one bool, not {flag._type}")
+
+    def show() -> list[Any]:
+        for x in data or ():
+            Print(x, summarize=summarize, print_phase="forward")
+        return []
+
+    if data:
+        control_flow.branch(flag, list, show)
+    call_sizing(assert_, flag.reshape([]), message=name or "Assert: the condition is false")
 
 
 __getattr__ = attribute_reader(__name__)
