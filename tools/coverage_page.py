@@ -15,11 +15,10 @@ PAGE = Path(__file__).parents[1] / "docs" / "coverage.md"
 _IN_SCOPE = """paddle paddle.Tensor paddle.amp paddle.autograd paddle.callbacks paddle.compat paddle.device
     paddle.distribution paddle.fft paddle.inference paddle.io paddle.jit paddle.linalg paddle.metric paddle.nn
     paddle.nn.Layer paddle.nn.functional paddle.nn.initializer paddle.nn.utils paddle.onnx paddle.optimizer
-    paddle.optimizer.lr paddle.profiler paddle.regularizer paddle.signal paddle.static paddle.static.nn
-    paddle.utils paddle.vision paddle.vision.datasets paddle.vision.models paddle.vision.ops
+    paddle.optimizer.lr paddle.profiler paddle.regularizer paddle.signal paddle.sparse paddle.sparse.nn
+    paddle.static paddle.static.nn paddle.utils paddle.vision paddle.vision.datasets paddle.vision.models paddle.vision.ops
     paddle.vision.transforms"""
 _LEFT_OUT = {
-    "Sparse tensors": "paddle.sparse paddle.sparse.nn",
     "Quantisation": "paddle.quantization paddle.nn.quant",
     "Audio": "paddle.audio paddle.audio.features paddle.audio.functional",
     "C++ extensions": "paddle.utils.cpp_extension",
