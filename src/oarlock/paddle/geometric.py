@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-from oarlock.graph import dtypes
+from oarlock.graph import dtypes, sizes
 from oarlock.paddle._core.arguments import Name, choice, integers, shape_of
 from oarlock.paddle._core.call import converted, widened
 from oarlock.paddle._core.checks import checked, ids_below
@@ -59,7 +59,8 @@ def _message(title: str, x: Tensor, y: Tensor, message_op: str) -> Any:
 
 def _count(title: str, x: Tensor, out_size: Any) -> Any:
     (count,) = (0,) if out_size is None else integers(title, "out_size", out_size)
-    return count if count > 0 else x._shape[0]
+    count = sizes.maximum(count, 0)
+    return count + sizes.indicator(count, 0) * x._shape[0]
 
 
 @follows_inputs

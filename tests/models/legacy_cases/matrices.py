@@ -53,3 +53,4 @@ case(
     layers,
     {"Out": (inner @ wide + biases[1][1]).clip(0), "ReluOut": [("r", inner)]},
 )
+case("determinant", {"Input": graded.astype("float16")}, np.float16(4), gone=True)

@@ -28,6 +28,7 @@ compare("""
     F.adaptive_max_pool2d(given(np.ones((1, 1, 5, 2))), 3, True), F.adaptive_max_pool1d(x(1, 2, 7), 4, True)
     F.fractional_max_pool2d(x(2, 2, 11, 25), [4, 7], random_u=0.3, return_mask=True)
     F.fractional_max_pool2d(x(1, 2, 7, 10), [5, None], random_u=0.9, return_mask=True)
+    F.fractional_max_pool2d(x(1, 2, 9, 9), 5, random_u=0.5, return_mask=True)
     nn.FractionalMaxPool2D([5, 3], [2, 3], 0.3, True)(x(1, 2, 7, 10))
     nn.FractionalMaxPool3D([2, 3, 1], random_u=0.6, return_mask=True)(x(1, 2, 5, 7, 3))
     F.fractional_max_pool3d(x(1, 1, 5, 7, 6), 3, 2, 0.1)

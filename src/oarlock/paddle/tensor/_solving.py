@@ -7,7 +7,7 @@ from typing import Any
 from oarlock.graph import dtypes, sizes
 from oarlock.ops import elementwise, solving
 from oarlock.paddle._core.arguments import Name, choice, shape_of
-from oarlock.paddle._core.call import Scalar, call, call_many, converted, never_empty
+from oarlock.paddle._core.call import Scalar, call, call_many, converted, never_empty, widened
 from oarlock.paddle._core.checks import unless
 from oarlock.paddle._core.publish import api, method, public
 from oarlock.paddle._tensor import Tensor
@@ -100,7 +100,7 @@ def lu_solve(b: Tensor, lu: Tensor, pivots: Tensor, trans: str = "N", name: Name
 @public
 def det(x: Tensor, name: Name = None) -> Tensor:
     """The determinants."""
-    return call(solving.det, x)
+    return converted(call(solving.det, widened(x)), x.dtype)
 
 
 @method

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from oarlock.graph import Op, dtypes
 from oarlock.ops import pooling
 from oarlock.paddle._core.arguments import Ints, shape_of
@@ -141,9 +143,11 @@ def adaptive_max_pool3d(
 def _fractional_bins(size: int, count: int, kernel: int | None, u: Tensor) -> Tensor:
     """The cells of each bin. Bins start at the pseudo-random sequence of Graham (2014), shifted by `u`."""
     if kernel is None:
+        # In float32, as in Paddle, since rounding decides an edge that falls on a whole number.
         ratio, short = size / count, size // count
+        spans, before = np.array([[short + 2, size + 1 - short], [1, count - 1]], np.float32)
         # This bound on the shift keeps the first and the last bin within a cell of the others' length.
-        u = u * min((short + 2) / ratio - 1, (size + 1 - short) / ratio - (count - 1))
+        u = u * float(min(spans / np.float32(ratio) - before))
     else:
         ratio = (size - kernel) / max(count - 1, 1)
     edges = ((converted(positions(count + 1, 1), u.dtype) + u) * ratio).floor()
