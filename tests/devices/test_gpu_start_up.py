@@ -61,6 +61,13 @@ def test_a_rank_opens_only_its_own_card(opened, monkeypatch):
         registry.find("gpu", 0)
 
 
+def test_a_rank_may_be_given_further_cards(opened, monkeypatch):
+    monkeypatch.setenv("PADDLE_LOCAL_SIZE", "2")
+    monkeypatch.setenv("JAX_CUDA_VISIBLE_DEVICES", "0,3")
+    assert [str(registry.find("gpu", n)) for n in (0, 3)] == ["gpu:0", "gpu:3"]
+    assert len(jax.local_devices("gpu")) == 2
+
+
 def test_a_lone_process_has_every_card(opened):
     assert [registry.find("gpu", n)._card.local_hardware_id for n in (3, 0)] == [3, 0]
 

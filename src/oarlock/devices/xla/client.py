@@ -34,8 +34,9 @@ def in_jax() -> Iterator[None]:
 
 def open_only(index: int) -> None:
     """Before the cards are first asked for. JAX would open each one, which takes some of its memory."""
-    if jax.config.read("jax_cuda_visible_devices") == "all" and "JAX_CUDA_VISIBLE_DEVICES" not in os.environ:  # type: ignore[no-untyped-call]
-        jax.config.update("jax_cuda_visible_devices", str(index))  # type: ignore[no-untyped-call]
+    if jax.config.read("jax_cuda_visible_devices") == "all":  # type: ignore[no-untyped-call]
+        chosen = os.environ.get("JAX_CUDA_VISIBLE_DEVICES") or str(index)
+        jax.config.update("jax_cuda_visible_devices", chosen)  # type: ignore[no-untyped-call]
 
 
 def cards(platform: str | None) -> list[jax.Device]:
