@@ -16,8 +16,8 @@ _IN_SCOPE = """paddle paddle.Tensor paddle.amp paddle.autograd paddle.callbacks 
     paddle.distribution paddle.fft paddle.inference paddle.io paddle.jit paddle.linalg paddle.metric paddle.nn
     paddle.nn.Layer paddle.nn.functional paddle.nn.initializer paddle.nn.utils paddle.onnx paddle.optimizer
     paddle.optimizer.lr paddle.profiler paddle.regularizer paddle.signal paddle.sparse paddle.sparse.nn
-    paddle.static paddle.static.nn paddle.utils paddle.vision paddle.vision.datasets paddle.vision.models paddle.vision.ops
-    paddle.vision.transforms"""
+    paddle.static paddle.static.nn paddle.utils paddle.vision paddle.vision.datasets
+    paddle.vision.models paddle.vision.ops paddle.vision.transforms"""
 _LEFT_OUT = {
     "Quantisation": "paddle.quantization paddle.nn.quant",
     "Audio": "paddle.audio paddle.audio.features paddle.audio.functional",

@@ -10,6 +10,9 @@ def test_integers_that_ask_for_a_gradient_get_one():
     places.stop_gradient = False
     (x * x * 3).index_select(places).sum().backward()
     assert (x.grad.tolist(), x.grad.dtype, places.grad) == ([6, 0, 36], paddle.int64, None)
+    ones = paddle.ones([2], "int32").requires_grad_()
+    (ones * 2 + ones.floor()).backward()
+    assert ones.grad.tolist() == [2, 2]
 
 
 def test_hooks_run_after_a_backward_pass():

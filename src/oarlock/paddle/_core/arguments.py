@@ -83,6 +83,10 @@ def integer(name: str, argument: str, value: Any) -> Any:
     return found[0]
 
 
+class _AxisError(BadValueError, IndexError):
+    """Paddle raises either, as NumPy's is both."""
+
+
 def axis_of(name: str, x: Tensor, axis: Any, extra: int = 0) -> int:
     """A non-negative axis of `x`, or of a tensor with `extra` more axes."""
     rank = len(x._cell.value.type.shape if isinstance(x, Tensor) else shape_of(name, x)) + extra
@@ -90,7 +94,7 @@ def axis_of(name: str, x: Tensor, axis: Any, extra: int = 0) -> int:
         return axis % rank
     axis = integer(name, "axis", axis)
     if not -rank <= axis < rank:
-        raise BadValueError(f"{name}: axis {axis} is out of range for shape {list(x._shape)}")
+        raise _AxisError(f"{name}: axis {axis} is out of range for shape {list(x._shape)}")
     return int(axis % rank)
 
 

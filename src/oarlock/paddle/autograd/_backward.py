@@ -9,6 +9,7 @@ from typing import Any
 
 from oarlock.paddle._core.arguments import tensors_of
 from oarlock.paddle._core.call import reshaped
+from oarlock.paddle._core.nests import listed
 from oarlock.paddle._core.publish import method
 from oarlock.paddle._tensor import BadValueError, Tensor
 from oarlock.runtime.tensor import tape
@@ -69,7 +70,8 @@ def grad(
     if not only_inputs:
         raise BadValueError("grad: only_inputs must be true; use backward() for all the leaves")
     results, sources = _listed("grad", outputs), _listed("grad", inputs)
-    blocked = [no_grad_vars] if isinstance(no_grad_vars, Tensor) else list(no_grad_vars or ())
+    stops = list(no_grad_vars) if isinstance(no_grad_vars, set) else listed(no_grad_vars)
+    blocked = stops and tensors_of("grad", stops)
     found = tape.gradients(
         results,
         _seeds("grad", grad_outputs, results),

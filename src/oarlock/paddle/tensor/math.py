@@ -29,7 +29,7 @@ def _unary(op: Op, doc: str, prepare: Callable[[Tensor], Tensor] | None, *aliase
 
 def _rounding(op: Op, doc: str) -> _Unary:
     def function(x: Tensor, name: Name = None) -> Tensor:
-        return call(op, x) if x.dtype.differentiable else clone(x)
+        return call(op, x) if x.dtype.differentiable else clone(x.detach())
 
     return api(in_place=True)(named(function, op.name, doc))
 
@@ -82,7 +82,7 @@ def round(x: Tensor, decimals: int = 0, name: Name = None) -> Tensor:
     if x.dtype.kind == "complex":
         return call(elementwise.complex_, round(x.real(), decimals), round(x.imag(), decimals))
     if decimals == 0 or (decimals > 0 and not x.dtype.differentiable):
-        return call(elementwise.round_, x) if x.dtype.differentiable else clone(x)
+        return call(elementwise.round_, x) if x.dtype.differentiable else clone(x.detach())
     wide, unit = widened(x) if x.dtype.differentiable else converted(x, widest_float()), 10.0**decimals
     return converted(
         round(wide * unit) / unit if decimals > 0 else round(wide / 10.0**-decimals) * 10.0**-decimals,

@@ -48,6 +48,7 @@ def apply(op: Op, operands: Sequence[Operand], attrs: Attrs) -> list[TensorBase]
                 if value.pending is not None:
                     if (
                         value.__class__ is HostConstant
+                        and not (thread.grad_enabled and any(getattr(x, "_tracked", False) for x in operands))
                         and (folded := _folded(op, operands, attrs)) is not None
                     ):
                         return [wrap(folded)]
