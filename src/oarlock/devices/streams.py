@@ -55,8 +55,10 @@ class Work:
         self.event, self.held, self.bytes = stream.record(), held, bytes
 
     def finish(self) -> None:
-        self.event.synchronize()
-        _retire()
+        try:
+            self.event.synchronize()
+        finally:
+            _retire()
 
 
 _unfinished: dict[Stream, deque[Work]] = {}  # of every card, since a copy joins two
@@ -142,10 +144,10 @@ class Streams:
             work.finish()
 
 
-def _finish_all() -> None:
-    """A forked child would wait for ever, since the work goes on only in its parent."""
+def finish_all() -> None:
+    """For a fork, whose child would wait for ever, and for the end, when other ranks may need the work."""
     for work in _latest():
         work.finish()
 
 
-forking.once_locked(_finish_all)
+forking.once_locked(finish_all)

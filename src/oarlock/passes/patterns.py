@@ -28,7 +28,8 @@ def _makers(graph: Graph) -> Makers:
 @functools.lru_cache(maxsize=1024)
 def _body(op: Op, types: tuple[TensorType | None, ...], attrs: AttrItems, claims: Claims) -> Body | None:
     """As it would reach the device."""
-    assert isinstance(op, Composite)
+    if not isinstance(op, Composite):
+        raise TypeError(f"{op.name} has no body, so it cannot be among a device's fused_operators")
     try:
         op.infer(types, dict(attrs))
     except (TypeError, ValueError):

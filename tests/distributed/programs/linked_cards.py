@@ -1,5 +1,7 @@
 """The example plug-in's own collective, in its stream. On two ranks."""
 
+import time
+
 import numpy as np
 import paddle
 import paddle.distributed as dist
@@ -25,4 +27,10 @@ assert x.tolist() == [2]
 with pytest.raises(RuntimeError, match="different calls"):
     dist.all_reduce(x := paddle.ones([rank + 1]))
     x.numpy()
+
+# A rank that ends first still does what it has queued.
+if rank == 0:
+    paddle.device.current_stream()._queue.call(lambda: time.sleep(0.3))
+dist.all_reduce(x := paddle.to_tensor([1.0]))
+assert rank == 0 or x.tolist() == [2]
 print("finished")

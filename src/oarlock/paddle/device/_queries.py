@@ -8,8 +8,7 @@ from typing import Any
 from oarlock import devices
 from oarlock.devices import AbsentError, Device, registry
 from oarlock.devices.protocol import Properties
-from oarlock.paddle._place import device_at, is_custom
-from oarlock.paddle.device._choosing import card_or_device
+from oarlock.paddle._place import card_at, device_at, is_custom
 from oarlock.runtime.tensor import state
 
 
@@ -96,7 +95,8 @@ def get_device_name(device: Any = None) -> str:
 
 def get_device_properties(device: Any = None) -> Properties:
     """A card's `name`, `major`, `minor`, `total_memory` and `multi_processor_count`."""
-    card = card_or_device(device)
+    current = state.current_device()
+    card = card_at("gpu" if current.host else current.name, device)
     if (properties := card.device_properties()) is None:
         raise ValueError(f"{card} does not report its properties")
     return properties

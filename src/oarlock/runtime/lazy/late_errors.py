@@ -16,6 +16,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from oarlock.devices import streams
 from oarlock.process import forking
 
 if TYPE_CHECKING:
@@ -80,9 +81,9 @@ def report_the_rest() -> bool:
     """Runs the checks that nobody has asked for, and prints the errors. Says whether there were any."""
     errors: list[BaseException] = []
     with postponed():
-        for pending in unchecked.copy():
+        for finish in (*[pending.flush for pending in unchecked.copy()], streams.finish_all):
             try:
-                pending.flush()
+                finish()
             except Exception as error:
                 errors.append(error)
     errors += waiting
