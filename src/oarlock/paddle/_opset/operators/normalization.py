@@ -26,7 +26,7 @@ def _moments(rows: Callable[[], Tensor], epsilon: float | None = None) -> tuple[
 
     def spread() -> Any:
         variance = widened(rows()).var(-1, unbiased=False)
-        return variance if epsilon is None else (variance + epsilon).rsqrt()
+        return variance if epsilon is None else 1 / (variance + epsilon).sqrt()
 
     return lambda: widened(rows()).mean(-1), spread
 
