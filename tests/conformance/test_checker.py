@@ -187,10 +187,10 @@ def test_a_vendor_imports_the_suite(faulty, tmp_path):
 
 def test_a_call_that_would_fall_back_does_not_pass(abacus):
     with pytest.raises(AssertionError, match="does not take"):
-        testing.compare("abacus", "neg", [np.ones(2, "float16")])
+        testing.compare("abacus", "erf", [np.ones(2, "float16")])
     with pytest.raises(AssertionError, match="does not take"):
-        testing.verify("abacus", "neg", "float16")
-    testing.verify("abacus", "neg", "float64")
+        testing.verify("abacus", "erf", "float16")
+    testing.verify("abacus", "erf", "float64")
 
 
 def test_an_unknown_name_is_refused(abacus):

@@ -64,22 +64,22 @@ def test_a_fallback_is_counted_each_time_and_warned_of_once(abacus):
     with oarlock.observe() as seen, warnings.catch_warnings(record=True) as said:
         warnings.simplefilter("always")
         for _ in range(3):
-            order = (x * 2).argsort() + 1
-            assert (order.tolist(), order.place) == ([2, 3, 1], x.place)
-    assert seen.fallbacks == {("abacus", "argsort", "float32"): 3} and "3  argsort in float32" in str(seen)
+            totals = (x * 2).cumsum() + 1
+            assert (totals.tolist(), totals.place) == ([7, 9, 13], x.place)
+    assert seen.fallbacks == {("abacus", "cumsum", "float32"): 3} and "3  cumsum in float32" in str(seen)
     assert [(str(x.message), x.filename) for x in said] == [
-        ("abacus has no argsort for float32, so the CPU runs it", __file__)
+        ("abacus has no cumsum for float32, so the CPU runs it", __file__)
     ]
 
 
 def test_with_the_flag_off_a_fallback_is_an_error_at_its_call(abacus, no_fallback):
     x = paddle.ones([2], device="abacus") * 2
-    with pytest.raises(RuntimeError, match=r"argsort for float32 is not registered.*api_kernel_fallback"):
-        x.argsort()
+    with pytest.raises(RuntimeError, match=r"cumsum for float32 is not registered.*api_kernel_fallback"):
+        x.cumsum()
     assert x.tolist() == [2, 2]
     paddle.set_flags({"FLAGS_enable_api_kernel_fallback": 1})
     with pytest.warns(RuntimeWarning):
-        assert x.argsort().tolist() == [0, 1]
+        assert x.cumsum().tolist() == [2, 4]
 
 
 @pytest.mark.parametrize("device", ["abacus", "xla", "ipu"])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from oarlock.plugin import example, operator, ops
-from oarlock_abacus.library import FLOATS, launch
+from oarlock_abacus.library import FLOATS, WIDE_FLOATS, launch
 
 
 # A composite that has a kernel is handed over whole, and not opened into primitives.
@@ -21,7 +21,7 @@ def embedding(x, weight, padding_idx):
 
 
 # The parameter and its moments are updated where they lie.
-@launch("adamw", FLOATS, reuses=[(0,), (8,), (9,), (10,)])
+@launch("adamw", WIDE_FLOATS, reuses=[(0,), (8,), (9,), (10,)])
 def adamw(param, grad, rate, l1, l2, decay, power1, power2, mean, square, peak, beta1, beta2, epsilon):
     real = param.dtype.type
     grad, mean, square = (x.astype(real, copy=False) for x in (grad, mean, square))

@@ -1,6 +1,6 @@
 """Kernels for the primitives, which make every composite and every gradient run.
 
-There is no sort and no half precision, so those fall back to the CPU.
+There is no running sum, and no `erf` of halves, so those fall back to the CPU.
 """
 
 import functools
@@ -9,7 +9,7 @@ import math
 import numpy as np
 from scipy.special import erf
 
-from oarlock_abacus.library import ALL, BITS, FLOATS, INTEGERS, NUMBERS, launch
+from oarlock_abacus.library import ALL, BITS, FLOATS, INTEGERS, NUMBERS, WIDE_FLOATS, launch
 
 # Elementwise operators. Their operands broadcast, and have one dtype.
 elementwise = functools.partial(launch, reuses=[(0, 1, 2)])
@@ -25,7 +25,7 @@ for name in ["bitwise_not", "bitwise_and", "bitwise_or", "bitwise_xor"]:
     elementwise(name, BITS, getattr(np, name))
 elementwise("round", FLOATS, np.rint)
 elementwise("atan", FLOATS, np.arctan)
-elementwise("erf", FLOATS, erf)
+elementwise("erf", WIDE_FLOATS, erf)
 elementwise("pow", FLOATS, np.power)
 elementwise("neg", NUMBERS, np.negative)
 elementwise("less_than", ALL, np.less)
@@ -51,6 +51,7 @@ launch("reshape", ALL, lambda x, shape: x.reshape(shape))
 launch("transpose", ALL, lambda x, perm: x.transpose(perm))
 launch("expand", ALL, lambda x, shape: x)  # writing it to the result broadcasts it
 launch("concat", ALL, lambda *parts, axis: np.concatenate(parts, axis))
+launch("nonzero", ALL, lambda x, shape: np.argwhere(x).reshape(shape))
 launch("iota", INTEGERS, lambda shape, dtype: np.arange(math.prod(shape)).reshape(shape))
 launch("take_rows", ALL, lambda x, index, axis: np.take(x, index, axis, mode="clip"))
 
@@ -90,6 +91,14 @@ def set_value(x, value, *starts, axes, steps):
 # Reductions and products.
 for name, dtypes in {"sum": NUMBERS, "prod": NUMBERS, "max": ALL, "min": ALL}.items():
     launch(name, dtypes, lambda x, axis, keepdim, name=name: getattr(x, name)(axis, keepdims=keepdim))
+
+
+@launch("argsort", ALL)
+def argsort(x, axis, descending):
+    """Equal elements keep their order, either way."""
+    if not descending:
+        return x.argsort(axis, "stable")
+    return x.shape[axis] - 1 - np.flip(np.flip(x, axis).argsort(axis, "stable"), axis)
 
 
 @launch("matmul", NUMBERS)
