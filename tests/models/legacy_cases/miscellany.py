@@ -96,3 +96,9 @@ case("sparse_attention", dict.fromkeys("QKV", query) | pattern, wanted, gone=Tru
 regions = {"X": np.concatenate([image, -image]), "ROIs": (np.float32([[0, 0, 3, 3]] * 2), [[1, 1]])}
 planes = regions["X"].reshape(2, 2, 1, 1, 16)
 case("roi_pool", regions, {"Out": planes.max(4), "Argmax": planes.argmax(4)})
+# Both flags together ask for as many bins as there are cells.
+both = {"global_pooling": True, "adaptive": True}
+case("max_pool2d_with_index", image, image, ksize=[2, 2], **both)
+case("max_pool3d_with_index", volume, volume, ksize=[2, 2, 2], **both)
+case("pool2d", image, image, ksize=[2, 2], pooling_type="avg", **both)
+case("pool3d", volume, volume, ksize=[2, 2, 2], pooling_type="avg", **both)

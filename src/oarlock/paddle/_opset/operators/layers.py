@@ -39,6 +39,11 @@ def size_if_given(size: Any) -> Any:
     return given if given and not any(sizes.surely_less(n, 1) for n in given) else None
 
 
+def bins_of(x: Tensor, kernel: Any, whole: bool, adaptive: bool) -> Any:
+    """Global pooling makes the kernel as large as the image, and adaptive pooling takes that for its bins."""
+    return kernel if not whole else x._shape[2:] if adaptive else 1
+
+
 @operator("depthwise_conv2d")
 def conv2d(
     x: Tensor, weight: Tensor, *, strides: i32s = (1, 1), paddings: i32s = (0, 0),
@@ -72,7 +77,7 @@ def pool2d(
     padding = padding_of(paddings, padding_algorithm)
     if global_pooling or adaptive:
         pool: Any = F.adaptive_max_pool2d if pooling_type == "max" else F.adaptive_avg_pool2d
-        y = pool(image, 1 if global_pooling else size)
+        y = pool(image, bins_of(image, size, global_pooling, adaptive))
     elif pooling_type == "max":
         y = F.max_pool2d(image, size, strides, padding, ceil_mode=ceil_mode)
     else:
@@ -86,7 +91,7 @@ def max_pool2d_with_index(
     global_pooling: bool = False, adaptive: bool = False, ceil_mode: bool = False,
 ) -> Any:  # fmt: skip
     if global_pooling or adaptive:
-        return F.adaptive_max_pool2d(x, 1 if global_pooling else kernel_size, True)
+        return F.adaptive_max_pool2d(x, bins_of(x, kernel_size, global_pooling, adaptive), True)
     return F.max_pool2d(x, kernel_size, strides, paddings, True, ceil_mode)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock.paddle._opset.operators.layers import padding_of, size_if_given
+from oarlock.paddle._opset.operators.layers import bins_of, padding_of, size_if_given
 from oarlock.paddle._opset.schema import f32, i32, i32s, i64s, is_channels_last, operator
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
@@ -47,7 +47,7 @@ def pool3d(
     volume = arguments.as_image("pool3d", x, 3, last)
     if global_pooling or adaptive:
         pool: Any = F.adaptive_max_pool3d if pooling_type == "max" else F.adaptive_avg_pool3d
-        y = pool(volume, 1 if global_pooling else kernel_size)
+        y = pool(volume, bins_of(volume, kernel_size, global_pooling, adaptive))
     elif pooling_type == "max":
         y = F.max_pool3d(volume, kernel_size, strides, padding, ceil_mode=ceil_mode)
     else:
@@ -61,7 +61,7 @@ def max_pool3d_with_index(
     global_pooling: bool = False, adaptive: bool = False, ceil_mode: bool = False,
 ) -> Any:  # fmt: skip
     if global_pooling or adaptive:
-        return F.adaptive_max_pool3d(x, 1 if global_pooling else kernel_size, True)
+        return F.adaptive_max_pool3d(x, bins_of(x, kernel_size, global_pooling, adaptive), True)
     return F.max_pool3d(x, kernel_size, strides, paddings, True, ceil_mode)
 
 
