@@ -62,6 +62,14 @@ def test_a_parameter_may_be_fed_and_an_array_fetched(program):
     np.testing.assert_array_equal(found, X + 1)
 
 
+def test_a_parameters_memory_follows_what_is_set(program):
+    weight, helpers = program.create_parameter([2, 3], "float32"), paddle.framework.io_utils
+    static.Executor().run(static.default_startup_program())
+    memory = helpers.get_value(weight)
+    helpers.set_value(weight, X)
+    np.testing.assert_array_equal(memory, X)
+
+
 def test_an_assertion_is_judged_in_each_run(program, capfd):
     x = static.data("x", [2, 3])
     static.nn.control_flow.Assert(x.min() > 0, [x.min()])

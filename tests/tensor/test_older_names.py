@@ -62,3 +62,27 @@ def test_a_deprecated_function_warns_or_raises():
         assert paddle.utils.deprecated("new", "2.0", "slow", level=1)(abs)(-1) == 1
     with pytest.raises(RuntimeError, match="abs is deprecated"):
         paddle.utils.deprecated(level=2)(abs)(-1)
+
+
+def test_older_members_see_the_gradient_and_the_memory():
+    x = paddle.ones([2, 3])
+    x._copy_gradient_from(x * 2)
+    paddle._legacy_C_ops.scale_(x.grad, "scale", 0.25)
+    assert x._grad_value()._get_float_element(4) == 0.5
+    assert x._is_shared_buffer_with(x.T) and not x._is_shared_buffer_with(x.clone())
+    assert paddle.nn.quant.subtract()(x.__div__(4), x).numpy(False).tolist() == [[-0.75] * 3] * 2
+
+
+def test_an_older_initialiser_with_a_seed_repeats():
+    first, second, other = (
+        paddle.create_parameter([9], "float32", attr=paddle.nn.initializer.UniformInitializer(2, 3, seed))
+        for seed in (5, 5, 0)
+    )
+    assert first.tolist() == second.tolist() != other.tolist() and 2 <= first.min() <= first.max() <= 3
+
+
+def test_the_logger_writes_into_a_folder(tmp_path):
+    logger = paddle.hapi.logger.setup_logger(str(tmp_path), name=tmp_path.name)
+    logger.info("step 7")
+    logger.handlers.pop().close()
+    assert (tmp_path / "log.txt").read_text().endswith("step 7\n")

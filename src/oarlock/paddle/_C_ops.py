@@ -71,13 +71,13 @@ def _run_custom_op(op_name: str, *given: Any) -> list[Any]:
     return custom.call_by_position(custom.named(op_name), given)
 
 
-def _in_place(name: str) -> Callable[..., Any]:
-    direct = _direct(name)
-    return lambda x, *more: updated(x, direct(x, *more), f"{name}_")
+def in_place(direct: Callable[..., Any]) -> Callable[..., Any]:
+    """The form that overwrites its first operand."""
+    return lambda x, *more: updated(x, direct(x, *more), f"{direct.__name__}_")
 
 
 globals().update({name: _direct(name) for name in _COMPARED.split()})
-globals().update({f"{name}_": _in_place(name) for name in _IN_PLACE.split()})
+globals().update({f"{name}_": in_place(_direct(name)) for name in _IN_PLACE.split()})
 
 
 def _filled(shape: Any, value: Any, dtype: Any, place: Any) -> Tensor:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from oarlock.formats.model import Operation
-from oarlock.paddle._C_ops import computed
+from oarlock.paddle._C_ops import computed, in_place
 from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle._opset import schema
 from oarlock.paddle._opset.interpreter import _legacy_operand
@@ -38,5 +38,6 @@ def _direct(name: str) -> Callable[..., Any]:
 
 
 globals().update({name: _direct(name) for name in _COMPARED.split()})
+scale_ = in_place(_direct("scale"))
 
 __getattr__ = attribute_reader(__name__)

@@ -39,7 +39,8 @@ class ScopeCall(NamedTuple):
         marked = Operation(operation.kind, operation.inputs, operation.attrs, outputs)
         read = [name for names in operation.inputs.values() for name in names]
         partial = {name: scope._selected[name] for name in read if name in scope._selected}
-        rows = sorted({row for x in partial.values() for row in x.rows()})
+        rows = [row for x in partial.values() for row in x.rows()]
+        rows = rows if len({*rows}) == len(rows) else sorted({*rows})
         height = max([0, *(x.height() for x in partial.values()), *(row + 1 for row in rows)])
         with state.isolated(), state.grad_mode(False), at(place):
             whole = {

@@ -41,7 +41,7 @@ _SPELLINGS = {
 
 # Paddle's programs write with the first of these, and do not have the others.
 _WRITE_IN_PROGRAMS = {"index_put_", "fill_diagonal_", "fill_diagonal_tensor_"}
-_REFUSALS = {TypeError: BadTypeError, ValueError: BadValueError}
+_REFUSALS: dict[type, type[Exception]] = {TypeError: BadTypeError, ValueError: BadValueError}
 
 
 def named(function: F, name: str, doc: str) -> F:
@@ -119,9 +119,11 @@ def _lenient(function: F, variadic: bool) -> F:
                     raise BadTypeError(f"{function.__name__}: {problem}") from None
             raise
         except (TypeError, ValueError) as error:
-            if (refusal := _REFUSALS.get(type(error))) is None:
+            if type(error) not in _REFUSALS:
                 raise
-            raise refusal(*error.args).with_traceback(error.__traceback__) from error.__cause__
+            refusal = _REFUSALS[type(error)](*error.args)
+            vars(refusal).update(vars(error))  # its notes, above all
+            raise refusal.with_traceback(error.__traceback__) from error.__cause__
 
     return wrapped  # type: ignore[return-value]
 

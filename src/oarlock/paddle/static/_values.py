@@ -131,7 +131,7 @@ def is_persistable(var: Tensor) -> bool:
 
 def get_value(var: Tensor, scope: Scope | None = None) -> Any:
     """The memory that the scope has for the tensor."""
-    return (scope or global_scope())._get(var.name).get_tensor()
+    return (scope or global_scope()).var(var.name)
 
 
 def set_value(var: Tensor, value: Any, scope: Scope | None = None) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from oarlock.paddle._core.publish import api, attribute, method
 from oarlock.paddle._tensor import Tensor
 from oarlock.runtime.tensor import views
@@ -67,3 +69,19 @@ def dense_dim(x: Tensor) -> int:
 def is_coalesced(x: Tensor) -> bool:
     """False: it has no coordinates."""
     return False
+
+
+@method
+def _grad_value(x: Tensor) -> Any:
+    return None if x.grad is None else x.grad.get_tensor()
+
+
+@api("_copy_gradient_from", function=False)
+def _set_grad_ivar(x: Tensor, value: Tensor) -> None:
+    x.grad = value
+
+
+@attribute
+def grad_name(x: Tensor) -> str:
+    """The name of its gradient in a program."""
+    return _grad_name(x)
