@@ -194,6 +194,19 @@ def test_a_bad_index_is_refused_and_spoils_no_weight(device, source):
         np.testing.assert_array_equal(x.numpy(), array)
 
 
+def test_the_host_follows_integers_from_one_graph_to_the_next(traffic):
+    with device_guard("abacus"):
+        ids, table = paddle.randint(5, 6, [3]), paddle.ones([7, 2])
+        paddle.device.synchronize()
+        ids.add_(paddle.ones_like(ids))
+        paddle.device.synchronize()
+        counts = traffic("abacus")
+        assert nn.functional.embedding(ids, table).sum().item() == 6
+        with pytest.raises(IndexError, match="index 7 is out of range"):
+            nn.functional.embedding(ids + 1, table).numpy()
+    assert counts == {"download": 1}
+
+
 def test_indices_that_the_card_computes_cost_one_flag(traffic):
     (step, _), (wanted, _) = training("abacus"), training("reference")
     counts = traffic("abacus")

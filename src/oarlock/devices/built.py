@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from oarlock.devices import observation, timing
 from oarlock.devices.protocol import (
     Buffer,
@@ -114,12 +116,16 @@ class Built(Compiled):
         for find in device._conditions():
             graph = conditions.with_conditions(graph, find)
         self._on_host: Runner | None = None
+        self._mirroring: tuple[Runner, list[int]] | None = None  # for results that may become indices
         if device.defers_checks:
             known = [
                 x for x, source in zip(graph.inputs, sources) if source.scalar or source.layout == MIRRORED
             ]
             part, graph = conditions.split_checks(graph, known)
             self._on_host = _taking(part, graph.inputs, Interpreter(part)) if part else None
+            if part := conditions.known_integers(graph, known):
+                places = [*map(graph.outputs.index, part.outputs)]
+                self._mirroring = _taking(part, graph.inputs, Interpreter(part)), places
         return graph
 
     def _arranged(self, graph: Graph, reused: dict[Value, Value]) -> Graph:
@@ -191,6 +197,11 @@ class Built(Compiled):
         if len(self._outputs) > len(made):
             for position, buffer in enumerate(made):
                 buffer.shared = self._outputs.count(position) > 1
+        if self._mirroring:
+            compute, places = self._mirroring
+            for place, array in zip(places, compute(*[buffer.mirror for buffer in buffers], *numbers)):
+                buffer = made[self._outputs[place]]
+                buffer.layout, buffer.mirror = MIRRORED, np.array(array)
         if self._may_alias:
             _note_sharing([*(x for n, x in enumerate(buffers) if n not in self._reused), *made])
         return [made[position] for position in self._outputs]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from oarlock.graph import Composite, Graph, Node, Value, prune, types_of
+from oarlock.graph.dtypes import INTEGERS
 from oarlock.ops.autodiff import Gradient
 from oarlock.ops.indexing import check
 from oarlock.passes.checks import can_fail, prune_but_checks
@@ -16,6 +17,7 @@ from oarlock.passes.simplify import simplify
 Conditions = Callable[[Node], Graph | None]
 
 HOST_ELEMENTS = 1 << 19  # in one value of the work that the host repeats for a check
+_FEW = 1 << 12  # the same, where a check may never come
 
 
 def _checked(nodes: Collection[Node]) -> list[Value]:
@@ -46,16 +48,26 @@ def with_conditions(graph: Graph, conditions: Conditions) -> Graph:
     return graph if len(nodes) == len(graph.nodes) else simplify(replace(graph, nodes=nodes))
 
 
+def _reached(graph: Graph, known: Collection[Value], allows: Callable[[Value], bool]) -> list[Node]:
+    reached, nodes = set(known), []
+    for node in graph.nodes:
+        plain = reached.issuperset(node.operands) and not (node.has_effect or node.regions)
+        if plain and all(map(allows, node.outputs)):
+            reached.update(node.outputs)
+            nodes.append(node)
+    return nodes
+
+
+def _part(graph: Graph, nodes: list[Node], outputs: list[Value]) -> Graph:
+    used = (part := prune(Graph([], nodes, outputs))).used()
+    return replace(part, inputs=[x for x in graph.inputs if x in used])
+
+
 def split_checks(graph: Graph, known: Collection[Value]) -> tuple[Graph | None, Graph]:
     """A graph of the checks that need only the `known` inputs and little work, and the rest without them."""
     if not _checked(graph.nodes):
         return None, graph
-    reached, early = set(known), []
-    for node in graph.nodes:
-        slight = all(int(y.type.size) <= HOST_ELEMENTS for y in node.outputs)
-        if reached.issuperset(node.operands) and slight and not (node.has_effect or node.regions):
-            reached.update(node.outputs)
-            early.append(node)
+    early = _reached(graph, known, lambda y: int(y.type.size) <= HOST_ELEMENTS)
     if not (judged := set(results := _checked(early))):
         return None, graph
     same: dict[Value, Value] = {}
@@ -66,7 +78,15 @@ def split_checks(graph: Graph, known: Collection[Value]) -> tuple[Graph | None, 
             nodes.append(node)
         else:
             same[node.outputs[0]] = node.operands[0]
-    part = prune(Graph([], early, results))
-    used = part.used()
     rest = Graph(graph.inputs, nodes, [same.get(y, y) for y in graph.outputs])
-    return replace(part, inputs=[x for x in graph.inputs if x in used]), prune_but_checks(rest)
+    return _part(graph, early, results), prune_but_checks(rest)
+
+
+def known_integers(graph: Graph, known: Collection[Value]) -> Graph | None:
+    """A graph of the small integer outputs that follow exactly from the `known` inputs."""
+    if not (wanted := [y for y in dict.fromkeys(graph.outputs) if y.dtype in INTEGERS]):
+        return None
+    exact = [x for x in known if not x.dtype.differentiable]
+    nodes = _reached(graph, exact, lambda y: int(y.type.size) <= _FEW and not y.dtype.differentiable)
+    made = {y for node in nodes for y in node.outputs}
+    return _part(graph, nodes, results) if (results := [y for y in wanted if y in made]) else None
