@@ -196,12 +196,12 @@ def test_a_bad_index_is_refused_and_spoils_no_weight(device, source):
 
 def test_the_host_follows_integers_from_one_graph_to_the_next(traffic):
     with device_guard("abacus"):
-        ids, table = paddle.randint(5, 6, [3]), paddle.ones([7, 2])
+        ids, table = paddle.randint(5, 6, [30, 30]), paddle.ones([7, 2])
         paddle.device.synchronize()
         ids.add_(paddle.ones_like(ids))
         paddle.device.synchronize()
         counts = traffic("abacus")
-        assert nn.functional.embedding(ids, table).sum().item() == 6
+        assert nn.functional.embedding(ids, table).sum().item() == 1800
         with pytest.raises(IndexError, match="index 7 is out of range"):
             nn.functional.embedding(ids + 1, table).numpy()
     assert counts == {"download": 1}

@@ -33,7 +33,7 @@ def launch(operator, dtypes, routine=None, reuses=()):
         def kernel(card, result, *operands, spent=(), **attrs):
             results = []
             for type in result if isinstance(result, list) else [result]:
-                wanted = type.shape, type.dtype.name
+                wanted = type.shape, type.dtype.numpy
                 free = [operands[n] for n in spent if n in reuses[len(results)]]
                 fitting = [x for x in free if (x.cells.shape, x.cells.dtype) == wanted]
                 results.append(fitting[0] if fitting else Allocation(card, *wanted))
