@@ -76,3 +76,11 @@ def test_a_feed_may_lack_or_add_axes_of_size_one(declared, fed, wanted):
         y = paddle.static.data("x", declared, "float32") + 1
         with pytest.raises(ValueError, match="'x' must be") if wanted is None else contextlib.nullcontext():
             assert paddle.static.Executor().run(main, {"x": np.ones(fed, "float32")}, [y])[0].shape == wanted
+
+
+def test_the_batch_of_sequences_is_their_number():
+    test = op_test.OpTest()
+    test.op_type, test.attrs = "fill_constant_batch_size_like", {"shape": [-1, 2], "value": 7.0}
+    test.inputs = {"Input": (np.ones((6, 1), "float32"), [[1, 2, 3]])}
+    test.outputs = {"Out": np.full((3, 2), 7, "float32")}
+    test.check_output()

@@ -9,6 +9,7 @@ import numpy as np
 from oarlock import paddle
 from oarlock.graph import dtypes
 from oarlock.paddle._core.publish import overwrite
+from oarlock.paddle._opset.ragged import counts_of
 from oarlock.paddle._opset.schema import (
     ANYWHERE,
     Legacy,
@@ -69,7 +70,12 @@ def full_batch_size_like(
     x: Tensor, *, shape: i32s, dtype: dtype = dtypes.float32, value: f64 = 0.0, input_dim_idx: i32 = 0,
     output_dim_idx: i32 = 0, str_value: Legacy = "",
 ) -> Any:  # fmt: skip
-    batched = [x._shape[input_dim_idx] if n == output_dim_idx else size for n, size in enumerate(shape)]
+    """Of sequences that lie end to end, the batch is their number."""
+    counts = counts_of(x) if input_dim_idx == 0 else None
+    batched = [
+        (x if counts is None else counts)._shape[input_dim_idx] if n == output_dim_idx else size
+        for n, size in enumerate(shape)
+    ]
     return _filled(batched, str_value or value, dtype)
 
 
