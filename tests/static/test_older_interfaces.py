@@ -70,6 +70,13 @@ def test_a_parameters_memory_follows_what_is_set(program):
     np.testing.assert_array_equal(memory, X)
 
 
+def test_each_listed_tensor_keeps_its_place_among_the_gradients(program):
+    unused, weight = (program.create_parameter([2, 3], "float32") for _ in range(2))
+    pairs = static.append_backward((weight * 3).sum(), [unused, weight])
+    assert pairs[0] == (unused, None) and isinstance(weight, paddle.pir.Value)
+    assert run([pairs[1][1]], **{weight.name: X})[0].tolist() == [[3] * 3] * 2
+
+
 def test_an_assertion_is_judged_in_each_run(program, capfd):
     x = static.data("x", [2, 3])
     static.nn.control_flow.Assert(x.min() > 0, [x.min()])

@@ -103,6 +103,8 @@ def reindex_graph(
 
     `count` says how many `neighbors` each node of `x` has, for each kind of edge in turn.
     """
+    if sizes.surely_equal(x._type.size, 0):
+        raise ValueError("reindex_graph: x has no nodes")
     (own, sources), nodes = _renumbered(x, neighbors)
     return sources, own[_owners(count) % x._shape[0]], nodes
 

@@ -21,12 +21,19 @@ def gradients(
 
 def append_backward(
     loss: Tensor, parameter_list: Named = None, no_grad_set: Named = None
-) -> list[tuple[Tensor, Tensor]]:
-    """Each parameter, and then each other persistable leaf, that gets a gradient from the loss, with that."""
+) -> list[tuple[Tensor, Any]]:
+    """Each tensor of `parameter_list`, with its gradient or None.
+
+    By default, each parameter and then each other persistable leaf that gets a gradient from the loss.
+    """
     with Program._switched_to_owner_of("append_backward", loss) as program:
         if parameter_list is None:
-            parameter_list = program.all_parameters() + _persistable_leaves(loss)
-        return program._add_backward(loss, parameter_list, no_grad_set)
+            return program._add_backward(
+                loss, program.all_parameters() + _persistable_leaves(loss), no_grad_set
+            )
+        chosen = program._tensors(parameter_list)
+        found = dict(program._add_backward(loss, chosen, no_grad_set))
+        return [(x, found.get(x)) for x in chosen]
 
 
 def _persistable_leaves(loss: Tensor) -> list[Tensor]:
