@@ -1,5 +1,7 @@
 """What projects import from `base`, `utils` and `device`, where the real Paddle on a CPU is no guide."""
 
+import inspect
+
 import pytest
 
 from oarlock import paddle
@@ -86,3 +88,14 @@ def test_the_logger_writes_into_a_folder(tmp_path):
     logger.info("step 7")
     logger.handlers.pop().close()
     assert (tmp_path / "log.txt").read_text().endswith("step 7\n")
+
+
+def test_a_parameter_is_made_from_its_shape():
+    weight = paddle.base.framework.EagerParamBase(shape=[1, 2], dtype="float64")
+    assert (weight.tolist(), weight.dtype, weight.trainable) == ([[0, 0]], paddle.float64, True)
+    with pytest.raises(ValueError, match="must not be negative"):
+        paddle.optimizer.RAdam(-1, parameters=[weight])
+
+
+def test_a_function_without_gradients_keeps_its_arguments():
+    assert inspect.getfullargspec(paddle.no_grad()(lambda x, y=1: x)).args == ["x", "y"]

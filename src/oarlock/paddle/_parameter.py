@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
+from oarlock.graph import TensorType
+from oarlock.paddle._core.dtypes import DTypeLike, as_dtype
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.utils import unique_name
 from oarlock.runtime.execute import histories
 from oarlock.runtime.tensor import views
 from oarlock.runtime.tensor.base import TensorBase
-from oarlock.runtime.tensor.dispatch import value_of
+from oarlock.runtime.tensor.dispatch import filled, value_of
 
 
 class Parameter(Tensor):
@@ -31,15 +34,19 @@ class Parameter(Tensor):
         learning_rate: float = 1.0,
         regularizer: Any = None,
         need_clip: bool = True,
+        shape: Sequence[int] = (0,),
+        dtype: DTypeLike = "float32",
+        optimize_attr: dict[str, Any] | None = None,
     ) -> None:
-        data = Tensor() if data is None else data
+        """Without `data`, it holds zeros of that `shape` and `dtype`."""
+        data = filled(0, TensorType(as_dtype(dtype), tuple(shape))) if data is None else data  # type: ignore[assignment]
         if not isinstance(data, Tensor):
             raise TypeError(f"Parameter: needs a Tensor, not {type(data).__name__}")
         histories.note_new_parameter()
         views.become(self, views.detach(data))
         self._tracked = trainable and requires_grad
         self.name = name or unique_name.generate("_eager_param_base")
-        self.optimize_attr = {"learning_rate": learning_rate}
+        self.optimize_attr = optimize_attr or {"learning_rate": learning_rate}
         self.regularizer = regularizer
         self.need_clip = need_clip
 

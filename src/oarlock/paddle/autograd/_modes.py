@@ -59,7 +59,10 @@ class _Mode:
                 except BaseException as error:
                     resume, given = steps.throw, error
 
-        return functools.wraps(function)(stepwise if inspect.isgeneratorfunction(function) else plain)
+        wrapper: Any = functools.wraps(function)(stepwise if inspect.isgeneratorfunction(function) else plain)
+        if inspect.isfunction(function):  # `getfullargspec` does not look behind a wrapper
+            wrapper.__signature__ = inspect.signature(function)
+        return wrapper  # type: ignore[no-any-return]
 
 
 class no_grad(_Mode):
