@@ -112,3 +112,9 @@ def test_a_program_scales_its_loss_by_hand(element, wanted):
         amp_nn.update_loss_scaling([x], found, scale, good, bad, 1, 1, 2.0, 0.5)
         feed = {"x": np.float32([element]), "scale": np.float32([4])}
         assert [y.item() for y in static.Executor("cpu").run(main, feed, [x, scale, good])] == wanted
+
+
+def test_gradients_are_unscaled_into_the_tensors_that_are_given():
+    x, found = T([8.0, np.inf]), T([False])
+    paddle._legacy_C_ops.check_finite_and_unscale([x], T([4.0]), [x], found)
+    assert x.tolist() == [2, np.inf] and found.tolist() == [True]

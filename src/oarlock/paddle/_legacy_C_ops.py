@@ -10,6 +10,7 @@ from oarlock.paddle._C_ops import computed, in_place
 from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle._opset import schema
 from oarlock.paddle._opset.interpreter import _legacy_operand
+from oarlock.runtime.tensor import views
 from oarlock.runtime.tensor.placement import follows_inputs
 
 # Those whose operands and results have been compared with Paddle's.
@@ -39,5 +40,17 @@ def _direct(name: str) -> Callable[..., Any]:
 
 globals().update({name: _direct(name) for name in _COMPARED.split()})
 scale_ = in_place(_direct("scale"))
+
+
+@follows_inputs
+def check_finite_and_unscale(x: list[Any], scale: Any, out: list[Any], found_infinite: Any) -> Any:
+    """Writes each of `x` divided by `scale` to `out`, and whether any was not finite to `found_infinite`."""
+    unscaled, found = schema.serving("check_finite_and_unscale").function(x, scale)
+    for target, value in zip(
+        [*out, found_infinite], [*unscaled, found.reshape(found_infinite.shape)], strict=True
+    ):
+        views.write(target, value, "check_finite_and_unscale")
+    return out, found_infinite
+
 
 __getattr__ = attribute_reader(__name__)
