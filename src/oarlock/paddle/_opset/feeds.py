@@ -40,7 +40,7 @@ def _in_declared_rank(x: Tensor, declared: Sequence[int]) -> Tensor:
         return x
     free = x._type.size // max(math.prod(n for n in declared if n >= 0), 1)
     shape = [free if n < 0 else n for n in declared]
-    return x.reshape(shape) if [n for n in shape if n != 1] == [n for n in x._shape if n != 1] else x  # type: ignore[no-any-return]
+    return x.reshape(shape) if [n for n in shape if n != 1] == [n for n in x._shape if n != 1] else x
 
 
 def type_text(x: Tensor) -> str:
