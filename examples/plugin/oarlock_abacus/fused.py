@@ -3,18 +3,18 @@
 import numpy as np
 
 from oarlock.plugin import example, operator, ops
-from oarlock_abacus.library import FLOATS, WIDE_FLOATS, launch
+from oarlock_abacus.library import WIDE_FLOATS, launch
 
 
 # A composite that has a kernel is handed over whole, and not opened into primitives.
-@launch("softmax", FLOATS, reuses=[(0,)])
+@launch("softmax", WIDE_FLOATS, reuses=[(0,)])
 def softmax(x, axis):
     weights = np.exp(x - x.max(axis, keepdims=True, initial=-np.inf))
     return weights / weights.sum(axis, keepdims=True)
 
 
 # Oarlock checks the indices beside it, so it only has to survive bad ones.
-@launch("embedding", FLOATS)
+@launch("embedding", WIDE_FLOATS)
 def embedding(x, weight, padding_idx):
     rows = np.take(weight, x, 0, mode="clip")
     return rows if padding_idx is None else np.where((x == padding_idx)[..., None], 0, rows)
@@ -46,8 +46,10 @@ def abacus_multiply_add(x, y, z):
     return x * y + z
 
 
-launch("abacus_linear_relu", FLOATS, lambda x, weight, bias: np.maximum(x @ weight + bias, x.dtype.type(0)))
-launch("abacus_multiply_add", FLOATS, lambda x, y, z: x * y + z, reuses=[(0, 1, 2)])
+launch(
+    "abacus_linear_relu", WIDE_FLOATS, lambda x, weight, bias: np.maximum(x @ weight + bias, x.dtype.type(0))
+)
+launch("abacus_multiply_add", WIDE_FLOATS, lambda x, y, z: x * y + z, reuses=[(0, 1, 2)])
 
 
 # An operator that programs call. Its body gives it types, a gradient, and a way to run on other devices.
@@ -56,11 +58,11 @@ def abacus_squared_relu(x, *, scale):
     return ops.square(ops.relu(x)) * scale
 
 
-@launch("abacus_squared_relu", FLOATS)
+@launch("abacus_squared_relu", WIDE_FLOATS)
 def squared_relu(x, scale):
     return np.maximum(x, 0) ** 2 * scale
 
 
-@launch("abacus_squared_relu_grad", FLOATS)
+@launch("abacus_squared_relu_grad", WIDE_FLOATS)
 def squared_relu_grad(x, result, by_result, forward, **types):
     return np.where(x > 0, by_result * 2 * x * dict(forward)["scale"], 0)

@@ -64,8 +64,6 @@ _declare(
      ("", "half", "float")),
     ("enable_half_partial", False, "Stands for `partials_type_matmuls`: true is `half`."),
     ("synthetic_data_mode", 0, "Replaces the feeds with 1 zeros, 2 normal or 3 uniform numbers.", range(4)),
-    ("timeout_ms", 0.0,
-     "If positive, serving fills a short batch up with zeros, and cuts each fetch to the rows fed."),
     ("lr", 0.0, "Stands for the rate of the optimizer from `set_optimizer`. Without one, it is refused."),
     ("is_dynamic", False, "Is set by `set_optimizer`. In static mode it is refused."),
 )
@@ -96,6 +94,8 @@ _declare(
      "Raises `FloatingPointError` if an operator gives an infinity or a NaN that no operand had."),
     ("enable_supported_data_type_casting", True, "If not, int64 feeds are refused."),
     ("enable_model_runtime_executor", False, "Serves requests: refuses training, and allows `timeout_ms`."),
+    ("timeout_ms", 0.0,
+     "If positive, serving fills a short batch up with zeros, and cuts each fetch to the rows fed."),
     ("compile_engine", True, "If not, the program is checked but cannot run."),
     ("custom_ops", (), "Is filled by `add_custom_op`. A program that calls one of them is refused."),
 )
