@@ -320,6 +320,9 @@ def test_every_option_that_would_change_results_does_or_is_refused(built, name):
     if option.effect is Effect.REFUSED or name in ("lr", "is_dynamic"):
         with pytest.raises(NotImplementedError, match=name):
             outcome(**{name: value})
+    elif name == "timeout_ms":  # it acts on serving, which has tests of its own
+        with pytest.raises(ValueError, match=name):
+            outcome(**{name: value})
     else:
         assert outcome(**{name: value}) != outcome()
 

@@ -28,8 +28,8 @@ def _given(name: str, coordinates: Any, rank: int, place: Any) -> Tensor:
 
 
 def _stored(values: Any, dtype: Any, place: Any, stop_gradient: bool) -> Tensor:
-    found: Tensor = values if isinstance(values, Tensor) else to_tensor(values, dtype, place)
-    found = found.to(device=place).astype(dtype or found.dtype)
+    given = values if isinstance(values, Tensor) else to_tensor(values, dtype, place)
+    found: Tensor = given.to(device=place).astype(dtype or given.dtype)
     if found.stop_gradient != stop_gradient:
         found = found.detach()
         found.stop_gradient = stop_gradient

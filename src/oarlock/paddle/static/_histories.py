@@ -34,7 +34,7 @@ def with_history(trace: Trace, targets: Sequence[Tensor], sources: Sequence[Tens
     outputs = [*map(trace.peek, targets)]
     for node in prune(replace(trace.graph, outputs=outputs)).nodes:
         if node.outputs and not known.keys().isdisjoint(node.inputs) and not own.keys() >= {*node.outputs}:
-            operands = [known[x] if x in known else x and wrap(Traced(x)) for x in node.inputs]
+            operands: list[Any] = [known[x] if x in known else x and wrap(Traced(x)) for x in node.inputs]
             for position in trace.cuts.get(node.outputs[0], ()):
                 operands[position] = None if (x := operands[position]) is None else views.detach(x)
             results = zip(node.outputs, apply(node.op, operands, node.attrs))

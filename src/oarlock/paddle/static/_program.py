@@ -109,11 +109,11 @@ class Program(SavedByStateDict):
         self, type: str, inputs: Slots = None, outputs: Slots = None, attrs: Slots = None
     ) -> Operation:
         """Records a legacy operator. The tensors or names in `outputs` become its results."""
-        tensors = (
+        given, made = (
             {k: self._tensors(listed(x)) for k, x in (side or {}).items()} for side in (inputs, outputs)
         )
         with static_mode(True), _current(self, _startup):
-            call_legacy(type, *tensors, attrs)
+            call_legacy(type, given, made, attrs)
         return Operation(type, attrs or {})
 
     @property

@@ -145,7 +145,7 @@ def _taped(
             edges.append(None)
     if not wanted or not call.differentiable:
         step = _IntegerNode.of(call, operands, results) if dispatch.trace is None else None
-        return [wrap(result, step and (step, 0)) for result in results]
+        return [wrap(result, None if step is None else (step, 0)) for result in results]
     saved = values + results
     for position in call.unsaved(wanted):
         saved[position] = None
