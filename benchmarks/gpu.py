@@ -15,6 +15,7 @@ from .gpu_workloads import WORKLOADS
 ENGINES = ("oarlock", "torch", "torch-compile")
 _ROUNDS = 3
 _TF32_TOLERANCE = 1e-2
+_STATUSES = "The exit status is 0 on success, 1 if anything fails or results disagree, and 2 for wrong usage."
 
 Case = tuple[str, str]  # a workload and an engine
 
@@ -59,12 +60,14 @@ def comparisons(replies: dict[Case, list[dict]]) -> dict[object, agreement.Compa
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=[*WORKLOADS])
-    parser.add_argument("--engines", nargs="+", choices=ENGINES, default=ENGINES)
+    parser = argparse.ArgumentParser("python -m benchmarks.gpu", description=__doc__, epilog=_STATUSES)
+    parser.add_argument(
+        "--workloads", nargs="+", choices=WORKLOADS, default=[*WORKLOADS], help="what to time"
+    )
+    parser.add_argument("--engines", nargs="+", choices=ENGINES, default=ENGINES, help="what to time them on")
     parser.add_argument("--together", type=int, default=1, help="how many workloads share the card")
     parser.add_argument("--device", choices=("gpu", "xla"), default="gpu", help="xla rehearses on the host")
-    parser.add_argument("--no-tests", action="store_true")
+    parser.add_argument("--no-tests", action="store_true", help="only time")
     options, failures, replies = parser.parse_args(), [], {}
     tests = [sys.executable, "-m", "pytest", "-q", "-m", "gpu", "-n", "auto", "tests/devices"]
     if not options.no_tests and subprocess.call(tests, cwd=Path(__file__).parents[1]):

@@ -113,9 +113,11 @@ def record(name: str, run: Path, paddles_run: Path | None) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    recording = parser.add_subparsers(dest="command").add_parser("record", help="first renew a summary")
+    parser.epilog = "The exit status is 0, or 2 for wrong usage."
+    commands = parser.add_subparsers(dest="command", help="without one, it only writes the page")
+    recording = commands.add_parser("record", help="first renew a summary")
     recording.add_argument("name", help="of a summary that has its title and method")
-    recording.add_argument("run", type=Path)
+    recording.add_argument("run", type=Path, help="the file of a run")
     recording.add_argument("paddles_run", type=Path, nargs="?", help="count only the cases that pass there")
     if (options := parser.parse_args()).command:
         record(options.name, options.run, options.paddles_run)

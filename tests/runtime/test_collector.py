@@ -18,12 +18,14 @@ def settled(monkeypatch):
         pytest.skip("this Python has no threshold for full collections")
     monkeypatch.setattr(memory, "_pool", memory._Pool())
     monkeypatch.setattr(collector, "_bytes", 0)
+    gc.freeze()  # or each collection would walk all that earlier tests have left
     for _ in range(4):
         gc.collect()
         step()
     assert gc.get_threshold()[2] == collector.SELDOM
     yield
     gc.set_threshold(*former)
+    gc.unfreeze()
 
 
 def step(hold=False):
