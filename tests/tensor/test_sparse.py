@@ -22,7 +22,8 @@ def assert_like_dense(array, on_sparse, on_dense, form):
     stored.stop_gradient = False
     found, wanted = on_sparse(stored), on_dense(x)
     found = found if isinstance(found, paddle.Tensor) else found.to_dense()
-    np.testing.assert_allclose(found.numpy(), wanted.numpy(), atol=1e-5, strict=True)
+    assert (found.shape, found.dtype) == (wanted.shape, wanted.dtype)
+    np.testing.assert_allclose(found.numpy(), wanted.numpy(), atol=1e-5)
     weights = paddle.to_tensor(np.random.default_rng(0).normal(size=wanted.shape), "float32")
     found.backward(weights), wanted.backward(weights)
     np.testing.assert_allclose(stored.grad.numpy(), x.grad.numpy() * (array != 0), atol=1e-5)

@@ -22,7 +22,6 @@ if rank == 2:
 def is_told(wait):
     try:
         wait()
-        paddle.device.synchronize()
     except RuntimeError as error:
         return f"rank 2 has ended, but rank {rank} needs it" in str(error)
 
@@ -40,7 +39,7 @@ waits = {
     "all_reduce": lambda: dist.all_reduce(x),
     "broadcast": lambda: dist.broadcast(x, 0),
     "objects": lambda: dist.all_gather_object([], rank),
-    "send": lambda: dist.send(paddle.ones([1_000_000]), 2),
+    "send": lambda: (dist.send(paddle.ones([1_000_000]), 2), paddle.device.synchronize()),
     "recv": lambda: dist.recv(x, 2),
     "poll": poll,
     "sharded": sharded.numpy,

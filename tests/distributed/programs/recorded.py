@@ -110,9 +110,8 @@ model = paddle.DataParallel(layers, comm_buffer_size=1000 / 2**20)
 batch = paddle.to_tensor(np.ones((2, 16), "float32"))
 with observation.watched_by(Plans()) as seen:
     model(batch).sum().backward()
-    assert not seen.plans
-    paddle.device.synchronize()
-order = [name for plan in seen.plans for name in plan if name in ("linear_grad", "all_reduce_start", "wait")]
+(plan,) = seen.plans
+order = [name for name in plan if name in ("linear_grad", "all_reduce_start", "wait")]
 starts = [n for n, name in enumerate(order) if name == "all_reduce_start"]
 assert order[starts[0] :].count("linear_grad") >= 2 and order.index("wait") > starts[-1], order
 

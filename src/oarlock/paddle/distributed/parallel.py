@@ -15,6 +15,7 @@ from oarlock.distributed import averaging, carrying, job
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.distributed.communication.group import Group, _get_global_group, is_initialized
 from oarlock.paddle.nn.layer.layers import Layer
+from oarlock.runtime.lazy import outstanding
 from oarlock.runtime.tensor import state, tape
 
 _serials = itertools.count()
@@ -116,6 +117,7 @@ class _Averager:
             return
         if wrapped and self._begin is not None:
             (begun[1] if begun and begun[0] is reach else self._begin(self._averaged())).finish()
+            outstanding.run()  # so that `backward` tells of a rank that has run out of batches
         elif not wrapped and not self._has_warned:
             self._has_warned = True
             warnings.warn(
