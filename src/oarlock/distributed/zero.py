@@ -11,7 +11,7 @@ import functools
 import itertools
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from oarlock.distributed import averaging, bundles, communicator, job
@@ -300,7 +300,7 @@ class Sharding:
 
         return give
 
-    def watch(self, reach: tape.Reach, awaited: set[int]) -> None:
+    def watch(self, reach: tape.Reach, awaited: Container[int]) -> None:
         if self._pass is not None:
             self._pass.advance(awaited)
 

@@ -121,6 +121,11 @@ for wrapper_of in paddle.DataParallel, fleet.distributed_model:
             assert gradient_of(inner) == gradient_of(inner.scaled) == 1 and len(warned) == 1
         assert gradient_of(wrapper) == mean
 
+inner = nn.Linear(1, 1)
+wrapper = paddle.DataParallel(inner)
+del vars(wrapper)["_last_bytes"], vars(wrapper)["_label"]  # as in a pickle of 0.1.0
+assert gradient_of(wrapper) == mean
+
 by_hand = paddle.nn.Linear(1, 1)
 by_hand(paddle.full([1, 1], dist.get_rank())).backward()
 fleet.utils.hybrid_parallel_util.fused_allreduce_gradients(by_hand.parameters(), None)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import os
 import types
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from typing import Any
 
 from oarlock.distributed import averaging, carrying, job
 from oarlock.paddle._tensor import Tensor
@@ -17,6 +18,8 @@ from oarlock.paddle.distributed.communication.group import Group, _get_global_gr
 from oarlock.paddle.nn.layer.layers import Layer
 from oarlock.runtime.lazy import outstanding
 from oarlock.runtime.tensor import state, tape
+
+_Begin = Callable[[Sequence[Tensor]], averaging.Averaging]  # for one backward pass
 
 _serials = itertools.count()
 _models: defaultdict[tuple[int, ...], Iterator[int]] = defaultdict(itertools.count)  # numbered in each group
@@ -40,17 +43,6 @@ class ParallelEnv:
         self.device_type = state.start_up_device.name
         self.current_endpoint = os.environ.get("PADDLE_CURRENT_ENDPOINT", "")
         self.trainer_endpoints = os.environ.get("PADDLE_TRAINER_ENDPOINTS", "").split(",")
-
-
-class _Begin(NamedTuple):
-    """Begins the averaging of one backward pass."""
-
-    ranks: tuple[int, ...]
-    bucket_bytes: tuple[int, int]
-    label: str
-
-    def __call__(self, parameters: Sequence[Tensor]) -> averaging.Averaging:
-        return averaging.Averaging(parameters, self.ranks, *self.bucket_bytes, self.label)
 
 
 class _Averager:
@@ -98,9 +90,9 @@ class _Averager:
         return [x for x in _replicated(self._parameters) if x._tracked]
 
     def _is_reached(self, reach: tape.Reach) -> bool:
-        return any(id(x) in reach.leaves for x in reversed(self._averaged()))
+        return any(x._tracked for x in _replicated([x for x in self._parameters if id(x) in reach.leaves]))
 
-    def watch(self, reach: tape.Reach, awaited: set[int]) -> None:
+    def watch(self, reach: tape.Reach, awaited: Container[int]) -> None:
         """Buckets set out during the pass, once it is certain that it will end by averaging."""
         if self._begun is None or self._begun[0] is not reach:
             if self._begin is None or self.paused or not self._awaits_backward or not self._is_reached(reach):
@@ -148,6 +140,8 @@ class DataParallel(Layer):
     `last_comm_buffer_size`. Parameters that some ranks leave unused are always allowed for.
     """
 
+    _last_bytes, _label = 1 << 20, "the gradients"  # a pickled wrapper may lack them
+
     def __init__(
         self,
         layers: Layer,
@@ -162,10 +156,8 @@ class DataParallel(Layer):
         super().__init__(f"{layers.full_name()}_data_parallel")
         self._layers, self.group = layers, group or _get_global_group()
         self.find_unused_parameters = find_unused_parameters
-        self._bucket_bytes = (
-            int(comm_buffer_size * 2**20),
-            int(min(comm_buffer_size, last_comm_buffer_size) * 2**20),
-        )
+        self._bucket_bytes = int(comm_buffer_size * 2**20)
+        self._last_bytes = int(last_comm_buffer_size * 2**20)
         self._averager = _Averager.of(layers) if self.group.nranks > 1 else _Averager()
         sync_params_buffers(layers, self.group, self.group.ranks[0])
         if self.group.nranks > 1:
@@ -176,7 +168,13 @@ class DataParallel(Layer):
         """The wrapped layer's."""
         if self.group.nranks <= 1 or not state.thread.grad_enabled or state.current_trace() is not None:
             return self._layers(*inputs, **kwargs)
-        begin = _Begin(self.group._ranks, self._bucket_bytes, self._label)
+        begin = functools.partial(
+            averaging.Averaging,
+            ranks=self.group._ranks,
+            bucket_bytes=self._bucket_bytes,
+            last_bytes=min(self._bucket_bytes, self._last_bytes),
+            label=self._label,
+        )
         with self._averager.wrapping(self._layers, begin):
             return self._layers(*inputs, **kwargs)
 

@@ -7,7 +7,6 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from oarlock.distributed import averaging, communicator
 from oarlock.formats.model import Declared
 from oarlock.graph import Dim, Graph, TensorType, Value, sizes
 from oarlock.graph.dtypes import float16
@@ -107,6 +106,8 @@ def _start(startup: Program, scope: Scope) -> None:
             for declared in program._state().values():
                 scope._initialize(declared, drawing)
             if program._replicas:
+                from oarlock.distributed import averaging, communicator  # only replicas should pay for these
+
                 started = [*map(scope._current, program._state().values())]
                 averaging.equalize(started, communicator.among(program._replicas))
 

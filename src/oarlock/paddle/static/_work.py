@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from oarlock.distributed import averaging, communicator
 from oarlock.graph import Graph, Value
 from oarlock.paddle._core.call import converted
 from oarlock.paddle._tensor import Tensor
@@ -36,6 +35,8 @@ class Captured(NamedTuple):
 
 
 def _averaged(gradients: Sequence[Tensor], ranks: tuple[int, ...]) -> list[Any]:
+    from oarlock.distributed import averaging, communicator  # only replicas should pay for these
+
     holders = [*map(copy_of, gradients)]
     for holder in holders:
         holder._grad = copy_of(holder)

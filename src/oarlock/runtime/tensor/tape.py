@@ -6,7 +6,7 @@ import heapq
 import math
 import threading
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 from typing import Protocol
 
 from oarlock.devices.cpu.native import memory
@@ -31,7 +31,7 @@ class Reach:
 
 
 class Watcher(Protocol):
-    def watch(self, reach: Reach, awaited: set[int]) -> None: ...
+    def watch(self, reach: Reach, awaited: Container[int]) -> None: ...
 
 
 # Each is called, in the order of their making, when an outermost backward pass has added to the gradients.
@@ -115,7 +115,7 @@ class _Handover:
             for edge in node.edges:
                 if edge is not None and not isinstance(edge, tuple):
                     self._due.setdefault(id(edge), node.serial)
-        self._awaited, self._reach = set(self._due), reach
+        self._reach = reach
         # A pass inside this one may add to any leaf.
         nesting = (node.serial for node in steps if node.may_nest)
         self._certain_before = next(nesting, math.inf) if is_outermost else -1
@@ -123,12 +123,11 @@ class _Handover:
     def before(self, serial: int, reached: Reached) -> None:
         count = len(self._due)
         while self._due and next(reversed(self._due.values())) > serial:
-            self._awaited.remove(key := self._due.popitem()[0])
-            if key in reached:
+            if (key := self._due.popitem()[0]) in reached:
                 _accumulate_all(_with_hooks({key: reached.pop(key)}), self._reach)
         if len(self._due) < count and serial < self._certain_before:
             for watcher in list(watchers.values()):
-                watcher.watch(self._reach, self._awaited)
+                watcher.watch(self._reach, self._due)
 
 
 def _with_hooks(reached: Reached) -> Reached:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock.distributed import collectives, job
+from oarlock.distributed import job
 from oarlock.graph import sizes
 from oarlock.ops import normalization
 from oarlock.paddle._core.arguments import shape_of
@@ -28,6 +28,8 @@ __all__ = ["SyncBatchNorm"]
 @follows_inputs
 def _statistics_of_job(x: Tensor, axis: int) -> tuple[Tensor, Tensor, Tensor]:
     """Each channel's count of elements, mean and biased variance. Ranks may hold unequal shares, or none."""
+    from oarlock.distributed import collectives  # only a job of several ranks should pay for it
+
     x = widened(x)
     others = [n for n in range(x.ndim) if n != axis]
     count = sizes.product(x._shape[n] for n in others)
