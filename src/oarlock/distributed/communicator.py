@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import pickle
 import zlib
 from collections.abc import Callable, Mapping, Sequence
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from oarlock.distributed import job
+from oarlock.distributed import job, linking
 from oarlock.distributed.progress import Operation, Steps, finishing
 from oarlock.graph import Array
 from oarlock.runtime.lazy import outstanding
@@ -18,6 +17,7 @@ from oarlock.runtime.lazy import outstanding
 T = TypeVar("T")
 
 _bytes_sent = 0
+_communicators: dict[tuple[tuple[int, ...], str], Communicator] = {}
 
 
 def bytes_sent() -> int:
@@ -79,7 +79,7 @@ class Communicator:
     """
 
     def __init__(self, ranks: tuple[int, ...], purpose: str) -> None:
-        self.ranks, self.alone, self._channel = ranks, len(ranks) == 1, (ranks, purpose)
+        self.ranks, self.alone, self.channel = ranks, len(ranks) == 1, (ranks, purpose)
         self.position = ranks.index(job.rank())
         self._last: Operation[Any] | None = None
         if not self.alone:
@@ -92,7 +92,7 @@ class Communicator:
         world, (first, *others) = job.world(), self.ranks
         # Tags of the upper half, and this group's own: a meeting that failed leaves its messages behind.
         half = world.Get_attr(job.mpi().TAG_UB) // 2
-        tag, nothing = half + digest(self._channel) % half, np.empty(0, np.uint8)
+        tag, nothing = half + digest(self.channel) % half, np.empty(0, np.uint8)
         leads = world.rank == first
         for step in (world.Irecv, world.Isend) if leads else (world.Isend, world.Irecv):
             for request in [step(nothing, peer, tag) for peer in (others if leads else [first])]:
@@ -111,30 +111,38 @@ class Communicator:
 
         outstanding.run()
         with job.polling:
-            turn = self._last_turn = job.roster().begin(self._channel, self.ranks, purpose)
+            turn = self._last_turn = job.roster().begin(self.channel, self.ranks, purpose)
             operation = Operation(in_turn(self._last), turn, nbytes)
             self._last = None if operation.is_over else operation
         return operation
 
-    def start(self, intent: Intent, steps: Steps[T] | None = None, nbytes: int = 0) -> Operation[T]:
-        """The steps follow only if all ranks agree. Otherwise they would hang, or mix up their bytes."""
+    def start(
+        self, intent: Intent, steps: Steps[T] | None = None, nbytes: int = 0, shortcut: Steps[T] | None = None
+    ) -> Operation[T]:
+        """The steps follow only if all ranks agree. Otherwise they would hang, or mix up their bytes.
+
+        If every rank has a `shortcut`, they take that instead.
+        """
 
         def agreed() -> Steps[Any]:
-            yield from self._agreeing(intent)
-            return None if steps is None else (yield from steps)
+            chosen = shortcut if (yield from self._agreeing(intent, shortcut is not None)) else steps
+            return None if chosen is None else (yield from chosen)
 
         return self._queued(agreed(), f"in {intent.call}", nbytes)
 
-    def _agreeing(self, intent: Intent) -> Steps[None]:
+    def _agreeing(self, intent: Intent, vote: bool) -> Steps[bool]:
+        """Gives whether all voted yes."""
         me, rows = job.rank(), np.empty((len(self.ranks), 2), np.int64)
         # Each message is added by its sender and taken off by its receiver.
         balance = sum(digest((me, *x)) for x in intent.sent.items())
         balance -= sum(digest((source, me, size)) for source, size in intent.awaited.items())
-        rows[self.position] = digest(intent.call), balance
+        rows[self.position] = 2 * digest(intent.call) + vote, balance
         yield from self.gathering(rows)
-        if (rows[:, 0] != rows[0, 0]).any() or rows[:, 1].sum():
+        calls = rows[:, 0].tolist()
+        if min(calls) // 2 != max(calls) // 2 or rows[:, 1].sum():
             intents = yield from self._gathering_objects(pickle.dumps(intent))
             raise _disagreement(dict(zip(self.ranks, intents)))
+        return bool(min(calls) % 2)
 
     def gathering(self, rows: Array) -> Steps[None]:
         """Each rank has filled its own row, and gets the others."""
@@ -171,6 +179,9 @@ class Communicator:
         """Returns once all ranks have named the same call."""
         if not self.alone:
             self.start(Intent(call)).wait()
+
+    def all_say(self, vote: bool, call: str) -> bool:
+        return self._queued(self._agreeing(Intent(call), vote), f"in {call}").wait()
 
     def gathered_objects(self, item: T, call: str = "an exchange of objects") -> list[T]:
         if self.alone:
@@ -215,10 +226,15 @@ def _disagreement(intents: Mapping[int, Intent]) -> Exception:
     )
 
 
-@functools.cache
 def in_order(ranks: tuple[int, ...], purpose: str, /) -> Communicator:
     """The first use waits for all of those ranks. Calls that keep no order with the rest need a `purpose`."""
-    return Communicator(ranks, purpose)
+    if (channel := (ranks, purpose)) not in _communicators:
+        outstanding.run()  # which may hold that first use
+    if channel not in _communicators:
+        peers = _communicators[channel] = Communicator(ranks, purpose)
+        if channel == (job.ranks(), "") and not peers.alone:
+            linking.link_cards(peers)
+    return _communicators[channel]
 
 
 def among(ranks: Sequence[int], purpose: str = "") -> Communicator:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from oarlock.devices import Device
+from oarlock.devices.xla.device import Xla
 from oarlock.distributed import carrying
 from oarlock.graph import Node, Op, Shape, TensorType, Value, dtypes
 from oarlock.ops import collectives, movement
@@ -59,10 +60,11 @@ class Flight:
         if len(attrs.get("ranks", ())) == 1:  # needs no MPI, and only shapes may change
             self._results = [reshaped(copy_of(x), type.shape) for x, type in zip(operands, self._types)]
             return
-        # A device that claims it has queues of its own.
-        claimed = device.claims(Node(op, (*map(Value, inputs),), attrs, (*map(Value, self._types),)))
-        attrs |= {"label": label} if label and not claimed else {}
-        if sync or claimed:
+        # A plug-in that claims it has queues and checks of its own. XLA uses ours.
+        node = Node(op, (*map(Value, inputs),), attrs, (*map(Value, self._types),))
+        by_itself = device.claims(node) and not isinstance(device, Xla)
+        attrs |= {"label": label} if label and not by_itself else {}
+        if sync or by_itself:
             self._results = self._recorded(op, operands, attrs)
             return
         self._ticket = Scalar(next(_tickets), dtypes.int64)

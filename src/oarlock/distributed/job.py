@@ -27,6 +27,7 @@ NEEDS_MPI = 'several processes need MPI: install Oarlock with its "mpi" extra, o
 _GRACE_SECONDS = 5  # after a failure, for the other ranks to meet their errors and clean up
 
 polling = threading.RLock()  # held by whoever advances an operation
+at_end: list[Callable[[], None]] = []  # what all ranks do together, once each has ended without failing
 
 
 class _Membership(NamedTuple):
@@ -205,7 +206,9 @@ def _leave_and_exit(exit: Callable[[int], NoReturn], status: int) -> NoReturn:
 
 
 def _leave() -> None:
-    if is_member() and not mpi().Is_finalized():
+    if not is_member():
+        return
+    if not mpi().Is_finalized():
         from oarlock.runtime.lazy import late_errors  # `oarlock ckpt` imports this module, and no runtime
 
         late_errors.report_the_rest()  # it runs the communication that is still only recorded
@@ -213,5 +216,8 @@ def _leave() -> None:
             with contextlib.suppress(OSError, ValueError):  # the program may have closed it
                 stream.flush()
         _see_others_out(0, math.inf)
-        with polling:
+    while at_end:
+        at_end.pop()()
+    with polling:
+        if not mpi().Is_finalized():
             mpi().Finalize()

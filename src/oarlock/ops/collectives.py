@@ -8,7 +8,7 @@ file holds them.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from oarlock.graph import Attrs, DType, Primitive, Shape, TensorType, sizes
 from oarlock.graph.dtypes import ALL, STORED, bool_
@@ -21,16 +21,19 @@ COLLECTIVES: dict[str, Collective] = {}
 
 
 class Communication(Primitive):
+    """`on_card` is the reference for a device that keeps the data. It takes that device, and its buffers."""
+
     communicates = True
 
     def __init__(self, name: str, type_rule: Callable[..., Types], dtypes: Sequence[DType] = STORED) -> None:
         super().__init__(name, type_rule, self._unconnected, dtypes, host=True, effect=True)
+        self.on_card: Callable[..., list[Any]] = self._unconnected
 
     def _infer(self, types: Sequence[TensorType | None], attrs: Attrs) -> Types:
         """Where MPI runs it, a `label` says more of what the ranks must agree on."""
         return super()._infer(types, {name: attr for name, attr in attrs.items() if name != "label"})
 
-    def _unconnected(self, *arrays: Any, **attrs: Any) -> None:
+    def _unconnected(self, *arrays: Any, **attrs: Any) -> NoReturn:
         raise RuntimeError(f"{self.name}: this process has not joined a job")
 
 
@@ -107,3 +110,5 @@ def _wait(ticket: TensorType, *, shapes: tuple[Shape, ...], dtypes: tuple[DType,
 
 
 wait = Communication("wait", _wait)
+
+GROUPWISE = all_reduce, all_gather, reduce_scatter, broadcast, all_to_all  # unlike messages

@@ -32,6 +32,17 @@ def in_jax() -> Iterator[None]:
         raise
 
 
+@contextlib.contextmanager
+def tracing() -> Iterator[None]:
+    with (
+        in_jax(),
+        jax.disable_jit(False),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+    ):
+        yield
+
+
 def open_only(index: int) -> None:
     """Before the cards are first asked for. JAX would open each one, which takes some of its memory."""
     if jax.config.read("jax_cuda_visible_devices") == "all":  # type: ignore[no-untyped-call]
@@ -73,6 +84,13 @@ def refitted(memory: jax.Array, shape: tuple[int, ...]) -> jax.Array:
     """Cut off, or filled up, at the end of each axis."""
     with in_jax():
         return cast(jax.Array, _refitted(memory, shape))
+
+
+def is_ready(memory: jax.Array) -> bool:
+    """Raises the error of the work that was to make it."""
+    if ready := memory.is_ready():
+        wait_for(memory)
+    return ready
 
 
 def wait_for(memory: jax.Array) -> None:

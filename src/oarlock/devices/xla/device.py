@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 import importlib.util
+import os
 import pkgutil
+import platform
 import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -15,12 +17,16 @@ from oarlock.devices.graph_device import GraphDevice
 from oarlock.devices.protocol import AbsentError, Buffer, Compiled, InputInfo, Properties
 from oarlock.devices.xla import driver, modes
 from oarlock.graph import Array, Graph, Node, SizeScope
+from oarlock.ops.collectives import GROUPWISE, wait
 from oarlock.ops.indexing import check
 
 if TYPE_CHECKING:
     import jax
 
+    from oarlock.devices.xla.link import Link
+
 _OLDEST_JAX = (0, 10)
+_COMMUNICATION = {*GROUPWISE, *(op.start for op in GROUPWISE), wait}
 _MEMORY = {
     "allocated": "bytes_in_use", "max_allocated": "peak_bytes_in_use",
     "reserved": "pool_bytes", "max_reserved": "peak_pool_bytes",
@@ -65,10 +71,10 @@ class Xla(GraphDevice):
     def __init__(self, index: int = 0) -> None:
         super().__init__(index)
         self._card = card = self._open(index)
-        from oarlock.devices.xla import buckets, client, compiling, lowering, rules
+        from oarlock.devices.xla import buckets, client, compiling, lowering, rules, segments
 
         self._buckets, self._client, self._compiling, self._lowering = buckets, client, compiling, lowering
-        self.table = rules.TABLE
+        self._segments, self.table = segments, rules.TABLE
         self._latest: Sequence[jax.Array] = ()
         self.description = f"XLA on {card.device_kind}, through JAX"
         self.is_rocm = "rocm" in card.client.platform_version
@@ -79,7 +85,7 @@ class Xla(GraphDevice):
         self.abilities = modes.Abilities(card.platform != "cpu", since_ampere, since_ampere)
 
     def claims(self, node: Node) -> bool:
-        return node.op is check or self._lowering.claims(node)
+        return node.op is check or node.op in _COMMUNICATION or self._lowering.claims(node)
 
     def precision(self, operator: str, dtype: str) -> str:
         """TF32 has the fraction bits of float16."""
@@ -98,6 +104,8 @@ class Xla(GraphDevice):
         return buffer.read() if isinstance(buffer, self._buckets.PaddedBuffer) else super().read(buffer)
 
     def compile(self, graph: Graph, sources: Sequence[InputInfo], scope: SizeScope) -> Compiled:
+        if any(node.op.communicates for node in graph.nodes):
+            return self._segments.Segmented(self, graph, sources, scope)
         if scope.symbols:
             return self._buckets.Bucketed(self, graph, sources, scope)
         return super().compile(graph, sources, scope)
@@ -116,6 +124,19 @@ class Xla(GraphDevice):
             return results
 
         return run
+
+    def seat(self) -> tuple[str, str] | None:
+        """Its platform, and what tells it from other ranks' cards. None if it cannot be linked to those."""
+        if self._card.platform == "cpu":
+            return "cpu", f"{platform.node()} {os.getpid()}"
+        if self.capability and driver.cards():
+            return "cuda", f"{platform.node()} {driver.bus_address(self._card.local_hardware_id)}"
+        return None
+
+    def new_link(self, rank: int, count: int, host: str) -> Link:
+        from oarlock.devices.xla.link import Link
+
+        return Link(self._card, rank, count, host)
 
     def synchronize(self) -> None:
         """A card works through its graphs in order, so the last one stands for all."""

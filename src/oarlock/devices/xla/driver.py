@@ -26,11 +26,23 @@ def _properties(driver: ctypes.CDLL, index: int) -> Properties:
     )
 
 
+def _driver() -> ctypes.CDLL:
+    return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+
+
+def bus_address(index: int) -> str:
+    """Unlike its number, it is the same in every process."""
+    driver, card, text = _driver(), ctypes.c_int(), ctypes.create_string_buffer(32)
+    driver.cuDeviceGet(ctypes.byref(card), index)
+    driver.cuDeviceGetPCIBusId(text, len(text), card)
+    return text.value.decode()
+
+
 @functools.cache
 def cards() -> list[Properties]:
     """Those that `CUDA_VISIBLE_DEVICES` leaves. Without the driver, there are none."""
     try:
-        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        driver = _driver()
     except OSError:
         return []
     failed = driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count := ctypes.c_int()))

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
 
 from oarlock.devices.protocol import dtypes_of
 from oarlock.devices.xla import attention
-from oarlock.devices.xla.client import in_jax
+from oarlock.devices.xla.client import tracing
 from oarlock.devices.xla.modes import Modes
 from oarlock.devices.xla.rules import RULES, TABLE
 from oarlock.graph import DType, Graph, Node, Value, dtypes
@@ -83,17 +82,6 @@ def _evaluate(graph: Graph, inputs: Sequence[jax.Array], modes: Modes) -> list[j
     return [known[value] for value in graph.outputs]
 
 
-@contextlib.contextmanager
-def _tracing() -> Iterator[None]:
-    with (
-        in_jax(),
-        jax.disable_jit(False),
-        jax.numpy_rank_promotion("allow"),
-        jax.numpy_dtype_promotion("standard"),
-    ):
-        yield
-
-
 def lower(program: Program, card: jax.Device, modes: Modes) -> jax.stages.Lowered:
     """Its arguments are the tensors, and then a vector for each of the `packs`."""
     graph, count, packs = program.graph, program.tensors, program.packs()
@@ -109,6 +97,6 @@ def lower(program: Program, card: jax.Device, modes: Modes) -> jax.stages.Lowere
     here = jax.sharding.make_single_device_sharding(card)  # type: ignore[no-untyped-call]
     types = [(x.shape, x.dtype) for x in graph.inputs[:count]]
     types += [((len(positions),), dtype) for dtype, positions in packs.items()]
-    with _tracing():
+    with tracing():
         specs = [jax.ShapeDtypeStruct(shape, dtype.numpy, sharding=here) for shape, dtype in types]  # type: ignore[no-untyped-call]
         return jax.jit(function, donate_argnums=tuple(program.donated), out_shardings=here).lower(*specs)
