@@ -22,7 +22,7 @@ from oarlock.ops import collectives
 from oarlock.ops.collectives import Collective, Ranks
 from oarlock.ops.indexing import CheckFailedError
 
-Started = Operation[list[Any]]  # it gives arrays, or buffers of a linked card
+Started = Operation[Any]  # it gives arrays or, on a link, a function that gives buffers
 Packed = tuple[Steps[list[Array]], int]  # what is left to do, and about how many bytes will travel
 Packer = Callable[..., Packed]
 Shape = tuple[int, ...]
@@ -65,8 +65,8 @@ def _carries(op: Collective) -> Callable[[Callable[..., Started]], None]:
     return connect
 
 
-def _held(device: Device, results: Sequence[Array | Buffer]) -> list[Buffer]:
-    return [x if isinstance(x, Buffer) else device.write(x) for x in results]
+def _held(device: Device, results: list[Array] | Callable[[], list[Buffer]]) -> list[Buffer]:
+    return results() if callable(results) else [*map(device.write, results)]
 
 
 def _carries_in_group(op: Collective) -> Callable[[Packer], None]:
@@ -98,7 +98,7 @@ def _linked(
     if (link := linking.link_of(device)) is None or (trip := link.trip(op, xs, call)) is None:
         return None
 
-    def through_host() -> Steps[list[Any]]:
+    def through_host() -> Steps[Any]:
         return (yield from pack(peers, *trip.operands(), **attrs)[0])
 
     shortcut = linking.in_turn(peers, link, trip.is_ready, trip.run)
@@ -106,7 +106,7 @@ def _linked(
     return peers.start(_intent(op, types, label, attrs), through_host(), nbytes, shortcut)
 
 
-def _wait(ticket: Array | int, **_: Any) -> list[Any]:
+def _wait(ticket: Array | int, **_: Any) -> Any:
     if (operation := _started.pop(int(ticket), None)) is None:
         raise RuntimeError("the communication never began, since the work before it failed")
     return operation.wait()

@@ -88,7 +88,7 @@ def refitted(memory: jax.Array, shape: tuple[int, ...]) -> jax.Array:
 
 def is_ready(memory: jax.Array) -> bool:
     """Raises the error of the work that was to make it."""
-    if ready := memory.is_ready():
+    if ready := bool(memory.is_ready()):  # type: ignore[attr-defined]
         wait_for(memory)
     return ready
 

@@ -27,7 +27,7 @@ def _swapped(rows: Array) -> Array:
 
 
 def _all_gather(row: Array, **_: Any) -> Array:
-    return lax.all_gather(row, AXIS, tiled=True)  # type: ignore[no-untyped-call, no-any-return]
+    return lax.all_gather(row, AXIS, tiled=True)  # type: ignore[no-any-return]
 
 
 def _widened(x: Array) -> Array:

@@ -40,7 +40,7 @@ class Trip(NamedTuple):
     """One rank's part in a collective, packed and compiled."""
 
     is_ready: Callable[[], bool]  # whether the card has computed the operands
-    run: Callable[[], list[Buffer]]  # it waits for the other ranks
+    run: Callable[[], Callable[[], list[Buffer]]]  # it waits for the other ranks, and gives what unpacks
     operands: Callable[[], list[Array]]  # for MPI to carry instead
 
 
@@ -123,7 +123,7 @@ class Link:
         """What raises unless a collective over all ranks works."""
         ranks = (*range(self._count),)
         launch = self._prepared(
-            all_gather, {"ranks": ranks}, client.upload(np.int32([[self._rank]]), self._card)
+            all_gather, {"ranks": ranks}, client.upload(np.array([[self._rank]]), self._card)
         )
 
         def run() -> None:
@@ -134,10 +134,10 @@ class Link:
 
     def _compiled(self, op: Op, shape: tuple[int, int], dtype: Any, ranks: Ranks, **attrs: Any) -> Any:
         mesh = Mesh(np.array([self._cards[rank] for rank in ranks]), (collectives.AXIS,))
-        sharding = NamedSharding(mesh, PartitionSpec(collectives.AXIS))
+        sharding = NamedSharding(mesh, PartitionSpec(collectives.AXIS))  # type: ignore[no-untyped-call]
         parcels = jax.ShapeDtypeStruct((len(ranks) * shape[0], shape[1]), dtype, sharding=sharding)  # type: ignore[no-untyped-call]
         # Each rank compiles by itself, and must not wait for the others' share of the tuning.
-        options = {"xla_allow_excess_precision": False, "xla_gpu_shard_autotuning": False}
+        options: Any = {"xla_allow_excess_precision": False, "xla_gpu_shard_autotuning": False}
         with client.tracing():
             return parcels, lower(op, {"ranks": ranks, **attrs}, parcels).compile(options)
 
@@ -160,7 +160,11 @@ class Link:
             return None
         parcel = Parcel(op, operands, attrs)
         launch = self._prepared(op, attrs, parcel.packed)
-        return Trip(lambda: client.is_ready(parcel.packed), lambda: parcel.results(launch()), parcel.operands)
+        return Trip(
+            lambda: client.is_ready(parcel.packed),
+            lambda: functools.partial(parcel.results, launch()),
+            parcel.operands,
+        )
 
     def submit(self, work: Callable[[], Any]) -> Future[Any]:
         """A thread does one piece of work after another, since a launch may wait for the other ranks."""

@@ -65,9 +65,12 @@ class Parcel:
         return _cut(client.download(self.packed), self._shapes)
 
     def results(self, packed: jax.Array) -> list[Buffer]:
+        """It waits for them, since the link does not know of this card's work and may reuse `packed`."""
+
         def buffer(memory: jax.Array, type: TensorType) -> Buffer:
             return (HeldBuffer if memory.shape == type.shape else PaddedBuffer)(self._device, memory, type)
 
         with client.tracing():
             memories = _unpacked(packed, (*(y.shape for y in self._types),), self._extents)
+            jax.block_until_ready(memories)  # type: ignore[no-untyped-call]
         return [*map(buffer, memories, self._types)]
