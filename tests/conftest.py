@@ -133,6 +133,18 @@ def abacus(install):
 
 
 @pytest.fixture
+def as_paddle():
+    """`import paddle` gives Oarlock. A bare entry in `sys.modules` would load its submodules twice."""
+    import oarlock
+
+    oarlock.install()
+    yield
+    sys.meta_path.remove(oarlock._import_hook._finder)
+    for name in [name for name in sys.modules if name.partition(".")[0] == "paddle"]:
+        del sys.modules[name]
+
+
+@pytest.fixture
 def oarlock_command(tmp_path):
     """Runs `oarlock` in a folder that holds the `files`."""
 

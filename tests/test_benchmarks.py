@@ -106,9 +106,7 @@ def test_a_worker_that_fails_shows_why(load):
         cold.run(sys.executable, "idioms_worker", "oarlock", "no_such_program", 2)
 
 
-def test_every_program_is_timed(load, monkeypatch):
-    for name, module in {"": paddle, ".nn": paddle.nn, ".nn.functional": paddle.nn.functional}.items():
-        monkeypatch.setitem(sys.modules, f"paddle{name}", module)
+def test_every_program_is_timed(load, as_paddle):
     programs = inspect.getmembers(load("paddle_programs"), inspect.isgeneratorfunction)
     assert [name for name, _ in programs] == sorted(load("idioms").PROGRAMS)
 

@@ -61,6 +61,8 @@ def parsers():
                 else:
                     runpy.run_module(f"oarlock.{name}" if name == LAUNCH else name, run_name="__main__")
             found[name] = stopped.value.args[0]
+    for name in [name for name in sys.modules if name.partition(".")[0] == "benchmarks"]:
+        del sys.modules[name]  # they have imported the mocks
     return found
 
 

@@ -23,8 +23,7 @@ SHAPES = {"matrix": (5, 7), "scalar": (), "empty": (0, 3), "large": (100, 99)}
 
 
 @pytest.fixture
-def library(monkeypatch, tmp_path):
-    monkeypatch.setitem(sys.modules, "paddle", paddle)
+def library(as_paddle, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     return importlib.import_module("safetensors.paddle")
 

@@ -2,7 +2,6 @@
 
 import importlib
 import os
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -94,8 +93,7 @@ def as_list(result):
 
 
 @pytest.mark.parametrize("name", OURS)
-def test_our_export_of_a_benchmark_model_runs_there(name, real_paddle, tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "paddle", paddle)
+def test_our_export_of_a_benchmark_model_runs_there(name, real_paddle, as_paddle, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[2])
     model = importlib.import_module("benchmarks.paddle_models").MODELS[name]()
     model.eval()
