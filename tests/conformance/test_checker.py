@@ -205,7 +205,7 @@ def test_an_unknown_name_is_refused(abacus):
 @pytest.mark.parametrize(
     ("device", "last", "status", "printed"),
     [
-        ("abacus", paddle.sin, 0, "Would fall back to the CPU: cumsum (1)\n4 of 5 operators"),
+        ("abacus", paddle.sin, 0, "Would fall back to the CPU: lgamma (1)\n4 of 5 operators"),
         ("faulty", paddle.sin, 1, "The first to fail is sin (number"),
         ("faulty", lambda x: x.long() ^ 1, 1, "crashed: its process ended"),
     ],
@@ -214,7 +214,7 @@ def test_a_model_is_checked_operator_by_operator(
     faulty, oarlock_command, tmp_path, device, last, status, printed
 ):
     spec = paddle.static.InputSpec([None, 5], name="x")
-    paddle.jit.save(paddle.jit.to_static(lambda x: last(x.exp().cumsum(1)), [spec]), tmp_path / "m")
+    paddle.jit.save(paddle.jit.to_static(lambda x: last(x.exp().lgamma()), [spec]), tmp_path / "m")
     result = oarlock_command("check", "--model", "m.json", "--device", device, "--shape", "x=3,5")
     assert result.returncode == status and printed in result.stdout, result.stdout + result.stderr
 

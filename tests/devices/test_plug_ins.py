@@ -64,22 +64,22 @@ def test_a_fallback_is_counted_each_time_and_warned_of_once(abacus):
     with oarlock.observe() as seen, warnings.catch_warnings(record=True) as said:
         warnings.simplefilter("always")
         for _ in range(3):
-            totals = (x * 2).cumsum() + 1
-            assert (totals.tolist(), totals.place) == ([7, 9, 13], x.place)
-    assert seen.fallbacks == {("abacus", "cumsum", "float32"): 3} and "3  cumsum in float32" in str(seen)
+            totals = (x * 2).copysign(-x) + 1
+            assert (totals.tolist(), totals.place) == ([-5, -1, -3], x.place)
+    assert seen.fallbacks == {("abacus", "copysign", "float32"): 3} and "3  copysign in float32" in str(seen)
     assert [(str(x.message), x.filename) for x in said] == [
-        ("abacus has no cumsum for float32, so the CPU runs it", __file__)
+        ("abacus has no copysign for float32, so the CPU runs it", __file__)
     ]
 
 
 def test_with_the_flag_off_a_fallback_is_an_error_at_its_call(abacus, no_fallback):
     x = paddle.ones([2], device="abacus") * 2
-    with pytest.raises(RuntimeError, match=r"cumsum for float32 is not registered.*api_kernel_fallback"):
-        x.cumsum()
+    with pytest.raises(RuntimeError, match=r"copysign for float32 is not registered.*api_kernel_fallback"):
+        x.copysign(x)
     assert x.tolist() == [2, 2]
     paddle.set_flags({"FLAGS_enable_api_kernel_fallback": 1})
     with pytest.warns(RuntimeWarning):
-        assert x.cumsum().tolist() == [2, 4]
+        assert x.copysign(-x).tolist() == [-2, -2]
 
 
 @pytest.mark.parametrize("device", ["abacus", "xla", "ipu"])

@@ -5,7 +5,7 @@ import os
 import numpy as np
 
 from oarlock.plugin import KernelDevice, Properties
-from oarlock_abacus import driver, fused, links, primitives  # noqa: F401  # the last three add kernels
+from oarlock_abacus import driver, extras, fused, links, primitives  # noqa: F401  # four add kernels
 from oarlock_abacus.library import kernels
 
 

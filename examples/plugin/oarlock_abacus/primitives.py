@@ -1,7 +1,4 @@
-"""Kernels for the primitives, which make every composite and every gradient run.
-
-There is no running sum, and no `erf` of halves, so those fall back to the CPU.
-"""
+"""Kernels for the primitives, which make every composite and gradient run. `erf` of halves falls back."""
 
 import functools
 import math
@@ -13,9 +10,7 @@ from oarlock_abacus.library import ALL, BITS, FLOATS, INTEGERS, NUMBERS, WIDE_FL
 
 # Elementwise operators. Their operands broadcast, and have one dtype.
 elementwise = functools.partial(launch, reuses=[(0, 1, 2)])
-for name in ["floor", "ceil", "trunc", "sqrt", "divide"]:
-    elementwise(name, FLOATS, getattr(np, name))
-for name in ["exp", "expm1", "log", "log1p", "sin", "cos", "tanh"]:
+for name in "floor", "ceil", "trunc", "sqrt", "divide", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh":
     elementwise(name, FLOATS, getattr(np, name))
 for name in ["abs", "sign", "subtract", "floor_divide", "remainder"]:
     elementwise(name, NUMBERS, getattr(np, name))
