@@ -31,6 +31,14 @@ def test_a_second_pass_needs_the_graph_retained():
         y.backward()
 
 
+def test_grad_leaves_the_graph_for_another_pass():
+    x = leaf(3)
+    y = x * x
+    assert [paddle.grad(y, x, retain_graph=False)[0].item() for _ in range(2)] == [6, 6]
+    y.backward()
+    assert x.grad.item() == 6
+
+
 def test_higher_orders():
     x = leaf(0.5, 2)
     y = x.sin() * x

@@ -58,7 +58,7 @@ def grad(
     - `grad_outputs` weighs each output, and defaults to ones: the gradient is that of
       `sum(output * grad_output)`.
     - `create_graph` gives the results gradients of their own.
-    - `retain_graph`, which defaults to `create_graph`, allows another pass through the same history.
+    - As in Paddle, the history is kept for another pass, whatever `retain_graph` says.
     - `allow_unused` gives None, not an error, for an input that does not lead to the outputs.
     - No gradient flows through `no_grad_vars`.
 
@@ -76,7 +76,7 @@ def grad(
         results,
         _seeds("grad", grad_outputs, results),
         sources,
-        retain=create_graph if retain_graph is None else retain_graph,
+        retain=True,
         create_graph=create_graph,
         blocked=blocked,
     )
