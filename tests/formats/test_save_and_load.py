@@ -128,3 +128,28 @@ def test_wrong_paths_and_options(tmp_path):
         paddle.save(1, tmp_path)
     with pytest.raises(ValueError, match="compress"):
         saved(1, compress=True)
+
+
+def test_a_save_in_the_background_holds_the_values_at_its_call(tmp_path):
+    weight, count = paddle.ones([3]), np.zeros(1)
+    for name in "first", "second", "second":
+        paddle.async_save({"w": weight, "count": count}, tmp_path / name)
+        weight.add_(paddle.ones([3]))
+        count += 1
+    paddle.clear_async_save_task_queue()
+    found = [paddle.load(tmp_path / name) for name in ("first", "second")]
+    assert [(x["w"].tolist(), x["count"].item()) for x in found] == [([1] * 3, 0), ([3] * 3, 2)]
+
+
+def test_a_failed_save_in_the_background_is_raised_later(tmp_path):
+    (tmp_path / "file").touch()
+    paddle.async_save({"w": paddle.ones([3])}, tmp_path / "file" / "below")
+    with pytest.raises(OSError):
+        paddle.clear_async_save_task_queue()
+
+
+def test_one_tensor_is_saved_in_the_binary_format():
+    content = saved(paddle.to_tensor([[1, 2, 3]]), use_binary_format=True)
+    assert content.startswith(bytes(16)) and paddle.load(io.BytesIO(content)).tolist() == [[1, 2, 3]]
+    with pytest.raises(NotImplementedError, match="one tensor"):
+        saved({}, use_binary_format=True)

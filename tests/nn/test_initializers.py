@@ -66,3 +66,10 @@ def test_the_global_initializer_yields_to_an_attribute():
 def test_attributes_reach_the_parameter():
     weight = nn.Linear(1, 1, paddle.ParamAttr(learning_rate=0.5, trainable=False, need_clip=False)).weight
     assert weight.stop_gradient and not weight.need_clip and weight.optimize_attr == {"learning_rate": 0.5}
+
+
+@pytest.mark.parametrize("mean", [2, 2 + 2j])
+def test_complex_parts_share_the_variance(mean):
+    made = paddle.create_parameter([100, 100], "complex64", default_initializer=initializer.Normal(mean, 3))
+    for part in made.numpy().real, made.numpy().imag:
+        assert (part.mean(), part.std()) == pytest.approx((2, 3 / math.sqrt(2)), abs=0.1)

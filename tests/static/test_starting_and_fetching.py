@@ -158,3 +158,23 @@ def test_a_name_may_be_asked_for_once_the_program_is_no_longer_current(executor,
         found = executor.run(each, {"x": np.float32([1, 2])}, names)
         assert [array.tolist() for array in found] == [3, 1, [2, 4], 2, 5]
     assert not static.default_main_program().has_var(total.name)
+
+
+def test_a_fetched_learning_rate_follows_its_schedule(executor):
+    schedule = paddle.optimizer.lr.ExponentialDecay(1.0, 0.5)
+    optimizer = paddle.optimizer.SGD(schedule)
+    optimizer.minimize(static.create_parameter([2], "float32").sum())
+    rate, seen = optimizer._global_learning_rate(), []
+    executor.run(static.default_startup_program())
+    for _ in range(3):
+        seen += executor.run(fetch_list=[rate])
+        schedule.step()
+    assert seen == [1, 0.5, 0.25]
+
+
+def test_integers_have_gradients_in_a_program(executor):
+    x = static.data("x", [4], "int32")
+    x.stop_gradient = False
+    first, _ = (x * x).split(2)
+    (found,) = executor.run(feed={"x": np.int32([1, 2, 3, 4])}, fetch_list=static.gradients(first.sum(), x))
+    assert (found.tolist(), found.dtype) == ([2, 4, 0, 0], np.int32)

@@ -65,3 +65,20 @@ def test_the_message_says_which_matrix_of_a_batch(name):
     function, sound, bad = CASES[name]
     with pytest.raises(ValueError, match="matrix 1 "):
         function(paddle.to_tensor(np.stack([sound, bad, sound])))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (
+            lambda x: paddle.index_fill(x.numpy(), paddle.to_tensor([0]), 0, 1),
+            "x must be a Tensor, not ndarray",
+        ),
+        (lambda x: paddle.abs(x, out=x.numpy()), "out must be a Tensor, not ndarray"),
+        (lambda x: paddle.nn.functional.pad(x, [1, 1], data_format="NCHW"), "'NCHW' does not go with shape"),
+        (lambda x: paddle.optimizer.NAdam(-1, parameters=[x]), "learning_rate must not be negative"),
+    ],
+)
+def test_a_wrong_argument_is_named(call, message):
+    with pytest.raises(ValueError, match=message):
+        call(paddle.ones([1, 2, 3]))

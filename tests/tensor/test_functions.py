@@ -128,3 +128,11 @@ def test_a_wrong_call_names_its_cause(call, error, message):
 
 def test_a_mean_over_an_empty_tensor_has_the_right_shape():
     assert paddle.zeros([3, 0, 5]).mean(-1).numpy().shape == (3, 0)
+
+
+def test_a_scattering_mask_may_be_the_larger_operand():
+    mask = paddle.to_tensor([[True, False], [False, True]])
+    assert paddle.to_tensor([1, 2]).masked_scatter(mask, paddle.to_tensor([7, 8])).tolist() == [
+        [7, 2],
+        [1, 8],
+    ]

@@ -97,3 +97,10 @@ def test_a_program_takes_any_number_of_stored_elements():
             )
     finally:
         paddle.disable_static()
+
+
+def test_a_compressed_tensor_keeps_its_gradient():
+    x = paddle.to_tensor([[1.0, 0], [0, 2]], stop_gradient=False)
+    compressed = x.to_sparse_csr()
+    sparse.square(compressed).backward()
+    assert compressed.grad.to_dense().tolist() == x.grad.tolist() == [[2, 0], [0, 4]]

@@ -71,6 +71,8 @@ _ON_FIRST_USE = {
     "in_dynamic_mode": "framework",
     "load": "framework.io",
     "save": "framework.io",
+    "async_save": "framework._async_saving",
+    "clear_async_save_task_queue": "framework._async_saving",
     "set_flags": "_core.flags",
     "summary": "hapi.model_summary",
     "LazyGuard": "nn._param_attr",

@@ -84,6 +84,8 @@ def _respelled(function: Callable[..., Any], names: tuple[str, ...], args: Any, 
     if out is None:
         return result
     for target, value in zip(out, result) if isinstance(result, tuple) else [(out, result)]:
+        if not isinstance(target, Tensor):
+            raise TypeError(f"{title}: out must be a Tensor, not {type(target).__name__}")
         overwrite(target, value, title)
     return out
 
@@ -111,7 +113,7 @@ def _lenient(function: F, variadic: bool) -> F:
             if state.several_devices or state.static_mode:
                 return call_public(form, args, keywords)
             return form(*args, **keywords) if keywords else form(*args)
-        except AttributeError:
+        except (AttributeError, KeyError):
             # Looking only now keeps good calls cheap.
             for name, value in (*zip(names, args), *keywords.items()):
                 if function.__annotations__.get(name) == "Tensor" and not isinstance(value, Tensor):

@@ -35,7 +35,8 @@ def save(obj: Any, path: _Place, protocol: int = 4, **configs: Any) -> None:
     """Writes tensors, arrays and whatever else can be pickled, nested in any way, in Paddle's format.
 
     `path` is a file's name or an open binary file. A file is replaced only once the new one is whole.
-    `safetensors=True` writes a flat dict in that format.
+    `safetensors=True` writes a flat dict in that format, and `use_binary_format=True` one tensor in
+    Paddle 1's.
 
     Save a layer's or an optimizer's `state_dict()`, not the object. `jit.save` writes a model that runs
     without its Python.
@@ -51,11 +52,11 @@ def save(obj: Any, path: _Place, protocol: int = 4, **configs: Any) -> None:
     if protocol not in (2, 3, 4):
         raise ValueError(f"save: protocol must be 2, 3 or 4, not {protocol!r}")
     if configs.get("use_binary_format"):
-        raise NotImplementedError("save: Oarlock does not have use_binary_format")
+        return _save_record(obj, path)
     try:
         transform(obj, _require_state)
         data = _flat_arrays(obj) if configs.get("safetensors") else _saved_types.taken_apart(obj)
-        with replacing(path) if isinstance(path, str | os.PathLike) else contextlib.nullcontext(path) as file:
+        with _opened_for_writing(path) as file:
             if configs.get("safetensors"):
                 from oarlock.formats import flat_safetensors
 
@@ -64,6 +65,18 @@ def save(obj: Any, path: _Place, protocol: int = 4, **configs: Any) -> None:
                 saved_objects.write(data, obj, file, protocol)
     except ValueError as error:
         raise ValueError(f"save: {error}") from None
+
+
+def _opened_for_writing(path: _Place) -> contextlib.AbstractContextManager[Any]:
+    return replacing(path) if isinstance(path, str | os.PathLike) else contextlib.nullcontext(path)
+
+
+def _save_record(obj: Any, path: _Place) -> None:
+    if not isinstance(obj, Tensor | DenseTensor):
+        raise NotImplementedError(f"save: use_binary_format holds one tensor, not a {type(obj).__name__}")
+    array = value_of(obj if isinstance(obj, Tensor) else obj._tensor).to_numpy()
+    with _opened_for_writing(path) as file:
+        parameter_records.write(file, {"": array})
 
 
 def load(path: _Place, **configs: Any) -> Any:

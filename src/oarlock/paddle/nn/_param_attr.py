@@ -58,6 +58,12 @@ class ParamAttr:
         self.learning_rate, self.regularizer = learning_rate, regularizer
         self.trainable, self.do_model_average, self.need_clip = trainable, do_model_average, need_clip
 
+    def _to_kwargs(self, with_initializer: bool = False) -> dict[str, Any]:
+        """The keywords with which a program's block makes the parameter."""
+        names = "name", "regularizer", "trainable", "do_model_average", "need_clip"
+        keywords = {name: getattr(self, name) for name in (*names, *["initializer"] * with_initializer)}
+        return keywords | {"optimize_attr": {"learning_rate": self.learning_rate}}
+
     @staticmethod
     def _to_attr(attr: Any) -> Any:
         """A `ParamAttr` from any of its short forms, or False for no parameter."""

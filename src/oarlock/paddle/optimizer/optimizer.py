@@ -317,7 +317,9 @@ class Optimizer(StateKeeper, SavedByStateDict):
         return parameters["params"]
 
     def _global_learning_rate(self) -> Tensor:
-        return tensor_from_array(np.array(self.get_lr(), np.float32))
+        rate = tensor_from_array(np.array(self.get_lr(), np.float32))
+        vars(rate)["_latest"] = self._global_learning_rate  # what a program that fetches it gets
+        return rate
 
     def _create_param_lr(self, param_and_grad: Sequence[Tensor]) -> Tensor:
         parameter = param_and_grad[0]

@@ -196,7 +196,10 @@ class SparseTensor:
         if self.ndim not in (2, 3) or self.dense_dim():
             raise ValueError(f"to_sparse_csr: needs 2 or 3 axes, all sparse, not {list(self.shape)}")
         ordered = self.coalesce()
-        return SparseTensor(ordered._indices, ordered._values.clone(), self.shape, True, True)
+        values = ordered._values.clone()
+        if not values.stop_gradient:  # in Paddle the result is a leaf, so programs read its `grad`
+            values.retain_grads()
+        return SparseTensor(ordered._indices, values, self.shape, True, True)
 
     def __repr__(self) -> str:
         return f"SparseTensor(shape={list(self.shape)}, indices={self._indices}, values={self._values})"

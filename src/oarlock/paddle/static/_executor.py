@@ -94,7 +94,7 @@ def _fetched(program: Program, item: Any) -> Any:
     if isinstance(item, TensorList):
         return list(item)
     if not isinstance(item, str):
-        return item
+        return item._latest() if hasattr(item, "_latest") else item
     constant = None if program.has_var(item) else tracing.constants.get(item)
     return program.var(item) if constant is None else constant
 

@@ -103,10 +103,12 @@ def defining_operation(x: Tensor) -> Operation:
 
 def create_parameter(
     dtype: DTypeLike, shape: Sequence[int], name: str | None = None, *, initializer: Any = None,
-    trainable: bool = True, regularizer: Any = None, need_clip: bool = True,
+    trainable: bool = True, regularizer: Any = None, need_clip: bool = True, do_model_average: bool = True,
+    optimize_attr: Mapping[str, float] | None = None,
 ) -> Any:  # fmt: skip
     """A parameter of the main program."""
-    attr = ParamAttr(name, initializer, 1.0, regularizer, trainable, need_clip=need_clip)
+    rate = (optimize_attr or {}).get("learning_rate", 1.0)
+    attr = ParamAttr(name, initializer, rate, regularizer, trainable, do_model_average, need_clip)
     return make_parameter("parameter", shape, attr, dtype, False, None)
 
 

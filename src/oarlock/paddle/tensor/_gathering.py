@@ -15,7 +15,7 @@ from oarlock.paddle._core.publish import api
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor._subscripts import narrowed
 from oarlock.paddle.tensor.creation import clone, positions, zeros
-from oarlock.paddle.tensor.manipulation import concat, stack
+from oarlock.paddle.tensor.manipulation import broadcast_tensors, concat, stack
 
 
 def _vector(name: str, index: Tensor) -> Tensor:
@@ -278,7 +278,7 @@ def masked_fill(x: Tensor, mask: Tensor, value: Any, name: Name = None) -> Tenso
 @api(in_place=True)
 def masked_scatter(x: Tensor, mask: Tensor, value: Tensor, name: Name = None) -> Tensor:
     """`x` with the elements of `value`, one after another, where the mask is true."""
-    mask = expanded(converted(mask, dtypes.bool_), x._shape)
+    x, mask = broadcast_tensors([x, converted(mask, dtypes.bool_)])
     turns = reshaped(mask.cumsum(), *x._shape)
     problem = "masked_scatter needs {value} values, but got {limit}"
     supply = concat([zeros([1], value.dtype), value.flatten()])  # turns count from 1

@@ -28,7 +28,7 @@ from oarlock.paddle._core.host_arrays import shareable, tensor_of_array
 from oarlock.paddle._core.promotion import common, dtype_of_kind, operand_in
 from oarlock.paddle._core.publish import api, method, overwrite
 from oarlock.paddle._place import at, device_at
-from oarlock.paddle._tensor import Tensor, tensor_from_array
+from oarlock.paddle._tensor import BadTypeError, Tensor, tensor_from_array
 from oarlock.runtime.tensor import data_sizes, host_constants, placement, sharing, state, views
 from oarlock.runtime.tensor.base import wrap
 from oarlock.runtime.tensor.dispatch import copy_of, value_of
@@ -145,7 +145,7 @@ def asarray(obj: Any, *, dtype: DTypeLike = None, device: Any = None, copy: bool
 def new_shape(name: str, shape: ShapeLike) -> Ints:
     found = integers(name, "shape", shape)
     if any(sizes.surely_less(size, 0) for size in found):
-        raise ValueError(f"{name}: shape {list(found)} has a negative size")
+        raise BadTypeError(f"{name}: shape {list(found)} has a negative size")
     return found
 
 
@@ -251,7 +251,8 @@ def _steps_between(start: Any, end: Any, step: Any, through: bool = False) -> An
             )
         start, end, step = (x if isinstance(x, Tensor) else full([], x, widest_float()) for x in numbers)
         share = (end - start) / step
-        count = converted(share.floor() + 1 if through else share.ceil(), dtypes.int64)
+        # No XPU has `ceil`.
+        count = converted(share.floor() + 1 if through else -(-share).floor(), dtypes.int64)
         return data_sizes.count_of(count.clip(0))
     start, end, step = map(_whole, numbers)
     return sizes.at_least((end - start) // step + 1 if through else -((start - end) // step), 0)

@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from oarlock.graph import Array, Attrs, DType, Op, TensorType, types_of
-from oarlock.graph.dtypes import float64
-from oarlock.ops.elementwise import add, cast
+from oarlock.graph import Array, Attrs, Op, TensorType, types_of
+from oarlock.ops.elementwise import add
 from oarlock.ops.movement import expand
 from oarlock.runtime.execute import calls
 from oarlock.runtime.execute.calls import CallInfo
 from oarlock.runtime.lazy.pending import Pending
 from oarlock.runtime.lazy.values import DistributedValue, Lazy, Scalar
-from oarlock.runtime.tensor.base import Edge, TapeNode, TensorBase, edge_of, wrap
+from oarlock.runtime.tensor.base import Edge, TapeNode, TensorBase, wrap
 from oarlock.runtime.tensor.host_constants import HostConstant, fold
+from oarlock.runtime.tensor.integer_steps import IntegerStep, numbers_among
 from oarlock.runtime.tensor.placement import device_for, device_of, moved
-from oarlock.runtime.tensor.state import grad_mode, on, thread
+from oarlock.runtime.tensor.state import on, thread
 from oarlock.runtime.tensor.tracing import Trace, Traced
 
 Operand = TensorBase | Scalar | None
@@ -144,8 +142,10 @@ def _taped(
         else:
             edges.append(None)
     if not wanted or not call.differentiable:
-        step = _IntegerNode.of(call, operands, results) if dispatch.trace is None else None
-        return [wrap(result, None if step is None else (step, 0)) for result in results]
+        if not (numbers := numbers_among(call, operands)):
+            return [*map(wrap, results)]
+        step = IntegerStep(call, operands, values, numbers, apply)
+        return [wrap(result, (step, n)) for n, result in enumerate(results)]
     saved = values + results
     for position in call.unsaved(wanted):
         saved[position] = None
@@ -163,53 +163,6 @@ def _taped(
 
 def _handed_to(hook: Callable[[Lazy], object], value: object) -> object:
     return hook(value) if isinstance(value, Lazy) else value
-
-
-class _IntegerNode(TapeNode):
-    """As in Paddle, integers that ask for a gradient get one: that of the same call in float64, cut off."""
-
-    __slots__ = ("_attrs", "_op", "_operands")
-
-    @staticmethod
-    def of(call: CallInfo, operands: Sequence[Any], results: list[Lazy]) -> _IntegerNode | None:
-        if len(results) != 1 or (dtype := results[0].type.dtype).kind != "int" or call.op.effect:
-            return None
-        alike = [n for n, type in enumerate(call.inputs) if type is not None and type.dtype is dtype]
-        # Indices may have that dtype too. They come last, and must stay as they are.
-        while any(getattr(operands[n], "_tracked", False) for n in alike):
-            types = [
-                TensorType(float64, x.shape) if x and n in alike else x for n, x in enumerate(call.inputs)
-            ]
-            with contextlib.suppress(TypeError, ValueError):
-                if call.op.infer(types, call.attrs)[0].dtype is float64:
-                    return _IntegerNode(call, operands, alike)
-            alike.pop()
-        return None
-
-    def __init__(self, call: CallInfo, operands: Sequence[Any], numbers: list[int]) -> None:
-        tracked = [n in numbers and getattr(x, "_tracked", False) for n, x in enumerate(operands)]
-        super().__init__([edge_of(x) if on else None for x, on in zip(operands, tracked)], call.outputs)
-        self._op, self._attrs = call.op, call.attrs
-        held = [wrap(value_of(x)) if isinstance(x, TensorBase) else x for x in operands]
-        self._operands = [(x, n in numbers) for n, x in enumerate(held)]
-
-    def backward(
-        self, given: Sequence[TensorBase | None], wanted: tuple[bool, ...]
-    ) -> list[TensorBase | None]:
-        def converted(x: Operand, dtype: DType) -> TensorBase:
-            return apply(cast, [x], {"dtype": dtype})[0]
-
-        with grad_mode(False):
-            floats = [converted(x, float64) if is_number else x for x, is_number in self._operands]
-        for x in itertools.compress(floats, wanted):
-            x._tracked = True
-        with grad_mode(True):
-            edge = apply(self._op, floats, self._attrs)[0]._edge
-        if not isinstance(edge, tuple):
-            return [None] * len(wanted)
-        reached = tuple(x is not None for x in edge[0].edges)
-        found = edge[0].backward([converted(given[0], float64)], reached)
-        return [None if x is None else converted(x, self.types[0].dtype) for x in found]
 
 
 class _OpNode(TapeNode):

@@ -9,7 +9,7 @@ from oarlock.ops import movement, resize
 from oarlock.paddle._core.arguments import choice, integers, shape_of
 from oarlock.paddle._core.call import Scalar, call, converted, expanded, reshaped
 from oarlock.paddle._core.publish import public
-from oarlock.paddle._tensor import Tensor
+from oarlock.paddle._tensor import BadValueError, Tensor
 from oarlock.paddle.nn.functional import _arguments as arguments
 from oarlock.paddle.nn.functional._arguments import Pairs
 from oarlock.paddle.tensor._subscripts import narrowed
@@ -76,12 +76,12 @@ def pad(
     if len(sides) % 2 or len(sides) > 2 * len(shape):
         raise ValueError(f"pad: {list(sides)} is not a list of pairs for shape {list(shape)}")
     pairs = list(zip(sides[::2], sides[1::2]))
-    if (
-        data_format is not None
-        and arguments.is_channels_last("pad", data_format.upper())
-        and len(pairs) == len(shape) - 2
-    ):
-        pairs.insert(0, (0, 0))
+    if data_format is not None:
+        channels_last = arguments.is_channels_last("pad", data_format.upper())
+        if len(pairs) == len(shape) - 2 > 0 and len(data_format) != len(shape):
+            raise BadValueError(f"pad: data_format {data_format!r} does not go with shape {list(shape)}")
+        if channels_last and len(pairs) == len(shape) - 2:
+            pairs.insert(0, (0, 0))
     if len(pairs) < len(shape) or not pad_from_left_axis:
         pairs = [(0, 0)] * (len(shape) - len(pairs)) + pairs[::-1]
     crops = [(_crop(before), _crop(after)) for before, after in pairs]

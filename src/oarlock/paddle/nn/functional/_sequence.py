@@ -25,6 +25,8 @@ def _targets(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The labels, with blanks for their padding, and each sequence's numbers of steps and of labels."""
     rows, longest = shape_of(name, labels, 2)
+    for given in lengths:
+        shape_of(name, given)
     if not all(sizes.maybe_equal(n, batch) for n in (rows, *(x._type.size for x in lengths))):
         raise ValueError(f"{name}: labels, input_lengths and label_lengths must each have {batch} rows")
     if blank < 0 or not sizes.maybe_at_most(blank, classes - 1):

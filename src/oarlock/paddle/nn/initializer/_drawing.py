@@ -36,6 +36,10 @@ def drawn_uniform(shape: Shape, dtype: DType, low: float, high: float) -> Tensor
 
 
 def drawn_normal(shape: Shape, dtype: DType, mean: float, std: float) -> Tensor:
+    if dtype.kind == "complex":  # the parts share the variance, and a real mean is that of both
+        means = (mean.real, mean.imag) if isinstance(mean, complex) else (mean, mean)
+        real = dtypes.real_of(dtype)
+        return call(elementwise.complex_, *(drawn_normal(shape, real, x, std / math.sqrt(2)) for x in means))
     return _drawn(shape, dtype, std, mean, normal=True)
 
 

@@ -33,6 +33,7 @@ class CommunicateTopology:
         self._parallel_names, self._dims = list(hybrid_group_names), list(dims)
         self._degrees = dict(zip(hybrid_group_names, dims, strict=True))
         self._grid = np.arange(math.prod(dims)).reshape(dims)
+        self.coordinate: Any = collections.namedtuple("Coordinate", self._parallel_names)
 
     def _axis(self, name: str) -> int:
         if name not in self._degrees:
@@ -61,8 +62,7 @@ class CommunicateTopology:
 
     def get_coord(self, rank: int) -> Any:
         """A rank's position, as a named tuple."""
-        position: Any = collections.namedtuple("Coordinate", self._parallel_names)  # type: ignore[misc]
-        return position(*map(int, np.unravel_index(rank, self._dims)))
+        return self.coordinate(*map(int, np.unravel_index(rank, self._dims)))
 
     def get_rank_from_stage(self, global_rank: int, **kwargs: int) -> int:
         """The rank whose position differs from that one's as the keywords say."""
