@@ -205,7 +205,7 @@ def test_an_unknown_name_is_refused(abacus):
 @pytest.mark.parametrize(
     ("device", "last", "status", "printed"),
     [
-        ("abacus", paddle.sin, 0, "Would fall back to the CPU: lgamma (1)\n4 of 5 operators"),
+        ("abacus", paddle.sin, 0, "Would fall back to the CPU: lgamma (1)\n3 of 4 operators"),
         ("faulty", paddle.sin, 1, "The first to fail is sin (number"),
         ("faulty", lambda x: x.long() ^ 1, 1, "crashed: its process ended"),
     ],

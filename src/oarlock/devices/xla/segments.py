@@ -1,6 +1,7 @@
 """Runs a graph that communicates: each collective by itself, and the work between two as one executable.
 
 Ranks may record different work and cut it at different points, so a collective cannot be part of that work.
+Unlike the runtime's segments, these share one scope of sizes, so what crosses a collective keeps its padding.
 """
 
 from __future__ import annotations
