@@ -178,3 +178,11 @@ def test_integers_have_gradients_in_a_program(executor):
     first, _ = (x * x).split(2)
     (found,) = executor.run(feed={"x": np.int32([1, 2, 3, 4])}, fetch_list=static.gradients(first.sum(), x))
     assert (found.tolist(), found.dtype) == ([2, 4, 0, 0], np.int32)
+
+
+def test_a_copy_of_a_detached_tensor_has_no_gradient_even_if_one_is_asked_for_late(executor):
+    x = static.data("x", [2])
+    y = x.detach().clone() * 2 + x * 3
+    x.stop_gradient = False
+    (found,) = executor.run(feed={"x": np.float32([1, 2])}, fetch_list=static.gradients(y, x))
+    assert found.tolist() == [3, 3]

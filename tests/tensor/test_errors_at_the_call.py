@@ -76,6 +76,7 @@ def test_the_message_says_which_matrix_of_a_batch(name):
         ),
         (lambda x: paddle.abs(x, out=x.numpy()), "out must be a Tensor, not ndarray"),
         (lambda x: paddle.nn.functional.pad(x, [1, 1], data_format="NCHW"), "'NCHW' does not go with shape"),
+        (paddle.nn.Pad1D([1] * 4, data_format="NCHW"), "'NCHW' does not go with"),
         (lambda x: paddle.optimizer.NAdam(-1, parameters=[x]), "learning_rate must not be negative"),
     ],
 )

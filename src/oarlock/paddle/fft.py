@@ -28,8 +28,8 @@ from oarlock.paddle._core.dtypes import DTypeLike, dtype_or_default
 from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle._core.publish import named, public
 from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.tensor._pieces import concat
 from oarlock.paddle.tensor.creation import positions, zeros
-from oarlock.paddle.tensor.manipulation import concat
 
 __all__ = [
     "fft", "fft2", "fftfreq", "fftn", "fftshift", "hfft", "hfft2", "hfftn", "ifft", "ifft2", "ifftn",

@@ -7,8 +7,8 @@ from oarlock.paddle._core.call import as_constant
 from oarlock.paddle._core.missing import attribute_reader
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.layer.layers import Layer
+from oarlock.paddle.tensor._pieces import concat
 from oarlock.paddle.tensor.creation import arange, zeros_like
-from oarlock.paddle.tensor.manipulation import concat
 from oarlock.runtime.tensor.placement import follows_inputs
 
 __all__ = ["ViterbiDecoder", "viterbi_decode"]

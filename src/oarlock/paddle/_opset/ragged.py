@@ -11,8 +11,8 @@ from typing import Any
 
 from oarlock.graph import sizes
 from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.tensor._pieces import concat, stack
 from oarlock.paddle.tensor.creation import full, to_tensor, zeros
-from oarlock.paddle.tensor.manipulation import concat, stack
 
 
 def counted(x: Tensor, counts: Tensor | None) -> Tensor:

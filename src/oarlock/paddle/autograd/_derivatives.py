@@ -12,8 +12,8 @@ import numpy as np
 from oarlock.paddle._core.arguments import choice, shape_of
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.autograd._backward import grad
+from oarlock.paddle.tensor._pieces import concat, stack
 from oarlock.paddle.tensor.creation import to_tensor, zeros_like
-from oarlock.paddle.tensor.manipulation import concat, stack
 from oarlock.runtime.tensor.placement import follows_inputs
 
 _OPERATORS = "add sub mul truediv floordiv mod pow matmul"

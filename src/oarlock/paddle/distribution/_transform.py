@@ -14,7 +14,7 @@ from oarlock.paddle.distribution import variable
 from oarlock.paddle.distribution._formulas import sum_last
 from oarlock.paddle.distribution._parameters import beside, joint_shape, positive
 from oarlock.paddle.distribution.distribution import Distribution
-from oarlock.paddle.tensor.manipulation import stack
+from oarlock.paddle.tensor._pieces import stack
 
 
 class Type(enum.Enum):

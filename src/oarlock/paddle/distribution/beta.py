@@ -11,7 +11,8 @@ from oarlock.paddle.distribution._own_kl import with_own_kl
 from oarlock.paddle.distribution._parameters import beside, broadcast_parameters
 from oarlock.paddle.distribution.dirichlet import Dirichlet
 from oarlock.paddle.distribution.exponential_family import ExponentialFamily
-from oarlock.paddle.tensor.manipulation import squeeze, stack
+from oarlock.paddle.tensor._pieces import stack
+from oarlock.paddle.tensor.manipulation import squeeze
 from oarlock.paddle.tensor.math import square
 
 

@@ -11,8 +11,8 @@ from oarlock.paddle.distribution._formulas import either, log_beta, steps, sum_l
 from oarlock.paddle.distribution._noise import proportions
 from oarlock.paddle.distribution._parameters import beside, parameters, positive
 from oarlock.paddle.distribution.distribution import Distribution
+from oarlock.paddle.tensor._pieces import concat
 from oarlock.paddle.tensor.creation import ones_like
-from oarlock.paddle.tensor.manipulation import concat
 from oarlock.paddle.tensor.math import log, sqrt
 
 

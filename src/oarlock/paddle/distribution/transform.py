@@ -21,9 +21,10 @@ from oarlock.paddle.distribution._transform import (
     Type,
 )
 from oarlock.paddle.nn.functional.activation import log_sigmoid, softmax
+from oarlock.paddle.tensor._pieces import concat
 from oarlock.paddle.tensor._special import logit
 from oarlock.paddle.tensor.creation import zeros_like
-from oarlock.paddle.tensor.manipulation import concat, reshape
+from oarlock.paddle.tensor.manipulation import reshape
 from oarlock.paddle.tensor.math import abs, atanh, exp, log, sigmoid, tanh
 
 __all__ = [

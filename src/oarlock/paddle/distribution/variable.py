@@ -8,7 +8,7 @@ from typing import Any
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.distribution import constraint
 from oarlock.paddle.distribution._formulas import sum_last
-from oarlock.paddle.tensor.manipulation import stack
+from oarlock.paddle.tensor._pieces import stack
 
 
 class Variable:

@@ -20,7 +20,7 @@ from oarlock.paddle.hapi._stepping import Stepper, _same, eagerly
 from oarlock.paddle.hapi.callbacks import EarlyStopping, LRScheduler, ModelCheckpoint, ProgBarLogger
 from oarlock.paddle.hapi.model_summary import summary
 from oarlock.paddle.io import DataLoader, Dataset, DistributedBatchSampler, IterableDataset
-from oarlock.paddle.tensor.manipulation import concat
+from oarlock.paddle.tensor._pieces import concat
 
 _Callbacks = Sequence[Callback] | Callback | None
 

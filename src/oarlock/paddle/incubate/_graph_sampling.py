@@ -12,8 +12,8 @@ from oarlock.graph import sizes
 from oarlock.paddle._core.arguments import Name
 from oarlock.paddle._core.checks import ids_below
 from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.tensor._pieces import concat
 from oarlock.paddle.tensor.creation import arange
-from oarlock.paddle.tensor.manipulation import concat
 from oarlock.paddle.tensor.random import rand
 from oarlock.runtime.tensor.placement import follows_inputs
 

@@ -12,8 +12,8 @@ from oarlock.paddle._core.call import call, call_many, converted, expanded, resh
 from oarlock.paddle._core.nests import leaves, map_leaves, refilled
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional.common import dropout, linear
+from oarlock.paddle.tensor._pieces import concat, stack
 from oarlock.paddle.tensor.creation import arange, known_tensor
-from oarlock.paddle.tensor.manipulation import concat, stack
 from oarlock.runtime.capture.control_flow import loop
 from oarlock.runtime.tensor.placement import follows_inputs
 from oarlock.runtime.tensor.state import synchronize

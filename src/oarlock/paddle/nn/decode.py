@@ -13,8 +13,8 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn._recurrence import chosen, swap_time
 from oarlock.paddle.nn.functional.activation import log_softmax
 from oarlock.paddle.nn.functional.extension import gather_tree
+from oarlock.paddle.tensor._pieces import stack
 from oarlock.paddle.tensor.creation import arange, full, zeros_like
-from oarlock.paddle.tensor.manipulation import stack
 from oarlock.runtime.capture import control_flow
 from oarlock.runtime.capture.lists import TensorList
 from oarlock.runtime.tensor.placement import follows_inputs

@@ -8,8 +8,8 @@ from typing import Any
 
 from oarlock.graph import DType
 from oarlock.paddle._tensor import BadTypeError, Size, Tensor
+from oarlock.paddle.tensor._pieces import concat, stack
 from oarlock.paddle.tensor.creation import zeros
-from oarlock.paddle.tensor.manipulation import concat, stack
 
 
 def raveled(coordinates: Sequence[Tensor], shape: Sequence[int]) -> Tensor:

@@ -9,8 +9,8 @@ from typing import Any
 from oarlock.paddle._core.arguments import Name
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.sparse._tensor import SparseTensor, from_dense, raveled, sparse, summed, unraveled
+from oarlock.paddle.tensor._pieces import concat
 from oarlock.paddle.tensor.creation import arange
-from oarlock.paddle.tensor.manipulation import concat
 
 __all__ = [
     "add", "addmm", "divide", "is_same_shape", "mask_as", "masked_matmul", "matmul", "multiply", "mv",

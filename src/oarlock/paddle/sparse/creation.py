@@ -11,8 +11,8 @@ from oarlock.paddle._core.call import reshaped
 from oarlock.paddle._core.checks import ids_below
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.sparse._tensor import SparseTensor, unraveled
+from oarlock.paddle.tensor._pieces import concat, stack
 from oarlock.paddle.tensor.creation import arange, to_tensor
-from oarlock.paddle.tensor.manipulation import concat, stack
 from oarlock.paddle.tensor.search import searchsorted
 
 __all__ = ["sparse_coo_tensor", "sparse_csr_tensor"]

@@ -11,7 +11,7 @@ from oarlock.paddle import linalg
 from oarlock.paddle._core.arguments import Name, integers
 from oarlock.paddle._core.publish import FUNCTIONS, named
 from oarlock.paddle.sparse._tensor import SparseTensor, sparse, unraveled
-from oarlock.paddle.tensor.manipulation import stack
+from oarlock.paddle.tensor._pieces import stack
 
 _OF_VALUES = """abs asin asinh atan atanh deg2rad expm1 isnan log1p neg rad2deg sin sinh sqrt square tan
 tanh"""  # each gives 0 for 0

@@ -16,9 +16,9 @@ from oarlock.paddle._core.dtypes import DTypeLike
 from oarlock.paddle._core.promotion import floating
 from oarlock.paddle._core.publish import api
 from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.tensor._pieces import concat
 from oarlock.paddle.tensor._subscripts import coordinates
 from oarlock.paddle.tensor.creation import full, linspace, ones_like, widest_float, zeros
-from oarlock.paddle.tensor.manipulation import concat
 from oarlock.paddle.tensor.search import index_dtype, searchsorted, where
 from oarlock.runtime.tensor.data_sizes import count_of
 

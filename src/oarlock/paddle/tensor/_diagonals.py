@@ -14,6 +14,7 @@ from oarlock.paddle._core.call import Scalar, call, reshaped
 from oarlock.paddle._core.dtypes import DTypeLike
 from oarlock.paddle._core.publish import api
 from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.tensor._pieces import concat
 from oarlock.paddle.tensor.creation import (
     clone,
     diag,
@@ -24,7 +25,7 @@ from oarlock.paddle.tensor.creation import (
     positions,
     to_tensor,
 )
-from oarlock.paddle.tensor.manipulation import concat, diagonal, flatten, moveaxis
+from oarlock.paddle.tensor.manipulation import diagonal, flatten, moveaxis
 from oarlock.paddle.tensor.search import where
 
 

@@ -13,9 +13,10 @@ from oarlock.paddle._core.checks import checked, ids_below, in_range
 from oarlock.paddle._core.promotion import Operand, operand_in
 from oarlock.paddle._core.publish import api
 from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.tensor._pieces import concat, stack
 from oarlock.paddle.tensor._subscripts import narrowed
 from oarlock.paddle.tensor.creation import clone, positions, zeros
-from oarlock.paddle.tensor.manipulation import broadcast_tensors, concat, stack
+from oarlock.paddle.tensor.manipulation import broadcast_tensors
 
 
 def _vector(name: str, index: Tensor) -> Tensor:

@@ -12,8 +12,9 @@ from oarlock.graph import sizes
 from oarlock.paddle._core.arguments import Name, axis_of, integer, integers, shape_of, tensors_of
 from oarlock.paddle._core.publish import api, method
 from oarlock.paddle._tensor import Tensor, tensor_from_array
+from oarlock.paddle.tensor._pieces import concat, pieces, stack
 from oarlock.paddle.tensor.creation import clone, meshgrid, to_tensor
-from oarlock.paddle.tensor.manipulation import concat, flatten, pieces, stack, strided_slice, unsqueeze
+from oarlock.paddle.tensor.manipulation import flatten, strided_slice, unsqueeze
 
 
 def _raised(x: Any, rank: int) -> Tensor:

@@ -8,8 +8,8 @@ from oarlock.paddle._core.arguments import Name, choice, integers, shape_of
 from oarlock.paddle._core.call import converted, reshaped
 from oarlock.paddle._core.publish import api
 from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.tensor._pieces import stack
 from oarlock.paddle.tensor.creation import positions
-from oarlock.paddle.tensor.manipulation import stack
 from oarlock.paddle.tensor.random import draw
 from oarlock.paddle.tensor.search import searchsorted, topk
 

@@ -12,9 +12,9 @@ from oarlock.paddle._core.dtypes import DTypeLike, as_dtype
 from oarlock.paddle._core.promotion import floating
 from oarlock.paddle._core.publish import api
 from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.tensor._pieces import concat, stack
 from oarlock.paddle.tensor._subscripts import narrowed
 from oarlock.paddle.tensor.creation import clone, positions
-from oarlock.paddle.tensor.manipulation import concat, stack
 from oarlock.paddle.tensor.math import maximum, minimum, multiply
 from oarlock.paddle.tensor.search import Picked, doublings, index_dtype, where
 

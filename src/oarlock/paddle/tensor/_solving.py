@@ -20,8 +20,9 @@ from oarlock.paddle.tensor._decompositions import (
     sides_of,
     svd,
 )
+from oarlock.paddle.tensor._pieces import stack
 from oarlock.paddle.tensor.creation import eye, positions, zeros
-from oarlock.paddle.tensor.manipulation import broadcast_shape, stack
+from oarlock.paddle.tensor.manipulation import broadcast_shape
 
 
 def solved(name: str, a: Tensor, b: Tensor) -> Tensor:

@@ -11,8 +11,8 @@ from oarlock.paddle._core.call import call, reshaped
 from oarlock.paddle._core.checks import unless
 from oarlock.paddle._core.publish import method, public
 from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.tensor._pieces import concat
 from oarlock.paddle.tensor.creation import ones, positions, zeros
-from oarlock.paddle.tensor.manipulation import concat
 
 _LEAST_OVERLAP = 1e-11
 

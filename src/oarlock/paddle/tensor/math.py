@@ -27,9 +27,16 @@ def _unary(op: Op, doc: str, prepare: Callable[[Tensor], Tensor] | None, *aliase
     return api(*aliases, in_place=True)(named(function, op.name, doc))
 
 
+def _rounded(op: Op, x: Tensor) -> Tensor:
+    """Integers stay as they are, and get zeros for a gradient as floats do."""
+    if x.dtype.differentiable:
+        return call(op, x)
+    return x.detach() + x * 0 if x._tracked and x.dtype.kind == "int" else clone(x.detach())
+
+
 def _rounding(op: Op, doc: str) -> _Unary:
     def function(x: Tensor, name: Name = None) -> Tensor:
-        return call(op, x) if x.dtype.differentiable else clone(x.detach())
+        return _rounded(op, x)
 
     return api(in_place=True)(named(function, op.name, doc))
 
@@ -82,7 +89,7 @@ def round(x: Tensor, decimals: int = 0, name: Name = None) -> Tensor:
     if x.dtype.kind == "complex":
         return call(elementwise.complex_, round(x.real(), decimals), round(x.imag(), decimals))
     if decimals == 0 or (decimals > 0 and not x.dtype.differentiable):
-        return call(elementwise.round_, x) if x.dtype.differentiable else clone(x.detach())
+        return _rounded(elementwise.round_, x)
     wide, unit = widened(x) if x.dtype.differentiable else converted(x, widest_float()), 10.0**decimals
     return converted(
         round(wide * unit) / unit if decimals > 0 else round(wide / 10.0**-decimals) * 10.0**-decimals,

@@ -249,8 +249,12 @@ def value_of(tensor: TensorBase) -> Lazy:
 def copy_of(tensor: TensorBase) -> TensorBase:
     """A tensor with the same elements, and no history."""
     value, trace = value_of(tensor), thread.dispatch.trace
+    if trace is None:
+        return wrap(value)
     # A program finds its state by cell, which a copy does not share.
-    return wrap(Traced(trace.local(tensor)) if trace and tensor.persistable else value)
+    copy = wrap(Traced(trace.local(tensor)) if tensor.persistable else value)
+    copy._cut = tensor._cut or not thread.grad_enabled  # no node records the copy, so none could be cut
+    return copy
 
 
 def from_array(array: Array) -> TensorBase:

@@ -23,7 +23,8 @@ def numbers_among(call: CallInfo, operands: Sequence[Any]) -> list[int]:
     if len(kinds) != 1 or (dtype := kinds.pop()).kind != "int" or call.op.effect:
         return []
     if call.op is cast:
-        return [0] if getattr(operands[0], "_tracked", False) and operands[0].dtype.kind == "int" else []
+        is_integer = call.inputs[0] is not None and call.inputs[0].dtype.kind == "int"
+        return [0] if is_integer and getattr(operands[0], "_tracked", False) else []
     alike = [n for n, type in enumerate(call.inputs) if type is not None and type.dtype is dtype]
     # Indices may have that dtype too. They come last, and must stay as they are.
     while any(getattr(operands[n], "_tracked", False) for n in alike):
@@ -45,7 +46,9 @@ class IntegerStep(TapeNode):
         super().__init__([edge_of(x) if on else None for x, on in zip(operands, tracked)], call.outputs)
         self._op, self._apply = call.op, apply
         self._attrs = {"dtype": float64} if call.op is cast else call.attrs
-        held = [wrap(value) if isinstance(x, TensorBase) else x for x, value in zip(operands, values)]
+        held: list[Any] = [
+            wrap(value) if isinstance(x, TensorBase) else x for x, value in zip(operands, values)
+        ]
         self._operands = [(x, n in numbers) for n, x in enumerate(held)]
 
     def backward(
@@ -65,5 +68,6 @@ class IntegerStep(TapeNode):
         reached = tuple(x is not None for x in edge[0].edges)
         found = edge[0].backward([converted(x, float64) for x in given], reached)
         return [
-            converted(by, x.dtype) if on else None for by, (x, _), on in zip(found, self._operands, wanted)
+            converted(by, x._cell.value.type.dtype) if on else None
+            for by, (x, _), on in zip(found, self._operands, wanted)
         ]

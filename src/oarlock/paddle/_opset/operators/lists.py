@@ -11,7 +11,7 @@ from oarlock.paddle._core.call import call_sizing
 from oarlock.paddle._opset import control
 from oarlock.paddle._opset.schema import dtype, f32, i32, i64, legacy_only, operator, plain
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor.manipulation import item_sizes
+from oarlock.paddle.tensor._pieces import item_sizes
 from oarlock.runtime.capture.lists import TensorList
 
 plain(1, assign_array=control.copy_of)

@@ -12,8 +12,8 @@ import numpy as np
 
 from oarlock.paddle._core.dtypes import DTypeLike
 from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.tensor._pieces import concat
 from oarlock.paddle.tensor.creation import full, to_tensor, triu
-from oarlock.paddle.tensor.manipulation import concat
 
 _HIDDEN = float("-inf")
 
@@ -113,7 +113,7 @@ def _blocks(
     seen = np.zeros(totals, bool)
     for n, (rows, columns) in enumerate(zip(queries.intervals(), keys.intervals(), strict=True)):
         block = seen[slice(*rows), slice(*columns)]
-        block[:] = True if ahead is None else np.tri(*block.shape, ahead[n], bool)
+        block[:] = True if ahead is None else np.tril(~block, ahead[n])
     hidden: Any = full(totals, _HIDDEN, dtype)
     return hidden.masked_fill(to_tensor(seen), 0).expand(shape)
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor.manipulation import stack
+from oarlock.paddle.tensor._pieces import stack
 
 
 def default_convert_fn(batch: Any) -> Any:

@@ -23,8 +23,8 @@ from oarlock.paddle.jit._rewrite.operators import (
 )
 from oarlock.paddle.jit._rewrite.regions import branch, not_
 from oarlock.paddle.jit._rewrite.unusable import ABSENT, Partial, TensorTuple, Unusable, like, usable
+from oarlock.paddle.tensor._pieces import stack
 from oarlock.paddle.tensor.creation import to_tensor
-from oarlock.paddle.tensor.manipulation import stack
 from oarlock.runtime.capture.lists import TensorList
 
 Function = Callable[..., Any]

@@ -29,7 +29,7 @@ from oarlock.paddle.jit._rewrite.operators import (
 )
 from oarlock.paddle.jit._rewrite.regions import Block, Truth, branch, export, not_
 from oarlock.paddle.jit._rewrite.unusable import Unusable, followed, like
-from oarlock.paddle.tensor.manipulation import stack
+from oarlock.paddle.tensor._pieces import stack
 from oarlock.runtime.capture.lists import TensorList
 from oarlock.runtime.tensor.tracing import UntraceableError
 

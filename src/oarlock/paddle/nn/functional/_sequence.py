@@ -13,8 +13,8 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional.activation import log_softmax
 from oarlock.paddle.nn.functional.extension import sequence_mask
 from oarlock.paddle.nn.functional.loss import reduced
+from oarlock.paddle.tensor._pieces import concat, stack
 from oarlock.paddle.tensor.creation import full
-from oarlock.paddle.tensor.manipulation import concat, stack
 from oarlock.runtime.tensor.placement import follows_inputs
 
 __all__ = ["ctc_loss", "rnnt_loss"]

@@ -11,8 +11,8 @@ from oarlock.paddle.nn.functional._attention import Sight, attend, swap_heads
 from oarlock.paddle.nn.functional.activation import gelu, relu
 from oarlock.paddle.nn.functional.common import dropout, dropout_rate, linear
 from oarlock.paddle.nn.functional.norm import layer_norm
+from oarlock.paddle.tensor._pieces import concat, stack
 from oarlock.paddle.tensor.creation import arange
-from oarlock.paddle.tensor.manipulation import concat, stack
 from oarlock.paddle.tensor.search import where
 from oarlock.runtime.tensor.placement import follows_inputs
 

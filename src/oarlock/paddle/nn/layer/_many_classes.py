@@ -12,7 +12,7 @@ from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn.layer.container import LayerList, ParameterList
 from oarlock.paddle.nn.layer.layers import Layer
-from oarlock.paddle.tensor.manipulation import concat
+from oarlock.paddle.tensor._pieces import concat
 
 
 class HSigmoidLoss(Layer):

@@ -6,7 +6,7 @@ from typing import Any
 
 from oarlock.paddle._core.arguments import integers
 from oarlock.paddle._core.publish import public
-from oarlock.paddle._tensor import Tensor
+from oarlock.paddle._tensor import BadValueError, Tensor
 from oarlock.paddle.nn import functional as F
 from oarlock.paddle.nn.layer._spatial import spatial
 from oarlock.paddle.nn.layer.layers import Layer
@@ -37,6 +37,8 @@ class _Pad(Layer):
 
     @public
     def forward(self, x: Tensor) -> Tensor:
+        if len(self._data_format) not in (x.ndim, self._rank + 2):
+            raise BadValueError(f"{type(self).__name__}: {self._data_format!r} does not go with {x._type}")
         return F.pad(x, self.padding, self._mode, self.value, self._data_format)
 
     def extra_repr(self) -> str:

@@ -16,8 +16,8 @@ from oarlock.paddle.nn.functional.norm import update_statistics
 from oarlock.paddle.nn.initializer import Constant
 from oarlock.paddle.nn.layer.layers import Layer
 from oarlock.paddle.nn.layer.norm import _BatchNormBase
+from oarlock.paddle.tensor._pieces import stack
 from oarlock.paddle.tensor.creation import full_like
-from oarlock.paddle.tensor.manipulation import stack
 from oarlock.paddle.tensor.search import where
 from oarlock.runtime.tensor import state
 from oarlock.runtime.tensor.placement import device_of, follows_inputs

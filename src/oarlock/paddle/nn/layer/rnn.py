@@ -16,7 +16,7 @@ from oarlock.paddle.nn._recurrence import joined, network, scan, steps_inside, s
 from oarlock.paddle.nn.layer._rnn_cells import GRUCell, LSTMCell, RNNCellBase, SimpleRNNCell, StandardCell
 from oarlock.paddle.nn.layer.container import LayerList
 from oarlock.paddle.nn.layer.layers import Layer
-from oarlock.paddle.tensor.manipulation import concat
+from oarlock.paddle.tensor._pieces import concat
 
 __all__ = ["GRU", "LSTM", "RNN", "BiRNN", "GRUCell", "LSTMCell", "RNNCellBase", "SimpleRNN", "SimpleRNNCell"]
 

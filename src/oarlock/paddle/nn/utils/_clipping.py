@@ -9,9 +9,9 @@ from typing import Any
 from oarlock.graph import dtypes
 from oarlock.paddle._core.call import converted
 from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.tensor._pieces import stack
 from oarlock.paddle.tensor.creation import zeros
 from oarlock.paddle.tensor.linalg import vector_norm
-from oarlock.paddle.tensor.manipulation import stack
 from oarlock.runtime.tensor import state, views
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from oarlock.paddle._core.arguments import Name, shape_of, tensors_of
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor.manipulation import concat
+from oarlock.paddle.tensor._pieces import concat
 
 
 def parameters_to_vector(parameters: Iterable[Tensor], name: Name = None) -> Tensor:

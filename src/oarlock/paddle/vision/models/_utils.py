@@ -9,7 +9,7 @@ from typing import Any
 from oarlock.paddle import nn
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn._param_attr import ParamAttr
-from oarlock.paddle.tensor.manipulation import concat
+from oarlock.paddle.tensor._pieces import concat
 
 
 def _make_divisible(v: float, divisor: int = 8, min_value: int | None = None) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 from oarlock.paddle import nn
 from oarlock.paddle._core.arguments import choice
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor.manipulation import concat
+from oarlock.paddle.tensor._pieces import concat
 from oarlock.paddle.vision.models._utils import Chain, through, uniform, unscaled_dropout
 from oarlock.paddle.vision.models._weights import IMAGENET, constructor
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from oarlock.paddle import nn
 from oarlock.paddle._tensor import Tensor
-from oarlock.paddle.tensor.manipulation import concat
+from oarlock.paddle.tensor._pieces import concat
 from oarlock.paddle.vision.models._utils import Branches, Chain, uniform, unscaled_dropout
 from oarlock.paddle.vision.models._weights import constructor, named_alike
 from oarlock.paddle.vision.ops import ConvNormActivation

@@ -8,7 +8,7 @@ from oarlock.paddle import nn
 from oarlock.paddle._core.arguments import choice
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional import channel_shuffle
-from oarlock.paddle.tensor.manipulation import concat, split
+from oarlock.paddle.tensor._pieces import concat, split
 from oarlock.paddle.vision.models._utils import Branches, Chain, through
 from oarlock.paddle.vision.models._weights import constructor, named_alike
 from oarlock.paddle.vision.ops import ConvNormActivation

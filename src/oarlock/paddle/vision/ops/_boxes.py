@@ -14,8 +14,8 @@ from oarlock.paddle._core.arguments import Name, choice, shape_of
 from oarlock.paddle._core.call import converted
 from oarlock.paddle._core.publish import public
 from oarlock.paddle._tensor import Tensor
+from oarlock.paddle.tensor._pieces import concat, stack
 from oarlock.paddle.tensor.creation import full, positions, to_tensor
-from oarlock.paddle.tensor.manipulation import concat, stack
 
 Numbers = float | Sequence[float]
 

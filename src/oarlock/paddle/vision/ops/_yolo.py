@@ -11,8 +11,8 @@ from oarlock.paddle._core.call import converted
 from oarlock.paddle._core.publish import public
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
+from oarlock.paddle.tensor._pieces import concat
 from oarlock.paddle.tensor.creation import ones_like, positions, to_tensor
-from oarlock.paddle.tensor.manipulation import concat
 from oarlock.paddle.vision.ops._boxes import boxes_shape, cornered, grid_points, overlaps, pair
 
 

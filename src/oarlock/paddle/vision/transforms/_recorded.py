@@ -17,9 +17,9 @@ from oarlock.graph.location import user_line
 from oarlock.paddle._core.arguments import choice
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.tensor import attribute, random
+from oarlock.paddle.tensor._pieces import stack
 from oarlock.paddle.tensor._products import cross
 from oarlock.paddle.tensor.creation import arange, full
-from oarlock.paddle.tensor.manipulation import stack
 from oarlock.paddle.tensor.random import randint
 from oarlock.paddle.tensor.search import where
 from oarlock.paddle.vision.transforms import _tensors

@@ -9,8 +9,8 @@ import numpy as np
 from oarlock.paddle._core.dtypes import iinfo
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn import functional as F
+from oarlock.paddle.tensor._pieces import concat
 from oarlock.paddle.tensor.creation import ones_like, to_tensor
-from oarlock.paddle.tensor.manipulation import concat
 from oarlock.paddle.tensor.math import minimum
 from oarlock.paddle.tensor.search import where
 from oarlock.paddle.vision.transforms import _geometry

@@ -33,7 +33,11 @@ class CommunicateTopology:
         self._parallel_names, self._dims = list(hybrid_group_names), list(dims)
         self._degrees = dict(zip(hybrid_group_names, dims, strict=True))
         self._grid = np.arange(math.prod(dims)).reshape(dims)
-        self.coordinate: Any = collections.namedtuple("Coordinate", self._parallel_names)
+
+    @property
+    def coordinate(self) -> Any:
+        """The class of a rank's position."""
+        return collections.namedtuple("Coordinate", self._parallel_names)
 
     def _axis(self, name: str) -> int:
         if name not in self._degrees:

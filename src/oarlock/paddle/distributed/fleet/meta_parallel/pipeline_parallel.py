@@ -23,7 +23,7 @@ from oarlock.paddle.distributed.fleet.meta_parallel.meta_parallel_base import Me
 from oarlock.paddle.distributed.fleet.meta_parallel.parallel_layers.pp_layers import PipelineLayer
 from oarlock.paddle.distributed.parallel import DataParallel
 from oarlock.paddle.nn.layer.layers import Layer
-from oarlock.paddle.tensor.manipulation import stack
+from oarlock.paddle.tensor._pieces import stack
 from oarlock.runtime.tensor import state
 
 __all__ = [

@@ -9,8 +9,8 @@ from oarlock.paddle._core.arguments import shape_of
 from oarlock.paddle._core.call import as_constant, converted, reshaped, widened
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn.functional.input import embedding
+from oarlock.paddle.tensor._pieces import concat, stack
 from oarlock.paddle.tensor.creation import arange
-from oarlock.paddle.tensor.manipulation import concat, stack
 from oarlock.runtime.tensor.placement import follows_inputs
 
 _NAME = "fused_rotary_position_embedding"

@@ -14,8 +14,8 @@ from oarlock.paddle.distributed.communication._collectives import ReduceOp
 from oarlock.paddle.distributed.communication.group import Group, _get_global_group
 from oarlock.paddle.nn.functional.input import embedding
 from oarlock.paddle.nn.functional.loss import softmax_with_cross_entropy
+from oarlock.paddle.tensor._pieces import concat
 from oarlock.paddle.tensor.creation import arange, clone
-from oarlock.paddle.tensor.manipulation import concat
 from oarlock.runtime.tensor import state
 from oarlock.runtime.tensor.placement import follows_inputs
 

@@ -21,8 +21,8 @@ from oarlock.paddle.distributed.fleet.utils.hybrid_parallel_util import (
     replicated,
 )
 from oarlock.paddle.nn.clip import ClipGradByGlobalNorm, needs_clip, squared_norm
+from oarlock.paddle.tensor._pieces import stack
 from oarlock.paddle.tensor.creation import zeros
-from oarlock.paddle.tensor.manipulation import stack
 from oarlock.runtime.tensor import state, views
 
 
