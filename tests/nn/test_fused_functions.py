@@ -200,3 +200,21 @@ def test_a_tensor_goes_to_the_host_and_back():
         assert back.tolist() == [0, 1, 2, 3]
     finally:
         paddle.set_device(before)
+
+
+@pytest.mark.parametrize("before", [False, True])
+def test_the_fused_encoder_layer_is_the_ordinary_one(before):
+    paddle.seed(0)
+    kinds = paddle.incubate.nn.FusedTransformerEncoderLayer, paddle.nn.TransformerEncoderLayer
+    ours, plain = (kind(8, 2, 16, 0.0, normalize_before=before) for kind in kinds)
+    for parameter in plain.parameters():
+        parameter.set_value(paddle.randn(parameter.shape))
+    attention = plain.self_attn
+    projections = attention.q_proj, attention.k_proj, attention.v_proj
+    packed = [paddle.stack([x.weight.t() for x in projections]), paddle.stack([x.bias for x in projections])]
+    rest = attention.out_proj, plain.norm1, plain.linear1, plain.linear2, plain.norm2
+    values = [*packed, *(x for layer in rest for x in layer.parameters())]
+    for parameter, value in zip(ours.parameters(), values, strict=True):
+        parameter.set_value(value.reshape(parameter.shape))
+    x, mask = paddle.randn([2, 3, 8]), paddle.randn([2, 2, 3, 3])
+    np.testing.assert_allclose(ours(x, mask).numpy(), plain(x, mask).numpy(), rtol=1e-4, atol=1e-4)

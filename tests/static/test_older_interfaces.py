@@ -136,3 +136,17 @@ def test_a_dense_tensor_has_elements_and_sequences():
     tensor._alloc_float(paddle.CPUPlace())
     tensor._set_float_element(1, 2.5)
     assert np.array(tensor).tolist() == [0, 2.5]
+
+
+def test_a_helper_makes_a_variable_that_an_operator_replaces(executor):
+    helper = paddle.base.layer_helper.LayerHelper("doubling")
+    x = helper.create_variable(shape=[2], dtype="float32")
+    helper.append_op("scale", {"X": x}, {"Out": x}, {"scale": 2.0})
+    assert executor.run(feed={x.name: np.float32([1, 2])}, fetch_list=[x.name])[0].tolist() == [2, 4]
+
+
+def test_a_loaded_layer_describes_its_inputs_and_outputs(tmp_path):
+    spec = static.InputSpec([None, 2], name="x")
+    paddle.jit.save(paddle.nn.Linear(2, 3), tmp_path / "m", [spec])
+    loaded = paddle.jit.load(tmp_path / "m")
+    assert loaded._input_spec() == [spec] and [x.shape for x in loaded._output_spec()] == [(-1, 3)]

@@ -10,6 +10,7 @@ from oarlock.paddle._core.nests import listed
 from oarlock.paddle._tensor import Tensor
 from oarlock.paddle.nn._param_attr import ParamAttr, make_parameter
 from oarlock.paddle.static._operations import Slots, call_legacy
+from oarlock.paddle.static._program import data
 from oarlock.paddle.tensor._storage import unset
 from oarlock.paddle.utils import unique_name
 
@@ -47,6 +48,12 @@ class LayerHelper:
     ) -> Any:
         """A parameter named after this call."""
         return make_parameter(self.name, shape, attr, dtype, is_bias, default_initializer)
+
+    def create_variable(
+        self, shape: Any, dtype: DTypeLike = None, name: str | None = None, persistable: bool = False
+    ) -> Tensor:
+        """An input of the main program. No scope keeps its value, so each run must feed it."""
+        return data(name or unique_name.generate(f"{self.name}.tmp"), shape, dtype)
 
     def create_variable_for_type_inference(self, dtype: DTypeLike, stop_gradient: bool = False) -> Tensor:
         """A tensor for `append_op` to fill."""

@@ -28,6 +28,12 @@ class TranslatedLayer(Layer):
         for position, parameter in enumerate(model.parameters.values()):
             self.add_parameter(f"param_{position}", parameter)
 
+    def _input_spec(self) -> list[InputSpec]:
+        return list(self._saved_spec)
+
+    def _output_spec(self) -> list[InputSpec]:
+        return [InputSpec(x.shape, x.dtype, f"output_{n}") for n, x in enumerate(self._model.outputs)]
+
     def forward(self, *inputs: Any) -> Tensor | list[Tensor]:
         given = leaves(inputs)
         fed = [*map(fed_tensor, self._model.inputs, given), *given[len(self._model.inputs) :]]
