@@ -101,3 +101,14 @@ def test_an_unused_schedule_is_reported():
     layers, optimizer = build(SGD, depth=1)
     with pytest.warns(UserWarning, match="no scheduler"):
         SGD(0.1, layers.parameters()).set_state_dict(optimizer.state_dict())
+
+
+def test_arrays_are_restored_on_a_card_without_float64():
+    with paddle.device.device_guard("ipu"):
+        layers, optimizer = build(Adam, depth=2)
+        train(layers, optimizer, 2)
+        saved = {name: x.numpy() if paddle.is_tensor(x) else x for name, x in optimizer.state_dict().items()}
+        resumed = Adam(lr.StepDecay(0.1, 1, 0.9), parameters=layers.parameters())
+        resumed.set_state_dict(saved)
+        powers = [x.item() for name, x in resumed.state_dict().items() if "beta1_pow" in name]
+    assert powers[-1] == pytest.approx(0.9**3)

@@ -262,19 +262,20 @@ class StateKeeper:
         self.set_state_dict(state_dict)
 
     def _restored(self, parameter: Tensor, name: str, saved: dict[str, Any]) -> State:
-        def read(slot: str, dtype: DType, shape: tuple[Any, ...]) -> Tensor:
+        def read(slot: str, shape: tuple[Any, ...]) -> Any:
             given = saved[slot]
-            if not isinstance(given, Tensor):
-                given = tensor_from_array(dtypes.from_bits(np.asarray(given)).astype(dtype.numpy))
-            if given._shape != shape:
+            given = given if isinstance(given, Tensor) else dtypes.from_bits(np.asarray(given))
+            if tuple(given.shape) != shape:
                 raise ValueError(
                     f"set_state_dict: {slot} of {name} has shape {list(given.shape)}, not {list(shape)}"
                 )
-            return converted(given, dtype)
+            return given
 
         def restore(slot: str, blank: Tensor) -> None:
             with runtime.isolated(), runtime.grad_mode(False):
-                views.write(blank, read(slot, blank.dtype, blank._shape), "set_state_dict")
+                if not isinstance(given := read(slot, blank._shape), Tensor):
+                    given = tensor_from_array(given.astype(blank.dtype.numpy))
+                views.write(blank, converted(given, blank.dtype), "set_state_dict")
 
         state = self._new_state(parameter, self._group_of(parameter))
         if parameter in self._states:
@@ -282,9 +283,8 @@ class StateKeeper:
         for slot, blank in (state.tensors | state.added).items():
             restore(slot, blank)
         for slot in state.numbers:
-            given = saved[slot]  # a tensor is not converted, since its card may have no float64
-            dtype = given.dtype if isinstance(given, Tensor) else dtypes.float64
-            elements = value_of(read(slot, dtype, self._number_type(slot, parameter).shape)).to_numpy()
+            given = read(slot, self._number_type(slot, parameter).shape)  # on the host, which has float64
+            elements = value_of(given).to_numpy() if isinstance(given, Tensor) else given
             state.numbers[slot] = float(elements.item(0)) if elements.size else state.numbers[slot]
         if "master" in saved:
             if state.master is None:

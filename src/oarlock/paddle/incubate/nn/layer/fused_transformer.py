@@ -32,9 +32,8 @@ class _Half(Layer):
     def _linear(
         self, shape: list[int], outputs: list[int], weight_attr: Any, bias_attr: Any
     ) -> tuple[Any, Any]:
-        return self.create_parameter(shape, weight_attr), self.create_parameter(
-            outputs, bias_attr, is_bias=True
-        )
+        weight = self.create_parameter(shape, weight_attr)
+        return weight, self.create_parameter(outputs, bias_attr, is_bias=True)
 
 
 class FusedMultiHeadAttention(_Half):
