@@ -110,5 +110,5 @@ def test_arrays_are_restored_on_a_card_without_float64():
         saved = {name: x.numpy() if paddle.is_tensor(x) else x for name, x in optimizer.state_dict().items()}
         resumed = Adam(lr.StepDecay(0.1, 1, 0.9), parameters=layers.parameters())
         resumed.set_state_dict(saved)
-        powers = [x.item() for name, x in resumed.state_dict().items() if "beta1_pow" in name]
-    assert powers[-1] == pytest.approx(0.9**3)
+        powers = [resumed.state_dict()[f"{x.weight.name}_beta1_pow_acc_0"].item() for x in layers]
+    assert powers == pytest.approx([0.9, 0.9**3])
