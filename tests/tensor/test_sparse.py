@@ -104,3 +104,11 @@ def test_a_compressed_tensor_keeps_its_gradient():
     compressed = x.to_sparse_csr()
     sparse.square(compressed).backward()
     assert compressed.grad.to_dense().tolist() == x.grad.tolist() == [[2, 0], [0, 4]]
+
+
+def test_the_batch_of_a_compressed_tensor_is_neither_sparse_nor_dense():
+    x = paddle.ones([2, 2, 3])
+    assert [(y.sparse_dim(), y.dense_dim()) for y in (x.to_sparse_csr(), x.to_sparse_coo(3))] == [
+        (2, 0),
+        (3, 0),
+    ]

@@ -60,7 +60,7 @@ class SparseTensor:
 
     @property
     def _sparse_shape(self) -> list[int]:
-        return list(self.shape[: self.sparse_dim()])
+        return list(self.shape[: self._sparse_axes])
 
     def _keys(self) -> Tensor:
         return raveled(self._indices.unbind(), self._sparse_shape)
@@ -69,9 +69,9 @@ class SparseTensor:
         """The other's elements, where this one stores some."""
         if list(other.shape) != self.shape:
             raise ValueError(f"the shapes {list(self.shape)} and {list(other.shape)} differ")
-        if isinstance(other, Tensor) or other.sparse_dim() != self.sparse_dim():
+        if isinstance(other, Tensor) or other._sparse_axes != self._sparse_axes:
             dense = other if isinstance(other, Tensor) else other.to_dense()
-            rows = dense.reshape([math.prod(self._sparse_shape), *self.shape[self.sparse_dim() :]])
+            rows = dense.reshape([math.prod(self._sparse_shape), *self.shape[self._sparse_axes :]])
             return rows.index_select(self._keys())
         keys, groups = concat([self._keys(), other._keys()]).unique(return_inverse=True)
         own = self._values._shape[0]
@@ -141,11 +141,16 @@ class SparseTensor:
     def is_same_shape(self, y: SparseTensor | Tensor) -> bool:
         return self.shape == y.shape
 
-    def sparse_dim(self) -> int:
+    @property
+    def _sparse_axes(self) -> int:
         return int(self._indices._shape[0])
 
+    def sparse_dim(self) -> int:
+        """How many axes have coordinates. That leaves out the batch of a compressed tensor."""
+        return 2 if self._csr else self._sparse_axes
+
     def dense_dim(self) -> int:
-        return self.ndim - self.sparse_dim()
+        return self.ndim - self._sparse_axes
 
     def nnz(self) -> Any:
         """How many elements are stored."""
@@ -188,7 +193,7 @@ class SparseTensor:
         return self.to_dense().numpy()
 
     def to_sparse_coo(self, sparse_dim: int) -> SparseTensor:
-        if sparse_dim != self.sparse_dim():
+        if sparse_dim != self._sparse_axes:
             return from_dense(self.to_dense(), sparse_dim)
         return SparseTensor(self._indices, self._values.clone(), self.shape, False, self._coalesced)
 

@@ -23,7 +23,7 @@ _Either = SparseTensor | Tensor
 def _where_either_stores(
     name: str, function: Callable[[Any, Any], Any], x: SparseTensor, y: Any
 ) -> SparseTensor:
-    if sparse(name, x).shape != sparse(name, y).shape or x.sparse_dim() != y.sparse_dim():
+    if sparse(name, x).shape != sparse(name, y).shape or x._sparse_axes != y._sparse_axes:
         raise ValueError(f"{name}: {list(x.shape)} and {list(y.shape)} differ in shape or sparse axes")
     keys, groups = concat([x._keys(), y._keys()]).unique(return_inverse=True)
     count = keys._shape[0]
@@ -38,7 +38,7 @@ def _where_either_stores(
 def add(x: SparseTensor, y: _Either, name: Name = None) -> SparseTensor:
     """The sum. A dense `y` is a bias, which is added to each stored block."""
     if isinstance(y, Tensor):
-        if y.shape != sparse("add", x).shape[x.sparse_dim() :]:
+        if y.shape != sparse("add", x).shape[x._sparse_axes :]:
             raise ValueError(f"add: a dense y must have the shape of a stored block, but it is {y._type}")
         return x._with(x._values + y)
     return _where_either_stores("add", lambda a, b: a + b, x, y)

@@ -67,7 +67,7 @@ def coalesce(x: SparseTensor, name: Name = None) -> SparseTensor:
 
 def transpose(x: SparseTensor, perm: Sequence[int], name: Name = None) -> SparseTensor:
     """Axis `n` of the result is axis `perm[n]`. The sparse axes must stay in front."""
-    order, count = axes_in("transpose", x, perm), x.sparse_dim()
+    order, count = axes_in("transpose", x, perm), x._sparse_axes
     if sorted(order[:count]) + sorted(order[count:]) != list(range(x.ndim)):
         raise ValueError(f"transpose: {order} is no order of {count} sparse and {x.dense_dim()} dense axes")
     values = x._values.transpose([0, *(axis - count + 1 for axis in order[count:])])
@@ -80,7 +80,7 @@ def reshape(x: SparseTensor, shape: Sequence[int], name: Name = None) -> SparseT
     total = math.prod(sparse("reshape", x).shape)
     new = [total // -math.prod(new) if size == -1 else size for size in new]
     count = len(new) - x.dense_dim()
-    if math.prod(new) != total or min(new) < 0 or count < 1 or new[count:] != x.shape[x.sparse_dim() :]:
+    if math.prod(new) != total or min(new) < 0 or count < 1 or new[count:] != x.shape[x._sparse_axes :]:
         raise ValueError(f"reshape: cannot turn the sparse axes of {list(x.shape)} into {list(shape)}")
     return x._moved(unraveled(x._keys(), new[:count]), x._values, new)
 
@@ -90,7 +90,7 @@ def sum(
 ) -> Any:
     """The sums along the axes. If that leaves no sparse axis, one of size 1 stays."""
     axes = axes_in("sum", x, () if axis is None else axis) or list(range(x.ndim))
-    count = x.sparse_dim()
+    count = x._sparse_axes
     dense = [n - count + 2 for n in axes if n >= count]
     # An axis of size 1 joins them, since no axes would mean all.
     values = x._values.unsqueeze(1).sum([1, *dense], dtype, keepdim)

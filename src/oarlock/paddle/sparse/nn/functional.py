@@ -48,8 +48,8 @@ def _greatest(values: Tensor, groups: Tensor, count: Any) -> Any:
 def softmax(x: SparseTensor, axis: int = -1, name: Name = None) -> SparseTensor:
     """The softmax of the stored elements along the axis. The others count as minus infinity."""
     (axis,), x = axes_in("softmax", x, axis), x.coalesce()
-    if axis >= x.sparse_dim():
-        return x._with(dense.softmax(x._values, axis - x.sparse_dim() + 1))
+    if axis >= x._sparse_axes:
+        return x._with(dense.softmax(x._values, axis - x._sparse_axes + 1))
     others = [row * int(n != axis) for n, row in enumerate(x._indices.unbind())]
     lines, groups = raveled(others, x._sparse_shape).unique(return_inverse=True)
     powers = (x._values - _greatest(x._values.detach(), groups, lines._shape[0]).index_select(groups)).exp()
@@ -92,7 +92,7 @@ def _contacts(
     name: str, x: SparseTensor, window: Sequence[int], stride: Any, padding: Any, dilation: Any
 ) -> _Contacts:
     rank = len(window)
-    if (sparse(name, x).sparse_dim(), x.dense_dim()) != (rank + 1, 1):
+    if (sparse(name, x)._sparse_axes, x.dense_dim()) != (rank + 1, 1):
         raise ValueError(f"{name}: needs {rank + 1} sparse axes, and then the dense channels")
     strides, paddings, dilations = (for_each_axis(name, given, rank) for given in (stride, padding, dilation))
     offsets = to_tensor([*itertools.product(*map(range, window))]).T
