@@ -17,7 +17,9 @@ def three_threads(monkeypatch):
 
 
 def blas_threads():
-    return [x["num_threads"] for x in threadpool_info() if x["user_api"] == "blas"]
+    """NumPy's come first. The order is otherwise arbitrary, and OpenCV brings a BLAS that we leave alone."""
+    found = sorted(threadpool_info(), key=lambda x: ("numpy" not in x["filepath"], x["filepath"]))
+    return [x["num_threads"] for x in found if x["user_api"] == "blas"]
 
 
 def test_tasks_run_at_once_with_a_serial_blas_that_is_then_put_back():

@@ -11,6 +11,8 @@ import pytest
 
 from oarlock import paddle
 from oarlock.devices.cpu.run import executable, threads
+from oarlock.graph import SizeScope, TensorType, dtypes, sizes
+from oarlock.ops.elementwise import add
 
 pytestmark = [
     pytest.mark.usefixtures("each_tier"),
@@ -46,6 +48,16 @@ def test_recording_survives_an_interrupt_at_every_moment():
         if not outcome:
             break
     assert moment > 30
+
+
+def test_sizes_are_still_checked_after_an_interrupt_of_a_type_rule():
+    types = [TensorType(dtypes.float32, (2,))] * 2
+    for moment in itertools.count():
+        outcome, scope = interrupted(lambda: add.infer(types, {}), moment), SizeScope()
+        assert sizes.maybe_equal(scope.symbol(), 3) and scope.take_assumptions()
+        if not outcome:
+            break
+    assert moment > 10
 
 
 @pytest.mark.parametrize("device", ["cpu", "xla"])

@@ -130,11 +130,16 @@ def _by_rule(node: Node, operands: list[Any]) -> Any:
         wide = [x and to(x, WIDER.get(x.dtype, x.dtype)) for x in data]
         results = op.results(*operands[: op is where], *wide, **node.attrs)
         return [to(result, type.dtype) for result, type in zip(results, types)]
-    with sizes.in_rule() as assumptions:
+
+    def by_rule() -> Any:
         found = RULES[op](types[0] if types else None, *operands, **node.attrs) if op in RULES else None
         if found is None:
             assert isinstance(op, Composite), f"every primitive has a rule, but not {op.name}"
-            found = op.body(*operands, **node.attrs)
+            return op.body(*operands, **node.attrs)
+        return found
+
+    assumptions: list[sizes.Assumption] = []
+    found = sizes.in_rule(by_rule, assumptions)
     # The operator's own rules will never see the sizes, so the file checks what they assumed.
     results = [found] if isinstance(found, Value) else found
     for assumption in dict.fromkeys(assumptions):

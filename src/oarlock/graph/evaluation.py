@@ -24,8 +24,8 @@ def evaluate(size: Size, symbols: Mapping[str, Any], least: Callable[[Any, Any],
 
 def replaced(size: Dim, symbols: Mapping[str, Size]) -> Size:
     """The size with others in the place of some of its symbols."""
-    with in_rule():  # whatever has the size has its assumptions already
-        return evaluate(size, {**size.scope.named(), **symbols}, minimum)  # type: ignore[no-any-return]
+    # Whatever has the size has its assumptions already.
+    return in_rule(lambda: evaluate(size, {**size.scope.named(), **symbols}, minimum))  # type: ignore[no-any-return]
 
 
 def evaluating(wanted: Sequence[Dim]) -> Callable[[Mapping[str, int]], tuple[int, ...]]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -158,13 +157,11 @@ _building = _Building()
 Rule: TypeAlias = Callable[[Node, list[Any]], Sequence[Value]]
 
 
-@contextlib.contextmanager
-def _appending_to(graph: Graph) -> Iterator[None]:
+def _appending_to(graph: Graph, work: Callable[[], Any]) -> Any:
     outer = getattr(_building, "nodes", [])
-    _building.nodes = graph.nodes
     try:
-        with in_rule():
-            yield
+        _building.nodes = graph.nodes
+        return in_rule(work)
     finally:
         _building.nodes = outer
 
@@ -180,8 +177,7 @@ def build(function: Callable[..., Value | Sequence[Value]], types: Iterable[Tens
     """The graph of the operator calls that `function` makes on inputs of these types."""
     arguments = [None if type is None else Value(type) for type in types]
     graph = Graph([value for value in arguments if value is not None])
-    with _appending_to(graph):
-        results = function(*arguments)
+    results = _appending_to(graph, lambda: function(*arguments))
     graph.outputs = [results] if isinstance(results, Value) else list(results)
     return prune(graph)
 
@@ -195,13 +191,16 @@ def rewrite(graph: Graph, rule: Rule, finish: Callable[[list[Value]], list[Value
     """The graph, on the same inputs, with what `rule` builds for each node and `finish` for the outputs."""
     result = Graph(graph.inputs)
     copies: dict[Value | None, Any] = {None: None} | {value: value for value in graph.inputs}
-    with _appending_to(result):
+
+    def copy_nodes() -> list[Value]:
         for node in graph.nodes:
             first = len(result.nodes)
             copies.update(zip(node.outputs, rule(node, [copies[x] for x in node.inputs]), strict=True))
             for made in result.nodes[first:]:
                 made.origin = node.origin
-        result.outputs = finish([copies[value] for value in graph.outputs])
+        return finish([copies[value] for value in graph.outputs])
+
+    result.outputs = _appending_to(result, copy_nodes)
     return prune(result)
 
 

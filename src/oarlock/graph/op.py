@@ -82,8 +82,7 @@ class Op:
                 if types[0].dtype in FLOAT8:
                     raise TypeError("does not take float8; cast it to a wider float first")
                 raise TypeError(f"accepts {', '.join(dtype.name for dtype in self.dtypes)}")
-            with in_rule():
-                return self._infer(types, attrs)
+            return in_rule(lambda: self._infer(types, attrs))
         except UnknownSizeError:
             raise
         except (TypeError, ValueError) as error:

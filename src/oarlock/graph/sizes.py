@@ -13,21 +13,21 @@ A *data symbol* is an unknown size that no input has: a node of the graph define
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import math
 import operator
 import re
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias, TypeVar
 
 from oarlock.graph.location import user_line
 
 Size: TypeAlias = "int | Dim"
 Shape: TypeAlias = "tuple[Size, ...]"
 _Terms: TypeAlias = "dict[tuple[_Atom, ...], int]"
+_T = TypeVar("_T")
 
 _RELATIONS: dict[str, Callable[[int, int], bool]] = {"==": operator.eq, ">=": operator.ge}
 _serials = itertools.count()
@@ -426,12 +426,15 @@ class _Rules(threading.local):
 _rules = _Rules()
 
 
-@contextlib.contextmanager
-def in_rule() -> Iterator[list[Assumption]]:
-    """Keeps the block's assumptions out of the trace: an operator's rules run again once sizes are known."""
-    outer, _rules.noted = _rules.noted, []
+def in_rule(work: Callable[[], _T], noted: list[Assumption] | None = None) -> _T:
+    """Keeps the work's assumptions out of the trace: an operator's rules run again once sizes are known.
+
+    Ctrl-C could skip the exit of a context manager, and later traces would then check nothing.
+    """
+    outer = _rules.noted
     try:
-        yield _rules.noted
+        _rules.noted = [] if noted is None else noted
+        return work()
     finally:
         _rules.noted = outer
 

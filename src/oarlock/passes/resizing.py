@@ -95,8 +95,8 @@ def retype(graph: Graph, sizes: Sequence[Size] | Mapping[str, Size], fixed: Coll
 def _value_under(symbols: Mapping[str, Size]) -> Callable[[Dim], Size]:
     @functools.cache
     def value_of(size: Dim) -> Size:
-        with in_rule():  # the graph has the assumptions of its sizes already
-            return evaluate(size, symbols, minimum)  # type: ignore[no-any-return]
+        # The graph has the assumptions of its sizes already.
+        return in_rule(lambda: evaluate(size, symbols, minimum))  # type: ignore[no-any-return]
 
     return value_of
 

@@ -130,8 +130,8 @@ def _sliding(window: tuple[Window, ...]) -> dict[str, Any]:
 def _conv2d(out: TensorType, x: Value, weight: Value, *, groups: int, **sliding: Any) -> Value | None:
     if any(sizes.surely_equal(y.type.size, 0) for y in (x, weight)):
         return None
-    with sizes.in_rule():  # a runtime checks that by itself
-        window, _ = convolution.geometry(x.shape, weight.shape, groups, **sliding)
+    # A runtime checks what that assumes by itself.
+    window, _ = sizes.in_rule(lambda: convolution.geometry(x.shape, weight.shape, groups, **sliding))
     return emit("Conv", out, x, weight, group=groups, dilations=sliding["dilations"], **_sliding(window))
 
 
@@ -139,8 +139,7 @@ def _conv2d(out: TensorType, x: Value, weight: Value, *, groups: int, **sliding:
 def _conv2d_transpose(
     out: TensorType, x: Value, weight: Value, *, shape: Shape, groups: int, **sliding: Any
 ) -> Value | None:
-    with sizes.in_rule():
-        window, _ = convolution.geometry(shape, weight.shape, groups, **sliding)
+    window, _ = sizes.in_rule(lambda: convolution.geometry(shape, weight.shape, groups, **sliding))
     extra = tuple(
         size - ((count - 1) * axis.stride + axis.span - axis.before - axis.after)
         for size, count, axis in zip(shape[2:], x.shape[2:], window)

@@ -151,8 +151,8 @@ class _Lowering:
                 return self._folded(node, operands)
         if _gives_nothing(node):
             return [filled(0, x.dtype, x.shape) for x in node.outputs]
-        with sizes.in_rule() as assumptions:
-            results = self._by_rule(node, operands)
+        assumptions: list[sizes.Assumption] = []
+        results = sizes.in_rule(lambda: self._by_rule(node, operands), assumptions)
         if node.defines and results:
             results = [_retyped(x, y.type) for x, y in zip(results, node.outputs)]
             define(node.defines, results)
