@@ -132,16 +132,26 @@ def abacus(install):
     install(project["entry-points"]["oarlock.devices"], EXAMPLE_PLUG_IN)
 
 
+@pytest.fixture(scope="session")
+def forget():
+    """Makes the next import of a package, and of its modules, start afresh."""
+
+    def forget(package):
+        for name in [name for name in sys.modules if name.partition(".")[0] == package]:
+            del sys.modules[name]
+
+    return forget
+
+
 @pytest.fixture
-def as_paddle():
+def as_paddle(forget):
     """`import paddle` gives Oarlock. A bare entry in `sys.modules` would load its submodules twice."""
     import oarlock
 
     oarlock.install()
     yield
     sys.meta_path.remove(oarlock._import_hook._finder)
-    for name in [name for name in sys.modules if name.partition(".")[0] == "paddle"]:
-        del sys.modules[name]
+    forget("paddle")
 
 
 @pytest.fixture

@@ -20,11 +20,10 @@ needs_paddle = pytest.mark.skipif(
 
 
 @pytest.fixture
-def load(monkeypatch):
+def load(monkeypatch, forget):
     monkeypatch.syspath_prepend(Path(__file__).parents[1])
     yield lambda name: importlib.import_module(f"benchmarks.{name}")
-    for name in [name for name in sys.modules if name.partition(".")[0] == "benchmarks"]:
-        del sys.modules[name]  # other tests run these modules as programs
+    forget("benchmarks")  # other tests run these modules as programs
 
 
 def test_a_table_is_markdown_with_three_digits(load):

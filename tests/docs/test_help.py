@@ -41,7 +41,7 @@ class Parsing(Exception):
 
 
 @pytest.fixture(scope="module")
-def parsers():
+def parsers(forget):
     """Each program runs until it reads its command line, which needs neither Paddle nor a model hub."""
 
     def stop(parser):
@@ -61,8 +61,7 @@ def parsers():
                 else:
                     runpy.run_module(f"oarlock.{name}" if name == LAUNCH else name, run_name="__main__")
             found[name] = stopped.value.args[0]
-    for name in [name for name in sys.modules if name.partition(".")[0] == "benchmarks"]:
-        del sys.modules[name]  # they have imported the mocks
+    forget("benchmarks")  # they have imported the mocks
     return found
 
 

@@ -22,6 +22,11 @@ class AdamVariant(Optimizer):
     _settings: ClassVar[tuple[str, ...]] = ("beta1", "beta2", "epsilon")
     _operator: ClassVar[Op]
 
+    def _refuse_negative(self, kind: str, **settings: float) -> None:
+        for name, number in {"learning_rate": self.get_lr(), **settings}.items():
+            if number < 0:
+                raise ValueError(f"{kind}: {name} must not be negative, but it is {number}")
+
     def _advanced(self, numbers: Numbers, settings: Numbers) -> tuple[Numbers, list[Any]]:
         """The numbers after one more step, and that step's factors."""
         raise NotImplementedError

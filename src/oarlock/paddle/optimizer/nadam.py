@@ -35,9 +35,7 @@ class NAdam(AdamVariant):
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
         self._beta1, self._beta2, self._epsilon, self._momentum_decay = beta1, beta2, epsilon, momentum_decay
         self._check_settings()
-        for setting, number in ("learning_rate", self.get_lr()), ("momentum_decay", momentum_decay):
-            if number < 0:
-                raise ValueError(f"NAdam: {setting} must not be negative, but it is {number}")
+        self._refuse_negative("NAdam", momentum_decay=momentum_decay)
 
     def _advanced(self, numbers: Numbers, settings: Numbers) -> tuple[Numbers, list[Any]]:
         decayed, power2 = numbers["momentum_decay_pow"] * _BASE, numbers["beta2_pow"] * settings["beta2"]

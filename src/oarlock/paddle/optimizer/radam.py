@@ -32,8 +32,7 @@ class RAdam(AdamVariant):
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
         self._beta1, self._beta2, self._epsilon = beta1, beta2, epsilon
         self._check_settings()
-        if self.get_lr() < 0:
-            raise ValueError(f"RAdam: learning_rate must not be negative, but it is {self.get_lr()}")
+        self._refuse_negative("RAdam")
 
     def _advanced(self, numbers: Numbers, settings: Numbers) -> tuple[Numbers, list[Any]]:
         beta2 = settings["beta2"]
